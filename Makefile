@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run demo test test-slow lint format
+
+# `make run ARGS="-C ~/shop"` opens neo on another folder.
+run: .venv/.run
+	@$(BIN)/neo $(ARGS)
+
+demo: .venv/.run
+	@$(BIN)/python -m harness.demo
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n auto
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -m slow -rs
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "neo needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/.run

@@ -1,0 +1,1 @@
+"""neo: a coding-agent shell for the terminal."""

@@ -1,0 +1,1 @@
+"""The agent loop, its messages and events, and what it needs of providers and tools."""

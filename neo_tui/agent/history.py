@@ -1,0 +1,98 @@
+"""Turn any sequence of messages into a valid request, whatever a crash left behind."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from neo_tui.agent.messages import Block, Message, Prompt, Reply, ToolResult, text_block
+
+CUT_SHORT = (
+    "This call was interrupted before its result was recorded. It may have had effects: "
+    "check before you repeat it."
+)
+THINKING = ("thinking", "redacted_thinking")
+_NOT_IN_AN_ID = re.compile(r"[^a-zA-Z0-9_-]")
+
+
+class History:
+    """Only ever appended to, so that each request is the one before it plus a tail."""
+
+    def __init__(self, messages: Iterable[Message] = ()) -> None:
+        self._turns: list[dict[str, Any]] = []
+        self._open_calls: list[tuple[str, str]] = []  # each id as it arrived, and as it is sent
+        self._results: dict[str, ToolResult] = {}
+        self._sent_ids: set[str] = set()
+        for message in messages:
+            self.add(message)
+
+    def add(self, message: Message) -> None:
+        match message:
+            case ToolResult():
+                self._results.setdefault(message.call_id, message)
+            case Prompt():
+                self._close_calls()
+                self._extend("user", _without_blanks(message.content))
+            case Reply():
+                self._close_calls()
+                content = _without_blanks(message.content)
+                while content and content[-1]["type"] in THINKING:  # A reply cannot end on these.
+                    content.pop()
+                self._extend("assistant", [self._open_if_call(block) for block in content])
+
+    def turns(self) -> list[dict[str, Any]]:
+        """The messages of the next request. A call that has no result by now never gets one."""
+        self._close_calls()
+        return list(self._turns)
+
+    @property
+    def unanswered(self) -> list[str]:
+        return [id for id, _ in self._open_calls if id not in self._results]
+
+    def forget_thinking(self) -> bool:
+        """Drop all thinking so far, for a model that rejects it. False if there was none."""
+        kept = [
+            {**turn, "content": [b for b in turn["content"] if b["type"] not in THINKING]}
+            for turn in self._turns
+        ]
+        changed, self._turns = kept != self._turns, kept
+        return changed
+
+    def _open_if_call(self, block: Block) -> Block:
+        if block["type"] != "tool_use":
+            return block
+        # Some servers repeat ids, or use characters that the next provider refuses.
+        sent_id = _NOT_IN_AN_ID.sub("_", block["id"]) or "call"
+        while sent_id in self._sent_ids:
+            sent_id += f"_{len(self._sent_ids)}"
+        self._sent_ids.add(sent_id)
+        self._open_calls.append((block["id"], sent_id))
+        return block if sent_id == block["id"] else {**block, "id": sent_id}
+
+    def _close_calls(self) -> None:
+        """Answer in the order of the calls, not the order in which they finished."""
+        answers = [
+            _result_block(sent_id, self._results.get(id) or ToolResult(id, CUT_SHORT, failed=True))
+            for id, sent_id in self._open_calls
+        ]
+        self._open_calls, self._results = [], {}
+        self._extend("user", answers)
+
+    def _extend(self, role: str, content: list[Block]) -> None:
+        if not content:
+            return
+        if not self._turns and role == "assistant":
+            self._extend("user", [text_block("(The start of this conversation is missing.)")])
+        if self._turns and self._turns[-1]["role"] == role:
+            content = self._turns.pop()["content"] + content
+        self._turns.append({"role": role, "content": content})
+
+
+def _without_blanks(content: list[Block]) -> list[Block]:
+    return [block for block in content if block["type"] != "text" or block["text"].strip()]
+
+
+def _result_block(sent_id: str, result: ToolResult) -> Block:
+    text = result.text if result.text.strip() else "(no output)"
+    content = [text_block(text), *result.images] if result.images else text
+    block = {"type": "tool_result", "tool_use_id": sent_id, "content": content}
+    return {**block, "is_error": True} if result.failed else block

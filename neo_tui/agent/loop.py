@@ -1,0 +1,99 @@
+"""Ask the model, run its tool calls, repeat.
+
+To interrupt a turn, cancel the task that iterates it: `History` stays valid at every point.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from neo_tui.agent.events import CallStarted, Event, Stopped
+from neo_tui.agent.history import History
+from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult
+from neo_tui.agent.protocols import Provider, Request, Tool
+from neo_tui.agent.retry import Retry
+
+MAX_PARALLEL_CALLS = 8
+
+# After these, a reply's calls may be incomplete, so none of them runs.
+_ENDINGS = {
+    "refusal": Stopped("refused", "The model declined this request."),
+    "schema_enforcement_failed": Stopped("failed", "The reply did not match its schema."),
+    "model_context_window_exceeded": Stopped("truncated", "The reply filled the model's window."),
+}
+_TOO_LONG = Stopped("truncated", "The reply reached the model's output limit.")
+_GARBLED = "Not run: the arguments were cut short or were not a JSON object. Send a smaller call."
+
+
+@dataclass(frozen=True)
+class Agent:
+    provider: Provider
+    system: str
+    specs: Sequence[dict[str, Any]]  # the tools as the model is told of them
+    tools: Mapping[str, Tool]
+    pending: Callable[[], Sequence[Prompt]] = tuple  # what was said since it was last asked
+    retry: Retry = field(default_factory=Retry)
+
+    async def run(self, history: History) -> AsyncGenerator[Event, None]:
+        """Each message is yielded before anything that depends on it begins."""
+        while True:
+            reply = Reply([])
+            request = Request(self.system, self.specs, history.turns())
+            async with aclosing(self.retry.stream(self.provider, request)) as stream:
+                async for event in stream:
+                    if isinstance(event, Reply):
+                        history.add(reply := event)
+                    yield event
+
+            async with aclosing(self._answer(reply)) as answers:
+                async for answer in answers:
+                    if isinstance(answer, ToolResult):
+                        history.add(answer)
+                    yield answer
+
+            if ending := _ENDINGS.get(reply.stop_reason):
+                yield ending
+                return
+            if reply.stop_reason == "pause_turn" and not reply.calls:
+                continue
+            prompts = self.pending()
+            for prompt in prompts:
+                history.add(prompt)
+                yield prompt
+            if not (reply.calls or prompts):
+                yield _TOO_LONG if reply.stop_reason == "max_tokens" else Stopped("completed")
+                return
+
+    async def _answer(self, reply: Reply) -> AsyncGenerator[CallStarted | ToolResult, None]:
+        """Neighbouring reads run together. A write runs alone, in its place."""
+        for only_reads, group in groupby(reply.calls, self._only_reads):
+            calls, size = list(group), MAX_PARALLEL_CALLS if only_reads else 1
+            for start in range(0, len(calls), size):
+                batch = calls[start : start + size]
+                for call in batch:
+                    yield CallStarted(call)
+                tasks = [asyncio.create_task(self._call(call, reply)) for call in batch]
+                try:
+                    for finished in asyncio.as_completed(tasks):
+                        yield await finished
+                finally:
+                    for task in tasks:
+                        task.cancel()
+                    await asyncio.wait(tasks)
+
+    def _only_reads(self, call: ToolCall) -> bool:
+        return call.name in self.tools and self.tools[call.name].only_reads(call)
+
+    async def _call(self, call: ToolCall, reply: Reply) -> ToolResult:
+        if ending := _ENDINGS.get(reply.stop_reason):
+            problem = f"Not run. {ending.reason}"
+        elif call.id in reply.garbled:
+            problem = _GARBLED
+        elif call.name not in self.tools:
+            problem = f"There is no tool {call.name!r}. The tools are: {', '.join(self.tools)}."
+        else:
+            return await self.tools[call.name](call)
+        return ToolResult(call.id, problem, failed=True)

@@ -1,0 +1,89 @@
+"""What a conversation is made of. Content blocks stay as they arrived, unknown kinds too."""
+
+from typing import Any, TypeVar, cast
+
+from msgspec import Struct
+
+Block = dict[str, Any]
+T = TypeVar("T")
+
+
+class Record(Struct, frozen=True, tag_field="kind", omit_defaults=True):
+    """A value that can be stored and told apart from its siblings when it is read back."""
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    input: int = 0  # tokens that were neither read from the cache nor written to it
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class Prompt(Record, frozen=True, tag="prompt"):
+    """What is sent as the user, beside what the person typed to cause it."""
+
+    content: list[Block]
+    typed: str = ""
+
+
+class Reply(Record, frozen=True, tag="reply"):
+    content: list[Block]
+    model: str = ""
+    stop_reason: str = ""
+    usage: Usage = Usage()
+    cost_usd: float | None = None  # None: the price is not known
+    garbled: tuple[str, ...] = ()  # ids of calls whose arguments were cut short or not JSON
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [
+            ToolCall(block["id"], block["name"], block["input"])
+            for block in self.content
+            if block["type"] == "tool_use"
+        ]
+
+
+class ToolResult(Record, frozen=True, tag="result"):
+    call_id: str
+    text: str
+    failed: bool = False
+    images: tuple[Block, ...] = ()
+    summary: str = ""  # for people: the outcome in a few words
+    diff: str = ""  # for people: what the call changed, as a unified diff
+
+
+Message = Prompt | Reply | ToolResult
+
+
+def text_block(text: str) -> Block:
+    return {"type": "text", "text": text}
+
+
+def text_of(content: list[Block]) -> str:
+    return "\n\n".join(block["text"] for block in content if block["type"] == "text")
+
+
+def well_formed(value: T) -> T:
+    """Replace the lone surrogates in JSON-like data: UTF-8, and so any request, refuses them."""
+    mended: object = value
+    if isinstance(value, str) and not value.isascii():
+        mended = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    elif isinstance(value, list):
+        mended = [well_formed(item) for item in value]
+    elif isinstance(value, dict):
+        mended = {well_formed(key): well_formed(item) for key, item in value.items()}
+    return cast(T, mended)

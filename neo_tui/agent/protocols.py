@@ -1,0 +1,48 @@
+"""What the loop needs of a model and of a tool."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from neo_tui.agent.events import Delta
+from neo_tui.agent.messages import Reply, ToolCall, ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    system: str
+    tools: Sequence[dict[str, Any]]  # each with `name`, `description` and `input_schema`
+    messages: Sequence[dict[str, Any]]  # each with `role` and `content`
+
+
+class ProviderError(Exception):
+    """A request failed, and sending it again would not help."""
+
+
+class TransientError(ProviderError):
+    """A request failed, and may succeed later."""
+
+    def __init__(self, reason: str, retry_after: float | None = None) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class ContextOverflow(ProviderError):
+    """The conversation does not fit the model's window."""
+
+
+class ThinkingRejected(ProviderError):
+    """The model does not accept the signatures on earlier thinking."""
+
+
+class Provider(Protocol):
+    def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
+        """Yield deltas and then the whole reply, or raise `ProviderError`."""
+
+
+class Tool(Protocol):
+    def only_reads(self, call: ToolCall) -> bool:
+        """Whether this call may run beside others."""
+
+    async def __call__(self, call: ToolCall) -> ToolResult:
+        """Run the call. A failure is a result, not an exception."""

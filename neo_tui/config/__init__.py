@@ -1,0 +1,1 @@
+"""Paths, settings and their layers, and the errors that users can cause."""

@@ -1,0 +1,159 @@
+"""Read YAML against a msgspec type, so that every mistake is reported with its file and line."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+import yaml
+from msgspec import inspect as shapes
+
+from neo_tui.config.errors import ConfigError, suggest
+from neo_tui.config.paths import abbreviate
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 50_000
+
+Keys = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Document:
+    values: dict[str, Any]  # only what the file sets: an empty value counts as absent
+    origins: dict[Keys, str]  # "file:line" of each key
+
+
+def read_document(path: Path, shape: type[msgspec.Struct]) -> Document:
+    name = abbreviate(path)
+    try:
+        with path.open("rb") as file:
+            source = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{name}: {error.strerror}.") from None
+    if len(source) > MAX_BYTES:
+        raise ConfigError(f"{name}: the file is over the limit of 1 MB.")
+    reader = _Reader(name)
+    try:
+        root = yaml.compose(source, yaml.SafeLoader)
+        empty = root is None or _is_empty(root)
+        values = {} if empty else reader.read(root, shapes.type_info(shape), ())
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{name}:{line}: not valid YAML: {error.problem}.") from None
+    except yaml.reader.ReaderError as error:
+        problem = f"{error.reason} at byte {error.position}"
+        raise ConfigError(f"{name}: {problem}. Save the file as UTF-8 text.") from None
+    except RecursionError:
+        raise ConfigError(f"{name}: values are nested too deeply.") from None
+    return Document(values, reader.origins)
+
+
+def _is_empty(node: yaml.Node) -> bool:
+    return node.tag.endswith(":null")
+
+
+class _Reader:
+    """The wanted type decides how a scalar is read, so `no` and `1.10` can be plain text."""
+
+    def __init__(self, name: str) -> None:
+        self.origins: dict[Keys, str] = {}
+        self._name = name
+        self._values_left = MAX_VALUES
+
+    def read(self, node: yaml.Node, shape: shapes.Type, keys: Keys) -> Any:
+        self._spend(node)
+        match shape, node:
+            case ((shapes.Metadata(type=inner) | shapes.UnionType(types=(inner, _))), _):
+                return self.read(node, inner, keys)
+            case (shapes.StructType() | shapes.DictType()) as table, yaml.MappingNode():
+                return self._mapping(node, table, keys)
+            case ((shapes.StructType() | shapes.DictType()), _):
+                self._fail(node, f"{_dotted(keys)} must hold `key: value` lines.")
+            case shapes.VarTupleType(item_type=item), _:
+                nodes = node.value if isinstance(node, yaml.SequenceNode) else [node]
+                return [self.read(each, item, keys) for each in nodes if not _is_empty(each)]
+            case _, yaml.ScalarNode():
+                return self._scalar(node, shape, keys)
+        self._fail(node, f"{_dotted(keys)} must be one value. Put quotes around any `:`, [ or {{.")
+
+    def _mapping(
+        self, node: yaml.MappingNode, shape: shapes.StructType | shapes.DictType, keys: Keys
+    ) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for name, (key, value) in self._pairs(node).items():
+            if isinstance(shape, shapes.DictType):
+                inner = shape.value_type
+            else:
+                fields = {field.encode_name: field.type for field in shape.fields}
+                if name not in fields:
+                    hint = suggest(name, fields) or f" The keys here are {', '.join(fields)}."
+                    self._fail(key, f"unknown key {_dotted((*keys, name))}.{hint}")
+                inner = fields[name]
+            self.origins[(*keys, name)] = self._origin(key)
+            if not _is_empty(value):
+                values[name] = self.read(value, inner, (*keys, name))
+            elif isinstance(shape, shapes.DictType) and isinstance(inner, shapes.StructType):
+                values[name] = {}  # The name alone declares something, so its owner must see it.
+        return values
+
+    def _pairs(self, node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """A mapping's keys and values, with those that `<<` brings in."""
+        if not isinstance(node, yaml.MappingNode):
+            self._fail(node, "`<<` needs `key: value` lines to merge.")
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, value in node.value:
+            self._spend(key)
+            if not isinstance(key, yaml.ScalarNode):
+                self._fail(key, "a key must be plain text.")
+            if key.tag.endswith(":merge"):
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    merged = self._pairs(source) | merged
+            elif key.value in own:
+                first = own[key.value][0].start_mark.line + 1
+                self._fail(key, f"`{key.value}` is already set on line {first}. Keep one.")
+            else:
+                own[key.value] = key, value
+        return merged | own
+
+    def _scalar(self, node: yaml.ScalarNode, shape: shapes.Type, keys: Keys) -> Any:
+        text: str = node.value
+        word = text.strip().lower()
+        match shape:
+            case shapes.BoolType():
+                if word in yaml.SafeLoader.bool_values:
+                    return yaml.SafeLoader.bool_values[word]
+                wanted = "true or false"
+            case shapes.LiteralType(values=choices):
+                if word in choices:
+                    return word
+                wanted = f"one of {', '.join(map(str, choices))}"
+            case shapes.IntType(ge=low, le=high) | shapes.FloatType(ge=low, le=high):
+                kind = int if isinstance(shape, shapes.IntType) else float
+                try:
+                    number = kind(word)
+                    if (low is None or number >= low) and (high is None or number <= high):
+                        return number
+                except ValueError:
+                    pass
+                wanted = "a whole number" if kind is int else "a number"
+                wanted += f" from {low:g}" if low is not None else ""
+                wanted += f" to {high:g}" if high is not None else ""
+            case _:
+                return text
+        self._fail(node, f"{_dotted(keys)} must be {wanted}, not {text!r}.")
+
+    def _spend(self, node: yaml.Node) -> None:
+        self._values_left -= 1
+        if self._values_left < 0:
+            self._fail(node, f"the file expands to over {MAX_VALUES:,} values. Use fewer aliases.")
+
+    def _origin(self, node: yaml.Node) -> str:
+        return f"{self._name}:{node.start_mark.line + 1}"
+
+    def _fail(self, node: yaml.Node, problem: str) -> NoReturn:
+        raise ConfigError(f"{self._origin(node)}: {problem}")
+
+
+def _dotted(keys: Keys) -> str:
+    return f"`{'.'.join(keys)}`" if keys else "the file"

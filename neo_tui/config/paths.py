@@ -1,0 +1,85 @@
+"""Where neo keeps its own files, and where it was opened."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from neo_tui.config.errors import UsageError
+
+
+def config_dir() -> Path:
+    return _neo_home() or platformdirs.user_config_path("neo")
+
+
+def data_dir() -> Path:
+    return _neo_home() or platformdirs.user_data_path("neo")
+
+
+def _neo_home() -> Path | None:
+    home = os.environ.get("NEO_HOME")
+    return Path(home).expanduser().resolve() if home else None
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replace a file in one step with one that only its owner can read."""
+    import tempfile
+
+    path = path.resolve()  # People link their settings to a repository of dotfiles.
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+        draft.write(content)
+    Path(draft.name).replace(path)
+
+
+def abbreviate(path: Path) -> str:
+    """A path as people write it, with `~` for their home."""
+    home = Path.home()
+    return str("~" / path.relative_to(home) if path.is_relative_to(home) else path)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where neo was opened. All paths are absolute and free of symlinks."""
+
+    cwd: Path
+    root: Path  # the workspace: the top of the git worktree, else `cwd`
+    git_dir: Path | None  # this worktree's own git folder
+    common_dir: Path | None  # the git folder that the repository's worktrees share
+
+    @classmethod
+    def at(cls, folder: Path) -> "Place":
+        """Look without starting git, since this runs before the first paint."""
+        try:
+            cwd = folder.expanduser().resolve(strict=True)
+        except OSError as error:
+            raise UsageError(f"Cannot open {folder}: {error.strerror}.") from None
+        if not cwd.is_dir():
+            raise UsageError(f"Cannot open {folder}: it is not a folder.")
+        for root in (cwd, *cwd.parents):
+            git_dir = _follow(root / ".git", "gitdir:") or root / ".git"
+            if (git_dir / "HEAD").is_file():
+                common_dir = _follow(git_dir / "commondir") or git_dir
+                return cls(cwd, root, git_dir.resolve(), common_dir.resolve())
+        return cls(cwd, cwd, None, None)
+
+    @property
+    def repository(self) -> Path:
+        """The same folder for all worktrees of a repository: the key of what they share."""
+        if self.common_dir is None:
+            return self.root
+        return self.common_dir.parent if self.common_dir.name == ".git" else self.common_dir
+
+    @property
+    def folders(self) -> list[Path]:
+        """Each folder from the root down to the working directory."""
+        upwards = (self.cwd, *self.cwd.parents)
+        return [folder for folder in reversed(upwards) if folder.is_relative_to(self.root)]
+
+
+def _follow(pointer: Path, prefix: str = "") -> Path | None:
+    """The folder named by one of git's one-line pointer files."""
+    if not pointer.is_file():
+        return None
+    return pointer.parent / os.fsdecode(pointer.read_bytes()).removeprefix(prefix).strip()

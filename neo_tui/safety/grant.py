@@ -1,0 +1,19 @@
+"""What a turn may touch. Code can only narrow a grant; a person widens one."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+
+class Access(IntEnum):
+    READ = 0  # a read-only agent: a write is refused
+    ASK = 1  # a read-only phase or chat: a write asks
+    WRITE = 2
+
+
+@dataclass(frozen=True)
+class Grant:
+    access: Access = Access.WRITE
+    yolo: bool = False  # no questions; deny rules and read-only agents still hold
+
+    def narrowed(self, access: Access) -> "Grant":
+        return replace(self, access=min(self.access, access))

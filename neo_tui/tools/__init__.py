@@ -1,0 +1,1 @@
+"""The tools that the model calls. They reach files and processes only through a Workspace."""

@@ -1,0 +1,97 @@
+"""What every tool has: typed arguments, an action for the gate to judge, and an output."""
+
+import inspect
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import msgspec
+
+from neo_tui.agent.messages import Block
+from neo_tui.config.errors import NeoError
+from neo_tui.safety.actions import Action
+from neo_tui.safety.grant import Grant
+
+
+class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+class ToolError(NeoError):
+    """The call cannot be done. The message tells the model why, and what to do instead."""
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str  # for the model
+    summary: str = ""  # for people: the outcome in a few words
+    diff: str = ""  # for people: what changed, as a unified diff
+    images: tuple[Block, ...] = ()
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Permit:
+    """The terms on which the gate let one call through."""
+
+    call_id: str
+    grant: Grant
+
+
+class Tool(ABC, Generic[A]):
+    """A subclass's docstring is the description that the model reads."""
+
+    name: ClassVar[str]
+    arguments: type[A]
+
+    def only_reads(self, args: A) -> bool:
+        """Whether this call may run beside others."""
+        return False
+
+    async def action(self, args: A) -> Action | None:
+        """What the call would touch. Raises `ToolError` if it could never succeed."""
+        return None
+
+    @abstractmethod
+    async def run(self, args: A, permit: Permit) -> Output: ...
+
+    def parse(self, arguments: dict[str, Any]) -> A:
+        given = {name: value for name, value in arguments.items() if value is not None}
+        try:
+            return msgspec.convert(given, self.arguments, strict=False)
+        except msgspec.ValidationError as error:
+            raise ToolError(f"Wrong arguments: {error}.") from None
+
+    def spec(self) -> dict[str, Any]:
+        schema = msgspec.json.schema(self.arguments)
+        return {
+            "name": self.name,
+            "description": " ".join((inspect.getdoc(self) or "").split()),
+            "input_schema": _compact(schema, schema["$defs"]),
+        }
+
+
+def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """Inline references and drop what tells the model nothing: each byte is sent every time."""
+    if "$ref" in schema:
+        return _compact(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    if choices := schema.get("anyOf"):  # An optional value: leaving it out says the same as null.
+        (wanted,) = (choice for choice in choices if choice.get("type") != "null")
+        rest = {key: value for key, value in schema.items() if key != "anyOf"}
+        return _compact(wanted, definitions) | _compact(rest, definitions)
+    compact = {
+        key: value
+        for key, value in schema.items()
+        if key not in ("title", "additionalProperties") and (value or key == "minimum")
+    }
+    if "enum" in compact:
+        compact = {"type": "string", **compact}
+    if "items" in compact:
+        compact["items"] = _compact(compact["items"], definitions)
+    if compact.get("type") == "object":
+        fields = schema.get("properties", {})
+        compact["properties"] = {name: _compact(of, definitions) for name, of in fields.items()}
+    return compact

@@ -1,0 +1,1 @@
+"""The checklist: the one visible list of steps."""
