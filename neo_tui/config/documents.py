@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, TypeGuard
 
 import msgspec
 import yaml
@@ -35,8 +35,7 @@ def read_document(path: Path, shape: type[msgspec.Struct]) -> Document:
     reader = _Reader(name)
     try:
         root = yaml.compose(source, yaml.SafeLoader)
-        empty = root is None or _is_empty(root)
-        values = {} if empty else reader.read(root, shapes.type_info(shape), ())
+        values = reader.read(root, shapes.type_info(shape), ()) if _has_value(root) else {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(f"{name}:{line}: not valid YAML: {error.problem}.") from None
@@ -48,8 +47,8 @@ def read_document(path: Path, shape: type[msgspec.Struct]) -> Document:
     return Document(values, reader.origins)
 
 
-def _is_empty(node: yaml.Node) -> bool:
-    return node.tag.endswith(":null")
+def _has_value(node: yaml.Node | None) -> TypeGuard[yaml.Node]:
+    return node is not None and not node.tag.endswith(":null")
 
 
 class _Reader:
@@ -68,13 +67,15 @@ class _Reader:
             case (shapes.StructType() | shapes.DictType()) as table, yaml.MappingNode():
                 return self._mapping(node, table, keys)
             case ((shapes.StructType() | shapes.DictType()), _):
-                self._fail(node, f"{_dotted(keys)} must hold `key: value` lines.")
+                raise self._error(node, f"{_dotted(keys)} must hold `key: value` lines.")
             case shapes.VarTupleType(item_type=item), _:
                 nodes = node.value if isinstance(node, yaml.SequenceNode) else [node]
-                return [self.read(each, item, keys) for each in nodes if not _is_empty(each)]
+                return [self.read(each, item, keys) for each in nodes if _has_value(each)]
             case _, yaml.ScalarNode():
                 return self._scalar(node, shape, keys)
-        self._fail(node, f"{_dotted(keys)} must be one value. Put quotes around any `:`, [ or {{.")
+        raise self._error(
+            node, f"{_dotted(keys)} must be one value. Put quotes around any `:`, [ or {{."
+        )
 
     def _mapping(
         self, node: yaml.MappingNode, shape: shapes.StructType | shapes.DictType, keys: Keys
@@ -87,10 +88,10 @@ class _Reader:
                 fields = {field.encode_name: field.type for field in shape.fields}
                 if name not in fields:
                     hint = suggest(name, fields) or f" The keys here are {', '.join(fields)}."
-                    self._fail(key, f"unknown key {_dotted((*keys, name))}.{hint}")
+                    raise self._error(key, f"unknown key {_dotted((*keys, name))}.{hint}")
                 inner = fields[name]
             self.origins[(*keys, name)] = self._origin(key)
-            if not _is_empty(value):
+            if _has_value(value):
                 values[name] = self.read(value, inner, (*keys, name))
             elif isinstance(shape, shapes.DictType) and isinstance(inner, shapes.StructType):
                 values[name] = {}  # The name alone declares something, so its owner must see it.
@@ -99,19 +100,19 @@ class _Reader:
     def _pairs(self, node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         """A mapping's keys and values, with those that `<<` brings in."""
         if not isinstance(node, yaml.MappingNode):
-            self._fail(node, "`<<` needs `key: value` lines to merge.")
+            raise self._error(node, "`<<` needs `key: value` lines to merge.")
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in node.value:
             self._spend(key)
             if not isinstance(key, yaml.ScalarNode):
-                self._fail(key, "a key must be plain text.")
+                raise self._error(key, "a key must be plain text.")
             if key.tag.endswith(":merge"):
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     merged = self._pairs(source) | merged
             elif key.value in own:
                 first = own[key.value][0].start_mark.line + 1
-                self._fail(key, f"`{key.value}` is already set on line {first}. Keep one.")
+                raise self._error(key, f"`{key.value}` is already set on line {first}. Keep one.")
             else:
                 own[key.value] = key, value
         return merged | own
@@ -141,18 +142,20 @@ class _Reader:
                 wanted += f" to {high:g}" if high is not None else ""
             case _:
                 return text
-        self._fail(node, f"{_dotted(keys)} must be {wanted}, not {text!r}.")
+        raise self._error(node, f"{_dotted(keys)} must be {wanted}, not {text!r}.")
 
     def _spend(self, node: yaml.Node) -> None:
         self._values_left -= 1
         if self._values_left < 0:
-            self._fail(node, f"the file expands to over {MAX_VALUES:,} values. Use fewer aliases.")
+            raise self._error(
+                node, f"the file expands to over {MAX_VALUES:,} values. Use fewer aliases."
+            )
 
     def _origin(self, node: yaml.Node) -> str:
         return f"{self._name}:{node.start_mark.line + 1}"
 
-    def _fail(self, node: yaml.Node, problem: str) -> NoReturn:
-        raise ConfigError(f"{self._origin(node)}: {problem}")
+    def _error(self, node: yaml.Node, problem: str) -> ConfigError:
+        return ConfigError(f"{self._origin(node)}: {problem}")
 
 
 def _dotted(keys: Keys) -> str:
