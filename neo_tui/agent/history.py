@@ -19,7 +19,7 @@ class History:
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         self._turns: list[dict[str, Any]] = []
-        self._open_calls: list[tuple[str, str]] = []  # each id as it arrived, and as it is sent
+        self._open_calls: list[tuple[Block, str]] = []  # each with the id that is sent
         self._results: dict[str, ToolResult] = {}
         self._sent_ids: set[str] = set()
         for message in messages:
@@ -45,8 +45,13 @@ class History:
         return list(self._turns)
 
     @property
-    def unanswered(self) -> list[str]:
-        return [id for id, _ in self._open_calls if id not in self._results]
+    def missing_results(self) -> list[ToolResult]:
+        """What stands in for the result of each call that has none yet."""
+        return [
+            ToolResult(call["id"], call["name"], CUT_SHORT, failed=True, summary="interrupted")
+            for call, _ in self._open_calls
+            if call["id"] not in self._results
+        ]
 
     def forget_thinking(self) -> bool:
         """Drop all thinking so far, for a model that rejects it. False if there was none."""
@@ -65,15 +70,13 @@ class History:
         while sent_id in self._sent_ids:
             sent_id += f"_{len(self._sent_ids)}"
         self._sent_ids.add(sent_id)
-        self._open_calls.append((block["id"], sent_id))
+        self._open_calls.append((block, sent_id))
         return block if sent_id == block["id"] else {**block, "id": sent_id}
 
     def _close_calls(self) -> None:
         """Answer in the order of the calls, not the order in which they finished."""
-        answers = [
-            _result_block(sent_id, self._results.get(id) or ToolResult(id, CUT_SHORT, failed=True))
-            for id, sent_id in self._open_calls
-        ]
+        results = self._results | {result.call_id: result for result in self.missing_results}
+        answers = [_result_block(sent, results[call["id"]]) for call, sent in self._open_calls]
         self._open_calls, self._results = [], {}
         self._extend("user", answers)
 

@@ -96,4 +96,4 @@ class Agent:
             problem = f"There is no tool {call.name!r}. The tools are: {', '.join(self.tools)}."
         else:
             return await self.tools[call.name](call)
-        return ToolResult(call.id, problem, failed=True)
+        return ToolResult(call.id, call.name, problem, failed=True)

@@ -59,6 +59,7 @@ class Reply(Record, frozen=True, tag="reply"):
 
 class ToolResult(Record, frozen=True, tag="result"):
     call_id: str
+    tool: str
     text: str
     failed: bool = False
     images: tuple[Block, ...] = ()

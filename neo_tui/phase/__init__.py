@@ -1,0 +1,1 @@
+"""Phases: named prompts for one turn, with no state and no order."""

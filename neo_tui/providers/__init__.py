@@ -1,0 +1,1 @@
+"""Model providers, and what is known of models and their prices."""

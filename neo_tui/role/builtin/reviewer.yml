@@ -1,0 +1,3 @@
+description: finds faults in a change
+tools: [changes, read_file, grep, glob, bash, findings]
+sandbox: readonly

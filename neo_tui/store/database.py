@@ -1,0 +1,65 @@
+"""Open the one SQLite file, bringing its format up to date."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import abbreviate, data_dir
+from neo_tui.store.migrations import MIGRATIONS
+
+Database = sqlite3.Connection
+
+
+def database_path() -> Path:
+    return data_dir() / "neo.db"
+
+
+def connect() -> Database:
+    """A connection belongs to the thread that made it."""
+    path = database_path()
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():  # Closing a descriptor would drop this process's locks on the file.
+            os.close(os.open(path, os.O_CREAT, 0o600))
+        db = sqlite3.connect(path, timeout=30, isolation_level=None)
+        db.row_factory = sqlite3.Row
+        if _version(db, path) < len(MIGRATIONS):
+            _migrate(db, path)
+        # NORMAL survives the death of the process. A power cut may undo the last commits.
+        db.executescript(
+            "PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"
+        )
+    except (OSError, sqlite3.Error) as error:
+        raise NeoError(f"Cannot open {abbreviate(path)}: {error}.") from None
+    return db
+
+
+@contextmanager
+def transaction(db: Database) -> Iterator[None]:
+    """Take the write lock at once: a reader that upgrades later fails instead of waiting."""
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+def _version(db: Database, path: Path) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        db.close()
+        raise NeoError(f"{abbreviate(path)} was written by a newer neo. Upgrade neo to open it.")
+    return version
+
+
+def _migrate(db: Database, path: Path) -> None:
+    import fcntl
+
+    # SQLite does not wait for a rival when it changes the journal mode.
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        db.execute("PRAGMA journal_mode=WAL")
+        for number in range(_version(db, path) + 1, len(MIGRATIONS) + 1):
+            script = MIGRATIONS[number - 1]
+            db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version={number}; COMMIT")

@@ -1,0 +1,64 @@
+"""The `findings` tool: the model reports faults, and each is checked against the real files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from neo_tui.config.wording import counted
+from neo_tui.role.results import SEVERITIES, Finding
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
+from neo_tui.tools.workspace import Workspace
+
+
+class FindingsArguments(Arguments, frozen=True):
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class Findings(Tool[FindingsArguments]):
+    """Record the open findings of a review, replacing any earlier list. Each points at a line of
+    a file as it is now. `detail` says what triggers the fault and how to fix it."""
+
+    name = "findings"
+    arguments = FindingsArguments
+
+    workspace: Workspace
+    record: Callable[[tuple[Finding, ...]], None]
+
+    async def run(self, args: FindingsArguments, permit: Permit) -> Output:
+        findings, problems = [], []
+        for finding in args.findings:
+            try:
+                findings.append(await self._located(finding))
+            except ToolError as error:
+                problems.append(str(error))
+        if problems:
+            raise ToolError("\n".join(["Nothing was recorded. Mend these and resend:", *problems]))
+        self.record(tuple(sorted(findings, key=lambda found: SEVERITIES.index(found.severity))))
+        summary = counted(len(findings), "finding")
+        return Output(f"Recorded {summary}.", summary)
+
+    async def _located(self, finding: Finding) -> Finding:
+        """Diffs name files from the root, and the other tools from the working directory."""
+        root = self.workspace.root
+        for name in (finding.file, str(root / finding.file)):
+            path = self.workspace.resolve(name)
+            if not path.is_relative_to(root):
+                continue
+            if (lines := await self.workspace.call(_count_lines, path)) is None:
+                continue
+            if not 1 <= finding.line <= max(lines, 1):
+                raise ToolError(f"{finding.file} has {counted(lines, 'line')}, not {finding.line}.")
+            return replace(finding, file=str(path.relative_to(root)))
+        raise ToolError(
+            f"{finding.file} is not a file in the workspace. For deleted code, point at a user of it."
+        )
+
+
+def _count_lines(path: Path) -> int | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return sum(1 for _ in file)

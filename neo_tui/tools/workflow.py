@@ -1,0 +1,28 @@
+"""The `workflow` tool: the model sets the checklist."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool
+from neo_tui.workflow.checklist import Checklist, Step
+
+
+class WorkflowArguments(Arguments, frozen=True):
+    items: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Workflow(Tool[WorkflowArguments]):
+    """Set the checklist that the user sees. Use it for work of three or more steps. Send the
+    whole list each time, with one item running."""
+
+    name = "workflow"
+    arguments = WorkflowArguments
+
+    show: Callable[[Checklist], None]
+
+    async def run(self, args: WorkflowArguments, permit: Permit) -> Output:
+        checklist = Checklist(args.items)
+        self.show(checklist)
+        summary = f"{checklist.done}/{len(checklist.steps)} done"
+        return Output(f"Checklist set: {summary}.", summary)
