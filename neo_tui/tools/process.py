@@ -1,0 +1,136 @@
+"""Run a program with no terminal, in a process group that cannot outlive it, or neo."""
+
+import asyncio
+import os
+import signal
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT, Popen
+from typing import IO
+
+Sink = Callable[[bytes], None]
+
+SETTLE_SECONDS = 0.1  # for the last writer of a pipeline, such as `tee`, to finish
+GRACE_SECONDS = 0.5  # between SIGTERM and SIGKILL, so that git can remove its locks
+POLL_SECONDS = 0.005
+
+# Its input closes however neo ends, and SIGKILL gives neo no other chance to act.
+_WATCHDOG = ("/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"')
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int | None  # None: neo ended it
+    left_children: bool = False  # they were still running when it exited, and neo ended them
+
+
+class Process:
+    """Starts at once. Its errors join its output unless they have a sink of their own."""
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        environment: Mapping[str, str],
+        output: Sink,
+        errors: Sink | None = None,
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        # Not asyncio's subprocesses: they wait for each grandchild that holds a pipe.
+        self._child = Popen(
+            argv,
+            cwd=cwd,
+            env=environment,
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=PIPE if errors else STDOUT,
+            start_new_session=True,
+        )
+        try:
+            self._watchdog = Popen(
+                [*_WATCHDOG, str(self._child.pid)],
+                env={},
+                stdin=PIPE,
+                stdout=DEVNULL,
+                stderr=DEVNULL,
+                start_new_session=True,
+            )
+        except OSError:
+            self._signal(signal.SIGKILL)
+            raise
+        self._pipes: set[IO[bytes]] = set()
+        for pipe, sink in ((self._child.stdout, output), (self._child.stderr, errors)):
+            if pipe and sink:
+                self._pipes.add(pipe)
+                self._loop.add_reader(pipe, self._read, pipe, sink)
+        self._over = asyncio.Event()
+        threading.Thread(target=self._reap, daemon=True).start()
+        self._life = asyncio.create_task(self._live())
+
+    @property
+    def exit(self) -> Exit | None:
+        """How it ended, or nothing while it runs."""
+        return self._life.result() if self._life.done() else None
+
+    async def wait(self, timeout: float | None) -> Exit:
+        """A timeout ends the process, and so does cancelling this call."""
+        try:
+            await asyncio.wait([self._life], timeout=timeout)
+        finally:
+            exit = await self.stop()
+        return exit
+
+    async def stop(self) -> Exit:
+        self._over.set()
+        return await asyncio.shield(self._life)
+
+    async def _live(self) -> Exit:
+        try:
+            await self._over.wait()
+            status = self._child.returncode
+            left_children = status is not None and not await self._gone_within(SETTLE_SECONDS)
+            if self._signal(signal.SIGTERM):
+                await self._gone_within(GRACE_SECONDS)
+        finally:
+            self._signal(signal.SIGKILL)
+            self._watchdog.kill()
+            self._watchdog.communicate()
+            for pipe in list(self._pipes):
+                self._close(pipe)
+        if status is not None and status < 0:
+            status = 128 - status  # as a shell reports death by a signal
+        return Exit(status, left_children)
+
+    async def _gone_within(self, seconds: float) -> bool:
+        """Wait for the group to end, and for the last of its output."""
+        deadline = self._loop.time() + seconds
+        while (self._pipes or self._signal(0)) and self._loop.time() < deadline:
+            await asyncio.sleep(POLL_SECONDS)
+        return not self._signal(0)
+
+    def _signal(self, number: int) -> bool:
+        """Whether any of the group was there to receive it."""
+        try:
+            os.killpg(self._child.pid, number)
+        except (ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+            return False
+        return True
+
+    def _reap(self) -> None:
+        self._child.wait()
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._over.set)
+
+    def _read(self, pipe: IO[bytes], sink: Sink) -> None:
+        if chunk := os.read(pipe.fileno(), 1 << 20):
+            sink(chunk)
+        else:
+            self._close(pipe)
+
+    def _close(self, pipe: IO[bytes]) -> None:
+        self._loop.remove_reader(pipe)
+        self._pipes.remove(pipe)
+        pipe.close()
