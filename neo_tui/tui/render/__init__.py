@@ -1,0 +1,1 @@
+"""Text turned into styled, wrapped lines, with no widget in it."""
