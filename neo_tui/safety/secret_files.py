@@ -45,4 +45,8 @@ _PUBLIC = _any_of(PUBLIC_NAMES)
 
 
 def is_secret_file(path: PurePath) -> bool:
-    return bool(_SECRET.match(path.name)) and not _PUBLIC.match(path.name)
+    return is_secret_name(path.name)
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET.match(name)) and not _PUBLIC.match(name)

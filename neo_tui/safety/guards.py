@@ -1,0 +1,52 @@
+"""The files that are touched only with a person's consent, whatever the rules allow."""
+
+import os
+from pathlib import Path
+
+from neo_tui.config.paths import Place, config_dir, data_dir
+from neo_tui.safety.secret_files import is_secret_file
+
+# What is written here decides which programs git and neo run.
+CONTROL_NAMES = (".git", ".neo", "neo.yaml")
+
+
+class Guards:
+    """Each method takes a path that is free of symlinks, and gives the reason to ask, if any."""
+
+    def __init__(self, place: Place) -> None:
+        self._root = place.root.parts
+        self._own = [_folded(real(folder)) for folder in (config_dir(), data_dir())]
+        # A link, or git's pointer file, can give them any other name.
+        targets = [real(folder / name) for folder in place.folders for name in CONTROL_NAMES]
+        targets += filter(None, (place.git_dir, place.common_dir))
+        self._control = [_folded(path) for path in targets if path.is_relative_to(place.root)]
+
+    def on_read(self, path: Path) -> str | None:
+        if _within(path, self._own):
+            return "This is one of neo's own files."
+        if is_secret_file(path):
+            return "This file may hold secrets."
+        if path.parts[: len(self._root)] != self._root:
+            return "This is outside the workspace."
+        return None
+
+    def on_write(self, path: Path) -> str | None:
+        if reason := self.on_read(path):
+            return reason
+        names = path.parts[len(self._root) :]
+        if any(name.casefold() in CONTROL_NAMES for name in names) or _within(path, self._control):
+            return "This file controls what git or neo will run."
+        return None
+
+
+def real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links.
+
+
+def _folded(path: Path) -> str:
+    """On macOS, names that differ only in case are one file."""
+    return f"{path}/".casefold()
+
+
+def _within(path: Path, folders: list[str]) -> bool:
+    return _folded(path).startswith(tuple(folders))

@@ -1,0 +1,97 @@
+"""Every command that a script may start, however it is wrapped. It errs towards too many."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from neo_tui.safety.shell import Command, Script, Word, parse, texts
+
+MAX_NESTED = 300
+UNKNOWN: Command = (Word("", computed=True),)
+
+# Each with the number of operands that it takes before the command.
+_WRAPPERS = {
+    **dict.fromkeys(("builtin", "busybox", "command", "coproc", "doas", "env", "exec", "npx"), 0),
+    **dict.fromkeys(("ionice", "nice", "nohup", "setsid", "stdbuf", "sudo", "time", "xargs"), 0),
+    **dict.fromkeys(("strace", "watch"), 0),
+    **dict.fromkeys(("chroot", "flock", "taskset", "timeout"), 1),
+}
+_RUNNERS = {"bundle", "npm", "pdm", "pipenv", "pnpm", "poetry", "uv", "yarn"}
+_SHELLS = {"bash", "dash", "fish", "ksh", "sh", "su", "zsh"}
+_FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
+
+
+def launches(script: Script) -> list[Command]:
+    """`UNKNOWN` stands for whatever cannot be told without running the script."""
+    found = dict.fromkeys(script.commands)
+    pending: list[Command | str] = [*script.missed, *script.commands]
+    inputs = [*script.inputs, *(word.text for command in found for word in command[1:])]
+    seen: set[Command | str] = set()
+    limit = len(pending) + MAX_NESTED
+    while pending and len(seen) < limit:
+        if (item := pending.pop()) in seen:
+            continue
+        seen.add(item)
+        if isinstance(item, str):
+            inner = parse(item)
+            found |= dict.fromkeys(inner.commands)
+            pending += (*inner.missed, *(each for each in inner.commands if each not in seen))
+            continue
+        found[item] = None
+        pending += _started_by(item)
+        if program(item) in _SHELLS and not _has_script_flag(item) and _only_flags(item[1:]):
+            pending += (*inputs, UNKNOWN)  # It runs what is fed to it.
+    return [*found, UNKNOWN] if pending else list(found)
+
+
+def starts_another(command: Command) -> bool:
+    return program(command) not in _RUNNERS and any(_started_by(command))
+
+
+def program(command: Command) -> str:
+    return command[0].text.rpartition("/")[2].casefold()
+
+
+def first_operands(words: Sequence[Word], skip: int = 0) -> Iterator[int]:
+    """Where the first operand may stand, given that any flag may take the next word as a value."""
+    after_flag = False
+    passed = 0
+    for index, word in enumerate(words):
+        if word.text.startswith("-"):
+            after_flag = word.text != "--" and "=" not in word.text
+            continue
+        yield index
+        # Neither `env A=1` nor `cargo +nightly` has reached its operand.
+        passed += not after_flag and not re.match(r"\w+=|\+", word.text)
+        if passed > skip:
+            return
+        after_flag = False
+
+
+def _started_by(command: Command) -> Iterator[Command | str]:
+    """Commands, and source text, that this one hands on to be run."""
+    name, arguments = program(command), command[1:]
+    words = texts(arguments)
+    if name in _WRAPPERS and (name, *words[:1]) not in (("command", "-v"), ("command", "-V")):
+        yield from _tails(arguments, _WRAPPERS[name])
+    if name in _RUNNERS and words[:1] in (("run",), ("exec",)):
+        yield from _tails(arguments[1:])
+    if name == "find":
+        for index, word in enumerate(words):
+            if word in _FIND_ACTIONS and arguments[index + 1 :]:
+                yield arguments[index + 1 :]
+    if name in ("eval", "watch"):
+        yield " ".join(words)
+    if name == "trap" or (name in (*_SHELLS, "env", "flock") and _has_script_flag(command)):
+        yield from (words[index] for index in first_operands(arguments, name == "flock"))
+
+
+def _tails(words: Command, skip: int = 0) -> Iterator[Command]:
+    return (words[index:] for index in first_operands(words, skip))
+
+
+def _has_script_flag(command: Command) -> bool:
+    return any(re.fullmatch(r"-[a-z]*c[a-z]*|-S", word.text) for word in command)
+
+
+def _only_flags(words: Command) -> bool:
+    return all(word.text.startswith("-") for word in words)

@@ -1,0 +1,104 @@
+"""Follow what read-only commands would open, so that the shell is no way round the guards."""
+
+import glob
+import os
+from itertools import islice
+from pathlib import Path, PurePath
+
+from neo_tui.config.paths import Place
+from neo_tui.safety.guards import Guards, real
+from neo_tui.safety.read_only import reading
+from neo_tui.safety.secret_files import is_secret_name
+from neo_tui.safety.shell import Command, Word, texts
+
+# The gate answers at once, so past these it asks instead of looking further.
+MAX_PATHS = 500
+MAX_TREE_ENTRIES = 5_000
+MAX_FOLDERS = 8
+
+UNPROVEN = "No sandbox confines this command, and it may change things."
+_UNKNOWN = "This command may read outside the workspace, or a file that holds secrets."
+
+
+class Reach:
+    """Follows one script, command by command."""
+
+    def __init__(self, place: Place, guards: Guards) -> None:
+        self._place = place
+        self._guards = guards
+        # A `cd` may be skipped, or end with its subshell, so each folder stays possible.
+        self._folders = {place.cwd}
+        self._paths_left = MAX_PATHS
+        self._entries_left = MAX_TREE_ENTRIES
+
+    def doubt(self, command: Command) -> str | None:
+        """Why the command cannot run on its own merits, if it cannot."""
+        doubts = [self._doubt_in(folder, command) for folder in sorted(self._folders)]
+        return next(filter(None, doubts), None)
+
+    def _doubt_in(self, folder: Path, command: Command) -> str | None:
+        if reading(texts(command)) is None:
+            return UNPROVEN
+        words: list[str] = []
+        for word in command:
+            if (expanded := self._expand(word, folder)) is None:
+                return _UNKNOWN
+            words += expanded
+        read = reading(words)
+        if read is None or (words[0] == "git" and not self._is_own_repository(folder)):
+            return UNPROVEN
+        if words[0] == "cd" and not self._enter(folder, words[1]):
+            self._paths_left = -1  # No later path can be placed.
+        if not all(self._is_open(folder, name) for name in read.paths or ["."]):
+            return _UNKNOWN
+        if read.recursive and not all(self._is_open_tree(folder / name) for name in read.paths):
+            return "This search may take in files that hold secrets."
+        return None
+
+    def _expand(self, word: Word, folder: Path) -> list[str] | None:
+        if not word.glob:
+            return [word.text]
+        # Python reads `[^a]` and `.*` otherwise than bash does.
+        parts = PurePath(word.text).parts
+        odd = any(part[0] == "." and (part == ".." or glob.has_magic(part)) for part in parts)
+        if odd or "[" in word.text or not self._is_open(folder, word.text):
+            return None
+        matches = sorted(islice(glob.iglob(word.text, root_dir=folder), MAX_PATHS + 1))  # noqa: PTH207
+        if not all(self._is_open(folder, name) for name in matches):
+            return None
+        return matches or [word.text]
+
+    def _enter(self, folder: Path, name: str) -> bool:
+        # Bash takes `..` from the path as it was typed, and looks along CDPATH first.
+        if ".." in PurePath(name).parts or (os.getenv("CDPATH") and not name.startswith("/")):
+            return False
+        if len(self._folders) == MAX_FOLDERS or not self._is_open(folder, name):
+            return False
+        self._folders.add(real(folder / name))
+        return True
+
+    def _is_own_repository(self, folder: Path) -> bool:
+        """Git takes any folder with a HEAD for a repository, and runs what its config names."""
+        root = self._place.root
+        below_root = (each for each in (folder, *folder.parents) if root in each.parents)
+        planted = any(os.path.lexists(each / "HEAD") for each in below_root)
+        return self._place.git_dir is not None and not planted
+
+    def _is_open(self, folder: Path, name: str) -> bool:
+        self._paths_left -= 1
+        if self._paths_left < 0 or name.startswith("~") or is_secret_name(PurePath(name).name):
+            return False
+        path = folder / name
+        # Here `/proc/self/cwd` would lead to neo's folder, not the command's.
+        if name.startswith("/") and not path.is_relative_to(self._place.root):
+            return False
+        return self._guards.on_read(real(path)) is None
+
+    def _is_open_tree(self, top: Path) -> bool:
+        for folder, folders, files in os.walk(real(top)):
+            self._entries_left -= 10 + len(folders) + len(files)  # A folder costs about ten names.
+            if self._entries_left < 0 or any(map(is_secret_name, files)):
+                return False
+            if self._guards.on_read(Path(folder)):
+                return False
+        return True
