@@ -1,0 +1,49 @@
+"""The `jobs` tool: list background commands, read their new output, and end them."""
+
+from dataclasses import dataclass
+
+from neo_tui.config.wording import counted, one_line
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
+from neo_tui.tools.workspace import Job, Workspace
+
+
+class JobsArguments(Arguments, frozen=True):
+    id: int | None = None
+    stop: bool = False
+
+
+@dataclass(frozen=True)
+class Jobs(Tool[JobsArguments]):
+    """List the background commands. With id, get that job's output since you last asked; with
+    stop too, end it. Jobs outlive a turn and end with the chat."""
+
+    name = "jobs"
+    arguments = JobsArguments
+
+    workspace: Workspace
+
+    def only_reads(self, args: JobsArguments) -> bool:
+        return not args.stop
+
+    async def run(self, args: JobsArguments, permit: Permit) -> Output:
+        jobs = self.workspace.jobs
+        listing = "\n".join(map(_row, jobs.values())) or "There are no jobs."
+        if args.id is None and not args.stop:
+            return Output(listing, counted(len(jobs), "job"))
+        if args.id is None or args.id not in jobs:
+            raise ToolError(f"Give the id of a job.\n{listing}")
+        job = jobs[args.id]
+        if args.stop:
+            await job.process.stop()
+        return Output(f"{_row(job)}\n{job.output.take() or '[No new output.]'}", _state(job))
+
+
+def _row(job: Job) -> str:
+    return f"Job {job.id} ({_state(job)}): {one_line(job.command, 100)}"
+
+
+def _state(job: Job) -> str:
+    exit = job.process.exit
+    if exit is None:
+        return "running"
+    return "stopped" if exit.status is None else f"exit {exit.status}"

@@ -1,0 +1,100 @@
+"""The `read_file` tool: a bounded page of numbered lines, or an image."""
+
+from codecs import BOM_UTF8
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from neo_tui.agent.messages import Block
+from neo_tui.config.wording import counted
+from neo_tui.safety.actions import Read
+from neo_tui.tools.disk import MAX_BYTES, MAX_SIZE, read_start, require_text
+from neo_tui.tools.images import SUFFIXES, image_block
+from neo_tui.tools.seen import Seen, fingerprint
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
+from neo_tui.tools.workspace import Workspace
+
+PAGE_LINES = 2_000
+PAGE_CHARACTERS = 60_000
+LINE_CHARACTERS = 2_000
+
+
+@dataclass(frozen=True)
+class Page:
+    text: str
+    summary: str
+    fingerprint: bytes  # of the file, for `Seen`
+    images: tuple[Block, ...] = ()
+
+
+class ReadFileArguments(Arguments, frozen=True):
+    path: str
+    offset: Annotated[int, Meta(description="First line")] = 1
+    limit: Annotated[int, Meta(ge=1)] | None = None
+
+
+@dataclass(frozen=True)
+class ReadFile(Tool[ReadFileArguments]):
+    """Read a text file as numbered lines, up to 2000 at a time, or look at an image. Paths in all
+    tools are absolute or relative to the working directory."""
+
+    name = "read_file"
+    arguments = ReadFileArguments
+
+    workspace: Workspace
+    seen: Seen
+
+    def only_reads(self, args: ReadFileArguments) -> bool:
+        return True
+
+    async def action(self, args: ReadFileArguments) -> Read:
+        return Read(self.workspace.resolve(args.path))
+
+    async def run(self, args: ReadFileArguments, permit: Permit) -> Output:
+        path = self.workspace.resolve(args.path)
+        page = await self.workspace.call(read_for_model, path, args.offset, args.limit)
+        self.seen.note(path, page.fingerprint)
+        return Output(page.text, page.summary, images=page.images)
+
+
+def read_for_model(path: Path, offset: int = 1, limit: int | None = None) -> Page:
+    """Raises `ToolError` for what a model cannot be shown, or `OSError`."""
+    content, size = read_start(path)
+    if path.suffix.lower() in SUFFIXES:
+        picture, block = image_block(path, content)
+        summary = f"{picture.width}×{picture.height} image"
+        return Page(f"A {summary}.", summary, fingerprint(content), (block,))
+    require_text(path, content)
+    text, summary = _page(content.removeprefix(BOM_UTF8), max(offset, 1), limit, size > MAX_BYTES)
+    return Page(text, summary, fingerprint(content))
+
+
+def _page(content: bytes, offset: int, limit: int | None, clipped: bool) -> tuple[str, str]:
+    if not content:
+        return "[The file is empty.]", "empty"
+    total = content.count(b"\n") + (not content.endswith(b"\n"))
+    extent = counted(total, "line")
+    if clipped:
+        extent += f" in its first {MAX_SIZE}; use bash for the rest"
+    if offset > total:
+        raise ToolError(f"There is no line {offset}: the file has {extent}.")
+    stop = min(offset - 1 + min(limit or PAGE_LINES, PAGE_LINES), total)
+    rows, room = [], PAGE_CHARACTERS
+    for number, line in enumerate(content.split(b"\n", stop)[offset - 1 : stop], offset):
+        rows.append(f"{number}\t{shown_line(line, LINE_CHARACTERS)}")
+        if (room := room - len(rows[-1])) <= 0:
+            break
+    shown, last = len(rows), offset - 1 + len(rows)
+    if last < total:
+        rows.append(f"[Continue at offset {last + 1}. The file has {extent}.]")
+    elif clipped:
+        rows.append(f"[The file has {extent}.]")
+    whole = shown == total and not clipped
+    return "\n".join(rows), extent if whole else f"lines {offset}–{last}"
+
+
+def shown_line(line: bytes, limit: int) -> str:
+    text = line.removesuffix(b"\r").decode(errors="replace")
+    return text if len(text) <= limit else f"{text[:limit]} [line cut]"

@@ -1,0 +1,61 @@
+import asyncio
+
+import psutil
+import pytest
+
+from neo_tui.config.paths import Place
+from neo_tui.safety.grant import Grant
+from neo_tui.tools.seen import Seen
+from neo_tui.tools.tool import Permit
+from neo_tui.tools.workspace import Workspace
+
+
+@pytest.fixture
+async def workspace(repo):
+    workspace = Workspace(Place.at(repo.path))
+    yield workspace
+    await workspace.close()
+
+
+@pytest.fixture
+def seen():
+    return Seen()
+
+
+@pytest.fixture
+def permit():
+    return Permit("call", Grant())
+
+
+@pytest.fixture
+def use(permit):
+    """Call a tool as a session does."""
+
+    async def use(tool, **arguments):
+        args = tool.parse(arguments)
+        await tool.action(args)
+        return await tool.run(args, permit)
+
+    return use
+
+
+@pytest.fixture
+def eventually():
+    async def eventually(condition):
+        async with asyncio.timeout(30):
+            while not (value := condition()):
+                await asyncio.sleep(0.01)
+        return value
+
+    return eventually
+
+
+@pytest.fixture
+def has_ended():
+    def has_ended(pid):
+        try:
+            return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return has_ended

@@ -1,0 +1,69 @@
+import pytest
+
+from neo_tui.tools.bash import Bash
+from neo_tui.tools.jobs import Jobs
+from neo_tui.tools.tool import ToolError
+
+
+@pytest.fixture
+def bash(use, workspace):
+    return lambda command, **more: use(Bash(workspace), command=command, **more)
+
+
+@pytest.fixture
+def jobs(use, workspace):
+    return lambda **arguments: use(Jobs(workspace), **arguments)
+
+
+async def test_success_gives_only_the_output(repo, bash):
+    output = await bash("pwd -P")
+    assert (output.text, output.summary, output.failed) == (str(repo.path), "exit 0", False)
+
+
+async def test_failure_gives_both_streams_in_order_and_the_status(bash):
+    output = await bash("echo a; echo b >&2; echo c; exit 3")
+    assert (output.text, output.summary, output.failed) == ("a\nb\nc\n[exit 3]", "exit 3", True)
+
+
+@pytest.mark.parametrize("redirect", ["", "> /dev/null 2>&1"])
+async def test_an_ampersand_returns_and_points_to_background(bash, eventually, has_ended, redirect):
+    output = await bash(f"sleep 600 {redirect} & echo $!")
+    pid, note = output.text.split("\n")
+    assert "set background" in note
+    assert not output.failed
+    await eventually(lambda: has_ended(int(pid)))
+
+
+async def test_endless_output_times_out_in_bounds(bash):
+    output = await bash("yes", timeout=1)
+    assert (output.summary, output.failed) == ("timed out after 1s", True)
+    assert len(output.text) < 31_000
+
+
+def test_only_a_foreground_command_that_reads_runs_beside_others(workspace):
+    tool = Bash(workspace)
+    assert tool.only_reads(tool.parse({"command": "ls"}))
+    assert not tool.only_reads(tool.parse({"command": "rm a"}))
+    assert not tool.only_reads(tool.parse({"command": "ls", "background": True}))
+
+
+async def test_a_job_gives_its_output_once(workspace, bash, jobs, eventually):
+    assert (await bash("echo ready; exit 2", background=True)).summary == "job 1"
+    await eventually(lambda: workspace.jobs[1].process.exit)
+    assert (await jobs(id=1)).text == "Job 1 (exit 2): echo ready; exit 2\nready"
+    assert (await jobs(id=1)).text.endswith("[No new output.]")
+
+
+async def test_stopping_a_job_lets_it_clean_up(repo, bash, jobs, eventually):
+    await bash("trap 'echo bye; exit' TERM; : > up; while :; do sleep 0.05; done", background=True)
+    await eventually((repo.path / "up").exists)
+    assert (await jobs()).text.startswith("Job 1 (running)")
+    output = await jobs(id=1, stop=True)
+    assert output.summary == "stopped"
+    assert output.text.endswith("\nbye")
+
+
+@pytest.mark.parametrize("arguments", [{"id": 7}, {"stop": True}])
+async def test_a_wrong_id_lists_the_jobs(jobs, arguments):
+    with pytest.raises(ToolError, match="There are no jobs"):
+        await jobs(**arguments)

@@ -1,0 +1,48 @@
+import pytest
+
+from neo_tui.safety.actions import Read
+from neo_tui.tools.glob import Glob
+from neo_tui.tools.tool import ToolError
+
+FILES = ["a.py", "src/b.py", "src/c.ts", "src/[id]/d.tsx", "src/e.log", ".ci/run"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "names"),
+    [
+        ({"pattern": "*.py"}, ["a.py", "src/b.py"]),
+        ({"pattern": "**/*.py"}, ["a.py", "src/b.py"]),
+        ({"pattern": "./*.py"}, ["a.py"]),
+        ({"pattern": "src/*"}, ["src/b.py", "src/c.ts"]),
+        ({"pattern": "src/**/*.{ts,tsx}"}, ["src/[id]/d.tsx", "src/c.ts"]),
+        ({"pattern": "src/[id]/*"}, ["src/[id]/d.tsx"]),
+        ({"pattern": "[!a].p?"}, ["src/b.py"]),
+        ({"pattern": "[a-c].*", "path": "src"}, ["src/b.py", "src/c.ts"]),
+        ({"pattern": "run"}, [".ci/run"]),
+    ],
+)
+async def test_a_pattern_finds_the_files_that_git_does_not_ignore(
+    repo, use, workspace, arguments, names
+):
+    repo.write({".gitignore": "*.log\n", **dict.fromkeys(FILES, "")})
+    assert (await use(Glob(workspace), **arguments)).text.split("\n") == names
+
+
+async def test_the_gate_sees_where_a_pattern_leads(repo, workspace, home):
+    tool = Glob(workspace)
+    leads = {"../*": repo.path.parent, "~/*": home.resolve(), f"{home}/**/a": home.resolve()}
+    for pattern, folder in leads.items():
+        assert await tool.action(tool.parse({"pattern": pattern})) == Read(folder)
+
+
+async def test_a_long_list_is_cut_and_counted(repo, use, workspace):
+    repo.write({f"{number}.txt": "" for number in range(250)})
+    output = await use(Glob(workspace), pattern="*.txt")
+    assert output.summary == "250 files"
+    assert output.text.split("\n")[200:] == ["[50 more. Narrow the pattern or the path.]"]
+
+
+@pytest.mark.parametrize(("pattern", "message"), [("*.{a", "valid glob"), ("no/*", "no folder")])
+async def test_a_bad_pattern_names_its_fault(use, workspace, pattern, message):
+    with pytest.raises(ToolError, match=message):
+        await use(Glob(workspace), pattern=pattern)
