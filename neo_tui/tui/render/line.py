@@ -43,7 +43,7 @@ _UNPRINTABLE = re.compile(
     r"(?P<silent>\x1b\[(?:\d+(?:[;:]\d+)*)?[mK]|\r(?=\n)|\ufeff)"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_SPACES = re.compile(" *")
+_NOT_SPACE = re.compile("[^ ]")
 
 
 def printable(text: str) -> str:
@@ -83,7 +83,7 @@ def fitting(text: str, room: int, start: int = 0) -> int:
     return end
 
 
-def breaks(text: str, room: int, later_room: int) -> Iterator[tuple[int, int]]:
+def _breaks(text: str, room: int, later_room: int) -> Iterator[tuple[int, int]]:
     """Where each row of one wrapped line starts and ends. Between rows there are only spaces."""
     start = 0
     while (end := max(fitting(text, room, start), start + 1)) < len(text):
@@ -94,9 +94,14 @@ def breaks(text: str, room: int, later_room: int) -> Iterator[tuple[int, int]]:
         if before.strip() and (word > end or cells(text[word : word + whole]) <= later_room):
             end = start + len(before)
         yield start, end
-        spaces = _SPACES.match(text, end)
-        start, room = spaces.end() if spaces else end, later_room
+        resumed = _NOT_SPACE.search(text, end)
+        start, room = resumed.start() if resumed else len(text), later_room
     yield start, len(text)
+
+
+def height(lines: Sequence[str], room: int) -> int:
+    """How many rows `wrap` would make of these printable lines."""
+    return sum(1 if cells(line) <= room else len([*_breaks(line, room, room)]) for line in lines)
 
 
 def divide(spans: Iterable[Span], ends: Iterable[int]) -> Iterator[tuple[Span, ...]]:
@@ -139,10 +144,10 @@ def wrap(
     rows = []
     for line in split_lines(_prepared(spans, fill)):
         text = plain(line)
-        if len(text) <= room and cells(text) <= room:
+        if not text or cells(text) <= room:
             rows.append(Line(tuple(line), margin, "\n", fill))
         else:
-            pieces = divide(line, [at for row in breaks(text, room, later_room) for at in row])
+            pieces = divide(line, [at for row in _breaks(text, room, later_room) for at in row])
             for number, (gap, piece) in enumerate(zip(pieces, pieces, strict=True)):
                 rows.append(Line(piece, margin, plain(gap) if number else "\n", fill))
                 margin = later_margin

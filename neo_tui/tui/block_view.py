@@ -1,0 +1,333 @@
+"""A scrolling, selectable view of blocks of text, whose cost is that of the rows in view."""
+
+import asyncio
+import re
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rich.segment import Segment
+from textual import events
+from textual.await_remove import AwaitRemove
+from textual.color import Color
+from textual.geometry import Offset, Region, Size
+from textual.message import Message
+from textual.strip import Strip
+from textual.timer import Timer
+from textual.widget import Widget
+
+from neo_tui.tui.render.line import BLANK, Line
+from neo_tui.tui.render.paint import Mark, matches, paint
+from neo_tui.tui.render.palette import DARK, Palette, style
+from neo_tui.tui.render.selection import Point, Selection, point_at, word_at
+from neo_tui.tui.render.viewport import Block, Row, Viewport
+
+__all__ = ["Block", "BlockView"]
+
+# A little under a twentieth of a second, so that an owner's own 20 Hz tick is never held up.
+FRAME_SECONDS = 0.045
+WHEEL_ROWS = 3
+NEAR_START_BLOCKS = 10
+HINT = " ↓ more below "
+
+_Content = tuple[Line, tuple[Mark, ...], bool]
+
+
+@dataclass(slots=True)
+class _Press:
+    """The mouse button, while it is down."""
+
+    origin: Point
+    pointer: Offset
+    resume_following: bool
+    edge_scroller: Timer
+
+
+class BlockView(Widget, can_focus=False):
+    """Draws its own background and honours CSS padding, but no border."""
+
+    DEFAULT_CSS = "BlockView { width: 1fr; height: 1fr; }"
+    ALLOW_SELECT = False
+
+    @dataclass
+    class Clicked(Message):
+        block: Block
+        row: int
+
+    class NearStart(Message):
+        """The first blocks are close. Sent once, until older ones are added."""
+
+    @dataclass
+    class Copied(Message):
+        text: str
+
+    def __init__(
+        self, palette: Palette = DARK, *, id: str | None = None, classes: str | None = None
+    ) -> None:
+        super().__init__(id=id, classes=classes)
+        self._viewport = Viewport(palette)
+        self._highlight: re.Pattern[str] | None = None
+        self._selected: Selection | None = None
+        self._press: _Press | None = None
+        self._dragged = False
+        self._start_reported: Block | None = None
+        self._rows: list[Row] = []
+        self._hinted = False
+        self._strips: list[Strip] = []
+        self._strip_cache: dict[_Content, Strip] = {}
+        self._drawn_size = Size(0, 0)
+        self._next_frame: asyncio.TimerHandle | None = None
+        self._last_frame = 0.0
+
+    @property
+    def palette(self) -> Palette:
+        return self._viewport.palette
+
+    @palette.setter
+    def palette(self, palette: Palette) -> None:
+        self._viewport.reshape(self._viewport.width, self._viewport.height, palette)
+        self._strip_cache = {}
+        self._draw_soon()
+
+    @property
+    def highlight(self) -> re.Pattern[str] | None:
+        return self._highlight
+
+    @highlight.setter
+    def highlight(self, pattern: re.Pattern[str] | None) -> None:
+        self._highlight = pattern
+        self._draw_soon()
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        return self._viewport.blocks
+
+    @property
+    def following(self) -> bool:
+        return self._viewport.following
+
+    def append(self, block: Block) -> None:
+        self._viewport.append(block)
+        self._draw_soon()
+
+    def prepend(self, blocks: Iterable[Block]) -> None:
+        self._viewport.prepend(blocks)
+        self._draw_soon()
+
+    def remove(self, block: Block | None = None) -> AwaitRemove:
+        """Take a block out; with none, the widget itself, as for any widget."""
+        if block is None:
+            return super().remove()
+        self._viewport.remove(block)
+        self._draw_soon()
+        return AwaitRemove([])
+
+    def replace_all(self, blocks: Iterable[Block]) -> None:
+        old, self._viewport = self._viewport, Viewport(self.palette)
+        self._viewport.reshape(old.width, old.height, old.palette)
+        self._release()
+        self._selected, self._start_reported, self._rows = None, None, []
+        self.prepend(blocks)
+
+    def changed(self, block: Block) -> None:
+        self._viewport.changed(block)
+        self._draw_soon()
+
+    def follow(self) -> None:
+        self._viewport.following = True
+        self._draw_soon(at_once=True)
+
+    def scroll_lines(self, count: int) -> None:
+        self._viewport.scroll(count)
+        if self._press:
+            self._press.resume_following = self.following
+        self._draw_soon(at_once=True)
+
+    def page(self, direction: int) -> None:
+        """Scroll by nearly a screenful: up for -1, down for 1."""
+        self.scroll_lines(direction * max(self._viewport.height - 2, 1))
+
+    def to_start(self) -> None:
+        if self.blocks:
+            self.show(self.blocks[0])
+
+    def show(self, block: Block, row: int = 0) -> None:
+        """Bring a block's row to the top, or as near as the end allows."""
+        self._viewport.move_to(self._viewport.place(block, row))
+        self._draw_soon(at_once=True)
+
+    def visible_blocks(self) -> list[Block]:
+        return list({id(row.block): row.block for row in self._viewport.visible()}.values())
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Textual's own path would restyle and copy every row on each repaint.
+        if self.outer_size != self._drawn_size:
+            self._draw()
+        strips = self._strips[crop.y : crop.bottom]
+        if crop.width == self._drawn_size.width:
+            return strips
+        return [strip.crop(crop.x, crop.right) for strip in strips]
+
+    def render_line(self, y: int) -> Strip:
+        return Strip.join(self.render_lines(Region(0, y, self.outer_size.width, 1)))
+
+    def _draw_soon(self, at_once: bool = False) -> None:
+        if not self.is_running or (self._next_frame and not at_once):
+            return
+        if self._next_frame:
+            self._next_frame.cancel()
+        delay = 0 if at_once else self._last_frame + FRAME_SECONDS - time.monotonic()
+        self._next_frame = asyncio.get_running_loop().call_later(delay, self.call_next, self._frame)
+
+    def _frame(self) -> None:
+        self._next_frame, self._last_frame = None, time.monotonic()
+        if not self.region:
+            self._drawn_size = Size(0, 0)
+            return
+        before = self._strips
+        self._draw()
+        differing = [
+            y for y, strip in enumerate(self._strips) if y >= len(before) or strip is not before[y]
+        ]
+        if differing:
+            gutter = self.styles.gutter
+            top, height = differing[0] - gutter.top, differing[-1] - differing[0] + 1
+            self.refresh(Region(-gutter.left, top, self._drawn_size.width, height))
+
+    def _draw(self) -> None:
+        viewport, gutter, size = self._viewport, self.styles.gutter, self.outer_size
+        self._drawn_size = size
+        width = max(size.width - gutter.width, 1)
+        if width != viewport.width:
+            self._selected, self._strip_cache = None, {}
+        viewport.reshape(width, max(size.height - gutter.height, 0), self.palette)
+        self._rows = viewport.visible()
+        self._hinted = not (self._press and self._press.resume_following) and viewport.more_below()
+
+        blank: _Content = (BLANK, (), False)
+        contents = [blank] * gutter.top + self._contents()
+        contents += [blank] * (size.height - len(contents))
+        self._strips = []
+        old, self._strip_cache = self._strip_cache, {}
+        for content in contents:
+            strip = old.get(content) or self._strip(*content)
+            self._strips.append(self._strip_cache.setdefault(content, strip))
+
+        near_start = self._rows and viewport.blocks_above() < NEAR_START_BLOCKS
+        if near_start and self._start_reported is not self.blocks[0]:
+            self._start_reported = self.blocks[0]
+            self.post_message(self.NearStart())
+
+    def _contents(self) -> list[_Content]:
+        lines = [row.line for row in self._rows]
+        marks: list[list[Mark]] = [[] for _ in lines]
+        if self._highlight:
+            marks = matches(lines, self._highlight, self.palette.match)
+        if self._selected:
+            for row, row_marks in zip(self._rows, marks, strict=True):
+                row_marks.append(Mark(*self._selected.range_in(row), self.palette.selection))
+        return [
+            (line, tuple(marks[y]), self._hinted and y == len(lines) - 1)
+            for y, line in enumerate(lines)
+        ]
+
+    def _strip(self, line: Line, marks: tuple[Mark, ...], hinted: bool) -> Strip:
+        palette, left, width = self.palette, self.styles.gutter.left, self._viewport.width
+        ground = style(palette.text, palette.background)
+        segments = paint(line, marks, max(width - hinted * len(HINT), 0), palette)
+        if hinted:
+            segments.append(Segment(HINT[:width], style(palette.accent, palette.surface)))
+        if left:
+            segments.insert(0, Segment(" " * left, ground))
+        if (right := self._drawn_size.width - left - width) > 0:
+            segments.append(Segment(" " * right, ground))
+        for line_filter in self.get_line_filters():
+            segments = line_filter.apply(segments, Color.parse(palette.background))
+        return Strip(segments, self._drawn_size.width)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.stop()
+        self.scroll_lines(-WHEEL_ROWS)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.stop()
+        self.scroll_lines(WHEEL_ROWS)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._release()
+        if event.button != 1 or not self._rows:
+            return
+        pointer = self._pointer(event)
+        scroller = self.set_interval(FRAME_SECONDS, self._scroll_at_edge)
+        self._press = _Press(self._point(pointer), pointer, self.following, scroller)
+        # Streaming text holds still under the pointer.
+        self._viewport.move_to(self._rows[0].place)
+        self._selected, self._dragged = None, False
+        self.capture_mouse()
+        self._draw_soon(at_once=True)
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._press and (pointer := self._pointer(event)) != self._press.pointer:
+            self._press.pointer, self._dragged = pointer, True
+            self._select_to(self._press)
+
+    def on_mouse_up(self) -> None:
+        if self._press:
+            self._release()
+            self._copy()
+
+    def on_click(self, event: events.Click) -> None:
+        x, y = self._pointer(event)
+        if event.button != 1 or self._dragged or not 0 <= y < len(self._rows):
+            return
+        row = self._rows[y]
+        if self._hinted and row is self._rows[-1] and x >= self._viewport.width - len(HINT):
+            self.follow()
+        elif event.chain == 1:
+            self.post_message(self.Clicked(row.block, row.place.row))
+        else:
+            self._selected = word_at(row, x)
+            self._copy()
+            self._draw_soon(at_once=True)
+
+    def _pointer(self, event: events.MouseEvent) -> Offset:
+        return event.screen_offset - self.content_region.offset
+
+    def _point(self, pointer: Offset) -> Point:
+        if pointer.y < 0:
+            return point_at(self._rows[0], -1)
+        if pointer.y >= len(self._rows):
+            return point_at(self._rows[-1], self._viewport.width)
+        return point_at(self._rows[pointer.y], pointer.x)
+
+    def _select_to(self, press: _Press) -> None:
+        if self._rows:
+            self._selected = Selection.between(press.origin, self._point(press.pointer))
+            self._draw_soon(at_once=True)
+
+    def _scroll_at_edge(self) -> None:
+        if not (self._press and self._dragged):
+            return
+        y = self._press.pointer.y
+        # At the top of the screen there is no row past the edge, so the first row stands for it.
+        at_screen_top = y == 0 == self.content_region.y
+        left_origin = self._rows and self._press.origin.place != self._rows[0].place
+        above = -1 if at_screen_top and left_origin else min(y, 0)
+        if count := above or max(y - self._viewport.height + 1, 0):
+            self.scroll_lines(count)
+            self._rows = self._viewport.visible()
+            self._select_to(self._press)
+
+    def _release(self) -> None:
+        if press := self._press:
+            self._press = None
+            press.edge_scroller.stop()
+            self.release_mouse()
+            if press.resume_following:
+                self.follow()
+
+    def _copy(self) -> None:
+        if not self._selected:
+            return
+        if text := self._selected.text(self._viewport.rows_from(self._selected.first.place)):
+            self.post_message(self.Copied(text))
