@@ -1,0 +1,80 @@
+"""List the files of a workspace, leaving out those that git would ignore."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from neo_tui.repo.git import Git, GitError, as_records
+
+SUBMODULE_MODE = "160000"
+WALK_LIMIT = 100_000  # files and folders looked at where git keeps no list
+_PATIENCE = 5  # seconds; a home folder that is a repository can take minutes
+
+
+def list_files(root: Path) -> list[str]:
+    """Sorted paths from `root`, with those in submodules and nested repositories."""
+    if os.path.lexists(root / ".git"):
+        with suppress(GitError):  # too slow, damaged or another user's: its files are still there
+            return sorted(_ask_git(root))
+    return sorted(walk(root, WALK_LIMIT))
+
+
+def _ask_git(root: Path) -> list[str]:
+    kinds = ("--cached", "--deleted", "--others", "--exclude-standard")
+    files: dict[str, None] = {}  # A conflicted file is named once for each side.
+    repositories = set()
+    for record in Git(root, timeout=_PATIENCE).records("ls-files", "-t", "--stage", *kinds):
+        tag = record[0]
+        name = record[2:] if tag == "?" else record.partition("\t")[2]
+        if name.endswith("/") or (tag != "?" and record.startswith(SUBMODULE_MODE, 2)):
+            repositories.add(name.rstrip("/"))
+        elif tag == "R":  # removed; this follows the record that says it is tracked
+            files.pop(name, None)
+        elif tag != "S" or os.path.lexists(f"{root}/{name}"):  # S: outside a sparse checkout
+            files[name] = None
+    inner = (
+        f"{folder}/{name}"
+        for folder in repositories
+        if not (root / folder).is_symlink()
+        for name in list_files(root / folder)
+    )
+    return [*files, *inner]
+
+
+def walk(root: Path, limit: int) -> list[str]:
+    """Go level by level, so that what the limit cuts off is the deepest."""
+    files: list[str] = []
+    folders = [""]
+    has_rules = False
+    while folders and limit:
+        level = dict(islice(_entries(root, folders), limit))
+        limit -= len(level)
+        has_rules = has_rules or any(name.endswith(".gitignore") for name in level)
+        for name in _ignored(root, list(level)) if has_rules else ():
+            del level[name]
+        files += (name for name, is_folder in level.items() if not is_folder)
+        folders = [f"{name}/" for name, is_folder in level.items() if is_folder]
+    return files
+
+
+def _entries(root: Path, folders: list[str]) -> Iterator[tuple[str, bool]]:
+    for folder in folders:
+        with suppress(OSError), os.scandir(root / folder) as entries:
+            for entry in entries:
+                is_folder = entry.is_dir(follow_symlinks=False)
+                if entry.name != ".git" and (is_folder or entry.is_symlink() or entry.is_file()):
+                    yield folder + entry.name, is_folder
+
+
+def _ignored(root: Path, names: list[str]) -> list[str]:
+    """Git reads ignore rules only for a repository, so it is lent an empty one."""
+    with suppress(GitError), tempfile.TemporaryDirectory(prefix="neo-") as empty:
+        Git(Path(empty)).run("init", "--bare", "--template=")
+        git = Git(root, {"GIT_DIR": empty, "GIT_WORK_TREE": str(root)})
+        asked = as_records(f"./{name}" for name in names)  # A leading colon would be syntax.
+        ignored = git.records("check-ignore", "--no-index", "--stdin", stdin=asked, may_miss=True)
+        return [name.removeprefix("./") for name in ignored]
+    return []

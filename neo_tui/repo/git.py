@@ -1,0 +1,125 @@
+"""The one way in which neo runs git: it starts no program that a repository names."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from neo_tui.config.errors import NeoError
+
+# Enough to find git and the user's settings. The rest could hold keys, or point at another
+# repository, as GIT_DIR does when neo is started by a hook.
+_INHERITED = re.compile(
+    r"PATH|HOME|XDG_CONFIG_HOME|TMPDIR|SUDO_UID|DEVELOPER_DIR|LD_LIBRARY_PATH|LC_ALL"
+    r"|GIT_EXEC_PATH|GIT_CONFIG_\w+"
+)
+_ENVIRONMENT = {
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_ALLOW_PROTOCOL": "",  # also stops the lazy fetches of a git older than the line above
+    "GIT_FLUSH": "0",
+    "NEO_BLANK": "",
+}
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=",
+    "core.splitIndex=false",  # or writing any index would leave a file in the user's git folder
+    "diff.autoRefreshIndex=false",  # it ignores GIT_OPTIONAL_LOCKS
+    "log.showSignature=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "color.ui=never",
+)
+# To look inside a submodule git starts another git there, with that repository's filters.
+_STAY_OUTSIDE = "--ignore-submodules=dirty"
+_DIFFS = ("diff", "diff-files", "diff-index", "diff-tree", "log", "show")
+_OPTIONS = {
+    **dict.fromkeys(_DIFFS, ("--no-ext-diff", "--no-textconv", "--submodule=short", _STAY_OUTSIDE)),
+    "status": (_STAY_OUTSIDE,),
+}
+
+
+class GitError(NeoError):
+    """Git is missing, failed or took too long."""
+
+
+@dataclass(frozen=True)
+class Git:
+    """Git in one folder. Every method blocks, so call it from a thread."""
+
+    folder: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    settings: tuple[str, ...] = ()  # each as `name=value`
+    timeout: float = 60
+
+    def run(self, command: str, *args: str, stdin: bytes = b"", may_miss: bool = False) -> bytes:
+        """What a command printed. With `may_miss`, status 1 means that it found nothing."""
+        options = [f"--config-env=filter.{name}=NEO_BLANK" for name in self._filter_settings()]
+        for setting in (*self.settings, *_SETTINGS):
+            options += ["-c", setting]
+        arguments = [command, *_OPTIONS.get(command, ()), *args]
+        return self._execute(options, arguments, stdin, may_miss)
+
+    def lines(
+        self, command: str, *args: str, stdin: bytes = b"", may_miss: bool = False
+    ) -> list[str]:
+        return _split(self.run(command, *args, stdin=stdin, may_miss=may_miss), "\n")
+
+    def records(
+        self, command: str, *args: str, stdin: bytes = b"", may_miss: bool = False
+    ) -> list[str]:
+        """Run a command with `-z`, under which any file name comes through whole."""
+        return _split(self.run(command, "-z", *args, stdin=stdin, may_miss=may_miss), "\0")
+
+    def filters(self) -> set[str]:
+        """The filters, such as `lfs`, that the user's git would run and this one does not."""
+        arguments = ["config", "-z", "--name-only", "--get-regexp", r"^filter\..*\."]
+        keys = _split(self._execute([], arguments, b"", may_miss=True), "\0")
+        return {key.removeprefix("filter.").rpartition(".")[0] for key in keys}
+
+    def _filter_settings(self) -> list[str]:
+        """Git has no switch for all filters, so each is blanked by name."""
+        keys = ("clean", "smudge", "process", "required")
+        return [f"{name}.{key}" for name in self.filters() for key in keys]
+
+    def _execute(
+        self, options: Sequence[str], arguments: Sequence[str], stdin: bytes, may_miss: bool
+    ) -> bytes:
+        try:
+            import git
+        except ImportError:  # GitPython looks for the program as it loads.
+            raise GitError("Git was not found. Install it, version 2.31 or later.") from None
+
+        env = {**_ENVIRONMENT, **self.env}
+        # GitPython can only add to the environment, so `env` takes away.
+        unset = [
+            f"-u{name}" for name in os.environ if name not in env and not _INHERITED.fullmatch(name)
+        ]
+        running = git.Git().execute(
+            ["env", *unset, "git", "-C", str(self.folder), *options, *arguments],
+            env=env,
+            istream=subprocess.PIPE,
+            as_process=True,
+        )
+        try:
+            output: bytes
+            output, errors = running.communicate(stdin, self.timeout)
+        except subprocess.TimeoutExpired:
+            running.terminate()
+            running.communicate()
+            raise GitError(f"git {arguments[0]} took over {self.timeout:g} seconds.") from None
+        if running.returncode != 0 and not (may_miss and running.returncode == 1):
+            raise GitError(f"git {arguments[0]} failed: {errors.decode(errors='replace').strip()}")
+        return output
+
+
+def as_records(names: Iterable[str]) -> bytes:
+    """The input of a command that is run with `-z`."""
+    return os.fsencode("".join(f"{name}\0" for name in names))
+
+
+def _split(output: bytes, end: str) -> list[str]:
+    return os.fsdecode(output).split(end)[:-1]
