@@ -1,11 +1,14 @@
 """Every command that a script may start, however it is wrapped. It errs towards too many."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from neo_tui.safety.shell import Command, Script, Word, parse, texts
 
-MAX_NESTED = 300
+MAX_CANDIDATES = 50  # for what one wrapper runs
+MAX_NESTED_SIZE = 30_000  # in words and characters, since each layer is read again
 UNKNOWN: Command = (Word("", computed=True),)
 
 # Each with the number of operands that it takes before the command.
@@ -23,23 +26,26 @@ _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
 def launches(script: Script) -> list[Command]:
     """`UNKNOWN` stands for whatever cannot be told without running the script."""
     found = dict.fromkeys(script.commands)
-    pending: list[Command | str] = [*script.missed, *script.commands]
+    pending = deque[Command | str]([*script.commands, *script.missed])
     inputs = [*script.inputs, *(word.text for command in found for word in command[1:])]
     seen: set[Command | str] = set()
-    limit = len(pending) + MAX_NESTED
-    while pending and len(seen) < limit:
-        if (item := pending.pop()) in seen:
+    size_left = sum(map(len, pending)) + MAX_NESTED_SIZE
+    while pending and size_left > 0:
+        if (item := pending.popleft()) in seen:
             continue
         seen.add(item)
+        size_left -= len(item)
         if isinstance(item, str):
             inner = parse(item)
             found |= dict.fromkeys(inner.commands)
-            pending += (*inner.missed, *(each for each in inner.commands if each not in seen))
+            pending += (*inner.missed, *inner.commands)
             continue
         found[item] = None
-        pending += _started_by(item)
+        started = list(islice(_started_by(item), MAX_CANDIDATES))
+        pending += started if len(started) < MAX_CANDIDATES else (*started, UNKNOWN)
         if program(item) in _SHELLS and not _has_script_flag(item) and _only_flags(item[1:]):
             pending += (*inputs, UNKNOWN)  # It runs what is fed to it.
+            inputs = []
     return [*found, UNKNOWN] if pending else list(found)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 
 from neo_tui.config.paths import Place
 from neo_tui.safety.guards import Guards, real
-from neo_tui.safety.read_only import reading
+from neo_tui.safety.read_only import changes_nothing, reading
 from neo_tui.safety.secret_files import is_secret_name
 from neo_tui.safety.shell import Command, Word, texts
 
@@ -28,6 +28,7 @@ class Reach:
         self._guards = guards
         # A `cd` may be skipped, or end with its subshell, so each folder stays possible.
         self._folders = {place.cwd}
+        self._lost = False  # after a `cd` that could not be followed
         self._paths_left = MAX_PATHS
         self._entries_left = MAX_TREE_ENTRIES
 
@@ -37,18 +38,21 @@ class Reach:
         return next(filter(None, doubts), None)
 
     def _doubt_in(self, folder: Path, command: Command) -> str | None:
+        program = command[0].text
+        moves = program in ("cd", "pushd", "popd")
+        if moves and not (len(command) == 2 and self._enter(folder, command[1])):
+            self._lost = True
         if reading(texts(command)) is None:
+            return UNPROVEN
+        if program == "git" and not self._is_own_repository(folder):
             return UNPROVEN
         words: list[str] = []
         for word in command:
             if (expanded := self._expand(word, folder)) is None:
-                return _UNKNOWN
+                return _UNKNOWN if changes_nothing(command) else UNPROVEN
             words += expanded
-        read = reading(words)
-        if read is None or (words[0] == "git" and not self._is_own_repository(folder)):
+        if (read := reading(words)) is None:
             return UNPROVEN
-        if words[0] == "cd" and not self._enter(folder, words[1]):
-            self._paths_left = -1  # No later path can be placed.
         if not all(self._is_open(folder, name) for name in read.paths or ["."]):
             return _UNKNOWN
         if read.recursive and not all(self._is_open_tree(folder / name) for name in read.paths):
@@ -68,7 +72,10 @@ class Reach:
             return None
         return matches or [word.text]
 
-    def _enter(self, folder: Path, name: str) -> bool:
+    def _enter(self, folder: Path, target: Word) -> bool:
+        name = target.text
+        if target.glob or name.startswith("-"):
+            return False
         # Bash takes `..` from the path as it was typed, and looks along CDPATH first.
         if ".." in PurePath(name).parts or (os.getenv("CDPATH") and not name.startswith("/")):
             return False
@@ -82,13 +89,13 @@ class Reach:
         root = self._place.root
         below_root = (each for each in (folder, *folder.parents) if root in each.parents)
         planted = any(os.path.lexists(each / "HEAD") for each in below_root)
-        return self._place.git_dir is not None and not planted
+        return self._place.git_dir is not None and not planted and not self._lost
 
     def _is_open(self, folder: Path, name: str) -> bool:
         self._paths_left -= 1
-        if self._paths_left < 0 or name.startswith("~") or is_secret_name(PurePath(name).name):
-            return False
         path = folder / name
+        if self._lost or self._paths_left < 0 or name.startswith("~") or is_secret_name(path.name):
+            return False
         # Here `/proc/self/cwd` would lead to neo's folder, not the command's.
         if name.startswith("/") and not path.is_relative_to(self._place.root):
             return False
