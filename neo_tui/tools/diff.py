@@ -1,14 +1,14 @@
 """Show a change to a file as the hunks of a unified diff."""
 
 import os
-import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from neo_tui.tools.tool import ToolError
+from neo_tui.repo.git import Git
 
-_GIT_DIFF = ("git", "diff", "--no-index", "--text", "before", "after")
+# No setting may change the format, or convert line ends before they are compared.
+_UNCONFIGURED = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_DIR": os.devnull}
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,8 @@ def diff_between(before: bytes, after: bytes) -> Diff:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "before").write_bytes(before)
         Path(folder, "after").write_bytes(after)
-        # With no home and no repository, no setting can alter the format or run a program.
-        bare = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
-        done = subprocess.run(_GIT_DIFF, cwd=folder, env=bare, capture_output=True)
-    if done.returncode and not done.stdout:
-        raise ToolError(f"git cannot compare the texts: {done.stderr.decode(errors='replace')}")
-    _, mark, rest = done.stdout.decode(errors="replace").partition("@@")
+        git = Git(Path(folder), _UNCONFIGURED)
+        patch = git.run("diff", "--no-index", "--text", "before", "after", may_miss=True)
+    _, mark, rest = patch.decode(errors="replace").partition("@@")
     hunks = (mark + rest).replace("\r\n", "\n")
     return Diff(hunks, hunks.count("\n+"), hunks.count("\n-"))

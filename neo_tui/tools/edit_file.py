@@ -53,7 +53,7 @@ def _starts(text: str, part: str, step: int) -> Iterator[int]:
 
 
 def _lines(text: str, part: str) -> str:
-    numbers = []
+    numbers: list[str] = []
     for start in _starts(text, part, 1):
         if len(numbers) == LISTED_MATCHES:
             return ", ".join(numbers) + " and more"

@@ -39,7 +39,7 @@ class Glob(Tool[GlobArguments]):
 
     async def run(self, args: GlobArguments, permit: Permit) -> Output:
         folder, glob = self._scope(args)
-        names, total = await self.workspace.call(_matching, folder, glob)
+        names, total = await self.workspace.call(_matching, self.workspace.root, folder, glob)
         if not total:
             return Output("No files match. Those that git ignores are left out.", "no files")
         rows = [self.workspace.relative(folder / name) for name in names]
@@ -55,9 +55,19 @@ class Glob(Tool[GlobArguments]):
         return self.workspace.resolve(str(start)), f"./{rest or '**'}" if folders else rest
 
 
-def _matching(folder: Path, glob: str) -> tuple[list[str], int]:
+def _matching(root: Path, folder: Path, glob: str) -> tuple[list[str], int]:
     pattern = compile_glob(glob)
     if not folder.is_dir():
         raise ToolError(f"There is no folder {folder}.")
-    names = sorted(filter(pattern.fullmatch, list_files(folder)))
+    names = list(filter(pattern.fullmatch, _files_under(root, folder)))
     return names[:MAX_FILES], len(names)
+
+
+def _files_under(root: Path, folder: Path) -> list[str]:
+    """The root's ignore rules apply, unless they hide the very folder that was named."""
+    if root in folder.parents:
+        prefix = f"{folder.relative_to(root)}/"
+        names = [name.removeprefix(prefix) for name in list_files(root) if name.startswith(prefix)]
+        if names:
+            return names
+    return list_files(folder)

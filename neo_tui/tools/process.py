@@ -107,9 +107,12 @@ class Process:
     async def _gone_within(self, seconds: float) -> bool:
         """Wait for the group to end, and for the last of its output."""
         deadline = self._loop.time() + seconds
-        while (self._pipes or self._signal(0)) and self._loop.time() < deadline:
+        while (self._pipes or self._is_alive()) and self._loop.time() < deadline:
             await asyncio.sleep(POLL_SECONDS)
-        return not self._signal(0)
+        return not self._is_alive()
+
+    def _is_alive(self) -> bool:
+        return self._signal(0) and not _only_zombies(self._child.pid)
 
     def _signal(self, number: int) -> bool:
         """Whether any of the group was there to receive it."""
@@ -134,3 +137,13 @@ class Process:
         self._loop.remove_reader(pipe)
         self._pipes.remove(pipe)
         pipe.close()
+
+
+def _only_zombies(group: int) -> bool:
+    """On Linux they still take signals, and a container's init may be slow to reap them."""
+    states = set()
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it has just gone
+            if os.getpgid(int(entry.name)) == group:
+                states.add((entry / "stat").read_bytes().rpartition(b")")[2].split()[0])
+    return states == {b"Z"}

@@ -6,6 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from neo_tui.repo.git import Git, GitError
 from neo_tui.tools.capture import Capture
 from neo_tui.tools.tool import ToolError
 from neo_tui.tools.workspace import Workspace
@@ -17,7 +18,8 @@ _RIPGREP = (
     *("rg", "--no-config", "--no-messages", "--no-heading", "--with-filename", "--null"),
     *("--hidden", "--glob=!.git", "--no-ignore-dot", "--no-require-git", "--crlf", "--engine=auto"),
 )
-_GIT = ("git", "-c", "core.fsmonitor=false", "--literal-pathspecs")
+# Not through `Git`, which can be neither streamed nor cancelled.
+_GIT = ("git", "-c", "core.fsmonitor=", "--literal-pathspecs")
 _GIT_GREP = (
     *("grep", "--no-index", "--no-color", "--no-column", "--no-full-name", "--no-textconv"),
     *("--null", "--perl-regexp", "-I"),
@@ -54,11 +56,9 @@ class Search:
 
     async def _is_ignored(self) -> bool:
         """Whoever names an ignored folder, such as a dependency's, means to search it."""
-        if self.folder == self.workspace.root:
-            return False
-        argv = ["git", "-c", "core.fsmonitor=false", "check-ignore", "--no-index", "-q", "."]
-        process = self.workspace.spawn(argv, self.folder, Capture().add)
-        return (await process.wait(TIMEOUT_SECONDS)).status == 0
+        return self.folder != self.workspace.root and await self.workspace.call(
+            _git_ignores, self.folder
+        )
 
     async def _run(self, options: list[str], names: list[str], skip_ignored: bool) -> bytes:
         if shutil.which("rg"):
@@ -79,6 +79,13 @@ class Search:
         if status > 1 and (message := errors.take()):
             raise ToolError(f"The search failed. Is the regular expression valid?\n{message}")
         return bytes(output.kept)
+
+
+def _git_ignores(folder: Path) -> bool:
+    try:
+        return bool(Git(folder).run("check-ignore", "--no-index", ".", may_miss=True))
+    except GitError:  # It is in no repository.
+        return False
 
 
 class _ShortLines:

@@ -34,6 +34,10 @@ async def test_an_ampersand_returns_and_points_to_background(bash, eventually, h
     await eventually(lambda: has_ended(int(pid)))
 
 
+async def test_children_that_have_finished_are_not_reported(bash):
+    assert (await bash("cat <(echo a)")).text == "a"
+
+
 async def test_endless_output_times_out_in_bounds(bash):
     output = await bash("yes", timeout=1)
     assert (output.summary, output.failed) == ("timed out after 1s", True)

@@ -4,7 +4,7 @@ from neo_tui.safety.actions import Read
 from neo_tui.tools.glob import Glob
 from neo_tui.tools.tool import ToolError
 
-FILES = ["a.py", "src/b.py", "src/c.ts", "src/[id]/d.tsx", "src/e.log", ".ci/run"]
+FILES = ["a.py", "src/b.py", "src/c.ts", "src/[id]/d.tsx", "src/e.log", ".ci/run", "vendor/f.py"]
 
 
 @pytest.mark.parametrize(
@@ -18,13 +18,14 @@ FILES = ["a.py", "src/b.py", "src/c.ts", "src/[id]/d.tsx", "src/e.log", ".ci/run
         ({"pattern": "src/[id]/*"}, ["src/[id]/d.tsx"]),
         ({"pattern": "[!a].p?"}, ["src/b.py"]),
         ({"pattern": "[a-c].*", "path": "src"}, ["src/b.py", "src/c.ts"]),
+        ({"pattern": "vendor/*"}, ["vendor/f.py"]),
         ({"pattern": "run"}, [".ci/run"]),
     ],
 )
 async def test_a_pattern_finds_the_files_that_git_does_not_ignore(
     repo, use, workspace, arguments, names
 ):
-    repo.write({".gitignore": "*.log\n", **dict.fromkeys(FILES, "")})
+    repo.write({".gitignore": "*.log\nvendor/\n", **dict.fromkeys(FILES, "")})
     assert (await use(Glob(workspace), **arguments)).text.split("\n") == names
 
 

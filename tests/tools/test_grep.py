@@ -14,7 +14,7 @@ def engine(request, tmp_path, monkeypatch):
     if not shutil.which(request.param):
         pytest.skip("ripgrep is not installed")
     (tmp_path / "bin").mkdir()
-    for program in {"git", request.param}:
+    for program in {"env", "git", request.param}:
         (tmp_path / "bin" / program).symlink_to(shutil.which(program))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
 

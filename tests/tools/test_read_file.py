@@ -101,6 +101,27 @@ async def test_an_image_is_sent_as_what_it_is_whatever_its_name(repo, read):
     assert base64.b64decode(block["source"]["data"]) == png(3, 2)
 
 
+ENCODED = {
+    "gif": "R0lGODdhAwACAIAAAAAAAAAAACwAAAAAAwACAAAIBgABCBwYEAA7",
+    "jpeg": "/9j/4AAQSkZJRgABAQAAAQABAAD/2wBDAAgGBgcGBQgHBwcJCQgKDBQNDAsLDBkSEw8UHRofHh0aHBwgJC4n"
+    "ICIsIxwcKDcpLDAxNDQ0Hyc5PTgyPC4zNDL/wAALCAACAAMBAREA/8QAFAABAAAAAAAAAAAAAAAAAAAACP/EABQQAQAA"
+    "AAAAAAAAAAAAAAAAAAD/2gAIAQEAAD8AP7//2Q==",
+    "lossy.webp": "UklGRiQAAABXRUJQVlA4IBgAAAAwAQCdASoDAAIAAUAmJaQAA3AA/v02aAA=",
+    "lossless.webp": "UklGRhoAAABXRUJQVlA4TA4AAAAvAkAAAAcQEf0PRET/Aw==",
+    "alpha.webp": "UklGRkYAAABXRUJQVlA4WAoAAAAQAAAAAgAAAQAAQUxQSAcAAAAAAAAAAAAAAFZQOCAYAAAAMAEAnQEq"
+    "AwACAAFAJiWkAANwAP79NmgA",
+}
+
+
+@pytest.mark.parametrize("kind", ENCODED)
+async def test_each_format_is_measured_and_must_be_whole(repo, read, kind):
+    content = base64.b64decode(ENCODED[kind])
+    repo.write({f"whole.{kind}": content, f"cut.{kind}": content[:-3]})
+    assert (await read(f"whole.{kind}")).summary == "3×2 image"
+    with pytest.raises(ToolError, match="not a whole"):
+        await read(f"cut.{kind}")
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
