@@ -105,15 +105,16 @@ class Git:
             as_process=True,
         )
         try:
-            output: bytes
             output, errors = running.communicate(stdin, self.timeout)
         except subprocess.TimeoutExpired:
             running.terminate()
             running.communicate()
             raise GitError(f"git {arguments[0]} took over {self.timeout:g} seconds.") from None
-        if running.returncode != 0 and not (may_miss and running.returncode == 1):
+        if may_miss and running.returncode == 1:
+            return b""
+        if running.returncode != 0:
             raise GitError(f"git {arguments[0]} failed: {errors.decode(errors='replace').strip()}")
-        return output
+        return bytes(output)
 
 
 def as_records(names: Iterable[str]) -> bytes:

@@ -1,0 +1,148 @@
+"""The current branch's own work: committed, staged, unstaged and untracked."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import Place
+from neo_tui.repo.branch import REBASE_FOLDERS, current_branch, read_head
+from neo_tui.repo.diff import ChangedFile, Remark, Status, diff_files, printable
+from neo_tui.repo.files import SUBMODULE_MODE
+from neo_tui.repo.filtered import pin_filtered
+from neo_tui.repo.fork_point import ForkPoint, Reason, find_fork_point, resolve
+from neo_tui.repo.git import Git, GitError, as_records
+
+MAX_UNTRACKED = 2_000  # More is a folder of dependencies that nobody has ignored yet.
+
+
+@dataclass(frozen=True)
+class Commit:
+    hash: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class BranchChanges:
+    branch: str
+    fork: ForkPoint
+    commits: tuple[Commit, ...]  # newest first
+    files: tuple[ChangedFile, ...]  # by path
+    unfinished: str | None  # an operation that is under way, such as "rebase"
+    untracked_left_out: int
+
+
+def read_changes(root: Path, base: str | None = None, path: str = "") -> BranchChanges:
+    """All that differs from the fork point, or only the files at or under `path`."""
+    place = Place.at(root)
+    if place.git_dir is None:
+        raise NeoError("This folder is not in a git repository, so there is nothing to compare.")
+    git = Git(place.root)
+    fork = find_fork_point(git, read_head(place), base)
+    untracked = git.records("ls-files", "--others", "--exclude-standard")
+    untracked.sort(key=lambda name: (not _is_within(name, path), name.count("/")))
+    with _with_own_index(git, place.git_dir) as scratch:
+        files = _changed_files(scratch, fork, untracked[:MAX_UNTRACKED])
+    return BranchChanges(
+        current_branch(place),
+        fork,
+        _commits(git, fork),
+        tuple(f for f in files if _is_within(f.path, path) or _is_within(f.old_path, path)),
+        _unfinished(git, place.git_dir),
+        sum(_is_within(name, path) for name in untracked[MAX_UNTRACKED:]),
+    )
+
+
+def _is_within(name: str | None, path: str) -> bool:
+    if name is None:
+        return False
+    return not path or f"{name}/".startswith(f"{path}/") or printable(name) == path
+
+
+@contextmanager
+def _with_own_index(git: Git, git_dir: Path) -> Iterator[Git]:
+    with tempfile.TemporaryDirectory(prefix="neo-") as folder:
+        index = Path(folder, "index")
+        with suppress(FileNotFoundError):  # Nothing was ever staged.
+            shutil.copy2(git_dir / "index", index)  # Git needs its time to spot a recent edit.
+        settings = (
+            "core.ignoreStat=false",  # or a new entry would be trusted without reading its file
+            "index.sparse=false",  # or writing the index would write trees
+        )
+        yield replace(git, env={"GIT_INDEX_FILE": str(index)}, settings=settings)
+
+
+def _changed_files(git: Git, fork: ForkPoint, untracked: list[str]) -> list[ChangedFile]:
+    start = fork.commit or git.lines("hash-object", "-t", "tree", "--stdin")[0]
+    nested = [name.rstrip("/") for name in untracked if name.endswith("/")]
+    readable = [name for name in untracked if not name.endswith("/") and _can_read(git, name)]
+    conflicted = [record.partition("\t")[2] for record in git.records("ls-files", "--unmerged")]
+    filtered = pin_filtered(git)
+    # An entry without a time makes git read the file itself, so any id will do and no object is
+    # written. Once in the index, a file that was moved without `git mv` is seen as a rename.
+    entries = as_records(f"100644 {start}\t{name}" for name in readable)
+    git.run("update-index", "-z", "--index-info", stdin=entries)
+    files = {file.path: file for file in _diff(git, start)}
+
+    for name in set(untracked).difference(readable):
+        files.setdefault(name.rstrip("/"), ChangedFile(name.rstrip("/"), Status.ADDED))
+    submodules = _dirty_submodules(git)
+    for name in (*conflicted, *filtered, *submodules):
+        files.setdefault(name, ChangedFile(name, Status.MODIFIED))
+    for remark, names in (
+        (Remark.UNTRACKED, untracked),
+        (Remark.CONFLICTED, conflicted),
+        (Remark.FILTERED, filtered),
+        (Remark.REPOSITORY, nested + submodules),
+    ):
+        for name in files.keys() & names:
+            files[name] = replace(files[name], remarks=files[name].remarks | {remark})
+    return [files[name] for name in sorted(files)]
+
+
+def _can_read(git: Git, name: str) -> bool:
+    """One file that git cannot open would fail the whole diff."""
+    return os.access(git.folder / name, os.R_OK, follow_symlinks=False)
+
+
+def _diff(git: Git, start: str) -> list[ChangedFile]:
+    try:
+        return diff_files(git, start)
+    except GitError as error:
+        if not git.lines("config", "--get-regexp", r"^remote\..*\.promisor$", may_miss=True):
+            raise
+        remedy = f"To fetch what it lacks, run `git diff --stat {start}`."
+        raise GitError(f"{error}\nThis is a partial clone. {remedy}") from None
+
+
+def _dirty_submodules(git: Git) -> list[str]:
+    if not (git.folder / ".gitmodules").exists():
+        return []
+    entries = git.records("ls-files", "--stage")
+    names = (entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE_MODE))
+    return [
+        name
+        for name in names
+        if (git.folder / name / ".git").exists()
+        and Git(git.folder / name).run("status", "--porcelain", "--untracked-files=normal")
+    ]
+
+
+def _commits(git: Git, fork: ForkPoint) -> tuple[Commit, ...]:
+    if fork.reason is Reason.UNBORN:
+        return ()
+    span = f"{fork.commit}..HEAD" if fork.commit else "HEAD"
+    log = git.run("log", "-z", "--topo-order", "--encoding=UTF-8", "--format=%H %s", span, "--")
+    entries = log.decode(errors="replace").split("\0")[:-1]
+    return tuple(Commit(*entry.split(" ", 1)) for entry in entries)
+
+
+def _unfinished(git: Git, git_dir: Path) -> str | None:
+    if any((git_dir / folder).is_dir() for folder in REBASE_FOLDERS):
+        return "rebase"
+    heads = {"merge": "MERGE_HEAD", "cherry-pick": "CHERRY_PICK_HEAD", "revert": "REVERT_HEAD"}
+    return next((operation for operation, head in heads.items() if resolve(git, head)), None)

@@ -1,0 +1,153 @@
+"""The `changes` tool: the branch's own work, a page at a time."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Annotated
+
+from msgspec import Meta
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.wording import counted, one_line
+from neo_tui.repo.changes import BranchChanges, read_changes
+from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, Remark, printable
+from neo_tui.safety.secret_files import is_secret_file
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
+from neo_tui.tools.workspace import Workspace
+
+PAGE_BYTES = 30_000
+MAX_UNASKED_DIFF = 2 * PAGE_BYTES
+MAX_LINE_BYTES = 2_000
+MAX_COMMITS = 50
+
+_GENERATED = (
+    *(".lock", ".lockfile", "-lock.json", "-lock.yaml", ".lock.json", ".lock.hcl", "go.sum"),
+    *(".min.js", ".min.css", ".js.map", ".css.map"),
+)
+_REMARKS = {
+    Remark.UNTRACKED: "untracked",
+    Remark.CONFLICTED: "in conflict",
+    Remark.BINARY: f"binary, or over {MAX_TEXT_MB} MB",
+    Remark.FILTERED: "may have unstaged edits, not shown since git stores it through a filter",
+    Remark.REPOSITORY: "a repository of its own; the work inside it is not shown",
+}
+
+
+class ChangesArguments(Arguments, frozen=True):
+    base: str | None = None
+    path: str | None = None
+    page: Annotated[int, Meta(ge=1)] | None = None
+
+
+@dataclass(frozen=True)
+class Changes(Tool[ChangesArguments]):
+    """Show this branch's own work since its fork point: commits, changed files and the diff,
+    with staged, unstaged and untracked work. Prefer it to git diff. It finds the base itself;
+    give `base` (a branch or commit; HEAD for uncommitted work only) to override. `path` narrows
+    it to a file or folder, from the repository root."""
+
+    name = "changes"
+    arguments = ChangesArguments
+
+    workspace: Workspace
+
+    def only_reads(self, args: ChangesArguments) -> bool:
+        return True
+
+    async def run(self, args: ChangesArguments, permit: Permit) -> Output:
+        return await self.workspace.call(_report, self.workspace.root, args)
+
+
+def _report(root: Path, args: ChangesArguments) -> Output:
+    path = _from_root(root, args.path or ".")
+    try:
+        changes = read_changes(root, args.base or None, path)
+    except NeoError as error:
+        raise ToolError(str(error)) from None
+    shown = [file.diff for file in changes.files if file.diff and not _why_held(file, path)]
+    shown.sort(key=lambda diff: len(diff) > PAGE_BYTES)  # so that none pushes the others back
+    pages = _paginate(["".join(f"{line}\n" for line in _overview(changes, path)), *shown])
+
+    page = args.page or 1
+    if page > len(pages):
+        raise ToolError(f"There is no page {page}: the last is page {len(pages)}.")
+    text = pages[page - 1]
+    summary = f"{counted(len(changes.files), 'file')} against {printable(changes.fork.base)}"
+    if len(pages) > 1:
+        summary += f", page {page} of {len(pages)}"
+        onward = f" For more, repeat this call with page={page + 1}." if page < len(pages) else ""
+        text += f"\n[Page {page} of {len(pages)}.{onward}]"
+    return Output(text, summary)
+
+
+def _from_root(root: Path, path: str) -> str:
+    """Links are not followed, since a link may be the very thing that changed."""
+    full = PurePath(os.path.normpath(root / path))
+    if not full.is_relative_to(root):
+        raise ToolError(f"{path!r} is outside the repository. Give a path from its root.")
+    return "/".join(full.relative_to(root).parts)
+
+
+def _overview(changes: BranchChanges, path: str) -> Iterator[str]:
+    fork = changes.fork
+    yield f"Branch: {changes.branch}"
+    yield f"Base: {printable(fork.base)} ({fork.reason.value})"
+    if fork.commit:
+        yield f"Fork point: {fork.commit[:12]}"
+    if changes.unfinished:
+        yield f"A {changes.unfinished} is under way. This is the work as it stands, unfinished."
+
+    yield f"\n{counted(len(changes.commits), 'commit')}"
+    for commit in changes.commits[:MAX_COMMITS]:
+        yield f"{commit.hash[:12]} {one_line(commit.subject, 120)}"
+    if len(changes.commits) > MAX_COMMITS:
+        yield f"… and {len(changes.commits) - MAX_COMMITS:,} older"
+
+    yield f"\n{counted(len(changes.files), 'changed file')}{f' at {path!r}' if path else ''}"
+    for file in changes.files:
+        yield _row(file, path)
+    if changes.untracked_left_out:
+        left_out = counted(changes.untracked_left_out, "more untracked file")
+        yield f"… and {left_out}, the deepest. Narrow `path` to see them."
+    yield ""
+
+
+def _row(file: ChangedFile, path: str) -> str:
+    names = " -> ".join(printable(name) for name in (file.old_path, file.path) if name)
+    counts = f" +{file.added} -{file.removed}" if file.added or file.removed else ""
+    notes = [words for remark, words in _REMARKS.items() if remark in file.remarks]
+    if held := _why_held(file, path):
+        notes.append(f"diff held back: {held}")
+    return f"{file.status} {names}{counts}" + (f" ({'; '.join(notes)})" if notes else "")
+
+
+def _why_held(file: ChangedFile, path: str) -> str | None:
+    names = [name for name in (file.old_path, file.path) if name]
+    if any(is_secret_file(PurePath(name)) for name in names):
+        return "it may hold secrets"
+    if path in (*names, *map(printable, names)):
+        return None
+    if file.path.endswith(_GENERATED):
+        return "generated, ask for it by `path`"
+    return "large, ask for it by `path`" if len(file.diff) > MAX_UNASKED_DIFF else None
+
+
+def _paginate(sections: Iterable[str]) -> list[str]:
+    """A section is split only if it is longer than a page. Its first line is then repeated."""
+    pages = [bytearray()]
+    for section in sections:
+        lines = [_clipped(line) for line in section.encode(errors="replace").split(b"\n")[:-1]]
+        if PAGE_BYTES - len(pages[-1]) < sum(map(len, lines)) <= PAGE_BYTES:
+            pages.append(bytearray())
+        for number, line in enumerate(lines):
+            if len(pages[-1]) + len(line) > PAGE_BYTES:
+                pages.append(bytearray(b"[continued] " + lines[0] if number else b""))
+            pages[-1] += line
+    return [page.decode(errors="replace").rstrip("\n") for page in pages]
+
+
+def _clipped(line: bytes) -> bytes:
+    if len(line) <= MAX_LINE_BYTES:
+        return line + b"\n"
+    return line[:MAX_LINE_BYTES] + f"… [{len(line) - MAX_LINE_BYTES:,} more bytes]\n".encode()

@@ -1,0 +1,95 @@
+import os
+
+import pytest
+
+from harness.repos import Repo
+from neo_tui.repo.git import Git, GitError
+
+
+@pytest.fixture
+def program(tmp_path):
+    """A program for git's settings to name. It leaves `program.ran` behind."""
+    program = tmp_path / "program"
+    program.write_text('#!/bin/sh\ntouch "$0.ran"\nexit 1\n')
+    program.chmod(0o755)
+    return program
+
+
+def ran(program):
+    return program.with_suffix(".ran").exists()
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "filter.a=b.c.clean",
+        "filter.a=b.c.process",
+        "diff.mine.textconv",
+        "diff.mine.command",
+        "diff.external",
+        "core.fsmonitor",
+    ],
+)
+def test_no_program_named_in_the_settings_runs(repo, program, setting):
+    repo.commit("Mark", {".gitattributes": "* filter=a=b.c diff=mine\n"})
+    repo.write({"README.md": "# Shed\n"})
+    repo.git("config", setting, str(program))
+    repo.git("config", "filter.a=b.c.required", "true")
+
+    assert b"+# Shed" in Git(repo.path).run("diff")
+    assert Git(repo.path).lines("status", "--porcelain") == [" M README.md"]
+    assert not ran(program)
+
+
+def test_hooks_do_not_run(repo, program):
+    (repo.path / ".git/hooks").mkdir(exist_ok=True)
+    (repo.path / ".git/hooks/pre-commit").symlink_to(program)
+    Git(repo.path).run("commit", "--allow-empty", "-m", "Next")
+    assert repo.git("log", "-1", "--format=%s") == "Next"
+
+
+def test_signatures_are_not_checked(repo, program):
+    headers, message = repo.git("cat-file", "commit", "HEAD").split("\n\n")
+    signature = "gpgsig -----BEGIN PGP SIGNATURE-----\n x\n -----END PGP SIGNATURE-----"
+    signed = f"{headers}\n{signature}\n\n{message}\n".encode()
+    git = Git(repo.path)
+    (commit,) = git.lines("hash-object", "-w", "-t", "commit", "--stdin", stdin=signed)
+    repo.git("config", "log.showSignature", "true")
+    repo.git("config", "gpg.program", str(program))
+    assert git.lines("log", "--format=%s", commit) == ["Start"]
+    assert not ran(program)
+
+
+def test_the_index_is_not_refreshed(repo):
+    os.utime(repo.path / "README.md", (1, 1))
+    before = (repo.path / ".git/index").read_bytes()
+    Git(repo.path).run("diff")
+    Git(repo.path).run("status")
+    assert (repo.path / ".git/index").read_bytes() == before
+
+
+def test_only_a_given_environment_redirects_git(repo, tmp_path, monkeypatch):
+    other = Repo.create(tmp_path / "other")
+    other.commit("Other")
+    monkeypatch.setenv("GIT_DIR", str(other.path / ".git"))
+    assert Git(repo.path).lines("log", "--format=%s") == ["Start"]
+    redirected = Git(repo.path, {"GIT_DIR": str(other.path / ".git")})
+    assert redirected.lines("log", "--format=%s") == ["Other"]
+
+
+def test_keys_do_not_reach_git(repo, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sample")
+    seen = Git(repo.path, settings=("alias.environment=!env",)).run("environment")
+    assert b"HOME=" in seen
+    assert b"ANTHROPIC" not in seen
+
+
+def test_a_failure_carries_the_words_of_git(repo):
+    with pytest.raises(GitError, match=r"git cat-file failed: .*nothing"):
+        Git(repo.path).run("cat-file", "-p", "nothing")
+
+
+def test_a_command_that_hangs_is_ended(repo, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(GitError, match="took over"):
+        Git(repo.path, timeout=0.3).run("hash-object", str(tmp_path / "pipe"))
