@@ -10,7 +10,7 @@ from rich.segment import Segment
 from textual import events
 from textual.await_remove import AwaitRemove
 from textual.color import Color
-from textual.geometry import Offset, Region, Size
+from textual.geometry import Offset, Region, Size, Spacing, clamp
 from textual.message import Message
 from textual.strip import Strip
 from textual.timer import Timer
@@ -26,6 +26,9 @@ __all__ = ["Block", "BlockView"]
 
 # A little under a twentieth of a second, so that an owner's own 20 Hz tick is never held up.
 FRAME_SECONDS = 0.045
+# Text that is costly to draw, such as one endless paragraph, gets fewer frames instead.
+DRAWING_SHARE = 0.1
+SLOWEST_FRAME_SECONDS = 0.25
 WHEEL_ROWS = 3
 NEAR_START_BLOCKS = 10
 HINT = " ↓ more below "
@@ -76,8 +79,9 @@ class BlockView(Widget, can_focus=False):
         self._strips: list[Strip] = []
         self._strip_cache: dict[_Content, Strip] = {}
         self._drawn_size = Size(0, 0)
+        self._drawn_gutter = Spacing()
         self._next_frame: asyncio.TimerHandle | None = None
-        self._last_frame = 0.0
+        self._rest_until = 0.0
 
     @property
     def palette(self) -> Palette:
@@ -151,9 +155,9 @@ class BlockView(Widget, can_focus=False):
         if self.blocks:
             self.show(self.blocks[0])
 
-    def show(self, block: Block, row: int = 0) -> None:
-        """Bring a block's row to the top, or as near as the end allows."""
-        self._viewport.move_to(self._viewport.place(block, row))
+    def show(self, block: Block, row: int = 0, above: int = 0) -> None:
+        """Bring a block's row to `above` rows from the top, or as near as the ends allow."""
+        self._viewport.move_to(self._viewport.place(block, row), above)
         self._draw_soon(at_once=True)
 
     def visible_blocks(self) -> list[Block]:
@@ -161,7 +165,7 @@ class BlockView(Widget, can_focus=False):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         # Textual's own path would restyle and copy every row on each repaint.
-        if self.outer_size != self._drawn_size:
+        if (self.outer_size, self.styles.gutter) != (self._drawn_size, self._drawn_gutter):
             self._draw()
         strips = self._strips[crop.y : crop.bottom]
         if crop.width == self._drawn_size.width:
@@ -176,27 +180,29 @@ class BlockView(Widget, can_focus=False):
             return
         if self._next_frame:
             self._next_frame.cancel()
-        delay = 0 if at_once else self._last_frame + FRAME_SECONDS - time.monotonic()
+        delay = 0 if at_once else self._rest_until - time.monotonic()
         self._next_frame = asyncio.get_running_loop().call_later(delay, self.call_next, self._frame)
 
     def _frame(self) -> None:
-        self._next_frame, self._last_frame = None, time.monotonic()
+        self._next_frame = None
         if not self.region:
             self._drawn_size = Size(0, 0)
             return
-        before = self._strips
+        before, started, spent = self._strips, time.monotonic(), time.thread_time()
         self._draw()
+        rest = (time.thread_time() - spent) / DRAWING_SHARE
+        self._rest_until = started + clamp(rest, FRAME_SECONDS, SLOWEST_FRAME_SECONDS)
         differing = [
             y for y, strip in enumerate(self._strips) if y >= len(before) or strip is not before[y]
         ]
         if differing:
-            gutter = self.styles.gutter
+            gutter = self._drawn_gutter
             top, height = differing[0] - gutter.top, differing[-1] - differing[0] + 1
             self.refresh(Region(-gutter.left, top, self._drawn_size.width, height))
 
     def _draw(self) -> None:
         viewport, gutter, size = self._viewport, self.styles.gutter, self.outer_size
-        self._drawn_size = size
+        self._drawn_size, self._drawn_gutter = size, gutter
         width = max(size.width - gutter.width, 1)
         if width != viewport.width:
             self._selected, self._strip_cache = None, {}
@@ -232,7 +238,7 @@ class BlockView(Widget, can_focus=False):
         ]
 
     def _strip(self, line: Line, marks: tuple[Mark, ...], hinted: bool) -> Strip:
-        palette, left, width = self.palette, self.styles.gutter.left, self._viewport.width
+        palette, left, width = self.palette, self._drawn_gutter.left, self._viewport.width
         ground = style(palette.text, palette.background)
         segments = paint(line, marks, max(width - hinted * len(HINT), 0), palette)
         if hinted:

@@ -106,7 +106,8 @@ class _Layout:
         finished = len(self._tail) - 1 - first
         if finished <= 0:
             return
-        if node.kind == "fence":
+        # An opening line with a pipe could head a table, once a later line has moved up to it.
+        if node.kind == "fence" and "|" not in node.token.info:
             code = self._begun if isinstance(self._begun, Code) else self._typesetter.code(node)
             code.settle(lines := fence_lines(node)[:finished])
             self._begun = code

@@ -59,7 +59,7 @@ DARK = Palette(
     number="#eeb088",
     function="#8ab0f8",
     type="#7fcfd0",
-    comment="#8b909d",
+    comment="#a2a6b0",
 )
 
 LIGHT = Palette(
@@ -79,9 +79,9 @@ LIGHT = Palette(
     bad="#b92c36",
     added="#e0f5e3",
     removed="#fde6e5",
-    keyword="#7a3cbd",
+    keyword="#7038b8",
     string="#25702f",
-    number="#a04a0c",
+    number="#98460e",
     function="#2a5cc4",
     type="#0b6c72",
     comment="#696e79",

@@ -77,8 +77,10 @@ class Viewport:
         if before:
             self._top = Place(self._top.rank, self._top.row * len(self._lines(index)) // before)
 
-    def move_to(self, place: Place) -> None:
+    def move_to(self, place: Place, above: int = 0) -> None:
         self._top, self.following = place, False
+        for row in islice(self._rows_above(place), above):
+            self._top = row.place
 
     def scroll(self, count: int) -> None:
         """Move down, or up if negative. Reaching the end resumes following."""
