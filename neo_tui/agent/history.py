@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from neo_tui.agent.messages import Block, Message, Prompt, Reply, ToolResult, text_block
+from neo_tui.agent.messages import (
+    Block,
+    Dispensable,
+    Message,
+    Prompt,
+    Reply,
+    ToolResult,
+    text_block,
+)
 
 CUT_SHORT = (
     "This call was interrupted before its result was recorded. It may have had effects: "
@@ -53,14 +61,11 @@ class History:
             if call["id"] not in self._results
         ]
 
-    def forget_thinking(self) -> bool:
-        """Drop all thinking so far, for a model that rejects it. False if there was none."""
-        kept = [
-            {**turn, "content": [b for b in turn["content"] if b["type"] not in THINKING]}
-            for turn in self._turns
-        ]
-        changed, self._turns = kept != self._turns, kept
-        return changed
+    def forget(self, what: Dispensable) -> bool:
+        """The one edit, for a model that rejects this content. False if there was none."""
+        turns = self.turns()
+        self._turns = [{**turn, "content": _without(what, turn["content"])} for turn in turns]
+        return self._turns != turns
 
     def _open_if_call(self, block: Block) -> Block:
         if block["type"] != "tool_use":
@@ -92,6 +97,19 @@ class History:
 
 def _without_blanks(content: list[Block]) -> list[Block]:
     return [block for block in content if block["type"] != "text" or block["text"].strip()]
+
+
+def _without(what: Dispensable, content: list[Block]) -> list[Block]:
+    kept = []
+    for block in content:
+        if block["type"] in THINKING:
+            continue  # It is signed over all that came before it, so any edit voids it.
+        if what == "images" and block["type"] == "image":
+            block = text_block("(An image that the model could not take.)")
+        elif block["type"] == "tool_result" and isinstance(block["content"], list):
+            block = {**block, "content": _without(what, block["content"])}
+        kept.append(block)
+    return kept
 
 
 def _result_block(sent_id: str, result: ToolResult) -> Block:

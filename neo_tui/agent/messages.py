@@ -1,10 +1,11 @@
 """What a conversation is made of. Content blocks stay as they arrived, unknown kinds too."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from msgspec import Struct
 
 Block = dict[str, Any]
+Dispensable = Literal["thinking", "images"]
 T = TypeVar("T")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from neo_tui.agent.events import Delta
-from neo_tui.agent.messages import Reply, ToolCall, ToolResult
+from neo_tui.agent.messages import Dispensable, Reply, ToolCall, ToolResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +31,12 @@ class ContextOverflow(ProviderError):
     """The conversation does not fit the model's window."""
 
 
-class ThinkingRejected(ProviderError):
-    """The model does not accept the signatures on earlier thinking."""
+class ContentRejected(ProviderError):
+    """The model refuses something in the history that a conversation can do without."""
+
+    def __init__(self, reason: str, what: Dispensable) -> None:
+        super().__init__(reason)
+        self.what = what
 
 
 class Provider(Protocol):

@@ -3,8 +3,7 @@
 import os
 from pathlib import Path
 
-from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import abbreviate, config_dir, write_private
+from neo_tui.config.paths import config_dir, write_private
 
 KEY_PREFIX = "sk-ant-"
 
@@ -25,7 +24,4 @@ def looks_like_key(text: str) -> bool:
 
 
 def save_key(key: str) -> None:
-    try:
-        write_private(key_file(), key.strip().encode() + b"\n")
-    except OSError as error:
-        raise NeoError(f"Cannot write {abbreviate(key_file())}: {error.strerror}.") from None
+    write_private(key_file(), key.strip().encode() + b"\n")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
-from neo_tui.config.errors import UsageError
+from neo_tui.config.errors import NeoError, UsageError
 
 
 def config_dir() -> Path:
@@ -26,11 +26,14 @@ def write_private(path: Path, content: bytes) -> None:
     """Replace a file in one step with one that only its owner can read."""
     import tempfile
 
-    path = path.resolve()  # People link their settings to a repository of dotfiles.
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-        draft.write(content)
-    Path(draft.name).replace(path)
+    target = path.resolve()  # People link their settings to a repository of dotfiles.
+    try:
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=target.parent, delete=False) as draft:
+            draft.write(content)
+        Path(draft.name).replace(target)
+    except OSError as error:
+        raise NeoError(f"Cannot write {abbreviate(path)}: {error.strerror}.") from None
 
 
 def abbreviate(path: Path) -> str:

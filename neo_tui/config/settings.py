@@ -1,8 +1,8 @@
 """Every setting, with its type and its default."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
@@ -26,6 +26,7 @@ class Settings(Struct, frozen=True):
     base_url: str | None = None
     model: str = "opus"
     effort: Effort | None = None
+    context_window: Annotated[int, Meta(ge=4_000)] | None = None
     theme: Literal["auto", "dark", "light"] = "auto"
     phases: dict[str, PhaseSettings] = field(default_factory=dict)
     permissions: Permissions = Permissions()

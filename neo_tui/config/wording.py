@@ -1,6 +1,9 @@
 """How counts, times and money are written for people."""
 
+import re
 import time
+
+from neo_tui.config.errors import UsageError
 
 
 def counted(number: int, noun: str) -> str:
@@ -36,3 +39,18 @@ def tokens(count: int) -> str:
 def one_line(text: str, limit: int) -> str:
     flat = " ".join(text[: limit * 8].split())
     return flat if len(flat) <= limit else flat[: limit - 1].rstrip() + "…"
+
+
+def timestamp(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from `90`, `90s`, `10m` or `1h30m`."""
+    units = {"": 1, "s": 1, "m": 60, "h": 3_600, "d": 86_400}
+    compact = "".join(text.lower().split())
+    if re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?[smhd])+", compact):
+        parts = re.findall(r"([\d.]+)([smhd]?)", compact)
+        if seconds := sum(float(number) * units[unit] for number, unit in parts):
+            return seconds
+    raise UsageError(f"{text!r} is not a length of time. Write it like 90s, 10m or 1h30m.")

@@ -4,18 +4,19 @@ import re
 from typing import TYPE_CHECKING
 
 from neo_tui.agent.protocols import (
+    ContentRejected,
     ContextOverflow,
     ProviderError,
-    ThinkingRejected,
     TransientError,
 )
 
 if TYPE_CHECKING:
     from anthropic import APIError, APIStatusError
 
-# The API has no error codes for these two, so its words are all there is to go by.
+# The API has no error codes for most of these, so its words are all there is to go by.
 _OVERFLOW = re.compile(r"prompt is too long|exceed.{0,30}context (limit|size|window)", re.I)
 _THINKING = re.compile(r"thinking.*(signature|modified|bound)|signature.*thinking", re.I | re.S)
+_IMAGE = re.compile(r"\bimages?\b", re.I)
 _TRANSIENT_TYPES = ("overloaded_error", "rate_limit_error", "api_error", "timeout_error")
 
 
@@ -39,7 +40,9 @@ def _explain_status(error: "APIStatusError", server: str, model_id: str) -> Prov
     if status == 413 or kind == "exceed_context_size_error" or _OVERFLOW.search(said):
         return ContextOverflow(said)
     if kind == "invalid_request_error" and _THINKING.search(said):
-        return ThinkingRejected(said)
+        return ContentRejected(said, "thinking")
+    if status in (400, 500) and _IMAGE.search(said):
+        return ContentRejected(said, "images")
     if status == 401:
         return ProviderError(
             f"{server} refused the API key: {said} Set ANTHROPIC_API_KEY, or paste a key into neo."

@@ -53,7 +53,7 @@ class Findings(Tool[FindingsArguments]):
                 raise ToolError(f"{finding.file} has {counted(lines, 'line')}, not {finding.line}.")
             return replace(finding, file=str(path.relative_to(root)))
         raise ToolError(
-            f"{finding.file} is not a file in the workspace. For deleted code, point at a user of it."
+            f"{finding.file} is not a file in the workspace. For deleted code, cite its caller."
         )
 
 

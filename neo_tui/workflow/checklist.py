@@ -24,10 +24,14 @@ class Checklist(Struct, frozen=True):
         return any(step.status in ("pending", "running") for step in self.steps)
 
     @property
+    def current(self) -> int:
+        """The index of the step in hand, in a checklist that is open."""
+        states = [step.status for step in self.steps]
+        return states.index("running" if "running" in states else "pending")
+
+    @property
     def progress(self) -> str:
-        """The step in hand, as in `2/4 Run the checks`, or nothing."""
-        for wanted in ("running", "pending"):
-            for number, step in enumerate(self.steps, 1):
-                if step.status == wanted:
-                    return f"{number}/{len(self.steps)} {step.text}"
-        return ""
+        """The running step, as in `2/4 Run the checks`, or nothing."""
+        if not self.is_open or self.steps[self.current].status != "running":
+            return ""
+        return f"{self.current + 1}/{len(self.steps)} {self.steps[self.current].text}"

@@ -1,0 +1,89 @@
+"""A whole session as JSON, to move it to another machine."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from neo_tui.agent.messages import Block, Prompt, Reply, ToolResult
+from neo_tui.config.errors import UsageError
+from neo_tui.config.paths import Place
+from neo_tui.config.wording import one_line
+from neo_tui.session.catalog import TITLE_LENGTH, Summary
+from neo_tui.session.entries import Compacted, Entry, Opening, Spend
+from neo_tui.session.log import Log, read_entries
+from neo_tui.store.database import Database
+
+VERSION = 1
+MAX_BYTES = 1_000_000_000
+
+
+class _Header(msgspec.Struct):
+    format: Literal["neo-session"]
+    version: int
+
+
+class _Archive(_Header):
+    title: str
+    model: str
+    spend: Spend
+    entries: list[Entry]
+
+
+def export_json(db: Database, session: Summary) -> str:
+    entries = [each.entry for each in read_entries(db, session.id)]
+    spend = Spend(session.cost_usd, session.unpriced)
+    archive = _Archive("neo-session", VERSION, session.title, session.model, spend, entries)
+    return msgspec.json.format(msgspec.json.encode(archive)).decode() + "\n"
+
+
+def import_json(db: Database, place: Place, path: Path) -> str:
+    """As a new session of this place. Returns its id."""
+    try:
+        archive = _read(path)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot import {path}: {error}.") from None
+    with closing(Log(db, place, archive.model)) as log:
+        log.title, log.spend = one_line(archive.title, TITLE_LENGTH), archive.spend
+        log.append(archive.entries)
+    return log.id
+
+
+def _read(path: Path) -> _Archive:
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError("it is over the limit of 1 GB")
+    try:
+        source = path.read_text("utf-8-sig")
+        if msgspec.json.decode(source, type=_Header).version > VERSION:
+            raise ValueError("a newer neo wrote it. Upgrade neo to import it")
+        archive = msgspec.json.decode(source, type=_Archive)
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text") from None
+    except msgspec.DecodeError as error:
+        raise ValueError(f"it is not a JSON export of a neo session ({error})") from None
+    if not archive.entries or not isinstance(archive.entries[0], Opening):
+        raise ValueError("its first entry is not the session's opening")
+    for number, entry in enumerate(archive.entries):
+        if not all(map(_is_block, _blocks_of(entry))):
+            raise ValueError(f"entry {number} holds a malformed content block")
+    return archive
+
+
+def _blocks_of(entry: Entry) -> list[Block]:
+    if isinstance(entry, Prompt | Reply | Compacted):
+        return entry.content
+    return list(entry.images) if isinstance(entry, ToolResult) else []
+
+
+def _is_block(block: Block) -> bool:
+    match block:
+        case {"type": "text", "text": str()} | {"type": "thinking", "thinking": str()}:
+            return True
+        case {"type": "tool_use", "id": str(), "name": str(), "input": dict()}:
+            return True
+        case {"type": str(kind)}:
+            return kind not in ("text", "thinking", "tool_use", "tool_result")
+    return False

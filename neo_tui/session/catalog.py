@@ -1,0 +1,79 @@
+"""List and find saved sessions. Kept light, since `neo sessions` loads little else."""
+
+import sqlite3
+from pathlib import Path
+from typing import NamedTuple
+
+from neo_tui.config.errors import UsageError
+from neo_tui.config.paths import Place
+from neo_tui.config.wording import one_line
+from neo_tui.store.database import Database
+from neo_tui.store.repositories import repository_id, storable
+
+TITLE_LENGTH = 80
+
+
+class Summary(NamedTuple):
+    id: str
+    title: str
+    cwd: str
+    model: str
+    cost_usd: float
+    unpriced: int
+    updated_at: float
+
+
+_CHATS = f"SELECT {', '.join(Summary._fields)} FROM sessions WHERE kind = 'chat'"
+
+
+def list_sessions(db: Database, place: Place | None, limit: int = -1) -> list[Summary]:
+    """Newest first: those of one repository, or with no place, all."""
+    here = "AND repository_id = :id" if place else ""
+    wanted = {"id": place and repository_id(db, place), "limit": limit}
+    return _summaries(db.execute(f"{_CHATS} {here} ORDER BY updated_at DESC LIMIT :limit", wanted))
+
+
+def latest_session(db: Database, place: Place) -> Summary:
+    """Of this worktree if it has any, else of the repository."""
+    order = "ORDER BY instr(cwd || '/', :root || '/') = 1 DESC, updated_at DESC LIMIT 1"
+    wanted = {"id": repository_id(db, place), "root": storable(place.root)}
+    if not (found := _summaries(db.execute(f"{_CHATS} AND repository_id = :id {order}", wanted))):
+        raise UsageError("There is no session here to continue. `neo sessions --all` lists others.")
+    return found[0]
+
+
+def place_of(session: Summary, here: Place) -> Place:
+    """Where a session goes on: in its own folder if that is another repository's, else here."""
+    if not Path(session.cwd).is_dir():
+        return here
+    there = Place.at(Path(session.cwd))
+    return here if there.repository == here.repository else there
+
+
+def find_session(db: Database, prefix: str) -> Summary:
+    start = prefix.strip().lower()
+    matches = "AND id >= :start AND id < :start || 'z' LIMIT 5"
+    valid = start.isascii() and start.isalnum()
+    found = _summaries(db.execute(f"{_CHATS} {matches}", {"start": start})) if valid else []
+    if not found:
+        raise UsageError(
+            f"No session's id starts with {prefix!r}. `neo sessions --all` lists them."
+        )
+    if len(found) > 1:
+        ids = ", ".join(session.id for session in found)
+        raise UsageError(f"{prefix!r} starts several ids, such as {ids}. Give more of it.")
+    return found[0]
+
+
+def title_from(text: str) -> str:
+    if not (title := one_line(text, TITLE_LENGTH)):
+        raise UsageError("A title cannot be empty.")
+    return title
+
+
+def rename_session(db: Database, id: str, title: str) -> None:
+    db.execute("UPDATE sessions SET title = ? WHERE id = ?", (title_from(title), id))
+
+
+def _summaries(rows: sqlite3.Cursor) -> list[Summary]:
+    return list(map(Summary._make, rows))

@@ -1,0 +1,91 @@
+"""What the model has in view, and how that is rebuilt from a saved session."""
+
+from collections import Counter
+
+from neo_tui.agent.history import History
+from neo_tui.agent.messages import Block, Message, Prompt, Reply, ToolResult, text_block
+from neo_tui.session.entries import Command, Compacted, Dropped, Entry, Moved, Opening
+from neo_tui.session.log import Log
+
+_CHARS_PER_TOKEN = 3.5
+_IMAGE_TOKENS = 1_600
+
+
+class Context:
+    def __init__(self, opening: Opening) -> None:
+        self.opening = opening
+        self.commands: list[Command] = []  # run with `!` since the last prompt
+        self._restart()
+
+    @classmethod
+    def rebuild(cls, log: Log) -> "Context":
+        """Reads only as far back as the last compaction."""
+        opening = log.read(stop=1)[0].entry
+        assert isinstance(opening, Opening)
+        context = cls(opening)
+        start = next((each.position for each in log.read(kinds=[Compacted], last=1)), 0)
+        for each in log.read(start):
+            if isinstance(each.entry, Message):
+                context.history.add(each.entry)
+            context.note(each.entry)
+        return context
+
+    def note(self, entry: Entry) -> None:
+        """Take account of an entry. Whoever makes a message adds it to the history."""
+        match entry:
+            case Prompt():
+                self.commands = []
+                self._count("your messages", _estimate(entry.content))
+            case Reply():
+                self.replies += 1
+                self._count("replies", _estimate(entry.content))
+                if entry.usage.prompt:
+                    self.tokens = entry.usage.prompt + entry.usage.output
+            case ToolResult():
+                self._count(
+                    f"{entry.tool} output", _tokens(entry.text) + _estimate([*entry.images])
+                )
+            case Command():
+                self.commands.append(entry)
+            case Moved():
+                self.cwd = entry.cwd
+                self.history.add(
+                    Prompt([text_block(f"(The working directory is now {self.cwd}.)")])
+                )
+            case Dropped():
+                self.history.forget(entry.what)
+            case Compacted():
+                self._restart()
+                self.history.add(Prompt(entry.content))
+                self._count("summary", _estimate(entry.content))
+
+    def breakdown(self) -> list[tuple[str, int]]:
+        """What fills the window, largest first: estimates, scaled to the server's own count."""
+        scale = self.tokens / self._parts.total()
+        return [(part, round(size * scale)) for part, size in self._parts.most_common() if size]
+
+    def _restart(self) -> None:
+        self.history = History()
+        self.cwd = self.opening.cwd
+        self.replies: int = 0
+        self.tokens = 0  # as the server last counted, plus an estimate of what has come since
+        self._parts: Counter[str] = Counter()
+        self._count("system prompt", _tokens(self.opening.system))
+        self._count("tool definitions", _tokens(str(self.opening.tools)))
+
+    def _count(self, part: str, tokens: int) -> None:
+        self._parts[part] += tokens
+        self.tokens += tokens
+
+
+def _tokens(text: str) -> int:
+    return int(len(text) / _CHARS_PER_TOKEN) + 1
+
+
+def _estimate(content: list[Block]) -> int:
+    return sum(
+        _IMAGE_TOKENS
+        if block["type"] == "image"
+        else _tokens(str(block.get("text") or block.get("thinking") or block.get("input")))
+        for block in content
+    )

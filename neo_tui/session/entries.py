@@ -1,0 +1,113 @@
+"""Everything that a session saves: the model's messages, and what stands between them."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from neo_tui.agent.events import Outcome
+from neo_tui.agent.messages import Block, Dispensable, Prompt, Record, Reply, ToolResult
+from neo_tui.config.wording import dollars
+from neo_tui.role.results import Finding
+from neo_tui.workflow.checklist import Checklist
+
+Ending = Outcome | Literal["interrupted"]
+
+
+class Spend(msgspec.Struct, frozen=True, omit_defaults=True):
+    usd: float = 0.0
+    unpriced: int = 0  # requests to models with no known price
+
+    def plus(self, cost: float | None) -> "Spend":
+        return Spend(self.usd + (cost or 0), self.unpriced + (cost is None))
+
+    def since(self, earlier: "Spend") -> "Spend":
+        return Spend(self.usd - earlier.usd, self.unpriced - earlier.unpriced)
+
+    @property
+    def total(self) -> float | None:
+        return None if self.unpriced else round(self.usd, 6)
+
+    def __str__(self) -> str:
+        if not self.unpriced:
+            return dollars(self.usd)
+        return f"{dollars(self.usd)} + ?" if self.usd else "$?"
+
+
+class Opening(Record, frozen=True, tag="opening"):
+    """Frozen when a session starts, since the cache and signed thinking both cover it."""
+
+    system: str
+    tools: list[dict[str, Any]]
+    cwd: str
+
+
+class Moved(Record, frozen=True, tag="moved"):
+    """The session goes on in another folder than its frozen system prompt names."""
+
+    cwd: str
+
+
+class Notice(Record, frozen=True, tag="notice"):
+    text: str
+
+
+class Steps(Record, frozen=True, tag="steps"):
+    checklist: Checklist
+
+
+class Report(Record, frozen=True, tag="report"):
+    findings: tuple[Finding, ...]
+
+
+class Command(Record, frozen=True, tag="command"):
+    """What the person ran with `!`. The model sees it with their next message."""
+
+    command: str
+    output: str
+    status: int | None  # None: it was stopped
+
+
+class Receipt(Record, frozen=True, tag="receipt"):
+    label: str
+    outcome: Ending
+    seconds: float
+    spend: Spend
+    reason: str = ""
+    steps: tuple[int, int] | None = None  # done, and in all
+    findings: int | None = None
+
+
+class Compacted(Record, frozen=True, tag="compacted"):
+    """Starts a new context, which opens with `content`."""
+
+    summary: str
+    content: list[Block]
+    tokens_before: int
+
+
+class Dropped(Record, frozen=True, tag="dropped"):
+    """From here on, earlier content of this kind is not sent."""
+
+    what: Dispensable
+
+
+Entry = (
+    Opening
+    | Moved
+    | Prompt
+    | Reply
+    | ToolResult
+    | Notice
+    | Steps
+    | Report
+    | Command
+    | Receipt
+    | Compacted
+    | Dropped
+)
+
+decode_entry = msgspec.json.Decoder(Entry).decode
+
+
+def kind_of(entry: Entry | type[Entry]) -> str:
+    return str(entry.__struct_config__.tag)

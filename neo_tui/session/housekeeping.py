@@ -1,0 +1,45 @@
+"""Fork and delete saved sessions."""
+
+from contextlib import closing
+
+from neo_tui.agent.messages import ToolResult
+from neo_tui.config.errors import UsageError
+from neo_tui.config.paths import Place
+from neo_tui.session.catalog import Summary, title_from
+from neo_tui.session.entries import Entry, Receipt, Report, Steps, decode_entry
+from neo_tui.session.log import END, Log, claim, read_entries
+from neo_tui.session.search import index
+from neo_tui.store.database import Database, transaction
+
+
+def fork_session(db: Database, place: Place, source: Summary, stop: int = END) -> str:
+    """A new session with the entries before `stop`, and the results of the last of their calls."""
+    entries: list[Entry] = []
+    for each in read_entries(db, source.id):
+        if each.position >= stop and not isinstance(
+            each.entry, ToolResult | Steps | Report | Receipt
+        ):
+            break
+        entries.append(each.entry)
+    if not entries:
+        raise UsageError(f"Session {source.id} has been deleted.")
+    with closing(Log(db, place, source.model)) as log:
+        log.title = title_from(f"Fork of {source.title.removeprefix('Fork of ')}")
+        log.append(entries)
+    return log.id
+
+
+def delete_session(db: Database, id: str) -> None:
+    """Leave none of its words in the file, its index or its write-ahead log."""
+    with closing(claim(id)), transaction(db):
+        rows = db.execute(
+            "SELECT entries.id, repository_id, body FROM entries"
+            " JOIN sessions ON sessions.id = session_id WHERE session_id = ?",
+            (id,),
+        )
+        for entry_id, repository, body in rows.fetchall():
+            index(db, entry_id, repository, decode_entry(body), remove=True)
+        db.execute("DELETE FROM typed WHERE session_id = ?", (id,))
+        db.execute("DELETE FROM sessions WHERE id = ?", (id,))
+        db.execute("INSERT INTO words (words) VALUES ('optimize')")
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")

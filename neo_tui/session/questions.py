@@ -1,0 +1,28 @@
+"""A question for the person. Each front end has its own way to put one."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+Answer = int | str  # the index of an option, or the person's own words
+
+
+@dataclass(frozen=True)
+class Question:
+    title: str
+    options: tuple[str, ...]
+    note: str = ""
+    command: str = ""  # shown whole, as are the path and the diff
+    path: str = ""
+    diff: str = ""
+    yes_or_no: bool = False  # the first option is a yes, and the last a no
+
+    def interpret(self, typed: str) -> Answer:
+        word = typed.strip().lower()
+        choices = {str(number + 1): number for number in range(len(self.options))}
+        if self.yes_or_no:
+            last = len(self.options) - 1
+            choices |= {"y": 0, "yes": 0, "n": last, "no": last}
+        return choices.get(word, typed.strip())
+
+
+Asker = Callable[[Question], Awaitable[Answer]]

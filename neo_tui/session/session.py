@@ -1,0 +1,209 @@
+"""Run the loop for one conversation: save each message, and recover where that is possible."""
+
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from functools import cached_property
+
+from neo_tui.agent.events import Event, Retrying, Stopped, TextDelta
+from neo_tui.agent.loop import Agent
+from neo_tui.agent.messages import Message, Prompt, Reply, ToolResult, text_block, well_formed
+from neo_tui.agent.protocols import ContentRejected, ContextOverflow, ProviderError, Request
+from neo_tui.config.wording import tokens
+from neo_tui.role.definitions import Role
+from neo_tui.safety.grant import Access, Grant
+from neo_tui.session.calls import Gated
+from neo_tui.session.compaction import compact
+from neo_tui.session.context import Context
+from neo_tui.session.entries import Dropped, Entry, Moved, Opening, Steps
+from neo_tui.session.events import Alert, Compacting, Recorded, SessionEvent
+from neo_tui.session.instructions import Instructions
+from neo_tui.session.log import Log, NotSaved
+from neo_tui.session.meter import Metered
+from neo_tui.session.system_prompt import system_prompt
+from neo_tui.session.toolbox import tools_of
+from neo_tui.session.wiring import Wiring
+from neo_tui.store.repositories import storable
+from neo_tui.tools.seen import Seen
+from neo_tui.workflow.checklist import Checklist
+
+COMPACT_AT = 0.85  # of the window
+MOST_COMPACTIONS = 2  # with no reply between them
+
+
+class NearlyFull(ProviderError):
+    """Raised in place of a request, to compact before the window fills."""
+
+
+class Session:
+    def __init__(
+        self,
+        wiring: Wiring,
+        log: Log,
+        emit: Callable[[SessionEvent], None],
+        grant: Callable[[], Grant],
+        role: Role | None = None,
+        parent: "Session | None" = None,
+    ) -> None:
+        self.wiring, self.log, self.emit, self.role = wiring, log, emit, role
+        self.seen = Seen()
+        self.checklist = Checklist()
+        for each in log.read(kinds=[Steps], last=1):
+            assert isinstance(each.entry, Steps)
+            self.checklist = each.entry.checklist
+        self._grant, self._parent = grant, parent
+        self._instructions = Instructions(wiring.config.place, lambda text: emit(Alert(text)))
+        self._streamed: list[str] = []
+        self._cwd = storable(wiring.config.place.cwd)
+        self._saving = True
+        self._may_compact_early = True
+
+    @cached_property
+    def context(self) -> Context:
+        if self.log.length:
+            return Context.rebuild(self.log)
+        system = system_prompt(self.wiring.config.place, self.role, self._instructions.standing())
+        specs = well_formed([gated.tool.spec() for gated in self._tools.values()])
+        return Context(Opening(system, specs, self._cwd))
+
+    async def turn(
+        self, prompt: Prompt, pending: Callable[[], Sequence[Prompt]] = tuple
+    ) -> Stopped:
+        """Cancel it to interrupt. However it ends, what is saved is a valid conversation."""
+        self.settle()  # The last one may have ended in a crash.
+        self._add(prompt)
+        self._may_compact_early = True
+        try:
+            return await self._recovering(prompt, pending)
+        except ProviderError as error:
+            return Stopped("failed", str(error))
+        finally:
+            self.settle()
+
+    async def compact(self, focus: str = "", ongoing: Prompt | None = None) -> None:
+        self.emit(Compacting())
+        self.record(
+            await compact(self.context, self.log, self.checklist, self._send, focus, ongoing)
+        )
+
+    def record(self, entry: Entry) -> None:
+        """Save an entry, and only then show it."""
+        self.context.note(entry)
+        if isinstance(entry, Steps):
+            self.checklist = entry.checklist
+        try:
+            self.log.append([entry] if self.log.length else [self.context.opening, entry])
+            self._saving = True
+        except NotSaved as error:
+            if self._saving:
+                self.emit(Alert(f"{error} It stays in memory, and neo keeps trying."))
+            self._saving = False
+        self.emit(Recorded(self.log.length - 1, entry))
+
+    def settle(self) -> None:
+        """Keep the words that the person saw, and answer each call that was cut short."""
+        text, self._streamed = "".join(self._streamed), []
+        if text.strip():
+            self._add(Reply([text_block(text)], self.log.model, "interrupted"))
+        for result in self.context.history.missing_results:
+            self._add(result)
+
+    def child(self, role: Role, emit: Callable[[SessionEvent], None]) -> "Session":
+        place, model = self.wiring.config.place, role.model or self.log.model
+        log = Log(self.wiring.db, place, model, "subagent", parent=self.log.id)
+        access = Access.READ if role.read_only else Access.WRITE
+        return Session(self.wiring, log, emit, lambda: self._grant().narrowed(access), role, self)
+
+    def close(self) -> None:
+        try:
+            if not self._saving:
+                self.log.append([])
+        except NotSaved as error:
+            self.emit(Alert(str(error)))
+        self.log.close()
+
+    @cached_property
+    def _tools(self) -> dict[str, Gated]:
+        return {
+            tool.name: Gated(tool, self.wiring, self._grant, self._instructions)
+            for tool in tools_of(self)
+        }
+
+    async def _recovering(self, prompt: Prompt, pending: Callable[[], Sequence[Prompt]]) -> Stopped:
+        compactions = 0
+        while True:
+            try:
+                return await self._run(pending)
+            except ContentRejected as error:
+                if not self.context.history.forget(error.what):
+                    raise
+                self.record(Dropped(error.what))
+            except NearlyFull:
+                try:
+                    await self.compact(ongoing=prompt)
+                    self._may_compact_early = not self._is_nearly_full()
+                except ProviderError as error:
+                    self._may_compact_early = False
+                    self.emit(Alert(f"Could not compact, so the history is as it was. {error}"))
+            except ContextOverflow as error:
+                compactions = 1 if self.context.replies else compactions + 1
+                if compactions > MOST_COMPACTIONS or self.log.length <= 2:
+                    raise ProviderError(self._what_fills_it()) from error
+                await self.compact(ongoing=prompt)
+
+    async def _run(self, pending: Callable[[], Sequence[Prompt]]) -> Stopped:
+        if self.context.cwd != self._cwd:
+            self.record(Moved(self._cwd))
+        opening, provider = self.context.opening, self._provider(self._check_room)
+        agent = Agent(
+            provider, opening.system, opening.tools, self._tools, pending, self.wiring.retry
+        )
+        async with aclosing(agent.run(self.context.history)) as events:
+            async for event in events:
+                if isinstance(event, Stopped):
+                    return event
+                self._hear(event)
+        raise AssertionError("the loop always ends with Stopped")
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, TextDelta):
+            self._streamed.append(event.text)
+        elif isinstance(event, Reply | Retrying):
+            self._streamed.clear()
+        if isinstance(event, Prompt | Reply | ToolResult):
+            self.record(event)
+        elif not isinstance(event, Stopped):
+            self.emit(event)
+
+    async def _send(self, request: Request) -> Reply:
+        """One request outside the loop."""
+        reply = Reply([])
+        async for event in self.wiring.retry.stream(self._provider(lambda: None), request):
+            if isinstance(event, Reply):
+                reply = event
+            elif isinstance(event, Retrying):
+                self.emit(event)
+        return reply
+
+    def _provider(self, admit: Callable[[], None]) -> Metered:
+        return Metered(self.wiring.provider(self.log.model), admit, self._charge)
+
+    def _charge(self, cost: float | None) -> None:
+        self.log.spend = self.log.spend.plus(cost)
+        if self._parent:
+            self._parent._charge(cost)
+
+    def _check_room(self) -> None:
+        if self._may_compact_early and self.context.replies and self._is_nearly_full():
+            raise NearlyFull
+
+    def _is_nearly_full(self) -> bool:
+        window = self.wiring.window(self.log.model)
+        return window is not None and self.context.tokens > window * COMPACT_AT
+
+    def _what_fills_it(self) -> str:
+        parts = ", ".join(f"{part} {tokens(size)}" for part, size in self.context.breakdown()[:3])
+        return f"This does not fit the model's window. In tokens, it holds {parts}. Send less."
+
+    def _add(self, message: Message) -> None:
+        self.context.history.add(message)
+        self.record(message)

@@ -1,0 +1,88 @@
+"""The `agent` tool: a role working in a fresh session, whose last words are its report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from neo_tui.agent.events import CallStarted, Retrying
+from neo_tui.agent.messages import Prompt, Reply, text_block
+from neo_tui.config.errors import suggest
+from neo_tui.config.wording import counted
+from neo_tui.role.definitions import Role, load_roles
+from neo_tui.role.results import Finding
+from neo_tui.session.entries import Report
+from neo_tui.session.events import Progress, Recorded, SessionEvent
+from neo_tui.session.titles import title_of
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
+
+if TYPE_CHECKING:
+    from neo_tui.session.session import Session
+
+
+class AgentArguments(Arguments, frozen=True):
+    prompt: str
+    name: str = "explorer"
+
+
+@dataclass(frozen=True)
+class Subagent(Tool[AgentArguments]):
+    """Give a task to a subagent and get its report. It sees only your prompt, so include all that
+    it needs. Several calls in one reply run in parallel."""
+
+    name = "agent"
+    arguments = AgentArguments
+
+    parent: "Session"
+
+    def spec(self) -> dict[str, Any]:
+        spec = super().spec()
+        roles = "; ".join(f"{role.name} {role.description}" for role in load_roles().values())
+        return spec | {"description": f"{spec['description']} Names: {roles}."}
+
+    def only_reads(self, args: AgentArguments) -> bool:
+        return _role(args.name).read_only
+
+    async def run(self, args: AgentArguments, permit: Permit) -> Output:
+        if not args.prompt.strip():
+            raise ToolError("The prompt is empty.")
+        watch = _Watch(self.parent, lambda text: self.parent.emit(Progress(permit.call_id, text)))
+        child = self.parent.child(_role(args.name), watch.hear)
+        try:
+            stopped = await child.turn(Prompt([text_block(args.prompt)], args.prompt))
+        finally:
+            child.close()
+        lines = [f"- {f.severity} {f.file}:{f.line} {f.title}: {f.detail}" for f in watch.findings]
+        failed = stopped.outcome != "completed"
+        parts = [f"The subagent stopped early. {stopped.reason}" * failed, watch.said, *lines]
+        summary = counted(watch.calls, "call")
+        summary += f", {counted(len(lines), 'finding')}" if lines else ""
+        return Output("\n".join(filter(None, parts)), summary, failed=failed)
+
+
+@dataclass
+class _Watch:
+    parent: "Session"
+    show: Callable[[str], None]
+    calls: int = 0
+    said: str = ""
+    findings: tuple[Finding, ...] = ()
+
+    def hear(self, event: SessionEvent) -> None:
+        match event:
+            case CallStarted(call):
+                self.calls += 1
+                self.show(title_of(call, self.parent.wiring.config.place.cwd))
+            case Retrying():
+                self.show(f"{event.reason} Try {event.attempt} of {event.attempts}")
+            case Recorded(entry=Reply() as reply):
+                self.said = reply.text or self.said
+            case Recorded(entry=Report() as report):
+                self.findings = report.findings
+
+
+def _role(name: str) -> Role:
+    roles = load_roles()
+    if name.lower() not in roles:
+        hint = suggest(name, roles) or f" The names are {', '.join(roles)}."
+        raise ToolError(f"There is no agent {name!r}.{hint}")
+    return roles[name.lower()]

@@ -1,0 +1,22 @@
+"""Compose the system prompt. It is written once, when a session starts."""
+
+import datetime
+import sys
+from pathlib import Path
+
+from neo_tui.agent.messages import well_formed
+from neo_tui.config.paths import Place
+from neo_tui.role.definitions import Role
+
+
+def system_prompt(place: Place, role: Role | None, instructions: str) -> str:
+    voice = role.prompt if role else Path(__file__).with_name("system.md").read_text("utf-8")
+    facts = [
+        f"Working directory: {place.cwd}",
+        f"Git repository: {place.root if place.git_dir else 'none'}",
+        f"Platform: {sys.platform}",
+        f"This session began on {datetime.date.today()}.",
+    ]
+    if instructions:
+        instructions = f"The user's standing instructions follow. Later ones win.\n\n{instructions}"
+    return well_formed("\n\n".join([voice.strip(), "\n".join(facts), instructions]).strip())

@@ -1,0 +1,43 @@
+"""The tools of a session. A new tool is one file, and one line here."""
+
+from typing import TYPE_CHECKING, Any
+
+from neo_tui.session.entries import Report, Steps
+from neo_tui.session.subagent import Subagent
+from neo_tui.tools.ask import Ask
+from neo_tui.tools.bash import Bash
+from neo_tui.tools.changes import Changes
+from neo_tui.tools.edit_file import EditFile
+from neo_tui.tools.findings import Findings
+from neo_tui.tools.glob import Glob
+from neo_tui.tools.grep import Grep
+from neo_tui.tools.jobs import Jobs
+from neo_tui.tools.read_file import ReadFile
+from neo_tui.tools.skill import LoadSkill
+from neo_tui.tools.tool import Tool
+from neo_tui.tools.workflow import Workflow
+from neo_tui.tools.write_file import WriteFile
+
+if TYPE_CHECKING:
+    from neo_tui.session.session import Session
+
+
+def tools_of(session: "Session") -> list[Tool[Any]]:
+    workspace, seen = session.wiring.workspace, session.seen
+    tools: list[Tool[Any]] = [
+        ReadFile(workspace, seen),
+        WriteFile(workspace, seen),
+        EditFile(workspace, seen),
+        Grep(workspace),
+        Glob(workspace),
+        Bash(workspace),
+        Jobs(workspace),
+        Changes(workspace),
+        Findings(workspace, lambda findings: session.record(Report(findings))),
+        Workflow(lambda checklist: session.record(Steps(checklist))),
+        LoadSkill(session.wiring.skills.found),
+        Ask(session.wiring.approvals.consult),
+    ]
+    if session.role:  # A subagent starts no subagents, so there is an end to them.
+        return [tool for tool in tools if tool.name in session.role.tools]
+    return [*tools, Subagent(session)]

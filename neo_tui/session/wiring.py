@@ -1,0 +1,48 @@
+"""What a chat's sessions and their subagents share."""
+
+import asyncio
+import gc
+from contextlib import suppress
+
+from neo_tui.agent.protocols import Provider, ProviderError
+from neo_tui.agent.retry import Retry
+from neo_tui.config.layers import Config
+from neo_tui.providers import prices
+from neo_tui.providers.anthropic import Anthropic, Connection
+from neo_tui.providers.models import Model
+from neo_tui.session.approvals import Approvals
+from neo_tui.session.questions import Asker
+from neo_tui.skill.discovery import load_skills
+from neo_tui.store.database import connect
+from neo_tui.tools.workspace import Workspace
+
+
+class Wiring:
+    def __init__(self, config: Config, asker: Asker | None) -> None:
+        self.config = config
+        self.db = connect()
+        self.workspace = Workspace(config.place)
+        self.approvals = Approvals(config, asker)
+        self.connection = Connection(config.settings.base_url)
+        self.skills = load_skills(config.place)
+        self.retry = Retry()
+
+    def provider(self, model: str) -> Provider:
+        return Anthropic(self.connection, Model.named(model), self.config.settings.effort)
+
+    def window(self, model: str) -> int | None:
+        return self.config.settings.context_window or prices.window_of(Model.named(model).id)
+
+    async def warm_up(self, model: str) -> None:
+        """Do the slow imports now, while the person is still typing."""
+        with suppress(ProviderError):  # The first request reports it.
+            await self.connection.client()
+        await asyncio.to_thread(prices.listing, Model.named(model).id)
+        if not gc.isenabled():  # It was off for the imports. What they made lives for ever.
+            gc.freeze()
+            gc.enable()
+
+    async def close(self) -> None:
+        await self.workspace.close()
+        await self.connection.close()
+        self.db.close()

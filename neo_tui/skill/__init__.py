@@ -1,0 +1,1 @@
+"""Skills: finding and parsing them."""

@@ -1,0 +1,62 @@
+"""Find the skills of a place. A bad one disables only itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from neo_tui.config.errors import ConfigError
+from neo_tui.config.paths import Place, abbreviate, config_dir
+from neo_tui.skill.parse import Skill, read_skill
+
+
+@dataclass(frozen=True)
+class Skills:
+    found: dict[str, Skill]
+    problems: list[str]
+
+
+def load_skills(place: Place) -> Skills:
+    """Of two with one name, the nearer wins: the repository's, then the user's, then neo's."""
+    skills = Skills({}, [])
+    for path, name, source in _candidates(place):
+        try:
+            if source == "repository":
+                _refuse_stray_link(path, place)
+            skill = read_skill(path, name, source)
+            skills.found[skill.name] = skill
+        except (ConfigError, OSError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            skills.problems.append(f"The skill {abbreviate(path)} is not loaded: {cause}.")
+    return skills
+
+
+def _candidates(place: Place) -> Iterator[tuple[Path, str, str]]:
+    yield from _skills_in(Path(__file__).with_name("bundled"), "bundled")
+    yield from _shared_with_other_tools(Path.home(), "user")
+    yield from _skills_in(config_dir() / "skills", "user")
+    for folder in place.folders:
+        if folder != Path.home().resolve():
+            yield from _shared_with_other_tools(folder, "repository")
+            yield from _skills_in(folder / ".neo/skills", "repository")
+
+
+def _shared_with_other_tools(folder: Path, source: str) -> Iterator[tuple[Path, str, str]]:
+    commands = folder / ".claude/commands"
+    for path in sorted(commands.rglob("*.[mM][dD]")):
+        yield path, ":".join(path.relative_to(commands).with_suffix("").parts), source
+    yield from _skills_in(folder / ".claude/skills", source)
+    yield from _skills_in(folder / ".agents/skills", source)
+
+
+def _skills_in(folder: Path, source: str) -> Iterator[tuple[Path, str, str]]:
+    for path in sorted(folder.glob("*/*")):
+        if path.name.lower() == "skill.md":
+            yield path, path.parent.name, source
+
+
+def _refuse_stray_link(path: Path, place: Place) -> None:
+    """A cloned repository could link a skill to a private file, which would then be sent."""
+    target = path.resolve()
+    inside = target.is_relative_to(place.root) and target.suffix.lower() == ".md"
+    if not (inside or target.name.lower() == "skill.md"):
+        raise ConfigError(f"it links to {abbreviate(target)}")

@@ -1,0 +1,45 @@
+"""The `skill` tool: the model loads a skill's body when it needs it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from neo_tui.config.errors import suggest
+from neo_tui.config.wording import one_line
+from neo_tui.skill.parse import Skill
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
+
+_LISTING_CHARS = 8_000  # Sent with every request, so many skills get a shorter line each.
+
+
+class SkillArguments(Arguments, frozen=True):
+    name: str
+
+
+@dataclass(frozen=True)
+class LoadSkill(Tool[SkillArguments]):
+    """Load a skill's instructions before a task that it fits, and follow them. The skills:"""
+
+    name = "skill"
+    arguments = SkillArguments
+
+    skills: Mapping[str, Skill]
+
+    def spec(self) -> dict[str, Any]:
+        spec = super().spec()
+        offered = self._offered()
+        room = max(40, _LISTING_CHARS // max(1, len(offered)))
+        lines = [f"{name}: {one_line(skill.description, room)}" for name, skill in offered.items()]
+        return spec | {"description": "\n".join([spec["description"], *lines])}
+
+    def only_reads(self, args: SkillArguments) -> bool:
+        return True
+
+    async def run(self, args: SkillArguments, permit: Permit) -> Output:
+        offered = self._offered()
+        if skill := offered.get(args.name.lower()):
+            return Output(skill.render(), "loaded")
+        raise ToolError(f"There is no skill {args.name!r}.{suggest(args.name, offered)}")
+
+    def _offered(self) -> dict[str, Skill]:
+        return {name: skill for name, skill in self.skills.items() if skill.for_model}
