@@ -1,9 +1,15 @@
 import os
+import subprocess
 
 import pytest
 from hypothesis import settings
 
+from harness.driver import Driver
 from harness.repos import Repo
+from harness.server import ScriptedModel
+from harness.terminal import NEO
+from neo_tui.chat.launch import Launch
+from neo_tui.config.paths import Place
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,3 +40,52 @@ def repo(tmp_path):
     repo = Repo.create(tmp_path / "shop")
     repo.commit("Start", {"README.md": "# Shop\n"})
     return repo
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """The scripted model. A request that the real API would refuse fails the test."""
+    with ScriptedModel() as model:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-test-0123456789abcdef")
+        yield model
+    assert model.problems == []
+
+
+@pytest.fixture
+def user_settings(home):
+    """Write the user's config.yaml."""
+
+    def write(text):
+        (home / "neo").mkdir(exist_ok=True)
+        (home / "neo/config.yaml").write_text(text)
+
+    return write
+
+
+@pytest.fixture
+async def open_chat(repo, model):
+    """Open a chat in `repo`. It is closed when the test ends."""
+    drivers = []
+
+    def open(session_id=None, folder=None, yolo=False, **flags):
+        launch = Launch.at(Place.at(folder or repo.path), flags, yolo)
+        drivers.append(Driver(launch, session_id))
+        return drivers[-1]
+
+    yield open
+    for driver in drivers:
+        await driver.chat.close()
+
+
+@pytest.fixture
+def neo(repo):
+    """Run the real command in `repo`."""
+
+    def run(*arguments, stdin="", cwd=None):
+        command = [NEO, *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=cwd or repo.path, input=stdin, capture_output=True, text=True, timeout=90
+        )
+
+    return run

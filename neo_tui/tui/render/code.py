@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from neo_tui.tui.render.line import Line, height, printable, wrap
+from neo_tui.config.printable import printable
+from neo_tui.tui.render.line import Line, height, wrap
 from neo_tui.tui.render.palette import Palette, style
 from neo_tui.tui.render.stack import Deferred, Stack
 from neo_tui.tui.render.syntax import highlight

@@ -6,8 +6,9 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+from neo_tui.config.printable import printable
 from neo_tui.tui.render.code import chunks
-from neo_tui.tui.render.line import Line, height, printable, wrap
+from neo_tui.tui.render.line import Line, height, wrap
 from neo_tui.tui.render.palette import Palette, style
 from neo_tui.tui.render.stack import Deferred, Stack
 from neo_tui.tui.render.syntax import highlight

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rich.cells import cell_len, split_graphemes
 from rich.style import Style
 
+from neo_tui.config.printable import printable
 from neo_tui.tui.render.palette import style
 
 Span = tuple[str, Style]
@@ -37,25 +38,7 @@ class Line(NamedTuple):
 
 BLANK = Line()
 
-# Only colour codes vanish. Any other sequence is spelt out, because one that swallowed its
-# payload could hide part of a command from the person who is asked to allow it.
-_UNPRINTABLE = re.compile(
-    r"(?P<silent>\x1b\[(?:\d+(?:[;:]\d+)*)?[mK]|\r(?=\n)|\ufeff)"
-    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-)
 _NOT_SPACE = re.compile("[^ ]")
-
-
-def printable(text: str) -> str:
-    """Outside text with nothing left that a terminal would obey. Newlines and tabs stay."""
-    return text if text.isprintable() else _UNPRINTABLE.sub(_stand_in, text)
-
-
-def _stand_in(found: re.Match[str]) -> str:
-    if found["silent"]:
-        return ""
-    code = ord(found[0])
-    return chr(ord("␀") + code) if code < ord(" ") else "\ufffd"
 
 
 def plain(spans: Iterable[Span]) -> str:

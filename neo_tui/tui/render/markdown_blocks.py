@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from rich.style import Style
 
+from neo_tui.config.printable import printable
 from neo_tui.tui.render.code import PADDING, Code
-from neo_tui.tui.render.line import BLANK, Line, clip, indent, printable, wrap
+from neo_tui.tui.render.line import BLANK, Line, clip, indent, wrap
 from neo_tui.tui.render.markdown_tree import Node, inline_spans
 from neo_tui.tui.render.palette import Palette, style
 from neo_tui.tui.render.stack import Stack

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from rich.style import Style
 
-from neo_tui.tui.render.line import Span, plain, printable
+from neo_tui.config.printable import printable
+from neo_tui.tui.render.line import Span, plain
 from neo_tui.tui.render.palette import Palette, style
 
 if TYPE_CHECKING:

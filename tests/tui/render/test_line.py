@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from neo_tui.tui.render.line import clip, height, indent, printable, wrap
+from neo_tui.config.printable import printable
+from neo_tui.tui.render.line import clip, height, indent, wrap
 from neo_tui.tui.render.palette import style
 
 PLAIN, BOLD = style(), style(bold=True)

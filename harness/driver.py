@@ -1,0 +1,67 @@
+"""Drive a chat with no screen, as a front end would."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+
+from neo_tui.agent.messages import ToolResult
+from neo_tui.agent.retry import Retry
+from neo_tui.chat.chat import Chat
+from neo_tui.chat.events import Status
+from neo_tui.chat.launch import Launch
+from neo_tui.session.entries import Receipt
+from neo_tui.session.events import Alert, Recorded
+from neo_tui.session.questions import Answer, Question
+
+
+async def until(condition: Callable[[], object], seconds: float = 30) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError("the condition never held")
+        await asyncio.sleep(0.005)
+
+
+class Driver:
+    """Questions get the `answers` in order. With none left, the answer is the last option."""
+
+    def __init__(self, launch: Launch, session_id: str | None = None) -> None:
+        self.events: list[object] = []
+        self.questions: list[Question] = []
+        self.answers: deque[Answer] = deque()
+        self.chat = Chat(launch, self.events.append, self._answer, session_id)
+        self.chat.wiring.retry = Retry(attempts=4, first_delay=0.001)
+
+    async def say(self, typed: str) -> None:
+        await self.chat.submit(typed)
+        await self.chat.idle()
+
+    def heard(self, kind: type) -> list:
+        """The events of a kind, or the saved entries of it."""
+        events = (each.entry if isinstance(each, Recorded) else each for each in self.events)
+        return [event for event in events if isinstance(event, kind)]
+
+    @property
+    def id(self) -> str:
+        return self.chat.session.log.id
+
+    @property
+    def receipt(self) -> Receipt:
+        return self.heard(Receipt)[-1]
+
+    @property
+    def status(self) -> Status:
+        return self.heard(Status)[-1]
+
+    @property
+    def results(self) -> list[ToolResult]:
+        return self.heard(ToolResult)
+
+    @property
+    def alerts(self) -> list[str]:
+        return [alert.text for alert in self.heard(Alert)]
+
+    async def _answer(self, question: Question) -> Answer:
+        self.questions.append(question)
+        return self.answers.popleft() if self.answers else len(question.options) - 1

@@ -1,0 +1,97 @@
+"""Run neo in a real pseudo-terminal, and read its screen."""
+
+import os
+import re
+import select
+import subprocess
+import sys
+import termios
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import pyte
+
+NEO = str(Path(sys.executable).with_name("neo"))
+# The keyboard protocol and the mode queries, which pyte would print.
+_UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[(?:[<>]\d*u|\?\d+\$p)")
+_TAKE_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+
+
+class Terminal:
+    def __init__(
+        self,
+        *arguments: str,
+        cwd: Path,
+        size: tuple[int, int] = (100, 40),
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self.screen = pyte.Screen(*size)
+        self.raw = bytearray()
+        self._stream = pyte.ByteStream(self.screen)
+        self._master, slave = os.openpty()
+        termios.tcsetwinsize(slave, size[::-1])
+        os.set_blocking(self._master, False)
+        inherited = {k: v for k, v in os.environ.items() if k not in ("COLUMNS", "LINES")}
+        self.process = subprocess.Popen(
+            [sys.executable, "-IS", "-c", _TAKE_TERMINAL, NEO, *arguments],
+            stdin=slave,
+            cwd=cwd,
+            env=inherited | {"TERM": "xterm-256color", "COLORTERM": "truecolor", **(env or {})},
+        )
+        os.close(slave)
+
+    def __enter__(self) -> "Terminal":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.hang_up()
+
+    @property
+    def text(self) -> str:
+        return "\n".join(row.rstrip() for row in self.screen.display)
+
+    def send(self, keys: str) -> None:
+        data = keys.encode()
+        while data:
+            with suppress(BlockingIOError):
+                data = data[os.write(self._master, data[:4096]) :]
+            self.read(0.01 if data else 0)
+
+    def read(self, seconds: float) -> bool:
+        """Show what has arrived, waiting this long for something. False if nothing did."""
+        if not select.select([self._master], [], [], seconds)[0]:
+            return False
+        try:
+            data = os.read(self._master, 1 << 20)
+        except OSError:  # The program has gone.
+            time.sleep(seconds)
+            return False
+        self.raw += data
+        self._stream.feed(_UNKNOWN_TO_PYTE.sub(b"", data))
+        return True
+
+    def wait_for(self, wanted: str | Callable[[], object], seconds: float = 30) -> None:
+        deadline = time.monotonic() + seconds
+        while not (wanted() if callable(wanted) else wanted in self.text):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{wanted!r} did not appear on this screen:\n{self.text}")
+            self.read(0.02)
+
+    def wait_for_exit(self) -> int:
+        self.wait_for(lambda: self.process.poll() is not None)
+        while self.read(0):
+            pass
+        return self.process.returncode
+
+    def resize(self, columns: int, rows: int) -> None:
+        self.screen.resize(rows, columns)
+        termios.tcsetwinsize(self._master, (rows, columns))
+
+    def hang_up(self) -> None:
+        if self._master >= 0:
+            os.close(self._master)
+            self._master = -1

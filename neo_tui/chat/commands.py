@@ -1,0 +1,91 @@
+"""The native slash commands. A new one is a function, and one line in the table."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from neo_tui.chat.events import Info
+from neo_tui.config import credentials
+from neo_tui.config.errors import UsageError
+from neo_tui.config.paths import abbreviate
+from neo_tui.config.wording import tokens
+from neo_tui.providers.models import ALIASES
+from neo_tui.session.entries import Notice
+from neo_tui.session.questions import Question
+
+if TYPE_CHECKING:
+    from neo_tui.chat.chat import Chat
+
+
+@dataclass(frozen=True)
+class NativeCommand:
+    description: str
+    run: Callable[["Chat", str], Awaitable[None]]
+
+
+async def take_key(chat: "Chat", key: str) -> None:
+    """A pasted key is a command too: it is neither sent as a message nor kept in the history."""
+    chat.require_idle()
+    credentials.save_key(key)
+    await chat.wiring.connection.close()
+    chat.needs_key = False
+    saved = f"Your key is saved in `{abbreviate(credentials.key_file())}`. Only you can read it."
+    if credentials.find_key() != key.strip():
+        saved += " `ANTHROPIC_API_KEY` is set, and is used instead."
+    chat.emit(Info(saved))
+    chat.publish()
+
+
+async def _front_end(chat: "Chat", _: str) -> None:
+    """A front end that can run the command never passes it on."""
+    raise UsageError("That command works only in the shell. Run `neo` to open it.")
+
+
+async def _clear(chat: "Chat", _: str) -> None:
+    chat.switch_to(None)
+
+
+async def _compact(chat: "Chat", focus: str) -> None:
+    chat.require_idle()
+    if not chat.session.context.replies:
+        raise UsageError("There is nothing to compact yet.")
+    chat.occupy(lambda: chat.session.compact(focus))
+
+
+async def _model(chat: "Chat", name: str) -> None:
+    chat.require_idle()
+    log = chat.session.log
+    if not name and chat.asker:
+        options = tuple(dict.fromkeys([log.model, *ALIASES]))
+        answer = await chat.asker(Question("Which model?", options, "Or type any model's id."))
+        name = options[answer] if isinstance(answer, int) else answer
+    if len(name.split()) != 1:
+        raise UsageError(f"A model's name is one word: {', '.join(ALIASES)}, or an id.")
+    if name != log.model:
+        log.model = name
+        if log.length:
+            chat.session.record(Notice(f"The model is now {name}."))
+
+
+async def _context(chat: "Chat", _: str) -> None:
+    context, window = chat.session.context, chat.wiring.window(chat.session.log.model)
+    of = f"of {tokens(window)} ({context.tokens / window:.0%})" if window else "(window unknown)"
+    rows = [
+        f"| {part} | {tokens(size)} | {'█' * round(24 * size / context.tokens) or '▏'} |"
+        for part, size in context.breakdown()
+    ]
+    heading = f"**Context** holds about {tokens(context.tokens)} tokens {of}.\n"
+    chat.emit(Info("\n".join([heading, "| Part | Tokens | Share |", "|---|--:|---|", *rows])))
+
+
+COMMANDS = {
+    "help": NativeCommand("Show the keys and commands", _front_end),
+    "clear": NativeCommand("Start a new session, and keep this one", _clear),
+    "resume": NativeCommand("Reopen a saved session", _front_end),
+    "search": NativeCommand("Search every saved session", _front_end),
+    "model": NativeCommand("Switch to another model", _model),
+    "compact": NativeCommand("Summarise the conversation to make room", _compact),
+    "context": NativeCommand("Show what fills the model's window", _context),
+    "quit": NativeCommand("Leave neo", _front_end),
+    "exit": NativeCommand("Leave neo", _front_end),
+}

@@ -1,0 +1,52 @@
+"""What a chat tells its front end: its session's events, and a few of its own."""
+
+from dataclasses import dataclass
+
+from neo_tui.chat.launch import Launch
+from neo_tui.session.entries import Spend
+from neo_tui.session.events import Recorded, SessionEvent
+from neo_tui.workflow.checklist import Checklist
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """All that a status line or a footer shows. A new one is sent whenever any of it changes."""
+
+    session_id: str = ""  # empty until something is saved
+    title: str = ""
+    model: str = ""
+    branch: str = ""
+    spend: Spend = Spend()
+    context: int | None = None  # per cent of the window
+    read_only: bool = False
+    needs_key: bool = False
+    busy_since: float | None = None  # by time.monotonic()
+    label: str = ""
+    activity: str = ""
+    checklist: Checklist = Checklist()
+    waiting: tuple[str, ...] = ()  # typed, and not yet delivered
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    """The chat now holds another session, which ends with these entries."""
+
+    launch: Launch
+    tail: list[Recorded]
+
+
+@dataclass(frozen=True, slots=True)
+class Returned:
+    """Typed text that was not delivered, and goes back to the composer."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Info:
+    """A native command's answer, in Markdown. It is no part of the conversation."""
+
+    text: str
+
+
+ChatEvent = SessionEvent | Status | Opened | Returned | Info

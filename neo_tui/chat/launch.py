@@ -1,0 +1,28 @@
+"""All that must be right before a chat opens. Light, since it runs before the first paint."""
+
+from dataclasses import dataclass
+
+from neo_tui.chat.router import RESERVED
+from neo_tui.config.layers import Config, Values, load_config
+from neo_tui.config.paths import Place
+from neo_tui.phase.definitions import Phase, load_phases
+
+
+@dataclass(frozen=True)
+class Launch:
+    config: Config
+    phases: dict[str, Phase]
+    flags: Values
+    yolo: bool
+
+    @classmethod
+    def at(cls, place: Place, flags: Values | None = None, yolo: bool = False) -> "Launch":
+        config = load_config(place, flags)
+        return cls(config, load_phases(config, RESERVED), flags or {}, yolo)
+
+    @property
+    def notices(self) -> list[str]:
+        if not self.config.withheld:
+            return []
+        names = ", ".join(self.config.withheld)
+        return [f"Ignored in this repository's neo.yaml: {names}. Set it in your own config.yaml."]

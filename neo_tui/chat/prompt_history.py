@@ -1,0 +1,25 @@
+"""What was typed in this repository, for the Up key."""
+
+import sqlite3
+from contextlib import suppress
+
+from neo_tui.config.paths import Place
+from neo_tui.store.database import Database
+from neo_tui.store.repositories import repository_id
+
+RECALLED = 500
+
+
+def remember(db: Database, place: Place, session_id: str, text: str) -> None:
+    with suppress(sqlite3.OperationalError):  # The session reports a full disk; once is enough.
+        row = (repository_id(db, place), session_id, text)
+        db.execute("INSERT INTO typed (repository_id, session_id, text) VALUES (?, ?, ?)", row)
+
+
+def recall(db: Database, place: Place) -> list[str]:
+    """Oldest first, each text once."""
+    rows = db.execute(
+        "SELECT text FROM typed WHERE repository_id = ? ORDER BY id DESC LIMIT ?",
+        (repository_id(db, place), RECALLED),
+    )
+    return list(dict.fromkeys(row["text"] for row in rows))[::-1]

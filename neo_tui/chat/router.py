@@ -1,0 +1,100 @@
+"""Decide what a typed line means: a native command, a phase, a skill, a shell command or prose."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from neo_tui.config.errors import UsageError, suggest
+from neo_tui.phase.definitions import Phase
+from neo_tui.phase.expand import expand
+from neo_tui.phase.label import label_of
+from neo_tui.skill.parse import Skill
+
+RESERVED = frozenset(
+    [
+        "help",
+        "clear",
+        "model",
+        "quit",
+        "exit",
+        "resume",
+        "search",
+        "compact",
+        "undo",
+        "redo",
+        "rewind",
+        "diff",
+        "run",
+        "runs",
+        "inbox",
+        "cost",
+        "context",
+        "memory",
+    ]
+)
+
+_SLASH = re.compile(r"\s*/(\w[\w:-]*)(?:\s+(.*))?", re.DOTALL)
+_SKILL_MENTION = re.compile(r"(?<![\w$])\$(\w(?:[\w:-]*\w)?)")
+
+
+@dataclass(frozen=True)
+class Native:
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
+class Shell:
+    command: str
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A message for the model."""
+
+    typed: str
+    text: str
+    label: str = ""
+    read_only: bool = False
+
+    @property
+    def is_prose(self) -> bool:
+        return self.text == self.typed
+
+
+def slash_command(typed: str) -> Native | None:
+    """The name and arguments of a line that starts with `/name`. `/etc/hosts` is no name."""
+    found = _SLASH.fullmatch(typed)
+    return Native(found[1].lower(), (found[2] or "").rstrip()) if found else None
+
+
+@dataclass(frozen=True)
+class Router:
+    native: Collection[str]
+    phases: Mapping[str, Phase]
+    skills: Mapping[str, Skill]
+
+    def route(self, typed: str) -> Native | Shell | Turn:
+        if typed.startswith("!") and typed[1:].strip():
+            return Shell(typed[1:].strip())
+        if command := slash_command(typed):
+            name, arguments = command.name, command.arguments
+            if name in self.native:
+                return command
+            if phase := self.phases.get(name):
+                text = self._with_skills(expand(phase, arguments), arguments)
+                return Turn(typed, text, label_of(name), phase.read_only)
+            if skill := self.skills.get(name):
+                request = arguments if "$ARGUMENTS" not in skill.body else ""
+                text = f"{skill.render(arguments)}\n\n{request or 'Follow this skill now.'}"
+                return Turn(typed, self._with_skills(text, arguments), label_of(name))
+            nearest = suggest(name, [*self.native, *self.phases, *self.skills], "/")
+            if name in RESERVED or not os.path.lexists(typed.split()[0]):
+                raise UsageError(f"There is no command /{name}.{nearest}")
+        return Turn(typed, self._with_skills(typed, typed))
+
+    def _with_skills(self, text: str, mentions: str) -> str:
+        """Case matters here, so that `$INIT` stays the shell variable that it looks like."""
+        names = dict.fromkeys(_SKILL_MENTION.findall(mentions))
+        return "\n\n".join([*(self.skills[n].render() for n in names if n in self.skills), text])

@@ -1,0 +1,45 @@
+"""Run a turn or a `!command`, and leave a record of how it ended, whatever happens."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from neo_tui.agent.messages import Prompt
+from neo_tui.config.errors import NeoError
+from neo_tui.session.entries import Command, Ending, Receipt, Report, Steps
+from neo_tui.session.session import Session
+
+
+async def run_turn(
+    session: Session, prompt: Prompt, label: str, pending: Callable[[], Sequence[Prompt]]
+) -> Receipt:
+    began, spent, start = time.monotonic(), session.log.spend, session.log.length
+    outcome: Ending = "interrupted"  # It stays so if the task is cancelled.
+    reason = ""
+    try:
+        stopped = await session.turn(prompt, pending)
+        outcome, reason = stopped.outcome, stopped.reason
+    except Exception as error:
+        outcome, reason = "failed", f"A fault in neo: {error!r}"
+    finally:
+        steps = findings = None
+        for each in session.log.read(start, kinds=[Steps, Report]):
+            match each.entry:
+                case Steps(checklist):
+                    steps = (checklist.done, len(checklist.steps)) if checklist.steps else None
+                case Report():
+                    findings = len(each.entry.findings)
+        seconds, spend = round(time.monotonic() - began, 2), session.log.spend.since(spent)
+        receipt = Receipt(label, outcome, seconds, spend, reason, steps, findings)
+        session.record(receipt)
+    return receipt
+
+
+async def run_shell(session: Session, command: str) -> None:
+    ran = Command(command, "", None)
+    try:
+        result = await session.wiring.workspace.run(command, timeout=None)
+        ran = Command(command, result.output, result.status)
+    except (NeoError, OSError) as error:
+        ran = Command(command, str(error), None)
+    finally:
+        session.record(ran)

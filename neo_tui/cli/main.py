@@ -1,0 +1,41 @@
+"""The entry point: the one place where an error becomes a message and an exit status."""
+
+import gc
+import os
+import sys
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    # Imports make many objects and no garbage. `Wiring.warm_up` turns this back on.
+    gc.disable()
+    status = _run()
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)  # All is saved and closed. Taking the modules apart would only be slow.
+
+
+def _run() -> int:
+    import sqlite3
+
+    import click
+
+    from neo_tui.cli.output import complain
+    from neo_tui.cli.root import neo
+    from neo_tui.config.errors import NeoError
+
+    try:
+        return neo.main(prog_name="neo", standalone_mode=False) or 0
+    except click.ClickException as error:
+        complain(f"{error.format_message()} See `neo --help`.")
+        return error.exit_code
+    except NeoError as error:
+        complain(str(error))
+        return error.exit_status
+    except sqlite3.OperationalError as error:
+        complain(f"Cannot use the database: {error}.")
+        return 1
+    except (click.Abort, KeyboardInterrupt):
+        return 130

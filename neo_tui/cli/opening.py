@@ -1,0 +1,34 @@
+"""Settle where and with what a chat starts, while a mistake can still be one line on stderr."""
+
+import sys
+from contextlib import closing
+
+from neo_tui.chat.launch import Launch
+from neo_tui.cli.output import note
+from neo_tui.cli.root import Options
+from neo_tui.config.errors import UsageError
+from neo_tui.providers import lazy_sdk
+from neo_tui.session.catalog import Summary, find_session, latest_session, place_of
+from neo_tui.store.database import connect
+
+
+def prepare(options: Options, latest: bool, id: str | None) -> tuple[Launch, Summary | None]:
+    lazy_sdk.install()
+    place, session = options.place, None
+    with closing(connect()) as db:
+        if latest or id is not None:
+            session = latest_session(db, place) if id is None else find_session(db, id)
+            place = place_of(session, place)
+    return Launch.at(place, {"model": options.model}, options.yolo), session
+
+
+def open_shell(launch: Launch, session: Summary | None, typed: str = "") -> int:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("The shell needs a terminal. To run one turn without, use `neo -p TEXT`.")
+    from neo_tui.tui.app import NeoApp
+
+    app = NeoApp(launch, session, typed)
+    app.run()
+    if app.last_session:
+        note(f"Resume with: neo resume {app.last_session}")
+    return app.return_code or 0

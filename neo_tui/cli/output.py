@@ -1,0 +1,51 @@
+"""Print results to stdout and the rest to stderr, with outside text kept as text."""
+
+import json
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from neo_tui.config.printable import printable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def json_option(command: F) -> F:
+    """`--json`, also spelt `--output json`."""
+    spelt_out = click.option(
+        "--output", "output", type=click.Choice(["text", "json"]), default="text", hidden=True
+    )
+    flag = click.option("--json", "output", flag_value="json", help="Print JSON.")
+    return flag(spelt_out(command))
+
+
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
+def note(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def complain(text: str) -> None:
+    note(f"neo: {text}")
+
+
+def say_json(value: object) -> None:
+    click.echo(json.dumps(value))
+
+
+def say_table(rows: Iterable[Sequence[str]], empty: str) -> None:
+    """Columns line up, and on a terminal the last one is cut to fit."""
+    if not (table := list(rows)):
+        return note(empty)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
+    template = "".join(f"{{:<{width}}}  " for width in widths) + "{}"
+    lines = [template.format(*row).rstrip() for row in table]
+    if sys.stdout.isatty():
+        room = shutil.get_terminal_size().columns
+        lines = [line if len(line) <= room else line[: room - 1] + "…" for line in lines]
+    say("\n".join(lines))

@@ -1,0 +1,107 @@
+"""`neo` itself: the shell, one turn with -p, and the way to every other command."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from neo_tui.cli.output import json_option
+from neo_tui.config.errors import UsageError
+from neo_tui.config.paths import Place
+
+# Each is the object of that name in the module of that name, loaded only when it is used.
+COMMANDS = {
+    "resume": "Reopen a saved session.",
+    "sessions": "List, search and manage saved sessions.",
+    "skills": "List the skills.",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """What stands before a command's name."""
+
+    folder: Path
+    model: str | None
+    yolo: bool
+
+    @property
+    def place(self) -> Place:
+        return Place.at(self.folder)
+
+
+class _Lazy(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            from neo_tui.config.errors import suggest
+
+            hint = suggest(cmd_name, COMMANDS) or " To send a message, use `neo -p TEXT`."
+            raise UsageError(f"There is no command {cmd_name!r}.{hint}")
+        command: click.Command = getattr(import_module(f"neo_tui.cli.{cmd_name}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=_Lazy, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.option("-C", "folder", type=Path, default=".", metavar="DIR", help="Work in this folder.")
+@click.option("--model", metavar="NAME", help="opus, sonnet, haiku or a model's id.")
+@click.option("--yolo", is_flag=True, help="Ask nothing. Deny rules still hold.")
+@click.option(
+    "-c", "--continue", "latest", is_flag=True, help="Go on with the latest session here."
+)
+@click.option("--resume", metavar="ID", help="Go on with this session.")
+@click.option("-p", "--prompt", metavar="TEXT", help="Run one turn with no screen.")
+@json_option
+@click.option("--stream-json", "output", flag_value="stream", help="With -p: one event a line.")
+@click.option("--allow", multiple=True, metavar="RULE", help="With -p: a tool or command to allow.")
+@click.option("--fork", is_flag=True, help="With -p: go on in a copy of the session.")
+@click.option("--timeout", metavar="TIME", help="With -p: give up after, say, 90s or 10m.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["critical", "warning", "suggestion"], case_sensitive=False),
+    help="With -p: exit 1 on a finding this bad or worse.",
+)
+@click.version_option(package_name="neo-tui", message="neo %(version)s")
+@click.pass_context
+def neo(
+    context: click.Context,
+    /,
+    folder: Path,
+    model: str | None,
+    yolo: bool,
+    latest: bool,
+    resume: str | None,
+    prompt: str | None,
+    **turn: Any,
+) -> int | None:
+    """A coding-agent shell for the terminal. With no command, it opens the shell."""
+    options = context.obj = Options(folder, model, yolo)
+    if prompt is None:
+        for name, value in turn.items():
+            if value and value != "text":
+                flag = "--json" if name == "output" else f"--{name.replace('_', '-')}"
+                raise UsageError(f"{flag} goes with -p here. A command's own options follow it.")
+    if context.invoked_subcommand:
+        if prompt is not None or latest or resume:
+            raise UsageError("-p, --continue and --resume take no command. Put quotes around TEXT.")
+        return None
+    if latest and resume:
+        raise UsageError("Give --continue or --resume, not both.")
+    from neo_tui.cli.opening import open_shell, prepare
+
+    launch, session = prepare(options, latest, resume)
+    if prompt is None:
+        return open_shell(launch, session)
+    from neo_tui.cli.one_turn import OneTurn
+
+    return OneTurn(prompt, **turn).run(launch, session)

@@ -1,0 +1,156 @@
+"""`neo sessions` and its verbs."""
+
+from contextlib import closing
+from itertools import pairwise
+from pathlib import Path
+
+import click
+
+from neo_tui.cli.output import json_option, note, say, say_json, say_table
+from neo_tui.cli.root import Options
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import abbreviate, write_private
+from neo_tui.config.printable import printable
+from neo_tui.config.wording import age, timestamp
+from neo_tui.session.catalog import Summary, find_session, list_sessions, rename_session
+from neo_tui.store.database import Database, connect
+
+
+def _database() -> Database:
+    return click.get_current_context().with_resource(closing(connect()))
+
+
+def _as_json(session: Summary) -> dict[str, object]:
+    return {
+        "id": session.id,
+        "title": session.title,
+        "cwd": session.cwd,
+        "model": session.model,
+        "cost_usd": None if session.unpriced else round(session.cost_usd, 6),
+        "updated_at": timestamp(session.updated_at),
+    }
+
+
+def _report(output: str, session: Summary, words: str) -> None:
+    if output == "json":
+        say_json(_as_json(session))
+    else:
+        say(words)
+
+
+@click.group(invoke_without_command=True)
+@click.option("--all", "everywhere", is_flag=True, help="Those of every repository.")
+@json_option
+@click.pass_context
+def sessions(context: click.Context, everywhere: bool, output: str) -> None:
+    """List this repository's sessions, newest first. An ID may be any unique prefix."""
+    if context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"output": output}}
+        return None
+    found = list_sessions(_database(), None if everywhere else context.obj.place)
+    if output == "json":
+        return say_json(list(map(_as_json, found)))
+    if everywhere:
+        folders = {cwd: abbreviate(Path(cwd)) for cwd in {each.cwd for each in found}}
+        rows = [(each.id, age(each.updated_at), folders[each.cwd], each.title) for each in found]
+        return say_table(rows, "No sessions yet.")
+    empty = "No sessions here yet. `neo sessions --all` lists those of other repositories."
+    say_table([(each.id, age(each.updated_at), each.title) for each in found], empty)
+
+
+@sessions.command(
+    context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
+)
+@click.argument("words", nargs=-1, required=True)
+@click.option("--here", is_flag=True, help="Only in this repository.")
+@click.option("--limit", type=click.IntRange(1, 10_000), default=20, help="Hits to show.")
+@json_option
+@click.pass_obj
+def search(options: Options, words: tuple[str, ...], here: bool, limit: int, output: str) -> None:
+    """Find messages, tool calls and tool output that hold all the WORDS.
+
+    Put a phrase in double quotes, inside your shell's own: '"exact phrase"'.
+    """
+    from neo_tui.session.search import search
+
+    hits = search(_database(), " ".join(words), options.place if here else None, limit)
+    if output == "json":
+        return say_json([hit._asdict() | {"created_at": timestamp(hit.created_at)} for hit in hits])
+    if not hits:
+        note("Nothing found.")
+    for hit in hits:
+        edges = [0, *(edge for mark in hit.marks for edge in mark), len(hit.snippet)]
+        pieces = [printable(hit.snippet[a:b]) for a, b in pairwise(edges)]
+        pieces[1::2] = [click.style(piece, fg="yellow", bold=True) for piece in pieces[1::2]]
+        say(f"{hit.session_id}  {age(hit.created_at)}  {hit.title}")
+        click.echo(f"    {''.join(pieces)}")
+
+
+@sessions.command()
+@click.argument("id")
+@json_option
+@click.pass_context
+def show(context: click.Context, id: str, output: str) -> None:
+    """Print a session."""
+    context.invoke(export, id=id, output=output)
+
+
+@sessions.command()
+@click.argument("id")
+@click.argument("file", type=Path, required=False)
+@json_option
+def export(id: str, file: Path | None, output: str) -> None:
+    """Write a session to FILE, or to stdout.
+
+    Markdown is for reading. JSON (--json, or a FILE that ends in .json) can be imported.
+    """
+    from neo_tui.chat.markdown_export import export_markdown
+    from neo_tui.session.archive import export_json
+
+    db = _database()
+    as_json = output == "json" or (file and file.suffix.lower() == ".json")
+    text = (export_json if as_json else export_markdown)(db, find_session(db, id))
+    if file is None:
+        return click.echo(text, nl=False) if as_json else say(text.rstrip())
+    if file.exists():
+        raise NeoError(f"{file} exists already. Remove it, or choose another name.")
+    write_private(file, text.encode())
+    note(f"Wrote {file}.")
+
+
+@sessions.command("import")
+@click.argument("file", type=Path)
+@json_option
+@click.pass_obj
+def import_(options: Options, file: Path, output: str) -> None:
+    """Add a session that was exported as JSON to this repository, and print its new id."""
+    from neo_tui.session.archive import import_json
+
+    db = _database()
+    session = find_session(db, import_json(db, options.place, file))
+    _report(output, session, session.id)
+
+
+@sessions.command()
+@click.argument("id")
+@click.argument("title", nargs=-1, required=True)
+@json_option
+def rename(id: str, title: tuple[str, ...], output: str) -> None:
+    """Give a session another title."""
+    db = _database()
+    rename_session(db, find_session(db, id).id, " ".join(title))
+    session = find_session(db, id)
+    _report(output, session, f"Renamed {session.id} to {session.title}")
+
+
+@sessions.command()
+@click.argument("id")
+@json_option
+def delete(id: str, output: str) -> None:
+    """Delete a session for good, with its words in the search index."""
+    from neo_tui.session.housekeeping import delete_session
+
+    db = _database()
+    session = find_session(db, id)
+    delete_session(db, session.id)
+    _report(output, session, f"Deleted {session.id} {session.title}")

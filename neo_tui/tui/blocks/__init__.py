@@ -1,0 +1,1 @@
+"""What the transcript is made of. Each block turns itself into rows."""

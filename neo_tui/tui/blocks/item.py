@@ -1,0 +1,40 @@
+"""What all blocks of the transcript share: a gap above them, and folding."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from neo_tui.config.wording import counted
+from neo_tui.tui.render.line import BLANK, Line, Span, clip, wrap
+from neo_tui.tui.render.palette import Palette, style
+from neo_tui.tui.render.stack import Stack
+
+
+class Item(ABC):
+    joins_previous = False  # Tool rows in a run stand together.
+    unfolded = False
+
+    def lines(self, width: int, palette: Palette) -> Sequence[Line]:
+        rows = self.rows(width, palette)
+        return rows if self.joins_previous or not rows else Stack([BLANK], rows)
+
+    @abstractmethod
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]: ...
+
+    def folded(
+        self, rows: Sequence[Line], most: int, palette: Palette, tail: bool = False
+    ) -> list[Line]:
+        if self.unfolded or len(rows) <= most + 1:
+            return list(rows)
+        words = f"… {counted(len(rows) - most, 'more line')} · click or ctrl+o"
+        notice = Line(margin=rows[0].margin[:1] + clip([(words, style(palette.faint))], 60).spans)
+        return [notice, *rows[-most:]] if tail else [*rows[:most], notice]
+
+
+def hanging(glyph: Span, spans: Sequence[Span], width: int, fill: str | None = None) -> list[Line]:
+    """Wrap text beside a glyph."""
+    return wrap(spans, width, [glyph], [(" " * len(glyph[0]), glyph[1])], fill)
+
+
+def output_rows(text: str, width: int, palette: Palette) -> list[Line]:
+    bar = [("  │ ", style(palette.border))]
+    return wrap([(text.rstrip(), style(palette.muted))], width, bar, bar) if text.strip() else []

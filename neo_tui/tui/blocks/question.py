@@ -1,0 +1,78 @@
+"""A question for the person. It sits in the transcript, so that a long action can be read whole."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from neo_tui.session.questions import Answer, Question
+from neo_tui.tui.blocks.item import Item, hanging
+from neo_tui.tui.render.code import code_lines
+from neo_tui.tui.render.diff import diff_lines
+from neo_tui.tui.render.line import BLANK, Line, cells, clip, indent, wrap
+from neo_tui.tui.render.palette import Palette, style
+
+PAUSE_SECONDS = 0.5
+
+
+class QuestionBox(Item):
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        self.answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self.chosen = 0
+        self.shown_at = time.monotonic()
+        self._options_by_row: dict[int, int] = {}
+
+    def takes_key_at(self, moment: float, last_typed: float) -> bool:
+        """A key that follows closely on the box, or on typing, was meant for the composer."""
+        return moment - max(self.shown_at, last_typed) >= PAUSE_SECONDS
+
+    def move(self, by: int) -> None:
+        self.chosen = (self.chosen + by) % max(1, len(self.question.options))
+
+    def settle(self, answer: Answer) -> None:
+        if not self.answer.done():
+            self.answer.set_result(answer)
+
+    def click(self, row: int) -> None:
+        if row in self._options_by_row:
+            self.settle(self._options_by_row[row])
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        question, room = self.question, width - 4
+        inside = wrap([(question.title, style(palette.text, bold=True))], room)
+        if question.path:
+            inside += wrap([(question.path, style(palette.accent))], room)
+        if question.command:
+            inside += code_lines(question.command, "bash", room, palette)
+        if question.diff:
+            inside += diff_lines(question.diff, question.path, room, palette)
+        if question.note:
+            inside += wrap([(question.note, style(palette.muted))], room)
+        inside += [BLANK] * bool(question.options)
+        self._options_by_row = {}
+        for number, option in enumerate(question.options):
+            chosen = number == self.chosen
+            glyph = f"{'›' if chosen else ' '} {number + 1} "
+            look = style(palette.accent if chosen else palette.text, bold=chosen)
+            for row in hanging(
+                (glyph, style(palette.accent if chosen else palette.faint)), [(option, look)], room
+            ):
+                self._options_by_row[len(inside) + 2] = number  # Below the gap and the border.
+                inside.append(row)
+        keys = " ↑↓ enter · or type an answer " if question.options else " type your answer below "
+        edge = style(palette.accent)
+        bottom = [
+            ("╰─", edge),
+            (keys, style(palette.faint)),
+            ("─" * (width - len(keys) - 3) + "╯", edge),
+        ]
+        return [
+            Line(margin=(("╭" + "─" * (width - 2) + "╮", edge),)),
+            *(_closed(row, width, palette) for row in indent(inside, [("│ ", edge)])),
+            Line(margin=clip(bottom, width).spans),
+        ]
+
+
+def _closed(row: Line, width: int, palette: Palette) -> Line:
+    padding = (" " * (width - 2 - cells(row.shown)), style(bgcolor=row.fill))
+    return row._replace(spans=(*row.spans, padding, (" │", style(palette.accent))), fill=None)

@@ -1,0 +1,127 @@
+"""Where the person types. It always has the focus."""
+
+import time
+from collections.abc import Callable
+
+from textual import events
+from textual.binding import Binding
+from textual.widgets import TextArea
+
+from neo_tui.chat.completion import token_before
+from neo_tui.tui.draft import Pastes, Recall
+
+
+class Composer(TextArea):
+    DEFAULT_CSS = """
+    Composer, Composer:focus {
+        height: auto;
+        max-height: 10;
+        padding: 0 2 0 0;
+        border: none;
+        background: $surface;
+        scrollbar-size: 0 0;
+    }
+    Composer .text-area--placeholder { color: $text-muted; }
+    """
+    BINDINGS = [
+        Binding("ctrl+j,shift+enter,alt+enter", "newline"),
+        Binding("up,ctrl+p", "up"),
+        Binding("down,ctrl+n", "down"),
+        Binding("ctrl+b", "cursor_left"),
+        Binding("ctrl+f", "cursor_right"),
+        Binding("alt+b,alt+left", "cursor_word_left"),
+        Binding("alt+f,alt+right", "cursor_word_right"),
+        Binding("alt+d", "delete_word_right"),
+        Binding("ctrl+underscore", "undo"),
+    ]
+
+    def __init__(self, claim: Callable[[events.Key], bool], edited: Callable[[], None]) -> None:
+        """Both callbacks run before the next key is read, which messages would not."""
+        super().__init__(highlight_cursor_line=False, placeholder="Ask anything, or / for commands")
+        self.cursor_blink = self.match_cursor_bracket = False
+        self.recall = Recall()
+        self.begun_at = self.typed_at = 0.0
+        self._claim, self._edited = claim, edited
+        self._pastes = Pastes()
+        self._recalled: str | None = None
+
+    @property
+    def draft(self) -> str:
+        return self._pastes.unfold(self.text)
+
+    @draft.setter
+    def draft(self, text: str) -> None:
+        self._show(self._pastes.fold(text))
+
+    @property
+    def token(self) -> str:
+        """The word to complete. A recalled message has none, or Up could not get past it."""
+        if self.text == self._recalled:
+            return ""
+        return token_before(self.get_text_range((0, 0), self.cursor_location))
+
+    def take(self) -> str:
+        draft = self.draft
+        self.recall.add(draft)
+        self.draft = ""
+        return draft
+
+    def give_back(self, text: str) -> None:
+        self._show("\n".join(filter(None, [self._pastes.fold(text), self.text])))
+        self._recalled = self.text
+
+    def complete(self, text: str) -> None:
+        row, column = self.cursor_location
+        self.replace(f"{text} ", (row, column - len(self.token)), (row, column))
+
+    def continue_line(self) -> bool:
+        """A backslash before Enter makes a new line, in any terminal."""
+        row, column = self.cursor_location
+        if continued := self.document[row][:column].endswith("\\"):
+            self.replace("\n", (row, column - 1), (row, column))
+        return continued
+
+    def action_newline(self) -> None:
+        self._replace_via_keyboard("\n", *self.selection)
+
+    def action_up(self) -> None:
+        if not (self.navigator.is_first_wrapped_line(self.cursor_location) and self._step(1)):
+            self.action_cursor_up()
+
+    def action_down(self) -> None:
+        if not (self.navigator.is_last_wrapped_line(self.cursor_location) and self._step(-1)):
+            self.action_cursor_down()
+
+    async def _on_key(self, event: events.Key) -> None:
+        event.prevent_default()
+        if self._claim(event):
+            event.stop()
+        elif event.is_printable:
+            self._note_typing()
+            await super()._on_key(event)
+        elif bindings := self._bindings.key_to_bindings.get(event.key):
+            # Left to bubble, a Backspace could be overtaken by the letters typed after it.
+            event.stop()
+            await self.run_action(bindings[0].action)
+        self._edited()
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        event.prevent_default().stop()
+        self._note_typing()
+        await super()._on_paste(events.Paste(self._pastes.fold(event.text)))
+        self._edited()
+
+    def _note_typing(self) -> None:
+        self.typed_at = time.monotonic()
+        if not self.text:
+            self.begun_at = self.typed_at
+
+    def _step(self, by: int) -> bool:
+        if (text := self.recall.step(by, self.draft)) is not None:
+            self.draft = text
+            self._recalled = self.text
+        return text is not None
+
+    def _show(self, text: str) -> None:
+        self.replace(text, (0, 0), self.document.end)
+        self.move_cursor(self.document.end)

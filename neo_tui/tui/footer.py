@@ -1,0 +1,41 @@
+"""Where the chat is, what it uses, and how far it is trusted."""
+
+from neo_tui.chat.events import Status
+from neo_tui.chat.launch import Launch
+from neo_tui.config.paths import abbreviate
+from neo_tui.tui.panel import Panel
+from neo_tui.tui.render.line import Line, Span, cells, clip, plain
+from neo_tui.tui.render.palette import Palette, style
+
+GAP = "  "
+CROWDED = 70  # per cent of the window
+
+
+class Footer(Panel):
+    def __init__(self, palette: Palette, launch: Launch) -> None:
+        super().__init__(palette, self._lines)
+        self.launch = launch
+        self.status = Status(model=launch.config.settings.model)
+
+    def _lines(self, width: int, palette: Palette) -> list[Line]:
+        status, cwd = self.status, self.launch.config.place.cwd
+        muted, faint = style(palette.muted), style(palette.faint)
+        right: list[Span] = [("read-only" + GAP, style(palette.accent))] * status.read_only
+        if self.launch.yolo:
+            right.append(("yolo: no questions" + GAP, style(palette.bad, bold=True)))
+        else:
+            right.append(("no sandbox" + GAP, faint))
+        right.append(("F1 help", faint))
+        figures: list[Span] = [(status.model + GAP, muted)]
+        if status.context is not None:
+            look = style(palette.warning) if status.context >= CROWDED else faint
+            figures.append((f"context {status.context}%{GAP}", look))
+        if status.session_id:
+            figures.append((f"{status.spend}{GAP}", faint))
+        # The place gives way first: to its last name, and then to an ellipsis.
+        room = width - cells(plain(figures + right)) - len(GAP) - 1
+        folder = abbreviate(cwd)
+        if len(folder) + len(GAP) + len(status.branch) > room:
+            folder = cwd.name
+        place = clip([(folder, muted), (status.branch and GAP + status.branch, faint)], room)
+        return [clip([*place.spans, (GAP, faint), *figures], width, right)]

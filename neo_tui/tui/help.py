@@ -1,0 +1,85 @@
+"""F1: the keys, and all that can be typed."""
+
+from collections.abc import Iterable, Sequence
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.screen import ModalScreen
+
+from neo_tui.chat.commands import COMMANDS
+from neo_tui.chat.launch import Launch
+from neo_tui.tui.block_view import BlockView
+from neo_tui.tui.blocks.item import Item, hanging
+from neo_tui.tui.panel import Panel
+from neo_tui.tui.render.line import Line, clip
+from neo_tui.tui.render.palette import Palette, style
+
+TYPING = (
+    ("@path, @path:10-40", "Attach a file, some of its lines, or an image"),
+    ("$name", "Apply a skill"),
+    ("!command", "Run it now, as you. The model sees it with your next message"),
+)
+KEYS = (
+    ("enter", "Send. In a turn, prose steers it and a phase waits"),
+    ("ctrl+j, \\ enter", "New line. So is shift+enter, where the terminal tells it apart"),
+    ("esc", "Interrupt"),
+    ("↑ ↓", "Earlier messages"),
+    ("shift+tab", "Read-only, or writable again"),
+    ("pgup pgdn, ctrl+end", "Scroll, and back to the end"),
+    ("ctrl+o, click", "Unfold or fold tool output and thinking"),
+    ("drag", "Select and copy"),
+    ("ctrl+g", "Edit the draft in $EDITOR"),
+    ("F2", "All actions: fork, rename, export, theme"),
+    ("F3", "Find in this session"),
+    ("ctrl+c", "Clear the draft, or interrupt. Twice: quit"),
+)
+COLUMN = 22
+
+
+class _Section(Item):
+    def __init__(self, title: str, pairs: Iterable[tuple[str, str]]) -> None:
+        self.title, self.pairs = title, list(pairs)
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        rows = [clip([(self.title, style(palette.accent, bold=True))], width)]
+        for name, about in self.pairs:
+            key = (f"{name} ".ljust(COLUMN), style(palette.text))
+            rows += hanging(key, [(about, style(palette.muted))], width)
+        return rows
+
+
+class Help(ModalScreen[None]):
+    DEFAULT_CSS = "Help { background: $background; } Help > BlockView { padding: 0 2; }"
+    BINDINGS = [
+        Binding("escape,f1,q,enter,ctrl+c", "dismiss"),
+        Binding("up", "scroll(-1)"),
+        Binding("down", "scroll(1)"),
+        Binding("pageup", "scroll(-15)"),
+        Binding("pagedown,space", "scroll(15)"),
+    ]
+
+    def __init__(self, launch: Launch, palette: Palette) -> None:
+        super().__init__()
+        self._view = BlockView(palette)
+        self._view.replace_all(
+            [
+                _Section("Keys", KEYS),
+                _Section("In a message", TYPING),
+                _Section(
+                    "Phases", ((f"/{n}", each.description) for n, each in launch.phases.items())
+                ),
+                _Section("Commands", ((f"/{n}", each.description) for n, each in COMMANDS.items())),
+            ]
+        )
+        self._view.to_start()
+
+    def compose(self) -> ComposeResult:
+        yield self._view
+        yield Panel(self._view.palette, _keys)
+
+    def action_scroll(self, rows: int) -> None:
+        self._view.scroll_lines(rows)
+
+
+def _keys(width: int, palette: Palette) -> list[Line]:
+    return [clip([], width, [("↑↓ scroll · esc close", style(palette.faint))])]

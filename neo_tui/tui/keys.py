@@ -1,0 +1,111 @@
+"""Decide whose a key is: the completions', a question's, the transcript's or the composer's."""
+
+import time
+from typing import TYPE_CHECKING
+
+from textual import events
+
+if TYPE_CHECKING:
+    from neo_tui.tui.chat_view import ChatView
+
+QUIT_SECONDS = 2.0
+
+
+class Keys:
+    def __init__(self, view: "ChatView") -> None:
+        self._view = view
+        self._token = self._offered_for = ""
+        self._cancelled_at = float("-inf")
+
+    def claim(self, event: events.Key) -> bool:
+        return (
+            self._for_completions(event.key) or self._for_question(event) or self._for_chat(event)
+        )
+
+    def edited(self) -> None:
+        if (token := self._view.composer.token) != self._token:
+            self._token = token
+            if token:
+                self._view.attempt(self._offer(token))
+            else:
+                self._view.tray.offer([])
+
+    async def _offer(self, token: str) -> None:
+        completions = await self._view.link.call(lambda chat: chat.completer.complete(token))
+        if token == self._token:
+            self._offered_for = token
+            self._view.tray.offer(completions)
+
+    def _for_completions(self, key: str) -> bool:
+        tray = self._view.tray
+        if not tray.completions:
+            return False
+        choice = tray.completions[tray.chosen].text
+        match key:
+            case "up" | "down":
+                tray.move(-1 if key == "up" else 1)
+            case "escape":
+                tray.offer([])
+            case "tab" | "enter" if self._offered_for == self._token:
+                if key == "enter" and choice.lower() == self._token.lower():
+                    return False
+                self._view.composer.complete(choice)
+            case _:
+                return False
+        return True
+
+    def _for_question(self, event: events.Key) -> bool:
+        """Letters always go to the composer. A draft older than the question is not its answer."""
+        box, composer = self._view.question, self._view.composer
+        if box is None or event.key not in ("up", "down", "enter"):
+            return False
+        if composer.text:
+            if event.key != "enter" or not box.takes_key_at(composer.begun_at, 0):
+                return False
+            if not composer.continue_line():
+                box.settle(box.question.interpret(composer.take()))
+        elif event.key != "enter":
+            box.move(-1 if event.key == "up" else 1)
+            self._view.transcript.changed(box)
+        elif (
+            box.question.options
+            and box.takes_key_at(time.monotonic(), composer.typed_at)
+            and self._view.transcript.following  # Else this Enter only brings it into view.
+        ):
+            box.settle(box.chosen)
+        self._view.transcript.follow()
+        return True
+
+    def _for_chat(self, event: events.Key) -> bool:
+        view = self._view
+        match event.key:
+            case "enter":
+                if not view.composer.continue_line() and view.composer.text.strip():
+                    view.submit(view.composer.take())
+            case "escape":
+                view.interrupt()
+            case "ctrl+c":
+                self._cancel()
+            case "ctrl+d" if not view.composer.text:
+                view.app.exit()
+            case "pageup" | "pagedown":
+                view.transcript.page(-1 if event.key == "pageup" else 1)
+            case "ctrl+end":
+                view.transcript.follow()
+            case "tab":
+                pass  # There is nowhere else for the focus to go.
+            case _:
+                return False
+        return True
+
+    def _cancel(self) -> None:
+        view, now = self._view, time.monotonic()
+        if now - self._cancelled_at < QUIT_SECONDS and not view.composer.text:
+            return view.app.exit()
+        self._cancelled_at = now
+        if view.composer.text:
+            draft = view.composer.take()
+            view.attempt(view.link.call(lambda chat: chat.remember(draft)))
+        else:
+            view.interrupt()
+        view.status_line.hint("ctrl+c again to quit")

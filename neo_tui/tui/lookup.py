@@ -1,0 +1,117 @@
+"""Pick a saved session, or a message in one: resume, search, and find in this transcript."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from neo_tui.config.wording import age
+from neo_tui.session.catalog import Summary, list_sessions
+from neo_tui.session.log import read_entries
+from neo_tui.session.search import Hit, find_in, search
+from neo_tui.session.words import fold
+from neo_tui.tui.chat_view import ChatView
+from neo_tui.tui.opening import open_session
+from neo_tui.tui.picker import Choice, Picker, Preview, Source
+
+if TYPE_CHECKING:
+    from neo_tui.chat.chat import Chat
+
+MOST_CHOICES = 200
+AROUND = 12  # entries on each side of a hit, and at the end of a session
+HERE, EVERYWHERE = "this repository", "all repositories"
+
+
+async def resume(view: ChatView, query: str) -> None:
+    @cache
+    def listing(chat: "Chat", everywhere: bool) -> list[tuple[str, Summary]]:
+        sessions = list_sessions(chat.wiring.db, None if everywhere else chat.place)
+        return [
+            (fold(f"{each.title} {each.id} {each.cwd * everywhere}"), each) for each in sessions
+        ]
+
+    def matching(chat: "Chat", typed: str, everywhere: bool) -> list[Choice[Summary]]:
+        found = listing(chat, everywhere)
+        for word in fold(typed).split():
+            found = [pair for pair in found if word in pair[0]]
+        return [
+            Choice(each, each.title or "(untitled)", _note(each.cwd * everywhere, each.updated_at))
+            for _, each in found[:MOST_CHOICES]
+        ]
+
+    def tail(chat: "Chat", session: Summary) -> Preview:
+        return Preview(read_entries(chat.wiring.db, session.id, last=AROUND), Path(session.cwd))
+
+    source = Source[Summary](
+        "Resume",
+        lambda typed, everywhere: view.link.call(lambda chat: matching(chat, typed, everywhere)),
+        lambda session: view.link.call(lambda chat: tail(chat, session)),
+        (HERE, EVERYWHERE),
+        "No session here has such a title. /search looks inside them.",
+    )
+    if session := await view.app.push_screen_wait(Picker(source, view.transcript.palette, query)):
+        await open_session(view, session.id)
+
+
+async def search_sessions(view: ChatView, query: str) -> None:
+    def hits(chat: "Chat", typed: str, here: bool) -> list[Choice[Hit]]:
+        return [
+            Choice(hit, hit.title, _note(hit.cwd, hit.created_at), hit.snippet, hit.marks)
+            for hit in search(chat.wiring.db, typed, chat.place if here else None)
+        ]
+
+    source = Source[Hit](
+        "Search",
+        lambda typed, here: view.link.call(lambda chat: hits(chat, typed, here)),
+        lambda hit: view.link.call(lambda chat: _around(chat, hit)),
+        (EVERYWHERE, HERE),
+        'No match yet. Type words, a "phrase" or a prefix*.',
+    )
+    await _go_to(view, Picker(source, view.transcript.palette, query))
+
+
+async def find_here(view: ChatView) -> None:
+    finder = await view.link.call(
+        lambda chat: find_in(chat.session.log.id, chat.session.log.read())
+    )
+
+    def hits(typed: str) -> list[Choice[Hit]]:
+        return [
+            Choice(hit, _SPEAKERS[hit.kind], f"#{hit.position}", hit.snippet, hit.marks)
+            for hit in finder(typed)
+        ]
+
+    source = Source[Hit](
+        "Find in this session",
+        lambda typed, _: view.link.call(lambda _: hits(typed)),
+        lambda hit: view.link.call(lambda chat: _around(chat, hit)),
+        empty="No match yet. Any text will do, even part of a word.",
+    )
+    await _go_to(view, Picker(source, view.transcript.palette))
+
+
+_SPEAKERS = {"prompt": "You", "reply": "Reply", "result": "Tool output", "command": "Your command"}
+
+
+async def _go_to(view: ChatView, picker: Picker[Hit]) -> None:
+    if (hit := await view.app.push_screen_wait(picker)) and await open_session(
+        view, hit.session_id
+    ):
+        await view.load_back_to(hit.position - AROUND * 4)
+        view.transcript.reveal(hit.position, _pattern(hit))
+
+
+def _around(chat: "Chat", hit: Hit) -> Preview:
+    start, stop = hit.position - AROUND, hit.position + AROUND
+    entries = read_entries(chat.wiring.db, hit.session_id, start, stop)
+    return Preview(entries, Path(hit.cwd), (hit.position, _pattern(hit)))
+
+
+def _pattern(hit: Hit) -> re.Pattern[str]:
+    """The words as this message spells them."""
+    words = sorted({hit.snippet[start:end] for start, end in hit.marks}, key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, words)) or "(?!)", re.IGNORECASE)
+
+
+def _note(cwd: str, moment: float) -> str:
+    return f"{Path(cwd).name}  {age(moment)}".strip()

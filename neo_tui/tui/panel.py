@@ -1,0 +1,44 @@
+"""A few rows that are as tall as their content: the base of the status line, footer and lists."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from neo_tui.tui.block_view import BlockView
+from neo_tui.tui.render.line import Line
+from neo_tui.tui.render.palette import Palette
+
+Draw = Callable[[int, Palette], Sequence[Line]]
+
+
+@dataclass(eq=False)
+class _Drawing:
+    draw: Draw
+
+    def lines(self, width: int, palette: Palette) -> Sequence[Line]:
+        return self.draw(width, palette)
+
+
+class Panel(BlockView):
+    DEFAULT_CSS = "Panel { height: 1; padding: 0 2; }"
+
+    def __init__(self, palette: Palette, draw: Draw) -> None:
+        super().__init__(palette)
+        self._drawing = _Drawing(draw)
+        self.append(self._drawing)
+
+    def redraw(self) -> None:
+        self.changed(self._drawing)
+
+    def fit(self) -> None:
+        """Redraw at the height of the content, which must not depend on the width."""
+        height = len(self._drawing.lines(self.size.width or 80, self.palette))
+        if self.styles.height is None or self.styles.height.value != height:
+            self.styles.height = height  # Only then: it lays the whole screen out again.
+        self.redraw()
+        self.follow()
+
+
+def window(count: int, index: int, size: int) -> range:
+    """The `size` items of a list to show so that item `index` is among them."""
+    start = max(0, min(index - size // 2, count - size))
+    return range(start, min(count, start + size))

@@ -1,0 +1,182 @@
+"""Choose from a list that narrows as you type, with a preview of the choice."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Container
+from textual.screen import ModalScreen
+from textual.widgets import Input
+
+from neo_tui.session.events import Recorded
+from neo_tui.tui.block_view import BlockView
+from neo_tui.tui.panel import Panel, window
+from neo_tui.tui.render.line import BLANK, Line, Span, clip, divide
+from neo_tui.tui.render.palette import Palette, style
+from neo_tui.tui.transcript import Transcript
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Choice(Generic[T]):
+    value: T
+    title: str
+    note: str = ""  # at the right
+    detail: str = ""  # on a second row
+    marks: Sequence[tuple[int, int]] = ()  # in the detail
+
+
+@dataclass(frozen=True)
+class Preview:
+    entries: list[Recorded]
+    cwd: Path
+    match: tuple[int, re.Pattern[str]] | None = None  # a position, and what to mark there
+
+
+@dataclass(frozen=True)
+class Source(Generic[T]):
+    title: str
+    find: Callable[[str, bool], Awaitable[list[Choice[T]]]]  # the query, and which scope
+    preview: Callable[[T], Awaitable[Preview]] | None = None
+    scopes: tuple[str, str] | None = None  # Tab switches between them
+    empty: str = "Nothing matches."
+
+
+class Picker(ModalScreen[T | None]):
+    DEFAULT_CSS = """
+    Picker { background: $background; padding-top: 1; }
+    Picker > Input, Picker > Input:focus {
+        height: 3; margin: 0 1; padding: 0 1; background: $surface; background-tint: 0%;
+        border: none; border-top: inner $surface; border-bottom: inner $surface;
+    }
+    Picker .list { height: 1fr; }
+    Picker .rule { height: 1; }
+    Picker.wide Container { layout: horizontal; }
+    Picker.wide .rule { display: none; }
+    """
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (130, "wide")]
+    BINDINGS = [
+        Binding("escape,ctrl+c", "dismiss", priority=True),
+        Binding("up,ctrl+p", "move(-1)"),
+        Binding("down,ctrl+n", "move(1)"),
+        Binding("pageup", "move(-8)"),
+        Binding("pagedown", "move(8)"),
+        Binding("tab", "switch_scope"),
+    ]
+
+    def __init__(self, source: Source[T], palette: Palette, query: str = "") -> None:
+        super().__init__()
+        self._source, self._palette = source, palette
+        self._input = Input(query, select_on_focus=False)
+        self._input.cursor_blink = False
+        self._heading = Panel(palette, self._heading_lines)
+        self._list = Panel(palette, self._list_lines).add_class("list")
+        self._preview = Transcript(palette, Path())
+        self._choices: list[Choice[T]] = []
+        self._chosen = 0
+        self._other_scope = False
+        self._shown_for: tuple[str, bool] | None = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self._heading, self._input)
+        with Container():
+            yield self._list
+            if self._source.preview:
+                yield Panel(self._palette, _rule).add_class("rule")
+                yield self._preview
+
+    def on_mount(self) -> None:
+        self.on_input_changed()
+
+    def on_input_changed(self) -> None:
+        self.run_worker(self._refresh_choices, group="find", exclusive=True)  # type: ignore[arg-type]
+
+    async def on_input_submitted(self) -> None:
+        await self._refresh_choices()
+        if self._choices:
+            self.dismiss(self._choices[self._chosen].value)
+
+    def on_block_view_clicked(self, event: BlockView.Clicked) -> None:
+        if event.block in self._list.blocks and self._choices:
+            shown = self._window()
+            self.dismiss(
+                self._choices[shown[min(event.row // self._rows_each, len(shown) - 1)]].value
+            )
+
+    def action_move(self, by: int) -> None:
+        self._choose(max(0, min(self._chosen + by, len(self._choices) - 1)))
+
+    def action_switch_scope(self) -> None:
+        self._other_scope = bool(self._source.scopes) and not self._other_scope
+        self._heading.redraw()
+        self.on_input_changed()
+
+    async def _refresh_choices(self) -> None:
+        if (wanted := (self._input.value, self._other_scope)) != self._shown_for:
+            self._choices, self._shown_for = await self._source.find(*wanted), wanted
+            self._choose(0)
+
+    def _choose(self, index: int) -> None:
+        self._chosen = index
+        self._list.redraw()
+        self._list.follow()
+        self.run_worker(self._show_preview, group="preview", exclusive=True)  # type: ignore[arg-type]
+
+    async def _show_preview(self) -> None:
+        preview = Preview([], Path())
+        if self._source.preview and self._choices:
+            preview = await self._source.preview(self._choices[self._chosen].value)
+        self._preview.reset(preview.cwd, preview.entries)
+        if preview.match:
+            self._preview.reveal(*preview.match)
+
+    @property
+    def _rows_each(self) -> int:
+        return 2 if self._choices[0].detail else 1
+
+    def _window(self) -> range:
+        return window(len(self._choices), self._chosen, self._list.size.height // self._rows_each)
+
+    def _heading_lines(self, width: int, palette: Palette) -> list[Line]:
+        scopes, faint = self._source.scopes, style(palette.faint)
+        title = [(self._source.title, style(palette.accent, bold=True))]
+        keys = "enter · esc"
+        if scopes:
+            title.append((f"  {scopes[self._other_scope]}", style(palette.muted)))
+            keys = f"tab {scopes[not self._other_scope]} · {keys}"
+        return [clip(title, width, [(keys, faint)])]
+
+    def _list_lines(self, width: int, palette: Palette) -> list[Line]:
+        if not self._choices:
+            return [
+                clip([(self._source.empty, style(palette.faint))], width)
+                if self._shown_for
+                else BLANK
+            ]
+        lines = []
+        for number in self._window():
+            choice, chosen = self._choices[number], number == self._chosen
+            title = [
+                ("› " if chosen else "  ", style(palette.accent)),
+                (choice.title, style(palette.accent if chosen else palette.text, bold=chosen)),
+            ]
+            lines.append(clip(title, width, [(f" {choice.note}", style(palette.faint))]))
+            if self._rows_each == 2:
+                lines.append(clip([("  ", style()), *_marked(choice, palette)], width))
+        return lines
+
+
+def _marked(choice: Choice[T], palette: Palette) -> list[Span]:
+    edges = [*(edge for mark in choice.marks for edge in mark), len(choice.detail)]
+    looks = (style(palette.muted), style(palette.text, palette.match))
+    pieces = divide([(choice.detail, style())], edges)
+    return [(text, looks[number % 2]) for number, piece in enumerate(pieces) for text, _ in piece]
+
+
+def _rule(width: int, palette: Palette) -> list[Line]:
+    return [clip([("─" * width, style(palette.border))], width)]
