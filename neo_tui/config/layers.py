@@ -15,7 +15,7 @@ Keys = tuple[str, ...]
 Values = dict[str, Any]
 
 # A repository is a stranger's work until trusted, and these would give it power.
-NEEDS_TRUST: tuple[Keys, ...] = (("provider",), ("base_url",), ("permissions", "allow"))
+NEEDS_TRUST: tuple[Keys, ...] = (("base_url",), ("permissions", "allow"), ("sandbox",), ("hooks",))
 # A later layer must not be able to drop a restriction.
 ACCUMULATES: tuple[Keys, ...] = (("permissions", "deny"), ("permissions", "ask"))
 ENVIRONMENT = {"ANTHROPIC_BASE_URL": "base_url", "NEO_MODEL": "model"}

@@ -17,6 +17,11 @@ def data_dir() -> Path:
     return _neo_home() or platformdirs.user_data_path("neo")
 
 
+def cache_dir() -> Path:
+    home = _neo_home()
+    return home / "cache" if home else platformdirs.user_cache_path("neo")
+
+
 def _neo_home() -> Path | None:
     home = os.environ.get("NEO_HOME")
     return Path(home).expanduser().resolve() if home else None

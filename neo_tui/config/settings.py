@@ -21,6 +21,35 @@ class Permissions(Struct, frozen=True):
     deny: tuple[str, ...] = ()
 
 
+class SandboxSettings(Struct, frozen=True):
+    """What sandboxed commands get without a question."""
+
+    hosts: tuple[str, ...] = ()
+    ports: tuple[Annotated[int, Meta(ge=1, le=65_535)], ...] = ()
+    paths: tuple[str, ...] = ()
+    git: tuple[str, ...] = ()  # command prefixes
+    outside: tuple[str, ...] = ()  # command prefixes
+    env: tuple[str, ...] = ()  # variables to pass on although they look like secrets
+
+
+class BudgetSettings(Struct, frozen=True):
+    daily_usd: Annotated[float, Meta(ge=0, le=1_000_000)] = 100
+    alert_percent: Annotated[float, Meta(ge=0, le=100)] = 80
+
+
+class Hook(Struct, frozen=True):
+    command: str
+    tools: tuple[str, ...] = ()  # none: every tool
+    timeout: Annotated[float, Meta(ge=0.1, le=600)] = 30
+
+
+class HookSettings(Struct, frozen=True):
+    session_start: tuple[Hook, ...] = ()
+    before_tool: tuple[Hook, ...] = ()
+    after_tool: tuple[Hook, ...] = ()
+    turn_end: tuple[Hook, ...] = ()
+
+
 class Settings(Struct, frozen=True):
     provider: Literal["anthropic"] = "anthropic"
     base_url: str | None = None
@@ -30,3 +59,6 @@ class Settings(Struct, frozen=True):
     theme: Literal["auto", "dark", "light"] = "auto"
     phases: dict[str, PhaseSettings] = field(default_factory=dict)
     permissions: Permissions = Permissions()
+    sandbox: SandboxSettings = SandboxSettings()
+    budget: BudgetSettings = BudgetSettings()
+    hooks: HookSettings = HookSettings()
