@@ -56,7 +56,7 @@ class Git:
     timeout: float = 60
 
     def run(self, command: str, *args: str, stdin: bytes = b"", may_miss: bool = False) -> bytes:
-        """What a command printed. With `may_miss`, status 1 means that it found nothing."""
+        """What a command printed. With `may_miss`, status 1 is an answer and no failure."""
         options = [f"--config-env=filter.{name}=NEO_BLANK" for name in self._filter_settings()]
         for setting in (*self.settings, *_SETTINGS):
             options += ["-c", setting]
@@ -110,9 +110,7 @@ class Git:
             running.terminate()
             running.communicate()
             raise GitError(f"git {arguments[0]} took over {self.timeout:g} seconds.") from None
-        if may_miss and running.returncode == 1:
-            return b""
-        if running.returncode != 0:
+        if running.returncode not in ((0, 1) if may_miss else (0,)):
             raise GitError(f"git {arguments[0]} failed: {errors.decode(errors='replace').strip()}")
         return bytes(output)
 
