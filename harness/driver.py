@@ -30,7 +30,7 @@ class Driver:
         self.events: list[object] = []
         self.questions: list[Question] = []
         self.answers: deque[Answer] = deque()
-        self.chat = Chat(launch, self.events.append, self._answer, session_id)
+        self.chat = Chat(launch, self.events.append, lambda q: self.answer(q), session_id)
         self.chat.wiring.retry = Retry(attempts=4, first_delay=0.001)
 
     async def say(self, typed: str) -> None:
@@ -62,6 +62,6 @@ class Driver:
     def alerts(self) -> list[str]:
         return [alert.text for alert in self.heard(Alert)]
 
-    async def _answer(self, question: Question) -> Answer:
+    async def answer(self, question: Question) -> Answer:
         self.questions.append(question)
         return self.answers.popleft() if self.answers else len(question.options) - 1

@@ -62,7 +62,7 @@ _PASSWORDS = {
     "file": "shop/auth.py",
     "line": 18,
     "title": "Passwords are kept as plain text",
-    "detail": "Anyone who reads the table can log in. Store salted hashes: you pick the kind.",
+    "detail": "Anyone who reads the table can log in. Store salted hashes instead.",
 }
 _STEPS = ("Establish the scope", "Get a second opinion", "Verify and fix", "Rerun the checks")
 _VERDICT = """**Not ready to merge**: one fault is fixed, and one needs your decision.
@@ -76,7 +76,7 @@ For the open one, the standard library is enough:
 
 ```python
 digest = hashlib.scrypt(password.encode(), salt=salt, n=2**14, r=8, p=1)
-return hmac.compare_digest(digest, stored)  # takes the same time for any guess
+return hmac.compare_digest(digest, stored)  # in constant time
 ```
 """
 _ONLY_REVIEW = "I am a **scripted** model, and know one routine. Type `/review current branch`."

@@ -95,6 +95,9 @@ class _Reader:
                 values[name] = self.read(value, inner, (*keys, name))
             elif isinstance(shape, shapes.DictType) and isinstance(inner, shapes.StructType):
                 values[name] = {}  # The name alone declares something, so its owner must see it.
+        for field in shape.fields if isinstance(shape, shapes.StructType) else ():
+            if field.required and field.encode_name not in values:
+                raise self._error(node, f"{_dotted(keys)} needs a `{field.encode_name}`.")
         return values
 
     def _pairs(self, node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:

@@ -49,7 +49,7 @@ class _Press:
 class BlockView(Widget, can_focus=False):
     """Draws its own background and honours CSS padding, but no border."""
 
-    DEFAULT_CSS = "BlockView { width: 1fr; height: 1fr; }"
+    DEFAULT_CSS = "BlockView { width: 100%; height: 1fr; }"
     ALLOW_SELECT = False
 
     @dataclass

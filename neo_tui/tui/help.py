@@ -17,11 +17,11 @@ from neo_tui.tui.render.palette import Palette, style
 TYPING = (
     ("@path, @path:10-40", "Attach a file, some of its lines, or an image"),
     ("$name", "Apply a skill"),
-    ("!command", "Run it now, as you. The model sees it with your next message"),
+    ("!command", "Run it now. The output goes with your next message"),
 )
 KEYS = (
     ("enter", "Send. In a turn, prose steers it and a phase waits"),
-    ("ctrl+j, \\ enter", "New line. So is shift+enter, where the terminal tells it apart"),
+    ("ctrl+j, \\ enter", "New line. In some terminals, shift+enter too"),
     ("esc", "Interrupt"),
     ("↑ ↓", "Earlier messages"),
     ("shift+tab", "Read-only, or writable again"),

@@ -34,9 +34,9 @@ class Welcome(Item):
             ways: list[Span] = [
                 ("To get going, ", text),
                 ("paste an Anthropic API key", accent),
-                (" below and press Enter.\nOr start neo with ", text),
+                (" below and press Enter.\nOr set ", text),
                 ("ANTHROPIC_BASE_URL", accent),
-                (" set to a local server, such as llama.cpp.", text),
+                (" to a local server, such as llama.cpp.", text),
             ]
             rows += [BLANK, *wrap(ways, width)]
         return rows

@@ -1,0 +1,170 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from harness.script import Refuse, Say, Think
+from neo_tui.agent.events import Retrying
+from neo_tui.agent.messages import Reply, Usage
+from neo_tui.providers.anthropic import Connection
+from neo_tui.providers.anthropic_stream import Assembly
+from neo_tui.providers.models import Model
+
+OVERLOADED = Refuse(529, "overloaded_error")
+
+
+async def test_a_request_asks_for_caching_thinking_and_the_chosen_effort(model, open_chat):
+    model.script("Hello")
+    await open_chat(effort="high").say("hi")
+    (request,) = model.requests
+    assert request["model"] == "claude-opus-5-6"
+    assert (
+        request["cache_control"] == request["system"][0]["cache_control"] == {"type": "ephemeral"}
+    )
+    assert request["thinking"] == {"type": "adaptive", "display": "summarized"}
+    assert request["output_config"] == {"effort": "high"}
+    assert model.headers[0]["x-api-key"] == "sk-ant-test-0123456789abcdef"
+
+
+@pytest.mark.parametrize(
+    ("name", "thinks"),
+    [
+        ("Sonnet", True),
+        ("claude-opus-4-6", True),
+        ("claude-opus-4-20250514", False),
+        ("qwen", False),
+    ],
+)
+def test_only_models_that_take_adaptive_thinking_are_asked_for_it(name, thinks):
+    assert Model.named(name).thinks is thinks
+
+
+async def test_cost_counts_cached_tokens_at_their_own_prices(model, open_chat):
+    cached = {"cache_read_input_tokens": 1_000_000, "cache_creation_input_tokens": 100_000}
+    model.script(Say("Hi", usage={"input_tokens": 10_000, "output_tokens": 1_000, **cached}))
+    driver = open_chat(model="claude-sonnet-4-6")
+    await driver.say("hi")
+    assert driver.heard(Reply)[0].usage == Usage(10_000, 1_000, 1_000_000, 100_000)
+    assert driver.receipt.spend.usd == pytest.approx(0.03 + 0.015 + 0.30 + 0.375)
+
+
+async def test_an_unknown_price_is_a_question_mark_and_never_zero(model, open_chat):
+    model.script("Hi")
+    driver = open_chat(model="my-local-model")
+    await driver.say("hi")
+    assert (str(driver.status.spend), driver.status.spend.total) == ("$?", None)
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        OVERLOADED,
+        Refuse(500),
+        Refuse(429, "rate_limit_error", retry_after=0),
+        *(Say("Half a reply", piece=2, fault=fault, after=3) for fault in ("error", "drop", "end")),
+    ],
+)
+async def test_a_passing_failure_is_retried_in_sight_with_no_doubled_text(
+    model, open_chat, failure
+):
+    model.script(failure, "Whole reply")
+    driver = open_chat()
+    await driver.say("hi")
+    assert [retry.attempt for retry in driver.heard(Retrying)] == [2]
+    assert [reply.text for reply in driver.heard(Reply)] == ["Whole reply"]
+    assert model.requests[0] == model.requests[1]
+
+
+async def test_silence_in_mid_stream_is_retried(model, open_chat):
+    model.script(Say("Half a reply", piece=2, fault="stall", after=2), "Whole reply")
+    driver = open_chat()
+    driver.chat.wiring.connection = Connection(model.url, silence=1)
+    await driver.say("hi")
+    assert "went silent" in driver.heard(Retrying)[0].reason
+    assert [reply.text for reply in driver.heard(Reply)] == ["Whole reply"]
+
+
+async def test_endless_overload_ends_after_a_bounded_number_of_tries(model, open_chat):
+    model.otherwise = lambda request: OVERLOADED
+    driver = open_chat()
+    await driver.say("hi")
+    assert len(model.requests) == 4
+    assert driver.receipt.reason == "The model is overloaded. Gave up after 4 tries."
+
+
+@pytest.mark.parametrize(
+    ("refusal", "words"),
+    [
+        (Refuse(429, "rate_limit_error", retry_after=86_400), "a wait of 24 hours"),
+        (Refuse(429, "rate_limit_error", code="enforced_spend_limit_reached"), "spend limit"),
+        (Refuse(401, "authentication_error"), "refused the API key"),
+        (Refuse(404, "not_found_error"), "has no model claude-opus-5-6"),
+        (Refuse(400, "invalid_request_error", "Credit balance is low"), "Credit balance is low"),
+    ],
+)
+async def test_what_no_retry_would_cure_is_reported_at_once(model, open_chat, refusal, words):
+    model.script(refusal)
+    driver = open_chat()
+    await driver.say("hi")
+    assert driver.receipt.outcome == "failed"
+    assert words in driver.receipt.reason
+
+
+async def test_signed_thinking_and_unknown_blocks_go_back_as_they_came(model, open_chat):
+    novel = {"type": "novel_block", "payload": {"b": 1, "a": [True, None]}}
+    model.script(Say(Think(""), Think("Hm."), novel, "One"), "Two")
+    driver = open_chat()
+    await driver.say("first")
+    await driver.say("second")
+    echoed = model.requests[1]["messages"][1]["content"]
+    assert [block["type"] for block in echoed] == ["thinking", "thinking", "novel_block", "text"]
+    assert (json.dumps(echoed[2]), model.stale) == (json.dumps(novel), 0)
+
+
+def test_overlapping_blocks_and_missing_fields_are_assembled():
+    assembly = Assembly()
+    starts = [{"type": "text", "text": ""}, {"type": "tool_use", "id": "1", "name": "glob"}]
+    deltas = [
+        (1, {"type": "input_json_delta", "partial_json": '{"pattern":'}),
+        (0, {"type": "text_delta", "text": "Looking"}),
+        (1, {"type": "input_json_delta", "partial_json": '"*"}'}),
+    ]
+    assembly.feed({"type": "message_start", "message": {}})
+    for index, block in enumerate(starts):
+        assembly.feed({"type": "content_block_start", "index": index, "content_block": block})
+    for index, delta in deltas:
+        assembly.feed({"type": "content_block_delta", "index": index, "delta": delta})
+    reply = assembly.reply("smol")
+    assert (reply.text, reply.calls[0].arguments) == ("Looking", {"pattern": "*"})
+
+
+def test_the_lazy_sdk_offers_the_same_objects_as_the_real_one_and_loads_far_less():
+    program = """
+import importlib, json, sys
+if sys.argv[1] == "lazy":
+    from neo_tui.providers import lazy_sdk
+    lazy_sdk.install()
+from anthropic import AsyncAnthropic
+loaded = sum(name.startswith("anthropic") for name in sys.modules)
+wanted = json.loads(sys.stdin.read()) or {
+    name: [key for key, value in vars(module).items() if isinstance(value, type)]
+    for name, module in sys.modules.items()
+    if name.startswith(("anthropic.types", "anthropic.resources")) and hasattr(module, "__path__")
+}
+found = {
+    name: {key: getattr(importlib.import_module(name), key).__qualname__ for key in keys}
+    for name, keys in wanted.items()
+}
+print(json.dumps([loaded, found]))
+"""
+
+    def run(mode, wanted):
+        command = [sys.executable, "-c", program, mode]
+        return json.loads(subprocess.check_output(command, input=json.dumps(wanted), text=True))
+
+    all_modules, real = run("real", {})
+    lazy_modules, lazy = run("lazy", real)
+    assert sum(map(len, real.values())) > 1_000
+    assert lazy == real
+    assert lazy_modules < all_modules / 4

@@ -1,0 +1,131 @@
+import asyncio
+import json
+from contextlib import closing
+
+import pytest
+
+from harness.driver import until
+from harness.repos import Repo
+from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block
+from neo_tui.config.paths import Place
+from neo_tui.session.catalog import find_session, list_sessions
+from neo_tui.session.entries import Opening
+from neo_tui.session.log import Log
+from neo_tui.store.database import connect
+from neo_tui.tui.blocks.question import PAUSE_SECONDS
+from neo_tui.tui.blocks.tool_row import ToolRow
+
+
+@pytest.fixture
+def db():
+    with closing(connect()) as db:
+        yield db
+
+
+@pytest.fixture
+def save(db, repo):
+    def save(topic, rounds=1, folder=repo.path):
+        entries = [Opening("system", [], str(folder))]
+        for n in range(rounds):
+            use = {"type": "tool_use", "id": f"c{n}", "name": "glob", "input": {"pattern": f"p{n}"}}
+            entries += [
+                Prompt([text_block(f"{topic} {n}")], f"{topic} {n}"),
+                Reply([use]),
+                ToolResult(f"c{n}", "glob", f"output{n}x"),
+                Reply([text_block(f"Answer on {topic} {n}.")]),
+            ]
+        with closing(Log(db, Place.at(folder), "opus")) as log:
+            log.append(entries)
+        return find_session(db, log.id)
+
+    return save
+
+
+async def test_only_the_tail_is_loaded_and_the_rest_comes_as_you_scroll(shell, save):
+    async with shell(save("walrus", rounds=150)) as screen:
+        await screen.sees("Answer on walrus 149.")
+        transcript = screen.view.transcript
+        assert len(transcript.blocks) < 60
+        await until(lambda: transcript.to_start() or transcript.oldest == 0)
+        await until(lambda: transcript.to_start() or "› walrus 0" in screen.text)
+        rows = [block for block in transcript.blocks if isinstance(block, ToolRow)]
+        assert [row.result.text for row in rows] == [f"output{n}x" for n in range(150)]
+
+
+async def test_the_picker_filters_as_you_type_and_previews(shell, save):
+    wanted = save("Crème brûlée")
+    save("zebra")
+    async with shell() as screen:
+        await screen.send("/resume")
+        await screen.sees("Answer on zebra 0.")
+        await screen.press(*"creme")
+        await screen.sees("Answer on Crème brûlée 0.")
+        assert "zebra" not in screen.text
+        await screen.press("enter")
+        await until(lambda: screen.view.status.session_id == wanted.id)
+
+
+async def test_search_opens_another_repositorys_session_at_the_message(shell, save, tmp_path):
+    other = Repo.create(tmp_path / "elsewhere")
+    wanted = save("walrus", rounds=150, folder=other.path)
+    async with shell() as screen:
+        await screen.send("/search output7x")
+        await screen.sees("elsewhere")
+        await screen.press("enter")
+        await until(lambda: screen.view.status.session_id == wanted.id)
+        await screen.sees("│ output7x")
+        assert "Answer on walrus 7." in screen.text
+        assert screen.view.launch.config.place.root == other.path
+
+
+async def test_find_in_the_transcript_goes_to_a_part_of_a_word(shell, save):
+    async with shell(save("walrus", rounds=150)) as screen:
+        await screen.press("f3")
+        await screen.sees("Find in this session")
+        await screen.press(*"put12x", "enter")
+        await until(lambda: "Ask anything" in screen.text and "│ output12x" in screen.text)
+
+
+async def test_a_session_that_is_open_elsewhere_is_offered_as_a_fork(shell, save, open_chat):
+    session = save("walrus")
+    open_chat(session.id)
+    async with shell(session) as screen:
+        await screen.sees("is open in another neo")
+        await asyncio.sleep(PAUSE_SECONDS)
+        await screen.press("enter")
+        await screen.sees("Answer on walrus 0.")
+        assert screen.view.status.title == "Fork of walrus 0"
+
+
+async def test_a_fork_from_a_message_ends_before_it_and_offers_its_text(shell, save, model):
+    model.script("A new answer")
+    async with shell(save("walrus", rounds=3)) as screen:
+        await screen.press("f2", *"fork", "enter")
+        await screen.sees("Fork from")
+        await screen.press(*"walrus 1", "down", "enter")
+        await until(lambda: screen.view.composer.text == "walrus 1")
+        await screen.press("!", "enter")
+        await screen.sees("A new answer")
+    sent = json.dumps(model.requests[0]["messages"])
+    assert "Answer on walrus 0." in sent and "Answer on walrus 1." not in sent
+    assert model.sent == ["walrus 1!"]
+
+
+async def test_rename_export_and_delete_from_the_palette(shell, save, db, repo):
+    session = save("walrus")
+
+    async def answer(action, question, *keys):
+        await screen.press("f2", *action, "enter")
+        await screen.sees(question)
+        await asyncio.sleep(PAUSE_SECONDS)
+        await screen.press(*keys, "enter")
+
+    async with shell(session) as screen:
+        await answer("rename", "be called?", *"Tusks")
+        await until(lambda: screen.view.status.title == "Tusks")
+        await screen.press("f2", *"markdown", "enter")
+        await screen.sees("Exported to")
+        assert repo.read(f"neo-{session.id}.md").startswith("# Tusks\n")
+        await answer("delete", "for good?", "down")
+        await screen.sees("Deleted")
+    assert list_sessions(db, None) == []
