@@ -1,7 +1,18 @@
 """What a tool call would do, in the terms that the gate judges."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
+
+from neo_tui.safety.needs import Needs
+
+
+class Confinement(Enum):
+    """How much of a policy this machine's sandbox can enforce."""
+
+    NONE = auto()
+    PARTIAL = auto()  # all but the exceptions inside a writable folder
+    FULL = auto()
 
 
 @dataclass(frozen=True)
@@ -18,6 +29,8 @@ class Write:
 @dataclass(frozen=True)
 class Execute:
     command: str
+    needs: Needs = Needs()
+    confinement: Confinement = Confinement.NONE
 
 
 Action = Read | Write | Execute

@@ -1,52 +1,53 @@
 """The gate: it answers allow, ask or deny for one tool call, and does nothing else."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import PurePath
+from dataclasses import replace
+from pathlib import Path
 
 from neo_tui.config.paths import Place
-from neo_tui.config.settings import Permissions
-from neo_tui.safety.actions import Action, Execute, Read, Write
+from neo_tui.config.settings import Permissions, SandboxSettings
+from neo_tui.safety.actions import Action, Confinement, Execute, Read, Write
+from neo_tui.safety.allowances import LANDLOCK_RULE, Allowances, is_need_rule, rules_of
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.guards import Guards
 from neo_tui.safety.launches import launches
+from neo_tui.safety.needs import Needs
 from neo_tui.safety.offers import offer
 from neo_tui.safety.reach import UNPROVEN, Reach
-from neo_tui.safety.read_only import reading
+from neo_tui.safety.read_only import secrets_read
 from neo_tui.safety.rules import Rule, without_timer
-from neo_tui.safety.secret_files import is_secret_file
-from neo_tui.safety.shell import Command, Script, parse, texts
+from neo_tui.safety.shell import Command, Script, parse
+from neo_tui.safety.verdicts import Allow, Ask, Deny, Verdict, strictest
+from neo_tui.safety.widening import Widening, ask_for
 
-
-@dataclass(frozen=True)
-class Allow:
-    pass
-
-
-@dataclass(frozen=True)
-class Ask:
-    reason: str
-    rules: tuple[str, ...] = ()  # that would let this through from now on
-
-
-@dataclass(frozen=True)
-class Deny:
-    reason: str
-
-
-Verdict = Allow | Ask | Deny
+_PARTIAL = (
+    "Landlock keeps commands from writing outside the workspace. Inside it, they can change .git "
+    "and read files such as .env."
+)
 
 
 class Gate:
-    def __init__(self, place: Place, permissions: Permissions) -> None:
+    def __init__(
+        self,
+        place: Place,
+        permissions: Permissions,
+        sandbox: SandboxSettings = SandboxSettings(),  # noqa: B008
+        temp: Path | None = None,
+    ) -> None:
+        self.given: tuple[str, ...] = ()  # the rules from answers and flags, not from settings
         self._place = place
-        self._guards = Guards(place)
-        self._allow = [Rule.of(text) for text in permissions.allow]
+        self._guards = Guards(place, temp)
+        self._permitted = permissions.allow
+        self._widened = rules_of(sandbox)
         self._ask = [Rule.of(text) for text in permissions.ask]
         self._deny = [Rule.of(text) for text in permissions.deny]
 
     def allow(self, rules: Iterable[str]) -> None:
-        self._allow += map(Rule.of, rules)
+        """Each is a tool, the first words of a command, or a need such as `host:example.com`."""
+        self.given = tuple(dict.fromkeys([*self.given, *map(str.strip, rules)]))
+
+    def revoke(self, rule: str) -> None:
+        self.given = tuple(each for each in self.given if each != rule)
 
     def judge(self, tool: str, action: Action | None, grant: Grant) -> Verdict:
         verdict: Verdict = Allow()
@@ -56,23 +57,55 @@ class Gate:
                 verdict = Ask(reason)
             case Write():
                 verdict = self._judge_write(action, grant.access)
-            case Execute(command):
-                script = parse(command)
-                started = launches(script) if self._deny or self._ask else []
-                verdict = self._judge_script(tool, script, grant.access)
-        verdict = self._restrict(verdict, tool, started)
+            case Execute():
+                widening = self._widening(action, grant)
+                started = launches(widening.script) if self._deny or self._ask else []
+                verdict = self._judge_command(tool, widening)
+        verdict = strictest(self._restriction(tool, started), verdict)
         return Allow() if grant.yolo and isinstance(verdict, Ask) else verdict
 
-    def _restrict(self, verdict: Verdict, tool: str, started: list[Command]) -> Verdict:
+    def judge_connection(self, needs: Needs, grant: Grant) -> Ask | Allow:
+        """For a host or a port that a running command did not name beforehand."""
+        return ask_for(self._allowances.missing(needs), self._place, grant.access)
+
+    def needs_of(self, action: Execute, grant: Grant) -> Needs:
+        """What a command gets once it is let through: what it asked for, and what rules add."""
+        return self._widening(action, grant).needs()
+
+    @property
+    def _allow(self) -> list[Rule]:
+        return [Rule.of(text) for text in (*self._permitted, *self.given) if not is_need_rule(text)]
+
+    @property
+    def _allowances(self) -> Allowances:
+        return Allowances((*self._widened, *self.given), self._place.root)
+
+    def _widening(self, action: Execute, grant: Grant) -> Widening:
+        if grant.yolo:
+            action = replace(action, confinement=Confinement.NONE)
+        script = parse(action.command)
+        return Widening(self._place, self._guards, self._allowances, action, script, grant.access)
+
+    def _restriction(self, tool: str, started: list[Command]) -> Verdict:
         if rule := _catching(self._deny, tool, started):
             return Deny(f"The rule `{rule.text}` in permissions.deny forbids this.")
-        if isinstance(verdict, Deny):
-            return verdict
         if rule := _catching(self._ask, tool, started):
             return Ask(f"The rule `{rule.text}` in permissions.ask covers this.")
         if _catching([*self._deny, *self._ask], tool, started, guess=True):
             return Ask("What this command runs cannot be checked against your rules.")
-        return verdict
+        return Allow()
+
+    def _judge_command(self, tool: str, widening: Widening) -> Verdict:
+        verdict, confinement = widening.verdict(), widening.action.confinement
+        if confinement is Confinement.FULL or widening.needs().outside:
+            return verdict
+        unconfined = self._judge_script(tool, widening.script, widening.access)
+        if confinement is Confinement.NONE:
+            return unconfined
+        enough = widening.access is not Access.WRITE or LANDLOCK_RULE in self.given
+        if enough or unconfined == Allow():
+            return verdict
+        return strictest(Ask(_PARTIAL, (LANDLOCK_RULE,)), verdict)
 
     def _judge_write(self, write: Write, access: Access) -> Verdict:
         if access is Access.READ:
@@ -93,7 +126,7 @@ class Gate:
                 )
             if access is Access.ASK:
                 return Ask("This turn is read-only, and this command may change things.")
-        if any(map(_reads_secret, commands)):
+        if any(map(secrets_read, commands)):
             return Ask("This command reads a file that may hold secrets.")
         if any(rule.names(tool) for rule in self._allow):
             return Allow()
@@ -121,8 +154,3 @@ def _catching(
         if rule.names(tool) or any(rule.catches(command, guess=guess) for command in started):
             return rule
     return None
-
-
-def _reads_secret(command: Command) -> bool:
-    read = reading(texts(command))
-    return read is not None and any(is_secret_file(PurePath(name)) for name in read.paths)

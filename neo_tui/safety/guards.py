@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from neo_tui.config.paths import Place, config_dir, data_dir
+from neo_tui.config.paths import Place
+from neo_tui.safety.private_paths import credential_paths, own_folders
 from neo_tui.safety.secret_files import is_secret_file
 
 # What is written here decides which programs git and neo run.
@@ -13,18 +14,22 @@ CONTROL_NAMES = (".git", ".neo", "neo.yaml")
 class Guards:
     """Each method takes a path that is free of symlinks, and gives the reason to ask, if any."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, temp: Path | None = None) -> None:
         self._root = place.root.parts
-        self._own = [_folded(real(folder)) for folder in (config_dir(), data_dir())]
+        self._temp = temp  # of the chat's commands, which is as open as the workspace
+        self._own = [_folded(folder) for folder in own_folders()]
+        self._credentials = [_folded(path) for path in credential_paths()]
         # A link, or git's pointer file, can give them any other name.
         targets = [real(folder / name) for folder in place.folders for name in CONTROL_NAMES]
         targets += filter(None, (place.git_dir, place.common_dir))
         self._control = [_folded(path) for path in targets if path.is_relative_to(place.root)]
 
     def on_read(self, path: Path) -> str | None:
+        if self._temp and path.is_relative_to(self._temp):
+            return None
         if _within(path, self._own):
             return "This is one of neo's own files."
-        if is_secret_file(path):
+        if is_secret_file(path) or _within(path, self._credentials):
             return "This file may hold secrets."
         if path.parts[: len(self._root)] != self._root:
             return "This is outside the workspace."

@@ -24,8 +24,20 @@ _SHAPES = (
     r"npm ci|uv sync",
 )
 _OFFER = rf"{_RUNNER}{_FOLDER}(?:{'|'.join(_SHAPES)})(?= |\Z)"
+_WIDER = (
+    r"(?:git (?!config)[a-z][a-z-]*|gh [a-z]+ [a-z]+|(?:docker|podman)(?: compose)? [a-z]+)(?= |\Z)"
+)
 
 
 def offer(command: Command) -> str | None:
-    match = re.match(_OFFER, shlex.join(texts(command)), re.ASCII)
+    return _start(_OFFER, command)
+
+
+def offer_to_widen(command: Command) -> str | None:
+    """The prefix for a rule that grants `git` or `outside`."""
+    return _start(_WIDER, command) or offer(command)
+
+
+def _start(pattern: str, command: Command) -> str | None:
+    match = re.match(pattern, shlex.join(texts(command)), re.ASCII)
     return match[0] if match else None

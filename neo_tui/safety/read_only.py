@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
+from neo_tui.safety.secret_files import is_secret_file
 from neo_tui.safety.shell import Command, parse, texts
 
 
@@ -55,6 +57,7 @@ _WHOLE = re.compile(
     r"true|false|uniq(?: -[cdiu]+)*|git (?:remote|stash list|worktree list|tag(?: -l| --list)?"
     r"|branch(?: -[arv]+| --all| --list| --show-current)*)"
 )
+_NAMES_ONLY = ("basename", "cd", "dirname", "du", "find", "ls", "stat", "which")
 _SED_PRINT = re.compile(r"(?:(?:\d+|\$)(?:,(?:\+?\d+|\$))?p;?)+")
 
 
@@ -89,6 +92,12 @@ def changes_nothing(command: Command) -> bool:
     # A file named `-delete` would turn `*` into a flag.
     may_gain_flags = any(word.glob and word.text[0] in "*?[" for word in command)
     return not may_gain_flags and reading(texts(command)) is not None
+
+
+def secrets_read(command: Command) -> list[str]:
+    """The files that may hold secrets, among those whose content a command plainly reads."""
+    read = None if command[0].text in _NAMES_ONLY else reading(texts(command))
+    return [name for name in read.paths if is_secret_file(PurePath(name))] if read else []
 
 
 def reading(words: Sequence[str]) -> Reading | None:

@@ -1,12 +1,12 @@
 """The rules that a person chose to always allow: a file for each repository, a rule a line."""
 
 import fcntl
-import hashlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place, abbreviate, config_dir, write_private
+from neo_tui.safety.private_paths import repository_key
 
 
 def saved_rules(place: Place) -> tuple[str, ...]:
@@ -43,5 +43,4 @@ def _update(place: Place, change: Callable[[tuple[str, ...]], Iterable[str]]) ->
 
 
 def _file(place: Place) -> Path:
-    digest = hashlib.sha256(bytes(place.repository)).hexdigest()[:16]
-    return config_dir() / "rules" / f"{place.repository.name[:40]}-{digest}.txt"
+    return config_dir() / "rules" / f"{repository_key(place)}.txt"

@@ -30,6 +30,8 @@ _QUOTED = re.compile(r"""\$?'([^']*)'|\$?"((?:[^"\\]|\\.)*+)"|\\(.)""", re.DOTAL
 _NO_EXPANSION = re.compile(
     r"""(?:'[^']*'|"(?:[^"\\$`]|\\.|\$(?=["|)]))*+"|\\.|[^\s'"\\$`;&|<>()])++"""
 )
+# How models pass a commit message. Its text could do nothing even if a shell cut it short.
+_MESSAGE = re.compile(r""""\$\(cat <<'EOF'\n((?:(?!EOF)[^"$`\\])*)\nEOF\n *\)\"""")
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ def _word(source: str) -> Word:
     def unquote(piece: re.Match[str]) -> str:
         return piece[1] or piece[3] or re.sub(r'\\([$`"\\])', r"\1", piece[2] or "")
 
+    if message := _MESSAGE.fullmatch(source):
+        return Word(message[1])
     bare = _QUOTED.sub("", source)
     after_brace = bare.partition("{")[2]
     braces = "," in after_brace or ".." in after_brace

@@ -1,17 +1,24 @@
 """Take each call to the gate, and to the person when the gate says to ask."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import abbreviate
 from neo_tui.safety.actions import Action, Execute, Read, Write
-from neo_tui.safety.gate import Ask, Deny, Gate
+from neo_tui.safety.allowances import LANDLOCK_RULE
+from neo_tui.safety.gate import Gate
 from neo_tui.safety.grant import Grant
-from neo_tui.safety.saved_rules import save_rules, saved_rules
+from neo_tui.safety.needs import Needs
+from neo_tui.safety.saved_rules import revoke_rule, save_rules, saved_rules
+from neo_tui.safety.verdicts import Ask, Deny, Verdict
 from neo_tui.session.questions import Asker, Question
+from neo_tui.tools.tool import Permit
 
 
 class Refused(NeoError):
@@ -27,25 +34,23 @@ class Refusal:
 
 
 class Approvals:
-    def __init__(self, config: Config, asker: Asker | None) -> None:
+    def __init__(self, config: Config, asker: Asker | None, temp: Path | None = None) -> None:
         self.refusals: list[Refusal] = []
-        self.gate = Gate(config.place, config.settings.permissions)
+        self.gate = Gate(config.place, config.settings.permissions, config.settings.sandbox, temp)
         self.gate.allow(saved_rules(config.place))
         self._place = config.place
         self._asker = asker
         self._one_at_a_time = asyncio.Lock()
+        self._unwanted: set[Needs] = set()  # or a tool that calls home would ask on every run
 
-    async def require(self, call: ToolCall, action: Action | None, grant: Grant) -> None:
-        """Return if the call may run, else raise `Refused` with words for the model."""
-        verdict = self.gate.judge(call.name, action, grant)
-        if isinstance(verdict, Ask):
-            async with self._one_at_a_time:
-                # The answer to an earlier question may have settled this one.
-                verdict = self.gate.judge(call.name, action, grant)
-                if isinstance(verdict, Ask):
-                    await self._ask(call, action, verdict)
-        if isinstance(verdict, Deny):
-            raise self._refuse(Refusal(call, verdict.reason))
+    async def require(self, call: ToolCall, action: Action | None, grant: Grant) -> Permit:
+        """The terms on which the call may run. Raises `Refused`, with words for the model."""
+        judge = partial(self.gate.judge, call.name, action, grant)
+        await self._settle(call, judge, _question(call, action))
+        if not isinstance(action, Execute):
+            return Permit(call.id, grant, action)
+        admit = partial(self._admit, call, action, grant)
+        return Permit(call.id, grant, action, self.gate.needs_of(action, grant), admit)
 
     async def consult(self, question: str, options: tuple[str, ...]) -> str | None:
         if self._asker is None:
@@ -54,38 +59,71 @@ class Approvals:
             answer = await self._asker(Question(question, options))
         return options[answer] if isinstance(answer, int) else answer
 
-    async def _ask(self, call: ToolCall, action: Action | None, ask: Ask) -> None:
+    def revoke(self, rule: str) -> None:
+        """Take back an answer, whether it was for this chat or for always."""
+        self.gate.revoke(rule)
+        revoke_rule(self._place, rule)
+
+    async def _admit(self, call: ToolCall, action: Execute, grant: Grant, need: Needs) -> bool:
+        """Whether a running command may make a connection that it did not announce."""
+        judge = partial(self.gate.judge_connection, need, grant)
+        if need in self._unwanted and isinstance(judge(), Ask):
+            return False
+        question = Question("Let this command connect?", (), command=action.command)
+        try:
+            await self._settle(call, judge, question)
+        except Refused:
+            self._unwanted.add(need)
+            return False
+        return True
+
+    async def _settle(
+        self, call: ToolCall, judge: Callable[[], Verdict], question: Question
+    ) -> None:
+        if isinstance(verdict := judge(), Ask):
+            async with self._one_at_a_time:
+                # The answer to an earlier question may have settled this one.
+                if isinstance(verdict := judge(), Ask):
+                    await self._ask(call, verdict, question)
+        if isinstance(verdict, Deny):
+            raise self._refuse(Refusal(call, verdict.reason))
+
+    async def _ask(self, call: ToolCall, ask: Ask, question: Question) -> None:
         if self._asker is None:
             reason = f"{ask.reason} Nobody is here to allow it."
             raise self._refuse(Refusal(call, reason, unasked=True, rules=ask.rules))
-        question = self._question(call, action, ask)
-        answer = await self._asker(question)
+        rules = ", ".join(f"`{rule}`" for rule in ask.rules)
+        once, chat = "Allow once", f"Allow {rules} in this chat"
+        always = f"Always allow {rules} in this repository"
+        yeses: tuple[str, ...] = (once, chat, always) if rules else (once,)
+        if ask.rules == (LANDLOCK_RULE,):  # It is about the sandbox, and not about one command.
+            yeses = (chat, always)
+        options = (*yeses, "No")
+        answer = await self._asker(
+            replace(question, options=options, note=ask.reason, yes_or_no=True)
+        )
         if isinstance(answer, str):
             raise self._refuse(Refusal(call, f"The user declined, and said: {answer}"))
-        if answer == len(question.options) - 1:
+        if options[answer] not in yeses:
             raise self._refuse(Refusal(call, "The user declined."))
-        if answer >= 1:
+        if options[answer] != once:
             self.gate.allow(ask.rules)
-        if answer == 2:
+        if options[answer] == always:
             save_rules(self._place, ask.rules)
-
-    def _question(self, call: ToolCall, action: Action | None, ask: Ask) -> Question:
-        rules = ", ".join(f"`{rule}`" for rule in ask.rules)
-        lasting = (f"Allow {rules} in this chat", f"Always allow {rules} in this repository")
-        options = ("Allow once", *(lasting if rules else ()), "No")
-        shown: dict[str, str] = {"command": str(call.arguments)}
-        match action:
-            case Execute():
-                title, shown = "Run this command?", {"command": action.command}
-            case Write():
-                title = "Change this file?"
-                shown = {"path": abbreviate(action.path), "diff": action.diff}
-            case Read():
-                title, shown = "Read this?", {"path": abbreviate(action.path)}
-            case None:
-                title = f"Use {call.name}?"
-        return Question(title, options, ask.reason, yes_or_no=True, **shown)
 
     def _refuse(self, refusal: Refusal) -> Refused:
         self.refusals.append(refusal)
         return Refused(f"Not run. {refusal.reason}")
+
+
+def _question(call: ToolCall, action: Action | None) -> Question:
+    match action:
+        case Execute(command, needs):
+            title = f"Run this command{' with full access' * needs.outside}?"
+            return Question(title, (), command=command)
+        case Write(path, diff):
+            return Question("Change this file?", (), path=abbreviate(path), diff=diff)
+        case Read(path):
+            return Question("Read this?", (), path=abbreviate(path))
+        case None:
+            return Question(f"Use {call.name}?", (), command=str(call.arguments))

@@ -11,7 +11,7 @@ from neo_tui.safety.grant import Grant
 from neo_tui.session.approvals import Refused
 from neo_tui.session.instructions import Instructions
 from neo_tui.session.wiring import Wiring
-from neo_tui.tools.tool import Output, Permit, Tool
+from neo_tui.tools.tool import Output, Tool
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,8 @@ class Gated:
     async def _run(self, call: ToolCall) -> Output:
         args = self.tool.parse(call.arguments)
         action = await self.tool.action(args)
-        grant = self.grant()
-        await self.wiring.approvals.require(call, action, grant)
-        output = await self.tool.run(args, Permit(call.id, grant))
+        permit = await self.wiring.approvals.require(call, action, self.grant())
+        output = await self.tool.run(args, permit)
         if isinstance(action, Read | Write) and (
             more := self.instructions.on_reaching(action.path)
         ):

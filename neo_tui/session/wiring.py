@@ -10,6 +10,7 @@ from neo_tui.config.layers import Config
 from neo_tui.providers import prices
 from neo_tui.providers.anthropic import Anthropic, Connection
 from neo_tui.providers.models import Model
+from neo_tui.safety.sandbox.probe import SandboxState
 from neo_tui.session.approvals import Approvals
 from neo_tui.session.questions import Asker
 from neo_tui.skill.discovery import load_skills
@@ -18,11 +19,11 @@ from neo_tui.tools.workspace import Workspace
 
 
 class Wiring:
-    def __init__(self, config: Config, asker: Asker | None) -> None:
+    def __init__(self, config: Config, asker: Asker | None, yolo: bool = False) -> None:
         self.config = config
         self.db = connect()
-        self.workspace = Workspace(config.place)
-        self.approvals = Approvals(config, asker)
+        self.workspace = Workspace(config.place, config.settings.sandbox, sandboxed=not yolo)
+        self.approvals = Approvals(config, asker, self.workspace.sandbox.scratch.temp)
         self.connection = Connection(config.settings.base_url)
         self.skills = load_skills(config.place)
         self.retry = Retry()
@@ -32,6 +33,10 @@ class Wiring:
 
     def window(self, model: str) -> int | None:
         return self.config.settings.context_window or prices.window_of(Model.named(model).id)
+
+    async def sandbox_state(self) -> SandboxState:
+        """The first call probes, off the event loop."""
+        return await self.workspace.sandbox.state()
 
     async def warm_up(self, model: str) -> None:
         """Do the slow imports now, while the person is still typing."""

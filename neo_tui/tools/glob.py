@@ -7,6 +7,7 @@ from pathlib import Path
 from neo_tui.config.wording import counted
 from neo_tui.repo.files import list_files
 from neo_tui.safety.actions import Read
+from neo_tui.safety.private_paths import without_private
 from neo_tui.tools.patterns import compile_glob
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace
@@ -39,6 +40,7 @@ class Glob(Tool[GlobArguments]):
 
     async def run(self, args: GlobArguments, permit: Permit) -> Output:
         folder, glob = self._scope(args)
+        permit.confirm(folder)
         names, total = await self.workspace.call(_matching, self.workspace.root, folder, glob)
         if not total:
             return Output("No files match. Those that git ignores are left out.", "no files")
@@ -59,7 +61,7 @@ def _matching(root: Path, folder: Path, glob: str) -> tuple[list[str], int]:
     pattern = compile_glob(glob)
     if not folder.is_dir():
         raise ToolError(f"There is no folder {folder}.")
-    names = list(filter(pattern.fullmatch, _files_under(root, folder)))
+    names = without_private(folder, filter(pattern.fullmatch, _files_under(root, folder)))
     return names[:MAX_FILES], len(names)
 
 

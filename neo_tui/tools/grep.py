@@ -6,6 +6,7 @@ from pathlib import Path
 
 from neo_tui.config.wording import counted
 from neo_tui.safety.actions import Read
+from neo_tui.safety.private_paths import without_private
 from neo_tui.safety.secret_files import is_secret_file
 from neo_tui.tools.disk import SNIFF_BYTES, read_start, require_text
 from neo_tui.tools.patterns import compile_glob
@@ -46,11 +47,14 @@ class Grep(Tool[GrepArguments]):
 
     async def run(self, args: GrepArguments, permit: Permit) -> Output:
         glob = compile_glob(args.glob or "*")
-        folder, file = await self.workspace.call(_target, self.workspace.resolve(args.path))
+        path = permit.confirm(self.workspace.resolve(args.path))
+        folder, file = await self.workspace.call(_target, path)
         search = Search(self.workspace, folder, args.pattern, args.ignore_case)
         # Counting comes first, so that the totals are exact and a cut list is always cut alike.
         found = await search.count(file)
         names = sorted(filter(glob.fullmatch, found))
+        if not file:
+            names = await self.workspace.call(without_private, folder, names)
         secret = [name for name in names if is_secret_file(folder / name)]
         counts = {name: found[name] for name in names if name not in secret}
         total = sum(counts.values())

@@ -4,11 +4,12 @@ import asyncio
 import os
 import signal
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen
+from tempfile import TemporaryFile
 from typing import IO
 
 Sink = Callable[[bytes], None]
@@ -37,18 +38,20 @@ class Process:
         environment: Mapping[str, str],
         output: Sink,
         errors: Sink | None = None,
+        stdin: bytes = b"",
     ) -> None:
         self._loop = asyncio.get_running_loop()
         # Not asyncio's subprocesses: they wait for each grandchild that holds a pipe.
-        self._child = Popen(
-            argv,
-            cwd=cwd,
-            env=environment,
-            stdin=DEVNULL,
-            stdout=PIPE,
-            stderr=PIPE if errors else STDOUT,
-            start_new_session=True,
-        )
+        with _input(stdin) as source:
+            self._child = Popen(
+                argv,
+                cwd=cwd,
+                env=environment,
+                stdin=source,
+                stdout=PIPE,
+                stderr=PIPE if errors else STDOUT,
+                start_new_session=True,
+            )
         try:
             self._watchdog = Popen(
                 [*_WATCHDOG, str(self._child.pid)],
@@ -85,6 +88,9 @@ class Process:
 
     async def stop(self) -> Exit:
         self._over.set()
+        return await self.ended()
+
+    async def ended(self) -> Exit:
         return await asyncio.shield(self._life)
 
     async def _live(self) -> Exit:
@@ -137,6 +143,18 @@ class Process:
         self._loop.remove_reader(pipe)
         self._pipes.remove(pipe)
         pipe.close()
+
+
+@contextmanager
+def _input(content: bytes) -> Iterator[IO[bytes] | int]:
+    """A file, since a pipe would hold neo up until the program had read it."""
+    if not content:
+        yield DEVNULL
+        return
+    with TemporaryFile() as file:
+        file.write(content)
+        file.seek(0)
+        yield file
 
 
 def _only_zombies(group: int) -> bool:

@@ -53,7 +53,7 @@ class ReadFile(Tool[ReadFileArguments]):
         return Read(self.workspace.resolve(args.path))
 
     async def run(self, args: ReadFileArguments, permit: Permit) -> Output:
-        path = self.workspace.resolve(args.path)
+        path = permit.confirm(self.workspace.resolve(args.path))
         page = await self.workspace.call(read_for_model, path, args.offset, args.limit)
         self.seen.note(path, page.fingerprint)
         return Output(page.text, page.summary, images=page.images)

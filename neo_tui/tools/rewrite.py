@@ -54,7 +54,7 @@ class Rewrite(Tool[A]):
         return Write(path, change.diff.hunks)
 
     async def run(self, args: A, permit: Permit) -> Output:
-        path = self.workspace.resolve(args.path)
+        path = permit.confirm(self.workspace.resolve(args.path))
         seen = self.seen.of(path)
         change = await self.workspace.call(_make, path, seen, self.rewritten, args)
         if seen or change.before is None:  # To edit a part of a file is not to have read it.

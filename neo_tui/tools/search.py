@@ -2,11 +2,11 @@
 
 import os
 import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from neo_tui.repo.git import Git, GitError
+from neo_tui.safety.programs import find_program
 from neo_tui.tools.capture import Capture
 from neo_tui.tools.tool import ToolError
 from neo_tui.tools.workspace import Workspace
@@ -15,11 +15,11 @@ TIMEOUT_SECONDS = 60
 LINE_BYTES = 8_000  # room for the longest path, and for more of a line than is shown
 
 _RIPGREP = (
-    *("rg", "--no-config", "--no-messages", "--no-heading", "--with-filename", "--null"),
+    *("--no-config", "--no-messages", "--no-heading", "--with-filename", "--null"),
     *("--hidden", "--glob=!.git", "--no-ignore-dot", "--no-require-git", "--crlf", "--engine=auto"),
 )
 # Not through `Git`, which can be neither streamed nor cancelled.
-_GIT = ("git", "-c", "core.fsmonitor=", "--literal-pathspecs")
+_GIT = ("-c", "core.fsmonitor=", "--literal-pathspecs")
 _GIT_GREP = (
     *("grep", "--no-index", "--no-color", "--no-column", "--no-full-name", "--no-textconv"),
     *("--null", "--perl-regexp", "-I"),
@@ -61,13 +61,15 @@ class Search:
         )
 
     async def _run(self, options: list[str], names: list[str], skip_ignored: bool) -> bytes:
-        if shutil.which("rg"):
-            argv = [*_RIPGREP, *([] if skip_ignored else ["--no-ignore"]), "-e", self.pattern]
+        root = self.workspace.root
+        if ripgrep := find_program("rg", root):
+            ignoring = [] if skip_ignored else ["--no-ignore"]
+            argv = [ripgrep, *_RIPGREP, *ignoring, "-e", self.pattern]
         else:
             # Unlike ripgrep, git takes a BOM and the CR of a CRLF to be a part of the line.
             pattern = "(*ANYCRLF)" + re.sub(r"^\^", "^(?:\ufeff)?", self.pattern)
-            ignoring = "--exclude-standard" if skip_ignored else "--no-exclude-standard"
-            argv = [*_GIT, *_GIT_GREP, ignoring, "-e", pattern]
+            ignoring = ["--exclude-standard" if skip_ignored else "--no-exclude-standard"]
+            argv = [find_program("git", root) or "git", *_GIT, *_GIT_GREP, *ignoring, "-e", pattern]
         argv += [*options, *["--ignore-case"] * self.ignore_case, "--"]
         argv += [f"./{name}" for name in names]  # or ripgrep would take `-` for its input
         output, errors = _ShortLines(), Capture()

@@ -3,14 +3,16 @@
 import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
 from neo_tui.agent.messages import Block
 from neo_tui.config.errors import NeoError
-from neo_tui.safety.actions import Action
+from neo_tui.safety.actions import Action, Read, Write
 from neo_tui.safety.grant import Grant
+from neo_tui.safety.needs import Admit, Needs
 
 
 class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -39,6 +41,15 @@ class Permit:
 
     call_id: str
     grant: Grant
+    action: Action | None = None  # as it was judged
+    needs: Needs = Needs()  # all that a command gets beyond the sandbox
+    admit: Admit | None = None  # decides on a connection that a command did not announce
+
+    def confirm(self, path: Path) -> Path:
+        """A background job can swap a link between the gate's answer and the tool's run."""
+        if isinstance(self.action, Read | Write) and self.action.path != path:
+            raise ToolError("A link has changed, and that path now leads elsewhere. Try again.")
+        return path
 
 
 class Tool(ABC, Generic[A]):

@@ -2,36 +2,27 @@
 
 import asyncio
 import os
-import re
-import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 from neo_tui.config.paths import Place, abbreviate
+from neo_tui.config.settings import SandboxSettings
+from neo_tui.safety.actions import Confinement
+from neo_tui.safety.grant import Access
+from neo_tui.safety.guards import real
+from neo_tui.safety.programs import shell
+from neo_tui.safety.sandbox.sandbox import Cell, Sandbox, Watch
+from neo_tui.tools import environment
 from neo_tui.tools.capture import Capture
 from neo_tui.tools.process import Process, Sink
-from neo_tui.tools.tool import ToolError
+from neo_tui.tools.tool import Permit, ToolError
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
 MAX_COMMAND_BYTES = 120_000  # Linux refuses one argument of 128 KiB
-
-_PROVIDER_KEY = re.compile(
-    r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|OPENROUTER|GEMINI|OLLAMA)_\w*(KEY|TOKEN|SECRET|HEADERS)"
-    r"|GOOGLE_API_KEY|AWS_BEARER_TOKEN_BEDROCK"
-)
-_UNATTENDED = {
-    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
-    # An editor that accepts what it is given lets `git rebase --continue` through.
-    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
-    "GIT_TERMINAL_PROMPT": "0",
-    "TERM": "dumb",
-    "NO_COLOR": "1",
-    "PYTHONUNBUFFERED": "1",  # or a server's first lines would wait in its buffer
-}
 
 
 @dataclass(frozen=True)
@@ -39,30 +30,47 @@ class CommandResult:
     output: str
     status: int | None  # None: it ran out of time
     left_children: bool = False  # it left processes running, and they were ended
+    advice: str = ""  # when what went wrong looks like the sandbox's doing
 
 
 @dataclass(frozen=True)
 class Job:
-    id: int
     command: str
     process: Process
     output: Capture
+    cell: Cell | None  # None: it is not sandboxed
+    cleared: asyncio.Task[None]  # done once it has ended, and neo has cleared up after it
+
+    async def wait(self, timeout: float | None) -> int | None:
+        """Its status. A timeout ends it, and so does cancelling this call."""
+        try:
+            return (await self.process.wait(timeout)).status
+        finally:
+            await asyncio.shield(self.cleared)
 
 
 class Workspace:
     """Shared by a chat and its subagents."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(
+        self, place: Place, settings: SandboxSettings | None = None, sandboxed: bool = True
+    ) -> None:
         self.root = place.root
         self.cwd = place.cwd
+        self.sandbox = Sandbox(place, sandboxed)
         self.jobs: dict[int, Job] = {}
+        self._passed_on = settings.env if settings else ()
+        self._running: set[asyncio.Task[None]] = set()
+        self._alerts: list[str] = []
 
     def resolve(self, path: str) -> Path:
         try:
-            # `Path` raises on a loop of links and on `~$lock.docx`; opening the file says more.
-            return Path(os.path.realpath(self.cwd / os.path.expanduser(path)))  # noqa: PTH111
+            # `Path` raises on `~$lock.docx`; opening the file says more.
+            named = real(self.cwd / os.path.expanduser(path))  # noqa: PTH111
+            private = self.sandbox.in_private_temp(named)
         except ValueError:
             raise ToolError(f"{path!r} holds a character that no path can.") from None
+        return real(private) if private else named
 
     def relative(self, path: Path) -> str:
         """A short name that `resolve` turns back into `path`."""
@@ -75,37 +83,100 @@ class Workspace:
         """Run file work off the event loop. Pass plain values: it may run on another machine."""
         return await asyncio.to_thread(function, *args)
 
-    async def run(self, command: str, timeout: float | None) -> CommandResult:
-        output = Capture()
-        exit = await self._shell(command, output).wait(timeout)
-        return CommandResult(output.take(), exit.status, exit.left_children)
+    async def run(
+        self,
+        command: str,
+        timeout: float | None,
+        permit: Permit | None = None,
+        *,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        output: Capture | None = None,
+    ) -> CommandResult:
+        """With no permit, it runs as the user. If cancelled, `output` holds what came so far."""
+        job = await self._launch(command, permit, output or Capture(), env or {}, stdin)
+        status = await job.wait(timeout)
+        text, exit = job.output.take(), await job.process.ended()
+        return CommandResult(text, status, exit.left_children, self.advice(job, text))
 
-    def start(self, command: str) -> Job:
-        """Run a command in the background, until it is stopped or the workspace closes."""
-        output = Capture()
-        job = Job(len(self.jobs) + 1, command, self._shell(command, output), output)
-        self.jobs[job.id] = job
-        return job
+    async def start(self, command: str, permit: Permit | None = None) -> int:
+        """Start a job, which lasts until it is stopped or the workspace closes, and give its id."""
+        job = await self._launch(command, permit, Capture(), {}, background=True)
+        self.jobs[len(self.jobs) + 1] = job
+        return len(self.jobs)
 
-    def spawn(
-        self, argv: Sequence[str], cwd: Path, output: Sink, errors: Sink | None = None
-    ) -> Process:
-        """Every command starts here."""
-        inherited = {
-            name: value for name, value in os.environ.items() if not _PROVIDER_KEY.fullmatch(name)
-        }
-        try:
-            return Process(argv, cwd, inherited | _UNATTENDED, output, errors)
-        except ValueError:
-            raise ToolError("A NUL or a broken character cannot be passed to a program.") from None
+    def advice(self, job: Job, output: str) -> str:
+        exit = job.process.exit
+        failed = exit is None or exit.status != 0
+        return self.sandbox.advice(job.cell, output, failed) if job.cell else ""
+
+    def take_alerts(self) -> list[str]:
+        """What the person must hear about commands that have ended, interrupted ones included."""
+        alerts, self._alerts = self._alerts, []
+        return alerts
+
+    def spawn(self, argv: Sequence[str], cwd: Path, output: Sink, errors: Sink) -> Process:
+        """For a program of neo's own choosing."""
+        return _process(argv, cwd, environment.without_secrets(), output, errors)
 
     async def close(self) -> None:
         await asyncio.gather(*(job.process.stop() for job in self.jobs.values()))
+        await asyncio.gather(*self._running)
+        await self.sandbox.close()
 
-    def _shell(self, command: str, output: Capture) -> Process:
+    async def _launch(
+        self,
+        command: str,
+        permit: Permit | None,
+        output: Capture,
+        extra: Mapping[str, str],
+        stdin: bytes = b"",
+        background: bool = False,
+    ) -> Job:
         if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
             raise ToolError(
                 f"The command is over {MAX_COMMAND_BYTES:,} bytes. Put it in a file and run that."
             )
-        shell = shutil.which("bash") or "/bin/sh"
-        return self.spawn([shell, "-c", "--", command], self.cwd, output.add)
+        argv, cell, watch = [shell(), "-c", "--", command], None, None
+        if permit is None or permit.needs.outside:
+            env = environment.as_user()
+        else:
+            env = environment.without_secrets(but=self._passed_on)
+            state = await self.sandbox.state()
+            if state.confinement is not Confinement.NONE and not permit.grant.yolo:
+                writes = permit.grant.access is Access.WRITE
+                cell, watch = await self.sandbox.prepare(
+                    writes, permit.needs, permit.admit, background
+                )
+                argv, env = [*cell.prefix, *argv], env | cell.env
+        try:
+            process = _process(argv, self.cwd, {**env, **extra}, output.add, None, stdin)
+        except BaseException:
+            if cell:
+                cell.network.close()
+            raise
+        cleared = asyncio.create_task(self._clear_up(process, cell, watch))
+        self._running.add(cleared)
+        cleared.add_done_callback(self._running.discard)
+        return Job(command, process, output, cell, cleared)
+
+    async def _clear_up(self, process: Process, cell: Cell | None, watch: Watch | None) -> None:
+        if cell and watch:
+            with cell.network:
+                await process.ended()
+            alerts = await self.call(self.sandbox.review, watch)
+            self._alerts += alerts
+
+
+def _process(
+    argv: Sequence[str],
+    cwd: Path,
+    env: Mapping[str, str],
+    output: Sink,
+    errors: Sink | None,
+    stdin: bytes = b"",
+) -> Process:
+    try:
+        return Process(argv, cwd, env, output, errors, stdin)
+    except ValueError:
+        raise ToolError("A NUL or a broken character cannot be passed to a program.") from None

@@ -3,8 +3,9 @@ import pytest
 from neo_tui.config.paths import Place
 from neo_tui.config.settings import Permissions
 from neo_tui.safety.actions import Execute, Read, Write
-from neo_tui.safety.gate import Allow, Ask, Deny, Gate
+from neo_tui.safety.gate import Gate
 from neo_tui.safety.grant import Access, Grant
+from neo_tui.safety.verdicts import Allow, Ask, Deny
 
 FILE_TOOLS = ("read_file", "edit_file")
 

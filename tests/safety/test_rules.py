@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from neo_tui.safety.gate import Allow, Ask, Deny
+from neo_tui.safety.verdicts import Allow, Ask, Deny
 
 
 def test_allowed_commands_may_be_piped(judge):

@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -12,7 +13,7 @@ from neo_tui.tools.workspace import Workspace
 
 @pytest.fixture
 async def workspace(repo):
-    workspace = Workspace(Place.at(repo.path))
+    workspace = Workspace(Place.at(repo.path), sandboxed=False)
     yield workspace
     await workspace.close()
 
@@ -33,8 +34,7 @@ def use(permit):
 
     async def use(tool, **arguments):
         args = tool.parse(arguments)
-        await tool.action(args)
-        return await tool.run(args, permit)
+        return await tool.run(args, replace(permit, action=await tool.action(args)))
 
     return use
 

@@ -68,7 +68,7 @@ async def test_a_150_mb_line_keeps_its_ends_in_little_memory(workspace):
 
 
 async def test_a_timeout_ends_the_whole_group(workspace, grandchild, eventually, has_ended):
-    process = workspace.start(STUBBORN).process
+    process = workspace.jobs[await workspace.start(STUBBORN)].process
     pid = await grandchild()
     assert (await process.wait(0.01)).status is None
     await eventually(lambda: has_ended(pid))
@@ -84,7 +84,7 @@ async def test_cancelling_ends_the_whole_group(workspace, grandchild, eventually
 
 
 async def test_closing_ends_the_jobs(workspace, grandchild, eventually, has_ended):
-    workspace.start(STUBBORN)
+    await workspace.start(STUBBORN)
     pid = await grandchild()
     await workspace.close()
     await eventually(lambda: has_ended(pid))

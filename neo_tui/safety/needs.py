@@ -1,0 +1,97 @@
+"""What a command may ask for beyond the sandbox, and how each need is written."""
+
+import os
+import re
+from collections.abc import Callable, Coroutine, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from neo_tui.config.errors import UsageError
+from neo_tui.config.paths import abbreviate
+
+_HOST = re.compile(r"(?:\*\.)?[\w-]{1,63}(?:\.[\w-]{1,63})*|[\da-f]*:[\da-f]*:[\da-f:.]+", re.ASCII)
+_LOOPBACK = re.compile(r"localhost|127(?:\.\d+){3}|0\.0\.0\.0|::1")
+
+
+@dataclass(frozen=True)
+class Needs:
+    git: bool = False
+    outside: bool = False
+    hosts: frozenset[str] = frozenset()
+    ports: frozenset[int] = frozenset()
+    paths: frozenset[Path] = frozenset()  # absolute, with symlinks resolved
+
+    def __or__(self, other: "Needs") -> "Needs":
+        return Needs(
+            self.git or other.git,
+            self.outside or other.outside,
+            self.hosts | other.hosts,
+            self.ports | other.ports,
+            self.paths | other.paths,
+        )
+
+    def rules(self, root: Path) -> list[str]:
+        """For the hosts, ports and paths. The rest are granted by command."""
+        return [
+            *(f"host:{host}" for host in sorted(self.hosts)),
+            *(f"port:{port}" for port in sorted(self.ports)),
+            *(f"path:{short_name(path, root)}" for path in sorted(self.paths)),
+        ]
+
+
+Admit = Callable[[Needs], Coroutine[Any, Any, bool]]
+
+
+def parse_needs(texts: Iterable[str], cwd: Path) -> Needs:
+    needs = Needs()
+    for text in texts:
+        needs |= _need(text.strip(), cwd)
+    return needs
+
+
+def need_to_reach(host: str, port: int) -> Needs | None:
+    """What a connection takes, or nothing if that is no host's name."""
+    name = host_name(host)
+    if _LOOPBACK.fullmatch(name):
+        return Needs(ports=frozenset([port]))
+    return Needs(hosts=frozenset([name])) if _HOST.fullmatch(name) and "*" not in name else None
+
+
+def host_name(text: str) -> str:
+    return text.strip().lower().removesuffix(".")
+
+
+def covers_host(patterns: Iterable[str], host: str) -> bool:
+    return any(host == each or (each[:2] == "*." and host.endswith(each[1:])) for each in patterns)
+
+
+def short_name(path: Path, root: Path) -> str:
+    if not path.is_relative_to(root):
+        return abbreviate(path)
+    name = str(path.relative_to(root))
+    return f"./{name}" if name.startswith("~") else name
+
+
+def _need(text: str, cwd: Path) -> Needs:
+    match text.split(":", 1):
+        case ["git"]:
+            return Needs(git=True)
+        case ["outside"]:
+            return Needs(outside=True)
+        case ["host", host] if _LOOPBACK.fullmatch(host_name(host)):
+            raise UsageError("For the user's own machine, name the port, as in port:5432.")
+        case ["host", host] if _HOST.fullmatch(host_name(host)):
+            return Needs(hosts=frozenset([host_name(host)]))
+        case ["port", port] if re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 65_536:
+            return Needs(ports=frozenset([int(port)]))
+        case ["path", name] if name and name.isprintable():
+            path = Path(os.path.realpath(cwd / os.path.expanduser(name)))  # noqa: PTH111
+            if not os.path.lexists(path):
+                raise UsageError(f"{name} does not exist. Name a file or folder that does.")
+            if not str(path).isprintable():  # It could not be shown, or saved as one rule.
+                raise UsageError(f"{name} leads to a name with control characters in it.")
+            return Needs(paths=frozenset([path]))
+    raise UsageError(
+        f"{text!r} is not a need. Use git, outside, host:example.com, port:5432 or path:.env."
+    )

@@ -1,0 +1,80 @@
+"""Turn a place, a grant and a command's needs into a policy."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from neo_tui.config.paths import Place
+from neo_tui.repo.git import Git, GitError
+from neo_tui.safety.guards import real
+from neo_tui.safety.needs import Needs
+from neo_tui.safety.private_paths import credential_paths, own_folders
+from neo_tui.safety.sandbox.policy import Mode, Policy, mode_at
+from neo_tui.safety.sandbox.scratch import Scratch
+from neo_tui.safety.sandbox.survey import Found, secrets_in
+
+MAX_SECRET_FILES = 500  # Each is a mount, and a sandbox takes only so many.
+
+
+@dataclass(frozen=True)
+class Plan:
+    policy: Policy
+    git_folders: tuple[Path, ...]
+    unignored: tuple[Path, ...]  # hidden files on which `git add -A` would fail
+
+
+def make_plan(place: Place, scratch: Scratch, found: Found, writes: bool, needs: Needs) -> Plan:
+    given = Mode.WRITE if writes else Mode.READ
+    secrets, unignored = _secrets(place, found)
+    hidden = [*filter(os.path.exists, own_folders()), *credential_paths(), *secrets]
+    paths = dict.fromkeys(hidden, Mode.HIDDEN)
+    paths[place.root] = Mode.READ if place.root in paths else given
+    paths[scratch.cache] = Mode.WRITE
+    # A command can make links, so these must uncover nothing by where they lead.
+    targets = {path: real(path) for path, _ in found.controls}
+    inside = {name: path for name, path in targets.items() if path.is_relative_to(place.root)}
+    gits = [place.common_dir, place.git_dir]
+    gits += [path for name, path in inside.items() if name.name == ".git" and path.is_dir()]
+    git_folders = [path for path in gits if path and mode_at(paths, path) is not Mode.HIDDEN]
+    for path in (*inside.values(), *git_folders):
+        if os.path.lexists(path) and mode_at(paths, path) is not Mode.HIDDEN:
+            paths[path] = Mode.WRITE if needs.git and path in git_folders else Mode.READ
+    paths |= dict.fromkeys(filter(os.path.exists, needs.paths), given)
+    return Plan(
+        Policy(scratch.temp, paths, needs.hosts, needs.ports),
+        tuple(dict.fromkeys(git_folders)),
+        tuple(path for path in unignored if paths.get(path) is Mode.HIDDEN),
+    )
+
+
+def _secrets(place: Place, found: Found) -> tuple[list[Path], list[Path]]:
+    """The files to hide, and those among them that git neither tracks nor ignores.
+
+    One that is just as git has it stays in view: git would show it anyway, and would take its
+    absence for a change.
+    """
+    around = [path for each in {Path.home(), *place.root.parents} for path in secrets_in(each)]
+    named = (*found.secrets, *around)
+    files = [real(path) for path in named if os.path.isfile(path)]  # noqa: PTH113
+    stamps = []
+    for path in files[: MAX_SECRET_FILES * 4]:
+        with suppress(OSError):
+            if place.git_dir and path.is_relative_to(place.root):
+                stamps.append((path, path.stat().st_ctime_ns))
+    tags = _git_tags(place.root, tuple(stamps)) if stamps else {}
+    hidden = [path for path in files if tags.get(path) != "H"][:MAX_SECRET_FILES]
+    return hidden, [path for path in hidden if tags.get(path) == "?"]
+
+
+@lru_cache(maxsize=4)
+def _git_tags(root: Path, stamps: tuple[tuple[Path, int], ...]) -> dict[Path, str]:
+    """`H` for tracked and unchanged, `?` for untracked and not ignored."""
+    names = [f":(literal){path.relative_to(root)}" for path, _ in stamps]
+    kinds = ("--cached", "--modified", "--others", "--exclude-standard")
+    try:
+        records = Git(root).records("ls-files", "-v", *kinds, "--", *names)
+    except GitError:
+        return {}
+    return {root / record[2:]: record[0] for record in records}  # A change is listed last.

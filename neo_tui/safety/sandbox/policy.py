@@ -1,0 +1,49 @@
+"""What one sandboxed command may touch, whichever back end enforces it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+
+class Mode(Enum):
+    HIDDEN = auto()
+    READ = auto()
+    WRITE = auto()
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The deepest path that covers a file decides. What none covers can be read, but not changed.
+
+    Paths exist, and are free of symlinks.
+    """
+
+    temp: Path  # writable, and the command's /tmp where a back end can arrange that
+    paths: Mapping[Path, Mode]
+    hosts: frozenset[str] = frozenset()  # that the proxy lets through unasked
+    ports: frozenset[int] = frozenset()  # of the user's own machine
+
+    def outermost_first(self) -> list[tuple[Path, Mode]]:
+        return sorted(self.paths.items(), key=lambda rule: rule[0].parts)
+
+    def having(self, mode: Mode) -> list[Path]:
+        return [path for path, its in self.outermost_first() if its is mode]
+
+    def pinned(self) -> list[Path]:
+        """The writable folders above an exception. Renamed, they would take it out of its rule."""
+        above = {
+            folder
+            for path, mode in self.paths.items()
+            if mode is not Mode.WRITE
+            for folder in path.parents
+        }
+        return sorted(
+            folder
+            for folder in above - self.paths.keys()
+            if mode_at(self.paths, folder) is Mode.WRITE
+        )
+
+
+def mode_at(paths: Mapping[Path, Mode], path: Path) -> Mode | None:
+    return next((paths[each] for each in (path, *path.parents) if each in paths), None)

@@ -1,0 +1,102 @@
+"""Choose a back end by trying it: one that cannot enforce a policy does not pretend to."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from neo_tui.config.wording import one_line
+from neo_tui.safety.actions import Confinement
+from neo_tui.safety.guards import real
+from neo_tui.safety.sandbox.backend import Backend, Unavailable
+from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
+from neo_tui.safety.sandbox.landlock import Landlock
+from neo_tui.safety.sandbox.policy import Mode, Policy
+from neo_tui.safety.sandbox.seatbelt import Seatbelt
+
+BACKENDS: Sequence[type[Backend]] = (
+    (Seatbelt,) if sys.platform == "darwin" else (Bubblewrap, Landlock)
+)
+TIMEOUT_SECONDS = 10
+
+_TRIAL = """
+echo > open/file
+exec 2> /dev/null
+echo > shut/file
+echo > open/guarded/file
+read -r line < secret/file
+echo "read:$line"
+"""
+
+
+@dataclass(frozen=True)
+class SandboxState:
+    backend: Backend | None = None
+    fault: Unavailable | None = None  # of the best back end
+
+    @property
+    def name(self) -> str:
+        return self.backend.name if self.backend else ""
+
+    @property
+    def problem(self) -> str:
+        """Nothing, or one sentence with the cause and the command that mends it."""
+        return str(self.fault or "")
+
+    @property
+    def confinement(self) -> Confinement:
+        return self.backend.confinement if self.backend else Confinement.NONE
+
+
+def probe(root: Path) -> SandboxState:
+    """This blocks, and leaves nothing running."""
+    fault = None
+    for kind in BACKENDS:
+        try:
+            backend = kind(root)
+            _prove(backend)
+        except Unavailable as error:
+            fault = fault or error
+        else:
+            return SandboxState(backend, fault)
+    return SandboxState(None, fault)
+
+
+def _prove(backend: Backend) -> None:
+    try:
+        with TemporaryDirectory(prefix="neo-") as folder:
+            failure = _trial(backend, real(Path(folder)))
+    except subprocess.TimeoutExpired:
+        failure = "it hangs"
+    except OSError as error:
+        failure = str(error)
+    finally:
+        backend.close()
+    if failure:
+        raise backend.explain(one_line(failure, 120))
+
+
+def _trial(backend: Backend, top: Path) -> str:
+    """What went wrong, if anything."""
+    modes = {"open": Mode.WRITE, "open/guarded": Mode.READ, "secret": Mode.HIDDEN}
+    for name in (*modes, "shut", "temp"):
+        (top / name).mkdir()
+    (top / "secret/file").write_text("secret\n")
+    paths = {top: Mode.READ} | {top / name: mode for name, mode in modes.items()}
+    ran = subprocess.run(
+        [*backend.prefix(Policy(top / "temp", paths), 0), "/bin/sh", "-c", _TRIAL],
+        cwd=top,
+        env={},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=TIMEOUT_SECONDS,
+        start_new_session=True,
+    )
+    if not (top / "open/file").exists():
+        return ran.stderr.decode(errors="replace") or "it ran no command"
+    shut = ["shut", *["open/guarded"] * (backend.confinement is Confinement.FULL)]
+    if any((top / name / "file").exists() for name in shut):
+        return "it let a command write where none may"
+    return "" if ran.stdout == b"read:\n" else "it let a command read a hidden file"

@@ -1,0 +1,73 @@
+"""The macOS back end: a profile for `sandbox-exec`, in which the last rule that matches wins."""
+
+import os
+from pathlib import Path
+
+from neo_tui.safety.actions import Confinement
+from neo_tui.safety.sandbox.backend import Unavailable
+from neo_tui.safety.sandbox.policy import Mode, Policy
+
+PROGRAM = "/usr/bin/sandbox-exec"
+
+# Of the system's services, only those that any program needs. Others open apps or the keychain.
+_GROUND = """\
+(version 1)
+(deny default)
+(allow process-exec process-fork sysctl-read pseudo-tty user-preference-read)
+(allow signal process-info* (target same-sandbox))
+(allow ipc-posix-sem ipc-posix-shm)
+(allow mach-lookup
+  (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.system.opendirectoryd.membership")
+  (global-name "com.apple.system.notification_center")
+  (global-name "com.apple.system.logger")
+  (global-name "com.apple.bsd.dirhelper")
+  (global-name "com.apple.trustd.agent")
+  (global-name "com.apple.FSEvents"))
+(allow file-read*)
+(allow file-write-data file-ioctl
+  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (literal "/dev/dtracehelper")
+  (subpath "/dev/fd"))
+(allow system-socket (socket-domain AF_UNIX))
+(allow network-bind network-inbound (local ip "localhost:*"))
+(allow network-outbound (remote ip "localhost:*"))
+(allow network-bind network-inbound network-outbound (subpath (param "TEMP")))
+"""
+_RULES = {
+    Mode.WRITE: "(allow file-read* file-write* {0})",
+    Mode.READ: "(allow file-read* {0})\n(deny file-write* {0})",
+    # A folder on the way to a path that is open must still answer `stat`.
+    Mode.HIDDEN: "(deny file-read* file-write* {0})\n(allow file-read-metadata {0})",
+}
+
+
+class Seatbelt:
+    name = "sandbox-exec"
+    confinement = Confinement.FULL
+
+    def __init__(self, root: Path) -> None:
+        if not os.access(PROGRAM, os.X_OK):
+            raise Unavailable(f"{PROGRAM} is missing")
+
+    def prefix(self, policy: Policy, proxy_port: int) -> list[str]:
+        text, parameters = profile(policy)
+        values = [word for name, path in parameters.items() for word in ("-D", f"{name}={path}")]
+        return [PROGRAM, "-p", text, *values, "--"]
+
+    def explain(self, failure: str) -> Unavailable:
+        return Unavailable(f"sandbox-exec does not work here ({failure})", "neo doctor")
+
+    def close(self) -> None:
+        pass
+
+
+def profile(policy: Policy) -> tuple[str, dict[str, Path]]:
+    """Paths travel as parameters, so that no file's name can be read as a rule."""
+    parameters, rules = {"TEMP": policy.temp}, [_GROUND]
+    for number, (path, mode) in enumerate([*policy.outermost_first(), (policy.temp, Mode.WRITE)]):
+        parameters[f"PATH{number}"] = path
+        rules.append(_RULES[mode].format(f'(subpath (param "PATH{number}"))'))
+    for number, folder in enumerate(policy.pinned()):
+        parameters[f"PIN{number}"] = folder
+        rules.append(f'(deny file-write-unlink (literal (param "PIN{number}")))')
+    return "\n".join(rules), parameters

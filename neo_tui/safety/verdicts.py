@@ -1,0 +1,32 @@
+"""The gate's three answers."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Allow:
+    pass
+
+
+@dataclass(frozen=True)
+class Ask:
+    reason: str
+    rules: tuple[str, ...] = ()  # that would let this through from now on
+
+
+@dataclass(frozen=True)
+class Deny:
+    reason: str
+
+
+Verdict = Allow | Ask | Deny
+
+
+def strictest(*verdicts: Verdict) -> Verdict:
+    """Several questions become one, which leaves out none of their reasons."""
+    if denial := next((each for each in verdicts if isinstance(each, Deny)), None):
+        return denial
+    if not (asks := [each for each in verdicts if isinstance(each, Ask)]):
+        return Allow()
+    rules = [rule for ask in asks for rule in ask.rules] if all(ask.rules for ask in asks) else []
+    return Ask(" ".join(ask.reason for ask in asks), tuple(rules))

@@ -1,0 +1,34 @@
+"""The environment that a child of neo starts with."""
+
+import os
+import re
+from collections.abc import Collection
+
+from neo_tui.safety.secret_values import is_secret_variable
+
+_PROVIDER_KEY = re.compile(
+    r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|OPENROUTER|GEMINI|OLLAMA)_\w*(KEY|TOKEN|SECRET|HEADERS)"
+    r"|GOOGLE_API_KEY|AWS_BEARER_TOKEN_BEDROCK"
+)
+_UNATTENDED = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
+    # An editor that accepts what it is given lets `git rebase --continue` through.
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PYTHONUNBUFFERED": "1",  # or a server's first lines would wait in its buffer
+}
+
+
+def as_user() -> dict[str, str]:
+    inherited = {name: v for name, v in os.environ.items() if not _PROVIDER_KEY.fullmatch(name)}
+    return inherited | _UNATTENDED
+
+
+def without_secrets(but: Collection[str] = ()) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in as_user().items()
+        if name in but or not is_secret_variable(name, value)
+    }
