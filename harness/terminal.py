@@ -16,6 +16,7 @@ import pyte
 NEO = str(Path(sys.executable).with_name("neo"))
 # The keyboard protocol and the mode queries, which pyte would print.
 _UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[(?:[<>]\d*u|\?\d+\$p)")
+_UNFINISHED = re.compile(rb"\x1b(?:\[[0-?]*\$?)?\Z")
 _TAKE_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 
@@ -29,6 +30,7 @@ class Terminal:
     ) -> None:
         self.screen = pyte.Screen(*size)
         self.raw = bytearray()
+        self._held = b""
         self._stream = pyte.ByteStream(self.screen)
         self._master, slave = os.openpty()
         termios.tcsetwinsize(slave, size[::-1])
@@ -71,7 +73,9 @@ class Terminal:
             time.sleep(seconds)
             return False
         self.raw += data
-        self._stream.feed(_UNKNOWN_TO_PYTE.sub(b"", data))
+        shown = _UNFINISHED.sub(b"", data := self._held + data)
+        self._held = data[len(shown) :]
+        self._stream.feed(_UNKNOWN_TO_PYTE.sub(b"", shown))
         return True
 
     def wait_for(self, wanted: str | Callable[[], object], seconds: float = 30) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from neo_tui.config.paths import Place
 from neo_tui.store.database import Database
-from neo_tui.store.repositories import repository_id
+from neo_tui.store.repositories import in_repository, repository_id
 
 RECALLED = 500
 
@@ -19,7 +19,7 @@ def remember(db: Database, place: Place, session_id: str, text: str) -> None:
 def recall(db: Database, place: Place) -> list[str]:
     """Oldest first, each text once."""
     rows = db.execute(
-        "SELECT text FROM typed WHERE repository_id = ? ORDER BY id DESC LIMIT ?",
-        (repository_id(db, place), RECALLED),
+        f"SELECT text FROM typed WHERE {in_repository(db, place)} ORDER BY id DESC LIMIT ?",
+        (RECALLED,),
     )
     return list(dict.fromkeys(row["text"] for row in rows))[::-1]

@@ -15,9 +15,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def json_option(command: F) -> F:
     """`--json`, also spelt `--output json`."""
-    spelt_out = click.option(
-        "--output", "output", type=click.Choice(["text", "json"]), default="text", hidden=True
-    )
+    formats = click.Choice(["text", "json", "stream-json"])
+    spelt_out = click.option("--output", "output", type=formats, default="text", hidden=True)
     flag = click.option("--json", "output", flag_value="json", help="Print JSON.")
     return flag(spelt_out(command))
 

@@ -16,6 +16,7 @@ COMMANDS = {
     "resume": "Reopen a saved session.",
     "sessions": "List, search and manage saved sessions.",
     "skills": "List the skills.",
+    "doctor": "Check what works here, and how to mend what does not.",
 }
 
 
@@ -62,7 +63,9 @@ class _Lazy(click.Group):
 @click.option("--resume", metavar="ID", help="Go on with this session.")
 @click.option("-p", "--prompt", metavar="TEXT", help="Run one turn with no screen.")
 @json_option
-@click.option("--stream-json", "output", flag_value="stream", help="With -p: one event a line.")
+@click.option(
+    "--stream-json", "output", flag_value="stream-json", help="With -p: one event a line."
+)
 @click.option("--allow", multiple=True, metavar="RULE", help="With -p: a tool or command to allow.")
 @click.option("--fork", is_flag=True, help="With -p: go on in a copy of the session.")
 @click.option("--timeout", metavar="TIME", help="With -p: give up after, say, 90s or 10m.")

@@ -38,7 +38,7 @@ class TurnReport:
         self._receipt = ""
 
     def hear(self, event: ChatEvent) -> None:
-        if self._output == "stream":
+        if self._output == "stream-json":
             self._stream(event)
         match event:
             case Status():
@@ -76,7 +76,7 @@ class TurnReport:
                 say(results)
             self._progress(self._receipt)
         else:
-            kind = {"type": "done"} if self._output == "stream" else {}
+            kind = {"type": "done"} if self._output == "stream-json" else {}
             say_json(kind | self._summary(error, refusals))
         if error:
             complain(error)

@@ -64,6 +64,7 @@ class Connection:
             auth_token=token or None,
             base_url=base_url,
             max_retries=0,  # The SDK would wait unseen and without limit.
+            open_telemetry=False,
             timeout=httpx2.Timeout(self._silence, connect=10),
             http_client=DefaultAsyncHttpxClient(
                 limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)

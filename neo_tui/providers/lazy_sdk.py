@@ -12,12 +12,19 @@ from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
+from typing import Any
 
 _LAZY_PACKAGES = re.compile(r"anthropic(\.(types|resources)(\..+)?|\.lib\._tracing)?")
+# The client takes one function from each of these. They load a thousand typed models for it, and
+# it is called only after an error, or when tracing is on.
+_SELDOM_CALLED = {
+    "anthropic._error_classes": "make_status_error",
+    "anthropic.lib._tracing._api_call": "finish_api_call_span",
+}
 _RE_EXPORT = re.compile(r"^from (\.[\w.]*) import (?:\(([^)]*)\)|(.+))", re.MULTILINE)
 
 
-class _Loader(SourceFileLoader):
+class _PackageLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         @cache
         def exports() -> dict[str, tuple[str, str]]:
@@ -40,16 +47,34 @@ class _Loader(SourceFileLoader):
         module.__dict__["__getattr__"] = load
 
 
+class _OnFirstUseLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        names, function = module.__dict__, _SELDOM_CALLED[module.__name__]
+        execute = super().exec_module
+
+        def load(name: str) -> Any:
+            if name.startswith("__"):
+                raise AttributeError(name)
+            if names.pop("__getattr__", None):
+                execute(module)
+            return getattr(module, name)
+
+        names["__getattr__"] = load
+        names[function] = lambda *args, **options: load(function)(*args, **options)
+
+
 class _Finder:
     @staticmethod
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not _LAZY_PACKAGES.fullmatch(name):
+        if not (name in _SELDOM_CALLED or _LAZY_PACKAGES.fullmatch(name)):
             return None
         spec = PathFinder.find_spec(name, path)
         if spec and spec.origin and spec.submodule_search_locations:
-            spec.loader = _Loader(name, spec.origin)
+            spec.loader = _PackageLoader(name, spec.origin)
+        elif spec and spec.origin and name in _SELDOM_CALLED:
+            spec.loader = _OnFirstUseLoader(name, spec.origin)
         return spec
 
 

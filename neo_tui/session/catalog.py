@@ -8,7 +8,7 @@ from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import one_line
 from neo_tui.store.database import Database
-from neo_tui.store.repositories import repository_id, storable
+from neo_tui.store.repositories import in_repository, storable
 
 TITLE_LENGTH = 80
 
@@ -26,18 +26,17 @@ class Summary(NamedTuple):
 _CHATS = f"SELECT {', '.join(Summary._fields)} FROM sessions WHERE kind = 'chat'"
 
 
-def list_sessions(db: Database, place: Place | None, limit: int = -1) -> list[Summary]:
+def list_sessions(db: Database, place: Place | None) -> list[Summary]:
     """Newest first: those of one repository, or with no place, all."""
-    here = "AND repository_id = :id" if place else ""
-    wanted = {"id": place and repository_id(db, place), "limit": limit}
-    return _summaries(db.execute(f"{_CHATS} {here} ORDER BY updated_at DESC LIMIT :limit", wanted))
+    here = f"AND {in_repository(db, place)}" if place else ""
+    return _summaries(db.execute(f"{_CHATS} {here} ORDER BY updated_at DESC"))
 
 
 def latest_session(db: Database, place: Place) -> Summary:
     """Of this worktree if it has any, else of the repository."""
-    order = "ORDER BY instr(cwd || '/', :root || '/') = 1 DESC, updated_at DESC LIMIT 1"
-    wanted = {"id": repository_id(db, place), "root": storable(place.root)}
-    if not (found := _summaries(db.execute(f"{_CHATS} AND repository_id = :id {order}", wanted))):
+    order = "ORDER BY instr(cwd || '/', ? || '/') = 1 DESC, updated_at DESC LIMIT 1"
+    query = f"{_CHATS} AND {in_repository(db, place)} {order}"
+    if not (found := _summaries(db.execute(query, (storable(place.root),)))):
         raise UsageError("There is no session here to continue. `neo sessions --all` lists others.")
     return found[0]
 

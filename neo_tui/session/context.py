@@ -57,7 +57,8 @@ class Context:
             case Compacted():
                 self._restart()
                 self.history.add(Prompt(entry.content))
-                self._count("summary", _estimate(entry.content))
+                self._count("summary", _estimate(entry.content[:1]))
+                self._count("your messages", _estimate(entry.content[1:]))
 
     def breakdown(self) -> list[tuple[str, int]]:
         """What fills the window, largest first: estimates, scaled to the server's own count."""

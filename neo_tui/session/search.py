@@ -18,7 +18,7 @@ from neo_tui.session.words import (
     terms_of,
 )
 from neo_tui.store.database import Database
-from neo_tui.store.repositories import repository_id
+from neo_tui.store.repositories import repository_ids
 
 PAGE = 50
 RANKED = 500  # Ranking every match of a common word would take half a second.
@@ -49,7 +49,8 @@ def search(db: Database, query: str, place: Place | None = None, limit: int = PA
     """Whole words come first. Words that only start with the terms fill the rest of the page."""
     if not (terms := terms_of(query)):
         return []
-    scope = f"repository:r{repository_id(db, place)} AND " if place else ""
+    here = " OR ".join(f"r{id}" for id in repository_ids(db, place)) if place else ""
+    scope = f"repository:({here}) AND " if here else ""
     ids: dict[int, None] = {}
     for prefixes in (False, True):
         if len(ids) < limit:

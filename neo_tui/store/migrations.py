@@ -4,7 +4,7 @@ _SESSIONS = """
 CREATE TABLE repositories (
     id INTEGER PRIMARY KEY,
     path TEXT NOT NULL,
-    identity TEXT NOT NULL  -- of the folder itself, so that it is known again after a rename
+    identity TEXT NOT NULL UNIQUE  -- of the folder itself, so that it is known after a rename
 );
 CREATE TABLE sessions (
     id TEXT PRIMARY KEY,

@@ -10,29 +10,34 @@ _AT_FDCWD, _STATX_BTIME, _STATX_BYTES, _BTIME_FIELD = -100, 0x800, 256, slice(80
 
 
 def repository_id(db: Database, place: Place) -> int:
-    path, identity = storable(place.repository), _identity(place.repository)
-    best = (
-        "SELECT id, path, identity FROM repositories WHERE identity = :identity OR path = :path"
-        " ORDER BY identity = :identity DESC, id DESC"
-    )
-    wanted = {"path": path, "identity": identity}
-    row = db.execute(best, wanted).fetchone()
-    if row and (row["path"], row["identity"]) == (path, identity):
-        return int(row["id"])
-    with transaction(db):
-        if not (row := db.execute(best, wanted).fetchone()):
-            added = "INSERT INTO repositories (path, identity) VALUES (:path, :identity)"
-            return db.execute(added, wanted).lastrowid or 0
-        moved = {**wanted, "id": row["id"], "old": row["path"]}
-        db.execute(
-            "UPDATE repositories SET path = :path, identity = :identity WHERE id = :id", moved
-        )
-        db.execute(
-            "UPDATE sessions SET cwd = :path || substr(cwd, length(:old) + 1)"
-            " WHERE repository_id = :id AND instr(cwd || '/', :old || '/') = 1",
-            moved,
-        )
+    """The number of this very folder, wherever it was when it was last seen."""
+    here = {"path": storable(place.repository), "identity": _identity(place.repository)}
+    known = "SELECT id, path FROM repositories WHERE identity = :identity"
+    row = db.execute(known, here).fetchone()
+    if row is None or row["path"] != here["path"]:
+        with transaction(db):
+            db.execute("INSERT OR IGNORE INTO repositories VALUES (NULL, :path, :identity)", here)
+            row = db.execute(known, here).fetchone()
+            moved = {**here, "id": row["id"], "old": row["path"]}
+            db.execute("UPDATE repositories SET path = :path WHERE id = :id", moved)
+            db.execute(
+                "UPDATE sessions SET cwd = :path || substr(cwd, length(:old) + 1)"
+                " WHERE repository_id = :id AND instr(cwd || '/', :old || '/') = 1",
+                moved,
+            )
     return int(row["id"])
+
+
+def repository_ids(db: Database, place: Place) -> list[int]:
+    """With those of folders that stood at this path before, as when a project is cloned afresh."""
+    repository_id(db, place)
+    rows = db.execute("SELECT id FROM repositories WHERE path = ?", (storable(place.repository),))
+    return [row["id"] for row in rows]
+
+
+def in_repository(db: Database, place: Place) -> str:
+    """An SQL condition on the column `repository_id`."""
+    return f"repository_id IN ({', '.join(map(str, repository_ids(db, place)))})"
 
 
 def storable(path: Path) -> str:

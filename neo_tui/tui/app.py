@@ -11,6 +11,7 @@ from textual.binding import Binding
 from neo_tui.chat.launch import Launch
 from neo_tui.chat.router import Native, slash_command
 from neo_tui.session.catalog import Summary
+from neo_tui.tui import textual_fixes
 from neo_tui.tui.backstage import Backstage
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.chat_view import ChatView
@@ -37,6 +38,7 @@ class NeoApp(App[None]):
     last_session = ""
 
     def __init__(self, launch: Launch, session: Summary | None = None, typed: str = "") -> None:
+        textual_fixes.apply()
         super().__init__()
         self._launch, self._typed = launch, typed
         self._session_id = session.id if session else None
@@ -55,8 +57,11 @@ class NeoApp(App[None]):
         if not self.is_headless:
             signal.signal(signal.SIGHUP, self._hang_up)
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
-        self.call_after_refresh(self._backstage.start)
         self.view.attempt(open_first(self.view, self._session_id))
+        self.call_after_refresh(self._after_first_paint)
+
+    def _after_first_paint(self) -> None:
+        self._backstage.start()
         if self._typed:
             self.view.submit(self._typed)
 

@@ -173,4 +173,4 @@ async def test_with_no_key_a_pasted_one_is_saved_privately_and_kept_nowhere_else
     assert recall(driver.chat.wiring.db, driver.chat.place) == ["hello"]
     model.script("Hi")
     await open_chat(base_url=model.url).say("hello")
-    assert model.headers[0]["x-api-key"] == "sk-ant-pasted-0123456789"
+    assert model.headers[0]["authorization"] == "Bearer sk-ant-pasted-0123456789"

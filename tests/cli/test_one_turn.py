@@ -72,7 +72,7 @@ def test_fail_on_sets_the_exit_status(model, neo, level, status):
 
 
 def test_a_failed_request_exits_1(model, neo):
-    model.script(Refuse(400, message="No credit"))
+    model.script(Refuse(529, retry_after=0), Refuse(400, message="No credit"))
     done = neo("-p", "hi", "--json")
     assert done.returncode == 1 and "No credit" in json.loads(done.stdout)["error"]
 

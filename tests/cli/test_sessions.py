@@ -35,9 +35,10 @@ def test_a_session_is_listed_here_and_found_from_anywhere(neo, repo, home, sessi
 def test_a_session_goes_on_after_its_folder_is_renamed(model, neo, repo, session):
     moved = repo.path.rename(repo.path.with_name("store"))
     Repo.create(repo.path)
-    assert listed(neo) == []
+    assert [each["id"] for each in listed(neo)] == [session]  # For all neo knows, a fresh clone.
     result = json.loads(neo("-p", "more", "--continue", "--json", cwd=moved).stdout)
     assert (result["session_id"], listed(neo, cwd=moved)[0]["cwd"]) == (session, str(moved))
+    assert listed(neo) == []
     assert extends(*model.requests[1:]) and str(moved) in model.sent[-1]
 
 

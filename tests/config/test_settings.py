@@ -68,7 +68,7 @@ def test_anchors_and_merges_work(load):
             "phases:\n  x:\n    promt: P",
             "neo.yaml:3: unknown key `phases.x.promt`. Did you mean prompt?",
         ),
-        ("effort: extreme", "neo.yaml:1: `effort` must be one of low, medium, high, xhigh, max"),
+        ("effort: extreme", "neo.yaml:1: `effort` must be one of high, low, max, medium, xhigh"),
         ("context_window: 8k", "`context_window` must be a whole number from 4000, not '8k'"),
         ("budget: {daily_usd: .nan}", "`budget.daily_usd` must be a number"),
         ("model: [a, b]", "`model` must be one value"),

@@ -4,13 +4,16 @@ import os
 import socket
 import subprocess
 import urllib.request
+from contextlib import closing
 
 import pytest
 
 from harness.driver import until
-from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block
-from neo_tui.role.definitions import Role
-from neo_tui.session.events import Recorded
+from neo_tui.agent.messages import Reply
+from neo_tui.config.paths import Place
+from neo_tui.session.entries import Opening
+from neo_tui.session.log import Log
+from neo_tui.store.database import connect
 
 SERVER, WEIGHTS, TEMPLATE = (os.environ.get(f"LLAMA_{n}") for n in ("SERVER", "MODEL", "TEMPLATE"))
 pytestmark = [
@@ -43,16 +46,17 @@ async def llama():
 
 async def test_a_real_server_calls_a_tool_and_takes_its_result(repo, llama, open_chat):
     repo.write({"notes.txt": "the launch is on Tuesday\n"})
-    session = open_chat(base_url=llama, model="local").chat.session
-    session.record(Prompt([text_block("start")]))
-    events = []
-    reader = Role("reader", "", "You read files.", ("read_file",), None, read_only=True)
-    child = session.child(reader, events.append)
+    # A tiny model copes only with one small tool, so the session is begun with just that.
+    schema = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
+    tool = {"name": "read_file", "description": "Read a file", "input_schema": schema}
+    with closing(connect()) as db, closing(Log(db, Place.at(repo.path), "local")) as log:
+        log.append([Opening("You are a helpful assistant.", [tool], str(repo.path))])
+    driver = open_chat(log.id, base_url=llama)
 
-    stopped = await child.turn(Prompt([text_block("Read the file notes.txt")]))
+    await driver.say("Read the file notes.txt")
 
-    child.close()
-    entries = [event.entry for event in events if isinstance(event, Recorded)]
-    assert [type(entry) for entry in entries] == [Prompt, Reply, ToolResult, Reply]
-    assert entries[1].calls[0].arguments["path"] == "notes.txt"
-    assert "Tuesday" in entries[2].text and entries[3].text and stopped.outcome == "completed"
+    first, second = driver.heard(Reply)
+    assert first.calls[0].arguments == {"path": "notes.txt"}
+    assert "Tuesday" in driver.results[0].text
+    assert second.text and second.usage.prompt > first.usage.prompt
+    assert driver.receipt.outcome == "completed"

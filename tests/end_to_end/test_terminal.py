@@ -82,7 +82,7 @@ def test_keys_typed_before_the_first_paint_arrive_in_order(repo, model):
     model.script("Heard")
     with Terminal(cwd=repo.path) as terminal:
         terminal.send("early 日本語")
-        terminal.wait_for("early 日本語")
+        terminal.wait_for("› early 日本語")
         terminal.send(" abx\x7fc\x01>\x05!\r")
         terminal.wait_for("Heard")
     assert model.sent == [">early 日本語 abc!"]
@@ -112,7 +112,8 @@ def test_dragging_copies_the_source_with_no_wraps(repo, model):
         terminal.wait_for("✓ Done")
         rows = terminal.text.splitlines()
         top, bottom = (
-            next(y for y, row in enumerate(rows, 1) if word in row) for word in ("start", " end")
+            next(y for y, row in enumerate(rows, 1) if word in row)
+            for word in ("start some", "words end")
         )
         terminal.send(f"\x1b[<0;1;{top}M\x1b[<32;58;{bottom}M\x1b[<0;58;{bottom}m")
         terminal.wait_for("Copied")

@@ -86,7 +86,7 @@ async def test_3_with_no_arguments_it_applies_to_the_repository_and_conversation
     assert model.sent[0].endswith("the current repository and our conversation so far.")
 
 
-async def test_3_nothing_of_phases_is_sent_until_one_is_invoked(model, open_chat, phases):
+async def test_3_a_body_and_the_very_word_are_unsent_until_one_is_invoked(model, open_chat, phases):
     bodies = [phase.prompt.splitlines()[0] for phase in phases(EXAMPLE).values()]
     model.script("Fine")
     await open_chat().say("hello")

@@ -24,7 +24,7 @@ async def test_a_request_asks_for_caching_thinking_and_the_chosen_effort(model, 
     )
     assert request["thinking"] == {"type": "adaptive", "display": "summarized"}
     assert request["output_config"] == {"effort": "high"}
-    assert model.headers[0]["x-api-key"] == "sk-ant-test-0123456789abcdef"
+    assert model.headers[0]["authorization"] == "Bearer sk-ant-test-0123456789abcdef"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,38 @@
+"""The two places where neo reaches into Textual. Its version is bounded for their sake."""
+
+from collections.abc import Iterator
+
+from textual import events, screen
+from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
+from textual.drivers import linux_driver
+from textual.message import Message
+
+
+class WholePasteParser(XTermParser):
+    """Textual reads whatever follows an escape in pasted text as keys, Enter among them."""
+
+    _recent = ""  # A marker may be split between two reads.
+    _pasted: str | None = None
+
+    def feed(self, data: str) -> Iterator[Message]:
+        if not data:
+            yield from super().feed(data)
+        while data:
+            if self._pasted is None:
+                seen = self._recent + data
+                before, marker, rest = seen.partition(BRACKETED_PASTE_START)
+                yield from super().feed((before + marker)[len(self._recent) :])
+                self._recent = "" if marker else seen[1 - len(BRACKETED_PASTE_START) :]
+                self._pasted, data = "" if marker else None, rest
+            else:
+                self._pasted, marker, data = (self._pasted + data).partition(BRACKETED_PASTE_END)
+                if marker:
+                    list(super().feed(marker))  # It saw only the markers, so its paste is empty.
+                    yield events.Paste(self._pasted)
+                    self._pasted = None
+
+
+def apply() -> None:
+    vars(linux_driver)["XTermParser"] = WholePasteParser
+    # It paints on a 60 Hz tick, which every key would wait for. Streaming views pace themselves.
+    vars(screen)["UPDATE_PERIOD"] = 0.001

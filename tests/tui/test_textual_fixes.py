@@ -1,0 +1,21 @@
+from itertools import pairwise
+
+from hypothesis import given
+from hypothesis import strategies as st
+from textual import events
+
+from neo_tui.tui.textual_fixes import WholePasteParser
+
+PASTED = "\x1b[31mred\x1b[0m\r\x1b]0;title\x07" + "a long line\r" * 5 + "\x1b"
+INPUT = f"a\x1b[200~{PASTED}\x1b[201~\x1b[A\x1b[200~two\x1b[201~\r"
+
+
+@given(st.sets(st.integers(1, len(INPUT) - 1)))
+def test_a_paste_with_escapes_is_one_event_however_it_is_split(cuts):
+    parser, edges = WholePasteParser(), [0, *sorted(cuts), len(INPUT)]
+    heard = [
+        event.text if isinstance(event, events.Paste) else event.key
+        for start, end in pairwise(edges)
+        for event in parser.feed(INPUT[start:end])
+    ]
+    assert heard == ["a", PASTED, "up", "two", "enter"]
