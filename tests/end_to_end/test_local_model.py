@@ -5,6 +5,7 @@ import socket
 import subprocess
 import urllib.request
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -15,7 +16,7 @@ from neo_tui.session.entries import Opening
 from neo_tui.session.log import Log
 from neo_tui.store.database import connect
 
-SERVER, WEIGHTS, TEMPLATE = (os.environ.get(f"LLAMA_{n}") for n in ("SERVER", "MODEL", "TEMPLATE"))
+SERVER, WEIGHTS = os.environ.get("LLAMA_SERVER"), os.environ.get("LLAMA_MODEL")
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.timeout(600),
@@ -35,7 +36,7 @@ async def llama():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} -np 1 -c 8192 --jinja --temp 0 --no-webui".split()
-    template = ["--chat-template-file", TEMPLATE] if TEMPLATE else []
+    template = ["--chat-template-file", Path(__file__).with_name("tiny_model.jinja")]
     with subprocess.Popen([SERVER, "-m", WEIGHTS, *options, *template]) as server:
         try:
             await until(lambda: is_ready(f"http://127.0.0.1:{port}"), seconds=120)
@@ -58,5 +59,5 @@ async def test_a_real_server_calls_a_tool_and_takes_its_result(repo, llama, open
     first, second = driver.heard(Reply)
     assert first.calls[0].arguments == {"path": "notes.txt"}
     assert "Tuesday" in driver.results[0].text
-    assert second.text and second.usage.prompt > first.usage.prompt
+    assert "Tuesday" in second.text and second.usage.prompt > first.usage.prompt
     assert driver.receipt.outcome == "completed"
