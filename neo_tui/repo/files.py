@@ -53,7 +53,7 @@ def walk(root: Path, limit: int) -> list[str]:
         level = dict(islice(_entries(root, folders), limit))
         limit -= len(level)
         has_rules = has_rules or any(name.endswith(".gitignore") for name in level)
-        for name in _ignored(root, list(level)) if has_rules else ():
+        for name in ignored_among(root, list(level)) if has_rules else ():
             del level[name]
         files += (name for name, is_folder in level.items() if not is_folder)
         folders = [f"{name}/" for name, is_folder in level.items() if is_folder]
@@ -69,7 +69,7 @@ def _entries(root: Path, folders: list[str]) -> Iterator[tuple[str, bool]]:
                     yield folder + entry.name, is_folder
 
 
-def _ignored(root: Path, names: list[str]) -> list[str]:
+def ignored_among(root: Path, names: list[str]) -> list[str]:
     """Git reads ignore rules only for a repository, so it is lent an empty one."""
     with suppress(GitError), tempfile.TemporaryDirectory(prefix="neo-") as empty:
         Git(Path(empty)).run("init", "--bare", "--template=")

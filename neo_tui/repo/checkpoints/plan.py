@@ -1,0 +1,148 @@
+"""Work out how to take changes back, and where someone else's work stands in the way."""
+
+import os
+import stat
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from neo_tui.repo.checkpoints.disk import Disk
+from neo_tui.repo.checkpoints.tree import by_name
+from neo_tui.repo.checkpoints.values import (
+    Change,
+    Conflict,
+    FileChange,
+    Restoration,
+    Version,
+    folders_above,
+    shown,
+)
+from neo_tui.repo.hunks import diff_between
+
+MAX_DIFFS = 100  # Each takes a process, and nobody reads more.
+_PLAIN_FOLDER = Version(stat.S_IFDIR | 0o755)
+
+
+class Planner:
+    def __init__(self, disk: Disk, changes: Sequence[Change]) -> None:
+        self._disk = disk
+        self._status = cache(disk.status)
+        self._file_histories = _histories(it for change in changes for it in change.files)
+        self._folder_histories = _histories(it for change in changes for it in change.folders)
+        self._uncovered = {path for change in changes for path in change.uncovered}
+        self._spellings: defaultdict[str, set[bytes]] = defaultdict(set)
+        for name, history in (*self._file_histories.items(), *self._folder_histories.items()):
+            if history[0].before is None:
+                self._spellings[_folded(name)].add(name)
+        self._files: dict[bytes, FileChange] = {}
+        self._folders: dict[bytes, FileChange] = {}
+        self._conflicts: dict[bytes, Conflict] = {}
+
+    def plan(self) -> Restoration:
+        for name, history in self._file_histories.items():
+            self._plan_file(name, history)
+        for name in sorted(self._folder_histories, reverse=True):  # inner ones first
+            history = self._folder_histories[name]
+            self._plan_folder(name, history[0].before, history[-1].after)
+        for step in (*self._files.values(), *self._folders.values()):
+            if step.after:
+                self._clear_way(step.name, step.after)
+        return Restoration(
+            by_name(list(self._files.values())),
+            by_name(list(self._folders.values())),
+            tuple(self._conflicts[name] for name in sorted(self._conflicts)),
+            tuple(sorted(self._uncovered)),
+        )
+
+    def _plan_file(self, name: bytes, history: list[FileChange]) -> None:
+        wanted = left = history[0].before
+        recorded = {wanted}
+        for change in history:
+            # Calls that ran side by side both record one edit, so any earlier version will do.
+            if change.before not in recorded:
+                self._clash(name, "changed between two of the agent's edits", left, change.before)
+                return
+            recorded.add(left := change.after)
+        if wanted == left:
+            return
+        mode = self._mode(name)
+        now = self._disk.version(name) if mode and not stat.S_ISDIR(mode) else None
+        if now == wanted:
+            return
+        if now != left:
+            self._clash(name, "changed since the agent's edit", left, now)
+        elif wanted and wanted.digest not in self._disk.store:
+            self._uncovered.add(shown(name))
+        else:
+            self._files[name] = FileChange(name, now, wanted)
+
+    def _plan_folder(self, name: bytes, wanted: Version | None, left: Version | None) -> None:
+        """A folder that someone else has filled, or given another mode, is simply left."""
+        mode = self._mode(name)
+        now = Version(mode) if stat.S_ISDIR(mode) else None
+        if wanted in (now, left):
+            return
+        can_go = wanted is None and all(map(self._is_removed, self._disk.inside(name)))
+        if can_go or (wanted and now == left):
+            self._folders[name] = FileChange(name, now, wanted)
+
+    def _clear_way(self, name: bytes, wanted: Version) -> None:
+        mode = self._mode(name)
+        if mode and stat.S_ISDIR(mode) != wanted.is_folder and not self._is_removed(name):
+            self._block(name)
+        for folder in folders_above(name):
+            if stat.S_ISDIR(mode := self._mode(folder)):
+                if self._is_removed(folder):
+                    del self._folders[folder]
+            elif mode and not self._is_removed(folder):
+                self._block(folder)
+            else:
+                self._folders.setdefault(folder, FileChange(folder, None, _PLAIN_FOLDER))
+
+    def _is_removed(self, name: bytes) -> bool:
+        steps = self._folders if stat.S_ISDIR(self._mode(name)) else self._files
+        return name in steps and steps[name].after is None
+
+    def _mode(self, name: bytes) -> int:
+        """0 if nothing is there. Where case is ignored, as on macOS, a file that was renamed
+        from `a` to `A` still answers to `a`, and would be removed as if `a` were already back."""
+        if (status := self._status(name)) is None:
+            return 0
+        made = self._spellings.get(_folded(name), set())
+        twins = (self._status(twin) for twin in made if name not in made)
+        return 0 if any(it and os.path.samestat(it, status) for it in twins) else status.st_mode
+
+    def _block(self, name: bytes) -> None:
+        self._conflicts.setdefault(name, Conflict(shown(name), "something else is in the way"))
+
+    def _clash(self, name: bytes, reason: str, left: Version | None, found: Version | None) -> None:
+        path = shown(name)
+        if self._uncovered & {path, *(f"{shown(folder)}/" for folder in folders_above(name))}:
+            self._uncovered.add(path)  # The agent did it, in a way that could not be recorded.
+        else:
+            diff = self._diff(path, left, found) if len(self._conflicts) < MAX_DIFFS else ""
+            self._conflicts[name] = Conflict(path, reason, diff)
+
+    def _diff(self, path: str, left: Version | None, found: Version | None) -> str:
+        store = self._disk.store
+        if any(side and side.digest not in store for side in (left, found)):
+            return ""
+        old, new = (store.get(side.digest) if side else b"" for side in (left, found))
+        header = f"--- {path if left else os.devnull}\n+++ {path if found else os.devnull}\n"
+        if left and found and left.mode != found.mode:
+            header = f"old mode {left.mode:o}\nnew mode {found.mode:o}\n{header}"
+        if b"\0" in old or b"\0" in new:
+            return header + ("Binary files differ\n" if old != new else "")
+        return header + diff_between(old, new).hunks
+
+
+def _histories(changes: Iterable[FileChange]) -> dict[bytes, list[FileChange]]:
+    histories = defaultdict(list)
+    for change in changes:
+        histories[change.name].append(change)
+    return histories
+
+
+def _folded(name: bytes) -> str:
+    return unicodedata.normalize("NFD", os.fsdecode(name)).casefold()

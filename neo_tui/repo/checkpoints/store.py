@@ -1,0 +1,163 @@
+"""Keep content under its digest, in one private SQLite file that many processes share."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import sqlite3
+import threading
+import uuid
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import abbreviate, data_dir
+
+MAX_BYTES = 4 << 30
+_SPARED_DISK = 256 << 20
+_BATCH_BYTES = 4 << 20  # Short transactions let others write during a first snapshot.
+_SETUP = """
+PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON;
+CREATE TABLE IF NOT EXISTS objects (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS latest (workspace TEXT PRIMARY KEY, digest TEXT NOT NULL);
+"""
+
+
+class Store:
+    """Safe to share between threads. Read and write it inside `in_use`."""
+
+    def __init__(self, key: str) -> None:
+        self.folder = data_dir() / "checkpoints" / f"repository-{quote(key, safe='')}"
+        self._path = self.folder / "objects.db"
+        self._guard = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._unwritten: dict[str, bytes] = {}
+        self._unwritten_bytes = 0
+        self._pins: Path | None = None
+        self._resources = ExitStack()
+
+    @contextmanager
+    def in_use(self, alone: bool = False) -> Iterator[None]:
+        """Nothing is pruned meanwhile, and all that was put is written by the end."""
+        try:
+            for folder in (data_dir(), self.folder.parent, self.folder):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self.locked("use", fcntl.LOCK_EX if alone else fcntl.LOCK_SH):
+                yield
+                self.flush()
+        except (sqlite3.Error, zlib.error) as error:
+            raise NeoError(
+                f"Cannot use the checkpoints in {abbreviate(self.folder)}: {error}. Free some disk"
+                " space, or delete that folder, which gives up the undo of earlier turns."
+            ) from None
+        except OSError as error:
+            raise NeoError(f"Checkpoints are not working: {error}.") from None
+
+    @contextmanager
+    def locked(self, name: str, how: int = fcntl.LOCK_EX) -> Iterator[None]:
+        with (self.folder / f"{name}.lock").open("a") as lock:
+            fcntl.flock(lock, how)
+            yield
+
+    def put(self, content: bytes) -> str:
+        digest = hashlib.sha256(content).hexdigest()
+        if digest not in self:
+            packed = zlib.compress(content, 1)
+            with self._guard:
+                self._unwritten[digest] = packed
+                self._unwritten_bytes += len(packed)
+                if self._unwritten_bytes > _BATCH_BYTES:
+                    self.flush()
+        return digest
+
+    def get(self, digest: str) -> bytes:
+        self.flush()
+        if not (rows := self._query("SELECT content FROM objects WHERE digest = ?", digest)):
+            raise NeoError("That checkpoint is no longer stored.")
+        return zlib.decompress(rows[0][0])
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._unwritten or self.size_of(digest) > 0
+
+    def size_of(self, digest: str) -> int:
+        rows = self._query("SELECT length(content) FROM objects WHERE digest = ?", digest)
+        return int(rows[0][0]) if rows else 0
+
+    def flush(self) -> None:
+        with self._guard:
+            if self._unwritten:
+                with self._db() as db:
+                    insert = "INSERT OR IGNORE INTO objects VALUES (?, ?)"
+                    db.executemany(insert, self._unwritten.items())
+                self._unwritten, self._unwritten_bytes = {}, 0
+
+    def room(self) -> int:
+        """How many more bytes snapshots may add."""
+        size = self._path.stat().st_size if self._path.exists() else 0
+        return min(MAX_BYTES - size, shutil.disk_usage(self.folder).free - _SPARED_DISK)
+
+    def latest(self, workspace: str) -> str | None:
+        rows = self._query("SELECT digest FROM latest WHERE workspace = ?", workspace)
+        return str(rows[0][0]) if rows else None
+
+    def set_latest(self, workspace: str, digest: str) -> None:
+        self.flush()
+        self._query("INSERT OR REPLACE INTO latest VALUES (?, ?)", workspace, digest)
+
+    def pin(self, words: Iterable[str]) -> None:
+        """Leave words for `pinned`, which last until this store is closed or its process dies."""
+        with self._guard:
+            if self._pins is None:
+                pins = self.folder / f"{uuid.uuid4().hex}.pins"
+                fcntl.flock(self._resources.enter_context(pins.open("a")), fcntl.LOCK_EX)
+                self._resources.callback(pins.unlink, missing_ok=True)
+                self._pins = pins
+            with self._pins.open("a") as file:
+                file.writelines(f"{word}\n" for word in words)
+
+    def pinned(self) -> set[str]:
+        words: set[str] = set()
+        for path in self.folder.glob("*.pins"):
+            with path.open("a+") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    file.seek(0)
+                    words.update(file.read().split())
+                else:
+                    path.unlink(missing_ok=True)
+        return words
+
+    def erase_all_but(self, kept: set[str]) -> None:
+        """Overwrite the rest and give its space back."""
+        with self._guard:
+            db = self._db()
+            gone = [row for row in db.execute("SELECT digest FROM objects") if row[0] not in kept]
+            with db:
+                db.executemany("DELETE FROM objects WHERE digest = ?", gone)
+                db.execute("DELETE FROM latest WHERE digest NOT IN (SELECT digest FROM objects)")
+            db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        with self._guard:
+            self._resources.close()
+            self._connection = self._pins = None
+
+    def _query(self, sql: str, *values: str) -> list[sqlite3.Row]:
+        with self._guard, self._db() as db:
+            return db.execute(sql, values).fetchall()
+
+    def _db(self) -> sqlite3.Connection:
+        if self._connection is None:
+            with self.locked("setup"):  # SQLite does not wait for a rival to set the journal mode.
+                is_new = not self._path.exists()
+                if is_new:
+                    os.close(os.open(self._path, os.O_CREAT, 0o600))
+                db = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
+                self._resources.callback(db.close)
+                db.executescript(("PRAGMA auto_vacuum=INCREMENTAL;" if is_new else "") + _SETUP)
+            self._connection = db
+        return self._connection
