@@ -97,8 +97,9 @@ class Process:
         try:
             await self._over.wait()
             status = self._child.returncode
-            left_children = status is not None and not await self._gone_within(SETTLE_SECONDS)
-            if self._signal(signal.SIGTERM):
+            gone = status is not None and await self._gone_within(SETTLE_SECONDS)
+            left_children = status is not None and not gone
+            if not gone and self._signal(signal.SIGTERM):
                 await self._gone_within(GRACE_SECONDS)
         finally:
             self._signal(signal.SIGKILL)
@@ -112,10 +113,12 @@ class Process:
 
     async def _gone_within(self, seconds: float) -> bool:
         """Wait for the group to end, and for the last of its output."""
-        deadline = self._loop.time() + seconds
-        while (self._pipes or self._is_alive()) and self._loop.time() < deadline:
-            await asyncio.sleep(POLL_SECONDS)
-        return not self._is_alive()
+        start = self._loop.time()
+        while self._pipes or self._is_alive():
+            if (waited := self._loop.time() - start) >= seconds:
+                return not self._is_alive()
+            await asyncio.sleep(min(waited, POLL_SECONDS))  # It is usually all but over.
+        return True
 
     def _is_alive(self) -> bool:
         return self._signal(0) and not _only_zombies(self._child.pid)

@@ -1,14 +1,13 @@
 """The Linux back end: mounts of its own for each command, and one private network for them all."""
 
 import os
-import shutil
 import threading
 from contextlib import suppress
 from pathlib import Path
 
 from neo_tui.safety.actions import Confinement
 from neo_tui.safety.guards import real
-from neo_tui.safety.programs import find_program
+from neo_tui.safety.programs import as_root, find_program, installing
 from neo_tui.safety.sandbox.backend import Unavailable
 from neo_tui.safety.sandbox.namespace import Namespace
 from neo_tui.safety.sandbox.policy import Mode, Policy, mode_at
@@ -18,13 +17,6 @@ TMP, RUN = Path("/tmp"), Path("/run")
 # Not --die-with-parent, which would leave a command no time to tidy up. The first process of the
 # new namespace stays in the command's group, and when it is killed, so is everything else.
 _ISOLATION = ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
-_INSTALLERS = {
-    "apt-get": "apt-get install -y",
-    "dnf": "dnf install -y",
-    "pacman": "pacman -S --noconfirm",
-    "zypper": "zypper install -y",
-    "apk": "apk add",
-}
 # Each switch, with the value that blocks user namespaces and one that does not.
 _SWITCHES = {
     "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
@@ -62,12 +54,12 @@ class Bubblewrap:
         for switch, (blocking, fine) in _SWITCHES.items():
             with suppress(OSError):
                 if Path("/proc/sys", *switch.split(".")).read_text().strip() == blocking:
-                    remedy = _as_root(f"sysctl -w {switch}={fine}")
+                    remedy = as_root(f"sysctl -w {switch}={fine}")
                     return Unavailable("This system blocks bubblewrap's user namespaces", remedy)
         if any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv"))):
             cause = f"This container blocks bubblewrap ({failure})"
             return Unavailable(cause, f"docker run {_UNCONFINED} …")
-        return Unavailable(f"bubblewrap does not work here ({failure})", _installing("bubblewrap"))
+        return Unavailable(f"bubblewrap does not work here ({failure})", installing("bubblewrap"))
 
     def close(self) -> None:
         if self._namespace:
@@ -138,13 +130,4 @@ def _sockets(paths: dict[Path, Mode]) -> list[Path]:
 def _program(name: str, package: str, root: Path) -> str:
     if found := find_program(name, root):
         return found
-    raise Unavailable(f"{package} is not installed", _installing(package), installs=True)
-
-
-def _installing(package: str) -> str:
-    known = (command for program, command in _INSTALLERS.items() if shutil.which(program))
-    return _as_root(f"{next(known, _INSTALLERS['apt-get'])} {package}")
-
-
-def _as_root(command: str) -> str:
-    return command if os.geteuid() == 0 else f"sudo {command}"
+    raise Unavailable(f"{package} is not installed", installing(package), installs=True)

@@ -40,8 +40,17 @@ class Survey:
     def __init__(self, root: Path) -> None:
         self._root = str(root)
         self._listings: dict[str, _Listing] = {}
+        self._last: tuple[list[str], list[int | None], Found] | None = None
 
     def take(self) -> Found:
+        if self._last:
+            folders, stamps, found = self._last
+            with suppress(OSError):
+                if [os.lstat(folder).st_ctime_ns for folder in folders] == stamps:
+                    return found
+        return self._walk()
+
+    def _walk(self) -> Found:
         listings, folders = {}, [self._root]
         for folder in islice(folders, MAX_FOLDERS):  # The list grows as it is read.
             try:
@@ -54,10 +63,12 @@ class Survey:
             listings[folder] = listing
             folders += listing.folders
         self._listings = listings
-        return Found(
+        found = Found(
             tuple(path for listing in listings.values() for path in listing.secrets),
             frozenset(each for listing in listings.values() for each in listing.controls),
         )
+        self._last = list(listings), [listing.changed for listing in listings.values()], found
+        return found
 
 
 def secrets_in(folder: Path) -> list[Path]:

@@ -1,0 +1,206 @@
+"""`neo doctor`: what works, what does not, and the command that mends it."""
+
+import asyncio
+import re
+import shlex
+import shutil
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+import click
+
+from neo_tui.cli.output import json_option, note, say, say_json
+from neo_tui.cli.root import Options
+from neo_tui.config.credentials import key_file
+from neo_tui.config.errors import NeoError
+from neo_tui.config.layers import Config, load_config
+from neo_tui.config.paths import Place, abbreviate
+from neo_tui.config.settings import Settings
+from neo_tui.config.wording import one_line
+from neo_tui.providers.anthropic import Connection
+from neo_tui.repo.git import Git
+from neo_tui.safety.actions import Execute
+from neo_tui.safety.grant import Access, Grant
+from neo_tui.safety.programs import installing
+from neo_tui.safety.sandbox.probe import SandboxState
+from neo_tui.session.approvals import Approvals
+from neo_tui.store.database import connect, database_path
+from neo_tui.tools.tool import Permit
+from neo_tui.tools.workspace import Workspace
+
+OLDEST_GIT = (2, 31)
+_GLYPHS = {"ok": "✓", "warning": "!", "failed": "✗"}
+# Each command, with the files that show that a project has a use for it.
+_INTERPRETERS = {
+    "python3 --version": ("pyproject.toml", "setup.py", "requirements.txt"),
+    ".venv/bin/python --version": (".venv",),
+    "uv --version": ("uv.lock",),
+    "node --version": ("package.json",),
+    "npm --version": ("package-lock.json",),
+    "cargo --version": ("Cargo.toml",),
+    "go version": ("go.mod",),
+    "ruby --version": ("Gemfile",),
+    "java -version": ("pom.xml", "build.gradle", "build.gradle.kts"),
+    "make --version": ("Makefile",),
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+    remedy: str = ""
+    fixable: bool = False  # --fix may run the remedy
+
+
+@click.command()
+@click.option("--fix", is_flag=True, help="Install what is missing, and make neo's files private.")
+@json_option
+@click.pass_obj
+def doctor(options: Options, fix: bool, output: str) -> int:
+    """Check what works here, and how to mend what does not."""
+    checks = _examine(options.place)
+    if fix and (remedies := [check.remedy for check in checks if check.fixable]):
+        for remedy in remedies:
+            _run(remedy)
+        checks = _examine(options.place)
+    if output == "json":
+        say_json([asdict(check) for check in checks])
+    else:
+        _print(checks, offer_fix=not fix)
+    return int(any(check.status == "failed" for check in checks))
+
+
+def _print(checks: list[Check], offer_fix: bool) -> None:
+    width = max(len(check.name) for check in checks)
+    for check in checks:
+        say(f"{_GLYPHS[check.status]} {check.name:<{width}}  {check.detail}")
+        if check.remedy:
+            say(f"{'':<{width + 4}}Mend it: {check.remedy}")
+    if offer_fix and (names := [check.name for check in checks if check.fixable]):
+        note(f"`neo doctor --fix` mends: {', '.join(names)}.")
+
+
+def _run(remedy: str) -> None:
+    note(f"Running: {remedy}")
+    try:
+        subprocess.run(shlex.split(remedy), stdout=sys.stderr, check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        note(f"That failed: {error}")
+
+
+def _examine(place: Place) -> list[Check]:
+    try:
+        config, settings = load_config(place), Check("settings", "ok", "valid")
+    except NeoError as error:
+        config, settings = (
+            Config(place, Settings(), {}, {}),
+            Check("settings", "failed", str(error)),
+        )
+    if config.withheld:
+        waiting = f"{', '.join(config.withheld)} of this repository are not trusted"
+        settings = Check("settings", "warning", waiting, "neo trust")
+    checks = [settings, _model(config.settings), _database(), _privacy(), _git(place), _ripgrep()]
+    return [*checks, *asyncio.run(_sandbox(config))]
+
+
+def _model(settings: Settings) -> Check:
+    if Connection(settings.base_url).needs_key:
+        return Check("model", "failed", "There is no key.", "export ANTHROPIC_API_KEY=…")
+    access = "a server of your own is set" if settings.base_url else "a key is set"
+    return Check("model", "ok", f"{settings.model}; {access}, but no request was sent")
+
+
+def _database() -> Check:
+    try:
+        with closing(connect()) as db:
+            verdict = db.execute("PRAGMA quick_check(1)").fetchone()[0]
+    except (NeoError, sqlite3.Error) as error:
+        return Check("database", "failed", str(error))
+    name = abbreviate(database_path())
+    if verdict != "ok":
+        remedy = f"sqlite3 {shlex.quote(str(database_path()))} .recover | sqlite3 recovered.db"
+        return Check("database", "failed", f"{name} is damaged: {one_line(verdict, 100)}", remedy)
+    return Check("database", "ok", name)
+
+
+def _privacy() -> Check:
+    files = (key_file(), *database_path().parent.glob(f"{database_path().name}*"))
+    if exposed := [file for file in files if file.is_file() and file.stat().st_mode & 0o077]:
+        detail = f"Other users can read {', '.join(map(abbreviate, exposed))}."
+        remedy = shlex.join(["chmod", "600", *map(str, exposed)])
+        return Check("privacy", "failed", detail, remedy, fixable=True)
+    return Check("privacy", "ok", "only you can read the saved key and sessions")
+
+
+def _git(place: Place) -> Check:
+    try:
+        version = Git(place.cwd).lines("version")[0]
+    except NeoError as error:
+        missing = not shutil.which("git")
+        return Check("git", "failed", str(error), installing("git") * missing, fixable=missing)
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        detail = f"{version} is older than {'.'.join(map(str, OLDEST_GIT))}."
+        return Check("git", "failed", detail, installing("git"))
+    return Check("git", "ok", version)
+
+
+def _ripgrep() -> Check:
+    if shutil.which("rg"):
+        return Check("search", "ok", "ripgrep")
+    detail = "ripgrep is not installed, so searches use git, which is slower."
+    return Check("search", "warning", detail, installing("ripgrep"), fixable=True)
+
+
+async def _sandbox(config: Config) -> list[Check]:
+    workspace = Workspace(config.place, config.settings.sandbox)
+    try:
+        state = await workspace.sandbox.state()
+        # They are the repository's programs, so without a sandbox none is run.
+        commands = _trials(config.place) if state.name else ()
+        return [_backend(state), *[await _try(command, workspace, config) for command in commands]]
+    finally:
+        await workspace.close()
+
+
+def _backend(state: SandboxState) -> Check:
+    if state.fault is None:
+        return Check("sandbox", "ok", state.name)
+    cause, remedy, fixable = state.fault.cause, state.fault.remedy, state.fault.installs
+    if state.name:
+        detail = f"{cause}, so {state.name} stands in. It cannot guard .git or .env."
+        return Check("sandbox", "warning", detail, remedy, fixable)
+    return Check("sandbox", "failed", f"{cause}, so commands ask first.", remedy, fixable)
+
+
+def _trials(place: Place) -> Iterator[str]:
+    if place.git_dir:
+        yield "git status --short --branch"
+    for command, marks in _INTERPRETERS.items():
+        folders = [place.cwd] if command.startswith(".") else place.folders
+        if any((folder / mark).exists() for folder in folders for mark in marks):
+            yield command
+
+
+async def _try(command: str, workspace: Workspace, config: Config) -> Check:
+    """As in a read-only turn, with what the settings and the saved rules grant."""
+    program, grant = command.split()[0], Grant(Access.READ)
+    name = f"sandboxed {program}"
+    try:
+        needs = Approvals(config, None).gate.needs_of(Execute(command), grant)
+        result = await workspace.run(command, 30, Permit("doctor", grant, needs=needs))
+    except NeoError as error:
+        return Check(name, "failed", str(error))
+    if result.status == 0:
+        return Check(name, "ok", one_line(result.output.partition("\n")[0], 100))
+    if result.status == 127 and not shutil.which(program):
+        return Check(name, "warning", "This project uses it, but it is not installed.")
+    detail = one_line(result.output, 300) or "It failed without a word."
+    remedy = "Add what it cannot reach to sandbox.paths, sandbox.hosts or sandbox.ports."
+    return Check(name, "failed", detail, remedy * bool(result.advice))
