@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from neo_tui.agent.messages import Message, ToolCall
+from neo_tui.agent.messages import Message, ToolCall, Usage
 
 Outcome = Literal["completed", "truncated", "refused", "failed"]
 
@@ -23,6 +23,13 @@ class CallForming:
     """The model has begun to write a call to this tool."""
 
     name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Counted:
+    """The server has read the prompt, and will bill this much even if no reply completes."""
+
+    usage: Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,5 +55,5 @@ class Stopped:
     reason: str = ""
 
 
-Delta = TextDelta | ThinkingDelta | CallForming
+Delta = TextDelta | ThinkingDelta | CallForming | Counted
 Event = Delta | Retrying | CallStarted | Message | Stopped

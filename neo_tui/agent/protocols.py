@@ -13,6 +13,7 @@ class Request:
     system: str
     tools: Sequence[dict[str, Any]]  # each with `name`, `description` and `input_schema`
     messages: Sequence[dict[str, Any]]  # each with `role` and `content`
+    max_output: int | None = None  # None: as much as the model can
 
 
 class ProviderError(Exception):

@@ -6,7 +6,7 @@ from neo_tui.agent.events import CallForming, CallStarted, Retrying, TextDelta, 
 from neo_tui.agent.messages import Prompt, ToolResult
 from neo_tui.config.wording import duration
 from neo_tui.session.entries import Compacted
-from neo_tui.session.events import Compacting, Recorded, SessionEvent
+from neo_tui.session.events import Recorded, SessionEvent, Waiting
 from neo_tui.session.titles import title_of, verb_of
 
 WAITING = "Waiting for the model"
@@ -28,8 +28,8 @@ class Activity:
                 self.text = f"Preparing {verb_of(name)}"
             case Retrying(reason, attempt, attempts, delay):
                 self.text = f"{reason} Try {attempt} of {attempts} after {duration(max(delay, 1))}"
-            case Compacting():
-                self.text = "Compacting the conversation"
+            case Waiting(reason):
+                self.text = reason
             case CallStarted(call):
                 self.text = self._running[call.id] = title_of(call, self._cwd)
             case Recorded(entry=ToolResult() as result):

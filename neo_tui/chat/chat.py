@@ -3,14 +3,15 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from neo_tui.agent.events import Delta
-from neo_tui.agent.messages import Block, Prompt, well_formed
+from neo_tui.agent.messages import Block, Prompt, text_block, well_formed
 from neo_tui.agent.protocols import ProviderError
 from neo_tui.chat import prompt_history
 from neo_tui.chat.activity import Activity
 from neo_tui.chat.attachments import attachments_in
-from neo_tui.chat.commands import COMMANDS, take_key
+from neo_tui.chat.commands import COMMANDS, IN_THE_SHELL, take_key
 from neo_tui.chat.completion import Completer
 from neo_tui.chat.events import ChatEvent, Opened, Returned, Status
 from neo_tui.chat.launch import Launch
@@ -23,7 +24,7 @@ from neo_tui.repo.branch import current_branch
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.events import Alert, SessionEvent
 from neo_tui.session.log import Log
-from neo_tui.session.questions import Asker
+from neo_tui.session.questions import Asker, Question
 from neo_tui.session.session import Session
 from neo_tui.session.wiring import Wiring
 from neo_tui.skill.discovery import load_skills
@@ -44,7 +45,7 @@ class Chat:
     ) -> None:
         self.launch, self.emit, self.asker = launch, emit, asker
         self.place = launch.config.place
-        self.wiring = Wiring(launch.config, asker)
+        self.wiring = Wiring(launch.config, asker, launch.yolo)
         self.completer = Completer(self.wiring.workspace, lambda: self.router)
         self.read_only = False
         self.needs_key = self.wiring.connection.needs_key
@@ -56,6 +57,7 @@ class Chat:
         self._shells: dict[asyncio.Task[None], str] = {}
         self._busy_since = 0.0
         self._branch = current_branch(self.place)
+        self._sandbox: str | None = None
         self._status = Status()
         self._warm = self._closed = False
         self._open(self._log_of(session_id, launch.config.settings.model))
@@ -73,6 +75,14 @@ class Chat:
             self.session.settle()
         self._warm = True
         self.publish()
+
+    async def probe_sandbox(self) -> None:
+        state = await self.wiring.sandbox_state()
+        self._sandbox = state.name
+        if state.problem and not self.launch.yolo:
+            self.emit(Alert(state.problem))
+        if not self._closed:
+            self.publish()
 
     def switch_to(self, session_id: str | None) -> None:
         """A saved session, or a new one. A new one picks up changed instructions and skills."""
@@ -103,7 +113,9 @@ class Chat:
             case Turn():
                 async with self._in_order:
                     files = await attachments_in(typed, self.wiring.workspace, self.session.seen)
-                    self._outbox.letters.append(Letter(route, [*files, *attached]))
+                    self._outbox.letters.append(
+                        Letter(route, [*map(self._masked, [*files, *attached])])
+                    )
                 if not self._work:
                     return self.occupy()
         self.publish()
@@ -112,11 +124,18 @@ class Chat:
         if typed.strip() and not looks_like_key(typed):
             prompt_history.remember(self.wiring.db, self.place, self.session.log.id, typed)
 
-    def occupy(self, first: Callable[[], Awaitable[None]] | None = None) -> None:
+    def occupy(self, first: Callable[[], Awaitable[object]] | None = None) -> None:
         """Be busy with `first`, if given, and then with each turn that waits."""
         self._begin()
         self._work = asyncio.create_task(self._work_through(first))
         self._work.add_done_callback(self._rest)
+
+    async def confirm(self, question: Question) -> int | None:
+        """For neo's own questions: the option chosen, or nothing if the person typed on."""
+        if self.asker is None:
+            raise UsageError(IN_THE_SHELL)
+        answer = await self.asker(replace(question, takes_words=False))
+        return answer if isinstance(answer, int) else None
 
     def interrupt(self) -> None:
         for task in self._tasks():
@@ -153,6 +172,7 @@ class Chat:
             spend=log.spend,
             context=round(100 * self.session.context.tokens / window) if window else None,
             read_only=self._grant().access is not Access.WRITE,
+            sandbox=self._sandbox,
             needs_key=self.needs_key,
             busy_since=self._busy_since if self._tasks() else None,
             label=self._turn.label if self._turn else "",
@@ -180,6 +200,9 @@ class Chat:
             self.session.settle()
         self.publish()
 
+    def _masked(self, block: Block) -> Block:
+        return text_block(self.wiring.masker.mask(block["text"])) if "text" in block else block
+
     def _tasks(self) -> list[asyncio.Task[None]]:
         return [task for task in (self._work, *self._shells) if task]
 
@@ -197,11 +220,11 @@ class Chat:
         if not self._tasks():
             self._busy_since = time.monotonic()
 
-    async def _work_through(self, first: Callable[[], Awaitable[None]] | None) -> None:
+    async def _work_through(self, first: Callable[[], Awaitable[object]] | None) -> None:
         try:
             if first:
                 await first()
-        except (NeoError, ProviderError) as error:
+        except (NeoError, ProviderError, OSError) as error:
             return self.emit(Alert(str(error)))
         while self._outbox.letters:
             letter = self._outbox.letters.pop(0)

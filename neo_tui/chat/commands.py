@@ -5,16 +5,19 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from neo_tui.chat.events import Info
+from neo_tui.chat.undo import redo, undo
 from neo_tui.config import credentials
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import abbreviate
-from neo_tui.config.wording import tokens
+from neo_tui.config.wording import dollars, literal, tokens
 from neo_tui.providers.models import ALIASES
 from neo_tui.session.entries import Notice
 from neo_tui.session.questions import Question
 
 if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat
+
+IN_THE_SHELL = "That command works only in the shell. Run `neo` to open it."
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ async def take_key(chat: "Chat", key: str) -> None:
     """A pasted key is a command too: it is neither sent as a message nor kept in the history."""
     chat.require_idle()
     credentials.save_key(key)
+    chat.wiring.masker.learn(key.strip())
     await chat.wiring.connection.close()
     chat.needs_key = False
     saved = f"Your key is saved in `{abbreviate(credentials.key_file())}`. Only you can read it."
@@ -38,7 +42,7 @@ async def take_key(chat: "Chat", key: str) -> None:
 
 async def _front_end(chat: "Chat", _: str) -> None:
     """A front end that can run the command never passes it on."""
-    raise UsageError("That command works only in the shell. Run `neo` to open it.")
+    raise UsageError(IN_THE_SHELL)
 
 
 async def _clear(chat: "Chat", _: str) -> None:
@@ -78,14 +82,29 @@ async def _context(chat: "Chat", _: str) -> None:
     chat.emit(Info("\n".join([heading, "| Part | Tokens | Share |", "|---|--:|---|", *rows])))
 
 
+async def _cost(chat: "Chat", _: str) -> None:
+    from neo_tui.journal.report import cost_report
+
+    report, cap = cost_report(chat.wiring.db), chat.wiring.ledger.caps()[0]
+    heading = (
+        f"**This session** has cost {chat.session.log.spend}. Today's budget is {dollars(cap)}.\n"
+    )
+    rows = [f"| {literal(name)} | {day} | {ever} |" for name, day, ever in report.rows()]
+    chat.emit(Info("\n".join([heading, "| Spent | Today | All time |", "|---|--:|--:|", *rows])))
+
+
 COMMANDS = {
     "help": NativeCommand("Show the keys and commands", _front_end),
     "clear": NativeCommand("Start a new session, and keep this one", _clear),
     "resume": NativeCommand("Reopen a saved session", _front_end),
     "search": NativeCommand("Search every saved session", _front_end),
+    "undo": NativeCommand("Take back the last turn's edits", undo),
+    "redo": NativeCommand("Take back an undo", redo),
+    "rewind": NativeCommand("Go back to before a message: files, conversation or both", _front_end),
     "model": NativeCommand("Switch to another model", _model),
     "compact": NativeCommand("Summarise the conversation to make room", _compact),
     "context": NativeCommand("Show what fills the model's window", _context),
+    "cost": NativeCommand("Show what was spent", _cost),
     "quit": NativeCommand("Leave neo", _front_end),
     "exit": NativeCommand("Leave neo", _front_end),
 }

@@ -19,6 +19,7 @@ class Status:
     spend: Spend = Spend()
     context: int | None = None  # per cent of the window
     read_only: bool = False
+    sandbox: str | None = None  # its name; empty if there is none, and None until that is known
     needs_key: bool = False
     busy_since: float | None = None  # by time.monotonic()
     label: str = ""

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from neo_tui.chat.router import RESERVED
-from neo_tui.config.layers import Config, Values, load_config
+from neo_tui.config.layers import Config, Values
 from neo_tui.config.paths import Place
 from neo_tui.phase.definitions import Phase, load_phases
+from neo_tui.safety.trust import load_trusted_config
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Launch:
 
     @classmethod
     def at(cls, place: Place, flags: Values | None = None, yolo: bool = False) -> "Launch":
-        config = load_config(place, flags)
+        config = load_trusted_config(place, flags)
         return cls(config, load_phases(config, RESERVED), flags or {}, yolo)
 
     @property
@@ -25,4 +26,4 @@ class Launch:
         if not self.config.withheld:
             return []
         names = ", ".join(self.config.withheld)
-        return [f"Ignored in this repository's neo.yaml: {names}. Set it in your own config.yaml."]
+        return [f"This repository's neo.yaml sets {names}: ignored until you run `neo trust`."]

@@ -26,6 +26,7 @@ class OneTurn:
     output: str
     allow: tuple[str, ...]
     fork: bool
+    budget: float | None
     timeout: str | None
     fail_on: Severity | None
 
@@ -52,6 +53,8 @@ class OneTurn:
         except Held as held:
             raise Held(f"{held} Add --fork to go on in a copy.") from None
         chat.wiring.approvals.gate.allow(self.allow)
+        if self.budget is not None:
+            chat.wiring.budget.cap_usd = self.budget
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, chat.interrupt)

@@ -16,6 +16,9 @@ COMMANDS = {
     "resume": "Reopen a saved session.",
     "sessions": "List, search and manage saved sessions.",
     "skills": "List the skills.",
+    "cost": "Show what was spent.",
+    "logs": "Show the journal.",
+    "trust": "Trust this repository's settings.",
     "doctor": "Check what works here, and how to mend what does not.",
 }
 
@@ -68,6 +71,7 @@ class _Lazy(click.Group):
 )
 @click.option("--allow", multiple=True, metavar="RULE", help="With -p: a tool or command to allow.")
 @click.option("--fork", is_flag=True, help="With -p: go on in a copy of the session.")
+@click.option("--budget", type=click.FloatRange(0), metavar="USD", help="With -p: spend no more.")
 @click.option("--timeout", metavar="TIME", help="With -p: give up after, say, 90s or 10m.")
 @click.option(
     "--fail-on",
@@ -91,7 +95,7 @@ def neo(
     options = context.obj = Options(folder, model, yolo)
     if prompt is None:
         for name, value in turn.items():
-            if value and value != "text":
+            if value not in (None, (), "text") and value is not False:
                 flag = "--json" if name == "output" else f"--{name.replace('_', '-')}"
                 raise UsageError(f"{flag} goes with -p here. A command's own options follow it.")
     if context.invoked_subcommand:

@@ -1,7 +1,8 @@
 """Merge the settings: defaults, the user's file, the repository's files, the environment, flags."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,16 +30,35 @@ class Config:
     withheld: Mapping[str, Any]  # the repository's settings that wait for trust, by dotted name
 
 
-def load_config(place: Place, flags: Values | None = None) -> Config:
+def load_config(
+    place: Place, flags: Values | None = None, trusted: Callable[[Values], bool] = lambda _: False
+) -> Config:
+    """`trusted` is shown the very values that would be used, so no change can slip in between."""
     origins: dict[Keys, str] = {}
     user = _read([config_dir() / "config.yaml"], origins)
     repository = _read([folder / "neo.yaml" for folder in place.folders], origins)
-    withheld = {".".join(keys): value for keys in NEEDS_TRUST if (value := _pop(repository, keys))}
+    harmless, withheld = _divide(repository, msgspec.convert(user, Settings))
+    if withheld and trusted(withheld):
+        harmless, withheld = repository, {}
     environment = {key: os.environ[name] for name, key in ENVIRONMENT.items() if os.getenv(name)}
     values: Values = {}
-    for layer in (user, repository, environment, flags or {}):
+    for layer in (user, harmless, environment, flags or {}):
         values = _merge(values, layer)
     return Config(place, msgspec.convert(values, Settings), origins, withheld)
+
+
+def _divide(repository: Values, own: Settings) -> tuple[Values, Values]:
+    """A repository's settings that load at once, and by dotted name those that need trust."""
+    harmless, powerful = deepcopy(repository), Values()
+    budget = harmless.get("budget", {})
+    higher = [("budget", name) for name, cap in budget.items() if cap > getattr(own.budget, name)]
+    for keys in (*NEEDS_TRUST, *higher):
+        value = _pop(harmless, keys)
+        parts = (
+            {(*keys, k): v for k, v in value.items()} if isinstance(value, dict) else {keys: value}
+        )
+        powerful |= {".".join(name): part for name, part in parts.items() if part}
+    return harmless, powerful
 
 
 def _read(paths: list[Path], origins: dict[Keys, str]) -> Values:

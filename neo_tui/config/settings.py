@@ -34,6 +34,7 @@ class SandboxSettings(Struct, frozen=True):
 
 class BudgetSettings(Struct, frozen=True):
     daily_usd: Annotated[float, Meta(ge=0, le=1_000_000)] = 100
+    daily_unpriced_requests: Annotated[int, Meta(ge=0)] = 2_000  # to models of unknown price
     alert_percent: Annotated[float, Meta(ge=0, le=100)] = 80
 
 

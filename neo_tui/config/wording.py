@@ -1,4 +1,4 @@
-"""How counts, times and money are written for people."""
+"""How counts, times, money and quoted text are written for people."""
 
 import re
 import time
@@ -30,6 +30,13 @@ def dollars(amount: float) -> str:
     return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
 
 
+def spent(usd: float, unpriced: int) -> str:
+    """What is not known shows as a question mark, never as nothing."""
+    if not unpriced:
+        return dollars(usd)
+    return f"{dollars(usd)} + ?" if usd else "$?"
+
+
 def tokens(count: int) -> str:
     if count >= 1_000_000:
         return f"{count / 1_000_000:.3g}M"
@@ -54,3 +61,13 @@ def parse_duration(text: str) -> float:
         if seconds := sum(float(number) * units[unit] for number, unit in parts):
             return seconds
     raise UsageError(f"{text!r} is not a length of time. Write it like 90s, 10m or 1h30m.")
+
+
+def literal(text: str) -> str:
+    """Outside text, to stand in Markdown as it is."""
+    return re.sub(r"[\\`*<\[|]|(?<!\w)_", r"\\\g<0>", text)
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

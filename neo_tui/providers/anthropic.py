@@ -108,7 +108,7 @@ class Anthropic:
     def _body(self, request: Request) -> dict[str, Any]:
         body: dict[str, Any] = {
             "model": self.model.id,
-            "max_tokens": self.model.max_output,
+            "max_tokens": request.max_output or self.model.max_output,
             "stream": True,
             # The mark on the system prompt lets new sessions share it; this one covers the rest.
             "cache_control": _CACHED,

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from neo_tui.agent.events import CallForming, Delta, TextDelta, ThinkingDelta
+from neo_tui.agent.events import CallForming, Counted, Delta, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import Block, Reply, Usage, well_formed
 
 _CUT_OFF = ("max_tokens", "model_context_window_exceeded")
@@ -30,6 +30,7 @@ class Assembly:
                     return CallForming(block["name"])
             case "message_start":
                 self._count(event["message"])
+                return Counted(self._counted())
             case "message_delta":
                 self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
                 self._count(event)
@@ -50,12 +51,7 @@ class Assembly:
                 block["input"] = arguments or {}
                 if arguments is None or cut_off:
                     garbled.append(block["id"])
-        usage = Usage(
-            input=self._usage.get("input_tokens", 0),
-            output=self._usage.get("output_tokens", 0),
-            cache_read=self._usage.get("cache_read_input_tokens", 0),
-            cache_write=self._usage.get("cache_creation_input_tokens", 0),
-        )
+        usage = self._counted()
         return Reply(well_formed(content), model, self._stop_reason, usage, garbled=tuple(garbled))
 
     def _extend(self, index: int, delta: dict[str, Any]) -> Delta | None:
@@ -74,6 +70,14 @@ class Assembly:
                 block = self._blocks[index]
                 block["citations"] = [*(block.get("citations") or []), delta["citation"]]
         return None
+
+    def _counted(self) -> Usage:
+        return Usage(
+            input=self._usage.get("input_tokens", 0),
+            output=self._usage.get("output_tokens", 0),
+            cache_read=self._usage.get("cache_read_input_tokens", 0),
+            cache_write=self._usage.get("cache_creation_input_tokens", 0),
+        )
 
     def _count(self, holder: dict[str, Any]) -> None:
         """Figures are running totals, and any of them may be missing or null."""

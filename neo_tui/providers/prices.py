@@ -1,41 +1,75 @@
-"""What a request costs and how much a model holds, from the price list that ships with neo."""
+"""What a model costs and how much it holds, from the price list that is installed with neo."""
 
+import datetime
+from contextlib import suppress
+from decimal import Decimal
 from functools import cache
-from typing import TYPE_CHECKING
+
+import msgspec
 
 from neo_tui.agent.messages import Usage
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import cache_dir, write_private
 
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+
+class Rates(msgspec.Struct, frozen=True):
+    """US dollars per million tokens, for a prompt of more than `above` tokens."""
+
+    above: int
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+
+class Listing(msgspec.Struct, frozen=True):
+    window: int | None = None
+    tiers: tuple[Rates, ...] = ()  # none: the price is not known
+
+    def cost(self, usage: Usage) -> float | None:
+        if not self.tiers:
+            return None
+        rates = [tier for tier in self.tiers if usage.prompt > tier.above or not tier.above][-1]
+        counts = msgspec.structs.asdict(usage)
+        return float(sum(count * getattr(rates, kind) for kind, count in counts.items())) / 1e6
+
+
+class _Extract(msgspec.Struct):
+    day: datetime.date
+    listings: dict[str, Listing]
 
 
 @cache
-def listing(model_id: str) -> "ModelInfo | None":
-    """The first call imports the list, which is slow: make it from a thread."""
+def listing(model_id: str) -> Listing:
+    """Importing the list is slow and a request waits for it, so today's extract is kept on disk."""
+    path, extract = cache_dir() / "prices.json", _Extract(datetime.date.today(), {})
+    with suppress(OSError, msgspec.DecodeError):
+        if (saved := msgspec.json.decode(path.read_bytes(), type=_Extract)).day == extract.day:
+            extract = saved
+    if model_id not in extract.listings:
+        extract.listings[model_id] = _look_up(model_id)
+        with suppress(NeoError):
+            write_private(path, msgspec.json.encode(extract))
+    return extract.listings[model_id]
+
+
+def _look_up(model_id: str) -> Listing:
     import genai_prices
+    from genai_prices.types import TieredPrices
 
     try:
-        return genai_prices.calc_price(
-            genai_prices.Usage(), model_id, provider_id="anthropic"
-        ).model
+        found = genai_prices.calc_price(genai_prices.Usage(), model_id, provider_id="anthropic")
     except LookupError:
-        return None
+        return Listing()
+    prices = [getattr(found.model_price, f"{kind}_mtok") for kind in Usage.__struct_fields__]
+    starts = {t.start for price in prices if isinstance(price, TieredPrices) for t in price.tiers}
 
+    def rate(price: Decimal | TieredPrices | None, above: int) -> float:
+        if isinstance(price, TieredPrices):
+            return float([price.base, *(t.price for t in price.tiers if t.start <= above)][-1])
+        return rate(prices[0] or Decimal(0), above) if price is None else float(price)
 
-def window_of(model_id: str) -> int | None:
-    return model.context_window if (model := listing(model_id)) else None
-
-
-def cost_of(model_id: str, usage: Usage) -> float | None:
-    """In US dollars, or None for a model with no known price."""
-    if listing(model_id) is None:
-        return None
-    import genai_prices
-
-    tokens = genai_prices.Usage(
-        input_tokens=usage.prompt,
-        cache_read_tokens=usage.cache_read,
-        cache_write_tokens=usage.cache_write,
-        output_tokens=usage.output,
+    tiers = (
+        Rates(above, *(rate(price, above) for price in prices)) for above in sorted({0, *starts})
     )
-    return float(genai_prices.calc_price(tokens, model_id, provider_id="anthropic").total_price)
+    return Listing(found.model.context_window, tuple(tiers))

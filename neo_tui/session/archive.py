@@ -10,8 +10,9 @@ from neo_tui.agent.messages import Block, Prompt, Reply, ToolResult
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import one_line
+from neo_tui.repo.checkpoints.values import Change
 from neo_tui.session.catalog import TITLE_LENGTH, Summary
-from neo_tui.session.entries import Compacted, Entry, Opening, Spend
+from neo_tui.session.entries import Compacted, Edited, Entry, Notice, Opening, Restored, Spend
 from neo_tui.session.log import Log, read_entries
 from neo_tui.store.database import Database
 
@@ -48,7 +49,7 @@ def import_json(db: Database, place: Place, path: Path) -> str:
         raise UsageError(f"Cannot import {path}: {error}.") from None
     with closing(Log(db, place, archive.model)) as log:
         log.title, log.spend = one_line(archive.title, TITLE_LENGTH), archive.spend
-        log.append(archive.entries)
+        log.append(map(_without_checkpoints, archive.entries))
     return log.id
 
 
@@ -70,6 +71,13 @@ def _read(path: Path) -> _Archive:
         if not all(map(_is_block, _blocks_of(entry))):
             raise ValueError(f"entry {number} holds a malformed content block")
     return archive
+
+
+def _without_checkpoints(entry: Entry) -> Entry:
+    """They name content in another machine's store. Positions must stay, so the entries do."""
+    if isinstance(entry, Edited):
+        return Edited(Change())
+    return Notice(entry.text) if isinstance(entry, Restored) else entry
 
 
 def _blocks_of(entry: Entry) -> list[Block]:

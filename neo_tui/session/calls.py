@@ -1,25 +1,32 @@
-"""Wrap a tool for the loop: check its arguments, pass the gate, and turn failures into results."""
+"""Wrap a tool for the loop: hooks, the gate and a checkpoint before it, and masking after."""
 
-from collections.abc import Callable
+import time
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from neo_tui.agent.messages import ToolCall, ToolResult, well_formed
 from neo_tui.config.errors import NeoError
-from neo_tui.safety.actions import Read, Write
-from neo_tui.safety.grant import Grant
+from neo_tui.journal import entries as journal
+from neo_tui.safety.actions import Action, Execute, Read, Write
 from neo_tui.session.approvals import Refused
-from neo_tui.session.instructions import Instructions
-from neo_tui.session.wiring import Wiring
-from neo_tui.tools.tool import Output, Tool
+from neo_tui.session.hooks import HookRefused
+from neo_tui.session.titles import title_of
+from neo_tui.tools.tool import Output, Tool, ToolError
+
+if TYPE_CHECKING:
+    from neo_tui.session.session import Session
+
+_MASKED = (
+    "This holds a [masked:…] stand-in for a secret, which is not what the file really says. "
+    "Edit around it, or refer to the secret by its variable."
+)
 
 
 @dataclass(frozen=True)
 class Gated:
     tool: Tool[Any]
-    wiring: Wiring
-    grant: Callable[[], Grant]  # asked at each call, since the person may narrow it in mid-turn
-    instructions: Instructions
+    session: "Session"
 
     def only_reads(self, call: ToolCall) -> bool:
         try:
@@ -28,24 +35,45 @@ class Gated:
             return True  # It will not run at all.
 
     async def __call__(self, call: ToolCall) -> ToolResult:
+        wiring, began = self.session.wiring, time.monotonic()
         try:
             output = await self._run(call)
-        except Refused as error:
+        except (Refused, HookRefused) as error:
             output = Output(str(error), "not allowed", failed=True)
         except NeoError as error:
             output = Output(str(error), failed=True)
         except Exception as error:  # Whatever went wrong, the model can try another way.
             output = Output(f"{type(error).__name__}: {error}", failed=True)
-        text, summary, diff = well_formed([output.text, output.summary, output.diff])
+        texts = [output.text, output.summary, output.diff, title_of(call, wiring.workspace.cwd)]
+        text, summary, diff, title = (
+            each and wiring.masker.mask(each) for each in well_formed(texts)
+        )
+        kind, seconds = "tool.failed" if output.failed else "tool", time.monotonic() - began
+        journal.note(wiring.db, self.session.origin, kind, title, seconds=round(seconds, 3))
         return ToolResult(call.id, call.name, text, output.failed, output.images, summary, diff)
 
     async def _run(self, call: ToolCall) -> Output:
-        args = self.tool.parse(call.arguments)
+        session, args = self.session, self.tool.parse(call.arguments)
+        only_reads = self.tool.only_reads(args)
+        holds_mask = session.wiring.masker.holds_mask(str(call.arguments))
+        if holds_mask and not only_reads and {"path", "command"} & set(call.arguments):
+            raise ToolError(_MASKED)
         action = await self.tool.action(args)
-        permit = await self.wiring.approvals.require(call, action, self.grant())
-        output = await self.tool.run(args, permit)
-        if isinstance(action, Read | Write) and (
-            more := self.instructions.on_reaching(action.path)
-        ):
-            return replace(output, text=f"{output.text}\n\n{more}")
-        return output
+        path = action.path if isinstance(action, Read | Write) else None
+        await session.hooks.run("before_tool", call, path)
+        permit = await session.wiring.approvals.require(call, action, session.grant())
+        async with nullcontext() if only_reads else self._checkpoint(action):
+            output = await self.tool.run(args, permit)
+            try:
+                facts = {"result": output.text, "failed": output.failed}
+                notes = [await session.hooks.run("after_tool", call, path, **facts)]
+            except HookRefused as error:
+                notes, output = [str(error)], replace(output, failed=True)
+        notes += [session.instructions.on_reaching(path)] if path else []
+        return replace(output, text="\n\n".join(filter(None, [output.text, *notes])))
+
+    def _checkpoint(self, action: Action | None) -> AbstractAsyncContextManager[None]:
+        if not isinstance(action, Write | Execute):
+            return nullcontext()
+        path = action.path if isinstance(action, Write) else None
+        return self.session.wiring.recorder.around(path, self.session.top.record)

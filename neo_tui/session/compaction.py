@@ -9,6 +9,7 @@ from neo_tui.agent.protocols import ContentRejected, ContextOverflow, ProviderEr
 from neo_tui.session.context import Context
 from neo_tui.session.entries import Compacted, Receipt
 from neo_tui.session.log import Log
+from neo_tui.session.timeline import live_entries
 from neo_tui.workflow.checklist import Checklist
 
 Send = Callable[[Request], Awaitable[Reply]]
@@ -26,7 +27,7 @@ async def compact(
         instruction += f"\nThe user asks you to focus on: {focus}"
     summary = await _summarise(context, text_block(instruction), send)
     room = min(_MOST_CARRIED, context.tokens // 2)  # About a seventh of what there was, for each.
-    entries = [each.entry for each in log.read(kinds=[Prompt, Reply, Receipt])]
+    entries = live_entries(log, [Prompt, Reply, Receipt])
     typed = [entry.typed for entry in entries if isinstance(entry, Prompt) and entry.typed]
     sections = {
         "summary": summary,

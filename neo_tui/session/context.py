@@ -4,8 +4,9 @@ from collections import Counter
 
 from neo_tui.agent.history import History
 from neo_tui.agent.messages import Block, Message, Prompt, Reply, ToolResult, text_block
-from neo_tui.session.entries import Command, Compacted, Dropped, Entry, Moved, Opening
+from neo_tui.session.entries import Command, Compacted, Dropped, Entry, Moved, Opening, Restored
 from neo_tui.session.log import Log
+from neo_tui.session.timeline import live_entries
 
 _CHARS_PER_TOKEN = 3.5
 _IMAGE_TOKENS = 1_600
@@ -23,11 +24,10 @@ class Context:
         opening = log.read(stop=1)[0].entry
         assert isinstance(opening, Opening)
         context = cls(opening)
-        start = next((each.position for each in log.read(kinds=[Compacted], last=1)), 0)
-        for each in log.read(start):
-            if isinstance(each.entry, Message):
-                context.history.add(each.entry)
-            context.note(each.entry)
+        for entry in live_entries(log, summarised=False):
+            if isinstance(entry, Message):
+                context.history.add(entry)
+            context.note(entry)
         return context
 
     def note(self, entry: Entry) -> None:
@@ -40,17 +40,19 @@ class Context:
                 self.replies += 1
                 self._count("replies", _estimate(entry.content))
                 if entry.usage.prompt:
-                    self.tokens = entry.usage.prompt + entry.usage.output
+                    self.tokens = self._counted = entry.usage.prompt + entry.usage.output
             case ToolResult():
                 self._count(
-                    f"{entry.tool} output", _tokens(entry.text) + _estimate([*entry.images])
+                    f"{entry.tool} output", tokens_in(entry.text) + _estimate([*entry.images])
                 )
             case Command():
                 self.commands.append(entry)
             case Moved():
                 self.cwd = entry.cwd
+                self.history.add(Prompt([text_block(f"({entry.text})")]))
+            case Restored():
                 self.history.add(
-                    Prompt([text_block(f"(The working directory is now {self.cwd}.)")])
+                    Prompt([text_block(f"(The user {entry.text[0].lower()}{entry.text[1:]})")])
                 )
             case Dropped():
                 self.history.forget(entry.what)
@@ -59,6 +61,11 @@ class Context:
                 self.history.add(Prompt(entry.content))
                 self._count("summary", _estimate(entry.content[:1]))
                 self._count("your messages", _estimate(entry.content[1:]))
+
+    @property
+    def most_tokens(self) -> int:
+        """A generous bound on the next prompt: dense text has three times the usual tokens."""
+        return self._counted + 3 * (self.tokens - self._counted)
 
     def breakdown(self) -> list[tuple[str, int]]:
         """What fills the window, largest first: estimates, scaled to the server's own count."""
@@ -70,16 +77,17 @@ class Context:
         self.cwd = self.opening.cwd
         self.replies: int = 0
         self.tokens = 0  # as the server last counted, plus an estimate of what has come since
+        self._counted = 0
         self._parts: Counter[str] = Counter()
-        self._count("system prompt", _tokens(self.opening.system))
-        self._count("tool definitions", _tokens(str(self.opening.tools)))
+        self._count("system prompt", tokens_in(self.opening.system))
+        self._count("tool definitions", tokens_in(str(self.opening.tools)))
 
     def _count(self, part: str, tokens: int) -> None:
         self._parts[part] += tokens
         self.tokens += tokens
 
 
-def _tokens(text: str) -> int:
+def tokens_in(text: str) -> int:
     return int(len(text) / _CHARS_PER_TOKEN) + 1
 
 
@@ -87,6 +95,6 @@ def _estimate(content: list[Block]) -> int:
     return sum(
         _IMAGE_TOKENS
         if block["type"] == "image"
-        else _tokens(str(block.get("text") or block.get("thinking") or block.get("input")))
+        else tokens_in(str(block.get("text") or block.get("thinking") or block.get("input")))
         for block in content
     )

@@ -6,7 +6,8 @@ import msgspec
 
 from neo_tui.agent.events import Outcome
 from neo_tui.agent.messages import Block, Dispensable, Prompt, Record, Reply, ToolResult
-from neo_tui.config.wording import dollars
+from neo_tui.config.wording import one_line, spent
+from neo_tui.repo.checkpoints.values import Change
 from neo_tui.role.results import Finding
 from neo_tui.workflow.checklist import Checklist
 
@@ -28,9 +29,7 @@ class Spend(msgspec.Struct, frozen=True, omit_defaults=True):
         return None if self.unpriced else round(self.usd, 6)
 
     def __str__(self) -> str:
-        if not self.unpriced:
-            return dollars(self.usd)
-        return f"{dollars(self.usd)} + ?" if self.usd else "$?"
+        return spent(self.usd, self.unpriced)
 
 
 class Opening(Record, frozen=True, tag="opening"):
@@ -45,6 +44,10 @@ class Moved(Record, frozen=True, tag="moved"):
     """The session goes on in another folder than its frozen system prompt names."""
 
     cwd: str
+
+    @property
+    def text(self) -> str:
+        return f"The working directory is now {self.cwd}."
 
 
 class Notice(Record, frozen=True, tag="notice"):
@@ -91,6 +94,38 @@ class Dropped(Record, frozen=True, tag="dropped"):
     what: Dispensable
 
 
+class Edited(Record, frozen=True, tag="edited"):
+    """What one call did to the files."""
+
+    change: Change
+
+
+class Restored(Record, frozen=True, tag="restored"):
+    """The person took back the edits at these positions, or with `redo` brought them back."""
+
+    change: Change
+    edits: tuple[int, ...]
+    redo: bool = False
+
+    @property
+    def text(self) -> str:
+        names = one_line(", ".join(file.path for file in self.change.files), 1_000)
+        return f"{'Redid' if self.redo else 'Undid'} the agent's edits to {names or 'no files'}."
+
+
+class Rewound(Record, frozen=True, tag="rewound"):
+    """The conversation goes on from just before position `to`."""
+
+    to: int
+    typed: str
+
+    @property
+    def text(self) -> str:
+        return (
+            f"Went back to before “{one_line(self.typed, 80)}”. The model has forgotten the rest."
+        )
+
+
 Entry = (
     Opening
     | Moved
@@ -104,6 +139,9 @@ Entry = (
     | Receipt
     | Compacted
     | Dropped
+    | Edited
+    | Restored
+    | Rewound
 )
 
 decode_entry = msgspec.json.Decoder(Entry).decode

@@ -23,8 +23,10 @@ class Progress:
 
 
 @dataclass(frozen=True, slots=True)
-class Compacting:
-    pass
+class Waiting:
+    """Why the turn is neither streaming nor running a call."""
+
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,4 +36,4 @@ class Alert:
     text: str
 
 
-SessionEvent = Delta | Retrying | CallStarted | Recorded | Progress | Compacting | Alert
+SessionEvent = Delta | Retrying | CallStarted | Recorded | Progress | Waiting | Alert

@@ -6,7 +6,8 @@ from neo_tui.agent.messages import ToolResult
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
 from neo_tui.session.catalog import Summary, title_from
-from neo_tui.session.entries import Entry, Receipt, Report, Steps, decode_entry
+from neo_tui.session.edits import prune_checkpoints
+from neo_tui.session.entries import Edited, Entry, Receipt, Report, Steps, decode_entry, kind_of
 from neo_tui.session.log import END, Log, claim, read_entries
 from neo_tui.session.search import index
 from neo_tui.store.database import Database, transaction
@@ -17,7 +18,7 @@ def fork_session(db: Database, place: Place, source: Summary, stop: int = END) -
     entries: list[Entry] = []
     for each in read_entries(db, source.id):
         if each.position >= stop and not isinstance(
-            each.entry, ToolResult | Steps | Report | Receipt
+            each.entry, ToolResult | Steps | Report | Edited | Receipt
         ):
             break
         entries.append(each.entry)
@@ -30,16 +31,19 @@ def fork_session(db: Database, place: Place, source: Summary, stop: int = END) -
 
 
 def delete_session(db: Database, id: str) -> None:
-    """Leave none of its words in the file, its index or its write-ahead log."""
+    """Leave none of its words in the file, its index, its write-ahead log or the checkpoints."""
     with closing(claim(id)), transaction(db):
         rows = db.execute(
-            "SELECT entries.id, repository_id, body FROM entries"
+            "SELECT entries.id, repository_id, entries.kind, body FROM entries"
             " JOIN sessions ON sessions.id = session_id WHERE session_id = ?",
             (id,),
-        )
-        for entry_id, repository, body in rows.fetchall():
+        ).fetchall()
+        for entry_id, repository, _, body in rows:
             index(db, entry_id, repository, decode_entry(body), remove=True)
         db.execute("DELETE FROM typed WHERE session_id = ?", (id,))
+        db.execute("DELETE FROM journal WHERE session_id = ? AND type GLOB 'tool*'", (id,))
         db.execute("DELETE FROM sessions WHERE id = ?", (id,))
         db.execute("INSERT INTO words (words) VALUES ('optimize')")
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    for repository in {row["repository_id"] for row in rows if row["kind"] == kind_of(Edited)}:
+        prune_checkpoints(db, repository)

@@ -1,28 +1,63 @@
-"""Wrap a provider, so that every request is priced."""
+"""Wrap a provider, so that every request is paid for: reserved before, and settled after."""
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
+from msgspec import structs
 
-from neo_tui.agent.events import Delta
-from neo_tui.agent.messages import Reply
-from neo_tui.agent.protocols import Provider, Request
-from neo_tui.providers.prices import cost_of
+from neo_tui.agent.events import Counted, Delta, TextDelta, ThinkingDelta
+from neo_tui.agent.messages import Reply, Usage
+from neo_tui.agent.protocols import Request
+from neo_tui.providers.models import Model
+from neo_tui.providers.prices import listing
+from neo_tui.session.context import tokens_in
+from neo_tui.session.events import Waiting
+
+if TYPE_CHECKING:
+    from neo_tui.session.session import Session
 
 
 @dataclass(frozen=True)
 class Metered:
-    provider: Provider
-    admit: Callable[[], None]  # raises to hold a request back
-    charge: Callable[[float | None], None]
+    session: "Session"
+    admit: Callable[[], None] = lambda: None  # raises to hold a request back
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
         self.admit()
-        async with aclosing(self.provider.stream(request)) as events:
-            async for event in events:
-                if isinstance(event, Reply):
-                    event = replace(event, cost_usd=cost_of(event.model, event.usage))
-                    self.charge(event.cost_usd)
-                yield event
+        session, model = self.session, Model.named(self.session.log.model)
+        budget, provider = session.wiring.budget, session.wiring.provider(model)
+        reservation = await budget.reserve(
+            session.origin,
+            model,
+            session.context.most_tokens,
+            lambda: session.emit(Waiting("Waiting for other requests: the budget is nearly spent")),
+        )
+        usage, written, reply = Usage(), [], None
+        try:
+            allowed = replace(request, max_output=reservation.max_output)
+            async with aclosing(provider.stream(allowed)) as events:
+                async for event in events:
+                    match event:
+                        case Reply():
+                            reply, usage = event, event.usage
+                        case Counted():
+                            usage = event.usage
+                        case TextDelta(text) | ThinkingDelta(text):
+                            written.append(text)
+                            yield event
+                        case _:
+                            yield event
+        finally:
+            if reply is None and written:  # A broken stream is billed too, and never says how much.
+                usage = structs.replace(usage, output=tokens_in("".join(written)))
+            elif reply and not usage.prompt:  # Some servers count nothing.
+                usage = Usage(session.context.tokens, tokens_in(str(reply.content)))
+            cost = listing(model.id).cost(usage)
+            if usage != Usage():
+                session.charge(cost)
+            if alert := budget.settle(reservation, usage, cost):
+                session.alert(alert)
+        if reply:
+            yield structs.replace(reply, cost_usd=cost)

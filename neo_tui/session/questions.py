@@ -15,6 +15,7 @@ class Question:
     path: str = ""
     diff: str = ""
     yes_or_no: bool = False  # the first option is a yes, and the last a no
+    takes_words: bool = True  # if not, other words dismiss it and are sent as a message
 
     def interpret(self, typed: str) -> Answer:
         word = typed.strip().lower()

@@ -9,17 +9,21 @@ from neo_tui.agent.loop import Agent
 from neo_tui.agent.messages import Message, Prompt, Reply, ToolResult, text_block, well_formed
 from neo_tui.agent.protocols import ContentRejected, ContextOverflow, ProviderError, Request
 from neo_tui.config.wording import tokens
+from neo_tui.journal.entries import Origin
 from neo_tui.role.definitions import Role
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.calls import Gated
 from neo_tui.session.compaction import compact
 from neo_tui.session.context import Context
-from neo_tui.session.entries import Dropped, Entry, Moved, Opening, Steps
-from neo_tui.session.events import Alert, Compacting, Recorded, SessionEvent
+from neo_tui.session.entries import Dropped, Entry, Moved, Opening, Rewound, Steps
+from neo_tui.session.events import Alert, Recorded, SessionEvent, Waiting
+from neo_tui.session.hooks import Hooks
 from neo_tui.session.instructions import Instructions
 from neo_tui.session.log import Log, NotSaved
 from neo_tui.session.meter import Metered
+from neo_tui.session.repetition import Repetition
 from neo_tui.session.system_prompt import system_prompt
+from neo_tui.session.timeline import live_entries
 from neo_tui.session.toolbox import tools_of
 from neo_tui.session.wiring import Wiring
 from neo_tui.store.repositories import storable
@@ -44,16 +48,18 @@ class Session:
         role: Role | None = None,
         parent: "Session | None" = None,
     ) -> None:
-        self.wiring, self.log, self.emit, self.role = wiring, log, emit, role
+        self.wiring, self.log, self.emit, self.grant, self.role = wiring, log, emit, grant, role
+        self.top: Session = parent.top if parent else self
+        self.origin = Origin(wiring.repository, self.top.log.id, role.name if role else "chat")
         self.seen = Seen()
-        self.checklist = Checklist()
-        for each in log.read(kinds=[Steps], last=1):
-            assert isinstance(each.entry, Steps)
-            self.checklist = each.entry.checklist
-        self._grant, self._parent = grant, parent
-        self._instructions = Instructions(wiring.config.place, lambda text: emit(Alert(text)))
-        self._streamed: list[str] = []
+        self.instructions = Instructions(wiring.config.place, self.alert)
+        self.hooks = Hooks(
+            wiring.config.settings.hooks, wiring.workspace, log.id, wiring.masker.mask
+        )
+        self.checklist = _checklist_in([each.entry for each in log.read(kinds=[Steps], last=1)])
         self._cwd = storable(wiring.config.place.cwd)
+        self._repetition = Repetition()
+        self._streamed: list[str] = []
         self._saving = True
         self._may_compact_early = True
 
@@ -61,7 +67,8 @@ class Session:
     def context(self) -> Context:
         if self.log.length:
             return Context.rebuild(self.log)
-        system = system_prompt(self.wiring.config.place, self.role, self._instructions.standing())
+        instructions = self.wiring.masker.mask(self.instructions.standing())
+        system = system_prompt(self.wiring.config.place, self.role, instructions)
         specs = well_formed([gated.tool.spec() for gated in self._tools.values()])
         return Context(Opening(system, specs, self._cwd))
 
@@ -70,8 +77,9 @@ class Session:
     ) -> Stopped:
         """Cancel it to interrupt. However it ends, what is saved is a valid conversation."""
         self.settle()  # The last one may have ended in a crash.
-        self._add(prompt)
+        self.add(prompt)
         self._may_compact_early = True
+        self.wiring.recorder.prime(self.alert)
         try:
             return await self._recovering(prompt, pending)
         except ProviderError as error:
@@ -80,7 +88,7 @@ class Session:
             self.settle()
 
     async def compact(self, focus: str = "", ongoing: Prompt | None = None) -> None:
-        self.emit(Compacting())
+        self.emit(Waiting("Compacting the conversation"))
         self.record(
             await compact(self.context, self.log, self.checklist, self._send, focus, ongoing)
         )
@@ -88,6 +96,7 @@ class Session:
     def record(self, entry: Entry) -> None:
         """Save an entry, and only then show it."""
         self.context.note(entry)
+        self._repetition.note(entry)
         if isinstance(entry, Steps):
             self.checklist = entry.checklist
         try:
@@ -95,7 +104,7 @@ class Session:
             self._saving = True
         except NotSaved as error:
             if self._saving:
-                self.emit(Alert(f"{error} It stays in memory, and neo keeps trying."))
+                self.alert(f"{error} It stays in memory, and neo keeps trying.")
             self._saving = False
         self.emit(Recorded(self.log.length - 1, entry))
 
@@ -103,30 +112,40 @@ class Session:
         """Keep the words that the person saw, and answer each call that was cut short."""
         text, self._streamed = "".join(self._streamed), []
         if text.strip():
-            self._add(Reply([text_block(text)], self.log.model, "interrupted"))
+            self.add(Reply([text_block(text)], self.log.model, "interrupted"))
         for result in self.context.history.missing_results:
-            self._add(result)
+            self.add(result)
+
+    def rewind(self, rewound: Rewound) -> None:
+        self.record(rewound)
+        self.context = Context.rebuild(self.log)
+        if (checklist := _checklist_in(live_entries(self.log, [Steps]))) != self.checklist:
+            self.record(Steps(checklist))
+
+    def alert(self, text: str) -> None:
+        self.top.emit(Alert(text))
+
+    def charge(self, cost: float | None) -> None:
+        for session in {self, self.top}:
+            session.log.spend = session.log.spend.plus(cost)
 
     def child(self, role: Role, emit: Callable[[SessionEvent], None]) -> "Session":
         place, model = self.wiring.config.place, role.model or self.log.model
         log = Log(self.wiring.db, place, model, "subagent", parent=self.log.id)
         access = Access.READ if role.read_only else Access.WRITE
-        return Session(self.wiring, log, emit, lambda: self._grant().narrowed(access), role, self)
+        return Session(self.wiring, log, emit, lambda: self.grant().narrowed(access), role, self)
 
     def close(self) -> None:
         try:
             if not self._saving:
                 self.log.append([])
         except NotSaved as error:
-            self.emit(Alert(str(error)))
+            self.alert(str(error))
         self.log.close()
 
     @cached_property
     def _tools(self) -> dict[str, Gated]:
-        return {
-            tool.name: Gated(tool, self.wiring, self._grant, self._instructions)
-            for tool in tools_of(self)
-        }
+        return {tool.name: Gated(tool, self) for tool in tools_of(self)}
 
     async def _recovering(self, prompt: Prompt, pending: Callable[[], Sequence[Prompt]]) -> Stopped:
         compactions = 0
@@ -143,7 +162,7 @@ class Session:
                     self._may_compact_early = not self._is_nearly_full()
                 except ProviderError as error:
                     self._may_compact_early = False
-                    self.emit(Alert(f"Could not compact, so the history is as it was. {error}"))
+                    self.alert(f"Could not compact, so the history is as it was. {error}")
             except ContextOverflow as error:
                 compactions = 1 if self.context.replies else compactions + 1
                 if compactions > MOST_COMPACTIONS or self.log.length <= 2:
@@ -153,7 +172,7 @@ class Session:
     async def _run(self, pending: Callable[[], Sequence[Prompt]]) -> Stopped:
         if self.context.cwd != self._cwd:
             self.record(Moved(self._cwd))
-        opening, provider = self.context.opening, self._provider(self._check_room)
+        opening, provider = self.context.opening, Metered(self, self._admit)
         agent = Agent(
             provider, opening.system, opening.tools, self._tools, pending, self.wiring.retry
         )
@@ -177,22 +196,15 @@ class Session:
     async def _send(self, request: Request) -> Reply:
         """One request outside the loop."""
         reply = Reply([])
-        async for event in self.wiring.retry.stream(self._provider(lambda: None), request):
+        async for event in self.wiring.retry.stream(Metered(self), request):
             if isinstance(event, Reply):
                 reply = event
             elif isinstance(event, Retrying):
                 self.emit(event)
         return reply
 
-    def _provider(self, admit: Callable[[], None]) -> Metered:
-        return Metered(self.wiring.provider(self.log.model), admit, self._charge)
-
-    def _charge(self, cost: float | None) -> None:
-        self.log.spend = self.log.spend.plus(cost)
-        if self._parent:
-            self._parent._charge(cost)
-
-    def _check_room(self) -> None:
+    def _admit(self) -> None:
+        self._repetition.check()
         if self._may_compact_early and self.context.replies and self._is_nearly_full():
             raise NearlyFull
 
@@ -204,6 +216,10 @@ class Session:
         parts = ", ".join(f"{part} {tokens(size)}" for part, size in self.context.breakdown()[:3])
         return f"This does not fit the model's window. In tokens, it holds {parts}. Send less."
 
-    def _add(self, message: Message) -> None:
+    def add(self, message: Message) -> None:
         self.context.history.add(message)
         self.record(message)
+
+
+def _checklist_in(entries: list[Entry]) -> Checklist:
+    return next((each.checklist for each in entries[::-1] if isinstance(each, Steps)), Checklist())

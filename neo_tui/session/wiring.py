@@ -7,14 +7,19 @@ from contextlib import suppress
 from neo_tui.agent.protocols import Provider, ProviderError
 from neo_tui.agent.retry import Retry
 from neo_tui.config.layers import Config
+from neo_tui.journal.ledger import Ledger
 from neo_tui.providers import prices
 from neo_tui.providers.anthropic import Anthropic, Connection
 from neo_tui.providers.models import Model
+from neo_tui.safety.masking import Masker
 from neo_tui.safety.sandbox.probe import SandboxState
 from neo_tui.session.approvals import Approvals
+from neo_tui.session.budget import Budget
+from neo_tui.session.edits import Recorder
 from neo_tui.session.questions import Asker
 from neo_tui.skill.discovery import load_skills
 from neo_tui.store.database import connect
+from neo_tui.store.repositories import repository_id
 from neo_tui.tools.workspace import Workspace
 
 
@@ -27,12 +32,17 @@ class Wiring:
         self.connection = Connection(config.settings.base_url)
         self.skills = load_skills(config.place)
         self.retry = Retry()
+        self.masker = Masker(config.place)
+        self.repository = repository_id(self.db, config.place)
+        self.ledger = Ledger(self.db, config.settings.budget)
+        self.budget = Budget(self.ledger, asker)
+        self.recorder = Recorder(self.workspace, config.place, self.repository)
 
-    def provider(self, model: str) -> Provider:
-        return Anthropic(self.connection, Model.named(model), self.config.settings.effort)
+    def provider(self, model: Model) -> Provider:
+        return Anthropic(self.connection, model, self.config.settings.effort)
 
     def window(self, model: str) -> int | None:
-        return self.config.settings.context_window or prices.window_of(Model.named(model).id)
+        return self.config.settings.context_window or prices.listing(Model.named(model).id).window
 
     async def sandbox_state(self) -> SandboxState:
         """The first call probes, off the event loop."""
@@ -50,4 +60,6 @@ class Wiring:
     async def close(self) -> None:
         await self.workspace.close()
         await self.connection.close()
+        await self.recorder.close()
+        self.ledger.close()
         self.db.close()

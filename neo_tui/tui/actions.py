@@ -36,6 +36,7 @@ ACTIONS = (
     Action("Export this session as Markdown", session_actions.export_as_markdown),
     Action("Export this session as JSON", session_actions.export_as_json),
     Action("Delete this session", session_actions.delete),
+    Action("List or revoke the rules that you always allowed", session_actions.revoke),
     Action("Make the chat read-only, or writable again", _bound("read_only"), "shift+tab"),
     Action("Unfold or fold what is in view", _bound("fold"), "ctrl+o"),
     Action("Edit the draft in $EDITOR", _bound("edit"), "ctrl+g"),

@@ -83,6 +83,10 @@ class NeoApp(App[None]):
                 self.view.attempt(
                     (resume if name == "resume" else search_sessions)(self.view, query)
                 )
+            case Native("rewind"):
+                from neo_tui.tui.session_actions import rewind
+
+                self.view.attempt(rewind(self.view))
             case _:
                 self.view.send(event.text)
 

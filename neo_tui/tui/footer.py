@@ -22,9 +22,10 @@ class Footer(Panel):
         muted, faint = style(palette.muted), style(palette.faint)
         right: list[Span] = [("read-only" + GAP, style(palette.accent))] * status.read_only
         if self.launch.yolo:
-            right.append(("yolo: no questions" + GAP, style(palette.bad, bold=True)))
-        else:
-            right.append(("no sandbox" + GAP, faint))
+            right.append(("yolo: full access" + GAP, style(palette.bad, bold=True)))
+        elif status.sandbox is not None:
+            look = faint if status.sandbox else style(palette.warning)
+            right.append(((status.sandbox or "no sandbox") + GAP, look))
         right.append(("F1 help", faint))
         figures: list[Span] = [(status.model + GAP, muted)]
         if status.context is not None:

@@ -60,10 +60,17 @@ class Keys:
         if box is None or event.key not in ("up", "down", "enter"):
             return False
         if composer.text:
-            if event.key != "enter" or not box.takes_key_at(composer.begun_at, 0):
+            if event.key != "enter":
+                return False
+            answer = box.question.interpret(composer.draft)
+            if isinstance(answer, str) and not box.question.takes_words:
+                box.settle(answer)
+                return False
+            if not box.takes_key_at(composer.begun_at, 0):
                 return False
             if not composer.continue_line():
-                box.settle(box.question.interpret(composer.take()))
+                composer.take()
+                box.settle(answer)
         elif event.key != "enter":
             box.move(-1 if event.key == "up" else 1)
             self._view.transcript.changed(box)

@@ -44,6 +44,8 @@ class Link:
 
             if old := self._chat:
                 old.require_idle()
+                if old.session.log.id == session_id:
+                    old.session.close()
             self._chat = Chat(launch, self._emit, self._put, session_id)
             self._warming = asyncio.create_task(_warm_up(self._chat))
             if old:
@@ -97,4 +99,5 @@ class Link:
 
 async def _warm_up(chat: "Chat") -> None:
     await chat.warm_up()
+    await chat.probe_sandbox()
     await asyncio.to_thread(markdown.warm_up)

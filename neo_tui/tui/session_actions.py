@@ -1,4 +1,4 @@
-"""The rarer things to do with the session on screen: fork, rename, export and delete it."""
+"""The rarer things to do with the session on screen: fork, rewind, rename, export, delete."""
 
 from collections.abc import Callable
 from itertools import count
@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from neo_tui.agent.messages import Prompt, Reply
+from neo_tui.chat import undo
 from neo_tui.chat.events import Info
 from neo_tui.chat.markdown_export import export_markdown
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import write_private
 from neo_tui.config.wording import one_line
+from neo_tui.safety.saved_rules import saved_rules
 from neo_tui.session.archive import export_json
 from neo_tui.session.catalog import Summary, find_session, rename_session
 from neo_tui.session.events import Recorded
@@ -38,6 +40,24 @@ async def fork(view: ChatView) -> None:
         )
         await open_session(view, id)
         view.composer.give_back(typed)
+
+
+async def rewind(view: ChatView) -> None:
+    await view.link.call(lambda chat: chat.require_idle())
+    if chosen := await pick_message(view, "Go back to before", [Prompt]):
+        await view.link.call(lambda chat: undo.rewind(chat, chosen.position))
+
+
+async def revoke(view: ChatView) -> None:
+    rules = await view.link.call(lambda chat: saved_rules(chat.place))
+
+    async def find(typed: str, _: bool) -> list[Choice[str]]:
+        return [Choice(rule, rule) for rule in rules if typed in rule]
+
+    source = Source[str]("Revoke a rule", find, empty="No rule is saved for this repository.")
+    if rule := await view.app.push_screen_wait(Picker(source, view.transcript.palette)):
+        await view.link.call(lambda chat: chat.wiring.approvals.revoke(rule))
+        view.status_line.hint("Revoked")
 
 
 async def pick_message(
@@ -89,7 +109,9 @@ async def export_as_json(view: ChatView) -> None:
 
 async def delete(view: ChatView) -> None:
     session = await view.link.call(_saved)
-    question = Question("Delete this session for good?", ("Keep it", "Delete it"), session.title)
+    question = Question(
+        "Delete this session for good?", ("Keep it", "Delete it"), session.title, takes_words=False
+    )
     if await view.ask(question) == 1:
         await view.link.call(lambda chat: chat.switch_to(None))
         await view.link.call(lambda chat: delete_session(chat.wiring.db, session.id))

@@ -9,7 +9,17 @@ from time import monotonic
 from neo_tui.agent.events import CallStarted, Retrying, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult
 from neo_tui.chat.events import ChatEvent, Info
-from neo_tui.session.entries import Command, Compacted, Entry, Moved, Notice, Receipt, Report
+from neo_tui.session.entries import (
+    Command,
+    Compacted,
+    Entry,
+    Moved,
+    Notice,
+    Receipt,
+    Report,
+    Restored,
+    Rewound,
+)
 from neo_tui.session.events import Alert, Progress, Recorded
 from neo_tui.session.titles import SHOWN_ELSEWHERE
 from neo_tui.tui.block_view import BlockView
@@ -163,10 +173,8 @@ class Transcript(BlockView):
                 yield FindingList(entry)
             case Receipt():
                 yield ReceiptLine(entry)
-            case Notice():
+            case Notice() | Moved() | Restored() | Rewound():
                 yield Remark(entry.text)
-            case Moved():
-                yield Remark(f"This session now works in {entry.cwd}.")
             case Compacted():
                 yield Compaction(entry)
 

@@ -63,9 +63,9 @@ async def turn(model):
 async def test_thinking_and_text_stream_before_the_whole_reply(model, turn):
     model.script(Say(Think("Hm."), "Hello", piece=3))
     await turn.run()
-    assert turn.events[:3] == [ThinkingDelta("Hm."), TextDelta("Hel"), TextDelta("lo")]
-    assert turn.events[3].text == "Hello"
-    assert turn.events[4:] == [Stopped("completed")]
+    assert turn.events[1:4] == [ThinkingDelta("Hm."), TextDelta("Hel"), TextDelta("lo")]
+    assert turn.events[4].text == "Hello"
+    assert turn.events[5:] == [Stopped("completed")]
 
 
 async def test_reads_run_together_and_writes_alone_and_results_keep_their_order(model, turn):

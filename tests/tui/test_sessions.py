@@ -8,6 +8,7 @@ from harness.driver import until
 from harness.repos import Repo
 from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block
 from neo_tui.config.paths import Place
+from neo_tui.safety.saved_rules import save_rules, saved_rules
 from neo_tui.session.catalog import find_session, list_sessions
 from neo_tui.session.entries import Opening
 from neo_tui.session.log import Log
@@ -129,3 +130,42 @@ async def test_rename_export_and_delete_from_the_palette(shell, save, db, repo):
         await answer("delete", "for good?", "down")
         await screen.sees("Deleted")
     assert list_sessions(db, None) == []
+
+
+async def test_rewind_picks_a_message_and_hands_it_back(shell, save):
+    async with shell(save("walrus", rounds=3)) as screen:
+        await screen.send("/rewind")
+        await screen.sees("Go back to before")
+        await screen.press("down", "enter")
+        await screen.sees("What should go back?")
+        await asyncio.sleep(PAUSE_SECONDS)
+        await screen.press("enter")
+        await screen.sees("Went back to before “walrus 1”")
+        assert screen.view.composer.text == "walrus 1"
+
+
+async def test_trust_is_offered_and_a_message_typed_instead_is_sent(shell, repo, model):
+    repo.write({"neo.yaml": "hooks: {turn_end: {command: touch ran}}"})
+    model.script("One", "Two")
+    async with shell() as screen:
+        await screen.sees("touch ran")
+        await screen.send("hello")
+        await screen.sees("✓ Done")
+        assert (model.sent, (repo.path / "ran").exists()) == (["hello"], False)
+    async with shell() as screen:
+        await screen.sees("touch ran")
+        await asyncio.sleep(PAUSE_SECONDS)
+        await screen.press("down", "enter")
+        await until(lambda: not screen.view.launch.config.withheld)
+        await screen.send("hello")
+        await until((repo.path / "ran").exists)
+
+
+async def test_the_palette_revokes_a_saved_rule(shell, repo):
+    save_rules(Place.at(repo.path), ["host:example.com", "make test"])
+    async with shell() as screen:
+        await screen.press("f2", *"revoke", "enter")
+        await screen.sees("make test")
+        await screen.press(*"make", "enter")
+        await screen.sees("Revoked")
+    assert saved_rules(Place.at(repo.path)) == ("host:example.com",)

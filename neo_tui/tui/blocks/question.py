@@ -59,7 +59,8 @@ class QuestionBox(Item):
             ):
                 self._options_by_row[len(inside) + 2] = number  # Below the gap and the border.
                 inside.append(row)
-        keys = " ↑↓ enter · or type an answer " if question.options else " type your answer below "
+        ways = ["↑↓ enter"] * bool(question.options) + ["type an answer"] * question.takes_words
+        keys = f" {', or '.join(ways)} "
         edge = style(palette.accent)
         bottom = [
             ("╰─", edge),

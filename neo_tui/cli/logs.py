@@ -1,0 +1,52 @@
+"""`neo logs`."""
+
+import time
+from contextlib import closing
+
+import click
+
+from neo_tui.cli.output import json_option, note, say, say_json
+from neo_tui.config.wording import one_line, timestamp
+from neo_tui.journal.entries import Logged, read
+from neo_tui.store.database import connect
+
+POLL_SECONDS = 0.25
+
+
+@click.command()
+@click.option("-f", "--follow", is_flag=True, help="Keep printing. JSON is then an object a line.")
+@click.option("--type", help="Only this type, such as cost, tool, turn or budget.")
+@click.option("--last", type=click.IntRange(0), default=50, metavar="N", help="The last N entries.")
+@click.option("--short", is_flag=True, help="Only the type and the text.")
+@json_option
+def logs(follow: bool, type: str | None, last: int, short: bool, output: str) -> None:
+    """Show the journal: what happened, and what it cost."""
+    with closing(connect()) as db:
+        newest = next((each.id for each in read(db, last=1)), 0)
+        found = read(db, type, last=last)
+        if output == "json" and not follow:
+            return say_json(list(map(_as_json, found)))
+        if not (found or follow):
+            return note("Nothing is logged yet." if type is None else f"No entry has type {type}.")
+        while True:
+            for entry in found:
+                newest = max(newest, entry.id)
+                if output == "json":
+                    say_json(_as_json(entry))
+                else:
+                    say(_line(entry, short))
+            if not follow:
+                return
+            time.sleep(POLL_SECONDS)
+            found = read(db, type, after=newest)
+
+
+def _as_json(entry: Logged) -> dict[str, object]:
+    return entry._asdict() | {"at": timestamp(entry.at)}
+
+
+def _line(entry: Logged, short: bool) -> str:
+    if short:
+        return f"{entry.type} {one_line(entry.text, 100)}"
+    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.at))
+    return f"{when}  {entry.session_id or '':12}  {entry.type:14}  {one_line(entry.text, 2_000)}"

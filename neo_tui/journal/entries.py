@@ -1,0 +1,54 @@
+"""Write and read the journal."""
+
+import json
+import sqlite3
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from neo_tui.store.database import Database
+
+MAX_TEXT = 2_000
+
+
+class Origin(NamedTuple):
+    """Who an entry is about."""
+
+    repository_id: int | None = None
+    session_id: str | None = None
+    agent: str | None = None
+
+
+class Logged(NamedTuple):
+    id: int
+    at: float
+    type: str
+    text: str
+    session_id: str | None
+    agent: str | None
+    data: dict[str, Any]
+
+
+def write(db: Database, origin: Origin, type: str, text: str, **data: object) -> int:
+    added = db.execute(
+        "INSERT INTO journal (at, type, text, data, repository_id, session_id, agent)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (time.time(), type, text[:MAX_TEXT], json.dumps(data), *origin),
+    )
+    return added.lastrowid or 0
+
+
+def note(db: Database, origin: Origin, type: str, text: str, **data: object) -> None:
+    """For what is only worth knowing: a full disk must not stop the work that it describes."""
+    with suppress(sqlite3.OperationalError):
+        write(db, origin, type, text, **data)
+
+
+def read(db: Database, type: str | None = None, after: int = 0, last: int = -1) -> list[Logged]:
+    """Oldest first. A type covers its subtypes: `budget` finds `budget.raised`."""
+    rows = db.execute(
+        f"SELECT {', '.join(Logged._fields)} FROM journal WHERE id > :after"
+        " AND (:type IS NULL OR instr(type || '.', :type || '.') = 1) ORDER BY id DESC LIMIT :last",
+        {"after": after, "type": type, "last": last},
+    ).fetchall()
+    return [Logged._make([*row[:-1], json.loads(row["data"])]) for row in reversed(rows)]

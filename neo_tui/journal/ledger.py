@@ -1,0 +1,96 @@
+"""The daily cap, held across processes: a request's worst case is reserved before it is sent."""
+
+import os
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+from neo_tui.config.settings import BudgetSettings
+from neo_tui.config.wording import dollars
+from neo_tui.journal import entries, spending
+from neo_tui.journal.entries import Origin
+from neo_tui.store.database import Database, transaction
+from neo_tui.store.locks import Held, Lock
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Today's caps, and how much of them is used."""
+
+    cap_usd: float
+    cap_unpriced: int
+    spent: spending.Total
+    reserved_usd: float
+    reserved_unpriced: int
+
+
+class Ledger:
+    def __init__(self, db: Database, settings: BudgetSettings) -> None:
+        self.db, self._settings = db, settings
+        self._holder = os.urandom(8).hex()
+        self._alive: Lock | None = None
+
+    def caps(self) -> tuple[float, int]:
+        """Today's, in dollars and in unpriced requests."""
+        raised = "SELECT usd, unpriced FROM raised_caps WHERE day = ?"
+        usd, unpriced = self.db.execute(raised, (spending.today(),)).fetchone() or (0, 0)
+        settings = self._settings
+        return max(settings.daily_usd, usd), max(settings.daily_unpriced_requests, unpriced)
+
+    def standing(self) -> Standing:
+        """To act on it, hold a transaction around this and the reservation."""
+        self._charge_the_dead()
+        return Standing(
+            *self.caps(),
+            spending.total(self.db, spending.today()),
+            *self.db.execute(
+                "SELECT total(usd), count(*) - count(usd) FROM reservations"
+            ).fetchone(),
+        )
+
+    def reserve(self, origin: Origin, model: str, usd: float | None) -> int:
+        self._alive = self._alive or Lock(f"spender-{self._holder}", "")
+        added = self.db.execute(
+            "INSERT INTO reservations (holder, model, usd, repository_id, session_id, agent)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            (self._holder, model, usd, *origin),
+        )
+        return added.lastrowid or 0
+
+    def release(self, reservation: int) -> None:
+        self.db.execute("DELETE FROM reservations WHERE id = ?", (reservation,))
+
+    def alert(self, origin: Origin, added: float) -> str | None:
+        """Words for the person, if what was just added took the day past the threshold."""
+        now = self.standing()
+        threshold = now.cap_usd * self._settings.alert_percent / 100
+        if not now.spent.usd - added < threshold <= now.spent.usd:
+            return None
+        text = f"{dollars(now.spent.usd)} of today's budget of {dollars(now.cap_usd)} is spent."
+        entries.write(self.db, origin, "budget.alert", text)
+        return text
+
+    def raise_caps(self, origin: Origin, usd: float, unpriced: int) -> None:
+        """For today, and for every process."""
+        with transaction(self.db):
+            self.db.execute(
+                "INSERT INTO raised_caps VALUES (?, ?, ?) ON CONFLICT DO UPDATE"
+                " SET usd = max(usd, excluded.usd), unpriced = max(unpriced, excluded.unpriced)",
+                (spending.today(), usd, unpriced),
+            )
+            text = (
+                f"Raised to {dollars(usd)}" if usd else f"Raised to {unpriced:,} unpriced requests"
+            )
+            entries.write(self.db, origin, "budget.raised", text)
+
+    def close(self) -> None:
+        if self._alive:
+            self._alive.close()
+
+    def _charge_the_dead(self) -> None:
+        """Nobody knows what a killed process's request cost, so it counts at its worst."""
+        others = self.db.execute("SELECT * FROM reservations WHERE holder != ?", (self._holder,))
+        for row in others.fetchall():
+            with suppress(Held), closing(Lock(f"spender-{row['holder']}", "")):
+                origin = Origin(row["repository_id"], row["session_id"], row["agent"])
+                spending.charge(self.db, origin, row["model"], row["usd"], estimated=True)
+                self.release(row["id"])

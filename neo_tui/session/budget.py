@@ -1,0 +1,148 @@
+"""Let a request through only if its worst case fits today's cap, and this chat's own."""
+
+import asyncio
+import math
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec.structs import asdict
+
+from neo_tui.agent.messages import Usage
+from neo_tui.agent.protocols import ProviderError
+from neo_tui.config.wording import dollars
+from neo_tui.journal import spending
+from neo_tui.journal.entries import Origin
+from neo_tui.journal.ledger import Ledger, Standing
+from neo_tui.providers.models import Model
+from neo_tui.providers.prices import listing
+from neo_tui.session.questions import Asker, Question
+from neo_tui.store.database import transaction
+
+LEAST_OUTPUT = 1_024  # tokens: with less, no reply is worth asking for
+POLL_SECONDS = 0.1
+
+
+class OverBudget(ProviderError):
+    """`usd` and `unpriced` are the daily caps to offer instead, if it is one of those."""
+
+    def __init__(self, reason: str, usd: float = 0, unpriced: int = 0) -> None:
+        super().__init__(reason)
+        self.usd, self.unpriced = usd, unpriced
+
+
+@dataclass(frozen=True, eq=False)
+class Reservation:
+    id: int | None  # None: the disk is full, so it is held in memory alone
+    origin: Origin
+    model: str
+    usd: float
+    max_output: int
+
+
+class Budget:
+    def __init__(self, ledger: Ledger, asker: Asker | None) -> None:
+        self.cap_usd = math.inf  # for this chat and its subagents
+        self.spent_usd = 0.0
+        self._ledger, self._asker = ledger, asker
+        self._open: set[Reservation] = set()
+        self._unrecorded: list[tuple[Reservation, Usage, float | None]] = []
+        self._last_seen = Standing(0, 0, spending.Total(), 0, 0)
+
+    async def reserve(
+        self, origin: Origin, model: Model, prompt_tokens: int, waiting: Callable[[], None]
+    ) -> Reservation:
+        """Waits while other requests hold the money that is left, since most of it comes back."""
+        while True:
+            try:
+                if reservation := self._try(origin, model, prompt_tokens):
+                    self._open.add(reservation)
+                    return reservation
+                waiting()
+                await asyncio.sleep(POLL_SECONDS)
+            except OverBudget as over:
+                await self._offer_more(origin, over)
+
+    def settle(self, reservation: Reservation, usage: Usage, cost: float | None) -> str | None:
+        """Returns an alert for the person, if one is due. No usage means no bill."""
+        self._open.discard(reservation)
+        self.spent_usd += cost or 0
+        self._unrecorded.append((reservation, usage, cost))
+        try:
+            with transaction(db := self._ledger.db):
+                for each, used, usd in self._unrecorded:
+                    if each.id:
+                        self._ledger.release(each.id)
+                    if used != Usage():
+                        spending.charge(db, each.origin, each.model, usd, **asdict(used))
+                alert = self._ledger.alert(reservation.origin, self._unrecorded_usd)
+        except (sqlite3.OperationalError, OSError):
+            return None
+        self._unrecorded.clear()
+        return alert
+
+    @property
+    def _unrecorded_usd(self) -> float:
+        return sum(cost or 0 for _, _, cost in self._unrecorded)
+
+    def _try(self, origin: Origin, model: Model, prompt: int) -> Reservation | None:
+        allowed = id = None
+        try:
+            with transaction(self._ledger.db):
+                self._last_seen = self._ledger.standing()
+                if allowed := self._allowance(self._last_seen, model, prompt):
+                    id = self._ledger.reserve(origin, model.id, allowed[0])
+        except (sqlite3.OperationalError, OSError):  # The disk is full. The caps still hold.
+            allowed, id = self._allowance(self._last_seen, model, prompt), None
+        return allowed and Reservation(id, origin, model.id, allowed[0] or 0, allowed[1])
+
+    def _allowance(
+        self, now: Standing, model: Model, prompt: int
+    ) -> tuple[float | None, int] | None:
+        """What to reserve and how long the reply may be; nothing if it must wait."""
+        cost = listing(model.id).cost
+        if (asking := cost(Usage(cache_write=prompt))) is None:
+            self._check_unpriced(now, model)
+            return None, model.max_output
+        per_token = (cost(Usage(cache_write=prompt, output=1)) or 0) - asking
+        today = now.cap_usd - now.spent.usd - self._unrecorded_usd
+        own = self.cap_usd - self.spent_usd
+        least = asking + LEAST_OUTPUT * per_token
+        if own < least:
+            raise OverBudget(
+                f"The next request could pass the budget of {dollars(self.cap_usd)}."
+                f" {dollars(self.spent_usd)} is spent."
+            )
+        if today < least:
+            reason = (
+                f"The next request could pass today's budget of {dollars(now.cap_usd)}"
+                f" (`budget.daily_usd`). {dollars(now.spent.usd)} is spent."
+            )
+            raise OverBudget(reason, usd=math.ceil(max(now.cap_usd, now.spent.usd) * 1.5 + least))
+        affordable = (min(today, own) - asking) / per_token if per_token else math.inf
+        output = int(min(model.max_output, affordable))
+        worst = asking + output * per_token
+        held = sum(each.usd for each in self._open)
+        crowded = (now.reserved_usd and worst > today - now.reserved_usd) or (
+            held and worst > own - held
+        )
+        return None if crowded else (worst, output)
+
+    def _check_unpriced(self, now: Standing, model: Model) -> None:
+        if self.cap_usd != math.inf:
+            raise OverBudget(f"The price of {model.id} is not known, so no sum can be kept to.")
+        if (used := now.spent.unpriced + now.reserved_unpriced) >= now.cap_unpriced:
+            reason = (
+                f"Today's {now.cap_unpriced:,} requests to models of unknown price are used up"
+                " (`budget.daily_unpriced_requests`)."
+            )
+            raise OverBudget(reason, unpriced=max(used, 50) * 2)
+
+    async def _offer_more(self, origin: Origin, over: OverBudget) -> None:
+        if not (self._asker and (over.usd or over.unpriced)):
+            raise over
+        more = dollars(over.usd) if over.usd else f"{over.unpriced:,} requests"
+        options = (f"Raise it to {more} for today", "Stop")
+        if await self._asker(Question("Spend more?", options, str(over), yes_or_no=True)) != 0:
+            raise over
+        self._ledger.raise_caps(origin, over.usd, over.unpriced)
