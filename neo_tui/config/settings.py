@@ -57,7 +57,10 @@ class Settings(Struct, frozen=True):
     model: str = "opus"
     effort: Effort | None = None
     context_window: Annotated[int, Meta(ge=4_000)] | None = None
-    theme: Literal["auto", "dark", "light"] = "auto"
+    theme: Literal["auto", "dark", "light", "dusk", "paper", "contrast"] = "auto"
+    mouse: bool = True
+    notify: bool = True
+    keys: dict[str, str] = field(default_factory=dict)  # by action
     phases: dict[str, PhaseSettings] = field(default_factory=dict)
     permissions: Permissions = Permissions()
     sandbox: SandboxSettings = SandboxSettings()

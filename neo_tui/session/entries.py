@@ -60,6 +60,11 @@ class Steps(Record, frozen=True, tag="steps"):
 
 class Report(Record, frozen=True, tag="report"):
     findings: tuple[Finding, ...]
+    anchors: tuple[str, ...] = ()  # one for each, to find its line again when the code moves
+
+
+class Dismissed(Record, frozen=True, tag="dismissed"):
+    findings: tuple[Finding, ...]
 
 
 class Command(Record, frozen=True, tag="command"):
@@ -135,6 +140,7 @@ Entry = (
     | Notice
     | Steps
     | Report
+    | Dismissed
     | Command
     | Receipt
     | Compacted

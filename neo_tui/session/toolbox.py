@@ -33,7 +33,7 @@ def tools_of(session: "Session") -> list[Tool[Any]]:
         Bash(workspace),
         Jobs(workspace),
         Changes(workspace),
-        Findings(workspace, lambda findings: session.record(Report(findings))),
+        Findings(workspace, lambda *found: session.record(Report(*found))),
         Workflow(lambda checklist: session.record(Steps(checklist))),
         LoadSkill(session.wiring.skills.found),
         Ask(session.wiring.approvals.consult),
