@@ -22,7 +22,11 @@ def prepare(options: Options, latest: bool, id: str | None) -> tuple[Launch, Sum
     return Launch.at(place, {"model": options.model}, options.yolo), session
 
 
-def open_shell(launch: Launch, session: Summary | None, typed: str = "") -> int:
+def open_shell(
+    launch: Launch, session: Summary | None, typed: str = "", plain: bool = False
+) -> int:
+    if plain:
+        raise UsageError("This build has no line mode. Leave out --plain.")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("The shell needs a terminal. To run one turn without, use `neo -p TEXT`.")
     from neo_tui.tui.app import NeoApp
