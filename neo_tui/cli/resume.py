@@ -12,4 +12,4 @@ from neo_tui.cli.root import Options
 def resume(options: Options, id: str | None) -> int:
     """Reopen the session whose id starts with ID, or pick one from a list."""
     launch, session = prepare(options, latest=False, id=id)
-    return open_shell(launch, session, "" if session else "/resume")
+    return open_shell(launch, session, "" if session else "/resume", plain=options.plain)

@@ -15,9 +15,11 @@ from neo_tui.config.paths import Place
 COMMANDS = {
     "resume": "Reopen a saved session.",
     "sessions": "List, search and manage saved sessions.",
+    "agents": "List the agents.",
     "skills": "List the skills.",
     "cost": "Show what was spent.",
     "logs": "Show the journal.",
+    "init": "Set this repository up for neo.",
     "trust": "Trust this repository's settings.",
     "doctor": "Check what works here, and how to mend what does not.",
 }
@@ -30,6 +32,7 @@ class Options:
     folder: Path
     model: str | None
     yolo: bool
+    plain: bool
 
     @property
     def place(self) -> Place:
@@ -60,6 +63,7 @@ class _Lazy(click.Group):
 @click.option("-C", "folder", type=Path, default=".", metavar="DIR", help="Work in this folder.")
 @click.option("--model", metavar="NAME", help="opus, sonnet, haiku or a model's id.")
 @click.option("--yolo", is_flag=True, help="Ask nothing. Deny rules still hold.")
+@click.option("--plain", is_flag=True, help="Line by line, with no full screen.")
 @click.option(
     "-c", "--continue", "latest", is_flag=True, help="Go on with the latest session here."
 )
@@ -86,13 +90,14 @@ def neo(
     folder: Path,
     model: str | None,
     yolo: bool,
+    plain: bool,
     latest: bool,
     resume: str | None,
     prompt: str | None,
     **turn: Any,
 ) -> int | None:
     """A coding-agent shell for the terminal. With no command, it opens the shell."""
-    options = context.obj = Options(folder, model, yolo)
+    options = context.obj = Options(folder, model, yolo, plain)
     if prompt is None:
         for name, value in turn.items():
             if value not in (None, (), "text") and value is not False:
@@ -108,7 +113,7 @@ def neo(
 
     launch, session = prepare(options, latest, resume)
     if prompt is None:
-        return open_shell(launch, session)
+        return open_shell(launch, session, plain=options.plain)
     from neo_tui.cli.one_turn import OneTurn
 
     return OneTurn(prompt, **turn).run(launch, session)
