@@ -59,7 +59,7 @@ class Chat:
         self._branch = current_branch(self.place)
         self._sandbox: str | None = None
         self._status = Status()
-        self._warm = self._closed = False
+        self._warm = False
         self._open(self._log_of(session_id, launch.config.settings.model))
 
     @property
@@ -69,20 +69,19 @@ class Chat:
     async def warm_up(self) -> None:
         """Do the slow things that the first request needs."""
         await self.wiring.warm_up(self.session.log.model)
-        if self._closed:
-            return
         if not self._work:
             self.session.settle()
         self._warm = True
         self.publish()
 
-    async def probe_sandbox(self) -> None:
+    async def attend(self) -> None:
+        """What a chat with a person at it does by itself. Cancel it before closing."""
+        await self.warm_up()
         state = await self.wiring.sandbox_state()
         self._sandbox = state.name
         if state.problem and not self.launch.yolo:
             self.emit(Alert(state.problem))
-        if not self._closed:
-            self.publish()
+        self.publish()
 
     def switch_to(self, session_id: str | None) -> None:
         """A saved session, or a new one. A new one picks up changed instructions and skills."""
@@ -155,7 +154,6 @@ class Chat:
         self.publish()
 
     async def close(self) -> None:
-        self._closed = True
         self.interrupt()
         await self.idle()
         self.session.close()

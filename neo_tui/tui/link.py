@@ -98,6 +98,5 @@ class Link:
 
 
 async def _warm_up(chat: "Chat") -> None:
-    await chat.warm_up()
-    await chat.probe_sandbox()
+    await chat.attend()
     await asyncio.to_thread(markdown.warm_up)

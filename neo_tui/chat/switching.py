@@ -1,0 +1,88 @@
+"""Hold a front end's chat, and replace it for a session of another repository, or after trust."""
+
+import asyncio
+from collections.abc import Callable
+
+from neo_tui.chat.chat import Chat
+from neo_tui.chat.events import ChatEvent
+from neo_tui.chat.launch import Launch
+from neo_tui.safety.trust import listed, trust
+from neo_tui.session.catalog import find_session, place_of
+from neo_tui.session.housekeeping import fork_session
+from neo_tui.session.questions import Asker, Question
+from neo_tui.store.locks import Held
+
+_TRUST = "Trust this repository's neo.yaml? It would run programs, or widen what neo may do."
+
+
+class Seat:
+    """`chat` is ready at once. Await `greet` beside the first input, since it may ask questions."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        emit: Callable[[ChatEvent], None],
+        asker: Asker,
+        session_id: str | None,
+    ) -> None:
+        self._emit, self._asker = emit, asker
+        self._held: str | None = None
+        try:
+            self._take(launch, session_id)
+        except Held:
+            self._held = session_id
+            self._take(launch, None)
+
+    async def greet(self) -> None:
+        if self._held:
+            await self.resume(self._held)
+        await self._offer_trust()
+
+    async def resume(self, session_id: str) -> bool:
+        """Whether that session, or a fork of it, is now the chat's."""
+        old = self.chat
+        session = find_session(old.wiring.db, session_id)
+        if session.id == old.session.log.id:
+            return True
+        place = place_of(session, old.place)
+        try:
+            if place is old.place:
+                old.switch_to(session.id)
+            else:
+                await self._replace(Launch.at(place, old.launch.flags, old.launch.yolo), session.id)
+        except Held as held:
+            question = Question(str(held), ("Go on in a copy of it", "Leave it"), yes_or_no=True)
+            if await old.confirm(question) != 0:
+                return False
+            return await self.resume(fork_session(old.wiring.db, place, session))
+        return True
+
+    async def close(self) -> None:
+        self._warming.cancel()
+        await self.chat.close()
+
+    async def _offer_trust(self) -> None:
+        chat = self.chat
+        if not (withheld := chat.launch.config.withheld):
+            return
+        question = Question(
+            _TRUST, ("Not now", "Trust it until this changes"), "\n".join(listed(withheld))
+        )
+        if await chat.confirm(question) == 1:
+            trust(chat.place, withheld)
+            chat.require_idle()
+            chat.session.close()
+            launch = Launch.at(chat.place, chat.launch.flags, chat.launch.yolo)
+            await self._replace(launch, chat.session.log.id if chat.session.log.length else None)
+
+    async def _replace(self, launch: Launch, session_id: str | None) -> None:
+        """If the new chat cannot open, the old one stays."""
+        old, warming = self.chat, self._warming
+        old.require_idle()
+        self._take(launch, session_id)
+        warming.cancel()
+        await old.close()
+
+    def _take(self, launch: Launch, session_id: str | None) -> None:
+        self.chat: Chat = Chat(launch, self._emit, self._asker, session_id)
+        self._warming = asyncio.create_task(self.chat.attend())
