@@ -24,7 +24,7 @@ _GIT_GREP = (
     *("grep", "--no-index", "--no-color", "--no-column", "--no-full-name", "--no-textconv"),
     *("--null", "--perl-regexp", "-I"),
 )
-_COUNT = re.compile(rb"(?:\./)?([^\0]+)\0(\d+)\r?\n")
+_COUNT = re.compile(rb"(?:\./)*([^\0]+)\0(\d+)\r?\n")
 _MATCH = re.compile(rb"(?:\./)?([^\0]+)\0(\d+)[:\0](.*)\n")
 
 

@@ -105,3 +105,8 @@ async def test_a_bad_search_names_its_fault(repo, grep, pattern, path, message):
     os.mkfifo(repo.path / "pipe")
     with pytest.raises(ToolError, match=message):
         await grep(pattern, path=path)
+
+
+async def test_a_glob_may_name_a_folder(repo, grep):
+    repo.write({"src/a.py": "hit", "lib/src/a.py": "hit"})
+    assert (await grep("hit", glob="src/*.py")).text == "src/a.py:1:hit"

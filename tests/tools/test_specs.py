@@ -13,3 +13,8 @@ def test_the_file_and_shell_tools_add_little_to_each_request(workspace, seen):
     tools = [tool(workspace, seen) for tool in (ReadFile, WriteFile, EditFile)]
     tools += [tool(workspace) for tool in (Grep, Glob, Bash, Jobs)]
     assert len(msgspec.json.encode([tool.spec() for tool in tools])) < 3_600
+
+
+def test_needs_add_little_to_the_shell_tool(workspace):
+    needs = Bash(workspace).spec()["input_schema"]["properties"]["needs"]
+    assert len(msgspec.json.encode({"needs": needs})) <= 450

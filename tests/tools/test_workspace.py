@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from neo_tui.config.paths import Place
+from neo_tui.tools.capture import Capture
 from neo_tui.tools.tool import ToolError
 from neo_tui.tools.workspace import Workspace
 
@@ -127,3 +128,17 @@ async def test_commands_leave_no_descriptors_or_children(workspace):
 async def test_a_command_that_cannot_be_passed_is_refused(workspace, command, message):
     with pytest.raises(ToolError, match=message):
         await workspace.run(command, 60)
+
+
+async def test_a_command_of_the_users_takes_input_and_variables(workspace):
+    result = await workspace.run("wc -c; echo $EVENT", 60, stdin=b"x" * 10**6, env={"EVENT": "end"})
+    assert result.output.split() == ["1000000", "end"]
+
+
+async def test_a_cancelled_command_leaves_its_output_with_the_caller(workspace, grandchild):
+    output = Capture()
+    task = asyncio.create_task(workspace.run(f"echo so far; {STUBBORN}", 600, output=output))
+    await grandchild()
+    task.cancel()
+    await asyncio.wait([task])
+    assert output.take() == "so far"

@@ -10,10 +10,10 @@ _READ_ONLY = re.compile(r"read-only file system|EROFS|readonly database", re.IGN
 _DENIED = re.compile(r"permission denied|operation not permitted|EACCES|EPERM", re.IGNORECASE)
 _BUSY = re.compile(r"resource busy|EBUSY")
 _ABSENT = re.compile(r"no such file|ENOENT|not found|does not exist", re.IGNORECASE)
+_CONNECTING = re.compile(r"connect|urlopen|dial tcp", re.IGNORECASE)
+_PORT = "The user's ports are shut. For a server of theirs, add port:N to needs, and use TCP."
 _OTHERS = {
-    r"connection refused|ECONNREFUSED|(?:couldn't|could not|failed to) connect|\.s\.PGSQL": (
-        "Its localhost is not the user's. For a server of theirs, add port:N to needs, and use TCP."
-    ),
+    r"connection refused|ECONNREFUSED|(?:could ?n.t|failed to) connect|\.s\.PGSQL": _PORT,
     r"name resolution|could not resolve|network is unreachable|EAI_AGAIN|ENOTFOUND|ENETUNREACH": (
         "It reaches the network only through $HTTPS_PROXY. What cannot use that needs outside."
     ),
@@ -38,6 +38,8 @@ def hint(output: str, failed: bool, policy: Policy, root: Path) -> str:
     for pattern, advice in _OTHERS.items():
         if failed and re.search(pattern, output, re.IGNORECASE):
             return advice
+    if failed and any(map(_CONNECTING.search, denied)):  # as Landlock refuses a connection
+        return _PORT
     if blocked and policy.paths.get(root) is Mode.READ:
         return "This turn is read-only, so only $TMPDIR can be written."
     if any(".git/" in line for line in blocked):

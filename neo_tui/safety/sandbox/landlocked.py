@@ -17,6 +17,7 @@ FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
 HANDLED = (1 << 15) - 1 & ~READ_DIR
 RIGHTS = {"read": EXECUTE | READ_FILE, "write": HANDLED & ~MAKE_CHAR & ~MAKE_BLOCK}
 CONNECT_TCP = 2
+DAC_OVERRIDE = 2
 OWN_SIGNALS_AND_SOCKETS = 3
 
 # For seccomp: the mark of each architecture, and its number for `socket`.
@@ -88,11 +89,19 @@ def allow_only_tcp() -> None:
     call("prctl", 22, 2, struct.pack("HP", len(steps), ctypes.addressof(kept)), 0, 0)
 
 
+def drop_capabilities() -> None:
+    """Root keeps only what it needs to work in a folder that another user owns."""
+    header, held = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
+    call("capget", header, ctypes.addressof(held))
+    kept = struct.unpack_from("I", held)[0] & DAC_OVERRIDE
+    call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+
+
 def main() -> None:
     end = sys.argv.index("--")
     try:
         call("prctl", 38, 1, 0, 0, 0)  # No program may gain privileges.
-        call("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))  # Root gives up its own.
+        drop_capabilities()
         restrict_files_and_ports(sys.argv[1:end])
         allow_only_tcp()
         for ignored_by_python in (13, 25):  # SIGPIPE and SIGXFSZ

@@ -6,7 +6,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from neo_tui.safety.needs import Admit, Needs, covers_host, need_to_reach
 from neo_tui.safety.sandbox.policy import Policy
-from neo_tui.safety.sandbox.relay import Stream, splice
+from neo_tui.safety.sandbox.relay import CHUNK_BYTES, Stream, splice
 
 CONNECT_SECONDS = 30
 
@@ -42,16 +42,18 @@ class Proxy:
         except (ValueError, EOFError, asyncio.LimitOverrunError):
             need = None
         if need is None:
-            return _answer(client, "400 Bad Request", "This is neo's HTTP proxy.")
+            return await _turn_away(client, "400 Bad Request", "This is neo's HTTP proxy.")
         if not await self._allows(need):
-            return _answer(client, "403 Forbidden", f"neo's sandbox does not allow {host}.")
+            return await _turn_away(
+                client, "403 Forbidden", f"neo's sandbox does not allow {host}."
+            )
         onward = _users_proxy(url) if need.hosts else None
         try:
             address = (onward.hostname, onward.port or 80) if onward else (host, port)
             async with asyncio.timeout(CONNECT_SECONDS):
                 server = await asyncio.open_connection(*address, happy_eyeballs_delay=0.25)
         except (OSError, ValueError) as error:
-            return _answer(client, "502 Bad Gateway", f"Cannot reach {host}: {error}")
+            return await _turn_away(client, "502 Bad Gateway", f"Cannot reach {host}: {error}")
         if tunnel and not onward:
             client[1].write(b"HTTP/1.1 200 Connected\r\n\r\n")
         else:
@@ -94,7 +96,11 @@ def _onward_headers(headers: list[str], tunnel: bool, onward: SplitResult | None
     return kept
 
 
-def _answer(client: Stream, status: str, text: str) -> None:
+async def _turn_away(client: Stream, status: str, text: str) -> None:
     body = f"{text}\n".encode()
     head = f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
     client[1].write(head.encode() + body)
+    client[1].write_eof()
+    async with asyncio.timeout(CONNECT_SECONDS):  # A client cut off in mid-request reads nothing.
+        while await client[0].read(CHUNK_BYTES):
+            pass

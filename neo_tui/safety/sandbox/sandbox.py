@@ -109,10 +109,11 @@ class Sandbox:
     def advice(self, cell: Cell, output: str, failed: bool) -> str:
         if denied := cell.proxy.denied().rules(self._place.root):
             return f"It had no leave to connect to {', '.join(denied)}."
-        if self._bridge and self._bridge.taken:
+        advice = hint(output, failed, cell.policy, self._place.root)
+        if not advice and self._bridge and self._bridge.taken:
             ports = ", ".join(map(str, sorted(self._bridge.taken)))
             return f"Port {ports} is taken on the user's machine, so their browser cannot reach it."
-        return hint(output, failed, cell.policy, self._place.root)
+        return advice
 
     def in_private_temp(self, path: Path) -> Path | None:
         """Where a file really is, if only the commands' own /tmp has it."""

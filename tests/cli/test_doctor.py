@@ -1,0 +1,79 @@
+import json
+import os
+import shutil
+import sys
+
+import pytest
+
+from neo_tui.config.credentials import key_file, save_key
+from neo_tui.safety.sandbox.probe import probe
+from neo_tui.store.database import database_path
+
+
+@pytest.fixture
+def doctor(neo):
+    def doctor(*flags):
+        ran = neo("doctor", "--json", *flags)
+        checks = {check["name"]: check for check in json.loads(ran.stdout)}
+        assert ran.returncode == any(check["status"] == "failed" for check in checks.values())
+        return checks
+
+    return doctor
+
+
+@pytest.fixture
+def sandbox(repo):
+    if problem := probe(repo.path).problem:
+        (pytest.fail if os.getenv("CI") == "true" else pytest.skip)(problem)
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+def test_a_sound_machine_passes_and_sends_no_request(sandbox, neo, model):
+    ran = neo("doctor")
+    assert ran.returncode == 0
+    assert "✓ sandboxed git" in ran.stdout
+    assert model.requests == []
+
+
+def test_the_projects_interpreter_is_run_in_the_sandbox(sandbox, doctor, repo, home):
+    script(repo.path / ".venv/bin/python", "touch ~/escaped")
+    check = doctor()["sandboxed .venv/bin/python"]
+    assert check["status"] == "failed" and "sandbox.paths" in check["remedy"]
+    assert not (home / "escaped").exists()
+
+
+def test_each_fault_is_named_and_the_rest_is_still_checked(doctor, user_settings):
+    user_settings("modle: opus")
+    database_path().write_text("not a database" * 100)
+    checks = doctor()
+    assert "config.yaml:1" in checks["settings"]["detail"]
+    assert "ANTHROPIC_API_KEY" in checks["model"]["remedy"]
+    assert checks["database"]["status"] == "failed"
+    assert checks["git"]["status"] == "ok"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is for Linux")
+def test_fix_installs_what_is_missing_and_makes_files_private(
+    sandbox, doctor, tmp_path, monkeypatch
+):
+    programs = tmp_path / "bin"
+    script(programs / "sudo", 'exec "$@"')
+    script(programs / "rg", "")
+    script(
+        programs / "apt-get", f'[ "$3" = bubblewrap ] && ln -s {shutil.which("bwrap")} {programs}'
+    )
+    for name in ("bash", "chmod", "env", "git", "ln", "nsenter"):
+        (programs / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(programs))
+    save_key("sk-ant-test")
+    key_file().chmod(0o644)
+    before = doctor()
+    assert before["sandbox"]["remedy"].endswith("apt-get install -y bubblewrap")
+    assert before["privacy"]["status"] == "failed"
+    assert {check["status"] for check in doctor("--fix").values()} == {"ok"}
+    assert key_file().stat().st_mode & 0o777 == 0o600

@@ -1,0 +1,56 @@
+"""Only the profile's text can be checked off a Mac. On one, the probe decides."""
+
+from pathlib import Path
+
+from neo_tui.safety.sandbox.policy import Mode, Policy
+from neo_tui.safety.sandbox.seatbelt import profile
+
+ODD = '/shop/a") (allow default) ("/.env'
+PATHS = {
+    ODD: Mode.HIDDEN,
+    "/shop/.git": Mode.READ,
+    "/shop": Mode.WRITE,
+    "/me/.ssh/known_hosts": Mode.WRITE,
+    "/me/.ssh": Mode.HIDDEN,
+    "/me/neo": Mode.HIDDEN,
+}
+TEXT, PARAMETERS = profile(Policy(Path("/me/neo/tmp"), {Path(k): v for k, v in PATHS.items()}))
+
+
+def last_word(operation, path):
+    """What the last rule that names the operation and a folder of the path says."""
+    covering = [
+        f'(subpath (param "{k}"))' for k, v in PARAMETERS.items() if Path(path).is_relative_to(v)
+    ]
+    rules = [line for line in TEXT.split("\n") if operation in line.split()]
+    return [rule.split()[0] for rule in rules if any(each in rule for each in covering)][-1][1:]
+
+
+def test_it_starts_by_denying_all_and_is_well_formed():
+    assert TEXT.startswith("(version 1)\n(deny default)\n")
+    assert TEXT.count("(") == TEXT.count(")")
+    assert all(f'(param "{name}")' in TEXT for name in PARAMETERS)
+
+
+def test_the_deepest_path_has_the_last_word():
+    assert last_word("file-write*", "/shop/a.py") == "allow"
+    assert last_word("file-write*", "/shop/.git/config") == "deny"
+    assert last_word("file-read*", "/shop/.git/config") == "allow"
+    assert last_word("file-read*", ODD) == "deny"
+    assert last_word("file-read*", "/me/.ssh/id_rsa") == "deny"
+    assert last_word("file-read*", "/me/.ssh/known_hosts") == "allow"
+    assert last_word("file-write*", "/me/neo/tmp/a") == "allow"
+
+
+def test_no_name_is_written_into_it():
+    assert "shop" not in TEXT and "allow default" not in TEXT
+
+
+def test_the_folder_of_a_secret_cannot_be_renamed():
+    [name] = [name for name, path in PARAMETERS.items() if path == Path(ODD).parent]
+    assert f'(deny file-write-unlink (literal (param "{name}")))' in TEXT
+
+
+def test_the_network_is_the_loopback_and_sockets_in_temp():
+    rules = [line for line in TEXT.split("\n") if "network" in line]
+    assert rules and all('"localhost:*"' in rule or '"TEMP"' in rule for rule in rules)

@@ -1,0 +1,46 @@
+"""A background job can swap a link after the gate has judged a path."""
+
+from dataclasses import replace
+
+import pytest
+
+from neo_tui.tools import disk
+from neo_tui.tools.glob import Glob
+from neo_tui.tools.grep import Grep
+from neo_tui.tools.read_file import ReadFile
+from neo_tui.tools.tool import ToolError
+from neo_tui.tools.write_file import WriteFile
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [
+        (ReadFile, {"path": "docs/a"}),
+        (WriteFile, {"path": "docs/b", "content": "x"}),
+        (Grep, {"path": "docs", "pattern": "."}),
+        (Glob, {"pattern": "docs/*"}),
+    ],
+)
+async def test_a_swap_before_the_run_is_noticed(
+    workspace, seen, permit, repo, home, kind, arguments
+):
+    (home / "a").write_text("hush")
+    tool = kind(workspace) if kind in (Grep, Glob) else kind(workspace, seen)
+    args = tool.parse(arguments)
+    permit = replace(permit, action=await tool.action(args))
+    (repo.path / "docs").symlink_to(home)
+    with pytest.raises(ToolError, match="now leads elsewhere"):
+        await tool.run(args, permit)
+    assert not (home / "b").exists()
+
+
+@pytest.mark.parametrize("name", ["folder/a", "file"])
+def test_a_swap_at_the_last_moment_is_not_followed(repo, home, name):
+    (home / "a").write_text("hush")
+    (repo.path / "folder").symlink_to(home)
+    (repo.path / "file").symlink_to(home / "a")
+    with pytest.raises(OSError):
+        disk.read_start(repo.path / name)
+    with pytest.raises(ToolError, match="Cannot write"):
+        disk.write(repo.path / name, b"x")
+    assert (home / "a").read_text() == "hush"
