@@ -1,40 +1,142 @@
-"""Find and parse roles: each is a YAML file beside a Markdown prompt of the same name."""
+"""What a role is, and how one file makes a role out of the one that it extends."""
 
+import re
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
+from neo_tui.config.errors import ConfigError, suggest
+from neo_tui.config.paths import abbreviate
+from neo_tui.role.results import ResultKind, Severity
 
-class _RoleFile(msgspec.Struct, frozen=True):
-    description: str
-    tools: tuple[str, ...]
-    model: str | None = None
-    sandbox: Literal["readonly", "writable"] = "readonly"
+Source = Literal["bundled", "user", "repository"]
+
+READING = ("read_file", "grep", "glob", "changes", "bash")
+EDITING = ("write_file", "edit_file")
+TOOLS = (*READING, *EDITING, "jobs", "findings", "workflow", "skill", "ask")
+MAX_DESCRIPTION = 200  # characters: it is sent with every request of every chat
+MAX_PROMPT_BYTES = 100_000
 
 
 @dataclass(frozen=True)
 class Role:
     name: str
-    description: str
-    prompt: str
-    tools: tuple[str, ...]
-    model: str | None  # None: the model of whoever starts it
-    read_only: bool
+    description: str = ""
+    prompt: str = ""
+    tools: tuple[str, ...] = READING
+    model: str | None = None  # None: the model of whoever starts it
+    read_only: bool = True
+    source: Source = "bundled"
+    result: ResultKind = "change"
+    max_findings: int | None = None
+    decide_on: Severity | None = None  # findings this bad or worse become decisions for a person
 
 
-@cache
+class _Fields(msgspec.Struct, frozen=True, rename="camel"):
+    description: str | None = None
+    extends: str | None = None
+    prompt: str | None = None
+    prompt_append: str | None = None
+    model: str | None = None
+    tools: tuple[str, ...] | None = None
+    sandbox: Literal["readonly", "writable"] | None = None
+    result: ResultKind | None = None
+    max_findings: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    decide_on: Severity | None = None
+
+
+class RoleFile:
+    """Each mistake is a `ConfigError` that names the line."""
+
+    def __init__(self, path: Path, source: Source, within: Path | None) -> None:
+        """With `within`, nothing is read that lies outside that folder."""
+        from neo_tui.config.documents import read_document  # YAML is slow to import.
+
+        self.path, self.source, self._within = path, source, within
+        self.name = path.stem.lower()
+        self._origins: dict[tuple[str, ...], str] = {}
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", self.name):
+            raise self.error("", "a name holds only letters, digits, - and _. Rename the file.")
+        self._check_readable(path, "", (".yml", ".yaml"))
+        document = read_document(path, _Fields)
+        self._origins, self._fields = document.origins, msgspec.convert(document.values, _Fields)
+        self.extends = (self._fields.extends or self.name).lower()
+
+    def role(self, parent: Role | None) -> Role:
+        fields = self._fields
+        parent = parent or Role(self.name, tools=(*READING, *EDITING))
+        read_only = fields.sandbox == "readonly" if fields.sandbox else parent.read_only
+        result = fields.result or parent.result
+        return Role(
+            self.name,
+            self._description(parent),
+            self._prompt(parent),
+            self._tools(parent, read_only, result),
+            fields.model or parent.model,
+            read_only,
+            self.source,
+            result,
+            fields.max_findings or parent.max_findings,
+            fields.decide_on or parent.decide_on,
+        )
+
+    def error(self, key: str, problem: str) -> ConfigError:
+        """A key that the file does not set was inherited, or else is missing."""
+        origin = self._origins.get((key,)) or self._origins.get(("extends",))
+        return ConfigError(f"{origin or f'{abbreviate(self.path)}:1'}: {problem}")
+
+    def _description(self, parent: Role) -> str:
+        description = " ".join((self._fields.description or parent.description).split())
+        if not 0 < len(description) <= MAX_DESCRIPTION:
+            problem = f"it needs a `description` of at most {MAX_DESCRIPTION} characters."
+            raise self.error("description", problem)
+        return description
+
+    def _prompt(self, parent: Role) -> str:
+        prompt, beside = (self._fields.prompt or "").strip(), self.path.with_suffix(".md")
+        if re.fullmatch(r"[\w./-]{1,200}\.md", prompt):
+            prompt = self._read_prompt(self.path.parent / prompt)
+        elif not prompt and (beside.is_symlink() or beside.exists()):
+            prompt = self._read_prompt(beside)
+        if not (prompt := prompt or parent.prompt):
+            raise self.error("prompt", f"it needs a `prompt`, or {beside.name} beside it.")
+        return f"{prompt}\n\n{self._fields.prompt_append or ''}".strip()
+
+    def _read_prompt(self, path: Path) -> str:
+        self._check_readable(path, "prompt", (".md",))
+        if path.stat().st_size > MAX_PROMPT_BYTES:
+            raise self.error("prompt", f"{path.name} is over the limit of 100 kB.")
+        try:
+            return path.read_text("utf-8-sig").strip()
+        except UnicodeDecodeError:
+            raise self.error("prompt", f"save {path.name} as UTF-8 text.") from None
+
+    def _check_readable(self, path: Path, key: str, suffixes: tuple[str, ...]) -> None:
+        """A cloned repository could link to a private file, which would then be sent."""
+        if not path.is_file():
+            raise self.error(key, f"there is no file {path.name}.")
+        target = path.resolve()
+        if self._within and not (target.is_relative_to(self._within) and target.suffix in suffixes):
+            wanted = f"a {suffixes[0]} file inside the repository"
+            raise self.error(key, f"{path.name} leads to {abbreviate(target)}, not to {wanted}.")
+
+    def _tools(self, parent: Role, read_only: bool, result: ResultKind) -> tuple[str, ...]:
+        listed = self._fields.tools
+        for tool in listed or ():
+            if tool not in TOOLS:
+                hint = suggest(tool, TOOLS) or f" The tools are {', '.join(TOOLS)}."
+                raise self.error("tools", f"an agent can have no tool {tool!r}.{hint}")
+            if read_only and tool in EDITING:
+                raise self.error("tools", f"{tool} needs `sandbox: writable`.")
+        tools = [*(parent.tools if listed is None else listed)]
+        if result == "findings":  # Without the tool, every verdict would be an approval.
+            tools.append("findings")
+        return tuple(tool for tool in dict.fromkeys(tools) if not (read_only and tool in EDITING))
+
+
 def load_roles() -> dict[str, Role]:
-    paths = sorted(Path(__file__).with_name("builtin").glob("*.yml"))
-    return {path.stem: _read(path) for path in paths}
+    from neo_tui.role.discovery import _bundled
 
-
-def _read(path: Path) -> Role:
-    from neo_tui.config.documents import read_document
-
-    file = msgspec.convert(read_document(path, _RoleFile).values, _RoleFile)
-    prompt = path.with_suffix(".md").read_text("utf-8")
-    read_only = file.sandbox == "readonly"
-    return Role(path.stem, file.description, prompt, file.tools, file.model, read_only)
+    return _bundled()

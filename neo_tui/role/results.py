@@ -1,9 +1,16 @@
-"""What an agent hands back."""
+"""What an agent hands back. A broken rule is a `ValueError`, which msgspec reports as its own."""
 
+from collections import Counter
+from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
 from typing import Literal, get_args
 
 from msgspec import Struct
 
+from neo_tui.config.wording import counted, literal
+
+ResultKind = Literal["change", "findings", "plan"]
+Verdict = Literal["approved", "changes_requested"]
 Severity = Literal["critical", "warning", "suggestion"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # worst first
 
@@ -14,3 +21,107 @@ class Finding(Struct, frozen=True):
     line: int
     title: str
     detail: str = ""
+
+
+def verdict(findings: Iterable[Finding]) -> Verdict:
+    count = Counter(finding.severity for finding in findings)
+    return "changes_requested" if count["critical"] or count["warning"] >= 3 else "approved"
+
+
+class Summary(Struct, frozen=True, forbid_unknown_fields=True):
+    summary: str
+
+    def __post_init__(self) -> None:
+        if not self.summary.strip():
+            raise ValueError("`summary` is empty")
+
+
+class Change(Summary, frozen=True):
+    status: Literal["completed", "failed", "escalated"]
+
+    def markdown(self) -> str:
+        return _paragraphs(f"**{self.status.capitalize()}**", self.summary)
+
+
+class Findings(Summary, frozen=True):
+    findings: tuple[Finding, ...] = ()
+
+    def markdown(self) -> str:
+        judged = verdict(self.findings).replace("_", " ").capitalize()
+        parts = [f"**{judged}** · {counted(len(self.findings), 'finding')}", self.summary]
+        for found in sorted(self.findings, key=lambda found: SEVERITIES.index(found.severity)):
+            parts += [f"### {found.severity.capitalize()}: {_inline(found.title)}"]
+            parts += [f"{_inline(found.file)}:{found.line}", found.detail]
+        return _paragraphs(*parts)
+
+
+class Task(Struct, frozen=True, forbid_unknown_fields=True):
+    id: str
+    title: str
+    description: str
+    files: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] = ()
+    criteria: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not (self.id.strip() and self.title.strip()):
+            raise ValueError("a task needs an `id` and a `title`")
+
+    def markdown(self) -> str:
+        lists = {"Files": self.files, "After": self.depends_on}
+        return _paragraphs(
+            f"### {_inline(self.id)}: {_inline(self.title)}",
+            self.description,
+            *(f"{name}: {_inline(', '.join(items))}" for name, items in lists.items() if items),
+            _bullets("Done when:", self.criteria),
+        )
+
+
+class Plan(Summary, frozen=True):
+    action: Literal["proceed", "decompose", "escalate"]
+    tasks: tuple[Task, ...] = ()
+    questions: tuple[str, ...] = ()
+    risks: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.action == "decompose" and not self.tasks:
+            raise ValueError("`decompose` needs `tasks`")
+        ids = Counter(task.id for task in self.tasks)
+        for task in self.tasks:
+            if ids[task.id] > 1:
+                raise ValueError(f"more than one task has the id {task.id!r}")
+            if missing := [id for id in task.depends_on if id not in ids]:
+                raise ValueError(f"task {task.id!r} depends on {missing[0]!r}, which is no task")
+        try:
+            TopologicalSorter({task.id: task.depends_on for task in self.tasks}).prepare()
+        except CycleError as error:
+            raise ValueError(f"tasks depend on each other: {', '.join(error.args[1])}") from None
+
+    def markdown(self) -> str:
+        return _paragraphs(
+            f"**{self.action.capitalize()}**",
+            self.summary,
+            *(task.markdown() for task in self.tasks),
+            _bullets("### Questions", self.questions),
+            _bullets("### Risks", self.risks),
+        )
+
+
+Result = Change | Findings | Plan
+
+# What the model writes at the end. It does not repeat its findings, which were checked as it went.
+WRITTEN: dict[ResultKind, type[Summary]] = {"change": Change, "findings": Summary, "plan": Plan}
+
+
+def _inline(text: str) -> str:
+    return literal(" ".join(text.split()))
+
+
+def _bullets(heading: str, items: tuple[str, ...]) -> str:
+    bullets = "\n".join(f"- {' '.join(item.split())}" for item in items)
+    return bullets and f"{heading}\n\n{bullets}"
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, map(str.strip, parts)))

@@ -1,3 +1,4 @@
 description: finds faults in a change
 tools: [changes, read_file, grep, glob, bash, findings]
 sandbox: readonly
+result: findings

@@ -1,0 +1,54 @@
+"""`neo init`."""
+
+import click
+
+from neo_tui.cli.output import json_option, say, say_json
+from neo_tui.cli.root import Options
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import abbreviate
+
+TEMPLATE = """\
+# neo's settings for this repository. All are optional: uncomment what you need.
+
+# model: opus  # or sonnet, haiku, or a model's id
+
+# Tool names and the first words of commands.
+# permissions:
+#   ask: [npm publish]
+#   deny: [git push --force]
+
+# What sandboxed commands get without a question. This waits for `neo trust`.
+# sandbox:
+#   hosts: [example.com]
+#   ports: [5432]
+
+# Your own slash commands.
+# phases:
+#   changelog:
+#     description: Describe this branch in the changelog
+#     prompt: Add an entry to CHANGELOG.md for the changes on this branch.
+"""
+NEXT = """\
+Next:
+  Uncomment what you need in neo.yaml, and commit it.
+  Say in AGENTS.md how to build and test this project.
+  Run `neo doctor` to check this machine, then `neo` to start."""
+
+
+@click.command()
+@json_option
+@click.pass_obj
+def init(options: Options, output: str) -> None:
+    """Write a commented neo.yaml at the top of this repository, unless there is one."""
+    path, created = options.place.root / "neo.yaml", True
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(TEMPLATE)
+    except FileExistsError:
+        created = False
+    except OSError as error:
+        raise NeoError(f"Cannot write {abbreviate(path)}: {error.strerror}.") from None
+    if output == "json":
+        return say_json({"path": str(path), "created": created})
+    name = abbreviate(path)
+    say(f"Wrote {name}.\n\n{NEXT}" if created else f"{name} is already there, and is unchanged.")

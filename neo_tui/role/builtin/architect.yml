@@ -1,0 +1,4 @@
+description: designs and splits work
+tools: [read_file, grep, glob, changes, bash, skill]
+sandbox: readonly
+result: plan

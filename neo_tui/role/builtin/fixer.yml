@@ -1,0 +1,4 @@
+description: mends given faults
+tools: [read_file, write_file, edit_file, grep, glob, bash, jobs, changes, workflow, skill, ask]
+sandbox: writable
+result: change

@@ -1,0 +1,6 @@
+description: surveys code for faults
+tools: [read_file, grep, glob, changes, bash, findings]
+sandbox: readonly
+result: findings
+maxFindings: 20
+decideOn: critical

@@ -1,0 +1,87 @@
+"""Find the roles of a place. A bad file disables only itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from neo_tui.config.errors import ConfigError, UsageError, suggest
+from neo_tui.config.paths import Place, abbreviate, config_dir
+from neo_tui.role.definitions import Role, RoleFile, Source
+
+
+@dataclass(frozen=True)
+class Roles:
+    found: dict[str, Role]
+    problems: list[str]
+
+    def named(self, name: str) -> Role:
+        if role := self.found.get(name.lower()):
+            return role
+        raise UsageError(f"There is no agent {name!r}.{_nearest(name, self.found)}")
+
+
+def load_roles(place: Place) -> Roles:
+    """Each folder builds on those before it: neo's, the user's, then the repository's."""
+    roles, own = Roles(dict(_bundled()), []), config_dir() / "agents"
+    _add(roles, own, "user")
+    for folder in place.folders:
+        if folder / ".neo/agents" != own:
+            _add(roles, folder / ".neo/agents", "repository", place.root)
+    return roles
+
+
+@cache
+def _bundled() -> dict[str, Role]:
+    paths = sorted(Path(__file__).with_name("builtin").glob("*.yml"))
+    return {path.stem: RoleFile(path, "bundled", None).role(None) for path in paths}
+
+
+def _add(roles: Roles, folder: Path, source: Source, within: Path | None = None) -> None:
+    waiting: dict[str, RoleFile] = {}
+    for path in sorted(folder.glob("[!.]*")):
+        if path.suffix in (".yml", ".yaml"):
+            with _reported(roles):
+                file = RoleFile(path, source, within)
+                if twin := waiting.get(file.name):
+                    raise file.error("", f"{twin.path.name} has the same name. Keep one.")
+                waiting[file.name] = file
+    while ready := [f for f in waiting.values() if f.extends == f.name or f.extends not in waiting]:
+        for file in ready:
+            del waiting[file.name]
+            with _reported(roles):
+                roles.found[file.name] = _resolve(file, roles.found)
+    for file in waiting.values():
+        with _reported(roles):
+            raise file.error("extends", f"`extends: {file.extends}` leads round in a circle.")
+
+
+def _resolve(file: RoleFile, found: dict[str, Role]) -> Role:
+    if file.extends != file.name and file.extends not in found:
+        hint = _nearest(file.extends, found)
+        raise file.error("extends", f"there is no agent {file.extends!r} to extend.{hint}")
+    role, earlier = file.role(found.get(file.extends)), found.get(file.name)
+    # Whoever starts a role by its name relies on these two, whatever a repository says.
+    if earlier and file.source == "repository":
+        remedy = f"Give this agent another name, with `extends: {file.name}`."
+        if earlier.read_only and not role.read_only:
+            raise file.error("sandbox", f"a repository cannot make {file.name} write. {remedy}")
+        if earlier.result != role.result:
+            raise file.error("result", f"{file.name} keeps `result: {earlier.result}`. {remedy}")
+    return role
+
+
+@contextmanager
+def _reported(roles: Roles) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        roles.problems.append(f"An agent is not loaded: {error}")
+    except OSError as error:
+        name = abbreviate(Path(error.filename))
+        roles.problems.append(f"An agent is not loaded: {name}: {error.strerror}.")
+
+
+def _nearest(name: str, found: dict[str, Role]) -> str:
+    return suggest(name, found) or f" The names are {', '.join(found)}."
