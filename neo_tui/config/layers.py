@@ -16,7 +16,16 @@ Keys = tuple[str, ...]
 Values = dict[str, Any]
 
 # A repository is a stranger's work until trusted, and these would give it power.
-NEEDS_TRUST: tuple[Keys, ...] = (("base_url",), ("permissions", "allow"), ("sandbox",), ("hooks",))
+NEEDS_TRUST: tuple[Keys, ...] = (
+    ("base_url",),
+    ("permissions", "allow"),
+    ("sandbox",),
+    ("hooks",),
+    ("runs", "setup"),
+    ("runs", "copy"),
+)
+# So would a number in one of these that is higher than the user's own.
+LIMITS = ("budget", "runs")
 # A later layer must not be able to drop a restriction.
 ACCUMULATES: tuple[Keys, ...] = (("permissions", "deny"), ("permissions", "ask"))
 ENVIRONMENT = {"ANTHROPIC_BASE_URL": "base_url", "NEO_MODEL": "model"}
@@ -50,8 +59,12 @@ def load_config(
 def _divide(repository: Values, own: Settings) -> tuple[Values, Values]:
     """A repository's settings that load at once, and by dotted name those that need trust."""
     harmless, powerful = deepcopy(repository), Values()
-    budget = harmless.get("budget", {})
-    higher = [("budget", name) for name, cap in budget.items() if cap > getattr(own.budget, name)]
+    higher = [
+        (section, name)
+        for section in LIMITS
+        for name, cap in harmless.get(section, {}).items()
+        if isinstance(cap, int | float) and cap > getattr(getattr(own, section), name)
+    ]
     for keys in (*NEEDS_TRUST, *higher):
         value = _pop(harmless, keys)
         parts = (

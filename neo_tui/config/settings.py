@@ -34,8 +34,17 @@ class SandboxSettings(Struct, frozen=True):
 
 class BudgetSettings(Struct, frozen=True):
     daily_usd: Annotated[float, Meta(ge=0, le=1_000_000)] = 100
+    run_usd: Annotated[float, Meta(ge=0, le=1_000_000)] = 10
     daily_unpriced_requests: Annotated[int, Meta(ge=0)] = 2_000  # to models of unknown price
     alert_percent: Annotated[float, Meta(ge=0, le=100)] = 80
+
+
+class RunSettings(Struct, frozen=True):
+    max_total: Annotated[int, Meta(ge=1)] = 5
+    max_per_repo: Annotated[int, Meta(ge=1)] = 4
+    max_minutes: Annotated[float, Meta(ge=0.01, le=1_000_000)] = 60  # of work, not of waiting
+    setup: str | None = None  # a command that readies a fresh clone
+    copy: tuple[str, ...] = ()  # ignored files to bring along
 
 
 class Hook(Struct, frozen=True):
@@ -65,4 +74,5 @@ class Settings(Struct, frozen=True):
     permissions: Permissions = Permissions()
     sandbox: SandboxSettings = SandboxSettings()
     budget: BudgetSettings = BudgetSettings()
+    runs: RunSettings = RunSettings()
     hooks: HookSettings = HookSettings()

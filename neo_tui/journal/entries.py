@@ -17,6 +17,7 @@ class Origin(NamedTuple):
     repository_id: int | None = None
     session_id: str | None = None
     agent: str | None = None
+    run_id: str | None = None
 
 
 class Logged(NamedTuple):
@@ -26,13 +27,14 @@ class Logged(NamedTuple):
     text: str
     session_id: str | None
     agent: str | None
+    run_id: str | None
     data: dict[str, Any]
 
 
 def write(db: Database, origin: Origin, type: str, text: str, **data: object) -> int:
     added = db.execute(
-        "INSERT INTO journal (at, type, text, data, repository_id, session_id, agent)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO journal (at, type, text, data, repository_id, session_id, agent, run_id)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         (time.time(), type, text[:MAX_TEXT], json.dumps(data), *origin),
     )
     return added.lastrowid or 0
@@ -44,11 +46,14 @@ def note(db: Database, origin: Origin, type: str, text: str, **data: object) -> 
         write(db, origin, type, text, **data)
 
 
-def read(db: Database, type: str | None = None, after: int = 0, last: int = -1) -> list[Logged]:
+def read(
+    db: Database, type: str | None = None, after: int = 0, last: int = -1, run_id: str | None = None
+) -> list[Logged]:
     """Oldest first. A type covers its subtypes: `budget` finds `budget.raised`."""
+    of_run = "AND run_id = :run_id" if run_id else ""
     rows = db.execute(
-        f"SELECT {', '.join(Logged._fields)} FROM journal WHERE id > :after"
+        f"SELECT {', '.join(Logged._fields)} FROM journal WHERE id > :after {of_run}"
         " AND (:type IS NULL OR instr(type || '.', :type || '.') = 1) ORDER BY id DESC LIMIT :last",
-        {"after": after, "type": type, "last": last},
+        {"after": after, "type": type, "last": last, "run_id": run_id},
     ).fetchall()
     return [Logged._make([*row[:-1], json.loads(row["data"])]) for row in reversed(rows)]

@@ -50,8 +50,8 @@ class Ledger:
     def reserve(self, origin: Origin, model: str, usd: float | None) -> int:
         self._alive = self._alive or Lock(f"spender-{self._holder}", "")
         added = self.db.execute(
-            "INSERT INTO reservations (holder, model, usd, repository_id, session_id, agent)"
-            " VALUES (?, ?, ?, ?, ?, ?)",
+            "INSERT INTO reservations (holder, model, usd, repository_id, session_id, agent,"
+            " run_id) VALUES (?, ?, ?, ?, ?, ?, ?)",
             (self._holder, model, usd, *origin),
         )
         return added.lastrowid or 0
@@ -91,6 +91,6 @@ class Ledger:
         others = self.db.execute("SELECT * FROM reservations WHERE holder != ?", (self._holder,))
         for row in others.fetchall():
             with suppress(Held), closing(Lock(f"spender-{row['holder']}", "")):
-                origin = Origin(row["repository_id"], row["session_id"], row["agent"])
+                origin = Origin._make(row[name] for name in Origin._fields)
                 spending.charge(self.db, origin, row["model"], row["usd"], estimated=True)
                 self.release(row["id"])

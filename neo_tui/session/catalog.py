@@ -8,6 +8,7 @@ from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import one_line
 from neo_tui.store.database import Database
+from neo_tui.store.ids import by_prefix
 from neo_tui.store.repositories import in_repository, storable
 
 TITLE_LENGTH = 80
@@ -23,7 +24,8 @@ class Summary(NamedTuple):
     updated_at: float
 
 
-_CHATS = f"SELECT {', '.join(Summary._fields)} FROM sessions WHERE kind = 'chat'"
+_SELECT = f"SELECT {', '.join(Summary._fields)} FROM sessions"
+_CHATS = f"{_SELECT} WHERE kind = 'chat'"
 
 
 def list_sessions(db: Database, place: Place | None) -> list[Summary]:
@@ -50,18 +52,9 @@ def place_of(session: Summary, here: Place) -> Place:
 
 
 def find_session(db: Database, prefix: str) -> Summary:
-    start = prefix.strip().lower()
-    matches = "AND id >= :start AND id < :start || 'z' LIMIT 5"
-    valid = start.isascii() and start.isalnum()
-    found = _summaries(db.execute(f"{_CHATS} {matches}", {"start": start})) if valid else []
-    if not found:
-        raise UsageError(
-            f"No session's id starts with {prefix!r}. `neo sessions --all` lists them."
-        )
-    if len(found) > 1:
-        ids = ", ".join(session.id for session in found)
-        raise UsageError(f"{prefix!r} starts several ids, such as {ids}. Give more of it.")
-    return found[0]
+    """A chat's or a run's."""
+    query = f"{_SELECT} WHERE kind != 'subagent'"
+    return Summary._make(by_prefix(db, query, prefix, "session", "neo sessions --all"))
 
 
 def title_from(text: str) -> str:

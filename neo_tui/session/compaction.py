@@ -36,7 +36,7 @@ async def compact(
         "checklist": "\n".join(f"[{step.status}] {step.text}" for step in checklist.steps),
     }
     parts = [f"<{name}>\n{text}\n</{name}>" for name, text in sections.items() if text]
-    content = [text_block("\n\n".join([_PREFACE, *parts]))]
+    content = [text_block("\n\n".join([_PREFACE, *parts])), *context.news]
     if ongoing:
         content += [text_block("Carry on with this request from where you were:"), *ongoing.content]
     return Compacted(summary, content, context.tokens)

@@ -4,7 +4,16 @@ from collections import Counter
 
 from neo_tui.agent.history import History
 from neo_tui.agent.messages import Block, Message, Prompt, Reply, ToolResult, text_block
-from neo_tui.session.entries import Command, Compacted, Dropped, Entry, Moved, Opening, Restored
+from neo_tui.session.entries import (
+    Command,
+    Compacted,
+    Dropped,
+    Entry,
+    Moved,
+    Opening,
+    Restored,
+    Told,
+)
 from neo_tui.session.log import Log
 from neo_tui.session.timeline import live_entries
 
@@ -35,7 +44,11 @@ class Context:
         match entry:
             case Prompt():
                 self.commands = []
-                self._count("your messages", _estimate(entry.content))
+                self._count("your messages", _estimate([*entry.content, *self.news]))
+                self.history.add(Prompt(self.news))
+                self.news = []
+            case Told():  # It may come in mid-turn, when the history cannot take it.
+                self.news.append(text_block(f"(News from neo, not from the user:\n{entry.text})"))
             case Reply():
                 self.replies += 1
                 self._count("replies", _estimate(entry.content))
@@ -74,6 +87,7 @@ class Context:
 
     def _restart(self) -> None:
         self.history = History()
+        self.news: list[Block] = []
         self.cwd = self.opening.cwd
         self.replies: int = 0
         self.tokens = 0  # as the server last counted, plus an estimate of what has come since

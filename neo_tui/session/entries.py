@@ -118,6 +118,12 @@ class Restored(Record, frozen=True, tag="restored"):
         return f"{'Redid' if self.redo else 'Undid'} the agent's edits to {names or 'no files'}."
 
 
+class Told(Record, frozen=True, tag="told"):
+    """News, such as the end of a run. It starts no turn, and goes with the next message."""
+
+    text: str
+
+
 class Rewound(Record, frozen=True, tag="rewound"):
     """The conversation goes on from just before position `to`."""
 
@@ -147,6 +153,7 @@ Entry = (
     | Dropped
     | Edited
     | Restored
+    | Told
     | Rewound
 )
 

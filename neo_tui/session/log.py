@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from neo_tui.agent.messages import Prompt
-from neo_tui.config.errors import NeoError
+from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Place
 from neo_tui.session.catalog import Summary, title_from
 from neo_tui.session.entries import Entry, Spend, decode_entry, kind_of
@@ -19,7 +19,7 @@ from neo_tui.store.database import Database, transaction
 from neo_tui.store.locks import Lock
 from neo_tui.store.repositories import repository_id, storable
 
-Kind = Literal["chat", "subagent"]
+Kind = Literal["chat", "run", "subagent"]
 END = 2**62
 
 
@@ -66,17 +66,20 @@ class Log:
         self._unsaved: list[Recorded] = []
 
     @classmethod
-    def reopen(cls, db: Database, place: Place, id: str) -> "Log":
+    def reopen(cls, db: Database, place: Place, id: str, kind: Kind = "chat") -> "Log":
         lock = claim(id)
         row = db.execute(
-            f"SELECT {', '.join(Summary._fields)}, repository_id, (SELECT max(position) + 1"
+            f"SELECT {', '.join(Summary._fields)}, kind, repository_id, (SELECT max(position) + 1"
             " FROM entries WHERE session_id = :id) AS length FROM sessions WHERE id = :id",
             {"id": id},
         ).fetchone()
         if row is None:
             lock.close()
             raise NeoError(f"Session {id} has been deleted.")
-        log = cls(db, place, row["model"])
+        if row["kind"] != kind:
+            lock.close()
+            raise UsageError(f"Session {id} is a run's. `neo sessions show {id}` prints it.")
+        log = cls(db, place, row["model"], kind)
         log.id, log.title, log.length = id, row["title"], row["length"]
         log.spend = Spend(row["cost_usd"], row["unpriced"])
         log._repository, log._lock = row["repository_id"], lock

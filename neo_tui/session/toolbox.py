@@ -38,6 +38,9 @@ def tools_of(session: "Session") -> list[Tool[Any]]:
         LoadSkill(session.wiring.skills.found),
         Ask(session.wiring.approvals.consult),
     ]
-    if session.role:  # A subagent starts no subagents, so there is an end to them.
-        return [tool for tool in tools if tool.name in session.role.tools]
-    return [*tools, Subagent(session)]
+    on_top = session.top is session  # A subagent starts nothing, so there is an end to them.
+    if on_top:
+        tools.append(Subagent(session))
+    if session.role:
+        tools = [tool for tool in tools if tool.name in session.role.tools]
+    return tools + [make(session) for make in session.wiring.extra_tools if on_top]

@@ -2,7 +2,9 @@
 
 import asyncio
 import gc
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from neo_tui.agent.protocols import Provider, ProviderError
 from neo_tui.agent.retry import Retry
@@ -20,7 +22,11 @@ from neo_tui.session.questions import Asker
 from neo_tui.skill.discovery import load_skills
 from neo_tui.store.database import connect
 from neo_tui.store.repositories import repository_id
+from neo_tui.tools.tool import Tool
 from neo_tui.tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from neo_tui.session.session import Session
 
 
 class Wiring:
@@ -31,6 +37,7 @@ class Wiring:
         self.approvals = Approvals(config, asker, self.workspace.sandbox.scratch.temp)
         self.connection = Connection(config.settings.base_url)
         self.skills = load_skills(config.place)
+        self.extra_tools: list[Callable[[Session], Tool[Any]]] = []  # from the floors above
         self.retry = Retry()
         self.masker = Masker(config.place)
         self.repository = repository_id(self.db, config.place)

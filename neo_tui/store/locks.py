@@ -2,9 +2,13 @@
 
 import fcntl
 import os
+import time
+from pathlib import Path
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import data_dir
+
+POLL_SECONDS = 0.01
 
 
 class Held(NeoError):
@@ -12,21 +16,55 @@ class Held(NeoError):
 
 
 class Lock:
-    def __init__(self, name: str, if_held: str) -> None:
-        self._path = data_dir() / "locks" / name
+    def __init__(self, name: str, if_held: str, patience: float = 0) -> None:
+        self._path = _path_of(name)
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        deadline = time.monotonic() + patience
         while True:
             self._file = self._path.open("a")
             try:
                 fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.fstat(self.descriptor).st_nlink:  # Else its last holder has just removed it.
+                    return
             except BlockingIOError:
-                self._file.close()
-                raise Held(if_held) from None
-            if os.fstat(self._file.fileno()).st_nlink:  # Else its last holder has just removed it.
-                return
+                if time.monotonic() >= deadline:
+                    self._file.close()
+                    raise Held(if_held) from None
+                time.sleep(POLL_SECONDS)
             self._file.close()
+
+    @classmethod
+    def inherited(cls, name: str, descriptor: int) -> "Lock":
+        """One that the parent took and passed on, so that it was never free in between."""
+        lock = cls.__new__(cls)
+        os.set_inheritable(descriptor, False)
+        lock._path, lock._file = _path_of(name), os.fdopen(descriptor, "a")
+        return lock
+
+    @property
+    def descriptor(self) -> int:
+        return self._file.fileno()
+
+    def leave_to_child(self) -> None:
+        self._file.close()
 
     def close(self) -> None:
         if not self._file.closed:
             self._path.unlink(missing_ok=True)
             self._file.close()
+
+
+def is_held(name: str) -> bool:
+    """Asking takes the lock for an instant, so whoever wants such a lock needs some patience."""
+    try:
+        with _path_of(name).open("rb", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def _path_of(name: str) -> Path:
+    return data_dir() / "locks" / name

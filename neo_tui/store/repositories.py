@@ -16,7 +16,10 @@ def repository_id(db: Database, place: Place) -> int:
     row = db.execute(known, here).fetchone()
     if row is None or row["path"] != here["path"]:
         with transaction(db):
-            db.execute("INSERT OR IGNORE INTO repositories VALUES (NULL, :path, :identity)", here)
+            db.execute(
+                "INSERT OR IGNORE INTO repositories (path, identity) VALUES (:path, :identity)",
+                here,
+            )
             row = db.execute(known, here).fetchone()
             moved = {**here, "id": row["id"], "old": row["path"]}
             db.execute("UPDATE repositories SET path = :path WHERE id = :id", moved)

@@ -1,0 +1,159 @@
+"""Questions that await a person. Expiry is worked out on reading, so nothing has to watch it."""
+
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from neo_tui.config.errors import UsageError
+from neo_tui.config.wording import timestamp
+from neo_tui.journal.entries import Origin, write
+from neo_tui.store.database import Database, transaction
+from neo_tui.store.ids import by_prefix
+
+LATER = "later"  # the one answer that another may replace
+MAX_CHARACTERS = 200_000
+
+
+class Option(NamedTuple):
+    key: str
+    label: str
+    description: str = ""
+
+
+class Decision(NamedTuple):
+    id: str
+    type: str
+    question: str
+    context: str
+    options: tuple[Option, ...]
+    takes_words: bool  # an answer need not be one of the options
+    default_answer: str | None
+    expires_at: float | None
+    repository_id: int | None
+    run_id: str | None
+    created_at: float
+    given: str | None  # by a person. Only this can grant authority.
+    used: bool  # whoever asked has acted on the outcome
+
+    @property
+    def status(self) -> Literal["pending", "answered", "expired"]:
+        if self.given is not None:
+            return "answered"
+        return "expired" if self.expires_at and self.expires_at <= time.time() else "pending"
+
+    @property
+    def answer(self) -> str | None:
+        return self.default_answer if self.status == "expired" else self.given
+
+    @property
+    def said(self) -> str | None:
+        """The answer in words."""
+        return next((each.label for each in self.options if each.key == self.answer), self.answer)
+
+    def as_json(self) -> dict[str, object]:
+        plain = ("id", "type", "status", "question", "context", "answer", "default_answer")
+        return {name: getattr(self, name) for name in plain} | {
+            "options": [option._asdict() for option in self.options],
+            "run_id": self.run_id,
+            "created_at": timestamp(self.created_at),
+            "expires_at": self.expires_at and timestamp(self.expires_at),
+        }
+
+
+_SELECT = f"SELECT {', '.join(Decision._fields)} FROM decisions"
+_PENDING = "given IS NULL AND (expires_at IS NULL OR expires_at > :now)"
+
+
+def create_decision(
+    db: Database,
+    origin: Origin,
+    question: str,
+    options: Sequence[Option] = (),
+    *,
+    type: str = "general",
+    context: str = "",
+    takes_words: bool = False,
+    default_answer: str | None = None,
+    expires_in: float | None = None,
+) -> Decision:
+    """With no options, any words answer it."""
+    if not question.strip():
+        raise UsageError("A decision needs a question.")
+    if len({option.key.casefold() for option in options}) < len(options):
+        raise UsageError("Two options have the same key. Give each its own.")
+    id, now, takes_words = os.urandom(4).hex(), time.time(), takes_words or not options
+    default = None if default_answer is None else _meant(default_answer, options, takes_words)
+    asked = (id, type, question.strip(), context, json.dumps(options), takes_words, default)
+    db.execute(
+        "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0)",
+        (*asked, expires_in and now + expires_in, origin.repository_id, origin.run_id, now),
+    )
+    write(db, origin, "decision.raised", question, decision=id)
+    return find_decision(db, id)
+
+
+def find_decision(db: Database, prefix: str) -> Decision:
+    return _decision(by_prefix(db, f"{_SELECT} WHERE 1", prefix, "decision", "neo decision list"))
+
+
+def list_decisions(
+    db: Database, run_id: str | None = None, type: str | None = None, pending: bool = False
+) -> list[Decision]:
+    """Oldest first."""
+    filters = {"run_id = :run_id": run_id, "type = :type": type, _PENDING: pending}
+    where = " AND ".join(condition for condition, given in filters.items() if given) or "1"
+    values = {"run_id": run_id, "type": type, "now": time.time()}
+    rows = db.execute(f"{_SELECT} WHERE {where} ORDER BY created_at", values)
+    return list(map(_decision, rows))
+
+
+def record_answer(db: Database, prefix: str, typed: str) -> Decision:
+    """`typed` is an option's key, label or number."""
+    with transaction(db):
+        decision = find_decision(db, prefix)
+        if decision.status != "pending" and decision.answer != LATER:
+            outcome = f", with “{decision.said}”" if decision.said else ""
+            ended = "has expired" if decision.status == "expired" else "is answered already"
+            raise UsageError(f"Decision {decision.id} {ended}{outcome}.")
+        decision = decision._replace(given=_meant(typed, decision.options, decision.takes_words))
+        db.execute("UPDATE decisions SET given = ? WHERE id = ?", (decision.given, decision.id))
+        origin = Origin(decision.repository_id, run_id=decision.run_id)
+        text = f"{decision.question} {decision.said}"
+        write(db, origin, "decision.answered", text, decision=decision.id, answer=decision.given)
+    return decision
+
+
+def mark_used(db: Database, id: str) -> None:
+    db.execute("UPDATE decisions SET used = 1 WHERE id = ?", (id,))
+
+
+def withdraw(db: Database, id: str) -> None:
+    """Let it expire now, with no default: nobody waits for it any more."""
+    db.execute(
+        "UPDATE decisions SET expires_at = :now, default_answer = NULL, used = 1"
+        f" WHERE id = :id AND {_PENDING}",
+        {"id": id, "now": time.time()},
+    )
+
+
+def _meant(typed: str, options: Sequence[Option], takes_words: bool) -> str:
+    names = {str(number): option.key for number, option in enumerate(options, 1)}
+    names |= {option.label.casefold(): option.key for option in options}
+    names |= {option.key.casefold(): option.key for option in options}
+    if len(words := typed.strip()) > MAX_CHARACTERS:
+        raise UsageError(f"The answer is over the limit of {MAX_CHARACTERS:,} characters.")
+    if meant := names.get(words.casefold(), words if takes_words else ""):
+        return meant
+    keys = ", ".join(option.key for option in options)
+    raise UsageError(f"{typed!r} is not an answer. Give {f'one of {keys}' if keys else 'words'}.")
+
+
+def _decision(row: sqlite3.Row) -> Decision:
+    return Decision._make(row)._replace(
+        options=tuple(map(Option._make, json.loads(row["options"]))),
+        takes_words=bool(row["takes_words"]),
+        used=bool(row["used"]),
+    )

@@ -1,0 +1,1 @@
+"""Runs: an agent working on a goal in its own clone and process."""

@@ -1,0 +1,175 @@
+"""Runs as the database has them. Kept light, since `neo runs` and the board load little else."""
+
+import json
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple, get_args
+
+from neo_tui.config.paths import Place
+from neo_tui.config.wording import spent, timestamp
+from neo_tui.journal import entries as journal
+from neo_tui.journal.entries import Origin
+from neo_tui.store.database import Database, transaction
+from neo_tui.store.ids import by_prefix
+from neo_tui.store.locks import is_held
+from neo_tui.store.repositories import in_repository
+
+Status = Literal[
+    "queued", "running", "waiting", "paused", "interrupted", "completed", "failed", "cancelled"
+]
+Priority = Literal["critical", "high", "medium", "low"]
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+PRIORITIES: tuple[Priority, ...] = get_args(Priority)  # most urgent first
+LIVE: tuple[Status, ...] = ("queued", "running", "waiting")  # it has a worker
+ENDED: tuple[Status, ...] = ("completed", "failed", "cancelled")
+
+
+class Run(NamedTuple):
+    id: str
+    agent: str
+    status: Status
+    title: str  # the start of its goal
+    branch: str | None  # None: the agent is read-only
+    base: str  # the commit that it started at
+    repository_id: int
+    cwd: str  # where it was dispatched from, in the source repository
+    priority: Priority
+    chat_id: str | None  # the session that started it
+    pid: int | None
+    session_id: str | None  # of its latest context
+    step: str  # as in `2/4 Run the checks`
+    cost_usd: float
+    unpriced: int  # requests to models with no known price
+    worked: float  # seconds, up to `running_since`
+    running_since: float | None
+    created_at: float
+    ended_at: float | None
+    error: str | None
+    result_json: str | None
+    meta_json: str
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        """What the agent gave `finish`, with the findings, the checks and the changes."""
+        return json.loads(self.result_json) if self.result_json else None
+
+    @property
+    def meta(self) -> Any:
+        return json.loads(self.meta_json)
+
+    @property
+    def seconds(self) -> float:
+        """Of work: queueing and waiting do not count."""
+        return self.worked + (time.time() - self.running_since if self.running_since else 0)
+
+    @property
+    def cost(self) -> str:
+        return spent(self.cost_usd, self.unpriced)
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.repository_id, self.session_id, self.agent, self.id)
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "id": self.id,
+            "agent": self.agent,
+            "status": self.status,
+            "title": self.title,
+            "branch": self.branch,
+            "base": self.base,
+            "cwd": self.cwd,
+            "priority": self.priority,
+            "pid": self.pid,
+            "session_id": self.session_id,
+            "chat_id": self.chat_id,
+            "step": self.step,
+            "cost_usd": None if self.unpriced else round(self.cost_usd, 6),
+            "seconds": round(self.seconds, 1),
+            "created_at": timestamp(self.created_at),
+            "ended_at": self.ended_at and timestamp(self.ended_at),
+            "result": self.result,
+            "error": self.error,
+            "meta": self.meta,
+        }
+
+
+_SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"
+
+
+def list_runs(
+    db: Database,
+    place: Place | None = None,
+    statuses: Sequence[Status] = (),
+    last: int | None = None,
+) -> list[Run]:
+    """Newest first: those of one repository, or with no place, all."""
+    _notice_all_deaths(db)
+    where = in_repository(db, place) if place else "1"
+    where += f" AND status IN ({', '.join('?' * len(statuses))})" if statuses else ""
+    query = f"{_SELECT} WHERE {where} ORDER BY rowid DESC LIMIT ?"
+    return list(map(Run._make, db.execute(query, (*statuses, -1 if last is None else last))))
+
+
+def find_run(db: Database, prefix: str) -> Run:
+    run = Run._make(by_prefix(db, f"{_SELECT} WHERE 1", prefix, "run", "neo runs"))
+    return find_run(db, run.id) if run.status in LIVE and notice_deaths(db, [run.id]) else run
+
+
+def unreported(db: Database, chat_id: str) -> list[Run]:
+    """The runs of a chat that have ended without its being told, oldest first."""
+    query = f"{_SELECT} WHERE chat_id = ? AND reported = 0 AND ended_at IS NOT NULL ORDER BY rowid"
+    return list(map(Run._make, db.execute(query, (chat_id,))))
+
+
+def mark_reported(db: Database, id: str) -> None:
+    update(db, id, reported=True)
+
+
+def update(db: Database, id: str, **columns: object) -> None:
+    settings = ", ".join(f"{name} = :{name}" for name in columns)
+    db.execute(f"UPDATE runs SET {settings} WHERE id = :id", columns | {"id": id})
+
+
+def set_status(db: Database, id: str, status: Status, error: str | None = None) -> None:
+    """Call it inside a transaction."""
+    run, now = Run._make(db.execute(f"{_SELECT} WHERE id = ?", (id,)).fetchone()), time.time()
+    worked = run.seconds
+    if status == "interrupted" and run.running_since:  # It died some time after its last word.
+        last_word = journal.read(db, last=1, run_id=id)[0].at
+        worked = run.worked + max(0, last_word - run.running_since)
+    update(
+        db,
+        id,
+        status=status,
+        error=error,
+        worked=worked,
+        running_since=now if status == "running" else None,
+        ended_at=now if status in ENDED else None,
+        pid=run.pid if status in LIVE else None,
+        reported=False,
+    )
+    journal.write(db, run.origin, f"run.{status}", error or run.title)
+
+
+def lock_name(id: str) -> str:
+    """A run's worker holds this lock for as long as it lives."""
+    return f"run-{id}"
+
+
+def notice_deaths(db: Database, ids: Iterable[str]) -> bool:
+    """Mark those of these live runs that have no worker. True if any had none."""
+    suspects = [id for id in ids if not is_held(lock_name(id))]
+    for id in suspects:
+        with transaction(db):  # It may have ended, or been resumed, since it was read.
+            row = db.execute("SELECT status FROM runs WHERE id = ?", (id,)).fetchone()
+            if row and row["status"] in LIVE and not is_held(lock_name(id)):
+                error = f"Its process died. `neo runs resume {id}` goes on from where it was."
+                set_status(db, id, "interrupted", error)
+    return bool(suspects)
+
+
+def _notice_all_deaths(db: Database) -> None:
+    live = db.execute("SELECT id FROM runs WHERE status IN (?, ?, ?)", LIVE).fetchall()
+    notice_deaths(db, (id for (id,) in live))
