@@ -15,7 +15,7 @@ Source = Literal["bundled", "user", "repository"]
 
 READING = ("read_file", "grep", "glob", "changes", "bash")
 EDITING = ("write_file", "edit_file")
-TOOLS = (*READING, *EDITING, "jobs", "findings", "workflow", "skill", "ask")
+TOOLS = (*READING, *EDITING, "jobs", "findings", "workflow", "skill", "ask", "agent")
 MAX_DESCRIPTION = 200  # characters: it is sent with every request of every chat
 MAX_PROMPT_BYTES = 100_000
 
@@ -134,9 +134,3 @@ class RoleFile:
         if result == "findings":  # Without the tool, every verdict would be an approval.
             tools.append("findings")
         return tuple(tool for tool in dict.fromkeys(tools) if not (read_only and tool in EDITING))
-
-
-def load_roles() -> dict[str, Role]:
-    from neo_tui.role.discovery import _bundled
-
-    return _bundled()

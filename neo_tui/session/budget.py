@@ -16,7 +16,7 @@ from neo_tui.journal.entries import Origin
 from neo_tui.journal.ledger import Ledger, Standing
 from neo_tui.providers.models import Model
 from neo_tui.providers.prices import listing
-from neo_tui.session.questions import Asker, Question
+from neo_tui.session.questions import Asker, limit_question
 from neo_tui.store.database import transaction
 
 LEAST_OUTPUT = 1_024  # tokens: with less, no reply is worth asking for
@@ -24,11 +24,11 @@ POLL_SECONDS = 0.1
 
 
 class OverBudget(ProviderError):
-    """`usd` and `unpriced` are the daily caps to offer instead, if it is one of those."""
+    """With the cap to offer instead: today's `usd` or `unpriced`, or this budget's `own`."""
 
-    def __init__(self, reason: str, usd: float = 0, unpriced: int = 0) -> None:
+    def __init__(self, reason: str, usd: float = 0, unpriced: int = 0, own: float = 0) -> None:
         super().__init__(reason)
-        self.usd, self.unpriced = usd, unpriced
+        self.usd, self.unpriced, self.own = usd, unpriced, own
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,8 @@ class Budget:
     def __init__(self, ledger: Ledger, asker: Asker | None) -> None:
         self.cap_usd = math.inf  # for this chat and its subagents
         self.spent_usd = 0.0
+        self.needs_prices = True  # Under a cap, a model of unknown price is refused.
+        self.on_raise: Callable[[float], None] | None = None  # With it, a person may raise the cap.
         self._ledger, self._asker = ledger, asker
         self._open: set[Reservation] = set()
         self._unrecorded: list[tuple[Reservation, Usage, float | None]] = []
@@ -111,7 +113,8 @@ class Budget:
         if own < least:
             raise OverBudget(
                 f"The next request could pass the budget of {dollars(self.cap_usd)}."
-                f" {dollars(self.spent_usd)} is spent."
+                f" {dollars(self.spent_usd)} is spent.",
+                own=math.ceil(max(self.cap_usd, self.spent_usd) * 2 + least),
             )
         if today < least:
             reason = (
@@ -129,7 +132,7 @@ class Budget:
         return None if crowded else (worst, output)
 
     def _check_unpriced(self, now: Standing, model: Model) -> None:
-        if self.cap_usd != math.inf:
+        if self.cap_usd != math.inf and self.needs_prices:
             raise OverBudget(f"The price of {model.id} is not known, so no sum can be kept to.")
         if (used := now.spent.unpriced + now.reserved_unpriced) >= now.cap_unpriced:
             reason = (
@@ -139,10 +142,14 @@ class Budget:
             raise OverBudget(reason, unpriced=max(used, 50) * 2)
 
     async def _offer_more(self, origin: Origin, over: OverBudget) -> None:
-        if not (self._asker and (over.usd or over.unpriced)):
+        if not (self._asker and (over.usd or over.unpriced or (over.own and self.on_raise))):
             raise over
-        more = dollars(over.usd) if over.usd else f"{over.unpriced:,} requests"
-        options = (f"Raise it to {more} for today", "Stop")
-        if await self._asker(Question("Spend more?", options, str(over), yes_or_no=True)) != 0:
+        today = dollars(over.usd) if over.usd else f"{over.unpriced:,} requests"
+        more = dollars(over.own) if over.own else f"{today} for today"
+        if await self._asker(limit_question("Spend more?", f"Raise it to {more}", str(over))) != 0:
             raise over
-        self._ledger.raise_caps(origin, over.usd, over.unpriced)
+        if over.own and self.on_raise:
+            self.cap_usd = over.own
+            self.on_raise(over.own)
+        else:
+            self._ledger.raise_caps(origin, over.usd, over.unpriced)

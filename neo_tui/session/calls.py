@@ -50,7 +50,8 @@ class Gated:
         )
         kind, seconds = "tool.failed" if output.failed else "tool", time.monotonic() - began
         journal.note(wiring.db, self.session.origin, kind, title, seconds=round(seconds, 3))
-        return ToolResult(call.id, call.name, text, output.failed, output.images, summary, diff)
+        async with wiring.standstill:
+            return ToolResult(call.id, call.name, text, output.failed, output.images, summary, diff)
 
     async def _run(self, call: ToolCall) -> Output:
         session, args = self.session, self.tool.parse(call.arguments)
@@ -73,7 +74,7 @@ class Gated:
         return replace(output, text="\n\n".join(filter(None, [output.text, *notes])))
 
     def _checkpoint(self, action: Action | None) -> AbstractAsyncContextManager[None]:
-        if not isinstance(action, Write | Execute):
+        if not (self.session.wiring.recorder.wanted and isinstance(action, Write | Execute)):
             return nullcontext()
         path = action.path if isinstance(action, Write) else None
         return self.session.wiring.recorder.around(path, self.session.top.record)

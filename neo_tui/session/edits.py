@@ -18,7 +18,10 @@ from neo_tui.tools.workspace import Workspace
 
 
 class Recorder:
-    def __init__(self, workspace: Workspace, place: Place, repository: int) -> None:
+    def __init__(
+        self, workspace: Workspace, place: Place, repository: int, wanted: bool = True
+    ) -> None:
+        self.wanted = wanted
         self.checkpoints = Checkpoints(place, str(repository))
         self._workspace, self._repository = workspace, repository
         self._priming: asyncio.Task[None] | None = None
@@ -26,7 +29,8 @@ class Recorder:
 
     def prime(self, alert: Callable[[str], None]) -> None:
         """Make the slow first snapshot while the model thinks."""
-        self._priming = self._priming or asyncio.create_task(self._prime(alert))
+        if self.wanted and not self._priming:
+            self._priming = asyncio.create_task(self._prime(alert))
 
     @asynccontextmanager
     async def around(

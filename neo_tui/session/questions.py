@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Literal
 
 Answer = int | str  # the index of an option, or the person's own words
 
@@ -16,6 +17,8 @@ class Question:
     diff: str = ""
     yes_or_no: bool = False  # the first option is a yes, and the last a no
     takes_words: bool = True  # if not, other words dismiss it and are sent as a message
+    topic: Literal["question", "approval", "limit"] = "question"
+    keys: tuple[str, ...] = ()  # a short name for each option, to answer it by elsewhere
 
     def interpret(self, typed: str) -> Answer:
         word = typed.strip().lower()
@@ -27,3 +30,7 @@ class Question:
 
 
 Asker = Callable[[Question], Awaitable[Answer]]
+
+
+def limit_question(title: str, more: str, note: str) -> Question:
+    return Question(title, (more, "Stop"), note, yes_or_no=True, topic="limit", keys=("yes", "no"))

@@ -50,7 +50,10 @@ class Session:
     ) -> None:
         self.wiring, self.log, self.emit, self.grant, self.role = wiring, log, emit, grant, role
         self.top: Session = parent.top if parent else self
-        self.origin = Origin(wiring.repository, self.top.log.id, role.name if role else "chat")
+        agent = role.name if role else "chat"
+        self.origin = Origin(wiring.repository, self.top.log.id, agent, wiring.run_id)
+        self.failure: ProviderError | None = None  # what ended the last turn, if a request did
+        self.reminder: Callable[[], Prompt] | None = None  # of its task, after a compaction
         self.seen = Seen()
         self.instructions = Instructions(wiring.config.place, self.alert)
         self.hooks = Hooks(
@@ -62,6 +65,7 @@ class Session:
         self._streamed: list[str] = []
         self._saving = True
         self._may_compact_early = True
+        self._ending = False
 
     @cached_property
     def context(self) -> Context:
@@ -78,17 +82,23 @@ class Session:
         """Cancel it to interrupt. However it ends, what is saved is a valid conversation."""
         self.settle()  # The last one may have ended in a crash.
         self.add(prompt)
-        self._may_compact_early = True
+        self._may_compact_early, self._ending, self.failure = True, False, None
         self.wiring.recorder.prime(self.alert)
         try:
             return await self._recovering(prompt, pending)
         except ProviderError as error:
+            self.failure = error
             return Stopped("failed", str(error))
         finally:
             self.settle()
 
+    def end_turn(self) -> None:
+        """For a tool: once this reply's calls are answered, the model is not asked again."""
+        self._ending = True
+
     async def compact(self, focus: str = "", ongoing: Prompt | None = None) -> None:
         self.emit(Waiting("Compacting the conversation"))
+        ongoing = self.reminder() if self.reminder else ongoing
         self.record(
             await compact(self.context, self.log, self.checklist, self._send, focus, ongoing)
         )
@@ -181,6 +191,8 @@ class Session:
                 if isinstance(event, Stopped):
                     return event
                 self._hear(event)
+                if self._ending and not self.context.history.missing_results:
+                    return Stopped("completed")
         raise AssertionError("the loop always ends with Stopped")
 
     def _hear(self, event: Event) -> None:

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from neo_tui.agent.events import CallStarted, Retrying
 from neo_tui.agent.messages import Prompt, Reply, text_block
-from neo_tui.config.errors import suggest
 from neo_tui.config.wording import counted
-from neo_tui.role.definitions import Role, load_roles
 from neo_tui.role.results import Finding
 from neo_tui.session.entries import Report
 from neo_tui.session.events import Progress, Recorded, SessionEvent
@@ -36,17 +34,19 @@ class Subagent(Tool[AgentArguments]):
 
     def spec(self) -> dict[str, Any]:
         spec = super().spec()
-        roles = "; ".join(f"{role.name} {role.description}" for role in load_roles().values())
+        for problem in (loaded := self.parent.wiring.roles).problems:
+            self.parent.alert(problem)
+        roles = "; ".join(f"{role.name} {role.description}" for role in loaded.found.values())
         return spec | {"description": f"{spec['description']} Names: {roles}."}
 
     def only_reads(self, args: AgentArguments) -> bool:
-        return _role(args.name).read_only
+        return self.parent.wiring.roles.named(args.name).read_only
 
     async def run(self, args: AgentArguments, permit: Permit) -> Output:
         if not args.prompt.strip():
             raise ToolError("The prompt is empty.")
         watch = _Watch(self.parent, lambda text: self.parent.emit(Progress(permit.call_id, text)))
-        child = self.parent.child(_role(args.name), watch.hear)
+        child = self.parent.child(self.parent.wiring.roles.named(args.name), watch.hear)
         try:
             stopped = await child.turn(Prompt([text_block(args.prompt)], args.prompt))
         finally:
@@ -78,11 +78,3 @@ class _Watch:
                 self.said = reply.text or self.said
             case Recorded(entry=Report() as report):
                 self.findings = report.findings
-
-
-def _role(name: str) -> Role:
-    roles = load_roles()
-    if name.lower() not in roles:
-        hint = suggest(name, roles) or f" The names are {', '.join(roles)}."
-        raise ToolError(f"There is no agent {name!r}.{hint}")
-    return roles[name.lower()]

@@ -14,7 +14,7 @@ from neo_tui.tools.grep import Grep
 from neo_tui.tools.jobs import Jobs
 from neo_tui.tools.read_file import ReadFile
 from neo_tui.tools.skill import LoadSkill
-from neo_tui.tools.tool import Tool
+from neo_tui.tools.tool import Tool, ToolError
 from neo_tui.tools.workflow import Workflow
 from neo_tui.tools.write_file import WriteFile
 
@@ -33,7 +33,7 @@ def tools_of(session: "Session") -> list[Tool[Any]]:
         Bash(workspace),
         Jobs(workspace),
         Changes(workspace),
-        Findings(workspace, lambda *found: session.record(Report(*found))),
+        Findings(workspace, lambda *found: _report(session, Report(*found))),
         Workflow(lambda checklist: session.record(Steps(checklist))),
         LoadSkill(session.wiring.skills.found),
         Ask(session.wiring.approvals.consult),
@@ -44,3 +44,10 @@ def tools_of(session: "Session") -> list[Tool[Any]]:
     if session.role:
         tools = [tool for tool in tools if tool.name in session.role.tools]
     return tools + [make(session) for make in session.wiring.extra_tools if on_top]
+
+
+def _report(session: "Session", report: Report) -> None:
+    most = session.role and session.role.max_findings
+    if most and len(report.findings) > most:
+        raise ToolError(f"Nothing was recorded. Send only the worst {most} findings.")
+    session.record(report)

@@ -4,6 +4,7 @@ import asyncio
 import gc
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from neo_tui.agent.protocols import Provider, ProviderError
@@ -13,6 +14,7 @@ from neo_tui.journal.ledger import Ledger
 from neo_tui.providers import prices
 from neo_tui.providers.anthropic import Anthropic, Connection
 from neo_tui.providers.models import Model
+from neo_tui.role.discovery import Roles, load_roles
 from neo_tui.safety.masking import Masker
 from neo_tui.safety.sandbox.probe import SandboxState
 from neo_tui.session.approvals import Approvals
@@ -30,8 +32,10 @@ if TYPE_CHECKING:
 
 
 class Wiring:
-    def __init__(self, config: Config, asker: Asker | None, yolo: bool = False) -> None:
-        self.config = config
+    def __init__(
+        self, config: Config, asker: Asker | None, yolo: bool = False, run_id: str | None = None
+    ) -> None:
+        self.config, self.run_id = config, run_id
         self.db = connect()
         self.workspace = Workspace(config.place, config.settings.sandbox, sandboxed=not yolo)
         self.approvals = Approvals(config, asker, self.workspace.sandbox.scratch.temp)
@@ -43,7 +47,13 @@ class Wiring:
         self.repository = repository_id(self.db, config.place)
         self.ledger = Ledger(self.db, config.settings.budget)
         self.budget = Budget(self.ledger, asker)
-        self.recorder = Recorder(self.workspace, config.place, self.repository)
+        # A run's work is in its commits, so it has no undo.
+        self.recorder = Recorder(self.workspace, config.place, self.repository, wanted=not run_id)
+        self.standstill = asyncio.Lock()  # While it is held, no call returns, so nothing is spent.
+
+    @cached_property
+    def roles(self) -> Roles:
+        return load_roles(self.config.place)
 
     def provider(self, model: Model) -> Provider:
         return Anthropic(self.connection, model, self.config.settings.effort)

@@ -1,0 +1,39 @@
+"""One turn, between the person's `session_start` and `turn_end` hooks."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from neo_tui.agent.events import Stopped
+from neo_tui.agent.messages import Prompt, Reply, text_block
+from neo_tui.session.entries import Notice
+from neo_tui.session.hooks import HookRefused
+from neo_tui.session.session import Session
+
+TURN_END_TRIES = 3
+
+
+async def hooked_turn(
+    session: Session, prompt: Prompt, pending: Callable[[], Sequence[Prompt]]
+) -> Stopped:
+    """A `turn_end` hook that refuses sends the model back to work, a few times at most."""
+    if not session.log.read(kinds=[Reply], last=1):
+        try:
+            printed = await session.hooks.run("session_start")
+        except BaseException as error:
+            session.add(prompt)  # It is not sent, and it is not lost.
+            if isinstance(error, HookRefused):
+                return Stopped("failed", str(error))
+            raise
+        prompt = replace(prompt, content=[text_block(printed)] * bool(printed) + prompt.content)
+    for tries_left in reversed(range(TURN_END_TRIES)):
+        stopped = await session.turn(prompt, pending)
+        try:
+            if stopped.outcome == "completed":
+                await session.hooks.run("turn_end")
+            break
+        except HookRefused as error:
+            stopped, prompt = Stopped("failed", str(error)), Prompt([text_block(str(error))])
+            if tries_left:
+                session.record(Notice(str(error)))
+    return stopped
