@@ -1,9 +1,11 @@
-"""The one way in which neo runs git: it starts no program that a repository names."""
+"""The one way in which neo runs git: unasked, it starts no program that a repository names."""
 
 import os
 import re
+import signal
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,12 +17,13 @@ _INHERITED = re.compile(
     r"PATH|HOME|XDG_CONFIG_HOME|TMPDIR|SUDO_UID|DEVELOPER_DIR|LD_LIBRARY_PATH|LC_ALL"
     r"|GIT_EXEC_PATH|GIT_CONFIG_\w+"
 )
-_ENVIRONMENT = {
-    "GIT_OPTIONAL_LOCKS": "0",
-    "GIT_TERMINAL_PROMPT": "0",
+_INHERITED_AS_USER = re.compile(
+    r"(?!GIT_).*|GIT_(EXEC_PATH|ASKPASS|(CONFIG|AUTHOR|COMMITTER|SSH|SSL|LFS|PROXY|HTTP)\w*)"
+)
+_ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_FLUSH": "0"}
+_INERT = {
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_ALLOW_PROTOCOL": "",  # also stops the lazy fetches of a git older than the line above
-    "GIT_FLUSH": "0",
     "NEO_BLANK": "",
 }
 _SETTINGS = (
@@ -41,6 +44,9 @@ _OPTIONS = {
     "status": (_STAY_OUTSIDE,),
 }
 
+# These open no file of the work tree, which saves the process that asks for the filters.
+_WITHOUT_FILES = ("check-ref-format", "for-each-ref", "rev-list", "rev-parse", "show-ref")
+
 
 class GitError(NeoError):
     """Git is missing, failed or took too long."""
@@ -54,10 +60,13 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict)
     settings: tuple[str, ...] = ()  # each as `name=value`
     timeout: float = 60
+    prefix: tuple[str, ...] = ()  # a sandbox to run in
+    as_user: bool = False  # with their filters, credentials and network, but still no hooks
 
     def run(self, command: str, *args: str, stdin: bytes = b"", may_miss: bool = False) -> bytes:
         """What a command printed. With `may_miss`, status 1 is an answer and no failure."""
-        options = [f"--config-env=filter.{name}=NEO_BLANK" for name in self._filter_settings()]
+        blanked = [] if self.as_user or command in _WITHOUT_FILES else self._filter_settings()
+        options = [f"--config-env=filter.{name}=NEO_BLANK" for name in blanked]
         for setting in (*self.settings, *_SETTINGS):
             options += ["-c", setting]
         arguments = [command, *_OPTIONS.get(command, ()), *args]
@@ -93,21 +102,24 @@ class Git:
         except ImportError:  # GitPython looks for the program as it loads.
             raise GitError("Git was not found. Install it, version 2.31 or later.") from None
 
-        env = {**_ENVIRONMENT, **self.env}
+        env = {**_ENVIRONMENT, **({} if self.as_user else _INERT), **self.env}
+        inherited = _INHERITED_AS_USER if self.as_user else _INHERITED
         # GitPython can only add to the environment, so `env` takes away.
         unset = [
-            f"-u{name}" for name in os.environ if name not in env and not _INHERITED.fullmatch(name)
+            f"-u{name}" for name in os.environ if name not in env and not inherited.fullmatch(name)
         ]
         running = git.Git().execute(
-            ["env", *unset, "git", "-C", str(self.folder), *options, *arguments],
+            ["env", *unset, *self.prefix, "git", "-C", str(self.folder), *options, *arguments],
             env=env,
             istream=subprocess.PIPE,
             as_process=True,
+            start_new_session=True,  # If neo's group is killed, git ends its step and unlocks.
         )
         try:
             output, errors = running.communicate(stdin, self.timeout)
         except subprocess.TimeoutExpired:
-            running.terminate()
+            with suppress(ProcessLookupError):
+                os.killpg(running.pid, signal.SIGTERM)  # Its children hold the pipes open.
             running.communicate()
             raise GitError(f"git {arguments[0]} took over {self.timeout:g} seconds.") from None
         if running.returncode not in ((0, 1) if may_miss else (0,)):

@@ -1,0 +1,115 @@
+"""Make a run's clone. It appears whole or not at all, so making it can always be tried again."""
+
+import glob
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import abbreviate
+from neo_tui.repo.branch import LOCAL
+from neo_tui.repo.git import Git, GitError
+from neo_tui.runs.clone.copies import copy_ignored
+from neo_tui.runs.clone.parts import find_parts, git_of
+from neo_tui.runs.clone.removal import delete_folder
+from neo_tui.runs.clone.setup import MADE_BY_SETUP
+from neo_tui.runs.clone.start import PATIENCE, Start
+from neo_tui.runs.clone.trees import filtered_among, listed
+from neo_tui.runs.clone.uncommitted import identity
+
+_SETTINGS = {"commit.gpgSign": "false", "tag.gpgSign": "false", "gc.auto": "0"}
+
+
+def create_clone(start: Start, folder: Path, copy: Sequence[str] = ()) -> list[str]:
+    """Notes on what the clone lacks. One that is already there is left as it is.
+
+    One that was removed is made again with the work that had come home.
+    """
+    try:
+        if folder.is_dir() and any(folder.iterdir()):
+            return []
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Each try has a new name, since the git of a killed one may still be writing.
+        draft_name = f".{folder.name}.draft-"
+        for stale in folder.parent.glob(f"{glob.escape(draft_name)}*"):
+            delete_folder(stale)
+        draft = Path(tempfile.mkdtemp(prefix=draft_name, dir=folder.parent)).resolve()
+        try:
+            notes = _fill(start, draft, copy)
+            draft.rename(folder)
+        finally:
+            delete_folder(draft)
+    except OSError as error:
+        raise NeoError(f"Cannot make a clone at {abbreviate(folder)}: {error}.") from None
+    return notes
+
+
+def _fill(start: Start, draft: Path, copy: Sequence[str]) -> list[str]:
+    settings = _SETTINGS | identity(start.git)
+    parts = find_parts(start)
+    for part in parts:
+        if part.source:
+            commit = part.commit if part.path else start.tip()
+            _check_out(part.source, commit, draft / part.path, settings)
+    git = Git(draft, timeout=PATIENCE)
+    git.run("update-ref", LOCAL + start.branch, "HEAD")
+    git.run("symbolic-ref", "HEAD", LOCAL + start.branch)
+    _copy_refs(start, git)
+
+    copied, notes = copy_ignored(start.git, draft, copy)
+    rules = [*MADE_BY_SETUP, *("/" + re.sub(r"[*?\[\\\s]", "?", name) for name in copied)]
+    with (draft / ".git/info/exclude").open("ab") as file:
+        file.write(os.fsencode("".join(f"\n{rule}" for rule in rules) + "\n"))
+    if missing := [part.path for part in parts if not part.source]:
+        notes.append(
+            f"These submodules are empty in the clone: {listed(missing)}. "
+            "`git submodule update --init --recursive` fetches them for later runs."
+        )
+    if start.git.filters() and (stored := filtered_among(start.git, git.records("ls-files"))):
+        notes.append(
+            "A clone runs no git filters, so it has these files as git stores them "
+            f"(for Git LFS, as pointers): {listed(stored)}."
+        )
+    return notes
+
+
+def _check_out(source: Path, commit: str, folder: Path, settings: dict[str, str]) -> None:
+    """Not `git clone --shared`, which silently copies everything from a shallow source."""
+    folder.mkdir(parents=True, exist_ok=True)
+    git, own = Git(folder, timeout=PATIENCE), folder / ".git"
+    hashing = git_of(source).lines("rev-parse", "--show-object-format")[0]
+    git.run("init", "--template=", f"--object-format={hashing}")
+    (own / "objects/info/alternates").write_bytes(bytes(source / "objects") + b"\n")
+    (own / "info").mkdir()
+    for name in ("shallow", "info/exclude"):
+        with suppress(FileNotFoundError):
+            shutil.copyfile(source / name, own / name)
+    if git_of(source).filters():
+        (own / "info/attributes").write_text("* -filter\n")  # so that every git here agrees
+    for name, value in settings.items():
+        git.run("config", "--", name, value)
+    git.run("update-ref", "--no-deref", "HEAD", commit)
+    try:
+        git.run("read-tree", "--reset", "-u", "HEAD")
+        if absent := git.records("ls-files", "--deleted"):  # It can fail with a status of 0.
+            raise GitError(f"git could not check out {listed(absent)}.")
+    except GitError:
+        if not any(source.glob("objects/pack/*.promisor")):
+            raise
+        raise NeoError(
+            "This is a partial clone, and it lacks files that a run needs. Fetch them with "
+            f"`git archive {commit[:12]} >/dev/null`, and try again."
+        ) from None
+
+
+def _copy_refs(start: Start, clone: Git) -> None:
+    """The user's branches to compare with, and the tags from which builds take a version."""
+    shape = "--format=%(refname) %(objectname)"
+    branches = start.git.lines("for-each-ref", shape, LOCAL)
+    tags = start.git.lines("for-each-ref", shape, f"--merged={start.base}", "refs/tags/")
+    refs = [*(f"refs/remotes/origin/{line.removeprefix(LOCAL)}" for line in branches), *tags]
+    clone.run("update-ref", "--stdin", stdin=os.fsencode("".join(f"create {r}\n" for r in refs)))

@@ -1,0 +1,93 @@
+"""Build, compare and combine trees, away from the user's index and files."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from neo_tui.config.errors import NeoError
+from neo_tui.repo.diff import printable
+from neo_tui.repo.git import Git, GitError, as_records
+
+NAMED_FILES = 5
+
+
+class Conflict(NeoError):
+    """Two sides changed the same lines, or the same files where that cannot be allowed."""
+
+
+def listed(names: Iterable[str]) -> str:
+    ordered = sorted(set(names))
+    shown = ", ".join(map(printable, ordered[:NAMED_FILES]))
+    return f"{shown} and {len(ordered) - NAMED_FILES} more" if ordered[NAMED_FILES:] else shown
+
+
+def tree_of(git: Git, commit: str) -> str:
+    return git.lines("rev-parse", f"{commit}^{{tree}}")[0]
+
+
+def changed(git: Git, old: str, new: str, *options: str) -> set[str]:
+    return set(git.records("diff-tree", "-r", "--name-only", *options, old, new, "--"))
+
+
+def descends(git: Git, commit: str, ancestor: str) -> bool:
+    return not git.lines("rev-list", "-1", ancestor, f"^{commit}", "--")
+
+
+def filtered_among(git: Git, names: Iterable[str]) -> set[str]:
+    """Those that the user's git stores through a filter, such as Git LFS."""
+    if not (filters := git.filters()):
+        return set()
+    answers = git.records("check-attr", "--stdin", "filter", stdin=as_records(names))
+    return {name for name, its in zip(answers[::3], answers[2::3], strict=True) if its in filters}
+
+
+def stage(git: Git, names: Iterable[str]) -> None:
+    options = ("--add", "--remove", "--replace", "-z", "--stdin")
+    git.run("update-index", *options, stdin=as_records(sorted(names)))
+
+
+@contextmanager
+def copy_of_index(git: Git) -> Iterator[Git]:
+    """Git on the user's files, with an index that is thrown away."""
+    with tempfile.TemporaryDirectory(prefix="neo-") as folder:
+        with suppress(FileNotFoundError):  # The copy keeps the time, by which git spots an edit.
+            shutil.copy2(git.folder / git.lines("rev-parse", "--git-path", "index")[0], folder)
+        yield _indexed(git, folder)
+
+
+@contextmanager
+def holding(git: Git, tree: str) -> Iterator[Git]:
+    """Git with `tree` in an index that is thrown away, and an empty folder for a work tree."""
+    git_dir = git.lines("rev-parse", "--absolute-git-dir")[0]
+    with tempfile.TemporaryDirectory(prefix="neo-") as folder:
+        files = Path(folder, "files")
+        files.mkdir()
+        away = replace(git, folder=files, env={"GIT_DIR": git_dir, "GIT_WORK_TREE": str(files)})
+        scratch = _indexed(away, folder)
+        scratch.run("read-tree", tree)
+        yield scratch
+
+
+def combine(git: Git, base: str, ours: str, theirs: str) -> str:
+    """The tree of `ours` with what changed from `base` to `theirs`."""
+    base, ours, theirs = git.lines("rev-parse", *(f"{x}^{{tree}}" for x in (base, ours, theirs)))
+    if base == ours:
+        return theirs
+    if theirs in (base, ours):
+        return ours
+    with holding(replace(git, as_user=False), ours) as scratch:
+        try:  # `git merge-tree` can be given a base only from 2.40 on.
+            scratch.run("merge-recursive", base, "--", ours, theirs)
+        except GitError:
+            if entries := scratch.records("ls-files", "--unmerged"):
+                raise Conflict(listed(entry.partition("\t")[2] for entry in entries)) from None
+            raise
+        return scratch.lines("write-tree")[0]
+
+
+def _indexed(git: Git, folder: str) -> Git:
+    settings = ("core.ignoreStat=false", "core.sparseCheckout=false", "index.sparse=false")
+    return replace(git, env={**git.env, "GIT_INDEX_FILE": f"{folder}/index"}, settings=settings)
