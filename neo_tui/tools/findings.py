@@ -7,7 +7,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from neo_tui.config.wording import counted
+from neo_tui.repo.anchors import anchor_at
+from neo_tui.repo.hunks import lines_of
 from neo_tui.role.results import SEVERITIES, Finding
+from neo_tui.tools.disk import read_start
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace
 
@@ -25,7 +28,7 @@ class Findings(Tool[FindingsArguments]):
     arguments = FindingsArguments
 
     workspace: Workspace
-    record: Callable[[tuple[Finding, ...]], None]
+    record: Callable[[tuple[Finding, ...], tuple[str, ...]], None]  # with an anchor for each
 
     async def run(self, args: FindingsArguments, permit: Permit) -> Output:
         findings, problems = [], []
@@ -36,7 +39,9 @@ class Findings(Tool[FindingsArguments]):
                 problems.append(str(error))
         if problems:
             raise ToolError("\n".join(["Nothing was recorded. Mend these and resend:", *problems]))
-        self.record(tuple(sorted(findings, key=lambda found: SEVERITIES.index(found.severity))))
+        findings.sort(key=lambda found: SEVERITIES.index(found.severity))
+        anchors = await self.workspace.call(_anchors, self.workspace.root, findings)
+        self.record(tuple(findings), anchors)
         summary = counted(len(findings), "finding")
         return Output(f"Recorded {summary}.", summary)
 
@@ -55,6 +60,11 @@ class Findings(Tool[FindingsArguments]):
         raise ToolError(
             f"{finding.file} is not a file in the workspace. For deleted code, cite its caller."
         )
+
+
+def _anchors(root: Path, findings: list[Finding]) -> tuple[str, ...]:
+    files = {name: lines_of(read_start(root / name)[0]) for name in {f.file for f in findings}}
+    return tuple(anchor_at(files[finding.file], finding.line) for finding in findings)
 
 
 def _count_lines(path: Path) -> int | None:

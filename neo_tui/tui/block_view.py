@@ -51,11 +51,14 @@ class BlockView(Widget, can_focus=False):
 
     DEFAULT_CSS = "BlockView { width: 100%; height: 1fr; }"
     ALLOW_SELECT = False
+    HINTS_AT_MORE = True
 
     @dataclass
     class Clicked(Message):
         block: Block
         row: int
+        line: Line
+        index: int  # in the line's text: -1 in the margin, and its length past the end
 
     class NearStart(Message):
         """The first blocks are close. Sent once, until older ones are added."""
@@ -201,14 +204,12 @@ class BlockView(Widget, can_focus=False):
             self.refresh(Region(-gutter.left, top, self._drawn_size.width, height))
 
     def _draw(self) -> None:
-        viewport, gutter, size = self._viewport, self.styles.gutter, self.outer_size
+        gutter, size = self.styles.gutter, self.outer_size
         self._drawn_size, self._drawn_gutter = size, gutter
-        width = max(size.width - gutter.width, 1)
-        if width != viewport.width:
-            self._selected, self._strip_cache = None, {}
-        viewport.reshape(width, max(size.height - gutter.height, 0), self.palette)
+        self._fit(max(size.width - gutter.width, 1), max(size.height - gutter.height, 0))
+        viewport, held = self._viewport, self._press and self._press.resume_following
         self._rows = viewport.visible()
-        self._hinted = not (self._press and self._press.resume_following) and viewport.more_below()
+        self._hinted = self.HINTS_AT_MORE and not held and viewport.more_below()
 
         blank: _Content = (BLANK, (), False)
         contents = [blank] * gutter.top + self._contents()
@@ -224,14 +225,21 @@ class BlockView(Widget, can_focus=False):
             self._start_reported = self.blocks[0]
             self.post_message(self.NearStart())
 
+    def _fit(self, width: int, height: int) -> None:
+        """The last moment to choose what is drawn."""
+        if width != self._viewport.width:
+            self._selected, self._strip_cache = None, {}
+        self._viewport.reshape(width, height, self.palette)
+
     def _contents(self) -> list[_Content]:
         lines = [row.line for row in self._rows]
         marks: list[list[Mark]] = [[] for _ in lines]
         if self._highlight:
-            marks = matches(lines, self._highlight, self.palette.match)
+            marks = matches(lines, self._highlight, self.palette)
         if self._selected:
+            selected = style(self.palette.text, self.palette.selection)
             for row, row_marks in zip(self._rows, marks, strict=True):
-                row_marks.append(Mark(*self._selected.range_in(row), self.palette.selection))
+                row_marks.append(Mark(*self._selected.range_in(row), selected))
         return [
             (line, tuple(marks[y]), self._hinted and y == len(lines) - 1)
             for y, line in enumerate(lines)
@@ -290,7 +298,9 @@ class BlockView(Widget, can_focus=False):
         if self._hinted and row is self._rows[-1] and x >= self._viewport.width - len(HINT):
             self.follow()
         elif event.chain == 1:
-            self.post_message(self.Clicked(row.block, row.place.row))
+            self.post_message(
+                self.Clicked(row.block, row.place.row, row.line, point_at(row, x).start)
+            )
         else:
             self._selected = word_at(row, x)
             self._copy()

@@ -1,28 +1,60 @@
-"""Edit the draft in the person's own editor."""
+"""Open the draft, or a file at a line, in the person's own editor."""
 
 import os
+import re
 import shlex
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
-from textual.app import SuspendNotSupported
+from textual.app import App, SuspendNotSupported
 
 from neo_tui.config.errors import NeoError
 from neo_tui.tui.composer import Composer
 
+# How each family is told the line. Any other editor might take it for a second file.
+_AT_LINE = {
+    r"[gmn]?vim?|vis|nano|pico|emacs\w*|mg|micro|kak|joe|ne|gedit|editor": "+{line} {path}",
+    r"code|codium|cursor|windsurf": "-g {path}:{line}",
+    r"subl|zed|zeditor|hx|helix": "{path}:{line}",
+    r"idea|pycharm|webstorm|goland|clion|kate|mate": "--line {line} {path}",
+}
+
 
 async def edit_draft(composer: Composer) -> None:
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     try:
         with tempfile.TemporaryDirectory(prefix="neo-") as folder:
             path = Path(folder, "message.md")
             path.write_text(composer.draft, "utf-8")
-            with composer.app.suspend():  # It would not bring the screen back after an exception.
-                status = subprocess.call(f"{editor} {shlex.quote(str(path))}", shell=True)
-            if status == 0:
-                composer.draft = path.read_text("utf-8-sig", "replace").rstrip("\n")
-                return
+            _run(composer.app, shlex.quote(str(path)), ", so the draft is unchanged")
+            composer.draft = path.read_text("utf-8-sig", "replace").rstrip("\n")
+    except OSError as error:
+        raise NeoError(f"Cannot open the editor: {error}") from None
+
+
+def edit_file(app: App[Any], path: Path, line: int) -> None:
+    _run(app, arguments_for(_editor(), path, line))
+
+
+def arguments_for(editor: str, path: Path, line: int) -> str:
+    forms = (
+        form
+        for names, form in _AT_LINE.items()
+        if re.search(rf"""(?:^|[/\s'"])(?:{names})(?:[-.][\w.-]*)?(?:$|[\s'"])""", editor)
+    )
+    return next(forms, "{path}").format(path=shlex.quote(str(path)), line=line)
+
+
+def _editor() -> str:
+    return os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+
+
+def _run(app: App[Any], arguments: str, consequence: str = "") -> None:
+    try:
+        with app.suspend():  # It would not bring the screen back after an exception.
+            status = subprocess.call(f"{_editor()} {arguments}", shell=True)
     except (OSError, SuspendNotSupported) as error:
         raise NeoError(f"Cannot open the editor: {error}") from None
-    raise NeoError(f"`{editor}` ended with status {status}, so the draft is unchanged.")
+    if status:
+        raise NeoError(f"`{_editor()}` ended with status {status}{consequence}.")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from neo_tui.config.paths import Place
 from neo_tui.repo.checkpoints import tree
+from neo_tui.repo.checkpoints.diffs import diffs_since
 from neo_tui.repo.checkpoints.disk import Disk, stamp_at
 from neo_tui.repo.checkpoints.plan import Planner
 from neo_tui.repo.checkpoints.prune import pin_content
@@ -27,6 +28,7 @@ from neo_tui.repo.checkpoints.values import (
     folders_above,
     shown,
 )
+from neo_tui.repo.diff import ChangedFile
 
 
 class Checkpoints:
@@ -65,6 +67,11 @@ class Checkpoints:
                 change = self._compare(mark, self._mark(mark.name))
             pin_content(self._store, change)
             return change
+
+    def diffs(self, changes: Sequence[Change]) -> tuple[list[ChangedFile], bool]:
+        """The files of `changes`, from before those to now, and whether any was edited since."""
+        with self._in_use():
+            return diffs_since(self._disk, changes)
 
     def plan(self, changes: Sequence[Change]) -> Restoration:
         """How to take back `changes`, which are given oldest first. No file is touched."""

@@ -1,22 +1,35 @@
 """A row as terminal segments of an exact width, with selected and found text marked."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rich.segment import Segment
+from rich.style import Style
 
-from neo_tui.tui.render.line import TAB, Line, divide
+from neo_tui.tui.render.line import TAB, Line, Span, divide, plain
 from neo_tui.tui.render.palette import Palette, style
 
 
 class Mark(NamedTuple):
     start: int
     end: int
-    colour: str
+    look: Style
 
 
-def matches(lines: Sequence[Line], pattern: re.Pattern[str], colour: str) -> list[list[Mark]]:
+def found_style(palette: Palette) -> Style:
+    """Underlined, since without colour its ground is that of a selection."""
+    return style(palette.text, palette.match, underline=True)
+
+
+def marked(spans: Sequence[Span], marks: Iterable[Mark]) -> Sequence[Span]:
+    for start, end, added in marks:
+        before, inside, after = divide(spans, [start, end, len(plain(spans))])
+        spans = (*before, *((text, look + added) for text, look in inside), *after)
+    return spans
+
+
+def matches(lines: Sequence[Line], pattern: re.Pattern[str], palette: Palette) -> list[list[Mark]]:
     """The marks of each row. A match may run over a soft wrap."""
     whole = "".join(line.joint + line.text for line in lines)
     found = [match.span() for match in pattern.finditer(whole) if match[0]]
@@ -27,7 +40,7 @@ def matches(lines: Sequence[Line], pattern: re.Pattern[str], colour: str) -> lis
         right = left + len(line.text)
         marks.append(
             [
-                Mark(max(start, left) - left, min(end, right) - left, colour)
+                Mark(max(start, left) - left, min(end, right) - left, found_style(palette))
                 for start, end in found
                 if start < right and end > left
             ]
@@ -36,14 +49,8 @@ def matches(lines: Sequence[Line], pattern: re.Pattern[str], colour: str) -> lis
 
 
 def paint(line: Line, marks: Sequence[Mark], width: int, palette: Palette) -> list[Segment]:
-    spans = line.spans
-    for start, end, colour in marks:
-        before, inside, after = divide(spans, [start, end, len(line.text)])
-        marked = style(palette.text, colour)
-        spans = (*before, *((text, look + marked) for text, look in inside), *after)
+    spans = (*line.margin, *marked(line.spans, marks))
     ground = style(palette.text, palette.background)
-    segments = [
-        Segment(text.replace("\t", TAB), ground + look) for text, look in line.margin + spans
-    ]
+    segments = [Segment(text.replace("\t", TAB), ground + look) for text, look in spans]
     rest = style(palette.text, line.fill or palette.background)
     return Segment.adjust_line_length(segments, width, rest)

@@ -1,4 +1,4 @@
-"""The colours of the screen, dark and light."""
+"""The colours of the screen, in each theme."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -28,6 +28,8 @@ class Palette:
 
     added: str
     removed: str
+    added_words: str
+    removed_words: str
 
     keyword: str
     string: str
@@ -54,6 +56,8 @@ DARK = Palette(
     bad="#f28b8f",
     added="#183022",
     removed="#3a1e23",
+    added_words="#245636",
+    removed_words="#6e2c35",
     keyword="#c5a3f0",
     string="#a5d3a0",
     number="#eeb088",
@@ -79,6 +83,8 @@ LIGHT = Palette(
     bad="#b92c36",
     added="#e0f5e3",
     removed="#fde6e5",
+    added_words="#aee6b9",
+    removed_words="#f9bdbb",
     keyword="#7038b8",
     string="#25702f",
     number="#98460e",
@@ -86,6 +92,89 @@ LIGHT = Palette(
     type="#0b6c72",
     comment="#696e79",
 )
+
+DUSK = Palette(
+    name="dusk",
+    dark=True,
+    background="#1d1917",
+    surface="#282320",
+    border="#453d37",
+    selection="#2e3f66",
+    match="#5f4c14",
+    text="#e8ddd0",
+    muted="#b5a898",
+    faint="#8a7e70",
+    accent="#f0b072",
+    good="#a9cc8a",
+    warning="#e8c872",
+    bad="#f29486",
+    added="#22301a",
+    removed="#401f1c",
+    added_words="#3a5524",
+    removed_words="#732f28",
+    keyword="#e8a0b4",
+    string="#b9cf8e",
+    number="#f0b072",
+    function="#ecd08c",
+    type="#8fcbbd",
+    comment="#ada190",
+)
+
+PAPER = Palette(
+    name="paper",
+    dark=False,
+    background="#faf6ee",
+    surface="#eae8e3",
+    border="#d9cfba",
+    selection="#cddcf0",
+    match="#f8df8e",
+    text="#2f2a23",
+    muted="#5f564a",
+    faint="#82786a",
+    accent="#923a0c",
+    good="#2f6a24",
+    warning="#805400",
+    bad="#b02a2a",
+    added="#e2f0d2",
+    removed="#fbe0d8",
+    added_words="#b9e0a0",
+    removed_words="#f5b8aa",
+    keyword="#8a2f72",
+    string="#3a6a1c",
+    number="#94440c",
+    function="#245a9c",
+    type="#0f6666",
+    comment="#6b6256",
+)
+
+CONTRAST = Palette(
+    name="contrast",
+    dark=True,
+    background="#000000",
+    surface="#1c1c1c",
+    border="#8a8a8a",
+    selection="#0037a8",
+    match="#6b5200",
+    text="#ffffff",
+    muted="#e0e0e0",
+    faint="#b8b8b8",
+    accent="#6fd0ff",
+    good="#6dff8f",
+    warning="#ffe14d",
+    bad="#ff9090",
+    added="#00300f",
+    removed="#470008",
+    added_words="#00601f",
+    removed_words="#8c0a18",
+    keyword="#f0b0ff",
+    string="#a0ffa0",
+    number="#ffc880",
+    function="#8fd8ff",
+    type="#70ffee",
+    comment="#d0d0d0",
+)
+
+PALETTES = {palette.name: palette for palette in (DARK, LIGHT, DUSK, PAPER, CONTRAST)}
 
 
 @cache

@@ -61,6 +61,9 @@ class Viewport:
     def changed(self, block: Block) -> None:
         self._rendered.pop(id(block), None)
 
+    def forget(self) -> None:
+        self._rendered.clear()
+
     def place(self, block: Block, row: int) -> Place:
         return Place(self._rank_of[id(block)], row)
 
@@ -73,7 +76,7 @@ class Viewport:
         anchored = not self.following and self.width and index < len(self.blocks)
         before = len(self._lines(index)) if anchored else 0
         self.width, self.palette = width, palette
-        self._rendered.clear()
+        self.forget()
         if before:
             self._top = Place(self._top.rank, self._top.row * len(self._lines(index)) // before)
 

@@ -1,13 +1,13 @@
 import pytest
 from rich.color import Color, ColorSystem
 
-from neo_tui.tui.render.palette import DARK, LIGHT
+from neo_tui.tui.render.palette import PALETTES
 
 STRONG = ["text", "muted", "accent", "good", "warning", "bad"]
 SYNTAX = ["keyword", "string", "number", "function", "type", "comment"]
 
 pytestmark = [
-    pytest.mark.parametrize("palette", [DARK, LIGHT], ids=["dark", "light"]),
+    pytest.mark.parametrize("palette", PALETTES.values(), ids=list(PALETTES)),
     pytest.mark.parametrize("system", [ColorSystem.TRUECOLOR, ColorSystem.EIGHT_BIT], ids=str),
 ]
 
@@ -37,6 +37,7 @@ def test_text_is_readable_on_every_ground(palette, system):
     assert not too_faint(palette, system, STRONG + SYNTAX, grounds, 4.5)
     assert not too_faint(palette, system, ["faint"], grounds, 3)
     assert not too_faint(palette, system, ["text"], ["selection", "match"], 4.5)
+    assert not too_faint(palette, system, ["text"], ["added_words", "removed_words"], 4.5)
     assert not too_faint(palette, system, SYNTAX, ["added", "removed"], 3)
 
 

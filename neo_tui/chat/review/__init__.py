@@ -1,0 +1,1 @@
+"""Reading changes, findings and comments together, with no screen in it."""

@@ -1,0 +1,149 @@
+"""One file of a subject as numbered lines: all of its new side, with what was removed between."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count, repeat
+from operator import attrgetter
+from typing import NamedTuple
+
+from neo_tui.chat.review.revert import is_link
+from neo_tui.chat.review.subjects import Subject, named_from
+from neo_tui.config.errors import NeoError
+from neo_tui.repo.anchors import anchor_at, find_line
+from neo_tui.repo.diff import ChangedFile, Remark, Status
+from neo_tui.repo.hunks import DiffLine, Hunk, lines_of, parse_hunks
+
+GAP = "@"  # the sign of a line that stands for some that could not be read
+
+_MODES = re.compile(r"^old mode \d*(\d{3})\nnew mode \d*(\d{3})$", re.MULTILINE)
+_REMARKS = {
+    Remark.CONFLICTED: "This file has unresolved conflicts.",
+    Remark.FILTERED: "Git stores this file through a filter, so unstaged edits are not marked.",
+    Remark.REPOSITORY: "This is a repository of its own, and the work in it is not shown.",
+}
+
+
+class Spot(NamedTuple):
+    """A line, in a form that can be found in another version of the page."""
+
+    line: DiffLine
+    anchor: str
+
+
+@dataclass(frozen=True)
+class Page:
+    path: str = ""
+    file: ChangedFile | None = None
+    notices: tuple[str, ...] = ()
+    texts: Sequence[str] = ()  # the new side, if it could be read
+    lines: Sequence[DiffLine] = field(default=(), compare=False)
+    hunks: dict[range, Hunk] = field(default_factory=dict, compare=False)  # by place in `lines`
+
+    @property
+    def is_deleted(self) -> bool:
+        return self.file is not None and self.file.status is Status.DELETED
+
+    @property
+    def has_two_sides(self) -> bool:
+        one_sided = (Status.ADDED, Status.DELETED)
+        return bool(self.hunks and self.file and self.file.status not in one_sided)
+
+    def index_of(self, number: int) -> int:
+        """Where a line is, or the nearest to it."""
+        side = attrgetter("old" if self.is_deleted else "new")
+        return max(bisect_right(self.lines, number, key=side) - 1, 0)
+
+    def place_of(self, line: DiffLine) -> int:
+        if line.sign == "-" and self.lines:
+            index = bisect_right(self.lines, line.old, key=attrgetter("old")) - 1
+            if (self.lines[index].sign, self.lines[index].text) == (line.sign, line.text):
+                return index
+        return self.index_of(line.new)
+
+    def spot_at(self, index: int) -> Spot:
+        return Spot(self.lines[index], anchor_at(self.texts, self.lines[index].new))
+
+    def follow(self, spot: Spot) -> Spot:
+        number = find_line(self.texts, spot.anchor) or spot.line.new
+        return Spot(spot.line._replace(new=number), spot.anchor)
+
+    def hunk_at(self, index: int) -> Hunk | None:
+        return next((hunk for span, hunk in self.hunks.items() if index in span), None)
+
+    def first_changes(self) -> list[int]:
+        """Where each hunk's changes begin."""
+        return [next((at for at in span if self.lines[at].sign != " "), 0) for span in self.hunks]
+
+
+def read_page(subject: Subject, path: str = "") -> Page:
+    """With no path, the subject's first file. This blocks."""
+    first = subject.first or next((file.path for file in subject.files), "")
+    notices = [subject.caveat] * bool(subject.caveat)
+    if not (path := named_from(subject.root, path) if path else first):
+        return Page(notices=("Nothing has changed.", *notices))
+    file = next((file for file in subject.files if file.path == path), None)
+    hunks = parse_hunks(file.diff) if file else []
+    notices += _notices(file, hunks) if file else ()
+    texts: list[str] = []
+    try:
+        if not (file and (file.status is Status.DELETED or is_link(file))):
+            texts = _new_side(subject, path, hunks)
+            notices += ["This file is empty."] * (not texts)
+    except NeoError as error:
+        notices.append(str(error))
+    lines, placed = _woven(texts, hunks)
+    return Page(path, file, tuple(notices), texts, lines, placed)
+
+
+def _new_side(subject: Subject, path: str, hunks: list[Hunk]) -> list[str]:
+    texts = lines_of(subject.read(path))
+    for line in (line for hunk in hunks for line in hunk.lines if line.sign != "-"):
+        if line.new > len(texts) or (
+            texts[line.new - 1] != line.text and _bare(texts[line.new - 1]) != _bare(line.text)
+        ):
+            raise NeoError("The file no longer matches this diff, so only the hunks are shown.")
+    return texts
+
+
+def _bare(text: str) -> str:
+    return text.encode(errors="surrogateescape").decode("utf-8-sig", "replace").rstrip("\r")
+
+
+def _woven(texts: list[str], hunks: list[Hunk]) -> tuple[list[DiffLine], dict[range, Hunk]]:
+    lines: list[DiffLine] = []
+    placed = {}
+    old = new = 1
+
+    def unchanged(stop: int) -> Iterator[DiffLine]:
+        return map(DiffLine, repeat(" "), count(old), count(new), texts[new - 1 : stop])
+
+    for hunk in hunks:
+        first, last = hunk.lines[0], hunk.lines[-1]
+        if texts:
+            lines += unchanged(first.new - 1)
+        elif first.new > new:
+            lines.append(DiffLine(GAP, old, new, hunk.heading))
+        placed[range(len(lines), len(lines) + len(hunk.lines))] = hunk
+        lines += hunk.lines
+        old, new = last.old + (last.sign != "+"), last.new + (last.sign != "-")
+    lines += unchanged(len(texts))
+    return lines, placed
+
+
+def _notices(file: ChangedFile, hunks: list[Hunk]) -> Iterator[str]:
+    if file.old_path:
+        same = not hunks and Remark.BINARY not in file.remarks
+        yield f"Renamed from {file.old_path}{', with no other change' * same}."
+    if file.status is Status.DELETED:
+        yield f"This {'binary ' * (Remark.BINARY in file.remarks)}file was deleted."
+    if is_link(file):
+        yield "This is, or was, a link or a submodule. The diff shows where it points."
+    if modes := _MODES.search(file.diff):
+        yield f"The mode changed from {modes[1]} to {modes[2]}."
+    ends = {(ln.sign, ln.text.endswith("\r")) for hunk in hunks for ln in hunk.lines if ln.ended}
+    for was, now, words in ((True, False, "CRLF to LF"), (False, True, "LF to CRLF")):
+        if {end for end in ends if end[0] != " "} == {("-", was), ("+", now)}:
+            yield f"Line ends changed from {words}."
+    yield from (words for remark, words in _REMARKS.items() if remark in file.remarks)

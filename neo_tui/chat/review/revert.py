@@ -1,0 +1,82 @@
+"""Take one hunk back out of a file in the working tree, and touch no other byte."""
+
+import io
+import os
+import re
+from pathlib import Path
+
+from neo_tui.chat.review.subjects import read_file
+from neo_tui.config.errors import NeoError
+from neo_tui.repo.diff import ChangedFile, Status
+from neo_tui.repo.git import Git
+from neo_tui.repo.hunks import DiffLine, Hunk
+from neo_tui.tools.disk import write
+
+_SPECIAL_MODE = re.compile(r"^(?:index \S+|[a-z ]+ mode) 1[26]0000$", re.MULTILINE)
+_OLD_BLOB = re.compile(r"^index (\w+)\.\.", re.MULTILINE)
+
+
+def is_link(file: ChangedFile) -> bool:
+    """A symbolic link or a submodule: its diff shows where it points, not what it holds."""
+    return bool(_SPECIAL_MODE.search(file.diff))
+
+
+def revert_hunk(root: Path, file: ChangedFile, hunk: Hunk) -> None:
+    """The one hunk of a new file removes it, and that of a deleted file brings it back."""
+    path = root.resolve() / file.path
+    if is_link(file) or path.resolve() != path:
+        raise NeoError(f"{file.path} is a link or a submodule, so it has no lines to revert.")
+    exists = os.path.lexists(path)
+    if exists == (file.status is Status.DELETED):
+        raise _moved_on(file)
+    content = _without(root, file, hunk, read_file(root, file.path) if exists else b"")
+    if file.status is Status.ADDED:
+        path.unlink()
+        return
+    write(path, content)
+    if "\ndeleted file mode 100755\n" in f"\n{file.diff}":
+        mode = path.stat().st_mode
+        path.chmod(mode | (mode & 0o444) >> 2)
+
+
+def _without(root: Path, file: ChangedFile, hunk: Hunk, content: bytes) -> bytes:
+    lines = io.BytesIO(content).readlines()
+    expected = [_encoded(line) for line in hunk.lines if line.sign != "-"]
+    start = hunk.lines[0].new - 1
+    # A hunk that ends with a change ends the file, which must not have grown since.
+    stop = start + len(expected) if hunk.lines[-1].sign == " " else len(lines)
+    found = b"".join(lines[start:stop])
+    # With `autocrlf`, git compares the file as it would store it.
+    converted = not _reads_as(found, b"".join(expected))
+    if converted and not _reads_as(found.replace(b"\r\n", b"\n"), b"".join(expected)):
+        raise _moved_on(file)
+
+    removed, current = _removed(root, file, hunk), iter(lines[start:stop])
+    restored = []
+    for line in hunk.lines:
+        if line.sign == "-":
+            old = removed[line.old]
+            restored.append(re.sub(rb"\r?\n", b"\r\n", old) if converted else old)
+        elif (kept := next(current)) and line.sign == " ":
+            restored.append(kept)
+    return b"".join([*lines[:start], *restored, *lines[stop:]])
+
+
+def _removed(root: Path, file: ChangedFile, hunk: Hunk) -> dict[int, bytes]:
+    lines = [line for line in hunk.lines if line.sign == "-"]
+    # The text of git's diff has lost any bytes that are not UTF-8, but it names their blob.
+    if any("\ufffd" in line.text for line in lines) and (blob := _OLD_BLOB.search(file.diff)):
+        return dict(enumerate(io.BytesIO(Git(root).run("cat-file", "blob", blob[1])), 1))
+    return {line.old: _encoded(line) for line in lines}
+
+
+def _encoded(line: DiffLine) -> bytes:
+    return line.text.encode(errors="surrogateescape") + b"\n" * line.ended
+
+
+def _reads_as(one: bytes, other: bytes) -> bool:
+    return one.decode(errors="replace") == other.decode(errors="replace")
+
+
+def _moved_on(file: ChangedFile) -> NeoError:
+    return NeoError(f"{file.path} has changed since this diff was made. Nothing was reverted.")

@@ -1,0 +1,109 @@
+"""What there is to review: a branch, a turn's edits, a run's commit, or a plain file.
+
+Whatever makes a subject or reads from one blocks.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import Place
+from neo_tui.config.wording import counted
+from neo_tui.repo.changes import read_changes
+from neo_tui.repo.checkpoints.checkpoints import Checkpoints
+from neo_tui.repo.checkpoints.values import Change
+from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile
+from neo_tui.repo.files import list_files
+from neo_tui.repo.git import Git, GitError
+
+_SNIFFED_BYTES = 8_000  # as far as git looks
+
+
+@dataclass(frozen=True)
+class Subject:
+    title: str
+    root: Path
+    files: tuple[ChangedFile, ...]  # by path
+    read: Callable[[str], bytes]  # any text file's new side; else a NeoError that says what it is
+    list_paths: Callable[[], list[str]]
+    is_working_tree: bool
+    first: str = ""  # the file to open, if not the first that changed
+    caveat: str = ""  # what is left out
+
+
+def branch_subject(root: Path) -> Subject:
+    changes = read_changes(root)
+    base, left_out = changes.fork.base, changes.untracked_left_out
+    title = "Uncommitted changes" if base == "HEAD" else f"Changes against {base}"
+    caveat = f"Left out: {counted(left_out, 'more untracked file')}." if left_out else ""
+    return replace(_on_disk(title, Place.at(root).root, changes.files), caveat=caveat)
+
+
+def turn_subject(checkpoints: Checkpoints, changes: Sequence[Change], root: Path) -> Subject:
+    """The files that a turn changed, from how it found them to how they are now."""
+    files, edited_since = checkpoints.diffs(changes)
+    title = "The turn's edits and later ones" if edited_since else "The turn's edits"
+    uncovered = sorted({path for change in changes for path in change.uncovered})
+    caveat = f"Also changed, with no checkpoint: {', '.join(uncovered)}" if uncovered else ""
+    return replace(_on_disk(title, root, files), caveat=caveat)
+
+
+def file_subject(root: Path, path: str | Path) -> Subject:
+    return replace(_on_disk("", root, ()), first=named_from(root, path))
+
+
+def commit_subject(root: Path, title: str, files: Iterable[ChangedFile], commit: str) -> Subject:
+    git = Git(root)
+    paths = partial(git.records, "ls-tree", "-r", "--name-only", "--end-of-options", commit)
+    return Subject(title, root, _by_path(files), partial(_read_blob, git, commit), paths, False)
+
+
+def named_from(root: Path, path: str | Path) -> str:
+    """As diffs and findings name it. A file outside the root keeps its whole path."""
+    whole = Path(os.path.normpath(root / path))
+    with suppress(ValueError):
+        return str(whole.relative_to(root))
+    return str(whole)
+
+
+def read_file(root: Path, name: str) -> bytes:
+    path = root / name
+    try:
+        size = path.stat().st_size
+        if not path.is_file():
+            raise NeoError("This is a folder." if path.is_dir() else "This is not a regular file.")
+        return _as_text(size, path.read_bytes)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise NeoError("There is no such file.") from None
+    except OSError as error:
+        raise NeoError(f"This file cannot be read: {error.strerror}.") from None
+
+
+def _read_blob(git: Git, commit: str, name: str) -> bytes:
+    blob = ("--end-of-options", f"{commit}:{name}")
+    try:
+        size = int(git.run("cat-file", "-s", *blob))
+        return _as_text(size, partial(git.run, "cat-file", "blob", *blob))
+    except GitError:
+        raise NeoError("There is no such file in this commit.") from None
+
+
+def _as_text(size: int, read: Callable[[], bytes]) -> bytes:
+    if size > MAX_TEXT_MB << 20:
+        raise NeoError(f"At {size >> 20:,} MB, this file is past the limit of {MAX_TEXT_MB} MB.")
+    if b"\0" in (content := read())[:_SNIFFED_BYTES]:
+        raise NeoError(f"This is a binary file of {counted(size, 'byte')}.")
+    return content
+
+
+def _on_disk(title: str, root: Path, files: Iterable[ChangedFile]) -> Subject:
+    read, paths = partial(read_file, root), partial(list_files, root)
+    return Subject(title, root, _by_path(files), read, paths, True)
+
+
+def _by_path(files: Iterable[ChangedFile]) -> tuple[ChangedFile, ...]:
+    return tuple(sorted(files, key=lambda file: file.path))

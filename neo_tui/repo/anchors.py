@@ -1,0 +1,51 @@
+"""Find a line again after the code around it has moved.
+
+An anchor holds hashes, never source text, so it can be saved where a secret must not be.
+"""
+
+import zlib
+from collections.abc import Sequence
+
+_NEIGHBOURS = (-2, -1, 1, 2)
+
+
+def anchor_at(lines: Sequence[str], number: int) -> str:
+    """Empty if there is no such line."""
+    if not 1 <= number <= len(lines):
+        return ""
+    index, text = number - 1, lines[number - 1].strip()
+    copies = [at for at, line in enumerate(lines) if line.strip() == text]
+    around = _around(lines, index)
+    rival = max((_likeness(lines, at, around) for at in copies if at != index), default=0)
+    parts = (_digest(text), copies.index(index), len(copies), rival, *around)
+    return ".".join(f"{part:x}" for part in parts)
+
+
+def find_line(lines: Sequence[str], anchor: str) -> int | None:
+    """Its number now, or None if it was changed or removed. Indentation does not count."""
+    try:
+        digest, rank, count, rival, *around = (int(part, 16) for part in anchor.split("."))
+    except ValueError:
+        return None
+    copies = [at for at, line in enumerate(lines) if _digest(line) == digest]
+    if not copies:
+        return None
+    likeness, _, index = max(
+        (_likeness(lines, at, around), -abs(place - rank), at) for place, at in enumerate(copies)
+    )
+    # If a copy has gone, it may be ours, and the one that was always much like it must not pass.
+    needed = rival if len(copies) < count else 0
+    return index + 1 if likeness > needed or len(copies) == count == 1 else None
+
+
+def _digest(line: str) -> int:
+    """0 for a blank line."""
+    return zlib.crc32(line.strip().encode(errors="replace"))
+
+
+def _around(lines: Sequence[str], index: int) -> list[int]:
+    return [_digest(lines[index + by]) if 0 <= index + by < len(lines) else 0 for by in _NEIGHBOURS]
+
+
+def _likeness(lines: Sequence[str], index: int, around: list[int]) -> int:
+    return sum(was == now for was, now in zip(around, _around(lines, index), strict=False) if was)

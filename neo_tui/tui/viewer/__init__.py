@@ -1,0 +1,1 @@
+"""The viewer of files and diffs, with findings and comments at their lines."""

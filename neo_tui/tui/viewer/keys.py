@@ -1,0 +1,116 @@
+"""The viewer's keys, when each applies, and which are worth a hint."""
+
+from collections.abc import Iterator
+
+from textual.binding import Binding
+
+from neo_tui.chat.review.comments import Comment
+from neo_tui.chat.review.findings import Pinned
+from neo_tui.chat.review.outline import Fold
+from neo_tui.chat.review.review import Review
+from neo_tui.config.wording import counted
+
+_KEYS = (
+    ("down", "down,j", "step(1)", "Next line"),
+    ("up", "up,k", "step(-1)", "Previous line"),
+    ("page_down", "pagedown", "page(1)", "Page down"),
+    ("page_up", "pageup", "page(-1)", "Page up"),
+    ("top", "home", "top", "Go to the top"),
+    ("bottom", "end,G", "bottom", "Go to the end"),
+    ("next_hunk", "h,right_square_bracket", "hunk(1)", "Next hunk"),
+    ("previous_hunk", "H,left_square_bracket", "hunk(-1)", "Previous hunk"),
+    ("next_file", "right,l", "file(1)", "Next changed file"),
+    ("previous_file", "left,L", "file(-1)", "Previous changed file"),
+    ("next_finding", "i", "finding(1)", "Next finding"),
+    ("previous_finding", "I", "finding(-1)", "Previous finding"),
+    ("go_to_line", "g,colon", "go_to_line", "Go to a line"),
+    ("find", "slash", "find", "Find in this file"),
+    ("next_match", "n", "match(1)", "Next match"),
+    ("previous_match", "N", "match(-1)", "Previous match"),
+    ("open", "o", "open", "Open any file"),
+    ("edit", "e", "edit", "Edit this line in $EDITOR"),
+    ("unfold", "enter", "unfold", "Show the folded lines"),
+    ("whole", "w", "whole", "Whole file, or changes only"),
+    ("split", "s", "split", "Side by side, or unified"),
+    ("mark", "space", "mark", "Mark this finding, or unmark it"),
+    ("mark_all", "a", "mark_all", "Mark all findings, or none"),
+    ("fix", "f", "fix(False)", "Fix the finding, or the marked ones"),
+    ("fix_in_background", "b", "fix(True)", "Fix in a background run"),
+    ("dismiss", "d", "dismiss", "Dismiss the finding, or the marked ones"),
+    ("comment", "c", "comment", "Comment on this line, or edit the comment"),
+    ("delete_comment", "x", "delete_comment", "Delete this comment"),
+    ("send", "S", "send", "Send the comments as one message"),
+    ("revert", "r", "revert", "Revert this hunk"),
+    ("merge", "m", "merge", "Merge this run's work"),
+    ("keys", "question_mark", "keys", "List the viewer's keys"),
+    ("close", "escape,q", "close", "Close the viewer"),
+)
+# With priority, keys that arrive together act in order, and those after `c` reach the comment.
+BINDINGS = {
+    name: Binding(keys, action, description, priority=True, id=f"viewer.{name}")
+    for name, keys, action, description in _KEYS
+}
+
+
+def applies(action: str, review: Review) -> bool:
+    page, stop = review.page, review.stop
+    match action:
+        case "hunk" | "file":
+            return bool(review.subject and review.subject.files)
+        case "finding" | "mark_all":
+            return bool(review.findings)
+        case "go_to_line" | "find":
+            return bool(page.lines)
+        case "match":
+            return review.pattern is not None
+        case "open":
+            return review.subject is not None
+        case "edit":
+            return review.is_working_tree and bool(page.path) and not page.is_deleted
+        case "unfold":
+            return isinstance(stop, Fold)
+        case "whole" | "split":
+            return page.has_two_sides
+        case "mark":
+            return isinstance(stop, Pinned)
+        case "fix" | "dismiss":
+            return bool(review.chosen)
+        case "comment":
+            return review.can_comment or isinstance(stop, Comment)
+        case "delete_comment":
+            return isinstance(stop, Comment)
+        case "send":
+            return bool(review.comments)
+        case "revert":
+            return review.is_working_tree and review.hunk is not None
+    return True
+
+
+def hints(review: Review) -> Iterator[tuple[str, str]]:
+    """Names of bindings with their labels, the most pressing first. Not all of them apply."""
+    marked = f" {len(review.marked)} marked" if review.marked else ""
+    on_comment = isinstance(review.stop, Comment)
+    yield "fix", f"fix{marked}"
+    yield "fix_in_background", "in background"
+    yield "dismiss", "dismiss"
+    yield "mark", "mark"
+    yield "unfold", "unfold"
+    yield "send", f"send {counted(len(review.comments), 'comment')}"
+    yield "merge", "merge"
+    yield "next_match", "next match"
+    if isinstance(review.stop, Pinned) and len(review.findings) > 1:
+        yield "next_finding", "next"
+    yield "comment", "edit" if on_comment else "comment"
+    yield "delete_comment", "delete"
+    yield "revert", "revert"
+    if not isinstance(review.stop, Pinned):
+        yield "next_finding", "finding"
+    yield "next_hunk", "hunk"
+    if review.next_file(1):
+        yield "next_file", "file"
+    yield "find", "find"
+    yield "open", "open"
+    yield "edit", "$EDITOR"
+    yield "whole", "changes only" if review.whole else "whole file"
+    yield "split", "unified" if review.outline.split else "side by side"
+    yield "go_to_line", "line"

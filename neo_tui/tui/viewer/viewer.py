@@ -1,0 +1,383 @@
+"""The viewer's widget: it loads what to show, and turns keys into moves and messages."""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.message import Message
+from textual.widget import Widget
+
+from neo_tui.chat.review.comments import Comment, comments_message
+from neo_tui.chat.review.findings import Pinned
+from neo_tui.chat.review.outline import Fold
+from neo_tui.chat.review.page import Page, read_page
+from neo_tui.chat.review.revert import revert_hunk
+from neo_tui.chat.review.review import Review
+from neo_tui.chat.review.subjects import Subject
+from neo_tui.config.errors import NeoError
+from neo_tui.tui.backstage import Backstage
+from neo_tui.tui.block_view import BlockView
+from neo_tui.tui.editor import edit_file
+from neo_tui.tui.panel import Panel
+from neo_tui.tui.picker import Picker
+from neo_tui.tui.render.line import Line
+from neo_tui.tui.render.palette import Palette
+from neo_tui.tui.viewer import keys
+from neo_tui.tui.viewer.bars import Hint, Hints, title_line
+from neo_tui.tui.viewer.choices import file_source, key_source
+from neo_tui.tui.viewer.prompt import Prompt, Request
+from neo_tui.tui.viewer.sheet import Sheet
+
+T = TypeVar("T")
+
+
+class Viewer(Widget, can_focus=True):
+    """It changes nothing but its own state. Whatever else is asked for, it posts."""
+
+    DEFAULT_CSS = "Viewer { width: 1fr; height: 1fr; } Viewer > .title { padding: 0; }"
+    BINDINGS = [*keys.BINDINGS.values()]
+
+    class Closed(Message):
+        pass
+
+    class Merge(Message):
+        pass
+
+    @dataclass
+    class Fix(Message):
+        findings: tuple[Pinned, ...]
+        background: bool
+
+    @dataclass
+    class Dismiss(Message):
+        findings: tuple[Pinned, ...]
+
+    @dataclass
+    class Commented(Message):
+        text: str
+
+    @dataclass
+    class Revert(Message):
+        path: str  # from the root
+        do: Callable[[], None]  # It blocks, and may refuse with a NeoError.
+
+    @dataclass
+    class Failed(Message):
+        text: str
+
+    def __init__(self, palette: Palette, backstage: Backstage) -> None:
+        super().__init__()
+        self.review = Review()
+        self._backstage = backstage
+        self._title = Panel(palette, self._title_lines).add_class("title")
+        self._sheet = Sheet(palette, self.review, self._redraw_bars)
+        self._prompt = Prompt(self)
+        self._hints = Hints(palette, self._current_hints)
+        self._load: Callable[[], Subject] | None = None
+        self._loading = asyncio.Lock()
+        self._awaited = 0  # subjects that have been asked for, and are not shown yet
+        self._mergeable = False
+        self._remark = ""
+        self._writing: Comment | None = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self._title, self._sheet, self._prompt, self._hints)
+
+    @property
+    def unsent(self) -> str:
+        """The message that the comments would make, with the one being typed; or nothing."""
+        review, typed = self.review, self._prompt.text.strip()
+        writing = self._writing
+        return comments_message(review.with_comment(writing, typed) if writing else review.comments)
+
+    def set_palette(self, palette: Palette) -> None:
+        for view in (self._title, self._sheet, self._hints):
+            view.palette = palette
+
+    def set_findings(self, findings: Iterable[Pinned]) -> None:
+        self.review.set_findings(findings)
+        self._sync(self._remark)
+
+    async def show(
+        self,
+        load: Callable[[], Subject],
+        path: str | None = None,
+        line: int | None = None,
+        mergeable: bool = False,
+    ) -> None:
+        self._prompt.finish(accepted=False)
+        self._awaited += 1
+        self._sync()
+        try:
+            async with self._loading:
+                subject, page = await self._off_loop(partial(_loaded, load, path or ""))
+                self._load, self._mergeable = load, mergeable and subject is not None
+                self.review.open(subject, page, line)
+        finally:
+            self._awaited -= 1
+            self._sync(jumped=True)
+
+    async def reload(self) -> None:
+        async with self._loading:
+            while self._load:
+                path = self.review.page.path
+                subject, page = await self._off_loop(partial(_loaded, self._load, path))
+                if path == self.review.page.path:  # Else the person has moved on meanwhile.
+                    self.review.refresh(subject, page)
+                    self._sync(self._remark)
+                    return
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self._prompt.request or action == "answer":
+            return bool(self._prompt.request) and action == "answer"
+        if action == "merge":
+            return self._mergeable and not self._awaited
+        return keys.applies(action, self.review)
+
+    def on_focus(self) -> None:
+        self._sync(self._remark)
+
+    on_blur = on_resize = on_focus
+
+    async def on_block_view_clicked(self, event: BlockView.Clicked) -> None:
+        event.stop()
+        if event.block in self._hints.blocks:
+            if action := self._hints.action_under(event.index):
+                await self.run_action(action)
+        elif event.block in self._title.blocks:
+            await self.run_action("open")
+        elif (position := self._sheet.position_at(event)) is not None:
+            self._sheet.take_cursor(position)
+            await self.run_action("unfold")
+            self._sync()
+
+    def action_step(self, by: int) -> None:
+        self._sheet.step(by)
+        self._sync()
+
+    def action_page(self, by: int) -> None:
+        self._sheet.page(by)
+        self._sync()
+
+    def action_top(self) -> None:
+        self.review.move_to(0)
+        self._sync()
+
+    def action_bottom(self) -> None:
+        self.review.move_to(len(self.review.outline.stops))
+        self._sync()
+
+    async def action_hunk(self, by: int) -> None:
+        if self.review.step_hunk(by):
+            self._sync(jumped=True)
+        elif path := self.review.next_file(by):
+            await self._open(path)
+            if by < 0 and (changes := self.review.page.first_changes()):
+                self.review.visit(changes[-1])
+        else:
+            self._sync("No more hunks.")
+
+    async def action_file(self, by: int) -> None:
+        if path := self.review.next_file(by):
+            await self._open(path)
+        else:
+            self._sync("No more files.")
+
+    async def action_finding(self, by: int) -> None:
+        pinned = self.review.next_finding(by)
+        if pinned.finding.file != self.review.page.path:
+            await self._open(pinned.finding.file)
+        self.review.visit_note(pinned)
+        self._sync(jumped=True)
+
+    def action_go_to_line(self) -> None:
+        def go(typed: str) -> None:
+            if re.fullmatch(r"\s*[0-9]{1,12}\s*", typed):
+                self.review.visit(self.review.page.index_of(int(typed)))
+            self._sync("" if typed.strip().isdigit() else "That is not a line number.", True)
+
+        self._ask(Request("Go to line", "go", go, self._sync))
+
+    def action_find(self) -> None:
+        def mark(typed: str) -> None:
+            case = re.IGNORECASE if typed == typed.lower() else re.NOFLAG
+            self.review.pattern = re.compile(re.escape(typed), case) if typed else None
+            self._sync()
+
+        def go(typed: str) -> None:
+            mark(typed)
+            if typed:
+                self.action_match(0)
+
+        self._ask(Request("Find in this file", "find", go, partial(mark, ""), mark))
+
+    def action_match(self, by: int) -> None:
+        number, count = self.review.step_match(by)
+        self._sync(f"{number:,} of {count:,}" if count else "No match.", jumped=bool(count))
+
+    def action_open(self) -> None:
+        async def chosen(path: str | None) -> None:
+            if path:
+                await self._open(path)
+
+        assert self.review.subject
+        source = file_source(self.review.subject, self._off_loop)
+        self.app.push_screen(Picker(source, self._sheet.palette), chosen)
+
+    def action_keys(self) -> None:
+        async def chosen(action: str | None) -> None:
+            if action and not await self.app.run_action(action, self):
+                self._sync("That does not apply here.")
+
+        source = key_source((each, self._key_of(each)) for each in keys.BINDINGS.values())
+        self.app.push_screen(Picker(source, self._sheet.palette), chosen)
+
+    def action_edit(self) -> None:
+        subject, page = self.review.subject, self.review.page
+        assert subject
+        line = page.lines[self.review.index].new if page.lines else 1
+        try:
+            edit_file(self.app, subject.root / page.path, line)
+        except NeoError as error:
+            self.post_message(self.Failed(str(error)))
+        self.run_worker(self.reload())
+
+    def action_unfold(self) -> None:
+        assert isinstance(self.review.stop, Fold)
+        self.review.unfold(self.review.stop)
+        self._sync()
+
+    def action_whole(self) -> None:
+        self.review.toggle_whole()
+        self._sync()
+
+    def action_split(self) -> None:
+        self._sheet.wants_split = not self.review.outline.split
+        self.review.set_split(self._sheet.wants_split)
+        self._sync()
+
+    def action_mark(self) -> None:
+        assert isinstance(self.review.stop, Pinned)
+        self.review.marked ^= {self.review.stop.finding}
+        self._sync()
+
+    def action_mark_all(self) -> None:
+        every = frozenset(each.finding for each in self.review.findings)
+        self.review.marked = frozenset() if self.review.marked == every else every
+        self._sync()
+
+    def action_fix(self, background: bool) -> None:
+        self._hand_over(self.Fix(self.review.chosen, background))
+
+    def action_dismiss(self) -> None:
+        self._hand_over(self.Dismiss(self.review.chosen))
+
+    def action_comment(self) -> None:
+        comment = self._writing = self.review.comment_here()
+
+        def keep(typed: str) -> None:
+            self._writing = None
+            self.review.set_comments(self.review.with_comment(comment, typed.strip()))
+            self._sync()
+
+        self._ask(Request("Comment on this line", "keep", keep), comment.text)
+
+    def action_delete_comment(self) -> None:
+        assert isinstance(self.review.stop, Comment)
+        self.review.set_comments(self.review.with_comment(self.review.stop, ""))
+        self._sync()
+
+    def action_send(self) -> None:
+        self.post_message(self.Commented(self.unsent))
+        self.review.set_comments([])
+        self._sync()
+
+    def action_revert(self) -> None:
+        subject, file, hunk = self.review.subject, self.review.page.file, self.review.hunk
+        assert subject and file and hunk
+        self.post_message(self.Revert(file.path, partial(revert_hunk, subject.root, file, hunk)))
+
+    def action_merge(self) -> None:
+        self.post_message(self.Merge())
+
+    def action_close(self) -> None:
+        """A search, and then marks, are put away first."""
+        if self.review.pattern:
+            self.review.pattern = None
+        elif self.review.marked:
+            self.review.marked = frozenset()
+        else:
+            self.post_message(self.Closed())
+        self._sync()
+
+    def action_answer(self, accepted: bool) -> None:
+        self._prompt.finish(accepted)
+
+    def _hand_over(self, message: Message) -> None:
+        self.post_message(message)
+        self.review.marked = frozenset()
+        self._sync()
+
+    def _ask(self, request: Request, text: str = "") -> None:
+        self._prompt.ask(request, text)
+        self._sync()
+
+    async def _open(self, path: str) -> None:
+        while subject := self.review.subject:
+            page = await self._off_loop(partial(read_page, subject, path))
+            if subject is self.review.subject:  # Else a reload has come between.
+                self.review.open(subject, page)
+                self._sync(jumped=True)
+                return
+
+    async def _off_loop(self, work: Callable[[], T]) -> T:
+        return await self._backstage.run(lambda: asyncio.to_thread(work))
+
+    def _sync(self, remark: str = "", jumped: bool = False) -> None:
+        self._remark = remark
+        self._sheet.active = self.is_attached and self.screen.focused in (self, self._prompt)
+        self._sheet.sync(jumped)
+        self._redraw_bars()
+
+    def _redraw_bars(self) -> None:
+        for bar in (self._title, self._hints):
+            bar.redraw()
+            bar.follow()
+
+    def _title_lines(self, width: int, palette: Palette) -> list[Line]:
+        return [title_line(self.review, self._awaited > 0, width, palette)]
+
+    def _key_of(self, binding: Binding) -> str:
+        bound = self.app._keymap.get(binding.id or "", binding.key)
+        return self.app.get_key_display(binding.with_key(bound.partition(",")[0].strip()))
+
+    def _current_hints(self) -> tuple[str, list[Hint], list[Hint]]:
+        if request := self._prompt.request:
+            second = Hint("esc", "cancel", "answer(False)")
+            second = second if request.cancelled else Hint("ctrl+j", "new line")
+            return request.label, [], [Hint("enter", request.verb, "answer(True)"), second]
+
+        def offered(pairs: Iterable[tuple[str, str]]) -> list[Hint]:
+            bindings = ((keys.BINDINGS[name], label) for name, label in pairs)
+            return [
+                Hint(self._key_of(binding), label, binding.action)
+                for binding, label in bindings
+                if self.check_action(binding.action.partition("(")[0], ())
+            ]
+
+        leaving = "clear" if self.review.pattern or self.review.marked else "close"
+        last = offered([("keys", "keys"), ("close", leaving)])
+        return self._remark, offered(keys.hints(self.review)), last
+
+
+def _loaded(load: Callable[[], Subject], path: str) -> tuple[Subject | None, Page]:
+    try:
+        subject = load()
+    except (NeoError, OSError) as error:
+        return None, Page(path, notices=(str(error),))
+    return subject, read_page(subject, path)
