@@ -1,5 +1,6 @@
 """Settle where and with what a chat starts, while a mistake can still be one line on stderr."""
 
+import os
 import sys
 from contextlib import closing
 
@@ -25,14 +26,24 @@ def prepare(options: Options, latest: bool, id: str | None) -> tuple[Launch, Sum
 def open_shell(
     launch: Launch, session: Summary | None, typed: str = "", plain: bool = False
 ) -> int:
-    if plain:
-        raise UsageError("This build has no line mode. Leave out --plain.")
+    if plain or (os.environ.get("TERM") == "dumb" and sys.stdin.isatty()):
+        import asyncio
+
+        from neo_tui.plain.repl import converse
+
+        status, last = asyncio.run(converse(launch, session.id if session else None, typed))
+    else:
+        status, last = _full_screen(launch, session, typed)
+    if last:
+        note(f"Resume with: neo {'--plain ' * plain}resume {last}")
+    return status
+
+
+def _full_screen(launch: Launch, session: Summary | None, typed: str) -> tuple[int, str]:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("The shell needs a terminal. To run one turn without, use `neo -p TEXT`.")
     from neo_tui.tui.app import NeoApp
 
     app = NeoApp(launch, session, typed)
     app.run()
-    if app.last_session:
-        note(f"Resume with: neo resume {app.last_session}")
-    return app.return_code or 0
+    return app.return_code or 0, app.last_session

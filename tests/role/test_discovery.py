@@ -44,12 +44,10 @@ def test_no_prompt_names_a_tool_that_its_role_lacks(load):
         assert named <= set(role.tools), role.name
 
 
-async def test_the_tools_that_a_file_may_name_are_those_that_a_subagent_can_get(load, open_chat):
+async def test_the_tools_that_a_file_may_name_are_those_of_the_toolbox(open_chat):
     session = open_chat().chat.session
-    every = (*TOOLS, *(tool.name for tool in tools_of(session)))
-    child = session.child(replace(load().found["developer"], tools=every), print)
-    assert {tool.name for tool in tools_of(child)} == set(TOOLS)
-    child.close()
+    handed_in = {make(session).name for make in session.wiring.extra_tools}
+    assert {tool.name for tool in tools_of(session)} - handed_in == set(TOOLS)
 
 
 def test_the_user_and_then_the_repository_change_a_built_in_field_by_field(load):

@@ -1,0 +1,1 @@
+"""The chat line by line, for screen readers, dumb terminals and pipes."""

@@ -1,0 +1,151 @@
+"""The line being typed: editing, history and completion. It takes keys for as long as neo runs."""
+
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.buffer import Buffer, CompletionState
+from prompt_toolkit.completion import Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, has_completions
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.output import DummyOutput
+from prompt_toolkit.output.vt100 import Vt100_Output
+from prompt_toolkit.shortcuts import CompleteStyle
+from prompt_toolkit.utils import is_dumb_terminal
+
+from neo_tui.chat import completion
+from neo_tui.config.credentials import looks_like_key
+from neo_tui.config.wording import one_line
+from neo_tui.plain.display import CursorDisplay, DumbDisplay
+
+MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Actions:
+    take: Callable[[str, float], None]  # a line, and when it was begun, by time.monotonic()
+    interrupt: Callable[[], bool]  # whether there was anything to interrupt
+    set_aside: Callable[[str], None]
+    toggle_read_only: Callable[[], None]
+    complete: Callable[[str], Awaitable[list[completion.Completion]]]
+
+
+class Keyboard:
+    def __init__(self, actions: Actions) -> None:
+        self._actions = actions
+        self._prompt = ""
+        self._begun: float | None = None
+        dumb = is_dumb_terminal() or not sys.stdout.isatty()
+        self._session = PromptSession[str](
+            lambda: self._prompt,
+            complete_style=CompleteStyle.READLINE_LIKE,  # the one with no menu
+            is_password=Condition(lambda: looks_like_key(self.draft)),
+            key_bindings=self._bindings(),
+            enable_suspend=True,
+            erase_when_done=True,
+            output=DummyOutput() if dumb else _cursor_output(),
+        )
+        self._display = DumbDisplay() if dumb else CursorDisplay(self._session.app)
+        self._buffer = self._session.default_buffer
+        self._buffer.on_text_changed += self._edited
+
+    @property
+    def draft(self) -> str:
+        return self._buffer.text
+
+    async def listen(self) -> None:
+        """Until Ctrl+D."""
+        try:
+            with suppress(EOFError):
+                await self._session.prompt_async(default=self.draft, handle_sigint=False)
+        finally:
+            self._display.show("")
+
+    def say(self, text: str) -> None:
+        self._display.say(text)
+        self._display.show(self._line)
+
+    def prompt(self, prompt: str) -> None:
+        if prompt != self._prompt:
+            self._prompt = prompt
+            self._display.show(self._line)
+
+    def give_back(self, text: str) -> None:
+        self.say("Not sent, and back on your line. Ctrl+U clears it.")
+        self._buffer.document = Document("\n".join(filter(None, [text, self.draft])))
+
+    def recall(self, history: list[str]) -> None:
+        self._buffer.history = InMemoryHistory(history)
+        self._buffer.reset(self._buffer.document)
+
+    @property
+    def _line(self) -> str:
+        return self._prompt + ("*" * len(self.draft) if looks_like_key(self.draft) else self.draft)
+
+    def _bindings(self) -> KeyBindings:
+        keys, actions = KeyBindings(), self._actions
+        on_the_line = Condition(lambda: self._session.app.current_buffer is self._buffer)
+        keys.add("enter", filter=on_the_line)(lambda _: self._enter())
+        keys.add("escape", "enter")(lambda _: self._buffer.insert_text("\n"))
+        keys.add("tab", filter=has_completions)(lambda _: self._buffer.complete_next())
+        keys.add("tab", filter=~has_completions)(lambda _: self._complete())
+        keys.add("s-tab")(lambda _: actions.toggle_read_only())
+        keys.add("escape", filter=on_the_line)(lambda _: self._interrupt(or_clear=False))
+        keys.add("c-c", filter=on_the_line)(lambda _: self._interrupt(or_clear=True))
+        return keys
+
+    def _enter(self) -> None:
+        text, begun = self.draft, self._begun or time.monotonic()
+        if text.endswith("\\"):
+            self._buffer.document = Document(f"{text[:-1]}\n")
+            return
+        self._display.keep(self._line)
+        self._clear()
+        self._actions.take(text, begun)
+
+    def _interrupt(self, or_clear: bool) -> None:
+        if self._actions.interrupt() or not or_clear:
+            return
+        if draft := self.draft:
+            self._actions.set_aside(draft)
+            self._clear()
+        else:
+            self.say("Nothing is running. Ctrl+D leaves.")
+        self._display.show(self._line)
+
+    def _clear(self) -> None:
+        self._buffer.reset(append_to_history=not looks_like_key(self.draft))
+        self._begun = None
+
+    def _edited(self, buffer: Buffer) -> None:
+        self._begun = (self._begun or time.monotonic()) if buffer.text else None
+        self._display.show(self._line)
+
+    async def _complete(self) -> None:
+        """The first Tab lists the choices, and each further one takes the next."""
+        before = self._buffer.document
+        token = completion.token_before(before.text_before_cursor)
+        found = await self._actions.complete(token) if token else []
+        if self._buffer.document != before:
+            return
+        if len(found) == 1:
+            self._buffer.apply_completion(Completion(f"{found[0].text} ", -len(token)))
+        elif found:
+            lines = [f"  {each.text}  {one_line(each.description, 70)}".rstrip() for each in found]
+            heading = f"{len(found)} matches. Tab takes each in turn."
+            self.say("\n".join([heading, *lines[:MOST_LISTED]]))
+            choices = [Completion(each.text, -len(token)) for each in found]
+            self._buffer.complete_state = CompletionState(before, choices)
+        elif token:
+            self.say("No match.")
+
+
+def _cursor_output() -> Vt100_Output:
+    output = Vt100_Output.from_pty(sys.stdout)
+    output.enable_cpr = False  # Only a menu would need to know where the cursor is.
+    return output
