@@ -10,6 +10,7 @@ from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import counted
 from neo_tui.repo.branch import REBASE_FOLDERS, current_branch
+from neo_tui.repo.files import SUBMODULE_MODE
 from neo_tui.repo.fork_point import resolve
 from neo_tui.repo.git import Git
 from neo_tui.runs.clone.start import PATIENCE, Start
@@ -77,7 +78,7 @@ def merge(start: Start, folder: Path, how: How = How.COMMITS, message: str = "")
             how, made = _commit(start, git, head, since, tip, how, message)
             summary = f"Merged {counted(made, 'commit')} into {current_branch(place)}."
     git.run("update-ref", start.ref("merged"), tip)
-    return Merged(how, tuple(sorted(files)), summary)
+    return Merged(how, tuple(sorted(files)), summary + _moved_submodules(git, now, result))
 
 
 def _ready_head(start: Start, place: Place, git: Git) -> str:
@@ -138,6 +139,16 @@ def _why_no_commit(git: Git, files: set[str], dirty: set[str]) -> str:
     if filtered := filtered_among(git, files):
         return f", so that your own commit puts {listed(filtered)} through its git filter"
     return ""
+
+
+def _moved_submodules(git: Git, old: str, new: str) -> str:
+    records = git.records("diff-tree", "-r", old, new, "--")
+    entries = zip(map(str.split, records[::2]), records[1::2], strict=True)
+    return "".join(
+        f" The run has {listed([name])} at {commit[:12]}: check that out there yourself."
+        for (_, mode, _, commit, _), name in entries
+        if mode == SUBMODULE_MODE
+    )
 
 
 def _commit(

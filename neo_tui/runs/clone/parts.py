@@ -9,7 +9,7 @@ from neo_tui.config.paths import Place
 from neo_tui.repo.files import SUBMODULE_MODE
 from neo_tui.repo.fork_point import resolve
 from neo_tui.repo.git import Git, GitError
-from neo_tui.runs.clone.start import PATIENCE, Start
+from neo_tui.runs.clone.start import PATIENCE, Start, common_dir
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,8 @@ class Part:
 
 def find_parts(start: Start) -> list[Part]:
     """Outermost first. They are read from the user's side, since a clone could name any folder."""
-    git = start.git
-    place = Place.at(git.folder)
-    source = place.common_dir or git.folder
-    return list(_with_inner(Part("", start.base, source), source, git.folder))
+    source = common_dir(start.git)
+    return list(_with_inner(Part("", start.base, source), source, start.git.folder))
 
 
 def borrowed_folders(start: Start) -> list[Path]:

@@ -1,6 +1,6 @@
 """Where a run starts, settled at dispatch, and the refs that it keeps in the user's repository."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from neo_tui.config.errors import NeoError, UsageError
@@ -101,14 +101,17 @@ def look_up_branch(git: Git, name: str) -> Branch:
     return Branch(commits.get(ref), ref in _heads(git), next(clashes, None))
 
 
+def common_dir(git: Git) -> Path:
+    return (git.folder / git.lines("rev-parse", "--git-common-dir")[0]).resolve()
+
+
 def _heads(git: Git) -> set[str]:
     """What each worktree is on. `git worktree list` would miss a branch that is being rebased."""
-    place = Place.at(git.folder)
-    common = place.common_dir or git.folder
+    common = common_dir(git)
     folders = list(common.glob("worktrees/*"))
     if (common / "index").exists():  # A bare repository has a HEAD too, but no files.
         folders.append(common)
-    return {read_head(replace(place, root=folder, git_dir=folder)) for folder in folders}
+    return {read_head(Place(folder, folder, folder, common)) for folder in folders}
 
 
 def _check_name(git: Git, name: str) -> None:

@@ -224,3 +224,12 @@ def test_what_the_user_has_already_done_by_hand_is_no_clash(repo, dispatch):
     repo.write({"app.py": lines(a="fix")})
     merged = merge(run.start, repo.path)
     assert (merged.how, merged.files) == (How.APPLY, ("test.py",))
+
+
+@pytest.mark.parametrize("how", How)
+def test_a_submodule_that_the_run_moved_is_named_and_left_alone(repo, library, dispatch, how):
+    run = dispatch()
+    inside = Repo(run.path / "lib").commit("Inside", {"outer.py": "moved\n"})
+    run.deliver("Point at it")
+    assert f"lib at {inside[:12]}" in merge(run.start, repo.path, how).summary
+    assert repo.read("lib/outer.py") == "outer\n"

@@ -1,0 +1,49 @@
+import os
+from dataclasses import replace
+
+import pytest
+
+from neo_tui.config.paths import Place
+from neo_tui.repo.git import GitError
+from neo_tui.runs.clone.clone import commit_leftovers
+from neo_tui.runs.clone.home import bring_home
+from neo_tui.runs.clone.parts import borrowed_folders
+from neo_tui.runs.clone.removal import unsaved
+from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
+from neo_tui.safety.sandbox.policy import Mode, Policy
+from neo_tui.safety.sandbox.sandbox import Sandbox
+
+
+@pytest.fixture
+async def run(library, dispatch, tmp_path):
+    run = dispatch()
+    sandbox = Sandbox(Place.at(run.path))
+    try:
+        if not isinstance((await sandbox.state()).backend, Bubblewrap):
+            (pytest.fail if os.getenv("CI") == "true" else pytest.skip)("needs bubblewrap")
+        (tmp_path / "temp").mkdir()
+        paths = dict.fromkeys(borrowed_folders(run.start), Mode.READ) | {run.path: Mode.WRITE}
+        cell = await sandbox.open(Policy(tmp_path / "temp", paths))
+        with cell.network:
+            yield replace(run, clone=replace(run.clone, prefix=cell.prefix, env=cell.env))
+    finally:
+        await sandbox.close()
+
+
+async def test_work_comes_home_through_the_sandbox(repo, run):
+    run.write({"fix.py": "fix\n"})
+    commit_leftovers(run.clone, "Fix")
+    assert unsaved(run.clone) != []
+    bring_home(run.clone)
+    assert (repo.git("show", "neo/fix:fix.py"), unsaved(run.clone)) == ("fix", [])
+
+
+async def test_git_in_the_clone_cannot_write_to_what_it_borrows(repo, run):
+    with pytest.raises(GitError, match="Read-only"):
+        run.clone.git().run("config", "--file", str(repo.path / ".git/objects/new"), "a.b", "c")
+
+
+async def test_a_command_that_hangs_in_the_sandbox_is_ended(run):
+    os.mkfifo(run.path / "pipe")
+    with pytest.raises(GitError, match="took over"):
+        replace(run.clone.git(), timeout=1).run("hash-object", "pipe")
