@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from neo_tui.repo.git import Git
 
 # No setting may change the format, or convert line ends before they are compared.
@@ -22,7 +25,7 @@ class Diff:
     removed: int
 
 
-class DiffLine(NamedTuple):
+class DiffLine(Struct, frozen=True, gc=False):  # A long file is 100,000 of these.
     """On the side that lacks it, a line has the number of the next one."""
 
     sign: str
@@ -73,7 +76,7 @@ def parse_hunks(diff: str) -> list[Hunk]:
             old += sign != "+"
             new += sign != "-"
         elif lines and sign == "\\":
-            lines[-1] = lines[-1]._replace(ended=False)
+            lines[-1] = replace(lines[-1], ended=False)
         else:
             lines = None
     return [Hunk(tuple(lines), heading) for lines, heading in hunks if lines]

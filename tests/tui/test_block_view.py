@@ -47,7 +47,7 @@ class Host(App):
         self.copied.append(message.text)
 
     def on_block_view_clicked(self, message):
-        self.clicked.append((message.block, message.row))
+        self.clicked.append((message.block, message.row, message.line.text[message.index]))
 
     def on_block_view_near_start(self):
         self.near_start += 1
@@ -221,11 +221,11 @@ async def test_a_hidden_view_renders_nothing_until_it_is_shown():
         await host.shows(1)
 
 
-async def test_a_click_names_the_block_and_row_and_takes_no_focus():
-    async with hosting([Text("a"), block := Text("b\nc")]) as (host, view):
-        await host.pilot.click(view, (3, 2))
+async def test_a_click_names_the_block_row_and_character_and_takes_no_focus():
+    async with hosting([Text("a"), block := Text("b\n宽cd")]) as (host, view):
+        await host.pilot.click(view, (4, 2))
         await until(lambda: host.clicked)
-        assert host.clicked == [(block, 1)]
+        assert host.clicked == [(block, 1, "c")]
         assert (host.focused, host.copied, view.following) == (None, [], True)
 
 

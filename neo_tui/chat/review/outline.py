@@ -1,9 +1,10 @@
 """A page in reading order: the lines that are shown, folds for the rest, and notes between."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import takewhile, zip_longest
+from itertools import chain, takewhile, zip_longest
 
 from neo_tui.chat.review.comments import Comment
 from neo_tui.chat.review.findings import Pinned
@@ -50,6 +51,8 @@ class Outline:
             self._under[index].append(note)
         headings = {span.start: hunk.heading for span, hunk in page.hunks.items()}
         done, total = 0, len(page.lines)
+        # Between these, lines are laid out in bulk.
+        self._special = sorted({*self._under, *chain(*page.hunks if split else ()), total})
         for span in _merged([*page.hunks, *map(around, self._under), *unfolded], total):
             self._fold(range(done, span.start), headings.get(span.start, ""))
             self._show(span)
@@ -83,13 +86,21 @@ class Outline:
     def _show(self, span: range) -> None:
         index = span.start
         while index < span.stop:
-            removed = self._run("-", range(index, span.stop)) if self.split else []
-            added = self._run("+", range(index + len(removed), span.stop)) if self.split else []
-            for sides in zip_longest(removed, added):
-                self._add(Pair(*sides), *(side for side in sides if side is not None))
-            if not (paired := len(removed) + len(added)):
-                self._add(index, index)
-            index += paired or 1
+            plain = range(index, min(self._special[bisect_left(self._special, index)], span.stop))
+            self._stop_of[index : plain.stop] = range(len(self.stops), len(self.stops) + len(plain))
+            self.stops += plain
+            index += len(plain) or self._show_special(range(index, span.stop))
+
+    def _show_special(self, rest: range) -> int:
+        """How many lines it took."""
+        if not self.split or self.page.lines[rest.start].sign not in "+-":
+            self._add(rest.start, rest.start)
+            return 1
+        removed = self._run("-", rest)
+        added = self._run("+", rest[len(removed) :])
+        for sides in zip_longest(removed, added):
+            self._add(Pair(*sides), *(side for side in sides if side is not None))
+        return len(removed) + len(added)
 
     def _run(self, sign: str, among: range) -> list[int]:
         return list(takewhile(lambda index: self.page.lines[index].sign == sign, among))

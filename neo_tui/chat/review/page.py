@@ -8,6 +8,8 @@ from itertools import count, repeat
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from neo_tui.chat.review.revert import is_link
 from neo_tui.chat.review.subjects import Subject, named_from
 from neo_tui.config.errors import NeoError
@@ -67,7 +69,7 @@ class Page:
 
     def follow(self, spot: Spot) -> Spot:
         number = find_line(self.texts, spot.anchor) or spot.line.new
-        return Spot(spot.line._replace(new=number), spot.anchor)
+        return Spot(replace(spot.line, new=number), spot.anchor)
 
     def hunk_at(self, index: int) -> Hunk | None:
         return next((hunk for span, hunk in self.hunks.items() if index in span), None)
@@ -91,6 +93,8 @@ def read_page(subject: Subject, path: str = "") -> Page:
         if not (file and (file.status is Status.DELETED or is_link(file))):
             texts = _new_side(subject, path, hunks)
             notices += ["This file is empty."] * (not texts)
+            if file and Remark.BINARY in file.remarks:
+                notices.append("Git takes this file for binary, so its changes are not marked.")
     except NeoError as error:
         notices.append(str(error))
     lines, placed = _woven(texts, hunks)

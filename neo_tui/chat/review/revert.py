@@ -12,7 +12,7 @@ from neo_tui.repo.git import Git
 from neo_tui.repo.hunks import DiffLine, Hunk
 from neo_tui.tools.disk import write
 
-_SPECIAL_MODE = re.compile(r"^(?:index \S+|[a-z ]+ mode) 1[26]0000$", re.MULTILINE)
+_SPECIAL_MODE = re.compile(r"^(?:index \S+|\w[\w ]* mode) 1[26]0000$", re.MULTILINE)
 _OLD_BLOB = re.compile(r"^index (\w+)\.\.", re.MULTILINE)
 
 

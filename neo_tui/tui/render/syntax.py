@@ -37,6 +37,12 @@ def highlight(
     ]
 
 
+def load_lexer(filename: str) -> None:
+    """The slow part of a language's first use, for a caller that can do it off the loop."""
+    if alias := _alias(filename):
+        _lexer(alias)
+
+
 @lru_cache(maxsize=32)
 def _coloured(source: str, alias: str, palette: Palette) -> list[list[Span]]:
     spans: list[Span] = []

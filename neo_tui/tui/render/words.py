@@ -12,9 +12,9 @@ from neo_tui.tui.render.palette import Palette, style
 # Comparing takes quadratic time, and past these a change is a rewrite anyway.
 _MOST_LINES = 40
 _MOST_CHARACTERS = 2_000
-_MOST_CHANGED = 0.6  # of a line; more, and marks would only be noise
+_MOST_CHANGED = 0.75  # of a line; more, and marks would only be noise
 
-_WORD = re.compile(r"\w+|\S|^\s+|\s+$")
+_WORD = re.compile(r""""\w+"|'\w+'|\w+|\S|^\s+|\s+$""")
 _Ranges = list[tuple[int, int]]
 
 
@@ -58,5 +58,5 @@ def _compared(run: tuple[DiffLine, ...]) -> list[_Ranges]:
 
 
 def _is_telling(text: str, ranges: _Ranges) -> bool:
-    changed = sum(len(text[start:end].strip()) for start, end in ranges)
-    return changed < _MOST_CHANGED * len(text.strip())
+    changed = "".join(text[start:end] for start, end in ranges)
+    return len("".join(changed.split())) < _MOST_CHANGED * len("".join(text.split()))

@@ -23,8 +23,6 @@ class Hint(NamedTuple):
 class Hints(Panel):
     """As many as fit, and always the last ones, at the right."""
 
-    DEFAULT_CSS = "Hints { padding: 0 1; }"
-
     def __init__(
         self, palette: Palette, current: Callable[[], tuple[str, list[Hint], list[Hint]]]
     ) -> None:
@@ -38,8 +36,8 @@ class Hints(Panel):
 
     def _lines(self, width: int, palette: Palette) -> list[Line]:
         remark, hints, last = self._current()
-        room = width - sum(map(_width, last))
-        spans = list(clip([(remark and remark + _GAP, style(palette.text))], room).spans)
+        room = width - sum(map(_width, last)) + len(_GAP) - 1  # Up to a margin of one.
+        spans = [*clip([(f" {remark and remark + _GAP}", style(palette.text))], room).spans]
         self._actions = [""] * len(plain(spans))
 
         def add(hint: Hint, gap: str) -> None:
@@ -48,15 +46,15 @@ class Hints(Panel):
             self._actions += [hint.action] * len(plain(words)) + [""] * len(gap)
 
         for hint in hints:
-            if cells(plain(spans)) + _width(hint) > room + len(_GAP):
+            if cells(plain(spans)) + _width(hint) > room:
                 break
             add(hint, _GAP)
-        padding = " " * (room + len(_GAP) - cells(plain(spans)))
+        padding = " " * (room - cells(plain(spans)))
         spans.append((padding, style()))
         self._actions += [""] * len(padding)
         for hint in last:
             add(hint, _GAP * (hint is not last[-1]))
-        return [Line(tuple(spans))]
+        return [_on_surface(spans, palette)]
 
 
 def title_line(review: Review, loading: bool, width: int, palette: Palette) -> Line:
@@ -76,6 +74,10 @@ def title_line(review: Review, loading: bool, width: int, palette: Palette) -> L
     right = next((each for each in rights if cells(path + each) + 2 <= room), place)
     left = [*status, *_path(path, room - cells(right) - 2, bool(page.path), palette), *counts]
     spans = clip([(" ", style()), *left], width, [(f"{right} ", style(palette.muted))]).spans
+    return _on_surface(spans, palette)
+
+
+def _on_surface(spans: Iterable[Span], palette: Palette) -> Line:
     ground = style(bgcolor=palette.surface)
     return Line(tuple((text, ground + look) for text, look in spans), fill=palette.surface)
 

@@ -102,12 +102,12 @@ def hints(review: Review) -> Iterator[tuple[str, str]]:
         yield "next_finding", "next"
     yield "comment", "edit" if on_comment else "comment"
     yield "delete_comment", "delete"
-    yield "revert", "revert"
     if not isinstance(review.stop, Pinned):
         yield "next_finding", "finding"
     yield "next_hunk", "hunk"
     if review.next_file(1):
         yield "next_file", "file"
+    yield "revert", "revert"
     yield "find", "find"
     yield "open", "open"
     yield "edit", "$EDITOR"

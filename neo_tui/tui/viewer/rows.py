@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import cycle, zip_longest
 
 from neo_tui.chat.review.comments import Comment
 from neo_tui.chat.review.findings import Pinned
 from neo_tui.chat.review.outline import Fold, Outline, Pair
 from neo_tui.chat.review.page import GAP
-from neo_tui.config.wording import counted
+from neo_tui.config.wording import counted, one_line
 from neo_tui.role.results import Finding
 from neo_tui.tui.render.diff import number_of
 from neo_tui.tui.render.line import Line, Span, cells, clip, indent, plain, wrap
@@ -21,6 +21,8 @@ from neo_tui.tui.viewer.colours import LONGEST_LINE, Colours
 
 CURSOR = "▌"
 _WIDEST_NOTE = 100
+_LONGEST_HEADING = 48
+_CODE = re.compile(r"`([^`\n]+)`")
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,20 @@ class Rows:
             case Fold(lines, heading):
                 rows = self._fold(counted(len(lines), "unchanged line"), heading, width, current)
             case Pinned():
-                rows = self._finding(stop, width)
+                rows = self._finding(stop, width, current)
             case Comment():
-                rows = self._card("›", palette.accent, [(stop.text, style(palette.text))], width)
+                spans = [(stop.text, style(palette.text))]
+                rows = self._card("›", palette.accent, spans, width, current)
             case str():
                 margin = [(" ", style())]
                 rows = wrap([(stop, style(palette.muted))], width, margin, margin)
-        ink = palette.accent if self.focused else palette.faint
-        return indent(rows, [(CURSOR if current else " ", style(ink))])
+        return indent(rows, [self._cursor_or(" ", current)])
+
+    def _cursor_or(self, glyph: str, current: bool) -> Span:
+        """The cursor stands before each side."""
+        if not current:
+            return glyph, style(self._palette.border)
+        return CURSOR, style(self._palette.accent if self.focused else self._palette.faint)
 
     @property
     def _palette(self) -> Palette:
@@ -85,14 +93,18 @@ class Rows:
         number = f"{line.old if old else number_of(line):>{self._digits + 1}}"
         look = style(palette.text, bold=True) if current else style(ink)
         first = [(number, look), (f" {line.sign} ", style(ink))]
-        return wrap(spans, width, first, [(" " * len(plain(first)), style())], fill)
+        # A wrapped row hangs inside its own indentation, so that the code keeps its shape.
+        text = plain(spans)
+        hang = min(cells(text[: len(text) - len(text.lstrip())]) + 2, width // 4)
+        rest = [(" " * len(number) + f" {line.sign} " + " " * hang, style(ink))]
+        return wrap(spans, width, first, rest, fill)
 
     def _beside(self, pair: Pair, width: int, current: bool) -> list[Line]:
         """The left half is margin, so that a selection copies the new side alone."""
         half = (width - 1) // 2
         left = [] if pair.left is None else self._code(pair.left, half, current, old=True)
         right = [] if pair.right is None else self._code(pair.right, width - half - 1, current)
-        rule = ("│", style(self._palette.border))
+        rule = self._cursor_or("│", current)
         rows = []
         blanks = [Line(fill=side[0].fill if side else None, joint="") for side in (left, right)]
         for old, new in zip_longest(left, right):
@@ -104,32 +116,39 @@ class Rows:
         palette = self._palette
         ink = style(palette.text if current else palette.faint)
         label = [(f"{'⋮':>{self._digits + 1}}   {hidden}", ink)]
-        label += [(f"{' · ' * bool(hidden)}{heading}", style(palette.faint))] * bool(heading)
+        if heading := one_line(heading, _LONGEST_HEADING):
+            label.append((f"{' · ' * bool(hidden)}{heading}", style(palette.faint)))
         shown = clip(label, width).spans
         rule = (f" {'─' * width}"[: max(width - cells(plain(shown)) - 1, 0)], style(palette.border))
         return [Line(margin=(*shown, rule))]
 
-    def _finding(self, pinned: Pinned, width: int) -> list[Line]:
+    def _finding(self, pinned: Pinned, width: int, current: bool) -> list[Line]:
         palette, finding = self._palette, pinned.finding
         glyph, colour = severity_mark(finding.severity, palette)
         colour = palette.faint if pinned.stale else colour
         spans = [
-            ("✓ marked  " * (finding in self.marked), style(palette.accent, bold=True)),
             (f"{finding.severity}  ", style(colour)),
             (finding.title, style(palette.muted if pinned.stale else palette.text, bold=True)),
-            (finding.detail and f"\n{finding.detail}", style(palette.muted)),
         ]
+        if finding in self.marked:
+            pill = style(palette.background, palette.accent, bold=True)
+            spans = [(" marked ", pill), (" ", style()), *spans]
+        if finding.detail:
+            parts = _CODE.split(f"\n{finding.detail}")
+            spans += zip(parts, cycle([style(palette.muted), style(palette.type)]))
         if pinned.stale:
             words = f"\nStale: what was line {finding.line} has changed since the review."
             spans.append((words, style(palette.warning, italic=True)))
-        return self._card(glyph, colour, spans, width)
+        return self._card(glyph, colour, spans, width, current)
 
-    def _card(self, glyph: str, colour: str, spans: Sequence[Span], width: int) -> list[Line]:
+    def _card(
+        self, glyph: str, colour: str, spans: Sequence[Span], width: int, current: bool
+    ) -> list[Line]:
         """Under the code that it is about: the new side's, if there are two."""
         left = (width - 1) // 2 if self.outline.split else 0
         margin = [(" " * (self._digits + 2), style())]
         if left:
-            margin.insert(0, (f"{'│':>{left + 1}}", style(self._palette.border)))
+            margin = [(" " * left, style()), self._cursor_or("│", current), *margin]
         room = min(width - len(plain(margin)) - 1, _WIDEST_NOTE)
         first, rest = ([(f"┃ {mark} ", style(colour, bold=True))] for mark in (glyph, " "))
         return indent(wrap(spans, room, first, rest, self._palette.surface), margin)

@@ -104,6 +104,7 @@ class Sheet(BlockView):
         self._redraw_cursor()
         if self._jumped and (relaid or self._cursor not in shown[: height * 2 // 3]):
             self._put_cursor(height // 3)
+            self._skip_cut_stop()
         elif relaid or resized:
             self._put_cursor(min(row, height - 1))
         if relaid or resized or moved or self._jumped:
@@ -141,6 +142,13 @@ class Sheet(BlockView):
         next(self._viewport.rows_from(start))  # Only drawing it tells where its stops start.
         row = passage.starts[self._cursor % _STOPS_PER_PASSAGE]
         self._viewport.move_to(Place(start.rank, row), max(above, 0))
+
+    def _skip_cut_stop(self) -> None:
+        """So that the view does not open on the tail of a wrapped line."""
+        for row in self._viewport.visible():
+            if isinstance(row.block, _Passage) and row.place.row in row.block.starts:
+                self._viewport.move_to(row.place)
+                return
 
     def _keep_in_sight(self, height: int, margin: int) -> None:
         shown, tall = self._stops_of(self._viewport.visible()), len(self._draw_stop(self._cursor))

@@ -1,11 +1,9 @@
-"""The viewer's widget: it loads what to show, and turns keys into moves and messages."""
+"""The viewer's widget: it turns keys into moves and messages."""
 
-import asyncio
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -15,7 +13,6 @@ from textual.widget import Widget
 from neo_tui.chat.review.comments import Comment, comments_message
 from neo_tui.chat.review.findings import Pinned
 from neo_tui.chat.review.outline import Fold
-from neo_tui.chat.review.page import Page, read_page
 from neo_tui.chat.review.revert import revert_hunk
 from neo_tui.chat.review.review import Review
 from neo_tui.chat.review.subjects import Subject
@@ -30,16 +27,15 @@ from neo_tui.tui.render.palette import Palette
 from neo_tui.tui.viewer import keys
 from neo_tui.tui.viewer.bars import Hint, Hints, title_line
 from neo_tui.tui.viewer.choices import file_source, key_source
+from neo_tui.tui.viewer.loader import Loader
 from neo_tui.tui.viewer.prompt import Prompt, Request
 from neo_tui.tui.viewer.sheet import Sheet
-
-T = TypeVar("T")
 
 
 class Viewer(Widget, can_focus=True):
     """It changes nothing but its own state. Whatever else is asked for, it posts."""
 
-    DEFAULT_CSS = "Viewer { width: 1fr; height: 1fr; } Viewer > .title { padding: 0; }"
+    DEFAULT_CSS = "Viewer { width: 1fr; height: 1fr; } Viewer > Panel { padding: 0; }"
     BINDINGS = [*keys.BINDINGS.values()]
 
     class Closed(Message):
@@ -73,14 +69,11 @@ class Viewer(Widget, can_focus=True):
     def __init__(self, palette: Palette, backstage: Backstage) -> None:
         super().__init__()
         self.review = Review()
-        self._backstage = backstage
-        self._title = Panel(palette, self._title_lines).add_class("title")
+        self._loader = Loader(self.review, backstage)
+        self._title = Panel(palette, self._title_lines)
         self._sheet = Sheet(palette, self.review, self._redraw_bars)
         self._prompt = Prompt(self)
         self._hints = Hints(palette, self._current_hints)
-        self._load: Callable[[], Subject] | None = None
-        self._loading = asyncio.Lock()
-        self._awaited = 0  # subjects that have been asked for, and are not shown yet
         self._mergeable = False
         self._remark = ""
         self._writing: Comment | None = None
@@ -111,33 +104,24 @@ class Viewer(Widget, can_focus=True):
         mergeable: bool = False,
     ) -> None:
         self._prompt.finish(accepted=False)
-        self._awaited += 1
-        self._sync()
-        try:
-            async with self._loading:
-                subject, page = await self._off_loop(partial(_loaded, load, path or ""))
-                self._load, self._mergeable = load, mergeable and subject is not None
-                self.review.open(subject, page, line)
-        finally:
-            self._awaited -= 1
-            self._sync(jumped=True)
+        self._redraw_bars()  # By their next frame the loader is at work, and they say so.
+        await self._loader.show(load, path or "", line)
+        self._mergeable = mergeable and self.review.subject is not None
+        self._sync(jumped=True)
 
     async def reload(self) -> None:
-        async with self._loading:
-            while self._load:
-                path = self.review.page.path
-                subject, page = await self._off_loop(partial(_loaded, self._load, path))
-                if path == self.review.page.path:  # Else the person has moved on meanwhile.
-                    self.review.refresh(subject, page)
-                    self._sync(self._remark)
-                    return
+        await self._loader.reload()
+        self._sync(self._remark)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if self._prompt.request or action == "answer":
             return bool(self._prompt.request) and action == "answer"
         if action == "merge":
-            return self._mergeable and not self._awaited
+            return self._mergeable and not self._loader.awaited
         return keys.applies(action, self.review)
+
+    def focus_on_click(self) -> bool:
+        return self._prompt.request is None  # Or a click on its own hints would close the prompt.
 
     def on_focus(self) -> None:
         self._sync(self._remark)
@@ -226,7 +210,7 @@ class Viewer(Widget, can_focus=True):
                 await self._open(path)
 
         assert self.review.subject
-        source = file_source(self.review.subject, self._off_loop)
+        source = file_source(self.review.subject, self._loader.off_loop)
         self.app.push_screen(Picker(source, self._sheet.palette), chosen)
 
     def action_keys(self) -> None:
@@ -328,15 +312,8 @@ class Viewer(Widget, can_focus=True):
         self._sync()
 
     async def _open(self, path: str) -> None:
-        while subject := self.review.subject:
-            page = await self._off_loop(partial(read_page, subject, path))
-            if subject is self.review.subject:  # Else a reload has come between.
-                self.review.open(subject, page)
-                self._sync(jumped=True)
-                return
-
-    async def _off_loop(self, work: Callable[[], T]) -> T:
-        return await self._backstage.run(lambda: asyncio.to_thread(work))
+        await self._loader.open(path)
+        self._sync(jumped=True)
 
     def _sync(self, remark: str = "", jumped: bool = False) -> None:
         self._remark = remark
@@ -350,10 +327,11 @@ class Viewer(Widget, can_focus=True):
             bar.follow()
 
     def _title_lines(self, width: int, palette: Palette) -> list[Line]:
-        return [title_line(self.review, self._awaited > 0, width, palette)]
+        return [title_line(self.review, self._loader.awaited > 0, width, palette)]
 
     def _key_of(self, binding: Binding) -> str:
-        bound = self.app._keymap.get(binding.id or "", binding.key)
+        # Textual's public list holds only the keys that apply to the focused widget just now.
+        bound = self.app._keymap.get(binding.id or "") or binding.key
         return self.app.get_key_display(binding.with_key(bound.partition(",")[0].strip()))
 
     def _current_hints(self) -> tuple[str, list[Hint], list[Hint]]:
@@ -373,11 +351,3 @@ class Viewer(Widget, can_focus=True):
         leaving = "clear" if self.review.pattern or self.review.marked else "close"
         last = offered([("keys", "keys"), ("close", leaving)])
         return self._remark, offered(keys.hints(self.review)), last
-
-
-def _loaded(load: Callable[[], Subject], path: str) -> tuple[Subject | None, Page]:
-    try:
-        subject = load()
-    except (NeoError, OSError) as error:
-        return None, Page(path, notices=(str(error),))
-    return subject, read_page(subject, path)

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import pytest
+
+from neo_tui.tui.editor import arguments_for
+
+
+@pytest.mark.parametrize(
+    ("editor", "arguments"),
+    [
+        ("vi", "+7 '/a b.py'"),
+        ("/usr/bin/nvim -p", "+7 '/a b.py'"),
+        ("emacsclient -nw", "+7 '/a b.py'"),
+        ("code-insiders --wait", "-g '/a b.py':7"),
+        ("'/Applications/Visual Studio Code.app/bin/code' -w", "-g '/a b.py':7"),
+        ("hx", "'/a b.py':7"),
+        ("/home/code/bin/mystery", "'/a b.py'"),
+    ],
+)
+def test_each_editor_is_told_the_line_in_its_own_way(editor, arguments):
+    assert arguments_for(editor, Path("/a b.py"), 7) == arguments
