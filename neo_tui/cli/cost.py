@@ -1,26 +1,24 @@
 """`neo cost`."""
 
 from contextlib import closing
-from pathlib import Path
 
 import click
 
 from neo_tui.cli.output import json_option, say, say_json, say_table
 from neo_tui.cli.root import Options
-from neo_tui.config.paths import Place
 from neo_tui.journal.report import cost_report
 from neo_tui.store.database import connect
 
 
 @click.command()
-@click.option("--repo", type=Path, metavar="PATH", help="Only this repository.")
+@click.option("--repo", metavar="PATH", help="Only this repository.")
 @click.option("--short", is_flag=True, help="One line.")
 @json_option
 @click.pass_obj
-def cost(options: Options, repo: Path | None, short: bool, output: str) -> None:
+def cost(options: Options, repo: str | None, short: bool, output: str) -> None:
     """Show what was spent today and in all, by agent, model and repository."""
     with closing(connect()) as db:
-        report = cost_report(db, Place.at(options.folder / repo.expanduser()) if repo else None)
+        report = cost_report(db, options.place_of(repo) if repo else None)
     if output == "json":
         say_json(report.as_json())
     elif short:

@@ -8,6 +8,7 @@ import click
 from neo_tui.cli.output import json_option, note, say, say_json
 from neo_tui.config.wording import one_line, timestamp
 from neo_tui.journal.entries import Logged, read
+from neo_tui.runs.records import find_run
 from neo_tui.store.database import connect
 
 POLL_SECONDS = 0.25
@@ -15,15 +16,19 @@ POLL_SECONDS = 0.25
 
 @click.command()
 @click.option("-f", "--follow", is_flag=True, help="Keep printing. JSON is then an object a line.")
+@click.option("--run", metavar="ID", help="Only this run's.")
 @click.option("--type", help="Only this type, such as cost, tool, turn or budget.")
 @click.option("--last", type=click.IntRange(0), default=50, metavar="N", help="The last N entries.")
 @click.option("--short", is_flag=True, help="Only the type and the text.")
 @json_option
-def logs(follow: bool, type: str | None, last: int, short: bool, output: str) -> None:
+def logs(
+    follow: bool, run: str | None, type: str | None, last: int, short: bool, output: str
+) -> None:
     """Show the journal: what happened, and what it cost."""
     with closing(connect()) as db:
         newest = next((each.id for each in read(db, last=1)), 0)
-        found = read(db, type, last=last)
+        run_id = None if run is None else find_run(db, run).id
+        found = read(db, type, last=last, run_id=run_id)
         if output == "json" and not follow:
             return say_json(list(map(_as_json, found)))
         if not (found or follow):
@@ -38,7 +43,7 @@ def logs(follow: bool, type: str | None, last: int, short: bool, output: str) ->
             if not follow:
                 return
             time.sleep(POLL_SECONDS)
-            found = read(db, type, after=newest)
+            found = read(db, type, after=newest, run_id=run_id)
 
 
 def _as_json(entry: Logged) -> dict[str, object]:
@@ -49,4 +54,5 @@ def _line(entry: Logged, short: bool) -> str:
     if short:
         return f"{entry.type} {one_line(entry.text, 100)}"
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.at))
-    return f"{when}  {entry.session_id or '':12}  {entry.type:14}  {one_line(entry.text, 2_000)}"
+    about = entry.run_id or entry.session_id or ""
+    return f"{when}  {about:12}  {entry.type:18}  {one_line(entry.text, 2_000)}"

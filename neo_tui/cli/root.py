@@ -1,9 +1,11 @@
 """`neo` itself: the shell, one turn with -p, and the way to every other command."""
 
+import os
+from contextlib import closing
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,14 +13,23 @@ from neo_tui.cli.output import json_option
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
 
+if TYPE_CHECKING:
+    from neo_tui.store.database import Database
+
 # Each is the object of that name in the module of that name, loaded only when it is used.
 COMMANDS = {
     "resume": "Reopen a saved session.",
     "sessions": "List, search and manage saved sessions.",
+    "run": "Start an agent in the background.",
+    "runs": "List, show, steer and merge background runs.",
+    "reports": "Show what finished runs found or did.",
+    "decision": "Ask, list and answer the questions that wait for you.",
+    "repos": "List the repositories that neo knows.",
     "agents": "List the agents.",
     "skills": "List the skills.",
     "cost": "Show what was spent.",
     "logs": "Show the journal.",
+    "log": "Write in the journal.",
     "init": "Set this repository up for neo.",
     "trust": "Trust this repository's settings.",
     "doctor": "Check what works here, and how to mend what does not.",
@@ -37,6 +48,22 @@ class Options:
     @property
     def place(self) -> Place:
         return Place.at(self.folder)
+
+    def place_of(self, repo: str) -> Place:
+        """By its path, or by its name in `neo repos`."""
+        if not (path := self.folder / os.path.expanduser(repo)).exists():  # noqa: PTH111
+            from neo_tui.store.repositories import listed_repositories
+
+            named = [each for each in listed_repositories(database()) if each.name == repo]
+            path = named[0] if len(named) == 1 else path
+        return Place.at(path)
+
+
+def database() -> "Database":
+    """It is closed when the command ends."""
+    from neo_tui.store.database import connect
+
+    return click.get_current_context().with_resource(closing(connect()))
 
 
 class _Lazy(click.Group):
@@ -69,6 +96,7 @@ class _Lazy(click.Group):
 )
 @click.option("--resume", metavar="ID", help="Go on with this session.")
 @click.option("-p", "--prompt", metavar="TEXT", help="Run one turn with no screen.")
+@click.option("-a", "--agent", "background", is_flag=True, help="With -p: as `neo run developer`.")
 @json_option
 @click.option(
     "--stream-json", "output", flag_value="stream-json", help="With -p: one event a line."
@@ -94,19 +122,24 @@ def neo(
     latest: bool,
     resume: str | None,
     prompt: str | None,
+    background: bool,
     **turn: Any,
 ) -> int | None:
     """A coding-agent shell for the terminal. With no command, it opens the shell."""
     options = context.obj = Options(folder, model, yolo, plain)
-    if prompt is None:
-        for name, value in turn.items():
-            if value not in (None, (), "text") and value is not False:
-                flag = "--json" if name == "output" else f"--{name.replace('_', '-')}"
-                raise UsageError(f"{flag} goes with -p here. A command's own options follow it.")
+    if prompt is None and (flag := _first_given(turn | {"agent": background})):
+        raise UsageError(f"{flag} goes with -p here. A command's own options follow it.")
     if context.invoked_subcommand:
         if prompt is not None or latest or resume:
             raise UsageError("-p, --continue and --resume take no command. Put quotes around TEXT.")
         return None
+    if background:
+        from neo_tui.cli.run import run
+
+        own = {"output": turn.pop("output"), "budget_usd": turn.pop("budget")}
+        if flag := _first_given(turn | {"continue": latest, "resume": resume}):
+            raise UsageError(f"{flag} does not go with -a. See `neo run --help`.")
+        return int(context.invoke(run, name="developer", prompt=prompt, **own))
     if latest and resume:
         raise UsageError("Give --continue or --resume, not both.")
     from neo_tui.cli.opening import open_shell, prepare
@@ -117,3 +150,10 @@ def neo(
     from neo_tui.cli.one_turn import OneTurn
 
     return OneTurn(prompt, **turn).run(launch, session)
+
+
+def _first_given(options: dict[str, Any]) -> str | None:
+    for name, value in options.items():
+        if value not in (None, (), "text") and value is not False:
+            return "--json" if name == "output" else f"--{name.replace('_', '-')}"
+    return None

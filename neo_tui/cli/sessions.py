@@ -1,23 +1,17 @@
 """`neo sessions` and its verbs."""
 
-from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
 import click
 
 from neo_tui.cli.output import json_option, note, say, say_json, say_table
-from neo_tui.cli.root import Options
+from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import abbreviate, write_private
 from neo_tui.config.printable import printable
 from neo_tui.config.wording import age, timestamp
 from neo_tui.session.catalog import Summary, find_session, list_sessions, rename_session
-from neo_tui.store.database import Database, connect
-
-
-def _database() -> Database:
-    return click.get_current_context().with_resource(closing(connect()))
 
 
 def _as_json(session: Summary) -> dict[str, object]:
@@ -47,7 +41,7 @@ def sessions(context: click.Context, everywhere: bool, output: str) -> None:
     if context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: {"output": output}}
         return None
-    found = list_sessions(_database(), None if everywhere else context.obj.place)
+    found = list_sessions(database(), None if everywhere else context.obj.place)
     if output == "json":
         return say_json(list(map(_as_json, found)))
     if everywhere:
@@ -73,7 +67,7 @@ def search(options: Options, words: tuple[str, ...], here: bool, limit: int, out
     """
     from neo_tui.session.search import search
 
-    hits = search(_database(), " ".join(words), options.place if here else None, limit)
+    hits = search(database(), " ".join(words), options.place if here else None, limit)
     if output == "json":
         return say_json([hit._asdict() | {"created_at": timestamp(hit.created_at)} for hit in hits])
     if not hits:
@@ -107,7 +101,7 @@ def export(id: str, file: Path | None, output: str) -> None:
     from neo_tui.chat.markdown_export import export_markdown
     from neo_tui.session.archive import export_json
 
-    db = _database()
+    db = database()
     as_json = output == "json" or (file and file.suffix.lower() == ".json")
     text = (export_json if as_json else export_markdown)(db, find_session(db, id))
     if file is None:
@@ -126,7 +120,7 @@ def import_(options: Options, file: Path, output: str) -> None:
     """Add a session that was exported as JSON to this repository, and print its new id."""
     from neo_tui.session.archive import import_json
 
-    db = _database()
+    db = database()
     session = find_session(db, import_json(db, options.place, file))
     _report(output, session, session.id)
 
@@ -137,7 +131,7 @@ def import_(options: Options, file: Path, output: str) -> None:
 @json_option
 def rename(id: str, title: tuple[str, ...], output: str) -> None:
     """Give a session another title."""
-    db = _database()
+    db = database()
     rename_session(db, find_session(db, id).id, " ".join(title))
     session = find_session(db, id)
     _report(output, session, f"Renamed {session.id} to {session.title}")
@@ -150,7 +144,7 @@ def delete(id: str, output: str) -> None:
     """Delete a session for good, with its words in the search index."""
     from neo_tui.session.housekeeping import delete_session
 
-    db = _database()
+    db = database()
     session = find_session(db, id)
     delete_session(db, session.id)
     _report(output, session, f"Deleted {session.id} {session.title}")

@@ -130,12 +130,12 @@ def mark_used(db: Database, id: str) -> None:
     db.execute("UPDATE decisions SET used = 1 WHERE id = ?", (id,))
 
 
-def withdraw(db: Database, id: str) -> None:
-    """Let it expire now, with no default: nobody waits for it any more."""
-    db.execute(
-        "UPDATE decisions SET expires_at = :now, default_answer = NULL, used = 1"
-        f" WHERE id = :id AND {_PENDING}",
-        {"id": id, "now": time.time()},
+def withdraw(db: Database, run_id: str, types: Sequence[str]) -> None:
+    """Let a run's open decisions expire now, since nobody waits for them any more."""
+    db.executemany(
+        "UPDATE decisions SET expires_at = :now, used = 1"
+        f" WHERE run_id = :run_id AND type = :type AND {_PENDING}",
+        [{"run_id": run_id, "type": type, "now": time.time()} for type in types],
     )
 
 

@@ -8,17 +8,22 @@ from typing import Any, Literal, NamedTuple, get_args
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import spent, timestamp
 from neo_tui.journal import entries as journal
+from neo_tui.journal.decisions import withdraw
 from neo_tui.journal.entries import Origin
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.ids import by_prefix
 from neo_tui.store.locks import is_held
-from neo_tui.store.repositories import in_repository
+from neo_tui.store.repositories import in_repository, storable
 
 Status = Literal[
     "queued", "running", "waiting", "paused", "interrupted", "completed", "failed", "cancelled"
 ]
 Priority = Literal["critical", "high", "medium", "low"]
+NoteKind = Literal["progress", "checkpoint", "next_step", "learning", "blocker"]
 
+NOTE_KINDS: tuple[NoteKind, ...] = get_args(NoteKind)
+HOLDS_UP = ("run.question", "run.approval", "run.limit")  # the decisions that a run waits for
+FINDING = "run.finding"
 STATUSES: tuple[Status, ...] = get_args(Status)
 PRIORITIES: tuple[Priority, ...] = get_args(Priority)  # most urgent first
 LIVE: tuple[Status, ...] = ("queued", "running", "waiting")  # it has a worker
@@ -127,6 +132,23 @@ def mark_reported(db: Database, id: str) -> None:
     update(db, id, reported=True)
 
 
+def wanted_of(db: Database, id: str) -> Status | None:
+    """The status in which a person has asked its worker to stop."""
+    wanted: Status | None = db.execute("SELECT wanted FROM runs WHERE id = ?", (id,)).fetchone()[0]
+    return wanted
+
+
+def remark(db: Database, id: str, *texts: str) -> None:
+    """What the person should know of a run, such as a file that was left out. Each is kept once."""
+    for text in map(storable, texts):
+        if text and text[: journal.MAX_TEXT] not in remarks_on(db, id):
+            journal.note(db, Origin(run_id=id), "run.remark", text)
+
+
+def remarks_on(db: Database, id: str) -> list[str]:
+    return [entry.text for entry in journal.read(db, "run.remark", run_id=id)]
+
+
 def update(db: Database, id: str, **columns: object) -> None:
     settings = ", ".join(f"{name} = :{name}" for name in columns)
     db.execute(f"UPDATE runs SET {settings} WHERE id = :id", columns | {"id": id})
@@ -143,14 +165,16 @@ def set_status(db: Database, id: str, status: Status, error: str | None = None) 
         db,
         id,
         status=status,
-        error=error,
+        error=error and storable(error),
         worked=worked,
         running_since=now if status == "running" else None,
         ended_at=now if status in ENDED else None,
         pid=run.pid if status in LIVE else None,
         reported=False,
     )
-    journal.write(db, run.origin, f"run.{status}", error or run.title)
+    journal.write(db, run.origin, f"run.{status}", storable(error or run.title))
+    if status in ENDED:
+        withdraw(db, id, HOLDS_UP)
 
 
 def lock_name(id: str) -> str:

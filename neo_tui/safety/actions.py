@@ -33,4 +33,14 @@ class Execute:
     confinement: Confinement = Confinement.NONE
 
 
-Action = Read | Write | Execute
+@dataclass(frozen=True)
+class Dispatch:
+    """Start a background run."""
+
+    description: str  # the whole order, to be shown with a question
+    writes: bool
+    pushes: bool
+    escapes_budget: bool  # whoever starts it has a cap of its own, which the run is not under
+
+
+Action = Read | Write | Execute | Dispatch

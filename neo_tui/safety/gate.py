@@ -6,8 +6,9 @@ from pathlib import Path
 
 from neo_tui.config.paths import Place
 from neo_tui.config.settings import Permissions, SandboxSettings
-from neo_tui.safety.actions import Action, Confinement, Execute, Read, Write
+from neo_tui.safety.actions import Action, Confinement, Dispatch, Execute, Read, Write
 from neo_tui.safety.allowances import LANDLOCK_RULE, Allowances, is_need_rule, rules_of
+from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.guards import Guards
 from neo_tui.safety.launches import launches
@@ -57,6 +58,8 @@ class Gate:
                 verdict = Ask(reason)
             case Write():
                 verdict = self._judge_write(action, grant.access)
+            case Dispatch():
+                verdict = self._judge_dispatch(tool, action, grant.access)
             case Execute():
                 widening = self._widening(action, grant)
                 started = launches(widening.script) if self._deny or self._ask else []
@@ -103,7 +106,7 @@ class Gate:
         if confinement is Confinement.NONE:
             return unconfined
         enough = widening.access is not Access.WRITE or LANDLOCK_RULE in self.given
-        if enough or unconfined == Allow():
+        if enough or isinstance(self._place, ClonePlace) or unconfined == Allow():
             return verdict
         return strictest(Ask(_PARTIAL, (LANDLOCK_RULE,)), verdict)
 
@@ -113,6 +116,17 @@ class Gate:
         if reason := self._guards.on_write(write.path):
             return Ask(reason)
         return Ask("This turn is read-only.") if access is Access.ASK else Allow()
+
+    def _judge_dispatch(self, tool: str, dispatch: Dispatch, access: Access) -> Verdict:
+        if dispatch.writes and access is Access.READ:
+            return Deny("This agent is read-only, so it cannot start one that writes.")
+        if dispatch.writes and access is Access.ASK:
+            return Ask("This turn is read-only, and the run would write to a branch.")
+        if any(rule.names(tool) for rule in self._allow):
+            return Allow()
+        pushing = Ask("The run would push its branch.", (tool,))
+        spending = Ask("The run would spend outside this budget.", (tool,))
+        return strictest(*[pushing] * dispatch.pushes, *[spending] * dispatch.escapes_budget)
 
     def _judge_script(self, tool: str, script: Script, access: Access) -> Verdict:
         commands = [without_timer(command) for command in script.commands]

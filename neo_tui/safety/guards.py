@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from neo_tui.config.paths import Place
+from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.private_paths import credential_paths, own_folders
 from neo_tui.safety.secret_files import is_secret_file
 
@@ -17,6 +18,7 @@ class Guards:
     def __init__(self, place: Place, temp: Path | None = None) -> None:
         self._root = place.root.parts
         self._temp = temp  # of the chat's commands, which is as open as the workspace
+        self._clone = place.root if isinstance(place, ClonePlace) else None
         self._own = [_folded(folder) for folder in own_folders()]
         self._credentials = [_folded(path) for path in credential_paths()]
         # A link, or git's pointer file, can give them any other name.
@@ -27,7 +29,7 @@ class Guards:
     def on_read(self, path: Path) -> str | None:
         if self._temp and path.is_relative_to(self._temp):
             return None
-        if _within(path, self._own):
+        if _within(path, self._own) and not self._in_clone(path):
             return "This is one of neo's own files."
         if is_secret_file(path) or _within(path, self._credentials):
             return "This file may hold secrets."
@@ -38,10 +40,15 @@ class Guards:
     def on_write(self, path: Path) -> str | None:
         if reason := self.on_read(path):
             return reason
+        if self._in_clone(path):  # Nothing there is obeyed outside the sandbox.
+            return None
         names = path.parts[len(self._root) :]
         if any(name.casefold() in CONTROL_NAMES for name in names) or _within(path, self._control):
             return "This file controls what git or neo will run."
         return None
+
+    def _in_clone(self, path: Path) -> bool:
+        return self._clone is not None and path.is_relative_to(self._clone)
 
 
 def real(path: Path) -> Path:

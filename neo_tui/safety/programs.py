@@ -1,11 +1,10 @@
-"""Find the programs that neo itself runs, and say how to install one that is missing."""
+"""Name the shell that runs commands, and say how to install a program that is missing."""
 
 import os
 import shutil
 import sys
-from pathlib import Path
 
-from neo_tui.safety.guards import real
+from neo_tui.config.programs import find_program
 
 _INSTALLERS = {
     "apt-get": "apt-get install -y",
@@ -16,18 +15,8 @@ _INSTALLERS = {
 }
 
 
-def find_program(name: str, root: Path) -> str | None:
-    """Not in the workspace, where PATH often leads and where any command could have put one."""
-    found = (shutil.which(name, path=folder) for folder in os.get_exec_path() if folder[:1] == "/")
-    for program in map(Path, filter(None, found)):
-        # With the whole disk as the workspace, there is nowhere else to look.
-        if root == root.parent or not real(program.parent).is_relative_to(root):
-            return str(program)
-    return None
-
-
 def shell() -> str:
-    return shutil.which("bash") or "/bin/sh"
+    return find_program("bash") or "/bin/sh"
 
 
 def installing(package: str) -> str:

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path, PurePath
 
 from neo_tui.config.paths import Place
+from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.guards import Guards, real
 from neo_tui.safety.read_only import changes_nothing, reading
 from neo_tui.safety.secret_files import is_secret_name
@@ -89,7 +90,8 @@ class Reach:
         root = self._place.root
         below_root = (each for each in (folder, *folder.parents) if root in each.parents)
         planted = any(os.path.lexists(each / "HEAD") for each in below_root)
-        return self._place.git_dir is not None and not planted and not self._lost
+        trusted = self._place.git_dir is not None and not isinstance(self._place, ClonePlace)
+        return trusted and not planted and not self._lost
 
     def _is_open(self, folder: Path, name: str) -> bool:
         self._paths_left -= 1

@@ -29,4 +29,4 @@ def strictest(*verdicts: Verdict) -> Verdict:
     if not (asks := [each for each in verdicts if isinstance(each, Ask)]):
         return Allow()
     rules = [rule for ask in asks for rule in ask.rules] if all(ask.rules for ask in asks) else []
-    return Ask(" ".join(ask.reason for ask in asks), tuple(rules))
+    return Ask(" ".join(ask.reason for ask in asks), tuple(dict.fromkeys(rules)))

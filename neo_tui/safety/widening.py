@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from neo_tui.config.paths import Place
 from neo_tui.safety.actions import Execute
 from neo_tui.safety.allowances import Allowances
+from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.grant import Access
 from neo_tui.safety.guards import Guards, real
 from neo_tui.safety.needs import Needs, short_name
@@ -57,7 +58,7 @@ class Widening:
             return Deny(f"This agent is read-only, so it cannot have `{need}`.")
         if self.access is Access.ASK:
             return Ask(f"This turn is read-only. {_REASONS[need]}")
-        if self._has_rule(need):
+        if self._has_rule(need) or (need == "git" and isinstance(self.place, ClonePlace)):
             return Allow()
         offers = [offer_to_widen(command) for command in self._uncovered(need)]
         if not self.script.plain or None in offers:

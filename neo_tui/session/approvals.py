@@ -10,8 +10,9 @@ from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import abbreviate
-from neo_tui.safety.actions import Action, Execute, Read, Write
+from neo_tui.safety.actions import Action, Dispatch, Execute, Read, Write
 from neo_tui.safety.allowances import LANDLOCK_RULE
+from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.gate import Gate
 from neo_tui.safety.grant import Grant
 from neo_tui.safety.needs import Needs
@@ -93,15 +94,18 @@ class Approvals:
             reason = f"{ask.reason} Nobody is here to allow it."
             raise self._refuse(Refusal(call, reason, unasked=True, rules=ask.rules))
         rules = ", ".join(f"`{rule}`" for rule in ask.rules)
-        once, chat = "Allow once", f"Allow {rules} in this chat"
+        scope = "run" if isinstance(self._place, ClonePlace) else "chat"
+        once, chat = "Allow once", f"Allow {rules} in this {scope}"
         always = f"Always allow {rules} in this repository"
         yeses: tuple[str, ...] = (once, chat, always) if rules else (once,)
         if ask.rules == (LANDLOCK_RULE,):  # It is about the sandbox, and not about one command.
             yeses = (chat, always)
         options = (*yeses, "No")
-        answer = await self._asker(
-            replace(question, options=options, note=ask.reason, yes_or_no=True)
+        keys = tuple(
+            {once: "yes", chat: scope, always: "always"}.get(each, "no") for each in options
         )
+        question = replace(question, options=options, keys=keys, topic="approval", yes_or_no=True)
+        answer = await self._asker(replace(question, note=ask.reason))
         if isinstance(answer, str):
             raise self._refuse(Refusal(call, f"The user declined, and said: {answer}"))
         if options[answer] not in yeses:
@@ -125,5 +129,7 @@ def _question(call: ToolCall, action: Action | None) -> Question:
             return Question("Change this file?", (), path=abbreviate(path), diff=diff)
         case Read(path):
             return Question("Read this?", (), path=abbreviate(path))
+        case Dispatch(description):
+            return Question("Start this run?", (), command=description)
         case None:
             return Question(f"Use {call.name}?", (), command=str(call.arguments))

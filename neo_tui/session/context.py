@@ -25,6 +25,7 @@ class Context:
     def __init__(self, opening: Opening) -> None:
         self.opening = opening
         self.commands: list[Command] = []  # run with `!` since the last prompt
+        self.news: list[Block] = []  # told since the last prompt
         self._restart()
 
     @classmethod
@@ -87,7 +88,7 @@ class Context:
 
     def _restart(self) -> None:
         self.history = History()
-        self.news: list[Block] = []
+        self.news = []
         self.cwd = self.opening.cwd
         self.replies: int = 0
         self.tokens = 0  # as the server last counted, plus an estimate of what has come since

@@ -27,6 +27,10 @@ class NotSaved(NeoError):
     """The entries are kept in memory, and are saved with the next ones."""
 
 
+class Deleted(NeoError):
+    pass
+
+
 def claim(session_id: str) -> Lock:
     return Lock(f"session-{session_id}", f"Session {session_id} is open in another neo.")
 
@@ -75,7 +79,7 @@ class Log:
         ).fetchone()
         if row is None:
             lock.close()
-            raise NeoError(f"Session {id} has been deleted.")
+            raise Deleted(f"Session {id} has been deleted.")
         if row["kind"] != kind:
             lock.close()
             raise UsageError(f"Session {id} is a run's. `neo sessions show {id}` prints it.")

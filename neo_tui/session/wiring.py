@@ -15,6 +15,7 @@ from neo_tui.providers import prices
 from neo_tui.providers.anthropic import Anthropic, Connection
 from neo_tui.providers.models import Model
 from neo_tui.role.discovery import Roles, load_roles
+from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.masking import Masker
 from neo_tui.safety.sandbox.probe import SandboxState
 from neo_tui.session.approvals import Approvals
@@ -53,7 +54,8 @@ class Wiring:
 
     @cached_property
     def roles(self) -> Roles:
-        return load_roles(self.config.place)
+        place = self.config.place
+        return load_roles(place.source if isinstance(place, ClonePlace) else place)
 
     def provider(self, model: Model) -> Provider:
         return Anthropic(self.connection, model, self.config.settings.effort)

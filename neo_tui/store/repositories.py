@@ -43,8 +43,18 @@ def in_repository(db: Database, place: Place) -> str:
     return f"repository_id IN ({', '.join(map(str, repository_ids(db, place)))})"
 
 
-def storable(path: Path) -> str:
-    return str(path).encode(errors="replace").decode()
+def set_listed(db: Database, repository: Path, listed: bool) -> None:
+    db.execute("UPDATE repositories SET listed = ? WHERE path = ?", (listed, storable(repository)))
+
+
+def listed_repositories(db: Database) -> list[Path]:
+    """Each one that neo has been used in, or was told of, unless it has been taken off the list."""
+    rows = db.execute("SELECT DISTINCT path FROM repositories WHERE listed ORDER BY path")
+    return [Path(path) for (path,) in rows]
+
+
+def storable(text: Path | str) -> str:
+    return str(text).encode(errors="replace").decode()
 
 
 def _identity(folder: Path) -> str:

@@ -56,7 +56,7 @@ class Changes(Tool[ChangesArguments]):
         return True
 
     async def run(self, args: ChangesArguments, permit: Permit) -> Output:
-        return await self.workspace.call(_report, self.workspace.root, args)
+        return await self.workspace.call_git(_report, self.workspace.root, args)
 
 
 def _report(root: Path, args: ChangesArguments) -> Output:

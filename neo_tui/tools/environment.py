@@ -3,13 +3,16 @@
 import os
 import re
 from collections.abc import Collection
+from pathlib import Path
 
+from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.secret_values import is_secret_variable
 
 _PROVIDER_KEY = re.compile(
     r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|OPENROUTER|GEMINI|OLLAMA)_\w*(KEY|TOKEN|SECRET|HEADERS)"
     r"|GOOGLE_API_KEY|AWS_BEARER_TOKEN_BEDROCK"
 )
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PWD")
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
     # An editor that accepts what it is given lets `git rebase --continue` through.
@@ -32,3 +35,19 @@ def without_secrets(but: Collection[str] = ()) -> dict[str, str]:
         for name, value in as_user().items()
         if name in but or not is_secret_variable(name, value)
     }
+
+
+def in_clone(env: dict[str, str], place: ClonePlace) -> dict[str, str]:
+    """What led into the user's checkout leads into the clone, whose own `.venv` comes first."""
+
+    def moved(entry: str) -> str:
+        path, source = Path(entry), place.source.root
+        is_theirs = path.is_relative_to(source) and not Path.home().is_relative_to(source)
+        return str(place.root / path.relative_to(source)) if is_theirs else entry
+
+    env = env | {
+        name: os.pathsep.join(map(moved, env[name].split(os.pathsep)))
+        for name in _SEARCH_PATHS
+        if name in env
+    }
+    return env | {"PATH": f"{place.root}/.venv/bin{os.pathsep}{env.get('PATH', os.defpath)}"}

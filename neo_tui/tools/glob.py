@@ -41,7 +41,7 @@ class Glob(Tool[GlobArguments]):
     async def run(self, args: GlobArguments, permit: Permit) -> Output:
         folder, glob = self._scope(args)
         permit.confirm(folder)
-        names, total = await self.workspace.call(_matching, self.workspace.root, folder, glob)
+        names, total = await self.workspace.call_git(_matching, self.workspace.root, folder, glob)
         if not total:
             return Output("No files match. Those that git ignores are left out.", "no files")
         rows = [self.workspace.relative(folder / name) for name in names]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from neo_tui.repo.hunks import Diff, diff_between
 from neo_tui.safety.actions import Write
 from neo_tui.tools import disk
-from neo_tui.tools.diff import Diff, diff_between
 from neo_tui.tools.seen import Seen, fingerprint
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from neo_tui.config.programs import find_program
 from neo_tui.repo.git import Git, GitError
-from neo_tui.safety.programs import find_program
 from neo_tui.tools.capture import Capture
 from neo_tui.tools.tool import ToolError
 from neo_tui.tools.workspace import Workspace
@@ -56,20 +56,19 @@ class Search:
 
     async def _is_ignored(self) -> bool:
         """Whoever names an ignored folder, such as a dependency's, means to search it."""
-        return self.folder != self.workspace.root and await self.workspace.call(
+        return self.folder != self.workspace.root and await self.workspace.call_git(
             _git_ignores, self.folder
         )
 
     async def _run(self, options: list[str], names: list[str], skip_ignored: bool) -> bytes:
-        root = self.workspace.root
-        if ripgrep := find_program("rg", root):
+        if ripgrep := find_program("rg"):
             ignoring = [] if skip_ignored else ["--no-ignore"]
             argv = [ripgrep, *_RIPGREP, *ignoring, "-e", self.pattern]
         else:
             # Unlike ripgrep, git takes a BOM and the CR of a CRLF to be a part of the line.
             pattern = "(*ANYCRLF)" + re.sub(r"^\^", "^(?:\ufeff)?", self.pattern)
             ignoring = ["--exclude-standard" if skip_ignored else "--no-exclude-standard"]
-            argv = [find_program("git", root) or "git", *_GIT, *_GIT_GREP, *ignoring, "-e", pattern]
+            argv = [find_program("git") or "git", *_GIT, *_GIT_GREP, *ignoring, "-e", pattern]
         argv += [*options, *["--ignore-case"] * self.ignore_case, "--"]
         argv += [f"./{name}" for name in names]  # or ripgrep would take `-` for its input
         output, errors = _ShortLines(), Capture()

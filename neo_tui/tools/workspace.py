@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
@@ -10,12 +11,15 @@ from typing import TypeVar, TypeVarTuple
 from neo_tui.config.paths import Place, abbreviate
 from neo_tui.config.settings import SandboxSettings
 from neo_tui.safety.actions import Confinement
+from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.grant import Access
 from neo_tui.safety.guards import real
+from neo_tui.safety.needs import Needs
 from neo_tui.safety.programs import shell
 from neo_tui.safety.sandbox.sandbox import Cell, Sandbox, Watch
 from neo_tui.tools import environment
 from neo_tui.tools.capture import Capture
+from neo_tui.tools.confined import OWN_CODE, call_in
 from neo_tui.tools.process import Process, Sink
 from neo_tui.tools.tool import Permit, ToolError
 
@@ -58,6 +62,7 @@ class Workspace:
         self.root = place.root
         self.cwd = place.cwd
         self.sandbox = Sandbox(place, sandboxed)
+        self._clone = place if isinstance(place, ClonePlace) else None
         self.jobs: dict[int, Job] = {}
         self._passed_on = settings.env if settings else ()
         self._running: set[asyncio.Task[None]] = set()
@@ -82,6 +87,24 @@ class Workspace:
     async def call(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
         """Run file work off the event loop. Pass plain values: it may run on another machine."""
         return await asyncio.to_thread(function, *args)
+
+    @asynccontextmanager
+    async def own_cell(self, reads: Sequence[Path] = ()) -> AsyncIterator[Cell | None]:
+        """For neo's own programs in a clone, which may hold anything. None: there is no sandbox."""
+        if (await self.sandbox.state()).confinement is Confinement.NONE:
+            yield None
+            return
+        cell, _ = await self.sandbox.prepare(True, Needs(), None, False, reads)
+        with cell.network:
+            yield cell
+
+    async def call_git(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
+        """`call`, for work that runs git. In a clone, it is done inside the sandbox."""
+        if self._clone:
+            async with self.own_cell(OWN_CODE) as cell:
+                if cell:
+                    return await call_in(cell, self.root, function, args)
+        return await self.call(function, *args)
 
     async def run(
         self,
@@ -119,8 +142,11 @@ class Workspace:
         """For a program of neo's own choosing."""
         return _process(argv, cwd, environment.without_secrets(), output, errors)
 
-    async def close(self) -> None:
+    async def stop_jobs(self) -> None:
         await asyncio.gather(*(job.process.stop() for job in self.jobs.values()))
+
+    async def close(self) -> None:
+        await self.stop_jobs()
         await asyncio.gather(*self._running)
         await self.sandbox.close()
 
@@ -149,6 +175,8 @@ class Workspace:
                     writes, permit.needs, permit.admit, background
                 )
                 argv, env = [*cell.prefix, *argv], env | cell.env
+        if self._clone:
+            env = environment.in_clone(env, self._clone)
         try:
             process = _process(argv, self.cwd, {**env, **extra}, output.add, None, stdin)
         except BaseException:

@@ -24,8 +24,6 @@ class Backend(Protocol):
     name: str
     confinement: Confinement
 
-    def __init__(self, root: Path) -> None: ...
-
     def prefix(self, policy: Policy, proxy_port: int) -> list[str]:
         """The words that confine the program that follows them. This blocks."""
 

@@ -5,9 +5,10 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from neo_tui.config.programs import find_program
 from neo_tui.safety.actions import Confinement
 from neo_tui.safety.guards import real
-from neo_tui.safety.programs import as_root, find_program, installing
+from neo_tui.safety.programs import as_root, installing
 from neo_tui.safety.sandbox.backend import Unavailable
 from neo_tui.safety.sandbox.namespace import Namespace
 from neo_tui.safety.sandbox.policy import Mode, Policy, mode_at
@@ -32,9 +33,9 @@ class Bubblewrap:
     name = "bubblewrap"
     confinement = Confinement.FULL
 
-    def __init__(self, root: Path) -> None:
-        self._bwrap = _program("bwrap", "bubblewrap", root)
-        self._nsenter = _program("nsenter", "util-linux", root)
+    def __init__(self) -> None:
+        self._bwrap = _program("bwrap", "bubblewrap")
+        self._nsenter = _program("nsenter", "util-linux")
         self._namespace: Namespace | None = None
         self._starting = threading.Lock()
 
@@ -127,7 +128,7 @@ def _sockets(paths: dict[Path, Mode]) -> list[Path]:
     ]
 
 
-def _program(name: str, package: str, root: Path) -> str:
-    if found := find_program(name, root):
+def _program(name: str, package: str) -> str:
+    if found := find_program(name):
         return found
     raise Unavailable(f"{package} is not installed", installing(package), installs=True)

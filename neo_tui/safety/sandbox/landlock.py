@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from neo_tui.safety.actions import Confinement
 from neo_tui.safety.sandbox.backend import Unavailable, script
@@ -15,9 +14,6 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/shm")
 class Landlock:
     name = "landlock"
     confinement = Confinement.PARTIAL
-
-    def __init__(self, root: Path) -> None:
-        pass
 
     def prefix(self, policy: Policy, proxy_port: int) -> list[str]:
         hidden = {str(path) for path in policy.having(Mode.HIDDEN)}

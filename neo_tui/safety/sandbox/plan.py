@@ -1,6 +1,7 @@
 """Turn a place, a grant and a command's needs into a policy."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from neo_tui.config.paths import Place
 from neo_tui.repo.git import Git, GitError
+from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.guards import real
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.private_paths import credential_paths, own_folders
@@ -28,10 +30,13 @@ class Plan:
 def make_plan(place: Place, scratch: Scratch, found: Found, writes: bool, needs: Needs) -> Plan:
     given = Mode.WRITE if writes else Mode.READ
     secrets, unignored = _secrets(place, found)
-    hidden = [*filter(os.path.exists, own_folders()), *credential_paths(), *secrets]
+    hidden = [*_existing(own_folders()), *credential_paths(), *secrets]
     paths = dict.fromkeys(hidden, Mode.HIDDEN)
     paths[place.root] = Mode.READ if place.root in paths else given
     paths[scratch.cache] = Mode.WRITE
+    if isinstance(place, ClonePlace):
+        paths = _around_clone(place) | paths | dict.fromkeys(_existing(needs.paths), given)
+        return Plan(Policy(scratch.temp, paths, needs.hosts, needs.ports), (), ())
     # A command can make links, so these must uncover nothing by where they lead.
     targets = {path: real(path) for path, _ in found.controls}
     inside = {name: path for name, path in targets.items() if path.is_relative_to(place.root)}
@@ -41,12 +46,24 @@ def make_plan(place: Place, scratch: Scratch, found: Found, writes: bool, needs:
     for path in (*inside.values(), *git_folders):
         if os.path.lexists(path) and mode_at(paths, path) is not Mode.HIDDEN:
             paths[path] = Mode.WRITE if needs.git and path in git_folders else Mode.READ
-    paths |= dict.fromkeys(filter(os.path.exists, needs.paths), given)
+    paths |= dict.fromkeys(_existing(needs.paths), given)
     return Plan(
         Policy(scratch.temp, paths, needs.hosts, needs.ports),
         tuple(dict.fromkeys(git_folders)),
         tuple(path for path in unignored if paths.get(path) is Mode.HIDDEN),
     )
+
+
+def _around_clone(place: ClonePlace) -> dict[Path, Mode]:
+    """With the user's checkout in view, an editable install would test that, and pass falsely."""
+    home = real(Path.home())
+    checkouts = [c for c in (place.source.root, place.repository) if not home.is_relative_to(c)]
+    hidden = dict.fromkeys(_existing(checkouts), Mode.HIDDEN)
+    return hidden | dict.fromkeys(_existing(place.borrowed), Mode.READ)
+
+
+def _existing(paths: Iterable[Path]) -> list[Path]:
+    return list(filter(os.path.exists, paths))
 
 
 def _secrets(place: Place, found: Found) -> tuple[list[Path], list[Path]]:

@@ -50,12 +50,12 @@ class SandboxState:
         return self.backend.confinement if self.backend else Confinement.NONE
 
 
-def probe(root: Path) -> SandboxState:
+def probe() -> SandboxState:
     """This blocks, and leaves nothing running."""
     fault = None
     for kind in BACKENDS:
         try:
-            backend = kind(root)
+            backend = kind()
             _prove(backend)
         except Unavailable as error:
             fault = fault or error

@@ -11,6 +11,7 @@ from pathlib import Path
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
 from neo_tui.safety.actions import Confinement
+from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.needs import Admit, Needs, short_name
 from neo_tui.safety.sandbox import environment
 from neo_tui.safety.sandbox.backend import Backend
@@ -60,15 +61,21 @@ class Sandbox:
     async def state(self) -> SandboxState:
         if not self._enabled:
             return SandboxState()
-        self._probe = self._probe or asyncio.create_task(asyncio.to_thread(probe, self._place.root))
+        self._probe = self._probe or asyncio.create_task(asyncio.to_thread(probe))
         return await asyncio.shield(self._probe)
 
     async def prepare(
-        self, writes: bool, needs: Needs, admit: Admit | None, background: bool
+        self,
+        writes: bool,
+        needs: Needs,
+        admit: Admit | None,
+        background: bool,
+        reads: Sequence[Path] = (),
     ) -> tuple[Cell, Watch]:
-        """For a command of the model's."""
+        """For one command. It can read `reads`, even inside a folder that is hidden."""
         backend = await self._backend()
         policy, env, watch = await asyncio.to_thread(self._plan, backend, writes, needs, background)
+        policy = replace(policy, paths={**dict.fromkeys(reads, Mode.READ), **policy.paths})
         cell = await self.open(policy, admit, background)
         return replace(cell, env=cell.env | env), watch
 
@@ -147,13 +154,17 @@ class Sandbox:
         self, backend: Backend, writes: bool, needs: Needs, background: bool
     ) -> tuple[Policy, dict[str, str], Watch]:
         self.scratch.make()
-        found = self._survey.take()
+        # All of a clone is the run's own: its .git, and the files that were copied for its tests.
+        is_clone = isinstance(self._place, ClonePlace)
+        found = Found((), frozenset()) if is_clone else self._survey.take()
         plan = make_plan(self._place, self.scratch, found, writes, needs)
         env = environment.for_tools(self.scratch.cache)
         policy = plan.policy
         if plan.unignored:
             env |= environment.for_git(self._place.root, plan.unignored, self.scratch.own)
             policy = replace(policy, paths={**policy.paths, self.scratch.own: Mode.READ})
+        if is_clone:
+            return policy, env, Watch()
         if background or not (writes or needs.git):
             # Over a job's life, the person's own changes could not be told from the job's.
             return policy, env, Watch(found if writes else None)

@@ -2,13 +2,12 @@
 
 import fcntl
 import os
-import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place, abbreviate, cache_dir
+from neo_tui.config.paths import Place, abbreviate, cache_dir, delete_folder
 from neo_tui.safety.guards import real
 from neo_tui.safety.private_paths import repository_key
 
@@ -40,7 +39,7 @@ class Scratch:
 
     def remove(self) -> None:
         if self._lock is not None:
-            _remove(self.own)
+            delete_folder(self.own)
             os.close(self._lock)
             self._lock = None
 
@@ -60,15 +59,6 @@ def _sweep(chats: Path) -> None:
             try:
                 if time.time() - os.fstat(descriptor).st_mtime > CLAIM_SECONDS:
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    _remove(folder)
+                    delete_folder(folder)
             finally:
                 os.close(descriptor)
-
-
-def _remove(top: Path) -> None:
-    for folder, names, _ in os.walk(top):  # Some tools leave folders read-only.
-        for inner in (Path(folder, name) for name in names):
-            with suppress(OSError):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
-    shutil.rmtree(top, ignore_errors=True)

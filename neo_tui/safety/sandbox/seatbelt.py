@@ -45,7 +45,7 @@ class Seatbelt:
     name = "sandbox-exec"
     confinement = Confinement.FULL
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self) -> None:
         if not os.access(PROGRAM, os.X_OK):
             raise Unavailable(f"{PROGRAM} is missing")
 

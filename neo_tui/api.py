@@ -1,0 +1,112 @@
+"""neo from Python: the functions behind `neo run`, `neo logs` and `neo sessions search`.
+
+All of them block, and raise `NeoError` with the message that the command line would print.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import Place
+from neo_tui.journal import entries as journal
+from neo_tui.journal.decisions import Decision
+from neo_tui.journal.entries import Logged as Event
+from neo_tui.runs import control, inbox
+from neo_tui.runs import dispatch as dispatching
+from neo_tui.runs.order import Order
+from neo_tui.runs.records import LIVE, Run, find_run, list_runs
+from neo_tui.runs.report import report_of
+from neo_tui.session import search as searching
+from neo_tui.session.search import Hit
+from neo_tui.store.database import connect
+
+__all__ = [
+    "Decision",
+    "Event",
+    "Hit",
+    "NeoError",
+    "Order",
+    "Run",
+    "answer",
+    "cancel",
+    "dispatch",
+    "follow",
+    "get",
+    "nudge",
+    "pending",
+    "report_of",
+    "runs",
+    "search",
+    "wait",
+]
+
+
+def dispatch(order: Order, repo: Path | str = ".") -> Run:
+    """Start a run. It goes on after this program ends."""
+    with closing(connect()) as db:
+        return dispatching.dispatch(db, Place.at(Path(repo)), order).run
+
+
+def get(id: str) -> Run:
+    with closing(connect()) as db:
+        return find_run(db, id)
+
+
+def runs(repo: Path | str | None = None) -> list[Run]:
+    """Newest first."""
+    with closing(connect()) as db:
+        return list_runs(db, _place(repo))
+
+
+def wait(id: str, timeout: float | None = None) -> Run:
+    """Until it has ended, or is paused or interrupted. Raises `TimeoutError`; the run goes on."""
+    with closing(connect()) as db:
+        if (run := control.wait(db, id, timeout)).status in LIVE:
+            raise TimeoutError(f"Run {run.id} is still {run.status}.")
+        return run
+
+
+def follow(id: str) -> Iterator[Event]:
+    """A run's journal from its start, and then as it is written, until `wait` would return."""
+    with closing(connect()) as db:
+        seen = 0
+        while True:
+            run = find_run(db, id)
+            for event in journal.read(db, after=seen, run_id=run.id):
+                seen = event.id
+                yield event
+            if run.status not in LIVE:
+                return
+            time.sleep(control.POLL_SECONDS)
+
+
+def nudge(id: str, text: str) -> Run:
+    with closing(connect()) as db:
+        return control.nudge(db, id, text)
+
+
+def cancel(id: str) -> Run:
+    with closing(connect()) as db:
+        return control.cancel(db, id)
+
+
+def pending() -> list[Decision]:
+    with closing(connect()) as db:
+        return inbox.pending(db)
+
+
+def answer(decision_id: str, key: str) -> Decision:
+    with closing(connect()) as db:
+        return inbox.answer(db, decision_id, key).decision
+
+
+def search(words: str, repo: Path | str | None = None, limit: int = 20) -> list[Hit]:
+    """In the sessions of chats and runs."""
+    with closing(connect()) as db:
+        return searching.search(db, words, _place(repo), limit)
+
+
+def _place(repo: Path | str | None) -> Place | None:
+    return None if repo is None else Place.at(Path(repo))

@@ -1,0 +1,137 @@
+"""`neo decision` and its verbs."""
+
+import time
+
+import click
+
+from neo_tui.cli.log import own_word
+from neo_tui.cli.output import json_option, note, say, say_json, say_table
+from neo_tui.cli.root import Options, database
+from neo_tui.config.errors import UsageError
+from neo_tui.config.wording import age, duration, one_line, parse_duration
+from neo_tui.journal.decisions import (
+    Decision,
+    Option,
+    create_decision,
+    find_decision,
+    list_decisions,
+)
+from neo_tui.journal.entries import Origin
+from neo_tui.store.repositories import repository_id, storable
+
+LONGEST_WAIT = 10 * 365 * 86_400
+
+
+def _report(output: str, decision: Decision, words: str) -> None:
+    if output == "json":
+        say_json(decision.as_json())
+    else:
+        say(words)
+
+
+def _list(found: list[Decision], output: str, empty: str) -> None:
+    if output == "json":
+        return say_json([each.as_json() for each in found])
+    say_table(((d.id, d.status, age(d.created_at), _in_a_line(d)) for d in found), empty)
+
+
+def _in_a_line(decision: Decision) -> str:
+    keys = " | ".join(option.key for option in decision.options)
+    ending = f"→ {decision.said}" if decision.said else f"[{keys}]" if keys else ""
+    return one_line(f"{decision.question} {one_line(decision.context, 60)} {ending}", 300)
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def decision(context: click.Context, output: str) -> None:
+    """Questions that wait for you. With no verb, the pending ones. An ID may be a prefix."""
+    if context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"output": output}}
+    else:
+        context.invoke(pending, output=output)
+
+
+@decision.command()
+@click.argument("question")
+@click.option("--options", "choices", default="", metavar="KEY:LABEL[:DESCRIPTION],…")
+@click.option("--default-answer", metavar="KEY", help="The answer once it has expired.")
+@click.option("--expires-in", default="24h", metavar="TIME", show_default=True)
+@click.option("--type", default="general", help="A word of yours, to tell decisions apart.")
+@click.option("--context", default="", metavar="TEXT", help="What is needed to decide.")
+@json_option
+@click.pass_obj
+def create(
+    options: Options,
+    question: str,
+    choices: str,
+    default_answer: str | None,
+    expires_in: str,
+    type: str,
+    context: str,
+    output: str,
+) -> None:
+    """Ask a question, and print its id. With no options, any words answer it."""
+    if (seconds := parse_duration(expires_in)) > LONGEST_WAIT:
+        raise UsageError("--expires-in is at most ten years.")
+    created = create_decision(
+        db := database(),
+        Origin(repository_id(db, options.place)),
+        storable(question),
+        [_option(each) for each in storable(choices).split(",") if each.strip()],
+        type=own_word(type, "type"),
+        context=storable(context),
+        default_answer=default_answer and storable(default_answer),
+        expires_in=seconds,
+    )
+    _report(output, created, created.id)
+
+
+def _option(text: str) -> Option:
+    key, label, description = (part.strip() for part in [*text.split(":", 2), "", ""][:3])
+    if not key:
+        raise UsageError(f"The option {text!r} has no key. Write it like yes:Go ahead.")
+    return Option(key, label or key, description)
+
+
+@decision.command("list")
+@json_option
+def list_(output: str) -> None:
+    """List all decisions, newest first."""
+    _list(list_decisions(database())[::-1], output, "No decisions yet.")
+
+
+@decision.command()
+@json_option
+def pending(output: str) -> None:
+    """List the decisions that wait for you, oldest first."""
+    _list(list_decisions(database(), pending=True), output, "Nothing waits for you.")
+
+
+@decision.command()
+@click.argument("id")
+@json_option
+def get(id: str, output: str) -> None:
+    """Show a decision whole."""
+    found = find_decision(database(), id)
+    facts = [found.id, found.status, found.run_id and f"run {found.run_id}"]
+    if found.status == "pending" and found.expires_at:
+        facts += [f"expires in {duration(found.expires_at - time.time())}"]
+        facts += [found.default_answer and f"then {found.default_answer}"]
+    options = "\n".join(f"  {': '.join(dict.fromkeys(filter(None, o)))}" for o in found.options)
+    parts = [" · ".join(filter(None, facts)), found.question, found.context, options]
+    _report(output, found, "\n\n".join(filter(None, [*parts, found.said and f"→ {found.said}"])))
+
+
+@decision.command()
+@click.argument("id")
+@click.argument("words", metavar="ANSWER", nargs=-1, required=True)
+@json_option
+def answer(id: str, words: tuple[str, ...], output: str) -> None:
+    """Answer with an option's key, label or number. A run that waits for it goes on."""
+    from neo_tui.runs import inbox
+
+    answered, notes = inbox.answer(database(), id, storable(" ".join(words)))
+    _report(output, answered, f"Answered {answered.id}: {answered.said}")
+    for each in notes:
+        note(each)

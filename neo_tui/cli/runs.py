@@ -1,0 +1,199 @@
+"""`neo runs` and its verbs."""
+
+import sys
+
+import click
+
+from neo_tui.cli.output import json_option, note, say, say_json, say_table
+from neo_tui.cli.root import Options, database
+from neo_tui.config.errors import UsageError
+from neo_tui.config.wording import age, duration
+from neo_tui.runs.records import STATUSES, Run, Status, find_run, list_runs
+
+SHOWN = 30  # on a terminal, unless --last says otherwise
+
+
+class _IdOrVerb(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        return super().resolve_command(ctx, args if args[0] in self.commands else ["show", *args])
+
+
+def _report(output: str, run: Run, words: str = "") -> None:
+    if output == "json":
+        say_json(run.as_json())
+    else:
+        say(words or f"Run {run.id} is {run.status}.")
+
+
+@click.group(cls=_IdOrVerb, invoke_without_command=True, subcommand_metavar="[ID | VERB ID]")
+@click.option("--status", multiple=True, type=click.Choice(STATUSES, case_sensitive=False))
+@click.option("--last", type=click.IntRange(0, 10**9), metavar="N", help="Only the newest N.")
+@click.option("--repo", metavar="PATH", help="Only this repository's.")
+@click.option("--short", is_flag=True, help="Only the id, the status and the title.")
+@json_option
+@click.pass_context
+def runs(
+    context: click.Context,
+    status: tuple[Status, ...],
+    last: int | None,
+    repo: str | None,
+    short: bool,
+    output: str,
+) -> None:
+    """List background runs, newest first. An ID may be any unique prefix."""
+    if context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"output": output, "short": short}}
+        return None
+    is_cut = last is None and output != "json" and sys.stdout.isatty()
+    place = context.obj.place_of(repo) if repo else None
+    found = list_runs(database(), place, status, SHOWN if is_cut else last)
+    if output == "json":
+        return say_json([run.as_json() for run in found])
+    empty = "No run matches." if status or repo else "No runs yet. `neo run` starts one."
+    say_table(map(_short_row if short else _row, found), empty)
+    if is_cut and len(found) == SHOWN:
+        note(f"These are the newest {SHOWN}. --last shows more.")
+
+
+def _short_row(run: Run) -> tuple[str, ...]:
+    return run.id, run.status, run.title
+
+
+def _row(run: Run) -> tuple[str, ...]:
+    title = f"{run.title} · {run.step}" if run.step and not run.ended_at else run.title
+    return (
+        run.id,
+        run.status,
+        run.agent,
+        age(run.created_at),
+        duration(run.seconds),
+        run.cost,
+        title,
+    )
+
+
+@runs.command()
+@click.argument("id")
+@click.option("--short", is_flag=True, help="Only the id, the status and the title.")
+@json_option
+def show(id: str, short: bool, output: str) -> None:
+    """Show a run's state and result. `neo runs ID` is the same."""
+    from neo_tui.journal.decisions import list_decisions
+    from neo_tui.runs.report import report_of
+
+    run = find_run(db := database(), id)
+    asked = list_decisions(db, run.id, pending=True)
+    waits = [f"Needs you: {each.question} See `neo decision get {each.id}`." for each in asked]
+    _report(
+        output, run, "  ".join(_short_row(run)) if short else "\n\n".join([report_of(run), *waits])
+    )
+
+
+@runs.command()
+@click.argument("id")
+@json_option
+def diff(id: str, output: str) -> None:
+    """Show the work that a run has committed."""
+    from neo_tui.runs import control
+
+    files = control.diff(database(), id)
+    if output == "json":
+        return say_json([{"path": file.path, "diff": file.diff} for file in files])
+    if not files:
+        return note("The run has committed no changes.")
+    say(
+        "".join(file.diff or f"{file.path}: no text to show\n" for file in files).removesuffix("\n")
+    )
+
+
+@runs.command()
+@click.argument("id")
+@click.option("--squash", is_flag=True, help="As one commit.")
+@click.option("--apply", is_flag=True, help="Leave it uncommitted.")
+@json_option
+@click.pass_obj
+def merge(options: Options, id: str, squash: bool, apply: bool, output: str) -> None:
+    """Put a run's own work on the current branch. On a conflict, nothing changes."""
+    from neo_tui.runs import control
+
+    if squash and apply:
+        raise UsageError("Give --squash or --apply, not both.")
+    merged = control.merge(
+        database(), id, options.folder, "squash" if squash else "apply" if apply else "commits"
+    )
+    if output == "json":
+        return say_json({"how": merged.how, "files": merged.files, "summary": merged.summary})
+    say(merged.summary)
+
+
+@runs.command()
+@click.argument("id")
+@click.pass_obj
+def shell(options: Options, id: str) -> int:
+    """Open your shell in a run's clone, inside the sandbox."""
+    import asyncio
+
+    from neo_tui.runs.brief import read_brief
+    from neo_tui.runs.shell import open_shell
+
+    db = database()
+    return asyncio.run(open_shell(read_brief(db, find_run(db, id).id), options.yolo))
+
+
+@runs.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("id")
+@click.argument("text", nargs=-1, required=True)
+@json_option
+def nudge(id: str, text: tuple[str, ...], output: str) -> None:
+    """Tell a run something. It hears it at its next tool call."""
+    from neo_tui.runs import control
+
+    run = control.nudge(database(), id, " ".join(text))
+    when = "when it is resumed" if run.status in control.RESUMABLE else "at its next tool call"
+    _report(output, run, f"Run {run.id} will hear it {when}.")
+
+
+@runs.command()
+@click.argument("id")
+@json_option
+def pause(id: str, output: str) -> None:
+    """Save a run's work and stop it for now."""
+    from neo_tui.runs import control
+
+    _report(output, control.pause(database(), id))
+
+
+@runs.command()
+@click.argument("id")
+@json_option
+def resume(id: str, output: str) -> None:
+    """Go on with a run that is paused, interrupted or failed."""
+    from neo_tui.runs import control
+
+    _report(output, control.resume(database(), id))
+
+
+@runs.command()
+@click.argument("id")
+@json_option
+def cancel(id: str, output: str) -> None:
+    """Save a run's work and stop it for good."""
+    from neo_tui.runs import control
+
+    _report(output, control.cancel(database(), id))
+
+
+@runs.command()
+@click.argument("id")
+@click.option("--force", is_flag=True, help="Give up work that is only in the clone.")
+@json_option
+def remove(id: str, force: bool, output: str) -> None:
+    """Delete a run and its clone. Its branch stays."""
+    from neo_tui.runs import control
+
+    run = find_run(db := database(), id)
+    for words in control.remove(db, run.id, force):
+        note(words)
+    _report(output, run, f"Removed run {run.id}.")

@@ -1,0 +1,162 @@
+"""What a person can do to a run. Each function blocks, and takes any unique prefix of an id."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.paths import delete_folder
+from neo_tui.journal import entries as journal
+from neo_tui.journal.decisions import withdraw
+from neo_tui.runs.order import MAX_CHARACTERS
+from neo_tui.runs.records import HOLDS_UP, LIVE, Run, Status, find_run, set_status, update
+from neo_tui.runs.spawn import claim_run, spawn_worker
+from neo_tui.store.database import Database, transaction
+
+if TYPE_CHECKING:
+    from neo_tui.repo.diff import ChangedFile
+    from neo_tui.runs.brief import Brief
+    from neo_tui.runs.clone.merge import Merged
+
+RESUMABLE: tuple[Status, ...] = ("paused", "interrupted", "failed")
+STOP_SECONDS = 60
+POLL_SECONDS = 0.05
+
+
+def nudge(db: Database, id: str, text: str) -> Run:
+    """The agent gets it at its next tool boundary, or when it is resumed."""
+    from neo_tui.agent.messages import well_formed
+
+    if not 0 < len(text := well_formed(text.strip())) <= MAX_CHARACTERS:
+        raise UsageError(f"A nudge needs some text, of at most {MAX_CHARACTERS:,} characters.")
+    run = find_run(db, id)
+    with transaction(db):
+        _require(db, run.id, "nudged", *LIVE, *RESUMABLE)
+        journal.write(db, run.origin, "run.nudge", text, words=text)
+    return run
+
+
+def pause(db: Database, id: str) -> Run:
+    """Its work is committed and brought home, and its process ends."""
+    return _stop(db, id, "paused")
+
+
+def cancel(db: Database, id: str) -> Run:
+    """As a pause, but for good. Its branch and its clone stay."""
+    return _stop(db, id, "cancelled")
+
+
+def resume(db: Database, id: str) -> Run:
+    """With this process's environment, and so with its key."""
+    return _restart(db, find_run(db, id).id, "resumed", None)
+
+
+def wait(
+    db: Database, id: str, timeout: float | None = None, watch: Callable[[], object] = lambda: None
+) -> Run:
+    """Until it has no worker, or the time is up. `watch` is called at each look."""
+    began = time.monotonic()
+    while True:
+        run = find_run(db, id)
+        watch()
+        if run.status not in LIVE or (timeout is not None and time.monotonic() - began >= timeout):
+            return run
+        time.sleep(POLL_SECONDS)
+
+
+def diff(db: Database, id: str) -> "list[ChangedFile]":
+    """The run's own work, as far as it is committed."""
+    from neo_tui.runs.clone.work import own_diff
+
+    return own_diff(_brought_home(db, find_run(db, id)).start)
+
+
+def merge(
+    db: Database, id: str, folder: Path, how: Literal["commits", "squash", "apply"] = "commits"
+) -> "Merged":
+    """Into the worktree at `folder`. On a conflict it changes nothing, and raises `NeoError`."""
+    from neo_tui.runs.clone import merge as merging
+
+    run = _at_rest(db, id, "merged")
+    merged = merging.merge(_brought_home(db, run).start, folder, merging.How(how), run.title)
+    journal.note(db, run.origin, "run.merged", merged.summary)
+    return merged
+
+
+def remove(db: Database, id: str, force: bool = False) -> list[str]:
+    """Delete its clone and its record; its branch, sessions and costs stay. Returns notes."""
+    from neo_tui.runs.brief import read_brief
+    from neo_tui.runs.clone.removal import forget, remove_clone
+    from neo_tui.runs.site import visit
+
+    run = _at_rest(db, id, "removed")
+    with closing(claim_run(run.id)):
+        brief, kept = read_brief(db, run.id), []
+        try:
+            _brought_home(db, run)
+            if brief.clone_folder.exists():
+                visit(brief, lambda clone: remove_clone(clone, force or brief.role.read_only))
+            kept = forget(brief.start)
+        except NeoError:
+            if not force:
+                raise
+            delete_folder(brief.clone_folder)
+        with transaction(db):
+            withdraw(db, run.id, HOLDS_UP)
+            db.execute("DELETE FROM runs WHERE id = ?", (run.id,))
+            journal.write(db, run.origin, "run.removed", run.title)
+    return [f"Kept {ref}, as no branch holds that work." for ref in kept]
+
+
+def _stop(db: Database, id: str, wanted: Status) -> Run:
+    run = find_run(db, id)
+    if run.status == wanted:
+        return run
+    if run.status in LIVE:
+        update(db, run.id, wanted=wanted)
+    else:  # Only a worker can save what is in the clone.
+        _restart(db, run.id, wanted, wanted)
+    if (run := wait(db, run.id, STOP_SECONDS)).status in LIVE:
+        raise NeoError(f"Run {run.id} has been told to stop, but process {run.pid} is still busy.")
+    return run
+
+
+def _restart(db: Database, id: str, verb: str, wanted: Status | None) -> Run:
+    _require(db, id, verb, *RESUMABLE)
+    with closing(claim_run(id)) as lock:
+        with transaction(db):
+            _require(db, id, verb, *RESUMABLE)
+            set_status(db, id, "queued")
+            update(db, id, wanted=wanted)
+        spawn_worker(db, id, lock)
+    return find_run(db, id)
+
+
+def _require(db: Database, id: str, verb: str, *statuses: Status) -> None:
+    row = db.execute("SELECT status FROM runs WHERE id = ?", (id,)).fetchone()
+    if (status := row["status"] if row else "removed") not in statuses:
+        hint = "" if status in LIVE else " `neo run --branch` starts another on its branch."
+        raise NeoError(f"Run {id} is {status}, so it cannot be {verb}.{hint}")
+
+
+def _at_rest(db: Database, id: str, verb: str) -> Run:
+    if (run := find_run(db, id)).status in LIVE:
+        raise NeoError(f"Run {run.id} is {run.status}. Pause or cancel it before it is {verb}.")
+    return run
+
+
+def _brought_home(db: Database, run: Run) -> "Brief":
+    """A worker may have died just after a commit, or a person may have made one in the clone."""
+    from neo_tui.runs.brief import read_brief
+    from neo_tui.runs.clone.home import bring_home
+    from neo_tui.runs.site import visit
+
+    brief = read_brief(db, run.id)
+    if run.status not in LIVE and run.branch and brief.clone_folder.exists():
+        try:
+            visit(brief, bring_home)
+        except NeoError as error:  # What came home earlier is still good.
+            journal.note(db, run.origin, "run.unsaved", str(error))
+    return brief

@@ -1,0 +1,57 @@
+"""What a person, a model or a program asks of a run."""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from neo_tui.config.errors import UsageError
+from neo_tui.runs.records import PRIORITIES, Priority
+
+GitStrategy = Literal["local", "branch"]
+GIT_STRATEGIES: tuple[GitStrategy, ...] = get_args(GitStrategy)
+
+MAX_CHARACTERS = 200_000
+
+
+@dataclass(frozen=True)
+class Order:
+    agent: str
+    goal: str
+    criteria: tuple[str, ...] = ()  # its checklist
+    checks: tuple[str, ...] = ()  # commands that neo runs after `finish`
+    constraints: tuple[str, ...] = ()
+    context: str = ""  # the conversation that the goal refers to
+    branch: str | None = None
+    priority: Priority = "medium"
+    git_strategy: GitStrategy = "local"
+    budget_usd: float | None = None
+    with_changes: bool = False
+    meta: Any = None  # any JSON, which neo only keeps
+    model: str | None = None  # unless the agent names its own
+    yolo: bool = False
+    chat_id: str | None = None  # the session to report to
+
+    def __post_init__(self) -> None:
+        if not self.goal.strip():
+            raise UsageError("A run needs a prompt.")
+        for name in ("criteria", "checks", "constraints"):
+            texts = getattr(self, name)
+            if isinstance(texts, str) or not all(text.strip() for text in texts):
+                raise UsageError(f"A run's {name} are a list of texts, none of them empty.")
+        if self.priority not in PRIORITIES:
+            raise UsageError(f"The priority is one of {', '.join(PRIORITIES)}.")
+        if self.git_strategy not in GIT_STRATEGIES:
+            raise UsageError(f"The git strategy is one of {', '.join(GIT_STRATEGIES)}.")
+        if self.budget_usd is not None and not 0 <= self.budget_usd < math.inf:
+            raise UsageError("The budget is a number of dollars, zero or more.")
+        try:
+            meta = json.dumps(self.meta, allow_nan=False)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise UsageError(f"A run's meta must be JSON: {error}.") from None
+        texts = (self.goal, self.context, meta, *self.criteria, *self.checks, *self.constraints)
+        if sum(map(len, texts)) > MAX_CHARACTERS:
+            raise UsageError(
+                f"The order is over the limit of {MAX_CHARACTERS:,} characters. "
+                "Put the long part in a file, and name that."
+            )

@@ -1,0 +1,56 @@
+"""The tools that only a run's agent has: `finish` and `note`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+
+from neo_tui.journal import entries as journal
+from neo_tui.role.results import WRITTEN, ResultKind, verdict
+from neo_tui.runs.records import NoteKind
+from neo_tui.session.entries import Report
+from neo_tui.session.session import Session
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool
+
+
+class Finish(Tool[Any]):
+    """End the run with its result. Call it alone, and last."""
+
+    name = "finish"
+
+    def __init__(
+        self, session: Session, kind: ResultKind, claim: Callable[[dict[str, Any]], None]
+    ) -> None:
+        self.arguments = WRITTEN[kind]
+        self._session, self._kind, self._claim = session, kind, claim
+
+    async def run(self, args: Any, permit: Permit) -> Output:
+        result = {"kind": self._kind, **msgspec.to_builtins(args)}
+        if self._kind == "findings":
+            latest = [each.entry for each in self._session.log.read(kinds=[Report], last=1)]
+            found = [each for r in latest if isinstance(r, Report) for each in r.findings]
+            result |= {"findings": msgspec.to_builtins(found), "verdict": verdict(found)}
+        self._claim(result)
+        self._session.end_turn()
+        return Output("Recorded.")
+
+
+class NoteArguments(Arguments, frozen=True):
+    kind: NoteKind
+    text: Annotated[str, msgspec.Meta(min_length=1, max_length=journal.MAX_TEXT)]
+
+
+@dataclass(frozen=True)
+class Note(Tool[NoteArguments]):
+    """Write in the run's journal, for the user and for a fresh context of yours."""
+
+    name = "note"
+    arguments = NoteArguments
+
+    session: Session
+
+    async def run(self, args: NoteArguments, permit: Permit) -> Output:
+        wiring = self.session.wiring
+        journal.write(wiring.db, self.session.origin, args.kind, wiring.masker.mask(args.text))
+        return Output("Noted.", args.kind)

@@ -1,0 +1,222 @@
+"""One worker's stretch of a run: set up, converse, check, deliver, and save however it stops."""
+
+import asyncio
+import os
+import shlex
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.layers import Config
+from neo_tui.config.wording import counted, duration, one_line
+from neo_tui.journal import entries as journal
+from neo_tui.providers import lazy_sdk
+from neo_tui.runs.admission import POLL_SECONDS
+from neo_tui.runs.brief import Brief, advance, read_brief, read_progress
+from neo_tui.runs.clone.clone import clear_locks
+from neo_tui.runs.clone.create import create_clone
+from neo_tui.runs.commands import Ran, run_command
+from neo_tui.runs.conversation import Conversation
+from neo_tui.runs.delivery import deliver, raise_findings, record_result, work_of
+from neo_tui.runs.desk import Desk
+from neo_tui.runs.proposal import accepted_setup
+from neo_tui.runs.records import Run, Status, find_run, remark, set_status, update, wanted_of
+from neo_tui.runs.site import Site, place_of
+from neo_tui.session.entries import Command
+from neo_tui.session.questions import limit_question
+from neo_tui.session.wiring import Wiring
+from neo_tui.store.database import Database, transaction
+
+CHECK_ROUNDS = 3
+NO_KEY = "A run needs a model: a key in ANTHROPIC_API_KEY, or a local server in ANTHROPIC_BASE_URL."
+
+Ending = tuple[Status, str | None]
+
+
+def work_a_shift(db: Database, id: str) -> None:
+    """Leaves the run in a status that needs no worker."""
+    brief = read_brief(db, id)
+    if (wanted := wanted_of(db, id)) and not brief.clone_folder.exists():
+        with transaction(db):
+            return set_status(db, id, wanted)
+    remark(db, id, *create_clone(brief.start, brief.clone_folder, brief.settings.runs.copy))
+    lazy_sdk.install()
+    asyncio.run(Shift(brief).work())
+
+
+class Shift:
+    def __init__(self, brief: Brief) -> None:
+        self._brief, self._id = brief, brief.start.run_id
+        # The server goes with the key, and both come from this worker's environment.
+        base_url = os.getenv("ANTHROPIC_BASE_URL") or brief.settings.base_url
+        settings = msgspec.structs.replace(brief.settings, base_url=base_url)
+        config = Config(place_of(brief), settings, {}, {})
+        self._wiring = Wiring(config, lambda q: self._desk.ask(q), brief.order.yolo, self._id)
+        self._db = self._wiring.db
+        self._site = Site(brief, self._wiring.workspace)
+        self._desk: Desk = Desk(self._db, self._id, self._wiring.standstill, self._save)
+        self._conversation = Conversation(self._wiring, brief)
+
+    async def work(self) -> None:
+        try:
+            await self._site.do(clear_locks)
+            while not self._conclude(*await self._attempt()):
+                advance(self._db, self._id, claim=None, feedback="Before you finish, read this.")
+        finally:
+            self._conversation.session.close()
+            await self._wiring.close()
+
+    @property
+    def _run(self) -> Run:
+        return find_run(self._db, self._id)
+
+    async def _attempt(self) -> Ending:
+        following, error = asyncio.create_task(self._follow_commits()), None
+        try:
+            if await _unless(lambda: wanted_of(self._db, self._id), self._within_time):
+                return "completed", None
+        except NeoError as failure:
+            error = str(failure)
+        finally:
+            following.cancel()
+            await self._desk.close()
+            await self._wiring.workspace.stop_jobs()
+        await self._save(True)
+        return wanted_of(self._db, self._id) or "failed", error
+
+    def _conclude(self, status: Status, error: str | None) -> bool:
+        """In one transaction with a look for nudges, so that none is accepted and then dropped."""
+        with transaction(self._db):
+            if status == "completed":
+                if self._conversation.due():
+                    return False
+                result = self._run.result or {}
+                raise_findings(self._db, self._brief, result.get("findings", ()))
+            set_status(self._db, self._id, status, error)
+        return True
+
+    async def _within_time(self) -> None:
+        def limit() -> float:
+            return read_progress(self._db, self._id).minutes * 60
+
+        await self._desk.settled()
+        while not await _unless(lambda: self._run.seconds > limit(), self._carry_out):
+            more = self._brief.settings.runs.max_minutes
+            reason = f"It has worked for its {duration(limit())} (`runs.max_minutes`)."
+            offer = limit_question("Work on?", f"Give it {duration(more * 60)} more", reason)
+            if await self._desk.ask(offer) != 0:
+                raise NeoError(reason)
+            advance(self._db, self._id, minutes=self._run.seconds / 60 + more)
+
+    async def _carry_out(self) -> None:
+        if self._wiring.connection.needs_key:
+            raise NeoError(NO_KEY)
+        await self._set_up()
+        self._hold_to_budget()
+        while not await self._stands(
+            read_progress(self._db, self._id).claim or await self._conversation.until_claim()
+        ):
+            pass
+        remark(self._db, self._id, await asyncio.to_thread(deliver, self._brief))
+        record_result(self._db, self._id, self._run.result or {})
+
+    async def _set_up(self) -> None:
+        if read_progress(self._db, self._id).is_set_up:
+            return
+        workspace = self._wiring.workspace
+        if setup := self._brief.settings.runs.setup or accepted_setup(
+            self._db, self._run.repository_id
+        ):
+            if workspace.cwd != workspace.root:
+                setup = f"cd {shlex.quote(str(workspace.root))}\n{setup}"
+            if (ran := await self._command("setup", setup)).status != 0:
+                raise NeoError(f"The setup failed, so the agent was not started. {ran.failure}")
+        advance(self._db, self._id, is_set_up=True)
+
+    def _hold_to_budget(self) -> None:
+        budget = self._wiring.budget
+        with transaction(self._db):
+            self._wiring.ledger.standing()  # It charges what a killed worker had reserved.
+        budget.spent_usd = self._run.cost_usd
+        budget.cap_usd = read_progress(self._db, self._id).budget_usd
+        budget.needs_prices = self._brief.order.budget_usd is not None
+        budget.on_raise = lambda usd: advance(self._db, self._id, budget_usd=usd)
+
+    async def _stands(self, claim: dict[str, Any]) -> bool:
+        """False sends the agent back to work. Raises `NeoError` if the run has failed."""
+        await self._wiring.workspace.stop_jobs()
+        remark(self._db, self._id, *await self._site.save(self._run.title))
+        session, gave_up = (
+            self._conversation.session,
+            claim.get("status", "completed") != "completed",
+        )
+        checks = [await self._command("check", c) for c in self._brief.order.checks if not gave_up]
+        for ran in checks:
+            session.record(Command(ran.command, ran.output, ran.status))
+        evidence = await asyncio.to_thread(work_of, self._brief.start) | {
+            "checks": [ran._asdict() for ran in checks],
+            "steps": msgspec.to_builtins(session.checklist.steps),
+        }
+        record_result(self._db, self._id, claim | evidence)
+        if gave_up:
+            advance(self._db, self._id, claim=None, feedback="The user wants you to go on.")
+            verb = "needs a person" if claim["status"] == "escalated" else "gave up"
+            raise NeoError(f"The agent {verb}: {one_line(claim['summary'], 500)}")
+        if not (failed := [ran for ran in checks if ran.status != 0]):
+            return True
+        failures = "\n\n".join(ran.failure for ran in failed)
+        feedback = f"neo ran the checks. Mend the cause, then call `finish` again.\n\n{failures}"
+        rounds = read_progress(self._db, self._id).failed_rounds + 1
+        advance(self._db, self._id, claim=None, feedback=feedback, failed_rounds=rounds)
+        if rounds % CHECK_ROUNDS == 0:  # So a run that is resumed gets as many again.
+            names = ", ".join(f"`{ran.command}`" for ran in failed)
+            raise NeoError(f"The checks failed {counted(rounds, 'time')}: {names}.")
+        return False
+
+    async def _command(self, purpose: str, command: str) -> Ran:
+        step = self._run.step
+        update(self._db, self._id, step=f"{purpose.capitalize()}: {one_line(command, 60)}")
+        try:
+            ran = await run_command(self._wiring, self._desk, command, self._brief.order.yolo)
+        finally:
+            update(self._db, self._id, step=step)
+        type = f"run.{purpose}{'' if ran.status == 0 else '.failed'}"
+        journal.note(self._db, self._run.origin, type, ran.command, output=ran.output)
+        return ran
+
+    async def _save(self, leftovers: bool) -> None:
+        """A clone that cannot be saved is kept, and is no reason not to stop."""
+        started = leftovers and self._run.session_id  # Half a setup is not the agent's work.
+        try:
+            notes = await self._site.save(f"Unfinished: {self._run.title}" if started else None)
+        except NeoError as error:
+            notes = [f"Some work is only in the clone: {error}"]
+        remark(self._db, self._id, *notes)
+
+    async def _follow_commits(self) -> None:
+        while not self._brief.role.read_only:
+            await asyncio.sleep(POLL_SECONDS)
+            with suppress(NeoError):  # The next save that matters will report it.
+                if await self._site.has_moved():
+                    await self._site.save()
+
+
+async def _unless(
+    stop: Callable[[], object], work: Callable[[], Coroutine[Any, Any, None]]
+) -> bool:
+    """Whether the work came to its end before `stop` held."""
+    if stop():
+        return False
+    task = asyncio.create_task(work())
+    try:
+        while not (task.done() or stop()):
+            await asyncio.wait([task], timeout=POLL_SECONDS)
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()
+    return not task.cancelled()

@@ -1,0 +1,103 @@
+"""The tools with which a chat's model hands work off: `dispatch` and `runs`."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from neo_tui.journal.decisions import list_decisions
+from neo_tui.runs.dispatch import Dispatched, dispatch, recent_conversation
+from neo_tui.runs.order import Order
+from neo_tui.runs.records import find_run, list_runs
+from neo_tui.runs.report import report_of
+from neo_tui.safety.actions import Dispatch
+from neo_tui.session.session import Session
+from neo_tui.store.database import connect
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool
+
+MOST_LISTED = 20
+
+
+class DispatchArguments(Arguments, frozen=True):
+    name: str
+    prompt: str
+    criteria: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    with_changes: bool = False
+    push: bool = False
+
+
+@dataclass(frozen=True)
+class StartRun(Tool[DispatchArguments]):
+    """Start an agent (names as for `agent`) in the background, in a clone of HEAD, when the user
+    wants work handed off. It sees the recent conversation. `checks` are commands that must pass;
+    `with_changes` takes uncommitted work along. Do not wait or poll: you are told when it ends."""
+
+    name = "dispatch"
+    arguments = DispatchArguments
+
+    session: Session
+
+    async def action(self, args: DispatchArguments) -> Dispatch:
+        wiring = self.session.wiring
+        role = wiring.roles.named(args.name)
+        lines = [f"{role.name}: {args.prompt}", *(f"Done when: {each}" for each in args.criteria)]
+        lines += [f"Check: {each}" for each in args.checks]
+        lines += ["With your uncommitted work."] * args.with_changes
+        has_cap = wiring.budget.cap_usd != math.inf
+        return Dispatch("\n".join(lines), not role.read_only, args.push, has_cap)
+
+    async def run(self, args: DispatchArguments, permit: Permit) -> Output:
+        log, place = self.session.log, self.session.wiring.config.place
+        order = Order(
+            args.name,
+            args.prompt,
+            args.criteria,
+            args.checks,
+            context=recent_conversation(log),
+            git_strategy="branch" if args.push else "local",
+            with_changes=args.with_changes,
+            model=log.model,
+            chat_id=log.id,
+        )
+
+        def start() -> Dispatched:
+            with closing(connect()) as db:
+                return dispatch(db, place, order)
+
+        run, notes = await asyncio.to_thread(start)
+        started = f"Started run {run.id}" + (f" on {run.branch}." if run.branch else ".")
+        return Output("\n".join([started, *notes]), f"run {run.id}")
+
+
+class RunsArguments(Arguments, frozen=True):
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class ReadRuns(Tool[RunsArguments]):
+    """List this repository's background runs, or give one's state and result."""
+
+    name = "runs"
+    arguments = RunsArguments
+
+    session: Session
+
+    def only_reads(self, args: RunsArguments) -> bool:
+        return True
+
+    async def run(self, args: RunsArguments, permit: Permit) -> Output:
+        wiring = self.session.wiring
+        if args.id:
+            run = find_run(wiring.db, args.id)
+            asked = list_decisions(wiring.db, run.id, pending=True)
+            waits = [f"For the user to decide ({each.id}): {each.question}" for each in asked]
+            return Output("\n\n".join([report_of(run), *waits]), run.status)
+        runs = list_runs(wiring.db, wiring.config.place, last=MOST_LISTED)
+        lines = [f"{run.id} {run.agent} {run.status} {run.cost} {run.title}" for run in runs]
+        return Output("\n".join(lines) or "There are no runs.")
+
+
+CHAT_TOOLS: tuple[Callable[[Session], Tool[Any]], ...] = (StartRun, ReadRuns)

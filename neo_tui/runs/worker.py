@@ -1,0 +1,32 @@
+"""A run's process. Until it has a slot it loads next to nothing, since many may be queued."""
+
+import os
+import sys
+import time
+from contextlib import closing
+
+from neo_tui.config.errors import NeoError
+from neo_tui.runs.admission import POLL_SECONDS, take_slot
+from neo_tui.runs.records import lock_name, set_status, update, wanted_of
+from neo_tui.store.database import connect, transaction
+from neo_tui.store.locks import Lock
+
+
+def main(id: str, descriptor: int) -> None:
+    with closing(Lock.inherited(lock_name(id), descriptor)), closing(connect()) as db:
+        update(db, id, pid=os.getpid())
+        while not (wanted_of(db, id) or take_slot(db, id)):
+            time.sleep(POLL_SECONDS)
+        try:
+            from neo_tui.runs.shift import work_a_shift
+
+            work_a_shift(db, id)
+        except Exception as error:
+            reason = str(error) if isinstance(error, NeoError) else f"A fault in neo: {error!r}"
+            with transaction(db):
+                set_status(db, id, wanted_of(db, id) or "failed", reason)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))
+    os._exit(0)  # All is saved. A thread that is still importing must not hold the process.

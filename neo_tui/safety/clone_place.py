@@ -1,0 +1,26 @@
+"""The place of a run: a clone that is all its own, and that stands for its source repository."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from neo_tui.config.paths import Place
+
+
+@dataclass(frozen=True)
+class ClonePlace(Place):
+    """Never found by looking, as other places are: whatever a clone says of itself is untrusted."""
+
+    source: Place
+    borrowed: tuple[Path, ...]  # the folders of git objects that it reads
+
+    @classmethod
+    def of(cls, root: Path, source: Place, borrowed: tuple[Path, ...]) -> "ClonePlace":
+        cwd = root / source.cwd.relative_to(source.root)
+        cwd = cwd if cwd.is_dir() and Path(os.path.realpath(cwd)) == cwd else root
+        return cls(cwd, root, root / ".git", root / ".git", source, borrowed)
+
+    @property
+    def repository(self) -> Path:
+        """So that it shares the source's rules, cache and costs."""
+        return self.source.repository

@@ -1,0 +1,45 @@
+"""Call one of neo's own functions in a sandboxed interpreter, where git can start nothing harmful.
+
+The call goes in as a pickle. What comes out is JSON, and is checked: it may have been forged.
+"""
+
+import json
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar, cast, get_type_hints
+
+import msgspec
+
+from neo_tui.config.errors import NeoError
+from neo_tui.safety.sandbox.sandbox import Cell
+from neo_tui.tools import environment
+from neo_tui.tools.capture import Capture
+from neo_tui.tools.process import Process
+from neo_tui.tools.tool import ToolError
+
+T = TypeVar("T")
+
+TIMEOUT_SECONDS = 300
+_PACKAGES = Path(__file__).resolve().parents[2]
+# What the interpreter needs to see, wherever neo is installed.
+OWN_CODE = (Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve(), _PACKAGES / "neo_tui")
+_SERVE = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import serve; serve()"
+
+
+async def call_in(cell: Cell, cwd: Path, function: Callable[..., T], args: tuple[object, ...]) -> T:
+    argv = [*cell.prefix, sys.executable, "-I", "-c", _SERVE, str(_PACKAGES)]
+    env, output, errors = environment.without_secrets() | cell.env, bytearray(), Capture()
+    process = Process(argv, cwd, env, output.extend, errors.add, pickle.dumps((function, args)))
+    if (await process.wait(TIMEOUT_SECONDS)).status != 0:
+        raise ToolError(errors.take() or f"It took over {TIMEOUT_SECONDS} seconds.")
+    return cast(T, msgspec.convert(json.loads(output), get_type_hints(function)["return"]))
+
+
+def serve() -> None:
+    function, args = pickle.load(sys.stdin.buffer)
+    try:
+        json.dump(msgspec.to_builtins(function(*args)), sys.stdout)
+    except NeoError as error:
+        sys.exit(str(error))
