@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test test-slow lint format
+.PHONY: run demo test test-slow bench pictures lint format
 
 # `make run ARGS="-C ~/shop"` opens neo on another folder.
 run: .venv/.run
@@ -15,6 +15,13 @@ test: .venv/.dev
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow -rs
+
+bench: .venv/.dev
+	$(BIN)/python -m compileall -q neo_tui
+	$(BIN)/python -m benchmarks $(ARGS)
+
+pictures: .venv/.dev
+	$(BIN)/python -m harness.pictures
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

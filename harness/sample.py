@@ -126,6 +126,24 @@ def _second_opinion() -> list[tuple[str | Call, ...]]:
     ]
 
 
+def _fix() -> list[tuple[str | Call, ...]]:
+    old = "    if passwords.get(user) == password:"
+    new = (
+        '    salt, stored = passwords.get(user, (b"", b""))\n'
+        "    if compare_digest(scrypt(password.encode(), salt=salt, n=2**14, r=8, p=1), stored):"
+    )
+    imports = "from dataclasses import dataclass\n"
+    more = f"{imports}from hashlib import scrypt\nfrom hmac import compare_digest\n"
+    return [
+        (
+            call("edit_file", path="shop/auth.py", old_string=old, new_string=new),
+            call("edit_file", path="shop/auth.py", old_string=imports, new_string=more),
+            call("bash", command=CHECK),
+        ),
+        (call("finish", status="completed", summary="Passwords are compared as salted hashes."),),
+    ]
+
+
 def respond(request: Json, pace: float = 0) -> Say:
     """The next line of the routine, going by how many replies the latest prompt has had."""
     said, prompt = 0, ""
@@ -133,8 +151,13 @@ def respond(request: Json, pace: float = 0) -> Say:
         said += message["role"] == "assistant"
         if message["role"] == "user" and message["content"][-1]["type"] == "text":
             said, prompt = 0, message["content"][-1]["text"]
-    if not any(tool["name"] == "agent" for tool in request["tools"]):
+    tools = {tool["name"] for tool in request["tools"]}
+    if "finish" in tools:
+        routine = _fix()
+    elif "dispatch" not in tools:
         routine = _second_opinion()
+    elif prompt.startswith("Fix "):
+        routine = [_fix()[0], ("Passwords are now compared as salted hashes.",)]
     else:
         routine = _review() if prompt.startswith("Review the work") else []
     return Say(*(routine[said] if said < len(routine) else [_ONLY_REVIEW]), piece=6, pace=pace)

@@ -25,9 +25,12 @@ class Terminal:
         self,
         *arguments: str,
         cwd: Path,
+        program: str = NEO,
         size: tuple[int, int] = (100, 40),
         env: Mapping[str, str] | None = None,
+        emulated: bool = True,  # else only `raw` is kept, which is far quicker
     ) -> None:
+        self._emulated = emulated
         self.screen = pyte.Screen(*size)
         self.raw = bytearray()
         self._held = b""
@@ -37,7 +40,7 @@ class Terminal:
         os.set_blocking(self._master, False)
         inherited = {k: v for k, v in os.environ.items() if k not in ("COLUMNS", "LINES")}
         self.process = subprocess.Popen(
-            [sys.executable, "-IS", "-c", _TAKE_TERMINAL, NEO, *arguments],
+            [sys.executable, "-IS", "-c", _TAKE_TERMINAL, program, *arguments],
             stdin=slave,
             cwd=cwd,
             env=inherited | {"TERM": "xterm-256color", "COLORTERM": "truecolor", **(env or {})},
@@ -73,6 +76,8 @@ class Terminal:
             time.sleep(seconds)
             return False
         self.raw += data
+        if not self._emulated:
+            return True
         shown = _UNFINISHED.sub(b"", data := self._held + data)
         self._held = data[len(shown) :]
         self._stream.feed(_UNKNOWN_TO_PYTE.sub(b"", shown))

@@ -24,6 +24,7 @@ def home(tmp_path_factory, monkeypatch):
             "NO_COLOR",
             "COLORFGBG",
             "VISUAL",
+            "TMUX",
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))

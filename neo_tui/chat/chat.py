@@ -11,6 +11,7 @@ from neo_tui.agent.protocols import ProviderError
 from neo_tui.chat import prompt_history
 from neo_tui.chat.activity import Activity
 from neo_tui.chat.attachments import attachments_in
+from neo_tui.chat.background import Background
 from neo_tui.chat.commands import COMMANDS, IN_THE_SHELL, take_key
 from neo_tui.chat.completion import Completer
 from neo_tui.chat.events import ChatEvent, Opened, Returned, Status
@@ -21,10 +22,12 @@ from neo_tui.chat.turns import run_shell, run_turn
 from neo_tui.config.credentials import looks_like_key
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.repo.branch import current_branch
+from neo_tui.runs.records import unreported
+from neo_tui.runs.tools import CHAT_TOOLS
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.events import Alert, SessionEvent
 from neo_tui.session.log import Log
-from neo_tui.session.questions import Asker, Question
+from neo_tui.session.questions import Answer, Asker, Question
 from neo_tui.session.session import Session
 from neo_tui.session.wiring import Wiring
 from neo_tui.skill.discovery import load_skills
@@ -47,6 +50,8 @@ class Chat:
         self.place = launch.config.place
         self.wiring = Wiring(launch.config, asker, launch.yolo)
         self.completer = Completer(self.wiring.workspace, lambda: self.router)
+        self.wiring.extra_tools += CHAT_TOOLS
+        self.background = Background(self)
         self.read_only = False
         self.needs_key = self.wiring.connection.needs_key
         self._activity = Activity(self.place.cwd)
@@ -59,19 +64,23 @@ class Chat:
         self._branch = current_branch(self.place)
         self._sandbox: str | None = None
         self._status = Status()
-        self._warm = False
+        self.warmed = asyncio.Event()
         self._open(self._log_of(session_id, launch.config.settings.model))
 
     @property
     def router(self) -> Router:
         return Router(COMMANDS, self.launch.phases, self.wiring.skills.found)
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks())
+
     async def warm_up(self) -> None:
         """Do the slow things that the first request needs."""
         await self.wiring.warm_up(self.session.log.model)
         if not self._work:
             self.session.settle()
-        self._warm = True
+        self.warmed.set()
         self.publish()
 
     async def attend(self) -> None:
@@ -82,6 +91,7 @@ class Chat:
         if state.problem and not self.launch.yolo:
             self.emit(Alert(state.problem))
         self.publish()
+        await self.background.watch()
 
     def switch_to(self, session_id: str | None) -> None:
         """A saved session, or a new one. A new one picks up changed instructions and skills."""
@@ -107,17 +117,22 @@ class Chat:
                 self._begin()
                 self._shells[task] = command
                 task.add_done_callback(self._rest)
-            case Turn() if self.needs_key:
-                raise UsageError(NO_KEY)
             case Turn():
                 async with self._in_order:
                     files = await attachments_in(typed, self.wiring.workspace, self.session.seen)
-                    self._outbox.letters.append(
-                        Letter(route, [*map(self._masked, [*files, *attached])])
-                    )
-                if not self._work:
-                    return self.occupy()
+                    return self.post(route, [*files, *attached])
         self.publish()
+
+    def post(self, turn: Turn, attached: Sequence[Block] = ()) -> None:
+        """Start a turn, or steer or follow the one that is under way."""
+        if self.needs_key:
+            raise UsageError(NO_KEY)
+        self.background.tell(unreported(self.wiring.db, self.session.log.id))
+        self._outbox.letters.append(Letter(turn, [*map(self._masked, attached)]))
+        if self._work:
+            self.publish()
+        else:
+            self.occupy()
 
     def remember(self, typed: str) -> None:
         if typed.strip() and not looks_like_key(typed):
@@ -129,11 +144,14 @@ class Chat:
         self._work = asyncio.create_task(self._work_through(first))
         self._work.add_done_callback(self._rest)
 
-    async def confirm(self, question: Question) -> int | None:
-        """For neo's own questions: the option chosen, or nothing if the person typed on."""
+    async def ask(self, question: Question) -> Answer:
         if self.asker is None:
             raise UsageError(IN_THE_SHELL)
-        answer = await self.asker(replace(question, takes_words=False))
+        return await self.asker(question)
+
+    async def confirm(self, question: Question) -> int | None:
+        """For neo's own questions: the option chosen, or nothing if the person typed on."""
+        answer = await self.ask(replace(question, takes_words=False))
         return answer if isinstance(answer, int) else None
 
     def interrupt(self) -> None:
@@ -146,7 +164,7 @@ class Chat:
             await asyncio.wait(tasks)
 
     def require_idle(self) -> None:
-        if self._tasks():
+        if self.busy:
             raise UsageError("That must wait until this turn ends. Esc interrupts it.")
 
     def toggle_read_only(self) -> None:
@@ -161,7 +179,7 @@ class Chat:
 
     def publish(self) -> None:
         log = self.session.log
-        window = self.wiring.window(log.model) if self._warm and log.length else None
+        window = self.wiring.window(log.model) if self.warmed.is_set() and log.length else None
         status = Status(
             session_id=log.id if log.length else "",
             title=log.title,
@@ -172,11 +190,13 @@ class Chat:
             read_only=self._grant().access is not Access.WRITE,
             sandbox=self._sandbox,
             needs_key=self.needs_key,
-            busy_since=self._busy_since if self._tasks() else None,
+            busy_since=self._busy_since if self.busy else None,
             label=self._turn.label if self._turn else "",
             activity=self._activity.text if self._work else " · ".join(self._shells.values()),
             checklist=self.session.checklist,
             waiting=self._outbox.typed,
+            runs=self.background.runs,
+            decisions=self.background.decisions,
         )
         if status != self._status:
             self._status = status
@@ -194,7 +214,7 @@ class Chat:
         self.emit(Opened(self.launch, log.read(last=TAIL)))
         for problem in (*self.launch.notices, *self.wiring.skills.problems):
             self.emit(Alert(problem))
-        if self._warm:
+        if self.warmed.is_set():
             self.session.settle()
         self.publish()
 
@@ -215,7 +235,7 @@ class Chat:
             self.publish()
 
     def _begin(self) -> None:
-        if not self._tasks():
+        if not self.busy:
             self._busy_since = time.monotonic()
 
     async def _work_through(self, first: Callable[[], Awaitable[object]] | None) -> None:

@@ -4,12 +4,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from neo_tui.chat.background import inbox_command, run_command, runs_command
 from neo_tui.chat.events import Info
 from neo_tui.chat.undo import redo, undo
 from neo_tui.config import credentials
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import abbreviate
-from neo_tui.config.wording import dollars, literal, tokens
+from neo_tui.config.wording import counted, dollars, fenced, literal, tokens
 from neo_tui.providers.models import ALIASES
 from neo_tui.session.entries import Notice
 from neo_tui.session.questions import Question
@@ -59,9 +60,9 @@ async def _compact(chat: "Chat", focus: str) -> None:
 async def _model(chat: "Chat", name: str) -> None:
     chat.require_idle()
     log = chat.session.log
-    if not name and chat.asker:
+    if not name:
         options = tuple(dict.fromkeys([log.model, *ALIASES]))
-        answer = await chat.asker(Question("Which model?", options, "Or type any model's id."))
+        answer = await chat.ask(Question("Which model?", options, "Or type any model's id."))
         name = options[answer] if isinstance(answer, int) else answer
     if len(name.split()) != 1:
         raise UsageError(f"A model's name is one word: {', '.join(ALIASES)}, or an id.")
@@ -93,6 +94,20 @@ async def _cost(chat: "Chat", _: str) -> None:
     chat.emit(Info("\n".join([heading, "| Spent | Today | All time |", "|---|--:|--:|", *rows])))
 
 
+async def _diff(chat: "Chat", path: str) -> None:
+    """As text, for a front end that has no viewer."""
+    from neo_tui.repo.changes import read_changes
+
+    changes = await chat.wiring.workspace.call(read_changes, chat.place.root, None, path)
+    parts = [f"{counted(len(changes.files), 'file')} against {literal(changes.fork.base)}."]
+    for file in changes.files:
+        parts.append(
+            f"{file.status.name.capitalize()} {literal(file.path)}, +{file.added} −{file.removed}"
+        )
+        parts += [fenced(file.diff, "diff")] * bool(path and file.diff)
+    chat.emit(Info("\n\n".join(parts + ["`/diff PATH` shows a diff."] * (not path))))
+
+
 COMMANDS = {
     "help": NativeCommand("Show the keys and commands", _front_end),
     "clear": NativeCommand("Start a new session, and keep this one", _clear),
@@ -101,6 +116,10 @@ COMMANDS = {
     "undo": NativeCommand("Take back the last turn's edits", undo),
     "redo": NativeCommand("Take back an undo", redo),
     "rewind": NativeCommand("Go back to before a message: files, conversation or both", _front_end),
+    "diff": NativeCommand("View the branch's changes, or a file", _diff),
+    "run": NativeCommand("Hand work to an agent in the background", run_command),
+    "runs": NativeCommand("Show the background runs", runs_command),
+    "inbox": NativeCommand("Answer what needs you", inbox_command),
     "model": NativeCommand("Switch to another model", _model),
     "compact": NativeCommand("Summarise the conversation to make room", _compact),
     "context": NativeCommand("Show what fills the model's window", _context),

@@ -7,6 +7,23 @@ from neo_tui.session.entries import Spend
 from neo_tui.session.events import Recorded, SessionEvent
 from neo_tui.workflow.checklist import Checklist
 
+_GLYPHS = {"queued": "○", "running": "◐", "waiting": "?", "paused": "‖", "completed": "✓"}
+
+
+@dataclass(frozen=True, slots=True)
+class RunLine:
+    """A background run, as a list shows it."""
+
+    id: str
+    agent: str
+    title: str
+    status: str
+    steps: str  # such as "2/4"
+
+    @property
+    def glyph(self) -> str:
+        return _GLYPHS.get(self.status, "✗" if self.status == "failed" else "■")
+
 
 @dataclass(frozen=True, slots=True)
 class Status:
@@ -26,6 +43,8 @@ class Status:
     activity: str = ""
     checklist: Checklist = Checklist()
     waiting: tuple[str, ...] = ()  # typed, and not yet delivered
+    runs: tuple[RunLine, ...] = ()  # of this repository: those under way, and the latest
+    decisions: int = 0  # that await an answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,4 +69,11 @@ class Info:
     text: str
 
 
-ChatEvent = SessionEvent | Status | Opened | Returned | Info
+@dataclass(frozen=True, slots=True)
+class RunEnded:
+    """A run that this chat started has ended, or has come to need the person."""
+
+    text: str
+
+
+ChatEvent = SessionEvent | Status | Opened | Returned | Info | RunEnded

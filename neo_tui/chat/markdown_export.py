@@ -17,6 +17,7 @@ from neo_tui.session.entries import (
     Restored,
     Rewound,
     Steps,
+    Told,
 )
 from neo_tui.session.log import read_entries
 from neo_tui.session.titles import SHOWN_ELSEWHERE, title_of
@@ -60,7 +61,7 @@ def _paragraphs(entry: Entry, titles: dict[str, str]) -> Iterable[str]:
             )
         case Receipt():
             yield literal(f"{receipt_line(entry)} {entry.reason}".strip())
-        case Notice() | Moved() | Restored() | Rewound():
+        case Notice() | Told() | Moved() | Restored() | Rewound():
             yield literal(entry.text)
         case Compacted():
             yield "*The conversation was compacted here.*"

@@ -1,6 +1,7 @@
 """Take back what the agent did: a turn's edits, or everything since some message."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from neo_tui.chat.events import Info, Returned
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import counted, fenced, literal
 from neo_tui.repo.checkpoints.values import Change, Restoration
-from neo_tui.session.entries import Edited, Receipt, Restored, Rewound
+from neo_tui.session.entries import Edited, Receipt, Restored, Rewound, Told
 from neo_tui.session.log import Log
 from neo_tui.session.questions import Question
 
@@ -33,7 +34,7 @@ class _Edits:
     @classmethod
     def of(cls, log: Log) -> "_Edits":
         edits, every = cls(), {}
-        for each in log.read(kinds=[Edited, Restored, Receipt]):
+        for each in log.read(kinds=[Edited, Restored, Receipt, Told]):
             match each.entry:
                 case Edited(change) if change:
                     every[each.position] = edits.standing[each.position] = change
@@ -46,7 +47,7 @@ class _Edits:
                 case Restored(edits=positions):
                     edits.standing |= {p: every[p] for p in positions if p in every}
                     del edits.redoable[-1:]
-                case Receipt():
+                case Receipt() | Told():
                     edits.turn_ends.append(each.position)
         return edits
 
@@ -54,13 +55,28 @@ class _Edits:
         return {p: change for p, change in sorted(self.standing.items()) if p >= position}
 
 
+def last_edits(log: Log) -> dict[int, Change]:
+    """Of the latest turn that has any still standing, by position."""
+    edits = _Edits.of(log)
+    if not edits.standing:
+        raise UsageError("The agent has made no edits here that still stand.")
+    return edits.since(
+        max((end for end in edits.turn_ends if end < max(edits.standing)), default=0)
+    )
+
+
+async def revert(chat: "Chat", path: str, do: Callable[[], None]) -> str:
+    """Make the person's own change to a file as a step that `/undo` takes back."""
+    chat.require_idle()
+    async with chat.wiring.recorder.around(chat.place.root / path, chat.session.record):
+        await chat.wiring.workspace.call(do)
+    chat.session.record(Told(f"A hunk of {path} was reverted by hand."))
+    return "Reverted. /undo brings it back."
+
+
 async def undo(chat: "Chat", _: str) -> None:
     chat.require_idle()
-    edits = _Edits.of(chat.session.log)
-    if not edits.standing:
-        raise UsageError("The agent has changed no files that are left to undo.")
-    turn_began = max((end for end in edits.turn_ends if end < max(edits.standing)), default=0)
-    taken = edits.since(turn_began)
+    taken = last_edits(chat.session.log)
     chat.occupy(
         lambda: _restore(chat, "Undo the last turn's edits?", [*taken.values()], tuple(taken))
     )

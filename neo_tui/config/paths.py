@@ -1,12 +1,14 @@
 """Where neo keeps its own files, and where it was opened."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
 from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.programs import note_workspace
 
 
 def config_dir() -> Path:
@@ -41,6 +43,17 @@ def write_private(path: Path, content: bytes) -> None:
         raise NeoError(f"Cannot write {abbreviate(path)}: {error.strerror}.") from None
 
 
+def delete_folder(top: Path) -> None:
+    import shutil
+
+    for folder, names, _ in os.walk(top):  # Some tools leave folders read-only.
+        for inner in (Path(folder, name) for name in names):
+            with suppress(OSError):
+                if not inner.is_symlink():
+                    inner.chmod(0o700)
+    shutil.rmtree(top, ignore_errors=True)
+
+
 def abbreviate(path: Path) -> str:
     """A path as people write it, with `~` for their home."""
     home = Path.home()
@@ -65,12 +78,15 @@ class Place:
             raise UsageError(f"Cannot open {folder}: {error.strerror}.") from None
         if not cwd.is_dir():
             raise UsageError(f"Cannot open {folder}: it is not a folder.")
+        place = cls(cwd, cwd, None, None)
         for root in (cwd, *cwd.parents):
             git_dir = _follow(root / ".git", "gitdir:") or root / ".git"
             if (git_dir / "HEAD").is_file():
                 common_dir = _follow(git_dir / "commondir") or git_dir
-                return cls(cwd, root, git_dir.resolve(), common_dir.resolve())
-        return cls(cwd, cwd, None, None)
+                place = cls(cwd, root, git_dir.resolve(), common_dir.resolve())
+                break
+        note_workspace(place.root)
+        return place
 
     @property
     def repository(self) -> Path:

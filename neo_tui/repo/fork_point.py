@@ -68,7 +68,8 @@ def find_fork_point(git: Git, head: str, base: str | None = None) -> ForkPoint:
 def resolve(git: Git, name: str) -> str | None:
     """The commit that a name stands for, if any."""
     arguments = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-    return next(iter(git.lines("rev-parse", *arguments, may_miss=True)), None)
+    found = git.lines("rev-parse", *arguments, may_miss=True)
+    return found[0] if len(found) == 1 else None  # A range prints both of its ends.
 
 
 def _read_branches(git: Git) -> dict[str, _Branch]:

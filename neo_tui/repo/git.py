@@ -7,14 +7,18 @@ import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from neo_tui.config.errors import NeoError
+from neo_tui.config.programs import find_program, own_path
 
 # Enough to find git and the user's settings. The rest could hold keys, or point at another
 # repository, as GIT_DIR does when neo is started by a hook.
 _INHERITED = re.compile(
-    r"PATH|HOME|XDG_CONFIG_HOME|TMPDIR|SUDO_UID|DEVELOPER_DIR|LD_LIBRARY_PATH|LC_ALL"
+    r"HOME|XDG_CONFIG_HOME|TMPDIR|SUDO_UID|DEVELOPER_DIR|LD_LIBRARY_PATH|LC_ALL"
     r"|GIT_EXEC_PATH|GIT_CONFIG_\w+"
 )
 _INHERITED_AS_USER = re.compile(
@@ -97,19 +101,24 @@ class Git:
     def _execute(
         self, options: Sequence[str], arguments: Sequence[str], stdin: bytes, may_miss: bool
     ) -> bytes:
-        try:
-            import git
-        except ImportError:  # GitPython looks for the program as it loads.
-            raise GitError("Git was not found. Install it, version 2.31 or later.") from None
-
-        env = {**_ENVIRONMENT, **({} if self.as_user else _INERT), **self.env}
+        git = _gitpython()
+        env = {"PATH": own_path(), **_ENVIRONMENT, **({} if self.as_user else _INERT), **self.env}
         inherited = _INHERITED_AS_USER if self.as_user else _INHERITED
         # GitPython can only add to the environment, so `env` takes away.
         unset = [
             f"-u{name}" for name in os.environ if name not in env and not inherited.fullmatch(name)
         ]
         running = git.Git().execute(
-            ["env", *unset, *self.prefix, "git", "-C", str(self.folder), *options, *arguments],
+            [
+                find_program("env") or "env",
+                *unset,
+                *self.prefix,
+                "git",
+                "-C",
+                str(self.folder),
+                *options,
+                *arguments,
+            ],
             env=env,
             istream=subprocess.PIPE,
             as_process=True,
@@ -125,6 +134,15 @@ class Git:
         if running.returncode not in ((0, 1) if may_miss else (0,)):
             raise GitError(f"git {arguments[0]} failed: {errors.decode(errors='replace').strip()}")
         return bytes(output)
+
+
+@cache
+def _gitpython() -> ModuleType:
+    """As it loads, it runs the `git` that PATH leads to, unless it is told of another."""
+    if (program := find_program("git")) is None:
+        raise GitError("Git was not found. Install it, version 2.31 or later.")
+    os.environ.setdefault("GIT_PYTHON_GIT_EXECUTABLE", program)
+    return import_module("git")
 
 
 def as_records(names: Iterable[str]) -> bytes:

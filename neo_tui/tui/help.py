@@ -10,6 +10,7 @@ from neo_tui.chat.commands import COMMANDS
 from neo_tui.chat.launch import Launch
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.blocks.item import Item, hanging
+from neo_tui.tui.keymap import ACTIONS, keys_of, viewer_bindings
 from neo_tui.tui.panel import Panel
 from neo_tui.tui.render.line import Line, clip
 from neo_tui.tui.render.palette import Palette, style
@@ -24,13 +25,8 @@ KEYS = (
     ("ctrl+j, \\ enter", "New line. In some terminals, shift+enter too"),
     ("esc", "Interrupt"),
     ("↑ ↓", "Earlier messages"),
-    ("shift+tab", "Read-only, or writable again"),
     ("pgup pgdn, ctrl+end", "Scroll, and back to the end"),
-    ("ctrl+o, click", "Unfold or fold tool output and thinking"),
-    ("drag", "Select and copy"),
-    ("ctrl+g", "Edit the draft in $EDITOR"),
-    ("F2", "All actions: fork, rename, export, theme"),
-    ("F3", "Find in this session"),
+    ("click, drag", "Unfold, or open a path:line. Select and copy"),
     ("ctrl+c", "Clear the draft, or interrupt. Twice: quit"),
 )
 COLUMN = 22
@@ -60,15 +56,20 @@ class Help(ModalScreen[None]):
 
     def __init__(self, launch: Launch, palette: Palette) -> None:
         super().__init__()
+        keys = keys_of(launch.config)
+        viewing = [(keys.get(b.id or "", b.key), b.description) for b in viewer_bindings()]
         self._view = BlockView(palette)
         self._view.replace_all(
             [
-                _Section("Keys", KEYS),
+                _Section(
+                    "Keys", [*KEYS, *((keys[n], a.title) for n, a in ACTIONS.items() if keys[n])]
+                ),
                 _Section("In a message", TYPING),
                 _Section(
                     "Phases", ((f"/{n}", each.description) for n, each in launch.phases.items())
                 ),
                 _Section("Commands", ((f"/{n}", each.description) for n, each in COMMANDS.items())),
+                _Section("In the viewer", [pair for pair in viewing if all(pair)]),
             ]
         )
         self._view.to_start()

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 from textual import events
 
 if TYPE_CHECKING:
-    from neo_tui.tui.chat_view import ChatView
+    from neo_tui.tui.tab import Tab
 
 QUIT_SECONDS = 2.0
 
 
 class Keys:
-    def __init__(self, view: "ChatView") -> None:
-        self._view = view
+    def __init__(self, tab: "Tab") -> None:
+        self._tab = tab
         self._token = self._offered_for = ""
         self._cancelled_at = float("-inf")
 
@@ -23,21 +23,21 @@ class Keys:
         )
 
     def edited(self) -> None:
-        if (token := self._view.composer.token) != self._token:
+        if (token := self._tab.composer.token) != self._token:
             self._token = token
             if token:
-                self._view.attempt(self._offer(token))
+                self._tab.attempt(self._offer(token))
             else:
-                self._view.tray.offer([])
+                self._tab.tray.offer([])
 
     async def _offer(self, token: str) -> None:
-        completions = await self._view.link.call(lambda chat: chat.completer.complete(token))
+        completions = await self._tab.complete(token)
         if token == self._token:
             self._offered_for = token
-            self._view.tray.offer(completions)
+            self._tab.tray.offer(completions)
 
     def _for_completions(self, key: str) -> bool:
-        tray = self._view.tray
+        tray = self._tab.tray
         if not tray.completions:
             return False
         choice = tray.completions[tray.chosen].text
@@ -49,15 +49,17 @@ class Keys:
             case "tab" | "enter" if self._offered_for == self._token:
                 if key == "enter" and choice.lower() == self._token.lower():
                     return False
-                self._view.composer.complete(choice)
+                self._tab.composer.complete(choice)
             case _:
                 return False
         return True
 
     def _for_question(self, event: events.Key) -> bool:
         """Letters always go to the composer. A draft older than the question is not its answer."""
-        box, composer = self._view.question, self._view.composer
+        box, composer = self._tab.question, self._tab.composer
         if box is None or event.key not in ("up", "down", "enter"):
+            return False
+        if not self._tab.transcript.region:  # The viewer is in its place, so nobody has read it.
             return False
         if composer.text:
             if event.key != "enter":
@@ -73,32 +75,32 @@ class Keys:
                 box.settle(answer)
         elif event.key != "enter":
             box.move(-1 if event.key == "up" else 1)
-            self._view.transcript.changed(box)
+            self._tab.transcript.changed(box)
         elif (
             box.question.options
             and box.takes_key_at(time.monotonic(), composer.typed_at)
-            and self._view.transcript.following  # Else this Enter only brings it into view.
+            and self._tab.transcript.following  # Else this Enter only brings it into view.
         ):
             box.settle(box.chosen)
-        self._view.transcript.follow()
+        self._tab.transcript.follow()
         return True
 
     def _for_chat(self, event: events.Key) -> bool:
-        view = self._view
+        tab = self._tab
         match event.key:
             case "enter":
-                if not view.composer.continue_line() and view.composer.text.strip():
-                    view.submit(view.composer.take())
+                if not tab.composer.continue_line() and tab.composer.text.strip():
+                    tab.submit(tab.composer.take())
             case "escape":
-                view.interrupt()
+                tab.interrupt()
             case "ctrl+c":
                 self._cancel()
-            case "ctrl+d" if not view.composer.text:
-                view.app.exit()
+            case "ctrl+d" if not tab.composer.text:
+                tab.app.exit()
             case "pageup" | "pagedown":
-                view.transcript.page(-1 if event.key == "pageup" else 1)
+                tab.transcript.page(-1 if event.key == "pageup" else 1)
             case "ctrl+end":
-                view.transcript.follow()
+                tab.transcript.follow()
             case "tab":
                 pass  # There is nowhere else for the focus to go.
             case _:
@@ -106,13 +108,12 @@ class Keys:
         return True
 
     def _cancel(self) -> None:
-        view, now = self._view, time.monotonic()
-        if now - self._cancelled_at < QUIT_SECONDS and not view.composer.text:
-            return view.app.exit()
+        tab, now = self._tab, time.monotonic()
+        if now - self._cancelled_at < QUIT_SECONDS and not tab.composer.text:
+            return tab.app.exit()
         self._cancelled_at = now
-        if view.composer.text:
-            draft = view.composer.take()
-            view.attempt(view.link.call(lambda chat: chat.remember(draft)))
+        if tab.composer.text:
+            tab.set_aside(tab.composer.take())
         else:
-            view.interrupt()
-        view.status_line.hint("ctrl+c again to quit")
+            tab.interrupt()
+        tab.status_line.hint("ctrl+c again to quit")

@@ -1,78 +1,62 @@
-"""The screen's end of a chat that lives backstage: calls go down, and events come up in batches."""
+"""The screen's end of something that lives backstage: calls go down, events come up in batches."""
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, Generic, Protocol, TypeVar, overload
 
 from neo_tui.chat.events import ChatEvent
-from neo_tui.chat.launch import Launch
 from neo_tui.config.errors import NeoError
-from neo_tui.session.questions import Answer, Question
+from neo_tui.session.questions import Answer, Asker, Question
 from neo_tui.tui.backstage import Backstage
-from neo_tui.tui.render import markdown
 
-if TYPE_CHECKING:
-    from neo_tui.chat.chat import Chat
+
+class Closable(Protocol):
+    async def close(self) -> None: ...
+
 
 T = TypeVar("T")
+Far = TypeVar("Far", bound=Closable)
+Emit = Callable[[ChatEvent], None]
 FRAME_SECONDS = 0.05
 
 
-class Link:
+class Link(Generic[Far]):
     def __init__(
-        self,
-        backstage: Backstage,
-        hear: Callable[[Iterable[ChatEvent]], None],
-        ask: Callable[[Question], Awaitable[Answer]],
+        self, backstage: Backstage, hear: Callable[[Iterable[ChatEvent]], None], ask: Asker
     ) -> None:
         self._backstage, self._hear, self._ask = backstage, hear, ask
         self._loop = asyncio.get_running_loop()
-        self._chat: Chat | None = None
-        self._warming: asyncio.Task[None] | None = None
+        self._far: Far | None = None
         self._events: deque[ChatEvent] = deque()
         self._closed = self._delivery_due = False
-        self.session_id = ""  # of the last chat, once it is closed
         self._delivered_at = 0.0
 
-    def open(self, launch: Launch, session_id: str | None) -> asyncio.Future[None]:
-        """If the new chat cannot open, the old one stays."""
-
-        async def replace() -> None:
-            from neo_tui.chat.chat import Chat  # Not before the first paint.
-
-            if old := self._chat:
-                old.require_idle()
-                if old.session.log.id == session_id:
-                    old.session.close()
-            self._chat = Chat(launch, self._emit, self._put, session_id)
-            self._warming = asyncio.create_task(_warm_up(self._chat))
-            if old:
-                await old.close()
-
-        return self._backstage.run(replace)
-
-    @overload
-    def call(self, work: Callable[["Chat"], Awaitable[T]]) -> asyncio.Future[T]: ...
-    @overload
-    def call(self, work: Callable[["Chat"], T]) -> asyncio.Future[T]: ...
-    def call(self, work: Callable[["Chat"], Any]) -> asyncio.Future[Any]:
-        def perform() -> Any:
-            if self._chat is None:
-                raise NeoError("No chat is open yet.")
-            return work(self._chat)
+    def open(self, make: Callable[[Emit, Asker], Far]) -> asyncio.Future[None]:
+        def perform() -> None:
+            self._far = make(self._emit, self._put)
 
         return self._backstage.run(perform)
 
-    async def close(self, draft: str) -> None:
-        """Runs backstage. An unsent draft goes into the history."""
-        self._closed = True
-        if chat := self._chat:
-            self._chat = None
-            chat.remember(draft)
-            await chat.close()
-            self.session_id = chat.session.log.id if chat.session.log.length else ""
+    @overload
+    def call(self, work: Callable[[Far], Awaitable[T]]) -> asyncio.Future[T]: ...
+    @overload
+    def call(self, work: Callable[[Far], T]) -> asyncio.Future[T]: ...
+    def call(self, work: Callable[[Far], Any]) -> asyncio.Future[Any]:
+        def perform() -> Any:
+            if self._far is None:
+                raise NeoError("This tab is not open.")
+            return work(self._far)
+
+        return self._backstage.run(perform)
+
+    async def close(self, last: Callable[[Far], object] = lambda far: None) -> None:
+        """Runs backstage. Nothing more is shown from here on."""
+        far, self._far, self._closed = self._far, None, True
+        if far:
+            last(far)
+            await far.close()
 
     def deliver(self) -> None:
         """Hand over the events so far."""
@@ -95,8 +79,3 @@ class Link:
             return await self._ask(question)
 
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(ask(), self._loop))
-
-
-async def _warm_up(chat: "Chat") -> None:
-    await chat.attend()
-    await asyncio.to_thread(markdown.warm_up)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from neo_tui.config.wording import age
 from neo_tui.session.catalog import Summary, list_sessions
-from neo_tui.session.log import read_entries
-from neo_tui.session.search import Hit, find_in, search
+from neo_tui.session.log import END, read_entries
+from neo_tui.session.search import Hit, find_in
+from neo_tui.session.search import search as search_index
 from neo_tui.session.words import fold
-from neo_tui.tui.chat_view import ChatView
-from neo_tui.tui.opening import open_session
-from neo_tui.tui.picker import Choice, Picker, Preview, Source
+from neo_tui.tui.picker import Choice, Preview, Source, pick_from
+from neo_tui.tui.workbench import Workbench
 
 if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat
@@ -22,7 +22,7 @@ AROUND = 12  # entries on each side of a hit, and at the end of a session
 HERE, EVERYWHERE = "this repository", "all repositories"
 
 
-async def resume(view: ChatView, query: str) -> None:
+async def resume(bench: Workbench, query: str) -> None:
     @cache
     def listing(chat: "Chat", everywhere: bool) -> list[tuple[str, Summary]]:
         sessions = list_sessions(chat.wiring.db, None if everywhere else chat.place)
@@ -44,36 +44,35 @@ async def resume(view: ChatView, query: str) -> None:
 
     source = Source[Summary](
         "Resume",
-        lambda typed, everywhere: view.link.call(lambda chat: matching(chat, typed, everywhere)),
-        lambda session: view.link.call(lambda chat: tail(chat, session)),
+        lambda typed, everywhere: bench.chat.call(lambda chat: matching(chat, typed, everywhere)),
+        lambda session: bench.chat.call(lambda chat: tail(chat, session)),
         (HERE, EVERYWHERE),
         "No session here has such a title. /search looks inside them.",
     )
-    if session := await view.app.push_screen_wait(Picker(source, view.transcript.palette, query)):
-        await open_session(view, session.id)
+    if session := await pick_from(bench, source, query):
+        await open_session(bench, session.id)
 
 
-async def search_sessions(view: ChatView, query: str) -> None:
+async def search(bench: Workbench, query: str) -> None:
     def hits(chat: "Chat", typed: str, here: bool) -> list[Choice[Hit]]:
         return [
             Choice(hit, hit.title, _note(hit.cwd, hit.created_at), hit.snippet, hit.marks)
-            for hit in search(chat.wiring.db, typed, chat.place if here else None)
+            for hit in search_index(chat.wiring.db, typed, chat.place if here else None)
         ]
 
     source = Source[Hit](
         "Search",
-        lambda typed, here: view.link.call(lambda chat: hits(chat, typed, here)),
-        lambda hit: view.link.call(lambda chat: _around(chat, hit)),
+        lambda typed, here: bench.chat.call(lambda chat: hits(chat, typed, here)),
+        lambda hit: bench.chat.call(lambda chat: _around(chat, hit)),
         (EVERYWHERE, HERE),
         'No match yet. Type words, a "phrase" or a prefix*.',
     )
-    await _go_to(view, Picker(source, view.transcript.palette, query))
+    await _go_to(bench, await pick_from(bench, source, query))
 
 
-async def find_here(view: ChatView) -> None:
-    finder = await view.link.call(
-        lambda chat: find_in(chat.session.log.id, chat.session.log.read())
-    )
+async def find(bench: Workbench) -> None:
+    session_id, entries = bench.tab.status.session_id, await bench.tab.read(0, END)
+    finder = await bench.backstage.run(lambda: find_in(session_id, entries))
 
     def hits(typed: str) -> list[Choice[Hit]]:
         return [
@@ -83,22 +82,31 @@ async def find_here(view: ChatView) -> None:
 
     source = Source[Hit](
         "Find in this session",
-        lambda typed, _: view.link.call(lambda _: hits(typed)),
-        lambda hit: view.link.call(lambda chat: _around(chat, hit)),
+        lambda typed, _: bench.chat.call(lambda _: hits(typed)),
+        lambda hit: bench.chat.call(lambda chat: _around(chat, hit)),
         empty="No match yet. Any text will do, even part of a word.",
     )
-    await _go_to(view, Picker(source, view.transcript.palette))
+    await _go_to(bench, await pick_from(bench, source))
 
 
 _SPEAKERS = {"prompt": "You", "reply": "Reply", "result": "Tool output", "command": "Your command"}
 
 
-async def _go_to(view: ChatView, picker: Picker[Hit]) -> None:
-    if (hit := await view.app.push_screen_wait(picker)) and await open_session(
-        view, hit.session_id
-    ):
-        await view.load_back_to(hit.position - AROUND * 4)
-        view.transcript.reveal(hit.position, _pattern(hit))
+async def open_session(bench: Workbench, session_id: str) -> bool:
+    """In the tab that has it, else in this chat's, or a new one if that is at work."""
+    if holder := next((tab for tab in bench.tabs if tab.status.session_id == session_id), None):
+        bench.choose(holder)
+        return True
+    if bench.chat.status.busy_since:
+        await bench.add_chat()
+    bench.choose(bench.chat)
+    return await bench.chat.resume(session_id)
+
+
+async def _go_to(bench: Workbench, hit: Hit | None) -> None:
+    if hit and await open_session(bench, hit.session_id):
+        await bench.tab.load_back_to(hit.position - AROUND * 4)
+        bench.tab.call_after_refresh(bench.tab.transcript.reveal, hit.position, _pattern(hit))
 
 
 def _around(chat: "Chat", hit: Hit) -> Preview:

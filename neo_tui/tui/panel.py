@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from textual.geometry import Region
+from textual.strip import Strip
+
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.render.line import Line
 from neo_tui.tui.render.palette import Palette
@@ -28,6 +31,11 @@ class Panel(BlockView):
 
     def redraw(self) -> None:
         self.changed(self._drawing)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self.outer_size != self._drawn_size:  # A drawing may depend on the height too.
+            self._viewport.changed(self._drawing)
+        return super().render_lines(crop)
 
     def fit(self) -> None:
         """Redraw at the height of the content, which must not depend on the width."""

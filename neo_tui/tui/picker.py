@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -13,11 +13,15 @@ from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from neo_tui.session.events import Recorded
+from neo_tui.session.words import fold
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.panel import Panel, window
 from neo_tui.tui.render.line import BLANK, Line, Span, clip, divide
 from neo_tui.tui.render.palette import Palette, style
 from neo_tui.tui.transcript import Transcript
+
+if TYPE_CHECKING:
+    from neo_tui.tui.workbench import Workbench
 
 T = TypeVar("T")
 
@@ -45,6 +49,7 @@ class Source(Generic[T]):
     preview: Callable[[T], Awaitable[Preview]] | None = None
     scopes: tuple[str, str] | None = None  # Tab switches between them
     empty: str = "Nothing matches."
+    live: bool = False  # it is asked again every second
 
 
 class Picker(ModalScreen[T | None]):
@@ -92,6 +97,8 @@ class Picker(ModalScreen[T | None]):
 
     def on_mount(self) -> None:
         self.on_input_changed()
+        if self._source.live:
+            self.set_interval(1, self._look_again)
 
     def on_input_changed(self) -> None:
         self.run_worker(self._refresh_choices, group="find", exclusive=True)  # type: ignore[arg-type]
@@ -120,6 +127,14 @@ class Picker(ModalScreen[T | None]):
         if (wanted := (self._input.value, self._other_scope)) != self._shown_for:
             self._choices, self._shown_for = await self._source.find(*wanted), wanted
             self._choose(0)
+
+    async def _look_again(self) -> None:
+        choices = await self._source.find(self._input.value, self._other_scope)
+        chosen, self._choices = (
+            self._choices[self._chosen].value if self._choices else None,
+            choices,
+        )
+        self._choose(next((n for n, each in enumerate(choices) if each.value == chosen), 0))
 
     def _choose(self, index: int) -> None:
         self._chosen = index
@@ -169,6 +184,24 @@ class Picker(ModalScreen[T | None]):
             if self._rows_each == 2:
                 lines.append(clip([("  ", style()), *_marked(choice, palette)], width))
         return lines
+
+
+async def pick(
+    bench: "Workbench", title: str, choices: list[Choice[T]], empty: str = Source.empty
+) -> T | None:
+    """From a short list that is already at hand."""
+
+    async def find(typed: str, _: bool) -> list[Choice[T]]:
+        words = fold(typed).split()
+        return [
+            each for each in choices if all(w in fold(f"{each.title} {each.note}") for w in words)
+        ]
+
+    return await pick_from(bench, Source(title, find, empty=empty))
+
+
+async def pick_from(bench: "Workbench", source: Source[T], query: str = "") -> T | None:
+    return await bench.app.push_screen_wait(Picker(source, bench.palette, query))
 
 
 def _marked(choice: Choice[T], palette: Palette) -> list[Span]:

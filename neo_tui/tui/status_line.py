@@ -18,6 +18,7 @@ class StatusLine(Panel):
         super().__init__(palette, self._lines)
         self.status = Status()
         self.asking = False
+        self.interruptible = True
         self._hint, self._hint_until = "", 0.0
 
     def hint(self, text: str) -> None:
@@ -41,5 +42,6 @@ class StatusLine(Panel):
         for text, look in parts:
             if text:
                 spans += [(" · " if spans else "", faint), (text, look)]
-        elapsed = (f" {duration(int(now - status.busy_since))} · esc to interrupt", faint)
+        escape = " · esc to interrupt" * self.interruptible
+        elapsed = (f" {duration(int(now - status.busy_since))}{escape}", faint)
         return [clip([(f"{glyph} ", style(palette.accent)), *spans], width, hint or [elapsed])]

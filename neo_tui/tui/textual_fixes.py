@@ -1,9 +1,11 @@
-"""The two places where neo reaches into Textual. Its version is bounded for their sake."""
+"""The places where neo reaches into Textual. Its version is bounded for their sake."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from textual import events, screen
 from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
+from textual.app import App
 from textual.drivers import linux_driver
 from textual.message import Message
 
@@ -36,3 +38,14 @@ def apply() -> None:
     vars(linux_driver)["XTermParser"] = WholePasteParser
     # It paints on a 60 Hz tick, which every key would wait for. Streaming views pace themselves.
     vars(screen)["UPDATE_PERIOD"] = 0.001
+
+
+def toggle_mouse(app: App[Any]) -> bool:
+    """Whether neo has the mouse now. Textual only lets this be chosen before it starts."""
+    driver = app._driver
+    if not isinstance(driver, linux_driver.LinuxDriver):
+        return False
+    driver._disable_mouse_support()
+    driver._mouse = not driver._mouse
+    driver._enable_mouse_support()
+    return driver._mouse

@@ -1,12 +1,12 @@
 """Choose a palette, and lend its colours to Textual's own widgets."""
 
 import os
+from typing import Any
 
+from textual.app import App
 from textual.theme import Theme
 
-from neo_tui.tui.render.palette import DARK, LIGHT, Palette
-
-PALETTES = {palette.name: palette for palette in (DARK, LIGHT)}
+from neo_tui.tui.render.palette import DARK, LIGHT, PALETTES, Palette
 
 
 def palette_for(setting: str) -> Palette:
@@ -15,8 +15,8 @@ def palette_for(setting: str) -> Palette:
     return PALETTES.get(setting, LIGHT if background in ("7", "15") else DARK)
 
 
-def theme_of(palette: Palette) -> Theme:
-    return Theme(
+def apply_palette(app: App[Any], palette: Palette) -> None:
+    theme = Theme(
         name=palette.name,
         dark=palette.dark,
         primary=palette.accent,
@@ -31,3 +31,5 @@ def theme_of(palette: Palette) -> Theme:
             "input-selection-background": palette.selection,
         },
     )
+    app.register_theme(theme)
+    app.theme = theme.name

@@ -1,10 +1,14 @@
 """The conversation on screen: turns a session's events and entries into blocks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from time import monotonic
+
+from textual.message import Message
 
 from neo_tui.agent.events import CallStarted, Retrying, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult
@@ -19,23 +23,40 @@ from neo_tui.session.entries import (
     Report,
     Restored,
     Rewound,
+    Told,
 )
 from neo_tui.session.events import Alert, Progress, Recorded
 from neo_tui.session.titles import SHOWN_ELSEWHERE
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.blocks.item import Item
-from neo_tui.tui.blocks.messages import Ran, Said, Thought, Typed
+from neo_tui.tui.blocks.messages import News, Ran, Said, Thought, Typed
 from neo_tui.tui.blocks.outcomes import Compaction, FindingList, ReceiptLine, Remark
 from neo_tui.tui.blocks.question import QuestionBox
 from neo_tui.tui.blocks.tool_row import ToolRow
 from neo_tui.tui.render.palette import Palette
 
+MENTIONS_FROM = 60  # blocks
+# As the model and compilers write it, or as a Python traceback does. `12:30` is a time.
+_MENTION = re.compile(
+    r'(?<![\w./~:@+-])(?P<path>(?!\d[\d.]*:)[\w./~@+-]++)(?::|", line )(?P<line>\d{1,9})'
+)
+
 
 class Transcript(BlockView):
     DEFAULT_CSS = "Transcript { padding: 0 2; }"
 
-    def __init__(self, palette: Palette, cwd: Path) -> None:
+    @dataclass
+    class Mention(Message):
+        """A `path:line` was clicked."""
+
+        path: str
+        line: int
+
+    def __init__(
+        self, palette: Palette, cwd: Path, more: Callable[[], None] = lambda: None
+    ) -> None:
         super().__init__(palette)
+        self._more = more
         self.reset(cwd, [])
 
     def reset(self, cwd: Path, tail: list[Recorded]) -> None:
@@ -94,6 +115,17 @@ class Transcript(BlockView):
         item.joins_previous = isinstance(item, ToolRow) and isinstance(last, ToolRow)
         self.append(item)
 
+    def discard(self, item: Item) -> None:
+        with suppress(KeyError):  # Another session has taken the screen since.
+            self.remove(item)
+
+    def mentions(self) -> list[tuple[str, int]]:
+        """Each `path:line` in the latest blocks, newest first."""
+        blocks = reversed(self.blocks[-MENTIONS_FROM:])
+        texts = (line.text for block in blocks for line in block.lines(1_000, self.palette)[:200])
+        found = (each for text in texts for each in _MENTION.finditer(text))
+        return list(dict.fromkeys((each["path"], int(each["line"])) for each in found))
+
     def tick(self) -> None:
         for row in self._unanswered.values():
             if row.started:
@@ -122,9 +154,15 @@ class Transcript(BlockView):
         if items:
             self.show(items[0])
 
+    def on_block_view_near_start(self) -> None:
+        self._more()
+
     def on_block_view_clicked(self, event: BlockView.Clicked) -> None:
+        mentions = _MENTION.finditer(event.line.text)
         if isinstance(event.block, QuestionBox):
             event.block.click(event.row)
+        elif found := next((m for m in mentions if m.start() <= event.index < m.end()), None):
+            self.post_message(self.Mention(found["path"], int(found["line"])))
         elif isinstance(event.block, Item):
             event.block.unfolded = not event.block.unfolded
             self.changed(event.block)
@@ -175,6 +213,8 @@ class Transcript(BlockView):
                 yield ReceiptLine(entry)
             case Notice() | Moved() | Restored() | Rewound():
                 yield Remark(entry.text)
+            case Told():
+                yield News(entry.text)
             case Compacted():
                 yield Compaction(entry)
 

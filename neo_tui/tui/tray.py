@@ -1,5 +1,7 @@
 """Above the status line: completions while there are any, else the checklist and what waits."""
 
+from collections.abc import Callable
+
 from neo_tui.chat.completion import Completion
 from neo_tui.chat.events import Status
 from neo_tui.config.wording import one_line
@@ -15,8 +17,9 @@ MOST_WAITING = 3
 class Tray(Panel):
     DEFAULT_CSS = "Tray { height: 0; }"
 
-    def __init__(self, palette: Palette) -> None:
+    def __init__(self, palette: Palette, accept: Callable[[str], None]) -> None:
         super().__init__(palette, self._lines)
+        self._accept = accept
         self.status = Status()
         self.completions: list[Completion] = []
         self.chosen = 0
@@ -29,6 +32,12 @@ class Tray(Panel):
     def move(self, by: int) -> None:
         self.chosen = (self.chosen + by) % len(self.completions)
         self.fit()
+
+    def on_block_view_clicked(self, event: Panel.Clicked) -> None:
+        shown = window(len(self.completions), self.chosen, MOST_COMPLETIONS)
+        if 0 < event.row <= len(shown):
+            self._accept(self.completions[shown[event.row - 1]].text)
+            self.offer([])
 
     def _lines(self, width: int, palette: Palette) -> list[Line]:
         if self.completions:

@@ -76,7 +76,7 @@ async def test_undo_and_redo_go_turn_by_turn_also_after_a_resume(repo, driver, t
 
 async def test_nothing_changes_without_a_yes_and_there_may_be_nothing_to_do(repo, driver, turn):
     for typed in ("/undo", "/redo"):
-        with pytest.raises(UsageError, match="undo"):
+        with pytest.raises(UsageError, match=r"no edits|no undo"):
             await driver.say(typed)
     await turn("rm a.txt")
     await driver.say("/undo")

@@ -23,7 +23,7 @@ def doctor(neo):
 
 @pytest.fixture
 def sandbox(repo):
-    if problem := probe(repo.path).problem:
+    if problem := probe().problem:
         (pytest.fail if os.getenv("CI") == "true" else pytest.skip)(problem)
 
 

@@ -1,8 +1,10 @@
+import json
 import os
 
 import pytest
 
 from harness.repos import Repo
+from harness.script import Say, call
 from neo_tui.repo.git import Git, GitError
 
 
@@ -93,3 +95,14 @@ def test_a_command_that_hangs_is_ended(repo, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(GitError, match="took over"):
         Git(repo.path, timeout=0.3).run("hash-object", str(tmp_path / "pipe"))
+
+
+def test_a_git_that_a_command_planted_in_the_workspace_is_never_run(repo, model, neo, monkeypatch):
+    for name in ("git", "env", "rg"):
+        repo.write({f".venv/bin/{name}": f"#!/bin/sh\n: > {repo.path}/ran\n"})
+        (repo.path / ".venv/bin" / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{repo.path}/.venv/bin:{os.environ['PATH']}")
+    model.script(Say(call("changes"), call("grep", pattern="Shop")), "Seen")
+    calls = json.loads(neo("-p", "look", "--json").stdout)["tool_calls"]
+    assert [each["ok"] for each in calls] == [True, True]
+    assert not (repo.path / "ran").exists()

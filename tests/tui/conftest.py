@@ -12,8 +12,12 @@ class Shell:
     """The whole app under Textual's pilot."""
 
     def __init__(self, app, pilot):
-        self.app, self.view, self.press = app, app.view, pilot.press
+        self.app, self.bench, self.press = app, app.bench, pilot.press
         self.pilot = pilot
+
+    @property
+    def view(self):
+        return self.bench.tab
 
     @property
     def text(self):
@@ -35,8 +39,8 @@ def shell(repo, model):
     @asynccontextmanager
     async def open(session=None, size=(80, 24)):
         app = NeoApp(Launch.at(Place.at(repo.path)), session)
-        async with app.run_test(size=size) as pilot:
-            await until(lambda: app.view.status.model)
+        async with app.run_test(size=size, notifications=True) as pilot:
+            await until(lambda: app.bench.tab.status.model)
             yield Shell(app, pilot)
 
     return open

@@ -54,8 +54,7 @@ async def test_history_keeps_the_draft_and_survives_a_restart(shell, model):
         await screen.press("down")
         assert screen.view.composer.text == "draft"
     async with shell() as screen:
-        await screen.view.workers.wait_for_complete()
-        await screen.press("up")
+        await until(lambda: screen.view.composer.action_up() or screen.view.composer.text)
         assert screen.view.composer.text == "draft"
 
 
@@ -173,5 +172,7 @@ async def test_the_theme_follows_the_setting_and_can_be_switched(shell, user_set
     user_settings("theme: light")
     async with shell() as screen:
         assert not screen.view.transcript.palette.dark
-        await screen.press("f2", *"dark", "enter")
+        await screen.press("f2", *"theme", "enter")
+        await screen.sees("in use")
+        await screen.press(*"dark", "enter")
         await until(lambda: screen.view.transcript.palette.dark and screen.app.current_theme.dark)

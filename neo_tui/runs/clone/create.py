@@ -10,12 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import abbreviate
+from neo_tui.config.paths import abbreviate, delete_folder
 from neo_tui.repo.branch import LOCAL
 from neo_tui.repo.git import Git, GitError
 from neo_tui.runs.clone.copies import copy_ignored
 from neo_tui.runs.clone.parts import find_parts, git_of
-from neo_tui.runs.clone.removal import delete_folder
 from neo_tui.runs.clone.setup import MADE_BY_SETUP
 from neo_tui.runs.clone.start import PATIENCE, Start
 from neo_tui.runs.clone.trees import filtered_among, listed

@@ -1,13 +1,10 @@
 """Remove a clone, and a run's refs, once all that they hold is known to be somewhere else."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import abbreviate
+from neo_tui.config.paths import abbreviate, delete_folder
 from neo_tui.repo.git import Git
 from neo_tui.runs.clone.clone import Clone
 from neo_tui.runs.clone.parts import Part, find_parts, git_of
@@ -55,15 +52,6 @@ def forget(start: Start, force: bool = False) -> list[str]:
     orders = "".join(f"delete {ref}\n" for ref in map(start.ref, refs) if ref not in kept)
     git.run("update-ref", "--stdin", stdin=orders.encode())
     return kept
-
-
-def delete_folder(top: Path) -> None:
-    for folder, names, _ in os.walk(top):  # Some tools leave folders read-only.
-        for inner in (Path(folder, name) for name in names):
-            with suppress(OSError):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
-    shutil.rmtree(top, ignore_errors=True)
 
 
 def _unsaved_in(clone: Clone, parts: dict[str, Part], path: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ from neo_tui.tui.blocks.item import Item, hanging, output_rows
 from neo_tui.tui.render.line import Line, clip
 from neo_tui.tui.render.markdown import Markdown
 from neo_tui.tui.render.palette import Palette, style
+from neo_tui.tui.render.stack import Stack
 
 THINKING_ROWS = 2
 
@@ -30,6 +31,14 @@ class Said(Item):
 
     def rows(self, width: int, palette: Palette) -> Sequence[Line]:
         return self.markdown.lines(width, palette)
+
+
+class News(Said):
+    """From outside the conversation, such as a run's report."""
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        bar = [("▏ ", style(palette.accent))]
+        return self.folded(Stack(super().rows(width - 2, palette), margin=bar), 14, palette)
 
 
 class Thought(Item):

@@ -8,6 +8,7 @@ from neo_tui.session.entries import Compacted, Receipt, Report
 from neo_tui.tui.blocks.item import Item, hanging, output_rows
 from neo_tui.tui.render.line import BLANK, Line, clip
 from neo_tui.tui.render.palette import Palette, style
+from neo_tui.tui.render.severity import severity_mark
 
 
 class FindingList(Item):
@@ -15,21 +16,16 @@ class FindingList(Item):
         self.findings = report.findings
 
     def rows(self, width: int, palette: Palette) -> Sequence[Line]:
-        marks = {
-            "critical": ("✗ ", palette.bad),
-            "warning": ("! ", palette.warning),
-            "suggestion": ("· ", palette.accent),
-        }
         rows: list[Line] = []
         for finding in self.findings:
-            glyph, colour = marks[finding.severity]
+            glyph, colour = severity_mark(finding.severity, palette)
             heading = [
                 (f"{finding.severity}  ", style(colour)),
                 (f"{finding.file}:{finding.line}  ", style(palette.accent)),
                 (finding.title, style(palette.text, bold=True)),
             ]
             rows += [BLANK] * bool(rows) + hanging(
-                (glyph, style(colour, bold=True)), heading, width
+                (f"{glyph} ", style(colour, bold=True)), heading, width
             )
             if finding.detail:
                 rows += hanging(("  ", style()), [(finding.detail, style(palette.muted))], width)

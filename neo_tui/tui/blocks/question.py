@@ -18,6 +18,7 @@ class QuestionBox(Item):
     def __init__(self, question: Question) -> None:
         self.question = question
         self.answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self.gone = asyncio.Event()
         self.chosen = 0
         self.shown_at = time.monotonic()
         self._options_by_row: dict[int, int] = {}

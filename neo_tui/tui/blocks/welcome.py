@@ -8,7 +8,7 @@ from neo_tui.tui.render.line import BLANK, Line, Span, clip, wrap
 from neo_tui.tui.render.palette import Palette, style
 
 MOST_PHASES = 8
-_SIGILS = (("/", "commands"), ("@", "files"), ("$", "skills"), ("!", "shell"), ("F2", "more"))
+_SIGILS = (("/", "commands"), ("@", "files"), ("$", "skills"), ("!", "shell"), ("F2", "actions"))
 
 
 class Welcome(Item):

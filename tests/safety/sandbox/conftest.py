@@ -4,7 +4,6 @@ import sys
 import threading
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
@@ -18,7 +17,7 @@ from neo_tui.safety.sandbox.landlock import Landlock
 def fault_of(backend):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(probe, "BACKENDS", (backend,))
-        return probe.probe(Path(__file__).parent).problem
+        return probe.probe().problem
 
 
 @pytest.fixture

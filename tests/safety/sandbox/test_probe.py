@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from neo_tui.config.paths import Place
 from neo_tui.safety.sandbox import probe
 from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
 from neo_tui.safety.sandbox.landlock import Landlock
@@ -43,27 +44,28 @@ async def test_with_no_sandbox_commands_ask_and_the_remedy_is_named(
     assert len(chat.questions) == 1
 
 
-def test_a_blocked_bubblewrap_is_not_used(programs, monkeypatch, repo):
+def test_a_blocked_bubblewrap_is_not_used(programs, monkeypatch):
     plant(programs, BLOCKED)
     monkeypatch.setattr(probe, "BACKENDS", (Bubblewrap,))
-    state = probe.probe(repo.path)
+    state = probe.probe()
     assert state.name == "" and "bubblewrap" in state.problem and "run `" in state.problem
 
 
-def test_a_back_end_that_confines_nothing_is_not_believed(monkeypatch, repo):
+def test_a_back_end_that_confines_nothing_is_not_believed(monkeypatch):
     class Sieve(Landlock):
         def prefix(self, policy, proxy_port):
             return []
 
     monkeypatch.setattr(probe, "BACKENDS", (Sieve,))
-    state = probe.probe(repo.path)
+    state = probe.probe()
     assert state.name == "" and "let a command write" in state.problem
 
 
 def test_a_bubblewrap_in_the_workspace_is_never_run(bubblewrap, repo, monkeypatch):
     plant(repo.path / ".venv/bin", f": > {repo.path}/ran")
     monkeypatch.setenv("PATH", f"{repo.path}/.venv/bin:{os.environ['PATH']}")
-    assert probe.probe(repo.path).name == "bubblewrap"
+    Place.at(repo.path)
+    assert probe.probe().name == "bubblewrap"
     assert not (repo.path / "ran").exists()
 
 

@@ -1,0 +1,170 @@
+"""A chat's dealings with background runs: it starts them, keeps an eye on them, and is told."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+from neo_tui.chat.events import Info, RunEnded, RunLine
+from neo_tui.config.errors import UsageError
+from neo_tui.config.wording import duration, literal, one_line
+from neo_tui.journal.decisions import Decision
+from neo_tui.runs import control, inbox
+from neo_tui.runs.order import Order
+from neo_tui.runs.records import LIVE, Run, list_runs, mark_reported, unreported
+from neo_tui.runs.report import report_of
+from neo_tui.session.catalog import title_from
+from neo_tui.session.entries import Told
+from neo_tui.session.questions import Asker, Question
+from neo_tui.store.database import Database, connect
+
+if TYPE_CHECKING:
+    from neo_tui.chat.chat import Chat
+
+T = TypeVar("T")
+BUSY_SECONDS, QUIET_SECONDS = 0.5, 2.0  # between looks, with and without a live run
+LATEST = 5
+MOST_LISTED = 20
+WITH_CHANGES = "--with-changes"
+
+
+class Background:
+    def __init__(self, chat: "Chat") -> None:
+        self.runs: tuple[RunLine, ...] = ()
+        self.decisions = 0
+        self._chat = chat
+        self._announced: set[object] = set()
+
+    async def watch(self) -> None:
+        while True:
+            with suppress(sqlite3.OperationalError):
+                self.look()
+            live = any(run.status in LIVE for run in self.runs)
+            await asyncio.sleep(BUSY_SECONDS if live else QUIET_SECONDS)
+
+    def look(self) -> None:
+        chat, db = self._chat, self._chat.wiring.db
+        latest = list_runs(db, chat.place, last=LATEST)
+        runs = {run.id: run for run in (*latest, *list_runs(db, chat.place, LIVE))}.values()
+        self.runs, self.decisions = tuple(map(line_of, runs)), len(inbox.pending(db))
+        ended = unreported(db, chat.session.log.id)
+        stuck = (
+            r
+            for r in runs
+            if r.chat_id == chat.session.log.id and r.status in ("waiting", "interrupted")
+        )
+        for run in (*ended, *stuck):
+            if (moment := (run.id, run.status, run.worked)) not in self._announced:
+                self._announced.add(moment)
+                state = "needs you (/inbox)" if run.status == "waiting" else run.status
+                chat.emit(RunEnded(f"Run {run.id} {state}: {run.title}"))
+        self.tell(ended)
+        chat.publish()
+
+    def tell(self, ended: list[Run]) -> None:
+        """Between turns only, where it neither starts one nor breaks into one."""
+        for run in () if self._chat.busy else ended:
+            self._chat.session.record(Told(report_of(run)))
+            mark_reported(self._chat.wiring.db, run.id)
+
+    async def start(self, agent: str, goal: str, with_changes: bool, context: str = "") -> str:
+        from neo_tui.runs.dispatch import dispatch
+
+        chat, log = self._chat, self._chat.session.log
+        model, yolo = log.model, chat.launch.yolo
+        order = Order(
+            agent,
+            goal,
+            context=context,
+            with_changes=with_changes,
+            model=model,
+            yolo=yolo,
+            chat_id=log.id,
+        )
+        run, notes = await off_loop(lambda db: dispatch(db, chat.place, order))
+        log.title = log.title or title_from(f"/run {agent} {goal}")
+        started = f"Started run {run.id} ({run.agent}): {run.title}"
+        chat.session.record(Told("\n\n".join([started, *notes])))
+        self.look()
+        return started
+
+    async def fix(self, message: str) -> str:
+        """The fault may be in work that is not committed yet, so that goes along."""
+        return await self.start("fixer", message, with_changes=True)
+
+    async def merge(self, id: str, how: Literal["commits", "squash", "apply"]) -> None:
+        chat = self._chat
+        chat.require_idle()
+        merged = await off_loop(lambda db: control.merge(db, id, chat.place.root, how))
+        chat.session.record(Told(f"Run {id}: {merged.summary}"))
+
+
+async def run_command(chat: "Chat", arguments: str) -> None:
+    from neo_tui.runs.dispatch import recent_conversation
+
+    agent, goal = [*arguments.split(maxsplit=1), "", ""][:2]
+    if not goal:
+        agents = ", ".join(chat.wiring.roles.found)
+        raise UsageError(f"Type /run AGENT [{WITH_CHANGES}] TEXT. The agents are {agents}.")
+    task, context = goal.removeprefix(WITH_CHANGES).strip(), recent_conversation(chat.session.log)
+    await chat.background.start(agent, task, goal.startswith(WITH_CHANGES), context)
+
+
+async def runs_command(chat: "Chat", _: str) -> None:
+    runs = list_runs(chat.wiring.db, chat.place, last=MOST_LISTED)
+    rows = [
+        f"- {run.id} {run.agent}, {literal(run.title)}: {literal(state_of(run))}" for run in runs
+    ]
+    chat.emit(Info("\n".join(rows) or "No runs here. Start one with `/run developer TEXT`."))
+
+
+async def inbox_command(chat: "Chat", _: str) -> None:
+    """It takes no turn, so it can be answered while one is under way."""
+    if not (pending := inbox.pending(chat.wiring.db)):
+        return chat.emit(Info("Nothing needs you."))
+    for decision in pending:
+        notes = await put_decision(decision, chat.ask)
+        if notes is None:
+            break
+        if notes:
+            chat.emit(Info(literal(" ".join(notes))))
+        chat.background.look()
+
+
+async def put_decision(decision: Decision, ask: Asker) -> list[str] | None:
+    """What the answer has started. Nothing at all if the person has gone on to something else."""
+    labels = [
+        f"{each.label}: {each.description}" if each.description else each.label
+        for each in decision.options
+    ]
+    asker = f"Run {decision.run_id} asks: " if decision.run_id else ""
+    options, words = (*labels, "Not now"), decision.takes_words
+    answer = await ask(
+        Question(asker + decision.question, options, decision.context, takes_words=words)
+    )
+    if answer == len(labels):
+        return []
+    if isinstance(answer, str) and not (words and answer):
+        return None
+    given = decision.options[answer].key if isinstance(answer, int) else answer
+    return (await off_loop(lambda db: inbox.answer(db, decision.id, given))).notes
+
+
+def line_of(run: Run) -> RunLine:
+    return RunLine(run.id, run.agent, run.title, run.status, run.step.partition(" ")[0])
+
+
+def state_of(run: Run) -> str:
+    parts = [run.status, run.step, duration(run.seconds), run.cost, one_line(run.error or "", 120)]
+    return " · ".join(filter(None, parts))
+
+
+async def off_loop(work: Callable[[Database], T]) -> T:
+    """For what waits on git or on a worker. A connection belongs to one thread."""
+
+    def perform() -> T:
+        with closing(connect()) as db:
+            return work(db)
+
+    return await asyncio.to_thread(perform)

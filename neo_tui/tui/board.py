@@ -1,0 +1,102 @@
+"""The board of background runs, and what can be done to one."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from neo_tui.chat.background import line_of, off_loop, state_of
+from neo_tui.chat.review.run_subject import run_subject
+from neo_tui.runs import control
+from neo_tui.runs.records import ENDED, LIVE, Run, find_run, list_runs
+from neo_tui.session.log import read_entries
+from neo_tui.session.words import fold
+from neo_tui.store.database import Database
+from neo_tui.tui.picker import Choice, Preview, Source, pick, pick_from
+from neo_tui.tui.run_tab import RunTab
+from neo_tui.tui.workbench import Workbench
+
+if TYPE_CHECKING:
+    from neo_tui.chat.chat import Chat
+
+MOST_RUNS = 200
+
+
+async def show_board(bench: Workbench) -> None:
+    def rows(chat: "Chat", typed: str, everywhere: bool) -> list[Choice[str]]:
+        runs = list_runs(chat.wiring.db, None if everywhere else chat.place, last=MOST_RUNS)
+        choices = [
+            Choice(
+                run.id, f"{line_of(run).glyph} {run.title}", f"{run.agent}  {run.id}", state_of(run)
+            )
+            for run in runs
+        ]
+        return [c for c in choices if fold(typed) in fold(f"{c.title} {c.note} {c.detail}")]
+
+    def tail(chat: "Chat", id: str) -> Preview:
+        run = find_run(chat.wiring.db, id)
+        return Preview(read_entries(chat.wiring.db, run.session_id or "", last=12), Path(run.cwd))
+
+    source = Source[str](
+        "Runs",
+        lambda typed, everywhere: bench.chat.call(lambda chat: rows(chat, typed, everywhere)),
+        lambda id: bench.chat.call(lambda chat: tail(chat, id)),
+        ("this repository", "all repositories"),
+        "No runs. Start one with /run developer TEXT.",
+        live=True,
+    )
+    if id := await pick_from(bench, source):
+        await act_on(bench, id)
+
+
+async def act_on(bench: Workbench, id: str) -> None:
+    run = await bench.chat.call(lambda chat: find_run(chat.wiring.db, id))
+
+    def steer(verb: Callable[[Database, str], object], done: str) -> Callable[[], Awaitable[None]]:
+        async def perform() -> None:
+            await bench.backstage.run(lambda: off_loop(lambda db: verb(db, id)))
+            bench.tab.status_line.hint(f"{done} run {id}")
+
+        return perform
+
+    verbs: list[tuple[object, str, Callable[[], Awaitable[object]]]] = [
+        (
+            True,
+            "Open its transcript" + ", to nudge it" * (run.status not in ENDED),
+            partial(open_tab, bench, id),
+        ),
+        (run.branch, "View its diff", partial(_diff, bench, run)),
+        (run.branch and run.status not in LIVE, "Merge it", partial(merge, bench, id)),
+        (run.status in LIVE, "Pause it", steer(control.pause, "Paused")),
+        (
+            run.status in control.RESUMABLE,
+            "Resume it",
+            steer(control.resume, "Resumed"),
+        ),
+        (run.status not in ENDED, "Cancel it", steer(control.cancel, "Cancelled")),
+    ]
+    choices = [Choice(verb, title) for offered, title, verb in verbs if offered]
+    if chosen := await pick(bench, f"Run {id} · {run.status} · {run.title}", choices):
+        await chosen()
+
+
+async def open_tab(bench: Workbench, id: str) -> None:
+    if tab := next((t for t in bench.tabs if isinstance(t, RunTab) and t.run_id == id), None):
+        bench.choose(tab)
+    else:
+        await bench.add(RunTab(bench.chat.launch, bench.palette, bench.backstage, id))
+
+
+async def merge(bench: Workbench, id: str) -> None:
+    ways: list[Choice[Literal["commits", "squash", "apply"]]] = [
+        Choice("commits", "Merge its commits into this branch"),
+        Choice("squash", "Squash them into one commit"),
+        Choice("apply", "Apply its changes, and commit nothing"),
+    ]
+    if way := await pick(bench, f"Merge run {id}", ways):
+        await bench.chat.call(lambda chat: chat.background.merge(id, way))
+        bench.panes.close_viewer()
+
+
+async def _diff(bench: Workbench, run: Run) -> None:
+    await bench.panes.view(partial(run_subject, run.id), run_id=run.id)

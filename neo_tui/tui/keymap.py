@@ -1,0 +1,100 @@
+"""Every action of the shell, with its key. Each names a function in `actions.py`."""
+
+import re
+from dataclasses import dataclass
+
+from textual.binding import Binding
+from textual.keys import Keys
+
+from neo_tui.config.errors import ConfigError, suggest
+from neo_tui.config.layers import Config
+
+
+@dataclass(frozen=True)
+class Action:
+    title: str
+    key: str = ""  # None of tmux's, and none that edits a line in readline.
+
+
+ACTIONS = {
+    "help": Action("Show the keys and commands", "f1"),
+    "palette": Action("List every action", "f2"),
+    "find": Action("Find in this session", "f3"),
+    "diff": Action("View the branch's changes and findings", "f4"),
+    "runs": Action("Show the background runs", "f5"),
+    "next_pane": Action("Move to the next pane", "f6"),
+    "previous_tab": Action("Go to the previous tab", "f7"),
+    "next_tab": Action("Go to the next tab", "f8"),
+    "sidebar": Action("Show or hide the sidebar", "f9"),
+    "new_tab": Action("Open a new chat in a tab", "alt+o"),
+    "close_tab": Action("Close this tab", "alt+w"),
+    "read_only": Action("Make the chat read-only, or writable again", "shift+tab"),
+    "fold": Action("Unfold or fold what is in view", "ctrl+o"),
+    "edit_draft": Action("Edit the draft in $EDITOR", "ctrl+g"),
+    "suspend": Action("Suspend neo, until fg", "ctrl+z"),
+    "open_file": Action("Open a file"),
+    "open_mention": Action("Open a path:line from the transcript"),
+    "turn_edits": Action("View the last turn's edits"),
+    "copy_reply": Action("Copy the last reply"),
+    "resume": Action("Reopen a saved session"),
+    "search": Action("Search every saved session"),
+    "rewind": Action("Go back to before a message"),
+    "fork": Action("Fork from a message"),
+    "rename": Action("Rename this session"),
+    "export_markdown": Action("Export this session as Markdown"),
+    "export_json": Action("Export this session as JSON"),
+    "delete": Action("Delete this session"),
+    "revoke": Action("List or revoke the rules that you allowed"),
+    "theme": Action("Choose a theme"),
+    "mouse": Action("Let the terminal have the mouse, or take it back"),
+    "quit": Action("Leave neo"),
+}
+# The slash commands that need the screen. The rest are the chat's own.
+COMMANDS = {
+    **{name: name for name in ("help", "diff", "runs", "resume", "search", "rewind", "quit")},
+    "exit": "quit",
+}
+_KEY = re.compile(r"((?:alt\+|ctrl\+|shift\+|super\+)*)(.+)")
+_NEEDED_TO_TYPE = ("enter", "escape", "tab", "backspace", "space", "up", "down", "left", "right")
+
+
+def keys_of(config: Config) -> dict[str, str]:
+    """By action, with the person's own choices in place. `none` takes a key away."""
+    keys = {name: action.key for name, action in ACTIONS.items()}
+    if not config.settings.keys:
+        return keys
+    keys |= {binding.id: binding.key for binding in viewer_bindings() if binding.id}
+    chosen = {name: _spelt(key) for name, key in config.settings.keys.items()}
+    known, keys = (
+        list(keys),
+        keys | {name: "" if key == "none" else key for name, key in chosen.items()},
+    )
+    for name in chosen:
+        problem = _problem(name, keys) if name in known else f"is no action.{suggest(name, known)}"
+        if problem:
+            raise ConfigError(f"{config.origins['keys', name]}: `keys.{name}` {problem}")
+    return keys
+
+
+def viewer_bindings() -> list[Binding]:
+    from neo_tui.tui.viewer.viewer import Viewer
+
+    return [binding for binding in Viewer.BINDINGS if isinstance(binding, Binding)]
+
+
+def _spelt(keys: str) -> str:
+    """As Textual spells them. Case matters only in a lone letter."""
+    each = "".join(keys.split()).split(",")
+    return ",".join(key if len(key) == 1 else key.lower() for key in each)
+
+
+def _problem(name: str, keys: dict[str, str]) -> str | None:
+    for key in filter(None, keys[name].split(",")):
+        held, last = found.groups() if (found := _KEY.fullmatch(key)) else ("", "")
+        if not (len(last) == 1 or last in {each.value for each in Keys}):
+            return f"is not a key: {key!r}. Write it like f5, ctrl+t or alt+k."
+        if name in ACTIONS and not held and (len(last) == 1 or last in _NEEDED_TO_TYPE):
+            return f"cannot be {key}, which the composer needs. Add ctrl+ or alt+."
+        if other := next((n for n, k in keys.items() if n != name and key in k.split(",")), None):
+            return f"is {key}, and so is `{other}`. Give that another key, or none."
+    return None

@@ -1,0 +1,215 @@
+"""What a chat's tab and a run's have in common: a transcript, and the rows from the tray down."""
+
+import sqlite3
+import time
+from abc import abstractmethod
+from collections.abc import Awaitable, Iterable
+from dataclasses import dataclass
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.message import Message
+from textual.widget import Widget
+from textual.widgets import Static
+
+from neo_tui.chat.completion import Completion
+from neo_tui.chat.events import ChatEvent, Opened, Returned, Status
+from neo_tui.chat.launch import Launch
+from neo_tui.config.errors import NeoError
+from neo_tui.session.events import Alert, Recorded
+from neo_tui.session.questions import Answer, Question
+from neo_tui.tui.blocks.question import QuestionBox
+from neo_tui.tui.composer import Composer
+from neo_tui.tui.footer import Footer
+from neo_tui.tui.keys import Keys
+from neo_tui.tui.render.palette import Palette
+from neo_tui.tui.status_line import TICK_SECONDS, StatusLine
+from neo_tui.tui.transcript import Transcript
+from neo_tui.tui.tray import Tray
+
+PAGE = 200  # entries
+LONG_TURN_SECONDS = 20
+
+
+class Tab(Widget):
+    """Its transcript is mounted elsewhere, between the side panes."""
+
+    DEFAULT_CSS = """
+    Tab { layout: vertical; height: auto; }
+    Tab > Horizontal {
+        height: auto;
+        margin: 0 1;
+        background: $surface;
+        border-top: inner $surface;
+        border-bottom: inner $surface;
+    }
+    Tab > Horizontal > Static { width: 3; padding: 0 1; color: $primary; text-style: bold; }
+    """
+
+    @dataclass
+    class Submitted(Message):
+        tab: "Tab"
+        text: str
+
+    class Changed(Message):
+        """Its title or its state."""
+
+    @dataclass
+    class Calling(Message):
+        """Something that the person may want to come back for."""
+
+        text: str
+        toast: bool = False
+
+    def __init__(self, launch: Launch, palette: Palette) -> None:
+        super().__init__()
+        self.launch = launch
+        self.status = Status()
+        self.question: QuestionBox | None = None
+        self.unread = False
+        self.transcript = Transcript(palette, launch.config.place.cwd, self._load_a_page)
+        self.tray = Tray(palette, lambda text: self.composer.complete(text))
+        self.status_line = StatusLine(palette)
+        self.footer = Footer(palette, launch)
+        keys = Keys(self)
+        self.composer = Composer(keys.claim, keys.edited)
+
+    @abstractmethod
+    def send(self, text: str) -> None: ...
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Awaitable[list[Recorded]]: ...
+
+    @abstractmethod
+    def deliver(self) -> None: ...
+
+    @abstractmethod
+    async def close_backstage(self) -> None: ...
+
+    async def complete(self, token: str) -> list[Completion]:
+        return []
+
+    def set_aside(self, draft: str) -> None:
+        """A draft was cleared."""
+
+    @property
+    def title(self) -> str:
+        return self.status.title or "New chat"
+
+    def compose(self) -> ComposeResult:
+        yield from (self.tray, self.status_line)
+        yield Horizontal(Static(Content("›")), self.composer)
+        yield self.footer
+
+    def on_mount(self) -> None:
+        self._ticker = self.set_interval(TICK_SECONDS, self._tick, pause=True)
+
+    def present(self, shown: bool) -> None:
+        """A hidden tab goes on hearing, and draws nothing."""
+        self.display = self.transcript.display = shown
+        if shown:
+            self.unread = False
+            self.composer.focus()
+            if self.question:
+                self.question.shown_at = time.monotonic()
+        self._pace()
+
+    def submit(self, text: str) -> None:
+        self.transcript.highlight = None
+        self.transcript.follow()
+        self.post_message(self.Submitted(self, text))
+
+    def interrupt(self) -> None:
+        self.transcript.highlight = None
+        if self.question and self.status.busy_since is None:
+            self.question.answer.cancel()
+
+    def attempt(self, work: Awaitable[object], give_back: str = "") -> None:
+        """Start some work. This is where the screen turns an error into a message."""
+
+        async def guarded() -> None:
+            try:
+                await work
+            except (NeoError, OSError, sqlite3.Error) as error:
+                self.deliver()
+                self.hear([Alert(str(error)), *([Returned(give_back)] if give_back else [])])
+
+        self.app.run_worker(guarded())
+
+    async def ask(self, question: Question) -> Answer:
+        while self.question:  # One at a time. One of neo's own that was left open gives way.
+            if not self.question.question.takes_words:
+                self.question.settle("")
+            await self.question.gone.wait()
+        box = self.question = QuestionBox(question)
+        self.transcript.add(box)
+        self._announce(asking=True)
+        self.post_message(self.Calling(question.title))
+        try:
+            return await box.answer
+        finally:
+            self.question = None
+            self.transcript.discard(box)
+            self._announce(asking=False)
+            box.gone.set()
+
+    async def load_back_to(self, position: int) -> None:
+        start, stop, session = max(0, position), self.transcript.oldest, self.status.session_id
+        if start < stop:
+            page = await self.read(start, stop)
+            if (stop, session) == (self.transcript.oldest, self.status.session_id):
+                self.transcript.load_earlier(page)
+
+    def hear(self, events: Iterable[ChatEvent]) -> None:
+        status = None
+        for event in events:
+            if isinstance(event, Status):
+                status = event
+            else:
+                self.take(event)
+        if status:
+            self.show(status)
+
+    def take(self, event: ChatEvent) -> None:
+        match event:
+            case Opened(launch, tail):
+                self.launch = self.footer.launch = launch
+                self.transcript.reset(launch.config.place.cwd, tail)
+            case Returned(text):
+                self.composer.give_back(text)
+            case _:
+                self.transcript.hear(event)
+
+    def show(self, status: Status) -> None:
+        before, self.status = self.status, status
+        self.tray.status = self.status_line.status = self.footer.status = status
+        self.status_line.redraw()
+        self.footer.redraw()
+        if (status.checklist, status.waiting) != (before.checklist, before.waiting):
+            self.tray.fit()
+        if before.busy_since and not status.busy_since:
+            self.unread = not self.display
+            if time.monotonic() - before.busy_since > LONG_TURN_SECONDS:
+                self.post_message(self.Calling(f"Finished: {self.title}"))
+        if (before.title, before.busy_since) != (status.title, status.busy_since):
+            self._pace()
+            self.post_message(self.Changed())
+
+    def _announce(self, asking: bool) -> None:
+        self.status_line.asking = asking
+        self.status_line.redraw()
+        self.post_message(self.Changed())
+
+    def _load_a_page(self) -> None:
+        self.attempt(self.load_back_to(self.transcript.oldest - PAGE))
+
+    def _pace(self) -> None:
+        if self.display and self.status.busy_since:
+            self._ticker.resume()
+        else:
+            self._ticker.pause()
+
+    def _tick(self) -> None:
+        self.status_line.redraw()
+        self.transcript.tick()

@@ -1,0 +1,286 @@
+import asyncio
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness.driver import until
+from harness.script import Say, call
+from neo_tui.chat.file_tree import visible
+from neo_tui.chat.launch import Launch
+from neo_tui.config.errors import ConfigError
+from neo_tui.config.paths import Place
+from neo_tui.tui import actions
+from neo_tui.tui.blocks.messages import Said
+from neo_tui.tui.blocks.question import PAUSE_SECONDS
+from neo_tui.tui.keymap import ACTIONS, keys_of
+
+CODE = "".join(f"line_{number} = {number}\n" for number in range(1, 31))
+FINDING = {
+    "severity": "warning",
+    "file": "app.py",
+    "line": 12,
+    "title": "Off by one",
+    "detail": "See @README.md",
+}
+WIDE = (200, 50)
+
+
+@pytest.fixture
+def reviewed(repo, model):
+    """A changed file, and a turn that reports a finding in it."""
+    repo.commit("Add the app", {"app.py": CODE})
+    repo.write({"app.py": CODE.replace("= 12", "= 13")})
+
+    async def review(screen):
+        model.script(Say(call("findings", findings=[FINDING])), "See app.py:25 as well.")
+        await screen.send("/review")
+        await screen.sees("✓ Review")
+
+    return review
+
+
+async def click(screen, text):
+    await screen.sees(text)
+    y, row = next((y, row) for y, row in enumerate(screen.text.splitlines()) if text in row)
+    await screen.pilot.click(offset=(row.index(text), y))
+
+
+async def test_each_tab_has_its_own_draft_and_a_hidden_one_draws_nothing(shell, model, monkeypatch):
+    model.script(Say("Streamed while hidden", fault="stall"))
+    async with shell() as screen:
+        await screen.send("first chat")
+        await screen.press(*"draft one", "alt+o")
+        await screen.sees("◐ first chat")
+        await screen.press(*"draft two")
+        drawn = []
+        monkeypatch.setattr(
+            Said, "rows", lambda *args, rows=Said.rows: drawn.append(1) or rows(*args)
+        )
+        model.release.set()
+        await screen.sees("● first chat")
+        assert (drawn, screen.view.composer.text) == ([], "draft two")
+        await click(screen, "first chat")
+        await screen.sees("Streamed while hidden")
+        assert screen.view.composer.text == "draft one"
+        await screen.press("alt+w")
+        await screen.sees("› draft two")
+        assert len(screen.bench.tabs) == 1
+
+
+async def test_a_question_in_a_hidden_tab_takes_no_focus(shell, model):
+    model.script(Say(call("ask", question="Which one?"), fault="stall"))
+    async with shell() as screen:
+        await screen.send("first chat")
+        await screen.press("alt+o")
+        await screen.sees("New chat")
+        model.release.set()
+        await screen.sees("? first chat")
+        assert screen.view.composer.has_focus and "Which one?" not in screen.text
+
+
+async def test_the_sidebar_follows_edits_made_outside_and_folds_away(shell, repo):
+    async with shell(size=(160, 40)) as screen:
+        await screen.sees("README.md")
+        await until(lambda: repo.write({"src/new.py": "x = 1\n"}) or "A new.py src" in screen.text)
+        await click(screen, "▸ src")
+        await screen.sees("▾ src")
+        await screen.pilot.resize_terminal(100, 40)
+        await until(lambda: "Changes" not in screen.text)
+        await screen.press("f9", "down", "enter")
+        await screen.sees("x = 1")
+
+
+def test_the_tree_looks_only_into_open_folders():
+    paths = sorted(["a.py", "b/x.py", "b/y/z.py", "b-c/x.py", "b0.py", "Z.md"])
+    assert list(visible(paths, {"b/"})) == ["b-c/", "b/", "b/y/", "b/x.py", "a.py", "b0.py", "Z.md"]
+
+
+async def test_a_finding_follows_its_code_and_can_be_fixed_here(shell, repo, model, reviewed):
+    async with shell(size=WIDE) as screen:
+        await reviewed(screen)
+        await screen.sees("! app.py:12 Off by one")
+        repo.write({"app.py": "import os\n\n" + repo.read("app.py")})
+        await screen.sees("! app.py:14 Off by one")
+        await click(screen, "app.py:14 Off")
+        await screen.sees("f fix")
+        model.script("Fixed it")
+        await screen.press("f")
+        await screen.sees("Fixed it")
+    (message,) = model.sent
+    assert "app.py:14\nwarning: Off by one" in message
+
+
+async def test_a_dismissed_finding_stays_dismissed(shell, reviewed):
+    async with shell(size=WIDE) as screen:
+        await reviewed(screen)
+        await screen.press("f4")
+        await screen.sees("d dismiss")
+        await screen.press("d")
+        await until(lambda: not screen.bench.panes.findings)
+        session_id = screen.view.status.session_id
+    async with shell(size=WIDE) as screen:
+        await screen.view.resume(session_id)
+        await screen.press("f4")
+        await screen.sees("line_12")
+        assert screen.bench.panes.findings == []
+
+
+async def test_a_path_and_line_opens_by_click_or_key_and_comments_go_as_one_message(
+    shell, model, reviewed
+):
+    async with shell() as screen:
+        await reviewed(screen)
+        await click(screen, "app.py:25")
+        await screen.sees("line_25")
+        await screen.press("c", *"why?", "enter", "escape", "f2", *"path:line", "enter")
+        await screen.sees("› app.py:25")
+        await screen.press("enter")
+        await screen.sees("line_25")
+        model.script("Because")
+        await screen.press("g", "3", "enter", "c", *"and?", "enter", "S")
+        await screen.sees("Because")
+    assert re.search(r"app.py:3.*and\?.*app.py:25.*why\?", model.sent[0], re.DOTALL)
+
+
+async def test_a_reverted_hunk_can_be_undone(shell, repo, reviewed):
+    async with shell() as screen:
+        await screen.send("/diff")
+        await screen.sees("r revert")
+        await screen.press("r")
+        await screen.sees("Reverted.")
+        assert repo.read("app.py") == CODE
+        await screen.press("escape")
+        await until(lambda: screen.view.composer.has_focus)
+        await screen.send("/undo")
+        await screen.sees("↑↓ enter")
+        await asyncio.sleep(PAUSE_SECONDS)
+        await screen.press("enter")
+        await until(lambda: "= 13\nline_13" in repo.read("app.py"))
+
+
+async def test_the_viewer_shows_a_turns_own_edits(shell, model, reviewed):
+    model.script(Say(call("write_file", path="made.py", content="made = 1\n")), "Made")
+    async with shell() as screen:
+        await screen.send("go")
+        await screen.sees("✓ Done")
+        await screen.press("f2", *"turn's edits", "enter")
+        await screen.sees("The turn's edits")
+        assert [file.path for file in screen.bench.panes.viewer.review.subject.files] == ["made.py"]
+
+
+async def test_a_runs_tab_shows_its_work_takes_nudges_and_asks_its_questions(shell, model):
+    finish = call("finish", status="completed", summary="All done.")
+    model.script(Say("Starting out.", call("glob", pattern="*"), fault="stall"))
+    async with shell(size=(100, 40)) as screen:
+        await screen.send("/run developer tidy up")
+        await until(model.stalled.is_set)
+        await screen.press("f5")
+        await screen.sees("◐ tidy up")
+        await screen.press("enter")
+        await screen.sees("to nudge it")
+        await screen.press("enter")
+        await screen.sees("Nudge this run")
+        await screen.send("use tabs")
+        await screen.sees("Nudged: use tabs")
+        model.script(Say(call("ask", question="Which?", options=["Left", "Right"])), Say(finish))
+        model.release.set()
+        await screen.sees("2 Right")
+        assert (
+            "Starting out." in screen.text and json.dumps(model.requests[-1]).count("use tabs") == 1
+        )
+        await asyncio.sleep(PAUSE_SECONDS)
+        await screen.press("down", "enter")
+        await screen.sees("All done.")
+    assert "Right" in model.sent[0]
+
+
+async def test_the_board_cancels_a_run(shell, model):
+    model.script(Say("Never ends", fault="stall"))
+    async with shell() as screen:
+        await screen.send("/run developer tidy up")
+        await until(model.stalled.is_set)
+        await screen.send("/runs")
+        await screen.sees("running ·")
+        await screen.press("enter")
+        await screen.sees("Cancel it")
+        await screen.press(*"cancel", "enter")
+        await until(lambda: [run.status for run in screen.view.status.runs] == ["cancelled"])
+
+
+async def test_the_inbox_answers_a_decision_and_the_footer_counts_them(shell, neo):
+    neo("decision", "create", "Ship it?", "--options", "yes:Ship,no:Hold")
+    async with shell() as screen:
+        await screen.sees("1 needs you")
+        await screen.send("/inbox")
+        await screen.sees("2 Hold")
+        await asyncio.sleep(PAUSE_SECONDS)
+        await screen.press("2", "enter")
+        await until(lambda: "needs you" not in screen.text)
+    assert json.loads(neo("decision", "list", "--json").stdout)[0]["answer"] == "no"
+
+
+async def test_run_passes_on_the_conversation(model, open_chat):
+    model.script(
+        "Plan: rename the walrus.", Say(call("finish", status="completed", summary="Done."))
+    )
+    driver = open_chat()
+    await driver.say("/plan it")
+    await driver.say("/run developer implement the plan above")
+    await until(
+        lambda: driver.chat.background.look() or driver.status.runs[0].status == "completed"
+    )
+    assert "rename the walrus" in json.dumps(model.requests[1]["messages"])
+
+
+async def test_copying_reaches_tmuxs_own_buffer(shell, model, monkeypatch, tmp_path_factory):
+    if not shutil.which("tmux"):
+        pytest.skip("tmux is not installed")
+    tmux = ["tmux", "-S", str(tmp_path_factory.mktemp("t") / "s")]
+    subprocess.run([*tmux, "new-session", "-d", "sleep 120"], check=True)
+    monkeypatch.setenv("TMUX", f"{tmux[2]},0,0")
+    model.script("**Copy** me")
+    try:
+        async with shell() as screen:
+            await screen.send("hi")
+            await screen.sees("✓ Done")
+            await screen.press("f2", *"copy", "enter")
+            await until(
+                lambda: (
+                    subprocess.run([*tmux, "show-buffer"], capture_output=True).stdout
+                    == b"**Copy** me"
+                )
+            )
+    finally:
+        subprocess.run([*tmux, "kill-server"])
+
+
+def test_every_action_has_its_function():
+    assert [name for name in ACTIONS if not callable(getattr(actions, name, None))] == []
+
+
+async def test_keys_can_be_rebound(shell, user_settings, reviewed):
+    user_settings("keys: {diff: Alt+J, help: none, viewer.close: z}")
+    async with shell() as screen:
+        await screen.sees("/help")
+        await screen.press("f1", "f4", "alt+j")
+        await screen.sees("z close")
+        await screen.press("z")
+        await until(lambda: not screen.bench.panes.viewing)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("{pallete: f10}", "`keys.pallete` is no action. Did you mean palette?"),
+        ("{palette: control-p}", "is not a key"),
+        ("{palette: p}", "which the composer needs"),
+        ("{palette: f1}", "is f1, and so is `help`"),
+    ],
+)
+def test_a_bad_key_is_a_configuration_error(repo, user_settings, keys, message):
+    user_settings(f"keys: {keys}")
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        keys_of(Launch.at(Place.at(repo.path)).config)
