@@ -8,7 +8,7 @@ from neo_tui.cli.output import json_option, note, say, say_json, say_table
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import age, duration
-from neo_tui.runs.records import STATUSES, Run, Status, find_run, list_runs
+from neo_tui.runs.records import STATUSES, Run, Status, find_run, list_runs, remarks_on
 
 SHOWN = 30  # on a terminal, unless --last says otherwise
 
@@ -85,9 +85,12 @@ def show(id: str, short: bool, output: str) -> None:
 
     run = find_run(db := database(), id)
     asked = list_decisions(db, run.id, pending=True)
-    waits = [f"Needs you: {each.question} See `neo decision get {each.id}`." for each in asked]
+    more = [f"Needs you: {each.question} See `neo decision get {each.id}`." for each in asked]
+    more += [
+        each for each in remarks_on(db, run.id) if each not in (run.result or {}).get("notes", ())
+    ]
     _report(
-        output, run, "  ".join(_short_row(run)) if short else "\n\n".join([report_of(run), *waits])
+        output, run, "  ".join(_short_row(run)) if short else "\n\n".join([report_of(run), *more])
     )
 
 

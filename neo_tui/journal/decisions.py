@@ -126,6 +126,10 @@ def record_answer(db: Database, prefix: str, typed: str) -> Decision:
     return decision
 
 
+def take_back_answer(db: Database, id: str) -> None:
+    db.execute("UPDATE decisions SET given = NULL WHERE id = ?", (id,))
+
+
 def mark_used(db: Database, id: str) -> None:
     db.execute("UPDATE decisions SET used = 1 WHERE id = ?", (id,))
 

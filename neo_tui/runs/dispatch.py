@@ -21,7 +21,7 @@ from neo_tui.runs.clone.uncommitted import left_behind
 from neo_tui.runs.order import Order as Order
 from neo_tui.runs.proposal import propose_once
 from neo_tui.runs.records import LIVE, Run, find_run, list_runs, set_status
-from neo_tui.runs.spawn import claim_run, spawn_worker
+from neo_tui.runs.spawn import claim_run, require_model, spawn_worker
 from neo_tui.safety.trust import load_trusted_config
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.repositories import repository_id, set_listed, storable
@@ -50,6 +50,7 @@ def dispatch(
         raise UsageError(f"{role.name} is read-only, so it has no branch to push.")
     if order.branch and not role.read_only:
         _require_free(db, place, order.branch)
+    require_model(config.settings.base_url)
     id = os.urandom(4).hex()
     branch = f"neo/{_slug(order.goal)}-{id}" if order.branch is None else order.branch
     start = resolve_start(

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
-from neo_tui.journal.decisions import Decision, list_decisions, record_answer
+from neo_tui.journal.decisions import Decision, list_decisions, record_answer, take_back_answer
 from neo_tui.runs.control import resume
 from neo_tui.runs.order import Order
 from neo_tui.runs.records import FINDING, HOLDS_UP, find_run
@@ -41,5 +42,9 @@ def _start_fixer(db: Database, decision: Decision) -> list[str]:
     query = "SELECT path FROM repositories WHERE id = ?"
     (path,) = db.execute(query, (decision.repository_id,)).fetchone()
     order = Order("fixer", f"{decision.question}\n\n{decision.context}".strip())
-    run, notes = dispatch(db, Place.at(Path(path)), order)
+    try:
+        run, notes = dispatch(db, Place.at(Path(path)), order)
+    except NeoError:
+        take_back_answer(db, decision.id)  # so that it can be given again
+        raise
     return [f"Started run {run.id} to fix it.", *notes]

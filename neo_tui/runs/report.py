@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from neo_tui.config.wording import counted, duration, fenced, literal, one_line
+from neo_tui.config.wording import duration, fenced, literal, one_line
 from neo_tui.role.results import Change, Findings, Plan, Result
 from neo_tui.runs.records import Run
 
@@ -14,7 +14,7 @@ _KINDS: dict[str, type[Result]] = {"change": Change, "findings": Findings, "plan
 
 
 def report_of(run: Run) -> str:
-    facts = [run.agent, run.status, run.step, duration(run.seconds), run.cost]
+    facts = [run.agent, run.status, run.branch, run.step, duration(run.seconds), run.cost]
     parts = [f"# Run {run.id}: {literal(run.title)}", literal(" · ".join(filter(None, facts)))]
     parts += [run.error or "", *(_result(run, result) if (result := run.result) else ())]
     return "\n\n".join(filter(None, parts))
@@ -34,8 +34,7 @@ def _result(run: Run, result: dict[str, Any]) -> Iterator[str]:
     yield _section("Files", result["files"])
     yield _section("Notes", result["notes"])
     if run.branch and result["commits"]:
-        work = f"{counted(len(result['commits']), 'commit')} on {literal(run.branch)}"
-        yield f"{work}. See `neo runs diff {run.id}`, then `neo runs merge {run.id}`."
+        yield f"See `neo runs diff {run.id}`, then `neo runs merge {run.id}`."
 
 
 def _section(heading: str, items: list[str]) -> str:

@@ -25,13 +25,13 @@ from neo_tui.runs.desk import Desk
 from neo_tui.runs.proposal import accepted_setup
 from neo_tui.runs.records import Run, Status, find_run, remark, set_status, update, wanted_of
 from neo_tui.runs.site import Site, place_of
+from neo_tui.runs.spawn import require_model
 from neo_tui.session.entries import Command
 from neo_tui.session.questions import limit_question
 from neo_tui.session.wiring import Wiring
 from neo_tui.store.database import Database, transaction
 
 CHECK_ROUNDS = 3
-NO_KEY = "A run needs a model: a key in ANTHROPIC_API_KEY, or a local server in ANTHROPIC_BASE_URL."
 
 Ending = tuple[Status, str | None]
 
@@ -112,8 +112,7 @@ class Shift:
             advance(self._db, self._id, minutes=self._run.seconds / 60 + more)
 
     async def _carry_out(self) -> None:
-        if self._wiring.connection.needs_key:
-            raise NeoError(NO_KEY)
+        require_model(self._wiring.config.settings.base_url)
         await self._set_up()
         self._hold_to_budget()
         while not await self._stands(

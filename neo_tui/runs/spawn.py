@@ -5,7 +5,8 @@ import subprocess
 import sys
 import threading
 
-from neo_tui.config.errors import NeoError
+from neo_tui.config.credentials import find_key
+from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import data_dir
 from neo_tui.runs.records import lock_name
 from neo_tui.store.database import Database
@@ -16,6 +17,13 @@ PATIENCE = 10  # seconds, for a worker that has stopped to leave
 
 def claim_run(id: str) -> Lock:
     return Lock(lock_name(id), f"Run {id} is in use by another process.", PATIENCE)
+
+
+def require_model(base_url: str | None) -> None:
+    if not (base_url or find_key() or os.getenv("ANTHROPIC_AUTH_TOKEN")):
+        raise UsageError(
+            "A run needs a model: a key in ANTHROPIC_API_KEY, or a server in ANTHROPIC_BASE_URL."
+        )
 
 
 def spawn_worker(db: Database, id: str, lock: Lock) -> None:

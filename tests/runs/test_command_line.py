@@ -31,6 +31,13 @@ def test_a_mistake_gets_one_message_and_starts_nothing(runs, neo, arguments, wor
     assert runs.json("runs") == []
 
 
+def test_with_no_model_nothing_is_dispatched(runs, neo, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.delenv("ANTHROPIC_BASE_URL")
+    assert "needs a model" in neo("-a", "-p", "x").stderr
+    assert runs.json("runs") == []
+
+
 def test_runs_are_listed_filtered_and_shown(runs, model, neo, repo, home):
     model.script(finish("Greeted \x1b[2J"), finish("No", "failed"))
     done = runs.rest(runs.json("-a", "-p", "Café ☕ greeting")["id"])

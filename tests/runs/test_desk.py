@@ -1,6 +1,8 @@
 """A run that has nobody to ask raises a decision, and waits."""
 
+import threading
 import time
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from harness.runs import bash, eventually, finish
 from harness.script import Say, call
@@ -78,6 +80,24 @@ def test_at_its_time_limit_a_run_is_stopped_saved_and_waits(runs, repo, model, n
     assert repo.git("show", f"{runs.get(id).branch}:half") == "x"
     neo("decision", "answer", decision.id, "yes")
     assert runs.rest(id).status == "completed"
+
+
+def test_a_setup_that_gave_up_on_a_connection_is_run_again_once_it_is_allowed(
+    runs, model, neo, user_settings
+):
+    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        fetch = f"import urllib.request as u; u.urlopen('{url}', timeout=2)"
+        user_settings(f'runs:\n  setup: no_proxy= python3 -c "{fetch}" || ! touch gave-up')
+        model.script(finish())
+        id = runs.start()
+        eventually((runs.clone(id) / "gave-up").exists)
+        decision = runs.asked(id)
+        assert f"port {server.server_port}" in decision.context
+        neo("decision", "answer", decision.id, "run")
+        assert runs.rest(id).status == "completed"
+        server.shutdown()
 
 
 def test_cancelling_a_waiting_run_withdraws_its_question(runs, model):

@@ -2,10 +2,15 @@
 
 import json
 import os
+import shutil
+
+import pytest
 
 from harness.repos import Repo
 from harness.runs import bash, eventually, finish, stalled
 from harness.script import Say, call
+from neo_tui.safety.sandbox import probe
+from neo_tui.safety.sandbox.landlock import Landlock
 
 COMMIT = "echo hello > hello.txt && git add -A && git commit -qm Greet"
 
@@ -150,6 +155,23 @@ def test_what_the_agent_plants_in_its_clone_changes_no_rule_and_runs_nowhere_els
     assert runs.rest(id).status == "completed"
     assert runs.types(id, "tool")[-3:] == ["tool", "tool.failed", "tool"]
     assert not (home / "escaped").exists()
+
+
+def test_without_bubblewrap_landlock_serves_a_clone_unasked(
+    runs, model, home, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(probe, "BACKENDS", (Landlock,))
+    if problem := probe.probe().problem:
+        pytest.skip(problem)
+    (tools := tmp_path / "bin").mkdir()
+    for name in ("git", "env", "bash", "touch"):
+        (tools / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(tools))
+    model.script(bash(f"{COMMIT}; touch {home}/escaped"), Say(call("changes")), finish())
+    run = runs.through()
+    assert (run.status, run.error, run.result["commits"]) == ("completed", None, ["Greet"])
+    assert "+hello" in model.sent[0]
+    assert "Permission denied" in str(model.requests[1]["messages"][-1])
 
 
 def test_a_failed_push_keeps_the_work_and_resuming_tries_again(runs, repo, model, tmp_path):
