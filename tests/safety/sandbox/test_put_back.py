@@ -83,7 +83,7 @@ async def test_a_paused_rebase_keeps_its_steps_but_gains_no_command(bubblewrap, 
     assert not (repo.path / "ran").exists()
 
 
-async def test_an_interrupted_command_is_put_back_and_reported_with_the_next(
+async def test_an_interrupted_command_is_put_back_and_reported_as_the_turn_ends(
     bubblewrap, bash, chat, repo, model
 ):
     before = controls(repo)
@@ -94,5 +94,4 @@ async def test_an_interrupted_command_is_put_back_and_reported_with_the_next(
     chat.chat.interrupt()
     await turn
     assert controls(repo) == before
-    workspace = chat.chat.wiring.workspace
-    assert workspace.take_alerts() == ["neo put back .git/config, which can make git run programs"]
+    assert chat.alerts == ["neo put back .git/config, which can make git run programs"]
