@@ -27,6 +27,8 @@ COMMANDS = {
     "repos": "List the repositories that neo knows.",
     "agents": "List the agents.",
     "skills": "List the skills.",
+    "memory": "Write, search and manage what neo remembers.",
+    "mcp": "List, add and remove MCP servers.",
     "cost": "Show what was spent.",
     "logs": "Show the journal.",
     "log": "Write in the journal.",

@@ -17,7 +17,9 @@ Values = dict[str, Any]
 
 # A repository is a stranger's work until trusted, and these would give it power.
 NEEDS_TRUST: tuple[Keys, ...] = (
+    ("provider",),
     ("base_url",),
+    ("web_search",),
     ("permissions", "allow"),
     ("sandbox",),
     ("hooks",),

@@ -61,11 +61,14 @@ class HookSettings(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True):
-    provider: Literal["anthropic"] = "anthropic"
+    provider: Literal[
+        "anthropic", "bedrock", "vertex", "openai", "openrouter", "gemini", "ollama"
+    ] = "anthropic"
     base_url: str | None = None
     model: str = "opus"
     effort: Effort | None = None
     context_window: Annotated[int, Meta(ge=4_000)] | None = None
+    web_search: bool = False  # by the provider itself, where it has that
     theme: Literal["auto", "dark", "light", "dusk", "paper", "contrast"] = "auto"
     mouse: bool = True
     notify: bool = True

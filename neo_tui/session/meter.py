@@ -27,7 +27,7 @@ class Metered:
     async def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
         self.admit()
         session, model = self.session, Model.named(self.session.log.model)
-        budget, provider = session.wiring.budget, session.wiring.provider(model)
+        budget, provider = session.wiring.budget, session.wiring.connection.provider(model)
         reservation = await budget.reserve(
             session.origin,
             model,

@@ -3,17 +3,13 @@
 import asyncio
 import gc
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from neo_tui.agent.protocols import Provider, ProviderError
 from neo_tui.agent.retry import Retry
 from neo_tui.config.layers import Config
 from neo_tui.journal.ledger import Ledger
-from neo_tui.providers import prices
-from neo_tui.providers.anthropic import Anthropic, Connection
-from neo_tui.providers.models import Model
+from neo_tui.providers.connections import Connections
 from neo_tui.role.discovery import Roles, load_roles
 from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.masking import Masker
@@ -40,7 +36,7 @@ class Wiring:
         self.db = connect()
         self.workspace = Workspace(config.place, config.settings.sandbox, sandboxed=not yolo)
         self.approvals = Approvals(config, asker, self.workspace.sandbox.scratch.temp)
-        self.connection = Connection(config.settings.base_url)
+        self.connection = Connections(config.settings)
         self.skills = load_skills(config.place)
         self.extra_tools: list[Callable[[Session], Tool[Any]]] = []  # from the floors above
         self.retry = Retry()
@@ -57,11 +53,8 @@ class Wiring:
         place = self.config.place
         return load_roles(place.source if isinstance(place, ClonePlace) else place)
 
-    def provider(self, model: Model) -> Provider:
-        return Anthropic(self.connection, model, self.config.settings.effort)
-
     def window(self, model: str) -> int | None:
-        return self.config.settings.context_window or prices.listing(Model.named(model).id).window
+        return self.connection.window(model)
 
     async def sandbox_state(self) -> SandboxState:
         """The first call probes, off the event loop."""
@@ -69,9 +62,7 @@ class Wiring:
 
     async def warm_up(self, model: str) -> None:
         """Do the slow imports now, while the person is still typing."""
-        with suppress(ProviderError):  # The first request reports it.
-            await self.connection.client()
-        await asyncio.to_thread(prices.listing, Model.named(model).id)
+        await self.connection.warm_up(model)
         if not gc.isenabled():  # It was off for the imports. What they made lives for ever.
             gc.freeze()
             gc.enable()

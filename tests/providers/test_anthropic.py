@@ -79,7 +79,7 @@ async def test_a_passing_failure_is_retried_in_sight_with_no_doubled_text(
 async def test_silence_in_mid_stream_is_retried(model, open_chat):
     model.script(Say("Half a reply", piece=2, fault="stall", after=2), "Whole reply")
     driver = open_chat()
-    driver.chat.wiring.connection = Connection(model.url, silence=1)
+    driver.chat.wiring.connection.anthropic = Connection(model.url, silence=1)
     await driver.say("hi")
     assert "went silent" in driver.heard(Retrying)[0].reason
     assert [reply.text for reply in driver.heard(Reply)] == ["Whole reply"]
