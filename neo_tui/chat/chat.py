@@ -1,26 +1,25 @@
 """One conversation as a person has it: what they type, what waits its turn, and what is shown."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from neo_tui.agent.events import Delta
-from neo_tui.agent.messages import Block, Prompt, text_block, well_formed
-from neo_tui.agent.protocols import ProviderError
+from neo_tui.agent.messages import Block, text_block, well_formed
 from neo_tui.chat import prompt_history
 from neo_tui.chat.activity import Activity
 from neo_tui.chat.attachments import attachments_in
 from neo_tui.chat.background import Background
 from neo_tui.chat.commands import COMMANDS, IN_THE_SHELL, take_key
 from neo_tui.chat.completion import Completer
-from neo_tui.chat.events import ChatEvent, Opened, Returned, Status
+from neo_tui.chat.events import TAIL, ChatEvent, Opened, Status
+from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
-from neo_tui.chat.outbox import Letter, Outbox
+from neo_tui.chat.outbox import Letter
 from neo_tui.chat.router import Native, Router, Shell, Turn
-from neo_tui.chat.turns import run_shell, run_turn
+from neo_tui.chat.work import Work
 from neo_tui.config.credentials import looks_like_key
-from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.errors import UsageError
 from neo_tui.repo.branch import current_branch
 from neo_tui.runs.records import unreported
 from neo_tui.runs.tools import CHAT_TOOLS
@@ -32,7 +31,6 @@ from neo_tui.session.session import Session
 from neo_tui.session.wiring import Wiring
 from neo_tui.skill.discovery import load_skills
 
-TAIL = 60  # entries: more than any screen shows
 NO_KEY = "neo needs a model: a key in ANTHROPIC_API_KEY, or a local server in ANTHROPIC_BASE_URL."
 
 
@@ -52,15 +50,11 @@ class Chat:
         self.completer = Completer(self.wiring.workspace, lambda: self.router)
         self.wiring.extra_tools += CHAT_TOOLS
         self.background = Background(self)
+        self.work = Work(self, self._work_ended)
         self.read_only = False
         self.needs_key = self.wiring.connection.needs_key
         self._activity = Activity(self.place.cwd)
-        self._outbox = Outbox()
         self._in_order = asyncio.Lock()
-        self._turn: Turn | None = None
-        self._work: asyncio.Task[None] | None = None
-        self._shells: dict[asyncio.Task[None], str] = {}
-        self._busy_since = 0.0
         self._branch = current_branch(self.place)
         self._sandbox: str | None = None
         self._status = Status()
@@ -73,25 +67,24 @@ class Chat:
 
     @property
     def busy(self) -> bool:
-        return bool(self._tasks())
+        return bool(self.work.tasks)
 
     async def warm_up(self) -> None:
         """Do the slow things that the first request needs."""
         await self.wiring.warm_up(self.session.log.model)
-        if not self._work:
+        if not self.work.main:
             self.session.settle()
         self.warmed.set()
         self.publish()
 
     async def attend(self) -> None:
         """What a chat with a person at it does by itself. Cancel it before closing."""
-        await self.warm_up()
-        state = await self.wiring.sandbox_state()
-        self._sandbox = state.name
-        if state.problem and not self.launch.yolo:
-            self.emit(Alert(state.problem))
-        self.publish()
-        await self.background.watch()
+        try:
+            await self.warm_up()
+            await self._check_sandbox()
+            await self.background.watch()
+        except Exception as error:
+            self.emit(Alert(message_of(error)))
 
     def switch_to(self, session_id: str | None) -> None:
         """A saved session, or a new one. A new one picks up changed instructions and skills."""
@@ -109,18 +102,15 @@ class Chat:
         route = self.router.route(typed)
         if self.asker:
             self.remember(typed)
+        async with self._in_order:  # Nothing overtakes a message whose files are being read.
+            if isinstance(route, Turn):
+                files = await attachments_in(typed, self.wiring.workspace, self.session.seen)
+                return self.post(route, [*files, *attached])
         match route:
             case Native(name, arguments):
                 await COMMANDS[name].run(self, arguments)
             case Shell(command):
-                task = asyncio.create_task(run_shell(self.session, command))
-                self._begin()
-                self._shells[task] = command
-                task.add_done_callback(self._rest)
-            case Turn():
-                async with self._in_order:
-                    files = await attachments_in(typed, self.wiring.workspace, self.session.seen)
-                    return self.post(route, [*files, *attached])
+                self.work.run_beside(command)
         self.publish()
 
     def post(self, turn: Turn, attached: Sequence[Block] = ()) -> None:
@@ -128,21 +118,11 @@ class Chat:
         if self.needs_key:
             raise UsageError(NO_KEY)
         self.background.tell(unreported(self.wiring.db, self.session.log.id))
-        self._outbox.letters.append(Letter(turn, [*map(self._masked, attached)]))
-        if self._work:
-            self.publish()
-        else:
-            self.occupy()
+        self.work.post(Letter(turn, [*map(self._masked, attached)]))
 
     def remember(self, typed: str) -> None:
         if typed.strip() and not looks_like_key(typed):
             prompt_history.remember(self.wiring.db, self.place, self.session.log.id, typed)
-
-    def occupy(self, first: Callable[[], Awaitable[object]] | None = None) -> None:
-        """Be busy with `first`, if given, and then with each turn that waits."""
-        self._begin()
-        self._work = asyncio.create_task(self._work_through(first))
-        self._work.add_done_callback(self._rest)
 
     async def ask(self, question: Question) -> Answer:
         if self.asker is None:
@@ -155,12 +135,12 @@ class Chat:
         return answer if isinstance(answer, int) else None
 
     def interrupt(self) -> None:
-        for task in self._tasks():
+        for task in self.work.tasks:
             if not task.cancelling():  # A second Esc must not cut the tidying short.
                 task.cancel()
 
     async def idle(self) -> None:
-        while tasks := self._tasks():
+        while tasks := self.work.tasks:
             await asyncio.wait(tasks)
 
     def require_idle(self) -> None:
@@ -178,7 +158,7 @@ class Chat:
         await self.wiring.close()
 
     def publish(self) -> None:
-        log = self.session.log
+        log, work = self.session.log, self.work
         window = self.wiring.window(log.model) if self.warmed.is_set() and log.length else None
         status = Status(
             session_id=log.id if log.length else "",
@@ -190,17 +170,24 @@ class Chat:
             read_only=self._grant().access is not Access.WRITE,
             sandbox=self._sandbox,
             needs_key=self.needs_key,
-            busy_since=self._busy_since if self.busy else None,
-            label=self._turn.label if self._turn else "",
-            activity=self._activity.text if self._work else " · ".join(self._shells.values()),
+            busy_since=work.since,
+            label=work.turn.label if work.turn else "",
+            activity=self._activity.text if work.main else " · ".join(work.shells.values()),
             checklist=self.session.checklist,
-            waiting=self._outbox.typed,
+            waiting=work.outbox.typed,
             runs=self.background.runs,
             decisions=self.background.decisions,
         )
         if status != self._status:
             self._status = status
             self.emit(status)
+
+    async def _check_sandbox(self) -> None:
+        state = await self.wiring.sandbox_state()
+        self._sandbox = state.name
+        if state.problem and not self.launch.yolo:
+            self.emit(Alert(state.problem))
+        self.publish()
 
     def _log_of(self, session_id: str | None, model: str) -> Log:
         if session_id is None:
@@ -221,11 +208,8 @@ class Chat:
     def _masked(self, block: Block) -> Block:
         return text_block(self.wiring.masker.mask(block["text"])) if "text" in block else block
 
-    def _tasks(self) -> list[asyncio.Task[None]]:
-        return [task for task in (self._work, *self._shells) if task]
-
     def _grant(self) -> Grant:
-        read_only = self.read_only or (self._turn and self._turn.read_only)
+        read_only = self.read_only or (self.work.turn and self.work.turn.read_only)
         return Grant(Access.ASK if read_only else Access.WRITE, self.launch.yolo)
 
     def _hear(self, event: SessionEvent) -> None:
@@ -234,32 +218,6 @@ class Chat:
         if self._activity.text != self._status.activity or not isinstance(event, Delta):
             self.publish()
 
-    def _begin(self) -> None:
-        if not self.busy:
-            self._busy_since = time.monotonic()
-
-    async def _work_through(self, first: Callable[[], Awaitable[object]] | None) -> None:
-        try:
-            if first:
-                await first()
-        except (NeoError, ProviderError, OSError) as error:
-            return self.emit(Alert(str(error)))
-        while self._outbox.letters:
-            letter = self._outbox.letters.pop(0)
-            self._turn, self._busy_since = letter.turn, time.monotonic()
-            prompt = letter.prompt(self.session.context.commands)
-            receipt = await run_turn(self.session, prompt, letter.turn.label, self._steering)
-            if receipt.outcome != "completed":
-                return None
-
-    def _steering(self) -> list[Prompt]:
-        return self._outbox.take_steering(self.session.context.commands)
-
-    def _rest(self, task: asyncio.Task[None]) -> None:
-        self._shells.pop(task, None)
-        if task is self._work:
-            self._work = self._turn = None
-            if undelivered := self._outbox.take_back():
-                self.emit(Returned(undelivered))
+    def _work_ended(self) -> None:
         self._branch = current_branch(self.place)
         self.publish()

@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat
 
 IN_THE_SHELL = "That command works only in the shell. Run `neo` to open it."
+SIGILS = (
+    ("@path, @path:10-40", "Attach a file, some of its lines, or an image"),
+    ("$name", "Apply a skill"),
+    ("!command", "Run it now. The output goes with your next message"),
+)
 
 
 @dataclass(frozen=True)
@@ -54,19 +59,18 @@ async def _compact(chat: "Chat", focus: str) -> None:
     chat.require_idle()
     if not chat.session.context.replies:
         raise UsageError("There is nothing to compact yet.")
-    chat.occupy(lambda: chat.session.compact(focus))
+    chat.work.occupy(lambda: chat.session.compact(focus))
 
 
 async def _model(chat: "Chat", name: str) -> None:
     chat.require_idle()
-    log = chat.session.log
     if not name:
-        options = tuple(dict.fromkeys([log.model, *ALIASES]))
+        options = tuple(dict.fromkeys([chat.session.log.model, *ALIASES]))
         answer = await chat.ask(Question("Which model?", options, "Or type any model's id."))
         name = options[answer] if isinstance(answer, int) else answer
     if len(name.split()) != 1:
         raise UsageError(f"A model's name is one word: {', '.join(ALIASES)}, or an id.")
-    if name != log.model:
+    if name != (log := chat.session.log).model:
         log.model = name
         if log.length:
             chat.session.record(Notice(f"The model is now {name}."))

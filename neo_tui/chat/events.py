@@ -7,6 +7,8 @@ from neo_tui.session.entries import Spend
 from neo_tui.session.events import Recorded, SessionEvent
 from neo_tui.workflow.checklist import Checklist
 
+TAIL = 60  # entries that a session opens with: more than any screen shows
+PAUSE_SECONDS = 0.5  # Keys that come sooner were on their way before a question could be read.
 _GLYPHS = {"queued": "○", "running": "◐", "waiting": "?", "paused": "‖", "completed": "✓"}
 
 

@@ -11,7 +11,8 @@ RECALLED = 500
 
 
 def remember(db: Database, place: Place, session_id: str, text: str) -> None:
-    with suppress(sqlite3.OperationalError):  # The session reports a full disk; once is enough.
+    # The session reports a full disk, or a folder that has gone; once is enough.
+    with suppress(sqlite3.OperationalError, OSError):
         row = (repository_id(db, place), session_id, text)
         db.execute("INSERT INTO typed (repository_id, session_id, text) VALUES (?, ?, ?)", row)
 

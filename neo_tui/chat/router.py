@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from neo_tui.config.credentials import looks_like_key
 from neo_tui.config.errors import UsageError, suggest
 from neo_tui.phase.definitions import Phase
 from neo_tui.phase.expand import expand
@@ -69,6 +70,16 @@ def slash_command(typed: str) -> Native | None:
     return Native(found[1].lower(), (found[2] or "").rstrip()) if found else None
 
 
+def is_for_neo(typed: str) -> bool:
+    """A native command, a `!command` or a key: never words to answer or to nudge with."""
+    command = slash_command(typed)
+    return command.name in RESERVED if command else bool(_shell(typed)) or looks_like_key(typed)
+
+
+def _shell(typed: str) -> str:
+    return typed[1:].strip() if typed.startswith("!") else ""
+
+
 @dataclass(frozen=True)
 class Router:
     native: Collection[str]
@@ -76,8 +87,8 @@ class Router:
     skills: Mapping[str, Skill]
 
     def route(self, typed: str) -> Native | Shell | Turn:
-        if typed.startswith("!") and typed[1:].strip():
-            return Shell(typed[1:].strip())
+        if line := _shell(typed):
+            return Shell(line)
         if command := slash_command(typed):
             name, arguments = command.name, command.arguments
             if name in self.native:

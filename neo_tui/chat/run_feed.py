@@ -3,13 +3,15 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from neo_tui.agent.events import CallStarted
 from neo_tui.agent.messages import Reply
 from neo_tui.chat.background import put_decision
-from neo_tui.chat.events import ChatEvent, Info, Opened, Status
+from neo_tui.chat.events import TAIL, ChatEvent, Info, Opened, Status
+from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
-from neo_tui.chat.router import slash_command
+from neo_tui.chat.router import is_for_neo, slash_command
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.wording import literal
 from neo_tui.journal.decisions import Decision, list_decisions
@@ -24,7 +26,6 @@ from neo_tui.store.database import connect
 from neo_tui.workflow.checklist import Checklist
 
 POLL_SECONDS = 0.4
-TAIL = 60  # entries
 
 
 class RunFeed:
@@ -38,13 +39,12 @@ class RunFeed:
         self._status = Status()
         self._run: Run | None = None
         self._asking: dict[str, asyncio.Task[None]] = {}
+        self._look()
         self._following = asyncio.create_task(self._follow())
 
     def submit(self, typed: str) -> None:
-        if slash_command(typed):
-            raise UsageError(
-                "That command belongs in a chat's tab. Words typed here nudge the run."
-            )
+        if slash_command(typed) or is_for_neo(typed):
+            raise UsageError("That belongs in a chat's tab. Words typed here nudge the run.")
         control.nudge(self._db, self._id, typed)
         self._emit(Info(f"*Nudged:* {literal(typed)}"))
 
@@ -60,13 +60,20 @@ class RunFeed:
     async def _follow(self) -> None:
         try:
             while True:
-                run = find_run(self._db, self._id)
-                self._read_on(run)
-                self._ask(list_decisions(self._db, run.id, pending=True))
-                self._publish(run)
                 await asyncio.sleep(POLL_SECONDS)
+                self._look()
         except NeoError:
             self._emit(Alert(f"Run {self._id} has been removed."))
+        except Exception as error:
+            self._emit(Alert(message_of(error)))
+        self._ask([])
+        self._emit(replace(self._status, busy_since=None))
+
+    def _look(self) -> None:
+        run = find_run(self._db, self._id)
+        self._read_on(run)
+        self._ask(list_decisions(self._db, run.id, pending=True))
+        self._publish(run)
 
     def _read_on(self, run: Run) -> None:
         if not run.session_id:
@@ -98,8 +105,8 @@ class RunFeed:
     async def _put(self, decision: Decision) -> None:
         try:
             await put_decision(decision, self._asker)
-        except NeoError as error:
-            self._emit(Alert(str(error)))
+        except Exception as error:
+            self._emit(Alert(message_of(error)))
 
     def _publish(self, run: Run) -> None:
         before, self._run = self._run, run

@@ -70,9 +70,9 @@ class Seat:
         )
         if await chat.confirm(question) == 1:
             trust(chat.place, withheld)
-            chat.require_idle()
-            chat.session.close()
+            await chat.idle()
             launch = Launch.at(chat.place, chat.launch.flags, chat.launch.yolo)
+            chat.session.close()
             await self._replace(launch, chat.session.log.id if chat.session.log.length else None)
 
     async def _replace(self, launch: Launch, session_id: str | None) -> None:
@@ -80,6 +80,8 @@ class Seat:
         old, warming = self.chat, self._warming
         old.require_idle()
         self._take(launch, session_id)
+        if old.read_only:
+            self.chat.toggle_read_only()
         warming.cancel()
         await old.close()
 

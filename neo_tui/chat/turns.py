@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from neo_tui.agent.messages import Prompt
+from neo_tui.chat.faults import message_of
 from neo_tui.chat.receipts import receipt_line
 from neo_tui.config.errors import NeoError
 from neo_tui.journal import entries as journal
@@ -23,7 +24,7 @@ async def run_turn(
         stopped = await hooked_turn(session, prompt, pending)
         outcome, reason = stopped.outcome, stopped.reason
     except Exception as error:
-        outcome, reason = "failed", f"A fault in neo: {error!r}"
+        outcome, reason = "failed", message_of(error)
     finally:
         for alert in session.wiring.workspace.take_alerts():  # Those of interrupted commands.
             session.alert(alert)

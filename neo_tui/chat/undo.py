@@ -77,7 +77,7 @@ async def revert(chat: "Chat", path: str, do: Callable[[], None]) -> str:
 async def undo(chat: "Chat", _: str) -> None:
     chat.require_idle()
     taken = last_edits(chat.session.log)
-    chat.occupy(
+    chat.work.occupy(
         lambda: _restore(chat, "Undo the last turn's edits?", [*taken.values()], tuple(taken))
     )
 
@@ -87,13 +87,13 @@ async def redo(chat: "Chat", _: str) -> None:
     if not (redoable := _Edits.of(chat.session.log).redoable):
         raise UsageError("There is no undo to take back.")
     last = redoable[-1]
-    chat.occupy(lambda: _restore(chat, "Redo?", [last.change], last.edits, redo=True))
+    chat.work.occupy(lambda: _restore(chat, "Redo?", [last.change], last.edits, redo=True))
 
 
 def rewind(chat: "Chat", position: int) -> None:
     """To just before the person's message at this position."""
     chat.require_idle()
-    chat.occupy(lambda: _rewind(chat, position))
+    chat.work.occupy(lambda: _rewind(chat, position))
 
 
 async def _rewind(chat: "Chat", position: int) -> None:

@@ -7,15 +7,14 @@ from typing import TypeVar
 from neo_tui.agent.messages import Prompt
 from neo_tui.chat import undo
 from neo_tui.chat.chat import Chat
-from neo_tui.chat.commands import COMMANDS
+from neo_tui.chat.choices import matching, messages_of, sessions_of
+from neo_tui.chat.commands import COMMANDS, SIGILS
 from neo_tui.chat.events import Info
 from neo_tui.chat.switching import Seat
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import age, literal, one_line
-from neo_tui.session.catalog import list_sessions
 from neo_tui.session.questions import Question
 from neo_tui.session.search import search
-from neo_tui.session.words import fold
 
 T = TypeVar("T")
 PAGE = 9
@@ -23,26 +22,24 @@ KEYS = """\
 Enter sends. During a turn, prose steers it and a phase waits its turn.
 A backslash before Enter, or Alt+Enter, starts a new line.
 Ctrl+C interrupts, or clears the line. Ctrl+D leaves.
-Tab completes. Up and Down recall earlier messages. Shift+Tab turns read-only on and off.
-@path attaches a file, $name applies a skill, and !command runs a command now."""
+Tab completes. Up and Down recall earlier messages. Shift+Tab turns read-only on and off."""
 
 
 async def _help(seat: Seat, _: str) -> None:
-    lines = [KEYS]
+    lines = [KEYS, "In a message:", *(f"  {typed}: {about}" for typed, about in SIGILS)]
     for heading, named in (("Phases:", seat.chat.launch.phases), ("Commands:", COMMANDS)):
         lines += [heading, *(f"  /{name}: {each.description}" for name, each in named.items())]
     seat.chat.emit(Info(literal("\n".join(lines))))
 
 
 async def _resume(seat: Seat, query: str) -> None:
-    chat, words = seat.chat, fold(query).split()
+    chat = seat.chat
     chat.require_idle()
     choices = [
         (f"{each.title or 'Untitled'}, {age(each.updated_at)}", each.id)
-        for each in list_sessions(chat.wiring.db, chat.place)
-        if all(word in fold(f"{each.title} {each.id}") for word in words)
+        for each in matching(sessions_of(chat.wiring.db, chat.place), query)
     ]
-    none = "No session here has such a title." if words else "No session is saved here."
+    none = "No session here has such a title." if query else "No session is saved here."
     if id := await _pick(chat, "Resume which session?", choices, f"{none} Try /search WORDS."):
         await seat.resume(id)
 
@@ -65,11 +62,7 @@ async def _search(seat: Seat, query: str) -> None:
 async def _rewind(seat: Seat, _: str) -> None:
     chat = seat.chat
     chat.require_idle()
-    choices = [
-        (one_line(each.entry.typed, 120), each)
-        for each in reversed(chat.session.log.read(kinds=[Prompt]))
-        if isinstance(each.entry, Prompt) and each.entry.typed
-    ]
+    choices = messages_of(chat.session.log, [Prompt])
     title = "Go back to before which message? The latest is first."
     if chosen := await _pick(chat, title, choices, "There is no message to go back to."):
         undo.rewind(chat, chosen.position)

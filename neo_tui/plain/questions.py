@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from neo_tui.chat.router import RESERVED, slash_command
-from neo_tui.config.credentials import looks_like_key
+from neo_tui.chat.events import PAUSE_SECONDS
+from neo_tui.chat.router import is_for_neo
 from neo_tui.plain.wording import question_words, ways_to_answer
 from neo_tui.session.questions import Answer, Question
 
-PAUSE_SECONDS = 0.5  # Keys that come sooner were on their way before the question could be read.
 NOBODY = "Nobody is here to answer."
 
 
@@ -67,7 +66,7 @@ class Questions:
         elif not question.takes_words:
             self._open.answer.set_result("")
             return False
-        elif looks_like_key(line) or ((name := slash_command(line)) and name.name in RESERVED):
+        elif is_for_neo(line):
             return False
         elif answer:
             self._open.answer.set_result(answer)

@@ -2,19 +2,18 @@
 
 import asyncio
 import signal
-import sqlite3
 import sys
 from collections.abc import Awaitable
 from contextlib import suppress
 
 from neo_tui.chat.chat import NO_KEY
 from neo_tui.chat.events import ChatEvent, Opened, Returned, Status
+from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
 from neo_tui.chat.prompt_history import recall
 from neo_tui.chat.router import slash_command
 from neo_tui.chat.switching import Seat
 from neo_tui.config.credentials import looks_like_key
-from neo_tui.config.errors import NeoError
 from neo_tui.plain.commands import OWN_COMMANDS
 from neo_tui.plain.keyboard import Actions, Keyboard
 from neo_tui.plain.narrator import Narrator
@@ -116,8 +115,8 @@ class _Repl:
         """This is where line mode turns an error into a message."""
         try:
             await work
-        except (NeoError, OSError, sqlite3.Error) as error:
-            self._user.say(f"Error: {error}")
+        except Exception as error:
+            self._user.say(f"Error: {message_of(error)}")
             if give_back and not looks_like_key(give_back):
                 self._user.give_back(give_back)
         except asyncio.CancelledError:  # Ctrl+C at a question ends only what asked it.

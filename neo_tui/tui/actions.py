@@ -8,7 +8,9 @@ from neo_tui.chat.commands import COMMANDS as CHAT_COMMANDS
 from neo_tui.chat.review.subjects import file_subject, turn_subject
 from neo_tui.chat.undo import last_edits
 from neo_tui.config.errors import UsageError
+from neo_tui.session.log import END
 from neo_tui.tui import textual_fixes
+from neo_tui.tui.board import show_board
 from neo_tui.tui.help import Help
 from neo_tui.tui.keymap import ACTIONS, COMMANDS, keys_of, viewer_bindings
 from neo_tui.tui.lookup import find, resume, search  # noqa: F401
@@ -140,8 +142,6 @@ async def open_mention(bench: Workbench) -> None:
 
 
 async def runs(bench: Workbench) -> None:
-    from neo_tui.tui.board import show_board
-
     await show_board(bench)
 
 
@@ -161,7 +161,7 @@ async def read_only(bench: Workbench) -> None:
 
 
 async def copy_reply(bench: Workbench) -> None:
-    entries = await bench.chat.call(lambda chat: chat.session.log.read(kinds=[Reply], last=50))
+    entries = await bench.tab.read(bench.tab.transcript.oldest, END)
     texts = [
         each.entry.text for each in entries if isinstance(each.entry, Reply) and each.entry.text
     ]

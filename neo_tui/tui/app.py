@@ -7,7 +7,9 @@ import sys
 
 from textual import events
 from textual.app import App, ComposeResult
+from textual.worker import WorkerFailed
 
+from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
 from neo_tui.chat.router import slash_command
 from neo_tui.session.catalog import Summary
@@ -17,6 +19,7 @@ from neo_tui.tui.keymap import ACTIONS, COMMANDS, keys_of
 from neo_tui.tui.signals import Signals
 from neo_tui.tui.tab import Tab
 from neo_tui.tui.theme import apply_palette, palette_for
+from neo_tui.tui.type_ahead import TypeAhead, Typing
 from neo_tui.tui.workbench import Workbench
 
 
@@ -38,6 +41,7 @@ class NeoApp(App[None], inherit_bindings=False):
         self._launch, self._typed = launch, typed
         self._session_id = session.id if session else None
         self._backstage = Backstage()
+        self.type_ahead = TypeAhead(self, super().on_event)
         self._signals = Signals(self, launch.config.settings.notify)
         self._keys = keys_of(launch.config)
         self._palette = palette_for(launch.config.settings.theme)
@@ -68,12 +72,16 @@ class NeoApp(App[None], inherit_bindings=False):
         if not self._launch.config.settings.mouse:
             textual_fixes.toggle_mouse(self)
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
+        self.screen_change_signal.subscribe(self, lambda _: self.bench.tab.uncover(), True)
+        self.run_worker(self.type_ahead.hand_on())
         self.call_after_refresh(self._after_first_paint)
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key):
+        if isinstance(event, Typing) and not event.is_forwarded:
             self._signals.last_key = event.time
-        await super().on_event(event)
+            self.type_ahead.keys.put_nowait(event)
+        else:
+            await super().on_event(event)
 
     async def on_unmount(self) -> None:
         self._signals.restore_title()
@@ -84,9 +92,14 @@ class NeoApp(App[None], inherit_bindings=False):
     def on_tab_submitted(self, event: Tab.Submitted) -> None:
         command = slash_command(event.text)
         if command and command.name in COMMANDS:
+            self.bench.chat.remember(event.text)
             self.action_do(COMMANDS[command.name], command.arguments)
         else:
+            self.bench.make_way()
             event.tab.send(event.text)
+
+    def on_tab_calling(self) -> None:
+        self.type_ahead.release()  # An action may be waiting for the answer to a question.
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "do" or len(self.screen_stack) == 1
@@ -94,7 +107,16 @@ class NeoApp(App[None], inherit_bindings=False):
     def action_do(self, name: str, argument: str = "") -> None:
         from neo_tui.tui import actions  # None of it is needed for the first paint.
 
-        self.bench.tab.attempt(actions.perform(name, self.bench, argument))
+        self.type_ahead.hold_for(
+            self.bench.tab.attempt(actions.perform(name, self.bench, argument))
+        )
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would end the app, and every turn with it, for one worker's failure."""
+        if isinstance(error, WorkerFailed):
+            self.bench.toast(message_of(error.error))
+        else:
+            super()._handle_exception(error)
 
     def _after_first_paint(self) -> None:
         self._backstage.start()

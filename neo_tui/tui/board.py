@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from neo_tui.chat.background import line_of, off_loop, state_of
+from neo_tui.chat.choices import matching
 from neo_tui.chat.review.run_subject import run_subject
 from neo_tui.runs import control
 from neo_tui.runs.records import ENDED, LIVE, Run, find_run, list_runs
@@ -31,7 +32,7 @@ async def show_board(bench: Workbench) -> None:
             )
             for run in runs
         ]
-        return [c for c in choices if fold(typed) in fold(f"{c.title} {c.note} {c.detail}")]
+        return matching([(fold(f"{c.title} {c.note} {c.detail}"), c) for c in choices], typed)
 
     def tail(chat: "Chat", id: str) -> Preview:
         run = find_run(chat.wiring.db, id)
@@ -84,7 +85,9 @@ async def open_tab(bench: Workbench, id: str) -> None:
     if tab := next((t for t in bench.tabs if isinstance(t, RunTab) and t.run_id == id), None):
         bench.choose(tab)
     else:
-        await bench.add(RunTab(bench.chat.launch, bench.palette, bench.backstage, id))
+        await bench.add(tab := RunTab(bench.chat.launch, bench.palette, bench.backstage, id))
+        await tab.opened
+        tab.deliver()
 
 
 async def merge(bench: Workbench, id: str) -> None:

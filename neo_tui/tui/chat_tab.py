@@ -36,7 +36,7 @@ class ChatTab(Tab):
     ) -> None:
         super().__init__(launch, palette)
         self.saved_as = ""  # the session that it held when it closed
-        self.unsent = ""  # words typed outside the composer, to be kept in the history too
+        self.unsent: list[str] = []  # words typed elsewhere, to be kept in the history at the end
         self._link: Link[Seat] = Link(backstage, self.hear, self.ask)
         self._welcome: Welcome | None = None
         if session_id is None:
@@ -77,8 +77,8 @@ class ChatTab(Tab):
     async def complete(self, token: str) -> list[Completion]:
         return await self.call(lambda chat: chat.completer.complete(token))
 
-    def set_aside(self, draft: str) -> None:
-        self.attempt(self.call(lambda chat: chat.remember(draft)))
+    def remember(self, typed: str) -> None:
+        self.attempt(self.call(lambda chat: chat.remember(typed)))
 
     def interrupt(self) -> None:
         super().interrupt()
@@ -88,12 +88,14 @@ class ChatTab(Tab):
         def last(seat: "Seat") -> None:
             log = seat.chat.session.log
             self.saved_as = log.id if log.length else ""
-            seat.chat.remember(self.unsent)
-            seat.chat.remember(self.composer.draft)
+            for typed in (*self.unsent, self.composer.draft):
+                seat.chat.remember(typed)
 
         await self._link.close(last)
 
     def take(self, event: ChatEvent) -> None:
+        if isinstance(event, Opened):
+            self.withdraw_question()  # It was about the session before.
         super().take(event)
         match event:
             case Opened(tail=tail):

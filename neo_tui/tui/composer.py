@@ -1,6 +1,6 @@
 """Where the person types. It always has the focus."""
 
-import time
+import re
 from collections.abc import Callable
 
 from textual import events
@@ -31,7 +31,13 @@ class Composer(TextArea):
         Binding("ctrl+f", "cursor_right"),
         Binding("alt+b,alt+left", "cursor_word_left"),
         Binding("alt+f,alt+right", "cursor_word_right"),
-        Binding("alt+d", "delete_word_right"),
+        Binding("ctrl+u", "kill('delete_to_start_of_line')"),
+        Binding("ctrl+k", "kill('delete_to_end_of_line_or_delete_line')"),
+        Binding("ctrl+w", "kill('delete_to_space')"),
+        Binding("alt+backspace,ctrl+backspace", "kill('delete_word_left')"),
+        Binding("alt+d", "kill('delete_word_right')"),
+        Binding("ctrl+y", "yank"),
+        Binding("ctrl+t", "transpose"),
         Binding("ctrl+underscore", "undo"),
     ]
 
@@ -44,6 +50,7 @@ class Composer(TextArea):
         self._claim, self._edited = claim, edited
         self._pastes = Pastes()
         self._recalled: str | None = None
+        self._killed = self._left_by_kill = ""
 
     @property
     def draft(self) -> str:
@@ -74,6 +81,14 @@ class Composer(TextArea):
         row, column = self.cursor_location
         self.replace(f"{text} ", (row, column - len(self.token)), (row, column))
 
+    def take_over(self, event: events.Key | events.Paste) -> None:
+        """Typing that reached another pane."""
+        self.screen.set_focus(self)
+        self._note_typing(event)
+        text = event.text if isinstance(event, events.Paste) else event.character or ""
+        self._replace_via_keyboard(self._pastes.fold(text), *self.selection)
+        self._edited()
+
     def continue_line(self) -> bool:
         """A backslash before Enter makes a new line, in any terminal."""
         row, column = self.cursor_location
@@ -83,6 +98,34 @@ class Composer(TextArea):
 
     def action_newline(self) -> None:
         self._replace_via_keyboard("\n", *self.selection)
+
+    async def action_kill(self, deletion: str) -> None:
+        """As in readline, what several kills in a row have taken comes back as one."""
+        before, row_and_column = self.text, self.cursor_location
+        await self.run_action(deletion)
+        start = len(self.get_text_range((0, 0), self.cursor_location))
+        if cut := before[start : start + len(before) - len(self.text)]:
+            earlier = self._killed if before == self._left_by_kill else ""
+            backwards = self.cursor_location < row_and_column
+            self._killed = cut + earlier if backwards else earlier + cut
+            self._left_by_kill = self.text
+
+    def action_delete_to_space(self) -> None:
+        row, column = self.cursor_location
+        word = re.match(r"\s*\S*", self.document[row][:column][::-1])
+        if word and word.end():
+            self.delete((row, column - word.end()), (row, column))
+        else:
+            self.action_delete_left()
+
+    def action_yank(self) -> None:
+        self._replace_via_keyboard(self._killed, *self.selection)
+
+    def action_transpose(self) -> None:
+        row, column = self.cursor_location
+        line = self.document[row]
+        if column and (end := min(column + 1, len(line))) > 1:
+            self._replace_via_keyboard(line[end - 2 : end][::-1], (row, end - 2), (row, end))
 
     def action_up(self) -> None:
         if not (self.navigator.is_first_wrapped_line(self.cursor_location) and self._step(1)):
@@ -97,7 +140,7 @@ class Composer(TextArea):
         if self._claim(event):
             event.stop()
         elif event.is_printable:
-            self._note_typing()
+            self._note_typing(event)
             await super()._on_key(event)
         elif bindings := self._bindings.key_to_bindings.get(event.key):
             # Left to bubble, a Backspace could be overtaken by the letters typed after it.
@@ -107,12 +150,12 @@ class Composer(TextArea):
 
     async def _on_paste(self, event: events.Paste) -> None:
         event.prevent_default().stop()
-        self._note_typing()
+        self._note_typing(event)
         await super()._on_paste(events.Paste(self._pastes.fold(event.text)))
         self._edited()
 
-    def _note_typing(self) -> None:
-        self.typed_at = time.monotonic()
+    def _note_typing(self, event: events.Event) -> None:
+        self.typed_at = event.time
         if not self.text:
             self.begun_at = self.typed_at
 

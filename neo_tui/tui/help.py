@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import ModalScreen
 
-from neo_tui.chat.commands import COMMANDS
+from neo_tui.chat.commands import COMMANDS, SIGILS
 from neo_tui.chat.launch import Launch
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.blocks.item import Item, hanging
@@ -15,15 +15,11 @@ from neo_tui.tui.panel import Panel
 from neo_tui.tui.render.line import Line, clip
 from neo_tui.tui.render.palette import Palette, style
 
-TYPING = (
-    ("@path, @path:10-40", "Attach a file, some of its lines, or an image"),
-    ("$name", "Apply a skill"),
-    ("!command", "Run it now. The output goes with your next message"),
-)
 KEYS = (
     ("enter", "Send. In a turn, prose steers it and a phase waits"),
     ("ctrl+j, \\ enter", "New line. In some terminals, shift+enter too"),
     ("esc", "Interrupt"),
+    ("ctrl+u k w, ctrl+y", "Cut to the start, the end or a word; put it back"),
     ("↑ ↓", "Earlier messages"),
     ("pgup pgdn, ctrl+end", "Scroll, and back to the end"),
     ("click, drag", "Unfold, or open a path:line. Select and copy"),
@@ -64,7 +60,7 @@ class Help(ModalScreen[None]):
                 _Section(
                     "Keys", [*KEYS, *((keys[n], a.title) for n, a in ACTIONS.items() if keys[n])]
                 ),
-                _Section("In a message", TYPING),
+                _Section("In a message", SIGILS),
                 _Section(
                     "Phases", ((f"/{n}", each.description) for n, each in launch.phases.items())
                 ),
@@ -77,6 +73,10 @@ class Help(ModalScreen[None]):
     def compose(self) -> ComposeResult:
         yield self._view
         yield Panel(self._view.palette, _keys)
+
+    def on_block_view_clicked(self, event: BlockView.Clicked) -> None:
+        if event.block not in self._view.blocks and self.is_active:
+            self.dismiss()
 
     def action_scroll(self, rows: int) -> None:
         self._view.scroll_lines(rows)

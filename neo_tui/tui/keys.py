@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from textual import events
 
+from neo_tui.chat.router import is_for_neo
+
 if TYPE_CHECKING:
     from neo_tui.tui.tab import Tab
 
@@ -59,7 +61,7 @@ class Keys:
         box, composer = self._tab.question, self._tab.composer
         if box is None or event.key not in ("up", "down", "enter"):
             return False
-        if not self._tab.transcript.region:  # The viewer is in its place, so nobody has read it.
+        if self._tab.covered:  # Nobody has read it.
             return False
         if composer.text:
             if event.key != "enter":
@@ -68,17 +70,19 @@ class Keys:
             if isinstance(answer, str) and not box.question.takes_words:
                 box.settle(answer)
                 return False
-            if not box.takes_key_at(composer.begun_at, 0):
+            if is_for_neo(composer.draft) or not box.takes_key_at(composer.begun_at, 0):
                 return False
             if not composer.continue_line():
-                composer.take()
+                typed = composer.take()
+                if isinstance(answer, str):
+                    self._tab.remember(typed)
                 box.settle(answer)
         elif event.key != "enter":
             box.move(-1 if event.key == "up" else 1)
             self._tab.transcript.changed(box)
         elif (
             box.question.options
-            and box.takes_key_at(time.monotonic(), composer.typed_at)
+            and box.takes_key_at(event.time, composer.typed_at)
             and self._tab.transcript.following  # Else this Enter only brings it into view.
         ):
             box.settle(box.chosen)
@@ -97,6 +101,8 @@ class Keys:
                 self._cancel()
             case "ctrl+d" if not tab.composer.text:
                 tab.app.exit()
+            case "ctrl+l":
+                tab.screen.refresh()
             case "pageup" | "pagedown":
                 tab.transcript.page(-1 if event.key == "pageup" else 1)
             case "ctrl+end":
@@ -113,7 +119,7 @@ class Keys:
             return tab.app.exit()
         self._cancelled_at = now
         if tab.composer.text:
-            tab.set_aside(tab.composer.take())
+            tab.remember(tab.composer.take())
         else:
             tab.interrupt()
         tab.status_line.hint("ctrl+c again to quit")

@@ -5,12 +5,14 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from neo_tui.chat.choices import matching, sessions_of
 from neo_tui.config.wording import age
-from neo_tui.session.catalog import Summary, list_sessions
+from neo_tui.runs.records import list_runs
+from neo_tui.session.catalog import Summary
 from neo_tui.session.log import END, read_entries
 from neo_tui.session.search import Hit, find_in
 from neo_tui.session.search import search as search_index
-from neo_tui.session.words import fold
+from neo_tui.tui.board import open_tab
 from neo_tui.tui.picker import Choice, Preview, Source, pick_from
 from neo_tui.tui.workbench import Workbench
 
@@ -25,18 +27,12 @@ HERE, EVERYWHERE = "this repository", "all repositories"
 async def resume(bench: Workbench, query: str) -> None:
     @cache
     def listing(chat: "Chat", everywhere: bool) -> list[tuple[str, Summary]]:
-        sessions = list_sessions(chat.wiring.db, None if everywhere else chat.place)
-        return [
-            (fold(f"{each.title} {each.id} {each.cwd * everywhere}"), each) for each in sessions
-        ]
+        return sessions_of(chat.wiring.db, None if everywhere else chat.place)
 
-    def matching(chat: "Chat", typed: str, everywhere: bool) -> list[Choice[Summary]]:
-        found = listing(chat, everywhere)
-        for word in fold(typed).split():
-            found = [pair for pair in found if word in pair[0]]
+    def rows(chat: "Chat", typed: str, everywhere: bool) -> list[Choice[Summary]]:
         return [
             Choice(each, each.title or "(untitled)", _note(each.cwd * everywhere, each.updated_at))
-            for _, each in found[:MOST_CHOICES]
+            for each in matching(listing(chat, everywhere), typed)[:MOST_CHOICES]
         ]
 
     def tail(chat: "Chat", session: Summary) -> Preview:
@@ -44,7 +40,7 @@ async def resume(bench: Workbench, query: str) -> None:
 
     source = Source[Summary](
         "Resume",
-        lambda typed, everywhere: bench.chat.call(lambda chat: matching(chat, typed, everywhere)),
+        lambda typed, everywhere: bench.chat.call(lambda chat: rows(chat, typed, everywhere)),
         lambda session: bench.chat.call(lambda chat: tail(chat, session)),
         (HERE, EVERYWHERE),
         "No session here has such a title. /search looks inside them.",
@@ -67,7 +63,11 @@ async def search(bench: Workbench, query: str) -> None:
         (EVERYWHERE, HERE),
         'No match yet. Type words, a "phrase" or a prefix*.',
     )
-    await _go_to(bench, await pick_from(bench, source, query))
+    if hit := await pick_from(bench, source, query):
+        runs = await bench.chat.call(lambda chat: list_runs(chat.wiring.db))
+        if run := next((run for run in runs if run.session_id == hit.session_id), None):
+            await open_tab(bench, run.id)
+        await _go_to(bench, hit)
 
 
 async def find(bench: Workbench) -> None:
@@ -94,6 +94,7 @@ _SPEAKERS = {"prompt": "You", "reply": "Reply", "result": "Tool output", "comman
 
 async def open_session(bench: Workbench, session_id: str) -> bool:
     """In the tab that has it, else in this chat's, or a new one if that is at work."""
+    bench.make_way()
     if holder := next((tab for tab in bench.tabs if tab.status.session_id == session_id), None):
         bench.choose(holder)
         return True

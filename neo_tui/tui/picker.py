@@ -12,6 +12,9 @@ from textual.containers import Container
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
+from neo_tui.chat.choices import matching
+from neo_tui.chat.faults import message_of
+from neo_tui.config.printable import printable
 from neo_tui.session.events import Recorded
 from neo_tui.session.words import fold
 from neo_tui.tui.block_view import BlockView
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
     from neo_tui.tui.workbench import Workbench
 
 T = TypeVar("T")
+_KEYS = "enter · esc"
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,13 @@ class Source(Generic[T]):
     live: bool = False  # it is asked again every second
 
 
+class _List(Panel):
+    def scroll_lines(self, count: int) -> None:
+        """It holds only the rows around the choice, so the wheel moves that."""
+        if count:
+            self.call_next(self.screen.run_action, f"move({1 if count > 0 else -1})")
+
+
 class Picker(ModalScreen[T | None]):
     DEFAULT_CSS = """
     Picker { background: $background; padding-top: 1; }
@@ -66,7 +77,7 @@ class Picker(ModalScreen[T | None]):
     """
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (130, "wide")]
     BINDINGS = [
-        Binding("escape,ctrl+c", "dismiss", priority=True),
+        Binding("escape,ctrl+c", "leave", priority=True),
         Binding("up,ctrl+p", "move(-1)"),
         Binding("down,ctrl+n", "move(1)"),
         Binding("pageup", "move(-8)"),
@@ -77,12 +88,13 @@ class Picker(ModalScreen[T | None]):
     def __init__(self, source: Source[T], palette: Palette, query: str = "") -> None:
         super().__init__()
         self._source, self._palette = source, palette
-        self._input = Input(query, select_on_focus=False)
+        self._input = Input(printable(query), select_on_focus=False)
         self._input.cursor_blink = False
         self._heading = Panel(palette, self._heading_lines)
-        self._list = Panel(palette, self._list_lines).add_class("list")
+        self._list = _List(palette, self._list_lines).add_class("list")
         self._preview = Transcript(palette, Path())
         self._choices: list[Choice[T]] = []
+        self._empty = source.empty
         self._chosen = 0
         self._other_scope = False
         self._shown_for: tuple[str, bool] | None = None
@@ -106,16 +118,25 @@ class Picker(ModalScreen[T | None]):
     async def on_input_submitted(self) -> None:
         await self._refresh_choices()
         if self._choices:
-            self.dismiss(self._choices[self._chosen].value)
+            self._finish(self._choices[self._chosen].value)
 
     def on_block_view_clicked(self, event: BlockView.Clicked) -> None:
-        if event.block in self._list.blocks and self._choices:
+        if event.block in self._heading.blocks:
+            if self._source.scopes and event.index < event.line.text.rfind(_KEYS):
+                self.action_switch_scope()
+            else:
+                self.action_leave()
+        elif event.block in self._list.blocks and self._choices:
             shown = self._window()
-            self.dismiss(
+            self._finish(
                 self._choices[shown[min(event.row // self._rows_each, len(shown) - 1)]].value
             )
 
-    def action_move(self, by: int) -> None:
+    def action_leave(self) -> None:
+        self._finish(None)
+
+    async def action_move(self, by: int) -> None:
+        await self._refresh_choices()
         self._choose(max(0, min(self._chosen + by, len(self._choices) - 1)))
 
     def action_switch_scope(self) -> None:
@@ -123,13 +144,31 @@ class Picker(ModalScreen[T | None]):
         self._heading.redraw()
         self.on_input_changed()
 
+    def _finish(self, value: T | None) -> None:
+        if self.is_active:  # A second time, it would close the screen below.
+            self.dismiss(value)
+
+    @property
+    def _wanted(self) -> tuple[str, bool]:
+        return self._input.value, self._other_scope
+
+    async def _find(self) -> list[Choice[T]]:
+        self._empty = self._source.empty
+        try:
+            return await self._source.find(*self._wanted)
+        except Exception as error:
+            self._empty = message_of(error)
+            return []
+
     async def _refresh_choices(self) -> None:
-        if (wanted := (self._input.value, self._other_scope)) != self._shown_for:
-            self._choices, self._shown_for = await self._source.find(*wanted), wanted
-            self._choose(0)
+        while (wanted := self._wanted) != self._shown_for:
+            choices = await self._find()
+            if wanted == self._wanted != self._shown_for:  # Else another look has overtaken it.
+                self._choices, self._shown_for = choices, wanted
+                self._choose(0)
 
     async def _look_again(self) -> None:
-        choices = await self._source.find(self._input.value, self._other_scope)
+        choices = await self._find()
         chosen, self._choices = (
             self._choices[self._chosen].value if self._choices else None,
             choices,
@@ -160,7 +199,7 @@ class Picker(ModalScreen[T | None]):
     def _heading_lines(self, width: int, palette: Palette) -> list[Line]:
         scopes, faint = self._source.scopes, style(palette.faint)
         title = [(self._source.title, style(palette.accent, bold=True))]
-        keys = "enter · esc"
+        keys = _KEYS
         if scopes:
             title.append((f"  {scopes[self._other_scope]}", style(palette.muted)))
             keys = f"tab {scopes[not self._other_scope]} · {keys}"
@@ -169,9 +208,7 @@ class Picker(ModalScreen[T | None]):
     def _list_lines(self, width: int, palette: Palette) -> list[Line]:
         if not self._choices:
             return [
-                clip([(self._source.empty, style(palette.faint))], width)
-                if self._shown_for
-                else BLANK
+                clip([(self._empty, style(palette.faint))], width) if self._shown_for else BLANK
             ]
         lines = []
         for number in self._window():
@@ -187,17 +224,20 @@ class Picker(ModalScreen[T | None]):
 
 
 async def pick(
-    bench: "Workbench", title: str, choices: list[Choice[T]], empty: str = Source.empty
+    bench: "Workbench",
+    title: str,
+    choices: list[Choice[T]],
+    empty: str = Source.empty,
+    preview: Callable[[T], Awaitable[Preview]] | None = None,
 ) -> T | None:
-    """From a short list that is already at hand."""
+    """From a list that is already at hand."""
+
+    folded = [(fold(f"{each.title} {each.note}"), each) for each in choices]
 
     async def find(typed: str, _: bool) -> list[Choice[T]]:
-        words = fold(typed).split()
-        return [
-            each for each in choices if all(w in fold(f"{each.title} {each.note}") for w in words)
-        ]
+        return matching(folded, typed)
 
-    return await pick_from(bench, Source(title, find, empty=empty))
+    return await pick_from(bench, Source(title, find, preview, empty=empty))
 
 
 async def pick_from(bench: "Workbench", source: Source[T], query: str = "") -> T | None:

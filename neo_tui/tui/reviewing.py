@@ -41,6 +41,7 @@ class ChatViewer(Viewer):
         about = (
             f"About the work of run {self.run_id}, on its own branch:\n\n" if self.run_id else ""
         )
+        self._bench.chat.remember(about + event.text)
         self._say(about + event.text)
 
     def on_viewer_revert(self, event: Viewer.Revert) -> None:
@@ -55,7 +56,7 @@ class ChatViewer(Viewer):
 
     def _say(self, message: str) -> None:
         self._bench.choose(self._bench.chat)
-        self._bench.panes.make_way()
+        self._bench.make_way()
         tab = self._bench.chat
         tab.transcript.follow()
         # It quotes code and the model's words, where an @ or a $ must not attach anything.

@@ -7,18 +7,17 @@ from typing import TYPE_CHECKING
 
 from neo_tui.agent.messages import Prompt, Reply
 from neo_tui.chat import markdown_export, undo
+from neo_tui.chat.choices import messages_of
 from neo_tui.chat.events import Info
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import write_private
-from neo_tui.config.wording import one_line
 from neo_tui.safety.saved_rules import saved_rules
 from neo_tui.session import archive
 from neo_tui.session.catalog import Summary, find_session, rename_session
 from neo_tui.session.events import Recorded
 from neo_tui.session.housekeeping import delete_session, fork_session
-from neo_tui.session.questions import Question
-from neo_tui.session.words import fold
 from neo_tui.store.database import Database
+from neo_tui.tui.chat_tab import ChatTab
 from neo_tui.tui.lookup import open_session
 from neo_tui.tui.picker import Choice, Preview, Source, pick, pick_from
 from neo_tui.tui.workbench import Workbench
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
 
 async def fork(bench: Workbench) -> None:
     """From a reply, the fork ends with it. From a message of the person's, they can reword it."""
-    session = await bench.chat.call(_saved)
+    session = await _in_front(bench).call(_saved)
     await bench.chat.call(lambda chat: chat.require_idle())
     if chosen := await pick_message(bench, "Fork from", [Prompt, Reply]):
         typed = chosen.entry.typed if isinstance(chosen.entry, Prompt) else ""
@@ -42,8 +41,9 @@ async def fork(bench: Workbench) -> None:
 
 
 async def rewind(bench: Workbench) -> None:
-    await bench.chat.call(lambda chat: chat.require_idle())
+    await _in_front(bench).call(lambda chat: chat.require_idle())
     if chosen := await pick_message(bench, "Go back to before", [Prompt]):
+        bench.make_way()
         await bench.chat.call(lambda chat: undo.rewind(chat, chosen.position))
 
 
@@ -60,34 +60,28 @@ async def revoke(bench: Workbench) -> None:
 async def pick_message(
     bench: Workbench, title: str, kinds: list[type[Prompt | Reply]]
 ) -> Recorded | None:
-    def listing(chat: "Chat") -> list[tuple[str, Choice[Recorded]]]:
-        choices = []
-        for each in reversed(chat.session.log.read(kinds=kinds)):
-            entry = each.entry
-            assert isinstance(entry, Prompt | Reply)
-            text, who = (entry.typed, "you") if isinstance(entry, Prompt) else (entry.text, "reply")
-            if line := one_line(text, 200):
-                choices.append((fold(line), Choice(each, line, who)))
-        return choices
-
-    async def find(typed: str, _: bool) -> list[Choice[Recorded]]:
-        return [choice for line, choice in choices if fold(typed) in line]
-
     def up_to(chat: "Chat", each: Recorded) -> Preview:
         return Preview(chat.session.log.read(stop=each.position + 1, last=12), chat.place.cwd)
 
-    choices = await bench.chat.call(listing)
-    source = Source[Recorded](
-        title, find, lambda each: bench.chat.call(lambda chat: up_to(chat, each))
+    messages = await bench.chat.call(lambda chat: messages_of(chat.session.log, kinds))
+    choices = [
+        Choice(each, line, "you" if isinstance(each.entry, Prompt) else "reply")
+        for line, each in messages
+    ]
+    return await pick(
+        bench, title, choices, preview=lambda each: bench.chat.call(lambda chat: up_to(chat, each))
     )
-    return await pick_from(bench, source)
 
 
 async def rename(bench: Workbench) -> None:
-    session = await bench.chat.call(_saved)
-    title = str(
-        await bench.tab.ask(Question("What should this session be called?", (), session.title))
-    )
+    session = await _in_front(bench).call(_saved)
+
+    async def as_typed(typed: str, _: bool) -> list[Choice[str]]:
+        return [Choice(typed, f"Call it {typed}")] * bool(typed.strip())
+
+    source = Source("What should this session be called?", as_typed, empty=session.title)
+    if not (title := await pick_from(bench, source)):
+        return
 
     def retitle(chat: "Chat") -> None:
         rename_session(chat.wiring.db, session.id, title)
@@ -99,22 +93,27 @@ async def rename(bench: Workbench) -> None:
 
 
 async def export_markdown(bench: Workbench) -> None:
-    await bench.chat.call(lambda chat: _export(chat, markdown_export.export_markdown, "md"))
+    await _in_front(bench).call(lambda chat: _export(chat, markdown_export.export_markdown, "md"))
 
 
 async def export_json(bench: Workbench) -> None:
-    await bench.chat.call(lambda chat: _export(chat, archive.export_json, "json"))
+    await _in_front(bench).call(lambda chat: _export(chat, archive.export_json, "json"))
 
 
 async def delete(bench: Workbench) -> None:
-    session = await bench.chat.call(_saved)
-    question = Question(
-        "Delete this session for good?", ("Keep it", "Delete it"), session.title, takes_words=False
-    )
-    if await bench.tab.ask(question) == 1:
+    session = await _in_front(bench).call(_saved)
+    await bench.chat.call(lambda chat: chat.require_idle())
+    choices = [Choice(False, "Keep it"), Choice(True, "Delete it")]
+    if await pick(bench, f"Delete this session for good?  {session.title}", choices):
         await bench.chat.call(lambda chat: chat.switch_to(None))
         await bench.chat.call(lambda chat: delete_session(chat.wiring.db, session.id))
         bench.tab.status_line.hint("Deleted")
+
+
+def _in_front(bench: Workbench) -> ChatTab:
+    if bench.tab is not bench.chat:
+        raise UsageError("That works on a chat's session, and this tab is a run's.")
+    return bench.chat
 
 
 def _saved(chat: "Chat") -> Summary:

@@ -34,7 +34,12 @@ SIDEBAR_WITH_VIEWER, BOTH_FROM, ALL_FROM = 120, 150, 190
 class SidePanes:
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
-        self.sidebar = Sidebar(bench.palette, self._open_target, self.leave)
+        self.sidebar = Sidebar(
+            bench.palette,
+            self._open_target,
+            self.leave,
+            lambda key: bench.tab.composer.take_over(key),
+        )
         self.sidebar.display = False
         bench.row.mount(self.sidebar, before=0)
         self.viewer: ChatViewer | None = None
@@ -58,6 +63,8 @@ class SidePanes:
             else self._sidebar_wanted
         )
         self.sidebar.display = bool(wanted) and (width >= SIDEBAR_WITH_VIEWER or not self.viewing)
+        if not self._bench.stage.display:
+            self._bench.tab.uncover()
         self._bench.stage.display = not self.viewing or width >= BOTH_FROM
         if self.sidebar.has_focus and not self.sidebar.display:
             self.leave()
@@ -92,7 +99,7 @@ class SidePanes:
 
     def keep_comments(self) -> None:
         if self.viewer and self.viewer.unsent:
-            self._bench.chat.unsent = self.viewer.unsent
+            self._bench.chat.unsent.append(self.viewer.unsent)
 
     async def open_changes(self, path: str = "", line: int | None = None) -> None:
         """At the first finding, if there is one and no path is given."""
@@ -125,13 +132,6 @@ class SidePanes:
             self.viewer.display = False
         self.arrange()
         self.leave()
-
-    def make_way(self) -> None:
-        """Something is about to happen in the transcript, which the viewer may be covering."""
-        if self._bench.stage.display:
-            self.leave()
-        else:
-            self.close_viewer()
 
     def off_loop(self, work: Callable[[], T]) -> Awaitable[T]:
         return self._bench.backstage.run(lambda: asyncio.to_thread(work))
@@ -167,16 +167,23 @@ class SidePanes:
     async def _keep_fresh(self) -> None:
         while await self._stale.wait():
             self._stale.clear()
-            began, root = asyncio.get_running_loop().time(), self._bench.place.root
-            await self._bench.chat.opened
-            if self.sidebar.display:
-                self.sidebar.update(**await self.off_loop(partial(_changes, root)))
-                self.sidebar.update(files=await self.off_loop(partial(list_files, root)))
-            await self._locate_findings()
-            if self.viewer and self.viewing and not self.viewer.run_id:
-                await self.viewer.reload()
+            began = asyncio.get_running_loop().time()
+            try:
+                await self._refresh()
+            except (NeoError, OSError):  # Its tab, or the folder itself, has gone meanwhile.
+                self.sidebar.update(base="", changes=(), problem="not known")
             # A build that writes all the time must not keep git running all the time.
             await asyncio.sleep(2 * (asyncio.get_running_loop().time() - began))
+
+    async def _refresh(self) -> None:
+        root = self._bench.place.root
+        await self._bench.chat.opened
+        if self.sidebar.display:
+            self.sidebar.update(**await self.off_loop(partial(_changes, root)))
+            self.sidebar.update(files=await self.off_loop(partial(list_files, root)))
+        await self._locate_findings()
+        if self.viewer and self.viewing and not self.viewer.run_id:
+            await self.viewer.reload()
 
     async def _locate_findings(self) -> None:
         tab = self._bench.chat

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
+from textual import events
 from textual.binding import Binding
 
 from neo_tui.chat.events import RunLine
@@ -40,20 +41,24 @@ class Sidebar(Panel, can_focus=True):
     DEFAULT_CSS = f"Sidebar {{ width: {WIDTH}; height: 1fr; padding: 0 0 0 1; }}"
     FOCUS_ON_CLICK = False
     BINDINGS = [
-        Binding("up,k", "move(-1)"),
-        Binding("down,j", "move(1)"),
+        Binding("up", "move(-1)"),
+        Binding("down", "move(1)"),
         Binding("pageup", "move(-15)"),
         Binding("pagedown", "move(15)"),
         Binding("enter,space,right,left", "open"),
-        Binding("escape", "leave"),
+        Binding("escape,ctrl+c", "leave"),
     ]
 
     def __init__(
-        self, palette: Palette, open: Callable[[Target], None], leave: Callable[[], None]
+        self,
+        palette: Palette,
+        open: Callable[[Target], None],
+        leave: Callable[[], None],
+        typed: Callable[[events.Key], None],
     ) -> None:
         super().__init__(palette, self._lines)
         self.overview = Overview()
-        self._open, self.action_leave = open, leave
+        self._open, self.action_leave, self._typed = open, leave, typed
         self._unfolded = {"Changes", "Findings", "Runs", "Files"}  # and folders, which end in "/"
         self._items: list[Target | _Heading | None] = []
         self._states: dict[str, str] = {}
@@ -74,13 +79,15 @@ class Sidebar(Panel, can_focus=True):
         self.scroll_lines(0)
 
     def action_move(self, by: int) -> None:
+        if not self._items:
+            return
         self._cursor = max(0, min(self._cursor + by, len(self._items) - 1))
         self._cursor += (1 if by > 0 else -1) * (self._items[self._cursor] is None)
         self._top = max(min(self._top, self._cursor), self._cursor - self.size.height + 2)
         self.scroll_lines(0)
 
     def action_open(self) -> None:
-        item = self._items[self._cursor]
+        item = self._items[self._cursor] if self._items else None
         name = item.name if isinstance(item, _Heading) else item
         if isinstance(item, _Heading) or (isinstance(name, str) and name.endswith("/")):
             self._unfolded ^= {str(name)}
@@ -97,6 +104,11 @@ class Sidebar(Panel, can_focus=True):
         if 0 <= (index := self._top + event.row - 1) < len(self._items) and self._items[index]:
             self._cursor = index
             self.action_open()
+
+    def on_key(self, event: events.Key) -> None:
+        if event.is_printable and event.key != "space":
+            event.stop()
+            self._typed(event)
 
     def watch_has_focus(self, _: bool) -> None:
         self.redraw()

@@ -1,6 +1,5 @@
 """What a chat's tab and a run's have in common: a transcript, and the rows from the tray down."""
 
-import sqlite3
 import time
 from abc import abstractmethod
 from collections.abc import Awaitable, Iterable
@@ -12,11 +11,12 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Static
+from textual.worker import Worker
 
 from neo_tui.chat.completion import Completion
 from neo_tui.chat.events import ChatEvent, Opened, Returned, Status
+from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
-from neo_tui.config.errors import NeoError
 from neo_tui.session.events import Alert, Recorded
 from neo_tui.session.questions import Answer, Question
 from neo_tui.tui.blocks.question import QuestionBox
@@ -68,6 +68,7 @@ class Tab(Widget):
         self.status = Status()
         self.question: QuestionBox | None = None
         self.unread = False
+        self._openings = 0
         self.transcript = Transcript(palette, launch.config.place.cwd, self._load_a_page)
         self.tray = Tray(palette, lambda text: self.composer.complete(text))
         self.status_line = StatusLine(palette)
@@ -90,12 +91,17 @@ class Tab(Widget):
     async def complete(self, token: str) -> list[Completion]:
         return []
 
-    def set_aside(self, draft: str) -> None:
-        """A draft was cleared."""
+    def remember(self, typed: str) -> None:
+        """Save words that are not sent as a message in the history."""
 
     @property
     def title(self) -> str:
         return self.status.title or "New chat"
+
+    @property
+    def covered(self) -> bool:
+        """It is in front, but the viewer stands in its transcript's place."""
+        return self.display and not all(each.display for each in self.transcript.ancestors)
 
     def compose(self) -> ComposeResult:
         yield from (self.tray, self.status_line)
@@ -111,9 +117,17 @@ class Tab(Widget):
         if shown:
             self.unread = False
             self.composer.focus()
-            if self.question:
-                self.question.shown_at = time.monotonic()
+            self.uncover()
         self._pace()
+
+    def uncover(self) -> None:
+        """A question that was out of sight is as new, and takes no key that was on its way."""
+        if self.question:
+            self.question.shown_at = time.monotonic()
+
+    def withdraw_question(self) -> None:
+        if self.question:
+            self.question.answer.cancel()
 
     def submit(self, text: str) -> None:
         self.transcript.highlight = None
@@ -122,20 +136,22 @@ class Tab(Widget):
 
     def interrupt(self) -> None:
         self.transcript.highlight = None
-        if self.question and self.status.busy_since is None:
-            self.question.answer.cancel()
+        if self.status.busy_since is None:
+            self.withdraw_question()
 
-    def attempt(self, work: Awaitable[object], give_back: str = "") -> None:
+    def attempt(self, work: Awaitable[object], give_back: str = "") -> Worker[None]:
         """Start some work. This is where the screen turns an error into a message."""
 
         async def guarded() -> None:
             try:
                 await work
-            except (NeoError, OSError, sqlite3.Error) as error:
+            except Exception as error:
                 self.deliver()
-                self.hear([Alert(str(error)), *([Returned(give_back)] if give_back else [])])
+                self.hear([Alert(message_of(error)), *[Returned(give_back)] * bool(give_back)])
+                if self.covered:
+                    self.post_message(self.Calling(message_of(error), toast=True))
 
-        self.app.run_worker(guarded())
+        return self.app.run_worker(guarded())
 
     async def ask(self, question: Question) -> Answer:
         while self.question:  # One at a time. One of neo's own that was left open gives way.
@@ -145,7 +161,8 @@ class Tab(Widget):
         box = self.question = QuestionBox(question)
         self.transcript.add(box)
         self._announce(asking=True)
-        self.post_message(self.Calling(question.title))
+        where = " Close the viewer to answer." * self.covered
+        self.post_message(self.Calling(question.title + where, toast=self.covered))
         try:
             return await box.answer
         finally:
@@ -155,10 +172,10 @@ class Tab(Widget):
             box.gone.set()
 
     async def load_back_to(self, position: int) -> None:
-        start, stop, session = max(0, position), self.transcript.oldest, self.status.session_id
+        start, stop, openings = max(0, position), self.transcript.oldest, self._openings
         if start < stop:
             page = await self.read(start, stop)
-            if (stop, session) == (self.transcript.oldest, self.status.session_id):
+            if (stop, openings) == (self.transcript.oldest, self._openings):
                 self.transcript.load_earlier(page)
 
     def hear(self, events: Iterable[ChatEvent]) -> None:
@@ -176,6 +193,9 @@ class Tab(Widget):
             case Opened(launch, tail):
                 self.launch = self.footer.launch = launch
                 self.transcript.reset(launch.config.place.cwd, tail)
+                self._openings += 1
+                if self.question and not self.question.answer.done():
+                    self.transcript.add(self.question)
             case Returned(text):
                 self.composer.give_back(text)
             case _:

@@ -18,7 +18,7 @@ class TabBar(Panel):
     DEFAULT_CSS = "TabBar { display: none; height: 2; padding: 0 1; }"
 
     def __init__(
-        self, palette: Palette, choose: Callable[[Tab], None], close: Callable[[Tab], None]
+        self, palette: Palette, choose: Callable[[Tab], None], close: Callable[[Tab], object]
     ) -> None:
         super().__init__(palette, self._lines)
         self._choose, self._close = choose, close
@@ -36,7 +36,8 @@ class TabBar(Panel):
         for end, tab in self._ends:
             if x < end:
                 closing = tab is self._tabs[self._current] and x >= end - len(CLOSE)
-                return (self._close if closing else self._choose)(tab)
+                (self._close if closing else self._choose)(tab)
+                return
 
     def _lines(self, width: int, palette: Palette) -> list[Line]:
         count = len(self._tabs)

@@ -112,6 +112,10 @@ class Transcript(BlockView):
 
     def add(self, item: Item) -> None:
         last = self.blocks[-1] if self.blocks else None
+        if isinstance(last, QuestionBox):  # It stays last, where whoever answers it can see it.
+            self.remove(last)
+            self.add(item)
+            return self.append(last)
         item.joins_previous = isinstance(item, ToolRow) and isinstance(last, ToolRow)
         self.append(item)
 

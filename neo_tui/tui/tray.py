@@ -12,6 +12,7 @@ from neo_tui.workflow.checklist import Step
 
 MOST_COMPLETIONS = 8
 MOST_WAITING = 3
+ROWS_FOR_THE_REST = 8  # of the screen, so that the composer stays on a short one
 
 
 class Tray(Panel):
@@ -34,19 +35,23 @@ class Tray(Panel):
         self.fit()
 
     def on_block_view_clicked(self, event: Panel.Clicked) -> None:
-        shown = window(len(self.completions), self.chosen, MOST_COMPLETIONS)
+        shown = window(len(self.completions), self.chosen, min(self._room, MOST_COMPLETIONS))
         if 0 < event.row <= len(shown):
             self._accept(self.completions[shown[event.row - 1]].text)
             self.offer([])
+
+    @property
+    def _room(self) -> int:
+        return max(1, self.app.size.height - ROWS_FOR_THE_REST)
 
     def _lines(self, width: int, palette: Palette) -> list[Line]:
         if self.completions:
             return [BLANK, *self._completions(width, palette)]
         lines = self._checklist(width, palette) + self._waiting(width, palette)
-        return [BLANK, *lines] if lines else []
+        return [BLANK, *lines[-self._room :]] if lines else []
 
     def _completions(self, width: int, palette: Palette) -> list[Line]:
-        shown = window(len(self.completions), self.chosen, MOST_COMPLETIONS)
+        shown = window(len(self.completions), self.chosen, min(self._room, MOST_COMPLETIONS))
         column = max(len(each.text) for each in self.completions) + 2
         lines = []
         for number in shown:

@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container, Horizontal
 from textual.widget import Widget
 
+from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
-from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
 from neo_tui.config.printable import printable
 from neo_tui.tui.backstage import Backstage
@@ -78,10 +79,16 @@ class Workbench(Widget):
     def choose(self, tab: Tab) -> None:
         if tab is not self.tab:
             self.tab.present(False)
+            self.make_way()
         self.tab, self.chat = tab, tab if isinstance(tab, ChatTab) else self.chat
         tab.present(True)
         self.on_tab_changed()
         self.on_chat_tab_reviewed()
+
+    def make_way(self) -> None:
+        """Something is about to happen in the transcript, which the viewer may be covering."""
+        if not self.stage.display:
+            self.panes.close_viewer()
 
     def step(self, by: int) -> None:
         self.choose(self.tabs[(self.tabs.index(self.tab) + by) % len(self.tabs)])
@@ -100,13 +107,18 @@ class Workbench(Widget):
             self.step(-1 if self.tabs.index(tab) else 1)
         self.tabs.remove(tab)
         self.on_tab_changed()
+        tab.withdraw_question()
+        self.chat.composer.recall.add(tab.composer.draft)
+        self.chat.remember(tab.composer.draft)
         await self.backstage.run(tab.close_backstage)
         await tab.transcript.remove()
         await tab.remove()
 
     async def close_backstage(self) -> None:
-        if "panes" in vars(self):
-            self.panes.keep_comments()
+        self._if_panes(lambda panes: panes.keep_comments())
+        self.chat.unsent += [
+            tab.composer.draft for tab in self.tabs if not isinstance(tab, ChatTab)
+        ]
         await asyncio.gather(*(tab.close_backstage() for tab in self.tabs))
 
     def set_palette(self, palette: Palette) -> None:
@@ -121,6 +133,10 @@ class Workbench(Widget):
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.lay_out)
+
+    def on_paste(self, event: events.Paste) -> None:
+        """The sidebar or the viewer has the focus, and no use for it."""
+        self.tab.composer.take_over(event)
 
     def on_tab_changed(self) -> None:
         self._bar.list_tabs(self.tabs, self.tab)
@@ -152,8 +168,8 @@ class Workbench(Widget):
         async def toasting() -> None:
             try:
                 said = await work
-            except NeoError as error:
-                said = str(error)
+            except Exception as error:
+                said = message_of(error)
             if said:
                 self.toast(said)
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import stat
 
@@ -174,3 +175,24 @@ async def test_with_no_key_a_pasted_one_is_saved_privately_and_kept_nowhere_else
     model.script("Hi")
     await open_chat(base_url=model.url).say("hello")
     assert model.headers[0]["authorization"] == "Bearer sk-ant-pasted-0123456789"
+
+
+async def test_a_command_does_not_overtake_a_message_whose_files_are_being_read(model, open_chat):
+    model.script("Read it")
+    driver = open_chat()
+    first, submit = driver.id, driver.chat.submit
+    _, refusal = await asyncio.gather(
+        submit("see @README.md"), submit("/clear"), return_exceptions=True
+    )
+    await driver.chat.idle()
+    assert "must wait" in str(refusal) and driver.status.session_id == first
+
+
+async def test_an_unforeseen_error_in_a_chore_is_told(open_chat):
+    async def chore():
+        raise KeyError("unforeseen")
+
+    driver = open_chat()
+    driver.chat.work.occupy(chore)
+    await driver.chat.idle()
+    assert driver.alerts == ["A fault in neo: KeyError('unforeseen')"]

@@ -3,17 +3,29 @@ from contextlib import asynccontextmanager
 import pytest
 
 from harness.driver import until
+from neo_tui.chat.faults import OUR_FAULT
 from neo_tui.chat.launch import Launch
 from neo_tui.config.paths import Place
 from neo_tui.tui.app import NeoApp
+from neo_tui.tui.textual_fixes import WholePasteParser
 
 
 class Shell:
     """The whole app under Textual's pilot."""
 
     def __init__(self, app, pilot):
-        self.app, self.bench, self.press = app, app.bench, pilot.press
-        self.pilot = pilot
+        self.app, self.bench, self.pilot = app, app.bench, pilot
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+        await self.app.type_ahead.keys.join()
+        await self.pilot.pause()
+
+    async def burst(self, typed):
+        """All at once, as a terminal sends it."""
+        for event in WholePasteParser().feed(typed):
+            self.app.post_message(event)
+        await self.press()
 
     @property
     def view(self):
@@ -29,6 +41,11 @@ class Shell:
         except TimeoutError:
             pytest.fail(f"{text!r} is not on this screen:\n{self.text}")
 
+    async def click(self, text):
+        await self.sees(text)
+        y, row = next((y, row) for y, row in enumerate(self.text.splitlines()) if text in row)
+        await self.pilot.click(offset=(row.index(text), y))
+
     async def send(self, text):
         self.view.composer.draft = text
         await self.press("enter")
@@ -37,10 +54,11 @@ class Shell:
 @pytest.fixture
 def shell(repo, model):
     @asynccontextmanager
-    async def open(session=None, size=(80, 24)):
+    async def open(session=None, size=(80, 24), faulty=False):
         app = NeoApp(Launch.at(Place.at(repo.path)), session)
         async with app.run_test(size=size, notifications=True) as pilot:
             await until(lambda: app.bench.tab.status.model)
-            yield Shell(app, pilot)
+            yield (screen := Shell(app, pilot))
+            assert faulty or OUR_FAULT not in screen.text
 
     return open

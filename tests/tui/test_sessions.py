@@ -6,14 +6,15 @@ import pytest
 
 from harness.driver import until
 from harness.repos import Repo
+from harness.script import Say
 from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block
+from neo_tui.chat.events import PAUSE_SECONDS
 from neo_tui.config.paths import Place
 from neo_tui.safety.saved_rules import save_rules, saved_rules
 from neo_tui.session.catalog import find_session, list_sessions
 from neo_tui.session.entries import Opening
 from neo_tui.session.log import Log
 from neo_tui.store.database import connect
-from neo_tui.tui.blocks.question import PAUSE_SECONDS
 from neo_tui.tui.blocks.tool_row import ToolRow
 
 
@@ -118,7 +119,6 @@ async def test_rename_export_and_delete_from_the_palette(shell, save, db, repo):
     async def answer(action, question, *keys):
         await screen.press("f2", *action, "enter")
         await screen.sees(question)
-        await asyncio.sleep(PAUSE_SECONDS)
         await screen.press(*keys, "enter")
 
     async with shell(session) as screen:
@@ -169,3 +169,18 @@ async def test_the_palette_revokes_a_saved_rule(shell, repo):
         await screen.press(*"make", "enter")
         await screen.sees("Revoked")
     assert saved_rules(Place.at(repo.path)) == ("host:example.com",)
+
+
+async def test_trust_given_during_a_turn_applies_after_it_and_keeps_read_only(shell, repo, model):
+    repo.write({"neo.yaml": "hooks: {turn_end: {command: touch ran}}"})
+    model.script(Say("One", fault="stall"))
+    async with shell() as screen:
+        await screen.sees("touch ran")
+        screen.view.submit("given on the command line")
+        await screen.press("shift+tab")
+        await asyncio.sleep(PAUSE_SECONDS)
+        await screen.press("down", "enter")
+        await until(lambda: screen.view.question is None)
+        model.release.set()
+        await until(lambda: not screen.view.launch.config.withheld)
+        assert await screen.view.call(lambda chat: chat.read_only)

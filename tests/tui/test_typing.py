@@ -4,7 +4,7 @@ import pytest
 
 from harness.driver import until
 from harness.script import Refuse, Say, Think, call
-from neo_tui.tui.blocks.question import PAUSE_SECONDS
+from neo_tui.chat.events import PAUSE_SECONDS
 
 GUARDED_WRITE = {"path": "neo.yaml", "content": "model: haiku\n"}
 
@@ -176,3 +176,10 @@ async def test_the_theme_follows_the_setting_and_can_be_switched(shell, user_set
         await screen.sees("in use")
         await screen.press(*"dark", "enter")
         await until(lambda: screen.view.transcript.palette.dark and screen.app.current_theme.dark)
+
+
+async def test_completions_leave_the_composer_on_a_short_screen(shell):
+    async with shell(size=(40, 10)) as screen:
+        await screen.press("/")
+        await screen.sees("› /design")
+        assert "F1 help" in screen.text

@@ -8,13 +8,13 @@ import pytest
 
 from harness.driver import until
 from harness.script import Say, call
+from neo_tui.chat.events import PAUSE_SECONDS
 from neo_tui.chat.file_tree import visible
 from neo_tui.chat.launch import Launch
 from neo_tui.config.errors import ConfigError
 from neo_tui.config.paths import Place
 from neo_tui.tui import actions
 from neo_tui.tui.blocks.messages import Said
-from neo_tui.tui.blocks.question import PAUSE_SECONDS
 from neo_tui.tui.keymap import ACTIONS, keys_of
 
 CODE = "".join(f"line_{number} = {number}\n" for number in range(1, 31))
@@ -42,12 +42,6 @@ def reviewed(repo, model):
     return review
 
 
-async def click(screen, text):
-    await screen.sees(text)
-    y, row = next((y, row) for y, row in enumerate(screen.text.splitlines()) if text in row)
-    await screen.pilot.click(offset=(row.index(text), y))
-
-
 async def test_each_tab_has_its_own_draft_and_a_hidden_one_draws_nothing(shell, model, monkeypatch):
     model.script(Say("Streamed while hidden", fault="stall"))
     async with shell() as screen:
@@ -62,7 +56,7 @@ async def test_each_tab_has_its_own_draft_and_a_hidden_one_draws_nothing(shell, 
         model.release.set()
         await screen.sees("● first chat")
         assert (drawn, screen.view.composer.text) == ([], "draft two")
-        await click(screen, "first chat")
+        await screen.click("first chat")
         await screen.sees("Streamed while hidden")
         assert screen.view.composer.text == "draft one"
         await screen.press("alt+w")
@@ -85,7 +79,7 @@ async def test_the_sidebar_follows_edits_made_outside_and_folds_away(shell, repo
     async with shell(size=(160, 40)) as screen:
         await screen.sees("README.md")
         await until(lambda: repo.write({"src/new.py": "x = 1\n"}) or "A new.py src" in screen.text)
-        await click(screen, "▸ src")
+        await screen.click("▸ src")
         await screen.sees("▾ src")
         await screen.pilot.resize_terminal(100, 40)
         await until(lambda: "Changes" not in screen.text)
@@ -104,7 +98,7 @@ async def test_a_finding_follows_its_code_and_can_be_fixed_here(shell, repo, mod
         await screen.sees("! app.py:12 Off by one")
         repo.write({"app.py": "import os\n\n" + repo.read("app.py")})
         await screen.sees("! app.py:14 Off by one")
-        await click(screen, "app.py:14 Off")
+        await screen.click("app.py:14 Off")
         await screen.sees("f fix")
         model.script("Fixed it")
         await screen.press("f")
@@ -133,7 +127,7 @@ async def test_a_path_and_line_opens_by_click_or_key_and_comments_go_as_one_mess
 ):
     async with shell() as screen:
         await reviewed(screen)
-        await click(screen, "app.py:25")
+        await screen.click("app.py:25")
         await screen.sees("line_25")
         await screen.press("c", *"why?", "enter", "escape", "f2", *"path:line", "enter")
         await screen.sees("› app.py:25")
@@ -284,3 +278,30 @@ def test_a_bad_key_is_a_configuration_error(repo, user_settings, keys, message):
     user_settings(f"keys: {keys}")
     with pytest.raises(ConfigError, match=re.escape(message)):
         keys_of(Launch.at(Place.at(repo.path)).config)
+
+
+async def test_a_runs_tab_opens_from_a_search_and_spares_the_chat_behind_it(shell, model, neo):
+    model.script(Say("A walrus.", call("glob", pattern="*")), Say("Never ends", fault="stall"))
+    key = "sk-ant-api03-" + "x" * 40
+    async with shell(size=(100, 40)) as screen:
+        await screen.send("/run developer tidy up")
+        await until(model.stalled.is_set)
+        await screen.send("/search walrus")
+        await screen.press("enter")
+        await screen.sees("Nudge this run")
+        await screen.sees("A walrus.")
+        await screen.press("f2", *"delete", "enter")
+        await screen.sees("this tab is a run's")
+        await screen.press("f2", *"copy", "enter")
+        await until(lambda: screen.app.clipboard == "A walrus.")
+        await screen.send(key)
+        await screen.sees("belongs in a chat's tab")
+        assert key not in neo("logs", "--json").stdout
+        for verb in ("cancel", "remove"):
+            assert neo("runs", verb, screen.view.run_id).returncode == 0
+        await screen.sees("has been removed")
+        await until(lambda: screen.view.status.busy_since is None)
+        screen.view.composer.draft = "half a nudge"
+    async with shell() as screen:
+        await until(lambda: screen.view.composer.action_up() or screen.view.composer.text)
+        assert screen.view.composer.text == "half a nudge"

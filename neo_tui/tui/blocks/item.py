@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from neo_tui.chat.faults import message_of
 from neo_tui.config.wording import counted
 from neo_tui.tui.render.line import BLANK, Line, Span, clip, wrap
 from neo_tui.tui.render.palette import Palette, style
@@ -14,7 +15,10 @@ class Item(ABC):
     unfolded = False
 
     def lines(self, width: int, palette: Palette) -> Sequence[Line]:
-        rows = self.rows(width, palette)
+        try:
+            rows = self.rows(width, palette)
+        except Exception as error:  # Or a saved message could end every shell that reopens it.
+            rows = wrap([(message_of(error), style(palette.bad))], width)
         return rows if self.joins_previous or not rows else Stack([BLANK], rows)
 
     @abstractmethod

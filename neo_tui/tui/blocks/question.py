@@ -4,14 +4,13 @@ import asyncio
 import time
 from collections.abc import Sequence
 
+from neo_tui.chat.events import PAUSE_SECONDS
 from neo_tui.session.questions import Answer, Question
 from neo_tui.tui.blocks.item import Item, hanging
 from neo_tui.tui.render.code import code_lines
 from neo_tui.tui.render.diff import diff_lines
 from neo_tui.tui.render.line import BLANK, Line, cells, clip, indent, wrap
 from neo_tui.tui.render.palette import Palette, style
-
-PAUSE_SECONDS = 0.5
 
 
 class QuestionBox(Item):
@@ -35,7 +34,7 @@ class QuestionBox(Item):
             self.answer.set_result(answer)
 
     def click(self, row: int) -> None:
-        if row in self._options_by_row:
+        if row in self._options_by_row and self.takes_key_at(time.monotonic(), 0):
             self.settle(self._options_by_row[row])
 
     def rows(self, width: int, palette: Palette) -> Sequence[Line]:

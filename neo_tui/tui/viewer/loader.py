@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
+from neo_tui.chat.faults import message_of
 from neo_tui.chat.review.page import Page, read_page
 from neo_tui.chat.review.review import Review
 from neo_tui.chat.review.subjects import Subject
@@ -62,6 +63,9 @@ def _loaded(load: Callable[[], Subject], path: str) -> tuple[Subject | None, Pag
 
 
 def _read(subject: Subject, path: str) -> Page:
-    page = read_page(subject, path)
+    try:
+        page = read_page(subject, path)
+    except Exception as error:  # A key's handler awaits this, and must not fail.
+        return Page(path, notices=(message_of(error),))
     load_lexer(page.path)
     return page

@@ -1,0 +1,61 @@
+"""Whatever goes wrong in one part, the shell and its turns go on."""
+
+import shutil
+
+from harness.driver import until
+from harness.script import Say
+from neo_tui.tui.blocks.item import Item
+from neo_tui.tui.picker import Choice, Source, pick_from
+
+
+async def broken(*_):
+    raise KeyError("unforeseen")
+
+
+async def one_choice(*_):
+    return [Choice(1, "One")]
+
+
+class Unshowable(Item):
+    def rows(self, width, palette):
+        raise KeyError("in a block")
+
+
+async def test_an_unforeseen_error_is_shown_and_the_running_turn_goes_on(shell, model):
+    model.script(Say("Still here", fault="stall"))
+    async with shell(faulty=True, size=(100, 40)) as screen:
+        await screen.send("go")
+        screen.view.attempt(broken(), give_back="my words")
+        await screen.sees("! A fault in neo: KeyError('unforeseen')")
+        assert screen.view.composer.text == "my words"
+        for source in (Source("List", broken), Source("Preview", one_choice, broken)):
+            screen.view.attempt(pick_from(screen.bench, source))
+            await screen.sees(source.title)
+            await screen.sees("unforeseen")
+            await screen.press("down", "enter", *["escape"] * (source.title == "List"))
+        screen.view.transcript.add(Unshowable())
+        await screen.sees("in a block")
+        model.release.set()
+        await screen.sees("Still here")
+
+
+async def test_the_shell_outlives_its_folder(shell, repo):
+    async with shell(size=(160, 40)) as screen:
+        await screen.sees("README.md")
+        shutil.rmtree(repo.path)
+        await screen.sees("not known")
+        await screen.press(*"still")
+        assert screen.view.composer.text == "still"
+
+
+async def test_the_mouse_alone_scrolls_and_leaves_a_picker_and_the_help(shell):
+    async with shell() as screen:
+        await screen.click("F1 help")
+        await screen.sees("› Show the keys")
+        screen.app.screen.query_one(".list").scroll_lines(3)
+        await screen.sees("› Find in this session")
+        await screen.click("Show the keys")
+        await screen.click("esc close")
+        await screen.click("F1 help")
+        await screen.click("· esc")
+        await until(lambda: len(screen.app.screen_stack) == 1)
