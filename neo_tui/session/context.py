@@ -11,6 +11,7 @@ from neo_tui.session.entries import (
     Entry,
     Moved,
     Opening,
+    Recalled,
     Restored,
     Told,
 )
@@ -24,6 +25,7 @@ _IMAGE_TOKENS = 1_600
 class Context:
     def __init__(self, opening: Opening) -> None:
         self.opening = opening
+        self.recalled: Recalled | None = None
         self.commands: list[Command] = []  # run with `!` since the last prompt
         self.news: list[Block] = []  # told since the last prompt
         self._restart()
@@ -34,6 +36,9 @@ class Context:
         opening = log.read(stop=1)[0].entry
         assert isinstance(opening, Opening)
         context = cls(opening)
+        for recalled in live_entries(log, [Recalled]):
+            assert isinstance(recalled, Recalled)
+            context.recalled = recalled
         for entry in live_entries(log, summarised=False):
             if isinstance(entry, Message):
                 context.history.add(entry)
@@ -61,6 +66,10 @@ class Context:
                 )
             case Command():
                 self.commands.append(entry)
+            case Recalled():
+                self.recalled = entry
+                self.history.add(Prompt([text_block(entry.text)]))
+                self._count("memory", tokens_in(entry.text))
             case Moved():
                 self.cwd = entry.cwd
                 self.history.add(Prompt([text_block(f"({entry.text})")]))
@@ -72,6 +81,8 @@ class Context:
                 self.history.forget(entry.what)
             case Compacted():
                 self._restart()
+                if self.recalled:
+                    self.note(self.recalled)
                 self.history.add(Prompt(entry.content))
                 self._count("summary", _estimate(entry.content[:1]))
                 self._count("your messages", _estimate(entry.content[1:]))

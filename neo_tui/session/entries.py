@@ -38,6 +38,20 @@ class Opening(Record, frozen=True, tag="opening"):
     system: str
     tools: list[dict[str, Any]]
     cwd: str
+    sources: dict[str, str] = {}  # a digest of each kind of file that it was made from
+
+
+class Recalled(Record, frozen=True, tag="recalled"):
+    """The notes that go before the first message, and before each summary."""
+
+    text: str
+    versions: dict[str, float]  # when each note had last changed, by its id
+
+
+class Forgot(Record, frozen=True, tag="forgot"):
+    """The model removed this note, so its absence is no news to this session."""
+
+    id: str
 
 
 class Moved(Record, frozen=True, tag="moved"):
@@ -139,6 +153,8 @@ class Rewound(Record, frozen=True, tag="rewound"):
 
 Entry = (
     Opening
+    | Recalled
+    | Forgot
     | Moved
     | Prompt
     | Reply

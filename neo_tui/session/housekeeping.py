@@ -10,7 +10,7 @@ from neo_tui.session.edits import prune_checkpoints
 from neo_tui.session.entries import Edited, Entry, Receipt, Report, Steps, decode_entry, kind_of
 from neo_tui.session.log import END, Log, claim, read_entries
 from neo_tui.session.search import index
-from neo_tui.store.database import Database, transaction
+from neo_tui.store.database import Database, scrub, transaction
 
 
 def fork_session(db: Database, place: Place, source: Summary, stop: int = END) -> str:
@@ -43,7 +43,6 @@ def delete_session(db: Database, id: str) -> None:
         db.execute("DELETE FROM typed WHERE session_id = ?", (id,))
         db.execute("DELETE FROM journal WHERE session_id = ? AND type GLOB 'tool*'", (id,))
         db.execute("DELETE FROM sessions WHERE id = ?", (id,))
-        db.execute("INSERT INTO words (words) VALUES ('optimize')")
-    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    scrub(db, "words")
     for repository in {row["repository_id"] for row in rows if row["kind"] == kind_of(Edited)}:
         prune_checkpoints(db, repository)

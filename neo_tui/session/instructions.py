@@ -10,6 +10,15 @@ NAMES = ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md")
 MAX_BYTES = 100_000
 
 
+def soul_file() -> Path:
+    return config_dir() / "SOUL.md"
+
+
+def standing_files(place: Place) -> list[Path]:
+    """Where standing instructions may be: the person's own, then from the root down."""
+    return [config_dir() / NAMES[0], *(each / name for each in place.folders for name in NAMES)]
+
+
 class Instructions:
     """Hands out each text once."""
 
@@ -20,8 +29,12 @@ class Instructions:
         self._given: set[str] = set()
 
     def standing(self) -> str:
-        """The person's own, then those from the root down to the working directory."""
-        return self._read([config_dir() / NAMES[0], *self._files_in(self._place.folders)])
+        own, *shared = standing_files(self._place)
+        return self._read([own, *self._safe(shared)])
+
+    def soul(self) -> str:
+        """The character and tone that the person wants."""
+        return self._read([soul_file()], "voice")
 
     def on_reaching(self, path: Path) -> str:
         """Those of the folders above a file, the first time that the model goes there."""
@@ -31,10 +44,10 @@ class Instructions:
             if folder not in self._visited and folder.is_relative_to(self._place.root)
         ]
         self._visited.update(folders)
-        return self._read(self._files_in(folders))
+        return self._read(self._safe(folder / name for folder in folders for name in NAMES))
 
-    def _files_in(self, folders: Iterable[Path]) -> Iterable[Path]:
-        for path in filter(Path.is_file, (folder / name for folder in folders for name in NAMES)):
+    def _safe(self, paths: Iterable[Path]) -> Iterable[Path]:
+        for path in filter(Path.is_file, paths):
             target = path.resolve()
             # A cloned repository could link one to a private file, which would then be sent.
             inside = target.is_relative_to(self._place.root) and not is_secret_file(target)
@@ -43,7 +56,7 @@ class Instructions:
             else:
                 self._warn(f"{abbreviate(path)} is not loaded: it links to {abbreviate(target)}.")
 
-    def _read(self, paths: Iterable[Path]) -> str:
+    def _read(self, paths: Iterable[Path], tag: str = "instructions") -> str:
         sections = []
         for path in filter(Path.is_file, paths):
             try:
@@ -56,5 +69,5 @@ class Instructions:
                 continue
             if text and text not in self._given:
                 self._given.add(text)
-                sections.append(f'<instructions from="{path}">\n{text}\n</instructions>')
+                sections.append(f'<{tag} from="{path}">\n{text}\n</{tag}>')
         return "\n\n".join(sections)

@@ -9,16 +9,10 @@ from typing import NamedTuple
 from neo_tui.config.paths import Place
 from neo_tui.session.entries import Entry, decode_entry, kind_of
 from neo_tui.session.events import Recorded
-from neo_tui.session.words import (
-    fold,
-    indexed_text,
-    match_expression,
-    pattern_of,
-    searchable_text,
-    terms_of,
-)
+from neo_tui.session.words import searchable_text
 from neo_tui.store.database import Database
 from neo_tui.store.repositories import repository_ids
+from neo_tui.store.words import fold, indexed_text, match_expression, pattern_of, terms_of
 
 PAGE = 50
 RANKED = 500  # Ranking every match of a common word would take half a second.
@@ -38,7 +32,7 @@ class Hit(NamedTuple):
 
 
 def index(db: Database, id: int, repository: int, entry: Entry, remove: bool = False) -> None:
-    if text := indexed_text(entry):
+    if text := indexed_text(searchable_text(entry)):
         db.execute(
             "INSERT INTO words (words, rowid, text, repository) VALUES (?, ?, ?, ?)",
             ("delete" if remove else None, id, text, f"r{repository}"),

@@ -10,18 +10,21 @@ from neo_tui.agent.messages import Message, Prompt, Reply, ToolResult, text_bloc
 from neo_tui.agent.protocols import ContentRejected, ContextOverflow, ProviderError, Request
 from neo_tui.config.wording import tokens
 from neo_tui.journal.entries import Origin
+from neo_tui.memory.notes import Reach
+from neo_tui.memory.recall import framed, recall
 from neo_tui.role.definitions import Role
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.calls import Gated
 from neo_tui.session.compaction import compact
 from neo_tui.session.context import Context
-from neo_tui.session.entries import Dropped, Entry, Moved, Opening, Rewound, Steps
+from neo_tui.session.entries import Dropped, Entry, Moved, Opening, Recalled, Rewound, Steps
 from neo_tui.session.events import Alert, Recorded, SessionEvent, Waiting
 from neo_tui.session.hooks import Hooks
 from neo_tui.session.instructions import Instructions
 from neo_tui.session.log import Log, NotSaved
 from neo_tui.session.meter import Metered
 from neo_tui.session.repetition import Repetition
+from neo_tui.session.staleness import Staleness
 from neo_tui.session.system_prompt import system_prompt
 from neo_tui.session.timeline import live_entries
 from neo_tui.session.toolbox import tools_of
@@ -62,6 +65,7 @@ class Session:
         self.checklist = _checklist_in([each.entry for each in log.read(kinds=[Steps], last=1)])
         self._cwd = storable(wiring.config.place.cwd)
         self._repetition = Repetition()
+        self._staleness = Staleness(wiring.db, wiring.config.place, log)
         self._streamed: list[str] = []
         self._saving = True
         self._may_compact_early = True
@@ -71,16 +75,24 @@ class Session:
     def context(self) -> Context:
         if self.log.length:
             return Context.rebuild(self.log)
-        instructions = self.wiring.masker.mask(self.instructions.standing())
-        system = system_prompt(self.wiring.config.place, self.role, instructions)
+        sources = self._staleness.digests() if self.top is self else {}
+        texts = (self.instructions.soul() if self.top is self else "", self.instructions.standing())
+        system = system_prompt(
+            self.wiring.config.place, self.role, *map(self.wiring.masker.mask, texts)
+        )
         specs = well_formed([gated.tool.spec() for gated in self._tools.values()])
-        return Context(Opening(system, specs, self._cwd))
+        return Context(Opening(system, specs, self._cwd, sources))
+
+    def staleness(self) -> str:
+        """What a new session would be told differently, such as "SOUL.md, memory", or nothing."""
+        return ", ".join(self._staleness.changes(self.context))
 
     async def turn(
         self, prompt: Prompt, pending: Callable[[], Sequence[Prompt]] = tuple
     ) -> Stopped:
         """Cancel it to interrupt. However it ends, what is saved is a valid conversation."""
         self.settle()  # The last one may have ended in a crash.
+        self._recall(prompt.typed)
         self.add(prompt)
         self._may_compact_early, self._ending, self.failure = True, False, None
         self.wiring.recorder.prime(self.alert)
@@ -157,6 +169,15 @@ class Session:
     def _tools(self) -> dict[str, Gated]:
         return {tool.name: Gated(tool, self) for tool in tools_of(self)}
 
+    def _recall(self, message: str) -> None:
+        """A subagent is told all that it needs by its parent."""
+        if self.top is not self or self.log.read(kinds=[Reply, Recalled], last=1):
+            return
+        db = self.wiring.db
+        if notes := recall(db, Reach.of(db, self.wiring.config.place), message):
+            text = self.wiring.masker.mask(framed(notes))  # It may know secrets that were new then.
+            self.record(Recalled(text, {note.id: note.updated_at for note in notes}))
+
     async def _recovering(self, prompt: Prompt, pending: Callable[[], Sequence[Prompt]]) -> Stopped:
         compactions = 0
         while True:
@@ -175,7 +196,8 @@ class Session:
                     self.alert(f"Could not compact, so the history is as it was. {error}")
             except ContextOverflow as error:
                 compactions = 1 if self.context.replies else compactions + 1
-                if compactions > MOST_COMPACTIONS or self.log.length <= 2:
+                alone = len(self.log.read(kinds=[Prompt, Reply], last=2)) < 2
+                if compactions > MOST_COMPACTIONS or alone:
                     raise ProviderError(self._what_fills_it()) from error
                 await self.compact(ongoing=prompt)
 

@@ -9,8 +9,8 @@ from neo_tui.config.paths import Place
 from neo_tui.role.definitions import Role
 
 
-def system_prompt(place: Place, role: Role | None, instructions: str) -> str:
-    voice = role.prompt if role else Path(__file__).with_name("system.md").read_text("utf-8")
+def system_prompt(place: Place, role: Role | None, soul: str, instructions: str) -> str:
+    job = role.prompt if role else Path(__file__).with_name("system.md").read_text("utf-8")
     facts = [
         f"Working directory: {place.cwd}",
         f"Git repository: {place.root if place.git_dir else 'none'}",
@@ -19,4 +19,7 @@ def system_prompt(place: Place, role: Role | None, instructions: str) -> str:
     ]
     if instructions:
         instructions = f"The user's standing instructions follow. Later ones win.\n\n{instructions}"
-    return well_formed("\n\n".join([voice.strip(), "\n".join(facts), instructions]).strip())
+    if soul:
+        soul = f"The user wants you to have this character and tone.\n\n{soul}"
+    parts = [job.strip(), soul, "\n".join(facts), instructions]
+    return well_formed("\n\n".join(filter(None, parts)))

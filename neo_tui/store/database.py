@@ -45,6 +45,12 @@ def transaction(db: Database) -> Iterator[None]:
         yield
 
 
+def scrub(db: Database, index: str) -> None:
+    """After a delete: its words linger in the search index and the write-ahead log until this."""
+    db.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
 def _version(db: Database, path: Path) -> int:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > len(MIGRATIONS):

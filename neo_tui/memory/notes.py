@@ -1,0 +1,143 @@
+"""What a note is, and how notes are read."""
+
+import json
+import sqlite3
+import time
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, get_args
+
+from neo_tui.config.paths import Place
+from neo_tui.config.wording import timestamp
+from neo_tui.store.database import Database
+from neo_tui.store.ids import by_prefix
+from neo_tui.store.repositories import repository_ids
+
+Kind = Literal["fact", "procedure", "episode", "focus", "feedback", "task"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+class Note(NamedTuple):
+    id: str
+    repository_id: int | None  # None: the user's, in every repository
+    author: str  # of its words
+    session_id: str | None  # whose model changed it last. None: a person did
+    created_at: float
+    updated_at: float
+    type: Kind = "fact"
+    content: str = ""
+    expires_at: float | None = None
+    promoted: bool = False
+    severity: str = ""
+    category: str = ""
+    tags: str = ""  # joined by commas
+    source: str = ""
+    outcome: str = ""
+    number: int | None = None  # its row
+
+    @property
+    def scope(self) -> str:
+        return "user" if self.repository_id is None else "repository"
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= time.time()
+
+    @property
+    def searchable(self) -> str:
+        """The index keeps no copy of it, so a change here needs the index rebuilt."""
+        return unicodedata.normalize("NFC", f"{self.content}\n{self.category} {self.tags}".strip())
+
+    @property
+    def labels(self) -> list[str]:
+        """Whatever sets it apart, for a listing."""
+        ending = "expired" if self.expired else f"until {timestamp(self.expires_at or 0)}"
+        labels = [self.type, self.severity, self.outcome, "playbook" * self.promoted]
+        return [*filter(None, labels), *[ending] * (self.expires_at is not None)]
+
+    def as_json(self) -> dict[str, Any]:
+        return _for_json(self._asdict())
+
+
+class Change(NamedTuple):
+    at: float
+    author: str
+    was: dict[str, Any]  # the fields that changed, as they were before
+
+    def as_json(self) -> dict[str, Any]:
+        return {"at": timestamp(self.at), "author": self.author, "was": _for_json(self.was)}
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Which notes a reader sees."""
+
+    scopes: tuple[int | None, ...]  # repositories, and None for the user
+    having: Mapping[str, str] = field(default_factory=dict)  # a value for some fields of a Note
+    tags: tuple[str, ...] = ()
+    expired: bool = False  # those too
+
+    @classmethod
+    def of(cls, db: Database, place: Place) -> "Reach":
+        return cls((None, *repository_ids(db, place)))
+
+    def condition(self) -> tuple[str, list[object]]:
+        """For SQL, with its parameters."""
+        tests: list[tuple[str, object]] = [
+            *((f"{name} = ? COLLATE NOCASE", value) for name, value in self.having.items()),
+            *(("instr(',' || tags || ',', ?)", f",{tag},") for tag in self.tags),
+            ("coalesce(expires_at > ?, 1)", 0 if self.expired else time.time()),
+        ]
+        scopes = ", ".join(str(scope or 0) for scope in self.scopes)
+        sql = [f"coalesce(repository_id, 0) IN ({scopes})", *(test for test, _ in tests)]
+        return " AND ".join(sql), [value for _, value in tests]
+
+
+_SELECT = f"SELECT {', '.join(Note._fields)} FROM notes"
+
+
+def find_note(db: Database, id: str) -> Note:
+    return _note(by_prefix(db, f"{_SELECT} WHERE 1", id, "note", "neo memory list"))
+
+
+def list_notes(db: Database, reach: Reach, limit: int = -1, playbook: bool = False) -> list[Note]:
+    """Newest first."""
+    condition, values = reach.condition()
+    query = f"{_SELECT} WHERE {'promoted AND ' * playbook}{condition} ORDER BY number DESC LIMIT ?"
+    return [*map(_note, db.execute(query, (*values, limit)))]
+
+
+def notes_with(
+    db: Database, key: Literal["id", "number"], values: Iterable[str | int]
+) -> list[Note]:
+    """Those that still exist, in the order asked for."""
+    query = f"{_SELECT} WHERE {key} = ?"
+    return [_note(row) for value in values for row in db.execute(query, (value,))]
+
+
+def history_of(db: Database, note: Note) -> list[Change]:
+    """Oldest first."""
+    query = "SELECT at, author, was FROM note_changes WHERE number = ? ORDER BY rowid"
+    return [Change(at, by, json.loads(was)) for at, by, was in db.execute(query, (note.number,))]
+
+
+def last_change(db: Database) -> float:
+    """When any note was last written or changed."""
+    return float(db.execute("SELECT max(updated_at) FROM notes").fetchone()[0] or 0)
+
+
+def _note(row: sqlite3.Row) -> Note:
+    return Note._make(row)._replace(promoted=bool(row["promoted"]))
+
+
+def _for_json(fields: dict[str, Any]) -> dict[str, Any]:
+    shown: dict[str, Any] = {}
+    for name, value in fields.items():
+        if name == "repository_id":
+            shown["scope"] = "user" if value is None else "repository"
+        elif name == "tags":
+            shown[name] = value.split(",") if value else []
+        elif name != "number":
+            shown[name] = timestamp(value) if value and name.endswith("_at") else value
+    return shown

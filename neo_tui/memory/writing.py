@@ -1,0 +1,153 @@
+"""Write, change and forget notes, within what their writer may do."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypedDict, Unpack
+
+from neo_tui.config.errors import UsageError
+from neo_tui.config.wording import parse_duration
+from neo_tui.memory.notes import KINDS, Kind, Note, Reach, find_note, list_notes
+from neo_tui.memory.search import index
+from neo_tui.store.database import Database, scrub, transaction
+from neo_tui.store.repositories import storable
+
+MAX_CONTENT = 2_000
+MAX_LABEL = 200
+PLAYBOOK_NOTES, PLAYBOOK_CHARACTERS = 30, 6_000  # in each scope
+_LONGEST_LIFE = 100 * 365 * 86_400
+_TEXTS = ("content", "severity", "category", "tags", "source", "outcome")
+
+
+class Fields(TypedDict, total=False):
+    repository_id: int | None
+    type: Kind
+    content: str
+    expires_at: float | None
+    promoted: bool
+    severity: str
+    category: str
+    tags: str
+    source: str
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Writer:
+    db: Database
+    repository_id: int
+    mask: Callable[[str], str]
+    author: str = "user"
+    session_id: str | None = None  # A model has one, and a person has none.
+
+    def write(self, **fields: Unpack[Fields]) -> Note:
+        now = time.time()
+        blank = Note(
+            os.urandom(6).hex(), self.repository_id, self.author, self.session_id, now, now
+        )
+        with transaction(self.db):
+            note = self._checked(blank._replace(**self._cleaned(fields)))
+            places = ", ".join("?" * len(note))
+            added = self.db.execute(
+                f"INSERT INTO notes ({', '.join(Note._fields)}) VALUES ({places})", note
+            )
+            index(self.db, note := note._replace(number=added.lastrowid))
+        return note
+
+    def update(self, id: str, **fields: Unpack[Fields]) -> Note:
+        with transaction(self.db):
+            self._require_right_to(old := find_note(self.db, id))
+            new = old._replace(**self._cleaned(fields))
+            if new.type != "task" and "outcome" not in fields:
+                new = new._replace(outcome="")
+            if (new := self._checked(new)) == old:
+                return old
+            author = self.author if new.content != old.content else old.author
+            new = new._replace(author=author)
+            was = {name: a for name, a, b in zip(Note._fields, old, new, strict=True) if a != b}
+            new = new._replace(session_id=self.session_id, updated_at=time.time())
+            columns = ", ".join(f"{name} = ?" for name in Note._fields)
+            self.db.execute(f"UPDATE notes SET {columns} WHERE id = ?", (*new, new.id))
+            self.db.execute(
+                "INSERT INTO note_changes (number, at, author, was) VALUES (?, ?, ?, ?)",
+                (new.number, new.updated_at, self.author, json.dumps(was)),
+            )
+            self.db.execute("DELETE FROM note_vectors WHERE number = ?", (new.number,))
+            index(self.db, old, remove=True)
+            index(self.db, new)
+        return new
+
+    def forget(self, id: str) -> Note:
+        """With its history, and from the bytes of the file too."""
+        with transaction(self.db):
+            self._require_right_to(note := find_note(self.db, id))
+            index(self.db, note, remove=True)
+            self.db.execute("DELETE FROM notes WHERE id = ?", (note.id,))
+        scrub(self.db, "note_words")
+        return note
+
+    def _require_right_to(self, note: Note) -> None:
+        """A model can be misled by what it reads, so it gets no say in what a person has set."""
+        its_own = note.session_id and note.repository_id == self.repository_id
+        if self.session_id and (note.promoted or not its_own):
+            raise UsageError(f"Only the user can change note {note.id}. Tell them what is wrong.")
+
+    def _cleaned(self, fields: Fields) -> dict[str, Any]:
+        cleaned: dict[str, Any] = {**fields}
+        for name in filter(cleaned.__contains__, _TEXTS):
+            limit = MAX_CONTENT if name == "content" else MAX_LABEL
+            if len(text := cleaned[name].removeprefix("\ufeff").strip()) > limit:
+                raise UsageError(f"A note's {name} is at most {limit:,} characters. Shorten it.")
+            text = self.mask(storable(text).replace("\r\n", "\n"))
+            cleaned[name] = text if name == "content" else " ".join(text.split())
+        if "tags" in cleaned:
+            cleaned["tags"] = ",".join(tags_in(cleaned["tags"]))
+        return cleaned
+
+    def _checked(self, note: Note) -> Note:
+        self._require_right_to(note._replace(session_id=self.session_id))
+        if not note.content:
+            raise UsageError("A note needs some text.")
+        if note.type not in KINDS:
+            raise UsageError(f"A note's type is one of {', '.join(KINDS)}.")
+        if note.type == "focus" and note.expires_at is None:
+            raise UsageError("A focus must expire. Give it an expiry, such as 2d.")
+        if note.outcome and note.type != "task":
+            raise UsageError("Only a task has an outcome. Make its type task, or give none.")
+        if note.promoted:
+            self._require_room_for(note)
+        return note._replace(outcome=note.outcome or "pending") if note.type == "task" else note
+
+    def _require_room_for(self, note: Note) -> None:
+        playbook = list_notes(self.db, Reach((note.repository_id,)), playbook=True)
+        sizes = [len(each.content) for each in playbook if each.id != note.id]
+        if len(sizes) >= PLAYBOOK_NOTES or sum(sizes) + len(note.content) > PLAYBOOK_CHARACTERS:
+            raise UsageError(
+                f"The playbook holds {PLAYBOOK_NOTES} notes or {PLAYBOOK_CHARACTERS:,} characters"
+                " in each scope. Make room with `neo memory promote --undo ID`."
+            )
+
+
+def tags_in(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(str.strip, text.lower().split(",")))))
+
+
+def parse_expiry(text: str) -> float | None:
+    """A moment, from a length of time, an ISO date or time, or `never`."""
+    if (text := text.strip()).lower() == "never":
+        return None
+    try:
+        is_date = "-" in text
+        moment = (
+            datetime.fromisoformat(text).timestamp()
+            if is_date
+            else time.time() + parse_duration(text)
+        )
+        if 0 < moment < time.time() + _LONGEST_LIFE:
+            return moment
+    except (ValueError, OverflowError, UsageError):
+        pass
+    raise UsageError(f"{text!r} is not an expiry. Write it like 12h, 7d, 2031-03-01 or never.")
