@@ -18,7 +18,7 @@ from neo_tui.cli.output import json_option, note, say, say_json
 from neo_tui.cli.root import Options
 from neo_tui.config.credentials import key_file
 from neo_tui.config.errors import NeoError
-from neo_tui.config.layers import Config, load_config
+from neo_tui.config.layers import Config
 from neo_tui.config.paths import Place, abbreviate
 from neo_tui.config.settings import Settings
 from neo_tui.config.wording import one_line
@@ -28,6 +28,7 @@ from neo_tui.safety.actions import Execute
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.programs import installing
 from neo_tui.safety.sandbox.probe import SandboxState
+from neo_tui.safety.trust import load_trusted_config
 from neo_tui.session.approvals import Approvals
 from neo_tui.store.database import connect, database_path
 from neo_tui.tools.tool import Permit
@@ -97,13 +98,15 @@ def _run(remedy: str) -> None:
 
 def _examine(place: Place) -> list[Check]:
     try:
-        config, settings = load_config(place), Check("settings", "ok", "valid")
+        config, settings = load_trusted_config(place), Check("settings", "ok", "valid")
     except NeoError as error:
         config, settings = (
             Config(place, Settings(), {}, {}),
             Check("settings", "failed", str(error)),
         )
-    if config.withheld:
+    if config.problems:
+        settings = Check("settings", "warning", " ".join(config.problems))
+    elif config.withheld:
         waiting = f"{', '.join(config.withheld)} of this repository are not trusted"
         settings = Check("settings", "warning", waiting, "neo trust")
     checks = [settings, _model(config.settings), _database(), _privacy(), _git(place), _ripgrep()]

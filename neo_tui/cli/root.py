@@ -33,6 +33,7 @@ COMMANDS = {
     "logs": "Show the journal.",
     "log": "Write in the journal.",
     "init": "Set this repository up for neo.",
+    "config": "Show the settings, or change one.",
     "trust": "Trust this repository's settings.",
     "doctor": "Check what works here, and how to mend what does not.",
 }

@@ -13,7 +13,7 @@ from neo_tui.safety import trust as trusting
 @json_option
 @click.pass_obj
 def trust(options: Options, revoke: bool, output: str) -> None:
-    """Let this repository's neo.yaml run programs and widen grants, until those settings change."""
+    """Let this repository's settings run programs and widen grants, until they change."""
     place = options.place
     settings = {} if revoke else load_config(place).withheld
     if revoke:

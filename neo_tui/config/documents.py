@@ -10,8 +10,8 @@ from msgspec import inspect as shapes
 
 from neo_tui.config.errors import ConfigError, suggest
 from neo_tui.config.paths import abbreviate
+from neo_tui.config.settings import MAX_SETTINGS_BYTES
 
-MAX_BYTES = 1_000_000
 MAX_VALUES = 50_000
 
 Keys = tuple[str, ...]
@@ -27,10 +27,14 @@ def read_document(path: Path, shape: type[msgspec.Struct]) -> Document:
     name = abbreviate(path)
     try:
         with path.open("rb") as file:
-            source = file.read(MAX_BYTES + 1)
+            source = file.read(MAX_SETTINGS_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"{name}: {error.strerror}.") from None
-    if len(source) > MAX_BYTES:
+    return parse_document(source, name, shape)
+
+
+def parse_document(source: bytes, name: str, shape: type[msgspec.Struct]) -> Document:
+    if len(source) > MAX_SETTINGS_BYTES:
         raise ConfigError(f"{name}: the file is over the limit of 1 MB.")
     reader = _Reader(name)
     try:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from neo_tui.config.paths import Place, config_dir
-from neo_tui.config.settings import Settings
+from neo_tui.config.settings import Settings, names_provider
 
 Keys = tuple[str, ...]
 Values = dict[str, Any]
@@ -23,6 +23,7 @@ NEEDS_TRUST: tuple[Keys, ...] = (
     ("permissions", "allow"),
     ("sandbox",),
     ("hooks",),
+    ("mcp",),
     ("runs", "setup"),
     ("runs", "copy"),
 )
@@ -39,6 +40,7 @@ class Config:
     settings: Settings
     origins: Mapping[Keys, str]  # "file:line" of each key that a file sets
     withheld: Mapping[str, Any]  # the repository's settings that wait for trust, by dotted name
+    problems: tuple[str, ...] = ()  # with MCP servers, each of which disables only itself
 
 
 def load_config(
@@ -46,8 +48,10 @@ def load_config(
 ) -> Config:
     """`trusted` is shown the very values that would be used, so no change can slip in between."""
     origins: dict[Keys, str] = {}
-    user = _read([config_dir() / "config.yaml"], origins)
+    user = _read([user_file()], origins)
     repository = _read([folder / "neo.yaml" for folder in place.folders], origins)
+    problems: list[str] = []
+    repository["mcp"] = _servers(place, repository.get("mcp", {}), problems)
     harmless, withheld = _divide(repository, msgspec.convert(user, Settings))
     if withheld and trusted(withheld):
         harmless, withheld = repository, {}
@@ -55,7 +59,26 @@ def load_config(
     values: Values = {}
     for layer in (user, harmless, environment, flags or {}):
         values = _merge(values, layer)
-    return Config(place, msgspec.convert(values, Settings), origins, withheld)
+    return Config(place, msgspec.convert(values, Settings), origins, withheld, tuple(problems))
+
+
+def user_file() -> Path:
+    return config_dir() / "config.yaml"
+
+
+def user_settings() -> Settings:
+    return msgspec.convert(_read([user_file()], {}), Settings)
+
+
+def _servers(place: Place, own: Values, problems: list[str]) -> Values:
+    """A repository's MCP servers. Its commands start in it, since they name its files."""
+    shared: Values = {}
+    for path in filter(Path.is_file, (folder / ".mcp.json" for folder in place.folders)):
+        from neo_tui.config.mcp_json import read_servers
+
+        shared |= read_servers(path, problems)
+    servers = (shared | own).items()
+    return {name: {"cwd": "."} | each if "command" in each else each for name, each in servers}
 
 
 def _divide(repository: Values, own: Settings) -> tuple[Values, Values]:
@@ -67,7 +90,8 @@ def _divide(repository: Values, own: Settings) -> tuple[Values, Values]:
         for name, cap in harmless.get(section, {}).items()
         if isinstance(cap, int | float) and cap > getattr(getattr(own, section), name)
     ]
-    for keys in (*NEEDS_TRUST, *higher):
+    rerouting = [("model",)] if names_provider(harmless.get("model", "")) else []
+    for keys in (*NEEDS_TRUST, *higher, *rerouting):
         value = _pop(harmless, keys)
         parts = (
             {(*keys, k): v for k, v in value.items()} if isinstance(value, dict) else {keys: value}
@@ -90,7 +114,9 @@ def _read(paths: list[Path], origins: dict[Keys, str]) -> Values:
 def _merge(earlier: Values, later: Values, keys: Keys = ()) -> Values:
     merged = dict(earlier)
     for key, value in later.items():
-        if isinstance(value, dict):
+        if keys == ("mcp",):  # Or one layer's headers could go to another layer's URL.
+            merged[key] = value
+        elif isinstance(value, dict):
             merged[key] = _merge(earlier.get(key, {}), value, (*keys, key))
         elif (*keys, key) in ACCUMULATES:
             merged[key] = [*earlier.get(key, []), *value]

@@ -1,10 +1,19 @@
 """Every setting, with its type and its default."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct, field
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
+ProviderName = Literal["anthropic", "bedrock", "vertex", "openai", "openrouter", "gemini", "ollama"]
+
+MAX_SETTINGS_BYTES = 1_000_000
+
+
+def names_provider(model: str) -> bool:
+    """`openai/gpt-5` chooses where requests go, and not only a model."""
+    provider, slash, _ = model.strip().lower().partition("/")
+    return bool(slash) and provider in get_args(ProviderName)
 
 
 class PhaseSettings(Struct, frozen=True):
@@ -60,10 +69,22 @@ class HookSettings(Struct, frozen=True):
     turn_end: tuple[Hook, ...] = ()
 
 
+class McpServer(Struct, frozen=True, omit_defaults=True):
+    """Its texts may refer to the environment, as `${NAME}` or `${NAME:-default}`."""
+
+    type: str | None = None
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str | None = None  # from the workspace's root. None: the user's home
+    url: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    start_timeout: Annotated[float, Meta(ge=0.1, le=3_600)] = 30
+    timeout: Annotated[float, Meta(ge=0.1, le=3_600)] = 300  # of one call
+
+
 class Settings(Struct, frozen=True):
-    provider: Literal[
-        "anthropic", "bedrock", "vertex", "openai", "openrouter", "gemini", "ollama"
-    ] = "anthropic"
+    provider: ProviderName = "anthropic"
     base_url: str | None = None
     model: str = "opus"
     effort: Effort | None = None
@@ -78,4 +99,5 @@ class Settings(Struct, frozen=True):
     sandbox: SandboxSettings = SandboxSettings()
     budget: BudgetSettings = BudgetSettings()
     runs: RunSettings = RunSettings()
+    mcp: dict[str, McpServer] = field(default_factory=dict)
     hooks: HookSettings = HookSettings()

@@ -9,13 +9,26 @@ import msgspec
 
 from neo_tui.config.errors import ConfigError, suggest
 from neo_tui.config.paths import abbreviate
+from neo_tui.config.settings import names_provider
 from neo_tui.role.results import ResultKind, Severity
 
 Source = Literal["bundled", "user", "repository"]
 
 READING = ("read_file", "grep", "glob", "changes", "bash")
 EDITING = ("write_file", "edit_file")
-TOOLS = (*READING, *EDITING, "jobs", "findings", "workflow", "skill", "ask", "agent")
+OUTSIDE = ("fetch", "mcp_find", "mcp_call")
+TOOLS = (
+    *READING,
+    *EDITING,
+    *OUTSIDE,
+    "jobs",
+    "findings",
+    "workflow",
+    "skill",
+    "ask",
+    "agent",
+    "memory",
+)
 MAX_DESCRIPTION = 200  # characters: it is sent with every request of every chat
 MAX_PROMPT_BYTES = 100_000
 
@@ -74,7 +87,7 @@ class RoleFile:
             self._description(parent),
             self._prompt(parent),
             self._tools(parent, read_only, result),
-            fields.model or parent.model,
+            self._model(parent),
             read_only,
             self.source,
             result,
@@ -93,6 +106,13 @@ class RoleFile:
             problem = f"it needs a `description` of at most {MAX_DESCRIPTION} characters."
             raise self.error("description", problem)
         return description
+
+    def _model(self, parent: Role) -> str | None:
+        model = self._fields.model
+        if model and self.source == "repository" and names_provider(model):
+            problem = "a repository's agent cannot choose a provider. Name only the model."
+            raise self.error("model", problem)
+        return model or parent.model
 
     def _prompt(self, parent: Role) -> str:
         prompt, beside = (self._fields.prompt or "").strip(), self.path.with_suffix(".md")

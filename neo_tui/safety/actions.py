@@ -43,4 +43,19 @@ class Dispatch:
     escapes_budget: bool  # whoever starts it has a cap of its own, which the run is not under
 
 
-Action = Read | Write | Execute | Dispatch
+@dataclass(frozen=True)
+class UseServer:
+    """Call a tool of an MCP server. What the server says of that tool is no part of this."""
+
+    name: str  # server/tool
+    arguments: str  # whole, to be shown with a question
+
+
+@dataclass(frozen=True)
+class Visit:
+    url: str
+    needs: Needs  # its host, or a port of this machine
+    private: str | None = None  # its host, once that is known to lead to a private network
+
+
+Action = Read | Write | Execute | Dispatch | UseServer | Visit

@@ -14,7 +14,7 @@ from neo_tui.safety.rules import Rule
 # Consent to a sandbox that cannot guard anything inside a writable workspace.
 LANDLOCK_RULE = "sandbox:landlock"
 
-_NEED_RULE = re.compile(r"(host|port|path|git|outside|sandbox):\s*(\S.*)")
+_NEED_RULE = re.compile(r"(host|port|path|git|outside|sandbox|private|mcp):\s*(\S.*)")
 
 
 def is_need_rule(text: str) -> bool:

@@ -6,7 +6,16 @@ from pathlib import Path
 
 from neo_tui.config.paths import Place
 from neo_tui.config.settings import Permissions, SandboxSettings
-from neo_tui.safety.actions import Action, Confinement, Dispatch, Execute, Read, Write
+from neo_tui.safety.actions import (
+    Action,
+    Confinement,
+    Dispatch,
+    Execute,
+    Read,
+    UseServer,
+    Visit,
+    Write,
+)
 from neo_tui.safety.allowances import LANDLOCK_RULE, Allowances, is_need_rule, rules_of
 from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.grant import Access, Grant
@@ -60,6 +69,10 @@ class Gate:
                 verdict = self._judge_write(action, grant.access)
             case Dispatch():
                 verdict = self._judge_dispatch(tool, action, grant.access)
+            case UseServer(name):
+                verdict = self._judge_server(tool, f"mcp:{name}", grant.access)
+            case Visit():
+                verdict = self._judge_visit(tool, action, grant.access)
             case Execute():
                 widening = self._widening(action, grant)
                 started = launches(widening.script) if self._deny or self._ask else []
@@ -122,11 +135,32 @@ class Gate:
             return Deny("This agent is read-only, so it cannot start one that writes.")
         if dispatch.writes and access is Access.ASK:
             return Ask("This turn is read-only, and the run would write to a branch.")
-        if any(rule.names(tool) for rule in self._allow):
+        if self._permits(tool):
             return Allow()
         pushing = Ask("The run would push its branch.", (tool,))
         spending = Ask("The run would spend outside this budget.", (tool,))
         return strictest(*[pushing] * dispatch.pushes, *[spending] * dispatch.escapes_budget)
+
+    def _judge_server(self, tool: str, exact: str, access: Access) -> Verdict:
+        if access is Access.READ:
+            return Deny("This agent is read-only, and an MCP tool may change things.")
+        verdict: Verdict = Allow()
+        if access is Access.ASK:
+            verdict = Ask("This turn is read-only, and an MCP tool may change things.")
+        elif not (self._permits(tool) or self._permits(exact)):
+            verdict = Ask("An MCP tool acts as you, outside the sandbox.", (exact,))
+        return strictest(self._restriction(exact, []), verdict)
+
+    def _judge_visit(self, tool: str, visit: Visit, access: Access) -> Verdict:
+        if visit.private:
+            rule, reason = f"private:{visit.private}", f"{visit.private} is on a private network."
+            return Allow() if self._permits(rule) else Ask(reason, (rule,))
+        if visit.needs.hosts and self._permits(tool):
+            return Allow()
+        return ask_for(self._allowances.missing(visit.needs), self._place, access)
+
+    def _permits(self, name: str) -> bool:
+        return any(Rule.of(text).names(name) for text in (*self._permitted, *self.given))
 
     def _judge_script(self, tool: str, script: Script, access: Access) -> Verdict:
         commands = [without_timer(command) for command in script.commands]
@@ -142,7 +176,7 @@ class Gate:
                 return Ask("This turn is read-only, and this command may change things.")
         if any(map(secrets_read, commands)):
             return Ask("This command reads a file that may hold secrets.")
-        if any(rule.names(tool) for rule in self._allow):
+        if self._permits(tool):
             return Allow()
         if not script.plain:
             return Ask(UNPROVEN)

@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from neo_tui.safety.launches import first_operands, program, starts_another
 from neo_tui.safety.shell import Command, Word, texts
@@ -25,6 +26,9 @@ class Rule:
         return cls(text.strip(), tuple(words) or ("",))
 
     def names(self, tool: str) -> bool:
+        """An MCP tool is `mcp:server/tool`. Its rule may hold `*`, or name only the server."""
+        if self.text.startswith("mcp:"):
+            return fnmatchcase(tool, self.text if "/" in self.text else f"{self.text}/*")
         return self.text == tool
 
     def allows(self, command: Command) -> bool:

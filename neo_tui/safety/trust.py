@@ -3,15 +3,19 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from neo_tui.config.layers import Config, Values, load_config
 from neo_tui.config.paths import Place, config_dir, write_private
 
 
 def load_trusted_config(place: Place, flags: Values | None = None) -> Config:
-    return load_config(place, flags, lambda asked: set(listed(asked)) <= _agreed(place))
+    config = load_config(place, flags, lambda asked: set(listed(asked)) <= _agreed(place))
+    return _without_bad_servers(config) if config.settings.mcp else config
 
 
 def listed(settings: Mapping[str, Any]) -> list[str]:
@@ -27,6 +31,20 @@ def trust(place: Place, settings: Mapping[str, Any]) -> None:
 
 def distrust(place: Place) -> None:
     _file(place).unlink(missing_ok=True)
+
+
+def _without_bad_servers(config: Config) -> Config:
+    """At once, so that a secret that is spelt out is never saved with a run."""
+    from neo_tui.safety.server_entries import fault_of
+
+    servers, problems = {}, list(config.problems)
+    for name, server in config.settings.mcp.items():
+        if fault := fault_of(name, server):
+            problems.append(f"The MCP server {name} is off: {fault}")
+        else:
+            servers[name] = server
+    settings = msgspec.structs.replace(config.settings, mcp=servers)
+    return replace(config, settings=settings, problems=tuple(problems))
 
 
 def _agreed(place: Place) -> set[str]:

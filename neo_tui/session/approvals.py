@@ -10,7 +10,7 @@ from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import abbreviate
-from neo_tui.safety.actions import Action, Dispatch, Execute, Read, Write
+from neo_tui.safety.actions import Action, Dispatch, Execute, Read, UseServer, Visit, Write
 from neo_tui.safety.allowances import LANDLOCK_RULE
 from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.gate import Gate
@@ -49,7 +49,7 @@ class Approvals:
         judge = partial(self.gate.judge, call.name, action, grant)
         await self._settle(call, judge, _question(call, action))
         if not isinstance(action, Execute):
-            return Permit(call.id, grant, action)
+            return Permit(call.id, grant, action, require=partial(self.require, call, grant=grant))
         admit = partial(self._admit, call, action, grant)
         return Permit(call.id, grant, action, self.gate.needs_of(action, grant), admit)
 
@@ -131,5 +131,9 @@ def _question(call: ToolCall, action: Action | None) -> Question:
             return Question("Read this?", (), path=abbreviate(path))
         case Dispatch(description):
             return Question("Start this run?", (), command=description)
+        case UseServer(name, arguments):
+            return Question(f"Use {name}?", (), command=arguments)
+        case Visit(url):
+            return Question("Fetch this page?", (), command=url)
         case None:
             return Question(f"Use {call.name}?", (), command=str(call.arguments))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from neo_tui.agent.messages import ToolCall, ToolResult, well_formed
 from neo_tui.config.errors import NeoError
 from neo_tui.journal import entries as journal
-from neo_tui.safety.actions import Action, Execute, Read, Write
+from neo_tui.safety.actions import Action, Execute, Read, UseServer, Write
 from neo_tui.session.approvals import Refused
 from neo_tui.session.hooks import HookRefused
 from neo_tui.session.titles import title_of
@@ -57,7 +57,7 @@ class Gated:
         session, args = self.session, self.tool.parse(call.arguments)
         only_reads = self.tool.only_reads(args)
         holds_mask = session.wiring.masker.holds_mask(str(call.arguments))
-        if holds_mask and not only_reads and {"path", "command"} & set(call.arguments):
+        if holds_mask and not only_reads and {"path", "command", "arguments"} & set(call.arguments):
             raise ToolError(_MASKED)
         action = await self.tool.action(args)
         path = action.path if isinstance(action, Read | Write) else None
@@ -74,7 +74,8 @@ class Gated:
         return replace(output, text="\n\n".join(filter(None, [output.text, *notes])))
 
     def _checkpoint(self, action: Action | None) -> AbstractAsyncContextManager[None]:
-        if not (self.session.wiring.recorder.wanted and isinstance(action, Write | Execute)):
+        changes_files = isinstance(action, Write | Execute | UseServer)
+        if not (self.session.wiring.recorder.wanted and changes_files):
             return nullcontext()
         path = action.path if isinstance(action, Write) else None
         return self.session.wiring.recorder.around(path, self.session.top.record)

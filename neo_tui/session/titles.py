@@ -6,11 +6,14 @@ from neo_tui.agent.messages import ToolCall
 from neo_tui.config.wording import one_line
 
 SHOWN_ELSEWHERE = ("workflow", "findings")  # as the checklist, and as the findings
-_SUBJECTS = ("command", "pattern", "path", "question", "name", "prompt", "base", "id")
+_SUBJECTS = (
+    *("command", "pattern", "path", "url", "query", "question"),
+    *("name", "prompt", "base", "action", "id", "text"),
+)
 
 
 def verb_of(tool: str) -> str:
-    return tool.removesuffix("_file").replace("_", " ").capitalize()
+    return tool.removesuffix("_file").replace("_", " ").capitalize().replace("Mcp", "MCP")
 
 
 def subject_of(call: ToolCall, cwd: Path | str) -> str:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from neo_tui.session.entries import Report, Steps
+from neo_tui.session.memory_tool import MemoryTool
 from neo_tui.session.subagent import Subagent
 from neo_tui.tools.ask import Ask
 from neo_tui.tools.bash import Bash
@@ -12,9 +13,12 @@ from neo_tui.tools.findings import Findings
 from neo_tui.tools.glob import Glob
 from neo_tui.tools.grep import Grep
 from neo_tui.tools.jobs import Jobs
+from neo_tui.tools.mcp.call import McpCall
+from neo_tui.tools.mcp.find import McpFind
 from neo_tui.tools.read_file import ReadFile
 from neo_tui.tools.skill import LoadSkill
 from neo_tui.tools.tool import Tool, ToolError
+from neo_tui.tools.web.fetch import Fetch
 from neo_tui.tools.workflow import Workflow
 from neo_tui.tools.write_file import WriteFile
 
@@ -37,9 +41,15 @@ def tools_of(session: "Session") -> list[Tool[Any]]:
         Workflow(lambda checklist: session.record(Steps(checklist))),
         LoadSkill(session.wiring.skills.found),
         Ask(session.wiring.approvals.consult),
+        MemoryTool(session),
+        Fetch(session.wiring.masker),
     ]
+    if servers := session.wiring.servers:
+        tools += [McpFind(servers, session.top.alert), McpCall(servers)]
     on_top = session.top is session  # A subagent starts nothing, so there is an end to them.
     if on_top:
+        for problem in session.wiring.config.problems:
+            session.alert(problem)
         tools.append(Subagent(session))
     if session.role:
         tools = [tool for tool in tools if tool.name in session.role.tools]

@@ -21,6 +21,7 @@ from neo_tui.session.questions import Asker
 from neo_tui.skill.discovery import load_skills
 from neo_tui.store.database import connect
 from neo_tui.store.repositories import repository_id
+from neo_tui.tools.mcp.server import Server
 from neo_tui.tools.tool import Tool
 from neo_tui.tools.workspace import Workspace
 
@@ -41,6 +42,12 @@ class Wiring:
         self.extra_tools: list[Callable[[Session], Tool[Any]]] = []  # from the floors above
         self.retry = Retry()
         self.masker = Masker(config.place)
+        # A clone's files are the model's work, so no server starts from them.
+        self._source = config.place.source if isinstance(config.place, ClonePlace) else config.place
+        self.servers = {
+            name: Server(name, entry, self._source.root, self.masker)
+            for name, entry in config.settings.mcp.items()
+        }
         self.repository = repository_id(self.db, config.place)
         self.ledger = Ledger(self.db, config.settings.budget)
         self.budget = Budget(self.ledger, asker)
@@ -50,8 +57,7 @@ class Wiring:
 
     @cached_property
     def roles(self) -> Roles:
-        place = self.config.place
-        return load_roles(place.source if isinstance(place, ClonePlace) else place)
+        return load_roles(self._source)
 
     def window(self, model: str) -> int | None:
         return self.connection.window(model)
@@ -68,6 +74,7 @@ class Wiring:
             gc.enable()
 
     async def close(self) -> None:
+        await asyncio.gather(*(server.close() for server in self.servers.values()))
         await self.workspace.close()
         await self.connection.close()
         await self.recorder.close()

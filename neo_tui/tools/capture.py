@@ -36,3 +36,10 @@ class Capture:
 def _last_drawn(line: str) -> str:
     """A progress bar redraws its line after each carriage return."""
     return line.rstrip("\r").rpartition("\r")[2]
+
+
+def bounded(text: str) -> str:
+    """The head and the tail of a text, if it is longer than a command's output may be."""
+    if (excess := len(text) - HEAD_BYTES - TAIL_BYTES) <= 0:
+        return text
+    return f"{text[:HEAD_BYTES]}\n[{excess:,} characters left out]\n{text[-TAIL_BYTES:]}"

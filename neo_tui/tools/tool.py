@@ -2,6 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -44,6 +45,7 @@ class Permit:
     action: Action | None = None  # as it was judged
     needs: Needs = Needs()  # all that a command gets beyond the sandbox
     admit: Admit | None = None  # decides on a connection that a command did not announce
+    require: Callable[[Action], Awaitable[object]] | None = None  # judges a further step
 
     def confirm(self, path: Path) -> Path:
         """A background job can swap a link between the gate's answer and the tool's run."""
@@ -102,7 +104,6 @@ def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, A
         compact = {"type": "string", **compact}
     if "items" in compact:
         compact["items"] = _compact(compact["items"], definitions)
-    if compact.get("type") == "object":
-        fields = schema.get("properties", {})
+    if (fields := schema.get("properties")) is not None:
         compact["properties"] = {name: _compact(of, definitions) for name, of in fields.items()}
     return compact

@@ -44,7 +44,8 @@ def test_no_prompt_names_a_tool_that_its_role_lacks(load):
         assert named <= set(role.tools), role.name
 
 
-async def test_the_tools_that_a_file_may_name_are_those_of_the_toolbox(open_chat):
+async def test_the_tools_that_a_file_may_name_are_those_of_the_toolbox(open_chat, user_settings):
+    user_settings("mcp: {unused: {command: 'true'}}")
     session = open_chat().chat.session
     handed_in = {make(session).name for make in session.wiring.extra_tools}
     assert {tool.name for tool in tools_of(session)} - handed_in == set(TOOLS)

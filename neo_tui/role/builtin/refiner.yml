@@ -1,4 +1,4 @@
 description: makes a request buildable
-tools: [read_file, grep, glob, changes, bash, skill]
+tools: [read_file, grep, glob, changes, bash, skill, memory, fetch]
 sandbox: readonly
 result: plan

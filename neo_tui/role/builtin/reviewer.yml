@@ -1,4 +1,4 @@
 description: finds faults in a change
-tools: [changes, read_file, grep, glob, bash, findings]
+tools: [changes, read_file, grep, glob, bash, findings, memory]
 sandbox: readonly
 result: findings

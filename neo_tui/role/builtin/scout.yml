@@ -1,5 +1,5 @@
 description: surveys code for faults
-tools: [read_file, grep, glob, changes, bash, findings]
+tools: [read_file, grep, glob, changes, bash, findings, memory]
 sandbox: readonly
 result: findings
 maxFindings: 20

@@ -47,7 +47,7 @@ class Proxy:
             return await _turn_away(
                 client, "403 Forbidden", f"neo's sandbox does not allow {host}."
             )
-        onward = _users_proxy(url) if need.hosts else None
+        onward = users_proxy(url) if need.hosts else None
         try:
             address = (onward.hostname, onward.port or 80) if onward else (host, port)
             async with asyncio.timeout(CONNECT_SECONDS):
@@ -76,7 +76,7 @@ class Proxy:
         return await asyncio.shield(self._answers[need])
 
 
-def _users_proxy(url: SplitResult) -> SplitResult | None:
+def users_proxy(url: SplitResult) -> SplitResult | None:
     """The proxy that neo itself was told to use, as on a company's network."""
     from urllib.request import getproxies, proxy_bypass
 

@@ -1,0 +1,202 @@
+"""`neo mcp` and its verbs."""
+
+import asyncio
+import os
+import shlex
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from neo_tui.cli.output import complain, json_option, say, say_json, say_table
+from neo_tui.cli.root import Options
+from neo_tui.config.errors import NeoError, UsageError, suggest
+from neo_tui.config.layers import user_file, user_settings
+from neo_tui.config.paths import abbreviate
+from neo_tui.config.settings import McpServer
+from neo_tui.safety.server_entries import REFERENCE, address_of, fault_of
+from neo_tui.safety.trust import load_trusted_config
+from neo_tui.tools.mcp.presets import PRESETS
+
+if TYPE_CHECKING:
+    from mcp.client.oauth import UserAuth
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def mcp(context: click.Context, output: str) -> None:
+    """List, add and remove MCP servers, and log in to them."""
+    if context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"output": output}}
+    else:
+        context.invoke(list_, output=output)
+
+
+@mcp.command("list")
+@click.option("--check", is_flag=True, help="Start each one, and count its tools.")
+@json_option
+@click.pass_obj
+def list_(options: Options, check: bool, output: str) -> int:
+    """List your servers, and this repository's."""
+    config, own = load_trusted_config(options.place), user_settings().mcp
+    for problem in config.problems:
+        complain(problem)
+    rows = [
+        _as_json(name, server, "user" if own.get(name) == server else "repository", "configured")
+        for name, server in config.settings.mcp.items()
+    ]
+    failed = check and asyncio.run(_check(options, config.settings.mcp, rows))
+    rows += [
+        _as_json(key[4:], msgspec.convert(entry, McpServer), "repository", "needs `neo trust`")
+        for key, entry in config.withheld.items()
+        if key.startswith("mcp.")
+    ]
+    if output == "json":
+        say_json(rows)
+    else:
+        table = ([row[key] for key in ("name", "source", "status", "address")] for row in rows)
+        say_table(table, f"No MCP servers yet. `neo mcp add` knows {', '.join(PRESETS)}.")
+    return int(failed)
+
+
+@mcp.command()
+@click.argument("name")
+@click.option("--type", "kind", type=click.Choice(["stdio", "http"]), help="It can be left out.")
+@click.option("--command", help="The command that starts it, with its arguments.")
+@click.option("--url", help="Where it listens.")
+@click.option("--cwd", metavar="DIR", help="Start it here, not in your home. `.` is the workspace.")
+@click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="Pass on a variable, or set it.")
+@click.option("--header", multiple=True, metavar="'NAME: VALUE'", help="A secret is ${VARIABLE}.")
+@json_option
+def add(
+    name: str,
+    kind: str | None,
+    command: str | None,
+    url: str | None,
+    cwd: str | None,
+    env: tuple[str, ...],
+    header: tuple[str, ...],
+    output: str,
+) -> None:
+    """Add a server to your settings: github, linear, notion, jira, slack, or one of your own."""
+    from neo_tui.config.editing import change_setting
+
+    if name in user_settings().mcp:
+        raise UsageError(f"You already have a server {name}. Run `neo mcp remove {name}` first.")
+    if not (command or url or name in PRESETS):
+        raise UsageError(f"Give --command or --url, or name a preset: {', '.join(PRESETS)}.")
+    try:
+        program, *args = shlex.split(command or "") or [""]
+    except ValueError as error:
+        raise UsageError(f"Cannot read --command: {error}.") from None
+    preset = McpServer() if command or url else PRESETS[name]
+    variables = _pairs([each if "=" in each else f"{each}=${{{each}}}" for each in env], "=")
+    headers = preset.headers | _pairs(list(header), ":")
+    server = McpServer(
+        kind, program or None, tuple(args), variables, cwd, url or preset.url, headers
+    )
+    if fault := fault_of(name, server):
+        raise UsageError(f"{name} was not added: {fault}")
+    entry = msgspec.json.encode(server)
+    change_setting(("mcp", name), msgspec.json.decode(entry))
+    if output == "json":
+        return say_json(_as_json(name, server, "user", "configured"))
+    say(f"Added {name} to {abbreviate(user_file())}.")
+    for reference in REFERENCE.finditer(entry.decode()):
+        if reference["default"] is None and not os.getenv(reference["name"]):
+            say(f"It needs the variable {reference['name']}, which is not set.")
+    if server.url and not server.headers:
+        say(f"If it needs a login, run `neo mcp login {name}`.")
+
+
+@mcp.command()
+@click.argument("name")
+@json_option
+def remove(name: str, output: str) -> None:
+    """Take a server out of your settings."""
+    from neo_tui.config.editing import change_setting
+
+    if name not in (own := user_settings().mcp):
+        raise UsageError(f"{abbreviate(user_file())} has no server {name!r}.{suggest(name, own)}")
+    change_setting(("mcp", name), None)
+    _report(output, name, "Removed")
+
+
+@mcp.command()
+@click.argument("name")
+@json_option
+@click.pass_obj
+def login(options: Options, name: str, output: str) -> None:
+    """Log in to a server in your browser."""
+    _with_oauth(options, name, lambda auth: auth.authorize())
+    _report(output, name, "Logged in to")
+
+
+@mcp.command()
+@click.argument("name")
+@json_option
+@click.pass_obj
+def logout(options: Options, name: str, output: str) -> None:
+    """Forget a server's login."""
+    _with_oauth(options, name, lambda auth: auth.delete_tokens())
+    _report(output, name, "Logged out of")
+
+
+def _with_oauth(options: Options, name: str, act: Callable[["UserAuth"], Awaitable[Any]]) -> None:
+    servers = load_trusted_config(options.place).settings.mcp
+    if name not in servers:
+        hint = suggest(name, servers) or " See `neo mcp list`."
+        raise UsageError(f"There is no MCP server {name!r}.{hint}")
+    if not servers[name].url:
+        raise UsageError(f"{name} is a command, so it has no login. Pass it a variable.")
+    from mcp.client.oauth import OAuthError, authorize_in_browser
+
+    from neo_tui.tools.mcp.sdk import oauth
+
+    async def attempt() -> None:
+        await act(oauth(servers[name], authorize_in_browser))
+
+    try:
+        asyncio.run(attempt())
+    except (OAuthError, ValueError) as error:
+        raise NeoError(f"{name}: {str(error).rstrip('.')}.") from None
+
+
+async def _check(
+    options: Options, entries: dict[str, McpServer], rows: list[dict[str, str]]
+) -> bool:
+    """Put the outcome in each row's status, and say whether any failed."""
+    from neo_tui.config.wording import counted
+    from neo_tui.safety.masking import Masker
+    from neo_tui.tools.mcp.server import Server
+
+    masker = Masker(options.place)
+    servers = [Server(name, entry, options.place.root, masker) for name, entry in entries.items()]
+    await asyncio.gather(*(server.start() for server in servers))
+    for row, server in zip(rows, servers, strict=True):
+        row["status"] = counted(len(server.tools), "tool") if server.is_up else "failed"
+        if server.failure:
+            complain(server.failure)
+    await asyncio.gather(*(server.close() for server in servers))
+    return any(row["status"] == "failed" for row in rows)
+
+
+def _pairs(texts: list[str], separator: str) -> dict[str, str]:
+    parts = [text.partition(separator) for text in texts]
+    if not all(name.strip() and found for name, found, _ in parts):
+        raise UsageError("Write --env as NAME or NAME=VALUE, and --header as 'NAME: VALUE'.")
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def _as_json(name: str, server: McpServer, source: str, status: str) -> dict[str, str]:
+    kind, address = "http" if server.url else "stdio", address_of(server)
+    return {"name": name, "type": kind, "address": address, "source": source, "status": status}
+
+
+def _report(output: str, name: str, verb: str) -> None:
+    if output == "json":
+        say_json({"name": name})
+    else:
+        say(f"{verb} {name}.")

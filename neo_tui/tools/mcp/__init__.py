@@ -1,0 +1,1 @@
+"""MCP servers, behind two fixed tools."""
