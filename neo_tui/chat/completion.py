@@ -1,13 +1,12 @@
 """Complete what is being typed: `/names`, `$skills` and `@files`."""
 
-import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from neo_tui.chat.commands import COMMANDS
+from neo_tui.chat.events import Completion
 from neo_tui.chat.fuzzy import PathFinder
 from neo_tui.chat.router import Router
 
@@ -16,19 +15,6 @@ if TYPE_CHECKING:
 
 MOST_FILES = 30
 _FILES_STAY_FRESH = 10  # seconds
-_TOKEN = re.compile(r"(?:\A/[\w:-]*|(?<!\S)[$@]\S*)\Z")
-
-
-@dataclass(frozen=True)
-class Completion:
-    text: str  # replaces the token
-    description: str = ""
-
-
-def token_before(cursor_text: str) -> str:
-    """The word to complete, given the text up to the cursor, or nothing."""
-    found = _TOKEN.search(cursor_text, max(0, len(cursor_text) - 300))
-    return found[0] if found and not cursor_text.startswith("!") else ""
 
 
 class Completer:

@@ -78,4 +78,10 @@ class RunEnded:
     text: str
 
 
+@dataclass(frozen=True)
+class Completion:
+    text: str  # replaces the token
+    description: str = ""
+
+
 ChatEvent = SessionEvent | Status | Opened | Returned | Info | RunEnded

@@ -36,6 +36,7 @@ RESERVED = frozenset(
 )
 
 _SLASH = re.compile(r"\s*/(\w[\w:-]*)(?:\s+(.*))?", re.DOTALL)
+_TOKEN = re.compile(r"(?:\A/[\w:-]*|(?<!\S)[$@]\S*)\Z")
 _SKILL_MENTION = re.compile(r"(?<![\w$])\$(\w(?:[\w:-]*\w)?)")
 
 
@@ -62,6 +63,12 @@ class Turn:
     @property
     def is_prose(self) -> bool:
         return self.text == self.typed
+
+
+def token_before(cursor_text: str) -> str:
+    """The word to complete, given the text up to the cursor, or nothing."""
+    found = _TOKEN.search(cursor_text, max(0, len(cursor_text) - 300))
+    return found[0] if found and not cursor_text.startswith("!") else ""
 
 
 def slash_command(typed: str) -> Native | None:

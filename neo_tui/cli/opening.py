@@ -4,12 +4,14 @@ import os
 import sys
 from contextlib import closing
 
+from neo_tui.chat.events import TAIL
 from neo_tui.chat.launch import Launch
 from neo_tui.cli.output import note
 from neo_tui.cli.root import Options
 from neo_tui.config.errors import UsageError
 from neo_tui.providers import lazy_sdk
 from neo_tui.session.catalog import Summary, find_session, latest_session, place_of
+from neo_tui.session.events import Recorded
 from neo_tui.store.database import connect
 
 
@@ -44,6 +46,13 @@ def _full_screen(launch: Launch, session: Summary | None, typed: str) -> tuple[i
         raise UsageError("The shell needs a terminal. To run one turn without, use `neo -p TEXT`.")
     from neo_tui.tui.app import NeoApp
 
-    app = NeoApp(launch, session, typed)
+    app = NeoApp(launch, session, typed, _tail_of(session) if session else ())
     app.run()
     return app.return_code or 0, app.last_session
+
+
+def _tail_of(session: Summary) -> list[Recorded]:
+    from neo_tui.session.log import read_entries
+
+    with closing(connect()) as db:
+        return read_entries(db, session.id, last=TAIL)

@@ -18,7 +18,8 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.shortcuts import CompleteStyle
 from prompt_toolkit.utils import is_dumb_terminal
 
-from neo_tui.chat import completion
+from neo_tui.chat import events
+from neo_tui.chat.router import token_before
 from neo_tui.config.credentials import looks_like_key
 from neo_tui.config.wording import one_line
 from neo_tui.plain.display import CursorDisplay, DumbDisplay
@@ -32,7 +33,7 @@ class Actions:
     interrupt: Callable[[], bool]  # whether there was anything to interrupt
     set_aside: Callable[[str], None]
     toggle_read_only: Callable[[], None]
-    complete: Callable[[str], Awaitable[list[completion.Completion]]]
+    complete: Callable[[str], Awaitable[list[events.Completion]]]
 
 
 class Keyboard:
@@ -129,7 +130,7 @@ class Keyboard:
     async def _complete(self) -> None:
         """The first Tab lists the choices, and each further one takes the next."""
         before = self._buffer.document
-        token = completion.token_before(before.text_before_cursor)
+        token = token_before(before.text_before_cursor)
         found = await self._actions.complete(token) if token else []
         if self._buffer.document != before:
             return

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+from collections.abc import Sequence
 
 from textual import events
 from textual.app import App, ComposeResult
@@ -13,6 +14,7 @@ from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
 from neo_tui.chat.router import slash_command
 from neo_tui.session.catalog import Summary
+from neo_tui.session.events import Recorded
 from neo_tui.tui import textual_fixes
 from neo_tui.tui.backstage import Backstage
 from neo_tui.tui.keymap import ACTIONS, COMMANDS, keys_of
@@ -35,10 +37,16 @@ class NeoApp(App[None], inherit_bindings=False):
 
     bench: Workbench
 
-    def __init__(self, launch: Launch, session: Summary | None = None, typed: str = "") -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        session: Summary | None = None,
+        typed: str = "",
+        tail: Sequence[Recorded] = (),
+    ) -> None:
         textual_fixes.apply()
         super().__init__()
-        self._launch, self._typed = launch, typed
+        self._launch, self._typed, self._tail = launch, typed, tail
         self._session_id = session.id if session else None
         self._backstage = Backstage()
         self.type_ahead = TypeAhead(self, super().on_event)
@@ -56,7 +64,12 @@ class NeoApp(App[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         self.bench = Workbench(
-            self._launch, self._session_id, self._palette, self._backstage, self._signals
+            self._launch,
+            self._session_id,
+            self._tail,
+            self._palette,
+            self._backstage,
+            self._signals,
         )
         yield self.bench
 

@@ -1,13 +1,12 @@
 """A live chat on screen."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from textual.message import Message
 
-from neo_tui.chat.completion import Completion
-from neo_tui.chat.events import ChatEvent, Opened, RunEnded, Status
+from neo_tui.chat.events import ChatEvent, Completion, Opened, RunEnded, Status
 from neo_tui.chat.launch import Launch
 from neo_tui.chat.prompt_history import recall
 from neo_tui.session.entries import Dismissed, Report
@@ -32,15 +31,23 @@ class ChatTab(Tab):
         """Its findings or its runs are no longer what they were."""
 
     def __init__(
-        self, launch: Launch, palette: Palette, backstage: Backstage, session_id: str | None
+        self,
+        launch: Launch,
+        palette: Palette,
+        backstage: Backstage,
+        session_id: str | None,
+        tail: Sequence[Recorded] = (),
     ) -> None:
+        """With the session's `tail` at hand, the first paint shows it."""
         super().__init__(launch, palette)
         self.saved_as = ""  # the session that it held when it closed
         self.unsent: list[str] = []  # words typed elsewhere, to be kept in the history at the end
         self._link: Link[Seat] = Link(backstage, self.hear, self.ask)
         self._welcome: Welcome | None = None
+        self._drawn_early = tail
         if session_id is None:
             self._greet()
+        self.transcript.load_earlier(list(tail))
 
         def seat(emit: Emit, asker: Asker) -> "Seat":
             from neo_tui.chat.switching import Seat  # Not before the first paint.
@@ -96,7 +103,9 @@ class ChatTab(Tab):
     def take(self, event: ChatEvent) -> None:
         if isinstance(event, Opened):
             self.withdraw_question()  # It was about the session before.
-        super().take(event)
+            drawn, self._drawn_early = self._drawn_early, ()
+        if not (isinstance(event, Opened) and drawn == event.tail):
+            super().take(event)
         match event:
             case Opened(tail=tail):
                 self._welcome = None

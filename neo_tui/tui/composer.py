@@ -7,7 +7,7 @@ from textual import events
 from textual.binding import Binding
 from textual.widgets import TextArea
 
-from neo_tui.chat.completion import token_before
+from neo_tui.chat.router import token_before
 from neo_tui.tui.draft import Pastes, Recall
 
 

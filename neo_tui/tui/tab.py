@@ -13,8 +13,7 @@ from textual.widget import Widget
 from textual.widgets import Static
 from textual.worker import Worker
 
-from neo_tui.chat.completion import Completion
-from neo_tui.chat.events import ChatEvent, Opened, Returned, Status
+from neo_tui.chat.events import ChatEvent, Completion, Opened, Returned, Status
 from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
 from neo_tui.session.events import Alert, Recorded

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from neo_tui.chat.completion import Completion
-from neo_tui.chat.events import Status
+from neo_tui.chat.events import Completion, Status
 from neo_tui.config.wording import one_line
 from neo_tui.tui.panel import Panel, window
 from neo_tui.tui.render.line import BLANK, Line, clip

@@ -1,7 +1,7 @@
 """The tabs, and the panes on either side of the transcript."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
 from neo_tui.config.paths import Place
 from neo_tui.config.printable import printable
+from neo_tui.session.events import Recorded
 from neo_tui.tui.backstage import Backstage
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.chat_tab import ChatTab
@@ -31,7 +32,9 @@ SIDEBAR_FROM = 140  # columns
 
 class Workbench(Widget):
     DEFAULT_CSS = """
-    Workbench { layout: vertical; height: 1fr; }
+    /* The frames are covered by what they hold, and would be drawn under it in every frame. */
+    Workbench { layout: vertical; height: 1fr; visibility: hidden; }
+    Workbench BlockView, Workbench Viewer, Tab > Horizontal { visibility: visible; }
     Workbench > Horizontal { height: 1fr; }
     Workbench #stage { width: 2fr; height: 1fr; }
     """
@@ -40,13 +43,14 @@ class Workbench(Widget):
         self,
         launch: Launch,
         session_id: str | None,
+        tail: Sequence[Recorded],
         palette: Palette,
         backstage: Backstage,
         signals: Signals,
     ) -> None:
         super().__init__()
         self.palette, self.backstage, self.signals = palette, backstage, signals
-        self.chat = ChatTab(launch, palette, backstage, session_id)  # the one last looked at
+        self.chat = ChatTab(launch, palette, backstage, session_id, tail)  # the one last looked at
         self.tab: Tab = self.chat
         self.tabs: list[Tab] = [self.tab]
         self.stage = Container(self.tab.transcript, id="stage")
@@ -73,8 +77,8 @@ class Workbench(Widget):
         await self.mount(tab)
         self.choose(tab)
 
-    async def add_chat(self, session_id: str | None = None) -> None:
-        await self.add(ChatTab(self.chat.launch, self.palette, self.backstage, session_id))
+    async def add_chat(self) -> None:
+        await self.add(ChatTab(self.chat.launch, self.palette, self.backstage, None))
 
     def choose(self, tab: Tab) -> None:
         if tab is not self.tab:
