@@ -14,7 +14,7 @@ from neo_tui.store.database import Database, transaction
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 COMPARED = 2_000  # the newest notes in reach
-AT_A_TIME = 200  # notes that one search embeds, so that none takes long
+AT_A_TIME = 64  # notes that one search embeds, so that none takes long
 NEAR = 0.3  # cosine; unrelated sentences seldom reach it
 
 _loading = Lock()
