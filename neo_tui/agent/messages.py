@@ -18,6 +18,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    searches: int = 0  # of the web, by the provider
 
     @property
     def prompt(self) -> int:
@@ -76,7 +77,18 @@ def text_block(text: str) -> Block:
 
 
 def text_of(content: list[Block]) -> str:
-    return "\n\n".join(block["text"] for block in content if block["type"] == "text")
+    return "\n\n".join(block["text"] for block in joined(content) if block["type"] == "text")
+
+
+def joined(content: list[Block]) -> list[Block]:
+    """For reading: a citation splits its sentence into blocks, and this makes them one again."""
+    whole: list[Block] = []
+    for before, block in zip([{}, *content], content, strict=False):
+        cited = before.get("citations") or block.get("citations")
+        if cited and before.get("type") == block["type"] == "text":
+            block = text_block(whole.pop()["text"] + block["text"])
+        whole.append(block)
+    return whole
 
 
 def well_formed(value: T) -> T:

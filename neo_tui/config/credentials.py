@@ -1,27 +1,58 @@
-"""The model's API key: from the environment, else from a file that only its owner can read."""
+"""Each provider's API key: from the environment, else from a file that only its owner can read."""
 
 import os
+import re
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 from neo_tui.config.paths import config_dir, write_private
+from neo_tui.config.settings import Settings
 
-KEY_PREFIX = "sk-ant-"
+PROVIDERS: tuple[str, ...] = get_args(get_type_hints(Settings)["provider"])
+# A bare `sk-` is left out: many services use it, and a key must reach no other than its own.
+_PREFIXES = {
+    "anthropic": ("sk-ant-",),
+    "openai": ("sk-proj-", "sk-svcacct-"),
+    "openrouter": ("sk-or-",),
+    "gemini": ("AIza",),
+}
 
 
-def key_file() -> Path:
-    return config_dir() / "anthropic.key"
+def key_variable(provider: str) -> str:
+    return f"{provider.upper()}_API_KEY"
 
 
-def find_key() -> str | None:
-    key = os.environ.get("ANTHROPIC_API_KEY", "").strip()
-    if not key and key_file().is_file():
-        key = key_file().read_text("utf-8-sig", "replace").strip()
+def key_file(provider: str = "anthropic") -> Path:
+    return config_dir() / f"{provider}.key"
+
+
+def key_files() -> list[Path]:
+    return [key_file(provider) for provider in _PREFIXES]
+
+
+def find_key(provider: str = "anthropic") -> str | None:
+    key = os.environ.get(key_variable(provider), "").strip()
+    if not key and key_file(provider).is_file():
+        key = key_file(provider).read_text("utf-8-sig", "replace").strip()
     return key or None
 
 
 def looks_like_key(text: str) -> bool:
-    return text.strip().startswith(KEY_PREFIX) and len(text.split()) == 1
+    return len(text.split()) == 1 and _issuer(text) is not None
 
 
-def save_key(key: str) -> None:
-    write_private(key_file(), key.strip().encode() + b"\n")
+def save_key(key: str) -> str:
+    """Returns the provider whose key it is."""
+    provider = _issuer(key) or "anthropic"
+    write_private(key_file(provider), key.strip().encode() + b"\n")
+    return provider
+
+
+def provider_in(model: str) -> str | None:
+    """The provider that a model's name opens with. Such a name picks whose key is used."""
+    first, *rest = re.split("[/:]", model.lower(), maxsplit=1)
+    return first if rest and first in PROVIDERS else None
+
+
+def _issuer(key: str) -> str | None:
+    return next((name for name, each in _PREFIXES.items() if key.strip().startswith(each)), None)

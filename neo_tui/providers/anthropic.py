@@ -1,75 +1,20 @@
-"""Claude, and any server that speaks its Messages API, through the Anthropic SDK."""
+"""Ask for a reply in the Messages API: of Anthropic, a cloud, or any server that speaks it."""
 
-import asyncio
-import os
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from typing import Any
 
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Reply
-from neo_tui.agent.protocols import ProviderError, Request, TransientError
-from neo_tui.config.credentials import find_key
+from neo_tui.agent.protocols import Request
 from neo_tui.config.settings import Effort
-from neo_tui.providers.anthropic_errors import explain
 from neo_tui.providers.anthropic_stream import Assembly
+from neo_tui.providers.connection import Connection as Connection
 from neo_tui.providers.models import Model
+from neo_tui.providers.origins import Turn, readable_by
+from neo_tui.providers.services import CLOUDS
 
-if TYPE_CHECKING:
-    from anthropic import AsyncAnthropic
-
-SILENCE_SECONDS = 180.0  # The API sends pings while the model thinks.
-KEEP_ALIVE_SECONDS = 300.0  # The SDK's five would cost each turn a TLS handshake.
 _CACHED = {"type": "ephemeral"}
-
-
-class Connection:
-    """The SDK's client, shared by a chat and its subagents."""
-
-    def __init__(self, base_url: str | None, silence: float = SILENCE_SECONDS) -> None:
-        self._base_url = base_url
-        self._silence = silence
-        self._client: asyncio.Future[AsyncAnthropic] | None = None
-
-    @property
-    def needs_key(self) -> bool:
-        return not (self._base_url or find_key() or os.environ.get("ANTHROPIC_AUTH_TOKEN"))
-
-    async def client(self) -> "AsyncAnthropic":
-        if self._client is None:
-            self._client = asyncio.ensure_future(asyncio.to_thread(self._connect))
-        return await asyncio.shield(self._client)
-
-    async def close(self) -> None:
-        """The next request connects again, with whatever key there is by then."""
-        client, self._client = self._client, None
-        if client and client.done() and not client.exception():
-            await client.result().close()
-
-    def _connect(self) -> "AsyncAnthropic":
-        import httpx2
-        from anthropic import AsyncAnthropic, DefaultAsyncHttpxClient
-
-        key = find_key()
-        if key and not (key.isascii() and key.isprintable()):
-            raise ProviderError("The API key holds characters that no key has. Copy it again.")
-        token = None if key else os.environ.get("ANTHROPIC_AUTH_TOKEN")
-        base_url = self._base_url or "https://api.anthropic.com"
-        if not base_url.startswith(("http://", "https://")):
-            raise ProviderError(f"The base URL {base_url!r} must start with http:// or https://.")
-        return AsyncAnthropic(
-            api_key=None if token else key or "none",  # A local server needs no key; the SDK does.
-            auth_token=token or None,
-            base_url=base_url,
-            max_retries=0,  # The SDK would wait unseen and without limit.
-            open_telemetry=False,
-            timeout=httpx2.Timeout(self._silence, connect=10),
-            http_client=DefaultAsyncHttpxClient(
-                limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
-            ),
-        )
 
 
 @dataclass(frozen=True)
@@ -78,46 +23,46 @@ class Anthropic:
     model: Model
     effort: Effort | None = None
 
-    async def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
-        client = await self.connection.client()
-        from anthropic import APIError, AsyncStream
-
-        assembly = Assembly()
-        try:
-            # Plain dicts, not the SDK's models: they are cheaper, and keep unknown fields.
-            events: Any = await client.post(
-                "/v1/messages",
-                content=msgspec.json.encode(self._body(request)),
-                cast_to=object,
-                stream=True,
-                stream_cls=AsyncStream[object],
-            )
-            async with events:
-                async for event in events:
-                    if delta := assembly.feed(event):
-                        yield delta
-            if not assembly.complete:
-                raise TransientError("The reply was cut off.")
-            reply = assembly.reply(self.model.id)
-        except APIError as error:
-            raise explain(error, self.model.id) from error
-        except (KeyError, TypeError, ValueError) as error:
-            raise ProviderError(f"The server sent a malformed stream ({error!r}).") from error
-        yield reply
+    def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
+        return self.connection.stream(self.model, "/v1/messages", self._body(request), Assembly())
 
     def _body(self, request: Request) -> dict[str, Any]:
+        turns = _without_abandoned_searches(list(readable_by(self.model, request.messages)))
         body: dict[str, Any] = {
             "model": self.model.id,
             "max_tokens": request.max_output or self.model.max_output,
             "stream": True,
-            # The mark on the system prompt lets new sessions share it; this one covers the rest.
-            "cache_control": _CACHED,
+            # This mark lets new sessions share the system prompt. A second one covers the rest.
             "system": [{"type": "text", "text": request.system, "cache_control": _CACHED}],
-            "tools": request.tools,
-            "messages": request.messages,
+            "tools": list(request.tools),
+            "messages": turns,
         }
+        if self.model.provider in CLOUDS:  # Not every endpoint of theirs takes it on the request.
+            *earlier, last = turns[-1]["content"]
+            turns[-1] = {**turns[-1], "content": [*earlier, {**last, "cache_control": _CACHED}]}
+        else:
+            body["cache_control"] = _CACHED
+        if self.model.searches and request.tools:
+            search = {"type": "web_search_20250305", "name": "web_search"}
+            body["tools"].append({**search, "max_uses": self.model.searches})
         if self.model.thinks:
             body["thinking"] = {"type": "adaptive", "display": "summarized"}
             if self.effort:
                 body["output_config"] = {"effort": self.effort}
         return body
+
+
+def _without_abandoned_searches(turns: list[Turn]) -> list[Turn]:
+    """A search with no result can be taken up again only until the person speaks."""
+    answered: set[str | None] = set()
+    kept, spoke = [], False
+    for turn in reversed(turns):
+        content = turn["content"]
+        answered.update(block.get("tool_use_id") for block in content)
+        if turn["role"] == "user":
+            spoke = spoke or any(block["type"] != "tool_result" for block in content)
+        elif spoke:
+            content = [b for b in content if b["type"] != "server_tool_use" or b["id"] in answered]
+        if content:
+            kept.append({**turn, "content": content})
+    return kept[::-1]

@@ -1,13 +1,12 @@
 """Assemble a reply from the events of a Messages stream."""
 
-import json
 from collections import defaultdict
 from typing import Any
 
 from neo_tui.agent.events import CallForming, Counted, Delta, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import Block, Reply, Usage, well_formed
-
-_CUT_OFF = ("max_tokens", "model_context_window_exceeded")
+from neo_tui.providers.models import Model
+from neo_tui.providers.replies import finish
 
 
 class Assembly:
@@ -20,48 +19,39 @@ class Assembly:
         self._usage: dict[str, Any] = {}
         self._stop_reason = ""
 
-    def feed(self, event: dict[str, Any]) -> Delta | None:
+    def feed(self, event: dict[str, Any]) -> list[Delta]:
         match event.get("type"):
             case "content_block_delta":
                 return self._extend(event["index"], event["delta"])
             case "content_block_start":
                 block = self._blocks[event["index"]] = event["content_block"]
                 if block["type"] == "tool_use":
-                    return CallForming(block["name"])
+                    return [CallForming(block["name"])]
             case "message_start":
                 self._count(event["message"])
-                return Counted(self._counted())
+                return [Counted(self._counted())]
             case "message_delta":
                 self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
                 self._count(event)
             case "message_stop":
                 self.complete = True
-        return None
+        return []
 
-    def reply(self, model: str) -> Reply:
+    def reply(self, model: Model) -> Reply:
         for (index, field), pieces in self._pieces.items():
             block = self._blocks[index]
             block[field] = (block.get(field) or "") + "".join(pieces)
         content = [self._blocks[index] for index in sorted(self._blocks)]
-        garbled = []
-        for block in content:
-            cut_off = block is content[-1] and self._stop_reason in _CUT_OFF
-            if "partial_json" in block or block["type"] == "tool_use":
-                arguments = _arguments(block)
-                block["input"] = arguments or {}
-                if arguments is None or cut_off:
-                    garbled.append(block["id"])
-        usage = self._counted()
-        return Reply(well_formed(content), model, self._stop_reason, usage, garbled=tuple(garbled))
+        return finish(content, model, self._stop_reason, self._counted())
 
-    def _extend(self, index: int, delta: dict[str, Any]) -> Delta | None:
+    def _extend(self, index: int, delta: dict[str, Any]) -> list[Delta]:
         match delta["type"]:
             case "text_delta":
                 self._pieces[index, "text"].append(delta["text"])
-                return TextDelta(well_formed(delta["text"]))
+                return [TextDelta(well_formed(delta["text"]))]
             case "thinking_delta":
                 self._pieces[index, "thinking"].append(delta["thinking"])
-                return ThinkingDelta(well_formed(delta["thinking"]))
+                return [ThinkingDelta(well_formed(delta["thinking"]))]
             case "input_json_delta":
                 self._pieces[index, "partial_json"].append(delta["partial_json"])
             case "signature_delta":
@@ -69,7 +59,7 @@ class Assembly:
             case "citations_delta":
                 block = self._blocks[index]
                 block["citations"] = [*(block.get("citations") or []), delta["citation"]]
-        return None
+        return []
 
     def _counted(self) -> Usage:
         return Usage(
@@ -77,17 +67,9 @@ class Assembly:
             output=self._usage.get("output_tokens", 0),
             cache_read=self._usage.get("cache_read_input_tokens", 0),
             cache_write=self._usage.get("cache_creation_input_tokens", 0),
+            searches=self._usage.get("server_tool_use", {}).get("web_search_requests") or 0,
         )
 
     def _count(self, holder: dict[str, Any]) -> None:
         """Figures are running totals, and any of them may be missing or null."""
         self._usage |= {name: count for name, count in (holder.get("usage") or {}).items() if count}
-
-
-def _arguments(block: Block) -> dict[str, Any] | None:
-    source = block.pop("partial_json", "")
-    try:
-        arguments = json.loads(source) if source.strip() else block.get("input") or {}
-    except ValueError:
-        return None
-    return arguments if isinstance(arguments, dict) else None

@@ -1,8 +1,8 @@
-"""Import only the parts of the Anthropic SDK that are used.
+"""Import only the parts of the Anthropic and OpenAI SDKs that are used.
 
-Its packages re-export some four thousand modules, which takes seconds and doubles neo's memory.
-This finder makes those re-exports lazy. The SDK does not support that, so its version is bounded
-in pyproject.toml, and a test compares every lazy name with the real one.
+Their packages re-export thousands of modules, which takes seconds and doubles neo's memory.
+This finder makes those re-exports lazy. The SDKs do not support that, so their versions are
+bounded in pyproject.toml, and a test compares every lazy name with the real one.
 """
 
 import re
@@ -14,7 +14,9 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-_LAZY_PACKAGES = re.compile(r"anthropic(\.(types|resources)(\..+)?|\.lib\._tracing)?")
+_LAZY_PACKAGES = re.compile(
+    r"(anthropic|openai)(\.(types|resources)(\..+)?)?|anthropic\.lib\._tracing|openai\.lib"
+)
 # The client takes one function from each of these. They load a thousand typed models for it, and
 # it is called only after an error, or when tracing is on.
 _SELDOM_CALLED = {

@@ -3,23 +3,50 @@
 import re
 from dataclasses import dataclass
 
-ALIASES = {
-    "opus": "claude-opus-5-6",
-    "sonnet": "claude-sonnet-5-6",
-    "haiku": "claude-haiku-5-5",
-}
-_CLAUDE_VERSION = re.compile(r"claude-[a-z]+-(\d+)(?:-(\d{1,2})\b)?")
+from neo_tui.providers import prices
+from neo_tui.providers.services import ALIASES as ALIASES
+from neo_tui.providers.services import SERVICES
+
+_CLAUDE_VERSION = re.compile(r"claude-[a-z]+-(\d+)(?:[-.](\d{1,2})\b)?")
+_REASONS = re.compile(r"(^|/)(gpt-[5-9](?!.*chat)|o[3-9]|gemini-(2\.5|[3-9]|.*latest))")
 
 
 @dataclass(frozen=True)
 class Model:
     id: str
-    max_output: int
-    thinks: bool  # takes adaptive thinking and an effort
+    provider: str = "anthropic"
+    compatible: bool = False  # on a server that only borrows OpenAI's protocol
+    free: bool = False
+    searches: int = 0  # the most that one request may make
 
     @classmethod
-    def named(cls, name: str) -> "Model":
-        id = ALIASES.get(name.lower(), name)
-        found = _CLAUDE_VERSION.search(id)
-        version = (int(found[1]), int(found[2] or 0)) if found else (0, 0)
-        return cls(id, 64_000 if version >= (4, 5) else 8_192, thinks=version >= (4, 6))
+    def named(cls, name: str, provider: str = "anthropic") -> "Model":
+        tiers = dict(zip(ALIASES, SERVICES[provider].tiers, strict=False))
+        return cls(tiers.get(name.lower(), name), provider)
+
+    @property
+    def is_claude(self) -> bool:
+        return "claude" in self.id
+
+    @property
+    def thinks(self) -> bool:
+        """Whether it can be asked to reason, and given an effort."""
+        return self._claude_version >= (4, 6) or (
+            SERVICES[self.provider].sdk == "openai" and bool(_REASONS.search(self.id))
+        )
+
+    @property
+    def max_output(self) -> int:
+        return 64_000 if self.thinks or self._claude_version >= (4, 5) else 8_192
+
+    @property
+    def listing(self) -> prices.Listing:
+        price_list = SERVICES[self.provider].price_list
+        if price_list and not self.compatible:
+            return prices.listing(self.id, price_list)
+        return prices.FREE if self.free else prices.Listing()
+
+    @property
+    def _claude_version(self) -> tuple[int, int]:
+        found = _CLAUDE_VERSION.search(self.id)
+        return (int(found[1]), int(found[2] or 0)) if found else (0, 0)

@@ -15,7 +15,6 @@ from neo_tui.journal import spending
 from neo_tui.journal.entries import Origin
 from neo_tui.journal.ledger import Ledger, Standing
 from neo_tui.providers.models import Model
-from neo_tui.providers.prices import listing
 from neo_tui.session.questions import Asker, limit_question
 from neo_tui.store.database import transaction
 
@@ -102,11 +101,15 @@ class Budget:
         self, now: Standing, model: Model, prompt: int
     ) -> tuple[float | None, int] | None:
         """What to reserve and how long the reply may be; nothing if it must wait."""
-        cost = listing(model.id).cost
-        if (asking := cost(Usage(cache_write=prompt))) is None:
+        cost = model.listing.cost
+        if (asking := cost(Usage(cache_write=prompt, searches=model.searches))) is None:
             self._check_unpriced(now, model)
             return None, model.max_output
-        per_token = (cost(Usage(cache_write=prompt, output=1)) or 0) - asking
+        per_token = (
+            cost(Usage(cache_write=prompt, searches=model.searches, output=1)) or 0
+        ) - asking
+        if not (asking or per_token):  # No cap holds back a model that costs nothing.
+            return 0, model.max_output
         today = now.cap_usd - now.spent.usd - self._unrecorded_usd
         own = self.cap_usd - self.spent_usd
         least = asking + LEAST_OUTPUT * per_token

@@ -52,7 +52,7 @@ async def _summarise(context: Context, instruction: Block, send: Send) -> str:
             continue
         if reply.stop_reason == "end_turn" and reply.text.strip():
             return reply.text.strip()
-        if reply.stop_reason not in ("tool_use", "model_context_window_exceeded"):
+        if reply.stop_reason not in ("tool_use", "pause_turn", "model_context_window_exceeded"):
             break
     raise ProviderError(f"The model wrote no summary. {overflow or ''}".strip())
 

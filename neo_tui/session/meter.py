@@ -11,12 +11,21 @@ from neo_tui.agent.events import Counted, Delta, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import Reply, Usage
 from neo_tui.agent.protocols import Request
 from neo_tui.providers.models import Model
-from neo_tui.providers.prices import listing
 from neo_tui.session.context import tokens_in
 from neo_tui.session.events import Waiting
 
 if TYPE_CHECKING:
     from neo_tui.session.session import Session
+
+
+def model_of(session: "Session") -> Model:
+    """An agent's model is read in the light of the one that its chat or its run was given."""
+    connections, lead = session.wiring.connection, None
+    if session.top is not session:
+        lead = model_of(session.top)
+    elif session.role:
+        lead = connections.model(session.wiring.config.settings.model)
+    return connections.model(session.log.model, lead)
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,7 @@ class Metered:
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
         self.admit()
-        session, model = self.session, Model.named(self.session.log.model)
+        session, model = self.session, model_of(self.session)
         budget, provider = session.wiring.budget, session.wiring.connection.provider(model)
         reservation = await budget.reserve(
             session.origin,
@@ -54,7 +63,8 @@ class Metered:
                 usage = structs.replace(usage, output=tokens_in("".join(written)))
             elif reply and not usage.prompt:  # Some servers count nothing.
                 usage = Usage(session.context.tokens, tokens_in(str(reply.content)))
-            cost = listing(model.id).cost(usage)
+            billed = reply.cost_usd if reply else None  # Some providers say what they charged.
+            cost = model.listing.cost(usage) if billed is None else billed
             if usage != Usage():
                 session.charge(cost)
             if alert := budget.settle(reservation, usage, cost):

@@ -8,7 +8,8 @@ from neo_tui.agent.events import CallStarted, Stopped, TextDelta, ThinkingDelta
 from neo_tui.agent.history import CUT_SHORT, History
 from neo_tui.agent.loop import Agent
 from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block
-from neo_tui.providers.anthropic import Anthropic, Connection
+from neo_tui.providers.anthropic import Anthropic
+from neo_tui.providers.connection import Connection
 from neo_tui.providers.models import Model
 
 

@@ -1,4 +1,4 @@
-"""One tool round trip against llama.cpp, a server that we did not write. It proves the protocol."""
+"""One tool round trip against llama.cpp, a server that we did not write, in both protocols."""
 
 import os
 import socket
@@ -45,14 +45,18 @@ async def llama():
             server.kill()
 
 
-async def test_a_real_server_calls_a_tool_and_takes_its_result(repo, llama, open_chat):
+@pytest.mark.parametrize(("provider", "path"), [("anthropic", ""), ("openai", "/v1")])
+async def test_a_real_server_calls_a_tool_and_takes_its_result(
+    repo, llama, open_chat, monkeypatch, provider, path
+):
+    monkeypatch.setenv(f"{provider.upper()}_BASE_URL", llama + path)
     repo.write({"notes.txt": "the launch is on Tuesday\n"})
     # A tiny model copes only with one small tool, so the session is begun with just that.
     schema = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
     tool = {"name": "read_file", "description": "Read a file", "input_schema": schema}
     with closing(connect()) as db, closing(Log(db, Place.at(repo.path), "local")) as log:
         log.append([Opening("You are a helpful assistant.", [tool], str(repo.path))])
-    driver = open_chat(log.id, base_url=llama)
+    driver = open_chat(log.id, model=f"{provider}/local")
 
     await driver.say("Read the file notes.txt")
 

@@ -7,8 +7,8 @@ import pytest
 from harness.script import Refuse, Say, Think
 from neo_tui.agent.events import Retrying
 from neo_tui.agent.messages import Reply, Usage
-from neo_tui.providers.anthropic import Connection
 from neo_tui.providers.anthropic_stream import Assembly
+from neo_tui.providers.connection import Connection
 from neo_tui.providers.models import Model
 
 OVERLOADED = Refuse(529, "overloaded_error")
@@ -79,7 +79,7 @@ async def test_a_passing_failure_is_retried_in_sight_with_no_doubled_text(
 async def test_silence_in_mid_stream_is_retried(model, open_chat):
     model.script(Say("Half a reply", piece=2, fault="stall", after=2), "Whole reply")
     driver = open_chat()
-    driver.chat.wiring.connection.anthropic = Connection(model.url, silence=1)
+    driver.chat.wiring.connection.to["anthropic"] = Connection(model.url, silence=1)
     await driver.say("hi")
     assert "went silent" in driver.heard(Retrying)[0].reason
     assert [reply.text for reply in driver.heard(Reply)] == ["Whole reply"]
@@ -135,22 +135,24 @@ def test_overlapping_blocks_and_missing_fields_are_assembled():
         assembly.feed({"type": "content_block_start", "index": index, "content_block": block})
     for index, delta in deltas:
         assembly.feed({"type": "content_block_delta", "index": index, "delta": delta})
-    reply = assembly.reply("smol")
+    reply = assembly.reply(Model("smol"))
     assert (reply.text, reply.calls[0].arguments) == ("Looking", {"pattern": "*"})
 
 
-def test_the_lazy_sdk_offers_the_same_objects_as_the_real_one_and_loads_far_less():
+@pytest.mark.parametrize("sdk", ["anthropic", "openai"])
+def test_the_lazy_sdk_offers_the_same_objects_as_the_real_one_and_loads_far_less(sdk):
     program = """
 import importlib, json, sys
 if sys.argv[1] == "lazy":
     from neo_tui.providers import lazy_sdk
     lazy_sdk.install()
-from anthropic import AsyncAnthropic
-loaded = sum(name.startswith("anthropic") for name in sys.modules)
+sdk = sys.argv[2]
+getattr(importlib.import_module(sdk), "AsyncOpenAI" if sdk == "openai" else "AsyncAnthropic")
+loaded = sum(name.startswith(sdk) for name in sys.modules)
 wanted = json.loads(sys.stdin.read()) or {
     name: [key for key, value in vars(module).items() if isinstance(value, type)]
     for name, module in sys.modules.items()
-    if name.startswith(("anthropic.types", "anthropic.resources")) and hasattr(module, "__path__")
+    if name.startswith((f"{sdk}.types", f"{sdk}.resources")) and hasattr(module, "__path__")
 }
 found = {
     name: {key: getattr(importlib.import_module(name), key).__qualname__ for key in keys}
@@ -160,7 +162,7 @@ print(json.dumps([loaded, found]))
 """
 
     def run(mode, wanted):
-        command = [sys.executable, "-c", program, mode]
+        command = [sys.executable, "-c", program, mode, sdk]
         return json.loads(subprocess.check_output(command, input=json.dumps(wanted), text=True))
 
     all_modules, real = run("real", {})

@@ -27,7 +27,7 @@ def test_the_extract_prices_a_request_as_the_list_itself_does(model_id, usage):
 
 
 @pytest.mark.parametrize(
-    "saved", ["{", '{"day": "2020-01-01", "listings": {"claude-opus-5-6": {}}}']
+    "saved", ["{", '{"day": "2020-01-01", "listings": {"anthropic/claude-opus-5-6": {}}}']
 )
 def test_a_damaged_or_old_extract_is_made_again(saved):
     cache_dir().mkdir(parents=True)

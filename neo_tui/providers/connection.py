@@ -1,0 +1,180 @@
+"""One provider's server, key and SDK client."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+import msgspec
+
+from neo_tui.agent.events import Delta
+from neo_tui.agent.messages import Reply
+from neo_tui.agent.protocols import ProviderError, TransientError
+from neo_tui.config.credentials import find_key
+from neo_tui.providers.errors import explain, explain_sign_in
+from neo_tui.providers.models import Model
+from neo_tui.providers.services import CLOUDS, SERVICES
+
+# Anthropic sends pings while a model thinks. The others may send nothing until it is done.
+SILENCE_SECONDS = {"anthropic": 180.0, "openai": 600.0}
+KEEP_ALIVE_SECONDS = 300.0  # The SDKs' five would cost each turn a TLS handshake.
+LISTING_SECONDS = 1.5
+
+
+class Assembler(Protocol):
+    complete: bool
+
+    def feed(self, event: dict[str, Any]) -> list[Delta]: ...
+
+    def reply(self, model: Model) -> Reply: ...
+
+
+class Connection:
+    def __init__(
+        self, base_url: str | None, provider: str = "anthropic", silence: float | None = None
+    ) -> None:
+        self._provider, self._service = provider, SERVICES[provider]
+        url = os.environ.get(self._service.url_variable, "").strip() or base_url
+        if url and provider == "ollama":
+            url = _ollama_url(url)
+        self.url = url.rstrip("/") if url else self._service.url
+        self._silence = silence or SILENCE_SECONDS[self._service.sdk]
+        self._client: asyncio.Future[Any] | None = None
+
+    @property
+    def is_custom(self) -> bool:
+        return self.url != self._service.url
+
+    @property
+    def is_loopback(self) -> bool:
+        with suppress(ValueError):
+            return urlsplit(self.url or "").hostname in ("localhost", "127.0.0.1", "::1")
+        return False
+
+    @property
+    def needs_key(self) -> bool:
+        keyless = self.is_custom or self._provider in (*CLOUDS, "ollama")
+        return not (keyless or find_key(self._provider) or self._token())
+
+    async def client(self) -> Any:
+        if self._client is None:
+            self._client = asyncio.ensure_future(asyncio.to_thread(self._connect))
+        return await asyncio.shield(self._client)
+
+    async def stream(
+        self, model: Model, path: str, body: dict[str, Any], assembly: Assembler
+    ) -> AsyncGenerator[Delta | Reply, None]:
+        if self.needs_key:
+            raise ProviderError(explain_sign_in(self._provider, "There is no key."))
+        client, sdk = await self.client(), import_module(self._service.sdk)
+        try:
+            async with await self._post(client, sdk, path, body) as events:
+                async for event in events:
+                    for delta in assembly.feed(event):
+                        yield delta
+            if not assembly.complete:
+                raise TransientError("The reply was cut off.")
+            reply = assembly.reply(model)
+        except sdk.APIError as error:
+            raise explain(error, sdk, model) from error
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ProviderError(f"The server sent a malformed stream ({error!r}).") from error
+        yield reply
+
+    async def served(self) -> list[str]:
+        """The ids that a server of OpenAI's kind lists; none if it does not answer at once."""
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(asyncio.to_thread(self._list), LISTING_SECONDS)
+        return []
+
+    async def close(self) -> None:
+        """The next request connects again, with whatever key there is by then."""
+        client, self._client = self._client, None
+        if client and client.done() and not client.exception():
+            await client.result().close()
+
+    async def _post(self, client: Any, sdk: Any, path: str, body: dict[str, Any]) -> Any:
+        # Plain dicts, not the SDK's models: they are cheaper, and keep unknown fields.
+        options = {"cast_to": object, "stream": True, "stream_cls": sdk.AsyncStream[object]}
+        if self._provider not in CLOUDS:
+            return await client.post(path, content=msgspec.json.encode(body), **options)
+        try:
+            return await client.post(path, body=body, **options)
+        except sdk.APIError:
+            raise
+        except Exception as error:  # Each cloud's library has errors of its own for signing in.
+            raise ProviderError(explain_sign_in(self._provider, str(error))) from error
+
+    def _list(self) -> list[str]:
+        import httpx2
+
+        key = find_key(self._provider)
+        try:
+            response = httpx2.get(
+                f"{self.url}/models",
+                headers={"authorization": f"Bearer {key}"} if key else {},
+                timeout=LISTING_SECONDS,
+                trust_env=not self.is_loopback,
+            )
+            ids = [str(model["id"]) for model in response.json()["data"]]
+        except (httpx2.HTTPError, httpx2.InvalidURL, LookupError, TypeError, ValueError):
+            return []
+        return [id for id in ids if id.isprintable() and len(id.split()) == 1 and "embed" not in id]
+
+    def _token(self) -> str | None:
+        return os.environ.get("ANTHROPIC_AUTH_TOKEN") if self._provider == "anthropic" else None
+
+    def _connect(self) -> Any:
+        import httpx2
+
+        sdk, key = import_module(self._service.sdk), find_key(self._provider)
+        if key and not (key.isascii() and key.isprintable()):
+            raise ProviderError("The API key holds characters that no key has. Copy it again.")
+        if self.url and not self.url.startswith(("http://", "https://")):
+            raise ProviderError(f"The base URL {self.url!r} must start with http:// or https://.")
+        limits = httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
+        try:
+            return self._client_of(
+                sdk,
+                key,
+                base_url=self.url,
+                max_retries=0,  # The SDK would wait unseen and without limit.
+                timeout=httpx2.Timeout(self._silence, connect=10),
+                http_client=sdk.DefaultAsyncHttpxClient(limits=limits),
+            )
+        except httpx2.InvalidURL as error:
+            raise ProviderError(f"The base URL {self.url!r} is not valid: {error}") from error
+        except Exception as error:  # A cloud's library reads its own settings here.
+            raise ProviderError(explain_sign_in(self._provider, str(error))) from error
+
+    def _client_of(self, sdk: Any, key: str | None, **options: Any) -> Any:
+        """A local server needs no key, but the SDKs want one."""
+        match self._provider:
+            case "anthropic":
+                token = None if key else self._token() or None
+                key = None if token else key or "none"
+                return sdk.AsyncAnthropic(
+                    api_key=key, auth_token=token, open_telemetry=False, **options
+                )
+            case "bedrock":
+                import_module("botocore")  # Else its absence shows only in mid-stream.
+                return sdk.AsyncAnthropicBedrock(open_telemetry=False, **options)
+            case "vertex":
+                region = os.environ.get("CLOUD_ML_REGION") or "global"
+                return sdk.AsyncAnthropicVertex(region=region, open_telemetry=False, **options)
+        client = sdk.AsyncOpenAI(api_key=key or "none", **options)
+        if self._provider != "openai":  # The SDK took these from OpenAI's own variables.
+            client.organization = client.project = None
+            client._custom_headers = {}
+        return client
+
+
+def _ollama_url(host: str) -> str:
+    """Ollama takes a bare host, with or without a port, as well as a URL."""
+    host = host.rstrip("/").removesuffix("/v1")
+    if "://" not in host:
+        host = f"http://{host}" if ":" in host.rpartition("]")[2] else f"http://{host}:11434"
+    return host.replace("//0.0.0.0", "//127.0.0.1").replace("//:", "//127.0.0.1:") + "/v1"
