@@ -7,17 +7,19 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
-_NOT_CONTENT = "script, style, noscript, template, svg, nav, iframe, img[src^='data:']"
+_NOT_CONTENT = ("script", "style", "noscript", "template", "svg", "nav", "iframe")
+_LINKS = {"a": "href", "img": "src"}
 
 
 def to_markdown(html: bytes, url: str, charset: str | None) -> str:
     page = BeautifulSoup(html, "html.parser", from_encoding=charset)
-    for tag in page.select(_NOT_CONTENT):
-        tag.extract()
-    for name, attribute in (("a", "href"), ("img", "src")):
-        for tag in page.select(f"{name}[{attribute}]"):
+    for tag in page.find_all(True):
+        link = str(tag.get(_LINKS[tag.name], "")) if tag.name in _LINKS else ""
+        if tag.name in _NOT_CONTENT or link.startswith("data:"):
+            tag.extract()
+        elif link:
             with suppress(ValueError):
-                tag[attribute] = urljoin(url, str(tag[attribute]))
+                tag[_LINKS[tag.name]] = urljoin(url, link)
     converter = MarkdownConverter(
         heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False
     )

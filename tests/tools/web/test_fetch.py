@@ -2,10 +2,13 @@
 
 import gzip
 import json
+import ssl
+import subprocess
 import threading
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx2
 import pytest
 
 from harness.script import Say, call
@@ -39,8 +42,10 @@ class Pages(BaseHTTPRequestHandler):
 def site():
     with ExitStack() as stack:
 
-        def serve(pages):
+        def serve(pages, tls=None):
             server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Pages))
+            if tls:
+                server.socket = tls.wrap_socket(server.socket, server_side=True)
             server.pages, server.asked = pages, []
             server.url = f"http://127.0.0.1:{server.server_port}"
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -106,6 +111,25 @@ async def test_a_host_answer_does_not_cover_a_name_that_leads_to_this_machine(si
     assert (await download.download(visit, require)).content == b"inside"
     assert steps == [(Needs(ports=frozenset([server.server_port])), 0)]
     assert server.asked == [(f"127.1:{server.server_port}", "/")]
+
+
+async def test_a_certificate_is_checked_against_the_name(site, fetch, home, monkeypatch):
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=localhost"
+    names = ["-addext", "subjectAltName=DNS:localhost"]
+    subprocess.run([*make.split(), *names], cwd=home, check=True, capture_output=True)
+    monkeypatch.setenv("SSL_CERT_FILE", str(home / "cert"))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(home / "cert", home / "key")
+    port = site({"/": (200, {}, b"private")}, tls).server_port
+    (named, other), _ = await fetch(f"https://localhost:{port}", f"https://127.0.0.1:{port}")
+    assert named.endswith("private")
+    assert "CERTIFICATE_VERIFY_FAILED" in other
+
+
+async def test_a_proxy_is_given_the_name(site):
+    proxy = site({"http://localhost/a": (200, {}, b"relayed")})
+    got = await download._get(httpx2.URL("http://localhost/a"), [], proxy.url)
+    assert (got.content, proxy.asked) == (b"relayed", [("localhost", "http://localhost/a")])
 
 
 @pytest.mark.parametrize(
