@@ -16,13 +16,13 @@ import click
 
 from neo_tui.cli.output import json_option, note, say, say_json
 from neo_tui.cli.root import Options
-from neo_tui.config.credentials import key_file
+from neo_tui.config.credentials import key_files, key_variable
 from neo_tui.config.errors import NeoError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import Place, abbreviate
 from neo_tui.config.settings import Settings
 from neo_tui.config.wording import one_line
-from neo_tui.providers.anthropic import Connection
+from neo_tui.providers.connections import Connections
 from neo_tui.repo.git import Git
 from neo_tui.safety.actions import Execute
 from neo_tui.safety.grant import Access, Grant
@@ -114,10 +114,12 @@ def _examine(place: Place) -> list[Check]:
 
 
 def _model(settings: Settings) -> Check:
-    if Connection(settings.base_url).needs_key:
-        return Check("model", "failed", "There is no key.", "export ANTHROPIC_API_KEY=…")
-    access = "a server of your own is set" if settings.base_url else "a key is set"
-    return Check("model", "ok", f"{settings.model}; {access}, but no request was sent")
+    connections = Connections(settings)
+    provider = connections.model(settings.model).provider
+    if connections.needs_key:
+        return Check("model", "failed", "There is no key.", f"export {key_variable(provider)}=…")
+    source = "a server of your own" if connections.to[provider].is_custom else provider
+    return Check("model", "ok", f"{settings.model}, from {source}; no request was sent")
 
 
 def _database() -> Check:
@@ -134,7 +136,7 @@ def _database() -> Check:
 
 
 def _privacy() -> Check:
-    files = (key_file(), *database_path().parent.glob(f"{database_path().name}*"))
+    files = (*key_files(), *database_path().parent.glob(f"{database_path().name}*"))
     if exposed := [file for file in files if file.is_file() and file.stat().st_mode & 0o077]:
         detail = f"Other users can read {', '.join(map(abbreviate, exposed))}."
         remedy = shlex.join(["chmod", "600", *map(str, exposed)])

@@ -9,8 +9,9 @@ from typing import Any
 
 import msgspec
 
+from neo_tui.config.credentials import provider_in
 from neo_tui.config.paths import Place, config_dir
-from neo_tui.config.settings import Settings, names_provider
+from neo_tui.config.settings import Settings
 
 Keys = tuple[str, ...]
 Values = dict[str, Any]
@@ -31,7 +32,6 @@ NEEDS_TRUST: tuple[Keys, ...] = (
 LIMITS = ("budget", "runs")
 # A later layer must not be able to drop a restriction.
 ACCUMULATES: tuple[Keys, ...] = (("permissions", "deny"), ("permissions", "ask"))
-ENVIRONMENT = {"ANTHROPIC_BASE_URL": "base_url", "NEO_MODEL": "model"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def load_config(
     harmless, withheld = _divide(repository, msgspec.convert(user, Settings))
     if withheld and trusted(withheld):
         harmless, withheld = repository, {}
-    environment = {key: os.environ[name] for name, key in ENVIRONMENT.items() if os.getenv(name)}
+    environment = {"model": os.getenv("NEO_MODEL") or None}
     values: Values = {}
     for layer in (user, harmless, environment, flags or {}):
         values = _merge(values, layer)
@@ -90,7 +90,7 @@ def _divide(repository: Values, own: Settings) -> tuple[Values, Values]:
         for name, cap in harmless.get(section, {}).items()
         if isinstance(cap, int | float) and cap > getattr(getattr(own, section), name)
     ]
-    rerouting = [("model",)] if names_provider(harmless.get("model", "")) else []
+    rerouting = [("model",)] if provider_in(harmless.get("model", "")) else []
     for keys in (*NEEDS_TRUST, *higher, *rerouting):
         value = _pop(harmless, keys)
         parts = (

@@ -1,19 +1,12 @@
 """Every setting, with its type and its default."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
-ProviderName = Literal["anthropic", "bedrock", "vertex", "openai", "openrouter", "gemini", "ollama"]
 
 MAX_SETTINGS_BYTES = 1_000_000
-
-
-def names_provider(model: str) -> bool:
-    """`openai/gpt-5` chooses where requests go, and not only a model."""
-    provider, slash, _ = model.strip().lower().partition("/")
-    return bool(slash) and provider in get_args(ProviderName)
 
 
 class PhaseSettings(Struct, frozen=True):
@@ -84,7 +77,9 @@ class McpServer(Struct, frozen=True, omit_defaults=True):
 
 
 class Settings(Struct, frozen=True):
-    provider: ProviderName = "anthropic"
+    provider: Literal[
+        "anthropic", "bedrock", "vertex", "openai", "openrouter", "gemini", "ollama"
+    ] = "anthropic"
     base_url: str | None = None
     model: str = "opus"
     effort: Effort | None = None

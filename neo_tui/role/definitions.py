@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from neo_tui.config.credentials import provider_in
 from neo_tui.config.errors import ConfigError, suggest
 from neo_tui.config.paths import abbreviate
-from neo_tui.config.settings import names_provider
 from neo_tui.role.results import ResultKind, Severity
 
 Source = Literal["bundled", "user", "repository"]
@@ -109,7 +109,7 @@ class RoleFile:
 
     def _model(self, parent: Role) -> str | None:
         model = self._fields.model
-        if model and self.source == "repository" and names_provider(model):
+        if model and self.source == "repository" and provider_in(model):
             problem = "a repository's agent cannot choose a provider. Name only the model."
             raise self.error("model", problem)
         return model or parent.model

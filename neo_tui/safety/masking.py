@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
-from neo_tui.config.credentials import key_file
+from neo_tui.config.credentials import key_files
 from neo_tui.config.paths import Place
 from neo_tui.safety.secret_files import is_secret_name
 from neo_tui.safety.secret_values import (
@@ -56,7 +56,8 @@ class Masker:
         self._env_files = _EnvFiles(place.folders)
         self._labels: dict[str, str] = {}  # by value
         self._logins: set[str] = set()  # whose passwords are too plain to mask outside their URL
-        self.learn(_read(key_file()))
+        for file in key_files():
+            self.learn(_read(file))
         self._learn_variables(os.environ.items())
 
     def learn(self, value: str, label: str = "API_KEY") -> None:

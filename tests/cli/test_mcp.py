@@ -101,8 +101,9 @@ def test_a_repositorys_server_inherits_no_header_from_the_users(neo, repo, user_
 def test_a_repository_cannot_choose_a_provider_through_the_models_name(neo, repo):
     (repo.path / "neo.yaml").write_text("model: meta/llama")
     assert neo("config", "get", "model").stdout == "meta/llama\n"
-    (repo.path / "neo.yaml").write_text("model: openai/gpt-5")
-    assert neo("config", "get", "model").stdout == "opus\n"
+    for model in ("OpenAI:gpt-5", "openai/gpt-5"):
+        (repo.path / "neo.yaml").write_text(f"model: {model}")
+        assert neo("config", "get", "model").stdout == "opus\n"
     neo("trust")
     assert neo("config", "get", "model").stdout == "openai/gpt-5\n"
     (repo.path / ".neo/agents").mkdir(parents=True)
