@@ -6,7 +6,7 @@ import sys
 import tempfile
 from importlib import import_module
 
-NAMES = ("shell", "sessions", "viewer", "sandbox", "checkpoints", "runs")
+NAMES = ("shell", "sessions", "viewer", "sandbox", "checkpoints", "runs", "memory")
 
 
 def main() -> None:

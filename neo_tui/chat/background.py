@@ -1,9 +1,8 @@
 """A chat's dealings with background runs: it starts them, keeps an eye on them, and is told."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from neo_tui.chat.events import Info, RunEnded, RunLine
@@ -36,12 +35,9 @@ class Background:
         self._chat = chat
         self._announced: set[object] = set()
 
-    async def watch(self) -> None:
-        while True:
-            with suppress(sqlite3.OperationalError):
-                self.look()
-            live = any(run.status in LIVE for run in self.runs)
-            await asyncio.sleep(BUSY_SECONDS if live else QUIET_SECONDS)
+    @property
+    def interval(self) -> float:
+        return BUSY_SECONDS if any(run.status in LIVE for run in self.runs) else QUIET_SECONDS
 
     def look(self) -> None:
         chat, db = self._chat, self._chat.wiring.db

@@ -1,7 +1,9 @@
 """One conversation as a person has it: what they type, what waits its turn, and what is shown."""
 
 import asyncio
+import sqlite3
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from neo_tui.agent.events import Delta
@@ -57,6 +59,7 @@ class Chat:
         self._in_order = asyncio.Lock()
         self._branch = current_branch(self.place)
         self._sandbox: str | None = None
+        self._stale = ""
         self._status = Status()
         self.warmed = asyncio.Event()
         self._open(self._log_of(session_id, launch.config.settings.model))
@@ -82,7 +85,11 @@ class Chat:
         try:
             await self.warm_up()
             await self._check_sandbox()
-            await self.background.watch()
+            while True:
+                with suppress(sqlite3.OperationalError):
+                    self._stale = self.session.staleness()
+                    self.background.look()
+                await asyncio.sleep(self.background.interval)
         except Exception as error:
             self.emit(Alert(message_of(error)))
 
@@ -169,6 +176,7 @@ class Chat:
             context=round(100 * self.session.context.tokens / window) if window else None,
             read_only=self._grant().access is not Access.WRITE,
             sandbox=self._sandbox,
+            stale=self._stale,
             needs_key=self.needs_key,
             busy_since=work.since,
             label=work.turn.label if work.turn else "",
@@ -198,6 +206,7 @@ class Chat:
 
     def _open(self, log: Log) -> None:
         self.session = Session(self.wiring, log, self._hear, self._grant)
+        self._stale = ""
         self.emit(Opened(self.launch, log.read(last=TAIL)))
         for problem in (*self.launch.notices, *self.wiring.skills.problems):
             self.emit(Alert(problem))

@@ -9,8 +9,8 @@ from neo_tui.config.wording import one_line
 from neo_tui.session.catalog import Summary, list_sessions
 from neo_tui.session.events import Recorded
 from neo_tui.session.log import Log
-from neo_tui.session.words import fold
 from neo_tui.store.database import Database
+from neo_tui.store.words import fold
 
 T = TypeVar("T")
 LINE_LENGTH = 120

@@ -1,5 +1,6 @@
 """The native slash commands. A new one is a function, and one line in the table."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -84,6 +85,8 @@ async def _context(chat: "Chat", _: str) -> None:
         for part, size in context.breakdown()
     ]
     heading = f"**Context** holds about {tokens(context.tokens)} tokens {of}.\n"
+    stale = chat.session.staleness()
+    rows += [f"\nChanged since this session began: {stale}. `/clear` picks that up."] * bool(stale)
     chat.emit(Info("\n".join([heading, "| Part | Tokens | Share |", "|---|--:|---|", *rows])))
 
 
@@ -112,6 +115,17 @@ async def _diff(chat: "Chat", path: str) -> None:
     chat.emit(Info("\n\n".join(parts + ["`/diff PATH` shows a diff."] * (not path))))
 
 
+async def _memory(chat: "Chat", typed: str) -> None:
+    from neo_tui.session.notebook import remember, show_memory
+
+    verb, text = [*typed.split(maxsplit=1), "", ""][:2]
+    if verb.lower() == "add":
+        note = await asyncio.to_thread(remember, chat.place, text)
+        chat.emit(Info(f"Remembered, as note {note.id}."))
+    else:
+        chat.emit(Info(await asyncio.to_thread(show_memory, chat.place, typed)))
+
+
 COMMANDS = {
     "help": NativeCommand("Show the keys and commands", _front_end),
     "clear": NativeCommand("Start a new session, and keep this one", _clear),
@@ -127,6 +141,7 @@ COMMANDS = {
     "model": NativeCommand("Switch to another model", _model),
     "compact": NativeCommand("Summarise the conversation to make room", _compact),
     "context": NativeCommand("Show what fills the model's window", _context),
+    "memory": NativeCommand("List or search the notes, or add one: add TEXT", _memory),
     "cost": NativeCommand("Show what was spent", _cost),
     "quit": NativeCommand("Leave neo", _front_end),
     "exit": NativeCommand("Leave neo", _front_end),

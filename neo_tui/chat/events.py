@@ -39,6 +39,7 @@ class Status:
     context: int | None = None  # per cent of the window
     read_only: bool = False
     sandbox: str | None = None  # its name; empty if there is none, and None until that is known
+    stale: str = ""  # what has changed since the session froze its context
     needs_key: bool = False
     busy_since: float | None = None  # by time.monotonic()
     label: str = ""

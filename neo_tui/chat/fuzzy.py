@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from neo_tui.session.words import fold
+from neo_tui.store.words import fold
 
 _PATHS_PER_CHUNK = 2_000  # A search holds the interpreter for one chunk at a time.
 

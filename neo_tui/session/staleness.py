@@ -13,7 +13,7 @@ from neo_tui.session.context import Context
 from neo_tui.session.entries import Forgot, decode_entry, kind_of
 from neo_tui.session.instructions import MAX_BYTES, soul_file, standing_files
 from neo_tui.session.log import Log
-from neo_tui.skill.discovery import _candidates
+from neo_tui.skill.discovery import candidates
 from neo_tui.store.database import Database
 
 
@@ -30,7 +30,7 @@ class Staleness:
         return {
             "instructions": self._digest(standing_files(self._place)),
             "SOUL.md": self._digest([soul_file()]),
-            "skills": self._digest(path for path, _, _ in _candidates(self._place)),
+            "skills": self._digest(path for path, _, _ in candidates(self._place)),
         }
 
     def changes(self, context: Context) -> list[str]:

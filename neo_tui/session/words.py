@@ -4,7 +4,6 @@ import unicodedata
 
 from neo_tui.agent.messages import Prompt, Reply, ToolResult
 from neo_tui.session.entries import Command, Entry
-from neo_tui.store.words import fold as fold
 
 
 def searchable_text(entry: Entry) -> str:

@@ -18,7 +18,7 @@ class Skills:
 def load_skills(place: Place) -> Skills:
     """Of two with one name, the nearer wins: the repository's, then the user's, then neo's."""
     skills = Skills({}, [])
-    for path, name, source in _candidates(place):
+    for path, name, source in candidates(place):
         try:
             if source == "repository":
                 _refuse_stray_link(path, place)
@@ -30,7 +30,7 @@ def load_skills(place: Place) -> Skills:
     return skills
 
 
-def _candidates(place: Place) -> Iterator[tuple[Path, str, str]]:
+def candidates(place: Place) -> Iterator[tuple[Path, str, str]]:
     yield from _skills_in(Path(__file__).with_name("bundled"), "bundled")
     yield from _shared_with_other_tools(Path.home(), "user")
     yield from _skills_in(config_dir() / "skills", "user")

@@ -96,6 +96,9 @@ class NeoApp(App[None], inherit_bindings=False):
         else:
             await super().on_event(event)
 
+    def on_resize(self) -> None:
+        self.call_after_refresh(lambda: self.bench.lay_out())
+
     async def on_unmount(self) -> None:
         self._signals.restore_title()
         self._backstage.start()

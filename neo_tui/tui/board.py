@@ -11,8 +11,8 @@ from neo_tui.chat.review.run_subject import run_subject
 from neo_tui.runs import control
 from neo_tui.runs.records import ENDED, LIVE, Run, find_run, list_runs
 from neo_tui.session.log import read_entries
-from neo_tui.session.words import fold
 from neo_tui.store.database import Database
+from neo_tui.store.words import fold
 from neo_tui.tui.picker import Choice, Preview, Source, pick, pick_from
 from neo_tui.tui.run_tab import RunTab
 from neo_tui.tui.workbench import Workbench

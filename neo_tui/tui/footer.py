@@ -28,6 +28,7 @@ class Footer(Panel):
         status, cwd = self.status, self.launch.config.place.cwd
         muted, faint = style(palette.muted), style(palette.faint)
         right: list[Span] = [("read-only" + GAP, style(palette.accent))] * status.read_only
+        right += [("stale context" + GAP, style(palette.warning))] * bool(status.stale)
         if self.launch.yolo:
             right.append(("yolo: full access" + GAP, style(palette.bad, bold=True)))
         elif status.sandbox is not None:

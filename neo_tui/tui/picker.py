@@ -16,7 +16,7 @@ from neo_tui.chat.choices import matching
 from neo_tui.chat.faults import message_of
 from neo_tui.config.printable import printable
 from neo_tui.session.events import Recorded
-from neo_tui.session.words import fold
+from neo_tui.store.words import fold
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.panel import Panel, window
 from neo_tui.tui.render.line import BLANK, Line, Span, clip, divide

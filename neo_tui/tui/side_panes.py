@@ -55,7 +55,7 @@ class SidePanes:
         return bool(self.viewer and self.viewer.display)
 
     def arrange(self) -> None:
-        width = self._bench.size.width
+        width = self._bench.app.size.width
         room = width >= (ALL_FROM if self.viewing else SIDEBAR_FROM)
         wanted = (
             room and self._bench.place.git_dir

@@ -13,12 +13,14 @@ from textual.message import Message
 from neo_tui.agent.events import CallStarted, Retrying, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult
 from neo_tui.chat.events import ChatEvent, Info
+from neo_tui.config.wording import counted
 from neo_tui.session.entries import (
     Command,
     Compacted,
     Entry,
     Moved,
     Notice,
+    Recalled,
     Receipt,
     Report,
     Restored,
@@ -217,6 +219,8 @@ class Transcript(BlockView):
                 yield ReceiptLine(entry)
             case Notice() | Moved() | Restored() | Rewound():
                 yield Remark(entry.text)
+            case Recalled():
+                yield Remark(f"Recalled {counted(len(entry.versions), 'note')} from memory.")
             case Told():
                 yield News(entry.text)
             case Compacted():

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container, Horizontal
 from textual.widget import Widget
@@ -132,15 +131,8 @@ class Workbench(Widget):
         self._if_panes(lambda panes: panes.set_palette(palette))
 
     def lay_out(self) -> None:
-        if self.size.width >= SIDEBAR_FROM or "panes" in vars(self):
+        if self.app.size.width >= SIDEBAR_FROM or "panes" in vars(self):
             self.panes.arrange()
-
-    def on_resize(self) -> None:
-        self.call_after_refresh(self.lay_out)
-
-    def on_paste(self, event: events.Paste) -> None:
-        """The sidebar or the viewer has the focus, and no use for it."""
-        self.tab.composer.take_over(event)
 
     def on_tab_changed(self) -> None:
         self._bar.list_tabs(self.tabs, self.tab)

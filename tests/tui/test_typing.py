@@ -183,3 +183,24 @@ async def test_completions_leave_the_composer_on_a_short_screen(shell):
         await screen.press("/")
         await screen.sees("› /design")
         assert "F1 help" in screen.text
+
+
+async def test_the_footer_says_when_the_context_is_stale_until_clear(shell, repo, model):
+    model.script("Hi")
+    async with shell() as screen:
+        await screen.send("hi")
+        await screen.sees("✓ Done")
+        repo.write({"AGENTS.md": "A new rule"})
+        await screen.sees("stale context")
+        await screen.send("/context")
+        await screen.sees("Changed since this session began: instructions.")
+        await screen.send("/clear")
+        await until(lambda: "stale context" not in screen.text)
+
+
+async def test_memory_adds_and_finds_a_note(shell):
+    async with shell() as screen:
+        await screen.send("/memory add Deploys go through the walrus script")
+        await screen.sees("Remembered")
+        await screen.send("/memory walrus")
+        await screen.sees("Deploys go through")
