@@ -160,11 +160,15 @@ class Connection:
                     api_key=key, auth_token=token, open_telemetry=False, **options
                 )
             case "bedrock":
+                from anthropic.lib.bedrock import AsyncAnthropicBedrock
+
                 import_module("botocore")  # Else its absence shows only in mid-stream.
-                return sdk.AsyncAnthropicBedrock(open_telemetry=False, **options)
+                return AsyncAnthropicBedrock(open_telemetry=False, **options)
             case "vertex":
+                from anthropic.lib.vertex import AsyncAnthropicVertex
+
                 region = os.environ.get("CLOUD_ML_REGION") or "global"
-                return sdk.AsyncAnthropicVertex(region=region, open_telemetry=False, **options)
+                return AsyncAnthropicVertex(region=region, open_telemetry=False, **options)
         client = sdk.AsyncOpenAI(api_key=key or "none", **options)
         if self._provider != "openai":  # The SDK took these from OpenAI's own variables.
             client.organization = client.project = None

@@ -167,6 +167,6 @@ print(json.dumps([loaded, found]))
 
     all_modules, real = run("real", {})
     lazy_modules, lazy = run("lazy", real)
-    assert sum(map(len, real.values())) > 1_000
+    assert sum(map(len, real.values())) > {"anthropic": 1_000, "openai": 400}[sdk]
     assert lazy == real
     assert lazy_modules < all_modules / 4

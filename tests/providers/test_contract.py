@@ -81,6 +81,12 @@ async def test_a_tool_round_trip_streams_and_each_request_extends_the_last(
         assert later.body["tools"] == earlier.body["tools"]
 
 
+def test_the_real_command_with_its_lazy_sdks_survives_a_rate_limit(providers, provider, neo):
+    providers.script(Refuse(429, "rate_limit_error", retry_after=0), "Hello")
+    done = neo("-p", "hi", "--model", MODELS[provider])
+    assert (done.returncode, done.stdout.strip()) == (0, "Hello"), done.stderr
+
+
 async def test_usage_is_counted_and_priced_and_only_its_own_key_is_sent(
     providers, provider, driver
 ):
