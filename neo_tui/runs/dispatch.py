@@ -50,7 +50,7 @@ def dispatch(
         raise UsageError(f"{role.name} is read-only, so it has no branch to push.")
     if order.branch and not role.read_only:
         _require_free(db, place, order.branch)
-    require_model(config.settings.base_url)
+    require_model(config.settings, role.model)
     id = os.urandom(4).hex()
     branch = f"neo/{_slug(order.goal)}-{id}" if order.branch is None else order.branch
     start = resolve_start(

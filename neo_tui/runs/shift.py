@@ -1,7 +1,6 @@
 """One worker's stretch of a run: set up, converse, check, deliver, and save however it stops."""
 
 import asyncio
-import os
 import shlex
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -50,10 +49,7 @@ def work_a_shift(db: Database, id: str) -> None:
 class Shift:
     def __init__(self, brief: Brief) -> None:
         self._brief, self._id = brief, brief.start.run_id
-        # The server goes with the key, and both come from this worker's environment.
-        base_url = os.getenv("ANTHROPIC_BASE_URL") or brief.settings.base_url
-        settings = msgspec.structs.replace(brief.settings, base_url=base_url)
-        config = Config(place_of(brief), settings, {}, {})
+        config = Config(place_of(brief), brief.settings, {}, {})
         self._wiring = Wiring(config, lambda q: self._desk.ask(q), brief.order.yolo, self._id)
         self._db = self._wiring.db
         self._site = Site(brief, self._wiring.workspace)
@@ -112,7 +108,7 @@ class Shift:
             advance(self._db, self._id, minutes=self._run.seconds / 60 + more)
 
     async def _carry_out(self) -> None:
-        require_model(self._wiring.config.settings.base_url)
+        require_model(self._brief.settings, self._brief.role.model)
         await self._set_up()
         self._hold_to_budget()
         while not await self._stands(

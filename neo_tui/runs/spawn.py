@@ -5,9 +5,9 @@ import subprocess
 import sys
 import threading
 
-from neo_tui.config.credentials import find_key
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import data_dir
+from neo_tui.config.settings import Settings
 from neo_tui.runs.records import lock_name
 from neo_tui.store.database import Database
 from neo_tui.store.locks import Lock
@@ -19,11 +19,11 @@ def claim_run(id: str) -> Lock:
     return Lock(lock_name(id), f"Run {id} is in use by another process.", PATIENCE)
 
 
-def require_model(base_url: str | None) -> None:
-    if not (base_url or find_key() or os.getenv("ANTHROPIC_AUTH_TOKEN")):
-        raise UsageError(
-            "A run needs a model: a key in ANTHROPIC_API_KEY, or a server in ANTHROPIC_BASE_URL."
-        )
+def require_model(settings: Settings, name: str | None) -> None:
+    from neo_tui.providers.connections import Connections
+
+    if problem := Connections(settings).missing_key(name or settings.model):
+        raise UsageError(problem)
 
 
 def spawn_worker(db: Database, id: str, lock: Lock) -> None:

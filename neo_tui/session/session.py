@@ -22,7 +22,7 @@ from neo_tui.session.events import Alert, Recorded, SessionEvent, Waiting
 from neo_tui.session.hooks import Hooks
 from neo_tui.session.instructions import Instructions
 from neo_tui.session.log import Log, NotSaved
-from neo_tui.session.meter import Metered
+from neo_tui.session.meter import Metered, model_of
 from neo_tui.session.repetition import Repetition
 from neo_tui.session.staleness import Staleness
 from neo_tui.session.system_prompt import system_prompt
@@ -243,7 +243,7 @@ class Session:
             raise NearlyFull
 
     def _is_nearly_full(self) -> bool:
-        window = self.wiring.window(self.log.model)
+        window = self.wiring.connection.window(model_of(self))
         return window is not None and self.context.tokens > window * COMPACT_AT
 
     def _what_fills_it(self) -> str:
