@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 
 import pytest
@@ -11,6 +12,8 @@ from harness.terminal import NEO
 from neo_tui.chat.launch import Launch
 from neo_tui.config.paths import Place
 
+CLEARED = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "NEO_", "GIT_", "XDG_")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -20,7 +23,7 @@ def home(tmp_path_factory, monkeypatch):
     """Keep every test away from the real home, its settings and its keys."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "NEO_", "GIT_", "XDG_")) or name in (
+        if name.startswith(CLEARED) or name in (
             "NO_COLOR",
             "COLORFGBG",
             "VISUAL",
@@ -32,7 +35,10 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
     monkeypatch.chdir(home)
-    return home
+    with socket.socket() as closed_door:  # Where a search for Ollama finds none.
+        closed_door.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{closed_door.getsockname()[1]}")
+        yield home
 
 
 @pytest.fixture

@@ -26,14 +26,13 @@ from neo_tui.repo.branch import current_branch
 from neo_tui.runs.records import unreported
 from neo_tui.runs.tools import CHAT_TOOLS
 from neo_tui.safety.grant import Access, Grant
+from neo_tui.session.entries import Notice
 from neo_tui.session.events import Alert, SessionEvent
 from neo_tui.session.log import Log
 from neo_tui.session.questions import Answer, Asker, Question
 from neo_tui.session.session import Session
 from neo_tui.session.wiring import Wiring
 from neo_tui.skill.discovery import load_skills
-
-NO_KEY = "neo needs a model: a key in ANTHROPIC_API_KEY, or a local server in ANTHROPIC_BASE_URL."
 
 
 class Chat:
@@ -54,7 +53,6 @@ class Chat:
         self.background = Background(self)
         self.work = Work(self, self._work_ended)
         self.read_only = False
-        self.needs_key = self.wiring.connection.needs_key
         self._activity = Activity(self.place.cwd)
         self._in_order = asyncio.Lock()
         self._branch = current_branch(self.place)
@@ -122,10 +120,17 @@ class Chat:
 
     def post(self, turn: Turn, attached: Sequence[Block] = ()) -> None:
         """Start a turn, or steer or follow the one that is under way."""
-        if self.needs_key:
-            raise UsageError(NO_KEY)
+        if self.missing_key:
+            raise UsageError(self.missing_key)
         self.background.tell(unreported(self.wiring.db, self.session.log.id))
         self.work.post(Letter(turn, [*map(self._masked, attached)]))
+
+    def use_model(self, name: str) -> None:
+        log, before = self.session.log, self.session.log.model
+        log.model, self.missing_key = name, self.wiring.connection.missing_key(name)
+        if log.length and name != before:
+            self.session.record(Notice(f"The model is now {name}."))
+        self.publish()
 
     def remember(self, typed: str) -> None:
         if typed.strip() and not looks_like_key(typed):
@@ -177,7 +182,7 @@ class Chat:
             read_only=self._grant().access is not Access.WRITE,
             sandbox=self._sandbox,
             stale=self._stale,
-            needs_key=self.needs_key,
+            needs_key=bool(self.missing_key),
             busy_since=work.since,
             label=work.turn.label if work.turn else "",
             activity=self._activity.text if work.main else " · ".join(work.shells.values()),
@@ -206,6 +211,7 @@ class Chat:
 
     def _open(self, log: Log) -> None:
         self.session = Session(self.wiring, log, self._hear, self._grant)
+        self.missing_key = self.wiring.connection.missing_key(log.model)
         self._stale = ""
         self.emit(Opened(self.launch, log.read(last=TAIL)))
         for problem in (*self.launch.notices, *self.wiring.skills.problems):

@@ -13,7 +13,6 @@ from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import abbreviate
 from neo_tui.config.wording import counted, dollars, fenced, literal, tokens
 from neo_tui.providers.models import ALIASES
-from neo_tui.session.entries import Notice
 from neo_tui.session.questions import Question
 
 if TYPE_CHECKING:
@@ -36,15 +35,18 @@ class NativeCommand:
 async def take_key(chat: "Chat", key: str) -> None:
     """A pasted key is a command too: it is neither sent as a message nor kept in the history."""
     chat.require_idle()
-    credentials.save_key(key)
+    provider, connections = credentials.save_key(key), chat.wiring.connection
     chat.wiring.masker.learn(key.strip())
-    await chat.wiring.connection.close()
-    chat.needs_key = False
-    saved = f"Your key is saved in `{abbreviate(credentials.key_file())}`. Only you can read it."
-    if credentials.find_key() != key.strip():
-        saved += " `ANTHROPIC_API_KEY` is set, and is used instead."
+    await connections.close()
+    model = chat.session.log.model
+    chat.use_model(connections.name(provider, "opus") if connections.missing_key(model) else model)
+    file = abbreviate(credentials.key_file(provider))
+    saved = f"Your key is saved in `{file}`. Only you can read it."
+    if credentials.find_key(provider) != key.strip():
+        saved += f" `{credentials.key_variable(provider)}` is set, and is used instead."
+    if chat.session.log.model != model:
+        saved += f" To keep to its provider, run `neo config set provider {provider}`."
     chat.emit(Info(saved))
-    chat.publish()
 
 
 async def _front_end(chat: "Chat", _: str) -> None:
@@ -66,15 +68,17 @@ async def _compact(chat: "Chat", focus: str) -> None:
 async def _model(chat: "Chat", name: str) -> None:
     chat.require_idle()
     if not name:
-        options = tuple(dict.fromkeys([chat.session.log.model, *ALIASES]))
+        options = tuple(
+            dict.fromkeys([chat.session.log.model, *await chat.wiring.connection.available()])
+        )
         answer = await chat.ask(Question("Which model?", options, "Or type any model's id."))
         name = options[answer] if isinstance(answer, int) else answer
     if len(name.split()) != 1:
         raise UsageError(f"A model's name is one word: {', '.join(ALIASES)}, or an id.")
-    if name != (log := chat.session.log).model:
-        log.model = name
-        if log.length:
-            chat.session.record(Notice(f"The model is now {name}."))
+    if problem := chat.wiring.connection.missing_key(name):
+        raise UsageError(problem)
+    chat.require_idle()
+    chat.use_model(name)
 
 
 async def _context(chat: "Chat", _: str) -> None:

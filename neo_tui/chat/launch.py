@@ -26,4 +26,4 @@ class Launch:
         if not self.config.withheld:
             return []
         names = ", ".join(self.config.withheld)
-        return [f"This repository's neo.yaml sets {names}: ignored until you run `neo trust`."]
+        return [f"This repository sets {names}: ignored until you run `neo trust`."]

@@ -12,7 +12,7 @@ from neo_tui.session.housekeeping import fork_session
 from neo_tui.session.questions import Asker, Question
 from neo_tui.store.locks import Held
 
-_TRUST = "Trust this repository's neo.yaml? It would run programs, or widen what neo may do."
+_TRUST = "Trust this repository's settings? They would run programs, or widen what neo may do."
 
 
 class Seat:
@@ -37,6 +37,7 @@ class Seat:
         if self._held:
             await self.resume(self._held)
         await self._offer_trust()
+        await self._offer_local_model()
 
     async def resume(self, session_id: str) -> bool:
         """Whether that session, or a fork of it, is now the chat's."""
@@ -60,6 +61,16 @@ class Seat:
     async def close(self) -> None:
         self._warming.cancel()
         await self.chat.close()
+
+    async def _offer_local_model(self) -> None:
+        chat = self.chat
+        if not (chat.missing_key and (models := await chat.wiring.connection.local_models())):
+            return
+        title = "There is no key, but Ollama is running here. Use one of its models?"
+        note = "To keep to one, set `model` in your config.yaml."
+        chosen = await chat.confirm(Question(title, (*models, "Not now"), note))
+        if chosen is not None and chosen < len(models):
+            chat.use_model(models[chosen])
 
     async def _offer_trust(self) -> None:
         chat = self.chat

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Awaitable
 from contextlib import suppress
 
-from neo_tui.chat.chat import NO_KEY
 from neo_tui.chat.events import ChatEvent, Opened, Returned, Status
 from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
@@ -70,8 +69,8 @@ class _Repl:
         chat, say = self._seat.chat, self._user.say
         if chat.launch.yolo:
             say("Warning: --yolo is on. There is no sandbox, and nothing asks.")
-        if chat.needs_key:
-            say(f"{NO_KEY} You can paste a key here.")
+        if chat.missing_key:
+            say(f"{chat.missing_key} You can paste a key here.")
         if isinstance(self._user, Keyboard):
             say("Type a message, or /help. Ctrl+C interrupts, and Ctrl+D leaves.")
 

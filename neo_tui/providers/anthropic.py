@@ -9,7 +9,7 @@ from neo_tui.agent.messages import Reply
 from neo_tui.agent.protocols import Request
 from neo_tui.config.settings import Effort
 from neo_tui.providers.anthropic_stream import Assembly
-from neo_tui.providers.connection import Connection as Connection
+from neo_tui.providers.connection import Connection
 from neo_tui.providers.models import Model
 from neo_tui.providers.origins import Turn, readable_by
 from neo_tui.providers.services import CLOUDS

@@ -16,6 +16,7 @@ from neo_tui.agent.protocols import ProviderError, TransientError
 from neo_tui.config.credentials import find_key
 from neo_tui.providers.errors import explain, explain_sign_in
 from neo_tui.providers.models import Model
+from neo_tui.providers.pace import Pace
 from neo_tui.providers.services import CLOUDS, SERVICES
 
 # Anthropic sends pings while a model thinks. The others may send nothing until it is done.
@@ -72,9 +73,13 @@ class Connection:
         client, sdk = await self.client(), import_module(self._service.sdk)
         try:
             async with await self._post(client, sdk, path, body) as events:
+                pace = Pace()
                 async for event in events:
                     for delta in assembly.feed(event):
                         yield delta
+                    if pause := pace.after_event():
+                        await asyncio.sleep(pause)
+                        pace.resume()
             if not assembly.complete:
                 raise TransientError("The reply was cut off.")
             reply = assembly.reply(model)

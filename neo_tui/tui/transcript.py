@@ -11,7 +11,7 @@ from time import monotonic
 from textual.message import Message
 
 from neo_tui.agent.events import CallStarted, Retrying, TextDelta, ThinkingDelta
-from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult
+from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult, joined
 from neo_tui.chat.events import ChatEvent, Info
 from neo_tui.config.wording import counted
 from neo_tui.session.entries import (
@@ -227,7 +227,7 @@ class Transcript(BlockView):
                 yield Compaction(entry)
 
     def _items_of_reply(self, reply: Reply) -> Iterator[Item]:
-        for block in reply.content:
+        for block in joined(reply.content):
             match block:
                 case {"type": "text", "text": text} if text.strip():
                     yield Said(text)

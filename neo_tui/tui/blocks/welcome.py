@@ -8,6 +8,8 @@ from neo_tui.tui.render.line import BLANK, Line, Span, clip, wrap
 from neo_tui.tui.render.palette import Palette, style
 
 MOST_PHASES = 8
+_KEYS = {"anthropic": "an Anthropic API key", "openai": "an OpenAI API key"}
+_SERVERS = {"openai": "OPENAI_BASE_URL"}
 _SIGILS = (("/", "commands"), ("@", "files"), ("$", "skills"), ("!", "shell"), ("F2", "actions"))
 
 
@@ -15,6 +17,7 @@ class Welcome(Item):
     def __init__(self, launch: Launch, needs_key: bool) -> None:
         self.phases = list(launch.phases.values())[:MOST_PHASES]
         self.needs_key = needs_key
+        self.provider = launch.config.settings.provider
 
     def rows(self, width: int, palette: Palette) -> Sequence[Line]:
         accent, muted, faint = style(palette.accent), style(palette.muted), style(palette.faint)
@@ -33,9 +36,9 @@ class Welcome(Item):
             text = style(palette.text)
             ways: list[Span] = [
                 ("To get going, ", text),
-                ("paste an Anthropic API key", accent),
+                (f"paste {_KEYS.get(self.provider, 'an API key')}", accent),
                 (" below and press Enter.\nOr set ", text),
-                ("ANTHROPIC_BASE_URL", accent),
+                (_SERVERS.get(self.provider, "ANTHROPIC_BASE_URL"), accent),
                 (" to a local server, such as llama.cpp.", text),
             ]
             rows += [BLANK, *wrap(ways, width)]
