@@ -26,6 +26,7 @@ class History:
     """Only ever appended to, so that each request is the one before it plus a tail."""
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
+        self.memo: dict[object, Any] = {}  # See `Request.memo`.
         self._turns: list[dict[str, Any]] = []
         self._open_calls: list[tuple[Block, str]] = []  # each with the id that is sent
         self._results: dict[str, ToolResult] = {}
@@ -63,7 +64,7 @@ class History:
 
     def forget(self, what: Dispensable) -> bool:
         """The one edit, for a model that rejects this content. False if there was none."""
-        turns = self.turns()
+        turns, self.memo = self.turns(), {}
         self._turns = [{**turn, "content": _without(what, turn["content"])} for turn in turns]
         return self._turns != turns
 

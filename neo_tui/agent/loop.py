@@ -41,7 +41,7 @@ class Agent:
         """Each message is yielded before anything that depends on it begins."""
         while True:
             reply = Reply([])
-            request = Request(self.system, self.specs, history.turns())
+            request = Request(self.system, self.specs, history.turns(), memo=history.memo)
             async with aclosing(self.retry.stream(self.provider, request)) as stream:
                 async for event in stream:
                     if isinstance(event, Reply):

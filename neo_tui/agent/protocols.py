@@ -1,7 +1,7 @@
 """What the loop needs of a model and of a tool."""
 
 from collections.abc import AsyncGenerator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from neo_tui.agent.events import Delta
@@ -14,6 +14,8 @@ class Request:
     tools: Sequence[dict[str, Any]]  # each with `name`, `description` and `input_schema`
     messages: Sequence[dict[str, Any]]  # each with `role` and `content`
     max_output: int | None = None  # None: as much as the model can
+    # A provider keeps here what it has made of the messages. All but the last come again unchanged.
+    memo: dict[object, Any] = field(default_factory=dict)
 
 
 class ProviderError(Exception):

@@ -11,7 +11,7 @@ from neo_tui.config.settings import Effort
 from neo_tui.providers.anthropic_stream import Assembly
 from neo_tui.providers.connection import Connection
 from neo_tui.providers.models import Model
-from neo_tui.providers.origins import Turn, readable_by
+from neo_tui.providers.origins import Turn, translated
 from neo_tui.providers.services import CLOUDS
 
 _CACHED = {"type": "ephemeral"}
@@ -27,7 +27,14 @@ class Anthropic:
         return self.connection.stream(self.model, "/v1/messages", self._body(request), Assembly())
 
     def _body(self, request: Request) -> dict[str, Any]:
-        turns = _without_abandoned_searches(list(readable_by(self.model, request.messages)))
+        def noting_searches(turn: Turn) -> list[Turn]:
+            if any(block["type"] == "server_tool_use" for block in turn["content"]):
+                request.memo["searched"] = True
+            return [turn]
+
+        turns = translated(request, self.model, noting_searches)
+        if "searched" in request.memo:
+            turns = _without_abandoned_searches(turns)
         body: dict[str, Any] = {
             "model": self.model.id,
             "max_tokens": request.max_output or self.model.max_output,

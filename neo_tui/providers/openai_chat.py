@@ -13,7 +13,7 @@ from neo_tui.providers.connection import Connection
 from neo_tui.providers.models import Model
 from neo_tui.providers.openai_blocks import data_url, function_of, parts_of
 from neo_tui.providers.openai_chat_stream import ChatAssembly
-from neo_tui.providers.origins import readable_by
+from neo_tui.providers.origins import Turn, translated
 
 # Gemini refuses a call without its signature. This is Google's stand-in for another model's.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
@@ -30,10 +30,12 @@ class ChatCompletions:
         return self.connection.stream(self.model, "/chat/completions", body, ChatAssembly())
 
     def _body(self, request: Request) -> dict[str, Any]:
-        messages: list[dict[str, Any]] = [{"role": "system", "content": request.system}]
-        for turn in readable_by(self.model, request.messages):
+        def convert(turn: Turn) -> list[dict[str, Any]]:
             content = turn["content"]
-            messages += _user(content) if turn["role"] == "user" else [self._assistant(content)]
+            return _user(content) if turn["role"] == "user" else [self._assistant(content)]
+
+        system = {"role": "system", "content": request.system}
+        messages = [system, *translated(request, self.model, convert)]
         body: dict[str, Any] = {
             "model": self.model.id,
             "max_tokens": request.max_output or self.model.max_output,

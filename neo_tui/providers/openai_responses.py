@@ -14,7 +14,7 @@ from neo_tui.providers.connection import Connection
 from neo_tui.providers.models import Model
 from neo_tui.providers.openai_blocks import data_url, function_of, parts_of
 from neo_tui.providers.openai_responses_stream import ResponseAssembly
-from neo_tui.providers.origins import readable_by
+from neo_tui.providers.origins import Turn, translated
 
 _LONGEST_CALL_ID = 64
 
@@ -30,9 +30,10 @@ class Responses:
         return self.connection.stream(self.model, "/responses", self._body(request), assembly)
 
     def _body(self, request: Request) -> dict[str, Any]:
-        items: list[dict[str, Any]] = []
-        for turn in readable_by(self.model, request.messages):
-            items += (_user if turn["role"] == "user" else _assistant)(turn["content"])
+        def convert(turn: Turn) -> list[dict[str, Any]]:
+            return list((_user if turn["role"] == "user" else _assistant)(turn["content"]))
+
+        items = translated(request, self.model, convert)
         body: dict[str, Any] = {
             "model": self.model.id,
             "max_output_tokens": request.max_output or self.model.max_output,

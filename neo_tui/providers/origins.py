@@ -4,13 +4,15 @@ A stored block names its `origin`, unless that is Anthropic, whose format all ar
 Under `echo` is whatever else its maker wants back with it.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from neo_tui.agent.messages import Block, joined, text_block, well_formed
+from neo_tui.agent.protocols import Request
 from neo_tui.providers.models import Model
 from neo_tui.providers.services import SERVICES
 
+T = TypeVar("T")
 Turn = dict[str, Any]
 
 
@@ -21,18 +23,28 @@ def stamped(content: list[Block], model: Model) -> list[Block]:
     return well_formed(content)
 
 
-def readable_by(model: Model, turns: Iterable[Turn]) -> Iterator[Turn]:
-    """Of another's reply, only the words and the calls remain."""
+def translated(request: Request, model: Model, convert: Callable[[Turn], list[T]]) -> list[T]:
+    """The messages as this model gets them. Only what is new since the last request is worked on."""
     origin = _origin(model)
-    for turn in turns:
-        if turn["role"] == "user":
-            yield turn
-            continue
-        blocks = turn["content"]
-        if all(block.get("origin", "anthropic") != origin for block in blocks):
-            blocks = joined(blocks)
-        if content := [kept for block in blocks if (kept := _for(origin, block))]:
-            yield {"role": "assistant", "content": content}
+
+    def of(turns: Iterable[Turn]) -> list[T]:
+        readable = (_readable_by(origin, turn) for turn in turns)
+        return [item for turn in readable if turn["content"] for item in convert(turn)]
+
+    done, settled = request.memo.get(origin, (0, []))
+    settled += of(request.messages[done:-1])
+    request.memo[origin] = len(request.messages) - 1, settled
+    return [*settled, *of(request.messages[-1:])]
+
+
+def _readable_by(origin: str, turn: Turn) -> Turn:
+    """Of another's reply, only the words and the calls remain."""
+    if turn["role"] == "user":
+        return turn
+    blocks = turn["content"]
+    if all(block.get("origin", "anthropic") != origin for block in blocks):
+        blocks = joined(blocks)
+    return {**turn, "content": [kept for block in blocks if (kept := _for(origin, block))]}
 
 
 def _origin(model: Model) -> str:

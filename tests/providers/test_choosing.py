@@ -30,9 +30,8 @@ async def test_a_pasted_key_of_another_provider_switches_to_it(providers, open_c
     assert (driver.status.model, driver.status.needs_key) == ("openrouter/opus", False)
 
 
-async def test_model_lists_other_providers_and_switches_in_mid_session(model, providers, open_chat):
-    model.script("From Claude")
-    providers.script("From Ollama")
+async def test_model_lists_other_providers_and_switches_in_mid_session(providers, open_chat):
+    providers.script("From Claude", "From Ollama")
     driver = open_chat()
     await driver.say("one")
     driver.answers.append("ollama/qwen3:8b")
@@ -51,8 +50,8 @@ async def test_a_model_that_has_no_key_is_not_switched_to(providers, open_chat, 
     assert driver.status.model == "opus"
 
 
-def test_a_runs_requests_go_to_its_own_provider(model, providers, neo, user_settings):
+def test_a_runs_requests_go_to_its_own_provider(providers, neo, user_settings):
     user_settings("provider: openrouter")
     providers.script(Say(call("finish", status="completed", summary="Done.")))
     assert neo("run", "developer", "--prompt", "go", "--sync").returncode == 0
-    assert (len(providers.received), model.headers) == (1, [])
+    assert [request.provider for request in providers.received] == ["openrouter"]
