@@ -12,7 +12,7 @@ from neo_tui.config.paths import Place
 from neo_tui.config.wording import one_line
 from neo_tui.repo.checkpoints.values import Change
 from neo_tui.session.catalog import TITLE_LENGTH, Summary
-from neo_tui.session.entries import Compacted, Edited, Entry, Notice, Opening, Restored, Spend
+from neo_tui.session.entries import Compacted, Edited, Entry, Opening, Restored, Rewound, Spend
 from neo_tui.session.log import Log, read_entries
 from neo_tui.store.database import Database
 
@@ -70,6 +70,8 @@ def _read(path: Path) -> _Archive:
     for number, entry in enumerate(archive.entries):
         if not all(map(_is_block, _blocks_of(entry))):
             raise ValueError(f"entry {number} holds a malformed content block")
+        if isinstance(entry, Rewound) and not 0 < entry.to < number:
+            raise ValueError(f"entry {number} goes back to one that does not come before it")
     return archive
 
 
@@ -77,7 +79,10 @@ def _without_checkpoints(entry: Entry) -> Entry:
     """They name content in another machine's store. Positions must stay, so the entries do."""
     if isinstance(entry, Edited):
         return Edited(Change())
-    return Notice(entry.text) if isinstance(entry, Restored) else entry
+    if isinstance(entry, Restored):  # The model was told of it, so its words must stay too.
+        paths = entry.paths or tuple(file.path for file in entry.change.files)
+        return Restored(Change(), (), entry.redo, paths)
+    return entry
 
 
 def _blocks_of(entry: Entry) -> list[Block]:

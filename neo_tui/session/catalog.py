@@ -58,7 +58,7 @@ def find_session(db: Database, prefix: str) -> Summary:
 
 
 def title_from(text: str) -> str:
-    if not (title := one_line(text, TITLE_LENGTH)):
+    if not (title := one_line(storable(text), TITLE_LENGTH)):
         raise UsageError("A title cannot be empty.")
     return title
 

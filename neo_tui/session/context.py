@@ -1,6 +1,7 @@
 """What the model has in view, and how that is rebuilt from a saved session."""
 
 from collections import Counter
+from itertools import takewhile
 
 from neo_tui.agent.history import History
 from neo_tui.agent.messages import Block, Message, Prompt, Reply, ToolResult, text_block
@@ -39,7 +40,12 @@ class Context:
         for recalled in live_entries(log, [Recalled]):
             assert isinstance(recalled, Recalled)
             context.recalled = recalled
-        for entry in live_entries(log, summarised=False):
+        entries = live_entries(log, summarised=False)
+        if not any(isinstance(entry, Prompt) for entry in entries):
+            # Commands from before a compaction may still be waiting for their message.
+            waiting = _unsent(live_entries(log, [Prompt, Command]))
+            context.commands = waiting[: len(waiting) - len(_unsent(entries))]
+        for entry in entries:
             if isinstance(entry, Message):
                 context.history.add(entry)
             context.note(entry)
@@ -74,9 +80,7 @@ class Context:
                 self.cwd = entry.cwd
                 self.history.add(Prompt([text_block(f"({entry.text})")]))
             case Restored():
-                self.history.add(
-                    Prompt([text_block(f"(The user {entry.text[0].lower()}{entry.text[1:]})")])
-                )
+                self.history.add(Prompt([text_block(f"({entry.for_model})")]))
             case Dropped():
                 self.history.forget(entry.what)
             case Compacted():
@@ -111,6 +115,11 @@ class Context:
     def _count(self, part: str, tokens: int) -> None:
         self._parts[part] += tokens
         self.tokens += tokens
+
+
+def _unsent(entries: list[Entry]) -> list[Command]:
+    latest = takewhile(lambda entry: not isinstance(entry, Prompt), reversed(entries))
+    return [entry for entry in latest if isinstance(entry, Command)][::-1]
 
 
 def tokens_in(text: str) -> int:

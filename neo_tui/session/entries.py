@@ -125,11 +125,16 @@ class Restored(Record, frozen=True, tag="restored"):
     change: Change
     edits: tuple[int, ...]
     redo: bool = False
+    paths: tuple[str, ...] = ()  # in place of `change`, which an import leaves behind
 
     @property
     def text(self) -> str:
-        names = one_line(", ".join(file.path for file in self.change.files), 1_000)
+        names = one_line(", ".join(self.paths or (file.path for file in self.change.files)), 1_000)
         return f"{'Redid' if self.redo else 'Undid'} the agent's edits to {names or 'no files'}."
+
+    @property
+    def for_model(self) -> str:
+        return f"The user {self.text[0].lower()}{self.text[1:]}"
 
 
 class Told(Record, frozen=True, tag="told"):

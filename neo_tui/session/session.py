@@ -17,7 +17,17 @@ from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.calls import Gated
 from neo_tui.session.compaction import compact
 from neo_tui.session.context import Context
-from neo_tui.session.entries import Dropped, Entry, Moved, Opening, Recalled, Rewound, Steps
+from neo_tui.session.entries import (
+    Dropped,
+    Entry,
+    Moved,
+    Opening,
+    Recalled,
+    Restored,
+    Rewound,
+    Steps,
+    Told,
+)
 from neo_tui.session.events import Alert, Recorded, SessionEvent, Waiting
 from neo_tui.session.hooks import Hooks
 from neo_tui.session.instructions import Instructions
@@ -141,6 +151,10 @@ class Session:
     def rewind(self, rewound: Rewound) -> None:
         self.record(rewound)
         self.context = Context.rebuild(self.log)
+        for each in self.log.read(rewound.to, kinds=[Restored]):
+            # The model still remembers making those edits, so it must know what became of them.
+            if isinstance(each.entry, Restored) and any(p < rewound.to for p in each.entry.edits):
+                self.record(Told(each.entry.for_model))
         if (checklist := _checklist_in(live_entries(self.log, [Steps]))) != self.checklist:
             self.record(Steps(checklist))
 

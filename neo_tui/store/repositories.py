@@ -11,7 +11,13 @@ _AT_FDCWD, _STATX_BTIME, _STATX_BYTES, _BTIME_FIELD = -100, 0x800, 256, slice(80
 
 def repository_id(db: Database, place: Place) -> int:
     """The number of this very folder, wherever it was when it was last seen."""
-    here = {"path": storable(place.repository), "identity": _identity(place.repository)}
+    path = storable(place.repository)
+    try:
+        identity = _identity(place.repository)
+    except OSError:  # It went while neo was open in it, and what is said there must still be saved.
+        last_here = "SELECT identity FROM repositories WHERE path = ? ORDER BY id DESC"
+        (identity,) = db.execute(last_here, (path,)).fetchone() or (path,)
+    here = {"path": path, "identity": identity}
     known = "SELECT id, path FROM repositories WHERE identity = :identity"
     row = db.execute(known, here).fetchone()
     if row is None or row["path"] != here["path"]:

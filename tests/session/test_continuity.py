@@ -1,0 +1,110 @@
+"""A session goes on as it was, after an import, a fork, a resume or the loss of its folder."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from harness.rules import extends
+from harness.script import Say, Think, call
+from neo_tui.agent.messages import Prompt, Reply, ToolResult
+from neo_tui.config.errors import UsageError
+from neo_tui.config.paths import Place
+from neo_tui.session.archive import export_json, import_json
+from neo_tui.session.catalog import find_session, list_sessions
+from neo_tui.session.entries import Forgot, Rewound, Told
+from neo_tui.session.housekeeping import delete_session, fork_session
+from neo_tui.session.log import Log, read_entries
+from neo_tui.store.database import database_path
+
+
+def imported(chat, file, change=lambda archive: None):
+    db = chat.chat.wiring.db
+    archive = json.loads(export_json(db, find_session(db, chat.id)))
+    change(archive)
+    file.write_text(json.dumps(archive))
+    return import_json(db, chat.chat.place, file)
+
+
+async def test_an_import_still_tells_the_model_of_an_undo(model, open_chat, tmp_path):
+    write = call("write_file", path="a.txt", content="a")
+    model.script(Say(write), "Written", Say(Think("Hm."), "I see"), "Again")
+    chat = open_chat()
+    await chat.say("Write")
+    chat.answers.append(0)
+    await chat.say("/undo")
+    await chat.say("Look")
+    copy = open_chat(imported(chat, tmp_path / "out.json"))
+    await copy.say("More")
+    assert "undid the agent's edits to a.txt" in str(model.requests[-1])
+    assert extends(*model.requests[-2:]) and model.stale == 0
+    with pytest.raises(UsageError, match="no undo"):
+        await copy.say("/redo")
+
+
+@pytest.mark.parametrize("to", [-1, 10**30])
+async def test_an_import_that_rewinds_to_nowhere_is_refused(model, open_chat, tmp_path, to):
+    model.script("Hello")
+    await (chat := open_chat()).say("Hello")
+    rewound = {"kind": "rewound", "to": to, "typed": ""}
+    with pytest.raises(UsageError, match="goes back to one that does not come before it"):
+        imported(chat, tmp_path / "out.json", lambda archive: archive["entries"].append(rewound))
+
+
+async def test_a_commands_output_outlives_a_compaction_and_a_resume(model, open_chat):
+    model.script("Hello", "Summary", "Seen")
+    chat = open_chat()
+    for typed in ("Hello", "!echo before$((1+1))", "/compact", "!echo after$((1+1))"):
+        await chat.say(typed)
+    chat.chat.session.log.close()
+    await open_chat(chat.id).say("Look")
+    sent = str(model.requests[-1]["messages"])
+    assert (sent.count("before2"), sent.count("after2")) == (1, 1)
+
+
+async def test_a_fork_keeps_the_result_that_follows_a_forgotten_note(model, open_chat):
+    def forget(request):
+        return Say(
+            call("memory", action="forget", id=re.search(r"Wrote note (\w+)", str(request))[1])
+        )
+
+    model.script(Say(call("memory", action="write", text="A fact")), forget, "Gone")
+    await (chat := open_chat()).say("Forget it")
+    db, reply = chat.chat.wiring.db, chat.chat.session.log.read(kinds=[Reply])[1]
+    fork = fork_session(db, chat.chat.place, find_session(db, chat.id), reply.position + 1)
+    assert [type(each.entry) for each in read_entries(db, fork, last=2)] == [Forgot, ToolResult]
+
+
+async def test_a_session_is_saved_after_its_folder_is_deleted(open_chat, tmp_path):
+    db = open_chat().chat.wiring.db
+    (folder := tmp_path / "brief").mkdir()
+    place = Place.at(folder)
+    assert list_sessions(db, place) == []
+    shutil.rmtree(folder)
+    log = Log(db, place, "opus")
+    log.append([Prompt([], "Still here"), Told("News")])
+    log.close()
+    assert [each.title for each in list_sessions(db, place)] == ["Still here"]
+
+
+async def test_deleting_takes_the_turns_out_of_the_journal(model, open_chat, user_settings):
+    user_settings("phases: {axolotl: {prompt: Look}}")
+    model.script("Seen")
+    await (chat := open_chat()).say("/axolotl")
+    chat.chat.session.log.close()
+    delete_session(chat.chat.wiring.db, chat.id)
+    assert b"xolotl" not in database_path().read_bytes()
+
+
+async def test_a_rewind_does_not_hide_the_undo_of_an_earlier_edit(model, open_chat):
+    model.script(Say(call("write_file", path="a.txt", content="a")), "Written", "Hello", "I see")
+    chat = open_chat()
+    await chat.say("Write")
+    await chat.say("Hello")
+    chat.answers.append(0)
+    await chat.say("/undo")
+    session = chat.chat.session
+    session.rewind(Rewound(session.log.read(kinds=[Prompt])[-1].position, "Hello"))
+    await chat.say("Look")
+    assert str(model.requests[-1]).count("undid the agent's edits to a.txt") == 1
