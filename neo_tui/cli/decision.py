@@ -54,9 +54,11 @@ def decision(context: click.Context, output: str) -> None:
 
 @decision.command()
 @click.argument("question")
-@click.option("--options", "choices", default="", metavar="KEY:LABEL[:DESCRIPTION],…")
+@click.option(
+    "--options", "choices", default="", metavar="KEY:LABEL[:DESCRIPTION],…", help="The choices."
+)
 @click.option("--default-answer", metavar="KEY", help="The answer once it has expired.")
-@click.option("--expires-in", default="24h", metavar="TIME", show_default=True)
+@click.option("--expires-in", default="24h", metavar="TIME", help="24h, unless you say.")
 @click.option("--type", default="general", help="A word of yours, to tell decisions apart.")
 @click.option("--context", default="", metavar="TEXT", help="What is needed to decide.")
 @json_option

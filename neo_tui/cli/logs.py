@@ -10,6 +10,7 @@ from neo_tui.config.wording import one_line, timestamp
 from neo_tui.journal.entries import Logged, read
 from neo_tui.runs.records import find_run
 from neo_tui.store.database import connect
+from neo_tui.store.repositories import storable
 
 POLL_SECONDS = 0.25
 
@@ -18,13 +19,14 @@ POLL_SECONDS = 0.25
 @click.option("-f", "--follow", is_flag=True, help="Keep printing. JSON is then an object a line.")
 @click.option("--run", metavar="ID", help="Only this run's.")
 @click.option("--type", help="Only this type, such as cost, tool, turn or budget.")
-@click.option("--last", type=click.IntRange(0), default=50, metavar="N", help="The last N entries.")
+@click.option("--last", type=click.IntRange(0, 10**9), default=50, metavar="N", help="The last N.")
 @click.option("--short", is_flag=True, help="Only the type and the text.")
 @json_option
 def logs(
     follow: bool, run: str | None, type: str | None, last: int, short: bool, output: str
 ) -> None:
     """Show the journal: what happened, and what it cost."""
+    type = type and storable(type)
     with closing(connect()) as db:
         newest = next((each.id for each in read(db, last=1)), 0)
         run_id = None if run is None else find_run(db, run).id

@@ -29,13 +29,19 @@ def _run() -> int:
     try:
         return neo.main(prog_name="neo", standalone_mode=False) or 0
     except click.ClickException as error:
-        complain(f"{error.format_message()} See `neo --help`.")
+        context = error.ctx if isinstance(error, click.UsageError) else None
+        command = context.command_path if context else "neo"
+        complain(f"{error.format_message()} See `{command} --help`.")
         return error.exit_code
     except NeoError as error:
         complain(str(error))
         return error.exit_status
-    except sqlite3.OperationalError as error:
+    except sqlite3.DatabaseError as error:
         complain(f"Cannot use the database: {error}.")
+        return 1
+    except OSError as error:
+        cause = error.strerror or error
+        complain(f"Cannot use {error.filename}: {cause}." if error.filename else f"{cause}.")
         return 1
     except (click.Abort, KeyboardInterrupt):
         return 130

@@ -1,6 +1,7 @@
 """Print results to stdout and the rest to stderr, with outside text kept as text."""
 
 import json
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -34,7 +35,14 @@ def complain(text: str) -> None:
 
 
 def say_json(value: object) -> None:
-    click.echo(json.dumps(value))
+    say_json_text(json.dumps(value))
+
+
+def say_json_text(text: str) -> None:
+    """All in ASCII, so that nothing in it can command a terminal."""
+    if not text.isascii():
+        text = re.sub(r"[^\x00-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text)
+    click.echo(text, color=True)  # There are no colour codes to look for.
 
 
 def say_table(rows: Iterable[Sequence[str]], empty: str) -> None:
@@ -47,4 +55,4 @@ def say_table(rows: Iterable[Sequence[str]], empty: str) -> None:
     if sys.stdout.isatty():
         room = shutil.get_terminal_size().columns
         lines = [line if len(line) <= room else line[: room - 1] + "…" for line in lines]
-    say("\n".join(lines))
+    click.echo("\n".join(map(printable, lines)))  # Quick for each line that is plain already.

@@ -5,7 +5,7 @@ import click
 from neo_tui.cli.output import json_option, say, say_json, say_table
 from neo_tui.cli.root import database
 from neo_tui.config.wording import age
-from neo_tui.runs.records import ENDED, find_run, list_runs
+from neo_tui.runs.records import ENDED, find_run, list_runs, run_json
 
 
 @click.command()
@@ -18,9 +18,11 @@ def reports(id: str | None, output: str) -> None:
         from neo_tui.runs.report import report_of
 
         report = report_of(run := find_run(db, id))
-        return say_json(run.as_json() | {"report": report}) if output == "json" else say(report)
+        if output == "json":
+            return say_json(run_json(db, run.id) | {"report": report})
+        return say(report)
     found = [run for run in list_runs(db, statuses=ENDED) if run.result_json]
     if output == "json":
-        return say_json([run.as_json() for run in found])
+        return say_json([run_json(db, run.id) for run in found])
     rows = ((run.id, run.status, run.agent, age(run.ended_at or 0), run.title) for run in found)
     say_table(rows, "No run has ended with a result yet.")

@@ -11,7 +11,7 @@ from neo_tui.config.errors import UsageError
 from neo_tui.journal import entries as journal
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.order import GIT_STRATEGIES, Order
-from neo_tui.runs.records import PRIORITIES, Run
+from neo_tui.runs.records import PRIORITIES, Run, run_json
 from neo_tui.store.database import Database
 
 
@@ -20,7 +20,12 @@ from neo_tui.store.database import Database
 @click.option("-p", "--prompt", required=True, metavar="TEXT", help="The goal.")
 @click.option("--repo", metavar="PATH", help="Another repository than this one.")
 @click.option("--branch", metavar="NAME", help="A new branch, or one to go on from.")
-@click.option("--priority", type=click.Choice(PRIORITIES, case_sensitive=False), default="medium")
+@click.option(
+    "--priority",
+    type=click.Choice(PRIORITIES, case_sensitive=False),
+    default="medium",
+    help="Its place in the queue.",
+)
 @click.option("--meta", metavar="JSON", help="Kept with the run, for your own tools.")
 @click.option("--sync/--detach", help="Wait for the end, or (the default) only print the id.")
 @click.option(
@@ -58,7 +63,7 @@ def run(
         if output != "json":
             say(started.id)
         elif not sync:
-            say_json(started.as_json())
+            say_json(run_json(db, started.id))
 
     db, place = database(), options.place_of(repo) if repo else options.place
     started, notes = dispatch(db, place, order, announce)
@@ -88,7 +93,7 @@ def _see_out(db: Database, id: str, output: str) -> int:
         note(f"The run goes on. `neo runs cancel {id}` stops it.")
         raise
     if output == "json":
-        say_json(ended.as_json())
+        say_json(run_json(db, id))
     else:
         say(report_of(ended))
     return int(ended.status != "completed")

@@ -4,11 +4,20 @@ import sys
 
 import click
 
-from neo_tui.cli.output import json_option, note, say, say_json, say_table
+from neo_tui.cli.output import json_option, note, say, say_json, say_json_text, say_table
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import age, duration
-from neo_tui.runs.records import STATUSES, Run, Status, find_run, list_runs, remarks_on
+from neo_tui.runs.records import (
+    STATUSES,
+    Run,
+    Status,
+    find_run,
+    list_runs,
+    list_runs_json,
+    remarks_on,
+    run_json,
+)
 
 SHOWN = 30  # on a terminal, unless --last says otherwise
 
@@ -22,13 +31,15 @@ class _IdOrVerb(click.Group):
 
 def _report(output: str, run: Run, words: str = "") -> None:
     if output == "json":
-        say_json(run.as_json())
+        say_json(run_json(database(), run.id))
     else:
         say(words or f"Run {run.id} is {run.status}.")
 
 
 @click.group(cls=_IdOrVerb, invoke_without_command=True, subcommand_metavar="[ID | VERB ID]")
-@click.option("--status", multiple=True, type=click.Choice(STATUSES, case_sensitive=False))
+@click.option(
+    "--status", multiple=True, type=click.Choice(STATUSES, case_sensitive=False), help="Only these."
+)
 @click.option("--last", type=click.IntRange(0, 10**9), metavar="N", help="Only the newest N.")
 @click.option("--repo", metavar="PATH", help="Only this repository's.")
 @click.option("--short", is_flag=True, help="Only the id, the status and the title.")
@@ -46,11 +57,11 @@ def runs(
     if context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: {"output": output, "short": short}}
         return None
-    is_cut = last is None and output != "json" and sys.stdout.isatty()
+    is_cut = last is None and sys.stdout.isatty()
     place = context.obj.place_of(repo) if repo else None
-    found = list_runs(database(), place, status, SHOWN if is_cut else last)
     if output == "json":
-        return say_json([run.as_json() for run in found])
+        return say_json_text(list_runs_json(database(), place, status, last))
+    found = list_runs(database(), place, status, SHOWN if is_cut else last)
     empty = "No run matches." if status or repo else "No runs yet. `neo run` starts one."
     say_table(map(_short_row if short else _row, found), empty)
     if is_cut and len(found) == SHOWN:
@@ -197,6 +208,9 @@ def remove(id: str, force: bool, output: str) -> None:
     from neo_tui.runs import control
 
     run = find_run(db := database(), id)
+    was = run_json(db, run.id)
     for words in control.remove(db, run.id, force):
         note(words)
-    _report(output, run, f"Removed run {run.id}.")
+    if output == "json":
+        return say_json(was)
+    say(f"Removed run {run.id}.")

@@ -142,9 +142,17 @@ def rename(id: str, title: tuple[str, ...], output: str) -> None:
 @json_option
 def delete(id: str, output: str) -> None:
     """Delete a session for good, with its words in the search index."""
+    from neo_tui.runs.records import run_of_session, started_by
     from neo_tui.session.housekeeping import delete_session
 
     db = database()
     session = find_session(db, id)
+    keepers = filter(None, [run_of_session(db, session.id), *started_by(db, session.id)])
     delete_session(db, session.id)
+    for run in keepers:
+        own = run.session_id not in (None, session.id)
+        more = f" and `neo sessions delete {run.session_id}`" * own
+        note(
+            f"Run {run.id} has some of its words. To erase them: `neo runs remove {run.id}`{more}."
+        )
     _report(output, session, f"Deleted {session.id} {session.title}")

@@ -27,12 +27,13 @@ class Ran(NamedTuple):
 async def run_command(wiring: Wiring, desk: Desk, command: str, yolo: bool) -> Ran:
     """Only the run's time limit bounds it."""
     workspace, call = wiring.workspace, ToolCall("", "bash", {"command": command})
+    shown = wiring.masker.mask(well_formed(command))
     action = Execute(command, confinement=(await workspace.sandbox.state()).confinement)
     while True:
         try:
             permit = await wiring.approvals.require(call, action, Grant(yolo=yolo))
         except Refused as refused:
-            return Ran(command, None, str(refused))
+            return Ran(shown, None, str(refused))
         raised, refused_before = desk.raised, len(wiring.approvals.refusals)
         result = await workspace.run(command, None, permit)
         await desk.settled()
@@ -40,4 +41,4 @@ async def run_command(wiring: Wiring, desk: Desk, command: str, yolo: bool) -> R
         may_pass_now = desk.raised > raised and len(wiring.approvals.refusals) == refused_before
         if result.status == 0 or not may_pass_now:
             output = wiring.masker.mask(well_formed(f"{result.output}\n{result.advice}".strip()))
-            return Ran(well_formed(command), result.status, output[-KEPT_OUTPUT:])
+            return Ran(shown, result.status, output[-KEPT_OUTPUT:])

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Literal
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import delete_folder
 from neo_tui.journal import entries as journal
-from neo_tui.journal.decisions import withdraw
 from neo_tui.runs.order import MAX_CHARACTERS
-from neo_tui.runs.records import HOLDS_UP, LIVE, Run, Status, find_run, set_status, update
+from neo_tui.runs.records import LIVE, Run, Status, erase, find_run, set_status, update
 from neo_tui.runs.spawn import claim_run, spawn_worker
 from neo_tui.store.database import Database, transaction
 
@@ -86,7 +85,7 @@ def merge(
 
 
 def remove(db: Database, id: str, force: bool = False) -> list[str]:
-    """Delete its clone and its record; its branch, sessions and costs stay. Returns notes."""
+    """Delete its clone and its records; its branch, sessions and costs stay. Returns notes."""
     from neo_tui.runs.brief import read_brief
     from neo_tui.runs.clone.removal import forget, remove_clone
     from neo_tui.runs.site import visit
@@ -103,10 +102,7 @@ def remove(db: Database, id: str, force: bool = False) -> list[str]:
             if not force:
                 raise
             delete_folder(brief.clone_folder)
-        with transaction(db):
-            withdraw(db, run.id, HOLDS_UP)
-            db.execute("DELETE FROM runs WHERE id = ?", (run.id,))
-            journal.write(db, run.origin, "run.removed", run.title)
+        erase(db, run)
     return [f"Kept {ref}, as no branch holds that work." for ref in kept]
 
 

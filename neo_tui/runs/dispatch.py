@@ -22,6 +22,7 @@ from neo_tui.runs.order import Order as Order
 from neo_tui.runs.proposal import propose_once
 from neo_tui.runs.records import LIVE, Run, find_run, list_runs, set_status
 from neo_tui.runs.spawn import claim_run, require_model, spawn_worker
+from neo_tui.safety.masking import Masker
 from neo_tui.safety.trust import load_trusted_config
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.repositories import repository_id, set_listed, storable
@@ -52,13 +53,15 @@ def dispatch(
         _require_free(db, place, order.branch)
     require_model(config.settings, role.model)
     id = os.urandom(4).hex()
-    branch = f"neo/{_slug(order.goal)}-{id}" if order.branch is None else order.branch
+    # The title becomes a commit's message, and the slug a branch's name. Both may be pushed.
+    public = Masker(place).mask(well_formed(order.goal))
+    branch = f"neo/{_slug(public)}-{id}" if order.branch is None else order.branch
     start = resolve_start(
         place.cwd, id, branch, writes=not role.read_only, with_changes=order.with_changes
     )
     brief = Brief(order, role, start, config.settings, str(place.cwd.relative_to(place.root)))
     with closing(claim_run(id)) as lock:
-        _queue(db, place, brief)
+        _queue(db, place, brief, one_line(public, TITLE_LENGTH))
         spawn_worker(db, id, lock)
     started(run := find_run(db, id))
     notes = [*roles.problems, *start.notes, *_notes(db, run, order, config)]
@@ -84,13 +87,13 @@ def _require_free(db: Database, place: Place, branch: str) -> None:
             raise UsageError(f"Run {run.id} is writing to {branch}. Wait for it, or nudge it.")
 
 
-def _queue(db: Database, place: Place, brief: Brief) -> None:
+def _queue(db: Database, place: Place, brief: Brief, title: str) -> None:
     order, limits, id = brief.order, brief.settings.runs, brief.start.run_id
     columns = {
         "id": id,
         "agent": brief.role.name,
         "status": "queued",
-        "title": one_line(well_formed(order.goal), TITLE_LENGTH),
+        "title": title,
         "branch": None if brief.role.read_only else brief.start.branch,
         "base": brief.start.base,
         "repository_id": repository_id(db, place),

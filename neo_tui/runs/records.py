@@ -1,16 +1,17 @@
 """Runs as the database has them. Kept light, since `neo runs` and the board load little else."""
 
 import json
+import sqlite3
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 from neo_tui.config.paths import Place
-from neo_tui.config.wording import spent, timestamp
+from neo_tui.config.wording import spent
 from neo_tui.journal import entries as journal
-from neo_tui.journal.decisions import withdraw
+from neo_tui.journal.decisions import LATER, withdraw
 from neo_tui.journal.entries import Origin
-from neo_tui.store.database import Database, transaction
+from neo_tui.store.database import Database, scrub, transaction
 from neo_tui.store.ids import by_prefix
 from neo_tui.store.locks import is_held
 from neo_tui.store.repositories import in_repository, storable
@@ -76,31 +77,18 @@ class Run(NamedTuple):
     def origin(self) -> Origin:
         return Origin(self.repository_id, self.session_id, self.agent, self.id)
 
-    def as_json(self) -> dict[str, object]:
-        return {
-            "id": self.id,
-            "agent": self.agent,
-            "status": self.status,
-            "title": self.title,
-            "branch": self.branch,
-            "base": self.base,
-            "cwd": self.cwd,
-            "priority": self.priority,
-            "pid": self.pid,
-            "session_id": self.session_id,
-            "chat_id": self.chat_id,
-            "step": self.step,
-            "cost_usd": None if self.unpriced else round(self.cost_usd, 6),
-            "seconds": round(self.seconds, 1),
-            "created_at": timestamp(self.created_at),
-            "ended_at": self.ended_at and timestamp(self.ended_at),
-            "result": self.result,
-            "error": self.error,
-            "meta": self.meta,
-        }
-
 
 _SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"
+# SQLite writes a long listing several times as fast as Python would.
+_SELECT_JSON = """SELECT json_object(
+    'id', id, 'agent', agent, 'status', status, 'title', title, 'branch', branch, 'base', base,
+    'cwd', cwd, 'priority', priority, 'pid', pid, 'session_id', session_id, 'chat_id', chat_id,
+    'step', step, 'cost_usd', CASE unpriced WHEN 0 THEN round(cost_usd, 6) END,
+    'seconds', round(worked + coalesce(:now - running_since, 0), 1),
+    'created_at', strftime('%Y-%m-%dT%H:%M:%SZ', created_at, 'unixepoch'),
+    'ended_at', strftime('%Y-%m-%dT%H:%M:%SZ', ended_at, 'unixepoch'),
+    'result', json(result_json), 'error', error, 'meta', json(meta_json)
+) FROM runs"""
 
 
 def list_runs(
@@ -110,16 +98,56 @@ def list_runs(
     last: int | None = None,
 ) -> list[Run]:
     """Newest first: those of one repository, or with no place, all."""
-    _notice_all_deaths(db)
-    where = in_repository(db, place) if place else "1"
-    where += f" AND status IN ({', '.join('?' * len(statuses))})" if statuses else ""
-    query = f"{_SELECT} WHERE {where} ORDER BY rowid DESC LIMIT ?"
-    return list(map(Run._make, db.execute(query, (*statuses, -1 if last is None else last))))
+    return list(map(Run._make, _listing(db, _SELECT, place, statuses, last)))
+
+
+def list_runs_json(
+    db: Database,
+    place: Place | None = None,
+    statuses: Sequence[Status] = (),
+    last: int | None = None,
+) -> str:
+    """`list_runs`, as the text of a JSON array."""
+    return f"[{', '.join(row[0] for row in _listing(db, _SELECT_JSON, place, statuses, last))}]"
+
+
+def run_json(db: Database, id: str) -> dict[str, Any]:
+    row = db.execute(f"{_SELECT_JSON} WHERE id = :id", {"id": id, "now": time.time()}).fetchone()
+    return dict(json.loads(row[0]))
 
 
 def find_run(db: Database, prefix: str) -> Run:
     run = Run._make(by_prefix(db, f"{_SELECT} WHERE 1", prefix, "run", "neo runs"))
     return find_run(db, run.id) if run.status in LIVE and notice_deaths(db, [run.id]) else run
+
+
+def run_of_session(db: Database, session_id: str) -> Run | None:
+    """The run that this session is a context of, the latest or an earlier one."""
+    row = db.execute(
+        f"{_SELECT} WHERE session_id = :id OR id ="
+        " (SELECT run_id FROM journal WHERE run_id IS NOT NULL AND session_id = :id)",
+        {"id": session_id},
+    ).fetchone()
+    return find_run(db, row["id"]) if row else None
+
+
+def started_by(db: Database, chat_id: str) -> list[Run]:
+    """Oldest first."""
+    query = f"{_SELECT} WHERE chat_id = ? ORDER BY rowid"
+    return list(map(Run._make, db.execute(query, (chat_id,))))
+
+
+def erase(db: Database, run: Run) -> None:
+    """Leave only its costs, its sessions, and the findings that can still be taken up."""
+    with transaction(db):
+        db.execute("DELETE FROM runs WHERE id = ?", (run.id,))
+        db.execute("DELETE FROM journal WHERE run_id = ? AND type != 'cost'", (run.id,))
+        db.execute(
+            "DELETE FROM decisions WHERE run_id = ? AND (type != ? OR given != ?)",
+            (run.id, FINDING, LATER),
+        )
+        journal.write(db, run.origin, "run.removed", run.id)
+    scrub(db)
 
 
 def unreported(db: Database, chat_id: str) -> list[Run]:
@@ -194,6 +222,16 @@ def notice_deaths(db: Database, ids: Iterable[str]) -> bool:
     return bool(suspects)
 
 
-def _notice_all_deaths(db: Database) -> None:
+def _listing(
+    db: Database, select: str, place: Place | None, statuses: Sequence[Status], last: int | None
+) -> sqlite3.Cursor:
     live = db.execute("SELECT id FROM runs WHERE status IN (?, ?, ?)", LIVE).fetchall()
     notice_deaths(db, (id for (id,) in live))
+    where = in_repository(db, place) if place else "1"
+    where += " AND status IN (SELECT value FROM json_each(:statuses))" if statuses else ""
+    cursor = db.cursor()
+    cursor.row_factory = None  # Plain tuples are quicker.
+    return cursor.execute(
+        f"{select} WHERE {where} ORDER BY rowid DESC LIMIT coalesce(:last, -1)",
+        {"statuses": json.dumps(statuses), "last": last, "now": time.time()},
+    )

@@ -31,9 +31,18 @@ class Finish(Tool[Any]):
             latest = [each.entry for each in self._session.log.read(kinds=[Report], last=1)]
             found = [each for r in latest if isinstance(r, Report) for each in r.findings]
             result |= {"findings": msgspec.to_builtins(found), "verdict": verdict(found)}
-        self._claim(result)
+        self._claim(_masked(result, self._session.wiring.masker.mask))
         self._session.end_turn()
         return Output("Recorded.")
+
+
+def _masked(value: Any, mask: Callable[[str], str]) -> Any:
+    match value:
+        case dict():
+            return {key: _masked(each, mask) for key, each in value.items()}
+        case list() | tuple():
+            return [_masked(each, mask) for each in value]
+    return mask(value) if isinstance(value, str) else value
 
 
 class NoteArguments(Arguments, frozen=True):

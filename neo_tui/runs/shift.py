@@ -29,6 +29,7 @@ from neo_tui.session.entries import Command
 from neo_tui.session.questions import limit_question
 from neo_tui.session.wiring import Wiring
 from neo_tui.store.database import Database, transaction
+from neo_tui.store.repositories import storable
 
 CHECK_ROUNDS = 3
 
@@ -75,7 +76,7 @@ class Shift:
             if await _unless(lambda: wanted_of(self._db, self._id), self._within_time):
                 return "completed", None
         except NeoError as failure:
-            error = str(failure)
+            error = self._wiring.masker.mask(str(failure))
         finally:
             following.cancel()
             await self._desk.close()
@@ -172,8 +173,8 @@ class Shift:
         return False
 
     async def _command(self, purpose: str, command: str) -> Ran:
-        step = self._run.step
-        update(self._db, self._id, step=f"{purpose.capitalize()}: {one_line(command, 60)}")
+        step, shown = self._run.step, one_line(self._wiring.masker.mask(storable(command)), 60)
+        update(self._db, self._id, step=f"{purpose.capitalize()}: {shown}")
         try:
             ran = await run_command(self._wiring, self._desk, command, self._brief.order.yolo)
         finally:

@@ -45,9 +45,10 @@ def transaction(db: Database) -> Iterator[None]:
         yield
 
 
-def scrub(db: Database, index: str) -> None:
+def scrub(db: Database, index: str | None = None) -> None:
     """After a delete: its words linger in the search index and the write-ahead log until this."""
-    db.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
+    if index:
+        db.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 

@@ -1,0 +1,26 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.terminal import NEO
+
+
+def test_a_wrong_option_points_to_its_own_commands_help(neo):
+    done = neo("logs", "--last", 10**30)
+    assert done.returncode == 2 and done.stderr.endswith("See `neo logs --help`.\n")
+
+
+def test_bytes_that_are_not_text_can_be_a_title_or_a_type(neo, model):
+    model.script("Hello")
+    neo("-p", "Hello")
+    id = neo("sessions").stdout.split()[0]
+    assert neo("sessions", "rename", id, "caf\udce9").stdout == f"Renamed {id} to caf?\n"
+    assert neo("logs", "--type", "\udce9").stderr == "No entry has type ?.\n"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="this system has no /dev/full")
+def test_output_that_cannot_be_written_gets_one_message():
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([NEO, "runs", "--json"], stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (1, b"neo: No space left on device.\n")
