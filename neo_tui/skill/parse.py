@@ -13,7 +13,7 @@ MAX_BYTES = 500_000
 NAME = re.compile(r"\w[\w:-]*")
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-_BARE_VALUE = re.compile(r"^([\w-]+):[ \t]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+_BARE_VALUE = re.compile(r"^([\w-]+):[ \t\xa0]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)

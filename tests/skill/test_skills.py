@@ -121,3 +121,10 @@ def test_the_command_lists_skills_with_their_sources(repo, neo):
         "Déploie it",
         "repository",
     )
+
+
+def test_front_matter_copied_from_a_web_page_loads(repo):
+    repo.write(
+        {".neo/skills/a/SKILL.md": "---\nname:\xa0tidy\ndescription:\xa0Tidy\xa0up\n---\nGo"}
+    )
+    assert load_skills(Place.at(repo.path)).found["tidy"].description == "Tidy up"
