@@ -35,14 +35,17 @@ def complain(text: str) -> None:
 
 
 def say_json(value: object) -> None:
-    say_json_text(json.dumps(value))
+    click.echo(json.dumps(value))
 
 
-def say_json_text(text: str) -> None:
-    """All in ASCII, so that nothing in it can command a terminal."""
-    if not text.isascii():
-        text = re.sub(r"[^\x00-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text)
-    click.echo(text, color=True)  # There are no colour codes to look for.
+def say_json_array(items: Iterable[str]) -> None:
+    """Of items that are JSON already. In ASCII, so that none of it can command a terminal."""
+    sys.stdout.write("[")
+    for number, text in enumerate(items):
+        if not text.isascii():
+            text = re.sub(r"[^\x00-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text)
+        sys.stdout.write(f", {text}" if number else text)
+    click.echo("]")
 
 
 def say_table(rows: Iterable[Sequence[str]], empty: str) -> None:

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from neo_tui.cli.output import json_option, note, say, say_json, say_json_text, say_table
+from neo_tui.cli.output import json_option, note, say, say_json, say_json_array, say_table
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import age, duration
@@ -60,7 +60,7 @@ def runs(
     is_cut = last is None and sys.stdout.isatty()
     place = context.obj.place_of(repo) if repo else None
     if output == "json":
-        return say_json_text(list_runs_json(database(), place, status, last))
+        return say_json_array(list_runs_json(database(), place, status, last))
     found = list_runs(database(), place, status, SHOWN if is_cut else last)
     empty = "No run matches." if status or repo else "No runs yet. `neo run` starts one."
     say_table(map(_short_row if short else _row, found), empty)

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 from neo_tui.config.paths import Place
@@ -106,9 +106,9 @@ def list_runs_json(
     place: Place | None = None,
     statuses: Sequence[Status] = (),
     last: int | None = None,
-) -> str:
-    """`list_runs`, as the text of a JSON array."""
-    return f"[{', '.join(row[0] for row in _listing(db, _SELECT_JSON, place, statuses, last))}]"
+) -> Iterator[str]:
+    """`list_runs`, each as JSON text."""
+    return (text for (text,) in _listing(db, _SELECT_JSON, place, statuses, last))
 
 
 def run_json(db: Database, id: str) -> dict[str, Any]:
