@@ -32,7 +32,7 @@ class ChatCompletions:
     def _body(self, request: Request) -> dict[str, Any]:
         def convert(turn: Turn) -> list[dict[str, Any]]:
             content = turn["content"]
-            return _user(content) if turn["role"] == "user" else [self._assistant(content)]
+            return [*_user(content)] if turn["role"] == "user" else [self._assistant(content)]
 
         system = {"role": "system", "content": request.system}
         messages = [system, *translated(request, self.model, convert)]

@@ -24,7 +24,7 @@ def stamped(content: list[Block], model: Model) -> list[Block]:
 
 
 def translated(request: Request, model: Model, convert: Callable[[Turn], list[T]]) -> list[T]:
-    """The messages as this model gets them. Only what is new since the last request is worked on."""
+    """The messages as this model gets them. Only those since the last request are worked on."""
     origin = _origin(model)
 
     def of(turns: Iterable[Turn]) -> list[T]:

@@ -34,6 +34,8 @@ class Wiring:
         self, config: Config, asker: Asker | None, yolo: bool = False, run_id: str | None = None
     ) -> None:
         self.config, self.run_id = config, run_id
+        # The person's own checkout, also for a run in a clone of it.
+        self._home = config.place.source if isinstance(config.place, ClonePlace) else config.place
         self.db = connect()
         self.workspace = Workspace(config.place, config.settings.sandbox, sandboxed=not yolo)
         self.approvals = Approvals(config, asker, self.workspace.sandbox.scratch.temp)
@@ -41,7 +43,7 @@ class Wiring:
         self.skills = load_skills(config.place)
         self.extra_tools: list[Callable[[Session], Tool[Any]]] = []  # from the floors above
         self.retry = Retry()
-        self.masker = Masker(config.place)
+        self.masker = Masker(self._home)
         # A clone's files are the model's work, so no server starts from them.
         self._source = config.place.source if isinstance(config.place, ClonePlace) else config.place
         self.servers = {
