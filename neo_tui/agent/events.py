@@ -1,39 +1,35 @@
 """What the loop reports while it works. A complete message is an event too."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from neo_tui.agent.messages import Message, ToolCall, Usage
 
 Outcome = Literal["completed", "truncated", "refused", "failed"]
 
 
-@dataclass(frozen=True, slots=True)
-class TextDelta:
+class TextDelta(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class ThinkingDelta:
+class ThinkingDelta(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class CallForming:
+class CallForming(Struct, frozen=True):
     """The model has begun to write a call to this tool."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Counted:
+class Counted(Struct, frozen=True):
     """The server has read the prompt, and will bill this much even if no reply completes."""
 
     usage: Usage
 
 
-@dataclass(frozen=True, slots=True)
-class Retrying:
+class Retrying(Struct, frozen=True):
     """The request failed and will be sent again. The deltas seen so far are void."""
 
     reason: str
@@ -42,13 +38,11 @@ class Retrying:
     delay: float
 
 
-@dataclass(frozen=True, slots=True)
-class CallStarted:
+class CallStarted(Struct, frozen=True):
     call: ToolCall
 
 
-@dataclass(frozen=True, slots=True)
-class Stopped:
+class Stopped(Struct, frozen=True):
     """The last event of a turn that was neither cancelled nor ended by an exception."""
 
     outcome: Outcome

@@ -6,9 +6,10 @@ To interrupt a turn, cancel the task that iterates it: `History` stays valid at 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
+
+from msgspec import Struct, field
 
 from neo_tui.agent.events import CallStarted, Event, Stopped
 from neo_tui.agent.history import History
@@ -28,8 +29,7 @@ _TOO_LONG = Stopped("truncated", "The reply reached the model's output limit.")
 _GARBLED = "Not run: the arguments were cut short or were not a JSON object. Send a smaller call."
 
 
-@dataclass(frozen=True)
-class Agent:
+class Agent(Struct, frozen=True):
     provider: Provider
     system: str
     specs: Sequence[dict[str, Any]]  # the tools as the model is told of them

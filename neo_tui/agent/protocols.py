@@ -1,15 +1,15 @@
 """What the loop needs of a model and of a tool."""
 
 from collections.abc import AsyncGenerator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from msgspec import Struct, field
 
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Dispensable, Reply, ToolCall, ToolResult
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     system: str
     tools: Sequence[dict[str, Any]]  # each with `name`, `description` and `input_schema`
     messages: Sequence[dict[str, Any]]  # each with `role` and `content`

@@ -4,15 +4,15 @@ import asyncio
 import random
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from neo_tui.agent.events import Delta, Retrying
 from neo_tui.agent.messages import Reply
 from neo_tui.agent.protocols import Provider, ProviderError, Request, TransientError
 
 
-@dataclass(frozen=True)
-class Retry:
+class Retry(Struct, frozen=True):
     attempts: int = 8
     first_delay: float = 0.5
     longest_delay: float = 60

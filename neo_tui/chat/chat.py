@@ -4,7 +4,8 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Block, text_block, well_formed

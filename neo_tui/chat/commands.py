@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from neo_tui.chat.background import inbox_command, run_command, runs_command
 from neo_tui.chat.events import Info
@@ -26,8 +27,7 @@ SIGILS = (
 )
 
 
-@dataclass(frozen=True)
-class NativeCommand:
+class NativeCommand(Struct, frozen=True):
     description: str
     run: Callable[["Chat", str], Awaitable[None]]
 

@@ -1,6 +1,6 @@
 """What a chat tells its front end: its session's events, and a few of its own."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from neo_tui.chat.launch import Launch
 from neo_tui.session.entries import Spend
@@ -12,8 +12,7 @@ PAUSE_SECONDS = 0.5  # Keys that come sooner were on their way before a question
 _GLYPHS = {"queued": "○", "running": "◐", "waiting": "?", "paused": "‖", "completed": "✓"}
 
 
-@dataclass(frozen=True, slots=True)
-class RunLine:
+class RunLine(Struct, frozen=True):
     """A background run, as a list shows it."""
 
     id: str
@@ -27,8 +26,7 @@ class RunLine:
         return _GLYPHS.get(self.status, "✗" if self.status == "failed" else "■")
 
 
-@dataclass(frozen=True, slots=True)
-class Status:
+class Status(Struct, frozen=True):
     """All that a status line or a footer shows. A new one is sent whenever any of it changes."""
 
     session_id: str = ""  # empty until something is saved
@@ -50,37 +48,32 @@ class Status:
     decisions: int = 0  # that await an answer
 
 
-@dataclass(frozen=True, slots=True)
-class Opened:
+class Opened(Struct, frozen=True):
     """The chat now holds another session, which ends with these entries."""
 
     launch: Launch
     tail: list[Recorded]
 
 
-@dataclass(frozen=True, slots=True)
-class Returned:
+class Returned(Struct, frozen=True):
     """Typed text that was not delivered, and goes back to the composer."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Info:
+class Info(Struct, frozen=True):
     """A native command's answer, in Markdown. It is no part of the conversation."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class RunEnded:
+class RunEnded(Struct, frozen=True):
     """A run that this chat started has ended, or has come to need the person."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Completion:
+class Completion(Struct, frozen=True):
     text: str  # replaces the token
     description: str = ""
 

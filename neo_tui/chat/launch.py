@@ -1,6 +1,6 @@
 """All that must be right before a chat opens. Light, since it runs before the first paint."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from neo_tui.chat.router import RESERVED
 from neo_tui.config.layers import Config, Values
@@ -9,8 +9,7 @@ from neo_tui.phase.definitions import Phase, load_phases
 from neo_tui.safety.trust import load_trusted_config
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     config: Config
     phases: dict[str, Phase]
     flags: Values

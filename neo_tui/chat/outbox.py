@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from neo_tui.agent.messages import Block, Prompt, text_block, well_formed
 from neo_tui.chat.attachments import command_block
 from neo_tui.chat.router import Turn
 from neo_tui.session.entries import Command
 
 
-@dataclass(frozen=True)
-class Letter:
+class Letter(Struct, frozen=True):
     turn: Turn
     attachments: list[Block]
 

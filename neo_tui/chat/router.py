@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from neo_tui.config.credentials import looks_like_key
 from neo_tui.config.errors import UsageError, suggest
@@ -40,19 +41,16 @@ _TOKEN = re.compile(r"(?:\A/[\w:-]*|(?<!\S)[$@]\S*)\Z")
 _SKILL_MENTION = re.compile(r"(?<![\w$])\$(\w(?:[\w:-]*\w)?)")
 
 
-@dataclass(frozen=True)
-class Native:
+class Native(Struct, frozen=True):
     name: str
     arguments: str
 
 
-@dataclass(frozen=True)
-class Shell:
+class Shell(Struct, frozen=True):
     command: str
 
 
-@dataclass(frozen=True)
-class Turn:
+class Turn(Struct, frozen=True):
     """A message for the model."""
 
     typed: str
@@ -87,8 +85,7 @@ def _shell(typed: str) -> str:
     return typed[1:].strip() if typed.startswith("!") else ""
 
 
-@dataclass(frozen=True)
-class Router:
+class Router(Struct, frozen=True):
     native: Collection[str]
     phases: Mapping[str, Phase]
     skills: Mapping[str, Skill]

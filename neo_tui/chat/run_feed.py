@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from neo_tui.agent.events import CallStarted
 from neo_tui.agent.messages import Reply

@@ -1,8 +1,7 @@
 """`neo agents`."""
 
-from dataclasses import asdict
-
 import click
+from msgspec.structs import asdict
 
 from neo_tui.cli.output import complain, json_option, say_json, say_table
 from neo_tui.cli.root import Options

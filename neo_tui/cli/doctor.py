@@ -9,10 +9,11 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass
 from typing import Literal
 
 import click
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from neo_tui.cli.output import json_option, note, say, say_json
 from neo_tui.cli.root import Options
@@ -51,8 +52,7 @@ _INTERPRETERS = {
 }
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Struct, frozen=True):
     name: str
     status: Literal["ok", "warning", "failed"]
     detail: str

@@ -1,10 +1,10 @@
 """`neo memory` and its verbs."""
 
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from neo_tui.cli.output import F, json_option, note, say, say_json, say_table
 from neo_tui.cli.root import Options, database

@@ -4,7 +4,8 @@ import asyncio
 import signal
 import sys
 from contextlib import closing
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from neo_tui.agent.messages import Block
 from neo_tui.chat.attachments import MAX_BYTES, piped_block
@@ -20,8 +21,7 @@ from neo_tui.store.database import connect
 from neo_tui.store.locks import Held
 
 
-@dataclass(frozen=True)
-class OneTurn:
+class OneTurn(Struct, frozen=True):
     typed: str
     output: str
     allow: tuple[str, ...]

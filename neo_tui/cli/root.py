@@ -2,12 +2,12 @@
 
 import os
 from contextlib import closing
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec import Struct
 
 from neo_tui.cli.output import json_option
 from neo_tui.config.errors import UsageError
@@ -39,8 +39,7 @@ COMMANDS = {
 }
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     """What stands before a command's name."""
 
     folder: Path

@@ -1,11 +1,11 @@
 """Read YAML against a msgspec type, so that every mistake is reported with its file and line."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeGuard
 
 import msgspec
 import yaml
+from msgspec import Struct
 from msgspec import inspect as shapes
 
 from neo_tui.config.errors import ConfigError, suggest
@@ -17,8 +17,7 @@ MAX_VALUES = 50_000
 Keys = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     values: dict[str, Any]  # only what the file sets: an empty value counts as absent
     origins: dict[Keys, str]  # "file:line" of each key
 

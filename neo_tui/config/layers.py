@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from neo_tui.config.credentials import provider_in
 from neo_tui.config.paths import Place, config_dir
@@ -34,8 +34,7 @@ LIMITS = ("budget", "runs")
 ACCUMULATES: tuple[Keys, ...] = (("permissions", "deny"), ("permissions", "ask"))
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(Struct, frozen=True):
     place: Place
     settings: Settings
     origins: Mapping[Keys, str]  # "file:line" of each key that a file sets

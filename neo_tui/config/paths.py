@@ -2,10 +2,10 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
+from msgspec import Struct
 
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.programs import note_workspace
@@ -60,8 +60,7 @@ def abbreviate(path: Path) -> str:
     return str("~" / path.relative_to(home) if path.is_relative_to(home) else path)
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """Where neo was opened. All paths are absolute and free of symlinks."""
 
     cwd: Path
@@ -73,7 +72,7 @@ class Place:
     def at(cls, folder: Path) -> "Place":
         """Look without starting git, since this runs before the first paint."""
         try:
-            cwd = folder.expanduser().resolve(strict=True)
+            cwd = Path(os.path.expanduser(folder)).resolve(strict=True)  # noqa: PTH111
         except OSError as error:
             raise UsageError(f"Cannot open {folder}: {error.strerror}.") from None
         if not cwd.is_dir():

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 
 _workspaces: set[Path] = set()
@@ -14,13 +15,14 @@ def note_workspace(root: Path) -> None:
 
 def own_path() -> str:
     """PATH without the workspaces: it often leads into one, where any command can put a `git`."""
-    folders = (Path(folder) for folder in os.get_exec_path() if folder.startswith("/"))
-    roots = tuple(_workspaces)
-    return os.pathsep.join(
-        str(folder)
-        for folder in folders
-        if not any(way.is_relative_to(root) for way in (folder, folder.resolve()) for root in roots)
-    )
+    folders = (folder for folder in os.get_exec_path() if folder.startswith("/"))
+    return os.pathsep.join(each for each in folders if _workspaces.isdisjoint(_above(each)))
+
+
+@cache
+def _above(folder: str) -> frozenset[Path]:
+    ways = Path(folder), Path(folder).resolve()
+    return frozenset(each for way in ways for each in (way, *way.parents))
 
 
 def find_program(name: str) -> str | None:

@@ -2,7 +2,8 @@
 
 import os
 from contextlib import closing, suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from neo_tui.config.settings import BudgetSettings
 from neo_tui.config.wording import dollars
@@ -12,8 +13,7 @@ from neo_tui.store.database import Database, transaction
 from neo_tui.store.locks import Held, Lock
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(Struct, frozen=True):
     """Today's caps, and how much of them is used."""
 
     cap_usd: float

@@ -1,8 +1,9 @@
 """Spending laid out for people, in the shell and on the command line alike."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
+
+from msgspec import Struct
 
 from neo_tui.config.paths import Place, abbreviate
 from neo_tui.journal.spending import Grouping, Total, today, total, totals
@@ -10,8 +11,7 @@ from neo_tui.store.database import Database
 from neo_tui.store.repositories import in_repository
 
 
-@dataclass(frozen=True)
-class CostReport:
+class CostReport(Struct, frozen=True):
     today: Total
     all_time: Total
     groups: dict[Grouping, dict[str, tuple[Total, Total]]]  # each name's today, and all time

@@ -5,8 +5,9 @@ import sqlite3
 import time
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
+
+from msgspec import Struct, field
 
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import timestamp
@@ -69,8 +70,7 @@ class Change(NamedTuple):
         return {"at": timestamp(self.at), "author": self.author, "was": _for_json(self.was)}
 
 
-@dataclass(frozen=True)
-class Reach:
+class Reach(Struct, frozen=True):
     """Which notes a reader sees."""
 
     scopes: tuple[int | None, ...]  # repositories, and None for the user

@@ -4,9 +4,10 @@ import json
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
+
+from msgspec import Struct
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import parse_duration
@@ -35,8 +36,7 @@ class Fields(TypedDict, total=False):
     outcome: str
 
 
-@dataclass(frozen=True)
-class Writer:
+class Writer(Struct, frozen=True):
     db: Database
     repository_id: int
     mask: Callable[[str], str]

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from neo_tui.config.errors import ConfigError, suggest
 from neo_tui.config.layers import Config
@@ -20,8 +20,7 @@ _BUILT_IN = (
 )
 
 
-@dataclass(frozen=True)
-class Phase:
+class Phase(Struct, frozen=True):
     name: str
     description: str
     prompt: str

@@ -4,8 +4,8 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
+from msgspec import Struct
 from prompt_toolkit import PromptSession
 from prompt_toolkit.buffer import Buffer, CompletionState
 from prompt_toolkit.completion import Completion
@@ -27,8 +27,7 @@ from neo_tui.plain.display import CursorDisplay, DumbDisplay
 MOST_LISTED = 10
 
 
-@dataclass(frozen=True)
-class Actions:
+class Actions(Struct, frozen=True):
     take: Callable[[str, float], None]  # a line, and when it was begun, by time.monotonic()
     interrupt: Callable[[], bool]  # whether there was anything to interrupt
     set_aside: Callable[[str], None]

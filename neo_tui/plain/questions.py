@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from neo_tui.chat.events import PAUSE_SECONDS
 from neo_tui.chat.router import is_for_neo
@@ -13,8 +14,7 @@ from neo_tui.session.questions import Answer, Question
 NOBODY = "Nobody is here to answer."
 
 
-@dataclass(frozen=True)
-class _Open:
+class _Open(Struct, frozen=True):
     question: Question
     shown_at: float
     answer: asyncio.Future[Answer]

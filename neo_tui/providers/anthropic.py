@@ -1,8 +1,9 @@
 """Ask for a reply in the Messages API: of Anthropic, a cloud, or any server that speaks it."""
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Reply
@@ -17,8 +18,7 @@ from neo_tui.providers.services import CLOUDS
 _CACHED = {"type": "ephemeral"}
 
 
-@dataclass(frozen=True)
-class Anthropic:
+class Anthropic(Struct, frozen=True):
     connection: Connection
     model: Model
     effort: Effort | None = None

@@ -3,7 +3,8 @@
 import asyncio
 import re
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from neo_tui.agent.protocols import Provider, ProviderError
 from neo_tui.config.credentials import key_variable, provider_in

@@ -1,7 +1,8 @@
 """What neo knows of a model from its name, without asking the server."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from neo_tui.providers import prices
 from neo_tui.providers.services import ALIASES as ALIASES
@@ -11,8 +12,7 @@ _CLAUDE_VERSION = re.compile(r"claude-[a-z]+-(\d+)(?:[-.](\d{1,2})\b)?")
 _REASONS = re.compile(r"(^|/)(gpt-[5-9](?!.*chat)|o[3-9]|gemini-(2\.5|[3-9]|.*latest))")
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Struct, frozen=True):
     id: str
     provider: str = "anthropic"
     compatible: bool = False  # on a server that only borrows OpenAI's protocol

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import AsyncGenerator, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Block, Reply, text_of
@@ -19,8 +20,7 @@ from neo_tui.providers.origins import Turn, translated
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
-@dataclass(frozen=True)
-class ChatCompletions:
+class ChatCompletions(Struct, frozen=True):
     connection: Connection
     model: Model
     effort: Effort | None = None

@@ -3,8 +3,9 @@
 import hashlib
 import json
 from collections.abc import AsyncGenerator, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Block, Reply, text_block
@@ -19,8 +20,7 @@ from neo_tui.providers.origins import Turn, translated
 _LONGEST_CALL_ID = 64
 
 
-@dataclass(frozen=True)
-class Responses:
+class Responses(Struct, frozen=True):
     connection: Connection
     model: Model
     effort: Effort | None = None

@@ -1,6 +1,6 @@
 """Where each provider is, and which of its models stand in for `opus`, `sonnet` and `haiku`."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 ALIASES = {
     "opus": "claude-opus-5-6",
@@ -9,8 +9,7 @@ ALIASES = {
 }
 
 
-@dataclass(frozen=True)
-class Service:
+class Service(Struct, frozen=True):
     sdk: str
     url: str | None  # None: the SDK works it out from the region
     url_variable: str

@@ -5,8 +5,10 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
@@ -20,14 +22,12 @@ from neo_tui.repo.git import Git, GitError, as_records
 MAX_UNTRACKED = 2_000  # More is a folder of dependencies that nobody has ignored yet.
 
 
-@dataclass(frozen=True)
-class Commit:
+class Commit(Struct, frozen=True):
     hash: str
     subject: str
 
 
-@dataclass(frozen=True)
-class BranchChanges:
+class BranchChanges(Struct, frozen=True):
     branch: str
     fork: ForkPoint
     commits: tuple[Commit, ...]  # newest first

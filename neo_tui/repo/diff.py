@@ -2,8 +2,10 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.repo.git import Git
 
@@ -36,8 +38,7 @@ class Remark(Enum):
     REPOSITORY = auto()  # a repository of its own, with uncommitted work that is not shown
 
 
-@dataclass(frozen=True)
-class ChangedFile:
+class ChangedFile(Struct, frozen=True):
     path: str  # from the root
     status: Status
     old_path: str | None = None  # before a rename

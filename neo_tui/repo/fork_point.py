@@ -1,8 +1,9 @@
 """Find the commit at which the current branch's own work begins."""
 
 import shlex
-from dataclasses import dataclass
 from enum import Enum
+
+from msgspec import Struct
 
 from neo_tui.config.errors import NeoError, suggest
 from neo_tui.repo.branch import LOCAL
@@ -25,15 +26,13 @@ class Reason(Enum):
     UNBORN = "there are no commits yet, so every file is new"
 
 
-@dataclass(frozen=True)
-class ForkPoint:
+class ForkPoint(Struct, frozen=True):
     base: str  # as people name it, such as `origin/main`
     commit: str | None  # None: all of history is this branch's own
     reason: Reason
 
 
-@dataclass(frozen=True)
-class _Branch:
+class _Branch(Struct, frozen=True):
     upstream: str
     target: str  # what a symbolic ref, such as `origin/HEAD`, points at
 

@@ -6,11 +6,12 @@ import signal
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+
+from msgspec import Struct, field
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.programs import find_program, own_path
@@ -56,8 +57,7 @@ class GitError(NeoError):
     """Git is missing, failed or took too long."""
 
 
-@dataclass(frozen=True)
-class Git:
+class Git(Struct, frozen=True):
     """Git in one folder. Every method blocks, so call it from a thread."""
 
     folder: Path

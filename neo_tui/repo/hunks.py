@@ -4,7 +4,6 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +17,7 @@ _UNCONFIGURED = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "G
 _HEADER = re.compile(r"@@ -(\d{1,12})(,0)?(?:,\d+)? \+(\d{1,12})(,0)?(?:,\d+)? @@ ?(.*)")
 
 
-@dataclass(frozen=True)
-class Diff:
+class Diff(Struct, frozen=True):
     hunks: str
     added: int
     removed: int

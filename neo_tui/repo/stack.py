@@ -7,15 +7,15 @@ some commits and has others. The reflogs can, since they say on which branch a c
 import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
+
+from msgspec import Struct
 
 from neo_tui.repo.branch import LOCAL
 from neo_tui.repo.git import Git
 
 
-@dataclass(frozen=True)
-class _Move:
+class _Move(Struct, frozen=True):
     """One entry of a branch's reflog."""
 
     branch: str

@@ -1,11 +1,11 @@
 """What a role is, and how one file makes a role out of the one that it extends."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec import Struct
 
 from neo_tui.config.credentials import provider_in
 from neo_tui.config.errors import ConfigError, suggest
@@ -33,8 +33,7 @@ MAX_DESCRIPTION = 200  # characters: it is sent with every request of every chat
 MAX_PROMPT_BYTES = 100_000
 
 
-@dataclass(frozen=True)
-class Role:
+class Role(Struct, frozen=True):
     name: str
     description: str = ""
     prompt: str = ""

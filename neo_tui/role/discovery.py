@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.config.errors import ConfigError, UsageError, suggest
 from neo_tui.config.paths import Place, abbreviate, config_dir
 from neo_tui.role.definitions import Role, RoleFile, Source
 
 
-@dataclass(frozen=True)
-class Roles:
+class Roles(Struct, frozen=True):
     found: dict[str, Role]
     problems: list[str]
 

@@ -6,9 +6,10 @@ starts in the same clone.
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from neo_tui.agent.events import Retrying, Stopped
 from neo_tui.agent.messages import Prompt, Reply, text_block, well_formed

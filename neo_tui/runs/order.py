@@ -2,8 +2,9 @@
 
 import json
 import math
-from dataclasses import dataclass
 from typing import Any, Literal, get_args
+
+from msgspec import Struct
 
 from neo_tui.config.errors import UsageError
 from neo_tui.runs.records import PRIORITIES, Priority
@@ -14,8 +15,7 @@ GIT_STRATEGIES: tuple[GitStrategy, ...] = get_args(GitStrategy)
 MAX_CHARACTERS = 200_000
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Struct, frozen=True):
     agent: str
     goal: str
     criteria: tuple[str, ...] = ()  # its checklist

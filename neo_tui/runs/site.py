@@ -5,9 +5,10 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
+
+from msgspec.structs import replace
 
 from neo_tui.config.paths import Place
 from neo_tui.runs.brief import Brief

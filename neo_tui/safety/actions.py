@@ -1,8 +1,9 @@
 """What a tool call would do, in the terms that the gate judges."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.safety.needs import Needs
 
@@ -15,26 +16,22 @@ class Confinement(Enum):
     FULL = auto()
 
 
-@dataclass(frozen=True)
-class Read:
+class Read(Struct, frozen=True):
     path: Path  # absolute, with symlinks resolved
 
 
-@dataclass(frozen=True)
-class Write:
+class Write(Struct, frozen=True):
     path: Path  # absolute, with symlinks resolved
     diff: str  # the whole change, to be shown with a question
 
 
-@dataclass(frozen=True)
-class Execute:
+class Execute(Struct, frozen=True):
     command: str
     needs: Needs = Needs()
     confinement: Confinement = Confinement.NONE
 
 
-@dataclass(frozen=True)
-class Dispatch:
+class Dispatch(Struct, frozen=True):
     """Start a background run."""
 
     description: str  # the whole order, to be shown with a question
@@ -43,16 +40,14 @@ class Dispatch:
     escapes_budget: bool  # whoever starts it has a cap of its own, which the run is not under
 
 
-@dataclass(frozen=True)
-class UseServer:
+class UseServer(Struct, frozen=True):
     """Call a tool of an MCP server. What the server says of that tool is no part of this."""
 
     name: str  # server/tool
     arguments: str  # whole, to be shown with a question
 
 
-@dataclass(frozen=True)
-class Visit:
+class Visit(Struct, frozen=True):
     url: str
     needs: Needs  # its host, or a port of this machine
     private: str | None = None  # its host, once that is known to lead to a private network

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.config.settings import SandboxSettings
 from neo_tui.safety.guards import real
@@ -32,8 +33,7 @@ def rules_of(settings: SandboxSettings) -> list[str]:
     return [f"{kind}:{value}" for kind, values in kinds.items() for value in values]
 
 
-@dataclass(frozen=True)
-class Allowances:
+class Allowances(Struct, frozen=True):
     rules: tuple[str, ...]
     root: Path
 

@@ -1,14 +1,12 @@
 """The place of a run: a clone that is all its own, and that stands for its source repository."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from neo_tui.config.paths import Place
 
 
-@dataclass(frozen=True)
-class ClonePlace(Place):
+class ClonePlace(Place, frozen=True):
     """Never found by looking, as other places are: whatever a clone says of itself is untrusted."""
 
     source: Place

@@ -1,8 +1,9 @@
 """The gate: it answers allow, ask or deny for one tool call, and does nothing else."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from neo_tui.config.paths import Place
 from neo_tui.config.settings import Permissions, SandboxSettings

@@ -1,7 +1,9 @@
 """What a turn may touch. Code can only narrow a grant; a person widens one."""
 
-from dataclasses import dataclass, replace
 from enum import IntEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Access(IntEnum):
@@ -10,8 +12,7 @@ class Access(IntEnum):
     WRITE = 2
 
 
-@dataclass(frozen=True)
-class Grant:
+class Grant(Struct, frozen=True):
     access: Access = Access.WRITE
     yolo: bool = False  # no questions; deny rules and read-only agents still hold
 

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Coroutine, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import abbreviate
@@ -14,8 +15,7 @@ _HOST = re.compile(r"(?:\*\.)?[\w-]{1,63}(?:\.[\w-]{1,63})*|[\da-f]*:[\da-f]*:[\
 _LOOPBACK = re.compile(r"localhost|127(?:\.\d+){3}|0\.0\.0\.0|::1")
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(Struct, frozen=True):
     git: bool = False
     outside: bool = False
     hosts: frozenset[str] = frozenset()

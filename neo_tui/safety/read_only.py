@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
+
+from msgspec import Struct
 
 from neo_tui.safety.secret_files import is_secret_file
 from neo_tui.safety.shell import Command, parse, texts
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     paths: Sequence[str] = ()  # every word that may name a file
     recursive: bool = False  # it reads the files within a folder too
 
@@ -61,8 +61,7 @@ _NAMES_ONLY = ("basename", "cd", "dirname", "du", "find", "ls", "stat", "which")
 _SED_PRINT = re.compile(r"(?:(?:\d+|\$)(?:,(?:\+?\d+|\$))?p;?)+")
 
 
-@dataclass(frozen=True)
-class _Search:
+class _Search(Struct, frozen=True):
     switches: str  # single letters
     valued: str  # single letters that take a value
     long: str

@@ -2,15 +2,15 @@
 
 import re
 import shlex
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from neo_tui.safety.launches import first_operands, program, starts_another
 from neo_tui.safety.shell import Command, Word, texts
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     """The name of a tool, or the first words of a command."""
 
     text: str

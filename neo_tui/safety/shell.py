@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -34,8 +35,7 @@ _NO_EXPANSION = re.compile(
 _MESSAGE = re.compile(r""""\$\(cat <<'EOF'\n((?:(?!EOF)[^"$`\\])*)\nEOF\n *\)\"""")
 
 
-@dataclass(frozen=True)
-class Word:
+class Word(Struct, frozen=True):
     text: str  # without its quotes
     computed: bool = False  # by a variable, a substitution or braces
     glob: bool = False
@@ -44,8 +44,7 @@ class Word:
 Command = tuple[Word, ...]
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(Struct, frozen=True):
     commands: tuple[Command, ...]  # wherever they stand: in loops and substitutions too
     plain: bool  # it runs just these words: nothing is computed, set or redirected to a file
     inputs: tuple[str, ...]  # here-documents and here-strings

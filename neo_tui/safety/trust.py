@@ -3,11 +3,11 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from neo_tui.config.layers import Config, Values, load_config
 from neo_tui.config.paths import Place, config_dir, write_private

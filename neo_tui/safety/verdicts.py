@@ -1,21 +1,18 @@
 """The gate's three answers."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class Allow:
+class Allow(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class Ask:
+class Ask(Struct, frozen=True):
     reason: str
     rules: tuple[str, ...] = ()  # that would let this through from now on
 
 
-@dataclass(frozen=True)
-class Deny:
+class Deny(Struct, frozen=True):
     reason: str
 
 

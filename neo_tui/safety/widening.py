@@ -1,7 +1,9 @@
 """Judge what one command wants beyond the sandbox."""
 
 import os
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.config.paths import Place
 from neo_tui.safety.actions import Execute
@@ -23,8 +25,7 @@ _REASONS = {
 }
 
 
-@dataclass(frozen=True)
-class Widening:
+class Widening(Struct, frozen=True):
     place: Place
     guards: Guards
     allowances: Allowances

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
@@ -26,8 +28,7 @@ class Refused(NeoError):
     pass
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(Struct, frozen=True):
     call: ToolCall
     reason: str
     unasked: bool = False  # for want of someone to ask

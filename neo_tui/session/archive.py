@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from neo_tui.agent.messages import Block, Prompt, Reply, ToolResult
+from neo_tui.config.credentials import provider_in
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import one_line
@@ -47,7 +48,8 @@ def import_json(db: Database, place: Place, path: Path) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"Cannot import {path}: {error}.") from None
-    with closing(Log(db, place, archive.model)) as log:
+    # A file from elsewhere does not choose where the conversation is sent.
+    with closing(Log(db, place, "opus" if provider_in(archive.model) else archive.model)) as log:
         log.title, log.spend = one_line(archive.title, TITLE_LENGTH), archive.spend
         log.append(map(_without_checkpoints, archive.entries))
     return log.id

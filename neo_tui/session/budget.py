@@ -4,8 +4,8 @@ import asyncio
 import math
 import sqlite3
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from neo_tui.agent.messages import Usage
@@ -30,8 +30,7 @@ class OverBudget(ProviderError):
         self.usd, self.unpriced, self.own = usd, unpriced, own
 
 
-@dataclass(frozen=True, eq=False)
-class Reservation:
+class Reservation(Struct, frozen=True, eq=False):
     id: int | None  # None: the disk is full, so it is held in memory alone
     origin: Origin
     model: str

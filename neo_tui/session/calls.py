@@ -2,8 +2,10 @@
 
 import time
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.agent.messages import ToolCall, ToolResult, well_formed
 from neo_tui.config.errors import NeoError
@@ -23,8 +25,7 @@ _MASKED = (
 )
 
 
-@dataclass(frozen=True)
-class Gated:
+class Gated(Struct, frozen=True):
     tool: Tool[Any]
     session: "Session"
 

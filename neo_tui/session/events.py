@@ -1,36 +1,32 @@
 """What a session tells whoever listens: the loop's events, and a few of its own."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from neo_tui.agent.events import CallStarted, Delta, Retrying
 from neo_tui.session.entries import Entry
 
 
-@dataclass(frozen=True, slots=True)
-class Recorded:
+class Recorded(Struct, frozen=True):
     """An entry, once it is saved. Positions count from zero within a session."""
 
     position: int
     entry: Entry
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(Struct, frozen=True):
     """What a running call, such as a subagent, is doing now."""
 
     call_id: str
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Waiting:
+class Waiting(Struct, frozen=True):
     """Why the turn is neither streaming nor running a call."""
 
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class Alert:
+class Alert(Struct, frozen=True):
     """Worth showing, but no part of the conversation."""
 
     text: str

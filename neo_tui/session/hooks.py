@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
@@ -19,8 +20,7 @@ class HookRefused(NeoError):
     pass
 
 
-@dataclass(frozen=True)
-class Hooks:
+class Hooks(Struct, frozen=True):
     settings: HookSettings
     workspace: Workspace
     session_id: str

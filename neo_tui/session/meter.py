@@ -2,10 +2,10 @@
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from msgspec import structs
+from msgspec import Struct, structs
+from msgspec.structs import replace
 
 from neo_tui.agent.events import Counted, Delta, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import Reply, Usage
@@ -28,8 +28,7 @@ def model_of(session: "Session") -> Model:
     return connections.model(session.log.model, lead)
 
 
-@dataclass(frozen=True)
-class Metered:
+class Metered(Struct, frozen=True):
     session: "Session"
     admit: Callable[[], None] = lambda: None  # raises to hold a request back
 

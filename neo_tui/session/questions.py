@@ -1,14 +1,14 @@
 """A question for the person. Each front end has its own way to put one."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 Answer = int | str  # the index of an option, or the person's own words
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     title: str
     options: tuple[str, ...]
     note: str = ""

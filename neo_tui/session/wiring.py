@@ -34,8 +34,6 @@ class Wiring:
         self, config: Config, asker: Asker | None, yolo: bool = False, run_id: str | None = None
     ) -> None:
         self.config, self.run_id = config, run_id
-        # The person's own checkout, also for a run in a clone of it.
-        self._home = config.place.source if isinstance(config.place, ClonePlace) else config.place
         self.db = connect()
         self.workspace = Workspace(config.place, config.settings.sandbox, sandboxed=not yolo)
         self.approvals = Approvals(config, asker, self.workspace.sandbox.scratch.temp)
@@ -43,9 +41,10 @@ class Wiring:
         self.skills = load_skills(config.place)
         self.extra_tools: list[Callable[[Session], Tool[Any]]] = []  # from the floors above
         self.retry = Retry()
-        self.masker = Masker(self._home)
-        # A clone's files are the model's work, so no server starts from them.
+        # A clone's files are the model's work, so no server starts from them, and the secrets to
+        # mask are those of the person's own checkout.
         self._source = config.place.source if isinstance(config.place, ClonePlace) else config.place
+        self.masker = Masker(self._source)
         self.servers = {
             name: Server(name, entry, self._source.root, self.masker)
             for name, entry in config.settings.mcp.items()

@@ -1,16 +1,16 @@
 """Find the skills of a place. A bad one disables only itself."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.config.errors import ConfigError
 from neo_tui.config.paths import Place, abbreviate, config_dir
 from neo_tui.skill.parse import Skill, read_skill
 
 
-@dataclass(frozen=True)
-class Skills:
+class Skills(Struct, frozen=True):
     found: dict[str, Skill]
     problems: list[str]
 

@@ -2,9 +2,10 @@
 
 import json
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from neo_tui.config.errors import ConfigError
 from neo_tui.config.wording import one_line
@@ -16,8 +17,7 @@ _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MUL
 _BARE_VALUE = re.compile(r"^([\w-]+):[ \t\xa0]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Skill:
+class Skill(Struct, frozen=True):
     name: str
     description: str
     body: str

@@ -26,12 +26,12 @@ def connect() -> Database:
             os.close(os.open(path, os.O_CREAT, 0o600))
         db = sqlite3.connect(path, timeout=30, isolation_level=None)
         db.row_factory = sqlite3.Row
-        if _version(db, path) < len(MIGRATIONS):
-            _migrate(db, path)
         # NORMAL survives the death of the process. A power cut may undo the last commits.
         db.executescript(
             "PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"
         )
+        if _version(db, path) < len(MIGRATIONS):
+            _migrate(db, path)
     except (OSError, sqlite3.Error) as error:
         raise NeoError(f"Cannot open {abbreviate(path)}: {error}.") from None
     return db

@@ -1,9 +1,10 @@
 """The `bash` tool: run a command to its end, or start it as a job."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from neo_tui.config.wording import duration
 from neo_tui.safety.actions import Execute

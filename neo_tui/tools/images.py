@@ -5,8 +5,9 @@ A refused image would stay in the history and fail every later request.
 
 import struct
 from base64 import b64encode
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.agent.messages import Block
 from neo_tui.tools.tool import ToolError
@@ -18,8 +19,7 @@ MAX_SIDE = 8_000
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(Struct, frozen=True):
     format: str
     width: int
     height: int

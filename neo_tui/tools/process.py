@@ -6,11 +6,12 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen
 from tempfile import TemporaryFile
 from typing import IO
+
+from msgspec import Struct
 
 Sink = Callable[[bytes], None]
 
@@ -22,8 +23,7 @@ POLL_SECONDS = 0.005
 _WATCHDOG = ("/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"')
 
 
-@dataclass(frozen=True)
-class Exit:
+class Exit(Struct, frozen=True):
     status: int | None  # None: neo ended it
     left_children: bool = False  # they were still running when it exited, and neo ended them
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from neo_tui.agent.messages import Block
 from neo_tui.config.wording import counted
@@ -21,8 +21,7 @@ PAGE_CHARACTERS = 60_000
 LINE_CHARACTERS = 2_000
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct, frozen=True):
     text: str
     summary: str
     fingerprint: bytes  # of the file, for `Seen`

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import Struct
+
 from neo_tui.repo.hunks import Diff, diff_between
 from neo_tui.safety.actions import Write
 from neo_tui.tools import disk
@@ -23,16 +25,14 @@ class RewriteArguments(Arguments, frozen=True):
 A = TypeVar("A", bound=RewriteArguments)
 
 
-@dataclass(frozen=True)
-class Original:
+class Original(Struct, frozen=True):
     """A file as it is now. Bytes that are not UTF-8 are held as surrogates, and so survive."""
 
     text: str
     was_read: bool
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     before: bytes | None  # None: there is no such file yet
     after: bytes
     diff: Diff

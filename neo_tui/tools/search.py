@@ -2,8 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.config.programs import find_program
 from neo_tui.repo.git import Git, GitError
@@ -28,15 +29,13 @@ _COUNT = re.compile(rb"(?:\./)*([^\0]+)\0(\d+)\r?\n")
 _MATCH = re.compile(rb"(?:\./)?([^\0]+)\0(\d+)[:\0](.*)\n")
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(Struct, frozen=True):
     name: str
     number: int
     line: bytes
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(Struct, frozen=True):
     """File names are relative to `folder`."""
 
     workspace: Workspace

@@ -3,11 +3,11 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from neo_tui.agent.messages import Block
 from neo_tui.config.errors import NeoError
@@ -27,8 +27,7 @@ class ToolError(NeoError):
     """The call cannot be done. The message tells the model why, and what to do instead."""
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(Struct, frozen=True):
     text: str  # for the model
     summary: str = ""  # for people: the outcome in a few words
     diff: str = ""  # for people: what changed, as a unified diff
@@ -36,8 +35,7 @@ class Output:
     failed: bool = False
 
 
-@dataclass(frozen=True)
-class Permit:
+class Permit(Struct, frozen=True):
     """The terms on which the gate let one call through."""
 
     call_id: str

@@ -4,9 +4,10 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
+
+from msgspec import Struct
 
 from neo_tui.config.paths import Place, abbreviate
 from neo_tui.config.settings import SandboxSettings
@@ -29,16 +30,14 @@ Ts = TypeVarTuple("Ts")
 MAX_COMMAND_BYTES = 120_000  # Linux refuses one argument of 128 KiB
 
 
-@dataclass(frozen=True)
-class CommandResult:
+class CommandResult(Struct, frozen=True):
     output: str
     status: int | None  # None: it ran out of time
     left_children: bool = False  # it left processes running, and they were ended
     advice: str = ""  # when what went wrong looks like the sandbox's doing
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     command: str
     process: Process
     output: Capture

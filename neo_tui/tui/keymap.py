@@ -1,8 +1,8 @@
 """Every action of the shell, with its key. Each names a function in `actions.py`."""
 
 import re
-from dataclasses import dataclass
 
+from msgspec import Struct
 from textual.binding import Binding
 from textual.keys import Keys
 
@@ -10,8 +10,7 @@ from neo_tui.config.errors import ConfigError, suggest
 from neo_tui.config.layers import Config
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Struct, frozen=True):
     title: str
     key: str = ""  # None of tmux's, and none that edits a line in readline.
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from neo_tui.chat.choices import matching, sessions_of
 from neo_tui.config.wording import age
-from neo_tui.runs.records import list_runs
+from neo_tui.runs.records import run_of_session
 from neo_tui.session.catalog import Summary
 from neo_tui.session.log import END, read_entries
 from neo_tui.session.search import Hit, find_in
@@ -64,8 +64,8 @@ async def search(bench: Workbench, query: str) -> None:
         'No match yet. Type words, a "phrase" or a prefix*.',
     )
     if hit := await pick_from(bench, source, query):
-        runs = await bench.chat.call(lambda chat: list_runs(chat.wiring.db))
-        if run := next((run for run in runs if run.session_id == hit.session_id), None):
+        run = await bench.chat.call(lambda chat: run_of_session(chat.wiring.db, hit.session_id))
+        if run and run.session_id == hit.session_id:
             await open_tab(bench, run.id)
         await _go_to(bench, hit)
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from msgspec import Struct
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container
@@ -27,11 +27,11 @@ if TYPE_CHECKING:
     from neo_tui.tui.workbench import Workbench
 
 T = TypeVar("T")
+NO_MATCH = "Nothing matches."
 _KEYS = "enter · esc"
 
 
-@dataclass(frozen=True)
-class Choice(Generic[T]):
+class Choice(Struct, Generic[T], frozen=True):
     value: T
     title: str
     note: str = ""  # at the right
@@ -39,20 +39,18 @@ class Choice(Generic[T]):
     marks: Sequence[tuple[int, int]] = ()  # in the detail
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(Struct, frozen=True):
     entries: list[Recorded]
     cwd: Path
     match: tuple[int, re.Pattern[str]] | None = None  # a position, and what to mark there
 
 
-@dataclass(frozen=True)
-class Source(Generic[T]):
+class Source(Struct, Generic[T], frozen=True):
     title: str
     find: Callable[[str, bool], Awaitable[list[Choice[T]]]]  # the query, and which scope
     preview: Callable[[T], Awaitable[Preview]] | None = None
     scopes: tuple[str, str] | None = None  # Tab switches between them
-    empty: str = "Nothing matches."
+    empty: str = NO_MATCH
     live: bool = False  # it is asked again every second
 
 
@@ -227,7 +225,7 @@ async def pick(
     bench: "Workbench",
     title: str,
     choices: list[Choice[T]],
-    empty: str = Source.empty,
+    empty: str = NO_MATCH,
     preview: Callable[[T], Awaitable[Preview]] | None = None,
 ) -> T | None:
     """From a list that is already at hand."""

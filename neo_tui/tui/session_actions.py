@@ -11,6 +11,7 @@ from neo_tui.chat.choices import messages_of
 from neo_tui.chat.events import Info
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import write_private
+from neo_tui.runs.records import started_by
 from neo_tui.safety.saved_rules import saved_rules
 from neo_tui.session import archive
 from neo_tui.session.catalog import Summary, find_session, rename_session
@@ -108,6 +109,8 @@ async def delete(bench: Workbench) -> None:
         await bench.chat.call(lambda chat: chat.switch_to(None))
         await bench.chat.call(lambda chat: delete_session(chat.wiring.db, session.id))
         bench.tab.status_line.hint("Deleted")
+        for run in await bench.chat.call(lambda chat: started_by(chat.wiring.db, session.id)):
+            bench.toast(f"Run {run.id} has some of its words, until `neo runs remove {run.id}`.")
 
 
 def _in_front(bench: Workbench) -> ChatTab:

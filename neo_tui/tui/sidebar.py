@@ -1,9 +1,11 @@
 """The left pane: the branch's changes, findings, runs, and a tree of the files."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from msgspec import Struct
+from msgspec.structs import replace
 from textual import events
 from textual.binding import Binding
 
@@ -21,8 +23,7 @@ WIDTH = 34
 Target = ChangedFile | Pinned | RunLine | str  # a string is a file's path
 
 
-@dataclass(frozen=True)
-class Overview:
+class Overview(Struct, frozen=True):
     base: str = ""
     changes: Sequence[ChangedFile] = ()
     findings: Sequence[Pinned] = ()
@@ -65,7 +66,7 @@ class Sidebar(Panel, can_focus=True):
         self._cursor = self._top = 0
 
     def update(self, **parts: object) -> None:
-        self.overview = replace(self.overview, **parts)  # type: ignore[arg-type]
+        self.overview = replace(self.overview, **parts)
         if "changes" in parts:
             changes = self.overview.changes
             above = {f"{up}/" for file in changes for up in PurePosixPath(file.path).parents}

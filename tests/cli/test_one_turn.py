@@ -108,6 +108,7 @@ def test_escapes_in_a_reply_do_not_reach_the_terminal(model, neo):
         (["-p", "/resume"], "works only in the shell"),
         (["-p", "fix", "it"], "There is no command 'it'"),
         (["-C", "nowhere"], "Cannot open nowhere"),
+        (["-C", "~nobodyhere"], "Cannot open ~nobodyhere"),
         (["--json"], "--json goes with -p"),
         (["--nope"], "No such option"),
         (["sesions"], "Did you mean sessions?"),

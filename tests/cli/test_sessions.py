@@ -112,3 +112,9 @@ def test_a_damaged_export_is_refused_whole(neo, tmp_path, session, damage, messa
     (tmp_path / "bad.json").write_text(damage(neo("sessions", "export", session, "--json").stdout))
     done = neo("sessions", "import", tmp_path / "bad.json")
     assert (done.returncode, len(listed(neo))) == (2, 1) and message in done.stderr
+
+
+def test_an_import_does_not_choose_the_provider(neo, tmp_path, session):
+    exported = json.loads(neo("sessions", "export", session, "--json").stdout)
+    (tmp_path / "in.json").write_text(json.dumps(exported | {"model": "openrouter/some/model"}))
+    assert listed(neo, "import", tmp_path / "in.json")["model"] == "opus"

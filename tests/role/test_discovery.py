@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place

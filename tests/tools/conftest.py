@@ -1,8 +1,8 @@
 import asyncio
-from dataclasses import replace
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from neo_tui.config.paths import Place
 from neo_tui.safety.grant import Grant

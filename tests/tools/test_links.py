@@ -1,8 +1,7 @@
 """A background job can swap a link after the gate has judged a path."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from neo_tui.tools import disk
 from neo_tui.tools.glob import Glob

@@ -1,8 +1,9 @@
 """What the person says about lines of code, and the one message that carries it all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import count
+
+from msgspec import Struct, field
 
 from neo_tui.chat.review.page import Spot
 from neo_tui.config.wording import fenced, one_line
@@ -10,8 +11,7 @@ from neo_tui.config.wording import fenced, one_line
 _QUOTED_CHARACTERS = 300
 
 
-@dataclass(frozen=True)
-class Comment:
+class Comment(Struct, frozen=True):
     source: str  # the title of its subject, unless that is the working tree
     path: str
     spot: Spot

@@ -1,10 +1,12 @@
 """A session's open findings, where each one is now, and how the model is asked to fix some."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, repeat
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.chat.review.subjects import read_file
 from neo_tui.config.errors import NeoError
@@ -16,8 +18,7 @@ from neo_tui.session.log import Log
 from neo_tui.session.timeline import live_entries
 
 
-@dataclass(frozen=True)
-class Pinned:
+class Pinned(Struct, frozen=True):
     finding: Finding  # as it was reported, which is how `Dismissed` names it
     anchor: str
     line: int

@@ -3,8 +3,9 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain, takewhile, zip_longest
+
+from msgspec import Struct
 
 from neo_tui.chat.review.comments import Comment
 from neo_tui.chat.review.findings import Pinned
@@ -14,16 +15,14 @@ CONTEXT = 3
 _SMALLEST_FOLD = 3
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(Struct, frozen=True):
     """A removed line beside an added one."""
 
     left: int | None
     right: int | None
 
 
-@dataclass(frozen=True)
-class Fold:
+class Fold(Struct, frozen=True):
     lines: range
     heading: str
 

@@ -6,9 +6,11 @@ Whatever makes a subject or reads from one blocks.
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
@@ -23,8 +25,7 @@ from neo_tui.repo.git import Git, GitError
 _SNIFFED_BYTES = 8_000  # as far as git looks
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(Struct, frozen=True):
     title: str
     root: Path
     files: tuple[ChangedFile, ...]  # by path

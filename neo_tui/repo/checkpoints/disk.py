@@ -5,9 +5,10 @@ import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.config.errors import NeoError
 from neo_tui.repo.checkpoints.store import Store
@@ -46,8 +47,7 @@ def save(store: Store, folder: int, name: bytes, status: os.stat_result) -> Vers
     return Version(mode, store.put(content))
 
 
-@dataclass(frozen=True)
-class Disk:
+class Disk(Struct, frozen=True):
     root: Path
     store: Store
 

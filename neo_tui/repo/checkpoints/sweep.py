@@ -4,9 +4,9 @@ import os
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
@@ -25,8 +25,7 @@ _SECOND = 10**9
 Snapshot = dict[bytes, tuple[str, Folder]]  # each folder by name, with its digest
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     entries: int
     saved_bytes: int
     seconds: float  # after which no new folder is entered

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path, PurePath
+
+from msgspec import Struct, field
 
 from neo_tui.repo.files import SUBMODULE_MODE
 from neo_tui.repo.git import Git, as_records
@@ -14,8 +15,7 @@ from neo_tui.safety.guards import real
 from neo_tui.safety.secret_files import is_secret_file
 
 
-@dataclass(frozen=True)
-class Clone:
+class Clone(Struct, frozen=True):
     """`prefix` and `env` are a cell's, in which the folder and its `.git` can be written and the
     `borrowed_folders` read. They are empty where there is no sandbox."""
 

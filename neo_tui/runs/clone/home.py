@@ -3,8 +3,10 @@
 import os
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from pathlib import PurePath
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.repo.branch import LOCAL
@@ -17,8 +19,7 @@ from neo_tui.safety.secret_files import is_secret_file
 _ASIDE = "aside/"
 
 
-@dataclass(frozen=True)
-class Home:
+class Home(Struct, frozen=True):
     tip: str  # the base, while the run has made no commit
     is_new: bool
     notes: tuple[str, ...] = ()  # the same each time, for as long as they hold

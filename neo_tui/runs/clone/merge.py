@@ -2,9 +2,11 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path, PurePath
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Place
@@ -36,8 +38,7 @@ class How(StrEnum):
     APPLY = "apply"  # left uncommitted
 
 
-@dataclass(frozen=True)
-class Merged:
+class Merged(Struct, frozen=True):
     how: How | None  # as it was done, which may not be as it was asked; None: nothing was to do
     files: tuple[str, ...]
     summary: str

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.config.paths import Place
 from neo_tui.repo.files import SUBMODULE_MODE
@@ -12,8 +13,7 @@ from neo_tui.repo.git import Git, GitError
 from neo_tui.runs.clone.start import PATIENCE, Start, common_dir
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     path: str  # in the clone; empty for the top
     commit: str
     source: Path | None  # its git folder, if the user has one that holds the commit

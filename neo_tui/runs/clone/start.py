@@ -1,7 +1,8 @@
 """Where a run starts, settled at dispatch, and the refs that it keeps in the user's repository."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Place, abbreviate
@@ -13,8 +14,7 @@ from neo_tui.runs.clone.uncommitted import capture
 PATIENCE = 600  # seconds, for a step that may write a whole tree or cross the network
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(Struct, frozen=True):
     """All plain values, to be stored with the run."""
 
     run_id: str
@@ -48,8 +48,7 @@ class Start:
         return self.refs().get("tip", self.base)
 
 
-@dataclass(frozen=True)
-class Branch:
+class Branch(Struct, frozen=True):
     commit: str | None
     checked_out: bool
     clash: str | None  # another branch that makes the name impossible, as `neo` does `neo/fix`

@@ -4,8 +4,9 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.repo.diff import printable

@@ -1,8 +1,9 @@
 """The user's uncommitted work at dispatch: take it along, or say that it stays behind."""
 
 import os
-from dataclasses import replace
 from pathlib import Path, PurePath
+
+from msgspec.structs import replace
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import counted

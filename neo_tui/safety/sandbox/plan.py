@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.config.paths import Place
 from neo_tui.repo.git import Git, GitError
@@ -20,8 +21,7 @@ from neo_tui.safety.sandbox.survey import Found, secrets_in
 MAX_SECRET_FILES = 500  # Each is a mount, and a sandbox takes only so many.
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     policy: Policy
     git_folders: tuple[Path, ...]
     unignored: tuple[Path, ...]  # hidden files on which `git add -A` would fail

@@ -1,9 +1,10 @@
 """What one sandboxed command may touch, whichever back end enforces it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
+
+from msgspec import Struct
 
 
 class Mode(Enum):
@@ -12,8 +13,7 @@ class Mode(Enum):
     WRITE = auto()
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     """The deepest path that covers a file decides. What none covers can be read, but not changed.
 
     Paths exist, and are free of symlinks.

@@ -3,9 +3,10 @@
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from msgspec import Struct
 
 from neo_tui.config.wording import one_line
 from neo_tui.safety.actions import Confinement
@@ -31,8 +32,7 @@ echo "read:$line"
 """
 
 
-@dataclass(frozen=True)
-class SandboxState:
+class SandboxState(Struct, frozen=True):
     backend: Backend | None = None
     fault: Unavailable | None = None  # of the best back end
 

@@ -6,8 +6,9 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.repo.git import Git, GitError
 
@@ -25,8 +26,7 @@ _HARMLESS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(Struct, frozen=True):
     mode: int
     content: bytes  # of a link, where it leads
 

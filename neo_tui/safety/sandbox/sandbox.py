@@ -5,8 +5,10 @@ import os
 import socket
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
@@ -30,8 +32,7 @@ from neo_tui.safety.sandbox.survey import Found, Survey
 NAMED_FILES = 10
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(Struct, frozen=True):
     """Put `prefix` before a program and add `env`, and it runs under the policy."""
 
     policy: Policy
@@ -41,8 +42,7 @@ class Cell:
     network: ExitStack  # Close it when the command has ended.
 
 
-@dataclass(frozen=True)
-class Watch:
+class Watch(Struct, frozen=True):
     """How things stood before a command, where no policy could keep them so."""
 
     found: Found | None = None

@@ -3,9 +3,10 @@
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct
 
 from neo_tui.safety.guards import CONTROL_NAMES
 from neo_tui.safety.secret_files import is_secret_name
@@ -20,14 +21,12 @@ _DEPENDENCIES = {
 }
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(Struct, frozen=True):
     secrets: tuple[Path, ...]  # the shallowest first
     controls: frozenset[tuple[Path, int]]  # each `.git`, `.neo` and `neo.yaml`, with its inode
 
 
-@dataclass(frozen=True)
-class _Listing:
+class _Listing(Struct, frozen=True):
     changed: int | None  # None: too lately to go by
     folders: list[str]
     secrets: list[Path]

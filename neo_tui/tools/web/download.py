@@ -3,10 +3,11 @@
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 import httpx2
+from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.safety.actions import Visit
 from neo_tui.safety.addresses import zone_of
@@ -23,8 +24,7 @@ _HEADERS = {"User-Agent": "neo", "Accept": "text/markdown, text/html;q=0.9, */*;
 _TEXT_TYPES = ("text/", "json", "xml", "javascript", "yaml", "toml")
 
 
-@dataclass(frozen=True)
-class Download:
+class Download(Struct, frozen=True):
     url: str
     response: httpx2.Response  # closed: its body is `content`
     content: bytes

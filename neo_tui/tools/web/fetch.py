@@ -2,13 +2,12 @@
 
 import asyncio
 import sys
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import unquote
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from neo_tui.config.wording import counted
 from neo_tui.safety.actions import Visit
@@ -29,8 +28,7 @@ class FetchArguments(Arguments, frozen=True):
     page: Annotated[int, Meta(ge=1)] = 1
 
 
-@dataclass(frozen=True)
-class _Document:
+class _Document(Struct, frozen=True):
     asked_for: str
     heading: str
     text: str

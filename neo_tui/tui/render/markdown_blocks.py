@@ -1,9 +1,10 @@
 """How each kind of Markdown block looks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
 from rich.style import Style
 
 from neo_tui.config.printable import printable
@@ -51,8 +52,7 @@ def table_rows(node: Node) -> list[Node]:
     return node.children[1].children if len(node.children) > 1 else []
 
 
-@dataclass(frozen=True, slots=True)
-class Typesetter:
+class Typesetter(Struct, frozen=True):
     width: int
     palette: Palette
     base: Style

@@ -1,9 +1,9 @@
 """Markdown parsed into a tree of blocks, and a block's text into styled spans."""
 
-from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from msgspec import Struct, field
 from rich.style import Style
 
 from neo_tui.config.printable import printable
@@ -21,8 +21,7 @@ _EMPHASIS = {
 }
 
 
-@dataclass(slots=True)
-class Node:
+class Node(Struct):
     kind: str
     token: "Token"
     line: int

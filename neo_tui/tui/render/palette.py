@@ -1,14 +1,13 @@
 """The colours of the screen, in each theme."""
 
-from dataclasses import dataclass
 from functools import cache
 
+from msgspec import Struct
 from rich.style import Style
 
 
 # Compared by identity, since a palette is part of many cache keys.
-@dataclass(frozen=True, slots=True, eq=False)
-class Palette:
+class Palette(Struct, frozen=True, eq=False):
     name: str
     dark: bool
 

@@ -1,15 +1,14 @@
 """Where a comment, a search or a line number is typed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from msgspec import Struct
 from textual import events
 from textual.widget import Widget
 from textual.widgets import TextArea
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     label: str
     verb: str  # what Enter does
     done: Callable[[str], None]

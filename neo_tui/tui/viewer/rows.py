@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import cycle, zip_longest
+
+from msgspec import Struct
 
 from neo_tui.chat.review.comments import Comment
 from neo_tui.chat.review.findings import Pinned
@@ -25,8 +26,7 @@ _LONGEST_HEADING = 48
 _CODE = re.compile(r"`([^`\n]+)`")
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(Struct, frozen=True):
     """All that a stop's look depends on, but for the cursor."""
 
     outline: Outline

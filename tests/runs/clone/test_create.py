@@ -1,8 +1,8 @@
-import json
 import shutil
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
 from harness.repos import Repo
@@ -154,7 +154,7 @@ def test_creation_can_be_repeated_after_a_kill(repo, tmp_path, step):
         sys.executable,
         "-c",
         KILLED_AT_A_STEP,
-        json.dumps(vars(start)),
+        msgspec.json.encode(start),
         str(step),
         clone.path,
     ]

@@ -1,7 +1,8 @@
+import dataclasses
 import os
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from neo_tui.config.paths import Place
 from neo_tui.repo.git import GitError
@@ -25,7 +26,9 @@ async def run(library, dispatch, tmp_path):
         paths = dict.fromkeys(borrowed_folders(run.start), Mode.READ) | {run.path: Mode.WRITE}
         cell = await sandbox.open(Policy(tmp_path / "temp", paths))
         with cell.network:
-            yield replace(run, clone=replace(run.clone, prefix=cell.prefix, env=cell.env))
+            yield dataclasses.replace(
+                run, clone=replace(run.clone, prefix=cell.prefix, env=cell.env)
+            )
     finally:
         await sandbox.close()
 

@@ -1,0 +1,106 @@
+"""What keeps neo quick, counted and not timed. The prompt's size is held in the session's tests."""
+
+import json
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from benchmarks.inputs import save_session
+from harness.driver import until
+from harness.script import Say, call
+from neo_tui.chat.launch import Launch
+from neo_tui.config.paths import Place
+from neo_tui.providers import origins
+from neo_tui.session import log, wiring
+from neo_tui.session.catalog import find_session
+from neo_tui.store.database import connect
+from neo_tui.tui.app import NeoApp
+from neo_tui.tui.block_view import BlockView
+from neo_tui.tui.blocks.item import Item
+
+HEAVY = {"anthropic", "openai", "mcp", "git", "yaml", "pygments", "markdown_it", "genai_prices"}
+HEAVY |= {"httpx2", "pydantic", "prompt_toolkit", "watchfiles", "tree_sitter_bash"}
+
+
+def loaded_by(program, cwd):
+    report = "import json, sys; print(json.dumps(list(sys.modules)))"
+    printed = subprocess.check_output([sys.executable, "-c", f"{program}\n{report}"], cwd=cwd)
+    modules = json.loads(printed.splitlines()[-1])
+    return {name.partition(".")[0] for name in modules}, [m for m in modules if "neo_tui." in m]
+
+
+def test_little_is_imported_before_the_first_paint(repo):
+    program = """
+from pathlib import Path
+from neo_tui.cli.opening import prepare
+from neo_tui.cli.root import Options
+from neo_tui.tui.app import NeoApp
+NeoApp(*prepare(Options(Path(), None, False, False), False, None))
+"""
+    packages, own = loaded_by(program, repo.path)
+    assert packages & HEAVY == set()
+    assert [name for name in own if name.startswith(("neo_tui.tools", "neo_tui.runs"))] == []
+    assert len(own) <= 105
+
+
+@pytest.mark.parametrize("command", ["runs", "sessions", "cost", "--help"])
+def test_a_listing_imports_little(repo, command):
+    program = f"from neo_tui.cli.root import neo; neo.main([{command!r}], standalone_mode=False)"
+    packages, own = loaded_by(program, repo.path)
+    assert packages & (HEAVY | {"textual", "rich", "asyncio"}) == set()
+    assert len(own) <= 25
+
+
+def counting(monkeypatch, owner, name):
+    calls, real = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args: calls.append(args) or real(*args))
+    return calls
+
+
+async def test_a_resume_reads_no_more_of_a_long_session_than_of_a_short_one(
+    repo, open_chat, monkeypatch
+):
+    with closing(connect()) as db:
+        ids = [save_session(db, repo.path, size) for size in (100, 2_000)]
+    decoded, queries, counts = counting(monkeypatch, log, "decode_entry"), [], []
+
+    def traced():
+        db = connect()
+        db.set_trace_callback(queries.append)
+        return db
+
+    monkeypatch.setattr(wiring, "connect", traced)
+    for id in ids:
+        open_chat(id)
+        counts.append((len(queries), len(decoded)))
+        queries.clear()
+        decoded.clear()
+    assert counts[0] == counts[1] and 0 < counts[0][0] <= 12
+
+
+async def test_a_key_renders_nothing_and_a_page_only_its_own_rows(repo, model, monkeypatch):
+    with closing(connect()) as db:
+        session = find_session(db, save_session(db, repo.path, 2_000))
+    app = NeoApp(Launch.at(Place.at(repo.path)), session)
+    async with app.run_test(size=(100, 40)) as pilot:
+        await until(lambda: app.bench.tab.status.sandbox is not None)
+        await pilot.pause(0.2)
+        blocks, rows = (
+            counting(monkeypatch, Item, "lines"),
+            counting(monkeypatch, BlockView, "_strip"),
+        )
+        await pilot.press(*"typing")
+        assert blocks == []
+        rows.clear()
+        await pilot.press("pageup")
+        await until(lambda: rows)
+        assert len(blocks) <= 12 and len(rows) <= 40
+
+
+async def test_a_request_converts_only_its_new_messages(model, open_chat, monkeypatch):
+    converted = counting(monkeypatch, origins, "_readable_by")
+    model.script(*(Say(call("glob", pattern=f"{number}*")) for number in range(30)), "Done")
+    await open_chat().say("go")
+    assert len(converted) <= 3 * len(model.requests) == 93
