@@ -74,7 +74,7 @@ class NeoApp(App[None], inherit_bindings=False):
         yield self.bench
 
     def on_mount(self) -> None:
-        sys.setswitchinterval(0.001)  # So that work backstage holds a key up for no longer.
+        sys.setswitchinterval(0.0003)  # So that neither loop holds the other up for longer.
         if not self.is_headless:
             signal.signal(signal.SIGHUP, self._hang_up)
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)

@@ -104,6 +104,8 @@ class Transcript(BlockView):
             case Recorded(position, entry):
                 for item in self._absorb(event):
                     self.add(item)
+                if isinstance(entry, Receipt) and self.following:
+                    self.follow()  # The end does not wait for the next frame.
                 if isinstance(entry, ToolResult):
                     for item in self._items_at.get(position, []):
                         self.changed(item)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container, Horizontal
 from textual.widget import Widget
@@ -133,6 +134,10 @@ class Workbench(Widget):
     def lay_out(self) -> None:
         if self.app.size.width >= SIDEBAR_FROM or "panes" in vars(self):
             self.panes.arrange()
+
+    def on_paste(self, event: events.Paste) -> None:
+        """The sidebar or the viewer has the focus, and no use for it."""
+        self.tab.composer.take_over(event)
 
     def on_tab_changed(self) -> None:
         self._bar.list_tabs(self.tabs, self.tab)
