@@ -16,6 +16,7 @@ from benchmarks.stopwatch import (
     press,
     rest,
     until_drawn,
+    until_still,
 )
 from harness.terminal import Terminal
 from neo_tui.session.search import search
@@ -90,8 +91,8 @@ def _picking(root: Path) -> Iterator[Row]:
         openings, keys = [], []
         for _ in range(10):
             press(terminal, "/resume ")
-            openings.append(press(terminal, "\r", "Grep"))
-            keys += [press(terminal, letter, "Grep") for letter in WORDS[0][:2]]
+            openings.append(until_still(terminal, "\r"))
+            keys += [until_still(terminal, letter) for letter in WORDS[0][:2]]
             press(terminal, "\x1b", "help")
-        yield "session picker, 10,000 sessions: open, p95", p95(openings), "ms"
-        yield "session picker, 10,000 sessions: a key, p95", p95(keys), "ms"
+        yield "session picker and preview, 10,000 sessions: open, p95", p95(openings), "ms"
+        yield "session picker and preview, 10,000 sessions: a key, p95", p95(keys), "ms"

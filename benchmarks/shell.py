@@ -35,6 +35,7 @@ def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder, ScriptedModel(lambda _: Say(LAST)) as model:
         os.environ["ANTHROPIC_BASE_URL"] = model.url
         small, large = (repository(Path(folder, str(n)), n).path for n in (100, 100_000))
+        os.sync()  # Or the first rows would be timed while all those files are written out.
         yield "`neo --help`", command("--help", cwd=small), "ms"
         yield "`neo -p`, one short reply", command("-p", "hi", cwd=small), "ms"
         yield "`neo -p`, the same in 100,000 files", command("-p", "hi", cwd=large), "ms"

@@ -47,6 +47,16 @@ def press(terminal: Terminal, keys: str, wanted: str = "\x1b[") -> float:
     return until_drawn(terminal, lambda: terminal.send(keys), wanted)
 
 
+def until_still(terminal: Terminal, keys: str) -> float:
+    """Milliseconds until the last of all that these keys cause is drawn."""
+    rest(terminal)
+    began = last = time.perf_counter()
+    terminal.send(keys)
+    while terminal.read(0.3):
+        last = time.perf_counter()
+    return (last - began) * 1_000
+
+
 def rest(terminal: Terminal, seconds: float = 0.07) -> None:
     while terminal.read(seconds):
         pass
