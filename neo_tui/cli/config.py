@@ -7,7 +7,7 @@ import click
 import msgspec
 import yaml
 
-from neo_tui.cli.output import json_option, say, say_json
+from neo_tui.cli.output import json_option, pass_to_verb, say, say_json
 from neo_tui.cli.root import Options
 from neo_tui.config.errors import UsageError, suggest
 from neo_tui.config.layers import user_file
@@ -20,9 +20,7 @@ from neo_tui.safety.trust import load_trusted_config
 @click.pass_context
 def config(context: click.Context, output: str) -> None:
     """Show the settings that hold here, or change one of yours."""
-    if context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: {"output": output}}
-    else:
+    if not pass_to_verb(context, output=output):
         context.invoke(get, key="", output=output)
 
 

@@ -5,7 +5,7 @@ import time
 import click
 
 from neo_tui.cli.log import own_word
-from neo_tui.cli.output import json_option, note, say, say_json, say_table
+from neo_tui.cli.output import json_option, note, pass_to_verb, say, say_json, say_table
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import age, duration, one_line, parse_duration
@@ -46,9 +46,7 @@ def _in_a_line(decision: Decision) -> str:
 @click.pass_context
 def decision(context: click.Context, output: str) -> None:
     """Questions that wait for you. With no verb, the pending ones. An ID may be a prefix."""
-    if context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: {"output": output}}
-    else:
+    if not pass_to_verb(context, output=output):
         context.invoke(pending, output=output)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from neo_tui.cli.output import complain, json_option, say, say_json, say_table
+from neo_tui.cli.output import complain, json_option, pass_to_verb, say, say_json, say_table
 from neo_tui.cli.root import Options
 from neo_tui.config.errors import NeoError, UsageError, suggest
 from neo_tui.config.layers import user_file, user_settings
@@ -28,9 +28,7 @@ if TYPE_CHECKING:
 @click.pass_context
 def mcp(context: click.Context, output: str) -> None:
     """List, add and remove MCP servers, and log in to them."""
-    if context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: {"output": output}}
-    else:
+    if not pass_to_verb(context, output=output):
         context.invoke(list_, output=output)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from neo_tui.cli.output import F, json_option, note, say, say_json, say_table
+from neo_tui.cli.output import F, json_option, note, pass_to_verb, say, say_json, say_table
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import age, counted, one_line
@@ -95,9 +95,7 @@ def _list(notes: list[Note], output: str, empty: str) -> None:
 @click.pass_context
 def memory(context: click.Context, output: str) -> None:
     """Notes that outlive a session. With no verb, those in reach here. An ID may be a prefix."""
-    if context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: {"output": output}}
-    else:
+    if not pass_to_verb(context, output=output):
         context.invoke(list_, output=output)
 
 

@@ -22,6 +22,13 @@ def json_option(command: F) -> F:
     return flag(spelt_out(command))
 
 
+def pass_to_verb(context: click.Context, **options: object) -> bool:
+    """Options typed before a verb hold for it too. False if there is no verb."""
+    if verb := context.invoked_subcommand:
+        context.default_map = {verb: options}
+    return bool(verb)
+
+
 def say(text: str) -> None:
     click.echo(printable(text))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from neo_tui.cli.output import json_option, say, say_json, say_table
+from neo_tui.cli.output import json_option, pass_to_verb, say, say_json, say_table
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import abbreviate
@@ -28,8 +28,7 @@ def _report(output: str, verb: str, path: Path) -> None:
 @click.pass_context
 def repos(context: click.Context, output: str) -> None:
     """List the repositories that neo has worked in or was told of. --repo takes their names."""
-    if context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: {"output": output}}
+    if pass_to_verb(context, output=output):
         return None
     found = listed_repositories(database())
     if output == "json":

@@ -4,7 +4,15 @@ import sys
 
 import click
 
-from neo_tui.cli.output import json_option, note, say, say_json, say_json_array, say_table
+from neo_tui.cli.output import (
+    json_option,
+    note,
+    pass_to_verb,
+    say,
+    say_json,
+    say_json_array,
+    say_table,
+)
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import age, duration
@@ -54,8 +62,7 @@ def runs(
     output: str,
 ) -> None:
     """List background runs, newest first. An ID may be any unique prefix."""
-    if context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: {"output": output, "short": short}}
+    if pass_to_verb(context, output=output, short=short):
         return None
     is_cut = last is None and sys.stdout.isatty()
     place = context.obj.place_of(repo) if repo else None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from neo_tui.cli.output import json_option, note, say, say_json, say_table
+from neo_tui.cli.output import json_option, note, pass_to_verb, say, say_json, say_table
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import abbreviate, write_private
@@ -38,8 +38,7 @@ def _report(output: str, session: Summary, words: str) -> None:
 @click.pass_context
 def sessions(context: click.Context, everywhere: bool, output: str) -> None:
     """List this repository's sessions, newest first. An ID may be any unique prefix."""
-    if context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: {"output": output}}
+    if pass_to_verb(context, output=output):
         return None
     found = list_sessions(database(), None if everywhere else context.obj.place)
     if output == "json":
