@@ -66,6 +66,13 @@ class Approvals:
         self.gate.revoke(rule)
         revoke_rule(self._place, rule)
 
+    def seal(self) -> None:
+        """From now on, what would ask is refused, and only answers about hosts and ports hold."""
+        self._asker = None
+        for rule in self.gate.given:
+            if not rule.startswith(("host:", "port:")):
+                self.gate.revoke(rule)
+
     async def _admit(self, call: ToolCall, action: Execute, grant: Grant, need: Needs) -> bool:
         """Whether a running command may make a connection that it did not announce."""
         judge = partial(self.gate.judge_connection, need, grant)
