@@ -1,0 +1,1 @@
+"""The daemon, and the duties that it hosts."""
