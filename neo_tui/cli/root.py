@@ -20,12 +20,19 @@ if TYPE_CHECKING:
 COMMANDS = {
     "resume": "Reopen a saved session.",
     "sessions": "List, search and manage saved sessions.",
-    "run": "Start an agent in the background.",
+    "run": "Start an agent or a pipeline in the background.",
     "runs": "List, show, steer and merge background runs.",
     "reports": "Show what finished runs found or did.",
     "decision": "Ask, list and answer the questions that wait for you.",
+    "supervise": "Start the supervisor, and watch it or write to it.",
+    "supervisor": "Show the supervisor's state and activity.",
+    "schedule": "Start runs at set times.",
+    "watch": "Watch pull requests and releases.",
+    "register-pr": "Hand a pull request over from another tool.",
+    "webhooks": "Tell other services what happens.",
     "repos": "List the repositories that neo knows.",
     "agents": "List the agents.",
+    "pipelines": "List the pipelines.",
     "skills": "List the skills.",
     "memory": "Write, search and manage what neo remembers.",
     "mcp": "List, add and remove MCP servers.",
@@ -78,7 +85,8 @@ class _Lazy(click.Group):
 
             hint = suggest(cmd_name, COMMANDS) or " To send a message, use `neo -p TEXT`."
             raise UsageError(f"There is no command {cmd_name!r}.{hint}")
-        command: click.Command = getattr(import_module(f"neo_tui.cli.{cmd_name}"), cmd_name)
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"neo_tui.cli.{name}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -10,7 +10,7 @@ from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import UsageError
 from neo_tui.journal import entries as journal
 from neo_tui.runs.dispatch import dispatch
-from neo_tui.runs.order import GIT_STRATEGIES, Order
+from neo_tui.runs.order import GIT_STRATEGIES, MACHINES, Order
 from neo_tui.runs.records import PRIORITIES, Run, run_json
 from neo_tui.store.database import Database
 
@@ -33,6 +33,12 @@ from neo_tui.store.database import Database
     type=click.Choice(GIT_STRATEGIES, case_sensitive=False),
     default="local",
     help="With local, nothing leaves this machine. With branch, it is pushed when it completes.",
+)
+@click.option(
+    "--on",
+    type=click.Choice(MACHINES, case_sensitive=False),
+    default="local",
+    help="Where it works.",
 )
 @click.option("--budget", "budget_usd", type=float, metavar="USD", help="Ask before spending more.")
 @click.option("--with-changes", is_flag=True, help="Take uncommitted work along.")

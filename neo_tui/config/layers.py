@@ -27,6 +27,7 @@ NEEDS_TRUST: tuple[Keys, ...] = (
     ("mcp",),
     ("runs", "setup"),
     ("runs", "copy"),
+    ("runs", "cluster"),
 )
 # So would a number in one of these that is higher than the user's own.
 LIMITS = ("budget", "runs")

@@ -41,12 +41,19 @@ class BudgetSettings(Struct, frozen=True):
     alert_percent: Annotated[float, Meta(ge=0, le=100)] = 80
 
 
+class ClusterSettings(Struct, frozen=True):
+    address: str | None = None  # of Ray's head
+    cpus: Annotated[float, Meta(ge=0.01, le=1_024)] = 2  # for each run
+    memory_gb: Annotated[float, Meta(ge=0.01, le=100_000)] = 4
+
+
 class RunSettings(Struct, frozen=True):
     max_total: Annotated[int, Meta(ge=1)] = 5
     max_per_repo: Annotated[int, Meta(ge=1)] = 4
     max_minutes: Annotated[float, Meta(ge=0.01, le=1_000_000)] = 60  # of work, not of waiting
     setup: str | None = None  # a command that readies a fresh clone
     copy: tuple[str, ...] = ()  # ignored files to bring along
+    cluster: ClusterSettings = ClusterSettings()
 
 
 class Hook(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """The commands that neo runs for a run, its setup and its checks, gated and sandboxed as any."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from neo_tui.agent.messages import ToolCall, well_formed
 from neo_tui.config.wording import fenced
@@ -23,8 +24,16 @@ class Ran(NamedTuple):
         ending = "was not allowed" if self.status is None else f"exited with {self.status}"
         return f"`{self.command}` {ending}." + (f"\n{fenced(self.output)}" if self.output else "")
 
+    def as_result(self) -> dict[str, Any]:
+        """Of a run that is only this command."""
+        summary = self.failure if self.status != 0 else f"`{self.command}` passed."
+        change = {"kind": "change", "status": "completed", "summary": summary, "steps": []}
+        return change | {"checks": [], "exit_status": self.status, "output": self.output}
 
-async def run_command(wiring: Wiring, desk: Desk, command: str, yolo: bool) -> Ran:
+
+async def run_command(
+    wiring: Wiring, desk: Desk, command: str, yolo: bool, env: Mapping[str, str] | None = None
+) -> Ran:
     """Only the run's time limit bounds it."""
     workspace, call = wiring.workspace, ToolCall("", "bash", {"command": command})
     shown = wiring.masker.mask(well_formed(command))
@@ -35,7 +44,7 @@ async def run_command(wiring: Wiring, desk: Desk, command: str, yolo: bool) -> R
         except Refused as refused:
             return Ran(shown, None, str(refused))
         raised, refused_before = desk.raised, len(wiring.approvals.refusals)
-        result = await workspace.run(command, None, permit)
+        result = await workspace.run(command, None, permit, env=env)
         await desk.settled()
         # It may have given up on a connection that a person has allowed since.
         may_pass_now = desk.raised > raised and len(wiring.approvals.refusals) == refused_before

@@ -12,7 +12,7 @@ from neo_tui.runs.brief import Brief
 from neo_tui.runs.clone.home import push
 from neo_tui.runs.clone.start import Start
 from neo_tui.runs.clone.work import own_commits, own_diff
-from neo_tui.runs.records import FINDING, find_run, remarks_on, update
+from neo_tui.runs.records import FINDING, Run, find_run, remarks_on, update
 from neo_tui.store.database import Database
 
 FINDINGS_EXPIRE_IN = 7 * 86_400
@@ -31,7 +31,7 @@ def work_of(start: Start) -> dict[str, Any]:
     }
 
 
-def deliver(brief: Brief) -> str:
+def deliver(brief: Brief, run: Run) -> str:
     """Push if that was asked, and say what was done. This blocks."""
     if brief.order.git_strategy == "local":
         return ""

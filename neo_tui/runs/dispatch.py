@@ -57,7 +57,12 @@ def dispatch(
     public = Masker(place).mask(well_formed(order.goal))
     branch = f"neo/{_slug(public)}-{id}" if order.branch is None else order.branch
     start = resolve_start(
-        place.cwd, id, branch, writes=not role.read_only, with_changes=order.with_changes
+        place.cwd,
+        id,
+        branch,
+        writes=not role.read_only,
+        with_changes=order.with_changes,
+        at=order.at,
     )
     brief = Brief(order, role, start, config.settings, str(place.cwd.relative_to(place.root)))
     with closing(claim_run(id)) as lock:
@@ -103,6 +108,7 @@ def _queue(db: Database, place: Place, brief: Brief, title: str) -> None:
         "max_per_repo": limits.max_per_repo,
         "meta_json": json.dumps(order.meta),
         "chat_id": order.chat_id,
+        "parent_id": order.parent_id,
         "created_at": time.time(),
     }
     budget = brief.settings.budget.run_usd if order.budget_usd is None else order.budget_usd

@@ -4,19 +4,21 @@ import json
 import math
 from typing import Any, Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from neo_tui.config.errors import UsageError
 from neo_tui.runs.records import PRIORITIES, Priority
 
-GitStrategy = Literal["local", "branch"]
+GitStrategy = Literal["local", "branch", "pr", "merge"]
 GIT_STRATEGIES: tuple[GitStrategy, ...] = get_args(GitStrategy)
+Machine = Literal["local", "cluster"]
+MACHINES: tuple[Machine, ...] = get_args(Machine)
 
 MAX_CHARACTERS = 200_000
 
 
 class Order(Struct, frozen=True):
-    agent: str
+    agent: str  # or a pipeline
     goal: str
     criteria: tuple[str, ...] = ()  # its checklist
     checks: tuple[str, ...] = ()  # commands that neo runs after `finish`
@@ -31,6 +33,13 @@ class Order(Struct, frozen=True):
     model: str | None = None  # unless the agent names its own
     yolo: bool = False
     chat_id: str | None = None  # the session to report to
+    on: Machine = "local"
+    at: str | None = None  # the commit to start from, in place of HEAD
+    args: dict[str, str] = field(default_factory=dict)  # a pipeline's, as they were typed
+    facts: dict[str, Any] = field(default_factory=dict)  # what a pipeline's `prepare` found out
+    parent_id: str | None = None  # the pipeline that it is a step of
+    command: str = ""  # a step that is only this command, with no model
+    env: dict[str, str] = field(default_factory=dict)  # for that command
 
     def __post_init__(self) -> None:
         if not self.goal.strip():
@@ -43,6 +52,8 @@ class Order(Struct, frozen=True):
             raise UsageError(f"The priority is one of {', '.join(PRIORITIES)}.")
         if self.git_strategy not in GIT_STRATEGIES:
             raise UsageError(f"The git strategy is one of {', '.join(GIT_STRATEGIES)}.")
+        if self.on not in MACHINES:
+            raise UsageError(f"A run is on one of {', '.join(MACHINES)}.")
         if self.budget_usd is not None and not 0 <= self.budget_usd < math.inf:
             raise UsageError("The budget is a number of dollars, zero or more.")
         try:

@@ -54,6 +54,8 @@ class Run(NamedTuple):
     error: str | None
     result_json: str | None
     meta_json: str
+    is_pipeline: bool
+    parent_id: str | None  # the pipeline that it is a step of
 
     @property
     def result(self) -> dict[str, Any] | None:
@@ -83,7 +85,8 @@ _SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"
 _SELECT_JSON = """SELECT json_object(
     'id', id, 'agent', agent, 'status', status, 'title', title, 'branch', branch, 'base', base,
     'cwd', cwd, 'priority', priority, 'pid', pid, 'session_id', session_id, 'chat_id', chat_id,
-    'step', step, 'cost_usd', CASE unpriced WHEN 0 THEN round(cost_usd, 6) END,
+    'step', step, 'parent_id', parent_id,
+    'cost_usd', CASE unpriced WHEN 0 THEN round(cost_usd, 6) END,
     'seconds', round(worked + coalesce(:now - running_since, 0), 1),
     'created_at', strftime('%Y-%m-%dT%H:%M:%SZ', created_at, 'unixepoch'),
     'ended_at', strftime('%Y-%m-%dT%H:%M:%SZ', ended_at, 'unixepoch'),

@@ -109,6 +109,8 @@ class Shift:
             advance(self._db, self._id, minutes=self._run.seconds / 60 + more)
 
     async def _carry_out(self) -> None:
+        if self._brief.order.command:
+            return await self._do_command()
         require_model(self._brief.settings, self._brief.role.model)
         await self._set_up()
         self._hold_to_budget()
@@ -116,8 +118,20 @@ class Shift:
             read_progress(self._db, self._id).claim or await self._conversation.until_claim()
         ):
             pass
-        remark(self._db, self._id, await asyncio.to_thread(deliver, self._brief))
+        remark(self._db, self._id, await asyncio.to_thread(deliver, self._brief, self._run))
         record_result(self._db, self._id, self._run.result or {})
+
+    async def _do_command(self) -> None:
+        """A pipeline's step with no model. Whatever its status, it is the pipeline's to judge."""
+        await self._set_up()
+        if not (claim := read_progress(self._db, self._id).claim):
+            order = self._brief.order
+            ran = await self._command("command", order.command, order.env)
+            advance(self._db, self._id, claim=(claim := ran.as_result()))
+        remark(self._db, self._id, *await self._site.save(self._run.title))
+        record_result(
+            self._db, self._id, claim | await asyncio.to_thread(work_of, self._brief.start)
+        )
 
     async def _set_up(self) -> None:
         if read_progress(self._db, self._id).is_set_up:
@@ -172,11 +186,11 @@ class Shift:
             raise NeoError(f"The checks failed {counted(rounds, 'time')}: {names}.")
         return False
 
-    async def _command(self, purpose: str, command: str) -> Ran:
+    async def _command(self, purpose: str, command: str, env: dict[str, str] | None = None) -> Ran:
         step, shown = self._run.step, one_line(self._wiring.masker.mask(storable(command)), 60)
         update(self._db, self._id, step=f"{purpose.capitalize()}: {shown}")
         try:
-            ran = await run_command(self._wiring, self._desk, command, self._brief.order.yolo)
+            ran = await run_command(self._wiring, self._desk, command, self._brief.order.yolo, env)
         finally:
             update(self._db, self._id, step=step)
         type = f"run.{purpose}{'' if ran.status == 0 else '.failed'}"

@@ -68,5 +68,5 @@ def _migrate(db: Database, path: Path) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         db.execute("PRAGMA journal_mode=WAL")
         for number in range(_version(db, path) + 1, len(MIGRATIONS) + 1):
-            script = MIGRATIONS[number - 1]
-            db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version={number}; COMMIT")
+            script = MIGRATIONS[number - 1].read_text("utf-8")
+            db.executescript(f"BEGIN IMMEDIATE; {script}\nPRAGMA user_version={number}; COMMIT")

@@ -55,9 +55,15 @@ class Branch(Struct, frozen=True):
 
 
 def resolve_start(
-    folder: Path, run_id: str, branch: str, *, writes: bool = True, with_changes: bool = False
+    folder: Path,
+    run_id: str,
+    branch: str,
+    *,
+    writes: bool = True,
+    with_changes: bool = False,
+    at: str | None = None,
 ) -> Start:
-    """Start at the tip of `branch` if there is one, else at HEAD. Only `with_changes` is slow."""
+    """Start at the tip of `branch`, if any, else `at` or HEAD. Only `with_changes` is slow."""
     place = Place.at(folder)
     if place.git_dir is None:
         where = abbreviate(place.root)
@@ -75,7 +81,9 @@ def resolve_start(
             "Leave out --branch, and merge the run afterwards."
         )
     head = resolve(git, "HEAD")
-    if not (origin := found.commit or head):
+    if at and not (at := resolve(git, at)):
+        raise UsageError("The commit that the run was to start from is not in this repository.")
+    if not (origin := found.commit or at or head):
         raise UsageError("A run starts from a commit, and there is none yet. Commit first.")
     if with_changes and origin != head:
         raise UsageError(
