@@ -31,6 +31,8 @@ NEEDS_TRUST: tuple[Keys, ...] = (
 )
 # So would a number in one of these that is higher than the user's own.
 LIMITS = ("budget", "runs")
+# These reach past any one repository, so none may set them, even when it is trusted.
+USER_ONLY = ("supervisor", "door")
 # A later layer must not be able to drop a restriction.
 ACCUMULATES: tuple[Keys, ...] = (("permissions", "deny"), ("permissions", "ask"))
 
@@ -40,7 +42,7 @@ class Config(Struct, frozen=True):
     settings: Settings
     origins: Mapping[Keys, str]  # "file:line" of each key that a file sets
     withheld: Mapping[str, Any]  # the repository's settings that wait for trust, by dotted name
-    problems: tuple[str, ...] = ()  # with MCP servers, each of which disables only itself
+    problems: tuple[str, ...] = ()  # each of which disables only itself, as with an MCP server
 
 
 def load_config(
@@ -50,7 +52,11 @@ def load_config(
     origins: dict[Keys, str] = {}
     user = _read([user_file()], origins)
     repository = _read([folder / "neo.yaml" for folder in place.folders], origins)
-    problems: list[str] = []
+    problems = [
+        f"Only your own config.yaml can set `{section}`, so this repository's is ignored."
+        for section in USER_ONLY
+        if repository.pop(section, None)
+    ]
     repository["mcp"] = _servers(place, repository.get("mcp", {}), problems)
     harmless, withheld = _divide(repository, msgspec.convert(user, Settings))
     if withheld and trusted(withheld):

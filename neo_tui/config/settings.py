@@ -56,6 +56,18 @@ class RunSettings(Struct, frozen=True):
     cluster: ClusterSettings = ClusterSettings()
 
 
+class SupervisorSettings(Struct, frozen=True):
+    model: str | None = None  # for its own turns. None: as for a chat
+    daily_usd: Annotated[float, Meta(ge=0, le=1_000_000)] = 50  # its turns, and the runs it starts
+    scout: bool = False
+    idle_minutes: Annotated[float, Meta(ge=0.01, le=1_000_000)] = 15  # of quiet, before it scouts
+
+
+class DoorSettings(Struct, frozen=True):
+    enabled: bool = True
+    port: Annotated[int, Meta(ge=0, le=65_535)] = 0  # 0: any that is free
+
+
 class Hook(Struct, frozen=True):
     command: str
     tools: tuple[str, ...] = ()  # none: every tool
@@ -103,3 +115,5 @@ class Settings(Struct, frozen=True):
     runs: RunSettings = RunSettings()
     mcp: dict[str, McpServer] = field(default_factory=dict)
     hooks: HookSettings = HookSettings()
+    supervisor: SupervisorSettings = SupervisorSettings()
+    door: DoorSettings = DoorSettings()
