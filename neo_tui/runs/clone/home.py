@@ -53,20 +53,20 @@ def bring_home(clone: Clone) -> Home:
     return Home(tip, tip != before, tuple(notes))
 
 
-def push(start: Start) -> str:
+def push(start: Start, remote: str | None = None, branch: str | None = None) -> str:
     """Send the work that has come home to the remote's branch, and name that. It never forces."""
     git, tip = replace(start.git, as_user=True), start.tip()
     if tip == start.base:
         raise NeoError("The run has made no commits, so there is nothing to push.")
-    remote = _remote(git, start.branch)
-    spec = f"{tip}:{LOCAL}{start.branch}"
+    remote, branch = remote or _remote(git, start.branch), branch or start.branch
+    spec = f"{tip}:{LOCAL}{branch}"
     try:
         _check_fit_to_leave(start, tip, remote)
         git.run("push", "--no-follow-tags", "--recurse-submodules=no", "--", remote, spec)
     except NeoError as error:
         by_hand = shlex.join(["git", "push", remote, spec])
         raise NeoError(f"{error}\nThe work is safe here. To push it yourself: {by_hand}") from None
-    return f"{remote}/{start.branch}"
+    return f"{remote}/{branch}"
 
 
 def _transfer(clone: Clone, commits: set[str], known: set[str]) -> None:
