@@ -14,8 +14,12 @@ from neo_tui.config.paths import Place, config_dir, write_private
 
 
 def load_trusted_config(place: Place, flags: Values | None = None) -> Config:
-    config = load_config(place, flags, lambda asked: set(listed(asked)) <= _agreed(place))
+    config = load_config(place, flags, lambda asked: is_trusted(place, asked))
     return _without_bad_servers(config) if config.settings.mcp else config
+
+
+def is_trusted(place: Place, settings: Mapping[str, Any]) -> bool:
+    return set(listed(settings)) <= _agreed(place)
 
 
 def listed(settings: Mapping[str, Any]) -> list[str]:
