@@ -21,6 +21,7 @@ from neo_tui.session.entries import (
 )
 from neo_tui.session.log import read_entries
 from neo_tui.session.titles import SHOWN_ELSEWHERE, title_of
+from neo_tui.session.web_searches import searches_of
 from neo_tui.store.database import Database
 
 
@@ -39,13 +40,15 @@ def _paragraphs(entry: Entry, titles: dict[str, str]) -> Iterable[str]:
         case Prompt():
             yield "\n".join(f"> {literal(line)}" for line in entry.typed.splitlines())
         case Reply():
+            for call, result in searches_of(entry):
+                yield from _paragraphs(result, {call.id: title_of(call, "")})
             yield entry.text
         case ToolResult() if entry.tool not in SHOWN_ELSEWHERE or entry.failed:
             title = literal(titles.get(entry.call_id, entry.tool))
             yield f"{'✗' if entry.failed else '✓'} **{title}** {literal(entry.summary)}".strip()
             if entry.diff:
                 yield fenced(entry.diff, "diff")
-            elif entry.tool != "skill":
+            elif entry.text and entry.tool != "skill":
                 yield fenced(entry.text)
         case Command():
             yield fenced(f"$ {entry.command}\n{entry.output}")

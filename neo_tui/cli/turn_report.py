@@ -16,6 +16,7 @@ from neo_tui.session.approvals import Refusal
 from neo_tui.session.entries import Command, Receipt, Report, Spend, kind_of
 from neo_tui.session.events import Alert, Recorded
 from neo_tui.session.titles import title_of
+from neo_tui.session.web_searches import searches_of
 
 _LIVE = {
     TextDelta: "text_delta",
@@ -40,6 +41,9 @@ class TurnReport:
     def hear(self, event: ChatEvent) -> None:
         if self._output == "stream-json":
             self._stream(event)
+        if isinstance(event, Recorded) and isinstance(event.entry, Reply):
+            for call, _ in searches_of(event.entry):
+                self._progress(f"· {title_of(call, self._cwd)}")
         match event:
             case Status():
                 self._session_id = event.session_id

@@ -5,7 +5,7 @@ from pathlib import Path
 from textwrap import indent
 
 from neo_tui.agent.events import Retrying, TextDelta
-from neo_tui.agent.messages import Prompt, Reply, ToolResult
+from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult
 from neo_tui.chat.events import ChatEvent, Info, Opened, Status
 from neo_tui.config.paths import abbreviate
 from neo_tui.config.wording import counted, one_line
@@ -13,6 +13,7 @@ from neo_tui.plain.wording import checklist_words, without_markup, words_for
 from neo_tui.session.entries import Entry, Receipt, Steps
 from neo_tui.session.events import Alert, Recorded, Waiting
 from neo_tui.session.titles import SHOWN_ELSEWHERE, title_of, verb_of
+from neo_tui.session.web_searches import searches_of
 from neo_tui.workflow.checklist import Checklist
 
 DIFF_LINES = 80
@@ -83,10 +84,11 @@ class Narrator:
             case Reply():
                 if not self._end_stream() and entry.text.strip():
                     self._say(entry.text.rstrip())
+                for call, result in searches_of(entry):
+                    self._tell_call(call)
+                    self._tell_result(result)
                 for call in entry.calls:
-                    self._titles[call.id] = title_of(call, self._cwd).replace(" · ", ", ")
-                    if call.name not in SHOWN_ELSEWHERE:
-                        self._say(f"Tool: {self._titles[call.id]}")
+                    self._tell_call(call)
             case ToolResult():
                 self._tell_result(entry)
             case Steps(checklist):
@@ -97,6 +99,11 @@ class Narrator:
                     self._end_stream()
                     self._in_turn = False
                 self._say(words)
+
+    def _tell_call(self, call: ToolCall) -> None:
+        self._titles[call.id] = title_of(call, self._cwd).replace(" · ", ", ")
+        if call.name not in SHOWN_ELSEWHERE:
+            self._say(f"Tool: {self._titles[call.id]}")
 
     def _tell_result(self, result: ToolResult) -> None:
         title = self._titles.pop(result.call_id, verb_of(result.tool))

@@ -29,6 +29,7 @@ from neo_tui.session.entries import (
 )
 from neo_tui.session.events import Alert, Progress, Recorded
 from neo_tui.session.titles import SHOWN_ELSEWHERE
+from neo_tui.session.web_searches import search_at, searches_of
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.blocks.item import Item
 from neo_tui.tui.blocks.messages import News, Ran, Said, Thought, Typed
@@ -197,6 +198,8 @@ class Transcript(BlockView):
             row.result = entry
             self._items_at[recorded.position] = [row]
             return [row] if entry.tool in SHOWN_ELSEWHERE and entry.failed else []
+        if isinstance(entry, Reply) and searches_of(entry):  # Their rows go amid its text.
+            self._drop_streamed()
         if isinstance(entry, Reply | Receipt):  # What was streamed stays, so the view does too.
             shown, self._streaming = list(self._streaming), []
         items = [
@@ -239,3 +242,7 @@ class Transcript(BlockView):
                     row = self._unanswered[id] = ToolRow(ToolCall(id, name, arguments), self._cwd)
                     if name not in SHOWN_ELSEWHERE:
                         yield row
+                case _ if search := search_at(block, reply):
+                    row = ToolRow(search[0], self._cwd)
+                    row.result = search[1]
+                    yield row
