@@ -46,7 +46,7 @@ def bring_home(clone: Clone) -> Home:
     _update(start, orders)
 
     notes = []
-    if tip != known.get("placed", start.base) and (why := _place(start, tip, known.get("placed"))):
+    if tip != known.get("placed", start.base) and (why := place(start, tip, known.get("placed"))):
         notes.append(f"{start.branch} was left alone, as {why}. The work is at {start.ref('tip')}.")
     if aside:
         notes.append(f"The run's stashes and other branches are kept under {start.ref(_ASIDE)}.")
@@ -93,7 +93,7 @@ def _beyond(git: Git, commits: set[str], *tips: str) -> set[str]:
     return others.intersection(git.lines("rev-list", "--stdin", stdin=revisions))
 
 
-def _place(start: Start, tip: str, placed: str | None) -> str | None:
+def place(start: Start, tip: str, placed: str | None) -> str | None:
     """Move the branch, or say why not."""
     branch = look_up_branch(start.git, start.branch)
     orders = [f"update {start.ref('placed')} {tip}"]
