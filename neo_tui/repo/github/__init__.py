@@ -1,0 +1,1 @@
+"""GitHub, through the user's `gh`. Every call blocks, and all text that comes back is untrusted."""

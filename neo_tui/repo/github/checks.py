@@ -1,0 +1,89 @@
+"""What CI says of a commit: check runs and the older statuses, as one list."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
+
+from msgspec import Struct
+
+from neo_tui.repo.github.gh import Json
+from neo_tui.repo.github.repository import Repository
+
+State = Literal["passed", "failed", "pending", "skipped"]
+
+_STATES: dict[str | None, State] = {
+    None: "pending",
+    "pending": "pending",
+    "success": "passed",
+    "neutral": "skipped",
+    "skipped": "skipped",
+}
+
+
+class Check(Struct, frozen=True):
+    name: str
+    state: State
+    outcome: str  # GitHub's own word, such as failure, timed_out or in_progress
+    url: str = ""
+    summary: str = ""
+    id: int = 0  # a new one each time that it is run again
+    has_log: bool = False  # as only the jobs of GitHub Actions have
+    has_annotations: bool = False
+
+
+def read_checks(repository: Repository, commit: str) -> list[Check]:
+    """The latest of each. A fork's pull request has its checks in the base repository."""
+    with ThreadPoolExecutor() as pool:
+        runs, statuses = pool.map(
+            lambda path, key: repository.every(f"commits/{commit}/{path}", key),
+            ("check-runs", "status"),
+            ("check_runs", "statuses"),
+        )
+    return sorted([*map(_run, runs), *map(_status, statuses)], key=lambda check: check.name)
+
+
+def overall(checks: Sequence[Check]) -> State | None:
+    """None if there are none, as there are for some seconds after a push."""
+    states = {check.state for check in checks}
+    order: tuple[State, ...] = ("pending", "failed", "passed", "skipped")
+    return next((state for state in order if state in states), None)
+
+
+def read_log(repository: Repository, check: Check) -> str:
+    (log,) = repository.ask(f"actions/jobs/{check.id}/logs", what=f"log of {check.name}")
+    return log.decode("utf-8-sig", "replace")
+
+
+def read_annotations(repository: Repository, check: Check) -> list[str]:
+    """The first page of what it says about lines, without mere notices."""
+    items = repository.get(f"check-runs/{check.id}/annotations")
+    return [
+        f"{item['path']}:{item['start_line']}: {item['message']}"
+        for item in items
+        if item["annotation_level"] != "notice"
+    ]
+
+
+def _run(item: Json) -> Check:
+    output = item["output"]
+    return Check(
+        name=item["name"],
+        state=_STATES.get(item["conclusion"], "failed"),
+        outcome=item["conclusion"] or item["status"],
+        url=item["html_url"] or "",
+        summary="\n".join(filter(None, (output["title"], output["summary"]))),
+        id=item["id"],
+        has_log=(item["app"] or {}).get("slug") == "github-actions",
+        has_annotations=output["annotations_count"] > 0,
+    )
+
+
+def _status(item: Json) -> Check:
+    return Check(
+        name=item["context"],
+        state=_STATES.get(item["state"], "failed"),
+        outcome=item["state"],
+        url=item["target_url"] or "",
+        summary=item["description"] or "",
+        id=item["id"],
+    )

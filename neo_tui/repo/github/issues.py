@@ -1,0 +1,24 @@
+"""A repository's issues."""
+
+from msgspec import Struct
+
+from neo_tui.config.errors import UsageError
+from neo_tui.repo.github.pulls import author_of
+from neo_tui.repo.github.repository import Repository
+
+
+class Issue(Struct, frozen=True):
+    number: int
+    title: str
+    body: str
+    author: str
+    url: str
+    is_open: bool
+
+
+def read_issue(repository: Repository, number: int) -> Issue:
+    item = repository.get(f"issues/{number}", f"issue {repository}#{number}")
+    if "pull_request" in item:
+        raise UsageError(f"{repository}#{number} is a pull request. Name an issue.")
+    body, is_open = item["body"] or "", item["state"] == "open"
+    return Issue(number, item["title"], body, author_of(item), item["html_url"], is_open)

@@ -1,0 +1,144 @@
+"""Read, open and merge pull requests."""
+
+from typing import Literal
+from urllib.parse import urlencode
+
+from msgspec import Struct
+
+from neo_tui.repo.github.gh import Json, Refused
+from neo_tui.repo.github.repository import Repository
+
+MAX_BODY = 65_536  # characters, in a description or a comment
+MAX_TITLE = 256
+
+_HINDRANCES = {
+    "blocked": "branch protection requires a review or a check that it lacks",
+    "behind": "branch protection requires it to be up to date with its base",
+    "dirty": "it conflicts with its base",
+    "draft": "it is a draft",
+}
+_METHODS = {
+    "merge": "allow_merge_commit",
+    "squash": "allow_squash_merge",
+    "rebase": "allow_rebase_merge",
+}
+
+
+class HeadMoved(Refused):
+    """The pull request is no longer at the commit that was looked at."""
+
+
+class NotMergeable(Refused):
+    def __init__(self, pull: "PullRequest", state: str) -> None:
+        why = _HINDRANCES.get(state, "GitHub has not yet worked out whether it can be")
+        super().__init__(
+            f"{pull} was not merged, as {'it is closed' if state == 'closed' else why}."
+        )
+        self.state = state  # closed, or a `merge_state`
+
+
+class PullRequest(Struct, frozen=True):
+    repository: Repository
+    number: int
+    url: str
+    title: str
+    body: str
+    author: str
+    state: Literal["open", "closed", "merged"]
+    head: str  # a commit
+    branch: str
+    head_repository: Repository | None  # None once its fork is deleted
+    base: str  # a commit of the base branch; not always its tip, nor the merge base
+    base_branch: str
+    updated_at: str  # a change in its checks leaves this as it is
+    is_draft: bool = False
+    maintainers_may_push: bool = False  # to a fork's branch
+    merge_state: str = "unknown"  # clean, unstable, has_hooks, blocked, behind, dirty or draft
+    merge_commit: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.repository}#{self.number}"
+
+    @property
+    def is_from_fork(self) -> bool:
+        return self.head_repository != self.repository
+
+    @property
+    def what(self) -> str:
+        return f"pull request {self}"
+
+
+def read_pull(repository: Repository, number: int) -> PullRequest:
+    what = f"pull request {repository}#{number}"
+    return _pull(repository.host, repository.get(f"pulls/{number}", what))
+
+
+def find_pull(repository: Repository, branch: str, owner: str = "") -> PullRequest | None:
+    """The open one from a branch, which is in the fork of `owner` if one is given."""
+    query = urlencode({"state": "open", "head": f"{owner or repository.owner}:{branch}"})
+    found = repository.get(f"pulls?{query}")
+    return _pull(repository.host, found[0]) if found else None
+
+
+def open_pull(
+    repository: Repository, branch: str, base: str, title: str, body: str, owner: str = ""
+) -> PullRequest:
+    """Safe to repeat: if the branch has an open one, that is returned as it is."""
+    if found := find_pull(repository, branch, owner):
+        return found
+    head = f"{owner or repository.owner}:{branch}"
+    fields = {"head": head, "base": base, "title": title[:MAX_TITLE], "body": body[:MAX_BODY]}
+    what = f"a pull request from {branch} into {base}"
+    return _pull(repository.host, repository.send("POST", "pulls", fields, what))
+
+
+def describe_pull(pull: PullRequest, body: str) -> None:
+    pull.repository.send("PATCH", f"pulls/{pull.number}", {"body": body[:MAX_BODY]}, pull.what)
+
+
+def default_branch(repository: Repository) -> str:
+    return str(repository.get("")["default_branch"])
+
+
+def merge_pull(repository: Repository, number: int, head: str) -> str:
+    """Merge exactly `head`, and return the base's new commit. Safe to repeat."""
+    pull = read_pull(repository, number)
+    if pull.head != head:
+        raise HeadMoved(f"{pull} was not merged, as it has moved on to {pull.head[:12]}.")
+    if pull.merge_commit:
+        return pull.merge_commit
+    state = pull.state if pull.state == "closed" else "draft" if pull.is_draft else pull.merge_state
+    # Asked by an administrator, GitHub would merge past the protection without a word.
+    if state not in ("clean", "unstable", "has_hooks"):
+        raise NotMergeable(pull, state)
+    settings = repository.get("")
+    method = next((name for name, key in _METHODS.items() if settings.get(key)), "merge")
+    fields = {"sha": head, "merge_method": method}
+    return str(repository.send("PUT", f"pulls/{number}/merge", fields, pull.what)["sha"])
+
+
+def author_of(item: Json) -> str:
+    return str((item["user"] or {}).get("login", "ghost"))
+
+
+def _pull(host: str, item: Json) -> PullRequest:
+    head, base = item["head"], item["base"]
+    return PullRequest(
+        repository=Repository(host, base["repo"]["full_name"]),
+        number=item["number"],
+        url=item["html_url"],
+        title=item["title"],
+        body=item["body"] or "",
+        author=author_of(item),
+        state="merged" if item["merged_at"] else item["state"],
+        head=head["sha"],
+        branch=head["ref"],
+        head_repository=head["repo"] and Repository(host, head["repo"]["full_name"]),
+        base=base["sha"],
+        base_branch=base["ref"],
+        updated_at=item["updated_at"],
+        is_draft=item.get("draft", False),
+        maintainers_may_push=item.get("maintainer_can_modify", False),
+        merge_state=item.get("mergeable_state", "unknown"),
+        merge_commit=item["merge_commit_sha"] if item["merged_at"] else None,
+    )

@@ -1,0 +1,76 @@
+"""Reach a repository on GitHub with git, the way in which the user's remotes do."""
+
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+from neo_tui.config.errors import UsageError
+from neo_tui.repo.git import Git, GitError
+from neo_tui.repo.github.pulls import PullRequest
+from neo_tui.repo.github.repository import Repository, find_repository
+
+FETCH_TIMEOUT = 600
+_URL = re.compile(r"(?P<server>.*[:/])(?P<name>[^:/]+/[^:/]+?)(\.git)?/?")
+# Only objects arrive: no branch, tag or FETCH_HEAD of the user's changes.
+_QUIETLY = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "-q")
+
+
+class Revision(Struct, frozen=True):
+    head: str
+    merge_base: str
+
+
+def fetch_pull(root: Path, pull: PullRequest) -> Revision:
+    """Bring exactly `pull.head` into the user's repository, also if it has moved since.
+
+    No ref holds it, so git may drop it after two weeks unless a run starts from it.
+    """
+    fetch_commits(root, pull.repository, pull.head, pull.base)
+    git = Git(root)
+    if found := git.lines("merge-base", pull.base, pull.head, may_miss=True):
+        return Revision(pull.head, found[0])
+    if git.lines("rev-parse", "--is-shallow-repository") == ["true"]:
+        raise GitError(f"This clone is too shallow to hold {pull}. Run `git fetch --unshallow`.")
+    raise GitError(f"{pull} shares no history with {pull.base_branch}.")
+
+
+def fetch_commits(root: Path, repository: Repository, *commits: str) -> None:
+    """A repository also serves the commits of pull requests from its forks."""
+    git = Git(root, as_user=True, timeout=FETCH_TIMEOUT)
+    # For what is here already, with all its history, git opens no connection.
+    git.run("fetch", *_QUIETLY, "--", remote_for(root, repository), *commits)
+
+
+def remote_for(root: Path, repository: Repository) -> str:
+    """The name of the remote that leads to it."""
+    remotes = _remotes(root)
+    for remote, url in remotes.items():
+        if url["name"].lower() == repository.name.lower():
+            return remote
+    if remotes and find_repository(root) == repository:  # It was renamed, and GitHub redirects.
+        return next(name for name in ("upstream", "github", "origin", *remotes) if name in remotes)
+    raise UsageError(
+        f"No remote of this repository leads to {repository}. "
+        "Start neo in a clone of it, or add it with `git remote add`."
+    )
+
+
+def head_url(root: Path, pull: PullRequest) -> str:
+    """Where its branch is, also in a fork, by the protocol and host alias that the user has."""
+    if pull.head_repository is None:
+        raise GitError(f"The fork that {pull} came from was deleted.")
+    url = _remotes(root)[remote_for(root, pull.repository)]
+    return f"{url['server']}{pull.head_repository.name}.git"
+
+
+def owner_at(root: Path, remote: str) -> str:
+    """Whose repository or fork a push to that remote goes to."""
+    url = _URL.fullmatch(Git(root).lines("remote", "get-url", "--push", "--", remote)[0])
+    return url["name"].partition("/")[0] if url else ""
+
+
+def _remotes(root: Path) -> dict[str, re.Match[str]]:
+    rows = (line.split() for line in Git(root).lines("remote", "--verbose"))
+    urls = {row[0]: _URL.fullmatch(row[1]) for row in rows if "(fetch)" in row}
+    return {remote: url for remote, url in urls.items() if url}

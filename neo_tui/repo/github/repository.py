@@ -1,0 +1,122 @@
+"""Which repository on GitHub is meant, and requests about it."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from neo_tui.config.errors import UsageError
+from neo_tui.config.wording import one_line
+from neo_tui.repo.github.gh import (
+    GitHubError,
+    Json,
+    NoAccess,
+    RateLimited,
+    complaint,
+    not_found,
+    request,
+    run_gh,
+)
+
+_HOST = r"(?P<host>[a-z\d][a-z\d.-]*)"
+_NAME = r"(?P<name>\w[\w-]*/(?!\.\.?(?![\w.-]))[\w.-]+?)"
+_NUMBER = r"(?P<number>[1-9]\d{0,8})"
+_REPOSITORY = re.compile(rf"(?:(?:https?://)?{_HOST}/)?{_NAME}(?:\.git)?/?", re.I | re.A)
+_REFERENCES = (
+    re.compile(rf"(?:(?:{_HOST}/)?{_NAME}#|#)?{_NUMBER}", re.I | re.A),
+    re.compile(rf"https?://{_HOST}/{_NAME}/(?:pull|issues)/{_NUMBER}(?:[/?#]\S*)?", re.I | re.A),
+)
+
+
+class Repository(Struct, frozen=True):
+    host: str
+    name: str  # owner/name
+
+    def __str__(self) -> str:
+        return self.name if self.host == "github.com" else f"{self.host}/{self.name}"
+
+    @property
+    def owner(self) -> str:
+        return self.name.partition("/")[0]
+
+    def get(self, path: str, what: str = "") -> Any:
+        return json.loads(self.ask(path, what=what)[0])
+
+    def every(self, path: str, key: str | None = None, what: str = "") -> list[Json]:
+        """The items of all pages. Some listings keep theirs under a `key`."""
+        pages = map(json.loads, self.ask(path, "--paginate", what=what))
+        return [item for page in pages for item in (page[key] if key else page)]
+
+    def send(self, method: str, path: str, body: Json, what: str = "") -> Any:
+        return json.loads(self.ask(path, f"--method={method}", what=what, body=body)[0])
+
+    def ask(
+        self, path: str, *options: str, what: str = "", body: Json | None = None
+    ) -> list[bytes]:
+        full = f"repos/{self.name}/{path}".rstrip("/")
+        return request(self.host, full, *options, what=what or f"repository {self}", body=body)
+
+
+def find_repository(folder: Path, name: str | None = None) -> Repository:
+    """The one named, as `[HOST/]OWNER/NAME` or by its URL, or else that which gh picks here.
+
+    Never pass a run's clone, whose remotes its agent can set.
+    """
+    if name is None:
+        return _view(folder)
+    if not (found := _REPOSITORY.fullmatch(name.strip())):
+        raise UsageError(f"{one_line(name, 80)!r} is no repository. Write it like owner/name.")
+    if found["host"]:
+        return Repository(_known(found["host"].lower()), found["name"])
+    return _view(folder, found["name"])
+
+
+def is_reference(text: str) -> bool:
+    return any(pattern.fullmatch(text.strip()) for pattern in _REFERENCES)
+
+
+def find_reference(folder: Path, text: str) -> tuple[Repository, int]:
+    """The pull request or issue that `12`, `#12`, `OWNER/NAME#12` or a URL stands for."""
+    for pattern in _REFERENCES:
+        if found := pattern.fullmatch(text.strip()):
+            name = "/".join(filter(None, found.group("host", "name")))
+            return find_repository(folder, name or None), int(found["number"])
+    raise UsageError(
+        f"{one_line(text, 80)!r} names no pull request or issue. "
+        "Give its number, its URL, or owner/name#number."
+    )
+
+
+def own_login(repository: Repository) -> str:
+    return str(json.loads(request(repository.host, "user", what="your account")[0])["login"])
+
+
+def _view(folder: Path, *name: str) -> Repository:
+    ran = run_gh("repo", "view", "--json=url", *name, folder=folder)
+    said = complaint(ran)
+    if not ran.returncode and (found := _REPOSITORY.fullmatch(json.loads(ran.stdout)["url"])):
+        return Repository(found["host"], found["name"])
+    if "rate limit" in said.lower():
+        limits = run_gh("api", "rate_limit", "--jq=.resources.graphql.reset").stdout
+        if limits.strip().isdigit():
+            raise RateLimited(float(limits))
+    if missing := re.search(r"Could not resolve to a Repository with the name '(.*)'", said):
+        raise not_found(f"repository {missing[1]}")
+    if re.search(r"git remotes|not a git repository", said):
+        raise UsageError(
+            "This folder has no remote on a GitHub host that `gh` is logged in to. "
+            "Add one with `git remote add`, or run `gh auth login`."
+        )
+    raise GitHubError(f"gh could not find the repository: {said}.")
+
+
+def _known(host: str) -> str:
+    """gh would send GH_ENTERPRISE_TOKEN to any host that it is given."""
+    if host in ("github.com", os.environ.get("GH_HOST")):
+        return host
+    if not run_gh("config", "get", f"--host={host}", "user").stdout.strip():
+        raise NoAccess(f"`gh` is not logged in to {host}. Run `gh auth login --hostname {host}`.")
+    return host

@@ -1,0 +1,196 @@
+import shutil
+import time
+
+import pytest
+
+from harness.github.routes import Reply, refusal
+from neo_tui.config.errors import UsageError
+from neo_tui.repo.github.checks import overall, read_annotations, read_checks, read_log
+from neo_tui.repo.github.comments import post_comment, read_comments, writers_among
+from neo_tui.repo.github.gh import GitHubError, NoAccess, NotFound, RateLimited, Refused
+from neo_tui.repo.github.issues import read_issue
+from neo_tui.repo.github.pulls import HeadMoved, NotMergeable, merge_pull, open_pull, read_pull
+from neo_tui.repo.github.releases import latest_release
+from neo_tui.repo.github.remotes import fetch_pull, head_url
+from neo_tui.repo.github.repository import Repository, find_reference, find_repository
+
+SHOP = Repository("github.test", "acme/shop")
+
+
+@pytest.fixture
+def pull(hosted):
+    hosted.commit("cart", "Add a cart", {"cart.py": "total = 0\n"})
+    return hosted.open_pull("cart", "Add a cart")
+
+
+@pytest.mark.parametrize(
+    "text", ["7", " #7 ", "acme/shop#7", "https://github.test/acme/shop/pull/7/files?w=1"]
+)
+def test_a_pull_request_is_named_in_any_usual_way(repo, hosted, text):
+    assert find_reference(repo.path, text) == (SHOP, 7)
+
+
+@pytest.mark.parametrize("text", ["", "0", "--help", "acme/..#1", "a/b/c/d#1", "{owner}/x#1", "٣"])
+def test_anything_else_is_refused_before_gh_runs(repo, text):
+    with pytest.raises(UsageError, match="names no pull request"):
+        find_reference(repo.path, text)
+
+
+def test_no_token_goes_to_a_host_that_gh_is_not_logged_in_to(repo, github, monkeypatch):
+    monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "secret")
+    with pytest.raises(NoAccess, match=r"gh auth login --hostname other\.test"):
+        find_reference(repo.path, "https://other.test/acme/shop/pull/1")
+    assert github.requests == []
+
+
+def test_each_way_to_have_no_access_gets_one_message(repo, github, tmp_path, monkeypatch):
+    with pytest.raises(UsageError, match="no remote on a GitHub host"):
+        find_repository(repo.path)
+    github.host(repo)
+    with pytest.raises(NotFound, match="no repository acme/other"):
+        find_repository(repo.path, "acme/other")
+    with pytest.raises(NotFound, match=r"no pull request github\.test/acme/shop#9"):
+        read_pull(SHOP, 9)
+    for spoil in (lambda: setattr(github, "token", "newer"), github.log_out):
+        spoil()
+        for ask in (lambda: find_repository(repo.path), lambda: read_pull(SHOP, 1)):
+            with pytest.raises(NoAccess, match=r"not logged in.*gh auth login"):
+                ask()
+    (tmp_path / "git").symlink_to(shutil.which("git"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(NoAccess, match="`gh`, which was not found"):
+        read_pull(SHOP, 1)
+
+
+def test_without_the_stand_in_gh_reaches_nothing(monkeypatch):
+    monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "secret")
+    with pytest.raises(GitHubError, match="no-github"):
+        read_pull(SHOP, 1)
+
+
+def test_a_rate_limit_names_its_end_also_between_two_pages(repo, github, pull):
+    for number in range(150):
+        pull.comment(f"Remark {number}")
+    found = read_pull(SHOP, 1)
+    github.remaining = 3
+    for ask in (lambda: read_comments(found), lambda: find_repository(repo.path)):
+        with pytest.raises(RateLimited, match=r"Try again at \d\d:\d\d, in \d+m") as caught:
+            ask()
+        assert caught.value.until == github.reset_at
+
+
+def test_a_secondary_rate_limit_says_how_long_to_wait(github, pull):
+    def slow_down(method, path):
+        raise Reply(
+            403, {"message": "You have exceeded a secondary rate limit"}, {"Retry-After": 900}
+        )
+
+    github.before = slow_down
+    with pytest.raises(RateLimited) as caught:
+        read_pull(SHOP, 1)
+    assert 800 < caught.value.until - time.time() <= 900
+
+
+def test_300_comments_come_whole_with_their_threads(github, pull, monkeypatch):
+    monkeypatch.setenv("CLICOLOR_FORCE", "1")
+    threads = [pull.comment_on("cart.py", 1, f"Line {n}\nHTTP/1.1 200 OK\n") for n in range(250)]
+    pull.resolved = {threads[0], threads[-1]}
+    pull.reply(threads[-1], "Done")
+    for number in range(48):
+        pull.comment(f"Remark {number}")
+    pull.review("CHANGES_REQUESTED", author="maintainer")
+    pull.comment_on("cart.py", 1, "Not sent yet", review=pull.review("PENDING"))
+
+    comments = read_comments(read_pull(SHOP, 1))
+
+    assert len({comment.key for comment in comments}) == 300
+    assert [c.body[:8] for c in comments if c.is_resolved] == ["Line 0\nH", "Line 249", "Done"]
+    assert (comments[-1].author, comments[-1].verdict) == ("maintainer", "changes_requested")
+    assert github.requests.count(("POST", "/graphql")) == 3
+
+
+def test_write_access_is_asked_of_github_and_is_none_when_it_will_not_tell(hosted):
+    hosted.permissions |= {"maintainer": "write"}
+    assert writers_among(SHOP, ["maintainer", "visitor", "ci[bot]"]) == {"maintainer"}
+    hosted.permissions["me"] = "read"
+    assert writers_among(SHOP, ["maintainer"]) == set()
+
+
+def test_neo_answers_in_the_thread_and_knows_its_own_words(pull):
+    thread = pull.comment_on("cart.py", 1, "Why?")
+    pull.reply(thread, "Yes, why?")
+    found = read_pull(SHOP, 1)
+    post_comment(found, "Because", read_comments(found)[-1])
+    post_comment(found, "x" * 70_000)
+    assert [(c.thread, c.is_by_neo) for c in read_comments(found)] == [
+        *[(thread, False)] * 2,
+        (thread, True),
+        (None, True),
+    ]
+
+
+def test_checks_and_statuses_are_one_list(hosted, pull):
+    log = "\x1b[31mFAILED\x1b[0m\nHTTP/1.1 500 Oops\n\r\nend\n"
+    hosted.check(pull.head, "test", "timed_out", log, annotations=[("cart.py", 1, "Slow")])
+    hosted.status(pull.head, "deploy", "success")
+    deploy, test = checks = read_checks(SHOP, pull.head)
+    assert (deploy.state, test.state, overall(checks)) == ("passed", "failed", "failed")
+    assert read_log(SHOP, test) == log
+    assert read_annotations(SHOP, test) == ["cart.py:1: Slow"]
+    hosted.check(pull.head, "lint", None)
+    assert (overall(read_checks(SHOP, pull.head)), overall([])) == ("pending", None)
+
+
+def test_the_exact_head_of_a_fork_is_fetched_and_no_ref_changes(repo, github, hosted):
+    fork, start = github.fork(hosted, "visitor"), hosted.tip()
+    head = fork.commit("main", "Add a cart", {"cart.py": "total = 0\n"})
+    hosted.commit("main", "Move on", {"other.py": ""})
+    pull = hosted.open_pull("main", fork=fork)
+    found, refs = read_pull(SHOP, 1), repo.git("for-each-ref")
+    pull.push("More", {"cart.py": "total = 1\n"})
+    pull.follow()
+
+    revision = fetch_pull(repo.path, found)
+
+    assert (revision.head, revision.merge_base, found.is_from_fork) == (head, start, True)
+    assert repo.git("show", f"{head}:cart.py") == "total = 0"
+    assert repo.git("for-each-ref") == refs
+    assert head_url(repo.path, found) == fork.ssh_url
+
+
+def test_a_pull_request_is_opened_once_also_if_the_answer_is_lost(github, hosted):
+    def lose(method, path):
+        if method == "POST":
+            raise refusal(502, "Bad Gateway")
+
+    hosted.commit("a&b#c", "Add a cart", {"cart.py": ""})
+    github.after = lose
+    with pytest.raises(GitHubError, match="Bad Gateway"):
+        open_pull(SHOP, "a&b#c", "main", "Cart", "Words")
+    assert open_pull(SHOP, "a&b#c", "main", "Cart", "Words").number == 1
+    assert len(github.writes) == 1
+    with pytest.raises(Refused, match="No commits between main and main"):
+        open_pull(SHOP, "main", "main", "Nothing", "")
+
+
+def test_an_administrator_merges_only_the_exact_head_and_only_past_no_protection(hosted, pull):
+    hosted.required_checks, hosted.merge_methods = ("test",), ("squash",)
+    with pytest.raises(NotMergeable, match="branch protection"):
+        merge_pull(SHOP, 1, seen := pull.head)
+    hosted.check(pull.push("More", {"cart.py": ""}), "test", "success")
+    with pytest.raises(HeadMoved):
+        merge_pull(SHOP, 1, seen)
+    assert merge_pull(SHOP, 1, pull.head) == merge_pull(SHOP, 1, pull.head) == hosted.tip()
+    assert (read_pull(SHOP, 1).state, pull.bypassed) == ("merged", False)
+
+
+def test_releases_and_issues(hosted, pull):
+    assert latest_release(SHOP) is None
+    with pytest.raises(NotFound):
+        latest_release(Repository(SHOP.host, "acme/other"))
+    hosted.release("v1", "Notes")
+    hosted.release("v2rc1", prerelease=True)
+    assert latest_release(SHOP).tag == "v1"
+    assert read_issue(SHOP, hosted.open_issue("Epic", "- [ ] One")).body == "- [ ] One"
+    with pytest.raises(UsageError, match="is a pull request"):
+        read_issue(SHOP, 1)
