@@ -7,6 +7,7 @@ import msgspec
 
 from neo_tui.config.paths import abbreviate
 from neo_tui.config.settings import MAX_SETTINGS_BYTES, McpServer
+from neo_tui.config.text_files import Unusable, read_text
 
 _SHARED_KEYS = ("type", "command", "args", "env", "cwd", "url", "headers")
 
@@ -17,10 +18,8 @@ class _File(msgspec.Struct, rename="camel"):
 
 def read_servers(path: Path, problems: list[str]) -> dict[str, Any]:
     try:
-        if path.stat().st_size > MAX_SETTINGS_BYTES:
-            raise ValueError("it is over the limit of 1 MB")
-        entries = msgspec.json.decode(path.read_text("utf-8-sig"), type=_File).mcp_servers
-    except (OSError, ValueError, RecursionError) as error:
+        entries = msgspec.json.decode(read_text(path, MAX_SETTINGS_BYTES), type=_File).mcp_servers
+    except (Unusable, ValueError, RecursionError) as error:
         problems.append(f"{abbreviate(path)} is not loaded: {error}.")
         return {}
     servers = {}

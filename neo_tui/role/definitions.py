@@ -10,6 +10,7 @@ from msgspec import Struct
 from neo_tui.config.credentials import provider_in
 from neo_tui.config.errors import ConfigError, suggest
 from neo_tui.config.paths import abbreviate
+from neo_tui.config.text_files import Unusable, read_text
 from neo_tui.role.results import ResultKind, Severity
 
 Source = Literal["bundled", "user", "repository"]
@@ -73,6 +74,8 @@ class RoleFile:
             raise self.error("", "a name holds only letters, digits, - and _. Rename the file.")
         self._check_readable(path, "", (".yml", ".yaml"))
         document = read_document(path, _Fields)
+        if not document.values and not path.with_suffix(".md").exists():
+            raise self.error("", "the file sets nothing. Give it a `description` and a `prompt`.")
         self._origins, self._fields = document.origins, msgspec.convert(document.values, _Fields)
         self.extends = (self._fields.extends or self.name).lower()
 
@@ -125,19 +128,18 @@ class RoleFile:
 
     def _read_prompt(self, path: Path) -> str:
         self._check_readable(path, "prompt", (".md",))
-        if path.stat().st_size > MAX_PROMPT_BYTES:
-            raise self.error("prompt", f"{path.name} is over the limit of 100 kB.")
         try:
-            return path.read_text("utf-8-sig").strip()
-        except UnicodeDecodeError:
-            raise self.error("prompt", f"save {path.name} as UTF-8 text.") from None
+            return read_text(path, MAX_PROMPT_BYTES).strip()
+        except Unusable as cause:
+            raise self.error("prompt", f"cannot use {path.name}: {cause}.") from None
 
     def _check_readable(self, path: Path, key: str, suffixes: tuple[str, ...]) -> None:
         """A cloned repository could link to a private file, which would then be sent."""
         if not path.is_file():
             raise self.error(key, f"there is no file {path.name}.")
         target = path.resolve()
-        if self._within and not (target.is_relative_to(self._within) and target.suffix in suffixes):
+        is_fit = target.suffix.lower() in suffixes
+        if self._within and not (is_fit and target.is_relative_to(self._within)):
             wanted = f"a {suffixes[0]} file inside the repository"
             raise self.error(key, f"{path.name} leads to {abbreviate(target)}, not to {wanted}.")
 

@@ -40,13 +40,17 @@ def _bundled() -> dict[str, Role]:
 
 def _add(roles: Roles, folder: Path, source: Source, within: Path | None = None) -> None:
     waiting: dict[str, RoleFile] = {}
-    for path in sorted(folder.glob("[!.]*")):
-        if path.suffix in (".yml", ".yaml"):
-            with _reported(roles):
-                file = RoleFile(path, source, within)
-                if twin := waiting.get(file.name):
-                    raise file.error("", f"{twin.path.name} has the same name. Keep one.")
-                waiting[file.name] = file
+    paths = sorted(folder.glob("[!.]*"))
+    definitions = [path for path in paths if path.suffix.lower() in (".yml", ".yaml")]
+    if not definitions and (prompt := next((p for p in paths if p.suffix == ".md"), None)):
+        wanted = f"it needs {prompt.stem}.yml beside it, with a `description`."
+        roles.problems.append(f"An agent is not loaded: {abbreviate(prompt)}: {wanted}")
+    for path in definitions:
+        with _reported(roles):
+            file = RoleFile(path, source, within)
+            if twin := waiting.get(file.name):
+                raise file.error("", f"{twin.path.name} has the same name. Keep one.")
+            waiting[file.name] = file
     while ready := [f for f in waiting.values() if f.extends == f.name or f.extends not in waiting]:
         for file in ready:
             del waiting[file.name]

@@ -10,6 +10,7 @@ from neo_tui.agent.messages import Block, Prompt, Reply, ToolResult
 from neo_tui.config.credentials import provider_in
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
+from neo_tui.config.text_files import Unusable, read_text
 from neo_tui.config.wording import one_line
 from neo_tui.repo.checkpoints.values import Change
 from neo_tui.session.catalog import TITLE_LENGTH, Summary
@@ -44,9 +45,7 @@ def import_json(db: Database, place: Place, path: Path) -> str:
     """As a new session of this place. Returns its id."""
     try:
         archive = _read(path)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
+    except (Unusable, ValueError, RecursionError) as error:
         raise UsageError(f"Cannot import {path}: {error}.") from None
     # A file from elsewhere does not choose where the conversation is sent.
     with closing(Log(db, place, "opus" if provider_in(archive.model) else archive.model)) as log:
@@ -56,15 +55,11 @@ def import_json(db: Database, place: Place, path: Path) -> str:
 
 
 def _read(path: Path) -> _Archive:
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError("it is over the limit of 1 GB")
+    source = read_text(path, MAX_BYTES)
     try:
-        source = path.read_text("utf-8-sig")
         if msgspec.json.decode(source, type=_Header).version > VERSION:
             raise ValueError("a newer neo wrote it. Upgrade neo to import it")
         archive = msgspec.json.decode(source, type=_Archive)
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text") from None
     except msgspec.DecodeError as error:
         raise ValueError(f"it is not a JSON export of a neo session ({error})") from None
     if not archive.entries or not isinstance(archive.entries[0], Opening):

@@ -33,10 +33,8 @@ class Subagent(Tool[AgentArguments]):
     parent: "Session"
 
     def spec(self) -> dict[str, Any]:
-        spec = super().spec()
-        for problem in (loaded := self.parent.wiring.roles).problems:
-            self.parent.alert(problem)
-        roles = "; ".join(f"{role.name} {role.description}" for role in loaded.found.values())
+        spec, found = super().spec(), self.parent.wiring.roles.found
+        roles = "; ".join(f"{role.name} {role.description}" for role in found.values())
         return spec | {"description": f"{spec['description']} Names: {roles}."}
 
     def only_reads(self, args: AgentArguments) -> bool:

@@ -48,7 +48,7 @@ def tools_of(session: "Session") -> list[Tool[Any]]:
         tools += [McpFind(servers, session.top.alert), McpCall(servers)]
     on_top = session.top is session  # A subagent starts nothing, so there is an end to them.
     if on_top:
-        for problem in session.wiring.config.problems:
+        for problem in (*session.wiring.config.problems, *session.wiring.roles.problems):
             session.alert(problem)
         tools.append(Subagent(session))
     if session.role:

@@ -24,8 +24,7 @@ def load_skills(place: Place) -> Skills:
                 _refuse_stray_link(path, place)
             skill = read_skill(path, name, source)
             skills.found[skill.name] = skill
-        except (ConfigError, OSError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
+        except ConfigError as cause:
             skills.problems.append(f"The skill {abbreviate(path)} is not loaded: {cause}.")
     return skills
 

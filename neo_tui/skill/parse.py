@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from neo_tui.config.errors import ConfigError
+from neo_tui.config.text_files import read_text
 from neo_tui.config.wording import one_line
 
 MAX_BYTES = 500_000
@@ -31,12 +32,7 @@ class Skill(Struct, frozen=True):
 
 
 def read_skill(path: Path, default_name: str, source: str) -> Skill:
-    if path.stat().st_size > MAX_BYTES:
-        raise ConfigError("it is over the limit of 500 KB")
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ConfigError("it is not UTF-8 text") from None
+    text = read_text(path, MAX_BYTES)
     fields: dict[str, str] = {}
     if found := _FRONT_MATTER.match(text):
         fields, text = _fields(found[1]), text[found.end() :]

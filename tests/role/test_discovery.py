@@ -94,6 +94,7 @@ def test_a_prompt_file_reads_the_same_however_it_was_saved(load, name, key):
         ("prompt: x", ":1: it needs a `description`"),
         ("prompt: x\ndescription: " + "x" * 201, ":2: it needs a `description` of at most 200"),
         ("a: [", ":1: not valid YAML"),
+        ("", ":1: the file sets nothing."),
     ],
 )
 def test_a_bad_file_disables_only_itself_and_is_named_with_its_line(load, text, problem):
@@ -103,9 +104,28 @@ def test_a_bad_file_disables_only_itself_and_is_named_with_its_line(load, text, 
     assert f"bad.yml{problem}" in reported
 
 
-@pytest.mark.parametrize(("text", "problem"), [(b"caf\xe9", "UTF-8"), ("x" * 100_001, "100 kB")])
+@pytest.mark.parametrize(("text", "problem"), [(b"caf\xe9", "UTF-8"), ("x" * 100_001, "100 KB")])
 def test_a_prompt_that_cannot_be_used_is_refused(load, text, problem):
     assert problem in load({"a.yml": "description: x", "a.md": text}).problems[0]
+
+
+def test_no_file_is_passed_over_without_a_word(load):
+    roles = load({"developer.yml": "# To do\n", "DOCS.YML": NEW}, own={"critic.md": "Be harsh."})
+    assert "docs" in roles.found
+    stray, empty = roles.problems
+    assert "critic.md: it needs critic.yml beside it" in stray
+    assert "developer.yml:1: the file sets nothing" in empty
+
+
+async def test_a_bad_file_is_named_in_a_resumed_chat_too(load, model, open_chat):
+    model.script("One", "Two")
+    first = open_chat()
+    await first.say("hello")
+    await first.chat.close()
+    load({"bad.yml": ""})
+    resumed = open_chat(first.id)
+    await resumed.say("again")
+    assert "bad.yml:1" in resumed.alerts[0]
 
 
 def test_a_circle_of_extends_disables_its_members(load):
