@@ -3,19 +3,9 @@
 import os
 import re
 from pathlib import Path
-from typing import get_args, get_type_hints
 
 from neo_tui.config.paths import config_dir, write_private
-from neo_tui.config.settings import Settings
-
-PROVIDERS: tuple[str, ...] = get_args(get_type_hints(Settings)["provider"])
-# A bare `sk-` is left out: many services use it, and a key must reach no other than its own.
-_PREFIXES = {
-    "anthropic": ("sk-ant-",),
-    "openai": ("sk-proj-", "sk-svcacct-"),
-    "openrouter": ("sk-or-",),
-    "gemini": ("AIza",),
-}
+from neo_tui.config.services import SERVICES
 
 
 def key_variable(provider: str) -> str:
@@ -27,7 +17,7 @@ def key_file(provider: str = "anthropic") -> Path:
 
 
 def key_files() -> list[Path]:
-    return [key_file(provider) for provider in _PREFIXES]
+    return [key_file(provider) for provider in SERVICES]
 
 
 def find_key(provider: str = "anthropic") -> str | None:
@@ -51,8 +41,9 @@ def save_key(key: str) -> str:
 def provider_in(model: str) -> str | None:
     """The provider that a model's name opens with. Such a name picks whose key is used."""
     first, *rest = re.split("[/:]", model.lower(), maxsplit=1)
-    return first if rest and first in PROVIDERS else None
+    return first if rest and first in SERVICES else None
 
 
 def _issuer(key: str) -> str | None:
-    return next((name for name, each in _PREFIXES.items() if key.strip().startswith(each)), None)
+    issuers = (name for name, its in SERVICES.items() if key.strip().startswith(its.key_prefixes))
+    return next(issuers, None)

@@ -5,11 +5,12 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from neo_tui.config.services import SERVICES
 from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.secret_values import is_secret_variable
 
 _PROVIDER_KEY = re.compile(
-    r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|OPENROUTER|GEMINI|OLLAMA)_\w*(KEY|TOKEN|SECRET|HEADERS)"
+    rf"({'|'.join(SERVICES).upper()}|CLAUDE|AZURE_OPENAI)_\w*(KEY|TOKEN|SECRET|HEADERS)"
     r"|GOOGLE_API_KEY|AWS_BEARER_TOKEN_BEDROCK"
 )
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PWD")
