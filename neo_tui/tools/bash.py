@@ -11,7 +11,7 @@ from neo_tui.safety.actions import Execute
 from neo_tui.safety.needs import parse_needs
 from neo_tui.safety.read_only import only_reads
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
-from neo_tui.tools.workspace import CommandResult, Workspace
+from neo_tui.tools.workspace import CommandResult, Workspace, at_workspace
 
 MAX_SECONDS = 3_600
 
@@ -44,12 +44,14 @@ class Bash(Tool[BashArguments]):
     def only_reads(self, args: BashArguments) -> bool:
         return not args.background and not args.needs and only_reads(args.command)
 
+    @at_workspace
     async def action(self, args: BashArguments) -> Execute:
         needs = parse_needs(args.needs, self.workspace.cwd)
         if needs.git and args.background:
             raise ToolError("A background command cannot have git. Run it in the foreground.")
-        return Execute(args.command, needs, (await self.workspace.sandbox.state()).confinement)
+        return Execute(args.command, needs, await self.workspace.confinement())
 
+    @at_workspace
     async def run(self, args: BashArguments, permit: Permit) -> Output:
         if args.background:  # Not by a rule either: .git is checked only when a command ends.
             permit = replace(permit, needs=replace(permit.needs, git=False))

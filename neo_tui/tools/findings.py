@@ -34,7 +34,7 @@ class Findings(Tool[FindingsArguments]):
         findings, problems = [], []
         for finding in args.findings:
             try:
-                findings.append(await self._located(finding))
+                findings.append(await self.workspace.do(_located, self.workspace, finding))
             except ToolError as error:
                 problems.append(str(error))
         if problems:
@@ -45,21 +45,22 @@ class Findings(Tool[FindingsArguments]):
         summary = counted(len(findings), "finding")
         return Output(f"Recorded {summary}.", summary)
 
-    async def _located(self, finding: Finding) -> Finding:
-        """Diffs name files from the root, and the other tools from the working directory."""
-        root = self.workspace.root
-        for name in (finding.file, str(root / finding.file)):
-            path = self.workspace.resolve(name)
-            if not path.is_relative_to(root):
-                continue
-            if (lines := await self.workspace.call(_count_lines, path)) is None:
-                continue
-            if not 1 <= finding.line <= max(lines, 1):
-                raise ToolError(f"{finding.file} has {counted(lines, 'line')}, not {finding.line}.")
-            return replace(finding, file=str(path.relative_to(root)))
-        raise ToolError(
-            f"{finding.file} is not a file in the workspace. For deleted code, cite its caller."
-        )
+
+async def _located(workspace: Workspace, finding: Finding) -> Finding:
+    """Diffs name files from the root, and the other tools from the working directory."""
+    root = workspace.root
+    for name in (finding.file, str(root / finding.file)):
+        path = workspace.resolve(name)
+        if not path.is_relative_to(root):
+            continue
+        if (lines := await workspace.call(_count_lines, path)) is None:
+            continue
+        if not 1 <= finding.line <= max(lines, 1):
+            raise ToolError(f"{finding.file} has {counted(lines, 'line')}, not {finding.line}.")
+        return replace(finding, file=str(path.relative_to(root)))
+    raise ToolError(
+        f"{finding.file} is not a file in the workspace. For deleted code, cite its caller."
+    )
 
 
 def _anchors(root: Path, findings: list[Finding]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from neo_tui.safety.actions import Read
 from neo_tui.safety.private_paths import without_private
 from neo_tui.tools.patterns import compile_glob
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
-from neo_tui.tools.workspace import Workspace
+from neo_tui.tools.workspace import Workspace, at_workspace
 
 MAX_FILES = 200
 
@@ -35,9 +35,11 @@ class Glob(Tool[GlobArguments]):
     def only_reads(self, args: GlobArguments) -> bool:
         return True
 
+    @at_workspace
     async def action(self, args: GlobArguments) -> Read:
         return Read(self._scope(args)[0])
 
+    @at_workspace
     async def run(self, args: GlobArguments, permit: Permit) -> Output:
         folder, glob = self._scope(args)
         permit.confirm(folder)

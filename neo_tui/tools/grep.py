@@ -13,7 +13,7 @@ from neo_tui.tools.patterns import compile_glob
 from neo_tui.tools.read_file import shown_line
 from neo_tui.tools.search import Search
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool
-from neo_tui.tools.workspace import Workspace
+from neo_tui.tools.workspace import Workspace, at_workspace
 
 MAX_ROWS = 150
 LINE_CHARACTERS = 300
@@ -42,9 +42,11 @@ class Grep(Tool[GrepArguments]):
     def only_reads(self, args: GrepArguments) -> bool:
         return True
 
+    @at_workspace
     async def action(self, args: GrepArguments) -> Read:
         return Read(self.workspace.resolve(args.path))
 
+    @at_workspace
     async def run(self, args: GrepArguments, permit: Permit) -> Output:
         glob = compile_glob(args.glob or "*")
         path = permit.confirm(self.workspace.resolve(args.path))

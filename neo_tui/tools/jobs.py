@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from neo_tui.config.wording import counted, one_line
 from neo_tui.tools.bash import with_notes
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
-from neo_tui.tools.workspace import Job, Workspace
+from neo_tui.tools.workspace import Job, Workspace, at_workspace
 
 
 class JobsArguments(Arguments, frozen=True):
@@ -26,6 +26,7 @@ class Jobs(Tool[JobsArguments]):
     def only_reads(self, args: JobsArguments) -> bool:
         return not args.stop
 
+    @at_workspace
     async def run(self, args: JobsArguments, permit: Permit) -> Output:
         jobs = self.workspace.jobs
         listing = "\n".join(_row(id, job) for id, job in jobs.items()) or "There are no jobs."

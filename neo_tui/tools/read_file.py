@@ -14,7 +14,7 @@ from neo_tui.tools.disk import MAX_BYTES, MAX_SIZE, read_start, require_text
 from neo_tui.tools.images import SUFFIXES, image_block
 from neo_tui.tools.seen import Seen, fingerprint
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
-from neo_tui.tools.workspace import Workspace
+from neo_tui.tools.workspace import Workspace, at_workspace
 
 PAGE_LINES = 2_000
 PAGE_CHARACTERS = 60_000
@@ -48,9 +48,11 @@ class ReadFile(Tool[ReadFileArguments]):
     def only_reads(self, args: ReadFileArguments) -> bool:
         return True
 
+    @at_workspace
     async def action(self, args: ReadFileArguments) -> Read:
         return Read(self.workspace.resolve(args.path))
 
+    @at_workspace
     async def run(self, args: ReadFileArguments, permit: Permit) -> Output:
         path = permit.confirm(self.workspace.resolve(args.path))
         page = await self.workspace.call(read_for_model, path, args.offset, args.limit)

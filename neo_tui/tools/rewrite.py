@@ -13,7 +13,7 @@ from neo_tui.safety.actions import Write
 from neo_tui.tools import disk
 from neo_tui.tools.seen import Seen, fingerprint
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
-from neo_tui.tools.workspace import Workspace
+from neo_tui.tools.workspace import Workspace, at_workspace
 
 BOM = "\ufeff"
 
@@ -48,11 +48,13 @@ class Rewrite(Tool[A]):
     def rewritten(args: A, original: Original | None) -> str:
         """The whole new text of the file."""
 
+    @at_workspace
     async def action(self, args: A) -> Write:
         path = self.workspace.resolve(args.path)
         change = await self.workspace.call(_plan, path, self.seen.of(path), self.rewritten, args)
         return Write(path, change.diff.hunks)
 
+    @at_workspace
     async def run(self, args: A, permit: Permit) -> Output:
         path = permit.confirm(self.workspace.resolve(args.path))
         seen = self.seen.of(path)

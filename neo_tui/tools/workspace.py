@@ -2,10 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import wraps
 from pathlib import Path
-from typing import TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 from msgspec import Struct
 
@@ -26,8 +28,13 @@ from neo_tui.tools.tool import Permit, ToolError
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
+Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
 
 MAX_COMMAND_BYTES = 120_000  # Linux refuses one argument of 128 KiB
+
+
+class WorkspaceLost(Exception):
+    """Its machine is gone. No `NeoError`, since neither the model nor the person can mend it."""
 
 
 class CommandResult(Struct, frozen=True):
@@ -53,7 +60,10 @@ class Job(Struct, frozen=True):
 
 
 class Workspace:
-    """Shared by a chat and its subagents."""
+    """Shared by a chat and its subagents. A run's may be on another machine, so what a run can
+    reach uses `resolve`, `spawn`, `own_cell`, `jobs` and `sandbox` only from inside `do`."""
+
+    platform = sys.platform
 
     def __init__(
         self, place: Place, settings: SandboxSettings | None = None, sandboxed: bool = True
@@ -83,6 +93,17 @@ class Workspace:
         name = os.path.relpath(path, self.cwd)
         return f"./{name}" if name.startswith("~") else name
 
+    async def do(self, work: Callable[[*Ts], Awaitable[T]], *args: *Ts) -> T:
+        """Await `work` on the machine that has the files. This workspace may be an argument."""
+        return await work(*args)
+
+    def look(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
+        """`call`, for a glance from code that cannot wait."""
+        return function(*args)
+
+    async def confinement(self) -> Confinement:
+        return (await self.sandbox.state()).confinement
+
     async def call(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
         """Run file work off the event loop. Pass plain values: it may run on another machine."""
         return await asyncio.to_thread(function, *args)
@@ -90,7 +111,7 @@ class Workspace:
     @asynccontextmanager
     async def own_cell(self, reads: Sequence[Path] = ()) -> AsyncIterator[Cell | None]:
         """For neo's own programs in a clone, which may hold anything. None: there is no sandbox."""
-        if (await self.sandbox.state()).confinement is Confinement.NONE:
+        if await self.confinement() is Confinement.NONE:
             yield None
             return
         cell, _ = await self.sandbox.prepare(True, Needs(), None, False, reads)
@@ -167,8 +188,7 @@ class Workspace:
             env = environment.as_user()
         else:
             env = environment.without_secrets(but=self._passed_on)
-            state = await self.sandbox.state()
-            if state.confinement is not Confinement.NONE and not permit.grant.yolo:
+            if await self.confinement() is not Confinement.NONE and not permit.grant.yolo:
                 writes = permit.grant.access is Access.WRITE
                 cell, watch = await self.sandbox.prepare(
                     writes, permit.needs, permit.admit, background
@@ -193,6 +213,20 @@ class Workspace:
                 await process.ended()
             alerts = await self.call(self.sandbox.review, watch)
             self._alerts += alerts
+
+
+def at_workspace(method: Method) -> Method:
+    """For a tool's method that touches files or processes: all of it runs where they are."""
+
+    @wraps(method)
+    async def moved(tool: Any, *args: object) -> object:
+        return await tool.workspace.do(_undecorated, tool, method.__name__, *args)
+
+    return cast(Method, moved)
+
+
+async def _undecorated(tool: object, name: str, *args: object) -> object:
+    return await getattr(tool, name).__wrapped__(tool, *args)
 
 
 def _process(
