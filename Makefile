@@ -11,7 +11,8 @@ demo: .venv/.run
 	@$(BIN)/python -m harness.demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/python -m compileall -q -j0 neo_tui harness
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow -rs

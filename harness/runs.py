@@ -83,7 +83,7 @@ class Runs:
         return self.rest(id)
 
     def close(self) -> None:
-        for run in list_runs(self.db, statuses=LIVE):
+        for run in list_runs(self.db, statuses=LIVE, steps=True):
             with suppress(ProcessLookupError):
                 if run.pid:
                     os.kill(run.pid, signal.SIGKILL)

@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 import subprocess
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from harness.driver import Driver
+from harness.github.server import FakeGitHub, cut_off
 from harness.repos import Repo
 from harness.server import ScriptedModel
 from harness.terminal import NEO
@@ -13,6 +15,7 @@ from neo_tui.chat.launch import Launch
 from neo_tui.config.paths import Place
 
 CLEARED = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "NEO_", "GIT_", "XDG_")
+CLEARED += ("GH_", "GITHUB_")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,6 +37,7 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("NEO_HOME", str(home / "neo"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+    cut_off(home)
     monkeypatch.chdir(home)
     with socket.socket() as closed_door:  # Where a search for Ollama finds none.
         closed_door.bind(("127.0.0.1", 0))
@@ -57,6 +61,21 @@ def model(monkeypatch):
         monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-test-0123456789abcdef")
         yield model
     assert model.problems == []
+
+
+@pytest.fixture
+def github(home):
+    """The stand-in for GitHub, to which the real `gh` is logged in."""
+    if not shutil.which("gh"):
+        pytest.skip("needs gh")
+    with FakeGitHub(home) as github:
+        yield github
+
+
+@pytest.fixture
+def hosted(github, repo):
+    """`repo` on the stand-in, as acme/shop and its origin."""
+    return github.host(repo)
 
 
 @pytest.fixture

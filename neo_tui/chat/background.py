@@ -1,9 +1,12 @@
 """A chat's dealings with background runs: it starts them, keeps an eye on them, and is told."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING, Literal, TypeVar
+
+from msgspec.structs import replace
 
 from neo_tui.chat.events import Info, RunEnded, RunLine
 from neo_tui.config.errors import UsageError
@@ -11,8 +14,12 @@ from neo_tui.config.wording import duration, literal, one_line
 from neo_tui.journal.decisions import Decision
 from neo_tui.runs import control, inbox
 from neo_tui.runs.order import Order
+from neo_tui.runs.pipeline.arguments import split_pairs
+from neo_tui.runs.pipeline.definition import Blueprint
+from neo_tui.runs.pipeline.library import Library
 from neo_tui.runs.records import LIVE, Run, list_runs, mark_reported, unreported
 from neo_tui.runs.report import report_of
+from neo_tui.safety.trust import is_trusted, listed, trust
 from neo_tui.session.catalog import title_from
 from neo_tui.session.entries import Told
 from neo_tui.session.questions import Asker, Question
@@ -26,6 +33,7 @@ BUSY_SECONDS, QUIET_SECONDS = 0.5, 2.0  # between looks, with and without a live
 LATEST = 5
 MOST_LISTED = 20
 WITH_CHANGES = "--with-changes"
+_FLAG = re.compile(rf'(?:{WITH_CHANGES}|--arg[\s=]+((?:"[^"]*"|\S)+))(?:\s+|\Z)')
 
 
 class Background:
@@ -64,22 +72,13 @@ class Background:
             self._chat.session.record(Told(report_of(run)))
             mark_reported(self._chat.wiring.db, run.id)
 
-    async def start(self, agent: str, goal: str, with_changes: bool, context: str = "") -> str:
+    async def start(self, order: Order) -> str:
         from neo_tui.runs.dispatch import dispatch
 
         chat, log = self._chat, self._chat.session.log
-        model, yolo = log.model, chat.launch.yolo
-        order = Order(
-            agent,
-            goal,
-            context=context,
-            with_changes=with_changes,
-            model=model,
-            yolo=yolo,
-            chat_id=log.id,
-        )
+        order = replace(order, model=log.model, yolo=chat.launch.yolo, chat_id=log.id)
         run, notes = await off_loop(lambda db: dispatch(db, chat.place, order))
-        log.title = log.title or title_from(f"/run {agent} {goal}")
+        log.title = log.title or title_from(f"/run {order.agent} {order.goal}")
         started = f"Started run {run.id} ({run.agent}): {run.title}"
         chat.session.record(Told("\n\n".join([started, *notes])))
         self.look()
@@ -87,7 +86,7 @@ class Background:
 
     async def fix(self, message: str) -> str:
         """The fault may be in work that is not committed yet, so that goes along."""
-        return await self.start("fixer", message, with_changes=True)
+        return await self.start(Order("fixer", message, with_changes=True))
 
     async def merge(self, id: str, how: Literal["commits", "squash", "apply"]) -> None:
         chat = self._chat
@@ -99,12 +98,30 @@ class Background:
 async def run_command(chat: "Chat", arguments: str) -> None:
     from neo_tui.runs.dispatch import recent_conversation
 
-    agent, goal = [*arguments.split(maxsplit=1), "", ""][:2]
-    if not goal:
-        agents = ", ".join(chat.wiring.roles.found)
-        raise UsageError(f"Type /run AGENT [{WITH_CHANGES}] TEXT. The agents are {agents}.")
-    task, context = goal.removeprefix(WITH_CHANGES).strip(), recent_conversation(chat.session.log)
-    await chat.background.start(agent, task, goal.startswith(WITH_CHANGES), context)
+    library = Library(chat.place, chat.wiring.roles)
+    name, rest = [*arguments.split(maxsplit=1), "", ""][:2]
+    if not name:
+        names = ", ".join([*library.roles.found, *library.names])
+        usage = f"/run NAME [{WITH_CHANGES}] [--arg KEY=VALUE] TEXT"
+        raise UsageError(f"Type {usage}. The names are {names}.")
+    flags = []
+    while flag := _FLAG.match(rest):
+        flags.append(flag)
+        rest = rest[flag.end() :]
+    args = split_pairs(flag[1].replace('"', "") for flag in flags if flag[1])
+    with_changes = any(not flag[1] for flag in flags)
+    context = recent_conversation(chat.session.log)
+    order = Order(name, rest, context=context, with_changes=with_changes, args=args)
+    found = library.startable(name)
+    if isinstance(found, Blueprint) and not is_trusted(chat.place, found.needs_trust):
+        title, options = (
+            "Trust this repository's pipeline?",
+            ("Not now", "Trust it until it changes"),
+        )
+        if await chat.confirm(Question(title, options, "\n".join(listed(found.needs_trust)))) != 1:
+            raise UsageError(f"{found.name} was not started.")
+        trust(chat.place, found.needs_trust)
+    await chat.background.start(order)
 
 
 async def runs_command(chat: "Chat", _: str) -> None:

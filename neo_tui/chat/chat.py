@@ -24,6 +24,7 @@ from neo_tui.chat.work import Work
 from neo_tui.config.credentials import looks_like_key
 from neo_tui.config.errors import UsageError
 from neo_tui.repo.branch import current_branch
+from neo_tui.runs.pipeline.library import Library
 from neo_tui.runs.records import unreported
 from neo_tui.runs.tools import CHAT_TOOLS
 from neo_tui.safety.grant import Access, Grant
@@ -49,7 +50,7 @@ class Chat:
         self.launch, self.emit, self.asker = launch, emit, asker
         self.place = launch.config.place
         self.wiring = Wiring(launch.config, asker, launch.yolo)
-        self.completer = Completer(self.wiring.workspace, lambda: self.router)
+        self.completer = Completer(self.wiring.workspace, self.place, lambda: self.router)
         self.wiring.extra_tools += CHAT_TOOLS
         self.background = Background(self)
         self.work = Work(self, self._work_ended)
@@ -65,7 +66,8 @@ class Chat:
 
     @property
     def router(self) -> Router:
-        return Router(COMMANDS, self.launch.phases, self.wiring.skills.found)
+        skills = self.wiring.skills.found
+        return Router(COMMANDS, self.launch.phases, skills, lambda: Library(self.place).names)
 
     @property
     def busy(self) -> bool:

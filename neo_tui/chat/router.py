@@ -1,8 +1,8 @@
-"""Decide what a typed line means: a native command, a phase, a skill, a shell command or prose."""
+"""Decide what a typed line means: a command, a phase, a skill, a pipeline, the shell or prose."""
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msgspec import Struct
 
@@ -89,6 +89,7 @@ class Router(Struct, frozen=True):
     native: Collection[str]
     phases: Mapping[str, Phase]
     skills: Mapping[str, Skill]
+    pipelines: Callable[[], Collection[str]] = tuple  # Finding them takes a look at the disk.
 
     def route(self, typed: str) -> Native | Shell | Turn:
         if line := _shell(typed):
@@ -104,7 +105,9 @@ class Router(Struct, frozen=True):
                 request = arguments if "$ARGUMENTS" not in skill.body else ""
                 text = f"{skill.render(arguments)}\n\n{request or 'Follow this skill now.'}"
                 return Turn(typed, self._with_skills(text, arguments), label_of(name))
-            nearest = suggest(name, [*self.native, *self.phases, *self.skills], "/")
+            if name in (pipelines := self.pipelines()):
+                return Native("run", f"{name} {arguments}")
+            nearest = suggest(name, [*self.native, *self.phases, *self.skills, *pipelines], "/")
             if name in RESERVED or not os.path.lexists(typed.split()[0]):
                 raise UsageError(f"There is no command /{name}.{nearest}")
         return Turn(typed, self._with_skills(typed, typed))

@@ -11,13 +11,15 @@ from neo_tui.config.errors import UsageError
 from neo_tui.journal import entries as journal
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.order import GIT_STRATEGIES, MACHINES, Order
+from neo_tui.runs.pipeline.arguments import split_pairs
 from neo_tui.runs.records import PRIORITIES, Run, run_json
 from neo_tui.store.database import Database
 
 
 @click.command()
 @click.argument("name")
-@click.option("-p", "--prompt", required=True, metavar="TEXT", help="The goal.")
+@click.option("-p", "--prompt", default="", metavar="TEXT", help="The goal.")
+@click.option("--arg", "pairs", multiple=True, metavar="KEY=VALUE", help="A pipeline's argument.")
 @click.option("--repo", metavar="PATH", help="Another repository than this one.")
 @click.option("--branch", metavar="NAME", help="A new branch, or one to go on from.")
 @click.option(
@@ -32,7 +34,8 @@ from neo_tui.store.database import Database
     "--git-strategy",
     type=click.Choice(GIT_STRATEGIES, case_sensitive=False),
     default="local",
-    help="With local, nothing leaves this machine. With branch, it is pushed when it completes.",
+    help="local: nothing leaves this machine. branch: it is pushed when it completes. "
+    "pr: and a pull request is opened. merge: epic merges each story's, once its checks pass.",
 )
 @click.option(
     "--on",
@@ -52,18 +55,23 @@ def run(
     /,
     name: str,
     prompt: str,
+    pairs: tuple[str, ...],
     repo: str | None,
     meta: str | None,
     sync: bool,
     output: str,
     **terms: Any,
 ) -> int:
-    """Start the agent NAME in its own clone, and print the run's id. `neo agents` lists them."""
+    """Start NAME in the background, and print the run's id.
+
+    `neo agents` and `neo pipelines` list the names.
+    """
     try:
         parsed = None if meta is None else json.loads(meta)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"--meta is not JSON: {error}.") from None
-    order = Order(name, prompt, meta=parsed, model=options.model, yolo=options.yolo, **terms)
+    terms |= {"meta": parsed, "args": split_pairs(pairs)}
+    order = Order(name, prompt, model=options.model, yolo=options.yolo, **terms)
 
     def announce(started: Run) -> None:
         if output != "json":

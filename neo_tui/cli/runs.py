@@ -49,6 +49,7 @@ def _report(output: str, run: Run, words: str = "") -> None:
     "--status", multiple=True, type=click.Choice(STATUSES, case_sensitive=False), help="Only these."
 )
 @click.option("--last", type=click.IntRange(0, 10**9), metavar="N", help="Only the newest N.")
+@click.option("--steps", is_flag=True, help="Also the runs that are pipelines' steps.")
 @click.option("--repo", metavar="PATH", help="Only this repository's.")
 @click.option("--short", is_flag=True, help="Only the id, the status and the title.")
 @json_option
@@ -57,6 +58,7 @@ def runs(
     context: click.Context,
     status: tuple[Status, ...],
     last: int | None,
+    steps: bool,
     repo: str | None,
     short: bool,
     output: str,
@@ -67,8 +69,8 @@ def runs(
     is_cut = last is None and sys.stdout.isatty()
     place = context.obj.place_of(repo) if repo else None
     if output == "json":
-        return say_json_array(list_runs_json(database(), place, status, last))
-    found = list_runs(database(), place, status, SHOWN if is_cut else last)
+        return say_json_array(list_runs_json(database(), place, status, last, steps))
+    found = list_runs(database(), place, status, SHOWN if is_cut else last, steps)
     empty = "No run matches." if status or repo else "No runs yet. `neo run` starts one."
     say_table(map(_short_row if short else _row, found), empty)
     if is_cut and len(found) == SHOWN:

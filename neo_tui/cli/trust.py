@@ -1,10 +1,14 @@
 """`neo trust`."""
 
+from typing import Any
+
 import click
 
 from neo_tui.cli.output import json_option, say, say_json
 from neo_tui.cli.root import Options
 from neo_tui.config.layers import load_config
+from neo_tui.config.paths import Place
+from neo_tui.runs.pipeline.library import Library
 from neo_tui.safety import trust as trusting
 
 
@@ -13,9 +17,9 @@ from neo_tui.safety import trust as trusting
 @json_option
 @click.pass_obj
 def trust(options: Options, revoke: bool, output: str) -> None:
-    """Let this repository's settings run programs and widen grants, until they change."""
+    """Let this repository's settings and pipelines run programs, until they change."""
     place = options.place
-    settings = {} if revoke else load_config(place).withheld
+    settings = {} if revoke else _waiting(place)
     if revoke:
         trusting.distrust(place)
     elif settings:
@@ -26,3 +30,10 @@ def trust(options: Options, revoke: bool, output: str) -> None:
         say("\n  ".join(["Trusted until they change:", *trusting.listed(settings)]))
     else:
         say("Nothing here is trusted now." if revoke else "Nothing here needs trust.")
+
+
+def _waiting(place: Place) -> dict[str, Any]:
+    waiting = dict(load_config(place).withheld)
+    for blueprint in Library(place).survey()[0]:
+        waiting |= blueprint.needs_trust
+    return waiting

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import timestamp
-from neo_tui.journal.entries import Origin, write
+from neo_tui.journal.entries import OF_RUN, Origin, write
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.ids import by_prefix
 
@@ -103,7 +103,7 @@ def list_decisions(
     db: Database, run_id: str | None = None, type: str | None = None, pending: bool = False
 ) -> list[Decision]:
     """Oldest first."""
-    filters = {"run_id = :run_id": run_id, "type = :type": type, _PENDING: pending}
+    filters = {OF_RUN: run_id, "type = :type": type, _PENDING: pending}
     where = " AND ".join(condition for condition, given in filters.items() if given) or "1"
     values = {"run_id": run_id, "type": type, "now": time.time()}
     rows = db.execute(f"{_SELECT} WHERE {where} ORDER BY created_at", values)

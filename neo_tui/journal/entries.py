@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from neo_tui.store.database import Database
 
 MAX_TEXT = 2_000
+# What is about a pipeline's step is about the pipeline too.
+OF_RUN = "run_id IN (SELECT :run_id UNION ALL SELECT id FROM runs WHERE parent_id = :run_id)"
 
 
 class Origin(NamedTuple):
@@ -50,7 +52,7 @@ def read(
     db: Database, type: str | None = None, after: int = 0, last: int = -1, run_id: str | None = None
 ) -> list[Logged]:
     """Oldest first. A type covers its subtypes: `budget` finds `budget.raised`."""
-    of_run = "AND run_id = :run_id" if run_id else ""
+    of_run = f"AND {OF_RUN}" if run_id else ""
     rows = db.execute(
         f"SELECT {', '.join(Logged._fields)} FROM journal WHERE id > :after {of_run}"
         " AND (:type IS NULL OR instr(type || '.', :type || '.') = 1) ORDER BY id DESC LIMIT :last",

@@ -23,7 +23,7 @@ def _entitled(db: Database) -> list[str]:
     """The runs that hold a slot, and the queued ones that the free slots belong to."""
     rows = db.execute(
         "SELECT id, status, priority, repository_id, max_total, max_per_repo FROM runs"
-        " WHERE status IN ('running', 'queued') ORDER BY rowid"
+        " WHERE status IN ('running', 'queued') AND NOT is_pipeline ORDER BY rowid"
     ).fetchall()
     rows.sort(key=lambda row: (row["status"] == "queued", PRIORITIES.index(row["priority"])))
     entitled: list[str] = []

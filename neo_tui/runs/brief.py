@@ -11,6 +11,7 @@ from neo_tui.config.settings import Settings
 from neo_tui.role.definitions import Role
 from neo_tui.runs.clone.start import Start
 from neo_tui.runs.order import Order
+from neo_tui.runs.pipeline.definition import Blueprint
 from neo_tui.store.database import Database
 
 
@@ -22,6 +23,7 @@ class Brief(msgspec.Struct, frozen=True):
     start: Start
     settings: Settings
     subfolder: str  # that it was dispatched from
+    blueprint: Blueprint | None = None  # a pipeline's
 
     @property
     def clone_folder(self) -> Path:

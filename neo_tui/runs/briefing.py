@@ -7,7 +7,7 @@ from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.runs.brief import Brief, read_progress
 from neo_tui.runs.desk import UNANSWERED
-from neo_tui.runs.records import NOTE_KINDS, remarks_on
+from neo_tui.runs.records import COMMAND, NOTE_KINDS, find_run, remarks_on
 from neo_tui.store.database import Database
 
 MOST_NOTES = 40
@@ -45,9 +45,12 @@ def messages_due(db: Database, id: str, heard: Collection[str]) -> list[Prompt]:
     `heard` is the text of the blocks that a session holds. So a message counts as delivered just
     when it is saved, and no crash can lose it or double it.
     """
+    if (run := find_run(db, id)).agent == COMMAND:
+        return []
     messages = {
         f"The user writes (message {nudge.id}):": nudge.data["words"]
-        for nudge in journal.read(db, "run.nudge", run_id=id)
+        for nudge in journal.read(db, "run.nudge", run_id=run.parent_id or id)
+        if nudge.run_id in (id, run.parent_id)  # One to a pipeline is for each of its agents.
     }
     messages |= {
         f"While you were stopped, decision {each.id} was settled:": "\n".join(

@@ -28,7 +28,12 @@ class Ran(NamedTuple):
         """Of a run that is only this command."""
         summary = self.failure if self.status != 0 else f"`{self.command}` passed."
         change = {"kind": "change", "status": "completed", "summary": summary, "steps": []}
-        return change | {"checks": [], "exit_status": self.status, "output": self.output}
+        return change | {
+            "checks": [],
+            "command": self.command,
+            "exit_status": self.status,
+            "output": self.output,
+        }
 
 
 async def run_command(

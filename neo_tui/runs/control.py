@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -10,7 +10,7 @@ from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import delete_folder
 from neo_tui.journal import entries as journal
 from neo_tui.runs.order import MAX_CHARACTERS
-from neo_tui.runs.records import LIVE, Run, Status, erase, find_run, set_status, update
+from neo_tui.runs.records import LIVE, Run, Status, erase, find_run, set_status, steps_of, update
 from neo_tui.runs.spawn import claim_run, spawn_worker
 from neo_tui.store.database import Database, transaction
 
@@ -86,35 +86,54 @@ def merge(
 
 def remove(db: Database, id: str, force: bool = False) -> list[str]:
     """Delete its clone and its records; its branch, sessions and costs stay. Returns notes."""
-    from neo_tui.runs.brief import read_brief
-    from neo_tui.runs.clone.removal import forget, remove_clone
-    from neo_tui.runs.site import visit
-
-    run = _at_rest(db, id, "removed")
+    if (run := _at_rest(db, id, "removed")).parent_id:
+        raise UsageError(f"Run {run.id} is a step. Remove its pipeline, {run.parent_id}.")
     with closing(claim_run(run.id)):
-        brief, kept = read_brief(db, run.id), []
-        try:
-            _brought_home(db, run)
-            if brief.clone_folder.exists():
-                visit(brief, lambda clone: remove_clone(clone, force or brief.role.read_only))
-            kept = forget(brief.start)
-        except NeoError:
-            if not force:
-                raise
-            delete_folder(brief.clone_folder)
-        erase(db, run)
+        steps = [_at_rest(db, step.id, "removed") for step in steps_of(db, run.id)]
+        for each in (*steps, run):
+            drop_clone(db, each, force)
+        kept = [ref for each in (*steps, run) for ref in _forget(db, each, force)]
     return [f"Kept {ref}, as no branch holds that work." for ref in kept]
 
 
-def _stop(db: Database, id: str, wanted: Status) -> Run:
-    run = find_run(db, id)
-    if run.status == wanted:
-        return run
-    if run.status in LIVE:
+def drop_clone(db: Database, run: Run, force: bool = False) -> None:
+    """Raises `NeoError` if it holds work that is nowhere else."""
+    from neo_tui.runs.brief import read_brief
+    from neo_tui.runs.clone.removal import remove_clone
+    from neo_tui.runs.site import visit
+
+    brief = read_brief(db, run.id)
+    try:
+        _brought_home(db, run)
+        if brief.clone_folder.exists():
+            visit(brief, lambda clone: remove_clone(clone, force or brief.role.read_only))
+    except NeoError:
+        if not force:
+            raise
+        delete_folder(brief.clone_folder)
+
+
+def ask_to_stop(db: Database, id: str, wanted: Status) -> None:
+    if (run := find_run(db, id)).status in LIVE:
         update(db, run.id, wanted=wanted)
-    else:  # Only a worker can save what is in the clone.
+    elif run.status != wanted:  # Only a worker can save what is in the clone.
         _restart(db, run.id, wanted, wanted)
-    if (run := wait(db, run.id, STOP_SECONDS)).status in LIVE:
+
+
+def _forget(db: Database, run: Run, force: bool) -> list[str]:
+    from neo_tui.runs.brief import read_brief
+    from neo_tui.runs.clone.removal import forget
+
+    kept = []
+    with suppress(*[NeoError] * force):
+        kept = forget(read_brief(db, run.id).start)
+    erase(db, run)
+    return kept
+
+
+def _stop(db: Database, id: str, wanted: Status) -> Run:
+    ask_to_stop(db, id, wanted)
+    if (run := wait(db, id, STOP_SECONDS)).status in LIVE:
         raise NeoError(f"Run {run.id} has been told to stop, but process {run.pid} is still busy.")
     return run
 

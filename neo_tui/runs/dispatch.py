@@ -9,18 +9,23 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from neo_tui.agent.messages import Prompt, Reply, well_formed
 from neo_tui.config.errors import UsageError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import one_line
-from neo_tui.role.discovery import load_roles
+from neo_tui.role.definitions import Role
 from neo_tui.runs.brief import Brief, Progress, save_brief
 from neo_tui.runs.clone.start import resolve_start
 from neo_tui.runs.clone.uncommitted import left_behind
 from neo_tui.runs.order import Order as Order
+from neo_tui.runs.pipeline.definition import Blueprint
+from neo_tui.runs.pipeline.library import Library
 from neo_tui.runs.proposal import propose_once
 from neo_tui.runs.records import LIVE, Run, find_run, list_runs, set_status
+from neo_tui.runs.seal import sealed_role, sealed_settings
 from neo_tui.runs.spawn import claim_run, require_model, spawn_worker
 from neo_tui.safety.masking import Masker
 from neo_tui.safety.trust import load_trusted_config
@@ -45,13 +50,17 @@ def dispatch(
 ) -> Dispatched:
     """`started` hears of the run at once, since the notes take a look at every file."""
     config = load_trusted_config(place, {"model": order.model})
-    roles = load_roles(place)
-    role = roles.named(order.agent)
-    if role.read_only and order.git_strategy != "local":
-        raise UsageError(f"{role.name} is read-only, so it has no branch to push.")
+    library, blueprint = Library(place), None
+    if isinstance(role := library.startable(order.agent), Blueprint):
+        from neo_tui.runs.pipeline.opening import open_pipeline
+
+        blueprint, order = open_pipeline(place, library.roles, role, order)
+        role = blueprint.as_role
+    _require_fit(order, role, blueprint)
     if order.branch and not role.read_only:
         _require_free(db, place, order.branch)
-    require_model(config.settings, role.model)
+    for each in blueprint.roles.values() if blueprint else [role]:
+        require_model(config.settings, each.model)
     id = os.urandom(4).hex()
     # The title becomes a commit's message, and the slug a branch's name. Both may be pushed.
     public = Masker(place).mask(well_formed(order.goal))
@@ -64,12 +73,17 @@ def dispatch(
         with_changes=order.with_changes,
         at=order.at,
     )
-    brief = Brief(order, role, start, config.settings, str(place.cwd.relative_to(place.root)))
-    with closing(claim_run(id)) as lock:
-        _queue(db, place, brief, one_line(public, TITLE_LENGTH))
-        spawn_worker(db, id, lock)
+    subfolder = str(place.cwd.relative_to(place.root))
+    queue(
+        db,
+        Brief(order, role, start, config.settings, subfolder, blueprint),
+        public,
+        repository_id(db, place),
+        storable(place.cwd),
+    )
+    set_listed(db, place.repository, True)
     started(run := find_run(db, id))
-    notes = [*roles.problems, *start.notes, *_notes(db, run, order, config)]
+    notes = [*library.roles.problems, *start.notes, *_notes(db, run, order, config)]
     return Dispatched(run, list(filter(None, notes)))
 
 
@@ -87,12 +101,36 @@ def recent_conversation(log: "Log") -> str:
 
 
 def _require_free(db: Database, place: Place, branch: str) -> None:
-    for run in list_runs(db, place, LIVE):
+    for run in list_runs(db, place, LIVE, steps=True):
         if run.branch == branch:
-            raise UsageError(f"Run {run.id} is writing to {branch}. Wait for it, or nudge it.")
+            raise UsageError(
+                f"Run {run.parent_id or run.id} is writing to {branch}. Wait for it, or nudge it."
+            )
 
 
-def _queue(db: Database, place: Place, brief: Brief, title: str) -> None:
+def _require_fit(order: Order, role: Role, blueprint: Blueprint | None) -> None:
+    if not order.goal.strip():
+        raise UsageError(f"{role.name} needs a prompt: say what it is to do.")
+    if order.args and not blueprint:
+        raise UsageError(f"{role.name} is an agent, and only a pipeline takes --arg.")
+    if role.read_only and order.git_strategy != "local":
+        raise UsageError(f"{role.name} is read-only, so it has no branch to push.")
+    if order.git_strategy == "merge" and not (blueprint and blueprint.main.merges):
+        raise UsageError(f"{role.name} merges nothing: only epic does. Try --git-strategy pr.")
+
+
+def queue(db: Database, brief: Brief, title: str, repository: int, cwd: str) -> None:
+    """Save a run, and start its worker."""
+    if brief.order.sealed:
+        brief = replace(
+            brief, settings=sealed_settings(brief.settings), role=sealed_role(brief.role)
+        )
+    with closing(claim_run(brief.start.run_id)) as lock:
+        _save(db, brief, one_line(title, TITLE_LENGTH), repository, cwd)
+        spawn_worker(db, brief.start.run_id, lock)
+
+
+def _save(db: Database, brief: Brief, title: str, repository: int, cwd: str) -> None:
     order, limits, id = brief.order, brief.settings.runs, brief.start.run_id
     columns = {
         "id": id,
@@ -101,14 +139,15 @@ def _queue(db: Database, place: Place, brief: Brief, title: str) -> None:
         "title": title,
         "branch": None if brief.role.read_only else brief.start.branch,
         "base": brief.start.base,
-        "repository_id": repository_id(db, place),
-        "cwd": storable(place.cwd),
+        "repository_id": repository,
+        "cwd": cwd,
         "priority": order.priority,
         "max_total": limits.max_total,
         "max_per_repo": limits.max_per_repo,
         "meta_json": json.dumps(order.meta),
         "chat_id": order.chat_id,
         "parent_id": order.parent_id,
+        "is_pipeline": brief.blueprint is not None,
         "created_at": time.time(),
     }
     budget = brief.settings.budget.run_usd if order.budget_usd is None else order.budget_usd
@@ -117,11 +156,10 @@ def _queue(db: Database, place: Place, brief: Brief, title: str) -> None:
         db.execute(f"INSERT INTO runs ({', '.join(columns)}) VALUES ({marks})", [*columns.values()])
         save_brief(db, brief, Progress(budget, limits.max_minutes))
         set_status(db, id, "queued")
-        set_listed(db, place.repository, True)
 
 
 def _notes(db: Database, run: Run, order: Order, config: Config) -> Iterator[str]:
-    if not order.with_changes:
+    if not (order.with_changes or order.at):
         yield left_behind(config.place.root)
     if config.withheld:
         yield f"The run goes without {', '.join(config.withheld)}, until you run `neo trust`."

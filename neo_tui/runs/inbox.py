@@ -8,7 +8,7 @@ from neo_tui.config.paths import Place
 from neo_tui.journal.decisions import Decision, list_decisions, record_answer, take_back_answer
 from neo_tui.runs.control import resume
 from neo_tui.runs.order import Order
-from neo_tui.runs.records import FINDING, HOLDS_UP, find_run
+from neo_tui.runs.records import FINDING, HOLDS_UP, LIVE, find_run
 from neo_tui.store.database import Database
 
 
@@ -29,6 +29,8 @@ def answer(db: Database, id: str, typed: str) -> Answered:
         notes = _start_fixer(db, decision)
     elif decision.type in HOLDS_UP and decision.run_id:
         run = find_run(db, decision.run_id)
+        if run.parent_id and (parent := find_run(db, run.parent_id)).status not in LIVE:
+            run = parent
         if run.status == "interrupted":
             notes = [f"Resumed run {resume(db, run.id).id}."]
         elif run.status == "paused":

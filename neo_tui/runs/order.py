@@ -19,7 +19,7 @@ MAX_CHARACTERS = 200_000
 
 class Order(Struct, frozen=True):
     agent: str  # or a pipeline
-    goal: str
+    goal: str = ""  # A pipeline may have its own.
     criteria: tuple[str, ...] = ()  # its checklist
     checks: tuple[str, ...] = ()  # commands that neo runs after `finish`
     constraints: tuple[str, ...] = ()
@@ -40,10 +40,9 @@ class Order(Struct, frozen=True):
     parent_id: str | None = None  # the pipeline that it is a step of
     command: str = ""  # a step that is only this command, with no model
     env: dict[str, str] = field(default_factory=dict)  # for that command
+    sealed: bool = False  # it acts on other people's words: see seal.py
 
     def __post_init__(self) -> None:
-        if not self.goal.strip():
-            raise UsageError("A run needs a prompt.")
         for name in ("criteria", "checks", "constraints"):
             texts = getattr(self, name)
             if isinstance(texts, str) or not all(text.strip() for text in texts):
@@ -52,6 +51,10 @@ class Order(Struct, frozen=True):
             raise UsageError(f"The priority is one of {', '.join(PRIORITIES)}.")
         if self.git_strategy not in GIT_STRATEGIES:
             raise UsageError(f"The git strategy is one of {', '.join(GIT_STRATEGIES)}.")
+        if not all(isinstance(text, str) for text in self.args.values()):
+            raise UsageError("A pipeline's arguments are given as text, as in {'rounds': '2'}.")
+        if self.sealed and self.yolo:
+            raise UsageError("A run on other people's words needs the sandbox. Leave out --yolo.")
         if self.on not in MACHINES:
             raise UsageError(f"A run is on one of {', '.join(MACHINES)}.")
         if self.budget_usd is not None and not 0 <= self.budget_usd < math.inf:
@@ -61,7 +64,7 @@ class Order(Struct, frozen=True):
         except (TypeError, ValueError, RecursionError) as error:
             raise UsageError(f"A run's meta must be JSON: {error}.") from None
         texts = (self.goal, self.context, meta, *self.criteria, *self.checks, *self.constraints)
-        if sum(map(len, texts)) > MAX_CHARACTERS:
+        if sum(map(len, (*texts, *self.args.values()))) > MAX_CHARACTERS:
             raise UsageError(
                 f"The order is over the limit of {MAX_CHARACTERS:,} characters. "
                 "Put the long part in a file, and name that."

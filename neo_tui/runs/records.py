@@ -25,6 +25,7 @@ NoteKind = Literal["progress", "checkpoint", "next_step", "learning", "blocker"]
 NOTE_KINDS: tuple[NoteKind, ...] = get_args(NoteKind)
 HOLDS_UP = ("run.question", "run.approval", "run.limit")  # the decisions that a run waits for
 FINDING = "run.finding"
+COMMAND = "(command)"  # in place of an agent, for a step that has no model
 STATUSES: tuple[Status, ...] = get_args(Status)
 PRIORITIES: tuple[Priority, ...] = get_args(Priority)  # most urgent first
 LIVE: tuple[Status, ...] = ("queued", "running", "waiting")  # it has a worker
@@ -99,9 +100,10 @@ def list_runs(
     place: Place | None = None,
     statuses: Sequence[Status] = (),
     last: int | None = None,
+    steps: bool = False,
 ) -> list[Run]:
-    """Newest first: those of one repository, or with no place, all."""
-    return list(map(Run._make, _listing(db, _SELECT, place, statuses, last)))
+    """Newest first: those of one repository, or with no place, all. `steps` adds pipelines'."""
+    return list(map(Run._make, _listing(db, _SELECT, place, statuses, last, steps)))
 
 
 def list_runs_json(
@@ -109,9 +111,10 @@ def list_runs_json(
     place: Place | None = None,
     statuses: Sequence[Status] = (),
     last: int | None = None,
+    steps: bool = False,
 ) -> Iterator[str]:
     """`list_runs`, each as JSON text."""
-    return (text for (text,) in _listing(db, _SELECT_JSON, place, statuses, last))
+    return (text for (text,) in _listing(db, _SELECT_JSON, place, statuses, last, steps))
 
 
 def run_json(db: Database, id: str) -> dict[str, Any]:
@@ -138,6 +141,12 @@ def started_by(db: Database, chat_id: str) -> list[Run]:
     """Oldest first."""
     query = f"{_SELECT} WHERE chat_id = ? ORDER BY rowid"
     return list(map(Run._make, db.execute(query, (chat_id,))))
+
+
+def steps_of(db: Database, id: str) -> list[Run]:
+    """The runs that a pipeline has started, oldest first."""
+    query = f"{_SELECT} WHERE parent_id = ? ORDER BY rowid"
+    return list(map(Run._make, db.execute(query, (id,))))
 
 
 def erase(db: Database, run: Run) -> None:
@@ -177,7 +186,7 @@ def remark(db: Database, id: str, *texts: str) -> None:
 
 
 def remarks_on(db: Database, id: str) -> list[str]:
-    return [entry.text for entry in journal.read(db, "run.remark", run_id=id)]
+    return list(dict.fromkeys(entry.text for entry in journal.read(db, "run.remark", run_id=id)))
 
 
 def update(db: Database, id: str, **columns: object) -> None:
@@ -203,7 +212,8 @@ def set_status(db: Database, id: str, status: Status, error: str | None = None) 
         pid=run.pid if status in LIVE else None,
         reported=False,
     )
-    journal.write(db, run.origin, f"run.{status}", storable(error or run.title))
+    of_pipeline = {"parent_id": run.parent_id} if run.parent_id else {}
+    journal.write(db, run.origin, f"run.{status}", storable(error or run.title), **of_pipeline)
     if status in ENDED:
         withdraw(db, id, HOLDS_UP)
 
@@ -226,12 +236,18 @@ def notice_deaths(db: Database, ids: Iterable[str]) -> bool:
 
 
 def _listing(
-    db: Database, select: str, place: Place | None, statuses: Sequence[Status], last: int | None
+    db: Database,
+    select: str,
+    place: Place | None,
+    statuses: Sequence[Status],
+    last: int | None,
+    steps: bool,
 ) -> sqlite3.Cursor:
     live = db.execute("SELECT id FROM runs WHERE status IN (?, ?, ?)", LIVE).fetchall()
     notice_deaths(db, (id for (id,) in live))
     where = in_repository(db, place) if place else "1"
     where += " AND status IN (SELECT value FROM json_each(:statuses))" if statuses else ""
+    where += "" if steps else " AND parent_id IS NULL"
     cursor = db.cursor()
     cursor.row_factory = None  # Plain tuples are quicker.
     return cursor.execute(

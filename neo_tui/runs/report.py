@@ -7,9 +7,10 @@ import msgspec
 
 from neo_tui.config.wording import duration, fenced, literal, one_line
 from neo_tui.role.results import Change, Findings, Plan, Result
-from neo_tui.runs.records import Run
+from neo_tui.runs.records import LIVE, Run
 
 MOST_LISTED = 30
+MOST_STEPS = 200
 _KINDS: dict[str, type[Result]] = {"change": Change, "findings": Findings, "plan": Plan}
 
 
@@ -20,12 +21,18 @@ def report_of(run: Run) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _result(run: Run, result: dict[str, Any]) -> Iterator[str]:
+def claim_markdown(result: dict[str, Any]) -> str:
+    if not result["summary"]:  # It is a pipeline's, which has not ended.
+        return ""
     kind = _KINDS[result["kind"]]
     claim = msgspec.convert({name: result[name] for name in kind.__struct_fields__}, kind)
-    # Whether a change is complete is for the checks to say, and the status above has said it.
-    yield claim.summary if isinstance(claim, Change) else claim.markdown()
-    yield _section("Checklist", [f"{s['status']}: {s['text']}" for s in result["steps"]])
+    # Whether a change is complete is for the checks to say, and the run's status has said it.
+    return claim.summary if isinstance(claim, Change) else claim.markdown()
+
+
+def _result(run: Run, result: dict[str, Any]) -> Iterator[str]:
+    yield claim_markdown(result)
+    yield _section("Checklist", [*map(_step, result["steps"])], MOST_STEPS)
     yield _section(
         "Checks", [f"{'✗' if c['status'] != 0 else '✓'} {c['command']}" for c in result["checks"]]
     )
@@ -33,11 +40,15 @@ def _result(run: Run, result: dict[str, Any]) -> Iterator[str]:
     yield _section("Commits", result["commits"])
     yield _section("Files", result["files"])
     yield _section("Notes", result["notes"])
-    if run.branch and result["commits"]:
+    if run.branch and result["commits"] and run.status not in LIVE:
         yield f"See `neo runs diff {run.id}`, then `neo runs merge {run.id}`."
 
 
-def _section(heading: str, items: list[str]) -> str:
-    lines = [f"- {literal(one_line(item, 500))}" for item in items[:MOST_LISTED]]
-    lines += [f"- and {len(items) - MOST_LISTED:,} more"] * (len(items) > MOST_LISTED)
+def _step(step: dict[str, Any]) -> str:
+    return f"{step['status']}: {step['text']}" + (f" ({step['id']})" if step.get("id") else "")
+
+
+def _section(heading: str, items: list[str], most: int = MOST_LISTED) -> str:
+    lines = [f"- {literal(one_line(item, 500))}" for item in items[:most]]
+    lines += [f"- and {len(items) - most:,} more"] * (len(items) > most)
     return "\n".join([f"## {heading}", "", *lines]) if lines else ""

@@ -7,9 +7,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import field
+
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.runs.dispatch import Dispatched, dispatch, recent_conversation
 from neo_tui.runs.order import Order
+from neo_tui.runs.pipeline.definition import Blueprint
+from neo_tui.runs.pipeline.library import Library
 from neo_tui.runs.records import find_run, list_runs
 from neo_tui.runs.report import report_of
 from neo_tui.safety.actions import Dispatch
@@ -27,12 +31,14 @@ class DispatchArguments(Arguments, frozen=True):
     checks: tuple[str, ...] = ()
     with_changes: bool = False
     push: bool = False
+    args: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class StartRun(Tool[DispatchArguments]):
-    """Start an agent (names as for `agent`) in the background, in a clone of HEAD, when the user
-    wants work handed off. It sees the recent conversation. `checks` are commands that must pass;
+    """Start an agent, or a pipeline (feature, hotfix, audit…) with `args`, in the background, in a
+    clone of HEAD, when the user wants work handed off.
+    It sees the recent conversation. `checks` are commands that must pass;
     `with_changes` takes uncommitted work along. Do not wait or poll: you are told when it ends."""
 
     name = "dispatch"
@@ -42,8 +48,10 @@ class StartRun(Tool[DispatchArguments]):
 
     async def action(self, args: DispatchArguments) -> Dispatch:
         wiring = self.session.wiring
-        role = wiring.roles.named(args.name)
+        found = Library(wiring.config.place, wiring.roles).startable(args.name)
+        role = found.as_role if isinstance(found, Blueprint) else found
         lines = [f"{role.name}: {args.prompt}", *(f"Done when: {each}" for each in args.criteria)]
+        lines += [f"{name}={text}" for name, text in args.args.items()]
         lines += [f"Check: {each}" for each in args.checks]
         lines += ["With your uncommitted work."] * args.with_changes
         has_cap = wiring.budget.cap_usd != math.inf
@@ -59,6 +67,7 @@ class StartRun(Tool[DispatchArguments]):
             context=recent_conversation(log),
             git_strategy="branch" if args.push else "local",
             with_changes=args.with_changes,
+            args=args.args,
             model=log.model,
             chat_id=log.id,
         )

@@ -7,24 +7,32 @@ from contextlib import closing
 
 from neo_tui.config.errors import NeoError
 from neo_tui.runs.admission import POLL_SECONDS, take_slot
-from neo_tui.runs.records import lock_name, set_status, update, wanted_of
-from neo_tui.store.database import connect, transaction
+from neo_tui.runs.records import find_run, lock_name, set_status, update, wanted_of
+from neo_tui.store.database import Database, connect, transaction
 from neo_tui.store.locks import Lock
 
 
 def main(id: str, descriptor: int) -> None:
     with closing(Lock.inherited(lock_name(id), descriptor)), closing(connect()) as db:
         update(db, id, pid=os.getpid())
-        while not (wanted_of(db, id) or take_slot(db, id)):
-            time.sleep(POLL_SECONDS)
         try:
-            from neo_tui.runs.shift import work_a_shift
-
-            work_a_shift(db, id)
+            _work(db, id)
         except Exception as error:
             reason = str(error) if isinstance(error, NeoError) else f"A fault in neo: {error!r}"
             with transaction(db):
                 set_status(db, id, wanted_of(db, id) or "failed", reason)
+
+
+def _work(db: Database, id: str) -> None:
+    if find_run(db, id).is_pipeline:  # It holds no slot: its steps take their own.
+        from neo_tui.runs.pipeline.conductor import conduct
+
+        return conduct(db, id)
+    while not (wanted_of(db, id) or take_slot(db, id)):
+        time.sleep(POLL_SECONDS)
+    from neo_tui.runs.shift import work_a_shift
+
+    work_a_shift(db, id)
 
 
 if __name__ == "__main__":

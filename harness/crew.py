@@ -1,0 +1,77 @@
+"""A scripted model that plays several agents at once, whichever asks and however often."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from harness.runs import bash, finish
+from harness.script import Json, Say, call
+
+_ROLES = {
+    "You are an architect": "architect",
+    "You are a code reviewer": "reviewer",
+    "You turn a rough request": "refiner",
+    "You mend the faults": "fixer",
+}
+
+
+class Turn(NamedTuple):
+    agent: str
+    task: str  # its first message
+
+
+Part = Callable[[str], Sequence[Say]]  # from an agent's task to all that it says
+
+
+class Crew:
+    def __init__(self, **parts: Part) -> None:
+        self.parts = parts
+        self.turns: list[Turn] = []  # each agent that began, in order
+
+    def __call__(self, request: Json) -> Say:
+        system = str(request["system"])
+        agent = next((name for words, name in _ROLES.items() if words in system), "developer")
+        task = "\n".join(block.get("text", "") for block in request["messages"][0]["content"])
+        said = sum(message["role"] == "assistant" for message in request["messages"])
+        if not said:
+            self.turns.append(Turn(agent, task))
+        lines = self.parts[agent](task)
+        return lines[min(said, len(lines) - 1)]
+
+    @property
+    def agents(self) -> list[str]:
+        return [turn.agent for turn in self.turns]
+
+
+def plan(*tasks: Json, action: str | None = None, **more: object) -> list[Say]:
+    action = action or ("decompose" if tasks else "proceed")
+    return [Say(call("finish", action=action, summary="The design", tasks=tasks, **more))]
+
+
+def task(id: str, *depends_on: str) -> Json:
+    return {
+        "id": id,
+        "title": f"Write {id}",
+        "description": f"Make {id}.txt",
+        "depends_on": depends_on,
+        "criteria": [f"{id}.txt is there"],
+    }
+
+
+def commit(name: str) -> list[Say]:
+    return [bash(f"echo {name} >> {name}.txt && git add . && git commit -qm {name}"), finish(name)]
+
+
+def build(task: str) -> list[Say]:
+    """The part of a developer who is given a `task`."""
+    return commit(re.findall(r"own developer: Write (\w+)", task)[0])
+
+
+def review(*findings: tuple[str, str], file: str = "README.md") -> list[Say]:
+    """Each finding is a severity and a title."""
+    found = [
+        {"severity": severity, "file": file, "line": 1, "title": title, "detail": f"About {title}"}
+        for severity, title in findings
+    ]
+    recorded = [Say(call("findings", findings=found))] if found else []
+    return [*recorded, Say(call("finish", summary="Reviewed"))]

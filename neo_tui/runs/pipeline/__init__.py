@@ -1,0 +1,1 @@
+"""Pipelines: runs and commands with dependencies, advanced by plain code."""

@@ -1,0 +1,77 @@
+description: Design a change, build it task by task, and review it until it is approved
+steps:
+  design:
+    repeat: {until: steps.plan.action != escalate, at_most: 3}
+    steps:
+      plan:
+        title: Design
+        agent: architect
+        prompt: |
+          {{ goal }}
+
+          Your earlier design:
+          {{ steps.plan.report }}
+
+          The user's answer to its questions:
+          {{ steps.ask.answer }}
+      ask:
+        title: Answer its questions
+        when: steps.plan.action == escalate
+        question: The architect cannot go on without you. What is your answer?
+        details: "{{ steps.plan.report }}"
+  build:
+    for_each: steps.design.plan.tasks
+    agent: developer
+    criteria: "{{ item.criteria }}"
+    prompt: |
+      Build this task, and leave any other to its own developer: {{ item.title }}
+
+      {{ item.description }}
+
+      It belongs to this request:
+      {{ goal }}
+
+      The architect's plan, of which every earlier task is built:
+      {{ steps.design.plan.report }}
+
+      The user's answer to its questions:
+      {{ steps.design.ask.answer }}
+  polish:
+    title: Review
+    repeat: {until: steps.review.verdict == approved, at_most: 3}
+    steps:
+      review:
+        agent: reviewer
+        prompt: |
+          Review the work since commit {{ base }}, which you give to `changes` as its base. It was built for this request:
+          {{ goal }}
+
+          The review before yours:
+          {{ steps.review.report }}
+
+          What the fixer said to that:
+          {{ steps.fix.summary }}
+      fix:
+        when: steps.review.verdict == changes_requested
+        agent: fixer
+        prompt: |
+          Mend what this review found:
+          {{ steps.review.report }}
+
+          The work was built for this request:
+          {{ goal }}
+  decide:
+    title: Accept it unapproved
+    when: steps.polish.review.verdict == changes_requested
+    approval: Three reviews have asked for changes, and the last fixes are not reviewed. Accept the work as it is?
+    details: |
+      {{ steps.polish.review.report }}
+
+      The fixer: {{ steps.polish.fix.summary }}
+result:
+  summary: |
+    {{ steps.design.plan.summary }}
+
+    The last review: {{ steps.polish.review.summary }}
+
+    Fixed after it, and not reviewed: {{ steps.polish.fix.summary }}

@@ -1,0 +1,26 @@
+description: Mend one fault with the smallest change, and have that reviewed
+steps:
+  fix:
+    agent: fixer
+  review:
+    agent: reviewer
+    prompt: |
+      Review the work since commit {{ base }}, which you give to `changes` as its base. It is an urgent fix, so judge whether it removes the cause and breaks nothing else. The fault:
+      {{ goal }}
+  mend:
+    title: Mend what the review found
+    when: steps.review.verdict == changes_requested
+    agent: fixer
+    prompt: |
+      Mend what this review found:
+      {{ steps.review.report }}
+
+      It is of a fix for this fault:
+      {{ goal }}
+result:
+  summary: |
+    {{ steps.fix.summary }}
+
+    The review: {{ steps.review.summary }}
+
+    Fixed after it, and not reviewed: {{ steps.mend.summary }}

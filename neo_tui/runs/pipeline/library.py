@@ -1,0 +1,121 @@
+"""Find the pipelines of a place: neo's, the user's, then the repository's. Each is read when it
+is first asked for, and a bad one disables only itself and those that call it."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from neo_tui.config.errors import ConfigError, UsageError, suggest
+from neo_tui.config.paths import Place, abbreviate, config_dir
+from neo_tui.role.definitions import Role, Source
+from neo_tui.role.discovery import Roles, load_roles
+from neo_tui.runs.pipeline.definition import Blueprint, Pipeline
+
+MOST_NESTED = 8
+
+
+class _File(NamedTuple):
+    path: Path
+    source: Source
+    replaces: "_File | None"
+
+
+class Library:
+    def __init__(self, place: Place, roles: Roles | None = None) -> None:
+        self._place, self._given_roles = place, roles
+        self._read: dict[str, Blueprint] = {}
+        self._files: dict[str, _File] = {}
+        self._add(Path(__file__).with_name("builtin"), "bundled")
+        self._add(own := config_dir() / "pipelines", "user")
+        for folder in place.folders:
+            if folder / ".neo/pipelines" != own:
+                self._add(folder / ".neo/pipelines", "repository")
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self._files)
+
+    @cached_property
+    def roles(self) -> Roles:
+        return self._given_roles or load_roles(self._place)
+
+    def startable(self, name: str) -> Role | Blueprint:
+        """The agent of that name, or else the pipeline."""
+        if role := self.roles.found.get(name.lower()):
+            return role
+        if name.lower() in self._files:
+            return self._blueprint(name.lower(), ())
+        names = [*self.roles.found, *self.names]
+        hint = suggest(name, names) or f" The names are {', '.join(names)}."
+        raise UsageError(f"There is no agent or pipeline {name!r}.{hint}")
+
+    def survey(self) -> tuple[list[Blueprint], list[str]]:
+        """All that can be started, and what is wrong with the others."""
+        found, problems = [], []
+        for name in self.names:
+            try:
+                found.append(self._blueprint(name, ()))
+            except ConfigError as error:
+                problems.append(f"The pipeline {name} is not loaded: {error}")
+        return found, problems
+
+    def _add(self, folder: Path, source: Source) -> None:
+        for path in sorted(folder.glob("[!.]*")):
+            if path.suffix.lower() in (".yml", ".yaml"):
+                name = path.stem.lower()
+                self._files[name] = _File(path, source, self._files.get(name))
+
+    def _blueprint(self, name: str, callers: tuple[str, ...]) -> Blueprint:
+        if name not in self._files:
+            raise ValueError(f"there is no pipeline {name!r}.{suggest(name, self._files)}")
+        if name in callers:
+            raise ValueError(f"pipelines call each other: {' calls '.join((*callers, name))}.")
+        if len(callers) == MOST_NESTED:
+            raise ValueError(f"pipelines are nested more than {MOST_NESTED} deep.")
+        if name not in self._read:
+            self._read[name] = self._load(name, self._files[name], (*callers, name))
+        return self._read[name]
+
+    def _load(self, name: str, file: _File, callers: tuple[str, ...]) -> Blueprint:
+        from neo_tui.config.documents import read_document  # YAML is slow to import.
+        from neo_tui.runs.pipeline.check import Checker
+
+        whole = Blueprint(name, file.source, {}, {}, {})
+
+        def role(named: str) -> Role:
+            return whole.roles.setdefault(named.lower(), self.roles.named(named))
+
+        def pipeline(named: str) -> Pipeline:
+            called = self._blueprint(named.lower(), callers)
+            whole.pipelines.update(called.pipelines)
+            whole.roles.update(called.roles)
+            whole.needs_trust.update(called.needs_trust)
+            return called.main
+
+        top = f"{abbreviate(file.path)}:1"
+        if fault := self._fault_of(name, file):
+            raise ConfigError(f"{top}: {fault}")
+        document = read_document(file.path, Pipeline)
+        checker = Checker({(): top, **document.origins}, role, pipeline, file.source == "bundled")
+        whole.pipelines[name] = checker.check(msgspec.convert(document.values, Pipeline))
+        # Whoever starts a pipeline by a name that they know relies on what that one does.
+        is_impostor = file.replaces and file.replaces.source != "repository"
+        powers = [*([f"replaces {name}"] if is_impostor else []), *checker.commands]
+        if powers and file.source == "repository":
+            whole.needs_trust[f"pipelines.{name}"] = powers
+        return whole
+
+    def _fault_of(self, name: str, file: _File) -> str | None:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
+            return "a name holds only letters, digits, - and _. Rename the file."
+        if file.source != "bundled" and name in self.roles.found:
+            return f"there is an agent named {name}. Rename the file."
+        if file.replaces and file.replaces.path.parent == file.path.parent:
+            return f"{file.replaces.path.name} has the same name. Keep one."
+        is_outside = not file.path.resolve().is_relative_to(self._place.root)
+        if not file.path.is_file() or (file.source == "repository" and is_outside):
+            return "it must be a file, and a repository's must lie inside it."
+        return None

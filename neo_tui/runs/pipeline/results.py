@@ -1,0 +1,78 @@
+"""What a step gives to later ones, and what a whole pipeline gives."""
+
+from graphlib import TopologicalSorter
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.wording import one_line
+from neo_tui.role.results import SEVERITIES, Finding, Task, verdict
+from neo_tui.runs.pipeline.definition import Pipeline
+from neo_tui.runs.pipeline.marks import Value
+from neo_tui.runs.pipeline.values import Scope, as_text, items_of, value_of
+from neo_tui.runs.records import COMMAND, Run
+from neo_tui.runs.report import claim_markdown
+
+
+def value_of_run(run: Run, goal: str) -> Value:
+    result = run.result or {}
+    value = {name: part for name, part in result.items() if name not in ("kind", "steps", "notes")}
+    value |= {"run": run.id, "status": "done", "report": claim_markdown(result) if result else ""}
+    if run.status != "completed":
+        return value | {"status": "failed", "error": run.error or f"Run {run.id} was {run.status}."}
+    if run.agent == COMMAND:
+        ran = {
+            "command": result["command"],
+            "status": result["exit_status"],
+            "output": result["output"],
+        }
+        value["checks"] = [ran]
+        if result["exit_status"] != 0:
+            return value | {"status": "failed", "error": result["summary"]}
+    if result["kind"] == "plan":  # A plan with no tasks is one task.
+        whole = Task("1", one_line(goal, 60), "Build all of the plan.")
+        value["tasks"] = _in_order(result["tasks"]) or msgspec.to_builtins([whole])
+    return value
+
+
+def value_of_pipeline(pipeline: Pipeline, scope: Scope, last_summary: str) -> Value:
+    value: Value = {
+        name: value_of(templates[0], scope) if len(templates) == 1 else items_of(templates, scope)
+        for name, templates in pipeline.result.items()
+    }
+    if "findings" in value:
+        findings = _merged(items_of(pipeline.result["findings"], scope))
+        value |= {"findings": msgspec.to_builtins(findings), "verdict": verdict(findings)}
+    summary = as_text(value.get("summary")).strip() or last_summary or "Every step has ended."
+    return value | {"summary": summary, "status": "done"}
+
+
+def _in_order(tasks: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    by_id = {task["id"]: task for task in tasks}
+    order = TopologicalSorter({task["id"]: task["depends_on"] for task in tasks})
+    order.prepare()
+    ready: list[str] = []
+    ordered = []
+    while ready := sorted([*ready, *order.get_ready()], key=[*by_id].index):
+        order.done(id := ready.pop(0))  # The plan's own order holds wherever it can.
+        ordered.append(by_id[id])
+    return ordered
+
+
+def _merged(found: list[Any]) -> list[Finding]:
+    """Worst first. Those on one line become one, which keeps what each of them said."""
+    try:
+        findings = msgspec.convert(found, list[Finding])
+    except msgspec.ValidationError:
+        raise NeoError("`result.findings` must name the findings of steps.") from None
+    by_line: dict[tuple[str, int], Finding] = {}
+    for each in sorted(
+        findings, key=lambda each: (SEVERITIES.index(each.severity), each.file, each.line)
+    ):
+        first = by_line.setdefault((each.file, each.line), each)
+        if each.title != first.title or each.detail not in first.detail:
+            detail = f"{first.detail}\n\nAlso: {each.title}\n\n{each.detail}".strip()
+            by_line[each.file, each.line] = replace(first, detail=detail)
+    return list(by_line.values())

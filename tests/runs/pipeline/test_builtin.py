@@ -1,0 +1,149 @@
+import os
+import signal
+
+import pytest
+
+from harness.crew import build, commit, plan, review, task
+from harness.runs import eventually
+from neo_tui.journal import entries as journal
+from neo_tui.runs import control, inbox
+from neo_tui.runs.records import LIVE, steps_of
+
+FEATURE = ["architect", "developer", "developer", "reviewer", "fixer", "reviewer"]
+
+
+@pytest.fixture
+def team(crew):
+    """It plans two tasks, the later first, and asks for changes once."""
+    return crew(
+        architect=lambda _: plan(task("page", "model"), task("model")),
+        developer=build,
+        reviewer=lambda asked: (
+            review() if "the fixer said" in asked else review(("critical", "Bug"))
+        ),
+        fixer=lambda _: commit("mended"),
+    )
+
+
+def assert_built(run, repo, team):
+    assert (run.status, run.error) == ("completed", None)
+    assert team.agents == FEATURE
+    assert run.result["commits"] == ["model", "page", "mended"]
+    assert repo.git("log", "--format=%s", run.branch).split() == [
+        "mended",
+        "page",
+        "model",
+        "Start",
+    ]
+
+
+def test_feature_designs_builds_reviews_and_mends(runs, repo, team, home):
+    run = runs.through("--constraint", "No tabs", agent="feature", goal="Add a shop page")
+    assert_built(run, repo, team)
+    assert [(step["text"], step["status"]) for step in run.result["steps"]] == [
+        ("Design", "done"),
+        ("Answer its questions", "skipped"),
+        ("Write model", "done"),
+        ("Write page", "done"),
+        ("Review", "done"),
+        ("Fix", "done"),
+        ("Review (round 2)", "done"),
+        ("Fix (round 2)", "skipped"),
+        ("Accept it unapproved", "skipped"),
+    ]
+    assert all("No tabs" in turn.task and "Add a shop page" in turn.task for turn in team.turns)
+    assert "model.txt is there" in team.turns[1].task and "About Bug" in team.turns[4].task
+    assert run.base in team.turns[3].task
+    steps = steps_of(runs.db, run.id)
+    assert run.cost_usd == pytest.approx(sum(step.cost_usd for step in steps)) and run.cost_usd > 0
+    assert not any((home / "neo/clones").iterdir())
+    assert [each["id"] for each in runs.json("runs")] == [run.id]
+    assert len(runs.json("runs", "--steps")) == 7
+    assert runs.json("runs", "merge", run.id)["files"] == ["mended.txt", "model.txt", "page.txt"]
+    control.remove(runs.db, run.id)
+    assert runs.json("runs", "--steps") == [] and repo.git("for-each-ref", "refs/neo") == ""
+
+
+def kill(runs, id):
+    if pid := runs.get(id).pid:
+        os.kill(pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize(
+    "boundary",
+    [
+        "run.completed",
+        pytest.param("run.queued", marks=pytest.mark.slow),
+        pytest.param("step.done", marks=pytest.mark.slow),
+    ],
+)
+def test_feature_killed_at_each_step_boundary_repeats_nothing(runs, repo, team, boundary):
+    """Just after a step's run has ended, just after it was queued, and just after it was noted."""
+    id = runs.start(agent="feature")
+
+    def passed():
+        entries = journal.read(runs.db, boundary, run_id=id)
+        return sum(entry.run_id != id or boundary == "step.done" for entry in entries)
+
+    kills = 0
+    for count in range(1, len(FEATURE) + 1):
+        eventually(lambda count=count: passed() >= count or runs.get(id).status not in LIVE)
+        kill(runs, id)
+        if runs.rest(id).status == "interrupted":
+            kills += 1
+            control.resume(runs.db, id)
+    assert kills >= len(FEATURE) - 1  # After the last step, it may have been quicker than we were.
+    assert_built(runs.rest(id), repo, team)
+
+
+@pytest.mark.slow
+def test_feature_asks_the_architects_questions_and_decides_after_three_rounds(runs, crew):
+    team = crew(
+        architect=lambda asked: (
+            plan() if "Use SQLite" in asked else plan(action="escalate", questions=["Which store?"])
+        ),
+        developer=lambda _: commit("whole"),
+        reviewer=lambda _: review(("critical", "Bug")),
+        fixer=lambda _: commit("mended"),
+    )
+    id = runs.start(agent="feature")
+    assert "Which store?" in (question := runs.asked(id)).context
+    inbox.answer(runs.db, question.id, "Use SQLite")
+    eventually(lambda: team.agents.count("fixer") == 3, 110)
+    assert "About Bug" in (decision := runs.asked(id)).context
+    inbox.answer(runs.db, decision.id, "yes")
+    assert runs.rest(id).status == "completed"
+    assert team.agents == ["architect", "architect", "developer", *["reviewer", "fixer"] * 3]
+    assert "not reviewed: mended" in runs.get(id).result["summary"]
+
+
+def test_audit_reviews_side_by_side_and_merges_the_findings(runs, crew, model):
+    def audit(asked):
+        eventually(lambda: len(team.turns) == 4)  # None answers until all have asked.
+        if "security alone" in asked:
+            return review(("critical", "Leak"))
+        return review(("suggestion", "Slow")) if "performance alone" in asked else review()
+
+    team = crew(reviewer=audit)
+    run = runs.rest(runs.neo("run", "audit").stdout.strip())
+    assert (run.status, run.branch, run.result["verdict"]) == (
+        "completed",
+        None,
+        "changes_requested",
+    )
+    (finding,) = run.result["findings"]
+    assert finding["title"] == "Leak" and "Also: Slow" in finding["detail"]
+    assert "Critical: Leak" in runs.neo("reports", run.id).stdout
+
+
+@pytest.mark.slow
+def test_hotfix_mends_and_is_reviewed(runs, crew):
+    team = crew(fixer=lambda _: commit("mended"), reviewer=lambda _: review())
+    run = runs.through(agent="hotfix", goal="The page crashes")
+    assert (run.result["commits"], team.agents) == (["mended"], ["fixer", "reviewer"])
+
+
+def test_refine_reports_the_tasks(runs, crew):
+    crew(refiner=lambda _: plan(task("page", "model"), task("model")))
+    ran = runs.neo("run", "refine", "--prompt", "A shop", "--sync")
+    assert ran.returncode == 0 and "### page: Write page" in ran.stdout

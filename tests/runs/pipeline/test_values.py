@@ -1,0 +1,85 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neo_tui.config.errors import UsageError
+from neo_tui.runs.pipeline.arguments import bind, split_pairs
+from neo_tui.runs.pipeline.definition import Argument
+from neo_tui.runs.pipeline.values import evaluate, fill, items_of, value_of
+
+SCOPE = {
+    "goal": "Ship",
+    "n": 2,
+    "on": True,
+    "none": [],
+    "a": {"word": "Two words", "list": ["x", "y"]},
+}
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        ("a.list", ["x", "y"]),
+        ("{{ a.list }}", ["x", "y"]),
+        ("a.gone.too", None),
+        ("not none", True),
+        ("n == 2", True),
+        ("n!=2", False),
+        ("on == true", True),
+        ("a.word == 'two WORDS'", True),
+        ("goal == 'this or that'", False),
+        ("none or goal", "Ship"),
+        ("on and none", []),
+        ("none and on or n", 2),
+    ],
+)
+def test_an_expression_has_its_value(expression, value):
+    assert evaluate(expression, SCOPE) == value
+
+
+@given(st.text(min_size=1) | st.sampled_from(["{{ n }}", r"\{{", "a\n\n{{ none }}", r"\1"]))
+def test_a_value_is_never_read_again(text):
+    assert fill("<{{ goal }}>", SCOPE | {"goal": text}) == f"<{text}>"
+
+
+def test_a_paragraph_with_nothing_to_say_is_left_out():
+    template = "{{ goal }}\n\nAnswers:\n{{ none }}\n\nList:\n{{ a.list }}\n\n\\{{ n }}"
+    assert fill(template, SCOPE) == "Ship\n\nList:\n- x\n- y\n\n{{ n }}"
+
+
+def test_a_lone_value_keeps_its_type():
+    assert value_of(" {{ n }} ", SCOPE) == 2
+    assert value_of("{{ n }}{{ n }}", SCOPE) == "22"
+    assert items_of(("{{ a.list }}", "{{ none }}", "z"), SCOPE) == ["x", "y", "z"]
+
+
+DECLARED = {
+    "size": Argument(enum=("small", "Large"), required=True),
+    "rounds": Argument(type="integer", default="3"),
+    "fast": Argument(type="boolean"),
+    "share": Argument(type="number"),
+}
+
+
+def test_arguments_get_their_types_and_defaults():
+    given = split_pairs(["Size=LARGE", "fast=Yes", "rounds=", "share= 0.5"])
+    assert bind("p", DECLARED, given) == {"size": "Large", "rounds": 3, "fast": True, "share": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("pairs", "words"),
+    [
+        ([], "p needs --arg size=small|Large"),
+        (["size=huge"], "must be one of small, Large, not 'huge'"),
+        (["size=small", "round=1"], "no argument 'round'. Did you mean rounds?"),
+        (["size=small", "rounds=1.5"], "must be a whole number"),
+        (["size=small", "share=nan"], "must be a number"),
+        (["size=small", "fast=maybe"], "must be true or false"),
+        (["size"], "takes KEY=VALUE"),
+        (["size=small", "size=large"], "given twice"),
+    ],
+)
+def test_a_wrong_argument_is_named(pairs, words):
+    with pytest.raises(UsageError) as error:
+        bind("p", DECLARED, split_pairs(pairs))
+    assert words in str(error.value)

@@ -1,0 +1,179 @@
+import pytest
+
+from harness.crew import commit, review
+from harness.driver import until
+from harness.runs import bash, eventually, finish, stalled
+from harness.script import Say, call
+from neo_tui.config.errors import UsageError
+from neo_tui.runs import control, inbox
+from neo_tui.runs.brief import read_brief, read_progress
+from neo_tui.runs.records import list_runs, steps_of
+
+
+def statuses(run):
+    return [step["status"] for step in run.result["steps"]]
+
+
+def test_values_reach_a_command_as_data(runs, define, repo):
+    define("""
+        args: {name: {required: true}}
+        steps:
+          say: {run: 'printf "%s\\n" "$NAME" second', env: {NAME: "{{ args.name }}"}}
+          each:
+            for_each: steps.say.output
+            run: 'echo "$LINE" >> lines.txt'
+            env: {LINE: "{{ item }}"}
+            read_only: false
+    """)
+    name = "$(touch owned) `id`; {{ goal }}"
+    run = runs.through("--arg", f"name={name}", agent="mine")
+    assert run.status == "completed" and run.result["files"] == ["lines.txt"]
+    assert repo.git("show", f"{run.branch}:lines.txt") == f"{name}\nsecond"
+
+
+def test_a_failed_step_halts_it_and_it_resumes_there_with_what_a_person_added(runs, define, repo):
+    define("""
+        steps:
+          first: {run: echo once >> count.txt, read_only: false}
+          second: {run: test -f key.txt, read_only: false}
+          third: {approval: Never asked, when: steps.second.exit_status != 0}
+    """)
+    run = runs.through(agent="mine")
+    assert run.status == "failed" and run.error.startswith(
+        "Second: `test -f key.txt` exited with 1"
+    )
+    assert statuses(run) == ["done", "failed", "pending"]
+    repo.git("switch", run.branch)
+    repo.commit("Add the key", {"key.txt": "key\n"})
+    repo.git("switch", "main")
+    run = runs.rest(control.resume(runs.db, run.id).id)
+    assert run.status == "completed" and statuses(run) == ["done", "done", "skipped"]
+    assert repo.git("show", f"{run.branch}:count.txt") == "once"
+    assert run.result["files"] == ["count.txt", "key.txt"]
+
+
+def test_an_approval_holds_no_slot_outlives_a_kill_and_a_no_stops_it(runs, define, user_settings):
+    user_settings("runs: {max_total: 1}")
+    define("steps: {ask: {approval: 'Ship {{ goal }}?'}, ship: {run: 'true'}}")
+    decision = runs.asked(id := runs.start(agent="mine", goal="it"))
+    assert decision.question == "Ship it?"
+    assert runs.kill(id).status == "interrupted"
+    assert inbox.answer(runs.db, decision.id, "no").notes == [f"Resumed run {id}."]
+    assert "You said no" in runs.rest(id).error and steps_of(runs.db, id) == []
+    control.resume(runs.db, id)
+    inbox.answer(runs.db, runs.asked(id).id, "yes")
+    assert runs.rest(id).status == "completed"
+
+
+def test_a_nested_pipeline_only_narrows(runs, define, model):
+    define(
+        """
+        args: {word: {enum: [a, b], required: true}}
+        steps: {work: {agent: developer, prompt: "{{ goal }} {{ args.word }}", budget: 5}}
+        result: {said: "{{ steps.work.summary }}"}
+        """,
+        "inner",
+    )
+    define("""
+        steps:
+          call: {pipeline: inner, prompt: Look, with: {word: b}, read_only: true, budget: 2}
+        result: {summary: "It said {{ steps.call.said }}"}
+    """)
+    model.script(bash("echo x > x.txt"), finish("no"))
+    run = runs.through(agent="mine")
+    assert (run.branch, run.result["summary"]) == (None, "It said no")
+    assert (
+        "Look b" in str(model.requests[0]["messages"]) and "Read-only file system" in model.sent[0]
+    )
+    assert "edit_file" not in [tool["name"] for tool in model.requests[0]["tools"]]
+    assert read_progress(runs.db, steps_of(runs.db, run.id)[0].id).budget_usd == 2
+
+
+def test_steering_a_pipeline_steers_its_step(runs, define, model):
+    define("steps: {work: {agent: developer}, after: {run: 'true'}}")
+    model.script(bash("echo x > x.txt"), stalled(finish()), stalled(finish()), stalled(finish()))
+    id = runs.start(agent="mine")
+    assert model.stalled.wait(60)
+    assert control.pause(runs.db, id).status == "paused"
+    (step,) = steps_of(runs.db, id)
+    assert step.status == "paused" and [f.path for f in control.diff(runs.db, id)] == ["x.txt"]
+    control.nudge(runs.db, id, "Use tabs")
+    control.resume(runs.db, id)
+    eventually(lambda: len(model.requests) == 3)
+    assert "Use tabs" in model.sent
+    runs.kill(step.id)  # The pipeline brings it back by itself.
+    eventually(lambda: len(model.requests) == 4)
+    assert control.cancel(runs.db, id).status == "cancelled"
+    assert [each.status for each in steps_of(runs.db, id)] == ["cancelled"]
+    with pytest.raises(UsageError, match=f"Remove its pipeline, {id}"):
+        control.remove(runs.db, step.id)
+
+
+@pytest.mark.slow
+def test_a_steps_question_is_the_pipelines(runs, define, model):
+    define("steps: {work: {agent: developer}}")
+    model.script(Say(call("ask", question="Which?")), finish())
+    decision = runs.asked(id := runs.start(agent="mine"))
+    assert decision.id in runs.neo("runs", id).stdout
+    inbox.answer(runs.db, decision.id, "That one")
+    assert runs.rest(id).status == "completed" and model.sent == ["That one"]
+
+
+@pytest.mark.slow
+def test_parallel_steps_share_one_budget(runs, define, crew):
+    define("steps: {a: {agent: reviewer}, b: {agent: reviewer, needs: []}}")
+    crew(reviewer=lambda _: review())
+    run = runs.through("--budget", "3", agent="mine")
+    first, second = steps_of(runs.db, run.id)
+    caps = [read_brief(runs.db, step.id).order.budget_usd for step in (first, second)]
+    assert caps == [3, 3 - first.cost_usd] and second.created_at >= first.ended_at
+
+
+@pytest.mark.slow
+def test_the_orders_checks_come_last_and_a_fixer_makes_them_pass(runs, define, crew):
+    define("steps: {work: {agent: developer}}")
+    team = crew(developer=lambda _: commit("half"), fixer=lambda _: commit("rest"))
+    run = runs.through("--check", "cat rest.txt", "--check", "echo '{{ goal }}'", agent="mine")
+    assert run.status == "completed" and run.result["commits"] == ["half", "rest"]
+    assert "No such file" in team.turns[1].task
+    assert [check["status"] for check in run.result["checks"]] == [0, 0]
+
+
+def test_nothing_starts_on_a_wrong_order(runs, define, repo):
+    define("steps: {a: {run: make}}", "theirs", repo.path)
+    for arguments, words in [
+        (["feature"], "feature needs a prompt"),
+        (["featur", "-p", "x"], "Did you mean feature?"),
+        (["feature", "-p", "x", "--arg", "a=b"], "no argument 'a'"),
+        (["developer", "-p", "x", "--arg", "a=b"], "only a pipeline takes --arg"),
+        (["feature", "-p", "x", "--git-strategy", "merge"], "only epic does"),
+        (["audit", "--git-strategy", "pr"], "read-only"),
+        (["theirs", "-p", "x"], "waits for `neo trust`: make"),
+    ]:
+        refused = runs.neo("run", *arguments)
+        assert refused.returncode == 2 and words in refused.stderr
+    assert list_runs(runs.db) == []
+
+
+def test_trust_lasts_until_a_command_changes(runs, define, repo):
+    define("steps: {a: {run: make}}", "theirs", repo.path)
+    assert 'pipelines.theirs: ["make"]' in runs.neo("trust").stdout
+    assert [each["trusted"] for each in runs.json("pipelines") if each["name"] == "theirs"] == [
+        True
+    ]
+    define("steps: {a: {run: make install}}", "theirs", repo.path)
+    assert "neo trust" in runs.neo("run", "theirs", "-p", "x").stderr
+
+
+async def test_a_slash_starts_one_after_a_yes_and_the_chat_is_told(runs, define, repo, open_chat):
+    text = "description: Say it\nargs: {word: }\nsteps: {a: {run: echo $W, env: {W: '{{ args.word }}'}}}"
+    define(text + "\nresult: {summary: '{{ steps.a.output }}, {{ goal }}'}", "say", repo.path)
+    driver = open_chat()
+    assert [(c.text, c.description) for c in await driver.chat.completer.complete("/say")] == [
+        ("/say", "Say it")
+    ]
+    driver.answers.append(1)
+    await driver.chat.submit('/Say --arg word="two words" now')
+    await until(lambda: list_runs(runs.db)[0].ended_at)
+    assert list_runs(runs.db)[0].result["summary"] == "two words, now"
+    assert list_runs(runs.db)[0].chat_id == driver.chat.session.log.id
