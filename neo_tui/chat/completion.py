@@ -56,9 +56,8 @@ class Completer:
 
 
 def _pipelines(place: Place) -> dict[str, str]:
-    described = {
-        each.name: each.main.description for each in (library := Library(place)).survey()[0]
-    }
+    library = Library(place)
+    described = {each.name: each.main.description for each in library.survey()[0]}
     return {name: described.get(name, "It has a mistake. Enter shows it") for name in library.names}
 
 

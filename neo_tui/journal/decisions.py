@@ -134,13 +134,17 @@ def mark_used(db: Database, id: str) -> None:
     db.execute("UPDATE decisions SET used = 1 WHERE id = ?", (id,))
 
 
+def expire(db: Database, id: str) -> None:
+    """Let one open decision expire now, since it has been overtaken."""
+    query = f"UPDATE decisions SET expires_at = :now, used = 1 WHERE id = :id AND {_PENDING}"
+    db.execute(query, {"id": id, "now": time.time()})
+
+
 def withdraw(db: Database, run_id: str, types: Sequence[str]) -> None:
     """Let a run's open decisions expire now, since nobody waits for them any more."""
-    db.executemany(
-        "UPDATE decisions SET expires_at = :now, used = 1"
-        f" WHERE run_id = :run_id AND type = :type AND {_PENDING}",
-        [{"run_id": run_id, "type": type, "now": time.time()} for type in types],
-    )
+    for decision in list_decisions(db, run_id, pending=True):
+        if decision.run_id == run_id and decision.type in types:
+            expire(db, decision.id)
 
 
 def _meant(typed: str, options: Sequence[Option], takes_words: bool) -> str:

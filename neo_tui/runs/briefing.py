@@ -53,6 +53,10 @@ def messages_due(db: Database, id: str, heard: Collection[str]) -> list[Prompt]:
         if nudge.run_id in (id, run.parent_id)  # One to a pipeline is for each of its agents.
     }
     messages |= {
+        f"neo writes (message {entry.id}):": entry.text
+        for entry in journal.read(db, "run.moved", run_id=id)
+    }
+    messages |= {
         f"While you were stopped, decision {each.id} was settled:": "\n".join(
             filter(None, [each.question, each.context, f"Answer: {each.said or UNANSWERED}"])
         )

@@ -107,10 +107,12 @@ def test_feature_asks_the_architects_questions_and_decides_after_three_rounds(ru
         fixer=lambda _: commit("mended"),
     )
     id = runs.start(agent="feature")
-    assert "Which store?" in (question := runs.asked(id)).context
+    question = runs.asked(id)
+    assert "Which store?" in question.context
     inbox.answer(runs.db, question.id, "Use SQLite")
     eventually(lambda: team.agents.count("fixer") == 3, 110)
-    assert "About Bug" in (decision := runs.asked(id)).context
+    decision = runs.asked(id)
+    assert "About Bug" in decision.context
     inbox.answer(runs.db, decision.id, "yes")
     assert runs.rest(id).status == "completed"
     assert team.agents == ["architect", "architect", "developer", *["reviewer", "fixer"] * 3]

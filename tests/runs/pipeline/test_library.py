@@ -103,7 +103,8 @@ def test_a_bad_pipeline_disables_only_itself_and_its_callers(define, neo):
 
 
 def test_a_file_saved_on_windows_is_the_same_pipeline(define, library, home):
-    text = "description: Café\nsteps:\n  a:\n    agent: Fixer\n    prompt: |\n      é\n\n      {{ goal }}\n"
+    text = "description: Café\nsteps:\n  a:\n    agent: Fixer\n"
+    text += "    prompt: |\n      é\n\n      {{ goal }}\n"
     define(text)
     clean = library().startable("mine")
     (home / "neo/pipelines/mine.yml").unlink()

@@ -166,7 +166,8 @@ def test_trust_lasts_until_a_command_changes(runs, define, repo):
 
 
 async def test_a_slash_starts_one_after_a_yes_and_the_chat_is_told(runs, define, repo, open_chat):
-    text = "description: Say it\nargs: {word: }\nsteps: {a: {run: echo $W, env: {W: '{{ args.word }}'}}}"
+    text = "description: Say it\nargs: {word: }\n"
+    text += "steps: {a: {run: echo $W, env: {W: '{{ args.word }}'}}}"
     define(text + "\nresult: {summary: '{{ steps.a.output }}, {{ goal }}'}", "say", repo.path)
     driver = open_chat()
     assert [(c.text, c.description) for c in await driver.chat.completer.complete("/say")] == [
