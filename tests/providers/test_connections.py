@@ -1,16 +1,17 @@
 import socket
 import subprocess
 import sys
+from typing import get_args, get_type_hints
 
 import pytest
 
 from harness.script import Say, call
-from neo_tui.config.credentials import PROVIDERS, find_key, looks_like_key, save_key
+from neo_tui.config.credentials import find_key, looks_like_key, save_key
+from neo_tui.config.services import SERVICES
 from neo_tui.config.settings import Settings
 from neo_tui.providers.connection import Connection
 from neo_tui.providers.connections import Connections
 from neo_tui.providers.models import Model
-from neo_tui.providers.services import SERVICES
 
 pytestmark = pytest.mark.usefixtures("providers")
 
@@ -38,7 +39,7 @@ def test_one_name_says_both_provider_and_model(configured, name, provider, id):
 
 
 def test_every_provider_is_known_and_its_stand_ins_have_prices():
-    assert set(SERVICES) == set(PROVIDERS)
+    assert tuple(SERVICES) == get_args(get_type_hints(Settings)["provider"])
     models = [Model(id, name) for name, service in SERVICES.items() for id in service.tiers]
     assert [model for model in models if not (model.listing.tiers and model.thinks)] == []
 
