@@ -9,9 +9,10 @@ from neo_tui.config.paths import Place, cache_dir, config_dir, data_dir
 
 _IN_HOME = (
     *(".ssh", ".gnupg", ".password-store", ".pki", ".1password", ".vault-token"),
-    *(".aws", ".azure", ".oci", ".kube", ".docker", ".terraform.d/credentials.tfrc.json"),
+    *(".aws", ".azure", ".oci", ".kube", ".docker", ".ray"),
     *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf"),
     *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
+    ".terraform.d/credentials.tfrc.json",
     *(".m2/settings.xml", ".gradle/gradle.properties", ".cache/huggingface/token"),
     *(".claude.json", ".claude/.credentials.json", ".codex/auth.json", ".gemini"),
     *(".bash_history", ".zsh_history", ".psql_history", ".local/share/fish/fish_history"),

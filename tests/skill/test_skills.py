@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -75,6 +76,14 @@ def test_a_bad_skill_disables_only_itself_and_is_named(repo, content, cause):
     (problem,) = skills.problems
     assert "bad/SKILL.md" in problem and cause in problem
     assert "good" in skills.found and "bad" not in skills.found
+
+
+def test_a_pipe_or_a_loop_of_links_is_named_and_stops_nothing(repo):
+    (commands := repo.path / ".claude/commands").mkdir(parents=True)
+    (commands / "loop.md").symlink_to("loop.md")
+    os.mkfifo(commands / "pipe.md")
+    loop, pipe = load(repo, {}).problems
+    assert "symbolic links" in loop and "not a regular file" in pipe
 
 
 def test_a_repository_cannot_link_a_skill_to_a_private_file(repo, home):
