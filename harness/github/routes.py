@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import unquote
 
 from harness.github.state import ME, Hosted, Json, Pull
 
@@ -96,6 +97,13 @@ def _repository(call: Call) -> Json:
     return {"full_name": call.hosted.name, "default_branch": "main", **allowed}
 
 
+@route("GET", "/git/ref/heads/(.+)")
+def _reference(call: Call, branch: str) -> Json:
+    if not (tip := call.hosted.tip(unquote(branch))):
+        raise LookupError(branch)
+    return {"object": {"sha": tip, "type": "commit"}}
+
+
 @route("GET", "/collaborators/([^/]+)/permission")
 def _permission(call: Call, login: str) -> Json:
     if call.hosted.permissions.get(ME) not in ("admin", "write"):
@@ -138,13 +146,6 @@ def _open_pull(call: Call) -> Reply:
 @route("GET", r"/pulls/(\d+)")
 def _pull(call: Call, number: str) -> Json:
     return _full(call.pull(number))
-
-
-@route("PATCH", r"/pulls/(\d+)")
-def _edit_pull(call: Call, number: str) -> Json:
-    pull = call.pull(number)
-    pull.body = _text(call.body["body"])
-    return _full(pull)
 
 
 @route("PUT", r"/pulls/(\d+)/merge")

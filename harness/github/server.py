@@ -167,7 +167,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    do_POST = do_PUT = do_PATCH = do_GET
+    do_POST = do_PUT = do_GET
 
     def _body(self) -> bytes:
         if self.headers.get("transfer-encoding") != "chunked":

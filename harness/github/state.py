@@ -52,7 +52,7 @@ class Hosted:
 
     def tip(self, branch: str = "main") -> str:
         """Empty if there is no such branch."""
-        return self.bare.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
+        return self.bare.git("branch", "--list", "--format=%(objectname)", branch)
 
     def commit(self, branch: str, message: str, files: dict, start: str = "main") -> str:
         """Somebody pushes a commit. A new branch starts at `start`."""

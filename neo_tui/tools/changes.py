@@ -9,6 +9,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import Place
 from neo_tui.config.wording import counted, one_line
 from neo_tui.repo.changes import BranchChanges, read_changes
 from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, Remark, printable
@@ -51,6 +52,7 @@ class Changes(Tool[ChangesArguments]):
     arguments = ChangesArguments
 
     workspace: Workspace
+    place: Place | None = None
 
     def only_reads(self, args: ChangesArguments) -> bool:
         return True

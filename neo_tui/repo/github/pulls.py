@@ -92,10 +92,6 @@ def open_pull(
     return _pull(repository.host, repository.send("POST", "pulls", fields, what))
 
 
-def describe_pull(pull: PullRequest, body: str) -> None:
-    pull.repository.send("PATCH", f"pulls/{pull.number}", {"body": body[:MAX_BODY]}, pull.what)
-
-
 def default_branch(repository: Repository) -> str:
     return str(repository.get("")["default_branch"])
 
