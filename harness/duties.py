@@ -1,0 +1,33 @@
+"""Daemons inside the test's own process, each with only the duty that is being tried."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+from unittest.mock import patch
+
+from neo_tui.config.paths import Place
+from neo_tui.store.database import connect
+from neo_tui.supervisor import daemon, pulse, station
+
+
+@asynccontextmanager
+async def hosting(duty: station.Duty, folder: Path) -> AsyncIterator[Callable[..., asyncio.Task]]:
+    """Gives a function that starts one."""
+    tasks = []
+
+    async def host(name: str) -> None:
+        with closing(connect()) as db:
+            await daemon.serve(station.Station(db, name, Place.at(folder)), [duty])
+
+    def start(name: str = "default") -> asyncio.Task:
+        tasks.append(asyncio.create_task(host(name)))
+        return tasks[-1]
+
+    with patch.object(pulse, "POLL_SECONDS", 0.01), patch.object(station, "TAKEOVER_SECONDS", 0.02):
+        try:
+            yield start
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)

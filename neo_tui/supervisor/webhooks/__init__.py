@@ -1,0 +1,1 @@
+"""Send the journal's entries to other programs."""

@@ -1,0 +1,59 @@
+"""What a webhook is sent: one entry of the journal, with no secret and none of a run's output."""
+
+import json
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from neo_tui.config.wording import timestamp
+from neo_tui.store.database import Database
+from neo_tui.supervisor.masks import masker_at
+from neo_tui.supervisor.webhooks.records import Target, Webhook
+
+# The rest of an entry's data may be a command's output, or a long message.
+_SHARED = ("decision", "answer", "watch", "url", "source", "usd", "model")
+_ENTRY = """SELECT at, type, text, data, journal.agent, run_id, path, title, branch FROM journal
+    LEFT JOIN repositories ON repositories.id = journal.repository_id
+    LEFT JOIN runs ON runs.id = run_id WHERE journal.id = ?"""
+
+
+class Payload(NamedTuple):
+    id: str  # the same at each try
+    type: str
+    at: float
+    body: bytes
+
+
+def payload_of(db: Database, webhook: Webhook, target: Target, entry: int) -> Payload | None:
+    """None if the entry has just been erased with its run."""
+    if (row := db.execute(_ENTRY, (entry,)).fetchone()) is None:
+        return None
+    masker = masker_at(row["path"])
+    for secret in target.secret, target.url:
+        masker.learn(secret, "WEBHOOK")
+
+    def masked(values: dict[str, object]) -> dict[str, object]:
+        return {k: masker.mask(v) if isinstance(v, str) else v for k, v in values.items()}
+
+    run = {"id": row["run_id"], **{name: row[name] for name in ("agent", "title", "branch")}}
+    data = {name: value for name, value in json.loads(row["data"]).items() if name in _SHARED}
+    return _payload(
+        f"{webhook.id}-{entry}",
+        row["type"],
+        row["at"],
+        masker.mask(row["text"]),
+        repository=row["path"] and Path(row["path"]).name,
+        run=row["run_id"] and masked(run),
+        data=masked(data),
+    )
+
+
+def trial_payload(webhook: Webhook) -> Payload:
+    now = time.time()
+    id, text = f"{webhook.id}-test-{now:.3f}", "A test from neo."
+    return _payload(id, "webhook.test", now, text, repository=None, run=None, data={})
+
+
+def _payload(id: str, type: str, at: float, text: str, **more: object) -> Payload:
+    body = {"id": id, "type": type, "at": timestamp(at), "text": text, **more}
+    return Payload(id, type, at, json.dumps(body).encode())

@@ -1,0 +1,61 @@
+"""Sign one payload, and post it once."""
+
+import asyncio
+import hmac
+from functools import cache
+from http import HTTPStatus
+from ssl import SSLContext
+
+import httpx2
+
+from neo_tui.config.errors import NeoError
+from neo_tui.supervisor.webhooks.payload import Payload
+from neo_tui.supervisor.webhooks.records import Target
+
+MAX_SECONDS = 10
+
+# These fault the payload, so that another try would only hold up those behind it.
+_FINAL = (400, 413, 415, 422)
+
+
+class Undelivered(NeoError):
+    """Its message never holds the address."""
+
+    def __init__(self, message: str, final: bool = False, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.final, self.retry_after = final, retry_after
+
+
+async def post(target: Target, payload: Payload) -> None:
+    """A redirect is not followed, and the answer's body is not read."""
+    signature = hmac.new(target.secret.encode(), payload.body, "sha256").hexdigest()
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": "neo",
+        "X-Neo-Event": payload.type,
+        "X-Neo-Delivery": payload.id,
+        "X-Neo-Signature": f"sha256={signature}",
+    }
+    try:
+        async with (
+            asyncio.timeout(MAX_SECONDS),
+            httpx2.AsyncClient(verify=_certificates(), timeout=None) as client,
+            client.stream("POST", target.url, content=payload.body, headers=headers) as answer,
+        ):
+            status, wait = answer.status_code, answer.headers.get("retry-after", "")
+    except TimeoutError:
+        raise Undelivered(f"It did not answer within {MAX_SECONDS} seconds.") from None
+    except httpx2.ConnectError as error:
+        raise Undelivered(f"Cannot connect: {str(error).rstrip('.')}.") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+        raise Undelivered(f"The request failed ({type(error).__name__}).") from None
+    if not answer.is_success:
+        phrase = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
+        seconds = float(wait) if wait.isdecimal() else 0
+        raise Undelivered(f"It answered {status}{phrase}.", status in _FINAL, seconds)
+
+
+@cache
+def _certificates() -> SSLContext:
+    """Loading them takes longer than a delivery."""
+    return httpx2.create_ssl_context()
