@@ -43,6 +43,8 @@ class Conversation:
         self._wiring, self._db, self._brief, self._id = wiring, wiring.db, brief, brief.start.run_id
         self._heard: set[str] = set()
         self._made_calls = False
+        if brief.order.sealed:
+            wiring.approvals.seal()
         wiring.extra_tools += [Note, lambda s: Finish(s, brief.role.result, self._claim)]
         self._began = (id := find_run(self._db, self._id).session_id) is not None
         log = None
