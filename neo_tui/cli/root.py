@@ -23,6 +23,7 @@ COMMANDS = {
     "run": "Start an agent or a pipeline in the background.",
     "runs": "List, show, steer and merge background runs.",
     "reports": "Show what finished runs found or did.",
+    "drafts": "Edit and submit the draft comments of a pull request's review.",
     "decision": "Ask, list and answer the questions that wait for you.",
     "supervise": "Start the supervisor, and watch it or write to it.",
     "supervisor": "Show the supervisor's state and activity.",

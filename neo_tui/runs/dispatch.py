@@ -16,6 +16,7 @@ from neo_tui.config.errors import UsageError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import one_line
+from neo_tui.repo.github.repository import find_repository
 from neo_tui.role.definitions import Role
 from neo_tui.runs.brief import Brief, Progress, save_brief
 from neo_tui.runs.clone.start import resolve_start
@@ -61,6 +62,8 @@ def dispatch(
         _require_free(db, place, order.branch)
     for each in blueprint.roles.values() if blueprint else [role]:
         require_model(config.settings, each.model)
+    if order.git_strategy in ("pr", "merge"):
+        find_repository(place.root)  # A missing gh or login is found before anything is spent.
     id = os.urandom(4).hex()
     # The title becomes a commit's message, and the slug a branch's name. Both may be pushed.
     public = Masker(place).mask(well_formed(order.goal))
@@ -154,7 +157,9 @@ def _save(db: Database, brief: Brief, title: str, repository: int, cwd: str) -> 
     with transaction(db):
         marks = ", ".join("?" * len(columns))
         db.execute(f"INSERT INTO runs ({', '.join(columns)}) VALUES ({marks})", [*columns.values()])
-        save_brief(db, brief, Progress(budget, limits.max_minutes))
+        # A setup would run a stranger's code, which an agent that only reads has no need of.
+        needs_no_setup = order.sealed and brief.role.read_only and not order.command
+        save_brief(db, brief, Progress(budget, limits.max_minutes, needs_no_setup))
         set_status(db, id, "queued")
 
 

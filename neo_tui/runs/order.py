@@ -35,6 +35,7 @@ class Order(Struct, frozen=True):
     chat_id: str | None = None  # the session to report to
     on: Machine = "local"
     at: str | None = None  # the commit to start from, in place of HEAD
+    against: str | None = None  # the commit that a read-only agent's `changes` compares `at` with
     args: dict[str, str] = field(default_factory=dict)  # a pipeline's, as they were typed
     facts: dict[str, Any] = field(default_factory=dict)  # what a pipeline's `prepare` found out
     parent_id: str | None = None  # the pipeline that it is a step of

@@ -25,6 +25,7 @@ class Start(Struct, frozen=True):
     base: str  # the same, or a commit on top with their uncommitted work; the rest is the run's
     continues: bool = False  # the branch was there before
     notes: tuple[str, ...] = ()
+    onto: str = ""  # the user's branch, if it starts at the tip of that
 
     @property
     def git(self) -> Git:
@@ -91,7 +92,8 @@ def resolve_start(
         )
     base, notes = capture(git, origin) if with_changes else (origin, ())
     repository, continues = str(place.repository), found.commit is not None
-    start = Start(run_id, str(place.root), repository, branch, origin, base, continues, notes)
+    onto = read_head(place).removeprefix(LOCAL) if origin == head and not continues else ""
+    start = Start(run_id, str(place.root), repository, branch, origin, base, continues, notes, onto)
     git.run("update-ref", start.ref("base"), base)  # The clone borrows what gc could take away.
     return start
 
