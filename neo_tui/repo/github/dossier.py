@@ -32,8 +32,8 @@ def write_dossier(root: Path, repository: Repository, commit: str, since: str | 
         parts += [fenced(text) if first is check else f"The same as {_name(first)}."]
     if rest := failed[MOST_EXPLAINED:]:
         parts += ["### Others", "\n".join(f"- {_name(c)}: {c.outcome}" for c in rest[:MOST_LISTED])]
-    span = [f"-{MOST_LISTED}", f"{since}..{commit}"] if since else ["-10", commit]
-    log = Git(root).lines("log", "--format=%h %s", "--end-of-options", *span, "--")
+    most, span = (MOST_LISTED, f"{since}..{commit}") if since else (10, commit)
+    log = Git(root).lines("log", f"-{most}", "--format=%h %s", "--end-of-options", span, "--")
     commits = "\n".join(one_line(line, 120) for line in log)
     return "\n\n".join(filter(None, [*parts, "## Commits, newest first", fenced(commits)]))
 
