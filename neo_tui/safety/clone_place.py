@@ -11,6 +11,8 @@ class ClonePlace(Place, frozen=True):
 
     source: Place
     borrowed: tuple[Path, ...]  # the folders of git objects that it reads
+    is_sealed: bool = False  # its files may be a stranger's
+    under_review: tuple[str, str] | None = None  # the two commits that `changes` compares
 
     @classmethod
     def of(cls, root: Path, source: Place, borrowed: tuple[Path, ...]) -> "ClonePlace":
@@ -22,3 +24,12 @@ class ClonePlace(Place, frozen=True):
     def repository(self) -> Path:
         """So that it shares the source's rules, cache and costs."""
         return self.source.repository
+
+
+def is_sealed(place: Place) -> bool:
+    return isinstance(place, ClonePlace) and place.is_sealed
+
+
+def source_of(place: Place) -> Place:
+    """The person's own checkout."""
+    return place.source if isinstance(place, ClonePlace) else place

@@ -36,7 +36,7 @@ def tools_of(session: "Session") -> list[Tool[Any]]:
         Glob(workspace),
         Bash(workspace),
         Jobs(workspace),
-        Changes(workspace),
+        Changes(workspace, session.wiring.config.place),
         Findings(workspace, lambda *found: _report(session, Report(*found))),
         Workflow(lambda checklist: session.record(Steps(checklist))),
         LoadSkill(session.wiring.skills.found),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place, abbreviate, cache_dir, delete_folder
+from neo_tui.safety.clone_place import is_sealed
 from neo_tui.safety.guards import real
 from neo_tui.safety.private_paths import repository_key
 
@@ -19,7 +20,8 @@ class Scratch:
 
     def __init__(self, place: Place) -> None:
         top = real(cache_dir())
-        self.cache = top / "packages" / repository_key(place)
+        # What a stranger's code leaves in a cache must not turn up in the person's own builds.
+        self.cache = top / "packages" / (repository_key(place) + "-sealed" * is_sealed(place))
         self.own = top / "chats" / os.urandom(4).hex()  # Commands cannot write here.
         self.temp = self.own / "tmp"
         self._lock: int | None = None
