@@ -11,6 +11,11 @@ RECALLED = 500
 
 
 def remember(db: Database, place: Place, session_id: str, text: str) -> None:
+    """Nothing that holds a secret: masked, a `!command` could be run again with its mask."""
+    from neo_tui.safety.masking import Masker  # It is not needed for the first paint.
+
+    if Masker(place).mask(text) != text:
+        return
     # The session reports a full disk, or a folder that has gone; once is enough.
     with suppress(sqlite3.OperationalError, OSError):
         row = (repository_id(db, place), session_id, text)

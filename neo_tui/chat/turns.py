@@ -36,6 +36,7 @@ async def run_turn(
                 case Report():
                     findings = len(each.entry.findings)
         seconds, spend = round(time.monotonic() - began, 2), session.log.spend.since(spent)
+        reason = session.wiring.masker.mask(reason)  # A gateway may quote the key that it refused.
         receipt = Receipt(label, outcome, seconds, spend, reason, steps, findings)
         session.record(receipt)
         journal.note(session.wiring.db, session.origin, f"turn.{outcome}", receipt_line(receipt))

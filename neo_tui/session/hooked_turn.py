@@ -1,4 +1,4 @@
-"""One turn, between the person's `session_start` and `turn_end` hooks."""
+"""One turn of a chat or a run: masked, and between the `session_start` and `turn_end` hooks."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,12 +11,21 @@ from neo_tui.session.hooks import HookRefused
 from neo_tui.session.session import Session
 
 TURN_END_TRIES = 3
+_MASKED = (
+    "A secret in your message was masked, so the model does not have it. Put it in a file or a "
+    "variable yourself, and name that."
+)
 
 
 async def hooked_turn(
     session: Session, prompt: Prompt, pending: Callable[[], Sequence[Prompt]]
 ) -> Stopped:
     """A `turn_end` hook that refuses sends the model back to work, a few times at most."""
+
+    def steering() -> list[Prompt]:
+        return [_masked(session, each) for each in pending()]
+
+    prompt = _masked(session, prompt)
     if not session.log.read(kinds=[Reply], last=1):
         try:
             printed = await session.hooks.run("session_start")
@@ -27,7 +36,7 @@ async def hooked_turn(
             raise
         prompt = replace(prompt, content=[text_block(printed)] * bool(printed) + prompt.content)
     for tries_left in reversed(range(TURN_END_TRIES)):
-        stopped = await session.turn(prompt, pending)
+        stopped = await session.turn(prompt, steering)
         try:
             if stopped.outcome == "completed":
                 await session.hooks.run("turn_end")
@@ -37,3 +46,11 @@ async def hooked_turn(
             if tries_left:
                 session.record(Notice(str(error)))
     return stopped
+
+
+def _masked(session: Session, prompt: Prompt) -> Prompt:
+    mask = session.wiring.masker.mask
+    content = [text_block(mask(it["text"])) if "text" in it else it for it in prompt.content]
+    if (typed := mask(prompt.typed)) != prompt.typed:
+        session.alert(_MASKED)
+    return Prompt(content, typed)

@@ -31,7 +31,7 @@ class Hooks(Struct, frozen=True):
         moment: Moment,
         call: ToolCall | None = None,
         path: Path | None = None,
-        **facts: object,
+        **facts: str | bool,
     ) -> str:
         """What the hooks printed. One that fails or runs out of time refuses, with its output."""
         printed = []
@@ -40,10 +40,11 @@ class Hooks(Struct, frozen=True):
                 continue
             given = {"event": moment, "session_id": self.session_id, "cwd": str(self.workspace.cwd)}
             called = {"tool": call.name, "arguments": call.arguments} if call else {}
+            told = {k: self.mask(v) if isinstance(v, str) else v for k, v in facts.items()}
             result = await self.workspace.run(
                 hook.command,
                 hook.timeout,
-                stdin=json.dumps(given | called | facts).encode() + b"\n",
+                stdin=json.dumps(given | called | told).encode() + b"\n",
                 env={"NEO_FILE": str(path or "")},
             )
             output = self.mask(result.output)

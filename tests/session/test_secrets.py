@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from harness.script import Say, call
+from harness.driver import until
+from harness.script import Refuse, Say, call
 from neo_tui.store.database import database_path
 
 TOKEN = "ghp_" + "Zx81KqW3nB7vT0sLm5" + "Hd9YcE2uRa6PjF4gVo"
@@ -44,6 +45,62 @@ async def test_what_the_person_attaches_or_runs_is_masked(repo, model, open_chat
     driver = open_chat()
     for line in typed:
         await driver.say(line)
+    nowhere(PASSWORD)
+
+
+@pytest.mark.parametrize("typed", [f"use {TOKEN}", f"/plan with {TOKEN}", "/deploy"])
+async def test_what_the_person_types_is_masked_and_they_are_told(
+    repo, model, open_chat, nowhere, typed
+):
+    repo.write({".neo/skills/deploy/SKILL.md": f"# Deploy\nUse {TOKEN}."})
+    model.script("Seen")
+    driver = open_chat()
+    await driver.say(f"!echo {TOKEN} > token.txt")
+    await driver.say(typed)
+    assert repo.read("token.txt") == f"{TOKEN}\n"
+    assert ("was masked" in str(driver.alerts)) == (TOKEN in typed)
+    nowhere(TOKEN)
+
+
+async def test_words_that_steer_a_turn_are_masked(model, open_chat, nowhere):
+    model.script(Say("Working", fault="stall"), "Seen")
+    driver = open_chat()
+    await driver.chat.submit("go")
+    await until(model.stalled.is_set)
+    await driver.chat.submit(f"use {TOKEN}")
+    model.release.set()
+    await driver.chat.idle()
+    nowhere(TOKEN)
+
+
+async def test_a_key_that_the_server_quotes_is_masked(model, open_chat, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", PASSWORD)
+    model.script(Refuse(401, "authentication_error", f"{PASSWORD} is no key of ours"))
+    driver = open_chat()
+    await driver.say("go")
+    assert "[masked:ANTHROPIC_API_KEY" in driver.receipt.reason
+
+
+async def test_a_hook_is_given_masked_output(repo, model, open_chat, user_settings, home):
+    user_settings("hooks: {after_tool: [{command: cat > ~/seen}]}")
+    repo.write({"test.log": TOKEN})
+    model.script(Say(call("read_file", path="test.log")), "Seen")
+    await open_chat().say("look")
+    assert "[masked:GITHUB_TOKEN" in (home / "seen").read_text()
+
+
+async def test_a_checkpoint_brings_back_a_secret_file_and_tells_nobody(
+    repo, model, open_chat, nowhere, home
+):
+    repo.write({".env": f"DB_PASSWORD={PASSWORD}\n", ".gitignore": ".env\n"})
+    model.script(Say(call("bash", command="cat .env; rm .env")), "Gone", "Back")
+    driver = open_chat(yolo=True)
+    await driver.say("tidy up")
+    driver.answers.append(0)
+    await driver.say("/undo")
+    await driver.say("and now?")
+    assert PASSWORD in repo.read(".env") and PASSWORD not in str(driver.events)
+    assert (home / "neo/checkpoints").stat().st_mode & 0o077 == 0
     nowhere(PASSWORD)
 
 
