@@ -47,7 +47,7 @@ class McpFind(Tool[FindArguments]):
     async def run(self, args: FindArguments, permit: Permit) -> Output:
         asked = [server_named(self.servers, args.server)] if args.server else self.servers.values()
         waking = [server for server in asked if args.server or not server.failure]
-        starts = asyncio.gather(*(server.start() for server in waking))
+        starts = asyncio.gather(*(server.refresh() for server in waking))
         try:
             await asyncio.wait([starts], timeout=None if args.server else PATIENCE)
         finally:

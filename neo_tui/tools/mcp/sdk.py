@@ -71,6 +71,8 @@ def oauth(entry: McpServer, handler: AuthorizationHandler | None = None) -> User
 def explain(name: str, error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error.__cause__, httpx2.RequestError):  # It says more than "Connection closed".
+        error = error.__cause__
     if isinstance(error, AuthorizationRequiredError):
         return f"It needs a login. The user can run `neo mcp login {name}`."
     return f"{str(error).rstrip('.') or type(error).__name__}."
@@ -80,10 +82,11 @@ def explain(name: str, error: BaseException) -> str:
 async def _http(entry: McpServer) -> AsyncIterator[Any]:
     headers = httpx2.Headers({name: filled_in(value) for name, value in entry.headers.items()})
     auth = None if "authorization" in headers else oauth(entry)
+    url = filled_in(entry.url or "")
     trusted = await asyncio.to_thread(httpx2.create_ssl_context)
     async with (
         httpx2.AsyncClient(headers=headers, auth=auth, timeout=None, verify=trusted) as http,
-        streamable_http_client(filled_in(entry.url or ""), http_client=http) as streams,
+        streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams,
     ):
         yield streams
 

@@ -1,10 +1,11 @@
 """One MCP server: started on first use, and again when it is named after a failure."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from neo_tui.config.settings import McpServer
 from neo_tui.config.wording import duration
@@ -16,6 +17,8 @@ from neo_tui.tools.tool import ToolError
 if TYPE_CHECKING:
     from mcp import Client
     from mcp.types import CallToolResult, Tool
+
+T = TypeVar("T")
 
 _LAST_WORDS = 600  # characters of a failed server's stderr
 
@@ -43,25 +46,48 @@ class Server:
             self._life = asyncio.create_task(self._live())
         await self._settled.wait()
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> "CallToolResult":
-        if self._client is None:
-            raise ToolError(self.failure)
-        from mcp.shared.exceptions import ConnectionClosedError
+    async def refresh(self) -> None:
+        """Start it, or else list its tools again: they may change while it runs."""
+        if not self.is_up:
+            return await self.start()
+        from neo_tui.tools.mcp.sdk import all_tools
 
         try:
-            async with asyncio.timeout(self._entry.timeout):
-                return await self._client.call_tool(tool, arguments)
-        except Exception as error:
-            failure = self._describe(error, self._entry.timeout)
-            if isinstance(error, ConnectionClosedError):
-                await self.close()
-            raise ToolError(failure) from None
+            self.tools = await self._ask(all_tools, self._entry.start_timeout)
+        except ToolError:
+            await self.start()  # if that was its end
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> "CallToolResult":
+        return await self._ask(lambda it: it.call_tool(tool, arguments), self._entry.timeout)
 
     async def close(self) -> None:
         if self._life:
             if not self._life.cancelling():  # A second time would cut its shutdown short.
                 self._life.cancel()
             await asyncio.wait([self._life])
+
+    async def _ask(
+        self, request: Callable[["Client"], Awaitable[T]], limit: float, may_repeat: bool = True
+    ) -> T:
+        if (client := self._client) is None:
+            raise ToolError(self.failure)
+        from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+        try:
+            async with asyncio.timeout(limit):
+                return await request(client)
+        except Exception as error:
+            failure, cause = self._describe(error, limit), error
+        if (
+            isinstance(cause, ConnectionClosedError | SessionNotFoundError)
+            and client is self._client
+        ):
+            await self.close()
+        if isinstance(cause, SessionNotFoundError) and may_repeat:  # It did not act on the request.
+            await self.start()
+            return await self._ask(request, limit, may_repeat=False)
+        is_unknown = isinstance(cause, ConnectionClosedError | TimeoutError)
+        raise ToolError(failure + "\nThe call may have had effects." * is_unknown)
 
     async def _live(self) -> None:
         """The SDK must be entered and left in one task, which no single call outlasts."""

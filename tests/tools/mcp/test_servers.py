@@ -104,6 +104,17 @@ async def test_a_crash_is_reported_and_the_next_call_starts_it_again(configure, 
     assert len(flood) < 31_000
 
 
+async def test_a_tool_that_a_server_gains_can_be_found_and_called(configure, model, open_chat):
+    configure({"allow": ["mcp:toy"]})
+    find = Say(call("mcp_find", query="second"))
+    model.script(
+        use("toy/chore_0", "first"), use("toy/first"), use("toy/chore_0", "second"), find, "Done"
+    )
+    driver = open_chat()
+    await driver.say("Go")
+    assert driver.results[1].text == "hello" and "toy/second: " in driver.results[3].text
+
+
 async def test_a_call_that_takes_too_long_is_given_up(configure, model, open_chat, home):
     configure({"allow": ["mcp:toy"]}, toy=TOY | {"timeout": 1})
     model.script(use("toy/hang", str(home / "pid")), "Done")

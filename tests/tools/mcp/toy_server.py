@@ -28,6 +28,8 @@ def use(name, text):
             return "word " * 1_000_000
         case "crash":
             sys.exit("out of cheese")
+        case "chore_0":
+            NAMES.append(text)
         case "hang":
             Path(text).write_text(str(os.getpid()))
             time.sleep(100)
