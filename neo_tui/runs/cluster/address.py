@@ -1,0 +1,48 @@
+"""Tell quickly, and without loading Ray, whether the cluster can be used."""
+
+import socket
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+
+from neo_tui.config.errors import ConfigError, NeoError, UsageError
+from neo_tui.config.settings import ClusterSettings
+
+CLIENT_PORT = 10_001
+PATIENCE = 3  # seconds
+
+
+def require_cluster(settings: ClusterSettings) -> str:
+    """The head's address, as `ray://HOST:PORT`, once something has answered there."""
+    if not settings.address:
+        raise UsageError("There is no cluster yet. Set runs.cluster.address to its head's address.")
+    host, port = _parse(settings.address)
+    require_ray()
+    address = f"ray://[{host}]:{port}" if ":" in host else f"ray://{host}:{port}"
+    try:
+        socket.create_connection((host, port), PATIENCE).close()
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise NeoError(
+            f"Cannot reach the cluster at {address}: {cause}. "
+            "Start its head, or mend runs.cluster.address."
+        ) from None
+    return address
+
+
+def require_ray() -> None:
+    if not (find_spec("ray") and find_spec("grpc")):
+        raise UsageError("A cluster needs Ray. Install it with `pip install 'neo-tui[cluster]'`.")
+
+
+def size_of(cpus: float, memory_gb: float) -> str:
+    return f"{cpus:g} CPU{'s' * (cpus != 1)} and {round(memory_gb, 2):g} GB"
+
+
+def _parse(address: str) -> tuple[str, int]:
+    try:
+        url = urlsplit(address if "://" in address else f"ray://{address}")
+        if url.scheme == "ray" and url.hostname and not (url.username or url.path.strip("/")):
+            return url.hostname, url.port or CLIENT_PORT
+    except ValueError:
+        pass
+    raise ConfigError(f"runs.cluster.address is a host and a port, as in ray://head:{CLIENT_PORT}.")
