@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from neo_tui.config.settings import SandboxSettings
 from neo_tui.safety.guards import real
-from neo_tui.safety.needs import Needs, covers_host, host_name
+from neo_tui.safety.needs import Needs, covers_host, host_name, is_port
 from neo_tui.safety.rules import Rule
 
 # Consent to a sandbox that cannot guard anything inside a writable workspace.
@@ -43,9 +43,8 @@ class Allowances(Struct, frozen=True):
 
     def standing(self) -> Needs:
         """What every command gets. Hosts are not here: the proxy checks each as it is called."""
-        ports = (int(port) for port in self._values("port") if re.fullmatch("[0-9]{1,5}", port))
         return Needs(
-            ports=frozenset(port for port in ports if 0 < port < 65_536),
+            ports=frozenset(map(int, filter(is_port, self._values("port")))),
             paths=frozenset(filter(None, map(self._path, self._values("path")))),
         )
 

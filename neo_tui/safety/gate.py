@@ -23,11 +23,10 @@ from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.guards import Guards
 from neo_tui.safety.launches import launches
 from neo_tui.safety.needs import Needs
-from neo_tui.safety.offers import offer
-from neo_tui.safety.reach import UNPROVEN, Reach
-from neo_tui.safety.read_only import secrets_read
-from neo_tui.safety.rules import Rule, without_timer
-from neo_tui.safety.shell import Command, Script, parse
+from neo_tui.safety.reach import Reach
+from neo_tui.safety.rules import Rule
+from neo_tui.safety.shell import Command, parse
+from neo_tui.safety.unconfined import judge_unconfined
 from neo_tui.safety.verdicts import Allow, Ask, Deny, Verdict, strictest
 from neo_tui.safety.widening import Widening, ask_for
 
@@ -116,7 +115,13 @@ class Gate:
         verdict, confinement = widening.verdict(), widening.action.confinement
         if confinement is Confinement.FULL or widening.needs().outside:
             return verdict
-        unconfined = self._judge_script(tool, widening.script, widening.access)
+        unconfined = judge_unconfined(
+            widening.script,
+            widening.access,
+            Reach(self._place, self._guards),
+            self._allow,
+            self._permits(tool),
+        )
         if confinement is Confinement.NONE:
             return unconfined
         enough = widening.access is not Access.WRITE or LANDLOCK_RULE in self.given
@@ -162,38 +167,6 @@ class Gate:
 
     def _permits(self, name: str) -> bool:
         return any(Rule.of(text).names(name) for text in (*self._permitted, *self.given))
-
-    def _judge_script(self, tool: str, script: Script, access: Access) -> Verdict:
-        commands = [without_timer(command) for command in script.commands]
-        reach = Reach(self._place, self._guards)
-        doubts = [(each, doubt) for each in commands if (doubt := reach.doubt(each))]
-        if not script.plain or any(doubt == UNPROVEN for _, doubt in doubts):
-            if access is Access.READ:
-                return Deny(
-                    "This agent is read-only, and no sandbox would stop this command from writing. "
-                    "Use the file tools, or plain commands such as `git diff`, `git log` and `ls`."
-                )
-            if access is Access.ASK:
-                return Ask("This turn is read-only, and this command may change things.")
-        if any(map(secrets_read, commands)):
-            return Ask("This command reads a file that may hold secrets.")
-        if self._permits(tool):
-            return Allow()
-        if not script.plain:
-            return Ask(UNPROVEN)
-        return self._judge_by_prefix(script, dict(doubts))
-
-    def _judge_by_prefix(self, script: Script, doubts: dict[Command, str]) -> Verdict:
-        uncovered = [
-            bare
-            for command in script.commands
-            if (bare := without_timer(command)) in doubts
-            and not any(rule.allows(command) or rule.allows(bare) for rule in self._allow)
-        ]
-        if not uncovered:
-            return Allow()
-        offers = dict.fromkeys(map(offer, uncovered))
-        return Ask(doubts[uncovered[0]], () if None in offers else tuple(filter(None, offers)))
 
 
 def _catching(

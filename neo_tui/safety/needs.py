@@ -62,6 +62,10 @@ def host_name(text: str) -> str:
     return text.strip().lower().removesuffix(".")
 
 
+def is_port(text: str) -> bool:
+    return bool(re.fullmatch("[0-9]{1,5}", text)) and 0 < int(text) < 65_536
+
+
 def covers_host(patterns: Iterable[str], host: str) -> bool:
     return any(host == each or (each[:2] == "*." and host.endswith(each[1:])) for each in patterns)
 
@@ -83,7 +87,7 @@ def _need(text: str, cwd: Path) -> Needs:
             raise UsageError("For the user's own machine, name the port, as in port:5432.")
         case ["host", host] if _HOST.fullmatch(host_name(host)):
             return Needs(hosts=frozenset([host_name(host)]))
-        case ["port", port] if re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 65_536:
+        case ["port", port] if is_port(port):
             return Needs(ports=frozenset([int(port)]))
         case ["path", name] if name and name.isprintable():
             path = Path(os.path.realpath(cwd / os.path.expanduser(name)))  # noqa: PTH111

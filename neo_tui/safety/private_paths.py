@@ -1,11 +1,10 @@
 """Where neo's own files and the user's credentials are kept."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from neo_tui.config.paths import Place, cache_dir, config_dir, data_dir
+from neo_tui.config.paths import cache_dir, config_dir, data_dir
 
 _IN_HOME = (
     *(".ssh", ".gnupg", ".password-store", ".pki", ".1password", ".vault-token"),
@@ -29,12 +28,6 @@ _IN_CONFIG = (
 def own_folders() -> list[Path]:
     folders = (config_dir(), data_dir(), cache_dir())
     return [Path(os.path.realpath(folder)) for folder in folders]
-
-
-def repository_key(place: Place) -> str:
-    """A file name under which neo keeps something for one repository."""
-    digest = hashlib.sha256(bytes(place.repository)).hexdigest()[:16]
-    return f"{place.repository.name[:40]}-{digest}"
 
 
 def credential_paths() -> list[Path]:

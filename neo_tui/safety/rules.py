@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
@@ -18,7 +19,7 @@ class Rule(Struct, frozen=True):
 
     @classmethod
     def of(cls, text: str) -> "Rule":
-        prefix = text.strip().removesuffix(" *")
+        prefix = text.replace("\xa0", " ").strip().removesuffix(" *")  # as copied from a page
         try:
             words = shlex.split(prefix)
         except ValueError:  # A lone quote is just a character.
@@ -29,9 +30,9 @@ class Rule(Struct, frozen=True):
         """An MCP tool is `mcp:server/tool`. Its rule may hold `*`, or name only the server."""
         if self.text.startswith("mcp:"):
             return fnmatchcase(tool, self.text if "/" in self.text else f"{self.text}/*")
-        return self.text == tool
+        return self.text.lower() == tool
 
-    def allows(self, command: Command) -> bool:
+    def starts(self, command: Command) -> bool:
         # `xargs` or `find` alone says nothing about the program that it is told to run.
         if len(self.words) == 1 and starts_another(command):
             return False
@@ -47,6 +48,10 @@ class Rule(Struct, frozen=True):
             return False
         operands = [word for word in self.words[1:] if not word.startswith("-")]
         return _begins_with(rest, operands, guess)
+
+
+def allows(rules: Iterable[Rule], command: Command) -> bool:
+    return any(rule.starts(command) or rule.starts(without_timer(command)) for rule in rules)
 
 
 def without_timer(command: Command) -> Command:

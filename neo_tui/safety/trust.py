@@ -1,40 +1,55 @@
 """Which of a repository's powerful settings the person has seen and agreed to, by their content."""
 
-import hashlib
 import json
+import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
+from neo_tui.config.errors import ConfigError
 from neo_tui.config.layers import Config, Values, load_config
-from neo_tui.config.paths import Place, config_dir, write_private
+from neo_tui.config.paths import Place
+from neo_tui.safety.consents import change_consents, read_consents
+
+# How other tools write a rule. Here it would match nothing, and so forbid nothing.
+_FOREIGN_RULE = re.compile(r"\w+\(.*\)|(?!mcp:).*:\*|mcp__.*")
 
 
 def load_trusted_config(place: Place, flags: Values | None = None) -> Config:
     config = load_config(place, flags, lambda asked: is_trusted(place, asked))
+    _check_rules(config)
     return _without_bad_servers(config) if config.settings.mcp else config
 
 
 def is_trusted(place: Place, settings: Mapping[str, Any]) -> bool:
-    return set(listed(settings)) <= _agreed(place)
+    return set(listed(settings)) <= set(read_consents(place, "trust"))
 
 
 def listed(settings: Mapping[str, Any]) -> list[str]:
     """One line each, and in ASCII, so that nothing in them can hide from the person."""
-    return [f"{name}: {json.dumps(value, sort_keys=True)}" for name, value in settings.items()]
+    return [
+        f"{json.dumps(name)[1:-1]}: {json.dumps(value, sort_keys=True)}"
+        for name, value in settings.items()
+    ]
 
 
 def trust(place: Place, settings: Mapping[str, Any]) -> None:
     """Adds to what was agreed before, since branches and folders differ in their settings."""
-    lines = sorted(_agreed(place).union(listed(settings)))
-    write_private(_file(place), "".join(f"{line}\n" for line in lines).encode())
+    change_consents(place, "trust", lambda agreed: (*agreed, *listed(settings)))
 
 
 def distrust(place: Place) -> None:
-    _file(place).unlink(missing_ok=True)
+    change_consents(place, "trust", lambda _: ())
+
+
+def _check_rules(config: Config) -> None:
+    for kind in ("allow", "ask", "deny"):
+        for rule in filter(_FOREIGN_RULE.fullmatch, getattr(config.settings.permissions, kind)):
+            raise ConfigError(
+                f"The rule `{rule}` in permissions.{kind} would match nothing. Write a command's "
+                "first words (`git push`), a tool's name (`write_file`), or `mcp:server/tool`."
+            )
 
 
 def _without_bad_servers(config: Config) -> Config:
@@ -47,16 +62,5 @@ def _without_bad_servers(config: Config) -> Config:
             problems.append(f"The MCP server {name} is off: {fault}")
         else:
             servers[name] = server
-    settings = msgspec.structs.replace(config.settings, mcp=servers)
+    settings = replace(config.settings, mcp=servers)
     return replace(config, settings=settings, problems=tuple(problems))
-
-
-def _agreed(place: Place) -> set[str]:
-    path = _file(place)
-    return set(path.read_text("utf-8", "replace").splitlines()) if path.exists() else set()
-
-
-def _file(place: Place) -> Path:
-    return (
-        config_dir() / "trust" / f"{hashlib.sha256(bytes(place.repository)).hexdigest()[:16]}.txt"
-    )

@@ -15,7 +15,7 @@ from neo_tui.safety.needs import Needs, short_name
 from neo_tui.safety.offers import offer_to_widen
 from neo_tui.safety.reach import Reach
 from neo_tui.safety.read_only import secrets_read
-from neo_tui.safety.rules import without_timer
+from neo_tui.safety.rules import allows, without_timer
 from neo_tui.safety.shell import Command, Script
 from neo_tui.safety.verdicts import Allow, Ask, Deny, Verdict, strictest
 
@@ -68,11 +68,10 @@ class Widening(Struct, frozen=True):
 
     def _has_rule(self, need: str) -> bool:
         rules = self.allowances.prefixes(need)
-        commands = map(without_timer, self.script.commands)
         return (
             self.access is Access.WRITE
             and self.script.plain
-            and any(rule.allows(command) for command in commands for rule in rules)
+            and any(allows(rules, command) for command in self.script.commands)
             and not self._uncovered(need)
         )
 
@@ -80,10 +79,10 @@ class Widening(Struct, frozen=True):
         """The whole script shares a need, so each part must have a rule or be harmless."""
         rules, reach = self.allowances.prefixes(need), Reach(self.place, self.guards)
         return [
-            command
-            for command in map(without_timer, self.script.commands)
-            if (reach.doubt(command) or self._moves_away(command))
-            and not any(rule.allows(command) for rule in rules)
+            bare
+            for command in self.script.commands
+            if (reach.doubt(bare := without_timer(command)) or self._moves_away(bare))
+            and not allows(rules, command)
         ]
 
     def _moves_away(self, command: Command) -> bool:

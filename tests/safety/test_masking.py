@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from neo_tui.config.credentials import save_key
 from neo_tui.config.paths import Place
-from neo_tui.safety.masking import SETTLING_SECONDS, Masker
+from neo_tui.safety.env_files import SETTLING_SECONDS
+from neo_tui.safety.masking import Masker
 
 
 def noise(length, alphabet=ascii_letters + digits):
