@@ -78,7 +78,7 @@ class Background:
         chat, log = self._chat, self._chat.session.log
         order = replace(order, model=log.model, yolo=chat.launch.yolo, chat_id=log.id)
         run, notes = await off_loop(lambda db: dispatch(db, chat.place, order))
-        log.title = log.title or title_from(f"/run {order.agent} {order.goal}")
+        log.title = log.title or title_from(f"/run {run.agent} {run.title}")
         started = f"Started run {run.id} ({run.agent}): {run.title}"
         chat.session.record(Told("\n\n".join([started, *notes])))
         self.look()

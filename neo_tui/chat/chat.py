@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from neo_tui.agent.events import Delta
-from neo_tui.agent.messages import Block, text_block, well_formed
+from neo_tui.agent.messages import Block, well_formed
 from neo_tui.chat import prompt_history
 from neo_tui.chat.activity import Activity
 from neo_tui.chat.attachments import attachments_in
@@ -126,7 +126,7 @@ class Chat:
         if self.missing_key:
             raise UsageError(self.missing_key)
         self.background.tell(unreported(self.wiring.db, self.session.log.id))
-        self.work.post(Letter(turn, [*map(self._masked, attached)]))
+        self.work.post(Letter(turn, list(attached)))
 
     def use_model(self, name: str) -> None:
         log, before = self.session.log, self.session.log.model
@@ -222,9 +222,6 @@ class Chat:
         if self.warmed.is_set():
             self.session.settle()
         self.publish()
-
-    def _masked(self, block: Block) -> Block:
-        return text_block(self.wiring.masker.mask(block["text"])) if "text" in block else block
 
     def _grant(self) -> Grant:
         read_only = self.read_only or (self.work.turn and self.work.turn.read_only)

@@ -1,5 +1,6 @@
 """Read YAML against a msgspec type, so that every mistake is reported with its file and line."""
 
+import re
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -13,6 +14,12 @@ from neo_tui.config.paths import abbreviate
 from neo_tui.config.settings import MAX_SETTINGS_BYTES
 
 MAX_VALUES = 50_000
+# Causes that cannot be seen in an editor, or that come with text copied from a page.
+_HINTS = {
+    rb"(?m)^ *\t": " Indent with spaces, not tabs.",
+    rb"(?m)(^ *|:|-)\xc2\xa0": " It holds a no-break space: type a plain one.",
+    rb"(?m)^```": " Remove the ``` lines.",
+}
 
 Keys = tuple[str, ...]
 
@@ -41,13 +48,19 @@ def parse_document(source: bytes, name: str, shape: type[msgspec.Struct]) -> Doc
         values = reader.read(root, shapes.type_info(shape), ()) if _has_value(root) else {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{name}:{line}: not valid YAML: {error.problem}.") from None
+        raise ConfigError(
+            f"{name}:{line}: not valid YAML: {error.problem}.{_hint(source)}"
+        ) from None
     except yaml.reader.ReaderError as error:
         problem = f"{error.reason} at byte {error.position}"
         raise ConfigError(f"{name}: {problem}. Save the file as UTF-8 text.") from None
     except RecursionError:
         raise ConfigError(f"{name}: values are nested too deeply.") from None
     return Document(values, reader.origins)
+
+
+def _hint(source: bytes) -> str:
+    return next((hint for sign, hint in _HINTS.items() if re.search(sign, source)), "")
 
 
 def _has_value(node: yaml.Node | None) -> TypeGuard[yaml.Node]:

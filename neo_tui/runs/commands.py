@@ -42,7 +42,7 @@ async def run_command(
     """Only the run's time limit bounds it."""
     workspace, call = wiring.workspace, ToolCall("", "bash", {"command": command})
     shown = wiring.masker.mask(well_formed(command))
-    action = Execute(command, confinement=(await workspace.sandbox.state()).confinement)
+    action = Execute(command, confinement=await workspace.confinement())
     while True:
         try:
             permit = await wiring.approvals.require(call, action, Grant(yolo=yolo))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from neo_tui.config.errors import NeoError, UsageError
-from neo_tui.config.paths import delete_folder
+from neo_tui.config.paths import Place, delete_folder
 from neo_tui.journal import entries as journal
 from neo_tui.runs.order import MAX_CHARACTERS
 from neo_tui.runs.records import LIVE, Run, Status, erase, find_run, set_status, steps_of, update
@@ -27,10 +27,12 @@ POLL_SECONDS = 0.05
 def nudge(db: Database, id: str, text: str) -> Run:
     """The agent gets it at its next tool boundary, or when it is resumed."""
     from neo_tui.agent.messages import well_formed
+    from neo_tui.safety.masking import Masker
 
     if not 0 < len(text := well_formed(text.strip())) <= MAX_CHARACTERS:
         raise UsageError(f"A nudge needs some text, of at most {MAX_CHARACTERS:,} characters.")
-    run = find_run(db, id)
+    folder = Path((run := find_run(db, id)).cwd)
+    text = Masker(Place.at(folder if folder.is_dir() else Path.home())).mask(text)
     with transaction(db):
         _require(db, run.id, "nudged", *LIVE, *RESUMABLE)
         journal.write(db, run.origin, "run.nudge", text, words=text)

@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.message import Message
+from textual.timer import Timer
 from textual.widget import Widget
 from textual.widgets import Static
 from textual.worker import Worker
@@ -68,6 +69,7 @@ class Tab(Widget):
         self.question: QuestionBox | None = None
         self.unread = False
         self._openings = 0
+        self._ticker: Timer | None = None  # Events may come before it is mounted.
         self.transcript = Transcript(palette, launch.config.place.cwd, self._load_a_page)
         self.tray = Tray(palette, lambda text: self.composer.complete(text))
         self.status_line = StatusLine(palette)
@@ -224,9 +226,9 @@ class Tab(Widget):
         self.attempt(self.load_back_to(self.transcript.oldest - PAGE))
 
     def _pace(self) -> None:
-        if self.display and self.status.busy_since:
+        if self._ticker and self.display and self.status.busy_since:
             self._ticker.resume()
-        else:
+        elif self._ticker:
             self._ticker.pause()
 
     def _tick(self) -> None:

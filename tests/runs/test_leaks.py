@@ -2,7 +2,7 @@
 
 import sys
 
-from harness.runs import bash, finish
+from harness.runs import bash, finish, stalled
 from harness.script import Say, call
 from neo_tui.journal import entries as journal
 from neo_tui.runs.records import run_of_session, update
@@ -23,6 +23,14 @@ def test_a_secret_in_the_order_reaches_no_branch_commit_or_report(runs, repo, mo
     assert TOKEN not in repo.git("log", "--decorate", run.branch)
     assert TOKEN not in str(runs.json("reports", run.id))
     assert TOKEN not in str(runs.json("logs", "--run", run.id, "--type", "run"))
+
+
+def test_a_secret_in_a_goal_or_a_nudge_is_not_stored(runs, model, monkeypatch):
+    monkeypatch.setenv("SHOP_API_TOKEN", TOKEN)
+    model.script(stalled(finish()))
+    id = runs.start("--criteria", TOKEN, "--constraint", TOKEN, goal=f"Use {TOKEN} here")
+    assert model.stalled.wait(60) and runs.neo("runs", "nudge", id, f"or {TOKEN}").returncode == 0
+    assert is_stored(" here") and not is_stored(TOKEN)
 
 
 def test_an_mcp_servers_token_is_not_saved_with_the_run(runs, model, user_settings):

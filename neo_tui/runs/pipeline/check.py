@@ -133,7 +133,9 @@ class Checker:
         self._expression(step.when, (*keys, "when"), scope | {"steps": seen})
         self._expression(step.for_each, (*keys, "for_each"), scope | {"steps": seen})
         if step.for_each:
-            scope = scope | {"item": shapes.TASK if step.for_each.endswith(".tasks") else None}
+            scope = scope | {
+                "item": shapes.TASK if re.fullmatch(r"\S+\.tasks", step.for_each) else None
+            }
         if step.repeat:  # A round sees the one before it.
             scope = scope | shapes.plain("round")
             seen = seen | {keys[-1]: self._shape(step, keys, once=True)}

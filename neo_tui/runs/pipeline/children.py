@@ -12,7 +12,6 @@ from neo_tui.role.definitions import EDITING, Role
 from neo_tui.runs import control
 from neo_tui.runs.admission import POLL_SECONDS
 from neo_tui.runs.brief import Brief, read_brief, read_progress
-from neo_tui.runs.dispatch import queue
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.definition import Step
 from neo_tui.runs.pipeline.marks import Value
@@ -20,6 +19,7 @@ from neo_tui.runs.pipeline.results import value_of_run
 from neo_tui.runs.pipeline.scene import Halt, Scene
 from neo_tui.runs.pipeline.spot import Spot
 from neo_tui.runs.pipeline.values import Scope, as_text, fill, items_of
+from neo_tui.runs.queueing import queue
 from neo_tui.runs.records import COMMAND, ENDED, LIVE, Run, Status, find_run, steps_of
 
 MOST_REVIVALS = 2

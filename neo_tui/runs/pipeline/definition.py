@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 from neo_tui.role.definitions import Role, Source
 
 KINDS = ("agent", "run", "approval", "question", "pipeline", "steps", "action")
+MOST_ITEMS = 100  # of a for-each
 
 
 class Argument(Struct, frozen=True, omit_defaults=True):

@@ -32,7 +32,7 @@ def value_of_run(run: Run, goal: str) -> Value:
         if result["exit_status"] != 0:
             return value | {"status": "failed", "error": result["summary"]}
     if result["kind"] == "plan":  # A plan with no tasks is one task.
-        whole = Task("1", one_line(goal, 60), "Build all of the plan.")
+        whole = Task("1", one_line(goal.strip().partition("\n")[0], 60), "Build all of the plan.")
         value["tasks"] = _in_order(result["tasks"]) or msgspec.to_builtins([whole])
     return value
 

@@ -10,7 +10,7 @@ class Spot(Struct, frozen=True):
     key: str = ""  # as in `build/2/develop`
     order: tuple[int, ...] = ()  # on the checklist
     title: str = ""
-    lead: str = ""  # before the titles of the steps within: the task that they are for
+    lead: tuple[str, ...] = ()  # the titles of the items that it is for
     round: int = 1
     read_only: bool = False
     budget: float | None = None
@@ -20,7 +20,7 @@ class Spot(Struct, frozen=True):
         return replace(self, key=key, order=(*self.order, position))
 
     def titled(self, title: str) -> "Spot":
-        words = " · ".join(dict.fromkeys(filter(None, [self.lead, title])))
+        words = " · ".join(dict.fromkeys(filter(None, [*self.lead, title])))
         return replace(self, title=f"{words} (round {self.round})" if self.round > 1 else words)
 
     def narrowed(self, step: Step) -> "Spot":

@@ -13,7 +13,7 @@ from neo_tui.config.wording import one_line
 from neo_tui.runs.pipeline.arguments import bind
 from neo_tui.runs.pipeline.asking import ask
 from neo_tui.runs.pipeline.children import Children
-from neo_tui.runs.pipeline.definition import Repeat, Step
+from neo_tui.runs.pipeline.definition import MOST_ITEMS, Repeat, Step
 from neo_tui.runs.pipeline.marks import Value
 from neo_tui.runs.pipeline.results import value_of_pipeline
 from neo_tui.runs.pipeline.scene import Scene
@@ -22,7 +22,6 @@ from neo_tui.runs.pipeline.story import Story
 from neo_tui.runs.pipeline.values import Scope, as_text, evaluate, fill, value_of
 
 MOST_PERFORMED = 1_000  # steps, with every round and item counted
-MOST_ITEMS = 100
 TITLE_LENGTH = 60
 _DONE = {"status": "done"}
 
@@ -114,7 +113,7 @@ class Walk:
         for number, item in enumerate(items, 1):
             is_task = isinstance(item, dict)
             lead = one_line(as_text(item.get("title") if is_task else item), TITLE_LENGTH)
-            own = replace(spot.within(number, number), lead=lead)
+            own = replace(spot.within(number, number), lead=(*spot.lead, lead))
             turns.append(({**scope, "item": item | {"number": number} if is_task else item}, own))
             self._story.unfold(spot)
             self._story.show(own.titled(lead), "pending")

@@ -1,3 +1,6 @@
+import os
+import signal
+
 import pytest
 
 from harness.crew import commit, review
@@ -101,7 +104,7 @@ def test_steering_a_pipeline_steers_its_step(runs, define, model):
     control.resume(runs.db, id)
     eventually(lambda: len(model.requests) == 3)
     assert "Use tabs" in model.sent
-    runs.kill(step.id)  # The pipeline brings it back by itself.
+    os.kill(runs.get(step.id).pid, signal.SIGKILL)  # The pipeline brings it back by itself.
     eventually(lambda: len(model.requests) == 4)
     assert control.cancel(runs.db, id).status == "cancelled"
     assert [each.status for each in steps_of(runs.db, id)] == ["cancelled"]

@@ -1,0 +1,31 @@
+"""Push one story of an epic to a branch of its own, and open its pull request."""
+
+import asyncio
+from typing import Any
+
+from msgspec.structs import replace
+
+from neo_tui.config.paths import Place
+from neo_tui.repo.github.pulls import open_pull
+from neo_tui.repo.github.remotes import remote_for
+from neo_tui.repo.github.repository import Repository
+from neo_tui.runs.clone.home import push
+from neo_tui.runs.pipeline.scene import Scene
+from neo_tui.safety.masking import Masker
+
+
+async def perform(scene: Scene, story: dict[str, Any], base: str, summary: str) -> dict[str, Any]:
+    start = replace(scene.brief.start, origin=base, base=base)
+    if start.tip() == base:
+        return {"report": "It changed nothing, so it has no pull request."}
+    merges = scene.brief.order.facts["merges"]
+    repository, root = Repository(merges["host"], merges["name"]), start.git.folder
+    mask, branch = Masker(Place.at(root)).mask, f"{start.branch}-{story['number']}"
+    closes = story.get("issue") and f"Closes {story['issue']}"
+    body = "\n\n".join(filter(None, [summary, closes]))
+
+    await asyncio.to_thread(push, start, remote_for(root, repository), branch)
+    pull = await asyncio.to_thread(
+        open_pull, repository, branch, merges["onto"], mask(story["title"]), mask(body)
+    )
+    return {"number": pull.number, "report": pull.url}

@@ -1,0 +1,130 @@
+import re
+
+import pytest
+
+from harness.crew import commit, plan, review, task
+from harness.github.routes import Listing, route
+from harness.runs import eventually, finish
+from neo_tui.config.errors import UsageError
+from neo_tui.config.paths import Place
+from neo_tui.runs import control
+from neo_tui.runs.order import Order
+from neo_tui.runs.pipeline.actions.stories import prepare
+from neo_tui.runs.records import LIVE
+
+BODY = """The shop, in steps.\r
+\r
+- [x] Write done\r
+- [ ] Write cart\r
+  It holds things.\r
+  - [ ] a box within\r
+* [ ] #1\r
+\r
+```\r
+- [ ] an example\r
+```\r
+<!--\r
+- [ ] the template's\r
+-->\r
+"""
+
+
+@route("GET", r"/issues/(\d+)/sub_issues")
+def _sub_issues(call, number):
+    issues = call.hosted.issues
+    return Listing([issues[each] for each in issues[int(number)]["sub_issues"]])
+
+
+@pytest.fixture
+def issue(hosted):
+    hosted.open_issue("Write till", "It takes money.")
+    return hosted.open_issue("A shop", BODY)
+
+
+@pytest.fixture
+def team(crew):
+    def develop(asked):
+        return commit(re.findall(r"own developer: Write (\w+)", asked)[0])
+
+    return crew(
+        refiner=lambda _: plan(task("cart"), task("till", "cart")),
+        architect=lambda _: plan(),
+        developer=develop,
+        reviewer=lambda _: review(),
+    )
+
+
+def stories_of(repo, goal="", **args):
+    order = prepare(Place.at(repo.path), Order("epic", goal, args=args))
+    return [(story["title"], story["description"]) for story in order.facts["stories"]]
+
+
+def test_stories_are_the_open_boxes_of_an_issue_or_else_its_sub_issues(repo, hosted, issue):
+    cart, till = (
+        ("Write cart", "It holds things.\n  - [ ] a box within"),
+        ("Write till", "It takes money."),
+    )
+    assert stories_of(repo, issue=str(issue)) == [cart, till]
+    hosted.issues[issue]["sub_issues"] = [1]
+    assert stories_of(repo, f"#{issue}") == [till]
+    hosted.issues[1]["state"] = "closed"
+    with pytest.raises(UsageError, match="is done already"):
+        stories_of(repo, issue=str(issue))
+
+
+@pytest.mark.slow
+def test_epic_halts_at_the_first_failure_and_resumes_there(runs, team):
+    develop = team.parts["developer"]
+    team.parts["developer"] = lambda asked: [
+        *[finish("No way", "failed")] * ("developer: Write till" in asked),
+        *develop(asked),
+    ]
+    run = runs.through(agent="epic", goal="A shop")
+    assert run.error.startswith("Write till") and run.result["commits"] == ["cart"]
+    run = runs.rest(control.resume(runs.db, run.id).id)
+    assert (run.status, run.result["commits"]) == ("completed", ["cart", "till"])
+    assert team.agents == ["refiner", *["architect", "developer", "reviewer"] * 2]
+
+
+def opened(runs, id, hosted, number):
+    eventually(lambda: number in hosted.pulls or runs.get(id).status not in LIVE, 100)
+    assert runs.get(id).error is None
+    return hosted.pulls[number]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(300)
+def test_epic_merges_each_story_once_its_checks_pass_and_never_past_protection(
+    runs, repo, hosted, issue, team
+):
+    hosted.merge_methods, hosted.required_checks = ("squash",), ("tests",)
+    repo.commit("Not for sharing", {"private.txt": "mine\n"})
+    id = runs.neo(
+        "run", "epic", "--arg", f"issue={issue}", "--git-strategy", "merge"
+    ).stdout.strip()
+    cart = opened(runs, id, hosted, 3)
+    hosted.check(cart.head, "tests", "failure")
+    assert "these checks failed: tests" in runs.rest(id).error and cart.state == "open"
+
+    hosted.check(cart.push("Mend it", {"cart.txt": "mended\n"}), "tests", "success")
+    control.resume(runs.db, id)
+    till = opened(runs, id, hosted, 4)
+    assert f"Closes {hosted.url}/issues/1" in till.body
+    hosted.required_reviews = 1
+    hosted.check(till.head, "tests", "success")
+    assert "branch protection" in runs.rest(id).error and till.state == "open"
+
+    till.review("APPROVED", author="other")
+    assert runs.rest(control.resume(runs.db, id).id).status == "completed"
+    assert not (cart.bypassed or till.bypassed) and len(hosted.pulls) == 2
+    assert hosted.bare.git("log", "--format=%s", "main").splitlines() == [
+        "Write till (#4)",
+        "Write cart (#3)",
+        "Start",
+    ]
+    assert hosted.bare.git("ls-tree", "--name-only", "main").split() == [
+        "README.md",
+        "cart.txt",
+        "till.txt",
+    ]
+    assert hosted.bare.git("show", "main:cart.txt") == "mended"

@@ -1,0 +1,27 @@
+from harness.driver import until
+from neo_tui.runs.records import list_runs
+from neo_tui.store.database import connect
+from neo_tui.tui.run_tab import RunTab
+
+
+async def test_a_pipelines_tab_shows_its_checklist_and_asks_even_if_news_beats_the_mount(
+    shell, model, home
+):
+    (folder := home / "neo/pipelines").mkdir(parents=True)
+    (folder / "ship.yml").write_text(
+        "steps: {agree: {question: Where to?}, thank: {question: Why?}}"
+    )
+    async with shell(size=(100, 40)) as screen:
+        await screen.send("/ship the cart")
+        await until(lambda: list_runs(connect(), statuses=["waiting"]))
+        bench, id = screen.bench, list_runs(connect())[0].id
+        tab = RunTab(bench.chat.launch, bench.palette, bench.backstage, id)
+        await tab.opened
+        tab.deliver()
+        await bench.add(tab)
+        await screen.sees("Where to?")
+        await screen.sees("○ Thank")
+        await screen.send("To the till")
+        await screen.sees("Why?")
+        await screen.send("To pay")
+        await screen.sees("done: Thank")
