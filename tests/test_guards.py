@@ -5,17 +5,20 @@ import subprocess
 import sys
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from benchmarks.inputs import save_session
 from harness.driver import until
 from harness.script import Say, call
+from neo_tui.chat import choices
 from neo_tui.chat.launch import Launch
 from neo_tui.config.paths import Place
-from neo_tui.providers import origins
+from neo_tui.providers import encoding, origins
 from neo_tui.session import log, wiring
-from neo_tui.session.catalog import find_session
+from neo_tui.session.catalog import find_session, rename_session
 from neo_tui.store.database import connect
+from neo_tui.tui import picker
 from neo_tui.tui.app import NeoApp
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.blocks.item import Item
@@ -101,6 +104,62 @@ async def test_a_key_renders_nothing_and_a_page_only_its_own_rows(repo, model, m
 
 async def test_a_request_converts_only_its_new_messages(model, open_chat, monkeypatch):
     converted = counting(monkeypatch, origins, "_readable_by")
+    written = counting(monkeypatch, encoding, "Raw")
     model.script(*(Say(call("glob", pattern=f"{number}*")) for number in range(30)), "Done")
     await open_chat().say("go")
     assert len(converted) <= 3 * len(model.requests) == 93
+    assert len(written) == len(model.requests[-1]["messages"]) - 1
+
+
+def test_a_request_is_encoded_afresh_if_an_earlier_message_differs():
+    memo = {}
+    for messages in ("a", "abc", "abcde", "xbcdef", "xb", "", "xy"):
+        body = {"model": "m", "messages": [{"text": text} for text in messages], "stream": True}
+        assert encoding.encoded(body, memo) == msgspec.json.encode(body)
+
+
+@pytest.mark.parametrize("sdk", ["anthropic", "openai"])
+def test_an_sdk_loads_no_transport_that_is_not_used(repo, sdk):
+    program = f"""
+from neo_tui.providers import connection, lazy_sdk
+lazy_sdk.install()
+connection.Connection(None, {sdk!r})._connect()
+"""
+    packages, _ = loaded_by(program, repo.path)
+    assert sdk in packages and "aiohttp" not in packages
+
+
+def test_the_session_picker_looks_only_at_the_sessions_that_it_shows(repo, monkeypatch):
+    monkeypatch.setattr(choices, "MOST_SESSIONS", 5)
+    with closing(connect()) as db:
+        ids = [save_session(db, repo.path, 4) for _ in range(40)]
+        rename_session(db, ids[0], "Mend the ROOF-2")
+        rename_session(db, ids[1], "Rôof-2 again")
+        folded = counting(monkeypatch, choices, "fold")
+
+        def found(typed):
+            folded.clear()
+            matches = choices.sessions_matching(db, Place.at(repo.path), typed)
+            return [each.id for each in matches], len(folded) - 1
+
+        assert found("") == (ids[:-6:-1], 5)
+        assert found("Roof-2") == ([ids[1], ids[0]], 2)
+        assert found("roof-2 mend") == ([ids[0]], 2)
+
+
+async def test_the_session_picker_is_whole_in_its_first_frame(repo, model, monkeypatch):
+    with closing(connect()) as db:
+        rename_session(db, save_session(db, repo.path, 8, "Last words"), "Mend the roof")
+    monkeypatch.setattr(picker, "FILLING_SECONDS", 60)
+    app, frames = NeoApp(Launch.at(Place.at(repo.path))), []
+
+    def display(screen, update):
+        if update and isinstance(screen, picker.Picker):
+            frames.append("\n".join(row.text for row in screen._compositor.render_strips()))
+
+    async with app.run_test(size=(100, 40)):
+        await until(lambda: app.bench.tab.status.sandbox is not None)
+        monkeypatch.setattr(app, "_display", display)
+        app.action_do("resume")
+        await until(lambda: frames)
+    assert "Mend the roof" in frames[0] and "Last words" in frames[0]

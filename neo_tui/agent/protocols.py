@@ -8,6 +8,8 @@ from msgspec import Struct, field
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Dispensable, Reply, ToolCall, ToolResult
 
+Memo = dict[object, Any]
+
 
 class Request(Struct, frozen=True):
     system: str
@@ -15,7 +17,7 @@ class Request(Struct, frozen=True):
     messages: Sequence[dict[str, Any]]  # each with `role` and `content`
     max_output: int | None = None  # None: as much as the model can
     # A provider keeps here what it has made of the messages. All but the last come again unchanged.
-    memo: dict[object, Any] = field(default_factory=dict)
+    memo: Memo = field(default_factory=dict)
 
 
 class ProviderError(Exception):

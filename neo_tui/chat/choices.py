@@ -1,12 +1,13 @@
 """What the front ends list for a person to choose from: saved sessions, and messages."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import TypeVar
 
 from neo_tui.agent.messages import Prompt, Reply
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import one_line
-from neo_tui.session.catalog import Summary, list_sessions
+from neo_tui.session.catalog import Summary, sessions_that_may_hold
 from neo_tui.session.events import Recorded
 from neo_tui.session.log import Log
 from neo_tui.store.database import Database
@@ -14,6 +15,7 @@ from neo_tui.store.words import fold
 
 T = TypeVar("T")
 LINE_LENGTH = 120
+MOST_SESSIONS = 200
 
 
 def matching(folded: Sequence[tuple[str, T]], typed: str) -> list[T]:
@@ -23,10 +25,16 @@ def matching(folded: Sequence[tuple[str, T]], typed: str) -> list[T]:
     return [value for _, value in folded]
 
 
-def sessions_of(db: Database, place: Place | None) -> list[tuple[str, Summary]]:
-    """For `matching`. With no place they are every repository's, and their folders match too."""
-    sessions = list_sessions(db, place)
-    return [(fold(f"{s.title} {s.id} {'' if place else s.cwd}"), s) for s in sessions]
+def sessions_matching(db: Database, place: Place | None, typed: str) -> list[Summary]:
+    """The newest. With no place they are every repository's, and their folders match too."""
+    words = fold(typed).split()
+
+    def matches(session: Summary) -> bool:
+        text = fold(f"{session.title} {session.id} {'' if place else session.cwd}")
+        return all(word in text for word in words)
+
+    candidates = sessions_that_may_hold(db, place, max(words, key=len, default=""))
+    return list(islice(filter(matches, candidates), MOST_SESSIONS))
 
 
 def messages_of(log: Log, kinds: Iterable[type[Prompt | Reply]]) -> list[tuple[str, Recorded]]:

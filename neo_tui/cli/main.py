@@ -9,6 +9,7 @@ from typing import NoReturn
 def main() -> NoReturn:
     # Imports make many objects and no garbage. `Wiring.warm_up` turns this back on.
     gc.disable()
+    gc.set_threshold(10_000)  # A frame alone makes more than the usual 700.
     status = _run()
     try:
         sys.stdout.flush()

@@ -7,7 +7,7 @@ from typing import TypeVar
 from neo_tui.agent.messages import Prompt
 from neo_tui.chat import undo
 from neo_tui.chat.chat import Chat
-from neo_tui.chat.choices import matching, messages_of, sessions_of
+from neo_tui.chat.choices import messages_of, sessions_matching
 from neo_tui.chat.commands import COMMANDS, SIGILS
 from neo_tui.chat.events import Info
 from neo_tui.chat.switching import Seat
@@ -37,7 +37,7 @@ async def _resume(seat: Seat, query: str) -> None:
     chat.require_idle()
     choices = [
         (f"{each.title or 'Untitled'}, {age(each.updated_at)}", each.id)
-        for each in matching(sessions_of(chat.wiring.db, chat.place), query)
+        for each in sessions_matching(chat.wiring.db, chat.place, query)
     ]
     none = "No session here has such a title." if query else "No session is saved here."
     if id := await _pick(chat, "Resume which session?", choices, f"{none} Try /search WORDS."):

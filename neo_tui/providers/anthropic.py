@@ -24,7 +24,8 @@ class Anthropic(Struct, frozen=True):
     effort: Effort | None = None
 
     def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
-        return self.connection.stream(self.model, "/v1/messages", self._body(request), Assembly())
+        body = self._body(request)
+        return self.connection.stream(self.model, "/v1/messages", body, request.memo, Assembly())
 
     def _body(self, request: Request) -> dict[str, Any]:
         def noting_searches(turn: Turn) -> list[Turn]:

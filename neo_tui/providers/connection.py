@@ -8,12 +8,11 @@ from importlib import import_module
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
-import msgspec
-
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Reply
-from neo_tui.agent.protocols import ProviderError, TransientError
+from neo_tui.agent.protocols import Memo, ProviderError, TransientError
 from neo_tui.config.credentials import find_key
+from neo_tui.providers.encoding import encoded
 from neo_tui.providers.errors import explain, explain_sign_in
 from neo_tui.providers.models import Model
 from neo_tui.providers.pace import Pace
@@ -66,13 +65,13 @@ class Connection:
         return await asyncio.shield(self._client)
 
     async def stream(
-        self, model: Model, path: str, body: dict[str, Any], assembly: Assembler
+        self, model: Model, path: str, body: dict[str, Any], memo: Memo, assembly: Assembler
     ) -> AsyncGenerator[Delta | Reply, None]:
         if self.needs_key:
             raise ProviderError(explain_sign_in(self._provider, "There is no key."))
         client, sdk = await self.client(), import_module(self._service.sdk)
         try:
-            async with await self._post(client, sdk, path, body) as events:
+            async with await self._post(client, sdk, path, body, memo) as events:
                 pace = Pace()
                 async for event in events:
                     for delta in assembly.feed(event):
@@ -101,11 +100,13 @@ class Connection:
         if client and client.done() and not client.exception():
             await client.result().close()
 
-    async def _post(self, client: Any, sdk: Any, path: str, body: dict[str, Any]) -> Any:
+    async def _post(
+        self, client: Any, sdk: Any, path: str, body: dict[str, Any], memo: Memo
+    ) -> Any:
         # Plain dicts, not the SDK's models: they are cheaper, and keep unknown fields.
         options = {"cast_to": object, "stream": True, "stream_cls": sdk.AsyncStream[object]}
         if self._provider not in CLOUDS:
-            return await client.post(path, content=msgspec.json.encode(body), **options)
+            return await client.post(path, content=encoded(body, memo), **options)
         try:
             return await client.post(path, body=body, **options)
         except sdk.APIError:

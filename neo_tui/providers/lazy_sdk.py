@@ -23,6 +23,8 @@ _SELDOM_CALLED = {
     "anthropic._error_classes": "make_status_error",
     "anthropic.lib._tracing._api_call": "finish_api_call_span",
 }
+# An optional transport, which the SDK loads whenever aiohttp is installed.
+_UNUSED = "anthropic._vendor.httpx_aiohttp"
 _RE_EXPORT = re.compile(r"^from (\.[\w.]*) import (?:\(([^)]*)\)|(.+))", re.MULTILINE)
 
 
@@ -70,6 +72,8 @@ class _Finder:
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name == _UNUSED:
+            raise ModuleNotFoundError(name)
         if not (name in _SELDOM_CALLED or _LAZY_PACKAGES.fullmatch(name)):
             return None
         spec = PathFinder.find_spec(name, path)

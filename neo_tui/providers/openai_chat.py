@@ -26,8 +26,8 @@ class ChatCompletions(Struct, frozen=True):
     effort: Effort | None = None
 
     def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
-        body = self._body(request)
-        return self.connection.stream(self.model, "/chat/completions", body, ChatAssembly())
+        body, assembly = self._body(request), ChatAssembly()
+        return self.connection.stream(self.model, "/chat/completions", body, request.memo, assembly)
 
     def _body(self, request: Request) -> dict[str, Any]:
         def convert(turn: Turn) -> list[dict[str, Any]]:

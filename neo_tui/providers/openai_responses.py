@@ -26,8 +26,8 @@ class Responses(Struct, frozen=True):
     effort: Effort | None = None
 
     def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
-        assembly = ResponseAssembly(self.model)
-        return self.connection.stream(self.model, "/responses", self._body(request), assembly)
+        body, assembly = self._body(request), ResponseAssembly(self.model)
+        return self.connection.stream(self.model, "/responses", body, request.memo, assembly)
 
     def _body(self, request: Request) -> dict[str, Any]:
         def convert(turn: Turn) -> list[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """List and find saved sessions. Kept light, since `neo sessions` loads little else."""
 
-import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,17 +30,32 @@ _CHATS = f"{_SELECT} WHERE kind = 'chat'"
 
 def list_sessions(db: Database, place: Place | None) -> list[Summary]:
     """Newest first: those of one repository, or with no place, all."""
-    here = f"AND {in_repository(db, place)}" if place else ""
-    return _summaries(db.execute(f"{_CHATS} {here} ORDER BY updated_at DESC"))
+    return list(sessions_that_may_hold(db, place, ""))
+
+
+def sessions_that_may_hold(db: Database, place: Place | None, word: str) -> Iterator[Summary]:
+    """`list_sessions`, read as it is needed, less those that plainly lack a word in lower case.
+
+    SQLite knows the case only of ASCII, so it lets any other title through.
+    """
+    where = in_repository(db, place) if place else "1"
+    if word:
+        text = f"{'id' if place else 'id || cwd'} || rtrim(title, '…')"  # A long title ends so.
+        not_ascii = f"length({text}) < length(CAST({text} AS BLOB))"
+        where += f" AND (instr(lower({text}), rtrim(:word, '…')) OR {not_ascii})"
+    cursor = db.cursor()
+    cursor.row_factory = None  # Plain tuples are quicker.
+    cursor.execute(f"{_CHATS} AND {where} ORDER BY updated_at DESC", {"word": storable(word)})
+    return map(Summary._make, cursor)
 
 
 def latest_session(db: Database, place: Place) -> Summary:
     """Of this worktree if it has any, else of the repository."""
     order = "ORDER BY instr(cwd || '/', ? || '/') = 1 DESC, updated_at DESC LIMIT 1"
     query = f"{_CHATS} AND {in_repository(db, place)} {order}"
-    if not (found := _summaries(db.execute(query, (storable(place.root),)))):
+    if not (found := db.execute(query, (storable(place.root),)).fetchone()):
         raise UsageError("There is no session here to continue. `neo sessions --all` lists others.")
-    return found[0]
+    return Summary._make(found)
 
 
 def place_of(session: Summary, here: Place) -> Place:
@@ -65,7 +80,3 @@ def title_from(text: str) -> str:
 
 def rename_session(db: Database, id: str, title: str) -> None:
     db.execute("UPDATE sessions SET title = ? WHERE id = ?", (title_from(title), id))
-
-
-def _summaries(rows: sqlite3.Cursor) -> list[Summary]:
-    return list(map(Summary._make, rows))

@@ -1,6 +1,7 @@
 """The standing instructions of a person and a repository: AGENTS.md and its kin."""
 
 from collections.abc import Callable, Iterable
+from itertools import chain, takewhile
 from pathlib import Path
 
 from neo_tui.config.paths import Place, abbreviate, config_dir
@@ -38,11 +39,10 @@ class Instructions:
 
     def on_reaching(self, path: Path) -> str:
         """Those of the folders above a file, the first time that the model goes there."""
-        folders = [
-            folder
-            for folder in reversed((path, *path.parents))
-            if folder not in self._visited and folder.is_relative_to(self._place.root)
-        ]
+        if not path.is_relative_to(self._place.root):
+            return ""
+        upwards = chain([path] if path.is_dir() else [], path.parents)
+        folders = [*takewhile(lambda folder: folder not in self._visited, upwards)][::-1]
         self._visited.update(folders)
         return self._read(self._safe(folder / name for folder in folders for name in NAMES))
 

@@ -19,7 +19,7 @@ from neo_tui.store.database import Database, transaction
 from neo_tui.store.locks import Lock
 from neo_tui.store.repositories import repository_id, storable
 
-Kind = Literal["chat", "run", "subagent"]
+Kind = Literal["chat", "run", "subagent", "supervisor"]
 END = 2**62
 
 
@@ -82,7 +82,8 @@ class Log:
             raise Deleted(f"Session {id} has been deleted.")
         if row["kind"] != kind:
             lock.close()
-            raise UsageError(f"Session {id} is a run's. `neo sessions show {id}` prints it.")
+            whose = f"Session {id} is a {row['kind']}'s."
+            raise UsageError(f"{whose} `neo sessions show {id}` prints it.")
         log = cls(db, place, row["model"], kind)
         log.id, log.title, log.length = id, row["title"], row["length"]
         log.spend = Spend(row["cost_usd"], row["unpriced"])

@@ -9,9 +9,13 @@ import unicodedata
 from itertools import pairwise
 
 # Scripts that are written without spaces: each character is taken as a word.
-_UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff])")
+# It is slow to compile, so that waits for the first text that is not ASCII.
+_UNSPACED = "([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff])"
 _WORD = re.compile(r"[^\W_]+")
-_COMPOUND = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z])[A-Za-z0-9]*")
+_COMPOUND = re.compile(
+    r"(?<![A-Za-z0-9])(?=[a-z0-9]*+[A-Z])"  # Most words have no capital, and are passed over here.
+    r"[A-Za-z0-9]*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z])[A-Za-z0-9]*"
+)
 _JOINT = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _TERM = re.compile(r'"([^"]*)"|(\S+)')
 _LONGEST_NAME = 80  # Anything longer is data, such as base64.
@@ -73,4 +77,4 @@ def pattern_of(terms: list[str]) -> re.Pattern[str]:
 
 
 def _spaced(text: str) -> str:
-    return fold(text) if text.isascii() else _UNSPACED.sub(r" \1 ", fold(text))
+    return fold(text) if text.isascii() else re.sub(_UNSPACED, r" \1 ", fold(text))

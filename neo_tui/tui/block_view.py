@@ -192,8 +192,11 @@ class BlockView(Widget, can_focus=False):
             self._drawn_size = Size(0, 0)
             return
         before, started, spent = self._strips, time.monotonic(), time.thread_time()
+        last_seen = self._rows[-1:]
         self._draw()
         rest = (time.thread_time() - spent) / DRAWING_SHARE
+        if last_seen and self._rows and self._rows[0].place > last_seen[0].place:
+            rest = SLOWEST_FRAME_SECONDS  # A screenful went by: nobody is reading along.
         self._rest_until = started + clamp(rest, FRAME_SECONDS, SLOWEST_FRAME_SECONDS)
         differing = [
             y for y, strip in enumerate(self._strips) if y >= len(before) or strip is not before[y]
@@ -255,8 +258,9 @@ class BlockView(Widget, can_focus=False):
             segments.insert(0, Segment(" " * left, ground))
         if (right := self._drawn_size.width - left - width) > 0:
             segments.append(Segment(" " * right, ground))
-        for line_filter in self.get_line_filters():
-            segments = line_filter.apply(segments, Color.parse(palette.background))
+        if self.app.no_color:  # The other filter is for ANSI colours, which no palette has.
+            for line_filter in self.get_line_filters():
+                segments = line_filter.apply(segments, Color.parse(palette.background))
         return Strip(segments, self._drawn_size.width)
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:

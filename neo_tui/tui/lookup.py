@@ -1,11 +1,10 @@
 """Pick a saved session, or a message in one: resume, search, and find in this transcript."""
 
 import re
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from neo_tui.chat.choices import matching, sessions_of
+from neo_tui.chat.choices import sessions_matching
 from neo_tui.config.wording import age
 from neo_tui.runs.records import run_of_session
 from neo_tui.session.catalog import Summary
@@ -19,20 +18,15 @@ from neo_tui.tui.workbench import Workbench
 if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat
 
-MOST_CHOICES = 200
 AROUND = 12  # entries on each side of a hit, and at the end of a session
 HERE, EVERYWHERE = "this repository", "all repositories"
 
 
 async def resume(bench: Workbench, query: str) -> None:
-    @cache
-    def listing(chat: "Chat", everywhere: bool) -> list[tuple[str, Summary]]:
-        return sessions_of(chat.wiring.db, None if everywhere else chat.place)
-
     def rows(chat: "Chat", typed: str, everywhere: bool) -> list[Choice[Summary]]:
         return [
             Choice(each, each.title or "(untitled)", _note(each.cwd * everywhere, each.updated_at))
-            for each in matching(listing(chat, everywhere), typed)[:MOST_CHOICES]
+            for each in sessions_matching(chat.wiring.db, None if everywhere else chat.place, typed)
         ]
 
     def tail(chat: "Chat", session: Summary) -> Preview:

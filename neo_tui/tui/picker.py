@@ -1,11 +1,14 @@
 """Choose from a list that narrows as you type, with a preview of the choice."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import Struct
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 NO_MATCH = "Nothing matches."
+WIDE = 130  # columns
+FILLING_SECONDS = 0.1
 _KEYS = "enter · esc"
 
 
@@ -68,12 +73,13 @@ class Picker(ModalScreen[T | None]):
         height: 3; margin: 0 1; padding: 0 1; background: $surface; background-tint: 0%;
         border: none; border-top: inner $surface; border-bottom: inner $surface;
     }
+    Picker Container { visibility: hidden; }  /* What it holds covers it. */
+    Picker BlockView { visibility: visible; }
     Picker .list { height: 1fr; }
     Picker .rule { height: 1; }
     Picker.wide Container { layout: horizontal; }
     Picker.wide .rule { display: none; }
     """
-    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (130, "wide")]
     BINDINGS = [
         Binding("escape,ctrl+c", "leave", priority=True),
         Binding("up,ctrl+p", "move(-1)"),
@@ -96,6 +102,7 @@ class Picker(ModalScreen[T | None]):
         self._chosen = 0
         self._other_scope = False
         self._shown_for: tuple[str, bool] | None = None
+        self._filled = asyncio.Event()
 
     def compose(self) -> ComposeResult:
         yield from (self._heading, self._input)
@@ -105,10 +112,20 @@ class Picker(ModalScreen[T | None]):
                 yield Panel(self._palette, _rule).add_class("rule")
                 yield self._preview
 
-    def on_mount(self) -> None:
+    async def on_mount(self) -> None:
+        """The first frame is held back a moment, so that it is whole and is the only one."""
+        self.on_resize()
         self.on_input_changed()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._filled.wait(), FILLING_SECONDS)
         if self._source.live:
             self.set_interval(1, self._look_again)
+
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        event.refresh_styles = False  # They were worked out a moment ago.
+
+    def on_resize(self) -> None:
+        self.set_class(self.app.size.width >= WIDE, "wide")
 
     def on_input_changed(self) -> None:
         self.run_worker(self._refresh_choices, group="find", exclusive=True)  # type: ignore[arg-type]
@@ -186,6 +203,7 @@ class Picker(ModalScreen[T | None]):
         self._preview.reset(preview.cwd, preview.entries)
         if preview.match:
             self._preview.reveal(*preview.match)
+        self._filled.set()
 
     @property
     def _rows_each(self) -> int:

@@ -1,5 +1,6 @@
 """The places where neo reaches into Textual. Its version is bounded for their sake."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,6 +39,8 @@ def apply() -> None:
     vars(linux_driver)["XTermParser"] = WholePasteParser
     # It paints on a 60 Hz tick, which every key would wait for. Streaming views pace themselves.
     vars(screen)["UPDATE_PERIOD"] = 0.001
+    # A screen's bare ground is else drawn row by row. Only NO_COLOR's filter needs that.
+    screen.Screen.BLANK = "NO_COLOR" not in os.environ  # type: ignore[misc]
 
 
 def toggle_mouse(app: App[Any]) -> bool:

@@ -1,12 +1,14 @@
 import asyncio
 import re
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 from textual import events
 from textual.app import App
 from textual.geometry import Region
 from textual.widgets import Static
 
+from neo_tui.tui import block_view
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.render.line import wrap
 from neo_tui.tui.render.markdown import Markdown
@@ -285,3 +287,18 @@ async def test_matches_are_marked_even_across_a_wrap():
         await until(lambda: host.on_ground(DARK.match) == ["two", "th"])
         view.highlight = None
         await until(lambda: not host.on_ground(DARK.match))
+
+
+async def test_text_that_passes_by_the_screenful_gets_the_fewest_frames(monkeypatch):
+    monkeypatch.setattr(block_view, "time", SimpleNamespace(monotonic=float, thread_time=float))
+    host = Host(numbered(20))
+    async with host.run_test(size=(20, HEIGHT + 2)):
+
+        def rest_after(rows):
+            for block in numbered(rows):
+                host.view.append(block)
+            host.view._frame()
+            return host.view._rest_until
+
+        assert rest_after(HEIGHT) == block_view.SLOWEST_FRAME_SECONDS
+        assert rest_after(HEIGHT - 1) == block_view.FRAME_SECONDS

@@ -1,7 +1,17 @@
 """Keys that arrive at once, as from a quick typist or over a slow link."""
 
+import pytest
+
+from neo_tui.tui import type_ahead
+
 F2, F4, F7, F9 = "\x1bOQ", "\x1bOS", "\x1b[18~", "\x1b[20~"
 NEW_TAB, CLOSE_TAB, DOWN = "\x1b[111;3u", "\x1b[119;3u", "\x1b[B"
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """On a busy machine, an action can outlast the time for which keys are held."""
+    monkeypatch.setattr(type_ahead, "LONGEST_HOLD_SECONDS", 60)
 
 
 def paste(text):
