@@ -29,16 +29,22 @@ def _neo_home() -> Path | None:
     return Path(home).expanduser().resolve() if home else None
 
 
+def real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links.
+
+
 def write_private(path: Path, content: bytes) -> None:
     """Replace a file in one step with one that only its owner can read."""
     import tempfile
 
-    target = path.resolve()  # People link their settings to a repository of dotfiles.
+    target = real(path)  # People link their settings to a repository of dotfiles.
     try:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=target.parent, delete=False) as draft:
-            draft.write(content)
-        Path(draft.name).replace(target)
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:  # A failure leaves nothing.
+            draft = Path(folder, target.name)
+            draft.touch(0o600)
+            draft.write_bytes(content)
+            draft.replace(target)
     except OSError as error:
         raise NeoError(f"Cannot write {abbreviate(path)}: {error.strerror}.") from None
 

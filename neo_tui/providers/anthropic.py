@@ -8,12 +8,12 @@ from msgspec import Struct
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Reply
 from neo_tui.agent.protocols import Request
+from neo_tui.config.services import CLOUDS
 from neo_tui.config.settings import Effort
 from neo_tui.providers.anthropic_stream import Assembly
 from neo_tui.providers.connection import Connection
 from neo_tui.providers.models import Model
 from neo_tui.providers.origins import Turn, translated
-from neo_tui.providers.services import CLOUDS
 
 _CACHED = {"type": "ephemeral"}
 

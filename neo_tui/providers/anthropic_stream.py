@@ -25,7 +25,7 @@ class Assembly:
                 return self._extend(event["index"], event["delta"])
             case "content_block_start":
                 block = self._blocks[event["index"]] = event["content_block"]
-                if block["type"] == "tool_use":
+                if block["type"] in ("tool_use", "server_tool_use"):
                     return [CallForming(block["name"])]
             case "message_start":
                 self._count(event["message"])

@@ -12,11 +12,11 @@ from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Reply
 from neo_tui.agent.protocols import Memo, ProviderError, TransientError
 from neo_tui.config.credentials import find_key
+from neo_tui.config.services import CLOUDS, SERVICES
 from neo_tui.providers.encoding import encoded
 from neo_tui.providers.errors import explain, explain_sign_in
 from neo_tui.providers.models import Model
 from neo_tui.providers.pace import Pace
-from neo_tui.providers.services import CLOUDS, SERVICES
 
 # Anthropic sends pings while a model thinks. The others may send nothing until it is done.
 SILENCE_SECONDS = {"anthropic": 180.0, "openai": 600.0}

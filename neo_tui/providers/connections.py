@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from neo_tui.agent.protocols import Provider, ProviderError
 from neo_tui.config.credentials import key_variable, provider_in
+from neo_tui.config.services import ALIASES, CLOUDS, SERVICES
 from neo_tui.config.settings import Settings
 from neo_tui.providers.anthropic import Anthropic
 from neo_tui.providers.connection import Connection
 from neo_tui.providers.models import Model
 from neo_tui.providers.openai_chat import ChatCompletions
 from neo_tui.providers.openai_responses import Responses
-from neo_tui.providers.services import ALIASES, CLOUDS, SERVICES
 
 MOST_SEARCHES = 5  # in one request
 MOST_LISTED = 20  # models of one server

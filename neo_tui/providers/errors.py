@@ -1,6 +1,9 @@
 """Say what a failure of an SDK means: wait and retry, change the request, or tell the person."""
 
 import re
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from neo_tui.agent.protocols import (
@@ -47,9 +50,10 @@ def explain(error: Any, sdk: Any, model: Model) -> ProviderError:
         return TransientError(f"The connection to {server} failed.")
     if not isinstance(error, sdk.APIStatusError):
         return explain_body(error.body or error.message, model, server)
-    seconds = error.response.headers.get("retry-after", "")
-    wait = float(seconds) if re.fullmatch(r"\d+(\.\d+)?", seconds) else None
-    return explain_body(error.body or error.message, model, server, error.status_code, wait)
+    headers, body = error.response.headers, error.body or error.message
+    meaning = explain_body(body, model, server, error.status_code, _wait_in(headers))
+    is_final = isinstance(meaning, TransientError) and headers.get("x-should-retry") == "false"
+    return ProviderError(f"{meaning} The server says not to try again.") if is_final else meaning
 
 
 def explain_body(
@@ -87,6 +91,15 @@ def explain_body(
 def explain_sign_in(provider: str, cause: str) -> str:
     remedy = _SIGN_IN.get(provider) or f"Set {key_variable(provider)}, or paste a key into neo."
     return f"{cause.strip().rstrip('.')}. {remedy}"
+
+
+def _wait_in(headers: Mapping[str, str]) -> float | None:
+    """`retry-after` holds seconds or a date. Some servers give milliseconds beside it."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d{1,12}(\.\d+)?", count := headers.get(name, "")):
+            return float(count) * unit
+    date = parsedate_tz(headers.get("retry-after"))
+    return max(0, mktime_tz(date) - time.time()) if date else None
 
 
 def _fields(body: object) -> dict[str, Any]:

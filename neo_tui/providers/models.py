@@ -4,9 +4,9 @@ import re
 
 from msgspec import Struct
 
+from neo_tui.config.services import ALIASES as ALIASES
+from neo_tui.config.services import SERVICES
 from neo_tui.providers import prices
-from neo_tui.providers.services import ALIASES as ALIASES
-from neo_tui.providers.services import SERVICES
 
 _CLAUDE_VERSION = re.compile(r"claude-[a-z]+-(\d+)(?:[-.](\d{1,2})\b)?")
 _REASONS = re.compile(r"(^|/)(gpt-[5-9](?!.*chat)|o[3-9]|gemini-(2\.5|[3-9]|.*latest))")

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from neo_tui.agent.messages import Block, joined, text_block, well_formed
 from neo_tui.agent.protocols import Request
+from neo_tui.config.services import SERVICES
 from neo_tui.providers.models import Model
-from neo_tui.providers.services import SERVICES
 
 T = TypeVar("T")
 Turn = dict[str, Any]

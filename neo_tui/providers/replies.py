@@ -14,8 +14,12 @@ def finish(
     content: list[Block], model: Model, stop_reason: str, usage: Usage, cost: float | None = None
 ) -> Reply:
     """A call's arguments come as text, under `partial_json`."""
-    garbled = []
+    garbled, ids = [], set()
     for block in content:
+        if block["type"] == "tool_use":
+            while block["id"] in ids:  # Or every such call would get the first one's result.
+                block["id"] += "_"
+            ids.add(block["id"])
         cut_off = block is content[-1] and stop_reason in _CUT_OFF
         if "partial_json" in block or block["type"] == "tool_use":
             arguments = _arguments(block)

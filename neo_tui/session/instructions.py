@@ -5,6 +5,7 @@ from itertools import chain, takewhile
 from pathlib import Path
 
 from neo_tui.config.paths import Place, abbreviate, config_dir
+from neo_tui.config.text_files import Unusable, read_text
 from neo_tui.safety.secret_files import is_secret_file
 
 NAMES = ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md")
@@ -60,12 +61,9 @@ class Instructions:
         sections = []
         for path in filter(Path.is_file, paths):
             try:
-                if path.stat().st_size > MAX_BYTES:
-                    self._warn(f"{abbreviate(path)} is not loaded: it is over the limit of 100 KB.")
-                    continue
-                text = path.read_text("utf-8-sig", "replace").strip()
-            except OSError as error:
-                self._warn(f"{abbreviate(path)} is not loaded: {error.strerror}.")
+                text = read_text(path, MAX_BYTES).strip()
+            except Unusable as cause:
+                self._warn(f"{abbreviate(path)} is not loaded: {cause}.")
                 continue
             if text and text not in self._given:
                 self._given.add(text)
