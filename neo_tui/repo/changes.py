@@ -57,6 +57,18 @@ def read_changes(root: Path, base: str | None = None, path: str = "") -> BranchC
     )
 
 
+def changes_between(root: Path, old: str, new: str, base: str) -> BranchChanges:
+    """By the checkout's .gitattributes, so `new` cannot hide a file by calling it binary."""
+    git, fork = Git(root), ForkPoint(base, old, Reason.GIVEN)
+    files = tuple(diff_files(git, old, new))
+    return BranchChanges(new[:12], fork, _commits(git, fork, new), files, None, 0)
+
+
+def narrowed(changes: BranchChanges, path: str) -> BranchChanges:
+    files = (f for f in changes.files if _is_within(f.path, path) or _is_within(f.old_path, path))
+    return replace(changes, files=tuple(files))
+
+
 def _is_within(name: str | None, path: str) -> bool:
     if name is None:
         return False
@@ -132,10 +144,10 @@ def _dirty_submodules(git: Git) -> list[str]:
     ]
 
 
-def _commits(git: Git, fork: ForkPoint) -> tuple[Commit, ...]:
+def _commits(git: Git, fork: ForkPoint, head: str = "HEAD") -> tuple[Commit, ...]:
     if fork.reason is Reason.UNBORN:
         return ()
-    span = f"{fork.commit}..HEAD" if fork.commit else "HEAD"
+    span = f"{fork.commit}..{head}" if fork.commit else head
     log = git.run("log", "-z", "--topo-order", "--encoding=UTF-8", "--format=%H %s", span, "--")
     entries = log.decode(errors="replace").split("\0")[:-1]
     return tuple(Commit(*entry.split(" ", 1)) for entry in entries)

@@ -48,12 +48,13 @@ class ChangedFile(Struct, frozen=True):
     remarks: frozenset[Remark] = frozenset()
 
 
-def diff_files(git: Git, commit: str) -> list[ChangedFile]:
-    """Each file of the index that differs from `commit`."""
+def diff_files(git: Git, commit: str, later: str | None = None) -> list[ChangedFile]:
+    """Each file of the index, or of a `later` commit, that differs from `commit`."""
     git = replace(git, settings=(*git.settings, *_SETTINGS))
     # Unlike `git diff`, this command pays no heed to how the user likes diffs to look.
     options = ("--raw", "-z", "--patch", "--histogram", "--find-renames", "-l1000")
-    listing, _, patch = git.run("diff-index", *options, commit, "--").partition(b"\0\0")
+    command, *ends = ("diff-tree", "-r", commit, later) if later else ("diff-index", commit)
+    listing, _, patch = git.run(command, *options, *ends, "--").partition(b"\0\0")
     sections: dict[str, bytes] = {}
     for section in re.split(rb"\n(?=diff --git )", patch.removesuffix(b"\n")):
         header = os.fsdecode(section.partition(b"\n")[0])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from neo_tui.config.paths import Place, abbreviate, config_dir
 from neo_tui.config.text_files import Unusable, read_text
+from neo_tui.safety.clone_place import is_sealed, source_of
 from neo_tui.safety.secret_files import is_secret_file
 
 NAMES = ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md")
@@ -25,7 +26,8 @@ class Instructions:
     """Hands out each text once."""
 
     def __init__(self, place: Place, warn: Callable[[str], None]) -> None:
-        self._place = place
+        self._is_sealed = is_sealed(place)  # Then only the person's own checkout instructs.
+        self._place = source_of(place) if self._is_sealed else place
         self._warn = warn
         self._visited = set(place.folders)
         self._given: set[str] = set()
@@ -40,7 +42,7 @@ class Instructions:
 
     def on_reaching(self, path: Path) -> str:
         """Those of the folders above a file, the first time that the model goes there."""
-        if not path.is_relative_to(self._place.root):
+        if self._is_sealed or not path.is_relative_to(self._place.root):
             return ""
         upwards = chain([path] if path.is_dir() else [], path.parents)
         folders = [*takewhile(lambda folder: folder not in self._visited, upwards)][::-1]
