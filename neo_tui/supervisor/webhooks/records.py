@@ -53,10 +53,11 @@ class Webhook(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(Webhook._fields)} FROM webhooks"
+# A pipeline speaks for its steps, and a webhook's own failures would feed on themselves.
 _WANTED = f"""FROM journal WHERE id > :cursor AND type NOT LIKE 'webhook.%' AND EXISTS (
     SELECT 1 FROM json_each(:events) AS event
     WHERE event.value = '{ALL}' OR instr(journal.type || '.', event.value || '.') = 1
-)"""
+) AND json_extract(data, '$.parent_id') IS NULL"""
 
 
 def add_webhook(db: Database, target: Target, events: Sequence[str] = ()) -> Webhook:

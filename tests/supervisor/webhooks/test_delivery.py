@@ -80,6 +80,7 @@ async def test_a_run_ends_while_its_webhook_hangs_and_its_end_arrives_signed(
 async def test_only_the_chosen_types_since_it_was_added_are_sent(receiver, serve, db):
     happen(db, "before")
     add_webhook(db, Target(receiver.url, SECRET), ["run.failed", "watch"])
+    journal.write(db, Origin(), "run.failed", "a pipeline's step", parent_id="7f3a")
     for type in ("run.completed", "watchful", "watch.comment", "run.failed.badly", "run.failed"):
         happen(db, type, type=type)
     serve()

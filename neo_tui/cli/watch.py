@@ -1,0 +1,159 @@
+"""`neo watch` and its verbs."""
+
+import click
+
+from neo_tui.cli.output import complain, json_option, note, pass_to_verb, say, say_json, say_table
+from neo_tui.cli.root import Options, database
+from neo_tui.config.wording import counted, one_line
+from neo_tui.store.locks import is_held
+from neo_tui.supervisor.watches.records import (
+    MODES,
+    USUAL_ROUNDS,
+    Mode,
+    Watch,
+    find_watch,
+    list_watches,
+)
+
+_MODE = click.Choice(MODES, case_sensitive=False)
+_rounds_option = click.option(
+    "--rounds",
+    type=click.IntRange(1, 50),
+    default=USUAL_ROUNDS,
+    metavar="N",
+    help=f"How many runs it may start before it only notifies. {USUAL_ROUNDS}, unless you say.",
+)
+
+
+def report(watch: Watch, output: str, words: str = "") -> None:
+    if output == "json":
+        say_json(watch.as_json())
+    else:
+        say(words or f"Watch {watch.id} on {watch.subject}: {_promise(watch)}")
+    _say_if_unserved()
+
+
+def _promise(watch: Watch) -> str:
+    if watch.mode == "notify":
+        return "it tells you what changes."
+    then = "pushes and replies unasked" if watch.mode == "autopilot" else "waits for your review"
+    left = counted(watch.max_rounds - watch.rounds, "round")
+    return f"it {'fixes' if watch.number else 'does as your note says'}, then {then}, for {left}."
+
+
+def _say_if_unserved() -> None:
+    if not is_held("duty-watches"):
+        note("No supervisor is running, so nothing is looked at. Run `neo supervise --detach`.")
+
+
+def _state_of(watch: Watch) -> str:
+    if watch.ended or watch.error:
+        return watch.ended or f"✗ {watch.error}"
+    if watch.round and watch.round.decision:
+        return f"needs you: decision {watch.round.decision}"
+    return f"run {watch.round.run_id}" if watch.round else ""
+
+
+def _row(watch: Watch) -> tuple[str, ...]:
+    rounds = f"{watch.rounds}/{watch.max_rounds}" if watch.mode != "notify" else ""
+    about = [_state_of(watch), one_line(watch.title or watch.note, 60)]
+    about.append(f"from {watch.source}" if watch.source else "")
+    return watch.id, watch.subject, f"{watch.mode} {rounds}", " · ".join(filter(None, about))
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def watch(context: click.Context, output: str) -> None:
+    """Watch pull requests and releases. An ID may be a prefix, or OWNER/REPO#N."""
+    if not pass_to_verb(context, output=output):
+        context.invoke(list_, output=output)
+
+
+@watch.command()
+@click.argument("subject")
+@click.option("--mode", type=_MODE, help="notify, unless you say. See `neo watch mode --help`.")
+@click.option("--note", "words", default="", metavar="TEXT", help="Your word for each of its runs.")
+@_rounds_option
+@json_option
+@click.pass_obj
+def add(
+    options: Options, subject: str, mode: Mode | None, words: str, rounds: int, output: str
+) -> None:
+    """Watch a pull request (12, OWNER/REPO#12 or its URL), or the releases of OWNER/REPO."""
+    from neo_tui.supervisor.watches.control import add_watch, set_mode
+
+    db, place = database(), options.place
+    added, is_new = add_watch(db, place, subject, mode or "notify", words, rounds)
+    if not is_new:
+        note(f"It is watched already.{' To change its note, remove it first.' * bool(words)}")
+        added = set_mode(db, place, added.id, mode, rounds) if mode else added
+    report(added, output)
+
+
+@watch.command("list")
+@click.option("--all", "ended_too", is_flag=True, help="Also those that have ended.")
+@json_option
+def list_(ended_too: bool, output: str) -> None:
+    """List the watches."""
+    found = list_watches(database(), ended_too)
+    if output == "json":
+        return say_json([each.as_json() for each in found])
+    say_table(map(_row, found), "Nothing is watched. `neo watch add 12` watches pull request 12.")
+    if found:
+        _say_if_unserved()
+
+
+@watch.command()
+@click.argument("id")
+@click.argument("mode", type=_MODE)
+@_rounds_option
+@json_option
+@click.pass_obj
+def mode(options: Options, id: str, mode: Mode, rounds: int, output: str) -> None:
+    """Say what a watch may do.
+
+    \b
+    notify     tells you what changes, and calls no model
+    prepare    also fixes what reviewers and checks ask for, then waits for your review
+    autopilot  also pushes that to the pull request's branch, and replies
+    """
+    from neo_tui.supervisor.watches.control import set_mode
+
+    report(set_mode(database(), options.place, id, mode, rounds), output)
+
+
+@watch.command()
+@click.argument("id")
+@json_option
+def remove(id: str, output: str) -> None:
+    """Stop watching. A run that is under way is cancelled, and its branch stays."""
+    from neo_tui.supervisor.watches.control import remove_watch
+
+    removed = remove_watch(database(), id)
+    if output == "json":
+        return say_json(removed.as_json())
+    say(f"Removed watch {removed.id} on {removed.subject}.")
+
+
+@watch.command()
+@click.argument("id", required=False)
+@json_option
+def check(id: str | None, output: str) -> int:
+    """Look now, at one watch or at each, and act as its mode says. It needs no supervisor."""
+    from neo_tui.supervisor.watches.polling import look_at
+
+    db = database()
+    chosen = list_watches(db) if id is None else [find_watch(db, id)]
+    news = {each.id: look_at(db, each.id) for each in chosen}
+    looked = [find_watch(db, each.id) for each in chosen]
+    errors = dict.fromkeys(each.error for each in looked if each.error)
+    if output == "json":
+        say_json([each.as_json() | {"news": news[each.id]} for each in looked])
+    elif lines := [line for lines in news.values() for line in lines]:
+        say("\n".join(lines))
+    elif not errors:
+        note("Nothing new.")
+    for error in errors:
+        complain(error)
+    return int(bool(errors))

@@ -1,0 +1,1 @@
+"""Follow pull requests and releases by polling, and mend a pull request if so asked."""
