@@ -31,9 +31,9 @@ def _events_of(webhook: Webhook) -> str:
 
 def _state_of(db: Database, webhook: Webhook) -> str:
     waiting, wait = records.backlog(db, webhook), webhook.retry_at - time.time()
-    parts = [f"{webhook.delivered:,} sent", waiting and f"{waiting:,} waiting"]
-    parts += [wait > 0 and f"next try in {duration(wait)}", webhook.error]
-    return " · ".join(map(str, filter(None, parts)))
+    parts = [f"{webhook.delivered:,} sent", f"{waiting:,} waiting" * bool(waiting)]
+    parts += [f"next try in {duration(wait)}" * (wait > 0), webhook.error or ""]
+    return " · ".join(filter(None, parts))
 
 
 def _say_if_unserved() -> None:

@@ -69,53 +69,54 @@ def _deliver(look: Look, pull: PullRequest, round: Round, run: Run) -> None:
     brief = read_brief(look.db, run.id)
     start, tip = brief.start, brief.start.tip()
     summary = (run.result or {})["summary"].replace(f"{brief.clone_folder}/", "")
-    has_commits = tip != start.base
-    if not has_commits and (is_silent(summary) or not round.comments):
+    if tip == start.base and (is_silent(summary) or not round.comments):
         text = f"Run {run.id} changed nothing. {summary}"
         return _end(look, "unchanged", text, aloud=round.mends_checks)
-    if has_commits and not round.is_pushed and pull.head != tip:
-        if pull.head != round.head:
+    if not round.is_pushed:
+        if tip != start.base and pull.head not in (round.head, tip):
             return _start_over(look, round)
         if not descends(start.git, tip, round.head):
             return _end(look, "failed", f"Run {run.id} rewrote history, and neo never forces.")
-    if round.decision:
-        decision = find_decision(look.db, round.decision)
-        if decision.status == "pending":
+        if round.decision and not _is_approved(look, round.decision, run):
             return None
-        if decision.given != "yes":
-            text = f"The work of run {run.id} was not approved, and stays on {run.branch}."
-            return _end(look, "declined", text, aloud=False)
-    elif not round.is_pushed and (hold := hold_on(look, pull, start, summary)):
-        return _ask(look, pull, round, run, hold)
-    if has_commits and not round.is_pushed:
-        if error := _push(look, pull, start):
-            return _ask(look, pull, round, run, error)
-        look.known.head = tip
+        hold = None if round.decision else hold_on(look, pull, start, summary)
+        if why := hold or _push(look, pull, start):
+            return _ask(look, pull, round, run, why, summary)
         look.go_on(replace(round, is_pushed=True))
-    try:
-        replies = post_replies(pull, round, look.clean(summary), tip if has_commits else None)
-    except Refused as error:  # as when the conversation is locked
-        return _end(
-            look,
-            "failed",
-            f"Run {run.id} {f'pushed {tip[:12]}, but ' * has_commits}could not reply. {error}",
-        )
-    done = [f"pushed {tip[:12]}"] * has_commits
-    done += [f"left {counted(replies, 'comment')}"] * bool(replies)
-    text = f"Run {run.id} {' and '.join(done)}. {summary}"
-    return _end(look, "delivered", text, aloud=not round.decision)
+    return _reply(look, pull, round, summary, None if tip == start.base else tip)
+
+
+def _is_approved(look: Look, id: str, run: Run) -> bool:
+    """A no, or an expiry, ends the round."""
+    decision = find_decision(look.db, id)
+    if decision.status != "pending" and decision.given != "yes":
+        text = f"The work of run {run.id} was not approved, and stays on {run.branch}."
+        _end(look, "declined", text, aloud=False)
+    return decision.given == "yes"
 
 
 def _push(look: Look, pull: PullRequest, start: Start) -> str | None:
     """Why it failed. The branch is the pull request's own, whatever the run has said or done."""
-    try:
-        push(start, head_url(look.place.root, pull), pull.branch)
-    except NeoError as error:
-        return f"The push failed. {error}"
+    if (tip := start.tip()) != start.base:
+        try:
+            push(start, head_url(look.place.root, pull), pull.branch)
+        except NeoError as error:
+            return f"The push failed. {error}"
+        look.known.head = tip
     return None
 
 
-def _ask(look: Look, pull: PullRequest, round: Round, run: Run, why: str) -> None:
+def _reply(look: Look, pull: PullRequest, round: Round, summary: str, pushed: str | None) -> None:
+    did = f"Run {round.run_id} {f'pushed {pushed[:12]}' if pushed else 'changed nothing'}"
+    try:
+        replies = post_replies(pull, round, look.clean(summary), pushed)
+    except Refused as error:  # as when the conversation is locked
+        return _end(look, "failed", f"{did}, and could not reply. {error}")
+    text = f"{did}, and left {counted(replies, 'comment')}. {summary}"
+    _end(look, "delivered", text, aloud=not round.decision)
+
+
+def _ask(look: Look, pull: PullRequest, round: Round, run: Run, why: str, summary: str) -> None:
     result = run.result or {}
     commits = "\n".join(f"- {one_line(subject, 200)}" for subject in result["commits"][:20])
     question = f"Reply on {look.watch.subject}?"
@@ -123,7 +124,7 @@ def _ask(look: Look, pull: PullRequest, round: Round, run: Run, why: str) -> Non
         count = counted(len(result["commits"]), "commit")
         question = f"Push {count} to {pull.branch} of {look.watch.subject}, and reply?"
         commits += f"\nSee `neo runs diff {run.id}`."
-    parts = [why, commits, f"The reply:\n{result['summary']}"]
+    parts = [why, commits, f"The reply:\n{summary}"]
     decision = create_decision(
         look.db,
         run.origin,

@@ -67,8 +67,8 @@ def _put_off(look: Look, error: Exception) -> None:
             update(look.db, each.id, due_at=max(each.due_at, until), error=reason, quiet=0)
         look.tell("limited", reason, aloud=False)
         return look.save()
-    failures = watch.failures + 1
-    if failures == (1 if isinstance(error, NoAccess | UsageError) else PATIENCE):
+    failures, needs_person = watch.failures + 1, isinstance(error, NoAccess | UsageError)
+    if reason != watch.error if needs_person else failures == PATIENCE:
         is_told = any(each.error == reason for each in _on_host(look) if each.id != watch.id)
         look.tell("error", reason, aloud=not (is_told and isinstance(error, NoAccess)))
     look.save(failures=failures, error=reason, quiet=0, due_at=_after(watch, failures))
