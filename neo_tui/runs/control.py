@@ -102,9 +102,15 @@ def drop_clone(db: Database, run: Run, force: bool = False) -> None:
     """Raises `NeoError` if it holds work that is nowhere else."""
     from neo_tui.runs.brief import read_brief
     from neo_tui.runs.clone.removal import remove_clone
+    from neo_tui.runs.cluster.placements import placement_of
     from neo_tui.runs.site import visit
 
     brief = read_brief(db, run.id)
+    if not force and (kept := placement_of(db, run.id)):
+        raise NeoError(
+            f"Its clone is still on {kept.node}, at {kept.folder}, and may hold work that is "
+            "nowhere else. --force forgets it."
+        )
     try:
         _brought_home(db, run)
         if brief.clone_folder.exists():

@@ -107,13 +107,17 @@ def _require_fit(order: Order, role: Role, blueprint: Blueprint | None) -> None:
 
 
 def _require_services(config: Config, order: Order, roles: Iterable[Role]) -> None:
-    """So that a missing key or login is found before anything is spent."""
+    """So that a missing key, login or cluster is found before anything is spent."""
     for role in roles:
         require_model(config.settings, role.model)
     if order.git_strategy in ("pr", "merge"):
         from neo_tui.repo.github.repository import find_repository
 
         find_repository(config.place.root)
+    if order.on == "cluster":
+        from neo_tui.runs.cluster.address import require_cluster
+
+        require_cluster(config.settings.runs.cluster)
 
 
 def _masked(order: Order, masker: Masker) -> Order:

@@ -57,6 +57,7 @@ class Run(NamedTuple):
     meta_json: str
     is_pipeline: bool
     parent_id: str | None  # the pipeline that it is a step of
+    node: str | None  # of the cluster, that it has or last had
 
     @property
     def result(self) -> dict[str, Any] | None:
@@ -86,7 +87,7 @@ _SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"
 _SELECT_JSON = """SELECT json_object(
     'id', id, 'agent', agent, 'status', status, 'title', title, 'branch', branch, 'base', base,
     'cwd', cwd, 'priority', priority, 'pid', pid, 'session_id', session_id, 'chat_id', chat_id,
-    'step', step, 'parent_id', parent_id,
+    'step', step, 'parent_id', parent_id, 'node', node,
     'cost_usd', CASE unpriced WHEN 0 THEN round(cost_usd, 6) END,
     'seconds', round(worked + coalesce(:now - running_since, 0), 1),
     'created_at', strftime('%Y-%m-%dT%H:%M:%SZ', created_at, 'unixepoch'),

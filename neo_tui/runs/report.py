@@ -15,7 +15,7 @@ _KINDS: dict[str, type[Result]] = {"change": Change, "findings": Findings, "plan
 
 
 def report_of(run: Run) -> str:
-    facts = [run.agent, run.status, run.branch, run.step, duration(run.seconds), run.cost]
+    facts = [run.agent, run.status, run.branch, run.node, run.step, duration(run.seconds), run.cost]
     parts = [f"# Run {run.id}: {literal(run.title)}", literal(" · ".join(filter(None, facts)))]
     parts += [run.error or "", *(_result(run, result) if (result := run.result) else ())]
     return "\n\n".join(filter(None, parts))
@@ -32,23 +32,23 @@ def claim_markdown(result: dict[str, Any]) -> str:
 
 def _result(run: Run, result: dict[str, Any]) -> Iterator[str]:
     yield claim_markdown(result)
-    yield _section("Checklist", [*map(_step, result["steps"])], MOST_STEPS)
-    yield _section(
+    yield section("Checklist", [*map(_step, result["steps"])], MOST_STEPS)
+    yield section(
         "Checks", [f"{'✗' if c['status'] != 0 else '✓'} {c['command']}" for c in result["checks"]]
     )
     yield from (fenced(c["output"]) for c in result["checks"] if c["status"] != 0 and c["output"])
-    yield _section("Commits", result["commits"])
-    yield _section("Files", result["files"])
-    yield _section("Notes", result["notes"])
+    yield section("Commits", result["commits"])
+    yield section("Files", result["files"])
+    yield section("Notes", result["notes"])
     if run.branch and result["commits"] and run.status not in LIVE:
         yield f"See `neo runs diff {run.id}`, then `neo runs merge {run.id}`."
 
 
 def _step(step: dict[str, Any]) -> str:
-    return f"{step['status']}: {step['text']}" + (f" ({step['id']})" if step.get("id") else "")
+    return f"{step['status']}: {step['text']}" + (f" · {step['run']}" if step.get("run") else "")
 
 
-def _section(heading: str, items: list[str], most: int = MOST_LISTED) -> str:
+def section(heading: str, items: list[str], most: int = MOST_LISTED) -> str:
     lines = [f"- {literal(one_line(item, 500))}" for item in items[:most]]
     lines += [f"- and {len(items) - most:,} more"] * (len(items) > most)
     return "\n".join([f"## {heading}", "", *lines]) if lines else ""

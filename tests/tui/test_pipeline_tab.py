@@ -8,11 +8,11 @@ async def test_a_pipelines_tab_shows_its_checklist_and_asks_even_if_news_beats_t
     shell, model, home
 ):
     (folder := home / "neo/pipelines").mkdir(parents=True)
-    (folder / "ship.yml").write_text(
+    (folder / "errand.yml").write_text(
         "steps: {agree: {question: Where to?}, thank: {question: Why?}}"
     )
     async with shell(size=(100, 40)) as screen:
-        await screen.send("/ship the cart")
+        await screen.send("/errand the cart")
         await until(lambda: list_runs(connect(), statuses=["waiting"]))
         bench, id = screen.bench, list_runs(connect())[0].id
         tab = RunTab(bench.chat.launch, bench.palette, bench.backstage, id)

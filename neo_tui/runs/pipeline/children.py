@@ -33,8 +33,7 @@ class Children:
     async def perform(self, step: Step, scope: Scope, spot: Spot) -> Value:
         """It takes up the run that an earlier worker had started for this step, if there is one."""
         marks = self._scene.marks
-        id = marks.handle(spot.key)
-        if id is None or id not in (run.id for run in steps_of(self._db, self._scene.id)):
+        if (id := marks.runs().get(spot.key)) is None:
             id = await self._start(step, scope, spot)
         elif find_run(self._db, id).status in control.RESUMABLE:
             control.resume(self._db, id)

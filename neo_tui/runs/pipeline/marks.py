@@ -40,6 +40,11 @@ class Marks:
     def value(self, key: str) -> Value | None:
         return json.loads(text) if (text := self._column("value", key)) else None
 
+    def runs(self) -> dict[str, str]:
+        """The id of each step's run, by its key."""
+        query = "SELECT key, handle FROM steps JOIN runs ON runs.id = handle WHERE run_id = ?"
+        return dict(self._db.execute(query, (self._id,)).fetchall())
+
     def unfinished(self) -> set[str]:
         query = "SELECT handle FROM steps WHERE run_id = ? AND value IS NULL"
         return {handle for (handle,) in self._db.execute(query, (self._id,))}

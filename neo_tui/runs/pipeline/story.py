@@ -40,7 +40,8 @@ class Story:
         origin = find_run(self._db, self._scene.id).origin
         journal.note(self._db, origin, f"step.{value['status']}", spot.title, step=spot.key)
         words = value.get("error") or value.get("report") or value.get("answer") or ""
-        self._append(Told(well_formed(f"**{literal(spot.title)}**\n\n{words}".strip())))
+        title = f"## {'✓' if value['status'] == 'done' else '✗'} {literal(spot.title)}"
+        self._append(Told(well_formed(f"{title}\n\n{words}".strip())))
 
     def settle(self, status: Status) -> None:
         """What becomes of the steps that were under way when the pipeline stopped."""
@@ -54,14 +55,14 @@ class Story:
         if changed := checklist != self._shown:
             self._shown = checklist
             self._append(Steps(checklist))
-            done = f"{checklist.done}/{len(checklist.steps)}"
+            done = f"{checklist.done}/{sum(step.status != 'skipped' for step in checklist.steps)}"
             update(self._db, self._scene.id, step=checklist.progress or done)
         return changed
 
     def steps(self) -> list[dict[str, Any]]:
-        handle = self._scene.marks.handle
+        runs = self._scene.marks.runs()
         return [
-            {"text": row.spot.title, "status": row.status, "id": handle(row.spot.key)}
+            {"text": row.spot.title, "status": row.status, "run": runs.get(row.spot.key)}
             for row in self._in_order()
         ]
 

@@ -15,7 +15,10 @@ steps:
     title: Answer its questions
     when: steps.split.action == escalate
     question: The epic can be read in more than one way. What do you mean?
-    details: "{{ steps.split.report }}"
+    details: |
+      {{ steps.split.summary }}
+
+      {{ steps.split.questions }}
   stories:
     for_each: facts.stories or steps.split.tasks
     steps:

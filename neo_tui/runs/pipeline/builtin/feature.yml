@@ -18,7 +18,10 @@ steps:
         title: Answer its questions
         when: steps.plan.action == escalate
         question: The architect cannot go on without you. What is your answer?
-        details: "{{ steps.plan.report }}"
+        details: |
+          {{ steps.plan.summary }}
+
+          {{ steps.plan.questions }}
   build:
     for_each: steps.design.plan.tasks
     agent: developer

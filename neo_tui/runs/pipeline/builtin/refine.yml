@@ -17,7 +17,10 @@ steps:
         title: Answer its questions
         when: steps.refine.action == escalate and round != 3
         question: The request can be read in more than one way. What do you mean?
-        details: "{{ steps.refine.report }}"
+        details: |
+          {{ steps.refine.summary }}
+
+          {{ steps.refine.questions }}
 result:
   summary: "{{ steps.settle.refine.report }}"
   tasks: "{{ steps.settle.refine.tasks }}"
