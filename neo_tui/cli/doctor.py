@@ -21,10 +21,12 @@ from neo_tui.config.credentials import key_files, key_variable
 from neo_tui.config.errors import NeoError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import Place, abbreviate
-from neo_tui.config.settings import Settings
-from neo_tui.config.wording import one_line
+from neo_tui.config.settings import ClusterSettings, Settings
+from neo_tui.config.wording import counted, one_line
 from neo_tui.providers.connections import Connections
 from neo_tui.repo.git import Git
+from neo_tui.runs.cluster.address import require_cluster, size_of
+from neo_tui.runs.cluster.placements import live_by_node
 from neo_tui.safety.actions import Execute
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.programs import installing
@@ -110,7 +112,7 @@ def _examine(place: Place) -> list[Check]:
         waiting = f"{', '.join(config.withheld)} of this repository are not trusted"
         settings = Check("settings", "warning", waiting, "neo trust")
     checks = [settings, _model(config.settings), _database(), _privacy(), _git(place), _ripgrep()]
-    return [*checks, *asyncio.run(_sandbox(config))]
+    return [*checks, *asyncio.run(_sandbox(config)), *_cluster(config.settings.runs.cluster)]
 
 
 def _model(settings: Settings) -> Check:
@@ -174,6 +176,32 @@ async def _sandbox(config: Config) -> list[Check]:
         await workspace.close()
 
 
+def _cluster(settings: ClusterSettings) -> list[Check]:
+    if not settings.address:
+        return []
+    try:
+        address = require_cluster(settings)
+        from neo_tui.runs.cluster.survey import survey
+
+        nodes = survey(settings)
+        with closing(connect()) as db:
+            placed = live_by_node(db)
+    except NeoError as error:
+        return [Check("cluster", "failed", str(error))]
+    checks, room = [], 0
+    for node, objection in nodes:
+        runs = ", ".join(placed.get(node.id, ()))
+        parts = [size_of(node.cpus, node.memory_gb), runs and f"runs {runs}", objection]
+        parts += ["too small for a run"] * (not node.room_for(settings))
+        detail = " · ".join(filter(None, parts))
+        checks.append(Check(f"node {node.name}", "warning" if objection else "ok", detail))
+        room += 0 if objection else node.room_for(settings)
+    each = size_of(settings.cpus, settings.memory_gb)
+    detail = f"{address} can hold {counted(room, 'run')} of {each}"
+    remedy = "" if room else "Add a node, or lower runs.cluster.cpus and runs.cluster.memory_gb."
+    return [Check("cluster", "ok" if room else "warning", detail, remedy), *checks]
+
+
 def _backend(state: SandboxState) -> Check:
     if state.fault is None:
         return Check("sandbox", "ok", state.name)
@@ -198,7 +226,7 @@ async def _try(command: str, workspace: Workspace, config: Config) -> Check:
     program, grant = command.split()[0], Grant(Access.READ)
     name = f"sandboxed {program}"
     try:
-        needs = Approvals(config, None).gate.needs_of(Execute(command), grant)
+        needs = Approvals(config, None, workspace).gate.needs_of(Execute(command), grant)
         result = await workspace.run(command, 30, Permit("doctor", grant, needs=needs))
     except NeoError as error:
         return Check(name, "failed", str(error))

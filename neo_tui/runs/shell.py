@@ -14,8 +14,15 @@ from neo_tui.tools.workspace import Workspace
 
 
 async def open_shell(brief: Brief, yolo: bool) -> int:
+    id = brief.start.run_id
+    if brief.blueprint:
+        raise NeoError(f"Run {id} is a pipeline, which has no clone. Name one of its steps' runs.")
+    if brief.order.on == "cluster":
+        raise NeoError(
+            f"Run {id} has its clone on the cluster. Try `neo runs diff {id}`."
+        )
     if not brief.clone_folder.exists():
-        raise NeoError(f"Run {brief.start.run_id} has no clone yet.")
+        raise NeoError(f"Run {id} has no clone yet.")
     place = place_of(brief)
     workspace = Workspace(place, sandboxed=not yolo)
     try:

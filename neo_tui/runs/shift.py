@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -17,13 +16,14 @@ from neo_tui.runs.admission import POLL_SECONDS
 from neo_tui.runs.brief import Brief, advance, read_brief, read_progress
 from neo_tui.runs.clone.clone import clear_locks
 from neo_tui.runs.clone.create import create_clone
+from neo_tui.runs.cluster.address import require_ray
 from neo_tui.runs.commands import Ran, run_command
 from neo_tui.runs.conversation import Conversation
 from neo_tui.runs.delivery import deliver, raise_findings, record_result, work_of
 from neo_tui.runs.desk import Desk
 from neo_tui.runs.proposal import accepted_setup
 from neo_tui.runs.records import Run, Status, find_run, remark, set_status, update, wanted_of
-from neo_tui.runs.site import Site, place_of
+from neo_tui.runs.site import Site
 from neo_tui.runs.spawn import require_model
 from neo_tui.session.entries import Command
 from neo_tui.session.questions import limit_question
@@ -39,21 +39,31 @@ Ending = tuple[Status, str | None]
 def work_a_shift(db: Database, id: str) -> None:
     """Leaves the run in a status that needs no worker."""
     brief = read_brief(db, id)
+    lazy_sdk.install()
+
+    def work(site: Site) -> None:
+        asyncio.run(Shift(brief, site).work())
+
+    if brief.order.on == "cluster":
+        require_ray()
+        from neo_tui.runs.cluster.stay import Stay
+
+        return Stay(db, brief, work).see_through()
     if (wanted := wanted_of(db, id)) and not brief.clone_folder.exists():
         with transaction(db):
             return set_status(db, id, wanted)
     remark(db, id, *create_clone(brief.start, brief.clone_folder, brief.settings.runs.copy))
-    lazy_sdk.install()
-    asyncio.run(Shift(brief).work())
+    work(Site.here(brief))
 
 
 class Shift:
-    def __init__(self, brief: Brief) -> None:
-        self._brief, self._id = brief, brief.start.run_id
-        config = Config(place_of(brief), brief.settings, {}, {})
-        self._wiring = Wiring(config, lambda q: self._desk.ask(q), brief.order.yolo, self._id)
-        self._db = self._wiring.db
-        self._site = Site(brief, self._wiring.workspace)
+    def __init__(self, brief: Brief, site: Site) -> None:
+        self._brief, self._id, self._site = brief, brief.start.run_id, site
+        config = Config(site.workspace.place, brief.settings, {}, {})
+        self._wiring = Wiring(
+            config, lambda q: self._desk.ask(q), run_id=self._id, workspace=site.workspace
+        )
+        self._wiring.shortcut, self._db = site.shortcut, self._wiring.db
         self._desk: Desk = Desk(self._db, self._id, self._wiring.standstill, self._save)
         self._conversation = Conversation(self._wiring, brief)
 
@@ -71,7 +81,7 @@ class Shift:
         return find_run(self._db, self._id)
 
     async def _attempt(self) -> Ending:
-        following, error = asyncio.create_task(self._follow_commits()), None
+        following, error = asyncio.create_task(self._site.follow()), None
         try:
             if await _unless(lambda: wanted_of(self._db, self._id), self._within_time):
                 return "completed", None
@@ -134,7 +144,10 @@ class Shift:
         )
 
     async def _set_up(self) -> None:
-        if read_progress(self._db, self._id).is_set_up:
+        order = self._brief.order
+        # A setup would run a stranger's code, which an agent that only reads has no need of.
+        is_spared = order.sealed and self._brief.role.read_only and not order.command
+        if is_spared or read_progress(self._db, self._id).is_set_up:
             return
         workspace = self._wiring.workspace
         if setup := self._brief.settings.runs.setup or accepted_setup(
@@ -205,13 +218,6 @@ class Shift:
         except NeoError as error:
             notes = [f"Some work is only in the clone: {error}"]
         remark(self._db, self._id, *notes)
-
-    async def _follow_commits(self) -> None:
-        while not self._brief.role.read_only:
-            await asyncio.sleep(POLL_SECONDS)
-            with suppress(NeoError):  # The next save that matters will report it.
-                if await self._site.has_moved():
-                    await self._site.save()
 
 
 async def _unless(

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import abbreviate
+from neo_tui.config.settings import Permissions, SandboxSettings
 from neo_tui.safety.actions import Action, Dispatch, Execute, Read, UseServer, Visit, Write
 from neo_tui.safety.allowances import LANDLOCK_RULE
 from neo_tui.safety.clone_place import ClonePlace
@@ -22,6 +22,7 @@ from neo_tui.safety.saved_rules import revoke_rule, save_rules, saved_rules
 from neo_tui.safety.verdicts import Ask, Deny, Verdict
 from neo_tui.session.questions import Asker, Question
 from neo_tui.tools.tool import Permit
+from neo_tui.tools.workspace import Workspace
 
 
 class Refused(NeoError):
@@ -36,11 +37,12 @@ class Refusal(Struct, frozen=True):
 
 
 class Approvals:
-    def __init__(self, config: Config, asker: Asker | None, temp: Path | None = None) -> None:
+    def __init__(self, config: Config, asker: Asker | None, workspace: Workspace) -> None:
+        settings = config.settings
         self.refusals: list[Refusal] = []
-        self.gate = Gate(config.place, config.settings.permissions, config.settings.sandbox, temp)
+        self.gate = workspace.look(_gate_of, workspace, settings.permissions, settings.sandbox)
         self.gate.allow(saved_rules(config.place))
-        self._place = config.place
+        self._place, self._workspace = config.place, workspace
         self._asker = asker
         self._one_at_a_time = asyncio.Lock()
         self._unwanted: set[Needs] = set()  # or a tool that calls home would ask on every run
@@ -48,11 +50,14 @@ class Approvals:
     async def require(self, call: ToolCall, action: Action | None, grant: Grant) -> Permit:
         """The terms on which the call may run. Raises `Refused`, with words for the model."""
         judge = partial(self.gate.judge, call.name, action, grant)
+        if isinstance(action, Read | Write | Execute):  # The verdict may depend on the files.
+            judge = partial(self._workspace.look, judge)
         await self._settle(call, judge, _question(call, action))
         if not isinstance(action, Execute):
             return Permit(call.id, grant, action, require=partial(self.require, call, grant=grant))
-        admit = partial(self._admit, call, action, grant)
-        return Permit(call.id, grant, action, self.gate.needs_of(action, grant), admit)
+        admit = partial(self.admit, call, action, grant)
+        needs = self._workspace.look(self.gate.needs_of, action, grant)
+        return Permit(call.id, grant, action, needs, admit)
 
     async def consult(self, question: str, options: tuple[str, ...]) -> str | None:
         if self._asker is None:
@@ -73,7 +78,7 @@ class Approvals:
             if not rule.startswith(("host:", "port:")):
                 self.gate.revoke(rule)
 
-    async def _admit(self, call: ToolCall, action: Execute, grant: Grant, need: Needs) -> bool:
+    async def admit(self, call: ToolCall, action: Execute, grant: Grant, need: Needs) -> bool:
         """Whether a running command may make a connection that it did not announce."""
         judge = partial(self.gate.judge_connection, need, grant)
         if need in self._unwanted and isinstance(judge(), Ask):
@@ -126,6 +131,10 @@ class Approvals:
     def _refuse(self, refusal: Refusal) -> Refused:
         self.refusals.append(refusal)
         return Refused(f"Not run. {refusal.reason}")
+
+
+def _gate_of(workspace: Workspace, permissions: Permissions, sandbox: SandboxSettings) -> Gate:
+    return Gate(workspace.place, permissions, sandbox, workspace.sandbox.scratch.temp)
 
 
 def _question(call: ToolCall, action: Action | None) -> Question:

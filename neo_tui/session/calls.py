@@ -1,8 +1,10 @@
 """Wrap a tool for the loop: hooks, the gate and a checkpoint before it, and masking after."""
 
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,6 +17,7 @@ from neo_tui.session.approvals import Refused
 from neo_tui.session.hooks import HookRefused
 from neo_tui.session.titles import title_of
 from neo_tui.tools.tool import Output, Tool, ToolError
+from neo_tui.tools.workspace import WorkspaceLost
 
 if TYPE_CHECKING:
     from neo_tui.session.session import Session
@@ -23,6 +26,15 @@ _MASKED = (
     "This holds a [masked:…] stand-in for a secret, which is not what the file really says. "
     "Edit around it, or refer to the secret by its variable."
 )
+
+
+class Done(NamedTuple):
+    output: Output
+    folder: Path | None  # that the call went to
+
+
+# Another way to do what `Gated.step_by_step` does.
+Shortcut = Callable[["Gated", ToolCall, Any], Awaitable[Done]]
 
 
 class Gated(Struct, frozen=True):
@@ -43,6 +55,8 @@ class Gated(Struct, frozen=True):
             output = Output(str(error), "not allowed", failed=True)
         except NeoError as error:
             output = Output(str(error), failed=True)
+        except WorkspaceLost:
+            raise
         except Exception as error:  # Whatever went wrong, the model can try another way.
             output = Output(f"{type(error).__name__}: {error}", failed=True)
         texts = [output.text, output.summary, output.diff, title_of(call, wiring.workspace.cwd)]
@@ -60,19 +74,23 @@ class Gated(Struct, frozen=True):
         holds_mask = session.wiring.masker.holds_mask(str(call.arguments))
         if holds_mask and not only_reads and {"path", "command", "arguments"} & set(call.arguments):
             raise ToolError(_MASKED)
+        output, folder = await (session.wiring.shortcut or Gated.step_by_step)(self, call, args)
+        return _noted(output, session.instructions.on_reaching(folder)) if folder else output
+
+    async def step_by_step(self, call: ToolCall, args: Any) -> Done:
+        session = self.session
         action = await self.tool.action(args)
         path = action.path if isinstance(action, Read | Write) else None
         await session.hooks.run("before_tool", call, path)
         permit = await session.wiring.approvals.require(call, action, session.grant())
-        async with nullcontext() if only_reads else self._checkpoint(action):
+        async with nullcontext() if self.tool.only_reads(args) else self._checkpoint(action):
             output = await self.tool.run(args, permit)
             try:
                 facts = {"result": output.text, "failed": output.failed}
-                notes = [await session.hooks.run("after_tool", call, path, **facts)]
+                output = _noted(output, await session.hooks.run("after_tool", call, path, **facts))
             except HookRefused as error:
-                notes, output = [str(error)], replace(output, failed=True)
-        notes += [session.instructions.on_reaching(path)] if path else []
-        return replace(output, text="\n\n".join(filter(None, [output.text, *notes])))
+                output = _noted(replace(output, failed=True), str(error))
+        return Done(output, session.wiring.workspace.look(folder_of, action) if path else None)
 
     def _checkpoint(self, action: Action | None) -> AbstractAsyncContextManager[None]:
         changes_files = isinstance(action, Write | Execute | UseServer)
@@ -80,3 +98,13 @@ class Gated(Struct, frozen=True):
             return nullcontext()
         path = action.path if isinstance(action, Write) else None
         return self.session.wiring.recorder.around(path, self.session.top.record)
+
+
+def folder_of(action: Action | None) -> Path | None:
+    if not isinstance(action, Read | Write):
+        return None
+    return action.path if action.path.is_dir() else action.path.parent
+
+
+def _noted(output: Output, note: str) -> Output:
+    return replace(output, text="\n\n".join(filter(None, [output.text, note])))

@@ -68,7 +68,7 @@ class Session:
         self.failure: ProviderError | None = None  # what ended the last turn, if a request did
         self.reminder: Callable[[], Prompt] | None = None  # of its task, after a compaction
         self.seen = Seen()
-        self.instructions = Instructions(wiring.config.place, self.alert)
+        self.instructions = Instructions(wiring.workspace, self.alert)
         self.hooks = Hooks(
             wiring.config.settings.hooks, wiring.workspace, log.id, wiring.masker.mask
         )
@@ -85,12 +85,14 @@ class Session:
     def context(self) -> Context:
         if self.log.length:
             return Context.rebuild(self.log)
-        sources = self._staleness.digests() if self.top is self else {}
+        is_chat = self.top is self and not self.wiring.run_id
+        sources = self._staleness.digests() if is_chat else {}
         texts = (self.instructions.soul() if self.top is self else "", self.instructions.standing())
-        system = system_prompt(
-            self.wiring.config.place, self.role, *map(self.wiring.masker.mask, texts)
-        )
+        mask = self.wiring.masker.mask
+        system = mask(system_prompt(self.wiring.workspace, self.role, *texts))
         specs = well_formed([gated.tool.spec() for gated in self._tools.values()])
+        # These quote the descriptions of skills and agents.
+        specs = [spec | {"description": mask(spec["description"])} for spec in specs]
         return Context(Opening(system, specs, self._cwd, sources))
 
     def staleness(self) -> str:
@@ -119,6 +121,7 @@ class Session:
         self._ending = True
 
     async def compact(self, focus: str = "", ongoing: Prompt | None = None) -> None:
+        focus = self.wiring.masker.mask(focus)
         self.emit(Waiting("Compacting the conversation"))
         ongoing = self.reminder() if self.reminder else ongoing
         self.record(

@@ -11,14 +11,14 @@ from neo_tui.config.layers import Config
 from neo_tui.journal.ledger import Ledger
 from neo_tui.providers.connections import Connections
 from neo_tui.role.discovery import Roles, load_roles
-from neo_tui.safety.clone_place import ClonePlace
+from neo_tui.safety.clone_place import is_sealed, source_of
 from neo_tui.safety.masking import Masker
 from neo_tui.safety.sandbox.probe import SandboxState
 from neo_tui.session.approvals import Approvals
 from neo_tui.session.budget import Budget
 from neo_tui.session.edits import Recorder
 from neo_tui.session.questions import Asker
-from neo_tui.skill.discovery import load_skills
+from neo_tui.skill.discovery import load_skills, repository_skills
 from neo_tui.store.database import connect
 from neo_tui.store.repositories import repository_id
 from neo_tui.tools.mcp.server import Server
@@ -26,24 +26,32 @@ from neo_tui.tools.tool import Tool
 from neo_tui.tools.workspace import Workspace
 
 if TYPE_CHECKING:
+    from neo_tui.session.calls import Shortcut
     from neo_tui.session.session import Session
 
 
 class Wiring:
     def __init__(
-        self, config: Config, asker: Asker | None, yolo: bool = False, run_id: str | None = None
+        self,
+        config: Config,
+        asker: Asker | None,
+        yolo: bool = False,
+        run_id: str | None = None,
+        workspace: Workspace | None = None,
     ) -> None:
         self.config, self.run_id = config, run_id
         self.db = connect()
-        self.workspace = Workspace(config.place, config.settings.sandbox, sandboxed=not yolo)
-        self.approvals = Approvals(config, asker, self.workspace.sandbox.scratch.temp)
+        self.workspace = workspace or Workspace(config.place, config.settings.sandbox, not yolo)
+        self.approvals = Approvals(config, asker, self.workspace)
         self.connection = Connections(config.settings)
-        self.skills = load_skills(config.place)
         self.extra_tools: list[Callable[[Session], Tool[Any]]] = []  # from the floors above
+        self.shortcut: Shortcut | None = None  # so is this
         self.retry = Retry()
         # A clone's files are the model's work, so no server starts from them, and the secrets to
         # mask are those of the person's own checkout.
-        self._source = config.place.source if isinstance(config.place, ClonePlace) else config.place
+        self._source = source_of(place := config.place)
+        theirs = None if is_sealed(place) else self.workspace.look(repository_skills, place)
+        self.skills = load_skills(self._source, theirs)
         self.masker = Masker(self._source)
         self.servers = {
             name: Server(name, entry, self._source.root, self.masker)
@@ -78,6 +86,7 @@ class Wiring:
         await asyncio.gather(*(server.close() for server in self.servers.values()))
         await self.workspace.close()
         await self.connection.close()
-        await self.recorder.close()
+        if self.recorder.wanted:
+            await self.recorder.close()
         self.ledger.close()
         self.db.close()

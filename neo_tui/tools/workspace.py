@@ -68,8 +68,7 @@ class Workspace:
     def __init__(
         self, place: Place, settings: SandboxSettings | None = None, sandboxed: bool = True
     ) -> None:
-        self.root = place.root
-        self.cwd = place.cwd
+        self.place, self.root, self.cwd = place, place.root, place.cwd
         self.sandbox = Sandbox(place, sandboxed)
         self._clone = place if isinstance(place, ClonePlace) else None
         self.jobs: dict[int, Job] = {}

@@ -9,7 +9,7 @@ from neo_tui.chat.background import line_of, off_loop, state_of
 from neo_tui.chat.choices import matching
 from neo_tui.chat.review.run_subject import run_subject
 from neo_tui.runs import control
-from neo_tui.runs.records import ENDED, LIVE, Run, find_run, list_runs
+from neo_tui.runs.records import ENDED, LIVE, Run, find_run, list_runs, steps_of
 from neo_tui.session.log import read_entries
 from neo_tui.store.database import Database
 from neo_tui.store.words import fold
@@ -26,12 +26,7 @@ MOST_RUNS = 200
 async def show_board(bench: Workbench) -> None:
     def rows(chat: "Chat", typed: str, everywhere: bool) -> list[Choice[str]]:
         runs = list_runs(chat.wiring.db, None if everywhere else chat.place, last=MOST_RUNS)
-        choices = [
-            Choice(
-                run.id, f"{line_of(run).glyph} {run.title}", f"{run.agent}  {run.id}", state_of(run)
-            )
-            for run in runs
-        ]
+        choices = [_choice(run) for run in runs]
         return matching([(fold(f"{c.title} {c.note} {c.detail}"), c) for c in choices], typed)
 
     def tail(chat: "Chat", id: str) -> Preview:
@@ -52,6 +47,7 @@ async def show_board(bench: Workbench) -> None:
 
 async def act_on(bench: Workbench, id: str) -> None:
     run = await bench.chat.call(lambda chat: find_run(chat.wiring.db, id))
+    has_draft = run.agent == "review-pr" and run.status == "completed"
 
     def steer(verb: Callable[[Database, str], object], done: str) -> Callable[[], Awaitable[None]]:
         async def perform() -> None:
@@ -63,9 +59,12 @@ async def act_on(bench: Workbench, id: str) -> None:
     verbs: list[tuple[object, str, Callable[[], Awaitable[object]]]] = [
         (
             True,
-            "Open its transcript" + ", to nudge it" * (run.status not in ENDED),
+            f"Open its {'progress' if run.is_pipeline else 'transcript'}"
+            + ", to nudge it" * (run.status not in ENDED),
             partial(open_tab, bench, id),
         ),
+        (run.is_pipeline, "Open a step", partial(_pick_step, bench, id)),
+        (has_draft, "Open its draft comments", partial(bench.panes.open_draft, id)),
         (run.branch, "View its diff", partial(_diff, bench, run)),
         (run.branch and run.status not in LIVE, "Merge it", partial(merge, bench, id)),
         (run.status in LIVE, "Pause it", steer(control.pause, "Paused")),
@@ -99,6 +98,17 @@ async def merge(bench: Workbench, id: str) -> None:
     if way := await pick(bench, f"Merge run {id}", ways):
         await bench.chat.call(lambda chat: chat.background.merge(id, way))
         bench.panes.close_viewer()
+
+
+def _choice(run: Run) -> Choice[str]:
+    note = "  ".join(filter(None, [run.agent, run.id, run.node and f"on {run.node}"]))
+    return Choice(run.id, f"{line_of(run).glyph} {run.title}", note, state_of(run))
+
+
+async def _pick_step(bench: Workbench, id: str) -> None:
+    steps = await bench.chat.call(lambda chat: steps_of(chat.wiring.db, id))
+    if step := await pick(bench, f"Steps of {id}", [_choice(run) for run in steps]):
+        await act_on(bench, step)
 
 
 async def _diff(bench: Workbench, run: Run) -> None:

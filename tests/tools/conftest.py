@@ -4,16 +4,30 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
+from harness.neighbour import link_to_a_neighbour
 from neo_tui.config.paths import Place
+from neo_tui.runs.cluster.workspace import NodeWorkspace
 from neo_tui.safety.grant import Grant
 from neo_tui.tools.seen import Seen
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import Workspace
 
 
-@pytest.fixture
-async def workspace(repo):
-    workspace = Workspace(Place.at(repo.path), sandboxed=False)
+@pytest.fixture(scope="session")
+def neighbour():
+    with link_to_a_neighbour() as link:
+        yield link
+
+
+@pytest.fixture(params=["local", pytest.param("node", marks=pytest.mark.slow)])
+async def workspace(request, repo):
+    """Whatever a test asks of a workspace, it asks of both kinds."""
+    if request.param == "node":
+        workspace = NodeWorkspace(
+            request.getfixturevalue("neighbour"), Place.at(repo.path), None, False
+        )
+    else:
+        workspace = Workspace(Place.at(repo.path), sandboxed=False)
     yield workspace
     await workspace.close()
 

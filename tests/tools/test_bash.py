@@ -1,5 +1,6 @@
 import pytest
 
+from harness.neighbour import wait_for_job
 from neo_tui.tools.bash import Bash
 from neo_tui.tools.jobs import Jobs
 from neo_tui.tools.tool import ToolError
@@ -51,9 +52,9 @@ def test_only_a_foreground_command_that_reads_runs_beside_others(workspace):
     assert not tool.only_reads(tool.parse({"command": "ls", "background": True}))
 
 
-async def test_a_job_gives_its_output_once(workspace, bash, jobs, eventually):
+async def test_a_job_gives_its_output_once(workspace, bash, jobs):
     assert (await bash("echo ready; exit 2", background=True)).summary == "job 1"
-    await eventually(lambda: workspace.jobs[1].process.exit)
+    await workspace.do(wait_for_job, workspace, 1, 60)
     assert (await jobs(id=1)).text == "Job 1 (exit 2): echo ready; exit 2\nready"
     assert (await jobs(id=1)).text.endswith("[No new output.]")
 

@@ -8,6 +8,7 @@ import tracemalloc
 import psutil
 import pytest
 
+from harness.neighbour import wait_for_job
 from neo_tui.config.paths import Place
 from neo_tui.tools.capture import Capture
 from neo_tui.tools.tool import ToolError
@@ -69,9 +70,9 @@ async def test_a_150_mb_line_keeps_its_ends_in_little_memory(workspace):
 
 
 async def test_a_timeout_ends_the_whole_group(workspace, grandchild, eventually, has_ended):
-    process = workspace.jobs[await workspace.start(STUBBORN)].process
+    id = await workspace.start(STUBBORN)
     pid = await grandchild()
-    assert (await process.wait(0.01)).status is None
+    assert await workspace.do(wait_for_job, workspace, id, 0.01) is None
     await eventually(lambda: has_ended(pid))
 
 

@@ -14,12 +14,14 @@ from neo_tui.config.paths import abbreviate, delete_folder
 from neo_tui.repo.branch import LOCAL
 from neo_tui.repo.git import Git, GitError
 from neo_tui.runs.clone.copies import copy_ignored
-from neo_tui.runs.clone.parts import find_parts, git_of
+from neo_tui.runs.clone.home import ASIDE
+from neo_tui.runs.clone.parts import Part, find_parts, git_of
 from neo_tui.runs.clone.setup import MADE_BY_SETUP
 from neo_tui.runs.clone.start import PATIENCE, Start
 from neo_tui.runs.clone.trees import filtered_among, listed
 from neo_tui.runs.clone.uncommitted import identity
 
+BORROWED_FILES = ("shallow", "info/exclude")
 _SETTINGS = {"commit.gpgSign": "false", "tag.gpgSign": "false", "gc.auto": "0"}
 
 
@@ -63,12 +65,19 @@ def _fill(start: Start, draft: Path, copy: Sequence[str]) -> list[str]:
     rules = [*MADE_BY_SETUP, *("/" + re.sub(r"[*?\[\\\s]", "?", name) for name in copied)]
     with (draft / ".git/info/exclude").open("ab") as file:
         file.write(os.fsencode("".join(f"\n{rule}" for rule in rules) + "\n"))
+    return notes + shortcomings(start, parts)
+
+
+def shortcomings(start: Start, parts: Sequence[Part]) -> list[str]:
+    notes = []
     if missing := [part.path for part in parts if not part.source]:
         notes.append(
             f"These submodules are empty in the clone: {listed(missing)}. "
             "`git submodule update --init --recursive` fetches them for later runs."
         )
-    if start.git.filters() and (stored := filtered_among(start.git, git.records("ls-files"))):
+    every_file = ("-r", "--name-only", "--full-tree", start.base)
+    names = start.git.records("ls-tree", *every_file) if start.git.filters() else ()
+    if names and (stored := filtered_among(start.git, names)):
         notes.append(
             "A clone runs no git filters, so it has these files as git stores them "
             f"(for Git LFS, as pointers): {listed(stored)}."
@@ -84,7 +93,7 @@ def _check_out(source: Path, commit: str, folder: Path, settings: dict[str, str]
     git.run("init", "--template=", f"--object-format={hashing}")
     (own / "objects/info/alternates").write_bytes(bytes(source / "objects") + b"\n")
     (own / "info").mkdir()
-    for name in ("shallow", "info/exclude"):
+    for name in BORROWED_FILES:
         with suppress(FileNotFoundError):
             shutil.copyfile(source / name, own / name)
     if git_of(source).filters():
@@ -105,10 +114,17 @@ def _check_out(source: Path, commit: str, folder: Path, settings: dict[str, str]
         ) from None
 
 
-def _copy_refs(start: Start, clone: Git) -> None:
+def users_refs(start: Start) -> dict[str, str]:
     """The user's branches to compare with, and the tags from which builds take a version."""
     shape = "--format=%(refname) %(objectname)"
     branches = start.git.lines("for-each-ref", shape, LOCAL)
     tags = start.git.lines("for-each-ref", shape, f"--merged={start.base}", "refs/tags/")
-    refs = [*(f"refs/remotes/origin/{line.removeprefix(LOCAL)}" for line in branches), *tags]
-    clone.run("update-ref", "--stdin", stdin=os.fsencode("".join(f"create {r}\n" for r in refs)))
+    return dict(line.split(" ") for line in (*branches, *tags))
+
+
+def _copy_refs(start: Start, clone: Git) -> None:
+    refs = {re.sub(f"^{LOCAL}", "refs/remotes/origin/", n): c for n, c in users_refs(start).items()}
+    # What an earlier clone set aside stays at home only while the clone still has it.
+    refs |= {f"{LOCAL}aside-{c[:12]}": c for n, c in start.refs().items() if n.startswith(ASIDE)}
+    orders = "".join(f"create {name} {commit}\n" for name, commit in refs.items())
+    clone.run("update-ref", "--stdin", stdin=os.fsencode(orders))

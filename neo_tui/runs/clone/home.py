@@ -16,7 +16,7 @@ from neo_tui.runs.clone.start import Start, look_up_branch
 from neo_tui.runs.clone.trees import descends, filtered_among, listed
 from neo_tui.safety.secret_files import is_secret_file
 
-_ASIDE = "aside/"
+ASIDE = "aside/"
 
 
 class Home(Struct, frozen=True):
@@ -25,31 +25,56 @@ class Home(Struct, frozen=True):
     notes: tuple[str, ...] = ()  # the same each time, for as long as they hold
 
 
+class Haul(Struct, frozen=True):
+    """A bare pack crosses over, so the user's git never opens the clone, and checks each object."""
+
+    heads: dict[str, str]
+    commits: set[str]  # those, and the stashes
+    pack: bytes
+
+
 def bring_home(clone: Clone) -> Home:
-    """Save every branch and stash of the clone, and put the run's branch on its newest work."""
-    start, known = clone.start, clone.start.refs()
-    lines = clone.git().lines("show-ref", "--head", "--heads", may_miss=True)
+    return receive(clone.start, gather(clone, at_home(clone.start)))
+
+
+def at_home(start: Start) -> set[str]:
+    return {start.base, *start.refs().values()}
+
+
+def gather(clone: Clone, known: set[str]) -> Haul:
+    """The clone's half of bringing it home."""
+    git = clone.git()
+    lines = git.lines("show-ref", "--head", "--heads", may_miss=True)
     heads = {name: commit for commit, _, name in (line.partition(" ") for line in lines)}
-    commits = {*heads.values(), *clone.stashes()}
+    commits, pack = {*heads.values(), *clone.stashes()}, b""
     if not heads:
         raise NeoError("The clone has lost its commits. Those that came home earlier are safe.")
-    _transfer(clone, commits, {start.base, *known.values()})
+    if new := commits - known:
+        revisions = _as_lines([*new, *(f"^{commit}" for commit in known)])
+        pack = git.run("pack-objects", "--revs", "--stdout", "--quiet", stdin=revisions)
+    return Haul(heads, commits, pack)
 
+
+def receive(start: Start, haul: Haul) -> Home:
+    """Save every branch and stash of the clone, and put the run's branch on its newest work."""
+    heads, commits, known = haul.heads, haul.commits, start.refs()
+    if haul.pack:
+        start.git.run("unpack-objects", "-q", "--strict", stdin=haul.pack)
     before = known.get("tip", start.base)
     tip = _choose_tip(start, heads) or before
     aside = _beyond(start.git, commits, tip, start.base)
-    wanted = {_ASIDE + commit: commit for commit in aside}
+    wanted = {ASIDE + commit: commit for commit in aside}
     if tip != before:
         wanted["tip"] = tip
     orders = [f"update {start.ref(n)} {c}" for n, c in wanted.items() if known.get(n) != c]
-    orders += [f"delete {start.ref(n)}" for n in known if n.startswith(_ASIDE) and n not in wanted]
+    orders += [f"delete {start.ref(n)}" for n in known if n.startswith(ASIDE) and n not in wanted]
     _update(start, orders)
 
     notes = []
     if tip != known.get("placed", start.base) and (why := place(start, tip, known.get("placed"))):
         notes.append(f"{start.branch} was left alone, as {why}. The work is at {start.ref('tip')}.")
     if aside:
-        notes.append(f"The run's stashes and other branches are kept under {start.ref(_ASIDE)}.")
+        notes.append(f"The run's stashes and other branches are kept under {start.ref(ASIDE)}.")
     return Home(tip, tip != before, tuple(notes))
 
 
@@ -67,14 +92,6 @@ def push(start: Start, remote: str | None = None, branch: str | None = None) -> 
         by_hand = shlex.join(["git", "push", remote, spec])
         raise NeoError(f"{error}\nThe work is safe here. To push it yourself: {by_hand}") from None
     return f"{remote}/{branch}"
-
-
-def _transfer(clone: Clone, commits: set[str], known: set[str]) -> None:
-    """A bare pack crosses over, so the user's git never opens the clone, and checks each object."""
-    if new := commits - known:
-        revisions = _as_lines([*new, *(f"^{commit}" for commit in known)])
-        pack = clone.git().run("pack-objects", "--revs", "--stdout", "--quiet", stdin=revisions)
-        clone.start.git.run("unpack-objects", "-q", "--strict", stdin=pack)
 
 
 def _choose_tip(start: Start, heads: dict[str, str]) -> str | None:

@@ -1,7 +1,7 @@
 """The repositories that a clone borrows from: the user's own, and those of its submodules."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -39,6 +39,12 @@ def borrowed_folders(start: Start) -> list[Path]:
 def git_of(source: Path) -> Git:
     """For refs and objects only. A submodule's settings may name a work tree that is gone."""
     return Git(source, {"GIT_DIR": str(source), "GIT_WORK_TREE": str(source)}, timeout=PATIENCE)
+
+
+def absent(git: Git, objects: Iterable[str]) -> list[str]:
+    asked = "".join(f"{name}\n" for name in objects).encode()
+    answers = git.lines("cat-file", "--batch-check", stdin=asked)
+    return [answer.split()[0] for answer in answers if answer.endswith(" missing")]
 
 
 def _with_inner(part: Part, source: Path, root: Path) -> Iterator[Part]:

@@ -7,7 +7,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import abbreviate, delete_folder
 from neo_tui.repo.git import Git
 from neo_tui.runs.clone.clone import Clone
-from neo_tui.runs.clone.parts import Part, find_parts, git_of
+from neo_tui.runs.clone.parts import Part, absent, find_parts, git_of
 from neo_tui.runs.clone.start import Start
 from neo_tui.runs.clone.trees import listed
 from neo_tui.runs.clone.uncommitted import uncommitted
@@ -74,7 +74,7 @@ def _unsaved_in(clone: Clone, parts: dict[str, Part], path: str) -> Iterator[str
 
 
 def _holds(git: Git, commits: list[str], *refs: str) -> bool:
-    asked = "".join(f"{commit}\n" for commit in commits).encode()
-    if b"missing" in git.run("cat-file", "--batch-check", stdin=asked):
+    if absent(git, commits):
         return False
+    asked = "".join(f"{commit}\n" for commit in commits).encode()
     return not git.lines("rev-list", "-1", "--stdin", "--not", *refs, stdin=asked)

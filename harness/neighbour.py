@@ -1,0 +1,30 @@
+"""A node that has this process's files and variables, so that one test fits either workspace."""
+
+import os
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from harness.cluster import ENVIRONMENT, Cluster
+from neo_tui.config.settings import ClusterSettings
+
+
+@contextmanager
+def link_to_a_neighbour():
+    with patch.dict(os.environ, ENVIRONMENT), Cluster() as cluster:
+        from neo_tui.runs.cluster.connection import connected, hands_for
+
+        cluster.add("neighbour", apart=False)
+        settings = ClusterSettings(cluster.address)
+        with connected(settings), hands_for("tests", settings, None, ()) as link:
+            pack = link._pack
+            link._pack = lambda work, args: pack(_with_variables, (dict(os.environ), work, args))
+            yield link
+
+
+async def wait_for_job(workspace, id, timeout):
+    return await workspace.jobs[id].wait(timeout)
+
+
+async def _with_variables(variables, work, args):
+    os.environ.update(variables)
+    return await work(*args)

@@ -1,0 +1,113 @@
+"""Talk to Ray: connect as its client, list the nodes, and have it place an actor.
+
+A client needs only a way to the head's port. A driver would have to be a node itself, on which the
+cluster could then start anything.
+"""
+
+import logging
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+# Ray reads these as it loads.
+os.environ |= {
+    # Under `uv run` it would upload the working directory. A worker's holds the database.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_CLIENT_INITIAL_CONNECTION_TIMEOUT_S": "2",
+    "RAY_CLIENT_MAX_CONNECTION_TIMEOUT_S": "2",
+    "GRPC_ENABLE_FORK_SUPPORT": "0",  # A child is always another program.
+    "GRPC_VERBOSITY": "NONE",
+}
+
+import ray
+from ray.exceptions import AuthenticationError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.settings import ClusterSettings
+from neo_tui.config.wording import one_line
+from neo_tui.runs.cluster.address import require_cluster
+from neo_tui.runs.cluster.hands import Hands
+from neo_tui.runs.cluster.link import Link
+
+GB = 2**30
+
+
+class Node(NamedTuple):
+    id: str
+    name: str
+    cpus: float
+    memory_gb: float
+
+    def room_for(self, settings: ClusterSettings) -> int:
+        """How many runs it holds when it has nothing else."""
+        return int(round(min(self.cpus / settings.cpus, self.memory_gb / settings.memory_gb), 6))
+
+
+@contextmanager
+def connected(settings: ClusterSettings) -> Iterator[None]:
+    address = require_cluster(settings)
+    logging.getLogger("ray").disabled = True
+    try:
+        try:
+            ray.init(address, namespace="neo", log_to_driver=False, logging_level=logging.CRITICAL)
+        except AuthenticationError:
+            raise NeoError(
+                f"The cluster at {address} wants its token. Set RAY_AUTH_MODE=token, and put the "
+                "token in ~/.ray/auth_token or RAY_AUTH_TOKEN."
+            ) from None
+        except Exception as error:
+            cause = one_line(str(error).strip().rpartition("\n")[2], 300).rstrip(".")
+            raise NeoError(
+                f"Cannot use the cluster at {address}: {cause}. That must be the port of Ray's "
+                "client server, with the same versions of Ray and Python as here."
+            ) from None
+        yield
+    finally:
+        with suppress(Exception):  # The head may be gone.
+            ray.shutdown()
+
+
+def live_nodes() -> list[Node]:
+    def described(node: dict[str, Any]) -> Node:
+        has = node["Resources"]
+        return Node(node["NodeID"], node["NodeName"], has.get("CPU", 0), has.get("memory", 0) / GB)
+
+    every = ray.nodes()  # type: ignore[no-untyped-call]
+    return [described(node) for node in every if node["Alive"]]
+
+
+@contextmanager
+def hands_for(
+    run_id: str, settings: ClusterSettings, prefer: str | None, avoid: Collection[str]
+) -> Iterator[Link]:
+    """The first call waits until a node has room."""
+    with suppress(ValueError):  # A killed worker's lives on, while the head waits for it to return.
+        ray.kill(ray.get_actor(run_id))
+    where: dict[str, Any] = {"scheduling_strategy": "SPREAD"}
+    if avoid:
+        where["label_selector"] = {"ray.io/node-id": f"!in({','.join(avoid)})"}
+    elif prefer:
+        where["scheduling_strategy"] = NodeAffinitySchedulingStrategy(prefer, soft=True)
+    memory = int(settings.memory_gb * GB)
+    with _hands(name=run_id, num_cpus=settings.cpus, memory=memory, **where) as link:
+        yield link
+
+
+@contextmanager
+def hands_on(node: Node) -> Iterator[Link]:
+    """For a look around. They take no room."""
+    here = NodeAffinitySchedulingStrategy(node.id, soft=False)
+    with _hands(num_cpus=0, scheduling_strategy=here) as link:
+        yield link
+
+
+@contextmanager
+def _hands(**options: Any) -> Iterator[Link]:
+    actor: Any = ray.remote(Hands).options(enable_task_events=False, **options).remote()
+    try:
+        yield Link(actor)
+    finally:
+        with suppress(Exception):  # The head may be gone.
+            ray.kill(actor)
