@@ -9,7 +9,7 @@ async def test_a_pipelines_tab_shows_its_checklist_and_asks_even_if_news_beats_t
 ):
     (folder := home / "neo/pipelines").mkdir(parents=True)
     (folder / "errand.yml").write_text(
-        "steps: {agree: {question: Where to?}, thank: {question: Why?}}"
+        "steps: {agree: {question: 'Where to?'}, thank: {question: 'Why?'}}"
     )
     async with shell(size=(100, 40)) as screen:
         await screen.send("/errand the cart")
