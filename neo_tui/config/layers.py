@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from neo_tui.config.credentials import provider_in
-from neo_tui.config.paths import Place, config_dir
+from neo_tui.config.errors import ConfigError
+from neo_tui.config.paths import Place, abbreviate, config_dir
 from neo_tui.config.settings import Settings
 
 Keys = tuple[str, ...]
@@ -107,6 +108,9 @@ def _divide(repository: Values, own: Settings) -> tuple[Values, Values]:
 
 
 def _read(paths: list[Path], origins: dict[Keys, str]) -> Values:
+    for path in paths:  # It may hold deny rules, so it is not passed over in silence.
+        if (misnamed := path.with_suffix(".yml")).exists() and not path.exists():
+            raise ConfigError(f"{abbreviate(misnamed)} is not read. Rename it to {path.name}.")
     values: Values = {}
     for path in filter(Path.exists, paths):
         from neo_tui.config.documents import read_document  # YAML is slow to import.

@@ -1,8 +1,15 @@
 """Every setting, with its type and its default."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct, field
+
+from neo_tui.config.services import SERVICES
+
+if TYPE_CHECKING:
+    ProviderName = str
+else:
+    ProviderName = Literal[tuple(SERVICES)]
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
@@ -96,9 +103,7 @@ class McpServer(Struct, frozen=True, omit_defaults=True):
 
 
 class Settings(Struct, frozen=True):
-    provider: Literal[
-        "anthropic", "bedrock", "vertex", "openai", "openrouter", "gemini", "ollama"
-    ] = "anthropic"
+    provider: ProviderName = "anthropic"
     base_url: str | None = None
     model: str = "opus"
     effort: Effort | None = None
