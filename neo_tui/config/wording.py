@@ -52,6 +52,15 @@ def timestamp(moment: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
+def moment_of(moment: float) -> str:
+    """By this machine's clock, with as much of the date as is needed."""
+    then, today = time.localtime(moment), time.localtime()
+    if then[:3] == today[:3]:
+        return time.strftime("%H:%M", then)
+    is_near = abs(moment - time.time()) < 150 * 86_400
+    return time.strftime(f"%a {then.tm_mday} %b {'' if is_near else '%Y '}%H:%M", then)
+
+
 def parse_duration(text: str) -> float:
     """Seconds, from `90`, `90s`, `10m` or `1h30m`."""
     units = {"": 1, "s": 1, "m": 60, "h": 3_600, "d": 86_400}

@@ -4,19 +4,31 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, nullcontext, suppress
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
 from neo_tui.journal import entries as journal
 from neo_tui.journal.entries import Origin
+from neo_tui.runs.order import Order
 from neo_tui.safety.masking import Masker
 from neo_tui.store.database import Database
 from neo_tui.store.locks import Held, Lock
 from neo_tui.store.repositories import repository_id, storable
+from neo_tui.store.threads import off_loop
+from neo_tui.supervisor.allowance import Allowance, allowance_of
 from neo_tui.supervisor.names import agent_of
+from neo_tui.supervisor.notices import notify
 from neo_tui.supervisor.pulse import Pulse
+from neo_tui.supervisor.records import Supervisor, find_supervisor
 
+if TYPE_CHECKING:
+    from neo_tui.runs.dispatch import Dispatched
+
+# Seconds. A timer sees neither a suspend nor a clock that is set, and a death writes no entry.
+LONGEST_SLEEP = 20.0
 FIRST_DELAY = 1.0  # seconds before a failed duty starts again, doubled each time
 LONGEST_DELAY = 600.0
 TAKEOVER_SECONDS = 2.0
@@ -25,8 +37,8 @@ TAKEOVER_SECONDS = 2.0
 class Station:
     """The duties share one thread and one connection, so none may await inside a transaction."""
 
-    def __init__(self, db: Database, name: str, place: Place) -> None:
-        self.db, self.name, self.place = db, name, place
+    def __init__(self, db: Database, name: str, place: Place, model: str | None = None) -> None:
+        self.db, self.name, self.place, self.model = db, name, place, model
         self.pulse = Pulse(db)
         self.masker = Masker(place)
         self.origin = Origin(repository_id(db, place), agent=agent_of(name))
@@ -35,6 +47,28 @@ class Station:
         """Write in the journal, as this supervisor."""
         journal.note(self.db, self.origin, type, self.masker.mask(storable(text)), **data)
 
+    def warn(self, type: str, text: str, context: str = "") -> None:
+        """Also in the inbox, since nobody may be watching."""
+        self.note(type, f"{text} {context}".strip())
+        notify(self.db, self.origin, *map(self.masker.mask, map(storable, (text, context))))
+
+    def record(self) -> Supervisor:
+        return find_supervisor(self.db, self.name)
+
+    def allowance(self) -> Allowance:
+        return allowance_of(self.db, self.record())
+
+    async def dispatch(self, place: Place, order: Order) -> "Dispatched":
+        """Start a run that reports to this supervisor."""
+        from neo_tui.runs.dispatch import dispatch
+
+        order = replace(order, chat_id=self.origin.agent, model=order.model or self.model)
+        run, _ = started = await off_loop(lambda db: dispatch(db, place, order))
+        text = f"Started {run.id} {run.agent}: {run.title}"
+        origin = self.origin._replace(run_id=run.id)
+        journal.note(self.db, origin, "supervisor.dispatch", text, **order.meta)
+        return started
+
 
 class Duty(NamedTuple):
     name: str
@@ -42,7 +76,7 @@ class Duty(NamedTuple):
     sole: bool = False  # of all the supervisors that run, only one at a time serves it
 
 
-def reason_of(error: Exception) -> str:
+def reason_of(error: BaseException) -> str:
     return str(error) if isinstance(error, NeoError) else f"A fault in neo: {error!r}"
 
 

@@ -145,6 +145,12 @@ async def runs(bench: Workbench) -> None:
     await show_board(bench)
 
 
+async def supervisor(bench: Workbench, name: str) -> None:
+    from neo_tui.tui.supervision.tab import open_supervisor
+
+    await open_supervisor(bench, name)
+
+
 def fold(bench: Workbench) -> None:
     bench.tab.transcript.toggle_folds()
 

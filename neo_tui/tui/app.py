@@ -7,10 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from textual import events
-from textual.app import App, ComposeResult
-from textual.worker import WorkerFailed
+from textual.app import ComposeResult
 
-from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
 from neo_tui.chat.router import slash_command
 from neo_tui.session.catalog import Summary
@@ -19,13 +17,14 @@ from neo_tui.tui import textual_fixes
 from neo_tui.tui.backstage import Backstage
 from neo_tui.tui.keymap import ACTIONS, COMMANDS, keys_of
 from neo_tui.tui.signals import Signals
+from neo_tui.tui.steady_app import SteadyApp
 from neo_tui.tui.tab import Tab
 from neo_tui.tui.theme import apply_palette, palette_for
 from neo_tui.tui.type_ahead import TypeAhead, Typing
 from neo_tui.tui.workbench import Workbench
 
 
-class NeoApp(App[None], inherit_bindings=False):
+class NeoApp(SteadyApp, inherit_bindings=False):
     CSS = """
     ToastRack { dock: top; align: right top; margin: 1 0 0 0; }
     Toast { width: auto; max-width: 60%; padding: 0 1; background: $background; }
@@ -43,10 +42,12 @@ class NeoApp(App[None], inherit_bindings=False):
         session: Summary | None = None,
         typed: str = "",
         tail: Sequence[Recorded] = (),
+        first_action: tuple[str, str] | None = None,  # its name and its argument
     ) -> None:
         textual_fixes.apply()
         super().__init__()
         self._launch, self._typed, self._tail = launch, typed, tail
+        self._first_action = first_action
         self._session_id = session.id if session else None
         self._backstage = Backstage()
         self.type_ahead = TypeAhead(self, super().on_event)
@@ -127,18 +128,13 @@ class NeoApp(App[None], inherit_bindings=False):
             self.bench.tab.attempt(actions.perform(name, self.bench, argument))
         )
 
-    def _handle_exception(self, error: Exception) -> None:
-        """Textual would end the app, and every turn with it, for one worker's failure."""
-        if isinstance(error, WorkerFailed):
-            self.bench.toast(message_of(error.error))
-        else:
-            super()._handle_exception(error)
-
     def _after_first_paint(self) -> None:
         self._backstage.start()
         self.bench.on_tab_changed()
         if self._typed:
             self.bench.tab.submit(self._typed)
+        if self._first_action:
+            self.action_do(*self._first_action)
 
     def _hang_up(self, number: int, _: object) -> None:
         """The terminal is gone, and with it any orderly way to take the screen down."""

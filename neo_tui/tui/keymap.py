@@ -34,6 +34,7 @@ ACTIONS = {
     "open_file": Action("Open a file"),
     "open_mention": Action("Open a path:line from the transcript"),
     "turn_edits": Action("View the last turn's edits"),
+    "supervisor": Action("Open the supervisor"),
     "copy_reply": Action("Copy the last reply"),
     "resume": Action("Reopen a saved session"),
     "search": Action("Search every saved session"),

@@ -1,0 +1,97 @@
+"""Drive a supervisor, with one script for it and another for the runs that it starts."""
+
+import asyncio
+import json
+from collections import deque
+from typing import Any
+
+from harness.driver import until
+from harness.runs import finish
+from harness.script import Json, Say, call
+from harness.server import Line, Response, ScriptedModel
+from neo_tui.config.paths import Place
+from neo_tui.journal.decisions import Decision, list_decisions
+from neo_tui.journal.entries import Logged
+from neo_tui.runs.records import Run, list_runs
+from neo_tui.store.database import connect
+from neo_tui.supervisor import daemon, firing, mail, news, process, screening, waking
+from neo_tui.supervisor.activity import read_activity
+from neo_tui.supervisor.names import DEFAULT
+from neo_tui.supervisor.station import Duty, Station
+
+_DUTIES = [Duty(each.__name__, each.serve) for each in (waking, news, screening, firing)]
+
+
+def dispatch(prompt: str, name: str = "developer", **more: Any) -> Say:
+    return Say(call("dispatch", name=name, prompt=prompt, **more))
+
+
+class Voices:
+    """Answers each request by whose it is. Once its script has run out, a supervisor says so."""
+
+    def __init__(self, model: ScriptedModel) -> None:
+        self.requests: list[Json] = []  # the supervisor's
+        self.screened: list[Json] = []
+        self.worker: Line = lambda _: finish()
+        self._script: deque[Line] = deque()
+        model.otherwise = self._answer
+
+    def script(self, *lines: Line) -> None:
+        self._script = deque(lines)
+
+    @property
+    def sent(self) -> str:
+        """The latest message to the supervisor."""
+        return json.dumps(self.requests[-1]["messages"][-1]["content"], ensure_ascii=False)
+
+    def _answer(self, request: Json) -> Response:
+        system, line = str(request["system"]), self.worker
+        for words, heard in (("neo's supervisor", self.requests), ("You screen", self.screened)):
+            if words in system:
+                heard.append(request)
+                line = self._script.popleft() if self._script else "Nothing more to do."
+        if isinstance(line, str):
+            return Say(line)
+        return line(request) if callable(line) else line
+
+
+class Office:
+    """A supervisor's own duties, in this process."""
+
+    def __init__(self, place: Place) -> None:
+        self.db, self.place = connect(), place
+        self._lock = process.claim(self.db, DEFAULT, place)
+        self.station = Station(connect(), DEFAULT, place)
+        self._serving: asyncio.Task[None] | None = None
+
+    def open(self) -> None:
+        self._serving = asyncio.create_task(daemon.serve(self.station, _DUTIES))
+
+    async def stop(self) -> None:
+        if self._serving:
+            self._serving.cancel()
+            await asyncio.wait([self._serving])
+
+    async def close(self) -> None:
+        await self.stop()
+        self._lock.close()
+        self.station.db.close()
+        self.db.close()
+
+    def tell(self, words: str) -> None:
+        mail.tell(self.db, DEFAULT, self.place, words)
+
+    def did(self, type: str | None = None) -> list[Logged]:
+        return read_activity(self.db, DEFAULT, type)
+
+    def runs(self) -> list[Run]:
+        return list_runs(self.db)[::-1]
+
+    async def said(self, words: str) -> None:
+        """Until it has ended a turn with these words."""
+        await until(lambda: words in [each.text for each in self.did("said")])
+        await until(lambda: not self.station.record().thinking_since)
+
+    async def asked(self, type: str) -> Decision:
+        await until(lambda: list_decisions(self.db, type=type, pending=True))
+        return list_decisions(self.db, type=type, pending=True)[-1]

@@ -1,0 +1,52 @@
+"""A supervisor's live view, line by line. Each line that is typed goes to it as a message."""
+
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import closing
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import Place
+from neo_tui.journal.entries import Logged
+from neo_tui.store.database import Database, connect
+from neo_tui.supervisor.activity import read_activity
+from neo_tui.supervisor.mail import tell
+from neo_tui.supervisor.pulse import POLL_SECONDS, newest_entry
+from neo_tui.supervisor.records import find_supervisor
+
+EARLIER = 10  # entries that it opens with
+
+
+def listen(name: str, place: Place, complain: Callable[[str], None]) -> threading.Event:
+    """The event is set when the person ends the input of a terminal."""
+    left = threading.Event()
+
+    def pass_lines_on() -> None:
+        with closing(connect()) as db:
+            for line in sys.stdin.buffer:
+                try:
+                    if words := line.decode("utf-8-sig", "replace").strip():
+                        tell(db, name, place, words)
+                except NeoError as error:
+                    complain(str(error))
+        if sys.stdin.isatty():
+            left.set()
+
+    threading.Thread(target=pass_lines_on, daemon=True).start()
+    return left
+
+
+def follow(
+    db: Database, name: str, show: Callable[[Logged], None], left: threading.Event | None
+) -> None:
+    """Until the supervisor stops, or the person has left."""
+    left, shown, seen = left or threading.Event(), 0, -1
+    while True:
+        is_running = find_supervisor(db, name).is_running
+        if (newest := newest_entry(db)) != seen:
+            for entry in read_activity(db, name, after=shown, last=EARLIER if seen < 0 else -1):
+                show(entry)
+                shown = entry.id
+            seen = newest
+        if not is_running or left.wait(POLL_SECONDS):
+            return

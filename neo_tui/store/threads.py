@@ -1,0 +1,20 @@
+"""Use the database from an event loop, for work that also waits on git or on a process."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import closing
+from typing import TypeVar
+
+from neo_tui.store.database import Database, connect
+
+T = TypeVar("T")
+
+
+async def off_loop(work: Callable[[Database], T]) -> T:
+    """With a connection of its own, since one belongs to one thread."""
+
+    def perform() -> T:
+        with closing(connect()) as db:
+            return work(db)
+
+    return await asyncio.to_thread(perform)

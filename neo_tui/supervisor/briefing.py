@@ -1,0 +1,94 @@
+"""What happened since a given time, from the journal's facts. No model writes a word of it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from neo_tui.config.wording import counted, literal, moment_of, one_line, spent
+from neo_tui.journal.decisions import list_decisions
+from neo_tui.runs.records import LIVE, Run, find_run, list_runs
+from neo_tui.store.database import Database
+from neo_tui.supervisor.notices import NOTICE
+from neo_tui.supervisor.schedules import list_schedules
+
+DAY = 86_400
+MOST_LISTED = 10
+_TROUBLES = ("schedule.failed", "supervisor.fault", "supervisor.failed", "budget.alert")
+
+
+class Briefing(NamedTuple):
+    headline: str
+    markdown: str
+
+
+def briefing(db: Database, since: float, now: float) -> Briefing:
+    going = [run for run in list_runs(db, statuses=LIVE) if not run.parent_id]
+    span = {"since": since, "now": now, "first": first_entry_since(db, since)}
+    lately = "FROM journal WHERE journal.id >= :first AND at BETWEEN :since AND :now"
+    stopped = db.execute(
+        "SELECT id, status FROM runs WHERE parent_id IS NULL AND id IN (SELECT run_id"
+        f" {lately} AND type IN ('run.completed', 'run.failed', 'run.interrupted'))"
+        " ORDER BY rowid DESC",
+        span,
+    ).fetchall()
+    done = [id for id, status in stopped if status == "completed"]
+    failed = [id for id, status in stopped if status in ("failed", "interrupted")]
+    troubles = db.execute(
+        f"SELECT text, count(*) {lately} AND type IN {_TROUBLES} GROUP BY text ORDER BY max(id)",
+        span,
+    ).fetchall()
+    usd, unpriced = db.execute(
+        "SELECT total(usd), count(*) - count(usd) FROM"
+        f" (SELECT json_extract(data, '$.usd') AS usd {lately} AND type = 'cost')",
+        span,
+    ).fetchone()
+    asked = [each for each in list_decisions(db, pending=True) if each.type != NOTICE]
+    coming = [
+        f"{each.name}, {moment_of(each.next_at)}"
+        for each in list_schedules(db)
+        if each.job and not each.paused and each.next_at and each.next_at < now + DAY
+    ]
+
+    def runs(ids: list[str]) -> list[str]:
+        return [_about(find_run(db, id)) for id in ids[:MOST_LISTED]]
+
+    counts = [
+        f"{counted(len(done), 'run')} completed" * bool(done),
+        f"{counted(len(failed), 'run')} failed" * bool(failed),
+        f"{counted(len(asked), 'decision')} for you" * bool(asked),
+    ]
+    headline = f"{', '.join(filter(None, counts)) or 'All quiet'}, {spent(usd, unpriced)} spent"
+    sections = [
+        f"Since {moment_of(since)}: {headline[0].lower()}{headline[1:]}.",
+        _section("Needs you", [f"{each.id} {each.question}" for each in asked]),
+        _section("Failed", runs(failed), len(failed)),
+        _section("Completed", runs(done), len(done)),
+        _section("Under way", list(map(_about, going))),
+        _section("Troubles", [text + f" ({n} times)" * (n > 1) for text, n in troubles]),
+        _section("Coming up", coming),
+    ]
+    return Briefing(headline, "\n\n".join(filter(None, sections)))
+
+
+def first_entry_since(db: Database, since: float) -> int:
+    """From the end, so that the time taken goes by the span and not by the journal's age."""
+    row = db.execute("SELECT id FROM journal WHERE at < ? ORDER BY id DESC", (since,)).fetchone()
+    return row[0] + 1 if row else 0
+
+
+def _about(run: Run) -> str:
+    result = run.result or {}
+    facts = [
+        f"{run.id} {run.agent} in {Path(run.cwd).name}: {run.title}",
+        one_line(run.error or result.get("summary") or run.step, 160),
+        result.get("findings") and counted(len(result["findings"]), "finding"),
+        result.get("commits") and f"{counted(len(result['commits']), 'commit')} on {run.branch}",
+    ]
+    return " · ".join(filter(None, facts))
+
+
+def _section(heading: str, items: Sequence[str], count: int = 0) -> str:
+    lines = [f"- {literal(one_line(item, 400))}" for item in items[:MOST_LISTED]]
+    more = (count or len(items)) - MOST_LISTED
+    lines += [f"- and {more:,} more"] * (more > 0)
+    return "\n".join([f"## {heading}", "", *lines]) if lines else ""

@@ -1,0 +1,75 @@
+"""The duty that sends a scout through each repository when there is nothing else to do."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import NoReturn
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.layers import user_settings
+from neo_tui.config.paths import Place
+from neo_tui.config.settings import Settings
+from neo_tui.journal.decisions import list_decisions
+from neo_tui.journal.ledger import Ledger
+from neo_tui.runs.order import Order
+from neo_tui.runs.records import FINDING, list_runs
+from neo_tui.store.database import transaction
+from neo_tui.store.repositories import listed_repositories, repository_id
+from neo_tui.supervisor.briefing import DAY
+from neo_tui.supervisor.station import Station
+
+LONGEST_SLEEP = 60.0  # seconds
+GOAL = "Survey this repository for the faults most worth mending."
+
+
+async def serve(station: Station) -> NoReturn:
+    while True:
+        await scout_if_due(station, settings := user_settings(), time.time())
+        await asyncio.sleep(min(LONGEST_SLEEP, settings.supervisor.idle_minutes * 60))
+
+
+async def scout_if_due(station: Station, settings: Settings, now: float) -> None:
+    """At most one, since the next must wait for quiet again."""
+    own = settings.supervisor
+    if not (own.scout and _is_idle(station, now - own.idle_minutes * 60)):
+        return
+    today = Ledger(station.db, settings.budget).standing()
+    allowance = station.allowance()
+    if allowance.is_low or today.spent.usd >= today.cap_usd / 2:
+        return
+    if allowance.for_runs_usd < settings.budget.run_usd:
+        return
+    for folder in filter(Path.is_dir, listed_repositories(station.db)):
+        place = Place.at(folder)
+        try:
+            if place.git_dir and await _claim(station, place, now):
+                order = Order("scout", GOAL, priority="low", meta={"scout": True}, sealed=True)
+                await station.dispatch(place, order)
+                return
+        except NeoError as error:
+            station.note("supervisor.failed", f"No scout could start in {folder}. {error}")
+
+
+def _is_idle(station: Station, since: float) -> bool:
+    record = station.record()
+    last_request = "SELECT at FROM journal WHERE type = 'cost' OR at < ? ORDER BY id DESC LIMIT 1"
+    (at,) = station.db.execute(last_request, (since,)).fetchone() or (0,)
+    is_quiet = max(at, record.started_at) < since and not record.thinking_since
+    return is_quiet and not list_runs(station.db, statuses=("queued", "running"))
+
+
+async def _claim(station: Station, place: Place, now: float) -> bool:
+    """Once a day, if it has new commits, and no earlier finding there awaits an answer."""
+    from neo_tui.repo.git import Git
+
+    db, id = station.db, repository_id(station.db, place)
+    if any(each.repository_id == id for each in list_decisions(db, type=FINDING, pending=True)):
+        return False
+    with transaction(db):
+        last = db.execute("SELECT * FROM scouted WHERE repository_id = ?", (id,)).fetchone()
+        if last and last["at"] > now - DAY:
+            return False
+        db.execute("REPLACE INTO scouted VALUES (?, ?, ?)", (id, now, last["head"] if last else ""))
+    (head,) = await asyncio.to_thread(Git(place.root).lines, "rev-parse", "HEAD")
+    db.execute("UPDATE scouted SET head = ? WHERE repository_id = ?", (head, id))
+    return not (last and last["head"] == head)

@@ -1,0 +1,65 @@
+import time
+
+import pytest
+
+from harness.driver import until
+from harness.script import Say, call
+from neo_tui.config.layers import user_settings as read_settings
+from neo_tui.journal import spending
+from neo_tui.journal.decisions import list_decisions, record_answer
+from neo_tui.journal.entries import Origin
+from neo_tui.supervisor import scouting
+from neo_tui.supervisor.briefing import briefing
+
+HOUR = 3_600
+HOLE = {"severity": "critical", "file": "README.md", "line": 1, "title": "A hole", "detail": "Deep"}
+
+
+async def scout(office, later):
+    await scouting.scout_if_due(office.station, read_settings(), time.time() + later)
+    return len(office.runs())
+
+
+async def test_a_scout_goes_out_daily_for_new_commits_unless_findings_wait(
+    office, voices, repo, user_settings
+):
+    user_settings("supervisor: {scout: true}")
+    voices.worker = lambda request: Say(
+        call("finish", summary="Looked")
+        if len(request["messages"]) > 1
+        else call("findings", findings=[HOLE])
+    )
+    assert await scout(office, 60) == 0, "not quiet for long enough"
+    assert await scout(office, HOUR) == 1
+    await until(lambda: office.did("run"))
+    (finding,) = list_decisions(office.db, type="run.finding")
+
+    headline, text = briefing(office.db, time.time() - HOUR, time.time())
+    assert headline.startswith("1 run completed, 1 decision for you, $0.0")
+    assert f"## Needs you\n\n- {finding.id} Fix README.md:1? A hole" in text
+    assert "scout in shop" in text
+    assert "Looked · 1 finding" in text
+    assert "## Completed" not in briefing(office.db, time.time(), time.time()).markdown
+
+    scouted = repo.git("rev-parse", "HEAD").strip()
+    repo.commit("More", {"a.py": "1\n"})
+    assert await scout(office, 26 * HOUR) == 1, "a finding awaits an answer"
+    record_answer(office.db, finding.id, "no")
+    assert await scout(office, 23 * HOUR) == 1, "within a day"
+    repo.git("reset", "--hard", scouted)
+    assert await scout(office, 26 * HOUR) == 1, "nothing new"
+    repo.commit("More", {"a.py": "2\n"})
+    assert await scout(office, 51 * HOUR) == 2
+    assert voices.requests == []
+
+
+async def test_no_scout_goes_out_unasked(shut_office):
+    assert await scout(shut_office, HOUR) == 0
+
+
+@pytest.mark.parametrize(("agent", "usd"), [("supervisor:default", 25), ("chat", 50)])
+async def test_no_scout_goes_out_with_half_of_a_cap_spent(shut_office, user_settings, agent, usd):
+    user_settings("supervisor: {scout: true}")
+    origin = Origin(shut_office.station.origin.repository_id, agent=agent)
+    spending.charge(shut_office.db, origin, "opus", usd)
+    assert await scout(shut_office, HOUR) == 0
