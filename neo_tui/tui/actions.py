@@ -114,6 +114,10 @@ def next_pane(bench: Workbench) -> None:
     bench.panes.focus_next()
 
 
+async def drafts(bench: Workbench, id: str) -> None:
+    await bench.panes.open_draft(id)
+
+
 async def diff(bench: Workbench, path: str) -> None:
     await (
         bench.panes.open_mention(path.removeprefix("@"), None)

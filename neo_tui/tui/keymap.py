@@ -43,6 +43,7 @@ ACTIONS = {
     "rename": Action("Rename this session"),
     "export_markdown": Action("Export this session as Markdown"),
     "export_json": Action("Export this session as JSON"),
+    "drafts": Action("Open the draft comments of a pull request's review"),
     "delete": Action("Delete this session"),
     "revoke": Action("List or revoke the rules that you allowed"),
     "theme": Action("Choose a theme"),
@@ -53,6 +54,7 @@ ACTIONS = {
 COMMANDS = {
     **{name: name for name in ("help", "diff", "runs", "resume", "search", "rewind", "quit")},
     "exit": "quit",
+    "drafts": "drafts",
 }
 _KEY = re.compile(r"((?:alt\+|ctrl\+|shift\+|super\+)*)(.+)")
 _NEEDED_TO_TYPE = ("enter", "escape", "tab", "backspace", "space", "up", "down", "left", "right")
