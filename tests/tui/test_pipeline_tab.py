@@ -1,4 +1,7 @@
+import asyncio
+
 from harness.driver import until
+from neo_tui.chat.events import PAUSE_SECONDS
 from neo_tui.runs.records import list_runs
 from neo_tui.store.database import connect
 from neo_tui.tui.run_tab import RunTab
@@ -21,7 +24,9 @@ async def test_a_pipelines_tab_shows_its_checklist_and_asks_even_if_news_beats_t
         await bench.add(tab)
         await screen.sees("Where to?")
         await screen.sees("○ Thank")
+        await asyncio.sleep(PAUSE_SECONDS)
         await screen.send("To the till")
         await screen.sees("Why?")
+        await asyncio.sleep(PAUSE_SECONDS)
         await screen.send("To pay")
         await screen.sees("done: Thank")
