@@ -1,10 +1,7 @@
 """A chat's dealings with background runs: it starts them, keeps an eye on them, and is told."""
 
-import asyncio
 import re
-from collections.abc import Callable
-from contextlib import closing
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
@@ -23,12 +20,11 @@ from neo_tui.safety.trust import is_trusted, listed, trust
 from neo_tui.session.catalog import title_from
 from neo_tui.session.entries import Told
 from neo_tui.session.questions import Asker, Question
-from neo_tui.store.database import Database, connect
+from neo_tui.store.threads import off_loop
 
 if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat
 
-T = TypeVar("T")
 BUSY_SECONDS, QUIET_SECONDS = 0.5, 2.0  # between looks, with and without a live run
 LATEST = 5
 MOST_LISTED = 20
@@ -171,13 +167,3 @@ def line_of(run: Run) -> RunLine:
 def state_of(run: Run) -> str:
     parts = [run.status, run.step, duration(run.seconds), run.cost, one_line(run.error or "", 120)]
     return " · ".join(filter(None, parts))
-
-
-async def off_loop(work: Callable[[Database], T]) -> T:
-    """For what waits on git or on a worker. A connection belongs to one thread."""
-
-    def perform() -> T:
-        with closing(connect()) as db:
-            return work(db)
-
-    return await asyncio.to_thread(perform)

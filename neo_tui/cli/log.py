@@ -11,7 +11,7 @@ from neo_tui.journal.entries import MAX_TEXT, Origin, write
 from neo_tui.runs.records import find_run
 from neo_tui.store.repositories import repository_id, storable
 
-OWN_TYPES = ("cost", "budget", "run", "tool", "turn")
+OWN_TYPES = ("cost", "budget", "run", "tool", "turn", "step", "supervisor", "schedule")
 
 
 def own_word(word: str, noun: str) -> str:

@@ -1,13 +1,8 @@
 """Start a run's worker: a detached process, with the environment of whoever starts it."""
 
-import os
-import subprocess
-import sys
-import threading
-
 from neo_tui.config.errors import NeoError, UsageError
-from neo_tui.config.paths import data_dir
 from neo_tui.config.settings import Settings
+from neo_tui.runs.detach import detach
 from neo_tui.runs.records import lock_name
 from neo_tui.store.database import Database
 from neo_tui.store.locks import Lock
@@ -28,20 +23,8 @@ def require_model(settings: Settings, name: str | None) -> None:
 
 def spawn_worker(db: Database, id: str, lock: Lock) -> None:
     """The run's lock passes to the worker, so that the run never seems dead while it starts."""
-    home = {"NEO_HOME": str(data_dir())} if os.getenv("NEO_HOME") else {}  # It may be relative.
     try:
-        worker = subprocess.Popen(
-            [sys.executable, "-P", "-m", "neo_tui.runs.worker", id, str(lock.descriptor)],
-            cwd=data_dir(),
-            env=os.environ | home,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[lock.descriptor],
-            start_new_session=True,
-        )
+        pid = detach("neo_tui.runs.worker", [id], lock)
     except OSError as error:
         raise NeoError(f"Run {id} did not start: {error}. Try `neo runs resume {id}`.") from None
-    lock.leave_to_child()
-    threading.Thread(target=worker.wait, daemon=True).start()  # or it would stay a zombie
-    db.execute("UPDATE runs SET pid = ? WHERE id = ? AND status = 'queued'", (worker.pid, id))
+    db.execute("UPDATE runs SET pid = ? WHERE id = ? AND status = 'queued'", (pid, id))

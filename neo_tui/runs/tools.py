@@ -1,16 +1,14 @@
 """The tools with which a chat's model hands work off: `dispatch` and `runs`."""
 
-import asyncio
 import math
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from msgspec import field
 
 from neo_tui.journal.decisions import list_decisions
-from neo_tui.runs.dispatch import Dispatched, dispatch, recent_conversation
+from neo_tui.runs.dispatch import dispatch, recent_conversation
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.definition import Blueprint
 from neo_tui.runs.pipeline.library import Library
@@ -18,7 +16,7 @@ from neo_tui.runs.records import find_run, list_runs
 from neo_tui.runs.report import report_of
 from neo_tui.safety.actions import Dispatch
 from neo_tui.session.session import Session
-from neo_tui.store.database import connect
+from neo_tui.store.threads import off_loop
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool
 
 MOST_LISTED = 20
@@ -71,12 +69,7 @@ class StartRun(Tool[DispatchArguments]):
             model=log.model,
             chat_id=log.id,
         )
-
-        def start() -> Dispatched:
-            with closing(connect()) as db:
-                return dispatch(db, place, order)
-
-        run, notes = await asyncio.to_thread(start)
+        run, notes = await off_loop(lambda db: dispatch(db, place, order))
         started = f"Started run {run.id}" + (f" on {run.branch}." if run.branch else ".")
         return Output("\n".join([started, *notes]), f"run {run.id}")
 
