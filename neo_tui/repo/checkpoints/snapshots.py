@@ -8,7 +8,7 @@ from neo_tui.repo.checkpoints.disk import stamp_at
 from neo_tui.repo.checkpoints.prune import pin_tree
 from neo_tui.repo.checkpoints.store import Store
 from neo_tui.repo.checkpoints.sweep import Limits, Snapshot, Sweep, count_entries
-from neo_tui.repo.checkpoints.watch import Watch
+from neo_tui.repo.inotify import Watch
 
 IN_GIT = Limits(entries=300_000, saved_bytes=1 << 30, seconds=60)
 WITHOUT_GIT = Limits(entries=20_000, saved_bytes=200 << 20, seconds=5)

@@ -17,7 +17,7 @@ from neo_tui.repo.checkpoints.disk import OPEN_FOLDER, save, stamp_at, stamp_of
 from neo_tui.repo.checkpoints.store import Store
 from neo_tui.repo.checkpoints.tree import Folder, join
 from neo_tui.repo.checkpoints.values import Version
-from neo_tui.repo.checkpoints.watch import Watch
+from neo_tui.repo.inotify import Watch
 
 MAX_FILE_BYTES = 10 << 20
 _SECOND = 10**9

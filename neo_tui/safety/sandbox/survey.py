@@ -1,6 +1,7 @@
 """Find a workspace's secret files and control files, quickly enough to do so for every command."""
 
 import os
+import threading
 import time
 from contextlib import suppress
 from itertools import islice
@@ -8,10 +9,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from neo_tui.repo.inotify import Watch
 from neo_tui.safety.guards import CONTROL_NAMES
 from neo_tui.safety.secret_files import is_secret_name
 
 MAX_FOLDERS = 10_000  # the shallowest ones
+WATCH_FROM = 1_000  # folders; fewer are quick enough to look over every time
 SETTLED_NANOSECONDS = 2 * 10**9  # Within one tick of its clock, a folder may change unseen.
 
 # Huge, and the keys in them are public: a bundle of root certificates, a library's fixtures.
@@ -28,7 +31,7 @@ class Found(Struct, frozen=True):
 
 class _Listing(Struct, frozen=True):
     changed: int | None  # None: too lately to go by
-    folders: list[str]
+    folders: list[bytes]
     secrets: list[Path]
     controls: list[tuple[Path, int]]
 
@@ -37,41 +40,65 @@ class Survey:
     """Lists again only the folders that have changed."""
 
     def __init__(self, root: Path) -> None:
-        self._root = str(root)
-        self._listings: dict[str, _Listing] = {}
-        self._last: tuple[list[str], list[int | None], Found] | None = None
+        self._root, self._inode = bytes(root), 0
+        self._listings: dict[bytes, _Listing] = {}
+        self._found: Found | None = None
+        self._watch, self._guard = Watch(), threading.Lock()
 
     def take(self) -> Found:
-        if self._last:
-            folders, stamps, found = self._last
-            with suppress(OSError):
-                if [os.lstat(folder).st_ctime_ns for folder in folders] == stamps:
-                    return found
-        return self._walk()
+        with self._guard:
+            self._watch.catch_up()
+            was, self._inode = self._inode, _inode_of(self._root)
+            if was != self._inode:  # No event tells that a folder above it was replaced.
+                self._watch.quiet.clear()
+            for folder in self._listings.keys() - self._watch.quiet:
+                self._look_at(folder)
+            self._found = self._found or self._gather()
+            if not was and len(self._listings) >= WATCH_FROM:
+                self._watch.start(len(self._listings))
+            return self._found
 
-    def _walk(self) -> Found:
+    def close(self) -> None:
+        with self._guard:
+            self._watch.stop()
+
+    def _gather(self) -> Found:
         listings, folders = {}, [self._root]
         for folder in islice(folders, MAX_FOLDERS):  # The list grows as it is read.
-            try:
-                changed = os.lstat(folder).st_ctime_ns
-            except OSError:
-                continue
-            listing = self._listings.get(folder)
-            if listing is None or listing.changed != changed:
-                listing = _list(folder, changed)
-            listings[folder] = listing
+            listings[folder] = listing = self._listings.get(folder) or self._look_at(folder)
             folders += listing.folders
         self._listings = listings
-        found = Found(
+        return Found(
             tuple(path for listing in listings.values() for path in listing.secrets),
             frozenset(each for listing in listings.values() for each in listing.controls),
         )
-        self._last = list(listings), [listing.changed for listing in listings.values()], found
-        return found
+
+    def _look_at(self, folder: bytes) -> _Listing:
+        if self._watch.is_on:
+            with suppress(OSError):  # Unwatched, it is looked at each time.
+                opened = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                self._watch.add(folder, opened)
+                os.close(opened)
+        try:
+            changed = os.lstat(folder).st_ctime_ns
+        except OSError:
+            changed = 0
+        listing = self._listings.get(folder)
+        if listing is None or listing.changed != changed:
+            listing = self._listings[folder] = _list(os.fsdecode(folder), changed)
+            self._found = None
+        return listing
 
 
 def secrets_in(folder: Path) -> list[Path]:
     return _list(str(folder), 0).secrets
+
+
+def _inode_of(folder: bytes) -> int:
+    try:
+        return os.lstat(folder).st_ino
+    except OSError:
+        return 0
 
 
 def _list(folder: str, changed: int) -> _Listing:
@@ -83,7 +110,7 @@ def _list(folder: str, changed: int) -> _Listing:
                 listing.controls.append((Path(entry.path), entry.inode()))
             elif entry.is_dir(follow_symlinks=False):
                 if entry.name not in _DEPENDENCIES:
-                    listing.folders.append(entry.path)
+                    listing.folders.append(os.fsencode(entry.path))
             elif is_secret_name(entry.name):
                 listing.secrets.append(Path(entry.path))
     return listing

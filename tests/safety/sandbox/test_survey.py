@@ -1,6 +1,12 @@
 import os
+import subprocess
 import time
+from contextlib import closing
 
+import pytest
+
+from harness.repos import Repo
+from neo_tui.repo import inotify
 from neo_tui.safety.sandbox import survey
 from neo_tui.safety.sandbox.survey import Survey
 
@@ -27,3 +33,54 @@ def test_past_the_limit_the_deepest_folders_are_left_out(repo, monkeypatch):
     repo.write({".env": "", "a/.env": "", "a/b/.env": ""})
     monkeypatch.setattr(survey, "MAX_FOLDERS", 2)
     assert Survey(repo.path).take().secrets == (repo.path / ".env", repo.path / "a/.env")
+
+
+@pytest.fixture
+def watched(tmp_path, monkeypatch):
+    """A survey that has set its watches."""
+    monkeypatch.setattr(survey, "WATCH_FROM", 0)
+    repo = Repo(tmp_path / "above/shop")
+    repo.write({f"{number}/deep/a.py": "" for number in range(20)})
+    with closing(Survey(repo.path)) as taken:
+        assert taken.take().secrets == taken.take().secrets == ()
+        if not taken._watch.is_on:
+            pytest.skip("needs inotify")
+        yield repo, taken
+
+
+def looked_at(taken, monkeypatch):
+    looked, lstat = [], os.lstat
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "lstat", lambda folder: looked.append(folder) or lstat(folder))
+        taken.take()
+    return len(looked)
+
+
+def test_a_folder_with_no_event_is_not_even_looked_at_until_a_mount(watched, monkeypatch, tmp_path):
+    repo, taken = watched
+    monkeypatch.setattr(inotify, "_MOUNTS", mounts := tmp_path / "mounts")
+    mounts.write_text("one")
+    assert [looked_at(taken, monkeypatch) for _ in range(2)] == [1 + 41, 1]
+    repo.write({"7/deep/a.py": "edited"})
+    assert looked_at(taken, monkeypatch) == 2
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "touch 7/deep/.env",
+        "mkdir -p 7/new/er/.git && touch 7/new/er/.env",
+        "touch 7/deep/.env && mv 7 8/moved",
+        "rm -r 7 && mkdir -p 7/deep && touch 7/deep/.env",
+        "mkdir -p ../new/deep && touch ../new/deep/.env && mv 7 ../old && mv ../new 7",
+        "cd ../.. && mv above old && cp -r old above && touch above/shop/7/deep/.env",
+    ],
+)
+def test_a_watched_survey_finds_what_a_fresh_one_does(watched, command):
+    repo, taken = watched
+    for step in (command, "find . -name deep -exec touch {}/id_rsa ';'", "rm -r 8"):
+        subprocess.run(["sh", "-c", step], cwd=repo.path, check=True)
+        found = taken.take()
+        assert found.secrets or step == "rm -r 8"
+        with closing(Survey(repo.path)) as fresh:
+            assert found == fresh.take()

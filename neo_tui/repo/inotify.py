@@ -6,12 +6,11 @@ when a command ends. In any doubt no folder is quiet, which costs only time.
 
 import ctypes
 import os
+import posixpath
 import struct
 import sys
 from contextlib import suppress
 from pathlib import Path
-
-from neo_tui.repo.checkpoints.tree import join
 
 _EVENT = struct.Struct("iIII")  # watch, kind, cookie, length of the name that follows
 _CHANGES = 0xFCE  # modify, attrib, close_write, moved_from/to, create, delete, delete/move_self
@@ -21,6 +20,7 @@ _WATCH_ENDED = 0x8000
 _LOCAL = {0xEF53, 0x58465342, 0x9123683E, 0xF2F52010, 0x2FC12FC1, 0x01021994, 0x794C7630}
 _STATFS_WORDS = 32
 _MAX_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
+_MOUNTS = Path("/proc/self/mounts")  # No event tells of a new mount.
 
 
 class Watch:
@@ -29,19 +29,24 @@ class Watch:
         self._names: dict[int, bytes] = {}
         self._events = -1
         self._allowance = 0
+        self._mounts = b""
+
+    @property
+    def is_on(self) -> bool:
+        return self._events >= 0
 
     def start(self, folders: int) -> None:
         """Editors and dev servers draw on the same allowance of watches, so most is left them."""
-        if sys.platform == "linux" and self._events < 0:
+        if sys.platform == "linux" and not self.is_on:
             with suppress(OSError):
                 self._allowance = int(_MAX_WATCHES.read_text()) // 4
                 if folders <= self._allowance:
-                    self._libc = ctypes.CDLL(None)
+                    self._libc, self._mounts = ctypes.CDLL(None), _MOUNTS.read_bytes()
                     self._events = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
 
     def add(self, name: bytes, folder: int) -> None:
         """Call this before looking in the open folder, so that no change falls in between."""
-        if self._events < 0:
+        if not self.is_on:
             return
         system = (ctypes.c_ulong * _STATFS_WORDS)()
         self._libc.fstatfs(folder, system)
@@ -54,8 +59,11 @@ class Watch:
             self.quiet.add(name)
 
     def catch_up(self) -> None:
+        if self.is_on and (mounts := _MOUNTS.read_bytes()) != self._mounts:
+            self._mounts = mounts
+            self.quiet.clear()
         with suppress(BlockingIOError):
-            while self._events >= 0:
+            while self.is_on:
                 events, offset = os.read(self._events, 1 << 16), 0
                 while offset < len(events):
                     watch, kind, _, length = _EVENT.unpack_from(events, offset)
@@ -63,7 +71,7 @@ class Watch:
                     self._note(watch, kind, events[offset - length : offset].rstrip(b"\0"))
 
     def stop(self) -> None:
-        if self._events >= 0:
+        if self.is_on:
             os.close(self._events)
         self.quiet, self._names, self._events = set(), {}, -1
 
@@ -72,6 +80,6 @@ class Watch:
             self.quiet.clear()
         elif (name := self._names.get(watch)) is not None:
             # A folder that is removed while it is open says nothing itself.
-            self.quiet -= {name, join(name, leaf)}
+            self.quiet -= {name, posixpath.join(name, leaf)}
             if kind & _WATCH_ENDED:
                 del self._names[watch]
