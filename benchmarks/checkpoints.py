@@ -1,53 +1,34 @@
 """Time checkpoints around a command and an edit, in a large repository and a small one."""
 
 import os
-import random
 import statistics
-import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
 
+from benchmarks.inputs import chance, shared_repository
+from benchmarks.stopwatch import Row, milliseconds, typical
 from harness.repos import Repo
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Place, data_dir
 from neo_tui.repo.checkpoints import snapshots
 from neo_tui.repo.checkpoints.checkpoints import Checkpoints
+from neo_tui.repo.files import list_files
 
 ROUNDS = 9
-MAX_DEPTH = 8
+GOAL = 120
 
 
-def rows() -> Iterable[tuple[str, float, str]]:
-    chance = random.Random()
-    for count in (50_000, 300):
-        with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, NEO_HOME=scratch):
-            repo = Repo.create(Path(scratch, "project"))
-            files = _fill(repo, count, chance)
-            for name, figure, unit in _measure(repo, files, chance):
-                yield f"checkpoint: {name}, {count:,} files", figure, unit
+def rows() -> Iterator[Row]:
+    small, large = (list(_measure(shared_repository(files))) for files in (100, 50_000))
+    for (name, figure, *rest), (_, large_figure, *_) in zip(small, large, strict=True):
+        yield f"{name}, 100; 50,000 files", (figure, large_figure), *rest
 
 
-def _fill(repo: Repo, count: int, chance: random.Random) -> list[Path]:
-    """Ten files a folder and 4 KB a file on average, beside an ignored `node_modules`."""
-    folders = [Path()]
-    while len(folders) < count // 10:
-        if len((parent := chance.choice(folders)).parts) < MAX_DEPTH:
-            folders.append(parent / f"part_{len(folders)}")
-    words = [chance.randbytes(chance.randint(1, 5)).hex() for _ in range(2_000)]
-    names = [f"{chance.choice(folders)}/file_{number}.py" for number in range(count)]
-    for name in names:
-        repo.write({name: " ".join(chance.choices(words, k=int(chance.expovariate(1 / 570))))})
-    repo.write({f"node_modules/package_{n}/index.js": str(n) for n in range(count // 10)})
-    repo.write({".gitignore": "node_modules/\n.env\n", ".env": "DEBUG=1\n"})
-    repo.git("add", "-A")
-    return [repo.path / name for name in names]
+def _measure(repo: Repo) -> Iterator[Row]:
+    files = [repo.path / name for name in list_files(repo.path) if name.startswith("services/")]
 
-
-def _measure(
-    repo: Repo, files: list[Path], chance: random.Random
-) -> Iterable[tuple[str, float, str]]:
     def around(checkpoints: Checkpoints, is_named: bool) -> float:
         edited = chance.sample(files, 1 if is_named else 3)
         start = time.perf_counter()
@@ -64,20 +45,31 @@ def _measure(
 
     place = Place.at(repo.path)
     with closing(Checkpoints(place, "benchmark")) as checkpoints:
-        yield "first snapshot", _seconds(checkpoints.prime), "s"
-        yield "around a command", median(checkpoints), "ms"
+        yield "the first, made while the model thinks", milliseconds(checkpoints.prime), "ms"
+        yield "around a command", median(checkpoints), "ms", GOAL
         yield "around an edit", median(checkpoints, is_named=True), "ms"
     with closing(Checkpoints(place, "benchmark")) as checkpoints:
-        yield "first snapshot of a later launch", _seconds(checkpoints.prime), "s"
+        yield "the first of a later launch", milliseconds(checkpoints.prime), "ms"
     unwatched = patch.object(snapshots, "WATCH_FROM", float("inf"))
     with unwatched, closing(Checkpoints(place, "benchmark")) as checkpoints:
         checkpoints.prime()
-        yield "around a command without inotify", median(checkpoints), "ms"
-    stored = (repo.path.parent / "checkpoints").rglob("*.db")
+        yield "around a command without inotify, as on macOS", median(checkpoints), "ms", GOAL
+    yield "floor: `lstat` of each file, twice", 2 * _lstat_of_each(files), "ms"
+    stored = (data_dir() / "checkpoints").rglob("*.db")
     yield "disk", sum(file.stat().st_size for file in stored) / 1e6, "MB"
+    repo.git("checkout", "-q", ".")
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+def _lstat_of_each(files: list[Path]) -> float:
+    folders: dict[bytes, list[bytes]] = {}
+    for file in files:
+        folders.setdefault(bytes(file.parent), []).append(os.fsencode(file.name))
+
+    def look() -> None:
+        for folder, names in folders.items():
+            opened = os.open(folder, os.O_RDONLY)
+            for name in names:
+                os.lstat(name, dir_fd=opened)
+            os.close(opened)
+
+    return typical(look)

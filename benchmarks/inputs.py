@@ -1,20 +1,32 @@
 """Sessions and repositories of any size, from a seed that changes with each run."""
 
+import atexit
+import os
 import random
+import shutil
 import string
+import sysconfig
+import tempfile
 from collections.abc import Iterator
-from contextlib import closing
-from itertools import accumulate
+from contextlib import closing, contextmanager
+from functools import cache
+from itertools import accumulate, islice
 from pathlib import Path
 
 from harness.repos import Repo
+from harness.script import Say
+from harness.server import ScriptedModel
 from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block
 from neo_tui.config.paths import Place
 from neo_tui.session.entries import Entry, Opening
 from neo_tui.session.log import Log
 from neo_tui.store.database import Database
 
-chance = random.Random()
+SEED = int(os.environ.get("BENCH_SEED") or random.randrange(10**6))
+SOURCES = (".py", ".pyi", ".js", ".c", ".h", ".json", ".yaml", ".toml", ".md", ".rst", ".txt")
+MOST_BYTES = 6_000  # of a file, which leaves 4 KB on average
+
+chance = random.Random(SEED)
 # By rank: as in real text, the nth word is 1/n as common as the first.
 WORDS = [
     "".join(chance.choices(string.ascii_lowercase, k=chance.randint(3, 9))) for _ in range(50_000)
@@ -54,12 +66,55 @@ def save_session(db: Database, folder: Path, messages: int, last_words: str = ""
     return log.id
 
 
+@contextmanager
+def scripted_model(otherwise: str) -> Iterator[ScriptedModel]:
+    with ScriptedModel(lambda _: Say(otherwise)) as model:
+        os.environ.update(ANTHROPIC_BASE_URL=model.url, ANTHROPIC_API_KEY="sk-ant-benchmark")
+        yield model
+
+
 def repository(path: Path, files: int) -> Repo:
-    """Nested as real projects are: a few folders at the top, and more at each level below."""
-    repo, folders = Repo.create(path), [""]
-    for _ in range(files // 12):
-        parent = chance.choice(folders[: max(8, len(folders) // 6)])
-        folders.append(f"{parent}{chance.choice(WORDS)}/")
-    names = (f"{chance.choice(folders)}{chance.choice(WORDS)}_{n}.py" for n in range(files))
-    repo.commit("Start", {"README.md": "# Sample\n", **{name: f"# {name}\n" for name in names}})
+    """A monorepo of real packages, with their own names, nesting and text: those installed here.
+
+    They come in the seed's order, and again under another folder when they run out.
+    """
+    repo = Repo.create(path)
+    repo.git("config", "gc.auto", "0")
+    for name, source in islice(_monorepo(), files):
+        with source.open("rb") as file:  # Its name makes each copy differ.
+            repo.write({name: b"%s\n# %s\n" % (file.read(MOST_BYTES), name.encode())})
+    repo.write({"README.md": "# Sample\n", ".gitignore": "/node_modules/\n.env\n", ".env": "A=1\n"})
+    repo.write({f"node_modules/package_{n}/index.js": str(n) for n in range(files // 50)})
+    repo.git("-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", "-A")  # one pack
+    repo.git("commit", "-qm", "Start")
     return repo
+
+
+@cache
+def shared_repository(files: int) -> Repo:
+    """Made once for all benchmarks, so leave it as it was found."""
+    folder = tempfile.mkdtemp(prefix="neo-bench-")
+    atexit.register(shutil.rmtree, folder)
+    repo = repository(Path(folder, "project"), files)
+    os.sync()  # Or the next rows would be timed while all those files are written out.
+    return repo
+
+
+def _monorepo() -> Iterator[tuple[str, Path]]:
+    for top in chance.sample(sorted(set(WORDS)), 1_000):
+        for package in chance.sample(_packages(), len(_packages())):
+            for source in _sources_of(package):
+                yield f"services/{top}/{str(source).removeprefix(f'{package.parent}/')}", source
+
+
+@cache
+def _packages() -> list[Path]:
+    folders = (Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib"))
+    found = sorted(each for folder in folders for each in folder.iterdir() if each.is_dir())
+    return [each for each in found if each.name.isidentifier()]
+
+
+@cache
+def _sources_of(package: Path) -> list[Path]:
+    walked = sorted(os.walk(package))
+    return [Path(at, n) for at, _, names in walked for n in sorted(names) if n.endswith(SOURCES)]

@@ -1,12 +1,10 @@
 """Search and recall among 50,000 notes."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 
-from benchmarks.inputs import WORDS, repository, words
+from benchmarks.inputs import WORDS, shared_repository, words
 from benchmarks.stopwatch import Row, command, milliseconds, p95
 from neo_tui.config.paths import Place
 from neo_tui.memory.notes import Reach
@@ -16,14 +14,23 @@ from neo_tui.store.database import connect
 
 
 def rows() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder, closing(connect()) as db:
-        place = Place.at(repository(Path(folder), 50).path)
+    place, figures = Place.at(shared_repository(100).path), []
+    with closing(connect()) as db:
         writer = person_at(db, place)
-        notes = [writer.write(content=words(25)) for _ in range(50_000)]
-        queries = [*WORDS[:3], " ".join(WORDS[:3]), *(words(n) for n in (1, 2, 3, 6) * 15)]
-        searches = (partial(look_up, place, query, print) for query in queries)
-        yield "memory search, 50,000 notes (p95)", p95(map(milliseconds, searches)), "ms"
-        recalls = (partial(recall, db, Reach.of(db, place), words(40)) for _ in range(20))
-        yield "recall for a message of 40 words (p95)", p95(map(milliseconds, recalls)), "ms"
-        yield "forget a note", milliseconds(lambda: writer.forget(notes[0].id)), "ms"
-        yield "`neo memory search`", command("memory", "search", WORDS[0], cwd=place.cwd), "ms"
+        for count in (50, 49_950):
+            notes = [writer.write(content=words(25)) for _ in range(count)]
+            queries = [*WORDS[:3], " ".join(WORDS[:3]), *(words(n) for n in (1, 2, 3, 6) * 15)]
+            searches = (partial(look_up, place, query, print) for query in queries)
+            recalls = (partial(recall, db, Reach.of(db, place), words(40)) for _ in range(20))
+            figures.append(
+                {
+                    "search, p95": p95(map(milliseconds, searches)),
+                    "recall for a message of 40 words, p95": p95(map(milliseconds, recalls)),
+                    "forget a note": milliseconds(partial(writer.forget, notes[0].id)),
+                    "`neo memory search`": command("memory", "search", WORDS[0], cwd=place.cwd),
+                }
+            )
+    small, large = figures
+    for name in small:
+        goal = 20 if name == "search, p95" else 0
+        yield f"{name}, 50; 50,000 notes", (small[name], large[name]), "ms", goal

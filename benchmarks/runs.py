@@ -1,54 +1,104 @@
-"""Time a dispatch in a large repository, and `neo runs` over many rows, as whole processes."""
+"""Dispatch in a large repository, a run from start to end, and listings of many runs."""
 
 import os
 import statistics
 import subprocess
-import tempfile
 import time
-from collections.abc import Iterable
-from contextlib import closing
-from pathlib import Path
-from unittest.mock import patch
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from functools import partial
 
+from benchmarks.inputs import repository, scripted_model, shared_repository, words
+from benchmarks.stopwatch import Row, command, milliseconds, press, rest, typical, until_still
 from harness.repos import Repo
-from harness.terminal import NEO
-from neo_tui.config.paths import Place
+from harness.runs import bash, finish
+from harness.terminal import NEO, Terminal
+from neo_tui import api
+from neo_tui.config.paths import Place, data_dir
 from neo_tui.runs import control
 from neo_tui.runs.records import lock_name
 from neo_tui.store.database import Database, connect, transaction
 from neo_tui.store.locks import Lock
 from neo_tui.store.repositories import repository_id
 
-ROUNDS = 7
-ROWS = 10_000
+ROUNDS = 5
+LISTINGS = ("runs", "runs --json", "runs --last 30")
 
 
-def rows() -> Iterable[tuple[str, float, str]]:
-    for count in (50_000, 300):
-        with (
-            tempfile.TemporaryDirectory() as scratch,
-            patch.dict(os.environ, NEO_HOME=f"{scratch}/neo", ANTHROPIC_API_KEY="never-sent"),
-            closing(connect()) as db,
-        ):
-            repo = Repo.create(Path(scratch, "project"))
-            repo.git("config", "gc.auto", "0")
-            repo.commit("Start", {f"part_{n // 10}/file_{n}.py": f"{n}\n" for n in range(count)})
-            # With every slot taken no clone is made, which would slow the next round.
-            _add_runs(db, repo, "running", 4)
-            locks = [Lock(lock_name(id), "") for (id,) in db.execute("SELECT id FROM runs")]
-            timings = [_dispatch(db, repo) for _ in range(ROUNDS)]
-            for lock in locks:
-                lock.close()
-            printed, ended = map(statistics.median, zip(*timings, strict=True))
-            yield f"dispatch: the id is printed, {count:,} files", printed, "ms"
-            yield f"dispatch: whole process, {count:,} files", ended, "ms"
-            if count < ROWS:
-                _add_runs(db, repo, "completed", ROWS)
-                for flags in (["--last", "30"], [], ["--json"]):
-                    took = statistics.median(_whole(repo, "runs", *flags) for _ in range(ROUNDS))
-                    yield f"{' '.join(['neo runs', *flags])}, {ROWS:,} rows", took, "ms"
-                floor = statistics.median(_whole(repo, "--help") for _ in range(ROUNDS))
-                yield "neo --help, to compare", floor, "ms"
+def rows() -> Iterator[Row]:
+    with scripted_model("Hello") as model, closing(connect()) as db:
+        # Runs leave refs and branches, so these are not the shared ones.
+        own = [repository(data_dir() / f"project-{n}", n) for n in (100, 5_000)]
+        lives = []
+        for repo in own:
+            model.script(bash(f"echo {words(3)} > new.txt"), finish())
+            lives.append(_life(repo))
+        for name, figure in zip(lives[0], zip(*map(dict.values, lives), strict=True), strict=True):
+            yield f"{name}, 100; 5,000 files", figure, "ms"
+        yield from _dispatching(db, [shared_repository(files) for files in (100, 50_000)])
+        yield from _listing(db, own[0])
+
+
+def _life(repo: Repo) -> dict[str, float]:
+    began = time.perf_counter()
+    run = api.wait(api.dispatch(api.Order("developer", "Measure"), repo.path).id)
+    took = (time.perf_counter() - began) * 1000
+    assert run.status == "completed", run
+    return {
+        "Python API: a run of one command, `dispatch` to the end of `wait`": took,
+        "Python API: `follow` of that run": typical(lambda: list(api.follow(run.id))),
+        "`neo runs diff`": command("runs", "diff", run.id, cwd=repo.path, times=3),
+        "`neo runs merge`": command("runs", "merge", run.id, cwd=repo.path, times=1),
+    }
+
+
+def _dispatching(db: Database, repos: list[Repo]) -> Iterator[Row]:
+    figures = []
+    with ExitStack() as stack:
+        for repo in repos:  # With every slot taken no clone is made, to slow the next round.
+            for id in _add_runs(db, repo, "running", 4):
+                stack.enter_context(closing(Lock(lock_name(id), "")))
+            timings = [(*_dispatch(db, repo), _dispatch_from_python(repo)) for _ in range(ROUNDS)]
+            figures.append([*map(statistics.median, zip(*timings, strict=True))])
+    printed, ended, returned = zip(*figures, strict=True)
+    yield "`neo run`: the id is printed, 100; 50,000 files", printed, "ms", 150
+    yield "`neo run`: whole process, 100; 50,000 files", ended, "ms"
+    yield "Python API: `dispatch`, 100; 50,000 files", returned, "ms"
+    with transaction(db):
+        db.execute("DELETE FROM runs")
+
+
+def _listing(db: Database, repo: Repo) -> Iterator[Row]:
+    figures = []
+    for count in (10, 9_990):
+        id, *_ = _add_runs(db, repo, "completed", count)
+        taken = {f"`neo {each}`": command(*each.split(), cwd=repo.path) for each in LISTINGS}
+        taken["`neo reports`"] = command("reports", cwd=repo.path, times=3)
+        taken["Python API: `runs`"] = typical(api.runs)
+        taken["Python API: `get`"] = typical(partial(api.get, id))
+        figures.append(taken | {"screen: the board opens": _board(repo)})
+    small, large = figures
+    for name in small:
+        goal = 80 if name.startswith("`neo runs") else 0
+        yield f"{name}, 10; 10,000 runs", (small[name], large[name]), "ms", goal
+
+
+def _board(repo: Repo) -> float:
+    with Terminal(cwd=repo.path, size=(120, 40), emulated=False) as terminal:
+        rest(terminal, 2)
+        openings = []
+        for _ in range(3):
+            press(terminal, "/runs ")
+            openings.append(until_still(terminal, "\r"))
+            press(terminal, "\x1b", "help")
+        return statistics.median(openings)
+
+
+def _dispatch_from_python(repo: Repo) -> float:
+    runs, order = [], api.Order("developer", "Measure")
+    took = milliseconds(lambda: runs.append(api.dispatch(order, repo.path)))
+    assert api.cancel(runs[0].id).status == "cancelled"
+    return took
 
 
 def _dispatch(db: Database, repo: Repo) -> tuple[float, float]:
@@ -61,13 +111,8 @@ def _dispatch(db: Database, repo: Repo) -> tuple[float, float]:
     return (printed - began) * 1000, (ended - began) * 1000
 
 
-def _whole(repo: Repo, *arguments: str) -> float:
-    began = time.perf_counter()
-    subprocess.run([NEO, *arguments], cwd=repo.path, capture_output=True, check=True)
-    return (time.perf_counter() - began) * 1000
-
-
-def _add_runs(db: Database, repo: Repo, status: str, count: int) -> None:
+def _add_runs(db: Database, repo: Repo, status: str, count: int) -> list[str]:
+    ids = [os.urandom(6).hex() for _ in range(count)]
     repository, now = repository_id(db, Place.at(repo.path)), time.time()
     result = '{"kind": "change", "status": "completed", "summary": "%s"}' % ("Done. " * 50)
     with transaction(db):
@@ -75,5 +120,6 @@ def _add_runs(db: Database, repo: Repo, status: str, count: int) -> None:
             "INSERT INTO runs (id, status, repository_id, created_at, result_json, agent, title,"
             " base, cwd, priority, max_total, max_per_repo, meta_json) VALUES (?, ?, ?, ?, ?,"
             " 'developer', 'Add rate limiting to the login form', '', '', 'medium', 5, 4, 'null')",
-            [(os.urandom(6).hex(), status, repository, now, result) for _ in range(count)],
+            [(id, status, repository, now, result) for id in ids],
         )
+    return ids

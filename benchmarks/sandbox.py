@@ -1,41 +1,42 @@
 """What the sandbox adds to a command, in a small workspace and in a large one."""
 
 import asyncio
-import os
 import statistics
-import tempfile
+import subprocess
 import time
-from collections.abc import Iterable
-from pathlib import Path
-from unittest.mock import patch
+from collections.abc import Iterator
+from functools import partial
 
+from benchmarks.inputs import shared_repository
+from benchmarks.stopwatch import Row, typical
 from harness.repos import Repo
 from neo_tui.config.paths import Place
+from neo_tui.config.programs import find_program
 from neo_tui.safety.grant import Grant
 from neo_tui.safety.sandbox.survey import SETTLED_NANOSECONDS
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import Workspace
 
-ROUNDS = 60
-FILES_PER_FOLDER = 10
+ROUNDS = 40
 
 
-def rows() -> Iterable[tuple[str, float, str]]:
-    with tempfile.TemporaryDirectory() as top, patch.dict(os.environ, NEO_HOME=f"{top}/neo"):
-        return [row for files in (100, 50_000) for row in asyncio.run(_measure(Path(top), files))]
+def rows() -> Iterator[Row]:
+    repos = [shared_repository(files) for files in (100, 50_000)]
+    time.sleep(SETTLED_NANOSECONDS / 1e9)  # as in a checkout that was not just made
+    (name, _), added, first = zip(*(asyncio.run(_measure(repo)) for repo in repos), strict=True)
+    yield f"{name}, added to a command, 100; 50,000 files", added, "ms", 10
+    yield f"{name}, a chat's first command, 100; 50,000 files", first, "ms"
+    if bwrap := find_program("bwrap"):
+        bare = [bwrap, "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "true"]
+        took = typical(partial(subprocess.run, bare, check=True), ROUNDS)
+        yield "floor: `bwrap true`", took, "ms"
 
 
-async def _measure(top: Path, files: int) -> list[tuple[str, float, str]]:
-    repo = Repo.create(top / str(files))
-    folders = (number // FILES_PER_FOLDER for number in range(files))
-    repo.write({f"{at // 50}/{at}/{number}.py": "" for number, at in enumerate(folders)})
-    repo.write({".env": "A=1\n", ".gitignore": ".env\n"})
-    await asyncio.sleep(SETTLED_NANOSECONDS / 1e9)  # as in a checkout that was not just made
+async def _measure(repo: Repo) -> tuple[str, float, float]:
     workspace, permit = Workspace(Place.at(repo.path)), Permit("benchmark", Grant())
     try:
         state = await workspace.sandbox.state()
-        if not state.name:
-            raise SystemExit(f"There is no sandbox to measure. {state.problem}")
+        assert state.name, f"There is no sandbox to measure. {state.problem}"
         first = await _milliseconds(workspace, permit)
         added = [
             await _milliseconds(workspace, permit) - await _milliseconds(workspace, None)
@@ -43,10 +44,7 @@ async def _measure(top: Path, files: int) -> list[tuple[str, float, str]]:
         ]
     finally:
         await workspace.close()
-    return [
-        (f"{state.name}, added to a command, {files:,} files", statistics.median(added), "ms"),
-        (f"{state.name}, a chat's first command, {files:,} files", first, "ms"),
-    ]
+    return state.name, statistics.median(added), first
 
 
 async def _milliseconds(workspace: Workspace, permit: Permit | None) -> float:
@@ -54,8 +52,3 @@ async def _milliseconds(workspace: Workspace, permit: Permit | None) -> float:
     result = await workspace.run("true", 60, permit)
     assert result.status == 0, result.output
     return (time.perf_counter() - start) * 1000
-
-
-if __name__ == "__main__":
-    for name, figure, unit in rows():
-        print(f"{name}: {figure:.1f} {unit}")

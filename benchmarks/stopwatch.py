@@ -3,12 +3,16 @@
 import subprocess
 import time
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
+from harness.server import ScriptedModel
 from harness.terminal import NEO, Terminal
 
-Row = tuple[str, float, str]
+Figure = float | tuple[float, ...]
+Row = tuple[str, Figure, str] | tuple[str, Figure, str, float]  # with a unit, and perhaps a goal
+BARE_SCREEN = ("-m", "benchmarks._bare_screen")
 KEY = "þ"  # Nothing else draws it.
 
 
@@ -23,12 +27,18 @@ def milliseconds(work: Callable[[], object]) -> float:
     return (time.perf_counter() - began) * 1_000
 
 
-def command(*arguments: str, cwd: Path, times: int = 7) -> float:
+def typical(work: Callable[[], object], times: int = 5) -> float:
+    return median(milliseconds(work) for _ in range(times))
+
+
+def command(*arguments: str, cwd: Path, times: int = 5) -> float:
     options = {"stdin": subprocess.DEVNULL, "capture_output": True, "check": True}
-    return median(
-        milliseconds(lambda: subprocess.run([NEO, *arguments], cwd=cwd, **options))
-        for _ in range(times)
-    )
+    return typical(lambda: subprocess.run([NEO, *arguments], cwd=cwd, **options), times)
+
+
+def gaps(model: ScriptedModel) -> list[float]:
+    """Milliseconds from the end of each reply to the next request."""
+    return [(later[0] - earlier[1]) * 1_000 for earlier, later in pairwise(model.times)]
 
 
 def until_drawn(terminal: Terminal, act: Callable[[], object], wanted: str = "\x1b[") -> float:
@@ -52,7 +62,7 @@ def until_still(terminal: Terminal, keys: str) -> float:
     rest(terminal)
     began = last = time.perf_counter()
     terminal.send(keys)
-    while terminal.read(0.3):
+    while terminal.read(0.2):
         last = time.perf_counter()
     return (last - began) * 1_000
 
@@ -62,12 +72,14 @@ def rest(terminal: Terminal, seconds: float = 0.07) -> None:
         pass
 
 
-def launch(*arguments: str, cwd: Path, showing: str = KEY, times: int = 7) -> float:
+def launch(
+    *arguments: str, cwd: Path = Path(), program: str = NEO, showing: str = KEY, times: int = 7
+) -> float:
     """Milliseconds until a key has been echoed, and `showing` is on the screen."""
     figures = []
     for _ in range(times):
         began = time.perf_counter()
-        with Terminal(*arguments, cwd=cwd, emulated=False) as terminal:
+        with Terminal(*arguments, cwd=cwd, program=program, emulated=False) as terminal:
             until_drawn(terminal, lambda: None, "\x1b[?2004h")
             terminal.send(KEY)
             while not (KEY.encode() in terminal.raw and showing.encode() in terminal.raw):

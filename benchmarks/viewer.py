@@ -1,18 +1,21 @@
 """Time the viewer from asking for a subject to its first frame, and from a key to the next."""
 
 import asyncio
+import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from textual.app import App, ComposeResult
 from textual.geometry import Region
 
-from harness.repos import Repo
+from benchmarks.inputs import repository
+from benchmarks.stopwatch import Row, typical
 from neo_tui.chat.review.subjects import Subject, branch_subject, file_subject
+from neo_tui.repo.files import list_files
 from neo_tui.tui.backstage import Backstage
 from neo_tui.tui.render.palette import DARK
 from neo_tui.tui.viewer.sheet import Sheet
@@ -22,24 +25,38 @@ ROUNDS = 5
 SIZE = (120, 40)
 
 
-def rows() -> Iterable[tuple[str, float, str]]:
+def rows() -> Iterator[Row]:
+    small, large = _subjects(1_000, 20), _subjects(100_000, 2_000)
+    for name in small:
+        (paint, key), (large_paint, large_key) = small[name], large[name]
+        if name.startswith("floor"):
+            yield name, (paint, large_paint), "ms"
+        else:
+            yield f"first paint, {name}", (paint, large_paint), "ms", 100
+            yield f"a key, {name}", (key, large_key), "ms"
+
+
+def _subjects(lines: int, files: int) -> dict[str, tuple[float, float]]:
     with tempfile.TemporaryDirectory() as scratch:
-        repo = Repo.create(Path(scratch))
-        names = [f"part_{number // 20}/file_{number}.py" for number in range(2_000)]
-        repo.commit("Start", {"long.py": _code(100_000), **dict.fromkeys(names, _code(100))})
+        repo = repository(Path(scratch), files)
+        names = [name for name in list_files(repo.path) if name.startswith("services/")]
+        repo.commit("Add a long file", {"long.py": _code(lines)})
         repo.git("checkout", "-qb", "feature")
-        repo.write(dict.fromkeys(names, _code(100).replace("+ 7", "- 7")))
+        repo.write({name: b"changed = True\n" + (repo.path / name).read_bytes() for name in names})
         long = partial(file_subject, repo.path, "long.py")
-        cases = (
-            ("a 100,000-line file", long, None, "step_0("),
-            ("a 100,000-line file, at its end", long, 99_997, "step_24999("),
-            ("a 2,000-file diff", partial(branch_subject, repo.path), None, "amount - 7"),
-        )
-        for name, *case in cases:
+        cases = {
+            "a file of 1,000; 100,000 lines": (long, None, "step_0("),
+            "the same at its end": (long, lines - 3, f"step_{lines // 4 - 1}("),
+            "a diff of 20; 2,000 files": (partial(branch_subject, repo.path), None, "changed = T"),
+        }
+        figures = {}
+        for name, case in cases.items():
             paints, keys = zip(*(asyncio.run(_measure(*case)) for _ in range(ROUNDS)), strict=True)
-            yield f"viewer: first paint, {name}", statistics.median(paints), "ms"
-            yield f"viewer: slowest first paint of {ROUNDS}, {name}", max(paints), "ms"
-            yield f"viewer: a key, {name}", statistics.median(keys), "ms"
+            figures[name] = statistics.median(paints), statistics.median(keys)
+        floor = typical(
+            partial(repo.git, "diff-index", "--patch", f"--output={os.devnull}", "main")
+        )
+        return figures | {"floor: git's own diff of 20; 2,000 files": (floor, 0)}
 
 
 def _code(lines: int) -> str:
