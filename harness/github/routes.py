@@ -211,15 +211,31 @@ def _review(call: Call, number: str) -> Json:
 
 
 def _lines_in_diff(pull: Pull, commit: str, path: str, side: str) -> set[int]:
-    diff = pull.hosted.bare.git("-c", "core.quotePath=false", "diff", f"{pull.base}...{commit}")
-    for section in re.split(r"(?m)^diff --git ", diff):
-        if section.partition("\n")[0].endswith(f" b/{path}"):
-            if section.count("\n") > MAX_DIFF_LINES:
-                raise refusal(422, "Unprocessable Entity", f"Diff entry {path} is too large")
-            sign = "-" if side == "LEFT" else r"\S+ \+"
-            spans = re.findall(rf"(?m)^@@ {sign}(\d+)(?:,(\d+))?", section)
-            return {int(start) + n for start, length in spans for n in range(int(length or 1))}
-    return set()
+    patches = {f["filename"]: f.get("patch", "") for f in _files(pull.hosted, pull.base, commit)}
+    sign = "-" if side == "LEFT" else r"\S+ \+"
+    spans = re.findall(rf"(?m)^@@ {sign}(\d+)(?:,(\d+))?", patches.get(path, ""))
+    return {int(start) + n for start, length in spans for n in range(int(length or 1))}
+
+
+def _files(hosted: Hosted, base: str, head: str) -> list[Json]:
+    diff = hosted.bare.git("-c", "core.quotePath=false", "diff", f"{base}...{head}")
+    files = []
+    for section in re.split(r"(?m)^diff --git ", diff)[1:]:
+        patch = "".join(section.partition("\n@@")[1:]).strip("\n")
+        shown = {"patch": patch} if 0 < patch.count("\n") <= MAX_DIFF_LINES else {}
+        files.append({"filename": section.partition("\n")[0].rpartition(" b/")[2], **shown})
+    return files
+
+
+@route("GET", r"/pulls/(\d+)/files")
+def _pull_files(call: Call, number: str) -> Listing:
+    pull = call.pull(number)
+    return Listing(_files(call.hosted, pull.base, pull.head))
+
+
+@route("GET", r"/compare/(\w+)\.\.\.(\w+)")
+def _compare(call: Call, base: str, head: str) -> Json:
+    return {"files": _files(call.hosted, base, head)[:300]}
 
 
 @route("GET", r"/commits/(\w+)/check-runs")

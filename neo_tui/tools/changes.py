@@ -1,8 +1,9 @@
-"""The `changes` tool: the branch's own work, a page at a time."""
+"""The `changes` tool: the branch's own work, or a pull request, a page at a time."""
 
+import asyncio
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Annotated
 
@@ -11,8 +12,10 @@ from msgspec import Meta
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import counted, one_line
-from neo_tui.repo.changes import BranchChanges, read_changes
+from neo_tui.repo.changes import BranchChanges, changes_between, narrowed, read_changes
 from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, Remark, printable
+from neo_tui.repo.github.changes import PullChanges, read_pull_changes
+from neo_tui.safety.clone_place import ClonePlace, is_sealed, source_of
 from neo_tui.safety.secret_files import is_secret_file
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace
@@ -38,41 +41,78 @@ _REMARKS = {
 class ChangesArguments(Arguments, frozen=True):
     base: str | None = None
     path: str | None = None
+    pr: Annotated[int, Meta(ge=1)] | None = None
+    head: str | None = None
     page: Annotated[int, Meta(ge=1)] | None = None
 
 
 @dataclass(frozen=True)
 class Changes(Tool[ChangesArguments]):
-    """Show this branch's own work since its fork point: commits, changed files and the diff,
-    with staged, unstaged and untracked work. Prefer it to git diff. It finds the base itself;
-    give `base` (a branch or commit; HEAD for uncommitted work only) to override. `path` narrows
-    it to a file or folder, from the repository root."""
+    """Show this branch's commits and diff since its fork point, with uncommitted work. Prefer it
+    to git diff. `base` overrides the fork point (HEAD: uncommitted only). `path`, from the root,
+    narrows it. `pr` shows that pull request instead, with comments and checks; `head` pins its
+    commit."""
 
     name = "changes"
     arguments = ChangesArguments
 
     workspace: Workspace
-    place: Place | None = None
+    place: Place
+    _pulls: dict[tuple[int, str | None], PullChanges] = field(default_factory=dict, init=False)
 
     def only_reads(self, args: ChangesArguments) -> bool:
         return True
 
     async def run(self, args: ChangesArguments, permit: Permit) -> Output:
-        return await self.workspace.call_git(_report, self.workspace.root, args)
+        # Whatever needs the person's login happens in their checkout, which no agent's git
+        # settings can redirect.
+        home, path = source_of(self.place).root, _from_root(self.workspace.root, args.path or ".")
+        try:
+            if isinstance(self.place, ClonePlace) and (pair := self.place.under_review):
+                changes = await asyncio.to_thread(changes_between, home, *pair, "its merge base")
+                return _report(narrowed(changes, path), path, args.page)
+            if args.pr:
+                pull = await self._pull(home, args.pr, args)
+                talk = [] if path else pull.paragraphs
+                return _report(narrowed(pull.changes, path), path, args.page, pull.notes, talk)
+            if args.head:
+                raise ToolError("`head` goes with `pr`.")
+            return await self.workspace.call_git(_own_work, self.workspace.root, path, args)
+        except NeoError as error:
+            raise ToolError(str(error)) from None
+
+    async def _pull(self, home: Path, number: int, args: ChangesArguments) -> PullChanges:
+        """A later page, or one file, is of the revision that the first page showed."""
+        if is_sealed(self.place):
+            raise ToolError("This run cannot read pull requests. Its task has all that it gets.")
+        if args.base:
+            raise ToolError("A pull request is compared with its merge base. Leave out `base`.")
+        key = (number, args.head or None)
+        if key not in self._pulls or not (args.path or (args.page or 1) > 1):
+            self._pulls[key] = await asyncio.to_thread(read_pull_changes, home, *key)
+        return self._pulls[key]
 
 
-def _report(root: Path, args: ChangesArguments) -> Output:
-    path = _from_root(root, args.path or ".")
+def _own_work(root: Path, path: str, args: ChangesArguments) -> Output:
     try:
-        changes = read_changes(root, args.base or None, path)
+        return _report(read_changes(root, args.base or None, path), path, args.page)
     except NeoError as error:
         raise ToolError(str(error)) from None
+
+
+def _report(
+    changes: BranchChanges,
+    path: str,
+    page: int | None,
+    notes: Sequence[str] = (),
+    talk: Sequence[str] = (),
+) -> Output:
     shown = [file.diff for file in changes.files if file.diff and not _why_held(file, path)]
     shown.sort(key=lambda diff: len(diff) > PAGE_BYTES)  # so that none pushes the others back
-    pages = _paginate(["".join(f"{line}\n" for line in _overview(changes, path)), *shown])
+    overview = "".join(f"{line}\n" for line in (*notes, *_overview(changes, path)))
+    pages = _paginate([overview, *(f"{each}\n\n" for each in talk), *shown])
 
-    page = args.page or 1
-    if page > len(pages):
+    if (page := page or 1) > len(pages):
         raise ToolError(f"There is no page {page}: the last is page {len(pages)}.")
     text = pages[page - 1]
     summary = f"{counted(len(changes.files), 'file')} against {printable(changes.fork.base)}"

@@ -18,7 +18,7 @@ def feature(repo):
 
 
 async def call(folder, **arguments):
-    tool = Changes(Workspace(Place.at(folder)))
+    tool = Changes(Workspace(place := Place.at(folder)), place)
     return await tool.run(tool.parse(arguments), Permit("call", Grant()))
 
 
@@ -119,4 +119,4 @@ async def test_a_folder_without_git_is_explained(tmp_path):
 
 
 def test_its_description_is_small(tmp_path):
-    assert len(json.dumps(Changes(Workspace(Place.at(tmp_path))).spec())) < 600
+    assert len(json.dumps(Changes(Workspace(place := Place.at(tmp_path)), place).spec())) < 600

@@ -124,6 +124,11 @@ def post_review(
     return _comment("review", pull.repository.send("POST", path, fields, pull.what))
 
 
+def find_review(pull: PullRequest, words: str) -> Comment | None:
+    items = pull.repository.every(f"pulls/{pull.number}/reviews", what=pull.what)
+    return next((_comment("review", item) for item in items if words in (item["body"] or "")), None)
+
+
 def _resolved_threads(pull: PullRequest) -> set[str]:
     """The node id of the first comment of each."""
     owner, name = pull.repository.name.split("/")

@@ -73,9 +73,11 @@ def read_pull(repository: Repository, number: int) -> PullRequest:
     return _pull(repository.host, repository.get(f"pulls/{number}", what))
 
 
-def find_pull(repository: Repository, branch: str, owner: str = "") -> PullRequest | None:
-    """The open one from a branch, which is in the fork of `owner` if one is given."""
-    query = urlencode({"state": "open", "head": f"{owner or repository.owner}:{branch}"})
+def find_pull(
+    repository: Repository, branch: str, owner: str = "", state: Literal["open", "all"] = "open"
+) -> PullRequest | None:
+    """The latest from a branch, which is in the fork of `owner` if one is given."""
+    query = urlencode({"state": state, "head": f"{owner or repository.owner}:{branch}"})
     found = repository.get(f"pulls?{query}")
     return _pull(repository.host, found[0]) if found else None
 

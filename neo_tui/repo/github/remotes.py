@@ -64,10 +64,13 @@ def head_url(root: Path, pull: PullRequest) -> str:
     return f"{url['server']}{pull.head_repository.name}.git"
 
 
-def owner_at(root: Path, remote: str) -> str:
-    """Whose repository or fork a push to that remote goes to."""
+def pushed_to(root: Path, remote: str, repository: Repository) -> Repository:
+    """Where a push to that remote goes: to `repository`, or to a fork of it."""
     url = _URL.fullmatch(Git(root).lines("remote", "get-url", "--push", "--", remote)[0])
-    return url["name"].partition("/")[0] if url else ""
+    if not url or url["name"] == repository.name:
+        return repository
+    named = Repository(repository.host, url["name"])
+    return Repository(repository.host, named.get("")["full_name"])  # It may have been renamed.
 
 
 def _remotes(root: Path) -> dict[str, re.Match[str]]:
