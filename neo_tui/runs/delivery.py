@@ -6,12 +6,14 @@ from typing import Any
 
 import msgspec
 
+from neo_tui.config.errors import NeoError
 from neo_tui.journal.decisions import LATER, Option, create_decision, list_decisions
 from neo_tui.role.results import SEVERITIES, Finding
 from neo_tui.runs.brief import Brief
 from neo_tui.runs.clone.home import push
 from neo_tui.runs.clone.start import Start
 from neo_tui.runs.clone.work import own_commits, own_diff
+from neo_tui.runs.pull_request import open_pull_for
 from neo_tui.runs.records import FINDING, Run, find_run, remarks_on, update
 from neo_tui.store.database import Database
 
@@ -32,12 +34,20 @@ def work_of(start: Start) -> dict[str, Any]:
 
 
 def deliver(brief: Brief, run: Run) -> str:
-    """Push if that was asked, and say what was done. This blocks."""
+    """Push and open a pull request if asked, and say what was done. It blocks, and can be rerun."""
     if brief.order.git_strategy == "local":
         return ""
     if brief.start.tip() == brief.start.base:
         return "There are no commits, so nothing was pushed."
-    return f"Pushed to {push(brief.start)}."
+    pushed = push(brief.start)
+    if brief.order.git_strategy == "branch":
+        return f"Pushed to {pushed}."
+    try:
+        pull = open_pull_for(brief, run, pushed.removesuffix(f"/{brief.start.branch}"))
+    except NeoError as error:
+        remedy = f"`neo runs resume {run.id}` tries again."
+        raise NeoError(f"Pushed to {pushed}, but no pull request: {error} {remedy}") from None
+    return f"Pushed to {pushed}. Its pull request is {pull.url}"
 
 
 def record_result(db: Database, id: str, result: dict[str, Any]) -> None:

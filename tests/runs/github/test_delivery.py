@@ -1,0 +1,44 @@
+import pytest
+
+from harness.crew import commit
+from harness.github.routes import refusal
+from harness.runs import finish
+from neo_tui.runs import control
+
+
+def test_one_pull_request_is_opened_with_the_evidence_also_after_a_lost_answer(
+    repo, github, hosted, model, runs
+):
+    def lose_the_answer(method, path):
+        if (method, path) == ("POST", "/repos/acme/shop/pulls"):
+            raise refusal(502, "Bad Gateway")
+
+    repo.git("switch", "-qc", "release")
+    repo.git("push", "-q", "origin", "release")
+    repo.write({".env": "API_TOKEN=own-secret-0123456789\n"})
+    github.after = lose_the_answer
+    model.script(commit("hello")[0], finish("It greets, with own-secret-0123456789."))
+
+    run = runs.through("--git-strategy", "pr", "--check", "test -f hello.txt")
+
+    assert run.status == "failed" and f"neo runs resume {run.id}" in run.error
+    run = runs.rest(control.resume(runs.db, run.id).id)
+    (pull,) = hosted.pulls.values()
+    assert run.status == "completed" and pull.url in run.result["notes"][-1]
+    assert (pull.title, pull.branch, pull.base_branch) == ("Add a greeting", run.branch, "release")
+    assert pull.body.startswith("It greets, with [masked") and "✓ test -f hello.txt" in pull.body
+    assert len(github.writes) == 1
+
+
+@pytest.mark.slow
+def test_work_that_is_pushed_to_a_fork_is_offered_to_its_upstream(repo, github, model, runs):
+    upstream = github.host(repo, remote="upstream")
+    fork = github.host(repo, "me/shop")
+    repo.git("switch", "-qc", "never-pushed")
+    model.script(*commit("hello"))
+
+    assert runs.through("--git-strategy", "pr").status == "completed"
+
+    (pull,) = upstream.pulls.values()
+    assert (pull.source, pull.base_branch, fork.pulls) == (fork, "main", {})
+    assert "neo ran none" in pull.body
