@@ -119,6 +119,12 @@ async def _diff(chat: "Chat", path: str) -> None:
     chat.emit(Info("\n\n".join(parts + ["`/diff PATH` shows a diff."] * (not path))))
 
 
+async def _drafts(chat: "Chat", name: str) -> None:
+    from neo_tui.chat.review.drafts import show_as_text
+
+    await show_as_text(chat, name)
+
+
 async def _memory(chat: "Chat", typed: str) -> None:
     from neo_tui.session.notebook import remember, show_memory
 
@@ -139,6 +145,7 @@ COMMANDS = {
     "redo": NativeCommand("Take back an undo", redo),
     "rewind": NativeCommand("Go back to before a message: files, conversation or both", _front_end),
     "diff": NativeCommand("View the branch's changes, or a file", _diff),
+    "drafts": NativeCommand("Edit and submit a pull request's draft review", _drafts),
     "run": NativeCommand("Hand work to an agent in the background", run_command),
     "runs": NativeCommand("Show the background runs", runs_command),
     "inbox": NativeCommand("Answer what needs you", inbox_command),

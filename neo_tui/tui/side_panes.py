@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from textual.widget import Widget
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from neo_tui.tui.reviewing import ChatViewer
 
 T = TypeVar("T")
+V = TypeVar("V", bound="ChatViewer")
 # In columns: room for the sidebar and the viewer, for the chat and the viewer, and for all three.
 SIDEBAR_WITH_VIEWER, BOTH_FROM, ALL_FROM = 120, 150, 190
 
@@ -42,7 +43,8 @@ class SidePanes:
         )
         self.sidebar.display = False
         bench.row.mount(self.sidebar, before=0)
-        self.viewer: ChatViewer | None = None
+        self.viewer: ChatViewer | None = None  # the one in front
+        self._viewers: dict[type[ChatViewer], ChatViewer] = {}
         self.findings: list[Pinned] = []
         self._sidebar_wanted: bool | None = None  # None: if there is room
         self._watched: Place | None = None
@@ -86,8 +88,8 @@ class SidePanes:
         self._bench.tab.composer.focus()
 
     def set_palette(self, palette: Palette) -> None:
-        if self.viewer:
-            self.viewer.set_palette(palette)
+        for viewer in self._viewers.values():
+            viewer.set_palette(palette)
 
     def follow_chat(self) -> None:
         """The chat in front, or what it has found or started, is another now."""
@@ -98,8 +100,7 @@ class SidePanes:
             self._bench.chat.attempt(self._locate_findings())
 
     def keep_comments(self) -> None:
-        if self.viewer and self.viewer.unsent:
-            self._bench.chat.unsent.append(self.viewer.unsent)
+        self._bench.chat.unsent += filter(None, (each.unsent for each in self._viewers.values()))
 
     async def open_changes(self, path: str = "", line: int | None = None) -> None:
         """At the first finding, if there is one and no path is given."""
@@ -115,17 +116,28 @@ class SidePanes:
     async def view(
         self, load: Callable[[], Subject], path: str = "", line: int | None = None, run_id: str = ""
     ) -> "ChatViewer":
-        if self.viewer is None:
-            from neo_tui.tui.reviewing import ChatViewer
+        from neo_tui.tui.reviewing import ChatViewer
 
-            self.viewer = ChatViewer(self._bench)
-            await self._bench.row.mount(self.viewer)
-        self.viewer.display, self.viewer.run_id = True, run_id
-        self.arrange()
-        self.viewer.focus()
-        self.viewer.set_findings([] if run_id else self.findings)
-        await self.viewer.show(load, path or None, line, mergeable=bool(run_id))
-        return self.viewer
+        viewer = await self._viewer_of(ChatViewer)
+        viewer.run_id = run_id
+        self._bring_forward(viewer).focus()
+        viewer.set_findings([] if run_id else self.findings)
+        await viewer.show(load, path or None, line, mergeable=bool(run_id))
+        return viewer
+
+    async def open_draft(self, name: str, focus: bool = True) -> None:
+        from neo_tui.tui.draft_viewer import DraftViewer
+
+        viewer = await self._viewer_of(DraftViewer)
+        await viewer.load(name)
+        self._bring_forward(viewer)
+        if focus:
+            viewer.focus()
+
+    def offer_draft(self, id: str) -> None:
+        """Unasked, so only where it covers nothing, and without the focus."""
+        if self._bench.app.size.width >= BOTH_FROM and not self.viewing:
+            self._bench.report(self.open_draft(id, focus=False))
 
     def close_viewer(self) -> None:
         if self.viewer:
@@ -135,6 +147,21 @@ class SidePanes:
 
     def off_loop(self, work: Callable[[], T]) -> Awaitable[T]:
         return self._bench.backstage.run(lambda: asyncio.to_thread(work))
+
+    async def _viewer_of(self, kind: type[V]) -> V:
+        """A draft has its own, so that its comments never mix with those for the model."""
+        if kind not in self._viewers:
+            made = self._viewers[kind] = kind(self._bench)
+            made.display = False
+            await self._bench.row.mount(made)
+        return cast(V, self._viewers[kind])
+
+    def _bring_forward(self, viewer: "ChatViewer") -> "ChatViewer":
+        for each in self._viewers.values():
+            each.display = each is viewer
+        self.viewer = viewer
+        self.arrange()
+        return viewer
 
     def _open_target(self, target: Target) -> None:
         match target:

@@ -55,6 +55,7 @@ class Workbench(Widget):
         self.tabs: list[Tab] = [self.tab]
         self.stage = Container(self.tab.transcript, id="stage")
         self.row = Horizontal(self.stage)
+        self._reviews: dict[str, str] = {}  # the status of each pull request's, as last seen
         self._bar = TabBar(palette, self.choose, lambda tab: self.chat.attempt(self.close(tab)))
 
     @cached_property
@@ -153,6 +154,11 @@ class Workbench(Widget):
 
     def on_chat_tab_reviewed(self) -> None:
         self._if_panes(lambda panes: panes.follow_chat())
+        reviews = {run.id: run.status for run in self.chat.status.runs if run.agent == "review-pr"}
+        for id, status in reviews.items():
+            if status == "completed" and self._reviews.get(id, status) != status:
+                self.panes.offer_draft(id)
+        self._reviews = reviews
 
     def on_transcript_mention(self, event: Transcript.Mention) -> None:
         self.tab.attempt(self.panes.open_mention(event.path, event.line))

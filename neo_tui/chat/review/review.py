@@ -25,6 +25,7 @@ class Review:
         self.subject: Subject | None = None
         self.marked: frozenset[Finding] = frozenset()
         self.comments: list[Comment] = []
+        self.is_draft = False  # The comments are for a pull request, and not for the model.
         self.whole = False
         self.pattern: re.Pattern[str] | None = None
         self.cursor = 0
@@ -53,6 +54,11 @@ class Review:
     def findings(self) -> list[Pinned]:
         """In reading order. Their lines mean nothing in any tree but the working one."""
         return self._findings if self.is_working_tree else []
+
+    @property
+    def notes(self) -> Sequence[Note]:
+        """What there is to go through, in reading order: the findings, or a draft's comments."""
+        return sorted(self.comments, key=place_of) if self.is_draft else self.findings
 
     @property
     def hunk(self) -> Hunk | None:
@@ -86,7 +92,7 @@ class Review:
             self.open(subject, page)
 
     def set_findings(self, findings: Iterable[Pinned]) -> None:
-        ordered = sorted(dict.fromkeys(findings), key=lambda each: (each.finding.file, each.line))
+        ordered = sorted(dict.fromkeys(findings), key=place_of)
         if ordered != self._findings:
             self._findings = ordered
             self.marked &= {each.finding for each in ordered}
@@ -152,15 +158,14 @@ class Review:
         number = _neighbour(paths, self.page.path, by)
         return paths[number] if 0 <= number < len(paths) else None
 
-    def next_finding(self, by: int) -> Pinned:
+    def next_note(self, by: int) -> Note:
         """Round and round, through all files."""
-        findings = self.findings
-        if isinstance(self.stop, Pinned):
-            return findings[(findings.index(self.stop) + by) % len(findings)]
-        places = [(each.finding.file, each.line) for each in findings]
+        notes = self.notes
+        if isinstance(self.stop, Note) and self.stop in notes:
+            return notes[(notes.index(self.stop) + by) % len(notes)]
         line = self.page.lines[self.index].new if self.page.lines else 0
-        number = bisect_left(places, (self.page.path, line)) - (by < 0)
-        return findings[number % len(findings)]
+        number = bisect_left(notes, (self.page.path, line), key=place_of) - (by < 0)
+        return notes[number % len(notes)]
 
     def comment_here(self) -> Comment:
         """The one at the cursor, or a blank one for its line."""
@@ -231,6 +236,12 @@ class Review:
             for note in notes:
                 if _is_same(note, stop):
                     self.visit_note(note)
+
+
+def place_of(note: Note) -> tuple[str, int]:
+    if isinstance(note, Pinned):
+        return note.finding.file, note.line
+    return note.path, note.spot.line.new
 
 
 def _is_same(one: Note, other: Note) -> bool:

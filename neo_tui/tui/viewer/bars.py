@@ -62,7 +62,8 @@ def title_line(review: Review, loading: bool, width: int, palette: Palette) -> L
     title = "Loading…" if loading else subject.title if subject else ""
     files = subject.files if subject else ()
     place = f"{files.index(page.file) + 1:,}/{len(files):,}" if page.file in files else ""
-    findings = counted(len(review.findings), "finding") if review.findings else ""
+    noun = "comment" if review.is_draft else "finding"
+    findings = counted(len(review.notes), noun) if review.notes else ""
     counts = _counts(page.file, palette) if page.file else []
     status = [_status(page.file, palette)] if page.file else []
     room = width - 2 - cells(plain([*status, *counts]))

@@ -21,8 +21,8 @@ _KEYS = (
     ("previous_hunk", "H,left_square_bracket", "hunk(-1)", "Previous hunk"),
     ("next_file", "right,l", "file(1)", "Next changed file"),
     ("previous_file", "left,L", "file(-1)", "Previous changed file"),
-    ("next_finding", "i", "finding(1)", "Next finding"),
-    ("previous_finding", "I", "finding(-1)", "Previous finding"),
+    ("next_finding", "i", "finding(1)", "Next finding, or draft comment"),
+    ("previous_finding", "I", "finding(-1)", "Previous finding, or draft comment"),
     ("go_to_line", "g,colon", "go_to_line", "Go to a line"),
     ("find", "slash", "find", "Find in this file"),
     ("next_match", "n", "match(1)", "Next match"),
@@ -39,7 +39,8 @@ _KEYS = (
     ("dismiss", "d", "dismiss", "Dismiss the finding, or the marked ones"),
     ("comment", "c", "comment", "Comment on this line, or edit the comment"),
     ("delete_comment", "x", "delete_comment", "Delete this comment"),
-    ("send", "S", "send", "Send the comments as one message"),
+    ("send", "S", "send", "Send the comments, or submit the draft review"),
+    ("ask", "A", "ask", "Ask about the pull request's revision"),
     ("revert", "r", "revert", "Revert this hunk"),
     ("merge", "m", "merge", "Merge this run's work"),
     ("keys", "question_mark", "keys", "List the viewer's keys"),
@@ -57,7 +58,9 @@ def applies(action: str, review: Review) -> bool:
     match action:
         case "hunk" | "file":
             return bool(review.subject and review.subject.files)
-        case "finding" | "mark_all":
+        case "finding":
+            return bool(review.notes)
+        case "mark_all":
             return bool(review.findings)
         case "go_to_line" | "find":
             return bool(page.lines)
@@ -80,7 +83,9 @@ def applies(action: str, review: Review) -> bool:
         case "delete_comment":
             return isinstance(stop, Comment)
         case "send":
-            return bool(review.comments)
+            return bool(review.comments) or review.is_draft
+        case "ask":
+            return review.is_draft
         case "revert":
             return review.is_working_tree and review.hunk is not None
     return True
@@ -95,7 +100,10 @@ def hints(review: Review) -> Iterator[tuple[str, str]]:
     yield "dismiss", "dismiss"
     yield "mark", "mark"
     yield "unfold", "unfold"
-    yield "send", f"send {counted(len(review.comments), 'comment')}"
+    yield (
+        "send",
+        "submit…" if review.is_draft else f"send {counted(len(review.comments), 'comment')}",
+    )
     yield "merge", "merge"
     yield "next_match", "next match"
     if isinstance(review.stop, Pinned) and len(review.findings) > 1:
@@ -103,7 +111,8 @@ def hints(review: Review) -> Iterator[tuple[str, str]]:
     yield "comment", "edit" if on_comment else "comment"
     yield "delete_comment", "delete"
     if not isinstance(review.stop, Pinned):
-        yield "next_finding", "finding"
+        yield "next_finding", "next comment" if review.is_draft else "finding"
+    yield "ask", "ask"
     yield "next_hunk", "hunk"
     if review.next_file(1):
         yield "next_file", "file"

@@ -14,7 +14,7 @@ from neo_tui.chat.review.comments import Comment, comments_message
 from neo_tui.chat.review.findings import Pinned
 from neo_tui.chat.review.outline import Fold
 from neo_tui.chat.review.revert import revert_hunk
-from neo_tui.chat.review.review import Review
+from neo_tui.chat.review.review import Review, place_of
 from neo_tui.chat.review.subjects import Subject
 from neo_tui.config.errors import NeoError
 from neo_tui.tui.backstage import Backstage
@@ -96,6 +96,10 @@ class Viewer(Widget, can_focus=True):
         self.review.set_findings(findings)
         self._sync(self._remark)
 
+    def set_comment(self, comment: Comment, text: str) -> None:
+        self.review.set_comments(self.review.with_comment(comment, text))
+        self._sync()
+
     async def show(
         self,
         load: Callable[[], Subject],
@@ -173,10 +177,10 @@ class Viewer(Widget, can_focus=True):
             self._sync("No more files.")
 
     async def action_finding(self, by: int) -> None:
-        pinned = self.review.next_finding(by)
-        if pinned.finding.file != self.review.page.path:
-            await self._open(pinned.finding.file)
-        self.review.visit_note(pinned)
+        note = self.review.next_note(by)
+        if (path := place_of(note)[0]) != self.review.page.path:
+            await self._open(path)
+        self.review.visit_note(note)
         self._sync(jumped=True)
 
     def action_go_to_line(self) -> None:
@@ -266,15 +270,13 @@ class Viewer(Widget, can_focus=True):
 
         def keep(typed: str) -> None:
             self._writing = None
-            self.review.set_comments(self.review.with_comment(comment, typed.strip()))
-            self._sync()
+            self.set_comment(comment, typed.strip())
 
         self._ask(Request("Comment on this line", "keep", keep), comment.text)
 
     def action_delete_comment(self) -> None:
         assert isinstance(self.review.stop, Comment)
-        self.review.set_comments(self.review.with_comment(self.review.stop, ""))
-        self._sync()
+        self.set_comment(self.review.stop, "")
 
     def action_send(self) -> None:
         self.post_message(self.Commented(self.unsent))
