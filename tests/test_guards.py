@@ -15,6 +15,8 @@ from neo_tui.chat import choices
 from neo_tui.chat.launch import Launch
 from neo_tui.config.paths import Place
 from neo_tui.providers import encoding, origins
+from neo_tui.repo.changes import read_changes
+from neo_tui.repo.git import Git
 from neo_tui.session import log, wiring
 from neo_tui.session.catalog import find_session, rename_session
 from neo_tui.store.database import connect
@@ -58,7 +60,9 @@ def test_a_listing_imports_little(repo, command):
 
 def counting(monkeypatch, owner, name):
     calls, real = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *args: calls.append(args) or real(*args))
+    monkeypatch.setattr(
+        owner, name, lambda *args, **more: calls.append(args) or real(*args, **more)
+    )
     return calls
 
 
@@ -163,3 +167,11 @@ async def test_the_session_picker_is_whole_in_its_first_frame(repo, model, monke
         app.action_do("resume")
         await until(lambda: frames)
     assert "Mend the roof" in frames[0] and "Last words" in frames[0]
+
+
+def test_a_diff_of_many_files_starts_few_processes(repo, monkeypatch):
+    repo.git("switch", "-qc", "feature")
+    repo.commit("Work", {f"{number}.py": f"{number}\n" for number in range(50)})
+    started = counting(monkeypatch, Git, "_execute")
+    assert len(read_changes(repo.path).files) == 50
+    assert len(started) <= 18

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -42,17 +43,20 @@ def read_changes(root: Path, base: str | None = None, path: str = "") -> BranchC
     if place.git_dir is None:
         raise NeoError("This folder is not in a git repository, so there is nothing to compare.")
     git = Git(place.root)
-    fork = find_fork_point(git, read_head(place), base)
-    untracked = git.records("ls-files", "--others", "--exclude-standard")
-    untracked.sort(key=lambda name: (not _is_within(name, path), name.count("/")))
-    with _with_own_index(git, place.git_dir) as scratch:
+    with ThreadPoolExecutor(1) as aside, _with_own_index(git, place.git_dir) as scratch:
+        listing = aside.submit(git.records, "ls-files", "--others", "--exclude-standard")
+        fork = find_fork_point(git, read_head(place), base)
+        commits = aside.submit(_commits, git, fork)
+        unfinished = aside.submit(_unfinished, git, place.git_dir)
+        untracked = listing.result()
+        untracked.sort(key=lambda name: (not _is_within(name, path), name.count("/")))
         files = _changed_files(scratch, fork, untracked[:MAX_UNTRACKED])
     return BranchChanges(
         current_branch(place),
         fork,
-        _commits(git, fork),
+        commits.result(),
         tuple(f for f in files if _is_within(f.path, path) or _is_within(f.old_path, path)),
-        _unfinished(git, place.git_dir),
+        unfinished.result(),
         sum(_is_within(name, path) for name in untracked[MAX_UNTRACKED:]),
     )
 
@@ -96,8 +100,8 @@ def _changed_files(git: Git, fork: ForkPoint, untracked: list[str]) -> list[Chan
     filtered = pin_filtered(git)
     # An entry without a time makes git read the file itself, so any id will do and no object is
     # written. Once in the index, a file that was moved without `git mv` is seen as a rename.
-    entries = as_records(f"100644 {start}\t{name}" for name in readable)
-    git.run("update-index", "-z", "--index-info", stdin=entries)
+    if entries := as_records(f"100644 {start}\t{name}" for name in readable):
+        git.run("update-index", "-z", "--index-info", stdin=entries)
     files = {file.path: file for file in _diff(git, start)}
 
     for name in set(untracked).difference(readable):

@@ -93,8 +93,8 @@ def _changed_file(path: str, status: Status, old_path: str, section: bytes) -> C
 
 
 def _quote(path: str, special: re.Pattern[str]) -> str:
-    def escape(match: re.Match[str]) -> str:
-        return "\\" + _ESCAPES.get(match[0], f"{os.fsencode(match[0])[0]:03o}")
+    return f'"{special.sub(_escape, path)}"' if special.search(path) else path
 
-    escaped = special.sub(escape, path)
-    return path if escaped == path else f'"{escaped}"'
+
+def _escape(match: re.Match[str]) -> str:
+    return "\\" + _ESCAPES.get(match[0], f"{os.fsencode(match[0])[0]:03o}")

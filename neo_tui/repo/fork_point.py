@@ -125,6 +125,8 @@ def _fork_from(git: Git, tips: list[str], bases: list[str], reason: Reason) -> F
 
 def _nearest(git: Git, tips: list[str], forks: list[ForkPoint]) -> ForkPoint:
     """Of equally near ones, the first."""
+    if len({fork.commit for fork in forks}) == 1:
+        return forks[0]
     distance = {
         commit: int(git.run("rev-list", "--count", *tips, f"^{commit}", "--"))
         for commit in {fork.commit for fork in forks}

@@ -50,7 +50,15 @@ _OPTIONS = {
 }
 
 # These open no file of the work tree, which saves the process that asks for the filters.
-_WITHOUT_FILES = ("check-ref-format", "for-each-ref", "rev-list", "rev-parse", "show-ref")
+_WITHOUT_FILES = (
+    "check-ref-format",
+    "config",
+    "for-each-ref",
+    "merge-base",
+    "rev-list",
+    "rev-parse",
+    "show-ref",
+)
 
 
 class GitError(NeoError):
