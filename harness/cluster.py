@@ -116,8 +116,8 @@ class Cluster:
     def _start(self, name: str, options: dict, apart: bool, paths: tuple[Path, ...]) -> str:
         (home := self.home(name)).mkdir(parents=True)
         (temp := home.with_name("tmp")).mkdir()
-        walls = ["bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc"]
-        walls += ["--bind", temp, "/tmp", "--bind", home, seen := f"/tmp/{name}", "--"]
+        walls = ["bwrap", "--dev-bind", "/", "/", "--bind", temp, "/tmp"]
+        walls += ["--bind", home, seen := f"/tmp/{name}", "--"]
         options |= {"node_name": name, "temp_dir": str(self._folder / "r")}
         environment = ENVIRONMENT | {
             "GRPC_ENABLE_FORK_SUPPORT": "0",
