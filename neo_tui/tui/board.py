@@ -5,13 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from neo_tui.chat.background import line_of, off_loop, state_of
+from neo_tui.chat.background import line_of, state_of
 from neo_tui.chat.choices import matching
 from neo_tui.chat.review.run_subject import run_subject
 from neo_tui.runs import control
 from neo_tui.runs.records import ENDED, LIVE, Run, find_run, list_runs, steps_of
 from neo_tui.session.log import read_entries
 from neo_tui.store.database import Database
+from neo_tui.store.threads import off_loop
 from neo_tui.store.words import fold
 from neo_tui.tui.picker import Choice, Preview, Source, pick, pick_from
 from neo_tui.tui.run_tab import RunTab

@@ -79,14 +79,18 @@ def receive(start: Start, haul: Haul) -> Home:
 
 
 def push(start: Start, remote: str | None = None, branch: str | None = None) -> str:
-    """Send the work that has come home to the remote's branch, and name that. It never forces."""
+    """Send the work that has come home to the remote's branch, and name that. It never forces.
+
+    A `branch` is one that the remote has already, at the run's start.
+    """
     git, tip = replace(start.git, as_user=True), start.tip()
     if tip == start.base:
         raise NeoError("The run has made no commits, so there is nothing to push.")
-    remote, branch = remote or _remote(git, start.branch), branch or start.branch
+    remote = remote or _remote(git, start.branch)
+    there, branch = start.origin if branch else f"--remotes={remote}", branch or start.branch
     spec = f"{tip}:{LOCAL}{branch}"
     try:
-        _check_fit_to_leave(start, tip, remote)
+        _check_fit_to_leave(start, tip, there)
         git.run("push", "--no-follow-tags", "--recurse-submodules=no", "--", remote, spec)
     except NeoError as error:
         by_hand = shlex.join(["git", "push", remote, spec])
@@ -148,7 +152,7 @@ def _remote(git: Git, branch: str) -> str:
     )
 
 
-def _check_fit_to_leave(start: Start, tip: str, remote: str) -> None:
+def _check_fit_to_leave(start: Start, tip: str, there: str) -> None:
     git = start.git
 
     def touched(kinds: str, *revisions: str) -> set[str]:
@@ -163,7 +167,7 @@ def _check_fit_to_leave(start: Start, tip: str, remote: str) -> None:
     if private := private | {name for name in added if is_secret_file(PurePath(name))}:
         raise NeoError(f"Not pushed, as these may be private: {listed(private)}.")
     # Git LFS uploads from a hook, and a file that was to be encrypted would leave in the clear.
-    if git.filters() and (filtered := filtered_among(git, touched("AM", f"--remotes={remote}"))):
+    if git.filters() and (filtered := filtered_among(git, touched("AM", there))):
         raise NeoError(f"Not pushed, as these need a git filter: {listed(filtered)}.")
 
 
