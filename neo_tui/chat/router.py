@@ -33,6 +33,7 @@ RESERVED = frozenset(
         "cost",
         "context",
         "memory",
+        "drafts",
     ]
 )
 

@@ -44,6 +44,7 @@ COMMANDS = {
     "config": "Show the settings, or change one.",
     "trust": "Trust this repository's settings.",
     "doctor": "Check what works here, and how to mend what does not.",
+    "completions": "Print a shell's completion script.",
 }
 
 
@@ -82,6 +83,8 @@ class _Lazy(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:  # The shell is completing a line.
+                return None
             from neo_tui.config.errors import suggest
 
             hint = suggest(cmd_name, COMMANDS) or " To send a message, use `neo -p TEXT`."
