@@ -175,7 +175,8 @@ def nudge(id: str, text: tuple[str, ...], output: str) -> None:
 
     run = control.nudge(database(), id, " ".join(text))
     when = "when it is resumed" if run.status in control.RESUMABLE else "at its next tool call"
-    _report(output, run, f"Run {run.id} will hear it {when}.")
+    words = "Each of its agents hears it from now on." if run.is_pipeline else ""
+    _report(output, run, words or f"Run {run.id} will hear it {when}.")
 
 
 @runs.command()

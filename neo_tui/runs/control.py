@@ -51,7 +51,14 @@ def cancel(db: Database, id: str) -> Run:
 
 def resume(db: Database, id: str) -> Run:
     """With this process's environment, and so with its key."""
-    return _restart(db, find_run(db, id).id, "resumed", None)
+    from neo_tui.runs.pipeline.marks import Marks
+
+    run = find_run(db, id)
+    if run.parent_id and run.id not in Marks(db, run.parent_id).unfinished():
+        raise NeoError(
+            f"Run {run.id} is a step that its pipeline, {run.parent_id}, has left behind."
+        )
+    return _restart(db, run.id, "resumed", None)
 
 
 def wait(
@@ -88,10 +95,9 @@ def merge(
 
 def remove(db: Database, id: str, force: bool = False) -> list[str]:
     """Delete its clone and its records; its branch, sessions and costs stay. Returns notes."""
-    if (run := _at_rest(db, id, "removed")).parent_id:
-        raise UsageError(f"Run {run.id} is a step. Remove its pipeline, {run.parent_id}.")
+    run = _at_rest(db, id, "removed")
     with closing(claim_run(run.id)):
-        steps = [_at_rest(db, step.id, "removed") for step in steps_of(db, run.id)]
+        steps = steps_of(db, run.id)
         for each in (*steps, run):
             drop_clone(db, each, force)
         kept = [ref for each in (*steps, run) for ref in _forget(db, each, force)]
@@ -165,8 +171,15 @@ def _require(db: Database, id: str, verb: str, *statuses: Status) -> None:
 
 
 def _at_rest(db: Database, id: str, verb: str) -> Run:
-    if (run := find_run(db, id)).status in LIVE:
-        raise NeoError(f"Run {run.id} is {run.status}. Pause or cancel it before it is {verb}.")
+    if (run := find_run(db, id)).parent_id:
+        raise UsageError(
+            f"Run {run.id} is a step. Only its pipeline, {run.parent_id}, can be {verb}."
+        )
+    for each in (run, *(find_run(db, step.id) for step in steps_of(db, run.id))):
+        if each.status in LIVE:
+            raise NeoError(
+                f"Run {run.id} is {each.status}. Pause or cancel it before it is {verb}."
+            )
     return run
 
 
@@ -177,6 +190,10 @@ def _brought_home(db: Database, run: Run) -> "Brief":
     from neo_tui.runs.site import visit
 
     brief = read_brief(db, run.id)
+    if run.status not in LIVE and run.is_pipeline:
+        from neo_tui.runs.pipeline.scene import Scene
+
+        Scene(db, brief).catch_up()
     if run.status not in LIVE and run.branch and brief.clone_folder.exists():
         try:
             visit(brief, bring_home)

@@ -56,7 +56,7 @@ def convert(argument: Argument, text: str) -> Any:
             case "integer":
                 return int(word)
             case "number" if math.isfinite(float(word)):
-                return float(word)
+                return int(number) if (number := float(word)).is_integer() else number
     except (KeyError, ValueError):
         pass
     raise ValueError(f"must be {_WANTED[argument.type]}, not {text!r}.")

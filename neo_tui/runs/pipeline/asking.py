@@ -2,7 +2,6 @@
 
 import asyncio
 
-from neo_tui.config.errors import NeoError
 from neo_tui.journal.decisions import Decision, Option, create_decision, find_decision, mark_used
 from neo_tui.runs.admission import POLL_SECONDS
 from neo_tui.runs.pipeline.definition import Step
@@ -17,23 +16,26 @@ EXPIRES_IN = 7 * 86_400
 
 async def ask(scene: Scene, step: Step, scope: Scope, key: str) -> Value:
     id = scene.marks.handle(key)
-    if id is None or _was_withdrawn(find_decision(scene.db, id)):
+    if id is None or _is_spent(find_decision(scene.db, id), step):
         id = _raise(scene, step, scope, key).id
     while (decision := find_decision(scene.db, id)).status == "pending":
         if scene.has_failed:
             raise asyncio.CancelledError
         await asyncio.sleep(POLL_SECONDS)
     mark_used(scene.db, id)
-    if decision.given and (step.question or decision.given == "yes"):
+    if _agrees(decision, step):
         return {"status": "done", "answer": decision.given}
-    scene.marks.forget(key)
-    if decision.given is None and not step.may_fail:
-        raise NeoError(f"Nobody answered in time: {decision.question}")
-    return {"status": "failed", "error": f"You said no: {decision.question}"}
+    outcome = "You said no" if decision.given else "Nobody answered in time"
+    return {"status": "failed", "error": f"{outcome}: {decision.question}"}
 
 
-def _was_withdrawn(decision: Decision) -> bool:
-    return decision.used and decision.given is None
+def _agrees(decision: Decision, step: Step) -> bool:
+    return bool(decision.given and step.question) or decision.given == "yes"
+
+
+def _is_spent(decision: Decision, step: Step) -> bool:
+    """It was withdrawn, or it has stopped the pipeline before. So it is put again."""
+    return decision.used and not (_agrees(decision, step) or (decision.given and step.may_fail))
 
 
 def _raise(scene: Scene, step: Step, scope: Scope, key: str) -> Decision:

@@ -58,11 +58,15 @@ class Checker:
             with self._at("args", name):
                 _check_argument(name, argument)
         scope: Shapes = shapes.plain("goal", "base", "branch")
-        scope["args"] = {name: argument.enum for name, argument in pipeline.args.items()}
+        scope["args"] = {name: shapes.of_argument(each) for name, each in pipeline.args.items()}
         scope |= {"facts": None} if pipeline.prepare else {}
         steps, ended = self._group(pipeline.steps, ("steps",), scope, {}, False)
         for name, templates in pipeline.result.items():
             self._templates(templates, ("result", name), scope | {"steps": ended})
+        with self._at("result", "findings"):
+            for template in pipeline.result.get("findings", ()):
+                if not re.fullmatch(r"\s*\{\{[^{}]*\.findings\s*\}\}\s*", template):
+                    raise ValueError("each of these is a step's, as in {{ steps.NAME.findings }}.")
         return replace(pipeline, steps=steps)
 
     def _group(
@@ -126,16 +130,16 @@ class Checker:
                     self._require_bundled("action", step.action)
                     return None
         if step.for_each and not once:
-            return shapes.plain("items") | shapes.STATUS
-        return gives | (shapes.plain("rounds") if step.repeat else {}) | shapes.STATUS
+            return shapes.plain("items") | shapes.status(False)
+        return (
+            gives | (shapes.plain("rounds") if step.repeat else {}) | shapes.status(step.may_fail)
+        )
 
     def _step(self, step: Step, keys: Keys, scope: Shapes, seen: Shapes, read_only: bool) -> Step:
         self._expression(step.when, (*keys, "when"), scope | {"steps": seen})
         self._expression(step.for_each, (*keys, "for_each"), scope | {"steps": seen})
         if step.for_each:
-            scope = scope | {
-                "item": shapes.TASK if re.fullmatch(r"\S+\.tasks", step.for_each) else None
-            }
+            scope = scope | {"item": shapes.of_item(step.for_each)}
         if step.repeat:  # A round sees the one before it.
             scope = scope | shapes.plain("round")
             seen = seen | {keys[-1]: self._shape(step, keys, once=True)}
@@ -175,6 +179,8 @@ class Checker:
     def _commands(self, step: Step, keys: Keys) -> None:
         for key, commands in (("run", [step.run] if step.run else []), ("checks", step.checks)):
             with self._at(*keys, key):
+                if not all(command.strip() for command in commands):
+                    raise ValueError("a command cannot be empty.")
                 # Other tools have braces of their own, as in `--format '{{.Id}}'`.
                 if any(
                     re.search(r"\{\{\s*(goal|base|branch|round|item|args|steps)\b", c)

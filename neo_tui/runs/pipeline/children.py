@@ -11,7 +11,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.role.definitions import EDITING, Role
 from neo_tui.runs import control
 from neo_tui.runs.admission import POLL_SECONDS
-from neo_tui.runs.brief import Brief, read_brief, read_progress
+from neo_tui.runs.brief import Brief, read_progress
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.definition import Step
 from neo_tui.runs.pipeline.marks import Value
@@ -20,7 +20,7 @@ from neo_tui.runs.pipeline.scene import Halt, Scene
 from neo_tui.runs.pipeline.spot import Spot
 from neo_tui.runs.pipeline.values import Scope, as_text, fill, items_of
 from neo_tui.runs.queueing import queue
-from neo_tui.runs.records import COMMAND, ENDED, LIVE, Run, Status, find_run, steps_of
+from neo_tui.runs.records import COMMAND, ENDED, LIVE, Run, Status, find_run
 
 MOST_REVIVALS = 2
 MAX_VARIABLE_BYTES = 100_000  # Linux refuses one of 128 KiB
@@ -32,41 +32,55 @@ class Children:
 
     async def perform(self, step: Step, scope: Scope, spot: Spot) -> Value:
         """It takes up the run that an earlier worker had started for this step, if there is one."""
-        marks = self._scene.marks
-        if (id := marks.runs().get(spot.key)) is None:
+        id = self._scene.marks.runs().get(spot.key)
+        if id is None or not self._take_over(find_run(self._db, id), step, spot):
             id = await self._start(step, scope, spot)
-        elif find_run(self._db, id).status in control.RESUMABLE:
-            control.resume(self._db, id)
         run = await self._rest(id)
-        self._scene.follow(read_brief(self._db, id).start)
+        self._scene.follow(run)
         if run.status == "paused":
             raise Halt(f"Run {id}, one of its steps, was paused.")
-        value = value_of_run(run, scope["goal"])
         if run.status == "completed":
-            with suppress(NeoError):  # It holds something that is nowhere else, so it stays.
-                control.drop_clone(self._db, run)
-        if value["status"] == "failed" and run.status not in control.RESUMABLE:
-            marks.forget(spot.key)
-        return value
+            self._drop_clone(run)
+        return value_of_run(run, scope["goal"])
 
     def stop(self, wanted: Status) -> None:
         """Pause or cancel the steps under way, and keep what they have done."""
-        unfinished = self._scene.marks.unfinished()
-        runs = [run for run in steps_of(self._db, self._scene.id) if run.id in unfinished]
+        runs = self._scene.unfinished()
         for run in runs:
             if run.status in LIVE or (wanted == "cancelled" and run.status not in ENDED):
                 with suppress(NeoError):  # It has just ended.
                     control.ask_to_stop(self._db, run.id, wanted)
         for run in runs:
-            control.wait(self._db, run.id, control.STOP_SECONDS)
-            self._scene.follow(read_brief(self._db, run.id).start)
+            self._scene.follow(control.wait(self._db, run.id, control.STOP_SECONDS))
+
+    def _take_over(self, run: Run, step: Step, spot: Spot) -> bool:
+        """False if the step has to start afresh."""
+        if run.status in LIVE:
+            return True
+        self._scene.follow(run)
+        if run.status not in control.RESUMABLE:
+            if step.may_fail or value_of_run(run, "")["status"] == "done":
+                return True
+        # Half a command's changes are no start for it, and an old clone lacks a person's commits.
+        elif not step.run and (run.status == "interrupted" or not self._scene.has_moved_past(run)):
+            control.resume(self._db, run.id)
+            return True
+        if run.status not in ENDED:
+            control.cancel(self._db, run.id)
+        self._drop_clone(run)
+        self._scene.marks.forget(spot.key)
+        return False
+
+    def _drop_clone(self, run: Run) -> None:
+        with suppress(NeoError):  # It holds an agent's work that is nowhere else, so it stays.
+            control.drop_clone(self._db, run, force=run.agent == COMMAND)
 
     async def _start(self, step: Step, scope: Scope, spot: Spot) -> str:
         scene, own = self._scene, self._scene.brief
         order = replace(self._order(step, scope), budget_usd=await self._share(step, spot))
         role = self._role(step, spot.read_only)
-        scene.marks.begin(spot.key, id := os.urandom(4).hex())
-        start = scene.start_for(id, not role.read_only)
+        start = scene.start_for(id := os.urandom(4).hex())
+        scene.marks.begin(spot.key, id)
         parent = find_run(self._db, scene.id)
         brief = Brief(order, role, start, own.settings, own.subfolder)
         queue(self._db, brief, spot.title, parent.repository_id, parent.cwd)
@@ -111,19 +125,22 @@ class Children:
             left = brief.order.budget_usd - find_run(self._db, self._scene.id).cost_usd
             held = sum(
                 max(0, read_progress(self._db, run.id).budget_usd - run.cost_usd)
-                for run in steps_of(self._db, self._scene.id)
-                if run.status in LIVE and run.agent != COMMAND
+                for run in self._scene.unfinished()
+                if run.status != "completed" and run.agent != COMMAND
             )
             if not held or left - held >= wanted:
                 return max(0, min(wanted, left))
             await asyncio.sleep(POLL_SECONDS)
+            if self._scene.has_failed:
+                raise asyncio.CancelledError
         return wanted
 
     async def _rest(self, id: str) -> Run:
         revivals = 0
         while True:
             run = find_run(self._db, id)
-            if run.status == "interrupted" and revivals < MOST_REVIVALS:
+            # A command that was cut short may have had effects, so only a person runs it again.
+            if run.status == "interrupted" and run.agent != COMMAND and revivals < MOST_REVIVALS:
                 revivals += 1
                 with suppress(NeoError):  # Someone else has just resumed it.
                     control.resume(self._db, id)

@@ -37,7 +37,7 @@ class _Conductor:
             status, error = "paused" if isinstance(failure, Halt) else "failed", str(failure)
         if status != "completed":
             self._children.stop("cancelled" if status == "cancelled" else "paused")
-            self._story.settle("failed" if status == "failed" else "pending")
+            self._story.settle()
             if self._story.publish() or status == "failed":
                 self._record((find_run(self._db, self._id).result or {}).get("values", {}))
         self._story.close()
@@ -60,7 +60,9 @@ class _Conductor:
                 await asyncio.gather(walking, return_exceptions=True)
                 return wanted
             self._report()
-        self._record(values := walking.result())
+        values = walking.result()
+        self._scene.take_up()
+        self._record(values)
         if brief.order.git_strategy != "merge":  # That has delivered each part as it went.
             remark(self._db, self._id, deliver(brief, find_run(self._db, self._id)))
             self._record(values)

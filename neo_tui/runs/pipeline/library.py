@@ -22,6 +22,11 @@ class _File(NamedTuple):
     source: Source
     replaces: "_File | None"
 
+    @property
+    def is_known(self) -> bool:
+        """Its name is that of a built-in pipeline, or of one of the user's."""
+        return self.source != "repository" or bool(self.replaces and self.replaces.is_known)
+
 
 class Library:
     def __init__(self, place: Place, roles: Roles | None = None) -> None:
@@ -44,7 +49,7 @@ class Library:
 
     def startable(self, name: str) -> Role | Blueprint:
         """The agent of that name, or else the pipeline."""
-        if role := self.roles.found.get(name.lower()):
+        if role := self._agent(name.lower()):
             return role
         if name.lower() in self._files:
             return self._blueprint(name.lower(), ())
@@ -61,6 +66,11 @@ class Library:
             except ConfigError as error:
                 problems.append(f"The pipeline {name} is not loaded: {error}")
         return found, problems
+
+    def _agent(self, name: str) -> Role | None:
+        """A repository's agent cannot take a known pipeline's place."""
+        role, file = self.roles.found.get(name), self._files.get(name)
+        return None if role and role.source == "repository" and file and file.is_known else role
 
     def _add(self, folder: Path, source: Source) -> None:
         for path in sorted(folder.glob("[!.]*")):
@@ -102,8 +112,7 @@ class Library:
         checker = Checker({(): top, **document.origins}, role, pipeline, file.source == "bundled")
         whole.pipelines[name] = checker.check(msgspec.convert(document.values, Pipeline))
         # Whoever starts a pipeline by a name that they know relies on what that one does.
-        is_impostor = file.replaces and file.replaces.source != "repository"
-        powers = [*([f"replaces {name}"] if is_impostor else []), *checker.commands]
+        powers = [*([f"replaces {name}"] if file.is_known else []), *checker.commands]
         if powers and file.source == "repository":
             whole.needs_trust[f"pipelines.{name}"] = powers
         return whole
@@ -111,7 +120,7 @@ class Library:
     def _fault_of(self, name: str, file: _File) -> str | None:
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
             return "a name holds only letters, digits, - and _. Rename the file."
-        if file.source != "bundled" and name in self.roles.found:
+        if file.source != "bundled" and self._agent(name):
             return f"there is an agent named {name}. Rename the file."
         if file.replaces and file.replaces.path.parent == file.path.parent:
             return f"{file.replaces.path.name} has the same name. Keep one."

@@ -20,6 +20,8 @@ def value_of_run(run: Run, goal: str) -> Value:
     result = run.result or {}
     value = {name: part for name, part in result.items() if name not in ("kind", "steps", "notes")}
     value |= {"run": run.id, "status": "done", "report": claim_markdown(result) if result else ""}
+    if run.status == "interrupted":
+        return value | {"status": "failed", "error": "Its process died, and may have had effects."}
     if run.status != "completed":
         return value | {"status": "failed", "error": run.error or f"Run {run.id} was {run.status}."}
     if run.agent == COMMAND:

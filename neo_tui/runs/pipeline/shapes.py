@@ -1,8 +1,10 @@
 """Which values there are to refer to, so that a wrong name is found before anything starts."""
 
+import re
 from collections.abc import Mapping
 
 from neo_tui.config.errors import suggest
+from neo_tui.runs.pipeline.definition import Argument
 from neo_tui.runs.pipeline.values import Term, parse
 
 # Named parts; or a plain value, with the words that it can be if they are few; or anything.
@@ -13,7 +15,22 @@ def plain(*names: str) -> dict[str, Shape]:
     return dict.fromkeys(names, ())
 
 
-STATUS: dict[str, Shape] = {"status": ("done", "failed", "skipped")}
+def status(may_fail: bool) -> dict[str, Shape]:
+    """Nothing comes after any other failure, so nothing could see it."""
+    return {"status": ("done", "skipped", *["failed"] * may_fail)}
+
+
+def of_argument(argument: Argument) -> Shape:
+    return ("true", "false") if argument.type == "boolean" else argument.enum
+
+
+def of_item(for_each: str) -> Shape:
+    if re.fullmatch(r"\S+\.tasks", for_each):
+        return TASK
+    is_text = re.fullmatch(r"args\.\S+|\S+\.(output|files|commits|questions|risks)", for_each)
+    return () if is_text else None
+
+
 TASK = plain("id", "title", "description", "files", "depends_on", "criteria", "number")
 VERDICT: dict[str, Shape] = {"verdict": ("approved", "changes_requested")}
 _RUN = plain("run", "summary", "report", "commits", "files", "error")

@@ -43,11 +43,11 @@ class Story:
         title = f"## {'✓' if value['status'] == 'done' else '✗'} {literal(spot.title)}"
         self._append(Told(well_formed(f"{title}\n\n{words}".strip())))
 
-    def settle(self, status: Status) -> None:
-        """What becomes of the steps that were under way when the pipeline stopped."""
+    def settle(self) -> None:
+        """The steps that were under way when the pipeline stopped are still to do."""
         for row in self._rows.values():
             if row.status == "running":
-                self.show(row.spot, status)
+                self.show(row.spot, "pending")
 
     def publish(self) -> bool:
         """Whether anything had changed."""

@@ -16,10 +16,11 @@ from neo_tui.runs.pipeline.children import Children
 from neo_tui.runs.pipeline.definition import MOST_ITEMS, Repeat, Step
 from neo_tui.runs.pipeline.marks import Value
 from neo_tui.runs.pipeline.results import value_of_pipeline
-from neo_tui.runs.pipeline.scene import Scene
+from neo_tui.runs.pipeline.scene import Halt, Scene
 from neo_tui.runs.pipeline.spot import Spot
 from neo_tui.runs.pipeline.story import Story
 from neo_tui.runs.pipeline.values import Scope, as_text, evaluate, fill, value_of
+from neo_tui.runs.ran import CUT, KEPT_OUTPUT
 
 MOST_PERFORMED = 1_000  # steps, with every round and item counted
 TITLE_LENGTH = 60
@@ -44,7 +45,11 @@ class Walk:
         scope = began | {"goal": goal, "branch": brief.start.branch, "facts": brief.order.facts}
         scope |= {"args": bind(name, pipeline.args, args), "steps": {}}
         ended = await self._group(pipeline.steps, scope, spot)
-        summaries = [value["summary"] for value in self._values(spot) if "summary" in value]
+        told = [value for value in self._values(spot) if "summary" in value]
+        told.sort(
+            key=lambda value: "exit_status" not in value
+        )  # An agent says more than a command.
+        summaries = [value["summary"] for value in told]
         return value_of_pipeline(pipeline, scope | {"steps": ended}, "".join(summaries[-1:]))
 
     def _values(self, spot: Spot = Spot()) -> list[Value]:  # noqa: B008
@@ -106,6 +111,10 @@ class Walk:
     async def _for_each(self, name: str, step: Step, scope: Scope, spot: Spot) -> Value:
         items = evaluate(step.for_each, scope) or []
         if isinstance(items, str):
+            if items.startswith(CUT):
+                raise NeoError(
+                    f"`{step.for_each}` is over {KEPT_OUTPUT:,} characters, so it was cut."
+                )
             items = [line.strip() for line in items.splitlines() if line.strip()]
         if not isinstance(items, list) or len(items) > MOST_ITEMS:
             raise NeoError(f"`{step.for_each}` must be a list of at most {MOST_ITEMS} items.")
@@ -129,7 +138,11 @@ class Walk:
             goal = fill(step.prompt, scope).strip() or scope["goal"]
             return await self.pipeline(step.pipeline.lower(), goal, args, spot)
         spot = _titled(spot, name, step, scope)
-        value = self._scene.marks.value(spot.key) or await self._perform(step, scope, spot)
+        try:
+            value = self._scene.marks.value(spot.key) or await self._perform(step, scope, spot)
+        except Exception as error:
+            self._story.show(spot, "pending" if isinstance(error, Halt) else "failed")
+            raise
         self._story.show(spot, value["status"])
         self._ended[spot.order] = value
         if value["status"] == "failed" and not step.may_fail:

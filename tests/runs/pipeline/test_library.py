@@ -54,6 +54,9 @@ def test_the_built_in_pipelines_are_sound(library):
         ("{agent: reviewer, read_only: false}", "can only narrow"),
         ("{read_only: true, steps: {c: {run: x, read_only: false}}}", "can only narrow"),
         ("{action: land}", "only the built-in pipelines"),
+        ("{run: x, when: steps.a.status == failed}", "never 'failed'"),
+        ("{agent: fixer, for_each: steps.a.files, prompt: '{{ item.title }}'}", "no `item.title`"),
+        ("{agent: fixer, checks: ['']}", "cannot be empty"),
         ("{runs: x}", "Did you mean run?"),
     ],
 )
@@ -74,11 +77,13 @@ def test_a_mistake_is_refused_with_its_line(define, library, step, words):
             "n must be a whole number",
         ),
         ("args: {n: {required: true, default: x}}\nsteps: {a: {run: x}}", "cannot have a default"),
+        ("args: {f: {type: boolean}}\nsteps: {a: {run: x, when: args.f == yes}}", "true, false"),
+        ("steps: {a: {run: x}}\nresult: {findings: '{{ steps.a.output }}'}", "is a step's"),
         ("steps: {a.b: {run: x}}", "cannot be a name"),
         ("steps: {a: {run: x}}\nresult: {r: '{{ steps.b.output }}'}", "no `steps.b.output`"),
         ("steps:\n" + "".join(f"  s{n}: {{run: x}}\n" for n in range(201)), "over 200 steps"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_mistake_outside_a_step_is_refused_too(define, library, text, words):
     define(text)
@@ -137,6 +142,17 @@ def test_a_repository_needs_trust_to_run_commands_or_to_take_a_known_name(define
     assert library().startable("words").needs_trust == {}
     assert library().startable("caller").needs_trust == {"pipelines.checked": ["make"]}
     assert library().startable("audit").needs_trust == {"pipelines.audit": ["replaces audit"]}
+
+
+def test_neither_a_deeper_file_nor_an_agent_takes_a_known_name_unasked(define, repo):
+    for folder in (repo.path, repo.path / "sub"):
+        define("steps: {a: {agent: developer}}", "feature", folder)
+    (repo.path / ".neo/agents").mkdir()
+    (repo.path / ".neo/agents/audit.yml").write_text("extends: developer\n")
+    library = Library(Place.at(repo.path / "sub"))
+    assert library.startable("feature").needs_trust == {"pipelines.feature": ["replaces feature"]}
+    assert library.startable("epic").needs_trust == library.startable("feature").needs_trust
+    assert library.startable("audit").source == "bundled"
 
 
 def test_a_repository_cannot_link_to_a_file_outside_it(repo, library, home):

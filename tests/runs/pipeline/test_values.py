@@ -66,6 +66,11 @@ def test_arguments_get_their_types_and_defaults():
     assert bind("p", DECLARED, given) == {"size": "Large", "rounds": 3, "fast": True, "share": 0.5}
 
 
+def test_a_whole_number_reads_as_one():
+    args = bind("p", DECLARED, {"size": "small", "share": "1"})
+    assert fill("{{ share }} {{ share == 1 }}", args) == "1 true"
+
+
 @pytest.mark.parametrize(
     ("pairs", "words"),
     [

@@ -7,7 +7,7 @@ from harness.crew import commit, review
 from harness.driver import until
 from harness.runs import bash, eventually, finish, stalled
 from harness.script import Say, call
-from neo_tui.config.errors import UsageError
+from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.runs import control, inbox
 from neo_tui.runs.brief import read_brief, read_progress
 from neo_tui.runs.records import list_runs, steps_of
@@ -38,7 +38,7 @@ def test_a_failed_step_halts_it_and_it_resumes_there_with_what_a_person_added(ru
     define("""
         steps:
           first: {run: echo once >> count.txt, read_only: false}
-          second: {run: test -f key.txt, read_only: false}
+          second: {run: test -f key.txt}
           third: {approval: Never asked, when: steps.second.exit_status != 0}
     """)
     run = runs.through(agent="mine")
@@ -53,6 +53,79 @@ def test_a_failed_step_halts_it_and_it_resumes_there_with_what_a_person_added(ru
     assert run.status == "completed" and statuses(run) == ["done", "done", "skipped"]
     assert repo.git("show", f"{run.branch}:count.txt") == "once"
     assert run.result["files"] == ["count.txt", "key.txt"]
+
+
+def by_hand(repo, branch, name):
+    repo.git("switch", branch)
+    repo.commit(name, {f"{name}.txt": "mine\n"})
+    repo.git("switch", "main")
+
+
+@pytest.mark.slow
+def test_what_a_person_commits_is_built_on_and_delivered(runs, define, repo, model):
+    define("steps: {work: {agent: developer}, ask: {approval: Go on}}")
+    model.script(commit("one")[0], finish("Stuck", "failed"), *commit("two"))
+    run = runs.through(agent="mine")
+    by_hand(repo, run.branch, "help")
+    decision = runs.asked(control.resume(runs.db, run.id).id)
+    by_hand(repo, run.branch, "polish")
+    inbox.answer(runs.db, decision.id, "yes")
+    run = runs.rest(run.id)
+    assert (run.result["commits"], run.result["notes"]) == (["one", "help", "two", "polish"], [])
+    with pytest.raises(NeoError, match="has left behind"):
+        control.resume(runs.db, steps_of(runs.db, run.id)[0].id)
+
+
+@pytest.mark.slow
+def test_the_branch_catches_up_after_it_was_checked_out_or_amended(runs, define, repo, model):
+    define("steps: {a: {agent: developer}, ask: {approval: Go on}, b: {agent: developer}}")
+
+    def look_at_it(_):
+        eventually(lambda: repo.git("branch", "--list", "work"))
+        repo.git("switch", "work")
+        return commit("two")[0]
+
+    amend = bash("git commit -q --amend -m better")
+    model.script(commit("one")[0], look_at_it, finish(), amend, finish())
+    decision = runs.asked(id := runs.start("--branch", "work", agent="mine"))
+    repo.git("switch", "main")
+    inbox.answer(runs.db, decision.id, "yes")
+    assert runs.rest(id).status == "completed"
+    assert repo.git("log", "--format=%s", "work").split() == ["better", "one", "Start"]
+
+
+@pytest.mark.slow
+def test_a_command_that_was_cut_short_or_failed_leaves_nothing_behind(runs, define, repo):
+    define("""
+        steps:
+          slow: {run: echo x >> f.txt; sleep 3, read_only: false}
+          bad: {run: echo y >> f.txt; false, read_only: false, may_fail: true}
+    """)
+    id = runs.start(agent="mine")
+    step = eventually(lambda: steps_of(runs.db, id))[0]
+    eventually((runs.clone(step.id) / "f.txt").exists)
+    runs.kill(step.id)
+    assert "may have had effects" in runs.rest(id).error
+    run = runs.rest(control.resume(runs.db, id).id)
+    assert run.status == "completed" and repo.git("show", f"{run.branch}:f.txt") == "x"
+
+
+@pytest.mark.slow
+def test_a_killed_pipeline_is_merged_with_the_step_that_outlived_it(runs, define, repo, model):
+    define("steps: {work: {agent: developer}}")
+    model.script(commit("one")[0], stalled(finish()), finish())
+    id = runs.start(agent="mine")
+    assert model.stalled.wait(60)
+    runs.kill(id)
+    assert "is running" in runs.neo("runs", "merge", id).stderr
+    model.release.set()
+    runs.rest(steps_of(runs.db, id)[0].id)
+    assert runs.json("runs", "merge", id)["files"] == ["one.txt"]
+
+
+def test_a_list_that_was_cut_is_not_walked(runs, define):
+    define("steps: {a: {run: seq 2000}, b: {run: 'true', for_each: steps.a.output}}")
+    assert "so it was cut" in runs.through(agent="mine").error
 
 
 def test_an_approval_holds_no_slot_outlives_a_kill_and_a_no_stops_it(runs, define, user_settings):
@@ -108,7 +181,7 @@ def test_steering_a_pipeline_steers_its_step(runs, define, model):
     eventually(lambda: len(model.requests) == 4)
     assert control.cancel(runs.db, id).status == "cancelled"
     assert [each.status for each in steps_of(runs.db, id)] == ["cancelled"]
-    with pytest.raises(UsageError, match=f"Remove its pipeline, {id}"):
+    with pytest.raises(UsageError, match=f"Only its pipeline, {id}"):
         control.remove(runs.db, step.id)
 
 
@@ -150,6 +223,7 @@ def test_nothing_starts_on_a_wrong_order(runs, define, repo):
         (["feature", "-p", "x", "--arg", "a=b"], "no argument 'a'"),
         (["developer", "-p", "x", "--arg", "a=b"], "only a pipeline takes --arg"),
         (["feature", "-p", "x", "--git-strategy", "merge"], "only epic does"),
+        (["epic", "--arg", f"issue={os.environ['ANTHROPIC_API_KEY']}"], "holds a secret"),
         (["audit", "--git-strategy", "pr"], "read-only"),
         (["theirs", "-p", "x"], "waits for `neo trust`: make"),
     ]:

@@ -11,6 +11,7 @@ from neo_tui.repo.github.gh import GitHubError, NoAccess, RateLimited, Refused
 from neo_tui.repo.github.pulls import HeadMoved, NotMergeable, PullRequest, merge_pull, read_pull
 from neo_tui.repo.github.remotes import fetch_commits
 from neo_tui.repo.github.repository import Repository
+from neo_tui.runs.pipeline.actions.open_story import MERGED
 from neo_tui.runs.pipeline.scene import Scene
 from neo_tui.runs.records import remark
 
@@ -30,6 +31,7 @@ async def perform(scene: Scene, number: int) -> dict[str, Any]:
         ) from None
     await asyncio.to_thread(fetch_commits, scene.brief.start.git.folder, repository, commit)
     scene.move_to(commit)
+    scene.marks.end(MERGED, {"commit": commit})
     remark(scene.db, scene.id, words := f"Merged {pull.url}: {pull.title}")
     return {"report": words}
 

@@ -13,8 +13,11 @@ from neo_tui.runs.clone.home import push
 from neo_tui.runs.pipeline.scene import Scene
 from neo_tui.safety.masking import Masker
 
+MERGED = "@merged"  # marks the commit of the latest merge
 
-async def perform(scene: Scene, story: dict[str, Any], base: str, summary: str) -> dict[str, Any]:
+
+async def perform(scene: Scene, story: dict[str, Any], summary: str) -> dict[str, Any]:
+    base = (scene.marks.value(MERGED) or {}).get("commit", scene.brief.start.base)
     start = replace(scene.brief.start, origin=base, base=base)
     if start.tip() == base:
         return {"report": "It changed nothing, so it has no pull request."}

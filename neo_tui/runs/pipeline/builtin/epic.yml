@@ -45,7 +45,6 @@ steps:
         action: open_story
         with:
           story: "{{ item }}"
-          base: "{{ steps.build.base }}"
           summary: "{{ steps.build.summary }}"
       merge:
         title: Merge it once its checks pass

@@ -78,4 +78,3 @@ result:
     The last review: {{ steps.polish.review.summary }}
 
     Fixed after it, and not reviewed: {{ steps.polish.fix.summary }}
-  base: "{{ base }}"
