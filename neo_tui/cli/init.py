@@ -1,5 +1,7 @@
 """`neo init`."""
 
+from pathlib import Path
+
 import click
 
 from neo_tui.cli.output import json_option, say, say_json
@@ -42,8 +44,7 @@ def init(options: Options, output: str) -> None:
     """Write a commented neo.yaml at the top of this repository, unless there is one."""
     path, created = options.place.root / "neo.yaml", True
     try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(TEMPLATE)
+        _create(path)
     except FileExistsError:
         created = False
     except OSError as error:
@@ -52,3 +53,13 @@ def init(options: Options, output: str) -> None:
         return say_json({"path": str(path), "created": created})
     name = abbreviate(path)
     say(f"Wrote {name}.\n\n{NEXT}" if created else f"{name} is already there, and is unchanged.")
+
+
+def _create(path: Path) -> None:
+    file = path.open("x", encoding="utf-8")
+    try:
+        with file:
+            file.write(TEMPLATE)
+    except OSError:
+        path.unlink()  # An empty file would pass for the person's own next time.
+        raise

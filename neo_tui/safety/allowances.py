@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from neo_tui.config.paths import real
 from neo_tui.config.settings import SandboxSettings
-from neo_tui.safety.guards import real
 from neo_tui.safety.needs import Needs, covers_host, host_name, is_port
 from neo_tui.safety.rules import Rule
 

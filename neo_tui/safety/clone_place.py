@@ -1,9 +1,8 @@
 """The place of a run: a clone that is all its own, and that stands for its source repository."""
 
-import os
 from pathlib import Path
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Place, real
 
 
 class ClonePlace(Place, frozen=True):
@@ -17,7 +16,7 @@ class ClonePlace(Place, frozen=True):
     @classmethod
     def of(cls, root: Path, source: Place, borrowed: tuple[Path, ...]) -> "ClonePlace":
         cwd = root / source.cwd.relative_to(source.root)
-        cwd = cwd if cwd.is_dir() and Path(os.path.realpath(cwd)) == cwd else root
+        cwd = cwd if cwd.is_dir() and real(cwd) == cwd else root
         return cls(cwd, root, root / ".git", root / ".git", source, borrowed)
 
     @property

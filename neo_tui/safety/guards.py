@@ -1,9 +1,9 @@
 """The files that are touched only with a person's consent, whatever the rules allow."""
 
-import os
 from pathlib import Path
 
 from neo_tui.config.paths import Place
+from neo_tui.config.paths import real as real
 from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.private_paths import credential_paths, own_folders
 from neo_tui.safety.secret_files import is_secret_file
@@ -49,10 +49,6 @@ class Guards:
 
     def _in_clone(self, path: Path) -> bool:
         return self._clone is not None and path.is_relative_to(self._clone)
-
-
-def real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links.
 
 
 def _folded(path: Path) -> str:

@@ -5,11 +5,10 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from neo_tui.safety.shell import Command, Script, Word, parse, texts
+from neo_tui.safety.shell import UNKNOWN, Command, Script, Word, parse, texts
 
 MAX_CANDIDATES = 50  # for what one wrapper runs
 MAX_NESTED_SIZE = 30_000  # in words and characters, since each layer is read again
-UNKNOWN: Command = (Word("", computed=True),)
 
 # Each with the number of operands that it takes before the command.
 _WRAPPERS = {
@@ -24,7 +23,6 @@ _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
 
 
 def launches(script: Script) -> list[Command]:
-    """`UNKNOWN` stands for whatever cannot be told without running the script."""
     found = dict.fromkeys(script.commands)
     pending = deque[Command | str]([*script.commands, *script.missed])
     inputs = [*script.inputs, *(word.text for command in found for word in command[1:])]

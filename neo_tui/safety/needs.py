@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from neo_tui.config.errors import UsageError
-from neo_tui.config.paths import abbreviate
+from neo_tui.config.paths import abbreviate, real
 
 _HOST = re.compile(r"(?:\*\.)?[\w-]{1,63}(?:\.[\w-]{1,63})*|[\da-f]*:[\da-f]*:[\da-f:.]+", re.ASCII)
 _LOOPBACK = re.compile(r"localhost|127(?:\.\d+){3}|0\.0\.0\.0|::1")
@@ -90,7 +90,7 @@ def _need(text: str, cwd: Path) -> Needs:
         case ["port", port] if is_port(port):
             return Needs(ports=frozenset([int(port)]))
         case ["path", name] if name and name.isprintable():
-            path = Path(os.path.realpath(cwd / os.path.expanduser(name)))  # noqa: PTH111
+            path = real(cwd / os.path.expanduser(name))  # noqa: PTH111
             if not os.path.lexists(path):
                 raise UsageError(f"{name} does not exist. Name a file or folder that does.")
             if not str(path).isprintable():  # It could not be shown, or saved as one rule.

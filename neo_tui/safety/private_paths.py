@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from neo_tui.config.paths import cache_dir, config_dir, data_dir
+from neo_tui.config.paths import cache_dir, config_dir, data_dir, real
 
 _IN_HOME = (
     *(".ssh", ".gnupg", ".password-store", ".pki", ".1password", ".vault-token"),
@@ -27,7 +27,7 @@ _IN_CONFIG = (
 
 def own_folders() -> list[Path]:
     folders = (config_dir(), data_dir(), cache_dir())
-    return [Path(os.path.realpath(folder)) for folder in folders]
+    return [real(folder) for folder in folders]
 
 
 def credential_paths() -> list[Path]:
@@ -35,7 +35,7 @@ def credential_paths() -> list[Path]:
     home = Path.home()
     config = os.getenv("XDG_CONFIG_HOME") or f"{home}/.config"
     names = [*(f"{home}/{name}" for name in _IN_HOME), *(f"{config}/{name}" for name in _IN_CONFIG)]
-    return [Path(os.path.realpath(name)) for name in names if os.access(name, os.F_OK)]
+    return [real(name) for name in names if os.access(name, os.F_OK)]
 
 
 def without_private(folder: Path, names: Iterable[str]) -> list[str]:

@@ -5,9 +5,9 @@ import os
 from itertools import islice
 from pathlib import Path, PurePath
 
-from neo_tui.config.paths import Place
-from neo_tui.safety.clone_place import ClonePlace
-from neo_tui.safety.guards import Guards, real
+from neo_tui.config.paths import Place, real
+from neo_tui.safety.clone_place import ClonePlace, is_sealed
+from neo_tui.safety.guards import Guards
 from neo_tui.safety.read_only import changes_nothing, reading
 from neo_tui.safety.secret_files import is_secret_name
 from neo_tui.safety.shell import Command, Word, texts
@@ -43,7 +43,7 @@ class Reach:
         moves = program in ("cd", "pushd", "popd")
         if moves and not (len(command) == 2 and self._enter(folder, command[1])):
             self._lost = True
-        if reading(texts(command)) is None:
+        if reading(texts(command)) is None or self._may_be_planted(program):
             return UNPROVEN
         if program == "git" and not self._is_own_repository(folder):
             return UNPROVEN
@@ -59,6 +59,11 @@ class Reach:
         if read.recursive and not all(self._is_open_tree(folder / name) for name in read.paths):
             return "This search may take in files that hold secrets."
         return None
+
+    def _may_be_planted(self, program: str) -> bool:
+        """A clone's own `.venv` comes first on its PATH, and may hold an `ls` of its own."""
+        own = self._place.root / ".venv/bin" / program
+        return is_sealed(self._place) or os.path.lexists(own)
 
     def _expand(self, word: Word, folder: Path) -> list[str] | None:
         if not word.glob:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,9 @@ from msgspec import Struct
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
+
+MAX_BYTES = 120_000
+MAX_NESTED_BYTES = 1_000_000  # since a command's words hold all that is nested in them
 
 _GROUPS = {"program", "list", "pipeline", "subshell", "redirected_statement", "command"}
 _OPERATORS = {"&&", "||", ";", "|", "|&", "&", "(", ")"}
@@ -51,16 +54,24 @@ class Script(Struct, frozen=True):
     missed: tuple[str, ...]  # text that bash may run although the parser did not see it so
 
 
+UNKNOWN: Command = (Word("", computed=True),)  # what cannot be told without running the script
+_TOO_LARGE = Script((UNKNOWN,), plain=False, inputs=(), missed=())
+
+
 def texts(command: Command) -> tuple[str, ...]:
     return tuple(word.text for word in command)
 
 
+@lru_cache(maxsize=4)  # One call is judged several times.
 def parse(source: str) -> Script:
     from tree_sitter import Parser
 
-    data = source.encode(errors="replace")
+    if len(data := source.encode(errors="replace")) > MAX_BYTES:
+        return _TOO_LARGE
     root = Parser(_bash()).parse(data).root_node
     nodes = list(_descend(root))
+    if sum(it.end_byte - it.start_byte for it in nodes if it.type == "command") > MAX_NESTED_BYTES:
+        return _TOO_LARGE
     plain = not _UNPRINTABLE.search(source) and not root.has_error and _is_plain(root, data)
     return Script(
         _commands(nodes, data),

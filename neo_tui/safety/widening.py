@@ -5,12 +5,12 @@ import os
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Place, real
 from neo_tui.safety.actions import Execute
 from neo_tui.safety.allowances import Allowances
 from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.grant import Access
-from neo_tui.safety.guards import Guards, real
+from neo_tui.safety.guards import Guards
 from neo_tui.safety.needs import Needs, short_name
 from neo_tui.safety.offers import offer_to_widen
 from neo_tui.safety.reach import Reach

@@ -59,7 +59,8 @@ class Recorder:
             whole = await self._workspace.call(self.checkpoints.prime)
             if not (whole or self._closed):
                 alert(
-                    "This folder is too large to checkpoint whole: /undo may miss what commands do."
+                    "This folder is too large to checkpoint whole, or the disk is nearly full: "
+                    "/undo may miss what commands do."
                 )
             if not self._closed:
                 await self._workspace.call(_prune_daily, self._repository)

@@ -12,6 +12,7 @@ from neo_tui.config.text_files import read_text
 from neo_tui.config.wording import one_line
 
 MAX_BYTES = 500_000
+MAX_FRONT_MATTER = 20_000  # characters: YAML is slow to read
 NAME = re.compile(r"\w[\w:-]*")
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -54,6 +55,8 @@ def _fields(source: str) -> dict[str, str]:
     def quoted(found: re.Match[str]) -> str:
         return f"{found[1]}: {json.dumps(' '.join(found[2].split()), ensure_ascii=False)}"
 
+    if len(source) > MAX_FRONT_MATTER:
+        raise ConfigError(f"its front matter is over {MAX_FRONT_MATTER:,} characters")
     # Other tools take `description: Ship it: test first`, which is not YAML until it is quoted.
     for attempt in (source, _BARE_VALUE.sub(quoted, source)):
         try:

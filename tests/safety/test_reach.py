@@ -112,6 +112,11 @@ def test_a_search_that_takes_in_neos_own_folder_asks(judge, shop, monkeypatch):
     assert isinstance(judge("grep -r x src"), Ask)
 
 
+def test_a_program_of_the_workspaces_own_is_not_taken_for_its_namesake(judge, repo):
+    repo.write({".venv/bin/ls": "#!/bin/sh\n"})
+    assert isinstance(judge("ls"), Ask)
+
+
 def test_too_much_to_check_asks(judge, shop):
     for number in range(max(MAX_PATHS, MAX_TREE_ENTRIES)):
         (shop / f"src/{number}.py").touch()

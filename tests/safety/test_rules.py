@@ -154,6 +154,13 @@ def test_a_computed_command_asks_if_it_could_be_a_denied_one(judge, command):
     assert isinstance(judge(command, allow=("bash",), deny=("rm", "git push")), Ask)
 
 
+@pytest.mark.parametrize(
+    "command", ["$(" * 20_000 + ")" * 20_000, "a " * 500_000], ids=["deep", "long"]
+)
+def test_a_command_too_large_to_read_asks(judge, command):
+    assert isinstance(judge(f"echo {command}", allow=("bash",), deny=("rm",)), Ask)
+
+
 @pytest.mark.parametrize("opening", ["env ", "env -u A ", "eval ", "( ", "$("])
 def test_endless_nesting_gets_an_answer(judge, opening):
     closing = ")" if "(" in opening else ""

@@ -67,6 +67,7 @@ def test_a_colon_in_a_description_is_text(repo):
         ("---\n- a\n---\nBody", "not `key: value` lines"),
         ("---\nname: a/b\n---\nBody", "may hold only letters"),
         ("café".encode("cp1252"), "not UTF-8"),
+        (f"---\na: [{'x,' * 10_000}]\n---\nBody", "front matter is over 20,000"),
         ("x" * 500_001, "over the limit"),
     ],
     ids=lambda value: str(value)[:16],

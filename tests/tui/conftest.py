@@ -59,6 +59,8 @@ def shell(repo, model):
         async with app.run_test(size=size, notifications=True) as pilot:
             await until(lambda: app.bench.tab.status.model)
             yield (screen := Shell(app, pilot))
+            if app.survived and not faulty:
+                raise app.survived
             assert faulty or OUR_FAULT not in screen.text
 
     return open

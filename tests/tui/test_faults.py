@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from harness.driver import until
 from harness.script import Say
 from neo_tui.tui.blocks.item import Item
@@ -37,6 +39,41 @@ async def test_an_unforeseen_error_is_shown_and_the_running_turn_goes_on(shell, 
         await screen.sees("in a block")
         model.release.set()
         await screen.sees("Still here")
+
+
+async def test_a_widget_whose_handler_fails_still_takes_keys(shell, model, monkeypatch):
+    model.script(Say("Still here", fault="stall"))
+    async with shell(faulty=True, size=(100, 40)) as screen:
+        await screen.send("go")
+        composer = screen.view.composer
+        with monkeypatch.context() as patch:
+            patch.setattr(type(composer), "on_key", broken, raising=False)
+            await screen.press(*"abc")
+        composer.set_interval(0.01, broken, repeat=5)
+        await screen.sees("A fault in neo: KeyError('unforeseen')")
+        await screen.press(*"on")
+        assert composer.text.endswith("on") and screen.text.count("unforeseen") == 1
+        model.release.set()
+        await screen.sees("Still here")
+
+
+async def test_a_screen_that_cannot_be_painted_ends_the_app_with_its_error(shell, monkeypatch):
+    with pytest.raises(KeyError, match="in a block"):
+        async with shell(faulty=True) as screen:
+            monkeypatch.setattr(screen.view.transcript, "render_lines", lambda _: {}["in a block"])
+            screen.view.transcript.refresh()
+            await until(lambda: screen.app.return_code)
+
+
+async def test_outside_text_stays_text_in_a_toast_and_a_tabs_title(shell, model):
+    model.script("Noted")
+    async with shell(size=(120, 30)) as screen:
+        await screen.send("x[/dim] \x1b[2J")
+        await screen.sees("Noted")
+        screen.app.action_do("new_tab")
+        await screen.sees("x[/dim] ␛[2J")
+        screen.bench.toast("[/ \x1b]0;title\x07 \0")
+        await screen.sees("[/ ␛]0;title␇ ␀")
 
 
 async def test_the_shell_outlives_its_folder(shell, repo):

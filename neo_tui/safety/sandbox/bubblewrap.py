@@ -5,9 +5,9 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from neo_tui.config.paths import real
 from neo_tui.config.programs import find_program
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.guards import real
 from neo_tui.safety.programs import as_root, installing
 from neo_tui.safety.sandbox.backend import Unavailable
 from neo_tui.safety.sandbox.namespace import Namespace

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Place, real
 from neo_tui.repo.git import Git, GitError
 from neo_tui.safety.clone_place import ClonePlace
-from neo_tui.safety.guards import real
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.private_paths import credential_paths, own_folders
 from neo_tui.safety.sandbox.policy import Mode, Policy, mode_at

@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
+from neo_tui.config.paths import real
 from neo_tui.config.wording import one_line
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.guards import real
 from neo_tui.safety.sandbox.backend import Backend, Unavailable
 from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
 from neo_tui.safety.sandbox.landlock import Landlock

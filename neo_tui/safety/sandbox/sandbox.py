@@ -130,6 +130,7 @@ class Sandbox:
         return private if os.path.lexists(private) else None
 
     async def close(self) -> None:
+        self._survey.close()
         if self._probe and (backend := (await self.state()).backend):
             backend.close()
             await asyncio.to_thread(self.scratch.remove)

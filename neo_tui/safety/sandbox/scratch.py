@@ -7,10 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place, abbreviate, cache_dir, delete_folder
+from neo_tui.config.paths import Place, abbreviate, cache_dir, delete_folder, real
 from neo_tui.safety.clone_place import is_sealed
 from neo_tui.safety.consents import repository_key
-from neo_tui.safety.guards import real
 
 CLAIM_SECONDS = 60  # for another chat to lock the folder that it has just made
 
