@@ -80,6 +80,7 @@ async def test_a_rate_limit_stops_every_watch_until_it_ends(watching, pull, gith
     assert "ada wrote: Hello" in watching.look()
 
 
+@pytest.mark.slow
 def test_logged_out_is_said_once_and_nothing_is_lost(watching, pull, github, neo, home):
     watching.add("acme/shop")
     watching.add(pull.url)
