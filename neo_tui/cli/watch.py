@@ -5,7 +5,7 @@ import click
 from neo_tui.cli.output import complain, json_option, note, pass_to_verb, say, say_json, say_table
 from neo_tui.cli.root import Options, database
 from neo_tui.config.wording import counted, one_line
-from neo_tui.store.locks import is_held
+from neo_tui.supervisor.records import any_running, how_to_start
 from neo_tui.supervisor.watches.records import (
     MODES,
     USUAL_ROUNDS,
@@ -42,8 +42,8 @@ def _promise(watch: Watch) -> str:
 
 
 def _say_if_unserved() -> None:
-    if not is_held("duty-watches"):
-        note("No supervisor is running, so nothing is looked at. Run `neo supervise --detach`.")
+    if not any_running(database()):
+        note(f"No supervisor is running, so nothing is looked at. {how_to_start()}")
 
 
 def _state_of(watch: Watch) -> str:

@@ -11,10 +11,12 @@ from neo_tui.cli.root import database
 from neo_tui.config.errors import NeoError
 from neo_tui.config.wording import duration
 from neo_tui.store.database import Database
-from neo_tui.store.locks import is_held
 from neo_tui.supervisor.door.address import door_url, token_file
+from neo_tui.supervisor.records import any_running, how_to_start
 from neo_tui.supervisor.webhooks import records
 from neo_tui.supervisor.webhooks.records import Target, Webhook
+
+OPENING_SECONDS = 10  # for a supervisor that has only just been started
 
 
 def _as_json(db: Database, webhook: Webhook) -> dict[str, object]:
@@ -37,8 +39,8 @@ def _state_of(db: Database, webhook: Webhook) -> str:
 
 
 def _say_if_unserved() -> None:
-    if not is_held("duty-webhooks"):
-        note("No supervisor is running, so events wait. Start one: `neo supervise --detach`.")
+    if not any_running(database()):
+        note(f"No supervisor is running, so events wait. {how_to_start()}")
 
 
 @click.group(invoke_without_command=True)
@@ -129,11 +131,17 @@ def test(id: str | None, output: str) -> int:
 @json_option
 def door(output: str) -> None:
     """Say where other programs can hand work to neo, and which file holds the token."""
-    if (url := door_url()) is None:
-        raise NeoError(
-            "The door is closed. `neo supervise --detach` opens it, "
-            "and `neo supervisor activity` says why if it cannot."
-        )
+    from neo_tui.config.layers import user_settings
+
+    if not user_settings().door.enabled:
+        raise NeoError("The door is closed, since `door.enabled` is false.")
+    if not any_running(database()):
+        raise NeoError(f"The door is closed, since no supervisor is running. {how_to_start()}")
+    deadline = time.monotonic() + OPENING_SECONDS
+    while (url := door_url()) is None:
+        if time.monotonic() > deadline:
+            raise NeoError("The door is closed. `neo supervisor activity` says why.")
+        time.sleep(0.05)
     if output == "json":
         return say_json({"url": url, "token_file": str(token_file())})
     say(f"{url}\n{token_file()}")

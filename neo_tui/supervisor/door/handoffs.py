@@ -54,8 +54,7 @@ class Watch(Handoff, frozen=True):
         return {"id": watch.id, "url": watch.url, "mode": watch.mode, "new": is_new}
 
 
-AnyHandoff = Message | Notification | Watch
-HANDOFFS: dict[str, type[AnyHandoff]] = {
+HANDOFFS: dict[str, type[Message | Notification | Watch]] = {
     "/messages": Message,
     "/notifications": Notification,
     "/watches": Watch,

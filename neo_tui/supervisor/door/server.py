@@ -7,16 +7,15 @@ import secrets
 import socket
 import time
 from collections import deque
-from contextlib import closing
 
 import msgspec
 from aiohttp import web
 
 from neo_tui.config.errors import NeoError
 from neo_tui.repo.github.gh import GitHubError, NotFound
-from neo_tui.store.database import connect
+from neo_tui.store.threads import off_loop
 from neo_tui.supervisor.door import address
-from neo_tui.supervisor.door.handoffs import HANDOFFS, AnyHandoff
+from neo_tui.supervisor.door.handoffs import HANDOFFS
 from neo_tui.supervisor.station import Station
 
 MAX_BYTES = 64 * 1_024
@@ -92,15 +91,11 @@ class _Door:
             raise _Refused(400, f"{error}. Send a JSON object, in UTF-8, of {fields}.") from None
         self._pace()
         try:
-            return await asyncio.to_thread(self._take_apart, handoff)
+            return await off_loop(lambda db: handoff.take(db, self._station))
         except GitHubError as error:
             raise _Refused(404 if isinstance(error, NotFound) else 502, str(error)) from None
         except NeoError as error:
             raise _Refused(400, str(error)) from None
-
-    def _take_apart(self, handoff: AnyHandoff) -> dict[str, object]:
-        with closing(connect()) as db:
-            return handoff.take(db, self._station)
 
     def _pace(self) -> None:
         now = time.monotonic()

@@ -1,13 +1,14 @@
 """Look at each watch when it is due: soon after a change, and ever more rarely without one."""
 
-import asyncio
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from neo_tui.config.errors import UsageError
 from neo_tui.repo.github.gh import NoAccess, RateLimited
-from neo_tui.store.database import Database, connect
+from neo_tui.store.database import Database
+from neo_tui.store.threads import off_loop
 from neo_tui.supervisor.station import Station, reason_of
 from neo_tui.supervisor.watches.delivery import can_go_on
 from neo_tui.supervisor.watches.look import Look
@@ -26,7 +27,8 @@ async def serve(station: Station) -> NoReturn:
     while True:
         seen, watches = station.pulse.newest, list_watches(station.db)
         if due := [each for each in watches if _is_due(station.db, each)]:
-            await asyncio.to_thread(_look_apart, min(due, key=lambda each: each.due_at).id)
+            with suppress(UsageError):  # It has just been removed.
+                await off_loop(partial(look_at, id=min(due, key=lambda each: each.due_at).id))
         else:
             wait = min((each.due_at - time.time() for each in watches), default=None)
             await station.pulse.past(seen, within=wait and min(wait, FIRST_DELAY))
@@ -52,11 +54,6 @@ def _is_due(db: Database, watch: Watch) -> bool:
     if watch.due_at <= time.time():
         return True
     return watch.round is not None and not watch.error and can_go_on(db, watch.round)
-
-
-def _look_apart(id: str) -> None:
-    with closing(connect()) as db, suppress(UsageError):  # It has just been removed.
-        look_at(db, id)
 
 
 def _put_off(look: Look, error: Exception) -> None:

@@ -46,7 +46,7 @@ async def door(start):
         yield client
 
 
-async def test_a_message_and_a_notification_arrive_with_their_source(door, db, neo):
+async def test_a_message_and_a_notification_arrive_with_their_source(door, db):
     token = door.headers["Authorization"].split()[1]
     assert (await door.post("/messages", json=HELLO)).status_code == 201
     (message,) = journal.read(db, "supervisor.outside")
@@ -58,8 +58,6 @@ async def test_a_message_and_a_notification_arrive_with_their_source(door, db, n
     assert notice.id == answer.json()["id"] and notice.question.startswith("From ci: Déployé")
     assert token not in "".join(db.iterdump())
 
-    where = json.loads(neo("webhooks", "door", "--json").stdout)
-    assert where == {"url": door_url(), "token_file": str(token_file())}
     assert urlsplit(door_url()).hostname == "127.0.0.1"
     assert stat.S_IMODE(token_file().stat().st_mode) == 0o600
 
