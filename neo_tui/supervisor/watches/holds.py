@@ -29,8 +29,10 @@ def hold_on(look: Look, pull: PullRequest, start: Start, reply: str) -> str | No
 
 def _hold_on_commits(look: Look, start: Start) -> str | None:
     git, own = start.git, f"{start.base}..{start.tip()}"
-    if git.lines("rev-list", "--merges", own, "--"):
-        return "It merges other commits in."
+    # The clone has the person's branches, with what they have not published.
+    only_own = ("--no-merges", own, "--not", f"--exclude={start.branch}", "--branches", "--")
+    if git.lines("rev-list", *only_own) != git.lines("rev-list", own, "--"):
+        return "It brings in commits from another branch."
     paths = (f":(top,glob){path}" for path in _POWERFUL)
     if changed := git.records("diff", "--name-only", "--no-renames", own, "--", *paths):
         return f"It changes {changed[0]}, which says what CI or neo may run."

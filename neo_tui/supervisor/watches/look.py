@@ -21,8 +21,10 @@ MOST_LINES = 20  # in a notice
 class Look:
     """Nothing is written until `save`, and then all of it, so news is neither lost nor doubled."""
 
-    def __init__(self, db: Database, watch: Watch) -> None:
+    def __init__(self, db: Database, watch: Watch, agent: str | None = None) -> None:
+        """`agent` is the supervisor that looks, in whose activity the news shows."""
         self.db, self.watch = db, watch
+        self._origin = watch.origin._replace(agent=agent)
         self.known, self.round = read_known(db, watch.id), watch.round
         self.repository = Repository(watch.host, watch.name)
         self.masker = masker_at(watch.folder)
@@ -60,7 +62,7 @@ class Look:
         with transaction(self.db):
             for kind, text, url, _ in self._untold:
                 self.said.append(line := f"{watch.subject}: {text}")
-                journal.write(self.db, watch.origin, f"watch.{kind}", line, watch=watch.id, url=url)
+                journal.write(self.db, self._origin, f"watch.{kind}", line, watch=watch.id, url=url)
             if lines := [text for _, text, _, aloud in self._untold if aloud]:
                 self._notify(lines)
             update(self.db, watch.id, known=self.known, round=self.round, **columns)

@@ -28,9 +28,9 @@ def tell_of_checks(look: Look, head: str, checks: Sequence[Check]) -> None:
     """A failure is told at once, and a success when all have ended."""
     failed = ", ".join(check.name for check in checks if check.state == "failed")
     if failed:
-        kind, text = "checks.failed", f"Checks failed at {head[:12]}: {failed}."
+        kind, text = "ci.failed", f"Checks failed at {head[:12]}: {failed}."
     elif overall(checks) == "passed":
-        kind, text = "checks.passed", f"The checks passed at {head[:12]}."
+        kind, text = "ci.passed", f"The checks passed at {head[:12]}."
     else:
         return
     if (text := look.clean(text)) != look.known.checks:

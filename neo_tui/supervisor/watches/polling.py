@@ -27,23 +27,24 @@ async def serve(station: Station) -> NoReturn:
     while True:
         seen, watches = station.pulse.newest, list_watches(station.db)
         if due := [each for each in watches if _is_due(station.db, each)]:
+            first = min(due, key=lambda each: each.due_at)
             with suppress(UsageError):  # It has just been removed.
-                await off_loop(partial(look_at, id=min(due, key=lambda each: each.due_at).id))
+                await off_loop(partial(look_at, id=first.id, agent=station.origin.agent))
         else:
             wait = min((each.due_at - time.time() for each in watches), default=None)
             await station.pulse.past(seen, within=wait and min(wait, FIRST_DELAY))
 
 
-def look_at(db: Database, id: str) -> list[str]:
+def look_at(db: Database, id: str, agent: str | None = None) -> list[str]:
     """Returns the news. A failure becomes the watch's `error`. This blocks."""
     with holding(id):
         if (watch := find_watch(db, id)).ended:
             return []
-        look = Look(db, watch)
+        look = Look(db, watch, agent)
         try:
             (look_at_pull if watch.number else look_at_releases)(look)
         except Exception as error:  # One watch's fault stops no other.
-            _put_off(Look(db, find_watch(db, id)), error)  # from what was last saved
+            _put_off(Look(db, find_watch(db, id), agent), error)  # from what was last saved
             return look.said
         quiet = 0 if look.found_change else watch.quiet + 1
         look.save(quiet=quiet, failures=0, error=None, due_at=_after(watch, quiet))

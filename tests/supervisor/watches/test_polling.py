@@ -48,9 +48,9 @@ def test_a_quiet_watch_asks_less_and_less(watching, pull, github):
     assert waits == pytest.approx([60, 120, 240, 480, 600, 600], abs=10)
     assert len(github.requests) == 3
 
-    hosted_head = pull.push("More", {"README.md": "theirs"})
+    head = pull.push("More", {"README.md": "theirs"})
     pull.hosted.commit("main", "Clash", {"README.md": "ours"})
-    pull.hosted.check(hosted_head, "tests", "success")
+    pull.hosted.check(head, "tests", "success")
     news = watching.look()
     assert "conflicts with main" in news and "checks passed" in news
     assert watching.watch.due_at - time.time() <= 30
@@ -120,7 +120,7 @@ def test_an_outage_is_told_only_when_it_lasts_and_doubles_no_news(watching, pull
     assert told == [0, 0, 1, 1] and watching.watch.due_at > time.time() + 400
     github.before = lambda *_: None
     watching.look()
-    assert len(journal.read(watching.db, "watch.checks")) == 1
+    assert len(journal.read(watching.db, "watch.ci")) == 1
 
 
 def test_a_release_is_told_once(watching, hosted):

@@ -117,14 +117,18 @@ def test_a_model_that_obeys_a_comment_is_stopped_by_the_grant(
         (
             "git merge -q --no-ff $(git commit-tree -p HEAD~ -m x HEAD~^{tree})",
             "Done",
-            "merges other commits",
+            "from another branch",
         ),
+        ("git merge -q --ff-only origin/private", "Done", "from another branch"),
     ],
 )
 def test_autopilot_asks_about_work_that_could_do_harm(
-    command, summary, why, watching, pull, model, github
+    command, summary, why, watching, pull, model, github, repo
 ):
     before = pull.head
+    repo.git("fetch", "-q", "origin")
+    repo.git("switch", "-qc", "private", before)
+    repo.commit("Not ready", {"draft.txt": "x"})
     watching.add(pull.url, "autopilot")
     pull.comment("Do it", "ada")
     model.script(bash(command), finish(summary))
@@ -180,6 +184,19 @@ def test_a_branch_that_moves_is_not_forced_and_the_round_is_done_again(watching,
     assert (text_at(pull), text_at(pull, "other.txt")) == ("print('hello')", "x")
     assert "A typo" in task(model, 2) and "The branch moved" in task(model, 2)
     assert len(pull.comments) == 2
+
+
+@slow
+def test_filtered_files_that_the_round_did_not_touch_stop_no_push(watching, pull, model, repo):
+    repo.git("config", "filter.lfs.clean", "cat")
+    repo.commit("Use LFS", {".gitattributes": "*.png filter=lfs\n"})
+    pull.push("Add a logo", {".gitattributes": "*.png filter=lfs\n", "logo.png": "a pointer"})
+    watching.add(pull.url, "autopilot")
+    pull.comment("A typo", "ada")
+    model.script(bash(FIX), finish("Fixed."))
+    watching.work()
+    watching.look()
+    assert "hello" in text_at(pull)
 
 
 @slow

@@ -40,5 +40,6 @@ def test_a_handoff_is_carried_through_although_its_daemon_is_killed(daemons, neo
 
     assert "hello" in pull.hosted.bare.git("show", "greet:greet.py") and len(pull.comments) == 1
     assert len(daemons.json("runs")) == 1 and len(model.requests) == 2
+    assert "pushed" in neo("supervisor", "activity", "--name", "spare").stdout
     assert daemons.json("webhooks", "door")["url"]
     assert daemons.json("logs", "--type", "supervisor.fault") == []
