@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 IDENTITY = ("-c", "user.name=Sample", "-c", "user.email=sample@example.invalid")
+PLAIN = ("-c", "commit.gpgsign=false", "-c", "maintenance.auto=false")
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Repo:
         return repo
 
     def git(self, *arguments: str) -> str:
-        command = ["git", *IDENTITY, "-c", "commit.gpgsign=false", *arguments]
+        command = ["git", *IDENTITY, *PLAIN, *arguments]
         return subprocess.check_output(command, cwd=self.path, text=True).strip()
 
     def write(self, files: dict[str, str | bytes]) -> None:
