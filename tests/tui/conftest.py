@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
@@ -25,6 +26,9 @@ class Shell:
         """All at once, as a terminal sends it."""
         for event in WholePasteParser().feed(typed):
             self.app.post_message(event)
+        queued = asyncio.Event()  # Until the app has read them, there are no keys to wait for.
+        self.app.call_later(queued.set)
+        await queued.wait()
         await self.press()
 
     @property
