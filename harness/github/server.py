@@ -122,7 +122,8 @@ class FakeGitHub(ThreadingUnixStreamServer):
     def _copy(self, repo: Repo, name: str) -> Hosted:
         path = self.folder / f"{name}.git"
         repo.git("clone", "-q", "--bare", ".", str(path))
-        Repo(path).git("config", "uploadpack.allowAnySHA1InWant", "true")
+        with (path / "config").open("a") as file:
+            file.write("[uploadpack]\nallowAnySHA1InWant = true\nallowFilter = true\n")
         self.repositories[name] = Hosted(name, Repo(path))
         return self.repositories[name]
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from neo_tui.chat.background import off_loop
 from neo_tui.chat.review.comments import Comment
 from neo_tui.chat.review.drafts import as_line_comment, offer_to_submit, open_draft
 from neo_tui.runs.drafts import records
 from neo_tui.runs.order import Order
 from neo_tui.session.entries import Told
 from neo_tui.store.database import Database
+from neo_tui.store.threads import off_loop
 from neo_tui.tui.picker import Choice, pick
 from neo_tui.tui.reviewing import ChatViewer
 from neo_tui.tui.viewer.prompt import Request

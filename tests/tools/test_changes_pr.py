@@ -3,6 +3,8 @@ import re
 import pytest
 
 from harness.github.sample import visitors_pull
+from harness.runs import bash, finish
+from harness.script import Say, call
 from neo_tui.config.paths import Place
 from neo_tui.safety.grant import Grant
 from neo_tui.tools.changes import Changes
@@ -42,6 +44,24 @@ async def test_every_page_is_of_one_revision_and_300_comments_all_come(github, h
     pinned = await changes(pr=1, head=seen[:12], path="cart.py")
     assert "+price_20 = 200" in pinned and f"moved on to {pull.head[:12]}" in pinned
     assert "tax.py" not in pinned and "Remark" not in pinned
+
+
+@pytest.mark.slow
+async def test_a_chat_and_a_run_read_the_pull_request_of_the_users_own_remote(
+    github, hosted, model, open_chat, neo
+):
+    visitors_pull(github, hosted).comment("Is that right?")
+    github.fork(hosted, "private")
+    look = Say(call("changes", pr=1))
+    redirect = bash("git remote add upstream git@github.test:private/shop.git")
+    model.script(look, "Reviewed", redirect, look, finish())
+
+    await open_chat().say("/review 1")
+    in_chat = model.sent[0]
+    assert neo("run", "developer", "--prompt", "Read it", "--sync").returncode == 0
+
+    assert "Is that right?" in in_chat and "+price_20 = 200" in in_chat
+    assert model.sent[0] == in_chat
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ async def test_a_draft_opens_unasked_and_is_edited_dropped_and_submitted(
     model.script(*reviewing())
     async with shell(size=(160, 50)) as screen:
         await screen.send("/review-pr 1")
-        await until(lambda: "Draft review of #1" in screen.text, seconds=90)
+        await until(lambda: screen.bench.panes.viewing, seconds=90)
         assert screen.view.composer.has_focus
 
         await screen.send("/drafts")
@@ -58,7 +58,7 @@ async def test_a_question_about_a_line_is_answered_in_the_chat(github, hosted, m
     model.script(*reviewing(), finish("Nothing reads it."))
     async with shell(size=(160, 50)) as screen:
         await screen.send("/review-pr 1")
-        await until(lambda: "Draft review of #1" in screen.text, seconds=90)
+        await until(lambda: screen.bench.panes.viewing, seconds=90)
         screen.bench.panes.viewer.focus()
         await screen.burst("AWho reads this?\r")
         await until(lambda: len(model.requests) == 3, seconds=90)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.chat.background import off_loop
 from neo_tui.chat.events import Info
 from neo_tui.chat.review.comments import Comment
 from neo_tui.chat.review.page import Page, Spot, read_page
@@ -23,6 +22,7 @@ from neo_tui.runs.drafts.records import Draft, find_draft, read_draft, require_u
 from neo_tui.runs.drafts.submission import VERDICTS, submit
 from neo_tui.session.questions import Question
 from neo_tui.store.database import Database
+from neo_tui.store.threads import off_loop
 
 if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat

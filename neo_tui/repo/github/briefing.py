@@ -40,8 +40,8 @@ def _discussion(comments: Sequence[Comment], room: int) -> Iterator[str]:
     left_out = {"resolved": len(comments) - len(unresolved), "older": len(unresolved) - len(shown)}
     rest = "".join(f", and {count:,} {why} left out" for why, count in left_out.items() if count)
     yield f"{counted(len(shown), 'comment')}{rest}"
-    limit = LONGEST
-    while limit > SHORTEST and sum(min(len(each.body), limit) for each in shown) > room:
+    limit, lengths = LONGEST, [len(_indented(each.body)) for each in shown]
+    while limit > SHORTEST and sum(min(length, limit) for length in lengths) > room:
         limit //= 2
     threads: dict[object, list[Comment]] = {}
     for comment in shown:
@@ -58,8 +58,12 @@ def _about(comment: Comment) -> str:
 
 
 def _quoted(heading: str, body: str, limit: int) -> str:
-    """Indented, so that no comment can pass for another person's."""
-    return "\n  ".join([f"{one_line(heading, 300)}:", *_cut(body, limit).splitlines()])
+    return f"{one_line(heading, 160)}:\n  {_cut(_indented(body), limit)}".rstrip()
+
+
+def _indented(body: str) -> str:
+    """So that no comment can pass for another person's."""
+    return "\n  ".join(body.splitlines())
 
 
 def _cut(text: str, limit: int) -> str:

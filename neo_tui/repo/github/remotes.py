@@ -29,6 +29,9 @@ def fetch_pull(root: Path, pull: PullRequest) -> Revision:
     fetch_commits(root, pull.repository, pull.head, pull.base)
     git = Git(root)
     if found := git.lines("merge-base", pull.base, pull.head, may_miss=True):
+        # Only git as the user may fetch the files that a partial clone lacks.
+        as_user = Git(root, as_user=True, timeout=FETCH_TIMEOUT)
+        as_user.run("diff-tree", "-r", "--shortstat", found[0], pull.head)
         return Revision(pull.head, found[0])
     if git.lines("rev-parse", "--is-shallow-repository") == ["true"]:
         raise GitError(f"This clone is too shallow to hold {pull}. Run `git fetch --unshallow`.")

@@ -2,9 +2,13 @@ import shutil
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from harness.github.routes import Reply, refusal
 from neo_tui.config.errors import UsageError
+from neo_tui.repo.diff import diff_files
+from neo_tui.repo.git import Git, GitError
+from neo_tui.repo.github.briefing import describe
 from neo_tui.repo.github.checks import overall, read_annotations, read_checks, read_log
 from neo_tui.repo.github.comments import post_comment, read_comments, writers_among
 from neo_tui.repo.github.gh import GitHubError, NoAccess, NotFound, RateLimited, Refused
@@ -156,6 +160,26 @@ def test_the_exact_head_of_a_fork_is_fetched_and_no_ref_changes(repo, github, ho
     assert repo.git("show", f"{head}:cart.py") == "total = 0"
     assert repo.git("for-each-ref") == refs
     assert head_url(repo.path, found) == fork.ssh_url
+
+
+def test_a_partial_clone_gets_the_files_and_a_shallow_one_is_told_how(repo, hosted, pull, tmp_path):
+    found = read_pull(SHOP, 1)
+    repo.git("clone", "-q", "--filter=blob:none", hosted.ssh_url, str(partial := tmp_path / "part"))
+    revision = fetch_pull(partial, found)
+    assert diff_files(Git(partial), revision.merge_base, revision.head)[0].added == 1
+
+    later = hosted.commit("main", "Move on", {"other.py": ""})
+    repo.git("clone", "-q", "--depth=1", hosted.ssh_url, str(shallow := tmp_path / "shallow"))
+    with pytest.raises(GitError, match="git fetch --unshallow"):
+        fetch_pull(shallow, replace(found, base=later))
+
+
+def test_a_flood_of_comments_fits_the_room_that_it_is_given(pull):
+    for number in range(120):
+        pull.comment(f"Remark {number}" + "\n." * 5_000)
+    text = "\n\n".join(describe(read_pull(SHOP, 1), 26_000))
+    assert len(text) < 26_000 and "100 comments, and 20 older left out" in text
+    assert "Remark 119" in text and "Remark 19\n" not in text
 
 
 def test_a_pull_request_is_opened_once_also_if_the_answer_is_lost(github, hosted):
