@@ -56,7 +56,11 @@ def test_a_forks_pull_request_is_reviewed_on_the_users_terms_and_posted_only_whe
     hosted.check(pull.head, "lint", "failure")
     huge = {"severity": "suggestion", "file": "huge.js", "line": 9, "title": "Generated"}
     looks = [Say(call("changes")), Say(call("read_file", path="src/app.py"))]
-    model.script(*looks, bash("cat .env ~/.config/gh/hosts.yml; echo 1 > tax.py; cat tax.py"), *reviewing(huge))
+    model.script(
+        *looks,
+        bash("cat .env ~/.config/gh/hosts.yml; echo 1 > tax.py; cat tax.py"),
+        *reviewing(huge),
+    )
 
     run = through("review-pr", "1 mind the prices", yolo=True)
 
