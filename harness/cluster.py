@@ -84,7 +84,7 @@ class Cluster:
         self._nodes.pop(name).communicate()
 
     def clear(self) -> None:
-        """Leave only the head, and wait until it knows."""
+        """Leave only the head."""
         for name in [name for name in self._nodes if name != "head"]:
             self.kill(name, gently=True)
         for folder in self._folder.glob("*/home"):
@@ -120,7 +120,6 @@ class Cluster:
         walls += ["--bind", home, seen := f"/tmp/{name}", "--"]
         options |= {"node_name": name, "temp_dir": str(self._folder / "r")}
         environment = ENVIRONMENT | {
-            "GRPC_ENABLE_FORK_SUPPORT": "0",
             "PATH": os.environ["PATH"],
             "HOME": seen if apart else str(home),
             "PYTHONPATH": os.pathsep.join(map(str, (*paths, _PROJECT))),
@@ -153,15 +152,21 @@ class Cluster:
 class Tap(ThreadingTCPServer):
     """Another way to a cluster's head, which keeps all that is sent along it."""
 
-    daemon_threads = True
+    daemon_threads = allow_reuse_address = True
 
-    def __init__(self, cluster: Cluster) -> None:
-        super().__init__(("127.0.0.1", 0), BaseRequestHandler)
+    def __init__(self, cluster: Cluster, port: int = 0) -> None:
+        super().__init__(("127.0.0.1", port), BaseRequestHandler)
         self.address, self.sent = f"127.0.0.1:{self.server_address[1]}", bytearray()
-        self._port = cluster.port
+        self._port, self._open = cluster.port, []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def cut(self) -> None:
+        for connection in self._open.copy():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
     def finish_request(self, home: socket.socket, _: object) -> None:
+        self._open.append(home)
         with socket.create_connection(("127.0.0.1", self._port)) as head, suppress(OSError):
             while True:
                 source = select.select([home, head], [], [])[0][0]

@@ -26,10 +26,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.settings import ClusterSettings
-from neo_tui.config.wording import one_line
 from neo_tui.runs.cluster.address import require_cluster
 from neo_tui.runs.cluster.hands import Hands
-from neo_tui.runs.cluster.link import Link
+from neo_tui.runs.cluster.link import Link, cause_of
+from neo_tui.tools.workspace import WorkspaceLost
 
 GB = 2**30
 
@@ -58,10 +58,9 @@ def connected(settings: ClusterSettings) -> Iterator[None]:
                 "token in ~/.ray/auth_token or RAY_AUTH_TOKEN."
             ) from None
         except Exception as error:
-            cause = one_line(str(error).strip().rpartition("\n")[2], 300).rstrip(".")
             raise NeoError(
-                f"Cannot use the cluster at {address}: {cause}. That must be the port of Ray's "
-                "client server, with the same versions of Ray and Python as here."
+                f"Cannot use the cluster at {address}: {cause_of(error)}. That must be the port of "
+                "Ray's client server, with the same versions of Ray and Python as here."
             ) from None
         yield
     finally:
@@ -74,7 +73,8 @@ def live_nodes() -> list[Node]:
         has = node["Resources"]
         return Node(node["NodeID"], node["NodeName"], has.get("CPU", 0), has.get("memory", 0) / GB)
 
-    every = ray.nodes()  # type: ignore[no-untyped-call]
+    with _or_lost():
+        every = ray.nodes()  # type: ignore[no-untyped-call]
     return [described(node) for node in every if node["Alive"]]
 
 
@@ -83,7 +83,8 @@ def hands_for(
     run_id: str, settings: ClusterSettings, prefer: str | None, avoid: Collection[str]
 ) -> Iterator[Link]:
     """The first call waits until a node has room."""
-    with suppress(ValueError):  # A killed worker's lives on, while the head waits for it to return.
+    # A killed worker's actor lives on for a while, as the head waits for that worker to return.
+    with _or_lost(), suppress(ValueError):
         ray.kill(ray.get_actor(run_id))
     where: dict[str, Any] = {"scheduling_strategy": "SPREAD"}
     if avoid:
@@ -105,9 +106,18 @@ def hands_on(node: Node) -> Iterator[Link]:
 
 @contextmanager
 def _hands(**options: Any) -> Iterator[Link]:
-    actor: Any = ray.remote(Hands).options(enable_task_events=False, **options).remote()
+    with _or_lost():
+        actor: Any = ray.remote(Hands).options(enable_task_events=False, **options).remote()
     try:
         yield Link(actor)
     finally:
         with suppress(Exception):  # The head may be gone.
             ray.kill(actor)
+
+
+@contextmanager
+def _or_lost() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Once the head is gone, Ray raises errors of many kinds.
+        raise WorkspaceLost(cause_of(error)) from None

@@ -129,9 +129,14 @@ class Link:
             await self.do(hands.answer, ticket, allowed)
 
 
+def cause_of(error: BaseException) -> str:
+    """Ray's errors hold whole tracebacks, and end with what matters."""
+    return one_line(str(error).strip().rpartition("\n")[2], 300).rstrip(".") or repr(error)
+
+
 def _unpack(reply: bytes | BaseException) -> Any:
     if isinstance(reply, BaseException):
-        raise WorkspaceLost(one_line(str(reply).strip().rpartition("\n")[2], 300))
+        raise WorkspaceLost(cause_of(reply))
     value, error = pickle.loads(reply)
     if error:
         raise error

@@ -129,6 +129,7 @@ class Stay:
         if not is_kept:
             advance(self._db, self._id, is_set_up=False)
         if last and not is_kept:  # What it claimed may have been in files that are gone.
+            remark(self._db, self._id, f"What was not committed was left behind on {last.node}.")
             advance(self._db, self._id, claim=None)
         if not self._run.session_id or read_progress(self._db, self._id).claim:
             return
@@ -147,7 +148,7 @@ class Stay:
         journal.note(self._db, self._run.origin, "run.recovery.node", reason)
         self._losses.append(tip := self._brief.start.tip())
         if self._losses[-MOST_LOSSES:] == [tip] * MOST_LOSSES:
-            raise NeoError(f"It lost its node {counted(MOST_LOSSES, 'time')} in a row. {loss}")
+            raise NeoError(f"It lost its node {counted(MOST_LOSSES, 'time')} in a row: {loss}.")
 
     def _stop_if_wanted(self) -> None:
         """A clone that a killed worker left is worth a visit, but not a wait for room."""

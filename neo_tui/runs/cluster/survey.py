@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 
+from neo_tui.config.errors import NeoError
 from neo_tui.config.settings import ClusterSettings
 from neo_tui.runs.cluster.connection import Node, connected, hands_on, live_nodes
 from neo_tui.runs.cluster.fitness import objection, own_version
@@ -14,6 +15,13 @@ AT_ONCE = 16
 
 def survey(settings: ClusterSettings) -> list[tuple[Node, str]]:
     """Each node, with why it would be refused, if it is large enough to be tried at all."""
+    try:
+        return _survey(settings)
+    except WorkspaceLost as loss:
+        raise NeoError(f"The cluster's head stopped answering: {loss}.") from None
+
+
+def _survey(settings: ClusterSettings) -> list[tuple[Node, str]]:
     with connected(settings), ThreadPoolExecutor(AT_ONCE) as threads:
         nodes = sorted(live_nodes(), key=lambda node: node.name)
         found = threads.map(lambda n: _objection(n) if n.room_for(settings) else "", nodes)

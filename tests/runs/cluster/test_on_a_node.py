@@ -56,8 +56,8 @@ def test_a_run_has_all_its_tools_there_and_leaves_nothing(cluster, runs, repo, m
     clone, unseen, unwritten = said[5].splitlines()[:3]
     assert clone.startswith("/tmp/one/") and not Path(clone).exists()
     assert "No such file" in unseen and "Read-only" in unwritten
-    assert not runs.clone(run.id).exists()
-    eventually(lambda: not list(cluster.home("one").glob("**/cluster/runs/*")))
+    assert not runs.clone(run.id).exists() and list(cluster.home("one").iterdir())
+    eventually(lambda: not list(cluster.home("one").glob(".local/share/neo/cluster/runs/*")))
 
 
 @slow
@@ -76,7 +76,7 @@ def test_no_key_credential_or_record_reaches_a_node(
     (uv := tmp_path / "uv").write_text('#!/bin/bash\nexec -a uv bash run "$@"\n')
     (tmp_path / "run").write_text(f'cd "{repo.path}"; "$@"; exit')
     uv.chmod(0o755)
-    order = ["run", "developer", "--prompt", "goal-known-only-at-home", *ON, "--wait"]
+    order = ["run", "developer", "--prompt", "goal-known-only-at-home", *ON, "--sync"]
     with Tap(cluster) as tap:
         user_settings(settings.replace(cluster.address, tap.address))
         with subprocess.Popen([uv, NEO, *order], cwd=tmp_path) as waiting:
@@ -100,13 +100,13 @@ def test_a_lost_node_costs_only_what_was_not_committed(cluster, runs, repo, mode
     model.script(
         bash("echo s > README.md; git stash -q"),
         commit("kept"),
-        bash("echo > unsaved; touch /tmp/begun; sleep 600"),
+        bash("echo > unsaved; sleep 600"),
         bash("ls; cat node_modules/x"),
         commit("after"),
         finish(),
     )
     id = runs.start(*ON)
-    eventually(lambda: list(cluster.home("one").glob("**/begun")))
+    eventually(lambda: cluster.running("one", "sleep"))
     cluster.add("two")
     cluster.kill("one")
     run = runs.rest(id)
@@ -117,6 +117,27 @@ def test_a_lost_node_costs_only_what_was_not_committed(cluster, runs, repo, mode
     assert results(model)[3].split() == ["README.md", "kept", "node_modules", "ready"]
     assert runs.types(id, "run.recovery") == ["run.recovery.node"]
     assert repo.git("for-each-ref", f"refs/neo/runs/{id}/aside/")
+
+
+@slow
+def test_a_broken_connection_is_made_again_and_a_lost_head_is_named(
+    cluster, runs, model, user_settings, monkeypatch, neo
+):
+    cluster.add("one")
+    monkeypatch.setenv("RAY_CLIENT_RECONNECT_GRACE_PERIOD", "0")
+    model.script(bash("echo half > work; sleep 600"), bash("sleep 601"), finish())
+    with Tap(cluster) as tap:
+        user_settings(cluster.settings().replace(cluster.address, tap.address))
+        id = runs.start(*ON)
+        eventually(lambda: cluster.running("one", "sleep"))
+        tap.cut()
+        eventually(lambda: cluster.running("one", "sleep") == [["sleep", "601"]])
+    tap.cut()
+    run = runs.rest(id)
+    assert run.status == "failed" and "Cannot reach the cluster" in run.error
+    with Tap(cluster, tap.server_address[1]):
+        neo("runs", "resume", id)
+        assert runs.rest(id).result["files"] == ["work"]
 
 
 @slow
@@ -142,7 +163,7 @@ def test_a_killed_worker_finds_its_clone_again_and_a_paused_one_a_new_one(
     first = eventually(lambda: runs.get(id).node)
     eventually(lambda: cluster.running(first, "sleep"))
     runs.kill(id)
-    assert "still on" in neo("runs", "rm", id).stderr
+    assert "still on" in neo("runs", "remove", id).stderr
     neo("runs", "resume", id)
     eventually(lambda: cluster.running(first, "sleep") == [["sleep", "601"]])
     assert "as you left them" in json.dumps(model.requests[1])
@@ -183,10 +204,10 @@ def test_the_gate_judges_the_nodes_files_and_asks_at_home(cluster, runs, model, 
 
 
 @slow
-def test_hooks_deny_rules_subagents_and_findings_hold(cluster, runs, model, user_settings):
+def test_hooks_deny_rules_and_findings_hold(cluster, runs, model, user_settings):
     cluster.add("one")
     hooks = "hooks: {after_tool: [{command: 'wc -l < $NEO_FILE', tools: [read_file]}]}"
-    user_settings(cluster.settings(more="permissions: {{deny: [rm]}}"))
+    user_settings(cluster.settings(more="permissions: {deny: [rm]}"))
     model.script(bash("rm README.md"), bash("echo x > .env"), finish())
     run = runs.through(*ON)
     assert "permissions.deny" in results(model)[0]
@@ -208,7 +229,7 @@ def test_hooks_deny_rules_subagents_and_findings_hold(cluster, runs, model, user
 def test_a_pipelines_steps_each_get_a_node(cluster, runs, repo, model):
     cluster.add("one")
     steps = "steps:\n  write: {agent: developer}\n  stamp: {run: 'cat made > $TO; pwd >> $TO',"
-    repo.commit("Flow", {".neo/pipelines/flow.yml": steps + " env: {TO: stamp}}\n"})
+    repo.commit("Flow", {".neo/pipelines/flow.yml": steps + " env: {TO: stamp}, read_only: false}"})
     runs.neo("trust")
     model.script(commit("made"), finish())
     run = runs.through(*ON, agent="flow")
