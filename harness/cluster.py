@@ -120,6 +120,7 @@ class Cluster:
         walls += ["--bind", home, seen := f"/tmp/{name}", "--"]
         options |= {"node_name": name, "temp_dir": str(self._folder / "r")}
         environment = ENVIRONMENT | {
+            "GRPC_ENABLE_FORK_SUPPORT": "0",  # The head forks for each client.
             "PATH": os.environ["PATH"],
             "HOME": seen if apart else str(home),
             "PYTHONPATH": os.pathsep.join(map(str, (*paths, _PROJECT))),

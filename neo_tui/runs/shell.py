@@ -18,9 +18,7 @@ async def open_shell(brief: Brief, yolo: bool) -> int:
     if brief.blueprint:
         raise NeoError(f"Run {id} is a pipeline, which has no clone. Name one of its steps' runs.")
     if brief.order.on == "cluster":
-        raise NeoError(
-            f"Run {id} has its clone on the cluster. Try `neo runs diff {id}`."
-        )
+        raise NeoError(f"Run {id} has its clone on the cluster. Try `neo runs diff {id}`.")
     if not brief.clone_folder.exists():
         raise NeoError(f"Run {id} has no clone yet.")
     place = place_of(brief)

@@ -17,11 +17,12 @@ from neo_tui.runs.brief import Brief, advance, read_brief, read_progress
 from neo_tui.runs.clone.clone import clear_locks
 from neo_tui.runs.clone.create import create_clone
 from neo_tui.runs.cluster.address import require_ray
-from neo_tui.runs.commands import Ran, run_command
+from neo_tui.runs.commands import run_command
 from neo_tui.runs.conversation import Conversation
 from neo_tui.runs.delivery import deliver, raise_findings, record_result, work_of
 from neo_tui.runs.desk import Desk
 from neo_tui.runs.proposal import accepted_setup
+from neo_tui.runs.ran import Ran
 from neo_tui.runs.records import Run, Status, find_run, remark, set_status, update, wanted_of
 from neo_tui.runs.site import Site
 from neo_tui.runs.spawn import require_model
@@ -138,7 +139,8 @@ class Shift:
             order = self._brief.order
             ran = await self._command("command", order.command, order.env)
             advance(self._db, self._id, claim=(claim := ran.as_result()))
-        remark(self._db, self._id, *await self._site.save(self._run.title))
+        if claim["exit_status"] == 0:
+            remark(self._db, self._id, *await self._site.save(self._run.title))
         record_result(
             self._db, self._id, claim | await asyncio.to_thread(work_of, self._brief.start)
         )

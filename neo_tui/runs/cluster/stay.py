@@ -110,9 +110,11 @@ class Stay:
 
     def _settle(self, link: Link, last: Placement | None, node_id: str, name: str) -> NodeSite:
         start, settings = self._brief.start, self._brief.settings
-        is_kept = last is not None and link.look(_mark_of, self._id) == last.mark
-        mark = last.mark if last and is_kept else os.urandom(8).hex()
+        # An agent can see what is half done and go on from there. A command starts over.
+        mark = last.mark if last and not self._brief.order.command else ""
+        is_kept = link.look(_mark_of, self._id) == mark
         if not is_kept:
+            mark = os.urandom(8).hex()
             remark(self._db, self._id, *ship(link, start, settings.runs.copy))
         place, stand_in = link.look(_open, start, checkout_of(self._brief), mark)
         with transaction(self._db):
@@ -147,6 +149,8 @@ class Stay:
         reason = f"{last.node if last else 'A node'} was lost: {loss}"
         journal.note(self._db, self._run.origin, "run.recovery.node", reason)
         self._losses.append(tip := self._brief.start.tip())
+        if self._brief.order.command and tip != self._brief.start.base:
+            raise NeoError(f"{reason}. Its command had made commits, so it was not run again.")
         if self._losses[-MOST_LOSSES:] == [tip] * MOST_LOSSES:
             raise NeoError(f"It lost its node {counted(MOST_LOSSES, 'time')} in a row: {loss}.")
 

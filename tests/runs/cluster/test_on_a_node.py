@@ -76,7 +76,16 @@ def test_no_key_credential_or_record_reaches_a_node(
     (uv := tmp_path / "uv").write_text('#!/bin/bash\nexec -a uv bash run "$@"\n')
     (tmp_path / "run").write_text(f'cd "{repo.path}"; "$@"; exit')
     uv.chmod(0o755)
-    order = ["run", "developer", "--prompt", "goal-known-only-at-home", *ON, "--sync"]
+    order = [
+        "run",
+        "developer",
+        "--prompt",
+        "Go",
+        "--constraint",
+        "only-in-the-database",
+        *ON,
+        "--sync",
+    ]
     with Tap(cluster) as tap:
         user_settings(settings.replace(cluster.address, tap.address))
         with subprocess.Popen([uv, NEO, *order], cwd=tmp_path) as waiting:
@@ -88,7 +97,7 @@ def test_no_key_credential_or_record_reaches_a_node(
     (said,) = results(model)
     assert said.startswith("fixture") and TOKEN not in said and "RAY_AUTH_TOKEN" not in said
     assert b"cat *.local .env" in tap.sent  # The search does see what was sent.
-    secrets = [key, password, "env-file-secret-99", "token-of-gh-0815", "goal-known-only-at-home"]
+    secrets = [key, password, "env-file-secret-99", "token-of-gh-0815", "only-in-the-database"]
     assert [secret for secret in secrets if secret.encode() in everything] == []
     assert "secrets: .env, key.local" in runs.json("runs")[0]["result"]["notes"][0]
 
@@ -214,7 +223,13 @@ def test_hooks_deny_rules_and_findings_hold(cluster, runs, model, user_settings)
     assert "The clone stays on one" in run.result["notes"][-1] and placement_of(runs.db, run.id)
 
     user_settings(cluster.settings(more=hooks))
-    found = {"file": "README.md", "line": 1, "severity": "minor", "title": "Thin", "detail": "Add"}
+    found = {
+        "file": "README.md",
+        "line": 1,
+        "severity": "warning",
+        "title": "Thin",
+        "detail": "Add",
+    }
     model.script(
         Say(call("read_file", path="README.md")),
         Say(call("findings", findings=[found])),
