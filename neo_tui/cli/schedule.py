@@ -90,7 +90,7 @@ def _job(place: Place, order: Order) -> Job:
             "This holds a secret, and a schedule is stored. Name its variable instead."
         )
     order = replace(order, goal=storable(order.goal), checks=tuple(map(storable, order.checks)))
-    return Job(order, storable(place.cwd.relative_to(place.root)))
+    return Job(order, storable(place.cwd))
 
 
 @schedule.command("list")

@@ -15,6 +15,7 @@ from neo_tui.store.locks import Lock
 from neo_tui.supervisor import firing, news, scouting, screening, waking
 from neo_tui.supervisor.door import duty as door
 from neo_tui.supervisor.names import lock_of
+from neo_tui.supervisor.process import STARTED
 from neo_tui.supervisor.station import Duty, Station, keep
 from neo_tui.supervisor.watches import polling as watches
 from neo_tui.supervisor.webhooks import delivery as webhooks
@@ -44,7 +45,6 @@ def live(name: str, place: Place, model: str | None, lock: Lock) -> None:
     lazy_sdk.install()
     with closing(lock), closing(connect()) as db:
         station = Station(db, name, place, model)
-        station.note("supervisor.started", f"Started in {abbreviate(place.cwd)}.")
         asyncio.run(_until_signalled(station))
         station.note("supervisor.stopped", "Stopped. Its runs go on.")
 
@@ -53,6 +53,7 @@ async def _until_signalled(station: Station) -> None:
     serving = asyncio.create_task(serve(station))
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+    station.note(STARTED, f"Started in {abbreviate(station.place.cwd)}.")
     await asyncio.wait([serving])
 
 

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 from msgspec.structs import replace
@@ -50,8 +51,9 @@ async def _start(station: Station, schedule: Schedule, job: Job) -> None:
         # Sealed, so that no rule that the person gave for their own work lets a command push.
         order = replace(job.order, git_strategy="local", sealed=True, meta={"schedule": name})
         station.note("schedule.fired", f"The schedule {name} is due.", schedule=name)
+        folder = Path(job.folder) if Path(job.folder).is_dir() else schedule.repository
         try:
-            run, _ = await station.dispatch(Place.at(schedule.repository / job.subfolder), order)
+            run, _ = await station.dispatch(Place.at(folder), order)
         except Exception as error:
             failures, problem = failures + 1, reason_of(error)
             station.warn("schedule.failed", f"The schedule {name} did not start.", problem)

@@ -3,6 +3,7 @@
 import re
 import time
 
+from neo_tui.config.wording import counted
 from neo_tui.store.database import Database
 from neo_tui.supervisor.mail import MESSAGE
 from neo_tui.supervisor.names import agent_of
@@ -36,7 +37,7 @@ def objection(db: Database, name: str, repository: int, goal: str) -> str | None
         return f"{count} runs have failed since you last had a say."
     started = f"SELECT count(*) FROM runs WHERE {_CHOSEN} AND created_at > :say"
     if (count := db.execute(started, values).fetchone()[0]) >= MOST_RUNS:
-        return f"It has started {count} runs since you last had a say."
+        return f"It has started {counted(count, 'run')} since you last had a say."
     return None
 
 

@@ -9,13 +9,16 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
 from neo_tui.runs.detach import detach
 from neo_tui.store.database import Database, transaction
-from neo_tui.store.locks import Lock
+from neo_tui.store.locks import Lock, is_held
 from neo_tui.store.repositories import set_listed, storable
+from neo_tui.supervisor.mail import letters
 from neo_tui.supervisor.names import lock_of
+from neo_tui.supervisor.pulse import newest_entry
 from neo_tui.supervisor.records import command_for, find_supervisor
 
+STARTED = "supervisor.started"
 PATIENCE = 0.2  # seconds: whoever asks if it runs takes its lock for an instant
-STOP_SECONDS = 20
+START_SECONDS, STOP_SECONDS = 60, 20
 POLL_SECONDS = 0.02
 
 
@@ -27,13 +30,18 @@ def claim(db: Database, name: str, place: Place) -> Lock:
     return lock
 
 
-def start(db: Database, name: str, place: Place, model: str | None = None) -> int:
-    """A detached daemon, with this process's environment. Returns its process id."""
+def start(db: Database, name: str, place: Place, model: str | None = None) -> None:
+    """A detached daemon, with this process's environment. It returns once that is at work."""
     with transaction(db):
-        lock = _lock(name)
+        lock, before = _lock(name), newest_entry(db)
         pid = detach("neo_tui.supervisor.daemon", [name, str(place.cwd), model or ""], lock)
         _enrol(db, name, place, pid)
-    return pid
+    deadline = time.monotonic() + START_SECONDS
+    while not letters(db, name, (STARTED,), before):
+        if time.monotonic() > deadline or not is_held(lock_of(name)):
+            why = command_for(name, "--foreground")
+            raise NeoError(f"The supervisor {name} did not start. {why} shows why.")
+        time.sleep(POLL_SECONDS)
 
 
 def stop(db: Database, name: str) -> bool:

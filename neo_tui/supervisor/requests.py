@@ -54,11 +54,13 @@ def request(
     until: float | None = None,
 ) -> Decision:
     """What is open already is not asked twice."""
+    type = f"supervisor.{terms.__struct_config__.tag}"
     with transaction(db):
-        waiting = [each for each in unsettled(db, name) if each.decision.status == "pending"]
+        waiting = [each for each, _ in unsettled(db, name) if each.status == "pending"]
         for each in waiting:
-            if each.terms == terms and each.decision.question == question.strip():
-                return each.decision
+            is_same = (each.question, each.context) == (question.strip(), context)
+            if each.type == type and (is_same or isinstance(terms, Raise)):
+                return each
         if len(waiting) >= MOST_OPEN and not isinstance(terms, Raise):
             raise NeoError(f"{MOST_OPEN} requests await the user already. Wait for the answers.")
         decision = create_decision(
@@ -66,7 +68,7 @@ def request(
             origin,
             question,
             options,
-            type=f"supervisor.{terms.__struct_config__.tag}",
+            type=type,
             context=context,
             takes_words=isinstance(terms, Question),
             expires_in=until - time.time() if until else EXPIRES_IN,

@@ -20,7 +20,7 @@ from neo_tui.supervisor.timing import Once, Timing
 
 class Job(msgspec.Struct, frozen=True):
     order: Order
-    subfolder: str  # of the repository, which may be renamed meanwhile
+    folder: str  # where it was added. Once that is gone, its repository stands in
 
 
 class Schedule(NamedTuple):

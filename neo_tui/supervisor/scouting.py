@@ -13,7 +13,6 @@ from neo_tui.journal.decisions import list_decisions
 from neo_tui.journal.ledger import Ledger
 from neo_tui.runs.order import Order
 from neo_tui.runs.records import FINDING, list_runs
-from neo_tui.store.database import transaction
 from neo_tui.store.repositories import listed_repositories, repository_id
 from neo_tui.supervisor.briefing import DAY
 from neo_tui.supervisor.station import Station
@@ -34,17 +33,11 @@ async def scout_if_due(station: Station, settings: Settings, now: float) -> None
     if not (own.scout and _is_idle(station, now - own.idle_minutes * 60)):
         return
     today = Ledger(station.db, settings.budget).standing()
-    allowance = station.allowance()
-    if allowance.is_low or today.spent.usd >= today.cap_usd / 2:
-        return
-    if allowance.for_runs_usd < settings.budget.run_usd:
+    if station.allowance().is_low or today.spent.usd >= today.cap_usd / 2:
         return
     for folder in filter(Path.is_dir, listed_repositories(station.db)):
-        place = Place.at(folder)
         try:
-            if place.git_dir and await _claim(station, place, now):
-                order = Order("scout", GOAL, priority="low", meta={"scout": True}, sealed=True)
-                await station.dispatch(place, order)
+            if await _scout(station, Place.at(folder), now):
                 return
         except NeoError as error:
             station.note("supervisor.failed", f"No scout could start in {folder}. {error}")
@@ -58,18 +51,22 @@ def _is_idle(station: Station, since: float) -> bool:
     return is_quiet and not list_runs(station.db, statuses=("queued", "running"))
 
 
-async def _claim(station: Station, place: Place, now: float) -> bool:
+async def _scout(station: Station, place: Place, now: float) -> bool:
     """Once a day, if it has new commits, and no earlier finding there awaits an answer."""
     from neo_tui.repo.git import Git
+    from neo_tui.safety.trust import load_trusted_config
 
     db, id = station.db, repository_id(station.db, place)
-    if any(each.repository_id == id for each in list_decisions(db, type=FINDING, pending=True)):
+    findings = list_decisions(db, type=FINDING, pending=True)
+    last = db.execute("SELECT at, head FROM scouted WHERE repository_id = ?", (id,)).fetchone()
+    at, scouted = last or (0, "")
+    if not place.git_dir or at > now - DAY or any(each.repository_id == id for each in findings):
         return False
-    with transaction(db):
-        last = db.execute("SELECT * FROM scouted WHERE repository_id = ?", (id,)).fetchone()
-        if last and last["at"] > now - DAY:
-            return False
-        db.execute("REPLACE INTO scouted VALUES (?, ?, ?)", (id, now, last["head"] if last else ""))
+    db.execute("REPLACE INTO scouted VALUES (?, ?, ?)", (id, now, scouted))
     (head,) = await asyncio.to_thread(Git(place.root).lines, "rev-parse", "HEAD")
+    if head == scouted:
+        return False
+    order = Order("scout", GOAL, priority="low", meta={"scout": True}, sealed=True)
+    await station.dispatch(place, station.fitted(order, load_trusted_config(place).settings))
     db.execute("UPDATE scouted SET head = ? WHERE repository_id = ?", (head, id))
-    return not (last and last["head"] == head)
+    return True

@@ -10,7 +10,10 @@ from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
+from neo_tui.config.settings import Settings
+from neo_tui.config.wording import one_line
 from neo_tui.journal import entries as journal
+from neo_tui.journal.decisions import list_decisions
 from neo_tui.journal.entries import Origin
 from neo_tui.runs.order import Order
 from neo_tui.safety.masking import Masker
@@ -20,7 +23,7 @@ from neo_tui.store.repositories import repository_id, storable
 from neo_tui.store.threads import off_loop
 from neo_tui.supervisor.allowance import Allowance, allowance_of
 from neo_tui.supervisor.names import agent_of
-from neo_tui.supervisor.notices import notify
+from neo_tui.supervisor.notices import HEADLINE_LENGTH, NOTICE, notify
 from neo_tui.supervisor.pulse import Pulse
 from neo_tui.supervisor.records import Supervisor, find_supervisor
 
@@ -48,15 +51,29 @@ class Station:
         journal.note(self.db, self.origin, type, self.masker.mask(storable(text)), **data)
 
     def warn(self, type: str, text: str, context: str = "") -> None:
-        """Also in the inbox, since nobody may be watching."""
+        """Also in the inbox, since nobody may be watching, unless it is there already."""
         self.note(type, f"{text} {context}".strip())
-        notify(self.db, self.origin, *map(self.masker.mask, map(storable, (text, context))))
+        text, context = (self.masker.mask(storable(each)) for each in (text, context))
+        waiting = list_decisions(self.db, type=NOTICE, pending=True)
+        if one_line(text, HEADLINE_LENGTH) not in (each.question for each in waiting):
+            notify(self.db, self.origin, text, context)
 
     def record(self) -> Supervisor:
         return find_supervisor(self.db, self.name)
 
     def allowance(self) -> Allowance:
         return allowance_of(self.db, self.record())
+
+    def fitted(self, order: Order, settings: Settings) -> Order:
+        """With a smaller budget if the cap leaves less than usual, and the price is known."""
+        from neo_tui.agent.messages import Usage
+        from neo_tui.providers.connections import Connections
+
+        if (room := self.allowance().for_runs_usd) >= settings.budget.run_usd:
+            return order
+        model = Connections(settings).model(self.model or settings.model)
+        is_priced = model.listing.cost(Usage(output=1)) is not None
+        return replace(order, budget_usd=round(room, 2)) if is_priced else order
 
     async def dispatch(self, place: Place, order: Order) -> "Dispatched":
         """Start a run that reports to this supervisor."""

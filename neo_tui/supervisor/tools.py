@@ -6,11 +6,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from neo_tui.agent.messages import Usage
 from neo_tui.config.paths import Place, abbreviate
 from neo_tui.config.wording import dollars
 from neo_tui.journal.decisions import Option
-from neo_tui.providers.connections import Connections
 from neo_tui.runs import control
 from neo_tui.runs.brief import read_brief, read_progress
 from neo_tui.runs.order import Order
@@ -67,11 +65,9 @@ class Delegate(Tool[DelegateArguments]):
         ]
         if self.name in settings.permissions.deny:
             raise ToolError("The rule `dispatch` in permissions.deny forbids this.")
+        order = order if is_short else station.fitted(order, settings)
         if why := " ".join(filter(None, reasons)):
             return self._propose(Launch(storable(place.cwd), order), place, why)
-        model = Connections(settings).model(station.model or settings.model)
-        if room < usual and model.listing.cost(Usage(output=1)) is not None:
-            order = replace(order, budget_usd=round(room, 2))
         run, notes = await station.dispatch(place, order)
         started = f"Started run {run.id}" + (f" on {run.branch}." if run.branch else ".")
         return Output("\n".join([started, *notes]), f"run {run.id}")

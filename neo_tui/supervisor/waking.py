@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from neo_tui.supervisor.allowance import midnight
 from neo_tui.supervisor.mail import INTERRUPT, MESSAGE, NEWS, letters
+from neo_tui.supervisor.pulse import newest_entry
 from neo_tui.supervisor.records import update
 from neo_tui.supervisor.station import LONGEST_SLEEP, Station, reason_of
 
@@ -24,7 +25,7 @@ async def serve(station: Station) -> NoReturn:
             await station.pulse.past(seen, LONGEST_SLEEP)
             continue
         tried, retry_at = unheard[-1].id if unheard else tried, math.inf
-        trouble, is_capped = await _attempt(station, seen)
+        trouble, is_capped = await _attempt(station)
         update(station.db, station.name, trouble=station.masker.mask(trouble))
         if is_capped:
             retry_at = midnight(days_ahead=1)
@@ -36,13 +37,13 @@ async def serve(station: Station) -> NoReturn:
         failures = failures + 1 if trouble else 0
 
 
-async def _attempt(station: Station, began: int) -> tuple[str, bool]:
+async def _attempt(station: Station) -> tuple[str, bool]:
     """One turn, unless the person interrupts it. Why it failed, if it did, and if for a cap."""
     from neo_tui.supervisor.conversation import Capped, take_turn  # Not until there is work.
 
     update(station.db, station.name, thinking_since=time.time())
     turn = asyncio.create_task(take_turn(station))
-    watching = asyncio.create_task(_interruption(station, began))
+    watching = asyncio.create_task(_interruption(station, newest_entry(station.db)))
     try:
         await asyncio.wait([turn, watching], return_when=asyncio.FIRST_COMPLETED)
     finally:

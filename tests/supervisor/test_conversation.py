@@ -15,7 +15,7 @@ from neo_tui.journal.decisions import expire, list_decisions
 from neo_tui.runs import inbox
 from neo_tui.runs.brief import read_brief
 from neo_tui.store.repositories import repository_id
-from neo_tui.supervisor import conversation, mail, waking
+from neo_tui.supervisor import conversation, guard, mail, waking
 from neo_tui.supervisor.overview import overview_of
 
 NO_KEY = Refuse(401, "authentication_error", "The key is wrong")
@@ -211,6 +211,68 @@ async def test_the_same_failing_work_needs_a_yes_the_third_time(office, voices):
     await office.said("No way round.")
     assert "has failed 2 times" in voices.sent
     assert office.runs()[0].status == "failed"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("limit", "worker", "words"),
+    [("ANY_FAILURES", NO_KEY, "have failed since"), ("MOST_RUNS", finish(), "has started 1 run")],
+)
+async def test_unlike_work_also_stops_for_a_say(office, voices, monkeypatch, limit, worker, words):
+    monkeypatch.setattr(guard, limit, 1)
+    voices.worker = worker
+    voices.script(dispatch("Paint it"), "One.", dispatch("Oil the hinge"), "Two.")
+    office.tell("Go")
+    await office.said("Two.")
+    assert words in (await office.asked("supervisor.launch")).question
+    voices.script(dispatch("Sweep up"), "Three.")
+    office.tell("Carry on")
+    await office.said("Three.")
+    assert [run.title for run in office.runs()] == ["Paint it", "Sweep up"]
+
+
+@pytest.mark.slow
+async def test_it_resumes_a_run_that_died_and_builds_on_its_branch(office, daemons, voices, model):
+    def steer(action):
+        return lambda _: Say(call("steer", id=office.runs()[0].id, action=action, text="Be brief"))
+
+    def follow_up(_):
+        return dispatch("Check it", "reviewer", after=office.runs()[0].id)
+
+    def work(request):
+        if "Check it" in str(request["messages"]):
+            return stalled(finish())
+        if len(request["messages"]) == 1:
+            return bash("echo hi > hello.txt")
+        return finish() if "Be brief" in str(request["messages"]) else stalled(finish())
+
+    voices.worker = work
+    voices.script(dispatch("Greet"), "One.", steer("resume"), "Two.", follow_up, "Three.")
+    office.tell("Go")
+    await office.said("One.")
+    await until(model.stalled.is_set)
+    daemons.kill(office.runs()[0].id)
+    await office.said("Three.")
+    writer, reviewer = office.runs()
+    assert writer.status == "completed"
+    assert reviewer.base == read_brief(office.db, writer.id).start.tip() != writer.base
+
+    voices.script(Say(call("steer", id=reviewer.id, action="cancel")), "Four.")
+    office.tell("Never mind")
+    await office.said("Four.")
+    assert office.runs()[1].status == "cancelled"
+
+
+@pytest.mark.slow
+async def test_a_pipeline_is_one_piece_of_news_and_its_steps_count(office, voices, home):
+    (folder := home / "neo/pipelines").mkdir()
+    (folder / "twice.yml").write_text("steps: {a: {agent: developer}, b: {agent: fixer}}")
+    voices.script(dispatch("Tidy", "twice"), "Started.", "Done.")
+    office.tell("Go")
+    await office.said("Done.")
+    assert (len(voices.requests), len(office.did("run"))) == (3, 1)
+    assert office.runs()[0].cost_usd > 0
+    assert office.station.allowance().spent_usd == pytest.approx(spending.total(office.db).usd)
 
 
 async def test_a_long_conversation_is_compacted_while_the_cache_is_warm(office, voices):

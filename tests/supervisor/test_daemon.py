@@ -58,6 +58,7 @@ def test_one_daemon_for_each_name_from_start_to_stop(daemons, neo, voices):
     assert pid == find_supervisor(daemons.db, "default").pid
 
 
+@pytest.mark.slow
 def test_a_run_outlives_a_killed_daemon_and_the_next_hears_of_it(daemons, neo, voices, model):
     voices.worker = lambda _: stalled(finish("All tidy"))
     voices.script(dispatch("Tidy up"), "Started.", "Done.")

@@ -25,7 +25,7 @@ from neo_tui.supervisor.schedules import (
 from neo_tui.supervisor.timing import Cron, Every, Once
 
 T = 1_800_000_000.0
-TIDY = Job(Order("developer", "Tidy up"), ".")
+TIDY = Job(Order("developer", "Tidy up"), "/gone")
 
 
 @pytest.fixture
@@ -120,7 +120,7 @@ async def test_a_scheduled_run_cannot_push_whatever_the_rules_allow(
     push = bash(f"git push {remote} HEAD:refs/heads/pushed", needs=["outside"])
     voices.worker = lambda request: finish() if len(request["messages"]) > 1 else push
     now = time.time()
-    add(Once(now + 0.1), Job(Order("developer", "Tidy up", git_strategy="branch"), "."), now)
+    add(Once(now + 0.1), Job(Order("developer", "Tidy up", git_strategy="branch"), "/gone"), now)
     await until(lambda: office.did("run"))
 
     (run,) = office.runs()
@@ -139,6 +139,7 @@ async def test_an_occurrence_is_skipped_while_the_last_run_goes_on(shut_office, 
     assert len(shut_office.runs()) == len(shut_office.did("schedule.skipped")) == 1
 
 
+@pytest.mark.slow
 async def test_three_failures_in_a_row_pause_it(shut_office, daemons, add, voices, monkeypatch):
     voices.worker = Refuse(401, "authentication_error", "The key is wrong")
     add(Every(60, T), TIDY)

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from neo_tui.chat.background import line_of
-from neo_tui.config.paths import abbreviate
-from neo_tui.config.wording import moment_of, one_line
+from neo_tui.config.wording import moment_of
 from neo_tui.runs.records import Run
 from neo_tui.supervisor.overview import Overview
 from neo_tui.tui.panel import Panel
-from neo_tui.tui.render.line import Line, Span, clip
+from neo_tui.tui.render.line import Line, clip
 from neo_tui.tui.render.palette import Palette, style
 
 
@@ -49,14 +48,11 @@ def _run_line(run: Run, column: int, width: int, palette: Palette) -> Line:
 
 def _state_line(overview: Overview, width: int, palette: Palette) -> Line:
     it, coming, faint = overview.supervisor, overview.next_schedule, style(palette.faint)
-    folder = Path(it.folder)
+    ahead = f" · next: {coming.name}, {moment_of(coming.next_at or 0)}" if coming else ""
     glyph, colour, words, more = {
-        "stopped": ("■", palette.faint, "Stopped", "a message or /start starts it"),
-        "stuck": ("!", palette.warning, "Stuck", "a message makes it try again"),
-    }.get(overview.state, ("●", palette.good, "Watching", folder.name or abbreviate(folder)))
-    left: list[Span] = [(f"{glyph} ", style(colour)), (words, style(palette.muted))]
-    left.append((f" · {more}" if words != "Watching" else f" {more}", faint))
-    if words == "Watching" and coming and coming.next_at:
-        left.append((f" · {one_line(coming.name, 24)} at {moment_of(coming.next_at)}", faint))
+        "stopped": ("■", palette.faint, "Stopped", " · a message or /start starts it"),
+        "stuck": ("!", palette.warning, "Stuck", " · a message makes it try again"),
+    }.get(overview.state, ("●", palette.good, f"Watching {Path(it.folder).name}", ahead))
+    left = [(f"{glyph} ", style(colour)), (words, style(palette.muted)), (more, faint)]
     is_tight = overview.allowance.spent_usd >= overview.allowance.cap_usd * 0.8
     return clip(left, width, [(overview.spending, style(palette.warning) if is_tight else faint)])

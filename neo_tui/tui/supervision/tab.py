@@ -62,7 +62,7 @@ class _Welcome(Item):
         title += [("  Give it a goal, and walk away.", muted)]
         about = (
             "It starts agents and pipelines, follows their results, and asks when a choice is"
-            " yours. It goes on after you leave, and costs nothing while it waits."
+            " yours. It goes on after you leave. Waiting costs nothing."
         )
         commands = [
             clip([(f"/{name:<11}", style(palette.text)), (description, faint)], width)
