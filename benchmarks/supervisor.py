@@ -14,7 +14,7 @@ from neo_tui.supervisor import mail
 from neo_tui.supervisor.names import DEFAULT, agent_of
 from neo_tui.supervisor.records import find_supervisor
 
-IDLE_SECONDS = 8
+IDLE_SECONDS = 5
 READINGS = ("supervisor status", "supervisor activity", "supervisor briefing", "schedule list")
 
 
@@ -22,15 +22,16 @@ def rows() -> Iterator[Row]:
     folder = shared_repository(100).path
     with scripted_model("Hello") as model, closing(connect()) as db:
 
-        def be_heard() -> None:
+        def be_answered() -> None:
             count = len(model.requests)
             mail.tell(db, DEFAULT, Place.at(folder), "Hello")
             eventually(lambda: len(model.requests) > count)
+            eventually(lambda: not find_supervisor(db, DEFAULT).thinking_since)
 
         yield "`neo supervise --detach`", command("supervise", "-d", cwd=folder, times=1), "ms"
         try:
-            be_heard()
-            yield "supervisor: a message, until the model has it", typical(be_heard), "ms"
+            be_answered()
+            yield "supervisor: a message, until its turn has ended", typical(be_answered), "ms"
             add = ("schedule", "add", "tidy", "-p", "Tidy", "--cron", "30 2 * * *")
             yield "`neo schedule add`", command(*add, cwd=folder, times=1), "ms"
             figures = []

@@ -86,6 +86,8 @@ class Delegate(Tool[DelegateArguments]):
             git_strategy="pr" if args.pull_request else "branch" if args.push else "local",
             with_changes=args.with_changes,
             meta={"chosen": True},
+            # Its branch may hold what a stranger asked for.
+            sealed=read_brief(self.station.db, earlier.id).order.sealed if earlier else False,
             args={storable(name): storable(text) for name, text in args.args.items()},
         )
         require_startable(place, order)

@@ -17,6 +17,7 @@ from neo_tui.runs.brief import read_brief
 from neo_tui.store.repositories import repository_id
 from neo_tui.supervisor import conversation, guard, mail, waking
 from neo_tui.supervisor.overview import overview_of
+from neo_tui.supervisor.requests import unsettled
 
 NO_KEY = Refuse(401, "authentication_error", "The key is wrong")
 
@@ -233,12 +234,6 @@ async def test_unlike_work_also_stops_for_a_say(office, voices, monkeypatch, lim
 
 @pytest.mark.slow
 async def test_it_resumes_a_run_that_died_and_builds_on_its_branch(office, daemons, voices, model):
-    def steer(action):
-        return lambda _: Say(call("steer", id=office.runs()[0].id, action=action, text="Be brief"))
-
-    def follow_up(_):
-        return dispatch("Check it", "reviewer", after=office.runs()[0].id)
-
     def work(request):
         if "Check it" in str(request["messages"]):
             return stalled(finish())
@@ -247,11 +242,14 @@ async def test_it_resumes_a_run_that_died_and_builds_on_its_branch(office, daemo
         return finish() if "Be brief" in str(request["messages"]) else stalled(finish())
 
     voices.worker = work
-    voices.script(dispatch("Greet"), "One.", steer("resume"), "Two.", follow_up, "Three.")
+    voices.script(dispatch("Greet"), "One.")
     office.tell("Go")
     await office.said("One.")
     await until(model.stalled.is_set)
-    daemons.kill(office.runs()[0].id)
+    id = office.runs()[0].id
+    resume = Say(call("steer", id=id, action="resume", text="Be brief"))
+    voices.script(resume, "Two.", dispatch("Check it", "reviewer", after=id), "Three.")
+    daemons.kill(id)
     await office.said("Three.")
     writer, reviewer = office.runs()
     assert writer.status == "completed"
@@ -303,6 +301,11 @@ async def test_words_from_outside_start_nothing_and_stay_out_of_the_conversation
     order = read_brief(office.db, office.runs()[0].id).order
     assert (order.goal, order.sealed, order.git_strategy) == ("Fix the build", True, "local")
     assert "xyzzy" not in json.dumps(voices.requests)
+
+    voices.script(dispatch("Go on", after=office.runs()[0].id, push=True), "Asked.")
+    office.tell("Take it further")
+    await office.said("Asked.")
+    assert unsettled(office.db, "default")[0].terms.order.sealed
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,7 @@ async def test_a_scheduled_run_cannot_push_whatever_the_rules_allow(
     assert office.station.allowance().spent_usd == 0
 
 
+@pytest.mark.slow
 async def test_an_occurrence_is_skipped_while_the_last_run_goes_on(shut_office, add, voices):
     voices.worker = lambda _: stalled(finish())
     add(Every(60, T), TIDY)

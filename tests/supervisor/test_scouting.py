@@ -20,6 +20,7 @@ async def scout(office, later):
     return len(office.runs())
 
 
+@pytest.mark.slow
 async def test_a_scout_goes_out_daily_for_new_commits_unless_findings_wait(
     office, voices, repo, user_settings
 ):

@@ -36,8 +36,9 @@ async def test_the_palette_opens_it_and_it_talks_asks_and_is_interrupted(shell, 
         await screen.send("Paint it")
         await screen.sees("2 Blue")
         await asyncio.sleep(PAUSE_SECONDS)
-        await screen.send("2")
+        await screen.press("2", "enter")
         await screen.sees("Blue it is.")
+        assert "The user answered: Blue" in voices.sent
 
         office.station.note("schedule.failed", "It \x1b[2J broke")
         await screen.sees("broke")

@@ -77,7 +77,7 @@ class SupervisorFeed(Feed):
                 await self._start()
             case _:
                 known = ", ".join(f"/{name}" for name in COMMANDS)
-                raise UsageError(f"That belongs in a chat's tab. Here are words, and {known}.")
+                raise UsageError(f"That belongs in a chat's tab. This one takes words, or {known}.")
         self._look()
 
     def interrupt(self) -> None:
