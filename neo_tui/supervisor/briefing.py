@@ -56,6 +56,8 @@ def briefing(db: Database, since: float, now: float) -> Briefing:
         f"{counted(len(done), 'run')} completed" * bool(done),
         f"{counted(len(failed), 'run')} failed" * bool(failed),
         f"{counted(len(asked), 'decision')} for you" * bool(asked),
+        counted(len(troubles), "problem") * bool(troubles),
+        f"{counted(len(going), 'run')} under way" * bool(going),
     ]
     headline = f"{', '.join(filter(None, counts)) or 'All quiet'}, {spent(usd, unpriced)} spent"
     sections = [
@@ -64,7 +66,7 @@ def briefing(db: Database, since: float, now: float) -> Briefing:
         _section("Failed", runs(failed), len(failed)),
         _section("Completed", runs(done), len(done)),
         _section("Under way", list(map(_about, going))),
-        _section("Troubles", [text + f" ({n} times)" * (n > 1) for text, n in troubles]),
+        _section("Problems", [text + f" ({n} times)" * (n > 1) for text, n in troubles]),
         _section("Coming up", coming),
     ]
     return Briefing(headline, "\n\n".join(filter(None, sections)))
