@@ -19,6 +19,11 @@ def database_path() -> Path:
 
 def connect() -> Database:
     """A connection belongs to the thread that made it."""
+    if sqlite3.sqlite_version_info < (3, 35):
+        raise NeoError(
+            f"neo needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
+            "Install neo with a Python from `uv python install`."
+        )
     path = database_path()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -33,7 +38,8 @@ def connect() -> Database:
         if _version(db, path) < len(MIGRATIONS):
             _migrate(db, path)
     except (OSError, sqlite3.Error) as error:
-        raise NeoError(f"Cannot open {abbreviate(path)}: {error}.") from None
+        cause = "the disk is full. Free some space" if _is_full(path.parent) else error
+        raise NeoError(f"Cannot open {abbreviate(path)}: {cause}.") from None
     return db
 
 
@@ -50,6 +56,14 @@ def scrub(db: Database, index: str | None = None) -> None:
     if index:
         db.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _is_full(folder: Path) -> bool:
+    """With no room for its shared memory, SQLite speaks only of an I/O error."""
+    if not os.access(folder, os.F_OK):
+        return False
+    disk = os.statvfs(folder)
+    return disk.f_bavail * disk.f_frsize < 1 << 16
 
 
 def _version(db: Database, path: Path) -> int:

@@ -10,6 +10,8 @@ from textual.app import App
 from textual.drivers import linux_driver
 from textual.message import Message
 
+from neo_tui.config.printable import printable
+
 
 class WholePasteParser(XTermParser):
     """Textual reads whatever follows an escape in pasted text as keys, Enter among them."""
@@ -35,12 +37,19 @@ class WholePasteParser(XTermParser):
                     self._pasted = None
 
 
+def _is_text(key: events.Key) -> bool:
+    """Textual drops an ideographic space, the joiners of Persian and emoji, and new characters."""
+    typed = key.character
+    return typed is not None and typed >= " " and printable(typed) == typed
+
+
 def apply() -> None:
+    events.Key.is_printable = property(_is_text)  # type: ignore[method-assign, assignment]
     vars(linux_driver)["XTermParser"] = WholePasteParser
     # It paints on a 60 Hz tick, which every key would wait for. Streaming views pace themselves.
     vars(screen)["UPDATE_PERIOD"] = 0.001
     # A screen's bare ground is else drawn row by row. Only NO_COLOR's filter needs that.
-    screen.Screen.BLANK = "NO_COLOR" not in os.environ  # type: ignore[misc]
+    screen.Screen.BLANK = "NO_COLOR" not in os.environ
 
 
 def toggle_mouse(app: App[Any]) -> bool:
