@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import socket
@@ -13,12 +14,30 @@ from harness.server import ScriptedModel
 from harness.terminal import NEO
 from neo_tui.chat.launch import Launch
 from neo_tui.config.paths import Place
+from neo_tui.providers import lazy_sdk
 
 CLEARED = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "NEO_", "GIT_", "XDG_")
 CLEARED += ("GH_", "GITHUB_")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """As in neo's own process. The whole SDKs and the collector took half of this one's start."""
+    lazy_sdk.install()
+    gc.disable()
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
+
+
+def pytest_xdist_auto_num_workers():
+    """A test spends about a third of its time waiting for a process, a frame or a poll."""
+    return os.cpu_count() + 2
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +85,7 @@ def model(monkeypatch):
 @pytest.fixture
 def github(home):
     """The stand-in for GitHub, to which the real `gh` is logged in."""
-    if not shutil.which("gh"):
+    if not (shutil.which("gh") or os.getenv("CI")):
         pytest.skip("needs gh")
     with FakeGitHub(home) as github:
         yield github

@@ -1,5 +1,6 @@
 """A run's process. Until it has a slot it loads next to nothing, since many may be queued."""
 
+import gc
 import os
 import sys
 import time
@@ -36,5 +37,6 @@ def _work(db: Database, id: str) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     main(sys.argv[1], int(sys.argv[2]))
     os._exit(0)  # All is saved. A thread that is still importing must not hold the process.
