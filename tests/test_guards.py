@@ -7,14 +7,17 @@ from contextlib import closing
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from benchmarks.inputs import save_session
 from harness.driver import until
 from harness.script import Say, call
-from neo_tui.chat import choices
+from neo_tui.chat import choices, fuzzy
 from neo_tui.chat.launch import Launch
 from neo_tui.config.paths import Place
 from neo_tui.providers import encoding, origins
+from neo_tui.repo import hunks
 from neo_tui.repo.changes import read_changes
 from neo_tui.repo.git import Git
 from neo_tui.session import log, wiring
@@ -175,3 +178,26 @@ def test_a_diff_of_many_files_starts_few_processes(repo, monkeypatch):
     started = counting(monkeypatch, Git, "_execute")
     assert len(read_changes(repo.path).files) == 50
     assert len(started) <= 18
+
+
+async def test_an_edit_is_compared_once(model, open_chat, monkeypatch):
+    hunks.diff_between.cache_clear()
+    compared = counting(monkeypatch, hunks, "hunks_between")
+    model.script(Say(call("write_file", path="new.txt", content="Hello\n")), "Done")
+    await open_chat().say("go")
+    assert compared == [([(b"", b"Hello\n")],)]
+
+
+def test_a_key_after_a_rare_name_looks_only_at_the_paths_that_are_left(monkeypatch):
+    finder = fuzzy.PathFinder(["src/quiz.py", *(f"src/{number}.py" for number in range(5_000))])
+    assert finder.find("qz", 30) == ["src/quiz.py"]
+    searched = counting(monkeypatch, fuzzy._Chunk, "holding")
+    assert finder.find("qzp", 30) == ["src/quiz.py"]
+    assert {path for chunk, _ in searched for path in chunk.paths} == {"src/quiz.py"}
+
+
+@given(st.lists(st.text("abÉ/^", min_size=1), max_size=9), st.lists(st.text("abe/^", max_size=3)))
+def test_what_was_typed_before_never_changes_what_is_found(paths, queries):
+    finder = fuzzy.PathFinder(paths)
+    for query in queries:
+        assert finder.find(query, 4) == fuzzy.PathFinder(paths).find(query, 4)

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,7 @@ class Hunk(NamedTuple):
     heading: str = ""  # the definition that git finds above it
 
 
+@lru_cache(maxsize=1)  # An edit is planned twice: to ask about it, and to make it.
 def diff_between(before: bytes, after: bytes) -> Diff:
     hunks = hunks_between([(before, after)])[0].decode(errors="replace").replace("\r\n", "\n")
     return Diff(hunks, hunks.count("\n+"), hunks.count("\n-"))
