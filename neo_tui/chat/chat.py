@@ -13,7 +13,8 @@ from neo_tui.chat import prompt_history
 from neo_tui.chat.activity import Activity
 from neo_tui.chat.attachments import attachments_in
 from neo_tui.chat.background import Background
-from neo_tui.chat.commands import COMMANDS, IN_THE_SHELL, take_key
+from neo_tui.chat.changing_commands import take_key
+from neo_tui.chat.commands import COMMANDS, IN_THE_SHELL
 from neo_tui.chat.completion import Completer
 from neo_tui.chat.events import TAIL, ChatEvent, Opened, Status
 from neo_tui.chat.faults import message_of

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from neo_tui.chat.router import RESERVED
+from neo_tui.chat.commands import COMMANDS
 from neo_tui.config.layers import Config, Values
 from neo_tui.config.paths import Place
 from neo_tui.phase.definitions import Phase, load_phases
@@ -18,7 +18,7 @@ class Launch(Struct, frozen=True):
     @classmethod
     def at(cls, place: Place, flags: Values | None = None, yolo: bool = False) -> "Launch":
         config = load_trusted_config(place, flags)
-        return cls(config, load_phases(config, RESERVED), flags or {}, yolo)
+        return cls(config, load_phases(config, COMMANDS), flags or {}, yolo)
 
     @property
     def notices(self) -> list[str]:

@@ -6,36 +6,13 @@ from collections.abc import Callable, Collection, Mapping
 
 from msgspec import Struct
 
+from neo_tui.chat.commands import COMMANDS
 from neo_tui.config.credentials import looks_like_key
 from neo_tui.config.errors import UsageError, suggest
 from neo_tui.phase.definitions import Phase
 from neo_tui.phase.expand import expand
 from neo_tui.phase.label import label_of
 from neo_tui.skill.parse import Skill
-
-RESERVED = frozenset(
-    [
-        "help",
-        "clear",
-        "model",
-        "quit",
-        "exit",
-        "resume",
-        "search",
-        "compact",
-        "undo",
-        "redo",
-        "rewind",
-        "diff",
-        "run",
-        "runs",
-        "inbox",
-        "cost",
-        "context",
-        "memory",
-        "drafts",
-    ]
-)
 
 _SLASH = re.compile(r"\s*/(\w[\w:-]*)(?:\s+(.*))?", re.DOTALL)
 _TOKEN = re.compile(r"(?:\A/[\w:-]*|(?<!\S)[$@]\S*)\Z")
@@ -79,7 +56,7 @@ def slash_command(typed: str) -> Native | None:
 def is_for_neo(typed: str) -> bool:
     """A native command, a `!command` or a key: never words to answer or to nudge with."""
     command = slash_command(typed)
-    return command.name in RESERVED if command else bool(_shell(typed)) or looks_like_key(typed)
+    return command.name in COMMANDS if command else bool(_shell(typed)) or looks_like_key(typed)
 
 
 def _shell(typed: str) -> str:
@@ -109,7 +86,7 @@ class Router(Struct, frozen=True):
             if name in (pipelines := self.pipelines()):
                 return Native("run", f"{name} {arguments}")
             nearest = suggest(name, [*self.native, *self.phases, *self.skills, *pipelines], "/")
-            if name in RESERVED or not os.path.lexists(typed.split()[0]):
+            if name in COMMANDS or not os.path.lexists(typed.split()[0]):
                 raise UsageError(f"There is no command /{name}.{nearest}")
         return Turn(typed, self._with_skills(typed, typed))
 

@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 
 from neo_tui.cli.output import complain, json_option, say_json, say_table
 from neo_tui.cli.root import Options
-from neo_tui.role.discovery import load_roles
+from neo_tui.session.roles import load_roles
 
 
 @click.command()

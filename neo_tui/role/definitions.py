@@ -1,6 +1,7 @@
 """What a role is, and how one file makes a role out of the one that it extends."""
 
 import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,22 +15,11 @@ from neo_tui.config.text_files import Unusable, read_text
 from neo_tui.role.results import ResultKind, Severity
 
 Source = Literal["bundled", "user", "repository"]
+ToolNames = Callable[[], Collection[str]]
 
 READING = ("read_file", "grep", "glob", "changes", "bash")
 EDITING = ("write_file", "edit_file")
 OUTSIDE = ("fetch", "mcp_find", "mcp_call")
-TOOLS = (
-    *READING,
-    *EDITING,
-    *OUTSIDE,
-    "jobs",
-    "findings",
-    "workflow",
-    "skill",
-    "ask",
-    "agent",
-    "memory",
-)
 MAX_DESCRIPTION = 200  # characters: it is sent with every request of every chat
 MAX_PROMPT_BYTES = 100_000
 
@@ -97,6 +87,12 @@ class RoleFile:
             fields.decide_on or parent.decide_on,
         )
 
+    def check_tools(self, known: ToolNames) -> None:
+        for tool in self._fields.tools or ():
+            if tool not in (names := known()):
+                hint = suggest(tool, names) or f" The tools are {', '.join(names)}."
+                raise self.error("tools", f"an agent can have no tool {tool!r}.{hint}")
+
     def error(self, key: str, problem: str) -> ConfigError:
         """A key that the file does not set was inherited, or else is missing."""
         origin = self._origins.get((key,)) or self._origins.get(("extends",))
@@ -146,9 +142,6 @@ class RoleFile:
     def _tools(self, parent: Role, read_only: bool, result: ResultKind) -> tuple[str, ...]:
         listed = self._fields.tools
         for tool in listed or ():
-            if tool not in TOOLS:
-                hint = suggest(tool, TOOLS) or f" The tools are {', '.join(TOOLS)}."
-                raise self.error("tools", f"an agent can have no tool {tool!r}.{hint}")
             if read_only and tool in EDITING:
                 raise self.error("tools", f"{tool} needs `sandbox: writable`.")
         tools = [*(parent.tools if listed is None else listed)]

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from neo_tui.config.errors import ConfigError, UsageError, suggest
 from neo_tui.config.paths import Place, abbreviate, config_dir
-from neo_tui.role.definitions import Role, RoleFile, Source
+from neo_tui.role.definitions import Role, RoleFile, Source, ToolNames
 
 
 class Roles(Struct, frozen=True):
@@ -22,13 +22,13 @@ class Roles(Struct, frozen=True):
         raise UsageError(f"There is no agent {name!r}.{_nearest(name, self.found)}")
 
 
-def load_roles(place: Place) -> Roles:
+def find_roles(place: Place, tools: ToolNames) -> Roles:
     """Each folder builds on those before it: neo's, the user's, then the repository's."""
     roles, own = Roles(dict(_bundled()), []), config_dir() / "agents"
-    _add(roles, own, "user")
+    _add(roles, own, "user", tools)
     for folder in place.folders:
         if folder / ".neo/agents" != own:
-            _add(roles, folder / ".neo/agents", "repository", place.root)
+            _add(roles, folder / ".neo/agents", "repository", tools, place.root)
     return roles
 
 
@@ -38,7 +38,9 @@ def _bundled() -> dict[str, Role]:
     return {path.stem: RoleFile(path, "bundled", None).role(None) for path in paths}
 
 
-def _add(roles: Roles, folder: Path, source: Source, within: Path | None = None) -> None:
+def _add(
+    roles: Roles, folder: Path, source: Source, tools: ToolNames, within: Path | None = None
+) -> None:
     waiting: dict[str, RoleFile] = {}
     paths = sorted(folder.glob("[!.]*"))
     definitions = [path for path in paths if path.suffix.lower() in (".yml", ".yaml")]
@@ -48,6 +50,7 @@ def _add(roles: Roles, folder: Path, source: Source, within: Path | None = None)
     for path in definitions:
         with _reported(roles):
             file = RoleFile(path, source, within)
+            file.check_tools(tools)
             if twin := waiting.get(file.name):
                 raise file.error("", f"{twin.path.name} has the same name. Keep one.")
             waiting[file.name] = file

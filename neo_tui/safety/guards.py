@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from neo_tui.config.paths import Place
-from neo_tui.config.paths import real as real
+from neo_tui.config.paths import Place, real
 from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.private_paths import credential_paths, own_folders
 from neo_tui.safety.secret_files import is_secret_file

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from neo_tui.config.errors import ConfigError
 from neo_tui.config.layers import Config, Values, load_config
 from neo_tui.config.paths import Place
-from neo_tui.safety.consents import change_consents, read_consents
 
 # How other tools write a rule. Here it would match nothing, and so forbid nothing.
 _FOREIGN_RULE = re.compile(r"\w+\(.*\)|(?!mcp:).*:\*|mcp__.*")
@@ -23,6 +22,8 @@ def load_trusted_config(place: Place, flags: Values | None = None) -> Config:
 
 
 def is_trusted(place: Place, settings: Mapping[str, Any]) -> bool:
+    from neo_tui.safety.consents import read_consents  # Most starts have nothing to trust.
+
     return set(listed(settings)) <= set(read_consents(place, "trust"))
 
 
@@ -36,10 +37,14 @@ def listed(settings: Mapping[str, Any]) -> list[str]:
 
 def trust(place: Place, settings: Mapping[str, Any]) -> None:
     """Adds to what was agreed before, since branches and folders differ in their settings."""
+    from neo_tui.safety.consents import change_consents
+
     change_consents(place, "trust", lambda agreed: (*agreed, *listed(settings)))
 
 
 def distrust(place: Place) -> None:
+    from neo_tui.safety.consents import change_consents
+
     change_consents(place, "trust", lambda _: ())
 
 

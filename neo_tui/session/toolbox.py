@@ -1,5 +1,7 @@
 """The tools of a session. A new tool is one file, and one line here."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from neo_tui.session.entries import Report, Steps
@@ -25,35 +27,44 @@ from neo_tui.tools.write_file import WriteFile
 if TYPE_CHECKING:
     from neo_tui.session.session import Session
 
+Maker = Callable[["Session"], Tool[Any] | None]
+
+
+@cache
+def toolbox() -> dict[str, Maker]:
+    """How a session makes each tool. It gets nothing for one that it has no use for."""
+    return {
+        ReadFile.name: lambda it: ReadFile(it.wiring.workspace, it.seen),
+        WriteFile.name: lambda it: WriteFile(it.wiring.workspace, it.seen),
+        EditFile.name: lambda it: EditFile(it.wiring.workspace, it.seen),
+        Grep.name: lambda it: Grep(it.wiring.workspace),
+        Glob.name: lambda it: Glob(it.wiring.workspace),
+        Bash.name: lambda it: Bash(it.wiring.workspace),
+        Jobs.name: lambda it: Jobs(it.wiring.workspace),
+        Changes.name: lambda it: Changes(it.wiring.workspace, it.wiring.config.place),
+        Findings.name: lambda it: Findings(it.wiring.workspace, lambda *f: _report(it, Report(*f))),
+        Workflow.name: lambda it: Workflow(lambda checklist: it.record(Steps(checklist))),
+        LoadSkill.name: lambda it: LoadSkill(it.wiring.skills.found),
+        Ask.name: lambda it: Ask(it.wiring.approvals.consult),
+        MemoryTool.name: MemoryTool,
+        Fetch.name: lambda it: Fetch(it.wiring.masker),
+        McpFind.name: lambda it: (
+            McpFind(it.wiring.servers, it.alert) if it.wiring.servers else None
+        ),
+        McpCall.name: lambda it: McpCall(it.wiring.servers) if it.wiring.servers else None,
+        # A subagent starts nothing, so there is an end to them.
+        Subagent.name: lambda it: Subagent(it) if it.top is it else None,
+    }
+
 
 def tools_of(session: "Session") -> list[Tool[Any]]:
-    workspace, seen = session.wiring.workspace, session.seen
-    tools: list[Tool[Any]] = [
-        ReadFile(workspace, seen),
-        WriteFile(workspace, seen),
-        EditFile(workspace, seen),
-        Grep(workspace),
-        Glob(workspace),
-        Bash(workspace),
-        Jobs(workspace),
-        Changes(workspace, session.wiring.config.place),
-        Findings(workspace, lambda *found: _report(session, Report(*found))),
-        Workflow(lambda checklist: session.record(Steps(checklist))),
-        LoadSkill(session.wiring.skills.found),
-        Ask(session.wiring.approvals.consult),
-        MemoryTool(session),
-        Fetch(session.wiring.masker),
-    ]
-    if servers := session.wiring.servers:
-        tools += [McpFind(servers, session.top.alert), McpCall(servers)]
-    on_top = session.top is session  # A subagent starts nothing, so there is an end to them.
-    if on_top:
-        for problem in (*session.wiring.config.problems, *session.wiring.roles.problems):
+    wiring, role = session.wiring, session.role
+    makers = [make for name, make in toolbox().items() if not role or name in role.tools]
+    if session.top is session:
+        makers += wiring.extra_tools
+        for problem in (*wiring.config.problems, *wiring.roles.problems):
             session.alert(problem)
-        tools.append(Subagent(session))
-    if session.role:
-        tools = [tool for tool in tools if tool.name in session.role.tools]
-    return tools + [make(session) for make in session.wiring.extra_tools if on_top]
+    return [tool for make in makers if (tool := make(session))]
 
 
 def _report(session: "Session", report: Report) -> None:

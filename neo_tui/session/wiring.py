@@ -10,7 +10,7 @@ from neo_tui.agent.retry import Retry
 from neo_tui.config.layers import Config
 from neo_tui.journal.ledger import Ledger
 from neo_tui.providers.connections import Connections
-from neo_tui.role.discovery import Roles, load_roles
+from neo_tui.role.discovery import Roles
 from neo_tui.safety.clone_place import is_sealed, source_of
 from neo_tui.safety.masking import Masker
 from neo_tui.safety.sandbox.probe import SandboxState
@@ -18,6 +18,7 @@ from neo_tui.session.approvals import Approvals
 from neo_tui.session.budget import Budget
 from neo_tui.session.edits import Recorder
 from neo_tui.session.questions import Asker
+from neo_tui.session.roles import load_roles
 from neo_tui.skill.discovery import load_skills, repository_skills
 from neo_tui.store.database import connect
 from neo_tui.store.repositories import repository_id

@@ -11,12 +11,11 @@ from typing import Any, TypeVar, TypeVarTuple, cast
 
 from msgspec import Struct
 
-from neo_tui.config.paths import Place, abbreviate
+from neo_tui.config.paths import Place, abbreviate, real
 from neo_tui.config.settings import SandboxSettings
 from neo_tui.safety.actions import Confinement
 from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.grant import Access
-from neo_tui.safety.guards import real
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.programs import shell
 from neo_tui.safety.sandbox.sandbox import Cell, Sandbox, Watch

@@ -7,11 +7,11 @@ import pytest
 from harness.driver import until
 from harness.script import Refuse, Say, call
 from neo_tui.agent.messages import Prompt
+from neo_tui.chat.commands import COMMANDS
 from neo_tui.chat.events import Status
 from neo_tui.chat.launch import Launch
 from neo_tui.chat.prompt_history import recall
 from neo_tui.chat.receipts import receipt_line
-from neo_tui.chat.router import RESERVED
 from neo_tui.config.errors import ConfigError, UsageError
 from neo_tui.config.paths import Place
 
@@ -113,7 +113,7 @@ async def test_4_settings_add_and_override_field_by_field(model, open_chat, phas
     [
         *(
             (f"{name}: {{prompt: P}}", f"`{name}` has the name of the command")
-            for name in sorted(RESERVED)
+            for name in sorted(COMMANDS)
         ),
         (
             "Api Review: {prompt: P}",

@@ -3,9 +3,8 @@ from msgspec.structs import replace
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
-from neo_tui.role.definitions import TOOLS
-from neo_tui.role.discovery import load_roles
-from neo_tui.session.toolbox import tools_of
+from neo_tui.session.roles import load_roles
+from neo_tui.session.toolbox import toolbox
 
 NEW = "description: Writes docs\nprompt: Write docs.\n"
 
@@ -39,15 +38,12 @@ def test_only_the_developer_and_the_fixer_write(load):
 
 def test_no_prompt_names_a_tool_that_its_role_lacks(load):
     for role in load().found.values():
-        named = {tool for tool in (*TOOLS, "finish", "note") if f"`{tool}`" in role.prompt}
+        named = {tool for tool in (*toolbox(), "finish", "note") if f"`{tool}`" in role.prompt}
         assert named <= set(role.tools), role.name
 
 
-async def test_the_tools_that_a_file_may_name_are_those_of_the_toolbox(open_chat, user_settings):
-    user_settings("mcp: {unused: {command: 'true'}}")
-    session = open_chat().chat.session
-    handed_in = {make(session).name for make in session.wiring.extra_tools}
-    assert {tool.name for tool in tools_of(session)} - handed_in == set(TOOLS)
+def test_the_built_in_agents_name_only_tools_that_there_are(load):
+    assert {tool for role in load().found.values() for tool in role.tools} <= set(toolbox())
 
 
 def test_the_user_and_then_the_repository_change_a_built_in_field_by_field(load):

@@ -6,12 +6,12 @@ from pathlib import Path, PurePath
 
 from msgspec import Struct, field
 
+from neo_tui.config.paths import real
 from neo_tui.repo.files import SUBMODULE_MODE
 from neo_tui.repo.git import Git, as_records
 from neo_tui.runs.clone.parts import find_parts
 from neo_tui.runs.clone.start import PATIENCE, Start
 from neo_tui.runs.clone.trees import listed, stage
-from neo_tui.safety.guards import real
 from neo_tui.safety.secret_files import is_secret_file
 
 

@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path, PurePath
 
 from neo_tui.config.errors import ConfigError
+from neo_tui.config.paths import real
 from neo_tui.repo.git import Git
 from neo_tui.runs.clone.trees import listed
-from neo_tui.safety.guards import real
 
 _MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 

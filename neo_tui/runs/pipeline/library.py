@@ -11,8 +11,9 @@ import msgspec
 from neo_tui.config.errors import ConfigError, UsageError, suggest
 from neo_tui.config.paths import Place, abbreviate, config_dir
 from neo_tui.role.definitions import Role, Source
-from neo_tui.role.discovery import Roles, load_roles
+from neo_tui.role.discovery import Roles
 from neo_tui.runs.pipeline.definition import Blueprint, Pipeline
+from neo_tui.session.roles import load_roles
 
 MOST_NESTED = 8
 

@@ -1,0 +1,16 @@
+"""The roles of a place, checked against the tools that there are."""
+
+from collections.abc import Collection
+
+from neo_tui.config.paths import Place
+from neo_tui.role.discovery import Roles, find_roles
+
+
+def load_roles(place: Place) -> Roles:
+    return find_roles(place, _tool_names)
+
+
+def _tool_names() -> Collection[str]:
+    from neo_tui.session.toolbox import toolbox  # It is slow, and few files name tools.
+
+    return toolbox()
