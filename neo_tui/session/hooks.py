@@ -31,7 +31,7 @@ class Hooks(Struct, frozen=True):
         moment: Moment,
         call: ToolCall | None = None,
         path: Path | None = None,
-        **facts: str | bool,
+        **facts: object,
     ) -> str:
         """What the hooks printed. One that fails or runs out of time refuses, with its output."""
         printed = []
