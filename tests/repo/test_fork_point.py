@@ -181,8 +181,9 @@ def test_an_unknown_base_is_named(repo, base):
         read_changes(repo.path, base)
 
 
-def test_an_upstream_that_is_not_set_is_explained_by_git(repo):
-    with pytest.raises(NeoError, match="no upstream configured for branch 'main'"):
+def test_an_upstream_that_is_not_set_is_explained(repo):
+    """By git itself where it has words for it. A recent one has none under `--quiet`."""
+    with pytest.raises(NeoError, match=r"no upstream configured for branch 'main'|named '@\{u\}'"):
         read_changes(repo.path, "@{u}")
 
 
