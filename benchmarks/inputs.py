@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
-from itertools import accumulate, islice
+from itertools import chain, islice
 from pathlib import Path
 
 from harness.repos import Repo
@@ -31,11 +31,11 @@ chance = random.Random(SEED)
 WORDS = [
     "".join(chance.choices(string.ascii_lowercase, k=chance.randint(3, 9))) for _ in range(50_000)
 ]
-_WEIGHTS = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
+_POOL = list(chain(*([word] * round(len(WORDS) / rank) for rank, word in enumerate(WORDS, 1))))
 
 
 def words(count: int) -> str:
-    return " ".join(chance.choices(WORDS, cum_weights=_WEIGHTS, k=count))
+    return " ".join(chance.choices(_POOL, k=count))
 
 
 def markdown() -> str:
