@@ -25,12 +25,17 @@ _INHERITED = re.compile(
 _INHERITED_AS_USER = re.compile(
     r"(?!GIT_).*|GIT_(EXEC_PATH|ASKPASS|(CONFIG|AUTHOR|COMMITTER|SSH|SSL|LFS|PROXY|HTTP)\w*)"
 )
-_ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_FLUSH": "0"}
+_ENVIRONMENT = {
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_FLUSH": "0",
+    "NEO_BLANK": "",
+}
 _INERT = {
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_ALLOW_PROTOCOL": "",  # also stops the lazy fetches of a git older than the line above
-    "NEO_BLANK": "",
 }
+_BLANKED = {"filter": ("clean", "smudge", "process", "required"), "hook": ("enabled",)}
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=",
@@ -49,7 +54,7 @@ _OPTIONS = {
     "status": (_STAY_OUTSIDE,),
 }
 
-# These open no file of the work tree, which saves the process that asks for the filters.
+# These open no file of the work tree and run no hook, which saves asking for filters and hooks.
 _WITHOUT_FILES = (
     "check-ref-format",
     "config",
@@ -77,8 +82,8 @@ class Git(Struct, frozen=True):
 
     def run(self, command: str, *args: str, stdin: bytes = b"", may_miss: bool = False) -> bytes:
         """What a command printed. With `may_miss`, status 1 is an answer and no failure."""
-        blanked = [] if self.as_user or command in _WITHOUT_FILES else self._filter_settings()
-        options = [f"--config-env=filter.{name}=NEO_BLANK" for name in blanked]
+        blanked = [] if command in _WITHOUT_FILES else self._settings_to_blank()
+        options = [f"--config-env={name}=NEO_BLANK" for name in blanked]
         for setting in (*self.settings, *_SETTINGS):
             options += ["-c", setting]
         arguments = [command, *_OPTIONS.get(command, ()), *args]
@@ -97,14 +102,17 @@ class Git(Struct, frozen=True):
 
     def filters(self) -> set[str]:
         """The filters, such as `lfs`, that the user's git would run and this one does not."""
-        arguments = ["config", "-z", "--name-only", "--get-regexp", r"^filter\..*\."]
-        keys = _split(self._execute([], arguments, b"", may_miss=True), "\0")
-        return {key.removeprefix("filter.").rpartition(".")[0] for key in keys}
+        return {section.removeprefix("filter.") for section in self._sections("filter")}
 
-    def _filter_settings(self) -> list[str]:
-        """Git has no switch for all filters, so each is blanked by name."""
-        keys = ("clean", "smudge", "process", "required")
-        return [f"{name}.{key}" for name in self.filters() for key in keys]
+    def _settings_to_blank(self) -> list[str]:
+        """Git has no switch for all filters, or for all hooks in its settings."""
+        sections = self._sections("hook" if self.as_user else "filter|hook")
+        return [f"{it}.{key}" for it in sections for key in _BLANKED[it.partition(".")[0]]]
+
+    def _sections(self, kinds: str) -> set[str]:
+        arguments = ["config", "-z", "--name-only", "--get-regexp", rf"^({kinds})\..*\."]
+        keys = _split(self._execute([], arguments, b"", may_miss=True), "\0")
+        return {key.rpartition(".")[0] for key in keys}
 
     def _execute(
         self, options: Sequence[str], arguments: Sequence[str], stdin: bytes, may_miss: bool

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 
 import pytest
 
@@ -41,6 +42,17 @@ def test_no_program_named_in_the_settings_runs(repo, program, setting):
     assert b"+# Shed" in Git(repo.path).run("diff")
     assert Git(repo.path).lines("status", "--porcelain") == [" M README.md"]
     assert not ran(program)
+
+
+@pytest.mark.parametrize("as_user", [False, True])
+def test_hooks_in_the_settings_do_not_run(repo, program, as_user):
+    repo.git("config", "hook.a=b.c.command", str(program))
+    repo.git("config", "hook.a=b.c.event", "pre-commit")
+    subprocess.run(["git", "commit", "--allow-empty", "-m", "Try"], cwd=repo.path)
+    if not ran(program):
+        pytest.skip("this git has no hooks in its settings")
+    Git(repo.path, as_user=as_user).run("commit", "--allow-empty", "-m", "Next")
+    assert repo.git("log", "-1", "--format=%s") == "Next"
 
 
 def test_hooks_do_not_run(repo, program):
