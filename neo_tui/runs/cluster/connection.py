@@ -6,7 +6,9 @@ cluster could then start anything.
 
 import logging
 import os
+import threading
 from collections.abc import Collection, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -32,6 +34,8 @@ from neo_tui.runs.cluster.link import Link, cause_of
 from neo_tui.tools.workspace import WorkspaceLost
 
 GB = 2**30
+PATIENCE = 120  # seconds, for a head that has answered
+TRIES = 3
 
 
 class Node(NamedTuple):
@@ -49,23 +53,32 @@ class Node(NamedTuple):
 def connected(settings: ClusterSettings) -> Iterator[None]:
     address = require_cluster(settings)
     logging.getLogger("ray").disabled = True
+    outcome = Future[None]()
+    # Ray sets no limit on this wait, and on the main thread it would take over SIGTERM.
+    threading.Thread(target=_connect, args=(address, outcome), daemon=True).start()
+    if not wait([outcome], PATIENCE).done:
+        raise NeoError(
+            f"The cluster at {address} did not let neo in within {PATIENCE} seconds. Its head is "
+            "overloaded, or serves as many clients as RAY_CLIENT_SERVER_MAX_THREADS allows."
+        )
     try:
-        try:
-            ray.init(address, namespace="neo", log_to_driver=False, logging_level=logging.CRITICAL)
-        except AuthenticationError:
-            raise NeoError(
-                f"The cluster at {address} wants its token. Set RAY_AUTH_MODE=token, and put the "
-                "token in ~/.ray/auth_token or RAY_AUTH_TOKEN."
-            ) from None
-        except Exception as error:
-            raise NeoError(
-                f"Cannot use the cluster at {address}: {cause_of(error)}. That must be the port of "
-                "Ray's client server, with the same versions of Ray and Python as here."
-            ) from None
+        outcome.result()
+    except AuthenticationError:
+        raise NeoError(
+            f"The cluster at {address} wants its token. Set RAY_AUTH_MODE=token, and put the "
+            "token in ~/.ray/auth_token or RAY_AUTH_TOKEN."
+        ) from None
+    except ConnectionAbortedError as error:
+        raise NeoError(f"The head at {address} could not serve neo: {cause_of(error)}.") from None
+    except Exception as error:
+        raise NeoError(
+            f"Cannot use the cluster at {address}: {cause_of(error)}. That must be the port of "
+            "Ray's client server, with the same versions of Ray and Python as here."
+        ) from None
+    try:
         yield
     finally:
-        with suppress(Exception):  # The head may be gone.
-            ray.shutdown()
+        _disconnect()
 
 
 def live_nodes() -> list[Node]:
@@ -102,6 +115,23 @@ def hands_on(node: Node) -> Iterator[Link]:
     here = NodeAffinitySchedulingStrategy(node.id, soft=False)
     with _hands(num_cpus=0, scheduling_strategy=here) as link:
         yield link
+
+
+def _connect(address: str, outcome: Future[None]) -> None:
+    """The head starts a process for each client, and gives up on that when many come at once."""
+    for tries_left in reversed(range(TRIES)):
+        try:
+            ray.init(address, namespace="neo", log_to_driver=False, logging_level=logging.CRITICAL)
+            return outcome.set_result(None)
+        except Exception as error:
+            _disconnect()
+            if not (tries_left and isinstance(error, ConnectionAbortedError)):
+                return outcome.set_exception(error)
+
+
+def _disconnect() -> None:
+    with suppress(Exception):  # The head may be gone.
+        ray.shutdown()
 
 
 @contextmanager

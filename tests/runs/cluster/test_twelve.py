@@ -33,7 +33,8 @@ def test_twelve_runs_on_two_nodes_outlive_one_with_every_commit(
     cluster.add("two", cpus=RUNS // 2)
     user_settings(cluster.settings(more=f"  max_total: {RUNS}\n  max_per_repo: {RUNS}"))
     ids = [runs.start("--on", "cluster", goal=f"Task {number}") for number in range(RUNS)]
-    eventually(lambda: len(made) == RUNS, 600)
+    eventually(lambda: len(made) == RUNS or any(runs.get(id).error for id in ids), 600)
+    assert [runs.get(id).error for id in ids] == [None] * RUNS
     before = {id: runs.get(id).node for id in ids}
     assert sorted(before.values()) == ["one"] * 6 + ["two"] * 6
 
