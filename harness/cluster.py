@@ -133,7 +133,7 @@ class Cluster:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            start_new_session=True,  # Linux shares the CPU out by session, and each worker has one.
+            start_new_session=True,  # Linux shares the CPU out by session, and workers have one.
         )
         address = node.stdout.readline().strip()
         assert address, f"The node {name} did not start."

@@ -44,6 +44,7 @@ class Approvals:
         self.gate.allow(saved_rules(config.place))
         self._place, self._workspace = config.place, workspace
         self._asker = asker
+        self._commands_may_ask = True
         self._one_at_a_time = asyncio.Lock()
         self._unwanted: set[Needs] = set()  # or a tool that calls home would ask on every run
 
@@ -52,6 +53,10 @@ class Approvals:
         judge = partial(self.gate.judge, call.name, action, grant)
         if isinstance(action, Read | Write | Execute):  # The verdict may depend on the files.
             judge = partial(self._workspace.look, judge)
+        is_barred = isinstance(action, Execute) and not self._commands_may_ask
+        if is_barred and isinstance(ask := judge(), Ask):
+            reason = f"{ask.reason} This run cannot be given that."
+            raise self._refuse(Refusal(call, reason, unasked=True, rules=ask.rules))
         await self._settle(call, judge, _question(call, action))
         if not isinstance(action, Execute):
             return Permit(call.id, grant, action, require=partial(self.require, call, grant=grant))
@@ -74,8 +79,13 @@ class Approvals:
     def seal(self) -> None:
         """From now on, what would ask is refused, and only answers about hosts and ports hold."""
         self._asker = None
+        self.confine(lambda rule: rule.startswith(("host:", "port:")))
+
+    def confine(self, holds: Callable[[str], object]) -> None:
+        """From now on, a command that would ask is refused, and only some earlier answers hold."""
+        self._commands_may_ask = False
         for rule in self.gate.given:
-            if not rule.startswith(("host:", "port:")):
+            if not holds(rule):
                 self.gate.revoke(rule)
 
     async def admit(self, call: ToolCall, action: Execute, grant: Grant, need: Needs) -> bool:
