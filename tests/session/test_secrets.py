@@ -52,7 +52,7 @@ async def test_what_the_person_attaches_or_runs_is_masked(repo, model, open_chat
 async def test_what_the_person_types_is_masked_and_they_are_told(
     repo, model, open_chat, nowhere, typed
 ):
-    repo.write({".neo/skills/deploy/SKILL.md": f"# Deploy\nUse {TOKEN}."})
+    repo.write({".neo/skills/deploy/SKILL.md": f"Deploy with {TOKEN}."})  # its description too
     model.script("Seen")
     driver = open_chat()
     await driver.say(f"!echo {TOKEN} > token.txt")
