@@ -44,7 +44,7 @@ def parse_document(source: bytes, name: str, shape: type[msgspec.Struct]) -> Doc
         raise ConfigError(f"{name}: the file is over the limit of 1 MB.")
     reader = _Reader(name)
     try:
-        root = yaml.compose(source, yaml.SafeLoader)
+        root = yaml.compose(source, _Bounded)
         values = reader.read(root, shapes.type_info(shape), ()) if _has_value(root) else {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -65,6 +65,19 @@ def _hint(source: bytes) -> str:
 
 def _has_value(node: yaml.Node | None) -> TypeGuard[yaml.Node]:
     return node is not None and not node.tag.endswith(":null")
+
+
+class _Bounded(yaml.SafeLoader):
+    """Stops early, since a megabyte of tiny values would take ten seconds to read to its end."""
+
+    _nodes = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._nodes += 1
+        if self._nodes > MAX_VALUES:
+            problem = f"it has over {MAX_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+        return super().compose_node(parent, index)
 
 
 class _Reader:

@@ -42,6 +42,7 @@ class Order(Struct, frozen=True):
     command: str = ""  # a step that is only this command, with no model
     env: dict[str, str] = field(default_factory=dict)  # for that command
     sealed: bool = False  # it acts on other people's words: see seal.py
+    cannot_push: bool = False  # whatever the person has allowed for other work: see seal.py
 
     def __post_init__(self) -> None:
         for name in ("criteria", "checks", "constraints"):

@@ -4,13 +4,11 @@ import json
 import time
 from contextlib import closing
 
-from msgspec.structs import replace
-
 from neo_tui.config.wording import one_line
 from neo_tui.runs.brief import Brief, Progress, save_brief
 from neo_tui.runs.order import Order as Order
 from neo_tui.runs.records import set_status
-from neo_tui.runs.seal import sealed_role, sealed_settings
+from neo_tui.runs.seal import narrowed
 from neo_tui.runs.spawn import claim_run, spawn_worker
 from neo_tui.store.database import Database, transaction
 
@@ -18,10 +16,7 @@ TITLE_LENGTH = 80
 
 
 def queue(db: Database, brief: Brief, title: str, repository: int, cwd: str) -> None:
-    if brief.order.sealed:
-        brief = replace(
-            brief, settings=sealed_settings(brief.settings), role=sealed_role(brief.role)
-        )
+    brief = narrowed(brief)
     with closing(claim_run(brief.start.run_id)) as lock:
         _save(db, brief, one_line(title, TITLE_LENGTH), repository, cwd)
         spawn_worker(db, brief.start.run_id, lock)
