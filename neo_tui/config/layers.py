@@ -112,7 +112,7 @@ def _read(paths: list[Path], origins: dict[Keys, str]) -> Values:
         if (misnamed := path.with_suffix(".yml")).exists() and not path.exists():
             raise ConfigError(f"{abbreviate(misnamed)} is not read. Rename it to {path.name}.")
     values: Values = {}
-    for path in filter(Path.exists, paths):
+    for path in filter(os.path.lexists, paths):  # Nor is a link that leads nowhere.
         from neo_tui.config.documents import read_document  # YAML is slow to import.
 
         document = read_document(path, Settings)
