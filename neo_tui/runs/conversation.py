@@ -20,6 +20,7 @@ from neo_tui.runs.brief import Brief, advance, read_progress
 from neo_tui.runs.briefing import messages_due, task_of
 from neo_tui.runs.records import find_run, remark, update
 from neo_tui.runs.run_tools import Finish, Note
+from neo_tui.runs.seal import allows_no_push
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.budget import OverBudget
 from neo_tui.session.entries import Report, Steps
@@ -45,6 +46,8 @@ class Conversation:
         self._made_calls = False
         if brief.order.sealed:
             wiring.approvals.seal()
+        elif brief.order.cannot_push:
+            wiring.approvals.confine(allows_no_push)
         wiring.extra_tools += [Note, lambda s: Finish(s, brief.role.result, self._claim)]
         self._began = (id := find_run(self._db, self._id).session_id) is not None
         log = None

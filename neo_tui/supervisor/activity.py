@@ -6,7 +6,7 @@ import math
 from neo_tui.config.wording import one_line, timestamp
 from neo_tui.journal.entries import Logged
 from neo_tui.store.database import Database
-from neo_tui.supervisor.mail import MESSAGE, NEWS, OUTSIDE
+from neo_tui.supervisor.mail import ANSWERED, MESSAGE, NEWS, OUTSIDE
 from neo_tui.supervisor.names import agent_of
 
 SAID = "supervisor.said"
@@ -48,7 +48,7 @@ def sentence_of(entry: Logged, limit: int = 300) -> str:
     opening = {
         MESSAGE: "You: ",
         OUTSIDE: f"From {entry.data.get('source')}: ",
-        "supervisor.answered": "You answered: ",
+        ANSWERED: "You answered: ",
         "supervisor.briefing": "Briefing: ",
         "decision.raised": f"Decision {entry.data.get('decision')}: ",
     }

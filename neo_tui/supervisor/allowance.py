@@ -37,11 +37,6 @@ class Allowance(NamedTuple):
     def for_runs_usd(self) -> float:
         return self.left_usd - self.cap_usd * KEPT_FOR_TURNS
 
-    @property
-    def is_low(self) -> bool:
-        """Too low for what nobody asked for."""
-        return self.left_usd <= self.cap_usd / 2
-
 
 def midnight(days_ahead: int = 0) -> float:
     day = datetime.date.today() + datetime.timedelta(days_ahead)

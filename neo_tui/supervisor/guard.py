@@ -5,14 +5,14 @@ import time
 
 from neo_tui.config.wording import counted
 from neo_tui.store.database import Database
-from neo_tui.supervisor.mail import MESSAGE
+from neo_tui.supervisor.briefing import DAY
+from neo_tui.supervisor.mail import ANSWERED, MESSAGE
 from neo_tui.supervisor.names import agent_of
 
 SAME_FAILURES = 2  # of work much like this, within a day
 ANY_FAILURES = 4  # since the person last had a say, since a goal is easily put in other words
 MOST_RUNS = 20  # likewise: no cap stops a model that costs nothing
 ALIKE = 0.6  # the share of their words that two goals have in common
-DAY = 86_400
 
 _CHOSEN = "chat_id = :agent AND parent_id IS NULL AND json_extract(meta_json, '$.chosen')"
 
@@ -42,10 +42,11 @@ def objection(db: Database, name: str, repository: int, goal: str) -> str | None
 
 
 def _last_say(db: Database, name: str) -> float:
+    """A no is none: it would let through the very run that was refused."""
     latest = db.execute(
         "SELECT max(at) FROM journal WHERE agent GLOB 'supervisor:*' AND agent = ?"
-        " AND type IN (?, 'supervisor.answered')",
-        (agent_of(name), MESSAGE),
+        " AND type IN (?, ?) AND json_extract(data, '$.is_say') IS NOT 0",
+        (agent_of(name), MESSAGE, ANSWERED),
     )
     return latest.fetchone()[0] or 0
 

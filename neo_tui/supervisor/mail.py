@@ -14,6 +14,7 @@ from neo_tui.supervisor.names import agent_of, checked
 
 MESSAGE, OUTSIDE = "supervisor.message", "supervisor.outside"
 NEWS, INTERRUPT = "supervisor.news", "supervisor.interrupt"
+ANSWERED = "supervisor.answered"
 MAX_CHARACTERS = 64_000
 
 

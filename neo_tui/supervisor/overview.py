@@ -10,7 +10,7 @@ from neo_tui.supervisor.allowance import Allowance, allowance_of
 from neo_tui.supervisor.mail import MESSAGE, letters
 from neo_tui.supervisor.names import agent_of
 from neo_tui.supervisor.records import Supervisor
-from neo_tui.supervisor.schedules import Schedule, list_schedules
+from neo_tui.supervisor.schedules import Schedule, next_schedule
 
 
 class Overview(NamedTuple):
@@ -62,5 +62,5 @@ def overview_of(db: Database, it: Supervisor) -> Overview:
         runs,
         list_decisions(db, pending=True),
         [each.data["words"] for each in letters(db, it.name, (MESSAGE,), it.heard)],
-        next((each for each in list_schedules(db) if each.status == "active"), None),
+        next_schedule(db),
     )

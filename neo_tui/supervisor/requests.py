@@ -43,6 +43,10 @@ class Request(NamedTuple):
     terms: Terms
 
 
+def is_from_outside(terms: Terms) -> bool:
+    return isinstance(terms, Launch) and terms.from_outside
+
+
 def request(
     db: Database,
     name: str,
@@ -56,12 +60,14 @@ def request(
     """What is open already is not asked twice."""
     type = f"supervisor.{terms.__struct_config__.tag}"
     with transaction(db):
-        waiting = [each for each, _ in unsettled(db, name) if each.status == "pending"]
-        for each in waiting:
+        waiting = [each for each in unsettled(db, name) if each.decision.status == "pending"]
+        for each, _ in waiting:
             is_same = (each.question, each.context) == (question.strip(), context)
             if each.type == type and (is_same or isinstance(terms, Raise)):
                 return each
-        if len(waiting) >= MOST_OPEN and not isinstance(terms, Raise):
+        # Counted apart, so that strangers cannot crowd out the supervisor's own.
+        alike = sum(is_from_outside(each.terms) == is_from_outside(terms) for each in waiting)
+        if alike >= MOST_OPEN and not isinstance(terms, Raise):
             raise NeoError(f"{MOST_OPEN} requests await the user already. Wait for the answers.")
         decision = create_decision(
             db,

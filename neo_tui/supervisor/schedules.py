@@ -1,4 +1,4 @@
-"""Schedules as the database has them, and the claim that lets each occurrence happen once."""
+"""Schedules as the database has them."""
 
 import sqlite3
 from pathlib import Path
@@ -38,6 +38,9 @@ class Schedule(NamedTuple):
     @property
     def status(self) -> str:
         return "done" if self.next_at is None else "paused" if self.paused else "active"
+
+    def is_due(self, now: float) -> bool:
+        return self.next_at is not None and self.next_at <= now
 
     def as_json(self) -> dict[str, object]:
         order = self.job and self.job.order
@@ -118,24 +121,21 @@ def remove_schedule(db: Database, name: str) -> Schedule:
         return _announce(db, schedule, "removed")
 
 
-def next_due(db: Database) -> float | None:
-    (soonest,) = db.execute("SELECT min(next_at) FROM schedules WHERE NOT paused").fetchone()
-    return None if soonest is None else float(soonest)
+def next_schedule(db: Database) -> Schedule | None:
+    row = db.execute(f"{_SELECT} WHERE next_at AND NOT paused ORDER BY next_at LIMIT 1").fetchone()
+    return _schedule(row) if row else None
 
 
-def claim_due(db: Database, now: float) -> Schedule | None:
-    """One that is due, as it was, and moved past now: so whatever was missed counts as one, and no
-    rival, restart or clock that is set back can claim it again."""
-    with transaction(db):
-        due = f"{_SELECT} WHERE NOT paused AND next_at <= ? ORDER BY next_at"
-        if (row := db.execute(due, (now,)).fetchone()) is None:
-            return None
-        schedule = _schedule(row)
-        db.execute(
-            "UPDATE schedules SET next_at = ?, last_at = ? WHERE name = ?",
-            (schedule.timing.after(now), now, schedule.name),
-        )
-    return schedule
+def tick_off(db: Database, schedule: Schedule, now: float) -> bool:
+    """Move it past now: so whatever was missed counts as one, and a clock that is set back repeats
+    nothing. False if it has been moved or removed since it was read."""
+    values = schedule._asdict() | {"now": now, "after": schedule.timing.after(now)}
+    moved = db.execute(
+        "UPDATE schedules SET next_at = :after, last_at = :now, last_run = :last_run,"
+        " failures = :failures WHERE name = :name AND next_at = :next_at",
+        values,
+    )
+    return bool(moved.rowcount)
 
 
 def _not_over(db: Database, name: str) -> Schedule:

@@ -10,7 +10,6 @@ from neo_tui.config.layers import user_settings
 from neo_tui.config.paths import Place
 from neo_tui.config.settings import Settings
 from neo_tui.journal.decisions import list_decisions
-from neo_tui.journal.ledger import Ledger
 from neo_tui.runs.order import Order
 from neo_tui.runs.records import FINDING, list_runs
 from neo_tui.store.repositories import listed_repositories, repository_id
@@ -30,10 +29,7 @@ async def serve(station: Station) -> NoReturn:
 async def scout_if_due(station: Station, settings: Settings, now: float) -> None:
     """At most one, since the next must wait for quiet again."""
     own = settings.supervisor
-    if not (own.scout and _is_idle(station, now - own.idle_minutes * 60)):
-        return
-    today = Ledger(station.db, settings.budget).standing()
-    if station.allowance().is_low or today.spent.usd >= today.cap_usd / 2:
+    if not (own.scout and _is_idle(station, now - own.idle_minutes * 60) and station.can_spare()):
         return
     for folder in filter(Path.is_dir, listed_repositories(station.db)):
         try:

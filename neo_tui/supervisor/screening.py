@@ -36,7 +36,7 @@ async def serve(station: Station) -> NoReturn:
 
 async def _screen(station: Station, message: Logged) -> str | None:
     """What to tell the person, or nothing if a proposal tells them already."""
-    if station.allowance().is_low:  # Strangers must not use up what the person's own goals need.
+    if not station.can_spare():  # Strangers must not use up what the person's own goals need.
         return "It was not screened, since half of today's cap is gone."
     from neo_tui.supervisor.catalog import catalog_of
     from neo_tui.supervisor.tools import Propose

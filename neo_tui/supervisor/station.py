@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
+from neo_tui.config.layers import user_settings
 from neo_tui.config.paths import Place
 from neo_tui.config.settings import Settings
 from neo_tui.config.wording import one_line
 from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.journal.entries import Origin
+from neo_tui.journal.ledger import Ledger
 from neo_tui.runs.order import Order
+from neo_tui.runs.records import Run
 from neo_tui.safety.masking import Masker
-from neo_tui.store.database import Database
+from neo_tui.store.database import Database, transaction
 from neo_tui.store.locks import Held, Lock
 from neo_tui.store.repositories import repository_id, storable
 from neo_tui.store.threads import off_loop
@@ -26,6 +29,7 @@ from neo_tui.supervisor.names import agent_of
 from neo_tui.supervisor.notices import HEADLINE_LENGTH, NOTICE, notify
 from neo_tui.supervisor.pulse import Pulse
 from neo_tui.supervisor.records import Supervisor, find_supervisor
+from neo_tui.supervisor.starting import start, start_once
 
 if TYPE_CHECKING:
     from neo_tui.runs.dispatch import Dispatched
@@ -64,6 +68,17 @@ class Station:
     def allowance(self) -> Allowance:
         return allowance_of(self.db, self.record())
 
+    def can_spare(self) -> bool:
+        """For what nobody asked for: more than half is left of its own cap, and of the day's."""
+        own = self.allowance()
+        with transaction(self.db):
+            day = Ledger(self.db, user_settings().budget).standing()
+        return (
+            own.left_usd > own.cap_usd / 2
+            and day.spent.usd < day.cap_usd / 2
+            and day.spent.unpriced <= day.cap_unpriced / 2
+        )
+
     def fitted(self, order: Order, settings: Settings) -> Order:
         """With a smaller budget if the cap leaves less than usual, and the price is known."""
         from neo_tui.agent.messages import Usage
@@ -77,14 +92,14 @@ class Station:
 
     async def dispatch(self, place: Place, order: Order) -> "Dispatched":
         """Start a run that reports to this supervisor."""
-        from neo_tui.runs.dispatch import dispatch
+        return await off_loop(lambda db: start(db, self.origin, place, self._own(order)))
 
-        order = replace(order, chat_id=self.origin.agent, model=order.model or self.model)
-        run, _ = started = await off_loop(lambda db: dispatch(db, place, order))
-        text = f"Started {run.id} {run.agent}: {run.title}"
-        origin = self.origin._replace(run_id=run.id)
-        journal.note(self.db, origin, "supervisor.dispatch", text, **order.meta)
-        return started
+    async def dispatch_once(self, place: Place, order: Order, occasion: str) -> Run:
+        order = self._own(order)
+        return await off_loop(lambda db: start_once(db, self.origin, place, order, occasion))
+
+    def _own(self, order: Order) -> Order:
+        return replace(order, model=order.model or self.model)
 
 
 class Duty(NamedTuple):

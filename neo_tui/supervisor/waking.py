@@ -1,6 +1,7 @@
 """The duty that wakes the model: for a message, for news, or to finish a turn that broke off."""
 
 import asyncio
+import gc
 import math
 import time
 from typing import NoReturn
@@ -26,6 +27,7 @@ async def serve(station: Station) -> NoReturn:
             continue
         tried, retry_at = unheard[-1].id if unheard else tried, math.inf
         trouble, is_capped = await _attempt(station)
+        gc.collect()  # A sleeping daemon allocates too little to set this off by itself.
         update(station.db, station.name, trouble=station.masker.mask(trouble))
         if is_capped:
             retry_at = midnight(days_ahead=1)

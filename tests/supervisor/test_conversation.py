@@ -1,5 +1,8 @@
 import asyncio
+import gc
 import json
+import os
+import signal
 import time
 
 import pytest
@@ -9,15 +12,19 @@ from harness.repos import Repo
 from harness.runs import bash, finish, stalled
 from harness.script import Refuse, Say, call
 from harness.supervising import dispatch
+from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
 from neo_tui.journal import spending
 from neo_tui.journal.decisions import expire, list_decisions
 from neo_tui.runs import inbox
 from neo_tui.runs.brief import read_brief
+from neo_tui.runs.order import Order
+from neo_tui.session.session import Session
 from neo_tui.store.repositories import repository_id
-from neo_tui.supervisor import conversation, guard, mail, waking
+from neo_tui.supervisor import conversation, guard, mail, news, waking
 from neo_tui.supervisor.overview import overview_of
-from neo_tui.supervisor.requests import unsettled
+from neo_tui.supervisor.requests import MOST_OPEN, Launch, Question, request, unsettled
+from neo_tui.supervisor.station import Station
 
 NO_KEY = Refuse(401, "authentication_error", "The key is wrong")
 
@@ -41,6 +48,18 @@ async def test_a_goal_becomes_a_run_whose_result_wakes_the_model(office, voices,
     assert office.station.allowance().spent_usd == pytest.approx(spending.total(office.db).usd)
     kinds = [each.type.removeprefix("supervisor.") for each in office.did()]
     assert kinds == ["message", "dispatch", "said", "run", "said"]
+
+
+async def test_a_sleeping_daemon_keeps_nothing_of_its_last_turn(office, voices):
+    def sessions():
+        return sum(type(each) is Session for each in gc.get_objects())
+
+    gc.collect()
+    before = sessions()
+    voices.script("Hello.")
+    office.tell("Hello")
+    await office.said("Hello.")
+    assert sessions() <= before
 
 
 async def test_it_has_no_tool_that_writes_runs_or_fetches(office, voices, repo):
@@ -84,6 +103,49 @@ async def test_a_push_starts_only_on_a_yes_and_as_it_was_shown(office, voices, r
     assert (order.goal, order.checks, order.git_strategy) == ("Ship it", ("true",), "branch")
 
 
+@pytest.mark.parametrize("has_begun", [False, pytest.param(True, marks=pytest.mark.slow)])
+async def test_a_yes_outlives_a_crash_and_starts_one_run(shut_office, monkeypatch, has_begun):
+    async def die(*arguments, real=Station.dispatch_once):
+        if has_begun:
+            await real(*arguments)
+        raise asyncio.CancelledError
+
+    office, order = shut_office, Order("developer", "Tidy up", meta={"chosen": True})
+    terms = Launch(str(office.place.cwd), order)
+    decision = request(office.db, "default", office.station.origin, terms, "Start it?")
+    inbox.answer(office.db, decision.id, "yes")
+    with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+        patch.setattr(Station, "dispatch_once", die)
+        await news.serve(office.station)
+    office.open()
+    await until(lambda: not unsettled(office.db, "default"))
+    assert len(office.runs()) == len(office.did("answered")) == 1
+
+
+async def test_proposals_from_outside_crowd_out_none_of_its_own(shut_office):
+    def ask(terms, question):
+        return request(shut_office.db, "default", shut_office.station.origin, terms, question)
+
+    theirs = Launch("/", Order("developer", "Tidy up"), from_outside=True)
+    for number in range(MOST_OPEN):
+        ask(theirs, f"Start {number}?")
+    with pytest.raises(NeoError, match="await the user already"):
+        ask(theirs, "Start one more?")
+    assert ask(Question(), "Which colour?").status == "pending"
+
+
+@pytest.mark.slow
+async def test_the_death_of_anyones_run_is_journalled_for_the_webhooks(
+    shut_office, daemons, voices, monkeypatch
+):
+    monkeypatch.setattr(news, "LONGEST_SLEEP", 0.05)
+    shut_office.open()
+    voices.worker = lambda _: stalled(finish())
+    id = daemons.start()
+    os.kill(daemons.get(id).pid, signal.SIGKILL)
+    await until(lambda: daemons.types(id, "run.interrupted"))
+
+
 async def test_neither_a_no_nor_an_expiry_starts_anything(office, voices, user_settings):
     user_settings("permissions: {ask: [dispatch]}")
     voices.script(dispatch("One"), dispatch("Two"), "Waiting.", "Very well.")
@@ -91,7 +153,6 @@ async def test_neither_a_no_nor_an_expiry_starts_anything(office, voices, user_s
     await office.said("Waiting.")
     one, two = list_decisions(office.db, pending=True)
     expire(office.db, one.id)
-    await asyncio.sleep(0.1)
     inbox.answer(office.db, two.id, "no")
     await office.said("Very well.")
     assert "Nobody answered in time" in voices.sent
@@ -226,6 +287,9 @@ async def test_unlike_work_also_stops_for_a_say(office, voices, monkeypatch, lim
     office.tell("Go")
     await office.said("Two.")
     assert words in (await office.asked("supervisor.launch")).question
+    voices.script(dispatch("Oil the hinge"), "Asked again.")
+    inbox.answer(office.db, (await office.asked("supervisor.launch")).id, "no")
+    await office.said("Asked again.")
     voices.script(dispatch("Sweep up"), "Three.")
     office.tell("Carry on")
     await office.said("Three.")
@@ -314,6 +378,7 @@ async def test_words_from_outside_start_nothing_and_stay_out_of_the_conversation
         ("", "It says that a deploy is done.", "a deploy is done"),
         ("", NO_KEY, "not screened"),
         ("supervisor: {daily_usd: 0}", "Never asked", "half of today's cap"),
+        ("budget: {daily_usd: 0}", "Never asked", "half of today's cap"),
     ],
 )
 async def test_any_other_message_from_outside_reaches_the_inbox(

@@ -1,3 +1,6 @@
+import asyncio
+import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -7,25 +10,38 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from harness.driver import until
-from harness.runs import bash, finish, stalled
-from harness.script import Refuse
+from harness.runs import bash, eventually, finish, stalled
+from harness.script import Refuse, Say, call
 from neo_tui.config.paths import Place
 from neo_tui.journal.decisions import list_decisions
+from neo_tui.runs import inbox
 from neo_tui.runs.order import Order
+from neo_tui.runs.records import list_runs
+from neo_tui.runs.seal import allows_no_push
+from neo_tui.safety.saved_rules import save_rules
 from neo_tui.store.database import connect
+from neo_tui.store.locks import Lock
+from neo_tui.supervisor.activity import read_activity
 from neo_tui.supervisor.firing import fire_due
+from neo_tui.supervisor.records import any_running
 from neo_tui.supervisor.schedules import (
     Job,
     add_schedule,
-    claim_due,
     find_schedule,
+    next_schedule,
     pause_schedule,
     resume_schedule,
+    tick_off,
 )
 from neo_tui.supervisor.timing import Cron, Every, Once
 
 T = 1_800_000_000.0
 TIDY = Job(Order("developer", "Tidy up"), "/gone")
+
+
+def claim_due(db, now):
+    schedule = next_schedule(db)
+    return bool(schedule) and schedule.is_due(now) and tick_off(db, schedule, now)
 
 
 @pytest.fixture
@@ -68,13 +84,13 @@ async def test_half_past_two_fires_once_on_a_night_when_the_clocks_change(
 def test_a_daemon_that_starts_in_the_repeated_hour_fires_once(db, add):
     first = datetime.fromisoformat("2027-10-31T02:30+02:00").timestamp()
     add(Cron("30 2 * * *", "Europe/Berlin"), now=first - 600)
-    claims = [bool(claim_due(db, first + minutes * 60)) for minutes in (40, 41, 60, 120)]
+    claims = [claim_due(db, first + minutes * 60) for minutes in (40, 41, 60, 120)]
     assert claims == [True, False, False, False]
 
 
 def test_missed_occurrences_collapse_into_one(db, add):
     add(Every(60, T))
-    assert [bool(claim_due(db, T + 1_000)) for _ in range(2)] == [True, False]
+    assert [claim_due(db, T + 1_000) for _ in range(2)] == [True, False]
     assert find_schedule(db, "job").next_at == T + 1_020
 
 
@@ -90,7 +106,7 @@ def test_a_clock_that_is_set_back_repeats_nothing(db, add):
 def test_of_many_rivals_one_gets_the_occurrence(add):
     def claim(_):
         with closing(connect()) as db:
-            return bool(claim_due(db, T + 60))
+            return claim_due(db, T + 60)
 
     add(Every(60, T))
     with ThreadPoolExecutor(8) as pool:
@@ -102,7 +118,7 @@ def test_a_pause_skips_what_recurs_and_only_delays_a_one_shot(db, add):
     pause_schedule(db, "job")
     assert not claim_due(db, T + 100)
     resume_schedule(db, "job", T + 100)
-    assert [bool(claim_due(db, T + 100)) for _ in range(2)] == [True, False]
+    assert [claim_due(db, T + 100) for _ in range(2)] == [True, False]
     assert find_schedule(db, "job").status == "done"
 
     add(Every(60, T))
@@ -117,18 +133,90 @@ async def test_a_scheduled_run_cannot_push_whatever_the_rules_allow(
     repo.git("clone", "--bare", ".", str(remote))
     repo.git("remote", "add", "origin", str(remote))
     user_settings("sandbox: {outside: [git push]}\npermissions: {allow: [bash]}")
-    push = bash(f"git push {remote} HEAD:refs/heads/pushed", needs=["outside"])
-    voices.worker = lambda request: finish() if len(request["messages"]) > 1 else push
+    save_rules(office.place, ["outside:git -C", f"path:{remote}"])
+    refspec = f"{remote} HEAD:refs/heads/pushed"
+    model.script(
+        bash(f"git push {refspec}", needs=["outside"]),
+        bash(f"git -C . push {refspec}", needs=["outside"]),
+        bash(f"git push {refspec}", needs=[f"path:{remote}"]),
+        bash(f"git push {refspec}"),
+    )
     now = time.time()
     add(Once(now + 0.1), Job(Order("developer", "Tidy up", git_strategy="branch"), "/gone"), now)
     await until(lambda: office.did("run"))
 
     (run,) = office.runs()
-    assert (run.status, run.meta) == ("completed", {"schedule": "job"})
-    assert "Not run" in model.sent[0]
+    assert (run.status, run.meta["schedule"]) == ("completed", "job")
+    assert str(model.requests[-1]["messages"]).count("Not run") == 3
     assert [each.name for each in (remote / "refs/heads").iterdir()] == []
     assert voices.requests == []
     assert office.station.allowance().spent_usd == 0
+
+
+@pytest.mark.parametrize(
+    ("rule", "holds"),
+    [
+        *((rule, True) for rule in ("fetch", "host:pypi.org", "mcp:linear/list_issues")),
+        *((rule, False) for rule in ("mcp:github", "mcp:github/*", "mcp_call", "git", "path:~")),
+    ],
+)
+def test_only_a_rule_that_hides_no_push_holds_for_a_schedule(rule, holds):
+    assert allows_no_push(rule) == holds
+
+
+async def test_a_scheduled_run_has_hooks_can_ask_and_leaves_only_its_branch(
+    office, add, daemons, model, repo, home, user_settings
+):
+    user_settings("hooks: {turn_end: [{command: touch ~/hooked}]}")
+    model.script(Say(call("ask", question="Which?", options=["A", "B"])), bash("echo b > b"))
+    add(Once(time.time() - 1), TIDY, now=0)
+    inbox.answer(office.db, (await office.asked("run.question")).id, "B")
+    await until(lambda: office.did("run"))
+
+    (run,) = office.runs()
+    assert {"fetch", "memory"} <= {tool["name"] for tool in model.requests[0]["tools"]}
+    assert (home / "hooked").exists()
+    assert not daemons.clone(run.id).exists()
+    assert repo.git("show", f"{run.branch}:b") == "b"
+
+
+async def test_a_stop_in_the_midst_of_a_start_neither_loses_nor_doubles_it(shut_office, add):
+    add(Every(60, T), TIDY)
+    stopped = asyncio.create_task(fire_due(shut_office.station, T + 60))
+    await until(lambda: shut_office.did("schedule.fired"))
+    stopped.cancel()  # Its thread goes on, beside the one of the daemon that takes over.
+    await fire_due(shut_office.station, T + 61)
+    await asyncio.get_running_loop().shutdown_default_executor()
+    (run,) = shut_office.runs()
+    assert find_schedule(shut_office.db, "job").last_run == run.id
+
+
+@pytest.mark.slow
+def test_a_daemon_that_is_killed_before_the_run_starts_loses_no_occurrence(daemons, add):
+    db, schedule = daemons.db, add(Once(time.time() - 1), TIDY, now=0)
+    with closing(Lock(f"start-job@{schedule.next_at}", "")):
+        pid = daemons.json("supervise", "--detach")["pid"]
+        eventually(lambda: read_activity(db, "default", "schedule.fired"))
+        os.kill(pid, signal.SIGKILL)
+        eventually(lambda: not any_running(db))
+    assert list_runs(db) == []
+    daemons.json("supervise", "--detach")
+    eventually(lambda: read_activity(db, "default", "run"))
+    assert [run.status for run in list_runs(db)] == ["completed"]
+
+
+@pytest.mark.slow
+async def test_a_run_that_died_with_the_daemon_that_was_starting_it_is_resumed(
+    shut_office, daemons, add, voices, model
+):
+    voices.worker = lambda _: stalled(finish())
+    schedule = add(Every(60, T), TIDY)
+    await fire_due(shut_office.station, T + 60)
+    daemons.kill(id := shut_office.runs()[0].id)
+    daemons.db.execute("UPDATE schedules SET next_at = ?, last_run = NULL", (schedule.next_at,))
+    model.release.set()
+    await fire_due(shut_office.station, T + 61)
+    assert (daemons.rest(id).status, len(shut_office.runs())) == ("completed", 1)
 
 
 @pytest.mark.slow

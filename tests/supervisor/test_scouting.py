@@ -58,9 +58,11 @@ async def test_no_scout_goes_out_unasked(shut_office):
     assert await scout(shut_office, HOUR) == 0
 
 
-@pytest.mark.parametrize(("agent", "usd"), [("supervisor:default", 25), ("chat", 50)])
+@pytest.mark.parametrize(
+    ("agent", "usd"), [("supervisor:default", 25), ("chat", 50), ("chat", None)]
+)
 async def test_no_scout_goes_out_with_half_of_a_cap_spent(shut_office, user_settings, agent, usd):
-    user_settings("supervisor: {scout: true}")
+    user_settings("supervisor: {scout: true}\nbudget: {daily_unpriced_requests: 1}")
     origin = Origin(shut_office.station.origin.repository_id, agent=agent)
     spending.charge(shut_office.db, origin, "opus", usd)
     assert await scout(shut_office, HOUR) == 0

@@ -10,7 +10,9 @@ from neo_tui.journal import entries as journal
 from neo_tui.journal.entries import Origin
 from neo_tui.store.database import Database, transaction
 from neo_tui.supervisor import mail
+from neo_tui.supervisor.names import checked
 from neo_tui.supervisor.notices import HEADLINE_LENGTH, notify
+from neo_tui.supervisor.records import find_supervisor
 from neo_tui.supervisor.station import Station
 from neo_tui.supervisor.watches.control import hand_over
 
@@ -27,6 +29,8 @@ class Message(Handoff, frozen=True):
 
     def take(self, db: Database, station: Station) -> dict[str, object]:
         name, text = self.to or station.name, station.masker.mask(self.text)
+        if name != station.name and not find_supervisor(db, checked(name)).started_at:
+            raise UsageError(f"There is no supervisor {name}. Leave out `to` for {station.name}.")
         return {"id": mail.post(db, name, station.place, text, station.masker.mask(self.source))}
 
 

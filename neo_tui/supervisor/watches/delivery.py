@@ -4,9 +4,9 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.errors import NeoError
 from neo_tui.config.wording import counted, one_line
-from neo_tui.journal.decisions import Option, create_decision, expire, find_decision
+from neo_tui.journal.decisions import Option, create_decision, expire, find_decision, withdraw
 from neo_tui.repo.github.gh import Refused
 from neo_tui.repo.github.pulls import PullRequest
 from neo_tui.repo.github.remotes import head_url
@@ -15,8 +15,9 @@ from neo_tui.runs.brief import read_brief
 from neo_tui.runs.clone.home import push
 from neo_tui.runs.clone.start import Start
 from neo_tui.runs.clone.trees import descends
-from neo_tui.runs.records import ENDED, LIVE, Run, find_run
+from neo_tui.runs.records import ENDED, LIVE, Run
 from neo_tui.store.database import Database
+from neo_tui.supervisor.starting import run_if_kept
 from neo_tui.supervisor.watches.holds import hold_on
 from neo_tui.supervisor.watches.look import Look
 from neo_tui.supervisor.watches.records import Round
@@ -33,14 +34,14 @@ _CHOICES = (Option("yes", "Yes"), Option("no", "No", "The work stays on its bran
 
 def can_go_on(db: Database, round: Round) -> bool:
     """Whether it waits neither for its run nor for the person. This asks nothing of GitHub."""
-    if (run := _run_of(db, round)) and run.status in _BUSY:
+    if (run := run_if_kept(db, round.run_id)) and run.status in _BUSY:
         return False
     return not (run and round.decision and find_decision(db, round.decision).status == "pending")
 
 
 def see_through(look: Look, round: Round, pull: PullRequest | None) -> None:
     """With no pull request, the work stays on its branch."""
-    run = _run_of(look.db, round)
+    run = run_if_kept(look.db, round.run_id)
     if run and run.status in _BUSY:
         return
     if run and run.status == "completed" and pull:
@@ -60,7 +61,7 @@ def abandon(db: Database, round: Round) -> None:
     """Its commits stay on its branch."""
     if round.decision:
         expire(db, round.decision)
-    if (run := _run_of(db, round)) and run.status not in ENDED:
+    if (run := run_if_kept(db, round.run_id)) and run.status not in ENDED:
         with suppress(NeoError):  # It has been told, and stops when it can.
             control.cancel(db, run.id)
 
@@ -125,6 +126,7 @@ def _ask(look: Look, pull: PullRequest, round: Round, run: Run, why: str, summar
         question = f"Push {count} to {pull.branch} of {look.watch.subject}, and reply?"
         commits += f"\nSee `neo runs diff {run.id}`."
     parts = [why, commits, f"The reply:\n{summary}"]
+    withdraw(look.db, run.id, [PUSH])  # A crash may have left one that nothing awaits.
     decision = create_decision(
         look.db,
         run.origin,
@@ -150,10 +152,3 @@ def _end(look: Look, kind: str, text: str, aloud: bool = True) -> None:
     look.known.outcomes = [*look.known.outcomes, outcome][-MOST_OUTCOMES:]
     look.tell(kind, text, aloud=aloud)
     look.go_on(None)
-
-
-def _run_of(db: Database, round: Round) -> Run | None:
-    """None once it is removed."""
-    with suppress(UsageError):
-        return find_run(db, round.run_id)
-    return None

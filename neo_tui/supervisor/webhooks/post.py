@@ -36,10 +36,11 @@ async def post(target: Target, payload: Payload) -> None:
         "X-Neo-Delivery": payload.id,
         "X-Neo-Signature": f"sha256={signature}",
     }
+    client = _client()
     try:
         async with (
             asyncio.timeout(MAX_SECONDS),
-            httpx2.AsyncClient(verify=_certificates(), timeout=None) as client,
+            client,
             client.stream("POST", target.url, content=payload.body, headers=headers) as answer,
         ):
             status, wait = answer.status_code, answer.headers.get("retry-after", "")
@@ -47,12 +48,22 @@ async def post(target: Target, payload: Payload) -> None:
         raise Undelivered(f"It did not answer within {MAX_SECONDS} seconds.") from None
     except httpx2.ConnectError as error:
         raise Undelivered(f"Cannot connect: {str(error).rstrip('.')}.") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+    except Exception as error:  # Its words may quote the address.
         raise Undelivered(f"The request failed ({type(error).__name__}).") from None
     if not answer.is_success:
         phrase = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
         seconds = float(wait) if wait.isdecimal() else 0
         raise Undelivered(f"It answered {status}{phrase}.", status in _FINAL, seconds)
+
+
+def _client() -> httpx2.AsyncClient:
+    try:
+        return httpx2.AsyncClient(verify=_certificates(), timeout=None)
+    except OSError:
+        raise Undelivered("Cannot load the certificates. Check SSL_CERT_FILE.") from None
+    except (ImportError, ValueError, httpx2.InvalidURL):
+        remedy = "HTTP_PROXY, HTTPS_PROXY and ALL_PROXY take an http or https address."
+        raise Undelivered(f"Cannot use the proxy. {remedy}") from None
 
 
 @cache

@@ -35,7 +35,7 @@ COMMANDS = {
 EARLIER = 5  # lines of activity that it opens with
 MOST_AT_ONCE = 100
 STALE_SECONDS = 5.0  # A death, an expiry and the passing of time write no entry.
-_IN_TRANSCRIPT = (mail.MESSAGE, mail.INTERRUPT, SAID, "decision.raised", "supervisor.answered")
+_IN_TRANSCRIPT = (mail.MESSAGE, mail.INTERRUPT, SAID, "decision.raised", mail.ANSWERED)
 _WARNINGS = ("fault", "failed", "capped", "alert")
 
 

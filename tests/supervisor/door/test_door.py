@@ -92,7 +92,7 @@ async def test_what_it_refuses_leaves_no_trace(door, db):
         (405, {"method": "GET"}),
         *((404, {"url": path}) for path in ("/runs", "/decisions", "/push", "/")),
         *((400, {"json": each}) for each in ([], {"text": "x"}, HELLO | {"text": " "})),
-        (400, {"json": HELLO | {"to": "../x"}}),
+        *((400, {"json": HELLO | {"to": name}}) for name in ("../x", "defualt")),
         *((400, {"content": each}) for each in (b"", b"\xff{", b"[" * 60_000)),
         (400, {"content": rb'{"from": "ci", "text": "\ud800"}'}),
     ]

@@ -18,6 +18,7 @@ from neo_tui.supervisor.station import Duty
 from neo_tui.supervisor.watches import polling, rounds
 from neo_tui.supervisor.watches.control import remove_watch, set_mode
 from neo_tui.supervisor.watches.polling import look_at
+from neo_tui.supervisor.watches.records import update
 
 FIX = "sed -i s/helo/hello/ greet.py && git commit -qam 'Spell it right'"
 slow = pytest.mark.slow
@@ -269,6 +270,20 @@ def test_a_failure_after_each_step_repeats_none(watching, pull, model, github, m
     assert "Bad Gateway" in watching.watch.error
     assert "pushed" in watching.look()
     assert (len(list_runs(watching.db)), len(pull.comments)) == (1, 2)
+
+
+@slow
+def test_a_crash_while_it_asks_leaves_one_decision(watching, pull, model):
+    watching.add(pull.url, "prepare")
+    pull.comment("A typo", "ada")
+    model.script(bash(FIX), finish("Fixed."))
+    watching.work()
+    unasked = watching.watch.round
+    watching.look()
+    update(watching.db, watching.id, round=unasked)
+    watching.look()
+    asked = [each.id for each in watching.inbox if each.type == "watch.push"]
+    assert asked == [watching.watch.round.decision]
 
 
 @slow

@@ -32,6 +32,21 @@ def test_add_test_list_and_remove(neo):
 
 
 @pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [
+        ("http_proxy", "ftp://127.0.0.1:{port}", "Cannot use the proxy"),
+        ("SSL_CERT_FILE", "gone.pem", "Check SSL_CERT_FILE"),
+    ],
+)
+def test_an_environment_that_cannot_post_is_named(variable, value, message, neo, monkeypatch):
+    with Receiver() as receiver, closing(connect()) as db:
+        add_webhook(db, Target(receiver.url, SECRET))
+        monkeypatch.setenv(variable, value.format(port=receiver.server_port))
+        failed = neo("webhooks", "test")
+    assert (failed.returncode, failed.stderr) == (1, "") and message in failed.stdout
+
+
+@pytest.mark.parametrize(
     ("url", "secret", "event", "message"),
     [
         ("hooks.invalid/x", SECRET, "run", "not a webhook's address"),

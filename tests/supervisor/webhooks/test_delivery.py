@@ -41,6 +41,7 @@ def receiver():
 async def serve(repo, monkeypatch):
     """Start a daemon that only delivers."""
     monkeypatch.setattr(delivery, "FIRST_DELAY", 0.02)
+    monkeypatch.setattr(post, "MAX_SECONDS", 100)  # A busy machine must not cause a second try.
     async with hosting(Duty("webhooks", delivery.serve, sole=True), repo.path) as start:
         yield start
 
@@ -189,12 +190,16 @@ async def test_no_secret_is_in_a_payload_or_in_the_database(receiver, serve, db,
     assert not any(secret in body for secret in secrets)
 
 
-async def test_a_spoilt_file_stops_only_its_own_webhook(receiver, serve, db):
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [("{", "add it again"), ('{"url": "http://127.0.0.1:99999", "secret": ""}', "request failed")],
+)
+async def test_a_spoilt_file_stops_only_its_own_webhook(receiver, serve, db, text, error):
     spoilt = add_webhook(db, Target(receiver.url, SECRET))
-    spoilt.file.write_text("{")
+    spoilt.file.write_text(text)
     add_webhook(db, Target(receiver.url, SECRET))
     happen(db, "one")
     serve()
     await until(lambda: receiver.received and find_webhook(db, spoilt.id).error)
-    assert "add it again" in find_webhook(db, spoilt.id).error
+    assert error in find_webhook(db, spoilt.id).error
     assert journal.read(db, "supervisor.fault") == []
