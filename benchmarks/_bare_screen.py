@@ -21,7 +21,7 @@ class Bare(App[None]):
     BINDINGS = [("f2", "pick")]
 
     def compose(self) -> ComposeResult:
-        yield widgets.TextArea(placeholder="help")
+        yield widgets.TextArea(placeholder="No help")
 
     def on_mount(self) -> None:
         self.query_one(widgets.TextArea).cursor_blink = False
