@@ -52,6 +52,11 @@ def apply() -> None:
     screen.Screen.BLANK = "NO_COLOR" not in os.environ
 
 
+def resize_at_once(app: App[Any]) -> None:
+    """Textual waits 8 ms for a later size, although its queues drop the stale ones anyway."""
+    app.call_next(app._check_resize)
+
+
 def toggle_mouse(app: App[Any]) -> bool:
     """Whether neo has the mouse now. Textual only lets this be chosen before it starts."""
     driver = app._driver
