@@ -1,6 +1,7 @@
 """The part of GitHub's REST and GraphQL APIs that neo uses, with their documented refusals."""
 
 import re
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -79,7 +80,6 @@ def _simple(pull: Pull) -> Json:
         },
         "updated_at": pull.updated_at,
         "merged_at": pull.merge_commit and pull.updated_at,
-        "merge_commit_sha": pull.merge_commit or "f" * 40,  # that of a trial merge, until then
     }
 
 
@@ -130,11 +130,12 @@ def _list_pulls(call: Call) -> Listing:
 def _open_pull(call: Call) -> Reply:
     hosted, head, base = call.hosted, call.body["head"], call.body["base"]
     owner, _, branch = head.partition(":")
-    source = call.repositories.get(f"{owner}/{hosted.name.partition('/')[2]}")
-    for name, tip in (("head", source and source.tip(branch)), ("base", hosted.tip(base))):
+    name = call.body.get("head_repo") or f"{owner}/{hosted.name.partition('/')[2]}"
+    source = call.repositories.get(name)
+    for part, tip in (("head", source and source.tip(branch)), ("base", hosted.tip(base))):
         if not tip:
-            raise refusal(422, "Validation Failed", {"field": name, "code": "invalid"})
-    if any(pull.base_branch == base for pull in _from(hosted, head)):
+            raise refusal(422, "Validation Failed", {"field": part, "code": "invalid"})
+    if any((pull.source, pull.base_branch) == (source, base) for pull in _from(hosted, head)):
         raise _invalid(f"A pull request already exists for {head}.")
     if source is hosted and not hosted.bare.git("rev-list", f"{base}..{branch}"):
         raise _invalid(f"No commits between {base} and {branch}")
@@ -159,7 +160,7 @@ def _merge(call: Call, number: str) -> Json:
     if state == "blocked" and call.hosted.permissions.get(ME) != "admin":
         raise refusal(405, "Required reviews or status checks are missing.")
     pull.bypassed = state == "blocked"
-    return {"sha": pull.merge(method), "merged": True}
+    return {"sha": pull.merge(method), "merged": True, "message": "Merged"}
 
 
 @route("GET", r"/issues/(\d+)/comments")
@@ -218,9 +219,10 @@ def _lines_in_diff(pull: Pull, commit: str, path: str, side: str) -> set[int]:
 
 
 def _files(hosted: Hosted, base: str, head: str) -> list[Json]:
-    diff = hosted.bare.git("-c", "core.quotePath=false", "diff", f"{base}...{head}")
+    command = ("git", "-c", "core.quotePath=false", "diff", f"{base}...{head}")
+    diff = subprocess.check_output(command, cwd=hosted.bare.path)  # Text mode would change a CR.
     files = []
-    for section in re.split(r"(?m)^diff --git ", diff)[1:]:
+    for section in re.split(r"(?m)^diff --git ", diff.decode(errors="replace"))[1:]:
         patch = "".join(section.partition("\n@@")[1:]).strip("\n")
         shown = {"patch": patch} if 0 < patch.count("\n") <= MAX_DIFF_LINES else {}
         files.append({"filename": section.partition("\n")[0].rpartition(" b/")[2], **shown})
@@ -268,8 +270,21 @@ def _log(call: Call, id: str) -> str:
 @route("GET", r"/issues/(\d+)")
 def _issue(call: Call, number: str) -> Json:
     if pull := call.hosted.pulls.get(int(number)):
-        return _simple(pull) | {"pull_request": {"html_url": pull.url}}
-    return call.hosted.issues[int(number)]
+        shared = ("number", "html_url", "title", "body", "user", "state")
+        return {key: _simple(pull)[key] for key in shared} | {
+            "pull_request": {"html_url": pull.url}
+        }
+    return _served(call.hosted.issues[int(number)])
+
+
+@route("GET", r"/issues/(\d+)/sub_issues")
+def _sub_issues(call: Call, number: str) -> Listing:
+    issues = call.hosted.issues
+    return Listing([_served(issues[each]) for each in issues[int(number)]["sub_issues"]])
+
+
+def _served(issue: Json) -> Json:
+    return {key: value for key, value in issue.items() if key != "sub_issues"}
 
 
 @route("GET", "/releases/latest")
@@ -282,9 +297,12 @@ def graphql(repositories: dict[str, Hosted], query: str, variables: Json) -> Jso
     if (hosted := repositories.get(name.lower())) is None:
         message = f"Could not resolve to a Repository with the name '{name}'."
         return {"data": {"repository": None}, "errors": [{"type": "NOT_FOUND", "message": message}]}
-    if not (size := re.search(r"reviewThreads\(first: (\d+)", query)):
+    if "pullRequest(" not in query:
         return {"data": {"repository": {"url": hosted.url}}}
     pull = hosted.pulls[variables["number"]]
+    if not (size := re.search(r"reviewThreads\(first: (\d+)", query)):
+        merged = {"mergeCommit": pull.merge_commit and {"oid": pull.merge_commit}}
+        return {"data": {"repository": {"pullRequest": merged}}}
     threads = [
         {
             "isResolved": item["id"] in pull.resolved,

@@ -81,6 +81,7 @@ class Hosted:
             state="open",
             user={"login": author},
             html_url=f"{self.url}/issues/{number}",
+            sub_issues=[],  # by their numbers
         )
         return number
 

@@ -19,15 +19,15 @@ def open_pull_for(brief: Brief, run: Run, remote: str) -> PullRequest:
     """For its branch, once that is pushed to `remote`. A second call finds the same one."""
     start, root = brief.start, brief.start.git.folder
     repository = find_repository(root)
-    owner = pushed_to(root, remote, repository).owner
-    found = find_pull(repository, start.branch, owner, "all")
+    fork = pushed_to(root, remote, repository)
+    found = find_pull(repository, start.branch, fork, "all")
     if found and (found.state == "open" or found.head == start.tip()):
         return found
     base = brief.order.facts.get("onto") or start.onto
     if not (base and tip_of(repository, base)):
         base = default_branch(repository)
     mask = Masker(Place.at(root)).mask
-    return open_pull(repository, start.branch, base, run.title, mask(body_of(run.result)), owner)
+    return open_pull(repository, start.branch, base, run.title, mask(body_of(run.result)), fork)
 
 
 def body_of(result: dict[str, Any] | None) -> str:

@@ -7,6 +7,7 @@ from neo_tui.config.wording import counted, fenced, one_line
 from neo_tui.repo.github.checks import read_checks
 from neo_tui.repo.github.comments import Comment, read_comments
 from neo_tui.repo.github.dossier import MOST_LISTED, tally
+from neo_tui.repo.github.gh import Refused
 from neo_tui.repo.github.pulls import PullRequest
 
 LONGEST = 6_000  # characters of the description, or of one comment
@@ -20,18 +21,26 @@ def untrusted(text: str) -> str:
 def describe(pull: PullRequest, room: int) -> list[str]:
     """Paragraphs, of which the comments take about `room` characters at most."""
     with ThreadPoolExecutor() as pool:
-        checks = pool.submit(read_checks, pull.repository, pull.head).result
+        checks = pool.submit(_checks, pull)
         comments = read_comments(pull)
     source = pull.head_repository or "a deleted fork"
     branch = f"{pull.branch} of {source}" if pull.is_from_fork else pull.branch
-    notable = [check for check in checks() if check.state in ("failed", "pending")][:MOST_LISTED]
-    rows = [one_line(f"{check.name}: {check.outcome} {check.summary}", 200) for check in notable]
     return [
         f"Title: {pull.title}\nBy {pull.author}, {pull.state}, {branch} into {pull.base_branch}",
         _cut(pull.body, LONGEST) or "It has no description.",
-        "\n".join([f"Checks: {tally(checks())}", *rows]),
+        checks.result(),
         *_discussion(comments, room),
     ]
+
+
+def _checks(pull: PullRequest) -> str:
+    try:
+        checks = read_checks(pull.repository, pull.head)
+    except Refused:
+        return "Checks: not known, as this login may not read them"
+    notable = [check for check in checks if check.state in ("failed", "pending")][:MOST_LISTED]
+    rows = [one_line(f"{check.name}: {check.outcome} {check.summary}", 200) for check in notable]
+    return "\n".join([f"Checks: {tally(checks)}", *rows])
 
 
 def _discussion(comments: Sequence[Comment], room: int) -> Iterator[str]:

@@ -60,7 +60,7 @@ def read_annotations(repository: Repository, check: Check) -> list[str]:
     return [
         f"{item['path']}:{item['start_line']}: {item['message']}"
         for item in items
-        if item["annotation_level"] != "notice"
+        if item["message"] and item["annotation_level"] != "notice"
     ]
 
 

@@ -1,6 +1,5 @@
 """What people say on a pull request, and saying something there."""
 
-import json
 from collections.abc import Container, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
@@ -8,7 +7,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from neo_tui.repo.github.gh import Json, Refused, request
+from neo_tui.repo.github.gh import Json, Refused
 from neo_tui.repo.github.pulls import MAX_BODY, PullRequest, author_of
 from neo_tui.repo.github.repository import Repository
 
@@ -126,22 +125,18 @@ def post_review(
 
 def find_review(pull: PullRequest, words: str) -> Comment | None:
     items = pull.repository.every(f"pulls/{pull.number}/reviews", what=pull.what)
-    return next((_comment("review", item) for item in items if words in (item["body"] or "")), None)
+    sent = (_comment("review", item) for item in items if item["state"] != "PENDING")
+    return next((review for review in sent if words in review.body), None)
 
 
 def _resolved_threads(pull: PullRequest) -> set[str]:
     """The node id of the first comment of each."""
-    owner, name = pull.repository.name.split("/")
-    texts = {"query": _THREADS, "owner": owner, "name": name}
-    fields = [f"--raw-field={key}={text}" for key, text in texts.items()]
-    options = ("--paginate", f"--field=number={pull.number}", *fields)
-    pages = map(json.loads, request(pull.repository.host, "graphql", *options, what=pull.what))
     return {
         first["id"]
-        for page in pages
-        for thread in page["data"]["repository"]["pullRequest"]["reviewThreads"]["nodes"]
-        for first in thread["comments"]["nodes"]
-        if thread["isResolved"]
+        for page in pull.repository.query_pull(pull.number, _THREADS, "--paginate")
+        for thread in page["reviewThreads"]["nodes"] or ()
+        if thread and thread["isResolved"]
+        for first in filter(None, thread["comments"]["nodes"] or ())
     }
 
 
@@ -151,7 +146,7 @@ def _comment(kind: Kind, item: Json, resolved: Container[int | None] = ()) -> Co
         kind=kind,
         id=item["id"],
         author=author_of(item),
-        body=item["body"] or "",
+        body=item.get("body") or "",
         url=item["html_url"],
         created_at=item["submitted_at" if kind == "review" else "created_at"],
         verdict=item["state"].lower() if kind == "review" else "",

@@ -9,9 +9,8 @@ def lines_in_diff(pull: PullRequest, merge_base: str, head: str) -> set[tuple[st
     if head == pull.head:
         files = pull.repository.every(f"pulls/{pull.number}/files", what=pull.what)
     else:  # This lists only the first 300.
-        files = pull.repository.get(f"compare/{merge_base}...{head}", f"commit {head[:12]}")[
-            "files"
-        ]
+        compared = pull.repository.get(f"compare/{merge_base}...{head}", f"commit {head[:12]}")
+        files = compared.get("files", [])
     return {
         (file["filename"], *(("LEFT", line.old) if line.sign == "-" else ("RIGHT", line.new)))
         for file in files

@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 from neo_tui.config.errors import NeoError
 from neo_tui.config.programs import find_program, own_path
 from neo_tui.config.wording import duration, one_line
@@ -51,6 +53,16 @@ class _Response(NamedTuple):
     status: int
     headers: dict[str, str]
     body: bytes
+
+
+class _Fault(msgspec.Struct):
+    code: str
+    field: str = "request"
+    message: str = ""
+
+
+class _Refusal(msgspec.Struct):
+    errors: list[str | _Fault]
 
 
 def run_gh(
@@ -100,6 +112,15 @@ def request(
     return [page.body for page in pages]
 
 
+def parsed(page: bytes) -> Any:
+    try:
+        return json.loads(page)
+    except ValueError:
+        raise GitHubError(
+            "The answer from GitHub is not JSON. Is a proxy or a sign-in page in the way?"
+        ) from None
+
+
 def complaint(ran: subprocess.CompletedProcess[bytes]) -> str:
     return one_line(ran.stderr.decode(errors="replace").removeprefix("gh: "), 400).rstrip(".")
 
@@ -130,8 +151,11 @@ def _explain(last: _Response, said: str, what: str) -> GitHubError:
 def _reasons(body: bytes) -> str:
     """gh prints only the message, which is often just "Validation Failed"."""
     try:
-        errors = json.loads(body).get("errors", [])
-    except ValueError:
+        errors = msgspec.json.decode(body, type=_Refusal).errors
+    except msgspec.DecodeError:
         return ""
-    reasons = (each if isinstance(each, str) else each.get("message") for each in errors)
-    return one_line("; ".join(filter(None, reasons)), 400).rstrip(".")
+    reasons = (
+        each if isinstance(each, str) else each.message or f"{each.field}: {each.code}"
+        for each in errors
+    )
+    return one_line("; ".join(reasons), 400).rstrip(".")

@@ -20,5 +20,5 @@ def read_issue(repository: Repository, number: int) -> Issue:
     item = repository.get(f"issues/{number}", f"issue {repository}#{number}")
     if "pull_request" in item:
         raise UsageError(f"{repository}#{number} is a pull request. Name an issue.")
-    body, is_open = item["body"] or "", item["state"] == "open"
+    body, is_open = item.get("body") or "", item["state"] == "open"
     return Issue(number, item["title"], body, author_of(item), item["html_url"], is_open)

@@ -4,6 +4,7 @@ from typing import Literal
 from urllib.parse import urlencode
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.repo.github.gh import Json, Refused
 from neo_tui.repo.github.repository import Repository
@@ -22,6 +23,11 @@ _METHODS = {
     "squash": "allow_squash_merge",
     "rebase": "allow_rebase_merge",
 }
+# Version 2026-03-10 of the REST API drops `merge_commit_sha`, and gh chooses the version.
+_MERGE_COMMIT = """
+query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) { mergeCommit { oid } } }
+}"""
 
 
 class HeadMoved(Refused):
@@ -54,7 +60,7 @@ class PullRequest(Struct, frozen=True):
     is_draft: bool = False
     maintainers_may_push: bool = False  # to a fork's branch
     merge_state: str = "unknown"  # clean, unstable, has_hooks, blocked, behind, dirty or draft
-    merge_commit: str | None = None
+    merge_commit: str | None = None  # only from `read_pull`
 
     def __str__(self) -> str:
         return f"{self.repository}#{self.number}"
@@ -70,28 +76,44 @@ class PullRequest(Struct, frozen=True):
 
 def read_pull(repository: Repository, number: int) -> PullRequest:
     what = f"pull request {repository}#{number}"
-    return _pull(repository.host, repository.get(f"pulls/{number}", what))
+    pull = _pull(repository.host, repository.get(f"pulls/{number}", what))
+    if pull.state != "merged":
+        return pull
+    commit = repository.query_pull(number, _MERGE_COMMIT)[0]["mergeCommit"]
+    return replace(pull, merge_commit=commit and commit["oid"])
 
 
 def find_pull(
-    repository: Repository, branch: str, owner: str = "", state: Literal["open", "all"] = "open"
+    repository: Repository,
+    branch: str,
+    fork: Repository | None = None,
+    state: Literal["open", "all"] = "open",
 ) -> PullRequest | None:
-    """The latest from a branch, which is in the fork of `owner` if one is given."""
-    query = urlencode({"state": state, "head": f"{owner or repository.owner}:{branch}"})
-    found = repository.get(f"pulls?{query}")
-    return _pull(repository.host, found[0]) if found else None
+    """The latest from a branch, which is in `fork` if one is given."""
+    source = fork or repository
+    query = urlencode({"state": state, "head": f"{source.owner}:{branch}"})
+    pulls = (_pull(repository.host, item) for item in repository.get(f"pulls?{query}"))
+    # An organisation can own both a repository and its fork.
+    return next((p for p in pulls if str(p.head_repository).lower() == str(source).lower()), None)
 
 
 def open_pull(
-    repository: Repository, branch: str, base: str, title: str, body: str, owner: str = ""
+    repository: Repository,
+    branch: str,
+    base: str,
+    title: str,
+    body: str,
+    fork: Repository | None = None,
 ) -> PullRequest:
     """Safe to repeat: if the branch has an open one, that is returned as it is."""
-    if found := find_pull(repository, branch, owner):
+    if found := find_pull(repository, branch, fork):
         return found
-    head = f"{owner or repository.owner}:{branch}"
+    source = fork or repository
+    head = f"{source.owner}:{branch}"
     fields = {"head": head, "base": base, "title": title[:MAX_TITLE], "body": body[:MAX_BODY]}
-    what = f"a pull request from {branch} into {base}"
-    return _pull(repository.host, repository.send("POST", "pulls", fields, what))
+    if source != repository and source.owner == repository.owner:
+        fields["head_repo"] = source.name
+    return _pull(repository.host, repository.send("POST", "pulls", fields))
 
 
 def default_branch(repository: Repository) -> str:
@@ -138,5 +160,4 @@ def _pull(host: str, item: Json) -> PullRequest:
         is_draft=item.get("draft", False),
         maintainers_may_push=item.get("maintainer_can_modify", False),
         merge_state=item.get("mergeable_state", "unknown"),
-        merge_commit=item["merge_commit_sha"] if item["merged_at"] else None,
     )

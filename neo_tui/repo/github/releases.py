@@ -22,5 +22,5 @@ def latest_release(repository: Repository) -> Release | None:
         repository.get("")  # A missing repository gets the same answer, and is an error.
         return None
     tag = item["tag_name"]
-    notes = item.get("body") or ""
-    return Release(tag, item["name"] or tag, notes, item["html_url"], item["published_at"])
+    notes, published_at = item.get("body") or "", item["published_at"] or ""
+    return Release(tag, item["name"] or tag, notes, item["html_url"], published_at)

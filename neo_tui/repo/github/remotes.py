@@ -46,13 +46,18 @@ def fetch_commits(root: Path, repository: Repository, *commits: str) -> None:
 
 
 def remote_for(root: Path, repository: Repository) -> str:
-    """The name of the remote that leads to it."""
+    """The name of the remote that leads to it: on its host, or else by what may be an alias."""
     remotes = _remotes(root)
-    for remote, url in remotes.items():
-        if url["name"].lower() == repository.name.lower():
-            return remote
-    if remotes and find_repository(root) == repository:  # It was renamed, and GitHub redirects.
-        return next(name for name in ("upstream", "github", "origin", *remotes) if name in remotes)
+    named = [each for each in remotes if remotes[each]["name"].lower() == repository.name.lower()]
+    if not named and remotes and find_repository(root) == repository:
+        named = [*remotes]  # It was renamed, and GitHub redirects.
+
+    def rank(remote: str) -> tuple[bool, ...]:
+        is_on_host = repository.host in re.split("[@:/]", remotes[remote]["server"].lower())
+        return is_on_host, *(remote == usual for usual in ("upstream", "github", "origin"))
+
+    if named:
+        return max(named, key=rank)
     raise UsageError(
         f"No remote of this repository leads to {repository}. "
         "Start neo in a clone of it, or add it with `git remote add`."
@@ -68,8 +73,10 @@ def head_url(root: Path, pull: PullRequest) -> str:
 
 
 def pushed_to(root: Path, remote: str, repository: Repository) -> Repository:
-    """Where a push to that remote goes: to `repository`, or to a fork of it."""
-    url = _URL.fullmatch(Git(root).lines("remote", "get-url", "--push", "--", remote)[0])
+    """Where a push to that remote, or URL, goes: to `repository`, or to a fork of it."""
+    if ":" not in remote:
+        remote = Git(root).lines("remote", "get-url", "--push", "--", remote)[0]
+    url = _URL.fullmatch(remote)
     if not url or url["name"] == repository.name:
         return repository
     named = Repository(repository.host, url["name"])

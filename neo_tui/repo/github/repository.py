@@ -17,6 +17,7 @@ from neo_tui.repo.github.gh import (
     RateLimited,
     complaint,
     not_found,
+    parsed,
     request,
     run_gh,
 )
@@ -43,15 +44,23 @@ class Repository(Struct, frozen=True):
         return self.name.partition("/")[0]
 
     def get(self, path: str, what: str = "") -> Any:
-        return json.loads(self.ask(path, what=what)[0])
+        return parsed(self.ask(path, what=what)[0])
 
     def every(self, path: str, key: str | None = None, what: str = "") -> list[Json]:
         """The items of all pages. Some listings keep theirs under a `key`."""
-        pages = map(json.loads, self.ask(path, "--paginate", what=what))
+        pages = map(parsed, self.ask(path, "--paginate", what=what))
         return [item for page in pages for item in (page[key] if key else page)]
 
     def send(self, method: str, path: str, body: Json, what: str = "") -> Any:
-        return json.loads(self.ask(path, f"--method={method}", what=what, body=body)[0])
+        return parsed(self.ask(path, f"--method={method}", what=what, body=body)[0])
+
+    def query_pull(self, number: int, query: str, *options: str) -> list[Json]:
+        """The `pullRequest` of each page of a GraphQL query on `$owner`, `$name` and `$number`."""
+        owner, name = self.name.split("/")
+        texts = {"query": query, "owner": owner, "name": name}
+        options += (f"--field=number={number}", *(f"--raw-field={k}={v}" for k, v in texts.items()))
+        pages = request(self.host, "graphql", *options, what=f"pull request {self}#{number}")
+        return [parsed(page)["data"]["repository"]["pullRequest"] for page in pages]
 
     def ask(
         self, path: str, *options: str, what: str = "", body: Json | None = None
@@ -91,7 +100,7 @@ def find_reference(folder: Path, text: str) -> tuple[Repository, int]:
 
 
 def own_login(repository: Repository) -> str:
-    return str(json.loads(request(repository.host, "user", what="your account")[0])["login"])
+    return str(parsed(request(repository.host, "user", what="account for you")[0])["login"])
 
 
 def _view(folder: Path, *name: str) -> Repository:

@@ -10,12 +10,19 @@ from neo_tui.repo.diff import diff_files
 from neo_tui.repo.git import Git, GitError
 from neo_tui.repo.github.briefing import describe
 from neo_tui.repo.github.checks import overall, read_annotations, read_checks, read_log
-from neo_tui.repo.github.comments import post_comment, read_comments, writers_among
+from neo_tui.repo.github.comments import find_review, post_comment, read_comments, writers_among
 from neo_tui.repo.github.gh import GitHubError, NoAccess, NotFound, RateLimited, Refused
 from neo_tui.repo.github.issues import read_issue
-from neo_tui.repo.github.pulls import HeadMoved, NotMergeable, merge_pull, open_pull, read_pull
+from neo_tui.repo.github.pulls import (
+    HeadMoved,
+    NotMergeable,
+    find_pull,
+    merge_pull,
+    open_pull,
+    read_pull,
+)
 from neo_tui.repo.github.releases import latest_release
-from neo_tui.repo.github.remotes import fetch_pull, head_url
+from neo_tui.repo.github.remotes import fetch_pull, head_url, remote_for
 from neo_tui.repo.github.repository import Repository, find_reference, find_repository
 
 SHOP = Repository("github.test", "acme/shop")
@@ -218,3 +225,66 @@ def test_releases_and_issues(hosted, pull):
     assert read_issue(SHOP, hosted.open_issue("Epic", "- [ ] One")).body == "- [ ] One"
     with pytest.raises(UsageError, match="is a pull request"):
         read_issue(SHOP, 1)
+
+
+def test_the_merge_commit_is_known_without_the_field_that_the_rest_api_drops(hosted, pull):
+    merged = pull.merge()
+    assert read_pull(SHOP, 1).merge_commit == merged
+
+
+def test_what_the_api_may_leave_out_or_null_is_read(hosted, pull):
+    pull.comment("")
+    del pull.comments[0]["body"]
+    pull.comments[0]["user"] = None
+    pull.review("PENDING", "Not sent, with a mark")
+    found = read_pull(SHOP, 1)
+    assert [(each.author, each.body) for each in read_comments(found)] == [("ghost", "")]
+    assert find_review(found, "a mark") is None
+    del hosted.issues[number := hosted.open_issue("Epic")]["body"]
+    assert read_issue(SHOP, number).body == ""
+    hosted.check(pull.head, "lint", "failure", annotations=[("cart.py", 1, None)])
+    assert read_annotations(SHOP, *read_checks(SHOP, pull.head)) == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (Reply(200, "<html>Sign in to the proxy</html>"), "not JSON.*proxy"),
+        (Reply(403, "[]"), "refused"),
+        (refusal(422, "Validation Failed", {"field": "head", "code": "invalid"}), "head: invalid"),
+    ],
+)
+def test_an_odd_answer_is_one_message(github, reply, message):
+    def answer(method, path):
+        raise reply
+
+    github.before = answer
+    with pytest.raises(GitHubError, match=message):
+        read_pull(SHOP, 1)
+
+
+def test_a_login_that_may_not_read_checks_still_gets_the_discussion(github, pull):
+    def forbid(method, path):
+        if path.endswith("/check-runs"):
+            raise refusal(403, "Resource not accessible by personal access token")
+
+    pull.comment("Is that right?")
+    github.before = forbid
+    text = "\n".join(describe(read_pull(SHOP, 1), 10_000))
+    assert "Is that right?" in text and "Checks: not known" in text
+
+
+def test_a_mirror_of_the_same_name_is_not_taken_for_github(repo, hosted, pull):
+    repo.git("remote", "add", "backup", "git@mirror.test:acme/shop.git")
+    assert head_url(repo.path, read_pull(SHOP, 1)) == hosted.ssh_url
+    repo.git("remote", "set-url", "origin", "git@work-alias:acme/shop.git")
+    assert remote_for(repo.path, SHOP) == "origin"
+
+
+def test_a_fork_in_the_same_organisation_is_told_from_its_upstream(repo, github, hosted, pull):
+    fork = github.host(repo, "acme/shop-lab", "lab")
+    head = fork.commit("cart", "Add another cart", {"cart.py": ""})
+    source = Repository(SHOP.host, fork.name)
+    opened = [open_pull(SHOP, "cart", "main", "Cart", "", source) for _ in range(2)]
+    assert [(each.number, each.head) for each in opened] == [(2, head)] * 2
+    assert find_pull(SHOP, "cart").number == 1
