@@ -1,20 +1,24 @@
 """What an order for one of the GitHub pipelines is about, and how its run is kept apart."""
 
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
+from neo_tui.config.wording import one_line
 from neo_tui.repo.branch import LOCAL, read_head
 from neo_tui.repo.git import Git
 from neo_tui.repo.github.pulls import PullRequest, find_pull, read_pull
-from neo_tui.repo.github.remotes import pushed_to
-from neo_tui.repo.github.repository import Repository, find_reference, find_repository
+from neo_tui.repo.github.remotes import Revision, pushed_to
+from neo_tui.repo.github.repository import Repository, find_reference, find_repository, own_login
 from neo_tui.runs.order import Order
+from neo_tui.session.instructions import NAMES
 
 _MEANT_AS_REFERENCE = re.compile(r"\d|\S*(#|://)")
+_SETTINGS = {*map(str.lower, NAMES), "neo.yaml", ".neo", ".claude", ".agents"}
 
 
 class Target(NamedTuple):
@@ -35,11 +39,22 @@ def find_target(place: Place, prompt: str) -> Target:
     repository = find_repository(place.root)
     if not branch:
         raise UsageError("No branch is checked out. Start with a pull request's number.")
-    shape = "--format=%(push:remotename) %(upstream:remotename)"
-    remotes = " ".join(Git(place.root).lines("for-each-ref", shape, head)).split()
-    remote = next((name for name in remotes if name != "."), None)
-    source = pushed_to(place.root, remote, repository) if remote else repository
-    return Target(repository, find_pull(repository, branch, source.owner), branch, prompt)
+    return Target(repository, _pull_of(place.root, repository, branch), branch, prompt)
+
+
+def require_apart(root: Path, repository: Repository, number: int, revision: Revision) -> None:
+    """A sealed run is set up by the checkout, so a pull request must not have its say there."""
+    git = Git(root)
+    shared = git.lines("merge-base", "HEAD", revision.head, may_miss=True)
+    span = shared and f"{revision.merge_base}...{shared[0]}"
+    changed = git.records("diff", "--name-only", "--no-renames", span, "--") if span else []
+    if name := next((each for each in changed if _SETTINGS & {*each.lower().split("/")}), None):
+        pull = read_pull(repository, number)
+        if pull.state != "merged" and pull.author != own_login(repository):
+            raise UsageError(
+                f"Your checkout has what {pull} makes of {one_line(name, 200)}, which would "
+                f"instruct the agent. Leave it, as with `git switch {pull.base_branch}`, and retry."
+            )
 
 
 def sealed_at(
@@ -52,3 +67,18 @@ def sealed_at(
         )
     sealed = replace(order, sealed=True, yolo=False, context="")
     return replace(sealed, goal=goal, at=commit, against=against, facts=facts)
+
+
+def _pull_of(root: Path, repository: Repository, branch: str) -> PullRequest | None:
+    """`gh pr checkout` has a fork's branch follow a pull request's ref, or else the fork's URL."""
+
+    def setting(*keys: str) -> str:
+        values = (value for key in keys for value in Git(root).lines("config", key, may_miss=True))
+        return next((value for value in values if value != "."), "")
+
+    follows = setting(f"branch.{branch}.merge")
+    if found := re.fullmatch(r"refs/pull/(\d+)/head", follows):
+        return read_pull(repository, int(found[1]))
+    remote = setting(f"branch.{branch}.pushRemote", "remote.pushDefault", f"branch.{branch}.remote")
+    there = follows.removeprefix(LOCAL) if follows and ":" in remote else branch
+    return find_pull(repository, there, pushed_to(root, remote, repository) if remote else None)

@@ -15,7 +15,7 @@ from neo_tui.repo.github.remotes import fetch_commits, fetch_pull
 from neo_tui.repo.github.repository import Repository
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.scene import Scene
-from neo_tui.runs.pipeline.target import find_target, sealed_at
+from neo_tui.runs.pipeline.target import find_target, require_apart, sealed_at
 from neo_tui.safety.masking import Masker
 
 
@@ -33,7 +33,8 @@ def prepare(place: Place, order: Order) -> Order:
             f"{pull} is from a fork, so its commits are not pushed. Drop --git-strategy."
         )
     if pull:
-        since = fetch_pull(place.root, pull).merge_base
+        require_apart(place.root, repository, pull.number, revision := fetch_pull(place.root, pull))
+        since = revision.merge_base
     else:
         fetch_commits(place.root, repository, commit)
         since = None

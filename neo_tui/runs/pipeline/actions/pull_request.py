@@ -19,7 +19,7 @@ from neo_tui.role.results import Finding
 from neo_tui.runs.drafts.records import Draft, save_draft
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.scene import Scene
-from neo_tui.runs.pipeline.target import find_target, sealed_at
+from neo_tui.runs.pipeline.target import find_target, require_apart, sealed_at
 from neo_tui.safety.masking import Masker
 
 ROOM = 80_000  # characters of comments
@@ -32,6 +32,7 @@ def prepare(place: Place, order: Order) -> Order:
     with ThreadPoolExecutor() as pool:
         said = pool.submit(describe, pull, ROOM)
         revision = fetch_pull(place.root, pull)
+    require_apart(place.root, pull.repository, pull.number, revision)
     facts = {
         "repository": msgspec.to_builtins(pull.repository),
         "number": pull.number,
