@@ -38,7 +38,7 @@ def _text(given: str) -> str:
 @json_option
 @click.pass_context
 def drafts(context: click.Context, output: str) -> None:
-    """The reviews that review-pr has drafted here. An ID is a run's, or a pull request's #12."""
+    """The reviews that review-pr has drafted here. An ID is a run's, or a pull request's number."""
     if pass_to_verb(context, output=output):
         return None
     found = list_drafts(database(), context.obj.place)
@@ -113,6 +113,8 @@ def submit(
     """Post it to GitHub as one review, in your name."""
     if approve and request_changes:
         raise UsageError("Give --approve or --request-changes, not both.")
+    if not id:  # as from an unset variable
+        raise UsageError("The ID is empty. `neo drafts` lists them.")
     verdict: Verdict = "APPROVE" if approve else "REQUEST_CHANGES" if request_changes else "COMMENT"
     id = find_draft(db := database(), options.place, id).id
     try:

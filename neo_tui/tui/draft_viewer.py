@@ -22,12 +22,16 @@ if TYPE_CHECKING:
 
 
 class DraftViewer(ChatViewer):
+    # What goes out in the person's name should be in sight.
+    DEFAULT_CSS = "DraftViewer Prompt, DraftViewer Prompt:focus { max-height: 80%; }"
+
     def __init__(self, bench: "Workbench") -> None:
         super().__init__(bench)
         self.review.is_draft = True
         self._summary = ""
         self._numbers: dict[int, int] = {}  # in the draft, by the id of a comment on screen
         self._in_turn = asyncio.Lock()
+        self._is_saved = True  # all that is on screen
 
     @property
     def unsent(self) -> str:
@@ -41,6 +45,7 @@ class DraftViewer(ChatViewer):
                 lambda: off_loop(lambda db: open_draft(db, place, name))
             )
         self.run_id, self._summary = opened.draft.id, opened.draft.summary
+        self._is_saved = True
         self._numbers = {comment.id: number for number, comment in opened.comments.items()}
         self.review.comments = [*opened.comments.values()]
         await self.show(lambda: opened.subject)
@@ -73,7 +78,9 @@ class DraftViewer(ChatViewer):
             keep()
             self._bench.report(self._submit())
 
-        self._ask(Request("The review's summary", "go on", go_on, keep), self._summary)
+        lines = len(self._summary.splitlines())
+        label = "The review's summary" + f", {lines:,} lines" * (lines > 1)
+        self._ask(Request(label, "go on", go_on, keep), self._summary)
 
     def action_ask(self) -> None:
         about = ""
@@ -93,16 +100,25 @@ class DraftViewer(ChatViewer):
 
         async def in_turn() -> None:
             async with self._in_turn:
+                was_saved, self._is_saved = self._is_saved, False
                 await self._bench.backstage.run(lambda: off_loop(lambda db: write(db, id)))
+                self._is_saved = was_saved
 
         self._bench.report(in_turn())
 
     async def _submit(self) -> str:
         async def choose(title: str, options: Sequence[str]) -> int | None:
-            return await pick(self._bench, title, [Choice(*each) for each in enumerate(options)])
+            chosen = await pick(self._bench, title, [Choice(*each) for each in enumerate(options)])
+            self._sync("Posting…" if chosen else "")
+            return chosen
 
         async with self._in_turn:
-            said = await offer_to_submit(self.run_id, choose)
+            if not self._is_saved:
+                return "An edit was not saved, so nothing was posted. /drafts shows what is saved."
+            try:
+                said = await offer_to_submit(self.run_id, choose)
+            finally:
+                self._sync()
         if said:
             self._bench.panes.close_viewer()
             await self._bench.chat.call(lambda chat: chat.session.record(Told(said)))

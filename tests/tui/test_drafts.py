@@ -53,6 +53,24 @@ async def test_a_draft_opens_unasked_and_is_edited_dropped_and_submitted(
 
 
 @pytest.mark.slow
+async def test_a_draft_is_not_posted_while_the_screen_shows_another(github, hosted, model, shell):
+    visitors_pull(github, hosted)
+    model.script(*reviewing())
+    async with shell(size=(160, 50)) as screen:
+        await screen.send("/review-pr 1")
+        await until(lambda: screen.bench.panes.viewing, seconds=90)
+        with closing(connect()) as db:
+            db.execute(
+                "CREATE TRIGGER full BEFORE DELETE ON draft_comments "
+                "BEGIN SELECT RAISE(FAIL, 'disk is full'); END"
+            )
+        screen.bench.panes.viewer.focus()
+        await screen.burst("xS\r")
+        await screen.sees("An edit was not saved")
+    assert github.writes == []
+
+
+@pytest.mark.slow
 async def test_a_question_about_a_line_is_answered_in_the_chat(github, hosted, model, shell):
     visitors_pull(github, hosted)
     model.script(*reviewing(), finish("Nothing reads it."))

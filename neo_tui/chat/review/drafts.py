@@ -18,7 +18,14 @@ from neo_tui.repo.git import Git
 from neo_tui.repo.github.comments import LineComment
 from neo_tui.repo.github.pulls import HeadMoved
 from neo_tui.repo.hunks import DiffLine
-from neo_tui.runs.drafts.records import Draft, find_draft, read_draft, require_unsent, root_of
+from neo_tui.runs.drafts.records import (
+    Draft,
+    find_draft,
+    list_drafts,
+    read_draft,
+    require_unsent,
+    root_of,
+)
 from neo_tui.runs.drafts.submission import VERDICTS, submit
 from neo_tui.session.questions import Question
 from neo_tui.store.database import Database
@@ -38,7 +45,7 @@ class OpenDraft(Struct, frozen=True):
 
 def open_draft(db: Database, place: Place, name: str) -> OpenDraft:
     """This blocks."""
-    require_unsent(draft := find_draft(db, place, name))
+    require_unsent(draft := _meant(db, place, name))
     root, title = root_of(db, draft.id), f"Draft review of #{draft.number} at {draft.head[:7]}"
     files = diff_files(Git(root), draft.merge_base, draft.head)
     subject = commit_subject(root, title, files, draft.head)
@@ -60,7 +67,7 @@ def as_line_comment(comment: Comment) -> LineComment:
 
 async def offer_to_submit(id: str, choose: Choose) -> str:
     """Say what was posted, if the person chose to post anything."""
-    draft = await off_loop(lambda db: read_draft(db, id))
+    require_unsent(draft := await off_loop(lambda db: read_draft(db, id)))
     title = f"Post the summary and {counted(len(draft.comments), 'comment')} to {draft.pull}?"
     if not (chosen := await choose(title, ["Not now", *VERDICTS.values()])):
         return ""
@@ -79,11 +86,21 @@ async def show_as_text(chat: "Chat", name: str) -> None:
         answer = await chat.ask(Question(title, tuple(options)))
         return answer if isinstance(answer, int) else None
 
-    draft = find_draft(chat.wiring.db, chat.place, name)
+    draft = _meant(chat.wiring.db, chat.place, name)
     chat.emit(Info(draft.markdown()))
     if not draft.url:
         chat.emit(Info(f"To change it: `!neo drafts edit {draft.id} N TEXT`, `drop` or `summary`."))
         chat.emit(Info(await offer_to_submit(draft.id, choose) or "Nothing was posted."))
+
+
+def _meant(db: Database, place: Place, name: str) -> Draft:
+    """With no name, the latest that is neither posted nor overtaken by a later review."""
+    seen = set()
+    for draft in () if name else list_drafts(db, place):
+        if not draft.url and draft.pull not in seen:
+            return draft
+        seen.add(draft.pull)
+    return find_draft(db, place, name)
 
 
 def _spot(page: Page, comment: LineComment) -> Spot:

@@ -18,6 +18,8 @@ from neo_tui.safety.masking import Masker
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.repositories import in_repository, storable
 
+ID_LENGTH = 8
+
 
 class Draft(Struct, frozen=True):
     id: str
@@ -65,7 +67,9 @@ def list_drafts(db: Database, place: Place) -> list[Draft]:
 
 
 def find_draft(db: Database, place: Place, name: str = "") -> Draft:
-    """By `#12` or its run's id. With no name, the latest."""
+    """By `#12`, `12` or its run's id. With no name, the latest."""
+    # As the start of an id, 12 could be another pull request's review.
+    name = f"#{name}" if name.isdecimal() and len(name) < ID_LENGTH else name
     if name and not name.startswith("#"):
         return read_draft(db, find_run(db, name).id)
     for draft in list_drafts(db, place):

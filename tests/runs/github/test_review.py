@@ -1,4 +1,6 @@
 import json
+from binascii import a2b_hex
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,12 +9,15 @@ from harness.github.sample import reviewing, visitors_pull
 from harness.repos import Repo
 from harness.runs import bash, finish
 from harness.script import Say, call
+from neo_tui.chat.review.drafts import open_draft
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Place
+from neo_tui.repo.github.comments import LineComment
 from neo_tui.repo.github.gh import GitHubError, RateLimited
 from neo_tui.repo.github.pulls import HeadMoved
+from neo_tui.runs import dispatch as dispatching
 from neo_tui.runs.dispatch import dispatch
-from neo_tui.runs.drafts.records import read_draft, set_summary
+from neo_tui.runs.drafts.records import add_comment, find_draft, read_draft, set_summary
 from neo_tui.runs.drafts.submission import submit
 from neo_tui.runs.order import Order
 from neo_tui.runs.records import list_runs
@@ -75,7 +80,8 @@ def test_a_forks_pull_request_is_reviewed_on_the_users_terms_and_posted_only_whe
     assert "oauth_token" not in obeyed
     assert "Nothing has been posted" in report_of(run) and github.writes == []
 
-    assert neo("drafts", "edit", run.id, 1, "-", stdin="Did you mean 20?").returncode == 0
+    assert "ID is empty" in neo("drafts", "submit", "").stderr
+    assert neo("drafts", "edit", "1", 1, "-", stdin="Did you mean 20?").returncode == 0
     assert [each["number"] for each in runs.json("drafts", "drop", "#1", "2")["comments"]] == [
         1,
         3,
@@ -224,3 +230,72 @@ def test_with_no_sandbox_a_pull_request_cannot_bring_its_own_ls(
     through("review-pr", "1")
 
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.slow
+def test_comments_land_on_their_lines_in_awkward_files_also_from_a_subfolder(
+    repo, github, hosted, model, runs
+):
+    text = "".join(f"line {number}\n" for number in range(1, 21))
+    before = {"old.py": text, "dos.txt": "a\r\nb\r\nc\r\n", "gone.py": "x\ny\n", "bare.py": "a\nb"}
+    repo.commit("Add files", before | {"web/bare.py": "other\n" * 3})
+    repo.git("push", "-q", "origin", "main")
+    repo.git("switch", "-qc", "work")
+    repo.git("mv", "old.py", "né w.py")
+    repo.git("rm", "-q", "gone.py")
+    after = {"né w.py": text.replace("line 10", "ten"), "dos.txt": "a\r\nb\r\nC\r\n"}
+    repo.commit("Change", after | {"bare.py": "a\nb\nc", "odd.py": "a\rb\x0cc\u2028d\ne\n"})
+    repo.git("push", "-q", "origin", "work")
+    repo.git("switch", "-q", "main")
+    pull = hosted.open_pull("work")
+    spots = [("né w.py", 10), ("dos.txt", 3), ("bare.py", 3), ("odd.py", 2), ("né w.py", 1)]
+    secret = "sk-ant-test-0123456789abcdef"
+    found = [{"severity": "warning", "file": f, "line": n, "title": secret} for f, n in spots]
+    model.script(Say(call("findings", findings=found)), Say(call("finish", summary=secret)))
+
+    started, _ = dispatch(runs.db, Place.at(repo.path / "web"), Order("review-pr", "1 {{ x }}"))
+    run = runs.rest(started.id)
+    assert run.status == "completed", run.error
+    for path, line in (("gone.py", 2), ("né w.py", 10)):
+        add_comment(runs.db, run.id, LineComment(path, line, "Why?", "LEFT"))
+    shown = open_draft(runs.db, Place.at(repo.path), run.id).comments.values()
+    submit(runs.db, run.id, "COMMENT")
+
+    texts = [each.spot.line.text.rstrip("\r") for each in shown]
+    assert texts == ["ten", "C", "c", "e", "line 1", "y", "line 10"]
+    assert [(each["path"], each["line"], each["side"]) for each in pull.line_comments] == [
+        *((*spot, "RIGHT") for spot in spots[:4]),
+        ("gone.py", 2, "LEFT"),
+        ("né w.py", 10, "LEFT"),
+    ]
+    assert "### né w.py:1\n" in pull.reviews[0]["body"]
+    assert secret not in json.dumps([pull.reviews, pull.line_comments])
+
+
+@pytest.mark.slow
+def test_a_review_starts_from_a_folder_that_the_pull_request_lacks(
+    repo, github, hosted, model, runs
+):
+    visitors_pull(github, hosted)
+    repo.write({"mine/notes.txt": ""})
+    model.script(bash("cat tax.py"), *reviewing())
+    started, _ = dispatch(runs.db, Place.at(repo.path / "mine"), Order("review-pr", "1"))
+    assert runs.rest(started.id).status == "completed"
+    assert "rate = 0.2" in results(model.requests[-1])[0]
+
+
+@pytest.mark.slow
+def test_each_of_several_drafts_is_found_by_its_pull_request(
+    repo, github, hosted, model, runs, monkeypatch
+):
+    place, pull = Place.at(repo.path), visitors_pull(github, hosted)
+    hosted.open_pull(pull.branch, fork=pull.source)
+    for number, id in (("1", "2aaaaaaa"), ("2", "bbbbbbbb"), ("2", "1ccccccc")):
+        model.script(*reviewing())
+        with monkeypatch.context() as patch:
+            patch.setattr(dispatching, "os", SimpleNamespace(urandom=lambda _, id=id: a2b_hex(id)))
+            runs.rest(dispatch(runs.db, place, Order("review-pr", number)).run.id)
+
+    assert [find_draft(runs.db, place, name).number for name in ("1", "2", "2a")] == [1, 2, 1]
+    submit(runs.db, "1ccccccc", "COMMENT")
+    assert open_draft(runs.db, place, "").draft.id == "2aaaaaaa"
