@@ -109,6 +109,7 @@ class Hosted:
             output={"title": None, "summary": summary, "annotations_count": len(annotations)},
             app={"slug": app},
         )
+        run["started_at"] = run.pop("created_at")
         run["html_url"] = f"{self.url}/actions/runs/1/job/{run['id']}"
         self.check_runs.setdefault(commit, {})[name] = run
         self.annotations[run["id"]] = [
