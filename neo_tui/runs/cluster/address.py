@@ -31,7 +31,7 @@ def require_cluster(settings: ClusterSettings) -> str:
 
 def require_ray() -> None:
     if not (find_spec("ray") and find_spec("grpc")):
-        raise UsageError("A cluster needs Ray. Install it with `pip install 'neo-tui[cluster]'`.")
+        raise UsageError("A cluster needs Ray. In neo's checkout: `pip install '.[cluster]'`.")
 
 
 def size_of(cpus: float, memory_gb: float) -> str:

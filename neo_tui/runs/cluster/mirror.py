@@ -13,11 +13,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.config.paths import data_dir, delete_folder
+from neo_tui.config.paths import Place, data_dir, delete_folder
 from neo_tui.repo.git import Git
 from neo_tui.runs.clone.create import create_clone
-from neo_tui.runs.clone.parts import absent, git_of
+from neo_tui.runs.clone.parts import absent, borrowed_folders, git_of
 from neo_tui.runs.clone.start import PATIENCE, Start
+from neo_tui.safety.clone_place import ClonePlace
 
 MOST_PACKS = 50
 BUNDLE, COPIES = "incoming.bundle", "copies.tar"
@@ -49,7 +50,7 @@ def folder_of(run_id: str) -> Path:
 
 def clear_for(run_id: str) -> None:
     data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
-    delete_folder(folder_of(run_id))
+    remove(run_id)
     folder_of(run_id).mkdir(mode=0o700, parents=True)
 
 
@@ -100,6 +101,21 @@ def make_clone(start: Start, sources: Sequence[Source], identity: Mapping[str, s
             archive.extractall(start.root, filter="data")
         (top / COPIES).unlink()
     create_clone(start, top / "clone", ["**"] * has_copies)
+
+
+def mark_of(run_id: str) -> str | None:
+    file = folder_of(run_id) / "mark"
+    return file.read_text() if file.is_file() else None
+
+
+def open_clone(start: Start, source: Place, mark: str) -> tuple[ClonePlace, Start]:
+    (folder_of(start.run_id) / "mark").write_text(mark)
+    borrowed = tuple(borrowed_folders(there := stand_in(start)))
+    return ClonePlace.of(folder_of(start.run_id) / "clone", source, borrowed), there
+
+
+def remove(run_id: str) -> None:
+    delete_folder(folder_of(run_id))
 
 
 def _stand_in_for(source: Source, folder: Path) -> None:

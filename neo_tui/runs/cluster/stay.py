@@ -7,12 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place, delete_folder
 from neo_tui.config.wording import counted
 from neo_tui.journal import entries as journal
 from neo_tui.runs.brief import Brief, advance, read_progress
-from neo_tui.runs.clone.parts import borrowed_folders
-from neo_tui.runs.clone.start import Start
 from neo_tui.runs.clone.work import own_commits
 from neo_tui.runs.cluster import mirror
 from neo_tui.runs.cluster.address import size_of
@@ -30,7 +27,6 @@ from neo_tui.runs.cluster.site import NodeSite
 from neo_tui.runs.cluster.workspace import NodeWorkspace
 from neo_tui.runs.records import Run, find_run, remark, set_status, update, wanted_of
 from neo_tui.runs.site import as_ordered, checkout_of
-from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.store.database import Database, transaction
 from neo_tui.tools.workspace import WorkspaceLost
 
@@ -93,7 +89,7 @@ class Stay:
             if site.is_spare:
                 drop_placement(self._db, self._id)
                 with suppress(WorkspaceLost):
-                    link.look(_remove, self._id)
+                    link.look(mirror.remove, self._id)
         return True
 
     def _wait_for_room(self, link: Link, fits: bool) -> tuple[str, str]:
@@ -112,11 +108,11 @@ class Stay:
         start, settings = self._brief.start, self._brief.settings
         # An agent can see what is half done and go on from there. A command starts over.
         mark = last.mark if last and not self._brief.order.command else ""
-        is_kept = link.look(_mark_of, self._id) == mark
+        is_kept = link.look(mirror.mark_of, self._id) == mark
         if not is_kept:
             mark = os.urandom(8).hex()
             remark(self._db, self._id, *ship(link, start, settings.runs.copy))
-        place, stand_in = link.look(_open, start, checkout_of(self._brief), mark)
+        place, stand_in = link.look(mirror.open_clone, start, checkout_of(self._brief), mark)
         with transaction(self._db):
             set_placement(self._db, self._id, Placement(node_id, name, str(place.root), mark))
             journal.write(self._db, self._run.origin, "run.placed", name)
@@ -161,18 +157,3 @@ class Stay:
         may_save = placement_of(self._db, self._id) and not self._losses
         if not may_save or time.monotonic() - self._began > SAVING_SECONDS:
             raise _Unwanted
-
-
-def _mark_of(run_id: str) -> str | None:
-    file = mirror.folder_of(run_id) / "mark"
-    return file.read_text() if file.is_file() else None
-
-
-def _open(start: Start, source: Place, mark: str) -> tuple[ClonePlace, Start]:
-    top, stand_in = mirror.folder_of(start.run_id), mirror.stand_in(start)
-    (top / "mark").write_text(mark)
-    return ClonePlace.of(top / "clone", source, tuple(borrowed_folders(stand_in))), stand_in
-
-
-def _remove(run_id: str) -> None:
-    delete_folder(mirror.folder_of(run_id))

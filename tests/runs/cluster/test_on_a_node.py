@@ -95,7 +95,7 @@ def test_no_key_credential_or_record_reaches_a_node(
     everything = files + tap.sent
 
     (said,) = results(model)
-    assert said.startswith("fixture") and TOKEN not in said and "RAY_AUTH_TOKEN" not in said
+    assert said.startswith("fixture") and TOKEN not in said and "RAY_CLIENT_MAX" not in said
     assert b"cat *.local .env" in tap.sent  # The search does see what was sent.
     secrets = [key, password, "env-file-secret-99", "token-of-gh-0815", "only-in-the-database"]
     assert [secret for secret in secrets if secret.encode() in everything] == []
