@@ -52,7 +52,7 @@ class Cluster:
     def __enter__(self) -> "Cluster":
         try:
             options = {"ray_client_server_port": self.port, "_system_config": _SETTINGS}
-            self._head = self._start("head", {"num_cpus": 0, **options}, True, ())
+            self._head = self._start("head", {"num_cpus": 0, **options}, True, "")
             eventually(self._is_open)
         except BaseException:
             self.__exit__()
@@ -64,11 +64,10 @@ class Cluster:
             self.kill(name)
         delete_folder(self._folder)
 
-    def add(self, name: str, cpus: int = 4, apart: bool = True, sandbox: bool = True) -> None:
-        """One that is not `apart` shares this process's files."""
+    def add(self, name: str, cpus: int = 4, apart: bool = True, startup: str = "") -> None:
+        """One that is not `apart` shares this process's files. Its Python first runs `startup`."""
         options = {"gcs_address": self._head, "num_cpus": cpus, "memory": 64 * 2**30}
-        lacking = () if sandbox else (self._without_sandbox(),)
-        self._start(name, options, apart, lacking)
+        self._start(name, options, apart, startup)
 
     def kill(self, name: str, gently: bool = False) -> None:
         """As a power cut does: with no warning, and with all that runs on it."""
@@ -113,9 +112,10 @@ class Cluster:
     def settings(self, cpus: float = 1, more: str = "") -> str:
         return f"runs:\n  cluster: {{address: '{self.address}', cpus: {cpus}}}\n{more}"
 
-    def _start(self, name: str, options: dict, apart: bool, paths: tuple[Path, ...]) -> str:
+    def _start(self, name: str, options: dict, apart: bool, startup: str) -> str:
         (home := self.home(name)).mkdir(parents=True)
         (temp := home.with_name("tmp")).mkdir()
+        home.with_name("sitecustomize.py").write_text(startup)
         walls = ["bwrap", "--dev-bind", "/", "/", "--bind", temp, "/tmp"]
         walls += ["--bind", home, seen := f"/tmp/{name}", "--"]
         options |= {"node_name": name, "temp_dir": str(self._folder / "r")}
@@ -123,7 +123,7 @@ class Cluster:
             "GRPC_ENABLE_FORK_SUPPORT": "0",  # The head forks for each client.
             "PATH": os.environ["PATH"],
             "HOME": seen if apart else str(home),
-            "PYTHONPATH": os.pathsep.join(map(str, (*paths, _PROJECT))),
+            "PYTHONPATH": os.pathsep.join(map(str, (home.parent, _PROJECT))),
         }
         command = [sys.executable, "-m", "harness.ray_node", json.dumps(options)]
         node = self._nodes[name] = subprocess.Popen(
@@ -138,13 +138,6 @@ class Cluster:
         address = node.stdout.readline().strip()
         assert address, f"The node {name} did not start."
         return address
-
-    def _without_sandbox(self) -> Path:
-        """A folder with a file that Python runs as it starts."""
-        (folder := self._folder / "bare").mkdir(exist_ok=True)
-        code = "from neo_tui.safety.sandbox import probe; probe.BACKENDS = ()"
-        (folder / "sitecustomize.py").write_text(code)
-        return folder
 
     def _is_open(self) -> bool:
         with socket.socket() as probe:

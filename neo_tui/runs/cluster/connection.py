@@ -7,7 +7,8 @@ cluster could then start anything.
 import logging
 import os
 import threading
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -30,7 +31,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.settings import ClusterSettings
 from neo_tui.runs.cluster.address import require_cluster
 from neo_tui.runs.cluster.hands import Hands
-from neo_tui.runs.cluster.link import Link, cause_of
+from neo_tui.runs.cluster.link import POLL_SECONDS, Link, cause_of
 from neo_tui.tools.workspace import WorkspaceLost
 
 GB = 2**30
@@ -50,13 +51,18 @@ class Node(NamedTuple):
 
 
 @contextmanager
-def connected(settings: ClusterSettings) -> Iterator[None]:
+def connected(
+    settings: ClusterSettings, on_wait: Callable[[], None] = lambda: None
+) -> Iterator[None]:
     address = require_cluster(settings)
     logging.getLogger("ray").disabled = True
     outcome = Future[None]()
     # Ray sets no limit on this wait, and on the main thread it would take over SIGTERM.
     threading.Thread(target=_connect, args=(address, outcome), daemon=True).start()
-    if not wait([outcome], PATIENCE).done:
+    deadline = time.monotonic() + PATIENCE
+    while not wait([outcome], POLL_SECONDS).done and time.monotonic() < deadline:
+        on_wait()
+    if not outcome.done():
         raise NeoError(
             f"The cluster at {address} did not let neo in within {PATIENCE} seconds. Its head is "
             "overloaded, or serves as many clients as RAY_CLIENT_SERVER_MAX_THREADS allows."

@@ -9,6 +9,7 @@ from pathlib import Path
 from neo_tui.config.errors import NeoError
 from neo_tui.config.wording import counted
 from neo_tui.journal import entries as journal
+from neo_tui.runs.admission import POLL_SECONDS, take_slot
 from neo_tui.runs.brief import Brief, advance, read_progress
 from neo_tui.runs.clone.work import own_commits
 from neo_tui.runs.cluster import mirror
@@ -53,7 +54,8 @@ class Stay:
         while True:
             try:
                 self._stop_if_wanted()
-                with connected(self._settings):
+                self._regain_slot()
+                with connected(self._settings, self._stop_if_wanted):
                     while not self._try_a_node():
                         pass
                 return
@@ -66,6 +68,14 @@ class Stay:
     @property
     def _run(self) -> Run:
         return find_run(self._db, self._id)
+
+    def _regain_slot(self) -> None:
+        """The node may have been lost while the run waited for an answer, with no slot."""
+        if self._losses and self._run.status != "running":
+            with transaction(self._db):
+                set_status(self._db, self._id, "queued")
+            while not (wanted_of(self._db, self._id) or take_slot(self._db, self._id)):
+                time.sleep(POLL_SECONDS)
 
     def _try_a_node(self) -> bool:
         last, step = placement_of(self._db, self._id), self._run.step

@@ -1,6 +1,7 @@
 """Whole runs on real nodes, whose files the worker cannot see, and which cannot see the user's."""
 
 import json
+import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -254,7 +255,7 @@ def test_a_pipelines_steps_each_get_a_node(cluster, runs, repo, model):
 
 @slow
 def test_a_node_without_a_sandbox_is_refused(cluster, runs, model, neo):
-    cluster.add("bare", sandbox=False)
+    cluster.add("bare", startup="from neo_tui.safety.sandbox import probe; probe.BACKENDS = ()")
     model.script(commit("made"), finish())
     run = runs.through(*ON)
     assert run.status == "failed" and "bare: It has no sandbox" in run.error
@@ -266,6 +267,29 @@ def test_a_node_without_a_sandbox_is_refused(cluster, runs, model, neo):
     assert (checks["node bare"]["status"], checks["node one"]["status"]) == ("warning", "ok")
     neo("runs", "resume", run.id)
     assert (runs.rest(run.id).status, runs.get(run.id).node) == ("completed", "one")
+
+
+@slow
+def test_a_node_without_neo_is_named(cluster, runs):
+    cluster.add("empty", startup="import sys; sys.modules['neo_tui'] = None")
+    run = runs.through(*ON)
+    assert run.status == "failed" and "No module named 'neo_tui" in run.error
+
+
+@slow
+def test_a_question_outlasts_the_node_whose_command_asked_it(cluster, runs, model, neo):
+    cluster.add("one")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        curl = f"curl -s --noproxy '' http://127.0.0.1:{closed.getsockname()[1]}"
+        model.script(bash(curl), stalled(finish()))
+        decision = runs.asked(id := runs.start(*ON))
+        cluster.kill("one")
+        eventually(lambda: runs.get(id).step.startswith("Waiting for 1 CPU"))
+        neo("decision", "answer", decision.id, "no")
+    cluster.add("two")
+    assert model.stalled.wait(60) and runs.get(id).status == "running"
+    assert f"decision {decision.id} was settled" in str(model.sent)
 
 
 @slow
