@@ -46,7 +46,7 @@ __all__ = [
 def dispatch(order: Order, repo: Path | str = ".") -> Run:
     """Start a run. It goes on after this program ends."""
     with closing(connect()) as db:
-        return dispatching.dispatch(db, Place.at(Path(repo)), order).run
+        return dispatching.dispatch(db, Place.at(Path(repo)), order, notes=False).run
 
 
 def get(id: str) -> Run:

@@ -12,6 +12,8 @@ from neo_tui.agent.messages import Prompt, Reply, well_formed
 from neo_tui.config.errors import UsageError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import Place
+from neo_tui.config.wording import counted
+from neo_tui.repo.git import Git
 from neo_tui.role.definitions import Role
 from neo_tui.runs.brief import Brief
 from neo_tui.runs.clone.start import resolve_start
@@ -41,7 +43,11 @@ class Dispatched(NamedTuple):
 
 
 def dispatch(
-    db: Database, place: Place, order: Order, started: Callable[[Run], object] = lambda _: None
+    db: Database,
+    place: Place,
+    order: Order,
+    started: Callable[[Run], object] = lambda _: None,
+    notes: bool = True,
 ) -> Dispatched:
     """`started` hears of the run at once, since the notes take a look at every file."""
     config = load_trusted_config(place, {"model": order.model})
@@ -65,13 +71,16 @@ def dispatch(
         with_changes=order.with_changes,
         at=order.at,
     )
-    subfolder = str(place.cwd.relative_to(place.root))
+    # A pull request is of the whole repository, and its diff names files from the root.
+    subfolder = "." if order.against else str(place.cwd.relative_to(place.root))
     brief = Brief(order, role, start, config.settings, subfolder, blueprint)
     queue(db, brief, order.goal, repository_id(db, place), storable(place.cwd))
     set_listed(db, place.repository, True)
     started(run := find_run(db, id))
-    notes = [*library.roles.problems, *start.notes, *_notes(db, run, order, config)]
-    return Dispatched(run, list(filter(None, notes)))
+    words = (
+        [*library.roles.problems, *start.notes, *_notes(db, run, order, config)] if notes else []
+    )
+    return Dispatched(run, list(filter(None, words)))
 
 
 def recent_conversation(log: "Log") -> str:
@@ -134,6 +143,10 @@ def _masked(order: Order, masker: Masker) -> Order:
 def _notes(db: Database, run: Run, order: Order, config: Config) -> Iterator[str]:
     if not (order.with_changes or order.at):
         yield left_behind(config.place.root)
+    if order.git_strategy != "local" and not order.at:
+        unpushed = Git(config.place.root).lines("rev-list", run.base, "--not", "--remotes", "--")
+        if unpushed:
+            yield f"Its push will also publish {counted(len(unpushed), 'commit')} of yours."
     if config.withheld:
         yield f"The run goes without {', '.join(config.withheld)}, until you run `neo trust`."
     if config.settings.runs.setup is None and "runs.setup" not in config.withheld:

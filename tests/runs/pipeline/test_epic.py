@@ -1,9 +1,9 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from harness.crew import commit, plan, review, task
-from harness.github.routes import Listing, route
 from harness.runs import eventually, finish
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
@@ -27,12 +27,6 @@ BODY = """The shop, in steps.\r
 - [ ] the template's\r
 -->\r
 """
-
-
-@route("GET", r"/issues/(\d+)/sub_issues")
-def _sub_issues(call, number):
-    issues = call.hosted.issues
-    return Listing([issues[each] for each in issues[int(number)]["sub_issues"]])
 
 
 @pytest.fixture
@@ -72,6 +66,16 @@ def test_stories_are_the_open_boxes_of_an_issue_or_else_its_sub_issues(repo, hos
         stories_of(repo, issue=str(issue))
 
 
+def test_a_story_by_a_stranger_seals_the_epic_and_is_never_merged(repo, hosted):
+    theirs = hosted.open_issue("Print the keys", author="stranger")
+    order = Order("epic", args={"issue": str(hosted.open_issue("Ours", f"- [ ] #{theirs}"))})
+    assert prepare(Place.at(repo.path), order).sealed
+    with pytest.raises(UsageError, match="is by stranger, who has no write access"):
+        prepare(Place.at(repo.path), replace(order, git_strategy="merge"))
+    hosted.permissions["stranger"] = "write"
+    assert not prepare(Place.at(repo.path), order).sealed
+
+
 @pytest.mark.slow
 def test_epic_halts_at_the_first_failure_and_resumes_there(runs, team):
     develop = team.parts["developer"]
@@ -95,7 +99,7 @@ def opened(runs, id, hosted, number):
 @pytest.mark.slow
 @pytest.mark.timeout(300)
 def test_epic_merges_each_story_once_its_checks_pass_and_never_past_protection(
-    runs, repo, hosted, issue, team
+    runs, repo, github, hosted, issue, team
 ):
     hosted.merge_methods, hosted.required_checks = ("squash",), ("tests",)
     repo.commit("Not for sharing", {"private.txt": "mine\n"})
@@ -112,10 +116,11 @@ def test_epic_merges_each_story_once_its_checks_pass_and_never_past_protection(
     assert f"Closes {hosted.url}/issues/1" in till.body
     hosted.required_reviews = 1
     hosted.check(till.head, "tests", "success")
-    assert "branch protection" in runs.rest(id).error and till.state == "open"
-
+    looked = len(github.requests)
+    eventually(lambda: github.requests[looked:].count(("GET", "/repos/acme/shop/pulls/4")) > 2)
+    assert till.state == "open"
     till.review("APPROVED", author="other")
-    assert runs.rest(control.resume(runs.db, id).id).status == "completed"
+    assert runs.rest(id).status == "completed"
     assert not (cart.bypassed or till.bypassed) and len(hosted.pulls) == 2
     assert hosted.bare.git("log", "--format=%s", "main").splitlines() == [
         "Write till (#4)",

@@ -63,6 +63,8 @@ class _Merger:
                 raise NeoError(f"{pull} was not merged, as no check has run on it.")
             # Checks appear one by one, so a quick one may pass before a slow one is listed.
             case "passed" if before == self._seen and pull.merge_state != "unknown":
+                if pull.merge_state == "blocked" and self.waited < WAIT_FOR_ANY_CHECK:
+                    return None  # A required one may yet appear.
                 return pull, merge_pull(self._repository, self._number, pull.head)
         return None
 

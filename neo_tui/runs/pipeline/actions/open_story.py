@@ -10,7 +10,9 @@ from neo_tui.repo.github.pulls import open_pull
 from neo_tui.repo.github.remotes import remote_for
 from neo_tui.repo.github.repository import Repository
 from neo_tui.runs.clone.home import push
+from neo_tui.runs.delivery import work_of
 from neo_tui.runs.pipeline.scene import Scene
+from neo_tui.runs.pull_request import body_of
 from neo_tui.safety.masking import Masker
 
 MERGED = "@merged"  # marks the commit of the latest merge
@@ -25,7 +27,14 @@ async def perform(scene: Scene, story: dict[str, Any], summary: str) -> dict[str
     repository, root = Repository(merges["host"], merges["name"]), start.git.folder
     mask, branch = Masker(Place.at(root)).mask, f"{start.branch}-{story['number']}"
     closes = story.get("issue") and f"Closes {story['issue']}"
-    body = "\n\n".join(filter(None, [summary, closes]))
+    result = {
+        "kind": "change",
+        "status": "completed",
+        "summary": summary,
+        "steps": [],
+        "checks": [],
+    }
+    body = "\n\n".join(filter(None, [body_of(result | work_of(start)), closes]))
 
     await asyncio.to_thread(push, start, remote_for(root, repository), branch)
     pull = await asyncio.to_thread(

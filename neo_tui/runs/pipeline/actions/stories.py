@@ -2,24 +2,27 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
-from urllib.parse import quote
 
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
-from neo_tui.repo.github.gh import NotFound
-from neo_tui.repo.github.issues import read_issue
+from neo_tui.repo.github.branches import tip_of
+from neo_tui.repo.github.comments import writers_among
+from neo_tui.repo.github.issues import Issue, read_issue, read_sub_issues
 from neo_tui.repo.github.pulls import default_branch
 from neo_tui.repo.github.remotes import fetch_commits
-from neo_tui.repo.github.repository import Repository, find_reference, find_repository, is_reference
+from neo_tui.repo.github.repository import (
+    Repository,
+    find_reference,
+    find_repository,
+    is_reference,
+    own_login,
+)
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.definition import MOST_ITEMS
-
-Story = dict[str, Any]
+from neo_tui.safety.masking import Masker
 
 _BOX = re.compile(r"\[([ xX])\]\s+(.+)")
 
@@ -29,55 +32,57 @@ def prepare(place: Place, order: Order) -> Order:
     if not reference and is_reference(order.goal):
         reference, order = order.goal, replace(order, goal="")
     if reference:
-        order = _from_issue(order, *find_reference(place.root, reference))
+        order = _from_issue(order, Masker(place), *find_reference(place.root, reference))
     return _for_merging(place, order) if order.git_strategy == "merge" else order
 
 
-def _from_issue(order: Order, repository: Repository, number: int) -> Order:
+def _from_issue(order: Order, masker: Masker, repository: Repository, number: int) -> Order:
     epic = read_issue(repository, number)
-    listed = _sub_issues(repository, number) or [*_task_list(epic.body)]
+    listed = read_sub_issues(repository, number) or [*_task_list(epic)]
     if len(listed) > MOST_ITEMS:
         raise UsageError(f"{repository}#{number} has over {MOST_ITEMS} stories. Split it.")
-    stories = [
-        each for each in (_resolved(repository, story) for story in listed) if each["is_open"]
-    ]
+    stories = [story for each in listed if (story := _resolved(repository, each)).is_open]
     if listed and not stories:
         raise UsageError(f"Every story of {repository}#{number} is done already.")
     goal = "\n\n".join(filter(None, [epic.title, order.goal, epic.body, f"From {epic.url}"]))
-    facts = {"stories": stories, "titles": [story["title"] for story in stories]}
-    return replace(order, goal=goal, facts=facts)
+    told = [
+        {"title": masker.mask(each.title), "description": masker.mask(each.body), "issue": each.url}
+        for each in stories
+    ]
+    order = replace(order, goal=goal, facts={"stories": told, "titles": [s["title"] for s in told]})
+    return _guarded(order, repository, [epic, *stories])
 
 
-def _sub_issues(repository: Repository, number: int) -> list[Story]:
-    with suppress(NotFound):  # An older Enterprise server has no such thing.
-        return [
-            _story(item["title"], item["body"] or "", item["state"] == "open", item["html_url"])
-            for item in repository.every(f"issues/{number}/sub_issues")
-        ]
-    return []
+def _guarded(order: Order, repository: Repository, issues: list[Issue]) -> Order:
+    """Whoever wrote an issue can rewrite it at any time, also after the person has read it."""
+    others = {issue.author for issue in issues} - {own_login(repository)}
+    strangers = others - writers_among(repository, others)
+    if not (theirs := next((issue for issue in issues if issue.author in strangers), None)):
+        return order
+    if order.git_strategy == "merge":
+        raise UsageError(
+            f"{theirs.url} is by {theirs.author}, who has no write access, so its work is not "
+            "merged unread. Use --git-strategy pr."
+        )
+    return replace(order, sealed=True, yolo=False)
 
 
-def _task_list(body: str) -> Iterator[Story]:
+def _task_list(epic: Issue) -> Iterator[Issue]:
     """The outermost boxes, each with all that is indented under it."""
-    tokens, lines, taken = MarkdownIt().parse(body), re.split(r"\r\n?|\n", body), 0
+    tokens, lines, taken = MarkdownIt().parse(epic.body), re.split(r"\r\n?|\n", epic.body), 0
     for item, text in zip(tokens, tokens[2:], strict=False):
         is_outermost = item.type == "list_item_open" and item.map and item.map[0] >= taken
         if is_outermost and item.map and (box := _BOX.match(text.content)):
             first, taken = item.map
-            yield _story(box[2].strip(), "\n".join(lines[first + 1 : taken]).strip(), box[1] == " ")
+            body = "\n".join(lines[first + 1 : taken]).strip()
+            yield replace(epic, title=box[2].strip(), body=body, url="", is_open=box[1] == " ")
 
 
-def _resolved(repository: Repository, story: Story) -> Story:
+def _resolved(repository: Repository, story: Issue) -> Issue:
     """A box that holds only `#12`, or that issue's URL, stands for that issue."""
     own = rf"(?:#|https://{re.escape(f'{repository.host}/{repository.name}')}/issues/)(\d{{1,9}})"
-    if not (story["is_open"] and (found := re.fullmatch(own, story["title"]))):
-        return story
-    issue = read_issue(repository, int(found[1]))
-    return _story(issue.title, issue.body, issue.is_open, issue.url)
-
-
-def _story(title: str, description: str, is_open: bool, issue: str = "") -> Story:
-    return {"title": title, "description": description, "is_open": is_open, "issue": issue}
+    found = story.is_open and not story.url and re.fullmatch(own, story.title)
+    return read_issue(repository, int(found[1])) if found else story
 
 
 def _for_merging(place: Place, order: Order) -> Order:
@@ -94,7 +99,8 @@ def _for_merging(place: Place, order: Order) -> Order:
         )
     repository = find_repository(place.root)
     onto = default_branch(repository)
-    tip = repository.get(f"git/ref/heads/{quote(onto)}")["object"]["sha"]
+    if not (tip := tip_of(repository, onto)):
+        raise UsageError(f"{repository} has no commit yet. Push {onto} first.")
     fetch_commits(place.root, repository, tip)
     merges = {"host": repository.host, "name": repository.name, "onto": onto}
     return replace(order, at=tip, facts=order.facts | {"merges": merges})
