@@ -89,3 +89,9 @@ def test_settings_under_a_name_that_is_not_read_stop_the_start(repo):
     repo.write({"neo.yml": "permissions: {deny: [rm]}"})
     with pytest.raises(ConfigError, match=r"Rename it to neo\.yaml"):
         load_config(Place.at(repo.path))
+
+
+def test_settings_that_are_a_dead_link_stop_the_start(repo):
+    (repo.path / "neo.yaml").symlink_to("../dotfiles/neo.yaml")
+    with pytest.raises(ConfigError, match=r"neo\.yaml: No such file"):
+        load_config(Place.at(repo.path))
