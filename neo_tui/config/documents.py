@@ -170,8 +170,8 @@ class _Reader:
                 except ValueError:
                     pass
                 wanted = "a whole number" if kind is int else "a number"
-                wanted += f" from {low:g}" if low is not None else ""
-                wanted += f" to {high:g}" if high is not None else ""
+                wanted += f" from {low:,.12g}" if low is not None else ""
+                wanted += f" to {high:,.12g}" if high is not None else ""
             case _:
                 return text
         raise self._error(node, f"{_dotted(keys)} must be {wanted}, not {text!r}.")

@@ -69,7 +69,7 @@ def test_anchors_and_merges_work(load):
             "neo.yaml:3: unknown key `phases.x.promt`. Did you mean prompt?",
         ),
         ("effort: extreme", "neo.yaml:1: `effort` must be one of high, low, max, medium, xhigh"),
-        ("context_window: 8k", "`context_window` must be a whole number from 4000, not '8k'"),
+        ("context_window: 8k", "`context_window` must be a whole number from 4,000, not '8k'"),
         ("budget: {daily_usd: .nan}", "`budget.daily_usd` must be a number"),
         ("model: [a, b]", "`model` must be one value"),
         ("phases: [a]", "`phases` must hold `key: value` lines"),

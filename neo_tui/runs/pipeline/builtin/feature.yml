@@ -75,6 +75,6 @@ result:
   summary: |
     {{ steps.design.plan.summary }}
 
-    The last review: {{ steps.polish.review.summary }}
+    The last review: {{ steps.polish.review.report }}
 
     Fixed after it, and not reviewed: {{ steps.polish.fix.summary }}

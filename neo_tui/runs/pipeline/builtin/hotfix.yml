@@ -21,6 +21,6 @@ result:
   summary: |
     {{ steps.fix.summary }}
 
-    The review: {{ steps.review.summary }}
+    The review: {{ steps.review.report }}
 
     Fixed after it, and not reviewed: {{ steps.mend.summary }}
