@@ -1,5 +1,6 @@
 """`neo drafts` and its verbs."""
 
+import io
 import sys
 
 import click
@@ -31,7 +32,12 @@ def _report(output: str, id: str, words: str) -> None:
 
 
 def _text(given: str) -> str:
-    return sys.stdin.read(MAX_BODY + 1) if given == "-" else given
+    if given != "-":
+        return given
+    try:
+        return io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read(MAX_BODY + 1)
+    except UnicodeDecodeError:
+        raise UsageError("The text is not UTF-8. Save it as that, and try again.") from None
 
 
 @click.group(invoke_without_command=True)

@@ -1,5 +1,6 @@
 """Draft reviews as the database has them. Each has the id of the run that wrote it."""
 
+import re
 import sqlite3
 from pathlib import Path
 
@@ -67,13 +68,15 @@ def list_drafts(db: Database, place: Place) -> list[Draft]:
 
 
 def find_draft(db: Database, place: Place, name: str = "") -> Draft:
-    """By `#12`, `12` or its run's id. With no name, the latest."""
+    """By its run's id, or any name of its pull request. With no name, the latest."""
     # As the start of an id, 12 could be another pull request's review.
     name = f"#{name}" if name.isdecimal() and len(name) < ID_LENGTH else name
-    if name and not name.startswith("#"):
+    name = re.sub(r"https?://(.*)/pull/(\d+).*", r"\1#\2", name)
+    if name and "#" not in name:
         return read_draft(db, find_run(db, name).id)
     for draft in list_drafts(db, place):
-        if name in ("", f"#{draft.number}"):
+        whole = f"/{draft.repository.host}/{draft.repository.name}#{draft.number}".lower()
+        if name in ("", f"#{draft.number}") or whole.endswith(f"/{name.lower()}"):
             return draft
     raise UsageError(f"There is no review {f'of {name} ' * bool(name)}here. /review-pr makes one.")
 

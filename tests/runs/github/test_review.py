@@ -81,7 +81,7 @@ def test_a_forks_pull_request_is_reviewed_on_the_users_terms_and_posted_only_whe
     assert "Nothing has been posted" in report_of(run) and github.writes == []
 
     assert "ID is empty" in neo("drafts", "submit", "").stderr
-    assert neo("drafts", "edit", "1", 1, "-", stdin="Did you mean 20?").returncode == 0
+    assert neo("drafts", "edit", "1", 1, "-", stdin="\ufeffDid you mean 20?\r\n").returncode == 0
     assert [each["number"] for each in runs.json("drafts", "drop", "#1", "2")["comments"]] == [
         1,
         3,
@@ -296,6 +296,7 @@ def test_each_of_several_drafts_is_found_by_its_pull_request(
             patch.setattr(dispatching, "os", SimpleNamespace(urandom=lambda _, id=id: a2b_hex(id)))
             runs.rest(dispatch(runs.db, place, Order("review-pr", number)).run.id)
 
-    assert [find_draft(runs.db, place, name).number for name in ("1", "2", "2a")] == [1, 2, 1]
+    names = ("2", "1", "2a", "Acme/shop#1", f"{pull.url}/files")
+    assert [find_draft(runs.db, place, name).number for name in names] == [2, 1, 1, 1, 1]
     submit(runs.db, "1ccccccc", "COMMENT")
     assert open_draft(runs.db, place, "").draft.id == "2aaaaaaa"
