@@ -1,13 +1,18 @@
 """Whatever the manual names is there."""
 
 import re
+import tomllib
 from itertools import pairwise
 
 import click
 import pytest
 
 from harness.manual import PAGES, ROOT, tokens_of
+from neo_tui.chat import commands as slash
+from neo_tui.chat.launch import Launch
 from neo_tui.cli.root import COMMANDS, neo
+from neo_tui.config.paths import Place
+from neo_tui.runs.pipeline.library import Library
 
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -79,3 +84,37 @@ def test_the_readme_leads_to_every_page_and_the_manual_names_every_command():
     assert set(ROOT.glob("docs/*.md")) <= linked
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     assert [name for name in COMMANDS if not re.search(rf"neo {name}\b", manual)] == []
+
+
+def test_the_manual_names_every_slash_command_and_no_other(home):
+    place = Place.at(home)
+    known = {*slash.COMMANDS, *Launch.at(place).phases, *Library(place).names}
+    named = {
+        found[1]
+        for page in PAGES
+        if page.stem != "webhooks"  # The door's paths look the same.
+        for code in code_of(page)
+        if (found := re.match(r"/([a-z-]+)( |$)", code))
+    }
+    in_the_live_view, others = {"briefing", "start", "stop"}, {"name", "commands", "release", "tmp"}
+    assert named - known - in_the_live_view - others == set()
+    assert set(slash.COMMANDS) - named == set()
+
+
+@pytest.mark.parametrize("name", ["architecture", "contributing"])
+def test_each_path_in_the_source_is_there(name):
+    paths = filter(re.compile(r"[\w/]+/(\w+\.py)?").fullmatch, code_of(ROOT / f"docs/{name}.md"))
+    assert [p for p in paths if not ((ROOT / p).exists() or (ROOT / "neo_tui" / p).exists())] == []
+
+
+def test_the_floors_are_those_that_the_linter_holds():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    rows = re.findall(r"(?m)^\| \d \| (.*?) \|", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    floors = [row.replace("`", "").replace(",", " |") for row in rows]
+    assert floors == contracts["contracts"][0]["layers"]
+
+
+def test_no_page_installs_neo_by_its_name():
+    """It is not on PyPI, so the name could be anybody's."""
+    by_name = re.compile(r"(install|uvx|pipx run) ['\"]?neo")
+    assert [page.name for page in PAGES if by_name.search(page.read_text("utf-8"))] == []
