@@ -1,14 +1,17 @@
 """Read the manual as its tests need it: its pages, their examples and the commands they name."""
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+SKILLS = sorted(ROOT.glob("skills/*/SKILL.md"))
 
 
 class Example(NamedTuple):
@@ -27,11 +30,35 @@ def tokens_of(page: Path) -> list[Token]:
     return [token for block in blocks for token in (block, *(block.children or ()))]
 
 
-def examples(*languages: str) -> list[Example]:
-    """With no language, all."""
+def name_of(page: Path) -> str:
+    return f"skills/{page.parent.name}" if page in SKILLS else page.stem
+
+
+def examples(pages: Sequence[Path] = (*PAGES, *SKILLS)) -> list[Example]:
     return [
-        Example(page.stem, token.map[0] + 1, token.info, token.content)
-        for page in PAGES
+        Example(name_of(page), token.map[0] + 1, token.info, token.content)
+        for page in pages
         for token in tokens_of(page)
-        if token.type == "fence" and token.map and (not languages or token.info in languages)
+        if token.type in ("fence", "code_block") and token.map
     ]
+
+
+class Claims:
+    """Which of some examples have a test. `@claims(page, words)` gives one its `example`."""
+
+    def __init__(self, among: list[Example]) -> None:
+        self.among, self._found = among, dict[tuple[str, str], list[Example]]()
+
+    def __call__(self, page: str, words: str) -> pytest.MarkDecorator:
+        found = [each for each in self.among if each.page == page and words in each.text]
+        self._found[page, words] = found
+        return pytest.mark.parametrize("example", found, ids=lambda each: each.page)
+
+    def faults(self, besides: Sequence[Example] = ()) -> list[str]:
+        claimed = {each for found in (besides, *self._found.values()) for each in found}
+        faults = [f"No test runs {each}." for each in self.among if each not in claimed]
+        return faults + [
+            f"{page} has {len(found)} examples with {words!r}."
+            for (page, words), found in self._found.items()
+            if len(found) != 1
+        ]
