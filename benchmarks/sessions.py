@@ -25,6 +25,7 @@ from benchmarks.stopwatch import (
 )
 from harness.terminal import Terminal
 from neo_tui import api
+from neo_tui.session.catalog import rename_session
 from neo_tui.session.search import search
 from neo_tui.store.database import Database, connect
 
@@ -51,7 +52,8 @@ def rows() -> Iterator[Row]:
         figures = []
         for count in (10, 9_990):
             for _ in range(count):
-                save_session(db, root, 48)
+                newest = save_session(db, root, 48)
+            rename_session(db, newest, LAST)
             figures.append([*_searching(db, root), *_picking(root)])
         for (name, small, *more), (_, large, *_) in zip(*figures, strict=True):
             yield f"{name}, 10; 10,000 sessions", (small, large), *more
@@ -141,7 +143,7 @@ def _picking(root: Path) -> Iterator[Row]:
         openings, keys = [], []
         for _ in range(9):
             press(terminal, "/resume ")
-            openings.append(press(terminal, "\r", "just now"))
+            openings.append(press(terminal, "\r", LAST))
             keys += [until_still(terminal, letter) for letter in chance.choice(WORDS[:2_000])[:3]]
             press(terminal, ESCAPE, "help")
         yield "the picker opens, with its preview", median(openings), "ms", FRAME_GOAL

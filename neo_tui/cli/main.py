@@ -44,5 +44,8 @@ def _run() -> int:
         cause = error.strerror or error
         complain(f"Cannot use {error.filename}: {cause}." if error.filename else f"{cause}.")
         return 1
+    except MemoryError:
+        complain("There is not enough memory for that.")
+        return 1
     except (click.Abort, KeyboardInterrupt):
         return 130
