@@ -24,7 +24,8 @@ def test_one_pull_request_is_opened_with_the_evidence_also_after_a_lost_answer(
     assert run.status == "failed" and f"neo runs resume {run.id}" in run.error
     run = runs.rest(control.resume(runs.db, run.id).id)
     (pull,) = hosted.pulls.values()
-    assert run.status == "completed" and pull.url in run.result["notes"][-1]
+    assert run.status == "completed", run.error
+    assert pull.url in run.result["notes"][-1]
     assert (pull.title, pull.branch, pull.base_branch) == ("Add a greeting", run.branch, "release")
     assert pull.body.startswith("It greets, with [masked") and "✓ test -f hello.txt" in pull.body
     assert len(github.writes) == 1
