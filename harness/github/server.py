@@ -35,6 +35,7 @@ def cut_off(home: Path, socket: Path | None = None) -> None:
 
 class FakeGitHub(ThreadingUnixStreamServer):
     daemon_threads = True
+    request_queue_size = 128  # On a socket file, gh fails at once if the queue is full.
 
     def __init__(self, home: Path) -> None:
         self.home = home
