@@ -77,7 +77,7 @@ class Gate:
                 widening = self._widening(action, grant)
                 started = launches(widening.script) if self._deny or self._ask else []
                 verdict = self._judge_command(tool, widening)
-        verdict = strictest(self._restriction(tool, started), verdict)
+        verdict = strictest(self._restriction(tool, started, grant), verdict)
         return Allow() if grant.yolo and isinstance(verdict, Ask) else verdict
 
     def judge_connection(self, needs: Needs, grant: Grant) -> Ask | Allow:
@@ -102,9 +102,13 @@ class Gate:
         script = parse(action.command)
         return Widening(self._place, self._guards, self._allowances, action, script, grant.access)
 
-    def _restriction(self, tool: str, started: list[Command]) -> Verdict:
+    def _restriction(self, tool: str, started: list[Command], grant: Grant) -> Verdict:
         if rule := _catching(self._deny, tool, started):
             return Deny(f"The rule `{rule.text}` in permissions.deny forbids this.")
+        if grant.yolo and _catching(self._deny, tool, started, guess=True):  # Nobody is asked.
+            return Deny(
+                "This cannot be checked against permissions.deny. Name what it runs plainly."
+            )
         if rule := _catching(self._ask, tool, started):
             return Ask(f"The rule `{rule.text}` in permissions.ask covers this.")
         if _catching([*self._deny, *self._ask], tool, started, guess=True):

@@ -8,6 +8,8 @@ QUOTED_CHARACTERS = 200
 def explain_mismatch(text: str, wanted: str) -> str:
     if "\ufffd" in wanted:
         return "Each \ufffd stands for a byte that is not UTF-8. Match the text on one side of it."
+    if "\n" in wanted and "\r" in text and "\n" not in text:
+        return "The file's lines end in a lone CR. Match one line at a time, or write \\r."
     loose_text, loose_wanted = _squeezed(text), _squeezed(wanted)
     start = loose_text.find(loose_wanted.strip("\n")) if wanted.strip() else -1
     if start < 0:

@@ -4,7 +4,8 @@ import re
 
 from neo_tui.tools.tool import ToolError
 
-_TOKENS = re.compile(r"\*\*/|\*\*|\[[^]/]+]|\\.|.", re.DOTALL)
+_BETWEEN_STARS = r"\*[^*{},/\\[]+(?=\*)"
+_TOKENS = re.compile(_BETWEEN_STARS + r"|\*\*/|\*\*|\[[^]/]+]|\\.|.", re.DOTALL)
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _BRACES = {"{": "(?:", ",": "|", "}": ")"}
 
@@ -12,9 +13,13 @@ _BRACES = {"{": "(?:", ",": "|", "}": ")"}
 def compile_glob(glob: str) -> re.Pattern[str]:
     """As in `.gitignore`, a glob with no slash matches a file's name in any folder."""
     parts, depth = ["" if "/" in glob else _WILDCARDS["**/"]], 0
-    for token in _TOKENS.findall(glob.removeprefix("./")):
+    for token in _TOKENS.findall(re.sub(r"(\*\*/)+", "**/", glob.removeprefix("./"))):
         if token in _WILDCARDS:
             parts.append(_WILDCARDS[token])
+        elif token.startswith("*"):
+            # Its first match is as good as any, and trying all would take exponential time.
+            fixed = re.escape(token[1:]).replace(r"\?", _WILDCARDS["?"])
+            parts.append(f"(?>[^/]*?{fixed})")
         elif token == "{" or (depth and token in _BRACES):
             depth += (token == "{") - (token == "}")
             parts.append(_BRACES[token])

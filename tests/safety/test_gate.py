@@ -71,6 +71,8 @@ def test_deny_beats_ask_beats_allow(judge):
     assert isinstance(judge("ls", allow=("ls",), ask=("ls",), deny=("ls",)), Deny)
     assert judge("pytest", allow=("pytest",), ask=("pytest",)).rules == ()
     assert judge("pytest", yolo=True, ask=("pytest",)) == Allow()
+    assert isinstance(judge("$TOOL -rf x", yolo=True, deny=("rm -rf",)), Deny)
+    assert judge("$TOOL -rf x", yolo=True, ask=("rm -rf",)) == Allow()
 
 
 def test_a_tool_that_touches_nothing_answers_only_to_its_name(shop):
