@@ -98,6 +98,7 @@ class NeoApp(SteadyApp, inherit_bindings=False):
             await super().on_event(event)
 
     def on_resize(self) -> None:
+        textual_fixes.resize_at_once(self)
         self.call_after_refresh(lambda: self.bench.lay_out())
 
     async def on_unmount(self) -> None:
