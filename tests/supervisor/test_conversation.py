@@ -251,7 +251,8 @@ async def test_at_its_cap_it_sends_nothing_until_the_cap_is_raised(office, voice
 async def test_its_runs_share_its_cap(office, voices, user_settings):
     user_settings("supervisor: {daily_usd: 5}")
     voices.worker = lambda _: stalled(finish())
-    voices.script(dispatch("One"), dispatch("Two"), "One at a time.")
+    both = (call("dispatch", name="developer", prompt=goal) for goal in ("One", "Two"))
+    voices.script(Say(*both), "One at a time.")
     office.tell("Do both")
     await office.said("One at a time.")
     (run,) = office.runs()
