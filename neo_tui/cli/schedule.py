@@ -101,7 +101,7 @@ def list_(output: str) -> None:
     if output == "json":
         return say_json([each.as_json() for each in found])
     rows = ((each.name, str(each.timing), _next(each), _work(each)) for each in found)
-    say_table(rows, "No schedules. Add one with `neo schedule add`.")
+    say_table(rows, "No schedules yet. `neo schedule add` adds one.")
     if any(each.status == "active" for each in found):
         _warn_if_unserved()
 

@@ -85,7 +85,11 @@ def activity(
     found = read_activity(database(), name, type and storable(type), start, end, limit)
     if output == "json":
         return say_json(list(map(as_json, found)))
-    say_table(((moment_of(e.at), kind_of(e), sentence_of(e)) for e in found), "No activity.")
+    is_new = not find_supervisor(database(), name).started_at
+    none = (
+        f"The supervisor {name} has never run. {how_to_start(name)}" if is_new else "No activity."
+    )
+    say_table(((moment_of(e.at), kind_of(e), sentence_of(e)) for e in found), none)
 
 
 @supervisor.command()

@@ -15,6 +15,7 @@ from neo_tui.supervisor.watches.records import (
     list_watches,
 )
 
+_NONE = "Nothing is watched. `neo watch add 12` watches pull request 12."
 _MODE = click.Choice(MODES, case_sensitive=False)
 _rounds_option = click.option(
     "--rounds",
@@ -99,7 +100,7 @@ def list_(ended_too: bool, output: str) -> None:
     found = list_watches(database(), ended_too)
     if output == "json":
         return say_json([each.as_json() for each in found])
-    say_table(map(_row, found), "Nothing is watched. `neo watch add 12` watches pull request 12.")
+    say_table(map(_row, found), _NONE)
     if found:
         _say_if_unserved()
 
@@ -153,7 +154,7 @@ def check(id: str | None, output: str) -> int:
     elif lines := [line for lines in news.values() for line in lines]:
         say("\n".join(lines))
     elif not errors:
-        note("Nothing new.")
+        note("Nothing new." if chosen else _NONE)
     for error in errors:
         complain(error)
     return int(bool(errors))

@@ -74,6 +74,8 @@ def parse_timing(
         case None, str(), None:
             if tz is not None:
                 raise UsageError("--tz goes with --cron or --at. An interval has no time zone.")
+            if every.strip().replace(".", "", 1).isdecimal():
+                raise UsageError("--every needs a unit, as in 15m or 6h.")
             if not 1 <= (seconds := parse_duration(every)) <= FURTHEST:
                 raise UsageError("--every is from one second to ten years.")
             return Every(round(seconds), now)
