@@ -8,7 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Literal
 
 import click
@@ -21,23 +21,32 @@ from neo_tui.config.credentials import key_files, key_variable
 from neo_tui.config.errors import NeoError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import Place, abbreviate
+from neo_tui.config.programs import find_program
 from neo_tui.config.settings import ClusterSettings, Settings
 from neo_tui.config.wording import counted, one_line
 from neo_tui.providers.connections import Connections
 from neo_tui.repo.git import Git
+from neo_tui.repo.github.gh import run_gh
 from neo_tui.runs.cluster.address import require_cluster, size_of
 from neo_tui.runs.cluster.placements import live_by_node
+from neo_tui.runs.pipeline.library import Library
 from neo_tui.safety.actions import Execute
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.programs import installing
 from neo_tui.safety.sandbox.probe import SandboxState
-from neo_tui.safety.trust import load_trusted_config
+from neo_tui.safety.trust import is_trusted, load_trusted_config
 from neo_tui.session.approvals import Approvals
+from neo_tui.skill.discovery import load_skills
 from neo_tui.store.database import connect, database_path
+from neo_tui.supervisor.records import list_supervisors
+from neo_tui.supervisor.schedules import list_schedules
+from neo_tui.supervisor.watches.records import list_watches
+from neo_tui.supervisor.webhooks.records import list_webhooks
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import Workspace
 
 OLDEST_GIT = (2, 31)
+_GITHUB_HOST = re.compile(r"(?:@|//)([\w.-]*github[\w.-]*)[:/]")
 _GLYPHS = {"ok": "✓", "warning": "!", "failed": "✗"}
 # Each command, with the files that show that a project has a use for it.
 _INTERPRETERS = {
@@ -112,7 +121,8 @@ def _examine(place: Place) -> list[Check]:
         waiting = f"{', '.join(config.withheld)} of this repository are not trusted"
         settings = Check("settings", "warning", waiting, "neo trust")
     checks = [settings, _model(config.settings), _database(), _privacy(), _git(place), _ripgrep()]
-    return [*checks, *asyncio.run(_sandbox(config)), *_cluster(config.settings.runs.cluster)]
+    checks += [*asyncio.run(_sandbox(config)), _definitions(place), *_github(place), *_supervisor()]
+    return [*checks, *_cluster(config.settings.runs.cluster)]
 
 
 def _model(settings: Settings) -> Check:
@@ -163,6 +173,60 @@ def _ripgrep() -> Check:
         return Check("search", "ok", "ripgrep")
     detail = "ripgrep is not installed, so searches use git, which is slower."
     return Check("search", "warning", detail, installing("ripgrep"), fixable=True)
+
+
+def _definitions(place: Place) -> Check:
+    skills, library = load_skills(place), Library(place)
+    pipelines, problems = library.survey()
+    if problems := [*skills.problems, *library.roles.problems, *problems]:
+        return Check("definitions", "warning", " ".join(problems))
+    if waiting := [each.name for each in pipelines if not is_trusted(place, each.needs_trust)]:
+        detail = f"Pipelines of this repository are not trusted: {', '.join(waiting)}."
+        return Check("definitions", "warning", detail, "neo trust")
+    found = {"skill": skills.found, "agent": library.roles.found, "pipeline": pipelines}
+    return Check("definitions", "ok", ", ".join(counted(len(found[noun]), noun) for noun in found))
+
+
+def _github(place: Place) -> list[Check]:
+    """Only where a remote shows a use for it."""
+    try:
+        remotes = " ".join(Git(place.cwd).lines("remote", "--verbose")).lower()
+    except NeoError:  # It is no repository, or another check tells what ails git.
+        return []
+    if not (host := _GITHUB_HOST.search(remotes)):
+        return []
+    if not find_program("gh"):
+        detail = "gh is not installed, and pull requests need it."
+        return [Check("github", "warning", detail, "Install it from https://cli.github.com.")]
+    with suppress(NeoError):
+        for name in (host[1], "github.com"):  # The first may be an alias in ssh's settings.
+            if not run_gh("auth", "token", f"--hostname={name}").returncode:
+                return [Check("github", "ok", f"gh has a login to {name}; no request was sent")]
+    detail = "gh is not logged in, and pull requests need that."
+    return [Check("github", "warning", detail, "gh auth login")]
+
+
+def _supervisor() -> list[Check]:
+    """Only if one runs, or something waits for one."""
+    try:
+        with closing(connect()) as db:
+            running = [each for each in list_supervisors(db) if each.is_running]
+            duties = {
+                "schedules": any(each.status == "active" for each in list_schedules(db)),
+                "watches": list_watches(db),
+                "webhooks": list_webhooks(db),
+            }
+    except (NeoError, sqlite3.Error):  # The database has its own check.
+        return []
+    if not running and (waiting := ", ".join(name for name in duties if duties[name])):
+        detail = f"None is running, so these wait: {waiting}."
+        return [Check("supervisor", "warning", detail, "neo supervise --detach")]
+    return [
+        Check(f"supervisor {each.name}", "warning", one_line(each.trouble, 300))
+        if each.trouble
+        else Check(f"supervisor {each.name}", "ok", f"process {each.pid}")
+        for each in running
+    ]
 
 
 async def _sandbox(config: Config) -> list[Check]:

@@ -77,3 +77,24 @@ def test_fix_installs_what_is_missing_and_makes_files_private(
     assert before["privacy"]["status"] == "failed"
     assert {check["status"] for check in doctor("--fix").values()} == {"ok"}
     assert key_file().stat().st_mode & 0o777 == 0o600
+
+
+def test_a_pipeline_that_is_broken_or_not_trusted_is_named(doctor, repo):
+    repo.commit("Add", {".neo/pipelines/tidy.yml": "steps: {a: {run: ls}}"})
+    check = doctor()["definitions"]
+    assert "tidy" in check["detail"] and check["remedy"] == "neo trust"
+    repo.commit("Break", {".neo/pipelines/tidy.yml": "stesp: {}"})
+    assert "tidy.yml:1" in doctor()["definitions"]["detail"]
+
+
+def test_a_schedule_with_no_supervisor_is_a_warning(doctor, neo):
+    assert neo("schedule", "add", "daily", "--briefing", "--every", "1d").returncode == 0
+    check = doctor()["supervisor"]
+    assert "schedules" in check["detail"] and check["remedy"] == "neo supervise --detach"
+
+
+def test_the_login_to_github_is_checked_without_a_request(doctor, github, hosted):
+    assert doctor()["github"]["status"] == "ok"
+    assert github.requests == []
+    github.log_out()
+    assert doctor()["github"]["remedy"] == "gh auth login"
