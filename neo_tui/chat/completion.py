@@ -31,7 +31,7 @@ class Completer:
         if token[0] == "@":
             return await self._files(token[1:])
         if token[0] == "/" and self._pipelines.keys() != set(self._router().pipelines()):
-            self._pipelines = await asyncio.to_thread(_pipelines, self._place)
+            self._pipelines = await asyncio.to_thread(described_pipelines, self._place)
         return self._names(token)
 
     def _names(self, token: str) -> list[Completion]:
@@ -55,7 +55,7 @@ class Completer:
         return [Completion(f'@"{path}"' if " " in path else f"@{path}") for path in paths]
 
 
-def _pipelines(place: Place) -> dict[str, str]:
+def described_pipelines(place: Place) -> dict[str, str]:
     library = Library(place)
     described = {each.name: each.main.description for each in library.survey()[0]}
     return {name: described.get(name, "It has a mistake. Enter shows it") for name in library.names}

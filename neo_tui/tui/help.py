@@ -1,5 +1,6 @@
 """F1: the keys, and all that can be typed."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 
 from textual.app import ComposeResult
@@ -24,6 +25,11 @@ KEYS = (
     ("pgup pgdn, ctrl+end", "Scroll, and back to the end"),
     ("click, drag", "Unfold, or open a path:line. Select and copy"),
     ("ctrl+c", "Clear the draft, or interrupt. Twice: quit"),
+)
+UNATTENDED = (
+    ("neo supervise", "Give the supervisor a goal, and walk away"),
+    ("neo schedule", "Start runs at set times"),
+    ("neo watch", "Watch pull requests and releases"),
 )
 COLUMN = 22
 
@@ -54,6 +60,7 @@ class Help(ModalScreen[None]):
         super().__init__()
         keys = keys_of(launch.config)
         viewing = [(keys.get(b.id or "", b.key), b.description) for b in viewer_bindings()]
+        self._place = launch.config.place
         self._view = BlockView(palette)
         self._view.replace_all(
             [
@@ -73,6 +80,16 @@ class Help(ModalScreen[None]):
     def compose(self) -> ComposeResult:
         yield self._view
         yield Panel(self._view.palette, _keys)
+
+    async def on_mount(self) -> None:
+        """These are read from the disk, which is no work for the screen's thread."""
+        from neo_tui.chat.completion import described_pipelines
+
+        found = await asyncio.to_thread(described_pipelines, self._place)
+        pipelines = _Section("Pipelines, in the background", ((f"/{n}", found[n]) for n in found))
+        *before, viewer = self._view.blocks
+        self._view.replace_all([*before, pipelines, _Section("Unattended", UNATTENDED), viewer])
+        self._view.to_start()
 
     def on_block_view_clicked(self, event: BlockView.Clicked) -> None:
         if event.block not in self._view.blocks and self.is_active:
