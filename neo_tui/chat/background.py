@@ -117,6 +117,8 @@ async def run_command(chat: "Chat", arguments: str) -> None:
         if await chat.confirm(Question(title, options, "\n".join(listed(found.needs_trust)))) != 1:
             raise UsageError(f"{found.name} was not started.")
         trust(chat.place, found.needs_trust)
+    if isinstance(found, Blueprint) and found.main.prepare:  # That may wait on the network.
+        chat.emit(Info(f"Preparing {found.name}…"))
     await chat.background.start(order)
 
 
