@@ -3,13 +3,14 @@
 import click
 from click.shell_completion import get_completion_class
 
-from neo_tui.cli.output import say
+from neo_tui.cli.output import json_option, say, say_json
 from neo_tui.cli.root import neo
 
 
 @click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
-def completions(shell: str) -> None:
+@json_option
+def completions(shell: str, output: str) -> None:
     """Print the script with which SHELL completes neo's commands and options.
 
     \b
@@ -19,4 +20,7 @@ def completions(shell: str) -> None:
     """
     completer = get_completion_class(shell)
     assert completer
-    say(completer(neo, {}, "neo", "_NEO_COMPLETE").source())
+    script = completer(neo, {}, "neo", "_NEO_COMPLETE").source()
+    if output == "json":
+        return say_json({"shell": shell, "script": script})
+    say(script)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from neo_tui.cli.count import count_option
 from neo_tui.cli.output import F, json_option, note, pass_to_verb, say, say_json, say_table
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import UsageError
@@ -19,7 +20,6 @@ from neo_tui.store.database import Database
 from neo_tui.store.repositories import repository_id, repository_ids, storable
 
 _SEVERITIES = ("critical", "warning", "suggestion")
-_LIMIT = click.IntRange(1, 10**9)
 
 
 def _field_options(command: F) -> F:
@@ -28,11 +28,17 @@ def _field_options(command: F) -> F:
         json_option,
         click.option("--outcome", metavar="TEXT", help="How a task ended."),
         click.option("--source", metavar="TEXT", help="Where it was learnt."),
-        click.option("--tags", metavar="A,B"),
-        click.option("--category", metavar="WORD"),
-        click.option("--severity", type=click.Choice(_SEVERITIES, case_sensitive=False)),
+        click.option("--tags", metavar="A,B", help="Words to find it by."),
+        click.option("--category", metavar="WORD", help="A group of your own, such as testing."),
+        click.option(
+            "--severity",
+            type=click.Choice(_SEVERITIES, case_sensitive=False),
+            help="How much it matters.",
+        ),
         click.option("--scope", help="user, repository (this one), or another's path or name."),
-        click.option("--type", type=click.Choice(KINDS, case_sensitive=False)),
+        click.option(
+            "--type", type=click.Choice(KINDS, case_sensitive=False), help="The kind of note."
+        ),
     ):
         command = option(command)
     return command
@@ -128,7 +134,7 @@ def update(options: Options, /, id: str, text: tuple[str, ...], output: str, **f
 
 @memory.command()
 @click.argument("words", nargs=-1, required=True)
-@click.option("--limit", type=_LIMIT, default=PAGE, metavar="N", show_default=True)
+@count_option("--limit", "Only the best N.", PAGE, least=1)
 @_expired_option
 @_field_options
 @click.pass_obj
@@ -148,7 +154,7 @@ def search(
 
 @memory.command("list")
 @click.option("--playbook", is_flag=True, help="Only the promoted ones.")
-@click.option("--limit", type=_LIMIT, metavar="N")
+@count_option("--limit", "Only the newest N.", least=1)
 @_expired_option
 @_field_options
 @click.pass_obj
@@ -157,7 +163,9 @@ def list_(
 ) -> None:
     """List your notes and this repository's, newest first."""
     reach = _reach(db := database(), options, expired, flags)
-    _list(list_notes(db, reach, limit or -1, playbook), output, "No notes.")
+    is_narrowed = playbook or _given(flags)
+    empty = "No note matches." if is_narrowed else "No notes yet. `neo memory write TEXT` adds one."
+    _list(list_notes(db, reach, limit or -1, playbook), output, empty)
 
 
 @memory.command()

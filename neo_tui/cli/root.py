@@ -17,35 +17,50 @@ if TYPE_CHECKING:
     from neo_tui.store.database import Database
 
 # Each is the object of that name in the module of that name, loaded only when it is used.
-COMMANDS = {
-    "resume": "Reopen a saved session.",
-    "sessions": "List, search and manage saved sessions.",
-    "run": "Start an agent or a pipeline in the background.",
-    "runs": "List, show, steer and merge background runs.",
-    "reports": "Show what finished runs found or did.",
-    "drafts": "Edit and submit the draft comments of a pull request's review.",
-    "decision": "Ask, list and answer the questions that wait for you.",
-    "supervise": "Start the supervisor, and watch it or write to it.",
-    "supervisor": "Show the supervisor's state and activity.",
-    "schedule": "Start runs at set times.",
-    "watch": "Watch pull requests and releases.",
-    "register-pr": "Hand a pull request over from another tool.",
-    "webhooks": "Tell other services what happens.",
-    "repos": "List the repositories that neo knows.",
-    "agents": "List the agents.",
-    "pipelines": "List the pipelines.",
-    "skills": "List the skills.",
-    "memory": "Write, search and manage what neo remembers.",
-    "mcp": "List, add and remove MCP servers.",
-    "cost": "Show what was spent.",
-    "logs": "Show the journal.",
-    "log": "Write in the journal.",
-    "init": "Set this repository up for neo.",
-    "config": "Show the settings, or change one.",
-    "trust": "Trust this repository's settings.",
-    "doctor": "Check what works here, and how to mend what does not.",
-    "completions": "Print a shell's completion script.",
+SECTIONS = {
+    "Sessions": {
+        "resume": "Reopen a saved session.",
+        "sessions": "List, search and manage saved sessions.",
+        "memory": "Write, search and manage what neo remembers.",
+    },
+    "Background work": {
+        "run": "Start an agent or a pipeline in the background.",
+        "runs": "List, show, steer and merge background runs.",
+        "reports": "Show what finished runs found or did.",
+        "decision": "Ask, list and answer the questions that wait for you.",
+        "agents": "List the agents.",
+        "pipelines": "List the pipelines.",
+    },
+    "Pull requests": {
+        "drafts": "Edit and submit a pull request's draft review.",
+        "watch": "Watch pull requests and releases.",
+        "register-pr": "Hand a pull request over from another tool.",
+    },
+    "Unattended work": {
+        "supervise": "Start the supervisor, and watch it or write to it.",
+        "supervisor": "Show the supervisor's state and activity.",
+        "schedule": "Start runs at set times.",
+        "webhooks": "Tell other services what happens.",
+    },
+    "The journal": {
+        "cost": "Show what was spent.",
+        "logs": "Show the journal.",
+        "log": "Write in the journal.",
+    },
+    "Set-up": {
+        "init": "Set this repository up for neo.",
+        "config": "Show the settings, or change one.",
+        "trust": "Trust this repository's settings.",
+        "skills": "List the skills.",
+        "mcp": "List, add and remove MCP servers.",
+        "repos": "List the repositories that neo knows.",
+        "doctor": "Check what works here, and how to mend what does not.",
+        "completions": "Print a shell's completion script.",
+    },
 }
+COMMANDS = [name for section in SECTIONS.values() for name in section]
+# They list with no verb, and people who know `neo mcp list` type one all the same.
+_LISTINGS = ("sessions", "runs", "reports", "drafts", "repos", "agents", "pipelines", "skills")
 
 
 class Options(Struct, frozen=True):
@@ -78,6 +93,15 @@ def database() -> "Database":
 
 
 class _Lazy(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else args)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        return name, command, rest[1:] if name in _LISTINGS and rest[:1] == ["list"] else rest
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -85,17 +109,18 @@ class _Lazy(click.Group):
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:  # The shell is completing a line.
                 return None
-            from neo_tui.config.errors import suggest
+            from neo_tui.cli.mistakes import no_command
 
-            hint = suggest(cmd_name, COMMANDS) or " To send a message, use `neo -p TEXT`."
-            raise UsageError(f"There is no command {cmd_name!r}.{hint}")
+            raise UsageError(no_command(cmd_name))
         name = cmd_name.replace("-", "_")
         command: click.Command = getattr(import_module(f"neo_tui.cli.{name}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), about) for name, about in section.items()])
 
 
 @click.group(

@@ -1,6 +1,7 @@
 """`neo run`."""
 
 import json
+import shlex
 from typing import Any
 
 import click
@@ -16,7 +17,7 @@ from neo_tui.runs.records import PRIORITIES, Run, run_json
 from neo_tui.store.database import Database
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @click.argument("name")
 @click.option("-p", "--prompt", default="", metavar="TEXT", help="The goal.")
 @click.option("--arg", "pairs", multiple=True, metavar="KEY=VALUE", help="A pipeline's argument.")
@@ -34,14 +35,14 @@ from neo_tui.store.database import Database
     "--git-strategy",
     type=click.Choice(GIT_STRATEGIES, case_sensitive=False),
     default="local",
-    help="local: nothing leaves this machine. branch: it is pushed when it completes. "
-    "pr: and a pull request is opened. merge: epic merges each story's, once its checks pass.",
+    help="local (the default): nothing leaves this machine. branch: push it when it completes. "
+    "pr: also open a pull request. merge, for epic: also merge each story once its checks pass.",
 )
 @click.option(
     "--on",
     type=click.Choice(MACHINES, case_sensitive=False),
     default="local",
-    help="Where it works.",
+    help="Where it works: here, or on a node of runs.cluster.",
 )
 @click.option("--budget", "budget_usd", type=float, metavar="USD", help="Ask before spending more.")
 @click.option("--with-changes", is_flag=True, help="Take uncommitted work along.")
@@ -64,8 +65,16 @@ def run(
 ) -> int:
     """Start NAME in the background, and print the run's id.
 
-    `neo agents` and `neo pipelines` list the names.
+    `neo agents` and `neo pipelines` list the names. It works in its own clone, so your files stay
+    as they are until `neo runs merge ID`.
+
+    \b
+    neo run developer -p "Add rate limiting" --check "make test"
+    neo run review-pr -p 12
     """
+    if stray := click.get_current_context().args:
+        meant = shlex.join(["neo", "run", name, "-p", " ".join([prompt, *stray]).strip()])
+        raise UsageError(f"The goal goes after -p, in quotes: {meant}")
     try:
         parsed = None if meta is None else json.loads(meta)
     except (ValueError, RecursionError) as error:

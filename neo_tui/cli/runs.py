@@ -1,9 +1,11 @@
 """`neo runs` and its verbs."""
 
+import string
 import sys
 
 import click
 
+from neo_tui.cli.count import count_option
 from neo_tui.cli.output import (
     json_option,
     note,
@@ -14,7 +16,7 @@ from neo_tui.cli.output import (
     say_table,
 )
 from neo_tui.cli.root import Options, database
-from neo_tui.config.errors import UsageError
+from neo_tui.config.errors import UsageError, suggest
 from neo_tui.config.wording import age, duration
 from neo_tui.runs.records import (
     STATUSES,
@@ -34,7 +36,12 @@ class _IdOrVerb(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        return super().resolve_command(ctx, args if args[0] in self.commands else ["show", *args])
+        if args[0] in self.commands:
+            return super().resolve_command(ctx, args)
+        if args[0].strip(string.hexdigits) and not ctx.resilient_parsing:  # No id has such letters.
+            hint = suggest(args[0], self.commands) or f" The verbs are {', '.join(self.commands)}."
+            raise UsageError(f"{args[0]!r} is neither a run's id nor a verb.{hint}")
+        return super().resolve_command(ctx, ["show", *args])
 
 
 def _report(output: str, run: Run, words: str = "") -> None:
@@ -48,7 +55,7 @@ def _report(output: str, run: Run, words: str = "") -> None:
 @click.option(
     "--status", multiple=True, type=click.Choice(STATUSES, case_sensitive=False), help="Only these."
 )
-@click.option("--last", type=click.IntRange(0, 10**9), metavar="N", help="Only the newest N.")
+@count_option("--last", "Only the newest N.")
 @click.option("--steps", is_flag=True, help="Also the runs that are pipelines' steps.")
 @click.option("--repo", metavar="PATH", help="Only this repository's.")
 @click.option("--short", is_flag=True, help="Only the id, the status and the title.")
@@ -71,7 +78,11 @@ def runs(
     if output == "json":
         return say_json_array(list_runs_json(database(), place, status, last, steps))
     found = list_runs(database(), place, status, SHOWN if is_cut else last, steps)
-    empty = "No run matches." if status or repo else "No runs yet. `neo run` starts one."
+    empty = (
+        "No run matches."
+        if status or repo
+        else "No runs yet. `neo run developer -p TEXT` starts one."
+    )
     say_table(map(_short_row if short else _row, found), empty)
     if is_cut and len(found) == SHOWN:
         note(f"These are the newest {SHOWN}. --last shows more.")

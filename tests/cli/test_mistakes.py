@@ -24,3 +24,21 @@ def test_output_that_cannot_be_written_gets_one_message():
     with Path("/dev/full").open("w") as full:
         done = subprocess.run([NEO, "runs", "--json"], stdout=full, stderr=subprocess.PIPE)
     assert (done.returncode, done.stderr) == (1, b"neo: No space left on device.\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("run developer add some docs", "in quotes: neo run developer -p 'add some docs'"),
+        ("run developer -p add docs", "in quotes: neo run developer -p 'add docs'"),
+        ("runs mrege 12ab", "neither a run's id nor a verb. Did you mean merge?"),
+        ("runs stop 12ab", "cancel"),
+        ("runs --last many", "'--last': give a whole number from 0"),
+        ("inbox", "Did you mean `neo decision`?"),
+        ("review", "`neo -p TEXT` sends a message or a /phase."),
+    ],
+)
+def test_a_newcomers_mistake_gets_one_line_with_the_way_on(neo, line, words):
+    done = neo(*line.split())
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert words in done.stderr
