@@ -9,6 +9,8 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from textual.events import Resize
+from textual.geometry import Size
 
 from benchmarks.inputs import save_session
 from harness.driver import until
@@ -154,7 +156,8 @@ def test_the_session_picker_looks_only_at_the_sessions_that_it_shows(repo, monke
         assert found("roof-2 mend") == ([ids[0]], 2)
 
 
-async def test_the_session_picker_is_whole_in_its_first_frame(repo, model, monkeypatch):
+@pytest.mark.parametrize("columns", [100, 160])
+async def test_the_session_picker_is_whole_in_its_first_frame(repo, model, monkeypatch, columns):
     with closing(connect()) as db:
         rename_session(db, save_session(db, repo.path, 8, "Last words"), "Mend the roof")
     monkeypatch.setattr(picker, "FILLING_SECONDS", 60)
@@ -164,7 +167,7 @@ async def test_the_session_picker_is_whole_in_its_first_frame(repo, model, monke
         if update and isinstance(screen, picker.Picker):
             frames.append("\n".join(row.text for row in screen._compositor.render_strips()))
 
-    async with app.run_test(size=(100, 40)):
+    async with app.run_test(size=(columns, 40)):
         await until(lambda: app.bench.tab.status.sandbox is not None)
         monkeypatch.setattr(app, "_display", display)
         app.action_do("resume")
@@ -201,3 +204,13 @@ def test_what_was_typed_before_never_changes_what_is_found(paths, queries):
     finder = fuzzy.PathFinder(paths)
     for query in queries:
         assert finder.find(query, 4) == fuzzy.PathFinder(paths).find(query, 4)
+
+
+async def test_a_resize_waits_for_no_timer(repo, model, monkeypatch):
+    app = NeoApp(Launch.at(Place.at(repo.path)))
+    async with app.run_test(size=(100, 40)):
+        await until(lambda: app.bench.tab.footer.outer_size.width == 100)
+        set_timer = app.set_timer
+        monkeypatch.setattr(app, "set_timer", lambda _, callback: set_timer(3_600, callback))
+        app.post_message(Resize(Size(90, 30), Size(90, 30)))
+        await until(lambda: app.bench.tab.footer.outer_size.width == 90)

@@ -78,6 +78,7 @@ class Picker(ModalScreen[T | None]):
     Picker .list { height: 1fr; }
     Picker .rule { height: 1; }
     Picker.wide Container { layout: horizontal; }
+    Picker.wide Container > BlockView { width: 1fr; }
     Picker.wide .rule { display: none; }
     """
     BINDINGS = [
