@@ -30,9 +30,9 @@ def _run() -> int:
     try:
         return neo.main(prog_name="neo", standalone_mode=False) or 0
     except click.ClickException as error:
-        context = error.ctx if isinstance(error, click.UsageError) else None
-        command = context.command_path if context else "neo"
-        complain(f"{error.format_message()} See `{command} --help`.")
+        from neo_tui.cli.mistakes import explain
+
+        complain(explain(error))
         return error.exit_code
     except NeoError as error:
         complain(str(error))

@@ -56,7 +56,9 @@ def sessions(context: click.Context, everywhere: bool, output: str) -> None:
 )
 @click.argument("words", nargs=-1, required=True)
 @click.option("--here", is_flag=True, help="Only in this repository.")
-@click.option("--limit", type=click.IntRange(1, 10_000), default=20, help="Hits to show.")
+@click.option(
+    "--limit", type=click.IntRange(1, 10_000), default=20, metavar="N", help="Hits to show."
+)
 @json_option
 @click.pass_obj
 def search(options: Options, words: tuple[str, ...], here: bool, limit: int, output: str) -> None:
