@@ -24,6 +24,11 @@ TEMPLATE = """\
 #   hosts: [example.com]
 #   ports: [5432]
 
+# Background runs work in a fresh clone. This readies it, and waits for `neo trust`.
+# runs:
+#   setup: make install
+#   copy: [.env.test]
+
 # Your own slash commands.
 # phases:
 #   changelog:
@@ -34,6 +39,7 @@ NEXT = """\
 Next:
   Uncomment what you need in neo.yaml, and commit it.
   Say in AGENTS.md how to build and test this project.
+  Put your own agents and pipelines in .neo/agents/ and .neo/pipelines/.
   Run `neo doctor` to check this machine, then `neo` to start."""
 
 
