@@ -84,11 +84,12 @@ class Background:
         """The fault may be in work that is not committed yet, so that goes along."""
         return await self.start(Order("fixer", message, with_changes=True))
 
-    async def merge(self, id: str, how: Literal["commits", "squash", "apply"]) -> None:
+    async def merge(self, id: str, how: Literal["commits", "squash", "apply"]) -> str:
         chat = self._chat
         chat.require_idle()
         merged = await off_loop(lambda db: control.merge(db, id, chat.place.root, how))
         chat.session.record(Told(f"Run {id}: {merged.summary}"))
+        return merged.summary
 
 
 async def run_command(chat: "Chat", arguments: str) -> None:
@@ -119,7 +120,9 @@ async def run_command(chat: "Chat", arguments: str) -> None:
         trust(chat.place, found.needs_trust)
     if isinstance(found, Blueprint) and found.main.prepare:  # That may wait on the network.
         chat.emit(Info(f"Preparing {found.name}…"))
-    await chat.background.start(order)
+    started = await chat.background.start(order)
+    if not chat.asker:  # `neo -p` prints an answer, and no news.
+        chat.emit(Info(started))
 
 
 async def runs_command(chat: "Chat", _: str) -> None:
