@@ -183,8 +183,12 @@ def _definitions(place: Place) -> Check:
     if waiting := [each.name for each in pipelines if not is_trusted(place, each.needs_trust)]:
         detail = f"Pipelines of this repository are not trusted: {', '.join(waiting)}."
         return Check("definitions", "warning", detail, "neo trust")
-    found = {"skill": skills.found, "agent": library.roles.found, "pipeline": pipelines}
-    return Check("definitions", "ok", ", ".join(counted(len(found[noun]), noun) for noun in found))
+    found = {
+        "skill": len(skills.found),
+        "agent": len(library.roles.found),
+        "pipeline": len(pipelines),
+    }
+    return Check("definitions", "ok", ", ".join(counted(found[noun], noun) for noun in found))
 
 
 def _github(place: Place) -> list[Check]:

@@ -194,5 +194,5 @@ def neo(
 def _first_given(options: dict[str, Any]) -> str | None:
     for name, value in options.items():
         if value not in (None, (), "text") and value is not False:
-            return "--json" if name == "output" else f"--{name.replace('_', '-')}"
+            return f"--{value if name == 'output' else name.replace('_', '-')}"
     return None

@@ -31,11 +31,15 @@ def test_output_that_cannot_be_written_gets_one_message():
     [
         ("run developer add some docs", "in quotes: neo run developer -p 'add some docs'"),
         ("run developer -p add docs", "in quotes: neo run developer -p 'add docs'"),
+        ("run developer -p x --model haiku", "before the command: `neo --model NAME run …`."),
+        ("runs diff 12 -C ..", "`neo -C DIR runs diff …`."),
         ("runs mrege 12ab", "neither a run's id nor a verb. Did you mean merge?"),
         ("runs stop 12ab", "cancel"),
         ("runs --last many", "'--last': give a whole number from 0"),
         ("inbox", "Did you mean `neo decision`?"),
         ("review", "`neo -p TEXT` sends a message or a /phase."),
+        ("completions", "bash, zsh, fish. See `neo completions --help`."),
+        ("agents all", "(all). See `neo agents --help`."),
     ],
 )
 def test_a_newcomers_mistake_gets_one_line_with_the_way_on(neo, line, words):

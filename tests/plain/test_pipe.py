@@ -58,3 +58,7 @@ def test_tables_are_told_without_art_and_no_screen_library_is_loaded(neo, model,
     assert not set(done.stdout) & set("|█▏*·✓")
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "prompt_toolkit" in loaded and not loaded & {"textual", "rich"}
+
+
+def test_help_names_the_pipelines(neo, model):
+    assert "Pipelines:\n  /ask-pr: " in neo("--plain", stdin="/help\n").stdout
