@@ -1,5 +1,6 @@
 """The commands that belong to a front end, as numbered lists."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
@@ -9,6 +10,7 @@ from neo_tui.chat import undo
 from neo_tui.chat.chat import Chat
 from neo_tui.chat.choices import messages_of, sessions_matching
 from neo_tui.chat.commands import COMMANDS, SIGILS
+from neo_tui.chat.completion import described_pipelines
 from neo_tui.chat.events import Info
 from neo_tui.chat.switching import Seat
 from neo_tui.config.errors import UsageError
@@ -29,6 +31,8 @@ async def _help(seat: Seat, _: str) -> None:
     lines = [KEYS, "In a message:", *(f"  {typed}: {about}" for typed, about in SIGILS)]
     for heading, named in (("Phases:", seat.chat.launch.phases), ("Commands:", COMMANDS)):
         lines += [heading, *(f"  /{name}: {each.description}" for name, each in named.items())]
+    pipelines = await asyncio.to_thread(described_pipelines, seat.chat.place)
+    lines += ["Pipelines:", *(f"  /{name}: {about}" for name, about in pipelines.items())]
     seat.chat.emit(Info(literal("\n".join(lines))))
 
 

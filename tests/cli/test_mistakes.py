@@ -36,6 +36,7 @@ def test_output_that_cannot_be_written_gets_one_message():
         ("runs mrege 12ab", "neither a run's id nor a verb. Did you mean merge?"),
         ("runs stop 12ab", "cancel"),
         ("runs --last many", "'--last': give a whole number from 0"),
+        ("--stream-json", "--stream-json goes with -p"),
         ("inbox", "Did you mean `neo decision`?"),
         ("review", "`neo -p TEXT` sends a message or a /phase."),
         ("completions", "bash, zsh, fish. See `neo completions --help`."),
