@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import ENVIRONMENT, Cluster
+from harness.github.sample import visitors_pull
 from harness.manual import ROOT, Claims, examples
 from harness.reader import BASH, commands_of, filled_in
 from harness.receiver import Receiver
@@ -302,3 +303,21 @@ def test_another_agent_follows_a_run(example, reader, model):
     reader.follow(example, {"ID": id})
     assert "waiting" in reader.saw("runs ID") and "Which limit?" in reader.saw("logs")
     assert "run.nudge" in reader.runs.types(id)
+
+
+@slow
+@claims("skills/neo", "neo run review-pr")
+def test_another_agent_starts_pipelines(example, reader, crew, github, hosted):
+    pull = visitors_pull(github, hosted)
+    reader.follow(example, {"TEST COMMAND": "pytest -q", "12": str(pull.number)})
+    assert [run.status for run in list_runs(reader.runs.db)] == ["completed"] * 2
+    assert "Reviewed" in reader.type("neo drafts show") and github.writes == []
+
+
+@slow
+@claims("skills/neo", "neo schedule add")
+def test_another_agent_leaves_work_for_the_supervisor(example, reader, github, hosted):
+    pull = visitors_pull(github, hosted)
+    reader.follow(example, {"NAME": "survey", "12": str(pull.number)})
+    assert [each["name"] for each in reader.runs.json("schedule")] == ["survey"]
+    assert len(reader.runs.json("watch", "list")) == 1 and "Kept" in reader.saw("--message")
