@@ -97,8 +97,9 @@ async def merge(bench: Workbench, id: str) -> None:
         Choice("apply", "Apply its changes, and commit nothing"),
     ]
     if way := await pick(bench, f"Merge run {id}", ways):
-        await bench.chat.call(lambda chat: chat.background.merge(id, way))
+        summary = await bench.chat.call(lambda chat: chat.background.merge(id, way))
         bench.panes.close_viewer()
+        bench.tab.status_line.hint(summary)
 
 
 def _choice(run: Run) -> Choice[str]:

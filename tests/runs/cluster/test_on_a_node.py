@@ -5,6 +5,7 @@ import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -101,6 +102,22 @@ def test_no_key_credential_or_record_reaches_a_node(
     secrets = [key, password, "env-file-secret-99", "token-of-gh-0815", "only-in-the-database"]
     assert [secret for secret in secrets if secret.encode() in everything] == []
     assert "secrets: .env, key.local" in runs.json("runs")[0]["result"]["notes"][0]
+
+
+@slow
+def test_a_call_that_asks_nobody_is_one_ray_call(cluster, runs, model, user_settings):
+    cluster.add("one")
+    read, counts = Say(call("read_file", path="README.md")), []
+
+    def counted(say):
+        return lambda _: counts.append(tap.sent.count(b"perform")) or say
+
+    edit = Say(call("edit_file", path="README.md", old_string="Shop", new_string="Store"))
+    model.script(bash("sleep 3"), *map(counted, [read, edit, bash("true"), finish()]))
+    with Tap(cluster) as tap:
+        user_settings(cluster.settings().replace(cluster.address, tap.address))
+        runs.through(*ON)
+    assert [after - before for before, after in pairwise(counts)] == [1, 1, 1]
 
 
 @slow
