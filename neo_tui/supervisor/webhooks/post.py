@@ -50,6 +50,10 @@ async def post(target: Target, payload: Payload) -> None:
         raise Undelivered(f"Cannot connect: {str(error).rstrip('.')}.") from None
     except Exception as error:  # Its words may quote the address.
         raise Undelivered(f"The request failed ({type(error).__name__}).") from None
+    finally:
+        # A failure in the same instant takes the place of a cancellation, which would be lost.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
     if not answer.is_success:
         phrase = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
         seconds = float(wait) if wait.isdecimal() else 0

@@ -1,5 +1,6 @@
 """Webhooks, from the journal to a real receiver."""
 
+import asyncio
 import hashlib
 import hmac
 import json
@@ -20,6 +21,7 @@ from neo_tui.store.database import connect
 from neo_tui.store.repositories import repository_id
 from neo_tui.supervisor.station import Duty
 from neo_tui.supervisor.webhooks import delivery, post
+from neo_tui.supervisor.webhooks.payload import Payload
 from neo_tui.supervisor.webhooks.records import Target, add_webhook, find_webhook, remove_webhook
 
 SECRET = "9f2c41d7b8e05a36c1d4"
@@ -140,6 +142,16 @@ async def test_a_silent_receiver_times_out_and_delays_no_other(receiver, serve, 
         monkeypatch.setattr(post, "MAX_SECONDS", 0.05)
         serve()
         await until(lambda: "did not answer" in (find_webhook(db, webhook.id).error or ""))
+
+
+async def test_a_stop_at_any_moment_of_a_failing_request_is_not_lost():
+    target, payload = Target("http://127.0.0.1:99999", SECRET), Payload("1", "run", 0, b"{}")
+    for ticks in range(20):
+        posting = asyncio.create_task(post.post(target, payload))
+        for _ in range(ticks):
+            await asyncio.sleep(0)
+        with pytest.raises(asyncio.CancelledError if posting.cancel() else post.Undelivered):
+            await posting
 
 
 async def test_several_daemons_deliver_each_event_once_and_take_over(receiver, serve, db):
