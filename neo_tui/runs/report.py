@@ -41,7 +41,7 @@ def _result(run: Run, result: dict[str, Any]) -> Iterator[str]:
     yield section("Files", result["files"])
     yield section("Notes", result["notes"])
     if run.branch and result["commits"] and run.status not in LIVE:
-        yield f"See `neo runs diff {run.id}`, then `neo runs merge {run.id}`."
+        yield f"See `neo runs diff {run.id}`, then `neo runs merge {run.id}`, or /runs in a chat."
 
 
 def _step(step: dict[str, Any]) -> str:
