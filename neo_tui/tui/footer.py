@@ -10,6 +10,7 @@ from neo_tui.tui.render.palette import Palette, style
 
 GAP = "  "
 CROWDED = 70  # per cent of the window
+TELLING = 6  # Fewer letters of a branch's name tell nothing.
 
 
 class Footer(Panel):
@@ -51,5 +52,7 @@ class Footer(Panel):
         folder = abbreviate(cwd)
         if len(folder) + len(GAP) + len(status.branch) > room:
             folder = cwd.name
-        place = clip([(folder, muted), (status.branch and GAP + status.branch, faint)], room)
+        fits = len(folder + GAP + status.branch[:TELLING]) <= room
+        branch = GAP + status.branch if status.branch and fits else ""
+        place = clip([(folder, muted), (branch, faint)], room)
         return [clip([*place.spans, (GAP, faint), *figures], width, right)]

@@ -1,10 +1,13 @@
 import asyncio
+import re
 
 import pytest
 
 from harness.driver import until
 from harness.script import Refuse, Say, Think, call
 from neo_tui.chat.events import PAUSE_SECONDS
+from neo_tui.tui.footer import Footer
+from neo_tui.tui.render.line import plain
 
 GUARDED_WRITE = {"path": "neo.yaml", "content": "model: haiku\n"}
 
@@ -174,6 +177,16 @@ async def test_f1_names_the_pipelines_and_the_supervisor(shell, repo):
         await screen.press("f1")
         for words in ("Earlier messages", "/feature", "Tidy up", "neo supervise"):
             await screen.sees(words)
+
+
+async def test_the_footer_leaves_out_a_branch_that_it_would_cut_to_a_letter(shell, repo):
+    repo.git("switch", "-qc", "xylophone-lessons")
+    async with shell() as screen:
+        await screen.sees("xylophone-lessons")
+        footer = screen.app.query_one(Footer)
+        lines = [footer._lines(width, footer.palette)[0] for width in range(20, 80)]
+        shown = {word for line in lines for word in re.findall(r" (x\S*)", plain(line.spans))}
+        assert min(shown, key=len) == "xylop…"
 
 
 async def test_the_theme_follows_the_setting_and_can_be_switched(shell, user_settings):
