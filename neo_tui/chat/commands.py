@@ -43,7 +43,9 @@ COMMANDS = {
     "drafts": NativeCommand(
         "Edit and submit a pull request's draft review", "review.drafts:show_as_text"
     ),
-    "run": NativeCommand("Hand work to an agent or a pipeline, in the background", "background:run_command"),
+    "run": NativeCommand(
+        "Hand work to an agent or a pipeline, in the background", "background:run_command"
+    ),
     "runs": NativeCommand("Show the background runs", "background:runs_command"),
     "inbox": NativeCommand("Answer what needs you", "background:inbox_command"),
     "model": NativeCommand("Switch to another model", "changing_commands:model"),

@@ -87,7 +87,7 @@ class Router(Struct, frozen=True):
                 return Native("run", f"{name} {arguments}")
             nearest = suggest(name, [*self.native, *self.phases, *self.skills, *pipelines], "/")
             if name in COMMANDS or not os.path.lexists(typed.split()[0]):
-                raise UsageError(f"There is no command /{name}.{nearest}")
+                raise UsageError(f"There is no command /{name}.{nearest or ' /help lists them.'}")
         return Turn(typed, self._with_skills(typed, typed))
 
     def _with_skills(self, text: str, mentions: str) -> str:

@@ -15,7 +15,7 @@ from neo_tui.runs.brief import Brief, read_progress
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.definition import Step
 from neo_tui.runs.pipeline.marks import Value
-from neo_tui.runs.pipeline.results import value_of_run
+from neo_tui.runs.pipeline.results import failure_of, value_of_run
 from neo_tui.runs.pipeline.scene import Halt, Scene
 from neo_tui.runs.pipeline.spot import Spot
 from neo_tui.runs.pipeline.values import Scope, as_text, fill, items_of
@@ -59,7 +59,7 @@ class Children:
             return True
         self._scene.follow(run)
         if run.status not in control.RESUMABLE:
-            if step.may_fail or value_of_run(run, "")["status"] == "done":
+            if step.may_fail or not failure_of(run):
                 return True
         # Half a command's changes are no start for it, and an old clone lacks a person's commits.
         elif not step.run and (run.status == "interrupted" or not self._scene.has_moved_past(run)):

@@ -12,29 +12,32 @@ from neo_tui.role.results import SEVERITIES, Finding, Task, verdict
 from neo_tui.runs.pipeline.definition import Pipeline
 from neo_tui.runs.pipeline.marks import Value
 from neo_tui.runs.pipeline.values import Scope, as_text, items_of, value_of
-from neo_tui.runs.records import COMMAND, Run
+from neo_tui.runs.records import Run
 from neo_tui.runs.report import claim_markdown
+
+
+def failure_of(run: Run) -> str | None:
+    """Why a step's run, which is at rest, does not count as done."""
+    if run.status == "interrupted":
+        return "Its process died, and may have had effects."
+    if run.status != "completed":
+        return run.error or f"Run {run.id} was {run.status}."
+    result = run.result or {}
+    return result["summary"] if result.get("exit_status", 0) != 0 else None
 
 
 def value_of_run(run: Run, goal: str) -> Value:
     result = run.result or {}
     value = {name: part for name, part in result.items() if name not in ("kind", "steps", "notes")}
     value |= {"run": run.id, "status": "done", "report": claim_markdown(result) if result else ""}
-    if run.status == "interrupted":
-        return value | {"status": "failed", "error": "Its process died, and may have had effects."}
-    if run.status != "completed":
-        return value | {"status": "failed", "error": run.error or f"Run {run.id} was {run.status}."}
-    if run.agent == COMMAND:
-        ran = {
-            "command": result["command"],
-            "status": result["exit_status"],
-            "output": result["output"],
-        }
-        value["checks"] = [ran]
-        if result["exit_status"] != 0:
-            return value | {"status": "failed", "error": result["summary"]}
+    if "exit_status" in result:
+        ran = {name: result[name] for name in ("command", "output")}
+        value["checks"] = [ran | {"status": result["exit_status"]}]
+    if failure := failure_of(run):
+        return value | {"status": "failed", "error": failure}
     if result["kind"] == "plan":  # A plan with no tasks is one task.
-        whole = Task("1", one_line(goal.strip().partition("\n")[0], 60), "Build all of the plan.")
+        title = one_line(goal.strip().partition("\n")[0], 60)
+        whole = Task("1", title or "The plan", "Build all of the plan.")
         value["tasks"] = _in_order(result["tasks"]) or msgspec.to_builtins([whole])
     return value
 
