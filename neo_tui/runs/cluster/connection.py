@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 # Ray reads these as it loads.
@@ -32,11 +32,13 @@ from neo_tui.config.settings import ClusterSettings
 from neo_tui.runs.cluster.address import require_cluster
 from neo_tui.runs.cluster.hands import Hands
 from neo_tui.runs.cluster.link import POLL_SECONDS, Link, cause_of
+from neo_tui.store.locks import Held, Lock
 from neo_tui.tools.workspace import WorkspaceLost
 
 GB = 2**30
 PATIENCE = 120  # seconds, for a head that has answered
 TRIES = 3
+DOORS = 2
 
 
 class Node(NamedTuple):
@@ -57,11 +59,12 @@ def connected(
     address = require_cluster(settings)
     logging.getLogger("ray").disabled = True
     outcome = Future[None]()
-    # Ray sets no limit on this wait, and on the main thread it would take over SIGTERM.
-    threading.Thread(target=_connect, args=(address, outcome), daemon=True).start()
-    deadline = time.monotonic() + PATIENCE
-    while not wait([outcome], POLL_SECONDS).done and time.monotonic() < deadline:
-        on_wait()
+    with closing(_turn(on_wait)):
+        # Ray sets no limit on this wait, and on the main thread it would take over SIGTERM.
+        threading.Thread(target=_connect, args=(address, outcome), daemon=True).start()
+        deadline = time.monotonic() + PATIENCE
+        while not wait([outcome], POLL_SECONDS).done and time.monotonic() < deadline:
+            on_wait()
     if not outcome.done():
         raise NeoError(
             f"The cluster at {address} did not let neo in within {PATIENCE} seconds. Its head is "
@@ -123,8 +126,18 @@ def hands_on(node: Node) -> Iterator[Link]:
         yield link
 
 
+def _turn(on_wait: Callable[[], None]) -> Lock:
+    """The head starts a process for each client, and gives up on those that a crowd slows down."""
+    while True:
+        for door in range(DOORS):
+            with suppress(Held):
+                return Lock(f"cluster-door-{door}", "")
+        on_wait()
+        time.sleep(POLL_SECONDS)
+
+
 def _connect(address: str, outcome: Future[None]) -> None:
-    """The head starts a process for each client, and gives up on that when many come at once."""
+    """Other people's clients may be the crowd, so a head that gives up is tried again."""
     for tries_left in reversed(range(TRIES)):
         try:
             ray.init(address, namespace="neo", log_to_driver=False, logging_level=logging.CRITICAL)
