@@ -5,6 +5,7 @@ from contextlib import closing
 
 import click
 
+from neo_tui.cli.count import count_option
 from neo_tui.cli.output import json_option, note, say, say_json
 from neo_tui.config.wording import one_line, timestamp
 from neo_tui.journal.entries import Logged, read
@@ -19,7 +20,7 @@ POLL_SECONDS = 0.25
 @click.option("-f", "--follow", is_flag=True, help="Keep printing. JSON is then an object a line.")
 @click.option("--run", metavar="ID", help="Only this run's.")
 @click.option("--type", help="Only this type, such as cost, tool, turn or budget.")
-@click.option("--last", type=click.IntRange(0, 10**9), default=50, metavar="N", help="The last N.")
+@count_option("--last", "The last N.", 50)
 @click.option("--short", is_flag=True, help="Only the type and the text.")
 @json_option
 def logs(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from neo_tui.cli.count import count_option
 from neo_tui.cli.output import json_option, pass_to_verb, say, say_json, say_table
 from neo_tui.cli.root import database
 from neo_tui.config.paths import abbreviate
@@ -31,7 +32,7 @@ name_option = click.option(
 @json_option
 @click.pass_context
 def supervisor(context: click.Context, name: str, output: str) -> None:
-    """Show the supervisor's state and activity. `neo supervise` starts it."""
+    """Show the supervisor's state and activity. `neo supervise` starts it; --kill stops it."""
     if not pass_to_verb(context, name=name, output=output):
         context.invoke(status, name=name, output=output)
 
@@ -72,7 +73,7 @@ def _facts(overview: Overview) -> list[tuple[str, str]]:
 @click.option("--type", help="Only this type, such as message, dispatch, schedule or cost.")
 @click.option("--since", metavar="TIME", help="Such as 2h, 09:00 or 2027-03-01.")
 @click.option("--until", metavar="TIME", help="Likewise.")
-@click.option("--limit", type=click.IntRange(0, 10**9), default=50, metavar="N", help="The last N.")
+@count_option("--limit", "The last N.", 50)
 @name_option
 @json_option
 def activity(
