@@ -11,13 +11,13 @@ MOST = 10**9
 
 
 def count_option(
-    flag: str, help: str, default: int | None = None, least: int = 0
+    flag: str, help: str, default: int | None = None, least: int = 0, most: int = MOST
 ) -> Callable[[F], F]:
     def number(text: str | int) -> int:
         with suppress(ValueError):
-            if least <= int(text) <= MOST:
+            if least <= int(text) <= most:
                 return int(text)
-        raise click.BadParameter(f"give a whole number from {least} to {MOST:,}.")
+        raise click.BadParameter(f"give a whole number from {least} to {most:,}.")
 
     usual = f" {default}, unless you say." if default else ""
     return click.option(flag, type=number, default=default, metavar="N", help=help + usual)

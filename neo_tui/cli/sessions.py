@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from neo_tui.cli.count import count_option
 from neo_tui.cli.output import json_option, note, pass_to_verb, say, say_json, say_table
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import NeoError
@@ -56,9 +57,7 @@ def sessions(context: click.Context, everywhere: bool, output: str) -> None:
 )
 @click.argument("words", nargs=-1, required=True)
 @click.option("--here", is_flag=True, help="Only in this repository.")
-@click.option(
-    "--limit", type=click.IntRange(1, 10_000), default=20, metavar="N", help="Hits to show."
-)
+@count_option("--limit", "Hits to show.", 20, least=1, most=10_000)
 @json_option
 @click.pass_obj
 def search(options: Options, words: tuple[str, ...], here: bool, limit: int, output: str) -> None:

@@ -70,7 +70,7 @@ class Gate:
             case Dispatch():
                 verdict = self._judge_dispatch(tool, action, grant.access)
             case UseServer(name):
-                verdict = self._judge_server(tool, f"mcp:{name}", grant.access)
+                verdict = self._judge_server(tool, f"mcp:{name}", grant)
             case Visit():
                 verdict = self._judge_visit(tool, action, grant.access)
             case Execute():
@@ -151,15 +151,15 @@ class Gate:
         spending = Ask("The run would spend outside this budget.", (tool,))
         return strictest(*[pushing] * dispatch.pushes, *[spending] * dispatch.escapes_budget)
 
-    def _judge_server(self, tool: str, exact: str, access: Access) -> Verdict:
-        if access is Access.READ:
+    def _judge_server(self, tool: str, exact: str, grant: Grant) -> Verdict:
+        if grant.access is Access.READ:
             return Deny("This agent is read-only, and an MCP tool may change things.")
         verdict: Verdict = Allow()
-        if access is Access.ASK:
+        if grant.access is Access.ASK:
             verdict = Ask("This turn is read-only, and an MCP tool may change things.")
         elif not (self._permits(tool) or self._permits(exact)):
             verdict = Ask("An MCP tool acts as you, outside the sandbox.", (exact,))
-        return strictest(self._restriction(exact, []), verdict)
+        return strictest(self._restriction(exact, [], grant), verdict)
 
     def _judge_visit(self, tool: str, visit: Visit, access: Access) -> Verdict:
         if visit.private:
