@@ -2,6 +2,7 @@
 
 import click
 
+from neo_tui.cli.count import count_option
 from neo_tui.cli.output import complain, json_option, note, pass_to_verb, say, say_json, say_table
 from neo_tui.cli.root import Options, database
 from neo_tui.config.wording import counted, one_line
@@ -17,12 +18,12 @@ from neo_tui.supervisor.watches.records import (
 
 _NONE = "Nothing is watched. `neo watch add 12` watches pull request 12."
 _MODE = click.Choice(MODES, case_sensitive=False)
-_rounds_option = click.option(
+_rounds_option = count_option(
     "--rounds",
-    type=click.IntRange(1, 50),
-    default=USUAL_ROUNDS,
-    metavar="N",
-    help=f"How many runs it may start before it only notifies. {USUAL_ROUNDS}, unless you say.",
+    "How many runs it may start before it only notifies.",
+    USUAL_ROUNDS,
+    least=1,
+    most=50,
 )
 
 

@@ -9,7 +9,7 @@ from neo_tui.repo.github.remotes import pushed_to
 from neo_tui.repo.github.repository import find_repository
 from neo_tui.runs.brief import Brief
 from neo_tui.runs.records import Run
-from neo_tui.runs.report import claim_markdown, section
+from neo_tui.runs.report import claim_markdown, section, steps_taken
 from neo_tui.safety.masking import Masker
 
 MAX_SUMMARY = 30_000  # characters, so that the evidence always fits
@@ -37,7 +37,7 @@ def body_of(result: dict[str, Any] | None) -> str:
     ran = [f"{'✓' if each['status'] == 0 else '✗'} {each['command']}" for each in result["checks"]]
     parts = [
         claim_markdown(result)[:MAX_SUMMARY],
-        section("Checklist", [f"{step['status']}: {step['text']}" for step in result["steps"]]),
+        section("Checklist", [f"{step['status']}: {step['text']}" for step in steps_taken(result)]),
         section("Checks that neo ran", ran) or "No checks were given, so neo ran none.",
         section("Commits", result["commits"]),
     ]

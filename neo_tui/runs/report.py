@@ -32,7 +32,7 @@ def claim_markdown(result: dict[str, Any]) -> str:
 
 def _result(run: Run, result: dict[str, Any]) -> Iterator[str]:
     yield claim_markdown(result)
-    yield section("Checklist", [*map(_step, result["steps"])], MOST_STEPS)
+    yield section("Checklist", [*map(_step, steps_taken(result))], MOST_STEPS)
     yield section(
         "Checks", [f"{'✗' if c['status'] != 0 else '✓'} {c['command']}" for c in result["checks"]]
     )
@@ -42,6 +42,11 @@ def _result(run: Run, result: dict[str, Any]) -> Iterator[str]:
     yield section("Notes", result["notes"])
     if run.branch and result["commits"] and run.status not in LIVE:
         yield f"See `neo runs diff {run.id}`, then `neo runs merge {run.id}`, or /runs in a chat."
+
+
+def steps_taken(result: dict[str, Any]) -> list[dict[str, Any]]:
+    """A step that an agent skipped is news. One of a pipeline's did not apply."""
+    return [s for s in result["steps"] if not ("values" in result and s["status"] == "skipped")]
 
 
 def _step(step: dict[str, Any]) -> str:

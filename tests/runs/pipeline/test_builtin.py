@@ -8,6 +8,7 @@ from harness.runs import eventually
 from neo_tui.journal import entries as journal
 from neo_tui.runs import control, inbox
 from neo_tui.runs.records import LIVE, steps_of
+from neo_tui.runs.report import report_of
 
 FEATURE = ["architect", "developer", "developer", "reviewer", "fixer", "reviewer"]
 
@@ -53,6 +54,7 @@ def test_feature_designs_builds_reviews_and_mends(runs, repo, team, home):
     ]
     assert all("No tabs" in turn.task and "Add a shop page" in turn.task for turn in team.turns)
     assert "model.txt is there" in team.turns[1].task and "About Bug" in team.turns[4].task
+    assert "done: Fix · " in report_of(run) and "skipped" not in report_of(run)
     assert run.base in team.turns[3].task
     steps = steps_of(runs.db, run.id)
     assert run.cost_usd == pytest.approx(sum(step.cost_usd for step in steps)) and run.cost_usd > 0
