@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+from harness.crew import plan, task
 from harness.driver import Driver, until
 from harness.repos import Repo
 from harness.runs import bash, finish
@@ -67,6 +68,12 @@ async def _use(repo: Repo, model: ScriptedModel) -> None:
     model.script(Say(Think("A new folder."), "These are the docs."))
     await moved.say("Where are we?")
     await moved.chat.close()
+    model.script(*plan(task("cart")))
+    neo("run", "refine", "--prompt", "A cart", "--sync")
+    neo(
+        "schedule", "add", "lint", "--prompt", "Fix one warning", "--cron", "@yearly", "--tz", "UTC"
+    )
+    neo("webhooks", "add", "https://example.com/hook")  # No supervisor runs, so nothing is sent.
 
 
 async def _converse(repo: Repo, model: ScriptedModel) -> str:

@@ -44,7 +44,10 @@ def test_a_sample_opens_whole_and_its_session_goes_on(sample, neo, model):
         assert db.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
         assert db.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
         assert entries_in(db) and not db.execute("PRAGMA foreign_key_check").fetchall()
-        (run,) = printed("runs")
+        *pipelines, run = printed("runs")
+        for each in pipelines:
+            assert read_brief(db, each["id"]).blueprint.main.steps["settle"].repeat.at_most == 3
+            assert "Write cart" in printed("reports", each["id"])["report"]
         assert read_brief(db, run["id"]).order.goal == "Add a greeting"
         assert read_progress(db, run["id"]).is_set_up
         (note,) = list_notes(
@@ -53,6 +56,8 @@ def test_a_sample_opens_whole_and_its_session_goes_on(sample, neo, model):
         assert note.content == "The shop sells walruses and seals"
     assert "hello.txt" in printed("reports", run["id"])["report"]
     assert [each["question"] for each in printed("decision", "list")] == ["Ship today?"]
+    held = (len(pipelines), len(printed("schedule", "list")), len(printed("webhooks")))
+    assert held == ((1, 1, 1) if int(sample.stem) >= 10 else (0, 0, 0))
     assert printed("cost")["all_time"]["usd"] > 0 and printed("logs")
     (session,) = printed("sessions", "--all")
     assert printed("sessions", "search", "cafe")[0]["session_id"] == session["id"]
