@@ -20,7 +20,7 @@ async def open_shell(brief: Brief, yolo: bool) -> int:
     if brief.order.on == "cluster":
         raise NeoError(f"Run {id} has its clone on the cluster. Try `neo runs diff {id}`.")
     if not brief.clone_folder.exists():
-        raise NeoError(f"Run {id} has no clone yet.")
+        raise NeoError(f"Run {id} has no clone. `neo runs diff {id}` shows any work.")
     place = place_of(brief)
     workspace = Workspace(place, sandboxed=not yolo)
     try:
