@@ -122,6 +122,7 @@ class Cluster:
         environment = ENVIRONMENT | {
             "GRPC_ENABLE_FORK_SUPPORT": "0",  # The head forks for each client.
             "PATH": os.environ["PATH"],
+            "SHOP_PASSWORD": "k3x9-known-only-to-nodes-7q2w",
             "HOME": seen if apart else str(home),
             "PYTHONPATH": os.pathsep.join(map(str, (home.parent, _PROJECT))),
         }

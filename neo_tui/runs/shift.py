@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -31,6 +32,7 @@ from neo_tui.session.questions import limit_question
 from neo_tui.session.wiring import Wiring
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.repositories import storable
+from neo_tui.tools.workspace import WorkspaceLost
 
 CHECK_ROUNDS = 3
 
@@ -91,7 +93,8 @@ class Shift:
         finally:
             following.cancel()
             await self._desk.close()
-            await self._wiring.workspace.stop_jobs()
+            with suppress(WorkspaceLost):  # Work that is done stays done. A save will find it out.
+                await self._wiring.workspace.stop_jobs()
         await self._save(True)
         return wanted_of(self._db, self._id) or "failed", error
 
@@ -139,8 +142,8 @@ class Shift:
             order = self._brief.order
             ran = await self._command("command", order.command, order.env)
             advance(self._db, self._id, claim=(claim := ran.as_result()))
-        if claim["exit_status"] == 0:
-            remark(self._db, self._id, *await self._site.save(self._run.title))
+        message = self._run.title if claim["exit_status"] == 0 else None
+        remark(self._db, self._id, *await self._site.save(message))
         record_result(
             self._db, self._id, claim | await asyncio.to_thread(work_of, self._brief.start)
         )

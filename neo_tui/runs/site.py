@@ -103,8 +103,10 @@ class Site:
     async def _bring_home(self) -> tuple[str, ...]:
         start = self._brief.start
         known = await asyncio.to_thread(at_home, start)
-        self._saved_at, haul = await self._in_clone(_stamp_and_gather, known)
-        return (await asyncio.to_thread(receive, start, haul)).notes
+        stamps, haul = await self._in_clone(_stamp_and_gather, known)
+        home = await asyncio.to_thread(receive, start, haul)
+        self._saved_at = stamps
+        return home.notes
 
     async def _in_clone(self, work: Callable[[Clone, *Ts], T], *args: *Ts) -> T:
         return await self.workspace.do(partial(_in_cell, self.workspace, self._start, work, *args))

@@ -3,7 +3,7 @@
 import os
 import re
 from binascii import crc32
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import unquote
 
 from neo_tui.config.credentials import key_files
@@ -25,13 +25,14 @@ _MASK = re.compile(r"\[masked:([\w.-]+)#[0-9a-f]{4}\]")
 class Masker:
     """Masks the values that it knows to be secret, and whatever has the shape of a secret."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, variables: Mapping[str, str] = os.environ) -> None:
+        """`variables` are those of the machine on which commands run."""
         self._env_files = EnvFiles(place.folders)
         self._labels: dict[str, str] = {}  # by value
         self._logins: set[str] = set()  # whose passwords are too plain to mask outside their URL
         for file in key_files():
             self.learn(read_start(file))
-        self._learn_variables(os.environ.items())
+        self._learn_variables(dict.fromkeys([*os.environ.items(), *variables.items()]))
 
     def learn(self, value: str, label: str = "API_KEY") -> None:
         for line in map(str.strip, value.splitlines()):

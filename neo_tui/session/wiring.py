@@ -53,7 +53,7 @@ class Wiring:
         self._source = source_of(place := config.place)
         theirs = None if is_sealed(place) else self.workspace.look(repository_skills, place)
         self.skills = load_skills(self._source, theirs)
-        self.masker = Masker(self._source)
+        self.masker = Masker(self._source, self.workspace.variables)
         self.servers = {
             name: Server(name, entry, self._source.root, self.masker)
             for name, entry in config.settings.mcp.items()

@@ -63,6 +63,7 @@ class Workspace:
     reach uses `resolve`, `spawn`, `own_cell`, `jobs` and `sandbox` only from inside `do`."""
 
     platform = sys.platform
+    variables: Mapping[str, str] = os.environ  # where its commands run
 
     def __init__(
         self, place: Place, settings: SandboxSettings | None = None, sandboxed: bool = True

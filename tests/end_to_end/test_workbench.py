@@ -46,9 +46,9 @@ def test_review_then_fix_a_finding_in_the_background_read_its_diff_and_merge(sho
         assert not re.search(r"\+ +return token.expires_at", terminal.text)  # That was carried.
         terminal.send("m")
         choose(terminal, "Merge its commits", "")
-        terminal.wait_for(lambda: "scrypt" in shop.read("shop/auth.py"))
+        terminal.wait_for("Merged")
 
-        assert "expires_at > now" in shop.read("shop/auth.py")
+        assert all(each in shop.read("shop/auth.py") for each in ("scrypt", "expires_at > now"))
         terminal.wait_for(lambda: "m merge" not in terminal.text)
         terminal.send(F4)
         terminal.wait_for("Stale: what was line 18 has changed")

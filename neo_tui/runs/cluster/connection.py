@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 os.environ |= {
     # Under `uv run` it would upload the working directory. A worker's holds the database.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Or a call made after the head is lost would start a cluster here, with our environment.
+    "RAY_ENABLE_AUTO_CONNECT": "0",
     "RAY_CLIENT_INITIAL_CONNECTION_TIMEOUT_S": "2",
     "RAY_CLIENT_MAX_CONNECTION_TIMEOUT_S": "2",
     "GRPC_ENABLE_FORK_SUPPORT": "0",  # A child is always another program.

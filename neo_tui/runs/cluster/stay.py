@@ -155,8 +155,8 @@ class Stay:
         reason = f"{last.node if last else 'A node'} was lost: {loss}"
         journal.note(self._db, self._run.origin, "run.recovery.node", reason)
         self._losses.append(tip := self._brief.start.tip())
-        if self._brief.order.command and tip != self._brief.start.base:
-            raise NeoError(f"{reason}. Its command had made commits, so it was not run again.")
+        if self._brief.order.command and last:
+            raise NeoError(f"{reason}. Its command may have had effects, so it was not run again.")
         if self._losses[-MOST_LOSSES:] == [tip] * MOST_LOSSES:
             raise NeoError(f"It lost its node {counted(MOST_LOSSES, 'time')} in a row: {loss}.")
 

@@ -1,6 +1,7 @@
 """A workspace on a node: each method is the local one's, done there."""
 
 import asyncio
+import os
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -33,7 +34,7 @@ class NodeWorkspace(Workspace):
         self.place, self.root, self.cwd = place, place.root, place.cwd
         self._link, self._key = link, f"workspace {place.root}"
         self._confinement: Confinement | None = None
-        self.platform = link.look(_open, self._key, place, settings, sandboxed)
+        self.platform, self.variables = link.look(_open, self._key, place, settings, sandboxed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return twin, (self._key,)
@@ -84,6 +85,8 @@ class NodeWorkspace(Workspace):
             await self.do(Workspace.close, self)
 
 
-def _open(key: str, place: Place, settings: SandboxSettings | None, sandboxed: bool) -> str:
+def _open(
+    key: str, place: Place, settings: SandboxSettings | None, sandboxed: bool
+) -> tuple[str, dict[str, str]]:
     twin(key, partial(Workspace, place, settings, sandboxed))
-    return sys.platform
+    return sys.platform, dict(os.environ)

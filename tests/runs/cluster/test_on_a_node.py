@@ -3,6 +3,7 @@
 import json
 import socket
 import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
@@ -102,6 +103,22 @@ def test_no_key_credential_or_record_reaches_a_node(
     secrets = [key, password, "env-file-secret-99", "token-of-gh-0815", "only-in-the-database"]
     assert [secret for secret in secrets if secret.encode() in everything] == []
     assert "secrets: .env, key.local" in runs.json("runs")[0]["result"]["notes"][0]
+
+
+@slow
+def test_a_nodes_own_secrets_are_masked(cluster, runs, model, user_settings):
+    cluster.add("one")
+    user_settings(cluster.settings() + "\nsandbox: {env: [SHOP_PASSWORD]}\n")
+    model.script(bash("echo $SHOP_PASSWORD"), finish())
+    assert runs.through(*ON).status == "completed"
+    assert results(model)[0].startswith("[masked:SHOP_PASSWORD#")
+
+
+@slow
+def test_ray_never_starts_a_cluster_at_home():
+    script = "import neo_tui.runs.cluster.connection, ray._private.auto_init_hook as hook"
+    script += "; print(hook.enable_auto_connect)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 
 @slow
