@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from neo_tui.session.entries import Edited, Restored, decode_entry
 from neo_tui.store.database import Database, connect
 from neo_tui.tools.workspace import Workspace
 
+SENDING_SECONDS = 0.1
+
 
 class Recorder:
     def __init__(
@@ -25,12 +27,12 @@ class Recorder:
         self.checkpoints = Checkpoints(place, str(repository))
         self._workspace, self._repository = workspace, repository
         self._priming: asyncio.Task[None] | None = None
-        self._closed = False
+        self._closed = asyncio.Event()
 
-    def prime(self, alert: Callable[[str], None]) -> None:
-        """Make the slow first snapshot while the model thinks."""
+    def prime(self, alert: Callable[[str], None], connected: Callable[[], Awaitable[None]]) -> None:
+        """Make the slow first snapshot while the model thinks: sooner would delay the request."""
         if self.wanted and not self._priming:
-            self._priming = asyncio.create_task(self._prime(alert))
+            self._priming = asyncio.create_task(self._prime(alert, connected))
 
     @asynccontextmanager
     async def around(
@@ -49,20 +51,26 @@ class Recorder:
                     save(Edited(change))
 
     async def close(self) -> None:
-        self._closed = True
+        self._closed.set()
         await self._workspace.call(self.checkpoints.close)
         if self._priming:
             await self._priming
 
-    async def _prime(self, alert: Callable[[str], None]) -> None:
+    async def _prime(
+        self, alert: Callable[[str], None], connected: Callable[[], Awaitable[None]]
+    ) -> None:
         with suppress(NeoError, OSError, sqlite3.Error):  # A call that needs it will say so.
+            await connected()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._closed.wait(), SENDING_SECONDS)
+                return
             whole = await self._workspace.call(self.checkpoints.prime)
-            if not (whole or self._closed):
+            if not (whole or self._closed.is_set()):
                 alert(
                     "This folder is too large to checkpoint whole, or the disk is nearly full: "
                     "/undo may miss what commands do."
                 )
-            if not self._closed:
+            if not self._closed.is_set():
                 await self._workspace.call(_prune_daily, self._repository)
 
 

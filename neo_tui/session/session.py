@@ -107,7 +107,9 @@ class Session:
         self._recall(prompt.typed)
         self.add(prompt)
         self._may_compact_early, self._ending, self.failure = True, False, None
-        self.wiring.recorder.prime(self.alert)
+        self.wiring.recorder.prime(
+            self.alert, lambda: self.wiring.connection.warm_up(self.log.model)
+        )
         try:
             return await self._recovering(prompt, pending)
         except ProviderError as error:
