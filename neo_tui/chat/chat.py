@@ -87,6 +87,7 @@ class Chat:
         try:
             await self.warm_up()
             await self._check_sandbox()
+            await self.completer.find_pipelines()  # So that the first `/` waits for no YAML.
             while True:
                 with suppress(sqlite3.OperationalError):
                     self._stale = self.session.staleness()

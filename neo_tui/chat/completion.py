@@ -30,9 +30,13 @@ class Completer:
     async def complete(self, token: str) -> list[Completion]:
         if token[0] == "@":
             return await self._files(token[1:])
-        if token[0] == "/" and self._pipelines.keys() != set(self._router().pipelines()):
-            self._pipelines = await asyncio.to_thread(described_pipelines, self._place)
+        if token[0] == "/":
+            await self.find_pipelines()
         return self._names(token)
+
+    async def find_pipelines(self) -> None:
+        if self._pipelines.keys() != set(self._router().pipelines()):
+            self._pipelines = await asyncio.to_thread(described_pipelines, self._place)
 
     def _names(self, token: str) -> list[Completion]:
         """Phases, commands, skills, then pipelines. An exact name leads, for Enter to run."""
