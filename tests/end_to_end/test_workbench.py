@@ -46,7 +46,7 @@ def test_review_then_fix_a_finding_in_the_background_read_its_diff_and_merge(sho
         assert not re.search(r"\+ +return token.expires_at", terminal.text)  # That was carried.
         terminal.send("m")
         choose(terminal, "Merge its commits", "")
-        terminal.wait_for("Merged")
+        terminal.wait_for("Changed 1 file, uncommitted")
 
         assert all(each in shop.read("shop/auth.py") for each in ("scrypt", "expires_at > now"))
         terminal.wait_for(lambda: "m merge" not in terminal.text)
