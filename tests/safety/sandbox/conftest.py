@@ -2,8 +2,10 @@ import os
 import socket
 import sys
 import threading
+from contextlib import suppress
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 
 import pytest
 
@@ -120,5 +122,7 @@ def get():
 
 @pytest.fixture
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
+    """Below the ports that the system hands out, one of which another test could get meanwhile."""
+    for port in count(21_000 + os.getpid() % 1_000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
