@@ -67,7 +67,7 @@ def greet_with_each(example, folder, stand_ins):
 
 @slow
 @claims("README", "make run")
-def test_the_first_commands(example, tmp_path, model):
+def test_the_first_commands(example, tmp_path, model, monkeypatch):
     """In a copy with one test, and with the install taken as done: that needs the network."""
     for name in ("Makefile", "pyproject.toml"):
         shutil.copy(ROOT / name, tmp_path)
@@ -75,6 +75,7 @@ def test_the_first_commands(example, tmp_path, model):
         (tmp_path / name).symlink_to(ROOT / name)
     (tmp_path / "tests").mkdir()
     (tmp_path / "tests/test_one.py").write_text("def test_one():\n    import neo_tui.api\n")
+    monkeypatch.setenv("PYTEST_ADDOPTS", f"--basetemp={tmp_path}/temp")  # or it tidies others'
     make = f"make -o .venv/.run -o .venv/.dev BIN={Path(NEO).parent}"
     run, demo, test = (filled_in(each, {"make": make}) for each in commands_of(example))
     open_and_leave(run, tmp_path, "Ask anything")
