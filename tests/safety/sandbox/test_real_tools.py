@@ -38,7 +38,8 @@ def venv(repo):
 async def test_a_ten_call_edit_and_test_turn_asks_nothing(venv, chat, model, repo):
     repo.commit("Add", {"cart.py": "def total(prices):\n    return max(prices)\n"})
     test = "from cart import total\n\ndef test_total():\n    assert total([1, 2]) == 3\n"
-    pytest_run = ".venv/bin/python -m pytest -q --disable-plugin-autoload"
+    # With no -B, Python may miss an edit that keeps a file's size and the second of its time.
+    pytest_run = ".venv/bin/python -B -m pytest -q --disable-plugin-autoload"
     calls = [
         call("glob", pattern="*.py"),
         call("grep", pattern="def total"),
