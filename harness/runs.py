@@ -15,6 +15,8 @@ from neo_tui.journal.decisions import Decision, list_decisions
 from neo_tui.runs.brief import read_brief
 from neo_tui.runs.records import LIVE, Run, find_run, list_runs
 from neo_tui.store.database import connect
+from neo_tui.supervisor import process
+from neo_tui.supervisor.records import list_supervisors
 
 T = TypeVar("T")
 
@@ -83,6 +85,8 @@ class Runs:
         return self.rest(id)
 
     def close(self) -> None:
+        for each in list_supervisors(self.db):
+            process.stop(self.db, each.name)
         for run in list_runs(self.db, statuses=LIVE, steps=True):
             with suppress(ProcessLookupError):
                 if run.pid:

@@ -7,7 +7,7 @@ import click
 
 from neo_tui.cli.count import count_option
 from neo_tui.cli.output import json_option, note, say, say_json
-from neo_tui.config.wording import one_line, timestamp
+from neo_tui.config.wording import one_line
 from neo_tui.journal.entries import Logged, read
 from neo_tui.runs.records import find_run
 from neo_tui.store.database import connect
@@ -33,24 +33,20 @@ def logs(
         run_id = None if run is None else find_run(db, run).id
         found = read(db, type, last=last, run_id=run_id)
         if output == "json" and not follow:
-            return say_json(list(map(_as_json, found)))
+            return say_json([entry.as_json() for entry in found])
         if not (found or follow):
             return note("Nothing is logged yet." if type is None else f"No entry has type {type}.")
         while True:
             for entry in found:
                 newest = max(newest, entry.id)
                 if output == "json":
-                    say_json(_as_json(entry))
+                    say_json(entry.as_json())
                 else:
                     say(_line(entry, short))
             if not follow:
                 return
             time.sleep(POLL_SECONDS)
             found = read(db, type, after=newest, run_id=run_id)
-
-
-def _as_json(entry: Logged) -> dict[str, object]:
-    return entry._asdict() | {"at": timestamp(entry.at)}
 
 
 def _line(entry: Logged, short: bool) -> str:

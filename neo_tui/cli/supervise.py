@@ -18,7 +18,7 @@ from neo_tui.config.wording import moment_of
 from neo_tui.journal.entries import Logged
 from neo_tui.store.locks import Held
 from neo_tui.supervisor import mail, process
-from neo_tui.supervisor.activity import SAID, as_json, sentence_of
+from neo_tui.supervisor.activity import SAID, sentence_of
 from neo_tui.supervisor.records import command_for, find_supervisor, how_to_start
 
 
@@ -168,7 +168,7 @@ def _view(options: Options, name: str, output: str) -> int:
 
 def _show(output: str, entry: Logged) -> None:
     if output != "text":
-        return say_json(as_json(entry))
+        return say_json(entry.as_json())
     is_long = entry.type in (SAID, "supervisor.briefing")
     say(f"{moment_of(entry.at)}  {entry.data['words'] if is_long else sentence_of(entry)}")
     if id := entry.type == "decision.raised" and entry.data["decision"]:

@@ -12,7 +12,7 @@ from neo_tui.cli.root import database
 from neo_tui.config.paths import abbreviate
 from neo_tui.config.wording import age, counted, moment_of, one_line, timestamp
 from neo_tui.store.repositories import storable
-from neo_tui.supervisor.activity import as_json, kind_of, read_activity, sentence_of
+from neo_tui.supervisor.activity import kind_of, read_activity, sentence_of
 from neo_tui.supervisor.names import DEFAULT, checked
 from neo_tui.supervisor.overview import Overview, overview_of
 from neo_tui.supervisor.records import find_supervisor, how_to_start, list_supervisors
@@ -85,7 +85,7 @@ def activity(
     end = math.inf if until is None else parse_moment(until, now)
     found = read_activity(database(), name, type and storable(type), start, end, limit)
     if output == "json":
-        return say_json(list(map(as_json, found)))
+        return say_json([entry.as_json() for entry in found])
     is_new = not find_supervisor(database(), name).started_at
     none = (
         f"The supervisor {name} has never run. {how_to_start(name)}" if is_new else "No activity."

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from neo_tui.config.wording import timestamp
 from neo_tui.store.database import Database
 
 MAX_TEXT = 2_000
@@ -31,6 +32,9 @@ class Logged(NamedTuple):
     agent: str | None
     run_id: str | None
     data: dict[str, Any]
+
+    def as_json(self) -> dict[str, object]:
+        return self._asdict() | {"at": timestamp(self.at)}
 
 
 def write(db: Database, origin: Origin, type: str, text: str, **data: object) -> int:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from neo_tui.agent.messages import ToolCall, well_formed
 from neo_tui.runs.desk import Desk
-from neo_tui.runs.ran import Ran as Ran
-from neo_tui.runs.ran import tail_of
+from neo_tui.runs.ran import Ran, tail_of
 from neo_tui.safety.actions import Execute
 from neo_tui.safety.grant import Grant
 from neo_tui.session.approvals import Refused

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -138,9 +138,12 @@ def _forget(db: Database, run: Run, force: bool) -> list[str]:
     from neo_tui.runs.brief import read_brief
     from neo_tui.runs.clone.removal import forget
 
-    kept = []
-    with suppress(*[NeoError] * force):
+    try:
         kept = forget(read_brief(db, run.id).start)
+    except NeoError:
+        if not force:
+            raise
+        kept = []
     erase(db, run)
     return kept
 

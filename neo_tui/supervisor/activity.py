@@ -3,7 +3,7 @@
 import json
 import math
 
-from neo_tui.config.wording import one_line, timestamp
+from neo_tui.config.wording import one_line
 from neo_tui.journal.entries import Logged
 from neo_tui.store.database import Database
 from neo_tui.supervisor.mail import ANSWERED, MESSAGE, NEWS, OUTSIDE
@@ -34,10 +34,6 @@ def read_activity(
         | {"last": last, "after": after},
     ).fetchall()
     return [Logged._make([*row[:-1], json.loads(row["data"])]) for row in reversed(rows)]
-
-
-def as_json(entry: Logged) -> dict[str, object]:
-    return entry._asdict() | {"at": timestamp(entry.at)}
 
 
 def kind_of(entry: Logged) -> str:

@@ -9,8 +9,6 @@ from harness.providers import Providers
 from harness.reader import Reader
 from harness.runs import Runs
 from harness.terminal import NEO
-from neo_tui.supervisor import process
-from neo_tui.supervisor.records import list_supervisors
 
 
 @pytest.fixture(autouse=True)
@@ -50,8 +48,6 @@ def runs(neo, model):
     """A daemon or a worker that the test leaves behind is ended with it."""
     with closing(Runs(neo)) as runs:
         yield runs
-        for each in list_supervisors(runs.db):
-            process.stop(runs.db, each.name)
 
 
 @pytest.fixture

@@ -5,8 +5,7 @@ import pytest
 from harness.runs import Runs
 from harness.supervising import Office, Voices
 from neo_tui.config.paths import Place
-from neo_tui.supervisor import process, pulse
-from neo_tui.supervisor.records import list_supervisors
+from neo_tui.supervisor import pulse
 
 
 @pytest.fixture
@@ -19,8 +18,6 @@ def daemons(neo, voices):
     """The real command. A daemon or a worker that the test leaves behind is ended with it."""
     with closing(Runs(neo)) as runs:
         yield runs
-        for each in list_supervisors(runs.db):
-            process.stop(runs.db, each.name)
 
 
 @pytest.fixture

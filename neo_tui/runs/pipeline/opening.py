@@ -25,8 +25,9 @@ def open_pipeline(
             f"This repository's pipeline {name} waits for `neo trust`: {one_line(powers, 300)}"
         )
     bind(name, main.args, order.args)
+    masker = Masker(place)
     for key, text in order.args.items():
-        if Masker(place).mask(text) != text:
+        if masker.mask(text) != text:
             raise UsageError(
                 f"The argument {key} holds a secret, and arguments are saved. Leave it out."
             )

@@ -57,14 +57,16 @@ class Scene:
 
     def take_up(self) -> None:
         """Go on from what a person has added, unless a step is writing: then it may be that."""
-        is_free = not (self.brief.role.read_only or any(run.branch for run in self.unfinished()))
-        if is_free and (commit := self.added_by_hand()):
-            self.move_to(commit, commit)
+        if not any(run.branch for run in self.unfinished()):
+            self._adopt_additions()
 
     def catch_up(self) -> None:
         """Its steps go on, and may end, while it has no worker."""
         for run in self.unfinished():
             self.follow(run)
+        self._adopt_additions()
+
+    def _adopt_additions(self) -> None:
         if not self.brief.role.read_only and (commit := self.added_by_hand()):
             self.move_to(commit, commit)
 
