@@ -42,7 +42,8 @@ _PROJECT = Path(__file__).parents[1]
 
 class Cluster:
     def __init__(self) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="ray", dir="/var/tmp"))  # Sockets are short.
+        # Sockets' paths must be short, and out of the sight of other tests' sandboxes.
+        self._folder = Path(tempfile.mkdtemp(prefix="ray", dir="/dev/shm"))
         self._nodes: dict[str, subprocess.Popen[str]] = {}
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
