@@ -1,6 +1,7 @@
 """Turn a place, a grant and a command's needs into a policy."""
 
 import os
+import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place, real
 from neo_tui.repo.git import Git, GitError
 from neo_tui.safety.clone_place import ClonePlace
@@ -28,8 +30,12 @@ class Plan(Struct, frozen=True):
 
 def make_plan(place: Place, scratch: Scratch, found: Found, writes: bool, needs: Needs) -> Plan:
     given = Mode.WRITE if writes else Mode.READ
+    # Or one command could shut a folder, and the next open it and find nothing in it guarded.
+    if place.root in found.shut or len(found.shut) > MAX_SECRET_FILES:
+        remedy = shlex.join(["chmod", "-R", "u+rX", str(place.root)])
+        raise NeoError(f"neo cannot look into {found.shut[0]} to guard it. Run `{remedy}`.")
     secrets, unignored = _secrets(place, found)
-    hidden = [*_existing(own_folders()), *credential_paths(), *secrets]
+    hidden = [*_existing(own_folders()), *credential_paths(), *secrets, *found.shut]
     paths = dict.fromkeys(hidden, Mode.HIDDEN)
     paths[place.root] = Mode.READ if place.root in paths else given
     paths[scratch.cache] = Mode.WRITE

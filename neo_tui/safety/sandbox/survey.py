@@ -1,6 +1,7 @@
 """Find a workspace's secret files and control files, quickly enough to do so for every command."""
 
 import os
+import stat
 import threading
 import time
 from contextlib import suppress
@@ -17,6 +18,7 @@ MAX_FOLDERS = 10_000  # the shallowest ones
 WATCH_FROM = 1_000  # folders; fewer are quick enough to look over every time
 SETTLED_NANOSECONDS = 2 * 10**9  # Within one tick of its clock, a folder may change unseen.
 
+_OPEN = stat.S_IRUSR | stat.S_IXUSR
 # Huge, and the keys in them are public: a bundle of root certificates, a library's fixtures.
 _DEPENDENCIES = {
     *("node_modules", "site-packages", "__pycache__", "target", "Pods"),
@@ -27,6 +29,7 @@ _DEPENDENCIES = {
 class Found(Struct, frozen=True):
     secrets: tuple[Path, ...]  # the shallowest first
     controls: frozenset[tuple[Path, int]]  # each `.git`, `.neo` and `neo.yaml`, with its inode
+    shut: tuple[Path, ...] = ()  # the user's folders that cannot be looked into, but can be opened
 
 
 class _Listing(Struct, frozen=True):
@@ -34,6 +37,7 @@ class _Listing(Struct, frozen=True):
     folders: list[bytes]
     secrets: list[Path]
     controls: list[tuple[Path, int]]
+    is_shut: bool = False
 
 
 class Survey:
@@ -71,6 +75,7 @@ class Survey:
         return Found(
             tuple(path for listing in listings.values() for path in listing.secrets),
             frozenset(each for listing in listings.values() for each in listing.controls),
+            tuple(Path(os.fsdecode(name)) for name, each in listings.items() if each.is_shut),
         )
 
     def _look_at(self, folder: bytes) -> _Listing:
@@ -80,12 +85,13 @@ class Survey:
                 self._watch.add(folder, opened)
                 os.close(opened)
         try:
-            changed = os.lstat(folder).st_ctime_ns
+            status = os.lstat(folder)
+            changed, is_shut = status.st_ctime_ns, _is_shut(status)
         except OSError:
-            changed = 0
+            changed, is_shut = 0, False
         listing = self._listings.get(folder)
         if listing is None or listing.changed != changed:
-            listing = self._listings[folder] = _list(os.fsdecode(folder), changed)
+            listing = self._listings[folder] = _list(os.fsdecode(folder), changed, is_shut)
             self._found = None
         return listing
 
@@ -101,9 +107,13 @@ def _inode_of(folder: bytes) -> int:
         return 0
 
 
-def _list(folder: str, changed: int) -> _Listing:
+def _is_shut(folder: os.stat_result) -> bool:
+    return folder.st_mode & _OPEN != _OPEN and folder.st_uid == os.geteuid()
+
+
+def _list(folder: str, changed: int, is_shut: bool = False) -> _Listing:
     settled = time.time_ns() - changed > SETTLED_NANOSECONDS
-    listing = _Listing(changed if settled else None, [], [], [])
+    listing = _Listing(changed if settled else None, [], [], [], is_shut)
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.name.casefold() in CONTROL_NAMES:
