@@ -18,6 +18,23 @@ TMP, RUN = Path("/tmp"), Path("/run")
 # Not --die-with-parent, which would leave a command no time to tidy up. The first process of the
 # new namespace stays in the command's group, and when it is killed, so is everything else.
 _ISOLATION = ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
+# A socket or a secret file may go between the planning of its cover and the mounting, and then
+# bubblewrap gives up. This tries again with that cover's source missing too, so that it is skipped.
+# Descriptor 9 tells of an exit only if the command began, so no command runs twice.
+_PERSISTING = """
+exec 8>&1
+until _report=$("$@" 9>&1 >&8 8>&-); do
+    _status=$? _gone= _last=
+    case $_report in *exit-code*) exit $_status; esac
+    for _word do
+        shift
+        [ "$_last $_word" = "--ro-bind-try /dev/null" ] && [ ! -e "$1" ] && _word=$1 _gone=1
+        set -- "$@" "$_word"
+        _last=$_word
+    done
+    [ "$_status $_gone" = "1 1" ] || exit $_status
+done
+"""
 # Each switch, with the value that blocks user namespaces and one that does not.
 _SWITCHES = {
     "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
@@ -49,7 +66,8 @@ class Bubblewrap:
 
     def prefix(self, policy: Policy, proxy_port: int) -> list[str]:
         join = ("-t", str(self.namespace().pid), "-U", "-n", "--preserve-credentials")
-        return [self._nsenter, *join, self._bwrap, *_ISOLATION, *_mounts(policy), "--"]
+        bwrap = (self._bwrap, "--json-status-fd", "9", *_ISOLATION, *_mounts(policy), "--")
+        return ["/bin/sh", "-c", _PERSISTING, "sh", self._nsenter, *join, *bwrap]
 
     def explain(self, failure: str) -> Unavailable:
         for switch, (blocking, fine) in _SWITCHES.items():
@@ -92,7 +110,7 @@ def _mounts(policy: Policy) -> list[str]:
             words += ["--tmpfs", name]
             covers.append(path)
         else:
-            words += ["--ro-bind", os.devnull, name]  # Such a mount allows no device to be opened.
+            words += ["--ro-bind-try", os.devnull, name]  # Such a mount lets no device be opened.
     return [*words, *(w for path in covers for w in ("--remount-ro", str(path))), "--proc", "/proc"]
 
 

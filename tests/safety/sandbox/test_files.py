@@ -1,3 +1,4 @@
+import asyncio
 import os
 import socket
 import tempfile
@@ -5,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from harness.driver import until
 from neo_tui.config.credentials import save_key
 from neo_tui.config.paths import cache_dir, config_dir
+from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
 
 WRITES = ["echo x > f", "\"$PYTHON\" -c \"open('f', 'w')\"", "git commit --amend -m Changed"]
 
@@ -174,6 +177,59 @@ async def test_the_users_sockets_are_out_of_reach(either, bash, elsewhere, where
         program = f"import socket; socket.socket(socket.AF_UNIX).connect({address!r})"
         result = await bash(f'"$PYTHON" -c "{program}"')
     assert "ConnectionRefusedError" in result.text or "PermissionError" in result.text
+
+
+@pytest.mark.parametrize("mode", ["000", "300", "600"])
+async def test_a_folder_that_a_command_has_shut_is_hidden_whole(bubblewrap, bash, repo, mode):
+    repo.write({"app/.env": "hush", "app/main.py": "plain"})
+    await bash(f"chmod {mode} app")
+    result = await bash("chmod 700 app; cat app/.e* app/main.py")
+    assert "hush" not in result.text and "plain" not in result.text
+    (repo.path / "app").chmod(0o700)
+    result = await bash("cat app/.e* app/main.py")
+    assert "hush" not in result.text and "plain" in result.text
+
+
+async def test_no_command_runs_in_a_workspace_that_cannot_be_listed(bubblewrap, bash, repo):
+    await bash("chmod 300 .")
+    result = await bash("chmod 700 .; touch ran")
+    repo.path.chmod(0o700)
+    assert "chmod -R u+rX" in result.text and not (repo.path / "ran").exists()
+
+
+@pytest.mark.parametrize("status", [0, 1])
+async def test_a_socket_that_goes_as_a_command_starts_costs_it_nothing(
+    bubblewrap, bash, elsewhere, repo, monkeypatch, status
+):
+    repo.write({".env": "hush"})
+    address, plan = elsewhere / "brief.sock", Bubblewrap.prefix
+
+    def plan_while_it_is_there(*arguments):
+        with socket.socket(socket.AF_UNIX) as server:
+            server.bind(str(address))
+            prefix = plan(*arguments)
+        address.unlink()
+        assert str(address) in prefix
+        return prefix
+
+    await bash("true")
+    monkeypatch.setattr(Bubblewrap, "prefix", plan_while_it_is_there)
+    result = await bash(f"cat .e*; echo once >> runs; exit {status}")
+    assert (repo.path / "runs").read_text() == "once\n"
+    assert result.failed == status and "hush" not in result.text
+
+
+async def test_a_socket_that_goes_while_a_command_runs_does_not_start_it_again(
+    bubblewrap, bash, elsewhere, repo
+):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(address := elsewhere / "brief.sock"))
+        command = f"echo once >> runs; while [ -e {address} ]; do sleep 0.01; done; exit 1"
+        running = asyncio.ensure_future(bash(command))
+        await until((repo.path / "runs").exists)
+        address.unlink()
+    assert (await running).summary == "exit 1"
+    assert (repo.path / "runs").read_text() == "once\n"
 
 
 @pytest.mark.parametrize("command", WRITES)
