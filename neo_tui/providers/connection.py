@@ -3,7 +3,8 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, suppress
 from importlib import import_module
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -15,8 +16,8 @@ from neo_tui.config.credentials import find_key
 from neo_tui.config.services import CLOUDS, SERVICES
 from neo_tui.providers.encoding import encoded
 from neo_tui.providers.errors import explain, explain_sign_in
+from neo_tui.providers.gathering import gathered
 from neo_tui.providers.models import Model
-from neo_tui.providers.pace import Pace
 
 # Anthropic sends pings while a model thinks. The others may send nothing until it is done.
 SILENCE_SECONDS = {"anthropic": 180.0, "openai": 600.0}
@@ -72,13 +73,10 @@ class Connection:
         client, sdk = await self.client(), import_module(self._service.sdk)
         try:
             async with await self._post(client, sdk, path, body, memo) as events:
-                pace = Pace()
-                async for event in events:
-                    for delta in assembly.feed(event):
+                deltas = (delta async for event in events for delta in assembly.feed(event))
+                async with aclosing(gathered(deltas)) as joined:
+                    async for delta in joined:
                         yield delta
-                    if pause := pace.after_event():
-                        await asyncio.sleep(pause)
-                        pace.resume()
             if not assembly.complete:
                 raise TransientError("The reply was cut off.")
             reply = assembly.reply(model)
@@ -141,7 +139,6 @@ class Connection:
             raise ProviderError("The API key holds characters that no key has. Copy it again.")
         if self.url and not self.url.startswith(("http://", "https://")):
             raise ProviderError(f"The base URL {self.url!r} must start with http:// or https://.")
-        limits = httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
         try:
             return self._client_of(
                 sdk,
@@ -149,7 +146,7 @@ class Connection:
                 base_url=self.url,
                 max_retries=0,  # The SDK would wait unseen and without limit.
                 timeout=httpx2.Timeout(self._silence, connect=10),
-                http_client=sdk.DefaultAsyncHttpxClient(limits=limits),
+                http_client=_http_client(sdk),
             )
         except httpx2.InvalidURL as error:
             raise ProviderError(f"The base URL {self.url!r} is not valid: {error}") from error
@@ -180,6 +177,17 @@ class Connection:
             client.organization = client.project = None
             client._custom_headers = {}
         return client
+
+
+def _http_client(sdk: Any) -> Any:
+    """OpenSSL reads the system's certificates on another core while the SDK is imported."""
+    import httpx2
+
+    import_module("httpcore2")  # So that the other thread imports nothing.
+    with ThreadPoolExecutor(1) as aside:
+        trust = aside.submit(httpx2.create_ssl_context)
+        make = sdk.DefaultAsyncHttpxClient
+    return make(limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS), verify=trust.result())
 
 
 def _ollama_url(host: str) -> str:

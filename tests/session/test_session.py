@@ -65,7 +65,8 @@ async def test_an_interrupt_keeps_the_words_that_were_shown(model, open_chat, de
     model.script(Say("Half a reply", piece=2, fault="stall", after=deltas), "Fine")
     driver = open_chat()
     await driver.chat.submit("one")
-    await until(lambda: model.stalled.is_set() and len(driver.heard(TextDelta)) == deltas)
+    await until(model.stalled.is_set)
+    await until(lambda: "".join(delta.text for delta in driver.heard(TextDelta)) == "".join(kept))
     driver.chat.interrupt()
     await driver.chat.idle()
     assert [reply.text for reply in driver.heard(Reply)] == kept
