@@ -21,6 +21,7 @@ from neo_tui.tui.render.paint import Mark, matches, paint
 from neo_tui.tui.render.palette import DARK, Palette, style
 from neo_tui.tui.render.selection import Point, Selection, point_at, word_at
 from neo_tui.tui.render.viewport import Block, Row, Viewport
+from neo_tui.tui.repaint import Change, repaint, widgets_in_view
 
 __all__ = ["Block", "BlockView"]
 
@@ -84,6 +85,7 @@ class BlockView(Widget, can_focus=False):
         self._drawn_size = Size(0, 0)
         self._drawn_gutter = Spacing()
         self._next_frame: asyncio.TimerHandle | None = None
+        self._is_due = False
         self._rest_until = 0.0
 
     @property
@@ -184,13 +186,25 @@ class BlockView(Widget, can_focus=False):
         if self._next_frame:
             self._next_frame.cancel()
         delay = 0 if at_once else self._rest_until - time.monotonic()
-        self._next_frame = asyncio.get_running_loop().call_later(delay, self.call_next, self._frame)
+        self._next_frame = asyncio.get_running_loop().call_later(delay, self._fall_due)
+
+    def _fall_due(self) -> None:
+        self._is_due = True
+        self.call_next(self._frame)
 
     def _frame(self) -> None:
-        self._next_frame = None
+        """Views that are due together are drawn together, so that no frame is half new."""
+        if not self._is_due:  # Another view has drawn it.
+            return
+        views = (each for each in widgets_in_view(self.screen) if isinstance(each, BlockView))
+        due = dict.fromkeys([self, *(view for view in views if view._is_due)])
+        repaint(self.screen, {view: view._advance() for view in due})
+
+    def _advance(self) -> Change:
+        self._next_frame, self._is_due = None, False
         if not self.region:
             self._drawn_size = Size(0, 0)
-            return
+            return Change([], [])
         before, started, spent = self._strips, time.monotonic(), time.thread_time()
         last_seen = self._rows[-1:]
         self._draw()
@@ -198,13 +212,7 @@ class BlockView(Widget, can_focus=False):
         if last_seen and self._rows and self._rows[0].place > last_seen[0].place:
             rest = SLOWEST_FRAME_SECONDS  # A screenful went by: nobody is reading along.
         self._rest_until = started + clamp(rest, FRAME_SECONDS, SLOWEST_FRAME_SECONDS)
-        differing = [
-            y for y, strip in enumerate(self._strips) if y >= len(before) or strip is not before[y]
-        ]
-        if differing:
-            gutter = self._drawn_gutter
-            top, height = differing[0] - gutter.top, differing[-1] - differing[0] + 1
-            self.refresh(Region(-gutter.left, top, self._drawn_size.width, height))
+        return Change(before, self._strips)
 
     def _draw(self) -> None:
         gutter, size = self.styles.gutter, self.outer_size

@@ -297,7 +297,7 @@ async def test_text_that_passes_by_the_screenful_gets_the_fewest_frames(monkeypa
         def rest_after(rows):
             for block in numbered(rows):
                 host.view.append(block)
-            host.view._frame()
+            host.view._advance()
             return host.view._rest_until
 
         assert rest_after(HEIGHT) == block_view.SLOWEST_FRAME_SECONDS
