@@ -33,6 +33,6 @@ def explain(error: click.ClickException) -> str:
 def _option_of_neo(name: str) -> str | None:
     """As it is typed, if it is one of those that hold for every command."""
     for each in neo.params:
-        if name in each.opts and each.name in Options.__struct_fields__:
+        if name in each.opts and each.name in Options._fields:
             return f"{name} {each.metavar or ''}".strip()
     return None

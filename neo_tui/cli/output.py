@@ -48,11 +48,12 @@ def say_json(value: object) -> None:
 def say_json_array(items: Iterable[str]) -> None:
     """Of items that are JSON already. In ASCII, so that none of it can command a terminal."""
     sys.stdout.write("[")
-    for number, text in enumerate(items):
-        if not text.isascii():
-            text = re.sub(r"[^\x00-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text)
-        sys.stdout.write(f", {text}" if number else text)
+    sys.stdout.write(", ".join([text if text.isascii() else _escaped(text) for text in items]))
     click.echo("]")
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[^\x00-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def say_table(rows: Iterable[Sequence[str]], empty: str) -> None:
@@ -60,8 +61,8 @@ def say_table(rows: Iterable[Sequence[str]], empty: str) -> None:
     if not (table := list(rows)):
         return note(empty)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
-    template = "".join(f"{{:<{width}}}  " for width in widths) + "{}"
-    lines = [template.format(*row).rstrip() for row in table]
+    template = "".join(f"%-{width}s  " for width in widths) + "%s"
+    lines = [(template % tuple(row)).rstrip() for row in table]
     if sys.stdout.isatty():
         room = shutil.get_terminal_size().columns
         lines = [line if len(line) <= room else line[: room - 1] + "…" for line in lines]

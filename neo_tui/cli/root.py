@@ -4,10 +4,9 @@ import os
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
-from msgspec import Struct
 
 from neo_tui.cli.output import json_option
 from neo_tui.config.errors import UsageError
@@ -63,7 +62,7 @@ COMMANDS = [name for section in SECTIONS.values() for name in section]
 _LISTINGS = ("sessions", "runs", "reports", "drafts", "repos", "agents", "pipelines", "skills")
 
 
-class Options(Struct, frozen=True):
+class Options(NamedTuple):
     """What stands before a command's name."""
 
     folder: Path

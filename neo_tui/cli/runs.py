@@ -17,13 +17,14 @@ from neo_tui.cli.output import (
 )
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import UsageError, suggest
-from neo_tui.config.wording import age, duration
+from neo_tui.config.wording import age, duration, spent
 from neo_tui.runs.records import (
     STATUSES,
+    Headline,
     Run,
     Status,
     find_run,
-    list_runs,
+    list_headlines,
     list_runs_json,
     remarks_on,
     run_json,
@@ -77,7 +78,7 @@ def runs(
     place = context.obj.place_of(repo) if repo else None
     if output == "json":
         return say_json_array(list_runs_json(database(), place, status, last, steps))
-    found = list_runs(database(), place, status, SHOWN if is_cut else last, steps)
+    found = list_headlines(database(), place, status, SHOWN if is_cut else last, steps)
     empty = (
         "No run matches."
         if status or repo
@@ -88,21 +89,14 @@ def runs(
         note(f"These are the newest {SHOWN}. --last shows more.")
 
 
-def _short_row(run: Run) -> tuple[str, ...]:
+def _short_row(run: Run | Headline) -> tuple[str, ...]:
     return run.id, run.status, run.title
 
 
-def _row(run: Run) -> tuple[str, ...]:
-    title = f"{run.title} · {run.step}" if run.step and not run.ended_at else run.title
-    return (
-        run.id,
-        run.status,
-        run.agent,
-        age(run.created_at),
-        duration(run.seconds),
-        run.cost,
-        title,
-    )
+def _row(run: Headline) -> tuple[str, ...]:
+    id, status, agent, title, step, created_at, seconds, usd, unpriced = run
+    title = f"{title} · {step}" if step else title
+    return id, status, agent, age(created_at), duration(seconds), spent(usd, unpriced), title
 
 
 @runs.command()

@@ -2,35 +2,39 @@
 
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import click
 
 from neo_tui.cli.count import count_option
-from neo_tui.cli.output import json_option, note, pass_to_verb, say, say_json, say_table
+from neo_tui.cli.output import (
+    json_option,
+    note,
+    pass_to_verb,
+    say,
+    say_json,
+    say_json_array,
+    say_table,
+)
 from neo_tui.cli.root import Options, database
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import abbreviate, write_private
 from neo_tui.config.printable import printable
 from neo_tui.config.wording import age, timestamp
-from neo_tui.session.catalog import Summary, find_session, list_sessions, rename_session
+from neo_tui.session.catalog import (
+    find_session,
+    list_sessions,
+    list_sessions_json,
+    rename_session,
+    session_json,
+)
 
 
-def _as_json(session: Summary) -> dict[str, object]:
-    return {
-        "id": session.id,
-        "title": session.title,
-        "cwd": session.cwd,
-        "model": session.model,
-        "cost_usd": None if session.unpriced else round(session.cost_usd, 6),
-        "updated_at": timestamp(session.updated_at),
-    }
-
-
-def _report(output: str, session: Summary, words: str) -> None:
+def _report(output: str, session: dict[str, Any], words: str) -> None:
     if output == "json":
-        say_json(_as_json(session))
+        say_json(session)
     else:
-        say(words)
+        say(words.format_map(session))
 
 
 @click.group(invoke_without_command=True)
@@ -41,9 +45,10 @@ def sessions(context: click.Context, everywhere: bool, output: str) -> None:
     """List this repository's sessions, newest first. An ID may be any unique prefix."""
     if pass_to_verb(context, output=output):
         return None
-    found = list_sessions(database(), None if everywhere else context.obj.place)
+    place = None if everywhere else context.obj.place
     if output == "json":
-        return say_json(list(map(_as_json, found)))
+        return say_json_array(list_sessions_json(database(), place))
+    found = list_sessions(database(), place)
     if everywhere:
         folders = {cwd: abbreviate(Path(cwd)) for cwd in {each.cwd for each in found}}
         rows = [(each.id, age(each.updated_at), folders[each.cwd], each.title) for each in found]
@@ -121,8 +126,7 @@ def import_(options: Options, file: Path, output: str) -> None:
     from neo_tui.session.archive import import_json
 
     db = database()
-    session = find_session(db, import_json(db, options.place, file))
-    _report(output, session, session.id)
+    _report(output, session_json(db, import_json(db, options.place, file)), "{id}")
 
 
 @sessions.command()
@@ -132,9 +136,8 @@ def import_(options: Options, file: Path, output: str) -> None:
 def rename(id: str, title: tuple[str, ...], output: str) -> None:
     """Give a session another title."""
     db = database()
-    rename_session(db, find_session(db, id).id, " ".join(title))
-    session = find_session(db, id)
-    _report(output, session, f"Renamed {session.id} to {session.title}")
+    rename_session(db, id := find_session(db, id).id, " ".join(title))
+    _report(output, session_json(db, id), "Renamed {id} to {title}")
 
 
 @sessions.command()
@@ -148,6 +151,7 @@ def delete(id: str, output: str) -> None:
     db = database()
     session = find_session(db, id)
     keepers = filter(None, [run_of_session(db, session.id), *started_by(db, session.id)])
+    was = session_json(db, session.id)
     delete_session(db, session.id)
     for run in keepers:
         own = run.session_id not in (None, session.id)
@@ -155,4 +159,4 @@ def delete(id: str, output: str) -> None:
         note(
             f"Run {run.id} has some of its words. To erase them: `neo runs remove {run.id}`{more}."
         )
-    _report(output, session, f"Deleted {session.id} {session.title}")
+    _report(output, was, "Deleted {id} {title}")

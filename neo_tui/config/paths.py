@@ -2,10 +2,10 @@
 
 import os
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
-from msgspec import Struct
 
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.programs import note_workspace
@@ -66,7 +66,8 @@ def abbreviate(path: Path) -> str:
     return str("~" / path.relative_to(home) if path.is_relative_to(home) else path)
 
 
-class Place(Struct, frozen=True):
+@dataclass(frozen=True)  # No `Struct`: a listing would import msgspec for this alone.
+class Place:
     """Where neo was opened. All paths are absolute and free of symlinks."""
 
     cwd: Path

@@ -19,10 +19,10 @@ def duration(seconds: float) -> str:
 
 
 def age(moment: float) -> str:
-    seconds = time.time() - moment
+    seconds = int(time.time() - moment)
     for unit, length in (("y", 365 * 86_400), ("d", 86_400), ("h", 3_600), ("m", 60)):
         if seconds >= length:
-            return f"{seconds // length:.0f}{unit} ago"
+            return f"{seconds // length}{unit} ago"
     return "just now"
 
 

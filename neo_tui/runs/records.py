@@ -82,14 +82,33 @@ class Run(NamedTuple):
         return Origin(self.repository_id, self.session_id, self.agent, self.id)
 
 
+class Headline(NamedTuple):
+    """What a table shows of a run. Reading the rest would take most of a long listing's time."""
+
+    id: str
+    status: Status
+    agent: str
+    title: str
+    step: str  # while it has not ended
+    created_at: float
+    seconds: float
+    cost_usd: float
+    unpriced: int
+
+
 _SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"
+_SECONDS = "worked + coalesce(:now - running_since, 0)"
+_SELECT_HEADLINE = (
+    "SELECT id, status, agent, title, iif(ended_at IS NULL, step, ''), created_at,"
+    f" {_SECONDS}, cost_usd, unpriced FROM runs"
+)
 # SQLite writes a long listing several times as fast as Python would.
-_SELECT_JSON = """SELECT json_object(
+_SELECT_JSON = f"""SELECT json_object(
     'id', id, 'agent', agent, 'status', status, 'title', title, 'branch', branch, 'base', base,
     'cwd', cwd, 'priority', priority, 'pid', pid, 'session_id', session_id, 'chat_id', chat_id,
     'step', step, 'parent_id', parent_id, 'node', node,
     'cost_usd', CASE unpriced WHEN 0 THEN round(cost_usd, 6) END,
-    'seconds', round(worked + coalesce(:now - running_since, 0), 1),
+    'seconds', round({_SECONDS}, 1),
     'created_at', strftime('%Y-%m-%dT%H:%M:%SZ', created_at, 'unixepoch'),
     'ended_at', strftime('%Y-%m-%dT%H:%M:%SZ', ended_at, 'unixepoch'),
     'result', json(result_json), 'error', error, 'meta', json(meta_json)
@@ -105,6 +124,16 @@ def list_runs(
 ) -> list[Run]:
     """Newest first: those of one repository, or with no place, all. `steps` adds pipelines'."""
     return list(map(Run._make, _listing(db, _SELECT, place, statuses, last, steps)))
+
+
+def list_headlines(
+    db: Database,
+    place: Place | None = None,
+    statuses: Sequence[Status] = (),
+    last: int | None = None,
+    steps: bool = False,
+) -> list[Headline]:
+    return list(map(Headline._make, _listing(db, _SELECT_HEADLINE, place, statuses, last, steps)))
 
 
 def list_runs_json(

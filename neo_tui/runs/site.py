@@ -1,6 +1,7 @@
 """A run's clone, reached only through its workspace, so that neo's git there is sandboxed too."""
 
 import asyncio
+import dataclasses
 import os
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -32,7 +33,7 @@ Stamps = list[tuple[int, int]]
 
 def checkout_of(brief: Brief) -> Place:
     source = Place.at(brief.start.git.folder)
-    return replace(source, cwd=source.root / brief.subfolder)
+    return dataclasses.replace(source, cwd=source.root / brief.subfolder)
 
 
 def place_of(brief: Brief) -> ClonePlace:
@@ -43,7 +44,7 @@ def place_of(brief: Brief) -> ClonePlace:
 def as_ordered(place: ClonePlace, brief: Brief) -> ClonePlace:
     against = brief.order.against if brief.role.read_only else None
     under_review = (against, brief.start.base) if against else None
-    return replace(place, is_sealed=brief.order.sealed, under_review=under_review)
+    return dataclasses.replace(place, is_sealed=brief.order.sealed, under_review=under_review)
 
 
 class Site:

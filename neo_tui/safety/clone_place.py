@@ -1,11 +1,13 @@
 """The place of a run: a clone that is all its own, and that stands for its source repository."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from neo_tui.config.paths import Place, real
 
 
-class ClonePlace(Place, frozen=True):
+@dataclass(frozen=True)
+class ClonePlace(Place):
     """Never found by looking, as other places are: whatever a clone says of itself is untrusted."""
 
     source: Place

@@ -1,8 +1,9 @@
 """List and find saved sessions. Kept light, since `neo sessions` loads little else."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
@@ -26,11 +27,28 @@ class Summary(NamedTuple):
 
 _SELECT = f"SELECT {', '.join(Summary._fields)} FROM sessions"
 _CHATS = f"{_SELECT} WHERE kind = 'chat'"
+# SQLite writes a long listing several times as fast as Python would.
+_SELECT_JSON = """SELECT json_object(
+    'id', id, 'title', title, 'cwd', cwd, 'model', model,
+    'cost_usd', CASE unpriced WHEN 0 THEN round(cost_usd, 6) END,
+    'updated_at', strftime('%Y-%m-%dT%H:%M:%SZ', updated_at, 'unixepoch')
+) FROM sessions"""
 
 
 def list_sessions(db: Database, place: Place | None) -> list[Summary]:
     """Newest first: those of one repository, or with no place, all."""
     return list(sessions_that_may_hold(db, place, ""))
+
+
+def list_sessions_json(db: Database, place: Place | None) -> Iterator[str]:
+    """`list_sessions`, each as JSON text."""
+    where = in_repository(db, place) if place else "1"
+    rows = db.execute(f"{_SELECT_JSON} WHERE kind = 'chat' AND {where} ORDER BY updated_at DESC")
+    return (row[0] for row in rows)
+
+
+def session_json(db: Database, id: str) -> dict[str, Any]:
+    return dict(json.loads(db.execute(f"{_SELECT_JSON} WHERE id = ?", (id,)).fetchone()[0]))
 
 
 def sessions_that_may_hold(db: Database, place: Place | None, word: str) -> Iterator[Summary]:
@@ -40,12 +58,15 @@ def sessions_that_may_hold(db: Database, place: Place | None, word: str) -> Iter
     """
     where = in_repository(db, place) if place else "1"
     if word:
-        text = f"{'id' if place else 'id || cwd'} || rtrim(title, '…')"  # A long title ends so.
-        not_ascii = f"length({text}) < length(CAST({text} AS BLOB))"
-        where += f" AND (instr(lower({text}), rtrim(:word, '…')) OR {not_ascii})"
+        texts = ["title"] if place else ["title", "cwd"]
+        tests = [f"{column} LIKE :word" for column in ("id", *texts)]
+        # The ellipsis that ends every long title does not count.
+        tests += [f"length(CAST({t} AS BLOB)) > length({t}) + 2 * ({t} LIKE '%…')" for t in texts]
+        where += f" AND ({' OR '.join(tests)})"
+    pattern = f"%{storable(word[:TITLE_LENGTH]).replace('%', '_')}%"
     cursor = db.cursor()
     cursor.row_factory = None  # Plain tuples are quicker.
-    cursor.execute(f"{_CHATS} AND {where} ORDER BY updated_at DESC", {"word": storable(word)})
+    cursor.execute(f"{_CHATS} AND {where} ORDER BY updated_at DESC", {"word": pattern})
     return map(Summary._make, cursor)
 
 
