@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -14,29 +15,36 @@ WALK_LIMIT = 100_000  # files and folders looked at where git keeps no list
 _PATIENCE = 5  # seconds; a home folder that is a repository can take minutes
 
 
-def list_files(root: Path) -> list[str]:
-    """Sorted paths from `root`, with those in submodules and nested repositories."""
+def list_files(root: Path, under: str = "") -> list[str]:
+    """Sorted paths from `root`, with those in submodules and nested repositories.
+
+    `under` is a folder with its closing slash, and is in no nested repository.
+    """
     if os.path.lexists(root / ".git"):
         with suppress(GitError):  # too slow, damaged or another user's: its files are still there
-            return sorted(_ask_git(root))
-    return sorted(walk(root, WALK_LIMIT))
+            return sorted(_ask_git(root, under))
+    return sorted(name for name in walk(root, WALK_LIMIT) if name.startswith(under))
 
 
-def _ask_git(root: Path) -> list[str]:
-    kinds = ("--cached", "--deleted", "--others", "--exclude-standard")
-    files: dict[str, None] = {}  # A conflicted file is named once for each side.
-    repositories = set()
-    for record in Git(root, timeout=_PATIENCE).records("ls-files", "-t", "--stage", *kinds):
-        tag = record[0]
-        name = record[2:] if tag == "?" else record.partition("\t")[2]
-        if name.endswith("/") or (tag != "?" and record.startswith(SUBMODULE_MODE, 2)):
-            repositories.add(name.rstrip("/"))
+def _ask_git(root: Path, under: str) -> list[str]:
+    git, scope = Git(root, timeout=_PATIENCE), ["--", f":(literal){under}"] * bool(under)
+    with ThreadPoolExecutor(1) as aside:  # Each of the two goes over the whole tree.
+        untracked = aside.submit(git.records, "ls-files", "--others", "--exclude-standard", *scope)
+        tracked = git.records("ls-files", "-t", "--stage", "--deleted", "--cached", *scope)
+    files = dict.fromkeys(untracked.result())  # A conflicted file is named once for each side.
+    repositories = {name for name in files if name.endswith("/")}
+    for name in repositories:
+        del files[name]
+    for record in tracked:
+        tag, name = record[0], record.partition("\t")[2]
+        if record.startswith(SUBMODULE_MODE, 2):
+            repositories.add(f"{name}/")
         elif tag == "R":  # removed; this follows the record that says it is tracked
             files.pop(name, None)
         elif tag != "S" or os.path.lexists(f"{root}/{name}"):  # S: outside a sparse checkout
             files[name] = None
     inner = (
-        f"{folder}/{name}"
+        folder + name
         for folder in repositories
         if not (root / folder).is_symlink()
         for name in list_files(root / folder)

@@ -1,5 +1,6 @@
 """The `glob` tool: find files by name."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,10 +69,11 @@ def _matching(root: Path, folder: Path, glob: str) -> tuple[list[str], int]:
 
 
 def _files_under(root: Path, folder: Path) -> list[str]:
-    """The root's ignore rules apply, unless they hide the very folder that was named."""
-    if root in folder.parents:
-        prefix = f"{folder.relative_to(root)}/"
-        names = [name.removeprefix(prefix) for name in list_files(root) if name.startswith(prefix)]
-        if names:
-            return names
+    """Its repository's ignore rules apply, unless they hide the very folder that was named."""
+    above = [each for each in (folder, *folder.parents) if root in each.parents]
+    top = next((each for each in above if os.path.lexists(each / ".git")), root)
+    if top in folder.parents:
+        prefix = f"{folder.relative_to(top)}/"
+        if names := list_files(top, prefix):
+            return [name.removeprefix(prefix) for name in names]
     return list_files(folder)

@@ -3,11 +3,12 @@
 from codecs import BOM_UTF8
 from dataclasses import dataclass
 from pathlib import Path
+from posixpath import basename
 
 from neo_tui.config.wording import counted
 from neo_tui.safety.actions import Read
 from neo_tui.safety.private_paths import without_private
-from neo_tui.safety.secret_files import is_secret_file
+from neo_tui.safety.secret_files import is_secret_name
 from neo_tui.tools.disk import SNIFF_BYTES, read_start, require_text
 from neo_tui.tools.patterns import compile_glob
 from neo_tui.tools.read_file import shown_line
@@ -57,8 +58,8 @@ class Grep(Tool[GrepArguments]):
         names = sorted(filter(glob.fullmatch, found))
         if not file:
             names = await self.workspace.call(without_private, folder, names)
-        secret = [name for name in names if is_secret_file(folder / name)]
-        counts = {name: found[name] for name in names if name not in secret}
+        counts = {name: found[name] for name in names if not is_secret_name(basename(name))}
+        secret = [name for name in names if name not in counts]
         total = sum(counts.values())
         summary = f"{total:,} match{'' if total == 1 else 'es'} in {counted(len(counts), 'file')}"
         if not counts:

@@ -1,5 +1,6 @@
 import pytest
 
+from harness.repos import Repo
 from neo_tui.safety.actions import Read
 from neo_tui.tools.glob import Glob
 from neo_tui.tools.tool import ToolError
@@ -19,6 +20,7 @@ FILES = ["a.py", "src/b.py", "src/c.ts", "src/[id]/d.tsx", "src/e.log", ".ci/run
         ({"pattern": "[!a].p?"}, ["src/b.py"]),
         ({"pattern": "[a-c].*", "path": "src"}, ["src/b.py", "src/c.ts"]),
         ({"pattern": "vendor/*"}, ["vendor/f.py"]),
+        ({"pattern": "*", "path": "src/[id]"}, ["src/[id]/d.tsx"]),
         ({"pattern": "run"}, [".ci/run"]),
     ],
 )
@@ -27,6 +29,14 @@ async def test_a_pattern_finds_the_files_that_git_does_not_ignore(
 ):
     repo.write({".gitignore": "*.log\nvendor/\n", **dict.fromkeys(FILES, "")})
     assert (await use(Glob(workspace), **arguments)).text.split("\n") == names
+
+
+async def test_a_folder_in_a_nested_repository_has_that_ones_rules(repo, use, workspace):
+    inner = Repo.create(repo.path / "libs/inner")
+    inner.write({".gitignore": "*.log\n", "src/a.py": "", "src/b.log": "", "c.py": ""})
+    for path, names in {"libs": "c.py src/a.py", "libs/inner/src": "src/a.py"}.items():
+        found = await use(Glob(workspace), pattern="*.{py,log}", path=path)
+        assert found.text.replace("libs/inner/", "").split() == names.split()
 
 
 async def test_the_gate_sees_where_a_pattern_leads(repo, workspace, home):
