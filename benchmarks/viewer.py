@@ -89,7 +89,7 @@ async def _measure(load: Callable[[], Subject], line: int | None, text: str) -> 
             while not done():
                 if time.perf_counter() - start > 30:
                     raise TimeoutError(f"The viewer is stuck at:\n{drawn()}")
-                await asyncio.sleep(0)
+                await asyncio.sleep(0.0005)  # Spinning would take the lock from its loader.
             return (time.perf_counter() - start) * 1000
 
         start = time.perf_counter()

@@ -24,8 +24,7 @@ from neo_tui.chat.undo import rewind
 from neo_tui.config.paths import Place
 from neo_tui.runs.records import list_runs
 from neo_tui.session.entries import Dismissed, Report
-from neo_tui.store.database import connect
-from neo_tui.store.migrations import MIGRATIONS
+from neo_tui.store.database import MIGRATIONS, connect
 
 ROOT = Path(__file__).resolve().parents[1]
 FORMATS = ROOT / "tests/store/formats"

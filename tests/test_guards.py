@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import msgspec
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from textual.events import Resize
 from textual.geometry import Size
+from textual.widgets.text_area import TextAreaTheme
 
 from benchmarks.inputs import save_session
 from harness.driver import until
@@ -29,6 +31,9 @@ from neo_tui.tui import picker
 from neo_tui.tui.app import NeoApp
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.blocks.item import Item
+from neo_tui.tui.render import markdown, syntax
+from neo_tui.tui.render.palette import LIGHT
+from neo_tui.tui.theme import apply_palette
 
 HEAVY = {"anthropic", "openai", "mcp", "git", "yaml", "pygments", "markdown_it", "genai_prices"}
 HEAVY |= {"httpx2", "pydantic", "prompt_toolkit", "watchfiles", "tree_sitter_bash"}
@@ -46,8 +51,12 @@ def test_little_is_imported_before_the_first_paint(repo):
 from pathlib import Path
 from neo_tui.cli.opening import prepare
 from neo_tui.cli.root import Options
+from neo_tui.tui import lean_textual
+lean_textual.install()
 from neo_tui.tui.app import NeoApp
 NeoApp(*prepare(Options(Path(), None, False, False), False, None))
+import sys
+assert not {"textual.widgets._input", "textual.widgets._tree"} & set(sys.modules)
 """
     packages, own = loaded_by(program, repo.path)
     assert packages & HEAVY == set()
@@ -60,6 +69,7 @@ def test_a_listing_imports_little(repo, command):
     program = f"from neo_tui.cli.root import neo; neo.main([{command!r}], standalone_mode=False)"
     packages, own = loaded_by(program, repo.path)
     assert packages & (HEAVY | {"textual", "rich", "asyncio"}) == set()
+    assert "msgspec" not in packages or command == "cost"  # It reads the settings.
     assert len(own) <= 25
 
 
@@ -90,6 +100,39 @@ async def test_a_resume_reads_no_more_of_a_long_session_than_of_a_short_one(
         queries.clear()
         decoded.clear()
     assert counts[0] == counts[1] and 0 < counts[0][0] <= 12
+
+
+async def test_a_resume_is_drawn_before_any_lexer_runs_and_is_coloured_afterwards(
+    repo, model, monkeypatch
+):
+    with closing(connect()) as db:
+        session = find_session(db, id := save_session(db, repo.path, 8))
+        tail = log.read_entries(db, id)
+    warmed = threading.Event()
+    monkeypatch.setattr(markdown, "warm_up", lambda: warmed.wait(30))
+    lexed = counting(monkeypatch, syntax, "_coloured")
+    app = NeoApp(Launch.at(Place.at(repo.path)), session, tail=tail)
+    async with app.run_test(size=(100, 40)):
+        rows = app.screen._compositor.render_strips
+        await until(lambda: any("def f():" in row.text for row in rows()))
+        assert lexed == []
+        warmed.set()
+        await until(lambda: any(piece.text == "def " for row in rows() for piece in row))
+
+
+async def test_a_key_works_out_no_colours_but_a_new_theme_does(repo, model, monkeypatch):
+    app = NeoApp(Launch.at(Place.at(repo.path)))
+    async with app.run_test() as pilot:
+        await pilot.press("a")
+        await pilot.pause()
+        styled = counting(monkeypatch, TextAreaTheme, "apply_css")
+        await pilot.press(*"typing")
+        assert styled == []
+        apply_palette(app, LIGHT)
+        await pilot.press("s")
+        await pilot.pause()
+        typed, *_ = app.bench.tab.composer.render_line(0)
+        assert (typed.style.color.name, typed.style.bgcolor.name) == (LIGHT.text, LIGHT.surface)
 
 
 async def test_a_key_renders_nothing_and_a_page_only_its_own_rows(repo, model, monkeypatch):
@@ -154,6 +197,7 @@ def test_the_session_picker_looks_only_at_the_sessions_that_it_shows(repo, monke
         assert found("") == (ids[:-6:-1], 5)
         assert found("Roof-2") == ([ids[1], ids[0]], 2)
         assert found("roof-2 mend") == ([ids[0]], 2)
+        assert found("r%2")[0] == found("r_of")[0] == []
 
 
 @pytest.mark.parametrize("columns", [100, 160])

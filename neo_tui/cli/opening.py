@@ -13,6 +13,7 @@ from neo_tui.providers import lazy_sdk
 from neo_tui.session.catalog import Summary, find_session, latest_session, place_of
 from neo_tui.session.events import Recorded
 from neo_tui.store.database import connect
+from neo_tui.tui import lean_textual
 
 
 def prepare(options: Options, latest: bool, id: str | None) -> tuple[Launch, Summary | None]:
@@ -44,6 +45,7 @@ def open_shell(
 def _full_screen(launch: Launch, session: Summary | None, typed: str) -> tuple[int, str]:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("The shell needs a terminal. To run one turn without, use `neo -p TEXT`.")
+    lean_textual.install()
     from neo_tui.tui.app import NeoApp
 
     app = NeoApp(launch, session, typed, _tail_of(session) if session else ())

@@ -1,6 +1,7 @@
 """Read YAML against a msgspec type, so that every mistake is reported with its file and line."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -22,6 +23,7 @@ _HINTS = {
 }
 
 Keys = tuple[str, ...]
+_type_info = cache(shapes.type_info)  # It takes longer than reading a small file.
 
 
 class Document(Struct, frozen=True):
@@ -45,7 +47,7 @@ def parse_document(source: bytes, name: str, shape: type[msgspec.Struct]) -> Doc
     reader = _Reader(name)
     try:
         root = yaml.compose(source, _Bounded)
-        values = reader.read(root, shapes.type_info(shape), ()) if _has_value(root) else {}
+        values = reader.read(root, _type_info(shape), ()) if _has_value(root) else {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(

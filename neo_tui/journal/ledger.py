@@ -61,11 +61,10 @@ class Ledger:
 
     def alert(self, origin: Origin, added: float) -> str | None:
         """Words for the person, if what was just added took the day past the threshold."""
-        now = self.standing()
-        threshold = now.cap_usd * self._settings.alert_percent / 100
-        if not now.spent.usd - added < threshold <= now.spent.usd:
+        cap, spent = self.caps()[0], spending.total(self.db, spending.today()).usd
+        if not spent - added < cap * self._settings.alert_percent / 100 <= spent:
             return None
-        text = f"{dollars(now.spent.usd)} of today's budget of {dollars(now.cap_usd)} is spent."
+        text = f"{dollars(spent)} of today's budget of {dollars(cap)} is spent."
         entries.write(self.db, origin, "budget.alert", text)
         return text
 

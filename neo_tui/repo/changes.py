@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
+from neo_tui.config.printable import printable_path
 from neo_tui.repo.branch import REBASE_FOLDERS, current_branch, read_head
-from neo_tui.repo.diff import ChangedFile, Remark, Status, diff_files, printable
+from neo_tui.repo.diff import ChangedFile, Remark, Status, diff_files
 from neo_tui.repo.files import SUBMODULE_MODE
 from neo_tui.repo.filtered import pin_filtered
 from neo_tui.repo.fork_point import ForkPoint, Reason, find_fork_point, resolve
@@ -76,7 +77,7 @@ def narrowed(changes: BranchChanges, path: str) -> BranchChanges:
 def _is_within(name: str | None, path: str) -> bool:
     if name is None:
         return False
-    return not path or f"{name}/".startswith(f"{path}/") or printable(name) == path
+    return not path or f"{name}/".startswith(f"{path}/") or printable_path(name) == path
 
 
 @contextmanager

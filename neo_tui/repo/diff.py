@@ -7,6 +7,7 @@ from enum import Enum, StrEnum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
+from neo_tui.config.printable import printable_path
 from neo_tui.repo.git import Git
 
 MAX_TEXT_MB = 16
@@ -15,9 +16,7 @@ _SETTINGS = (
     f"core.bigFileThreshold={MAX_TEXT_MB}m",
     "diff.suppressBlankEmpty=false",
 )
-_ESCAPES = dict(zip('\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True))
 _QUOTED_BY_GIT = re.compile(r'[\x00-\x1f\x7f"\\]')
-_UNPRINTABLE = re.compile(r'[\x00-\x1f\x7f"\\\udc80-\udcff]')
 
 
 class Status(StrEnum):
@@ -66,16 +65,11 @@ def diff_files(git: Git, commit: str, later: str | None = None) -> list[ChangedF
         status = Status(summary.rpartition(" ")[2][0])
         old = next(fields)
         new = next(fields) if status is Status.RENAMED else old
-        names = (_quote(name, _QUOTED_BY_GIT) for name in (f"a/{old}", f"b/{new}"))
+        names = (printable_path(name, _QUOTED_BY_GIT) for name in (f"a/{old}", f"b/{new}"))
         # A file that was only touched is listed, but has no section.
         if found := sections.get(f"diff --git {' '.join(names)}"):
             files.append(_changed_file(new, status, old, found))
     return files
-
-
-def printable(path: str) -> str:
-    """A path on one line and in valid UTF-8, quoted as git does if it has to be."""
-    return _quote(path, _UNPRINTABLE)
 
 
 def _changed_file(path: str, status: Status, old_path: str, section: bytes) -> ChangedFile:
@@ -90,11 +84,3 @@ def _changed_file(path: str, status: Status, old_path: str, section: bytes) -> C
         diff=diff,
         remarks=frozenset([Remark.BINARY] if "\nBinary files " in diff else []),
     )
-
-
-def _quote(path: str, special: re.Pattern[str]) -> str:
-    return f'"{special.sub(_escape, path)}"' if special.search(path) else path
-
-
-def _escape(match: re.Match[str]) -> str:
-    return "\\" + _ESCAPES.get(match[0], f"{os.fsencode(match[0])[0]:03o}")

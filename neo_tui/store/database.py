@@ -8,9 +8,10 @@ from pathlib import Path
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import abbreviate, data_dir
-from neo_tui.store.migrations import MIGRATIONS
 
 Database = sqlite3.Connection
+# The format, as numbered steps. Add a file; never edit a released one.
+MIGRATIONS = sorted(Path(__file__).with_name("formats").glob("[0-9]*.sql"))
 
 
 def database_path() -> Path:

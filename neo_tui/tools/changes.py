@@ -5,20 +5,23 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
+from neo_tui.config.printable import printable_path
 from neo_tui.config.wording import counted, one_line
 from neo_tui.repo.changes import BranchChanges, changes_between, narrowed, read_changes
-from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, Remark, printable
-from neo_tui.repo.github.changes import PullChanges, read_pull_changes
+from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, Remark
 from neo_tui.safety.clone_place import ClonePlace, is_sealed, source_of
 from neo_tui.safety.secret_files import is_secret_file
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from neo_tui.repo.github.changes import PullChanges
 
 PAGE_BYTES = 30_000
 MAX_UNASKED_DIFF = 2 * PAGE_BYTES
@@ -58,7 +61,7 @@ class Changes(Tool[ChangesArguments]):
 
     workspace: Workspace
     place: Place
-    _pulls: dict[tuple[int, str | None], PullChanges] = field(default_factory=dict, init=False)
+    _pulls: dict[tuple[int, str | None], "PullChanges"] = field(default_factory=dict, init=False)
 
     def only_reads(self, args: ChangesArguments) -> bool:
         return True
@@ -81,8 +84,10 @@ class Changes(Tool[ChangesArguments]):
         except NeoError as error:
             raise ToolError(str(error)) from None
 
-    async def _pull(self, home: Path, number: int, args: ChangesArguments) -> PullChanges:
+    async def _pull(self, home: Path, number: int, args: ChangesArguments) -> "PullChanges":
         """A later page, or one file, is of the revision that the first page showed."""
+        from neo_tui.repo.github.changes import read_pull_changes  # Most chats never need it.
+
         if is_sealed(self.place):
             raise ToolError("This run cannot read pull requests. Its task has all that it gets.")
         if args.base:
@@ -115,7 +120,7 @@ def _report(
     if (page := page or 1) > len(pages):
         raise ToolError(f"There is no page {page}: the last is page {len(pages)}.")
     text = pages[page - 1]
-    summary = f"{counted(len(changes.files), 'file')} against {printable(changes.fork.base)}"
+    summary = f"{counted(len(changes.files), 'file')} against {printable_path(changes.fork.base)}"
     if len(pages) > 1:
         summary += f", page {page} of {len(pages)}"
         onward = f" For more, repeat this call with page={page + 1}." if page < len(pages) else ""
@@ -134,7 +139,7 @@ def _from_root(root: Path, path: str) -> str:
 def _overview(changes: BranchChanges, path: str) -> Iterator[str]:
     fork = changes.fork
     yield f"Branch: {changes.branch}"
-    yield f"Base: {printable(fork.base)} ({fork.reason.value})"
+    yield f"Base: {printable_path(fork.base)} ({fork.reason.value})"
     if fork.commit:
         yield f"Fork point: {fork.commit[:12]}"
     if changes.unfinished:
@@ -156,7 +161,7 @@ def _overview(changes: BranchChanges, path: str) -> Iterator[str]:
 
 
 def _row(file: ChangedFile, path: str) -> str:
-    names = " -> ".join(printable(name) for name in (file.old_path, file.path) if name)
+    names = " -> ".join(printable_path(name) for name in (file.old_path, file.path) if name)
     counts = f" +{file.added} -{file.removed}" if file.added or file.removed else ""
     notes = [words for remark, words in _REMARKS.items() if remark in file.remarks]
     if held := _why_held(file, path):
@@ -168,7 +173,7 @@ def _why_held(file: ChangedFile, path: str) -> str | None:
     names = [name for name in (file.old_path, file.path) if name]
     if any(is_secret_file(PurePath(name)) for name in names):
         return "it may hold secrets"
-    if path in (*names, *map(printable, names)):
+    if path in (*names, *map(printable_path, names)):
         return None
     if file.path.endswith(_GENERATED):
         return "generated, ask for it by `path`"

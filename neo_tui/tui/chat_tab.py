@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from msgspec.structs import replace
 from textual.message import Message
 
 from neo_tui.chat.events import ChatEvent, Completion, Opened, RunEnded, Status
@@ -47,6 +48,8 @@ class ChatTab(Tab):
         self._drawn_early = tail
         if session_id is None:
             self._greet()
+        if tail:  # A lexer takes longer to load than all the rest of the first frame.
+            self.transcript.palette = replace(palette, colours_code=False)
         self.transcript.load_earlier(list(tail))
 
         def seat(emit: Emit, asker: Asker) -> "Seat":
@@ -127,10 +130,14 @@ class ChatTab(Tab):
             self.transcript.changed(self._welcome)
 
     async def _start(self) -> None:
-        await self.opened
-        await self._link.call(lambda seat: seat.greet())
-        await self._link.call(lambda seat: seat.chat.warmed.wait())
-        await asyncio.to_thread(markdown.warm_up)
+        try:
+            await self.opened
+            await self._link.call(lambda seat: seat.greet())
+            await self._link.call(lambda seat: seat.chat.warmed.wait())
+            await asyncio.to_thread(markdown.warm_up)
+        finally:
+            if not self.transcript.palette.colours_code:
+                self.transcript.palette = self.footer.palette
 
     async def _load_history(self) -> None:
         self.composer.recall.load(await self.call(lambda chat: recall(chat.wiring.db, chat.place)))

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from textual import events
 from textual.binding import Binding
+from textual.geometry import Region
+from textual.strip import Strip
 from textual.widgets import TextArea
 
 from neo_tui.chat.router import token_before
@@ -50,7 +52,19 @@ class Composer(TextArea):
         self._claim, self._edited = claim, edited
         self._pastes = Pastes()
         self._recalled: str | None = None
+        self._styled: object = None
         self._killed = self._left_by_kill = ""
+
+    def notify_style_update(self) -> None:
+        self._styled = None
+        super().notify_style_update()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """A `TextArea` works out all its colours for each frame: a third of a key's cost."""
+        if self._styled is self._theme:
+            return super(TextArea, self).render_lines(crop)
+        self._styled = self._theme
+        return super().render_lines(crop)
 
     @property
     def draft(self) -> str:

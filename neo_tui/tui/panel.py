@@ -24,8 +24,8 @@ class _Drawing:
 class Panel(BlockView):
     DEFAULT_CSS = "Panel { height: 1; padding: 0 2; }"
 
-    def __init__(self, palette: Palette, draw: Draw) -> None:
-        super().__init__(palette)
+    def __init__(self, palette: Palette, draw: Draw, classes: str | None = None) -> None:
+        super().__init__(palette, classes=classes)
         self._drawing = _Drawing(draw)
         self.append(self._drawing)
 

@@ -96,7 +96,7 @@ class Picker(ModalScreen[T | None]):
         self._input = Input(printable(query), select_on_focus=False)
         self._input.cursor_blink = False
         self._heading = Panel(palette, self._heading_lines)
-        self._list = _List(palette, self._list_lines).add_class("list")
+        self._list = _List(palette, self._list_lines, "list")
         self._preview = Transcript(palette, Path())
         self._choices: list[Choice[T]] = []
         self._empty = source.empty
@@ -110,7 +110,7 @@ class Picker(ModalScreen[T | None]):
         with Container():
             yield self._list
             if self._source.preview:
-                yield Panel(self._palette, _rule).add_class("rule")
+                yield Panel(self._palette, _rule, "rule")
                 yield self._preview
 
     async def on_mount(self) -> None:

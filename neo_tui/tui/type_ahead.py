@@ -12,7 +12,6 @@ from typing import Any
 from textual import events
 from textual.app import App
 from textual.message_pump import MessagePump
-from textual.widgets import Input, TextArea
 from textual.worker import Worker
 
 from neo_tui.chat.faults import message_of
@@ -53,7 +52,8 @@ class TypeAhead:
         text = (
             event.is_printable if isinstance(event, events.Key) else isinstance(event, events.Paste)
         )
-        return text and isinstance(self._app.focused, Input | TextArea)
+        focused = self._app.focused
+        return text and focused is not None and focused.check_consume_key("a", "a")
 
     async def _deliver(self, event: Typing) -> None:
         if isinstance(event, events.Paste) and not isinstance(self._app.focused, Composer):

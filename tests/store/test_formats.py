@@ -11,8 +11,7 @@ from harness.old_database import FORMATS
 from neo_tui.memory.notes import Reach, list_notes
 from neo_tui.runs.brief import read_brief, read_progress
 from neo_tui.session.entries import Entry, decode_entry
-from neo_tui.store.database import connect, database_path
-from neo_tui.store.migrations import MIGRATIONS
+from neo_tui.store.database import MIGRATIONS, connect, database_path
 
 CURRENT = FORMATS / f"{len(MIGRATIONS)}.db"
 

@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 
 from msgspec import Struct
 
-from neo_tui.repo.diff import printable
+from neo_tui.config.printable import printable_path
 
 
 class Version(Struct, frozen=True, array_like=True):
@@ -76,7 +76,7 @@ class Restoration(Struct, frozen=True):
 
 
 def shown(name: bytes) -> str:
-    return printable(os.fsdecode(name))
+    return printable_path(os.fsdecode(name))
 
 
 def folders_above(name: bytes) -> list[bytes]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
-from neo_tui.repo.diff import printable
+from neo_tui.config.printable import printable_path
 from neo_tui.repo.git import Git, GitError, as_records
 
 NAMED_FILES = 5
@@ -21,7 +21,7 @@ class Conflict(NeoError):
 
 def listed(names: Iterable[str]) -> str:
     ordered = sorted(set(names))
-    shown = ", ".join(map(printable, ordered[:NAMED_FILES]))
+    shown = ", ".join(map(printable_path, ordered[:NAMED_FILES]))
     return f"{shown} and {len(ordered) - NAMED_FILES} more" if ordered[NAMED_FILES:] else shown
 
 

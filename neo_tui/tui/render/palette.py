@@ -36,6 +36,7 @@ class Palette(Struct, frozen=True, eq=False):
     function: str
     type: str
     comment: str
+    colours_code: bool = True
 
 
 DARK = Palette(

@@ -25,7 +25,7 @@ def highlight(
 ) -> list[list[Span]]:
     """The spans of each printable line."""
     uncoloured = style(palette.text)
-    alias = _alias(language_or_filename)
+    alias = palette.colours_code and _alias(language_or_filename)
     short = "".join(f"{line if len(line) <= LONGEST_COLOURED_LINE else ''}\n" for line in lines)
     coloured = _coloured(short, alias, palette) if alias else []
     # A few lexers drop or rewrite text, so a line keeps its colours only if it came back whole.
