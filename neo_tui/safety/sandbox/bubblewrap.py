@@ -12,6 +12,7 @@ from neo_tui.safety.programs import as_root, installing
 from neo_tui.safety.sandbox.backend import Unavailable
 from neo_tui.safety.sandbox.namespace import Namespace
 from neo_tui.safety.sandbox.policy import Mode, Policy, mode_at
+from neo_tui.safety.sandbox.survey import is_shut
 
 TMP, RUN = Path("/tmp"), Path("/run")
 
@@ -30,9 +31,10 @@ until _report=$("$@" 9>&1 >&8 8>&-); do
         shift
         [ "$_last $_word" = "--ro-bind-try /dev/null" ] && [ ! -e "$1" ] && _word=$1 _gone=1
         set -- "$@" "$_word"
-        _last=$_word
+        [ "$_last" = -- ] || _last=$_word
     done
     [ "$_status $_gone" = "1 1" ] || exit $_status
+    echo "[That file has gone, so the sandbox starts without it. Nothing is wrong.]" >&2
 done
 """
 # Each switch, with the value that blocks user namespaces and one that does not.
@@ -66,8 +68,12 @@ class Bubblewrap:
 
     def prefix(self, policy: Policy, proxy_port: int) -> list[str]:
         join = ("-t", str(self.namespace().pid), "-U", "-n", "--preserve-credentials")
-        bwrap = (self._bwrap, "--json-status-fd", "9", *_ISOLATION, *_mounts(policy), "--")
-        return ["/bin/sh", "-c", _PERSISTING, "sh", self._nsenter, *join, *bwrap]
+        bwrap, mounts = [self._nsenter, *join, self._bwrap, *_ISOLATION], _mounts(policy)
+        if "--ro-bind-try" not in mounts:
+            return [*bwrap, *mounts, "--"]
+        # Dash drops variables with odd names. With -p, bash obeys none, and passes all of them on.
+        sh = [bash, "-p"] if (bash := find_program("bash")) else ["/bin/sh"]
+        return [*sh, "-c", _PERSISTING, "sh", *bwrap, "--json-status-fd", "9", *mounts, "--"]
 
     def explain(self, failure: str) -> Unavailable:
         for switch, (blocking, fine) in _SWITCHES.items():
@@ -107,6 +113,8 @@ def _mounts(policy: Policy) -> list[str]:
         elif not _is_visible(paths, path.parent):
             continue
         elif path.is_dir():
+            if is_shut(path.stat()):  # If it seemed empty, git would take its files for deleted.
+                words += ["--perms", "0000"]
             words += ["--tmpfs", name]
             covers.append(path)
         else:

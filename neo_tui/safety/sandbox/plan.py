@@ -30,10 +30,10 @@ class Plan(Struct, frozen=True):
 
 def make_plan(place: Place, scratch: Scratch, found: Found, writes: bool, needs: Needs) -> Plan:
     given = Mode.WRITE if writes else Mode.READ
-    # Or one command could shut a folder, and the next open it and find nothing in it guarded.
+    # A shut folder is hidden whole, since a command could open it and find nothing guarded.
     if place.root in found.shut or len(found.shut) > MAX_SECRET_FILES:
         remedy = shlex.join(["chmod", "-R", "u+rX", str(place.root)])
-        raise NeoError(f"neo cannot look into {found.shut[0]} to guard it. Run `{remedy}`.")
+        raise NeoError(f"Folders' modes keep neo from guarding this workspace. Run `{remedy}`.")
     secrets, unignored = _secrets(place, found)
     hidden = [*_existing(own_folders()), *credential_paths(), *secrets, *found.shut]
     paths = dict.fromkeys(hidden, Mode.HIDDEN)

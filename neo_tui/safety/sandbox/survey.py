@@ -29,7 +29,7 @@ _DEPENDENCIES = {
 class Found(Struct, frozen=True):
     secrets: tuple[Path, ...]  # the shallowest first
     controls: frozenset[tuple[Path, int]]  # each `.git`, `.neo` and `neo.yaml`, with its inode
-    shut: tuple[Path, ...] = ()  # the user's folders that cannot be looked into, but can be opened
+    shut: tuple[Path, ...] = ()  # see `is_shut`
 
 
 class _Listing(Struct, frozen=True):
@@ -86,12 +86,12 @@ class Survey:
                 os.close(opened)
         try:
             status = os.lstat(folder)
-            changed, is_shut = status.st_ctime_ns, _is_shut(status)
+            changed, shut = status.st_ctime_ns, is_shut(status)
         except OSError:
-            changed, is_shut = 0, False
+            changed, shut = 0, False
         listing = self._listings.get(folder)
         if listing is None or listing.changed != changed:
-            listing = self._listings[folder] = _list(os.fsdecode(folder), changed, is_shut)
+            listing = self._listings[folder] = _list(os.fsdecode(folder), changed, shut)
             self._found = None
         return listing
 
@@ -107,13 +107,16 @@ def _inode_of(folder: bytes) -> int:
         return 0
 
 
-def _is_shut(folder: os.stat_result) -> bool:
+def is_shut(folder: os.stat_result) -> bool:
+    """Its mode keeps neo out, but a command could change that."""
     return folder.st_mode & _OPEN != _OPEN and folder.st_uid == os.geteuid()
 
 
-def _list(folder: str, changed: int, is_shut: bool = False) -> _Listing:
+def _list(folder: str, changed: int, shut: bool = False) -> _Listing:
     settled = time.time_ns() - changed > SETTLED_NANOSECONDS
-    listing = _Listing(changed if settled else None, [], [], [], is_shut)
+    listing = _Listing(changed if settled else None, [], [], [], shut)
+    if shut:
+        return listing
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.name.casefold() in CONTROL_NAMES:

@@ -182,9 +182,11 @@ async def test_the_users_sockets_are_out_of_reach(either, bash, elsewhere, where
 @pytest.mark.parametrize("mode", ["000", "300", "600"])
 async def test_a_folder_that_a_command_has_shut_is_hidden_whole(bubblewrap, bash, repo, mode):
     repo.write({"app/.env": "hush", "app/main.py": "plain"})
+    repo.git("add", "app/main.py")
     await bash(f"chmod {mode} app")
-    result = await bash("chmod 700 app; cat app/.e* app/main.py")
+    result = await bash("chmod 700 app; cat app/.e* app/main.py; git status --short")
     assert "hush" not in result.text and "plain" not in result.text
+    assert "A  app/main.py" in result.text  # and not deleted
     (repo.path / "app").chmod(0o700)
     result = await bash("cat app/.e* app/main.py")
     assert "hush" not in result.text and "plain" in result.text
@@ -217,6 +219,14 @@ async def test_a_socket_that_goes_as_a_command_starts_costs_it_nothing(
     result = await bash(f"cat .e*; echo once >> runs; exit {status}")
     assert (repo.path / "runs").read_text() == "once\n"
     assert result.failed == status and "hush" not in result.text
+    assert "Nothing is wrong" in result.text
+
+
+async def test_a_command_gets_odd_variables_as_they_are(bubblewrap, bash, repo, monkeypatch):
+    repo.write({".env": "hush"})
+    monkeypatch.setenv("app.profile", "test")
+    monkeypatch.setenv("BASH_FUNC_greet%%", "() { echo hello; }")
+    assert (await bash("greet; printenv app.profile")).text.split() == ["hello", "test"]
 
 
 async def test_a_socket_that_goes_while_a_command_runs_does_not_start_it_again(
