@@ -47,13 +47,11 @@ def say_json(value: object) -> None:
 
 def say_json_array(items: Iterable[str]) -> None:
     """Of items that are JSON already. In ASCII, so that none of it can command a terminal."""
-    sys.stdout.write("[")
-    sys.stdout.write(", ".join([text if text.isascii() else _escaped(text) for text in items]))
+    text = ", ".join(items)
+    if not text.isascii() or "\x7f" in text:
+        text = re.sub(r"[^\x00-\x7e]+", lambda found: json.dumps(found[0])[1:-1], text)
+    sys.stdout.writelines(("[", text))
     click.echo("]")
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[^\x00-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def say_table(rows: Iterable[Sequence[str]], empty: str) -> None:

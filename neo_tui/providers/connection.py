@@ -186,7 +186,7 @@ def _http_client(sdk: Any) -> Any:
     import_module("httpcore2")  # So that the other thread imports nothing.
     with ThreadPoolExecutor(1) as aside:
         trust = aside.submit(httpx2.create_ssl_context)
-        make = sdk.DefaultAsyncHttpxClient
+        make = sdk.DefaultAsyncHttpxClient  # The first use of a lazy name does the importing.
     return make(limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS), verify=trust.result())
 
 

@@ -27,14 +27,13 @@ def list_files(root: Path, under: str = "") -> list[str]:
 
 
 def _ask_git(root: Path, under: str) -> list[str]:
-    git, scope = Git(root, timeout=_PATIENCE), ["--", f":(literal){under}"] * bool(under)
+    git = Git(root, timeout=_PATIENCE)
+    scope = ["--", f":(literal){under}"] if under else []
     with ThreadPoolExecutor(1) as aside:  # Each of the two goes over the whole tree.
         untracked = aside.submit(git.records, "ls-files", "--others", "--exclude-standard", *scope)
         tracked = git.records("ls-files", "-t", "--stage", "--deleted", "--cached", *scope)
-    files = dict.fromkeys(untracked.result())  # A conflicted file is named once for each side.
-    repositories = {name for name in files if name.endswith("/")}
-    for name in repositories:
-        del files[name]
+    repositories = {name for name in untracked.result() if name.endswith("/")}
+    files = dict.fromkeys(name for name in untracked.result() if name not in repositories)
     for record in tracked:
         tag, name = record[0], record.partition("\t")[2]
         if record.startswith(SUBMODULE_MODE, 2):
@@ -42,7 +41,7 @@ def _ask_git(root: Path, under: str) -> list[str]:
         elif tag == "R":  # removed; this follows the record that says it is tracked
             files.pop(name, None)
         elif tag != "S" or os.path.lexists(f"{root}/{name}"):  # S: outside a sparse checkout
-            files[name] = None
+            files[name] = None  # A conflicted one is named once for each side.
     inner = (
         folder + name
         for folder in repositories

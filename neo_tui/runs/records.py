@@ -109,8 +109,8 @@ _SELECT_JSON = f"""SELECT json_object(
     'step', step, 'parent_id', parent_id, 'node', node,
     'cost_usd', CASE unpriced WHEN 0 THEN round(cost_usd, 6) END,
     'seconds', round({_SECONDS}, 1),
-    'created_at', strftime('%Y-%m-%dT%H:%M:%SZ', created_at, 'unixepoch'),
-    'ended_at', strftime('%Y-%m-%dT%H:%M:%SZ', ended_at, 'unixepoch'),
+    'created_at', strftime('%Y-%m-%dT%H:%M:%SZ', CAST(created_at AS INTEGER), 'unixepoch'),
+    'ended_at', strftime('%Y-%m-%dT%H:%M:%SZ', CAST(ended_at AS INTEGER), 'unixepoch'),
     'result', json(result_json), 'error', error, 'meta', json(meta_json)
 ) FROM runs"""
 

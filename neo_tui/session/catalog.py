@@ -31,7 +31,7 @@ _CHATS = f"{_SELECT} WHERE kind = 'chat'"
 _SELECT_JSON = """SELECT json_object(
     'id', id, 'title', title, 'cwd', cwd, 'model', model,
     'cost_usd', CASE unpriced WHEN 0 THEN round(cost_usd, 6) END,
-    'updated_at', strftime('%Y-%m-%dT%H:%M:%SZ', updated_at, 'unixepoch')
+    'updated_at', strftime('%Y-%m-%dT%H:%M:%SZ', CAST(updated_at AS INTEGER), 'unixepoch')
 ) FROM sessions"""
 
 
@@ -60,7 +60,7 @@ def sessions_that_may_hold(db: Database, place: Place | None, word: str) -> Iter
     if word:
         texts = ["title"] if place else ["title", "cwd"]
         tests = [f"{column} LIKE :word" for column in ("id", *texts)]
-        # The ellipsis that ends every long title does not count.
+        # Not ASCII: more bytes than characters, beyond the two of a long title's ellipsis.
         tests += [f"length(CAST({t} AS BLOB)) > length({t}) + 2 * ({t} LIKE '%…')" for t in texts]
         where += f" AND ({' OR '.join(tests)})"
     pattern = f"%{storable(word[:TITLE_LENGTH]).replace('%', '_')}%"

@@ -197,8 +197,12 @@ class BlockView(Widget, can_focus=False):
         if not self._is_due:  # Another view has drawn it.
             return
         views = (each for each in widgets_in_view(self.screen) if isinstance(each, BlockView))
-        due = dict.fromkeys([self, *(view for view in views if view._is_due)])
-        repaint(self.screen, {view: view._advance() for view in due})
+        changes: dict[Widget, Change] = {}
+        try:
+            for view in dict.fromkeys([self, *(view for view in views if view._is_due)]):
+                changes[view] = view._advance()
+        finally:  # A fault in one must not keep the rows of the others from the terminal.
+            repaint(self.screen, changes)
 
     def _advance(self) -> Change:
         self._next_frame, self._is_due = None, False
@@ -225,11 +229,11 @@ class BlockView(Widget, can_focus=False):
         blank: _Content = (BLANK, (), False)
         contents = [blank] * gutter.top + self._contents()
         contents += [blank] * (size.height - len(contents))
-        self._strips = []
-        old, self._strip_cache = self._strip_cache, {}
+        strips, old, self._strip_cache = [], self._strip_cache, {}
         for content in contents:
             strip = old.get(content) or self._strip(*content)
-            self._strips.append(self._strip_cache.setdefault(content, strip))
+            strips.append(self._strip_cache.setdefault(content, strip))
+        self._strips = strips
 
         near_start = self._rows and viewport.blocks_above() < NEAR_START_BLOCKS
         if near_start and self._start_reported is not self.blocks[0]:

@@ -68,6 +68,8 @@ class ChatTab(Tab):
 
     def on_mount(self) -> None:
         self.attempt(self._start())
+        if not self.transcript.palette.colours_code:
+            self.attempt(self._colour_code())
 
     async def resume(self, session_id: str) -> bool:
         """Whether that session, or a fork of it, is now on screen."""
@@ -130,14 +132,15 @@ class ChatTab(Tab):
             self.transcript.changed(self._welcome)
 
     async def _start(self) -> None:
-        try:
-            await self.opened
-            await self._link.call(lambda seat: seat.greet())
-            await self._link.call(lambda seat: seat.chat.warmed.wait())
-            await asyncio.to_thread(markdown.warm_up)
-        finally:
-            if not self.transcript.palette.colours_code:
-                self.transcript.palette = self.footer.palette
+        await self.opened
+        await self._link.call(lambda seat: seat.greet())
+        await self._link.call(lambda seat: seat.chat.warmed.wait())
+        await asyncio.to_thread(markdown.warm_up)
+
+    async def _colour_code(self) -> None:
+        await asyncio.wait([self.opened])  # By then the first frame is out.
+        await asyncio.to_thread(markdown.warm_up)
+        self.transcript.palette = self.footer.palette
 
     async def _load_history(self) -> None:
         self.composer.recall.load(await self.call(lambda chat: recall(chat.wiring.db, chat.place)))

@@ -46,7 +46,8 @@ class Change(NamedTuple):
         """By how many rows most have moved up, if moving them leaves fewer to write."""
         was_at = {id(strip): y for y, strip in enumerate(self.before)}
         moves = Counter(was_at[id(s)] - y for y, s in enumerate(self.after) if id(s) in was_at)
-        return min((0, *dict(moves.most_common(1))), key=lambda shift: len(self.rows(shift)))
+        shift = max(moves, key=moves.__getitem__, default=0)
+        return shift if shift and len(self.rows(shift)) < len(self.rows()) else 0
 
 
 class _Written(CompositorUpdate):

@@ -52,7 +52,7 @@ class TypeAhead:
         text = (
             event.is_printable if isinstance(event, events.Key) else isinstance(event, events.Paste)
         )
-        focused = self._app.focused
+        focused = self._app.focused  # Only what one can type into keeps a letter for itself.
         return text and focused is not None and focused.check_consume_key("a", "a")
 
     async def _deliver(self, event: Typing) -> None:

@@ -82,6 +82,18 @@ async def test_views_that_change_together_are_written_together(mirrored):
         assert ["A hint" in frame for frame in mirror.frames if "Line 40." in frame] == [True]
 
 
+async def test_a_fault_in_one_view_leaves_no_other_stale(mirrored, monkeypatch):
+    async with mirrored(80) as mirror:
+        view = mirror.screen.view
+        monkeypatch.setattr(view.footer, "_advance", lambda: 1 / 0)
+        view.footer._is_due = view.transcript._is_due = True
+        view.hear([TextDelta("- Line 40.\n")])
+        with pytest.raises(ZeroDivisionError):
+            view.transcript._frame()
+        view.footer._is_due = False
+        await mirror.shows("Line 40.")
+
+
 @pytest.mark.parametrize("columns", [80, 150], ids=["alone", "beside the sidebar"])
 async def test_nothing_else_moves_with_the_transcript(mirrored, columns):
     async with mirrored(columns) as mirror:
