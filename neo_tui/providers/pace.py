@@ -5,7 +5,7 @@ import time
 
 UNDER_WAY = 0.3  # seconds: a short reply, and the first words of any, are never held up
 A_WAIT = 0.001
-PAUSE = 0.045  # less than a frame of the screen
+PAUSE = 0.06  # less than a frame of the screen
 BACKLOG = 100  # events with no wait between them: the reader is behind, not ahead
 
 

@@ -25,7 +25,7 @@ from neo_tui.tui.repaint import Change, repaint, widgets_in_view
 
 __all__ = ["Block", "BlockView"]
 
-# A little under a twentieth of a second, so that an owner's own 20 Hz tick is never held up.
+# Under the time between two batches of a chat's events, so that none of them is held up.
 FRAME_SECONDS = 0.045
 # Text that is costly to draw, such as one endless paragraph, gets fewer frames instead.
 DRAWING_SHARE = 0.1

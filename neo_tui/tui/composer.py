@@ -47,6 +47,7 @@ class Composer(TextArea):
         """Both callbacks run before the next key is read, which messages would not."""
         super().__init__(highlight_cursor_line=False, placeholder="Ask anything, or / for commands")
         self.cursor_blink = self.match_cursor_bracket = False
+        self.disable_messages(self.Changed, self.SelectionChanged)  # They would wake each ancestor.
         self.recall = Recall()
         self.begun_at = self.typed_at = 0.0
         self._claim, self._edited = claim, edited

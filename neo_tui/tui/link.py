@@ -19,7 +19,7 @@ class Closable(Protocol):
 T = TypeVar("T")
 Far = TypeVar("Far", bound=Closable)
 Emit = Callable[[ChatEvent], None]
-FRAME_SECONDS = 0.05
+FRAME_SECONDS = 1 / 15  # What streaming costs goes by its frames, far more than by its words.
 
 
 class Link(Generic[Far]):

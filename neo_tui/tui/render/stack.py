@@ -19,6 +19,8 @@ class _Rows(Sequence[Line]):
     @overload
     def __getitem__(self, index: slice) -> list[Line]: ...
     def __getitem__(self, index: int | slice) -> Line | list[Line]:
+        if isinstance(index, int) and index >= 0:  # As for every row of every frame.
+            return self._row(index)
         wanted = range(len(self))[index]
         return self._row(wanted) if isinstance(wanted, int) else [*map(self._row, wanted)]
 
