@@ -77,6 +77,7 @@ def _talking(model: ScriptedModel, root: Path, flags: list[str]) -> Iterator[Row
 
         model.script(_flood(4_000, "STREAMED", pace=1 / 400))
         before, echoes = sum(process.cpu_times()[:2]), []
+        written = len(terminal.raw)
         terminal.send("stream\r")
         for _ in range(70):
             time.sleep(chance.uniform(0.07, 0.13))
@@ -84,6 +85,7 @@ def _talking(model: ScriptedModel, root: Path, flags: list[str]) -> Iterator[Row
             echoes.append(until_drawn(terminal, lambda: terminal.send(KEY), KEY))
         terminal.wait_for(lambda: b"STREAMED" in terminal.raw[-50_000:], 120)
         yield "CPU for 10 s at 400 deltas a second", sum(process.cpu_times()[:2]) - before, "s"
+        yield "written to the terminal meanwhile", (len(terminal.raw) - written) / 1_000, "KB"
         yield "key echo meanwhile, p95", p95(echoes), "ms"
 
         def shown(deltas: int) -> float:

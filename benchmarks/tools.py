@@ -2,17 +2,20 @@
 
 import json
 import os
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmarks.inputs import WORDS, chance, scripted_model, shared_repository, words
-from benchmarks.stopwatch import Row, gaps, press, rest
+from benchmarks.stopwatch import Row, gaps, press, rest, typical
 from harness.repos import Repo
 from harness.script import Call, Say, call
 from harness.server import ScriptedModel
 from harness.terminal import Terminal
+from neo_tui.config.programs import find_program
 
 ROUNDS = 5
 SIZES = "100; 50,000 files"
@@ -28,6 +31,7 @@ CALLS: dict[str, Callable[[int], Call]] = {
     "`bash`, writing a file": lambda n: call("bash", command=f"echo {n} >> new_{n}.txt"),
     "`grep`": lambda n: call("grep", pattern=rf"def {WORDS[n][0]}\w+_{chance.choice(WORDS)[0]}"),
     "`glob`": lambda n: call("glob", pattern=f"**/*{WORDS[n][:2]}*.py"),
+    "`glob` in one folder": lambda n: call("glob", pattern="*", path="notes"),
     "`changes`": lambda n: call("changes", path=f"new_{n}.txt"),
     "`skill`": lambda n: call("skill", name=("neo", "ship", "simplify")[n % 3]),
     "`memory`": lambda n: call("memory", action="write", text=words(20)),
@@ -48,6 +52,7 @@ def rows() -> Iterator[Row]:
 
 
 def _measure(model: ScriptedModel, repo: Repo) -> Iterator[tuple[str, float]]:
+    repo.write({f"notes/{word}.md": word for word in WORDS[:20]})
     with Terminal(cwd=repo.path, size=(120, 40), emulated=False) as terminal:
         rest(terminal, 2)
         for number, (name, make) in enumerate(CALLS.items()):
@@ -70,4 +75,7 @@ def _measure(model: ScriptedModel, repo: Repo) -> Iterator[tuple[str, float]]:
         rest(terminal, 0.3)
         model.script(words(300))
         yield "`/compact`, with a short summary", press(terminal, "/compact\r", "ompacted")
-    repo.git("clean", "-qf")
+    repo.git("clean", "-qfd")
+    if rg := find_program("rg"):
+        search = partial(subprocess.run, [rg, "-c", r"def a\w+_b", repo.path], capture_output=True)
+        yield "floor: ripgrep alone", typical(search)
