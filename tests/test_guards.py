@@ -27,10 +27,11 @@ from neo_tui.repo.git import Git
 from neo_tui.session import log, wiring
 from neo_tui.session.catalog import find_session, rename_session
 from neo_tui.store.database import connect
-from neo_tui.tui import picker
+from neo_tui.tui import link, picker
 from neo_tui.tui.app import NeoApp
 from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.blocks.item import Item
+from neo_tui.tui.blocks.outcomes import ReceiptLine
 from neo_tui.tui.render import markdown, syntax
 from neo_tui.tui.render.palette import LIGHT
 from neo_tui.tui.theme import apply_palette
@@ -248,6 +249,16 @@ def test_what_was_typed_before_never_changes_what_is_found(paths, queries):
     finder = fuzzy.PathFinder(paths)
     for query in queries:
         assert finder.find(query, 4) == fuzzy.PathFinder(paths).find(query, 4)
+
+
+async def test_the_end_of_a_turn_waits_for_no_frame(repo, model, monkeypatch):
+    model.script("All done")
+    app = NeoApp(Launch.at(Place.at(repo.path)))
+    async with app.run_test():
+        await until(lambda: app.bench.tab.status.sandbox is not None)
+        monkeypatch.setattr(link, "FRAME_SECONDS", 3_600)
+        app.bench.tab.submit("go")
+        await until(lambda: isinstance(app.bench.tab.transcript.blocks[-1], ReceiptLine))
 
 
 async def test_a_resize_waits_for_no_timer(repo, model, monkeypatch):

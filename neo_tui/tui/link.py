@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Generic, Protocol, TypeVar, overload
 
-from neo_tui.chat.events import ChatEvent
+from neo_tui.chat.events import ChatEvent, Status
 from neo_tui.config.errors import NeoError
 from neo_tui.session.questions import Answer, Asker, Question
 from neo_tui.tui.backstage import Backstage
@@ -66,7 +66,11 @@ class Link(Generic[Far]):
 
     def _emit(self, event: ChatEvent) -> None:
         self._events.append(event)
-        if not (self._delivery_due or self._closed):
+        if self._closed:
+            return
+        if isinstance(event, Status) and not event.busy_since:  # A turn's end waits for no frame.
+            self._loop.call_soon_threadsafe(self.deliver)
+        elif not self._delivery_due:
             self._delivery_due = True
             self._loop.call_soon_threadsafe(self._schedule)
 
