@@ -30,11 +30,11 @@ def main() -> int:
         sys.exit(f"There is no benchmark {min(unknown)}. There are: {', '.join(runnable)}.")
 
     began, failed = time.monotonic(), []
-    bare = launch(*BARE_SCREEN, program=sys.executable)
     print("| Row | Figure | Goal |\n|---|--:|--:|")
-    print(_line("floor: bare Textual, launch to an echoed key", bare, "ms"))
     for name in sys.argv[1:] or runnable:
-        print(f"| **{name}** | | |")
+        # Afresh for each, since a shared machine's speed drifts within minutes.
+        bare = launch(*BARE_SCREEN, program=sys.executable)
+        print(_line(f"**{name}**, with bare Textual ready in", bare, "ms"))
         with tempfile.TemporaryDirectory(prefix="neo-bench-") as home, patch.dict(os.environ):
             os.environ["NEO_HOME"], started = home, time.monotonic()
             try:

@@ -31,7 +31,7 @@ CALLS: dict[str, Callable[[int], Call]] = {
     "`bash`, writing a file": lambda n: call("bash", command=f"echo {n} >> new_{n}.txt"),
     "`grep`": lambda n: call("grep", pattern=rf"def {WORDS[n][0]}\w+_{chance.choice(WORDS)[0]}"),
     "`glob`": lambda n: call("glob", pattern=f"**/*{WORDS[n][:2]}*.py"),
-    "`glob` in one folder": lambda n: call("glob", pattern="*", path="notes"),
+    "`glob` in one folder": lambda n: call("glob", pattern=f"{WORDS[n][0]}*", path="notes"),
     "`changes`": lambda n: call("changes", path=f"new_{n}.txt"),
     "`skill`": lambda n: call("skill", name=("neo", "ship", "simplify")[n % 3]),
     "`memory`": lambda n: call("memory", action="write", text=words(20)),
