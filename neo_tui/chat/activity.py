@@ -5,7 +5,7 @@ from pathlib import Path
 from neo_tui.agent.events import CallForming, CallStarted, Retrying, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import Prompt, ToolResult
 from neo_tui.config.wording import duration
-from neo_tui.session.entries import Compacted
+from neo_tui.session.entries import Compacted, Receipt
 from neo_tui.session.events import Recorded, SessionEvent, Waiting
 from neo_tui.session.titles import title_of, verb_of
 
@@ -37,3 +37,5 @@ class Activity:
                 self.text = next(reversed(self._running.values()), WAITING)
             case Recorded(entry=Prompt() | Compacted()):
                 self.text = WAITING
+            case Recorded(entry=Receipt()):
+                self.text = ""

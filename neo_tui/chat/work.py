@@ -33,8 +33,9 @@ class Work:
         return [task for task in (self.main, *self.shells) if task]
 
     def post(self, letter: Letter) -> None:
+        has_just_ended = self.main and self.main.done() and not self.outbox.letters
         self.outbox.letters.append(letter)
-        if self.main:
+        if self.main and not has_just_ended:
             self._chat.publish()
         else:
             self.occupy()
