@@ -47,10 +47,11 @@ def say_json(value: object) -> None:
 
 def say_json_array(items: Iterable[str]) -> None:
     """Of items that are JSON already. In ASCII, so that none of it can command a terminal."""
-    text = ", ".join(items)
-    if not text.isascii() or "\x7f" in text:
-        text = re.sub(r"[^\x00-\x7e]+", lambda found: json.dumps(found[0])[1:-1], text)
-    sys.stdout.writelines(("[", text))
+    sys.stdout.write("[")
+    for number, text in enumerate(items):
+        if not text.isascii() or "\x7f" in text:
+            text = re.sub(r"[^\x00-\x7e]+", lambda found: json.dumps(found[0])[1:-1], text)
+        sys.stdout.write(f", {text}" if number else text)
     click.echo("]")
 
 

@@ -98,9 +98,9 @@ def _default_branch(git: Git, branches: dict[str, _Branch]) -> str | None:
         if ref.startswith(_REMOTE) and branch.target in branches:
             return _as_local(branch.target)
     known = set(map(_as_local, branches))
-    preferred = git.lines("config", "init.defaultBranch", may_miss=True)
-    names = (LOCAL + name for name in (*_USUAL_DEFAULTS, *preferred))
-    return next((name for name in names if name in known), None)
+    names = [name for name in _USUAL_DEFAULTS if LOCAL + name in known]
+    names = names or git.lines("config", "init.defaultBranch", may_miss=True)
+    return next((LOCAL + name for name in names if LOCAL + name in known), None)
 
 
 def _twins(local: str, branches: dict[str, _Branch]) -> list[str]:

@@ -37,8 +37,8 @@ def find_parents(
 ) -> list[tuple[str, str]]:
     """Each of `others` that holds the start of the work since `fork`, with the commit at which
     its part ends. The surest come first."""
-    line = git.lines("rev-list", "--first-parent", "HEAD", f"^{fork}", "--")
-    if not line or not others:
+    line = git.lines("rev-list", "--first-parent", "HEAD", f"^{fork}", "--") if others else []
+    if not line:
         return []
     detached = not head.startswith(LOCAL)
     reflogs = _reflogs(git, others if detached else [head, *others])
