@@ -1,6 +1,7 @@
 """The places where neo reaches into Textual. Its version is bounded for their sake."""
 
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -50,6 +51,12 @@ def apply() -> None:
     vars(screen)["UPDATE_PERIOD"] = 0.001
     # A screen's bare ground is else drawn row by row. Only NO_COLOR's filter needs that.
     screen.Screen.BLANK = "NO_COLOR" not in os.environ
+
+
+def buffer_output() -> None:
+    """Under PYTHONUNBUFFERED, the rest of a frame is lost when a signal cuts its write short."""
+    encoding, errors = sys.stderr.encoding, sys.stderr.errors
+    vars(sys)["__stderr__"] = os.fdopen(2, "w", encoding=encoding, errors=errors, closefd=False)
 
 
 def resize_at_once(app: App[Any]) -> None:

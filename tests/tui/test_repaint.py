@@ -85,12 +85,11 @@ async def test_views_that_change_together_are_written_together(mirrored):
 async def test_a_fault_in_one_view_leaves_no_other_stale(mirrored, monkeypatch):
     async with mirrored(80) as mirror:
         view = mirror.screen.view
-        monkeypatch.setattr(view.footer, "_advance", lambda: 1 / 0)
         view.footer._is_due = view.transcript._is_due = True
         view.hear([TextDelta("- Line 40.\n")])
-        with pytest.raises(ZeroDivisionError):
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(view.footer, "_advance", lambda: 1 / 0)
             view.transcript._frame()
-        view.footer._is_due = False
         await mirror.shows("Line 40.")
 
 

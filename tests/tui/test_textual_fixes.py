@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+from contextlib import suppress
 from itertools import pairwise
 
 from hypothesis import given
@@ -19,3 +23,24 @@ def test_a_paste_with_escapes_is_one_event_however_it_is_split(cuts):
         for event in parser.feed(INPUT[start:end])
     ]
     assert heard == ["a", PASTED, "up", "two", "enter"]
+
+
+def test_a_frame_is_whole_although_python_is_unbuffered_and_a_signal_cuts_its_write():
+    program = """
+import signal, sys
+from neo_tui.tui.textual_fixes import buffer_output
+buffer_output()
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+sys.__stderr__.write("x" * 2_000_000)
+sys.__stderr__.flush()
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+    (master, slave), received = os.openpty(), 0
+    with subprocess.Popen([sys.executable, "-u", "-c", program], stderr=slave):
+        os.close(slave)
+        with suppress(OSError):  # The program has gone.
+            while chunk := os.read(master, 4_096):
+                received += len(chunk)
+    os.close(master)
+    assert received == 2_000_000
