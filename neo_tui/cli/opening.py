@@ -47,9 +47,7 @@ def _full_screen(launch: Launch, session: Summary | None, typed: str) -> tuple[i
         raise UsageError("The shell needs a terminal. To run one turn without, use `neo -p TEXT`.")
     lean_textual.install()
     from neo_tui.tui.app import NeoApp
-    from neo_tui.tui.textual_fixes import buffer_output
 
-    buffer_output()
     app = NeoApp(launch, session, typed, _tail_of(session) if session else ())
     app.run()
     return app.return_code or 0, app.last_session

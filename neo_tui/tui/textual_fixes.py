@@ -45,6 +45,7 @@ def _is_text(key: events.Key) -> bool:
 
 
 def apply() -> None:
+    buffer_output()
     events.Key.is_printable = property(_is_text)  # type: ignore[method-assign, assignment]
     vars(linux_driver)["XTermParser"] = WholePasteParser
     # It paints on a 60 Hz tick, which every key would wait for. Streaming views pace themselves.
@@ -55,8 +56,9 @@ def apply() -> None:
 
 def buffer_output() -> None:
     """Under PYTHONUNBUFFERED, the rest of a frame is lost when a signal cuts its write short."""
-    encoding, errors = sys.stderr.encoding, sys.stderr.errors
-    vars(sys)["__stderr__"] = os.fdopen(2, "w", encoding=encoding, errors=errors, closefd=False)
+    streams = vars(sys)
+    encoding, errors = streams["__stderr__"].encoding, streams["__stderr__"].errors
+    streams["__stderr__"] = os.fdopen(2, "w", encoding=encoding, errors=errors, closefd=False)
 
 
 def resize_at_once(app: App[Any]) -> None:
