@@ -56,19 +56,19 @@ class Context:
         match entry:
             case Prompt():
                 self.commands = []
-                self._count("your messages", _estimate([*entry.content, *self.news]))
+                self._count("your messages", estimate_tokens([*entry.content, *self.news]))
                 self.history.add(Prompt(self.news))
                 self.news = []
             case Told():  # It may come in mid-turn, when the history cannot take it.
                 self.news.append(text_block(f"(News from neo, not from the user:\n{entry.text})"))
             case Reply():
                 self.replies += 1
-                self._count("replies", _estimate(entry.content))
+                self._count("replies", estimate_tokens(entry.content))
                 if entry.usage.prompt:
                     self.tokens = self._counted = entry.usage.prompt + entry.usage.output
             case ToolResult():
                 self._count(
-                    f"{entry.tool} output", tokens_in(entry.text) + _estimate([*entry.images])
+                    f"{entry.tool} output", tokens_in(entry.text) + estimate_tokens([*entry.images])
                 )
             case Command():
                 self.commands.append(entry)
@@ -88,8 +88,8 @@ class Context:
                 if self.recalled:
                     self.note(self.recalled)
                 self.history.add(Prompt(entry.content))
-                self._count("summary", _estimate(entry.content[:1]))
-                self._count("your messages", _estimate(entry.content[1:]))
+                self._count("summary", estimate_tokens(entry.content[:1]))
+                self._count("your messages", estimate_tokens(entry.content[1:]))
 
     @property
     def most_tokens(self) -> int:
@@ -126,7 +126,7 @@ def tokens_in(text: str) -> int:
     return int(len(text) / _CHARS_PER_TOKEN) + 1
 
 
-def _estimate(content: list[Block]) -> int:
+def estimate_tokens(content: list[Block]) -> int:
     return sum(
         _IMAGE_TOKENS
         if block["type"] == "image"

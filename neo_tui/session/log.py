@@ -90,6 +90,11 @@ class Log:
         log._repository, log._lock = row["repository_id"], lock
         return log
 
+    @property
+    def unsaved(self) -> bool:
+        """Whether some entries are only in memory, because saving them failed."""
+        return bool(self._unsaved)
+
     def append(self, entries: Iterable[Entry]) -> None:
         """All in one transaction, with any that an earlier failure left behind."""
         for entry in entries:

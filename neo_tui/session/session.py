@@ -1,7 +1,8 @@
 """Run the loop for one conversation: save each message, and recover where that is possible."""
 
+import math
 from collections.abc import Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import cached_property
 
 from neo_tui.agent.events import Event, Retrying, Stopped, TextDelta
@@ -16,7 +17,7 @@ from neo_tui.role.definitions import Role
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.calls import Gated
 from neo_tui.session.compaction import compact
-from neo_tui.session.context import Context
+from neo_tui.session.context import Context, estimate_tokens
 from neo_tui.session.entries import (
     Dropped,
     Entry,
@@ -45,6 +46,7 @@ from neo_tui.workflow.checklist import Checklist
 
 COMPACT_AT = 0.85  # of the window
 MOST_COMPACTIONS = 2  # with no reply between them
+MOST_OF_THE_CONTEXT = 0.8
 
 
 class NearlyFull(ProviderError):
@@ -77,7 +79,6 @@ class Session:
         self._repetition = Repetition()
         self._staleness = Staleness(wiring.db, wiring.config.place, log)
         self._streamed: list[str] = []
-        self._saving = True
         self._may_compact_early = True
         self._ending = False
 
@@ -136,14 +137,20 @@ class Session:
         self._repetition.note(entry)
         if isinstance(entry, Steps):
             self.checklist = entry.checklist
+        was_saved = not self.log.unsaved
         try:
             self.log.append([entry] if self.log.length else [self.context.opening, entry])
-            self._saving = True
         except NotSaved as error:
-            if self._saving:
+            if was_saved:
                 self.alert(f"{error} It stays in memory, and neo keeps trying.")
-            self._saving = False
         self.emit(Recorded(self.log.length - 1, entry))
+
+    def save(self) -> bool:
+        """Try again to save what is only in memory. Return whether everything is saved."""
+        if self.log.unsaved:
+            with suppress(NotSaved):
+                self.log.append([])
+        return not self.log.unsaved
 
     def settle(self) -> None:
         """Keep the words that the person saw, and answer each call that was cut short."""
@@ -178,7 +185,7 @@ class Session:
 
     def close(self) -> None:
         try:
-            if not self._saving:
+            if self.log.unsaved:
                 self.log.append([])
         except NotSaved as error:
             self.alert(str(error))
@@ -215,10 +222,14 @@ class Session:
                     self.alert(f"Could not compact, so the history is as it was. {error}")
             except ContextOverflow as error:
                 compactions = 1 if self.context.replies else compactions + 1
-                alone = len(self.log.read(kinds=[Prompt, Reply], last=2)) < 2
-                if compactions > MOST_COMPACTIONS or alone:
-                    raise ProviderError(self._what_fills_it()) from error
-                await self.compact(ongoing=prompt)
+                oversized = self._oversized_message()
+                if compactions <= MOST_COMPACTIONS and not oversized:
+                    await self.compact(ongoing=prompt)
+                    continue
+                reason = self._what_fills_it()
+                if oversized and not self.role:  # Or the next message would overflow too.
+                    self.rewind(oversized)
+                raise ProviderError(reason) from error
 
     async def _run(self, pending: Callable[[], Sequence[Prompt]]) -> Stopped:
         if self.context.cwd != self._cwd:
@@ -258,8 +269,23 @@ class Session:
 
     def _admit(self) -> None:
         self._repetition.check()
-        if self._may_compact_early and self.context.replies and self._is_nearly_full():
+        is_due = self._may_compact_early and self.context.replies and self._is_nearly_full()
+        if is_due and not self._oversized_message():
             raise NearlyFull
+
+    def _oversized_message(self) -> Rewound | None:
+        """Return the rewind that takes back an unanswered message too large for a summary to help.
+
+        A compaction carries the message over whole, so it frees only the rest of the history.
+        """
+        *earlier, latest = self.log.read(kinds=[Prompt, Reply], last=2)
+        if not isinstance(prompt := latest.entry, Prompt):
+            return None
+        window = self.wiring.connection.window(model_of(self)) or math.inf
+        room = min(window, self.context.tokens * MOST_OF_THE_CONTEXT)
+        if earlier and estimate_tokens(prompt.content) < room:
+            return None
+        return Rewound(latest.position, prompt.typed)
 
     def _is_nearly_full(self) -> bool:
         window = self.wiring.connection.window(model_of(self))

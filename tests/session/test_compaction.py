@@ -82,16 +82,42 @@ async def test_a_failed_summary_leaves_the_history_as_it_was(model, open_chat, f
 
 
 async def test_it_stops_after_two_tries_and_names_what_fills_the_window(model, open_chat):
-    model.script(
-        "One", TOO_LONG, "Summary", TOO_LONG, "Summary", TOO_LONG, TOO_LONG, "Summary", "Fine"
-    )
+    model.script("One", TOO_LONG, "Summary", TOO_LONG, "Summary", TOO_LONG)
+    driver = open_chat()
+    await driver.say("one")
+    await driver.say("two")
+    assert len(driver.heard(Compacted)) == 2
+    assert "does not fit the model's window" in driver.receipt.reason
+    assert "tool definitions" in driver.receipt.reason
+
+
+@pytest.mark.parametrize(
+    ("history", "settings"),
+    [(1_000, ""), (60_000, "context_window: 100000"), (95_000, "context_window: 100000")],
+)
+async def test_a_message_that_no_summary_makes_room_for_costs_nothing_and_is_taken_back(
+    model, open_chat, user_settings, history, settings
+):
+    user_settings(settings)
+    model.script(Say("One", usage={"input_tokens": history}), TOO_LONG)
     driver = open_chat()
     await driver.say("one")
     await driver.say("word " * 100_000)
     assert "does not fit the model's window" in driver.receipt.reason
-    assert "your messages 143k" in driver.receipt.reason
+    assert "your messages" in driver.receipt.reason
+    assert (driver.heard(Compacted), driver.receipt.spend.usd) == ([], 0)
+    model.otherwise = lambda _: Say("Fine")
     await driver.say("something smaller")
-    assert driver.receipt.outcome == "completed" and len(messages(model.requests[-1])) < 70_000
+    assert driver.receipt.outcome == "completed"
+    assert not any("word word" in messages(request) for request in model.requests[2:])
+
+
+async def test_a_first_message_that_does_not_fit_leaves_the_session_usable(model, open_chat):
+    model.script(TOO_LONG, "Fine")
+    driver = open_chat()
+    await driver.say("word " * 100_000)
+    await driver.say("something smaller")
+    assert model.sent == ["something smaller"]
 
 
 async def test_the_command_takes_a_focus_and_text_typed_meanwhile_follows(model, open_chat):
