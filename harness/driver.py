@@ -64,4 +64,6 @@ class Driver:
 
     async def answer(self, question: Question) -> Answer:
         self.questions.append(question)
+        while question.ticks and self.answers and question.ticks.edit(str(self.answers[0])):
+            self.answers.popleft()  # Such as "-2", which unticks an item.
         return self.answers.popleft() if self.answers else len(question.options) - 1

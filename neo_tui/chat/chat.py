@@ -32,7 +32,7 @@ from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.entries import Notice
 from neo_tui.session.events import Alert, SessionEvent
 from neo_tui.session.log import Log
-from neo_tui.session.questions import Answer, Asker, Question
+from neo_tui.session.questions import Answer, Asker, Question, Ticks
 from neo_tui.session.session import Session
 from neo_tui.session.wiring import Wiring
 from neo_tui.skill.discovery import load_skills
@@ -150,6 +150,12 @@ class Chat:
         """For neo's own questions: the option chosen, or nothing if the person typed on."""
         answer = await self.ask(replace(question, takes_words=False))
         return answer if isinstance(answer, int) else None
+
+    async def confirm_items(self, title: str, items: Sequence[str], note: str = "") -> list[int]:
+        """Ask for a yes to a list of items. Return the indexes left ticked, or none on a no."""
+        ticks = Ticks(items)
+        question = Question(title, ("Yes", "No"), note, yes_or_no=True, ticks=ticks)
+        return ticks.ticked if await self.confirm(question) == 0 else []
 
     def interrupt(self) -> None:
         for task in self.work.tasks:

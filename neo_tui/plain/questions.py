@@ -61,6 +61,8 @@ class Questions:
             return isinstance(answer, int)  # Alone, a `y` would mean nothing to the model.
         if isinstance(answer, int):
             self._open.answer.set_result(answer)
+        elif question.ticks and (outcome := question.ticks.edit(answer)):
+            self._say(outcome)
         elif answer.isdecimal() and (question.yes_or_no or not question.takes_words):
             self._say(f"The numbers go from 1 to {len(question.options)}.")
         elif not question.takes_words:

@@ -10,6 +10,7 @@ from neo_tui.session.entries import Command, Compacted, Entry, Receipt, Report
 from neo_tui.session.questions import Question
 from neo_tui.workflow.checklist import Checklist
 
+MOST_ITEMS = 200
 _MARKUP = re.compile(r"\\([\\`*<\[|_])|\*\*|[█▏]")
 
 
@@ -49,6 +50,12 @@ def checklist_words(checklist: Checklist, earlier: Checklist) -> str:
 def question_words(question: Question) -> str:
     action = (question.path, question.command, question.diff, question.note)
     lines = [f"Question: {question.title}"]
+    if question.ticks:
+        items = question.ticks.items
+        lines += [f"    item {number}: {item}" for number, item in enumerate(items[:MOST_ITEMS], 1)]
+        if len(items) > MOST_ITEMS:
+            lines.append(f"    and {len(items) - MOST_ITEMS:,} more")
+        lines.append("    To untick items, type -2, -2 5-9, -some/text or -*. A + ticks them.")
     lines += [indent(part.rstrip("\n"), "    ") for part in action if part]
     lines += [f"  {number}. {option}" for number, option in enumerate(question.options, 1)]
     return "\n".join(lines)

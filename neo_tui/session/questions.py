@@ -1,11 +1,62 @@
 """A question for the person. Each front end has its own way to put one."""
 
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 Answer = int | str  # the index of an option, or the person's own words
+_TICK_EDIT = re.compile(r"([-+])(\S.*)")
+_NUMBERS = re.compile(r"(\d{1,30})(?:-(\d{1,30}))?")
+
+
+class Ticks:
+    """The items of a question, all ticked at first. A front end changes them before it answers."""
+
+    def __init__(self, items: Sequence[str]) -> None:
+        self.items = items
+        self._unticked: set[int] = set()
+
+    @property
+    def ticked(self) -> list[int]:
+        return [index for index in range(len(self.items)) if index not in self._unticked]
+
+    @property
+    def summary(self) -> str:
+        return f"{len(self.items) - len(self._unticked):,} of {len(self.items):,} ticked"
+
+    def label(self, index: int) -> str:
+        return f"{'[ ]' if index in self._unticked else '[x]'} {self.items[index]}"
+
+    def toggle(self, indexes: set[int]) -> None:
+        """Untick these items, or tick them if none of them is ticked."""
+        if indexes <= self._unticked:
+            self._unticked -= indexes
+        else:
+            self._unticked |= indexes
+
+    def edit(self, typed: str) -> str:
+        """Apply a line such as `-2 5-9`, `-data/` or `+*`, and say what it did.
+
+        Return an empty string if the line is not of that form.
+        """
+        if not (found := _TICK_EDIT.fullmatch(typed.strip())):
+            return ""
+        sign, named = found[1], self._named_by(found[2])
+        if sign == "+":
+            self._unticked -= named
+        else:
+            self._unticked |= named
+        what = self.items[min(named)] if len(named) == 1 else f"{len(named):,} items"
+        return f"{'Ticked' if sign == '+' else 'Unticked'} {what}. {self.summary}."
+
+    def _named_by(self, text: str) -> set[int]:
+        words = [_NUMBERS.fullmatch(word) for word in re.split(r"[,\s]+", text)]
+        if not all(words):
+            return {index for index, item in enumerate(self.items) if text == "*" or text in item}
+        spans = [range(int(word[1]) - 1, int(word[2] or word[1])) for word in words if word]
+        return {index for index in range(len(self.items)) if any(index in span for span in spans)}
 
 
 class Question(Struct, frozen=True):
@@ -19,6 +70,7 @@ class Question(Struct, frozen=True):
     takes_words: bool = True  # if not, other words dismiss it and are sent as a message
     topic: Literal["question", "approval", "limit"] = "question"
     keys: tuple[str, ...] = ()  # a short name for each option, to answer it by elsewhere
+    ticks: Ticks | None = None
 
     def interpret(self, typed: str) -> Answer:
         word = typed.strip().lower()

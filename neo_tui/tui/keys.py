@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from textual import events
 
 from neo_tui.chat.router import is_for_neo
+from neo_tui.tui.blocks.question import QuestionBox
 
 if TYPE_CHECKING:
     from neo_tui.tui.tab import Tab
@@ -59,9 +60,11 @@ class Keys:
     def _for_question(self, event: events.Key) -> bool:
         """Letters always go to the composer. A draft older than the question is not its answer."""
         box, composer = self._tab.question, self._tab.composer
-        if box is None or event.key not in ("up", "down", "enter"):
+        if box is None or self._tab.covered:  # Nobody has read a covered question.
             return False
-        if self._tab.covered:  # Nobody has read it.
+        if self._for_ticks(box, event.key):
+            return True
+        if event.key not in ("up", "down", "enter"):
             return False
         if composer.text:
             if event.key != "enter":
@@ -79,7 +82,7 @@ class Keys:
                 box.settle(answer)
         elif event.key != "enter":
             box.move(-1 if event.key == "up" else 1)
-            self._tab.transcript.changed(box)
+            self._tab.redraw_question()
         elif (
             box.question.options
             and box.takes_key_at(event.time, composer.typed_at)
@@ -87,6 +90,20 @@ class Keys:
         ):
             box.settle(box.chosen)
         self._tab.transcript.follow()
+        return True
+
+    def _for_ticks(self, box: QuestionBox, key: str) -> bool:
+        tab, ticks = self._tab, box.question.ticks
+        if ticks and key == "tab":
+            from neo_tui.tui.tick_list import TickList  # Not needed for the first paint.
+
+            tick_list = TickList(ticks, tab.transcript.palette)
+            tab.app.push_screen(tick_list, lambda _: tab.redraw_question())
+        elif ticks and key == "enter" and ticks.edit(tab.composer.draft):
+            tab.composer.take()
+            tab.redraw_question()
+        else:
+            return False
         return True
 
     def _for_chat(self, event: events.Key) -> bool:

@@ -134,17 +134,17 @@ class Picker(ModalScreen[T | None]):
     async def on_input_submitted(self) -> None:
         await self._refresh_choices()
         if self._choices:
-            self._finish(self._choices[self._chosen].value)
+            self._accept(self._choices[self._chosen].value)
 
-    def on_block_view_clicked(self, event: BlockView.Clicked) -> None:
+    async def on_block_view_clicked(self, event: BlockView.Clicked) -> None:
         if event.block in self._heading.blocks:
             if self._source.scopes and event.index < event.line.text.rfind(_KEYS):
-                self.action_switch_scope()
+                await self.action_switch_scope()
             else:
                 self.action_leave()
         elif event.block in self._list.blocks and self._choices:
             shown = self._window()
-            self._finish(
+            self._accept(
                 self._choices[shown[min(event.row // self._rows_each, len(shown) - 1)]].value
             )
 
@@ -155,10 +155,21 @@ class Picker(ModalScreen[T | None]):
         await self._refresh_choices()
         self._choose(max(0, min(self._chosen + by, len(self._choices) - 1)))
 
-    def action_switch_scope(self) -> None:
+    async def action_switch_scope(self) -> None:
         self._other_scope = bool(self._source.scopes) and not self._other_scope
         self._heading.redraw()
         self.on_input_changed()
+
+    def _accept(self, value: T) -> None:
+        self._finish(value)
+
+    def _label(self, choice: Choice[T]) -> str:
+        return choice.title
+
+    @property
+    def _key_hints(self) -> str:
+        scopes = self._source.scopes
+        return f"tab {scopes[not self._other_scope]} · {_KEYS}" if scopes else _KEYS
 
     def _finish(self, value: T | None) -> None:
         if self.is_active:  # A second time, it would close the screen below.
@@ -216,11 +227,9 @@ class Picker(ModalScreen[T | None]):
     def _heading_lines(self, width: int, palette: Palette) -> list[Line]:
         scopes, faint = self._source.scopes, style(palette.faint)
         title = [(self._source.title, style(palette.accent, bold=True))]
-        keys = _KEYS
         if scopes:
             title.append((f"  {scopes[self._other_scope]}", style(palette.muted)))
-            keys = f"tab {scopes[not self._other_scope]} · {keys}"
-        return [clip(title, width, [(keys, faint)])]
+        return [clip(title, width, [(self._key_hints, faint)])]
 
     def _list_lines(self, width: int, palette: Palette) -> list[Line]:
         if not self._choices:
@@ -232,7 +241,10 @@ class Picker(ModalScreen[T | None]):
             choice, chosen = self._choices[number], number == self._chosen
             title = [
                 ("› " if chosen else "  ", style(palette.accent)),
-                (choice.title, style(palette.accent if chosen else palette.text, bold=chosen)),
+                (
+                    self._label(choice),
+                    style(palette.accent if chosen else palette.text, bold=chosen),
+                ),
             ]
             lines.append(clip(title, width, [(f" {choice.note}", style(palette.faint))]))
             if self._rows_each == 2:

@@ -126,6 +126,10 @@ class Tab(Widget):
         if self.question:
             self.question.shown_at = time.monotonic()
 
+    def redraw_question(self) -> None:
+        if self.question:
+            self.transcript.changed(self.question)
+
     def withdraw_question(self) -> None:
         if self.question:
             self.question.answer.cancel()

@@ -12,6 +12,8 @@ from neo_tui.tui.render.diff import diff_lines
 from neo_tui.tui.render.line import BLANK, Line, cells, clip, indent, wrap
 from neo_tui.tui.render.palette import Palette, style
 
+MOST_ITEMS = 10
+
 
 class QuestionBox(Item):
     def __init__(self, question: Question) -> None:
@@ -46,6 +48,12 @@ class QuestionBox(Item):
             inside += code_lines(question.command, "bash", room, palette)
         if question.diff:
             inside += diff_lines(question.diff, question.path, room, palette)
+        if ticks := question.ticks:
+            for index in range(min(len(ticks.items), MOST_ITEMS)):
+                inside += wrap([(ticks.label(index), style(palette.text))], room)
+            more = "… " if len(ticks.items) > MOST_ITEMS else ""
+            hint = f"{more}{ticks.summary} · tab lists them, to untick some"
+            inside += wrap([(hint, style(palette.accent))], room)
         if question.note:
             inside += wrap([(question.note, style(palette.muted))], room)
         inside += [BLANK] * bool(question.options)
