@@ -8,7 +8,7 @@ from neo_tui.agent.messages import Block, text_block
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.session.entries import Command
 from neo_tui.tools.read_file import Page, read_for_model
-from neo_tui.tools.seen import Seen
+from neo_tui.tools.seen import Excerpt, Seen, page_key
 from neo_tui.tools.workspace import Workspace
 
 MAX_BYTES = 20_000_000
@@ -37,9 +37,9 @@ async def attachments_in(typed: str, workspace: Workspace, seen: Seen) -> list[B
             raise UsageError(f"Cannot attach {name}: {cause}") from None
         if found:
             path, page = found
-            seen.note(path, page.fingerprint)
-            opening = f'<attached path="{workspace.relative(path)}">'
-            blocks += [text_block(f"{opening}\n{page.text}\n</attached>"), *page.images]
+            text = f'<attached path="{workspace.relative(path)}">\n{page.text}\n</attached>'
+            seen.note(path, page.fingerprint, Excerpt(page.lines, page_key(text)))
+            blocks += [text_block(text), *page.images]
     return blocks
 
 

@@ -42,6 +42,18 @@ def require_text(path: Path, content: bytes) -> None:
         raise ToolError(f"{path} is binary or UTF-16, not UTF-8 text. Use bash to work on it.")
 
 
+def is_utf8(content: bytes) -> bool:
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def line_count(content: bytes) -> int:
+    return content.count(b"\n") + (not content.endswith(b"\n"))
+
+
 def write(path: Path, content: bytes) -> None:
     """Keep the file's mode, owner and links. If this fails, the file is as it was."""
     try:

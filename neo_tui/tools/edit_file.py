@@ -9,6 +9,8 @@ from neo_tui.tools.rewrite import Original, Rewrite, RewriteArguments, usual_lin
 from neo_tui.tools.tool import ToolError
 
 LISTED_MATCHES = 10
+# In Shift JIS, GBK and Big5, the second byte of a character can look like ASCII.
+_HALF_READ = re.compile("[\udc80-\udcff][@-~]")
 
 
 class EditFileArguments(RewriteArguments, frozen=True):
@@ -77,6 +79,11 @@ def _replaced(text: str, starts: list[int], old: str, new: str) -> str:
     pieces, kept_from, newline = [], 0, 0
     for start in starts:
         begin, end = (at + bisect_left(crlfs, at) for at in (start + head, start + len(old) - tail))
+        if begin and _HALF_READ.match(text, begin - 1):
+            raise ToolError(
+                "The change starts right after a byte that is not UTF-8, so it could split a "
+                "character. Use bash to make it in the file's own encoding."
+            )
         if 0 <= newline <= begin:
             newline = text.find("\n", begin)
         line_end = usual if newline < 0 else "\r\n" if text.endswith("\r", 0, newline) else "\n"

@@ -10,9 +10,9 @@ from msgspec import Meta, Struct
 from neo_tui.agent.messages import Block
 from neo_tui.config.wording import counted
 from neo_tui.safety.actions import Read
-from neo_tui.tools.disk import MAX_BYTES, MAX_SIZE, read_start, require_text
+from neo_tui.tools.disk import MAX_BYTES, MAX_SIZE, is_utf8, line_count, read_start, require_text
 from neo_tui.tools.images import SUFFIXES, image_block
-from neo_tui.tools.seen import Seen, fingerprint
+from neo_tui.tools.seen import Excerpt, Seen, fingerprint, page_key
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace, at_workspace
 
@@ -20,12 +20,15 @@ PAGE_LINES = 2_000
 PAGE_CHARACTERS = 60_000
 LINE_CHARACTERS = 2_000
 
+_NOT_UTF8 = "[This file is not UTF-8. Each \ufffd stands for bytes that cannot be shown.]"
+
 
 class Page(Struct, frozen=True):
     text: str
     summary: str
     fingerprint: bytes  # of the file, for `Seen`
     images: tuple[Block, ...] = ()
+    lines: range = range(0)
 
 
 class ReadFileArguments(Arguments, frozen=True):
@@ -56,7 +59,7 @@ class ReadFile(Tool[ReadFileArguments]):
     async def run(self, args: ReadFileArguments, permit: Permit) -> Output:
         path = permit.confirm(self.workspace.resolve(args.path))
         page = await self.workspace.call(read_for_model, path, args.offset, args.limit)
-        self.seen.note(path, page.fingerprint)
+        self.seen.note(path, page.fingerprint, Excerpt(page.lines, page_key(page.text)))
         return Output(page.text, page.summary, images=page.images)
 
 
@@ -68,32 +71,36 @@ def read_for_model(path: Path, offset: int = 1, limit: int | None = None) -> Pag
         summary = f"{picture.width}×{picture.height} image"
         return Page(f"A {summary}.", summary, fingerprint(content), (block,))
     require_text(path, content)
-    text, summary = _page(content.removeprefix(BOM_UTF8), max(offset, 1), limit, size > MAX_BYTES)
-    return Page(text, summary, fingerprint(content))
+    offset, clipped = max(offset, 1), size > MAX_BYTES
+    text, summary, last = _page(content.removeprefix(BOM_UTF8), offset, limit, clipped)
+    return Page(text, summary, fingerprint(content), lines=range(offset, last + 1))
 
 
-def _page(content: bytes, offset: int, limit: int | None, clipped: bool) -> tuple[str, str]:
+def _page(content: bytes, offset: int, limit: int | None, clipped: bool) -> tuple[str, str, int]:
+    """Return the text, its summary and the number of its last line."""
     if not content:
-        return "[The file is empty.]", "empty"
-    total = content.count(b"\n") + (not content.endswith(b"\n"))
+        return "[The file is empty.]", "empty", 0
+    total = line_count(content)
     extent = counted(total, "line")
     if clipped:
         extent += f" in its first {MAX_SIZE}; use bash for the rest"
     if offset > total:
         raise ToolError(f"There is no line {offset}: the file has {extent}.")
     stop = min(offset - 1 + min(limit or PAGE_LINES, PAGE_LINES), total)
-    rows, room = [], PAGE_CHARACTERS
-    for number, line in enumerate(content.split(b"\n", stop)[offset - 1 : stop], offset):
+    rows, room, lines = [], PAGE_CHARACTERS, content.split(b"\n", stop)[offset - 1 : stop]
+    for number, line in enumerate(lines, offset):
         rows.append(f"{number}\t{shown_line(line, LINE_CHARACTERS)}")
         if (room := room - len(rows[-1])) <= 0:
             break
     shown, last = len(rows), offset - 1 + len(rows)
+    if not is_utf8(b"\n".join(lines[:shown])):
+        rows.append(_NOT_UTF8)
     if last < total:
         rows.append(f"[Continue at offset {last + 1}. The file has {extent}.]")
     elif clipped:
         rows.append(f"[The file has {extent}.]")
     whole = shown == total and not clipped
-    return "\n".join(rows), extent if whole else f"lines {offset}–{last}"
+    return "\n".join(rows), extent if whole else f"lines {offset}–{last}", last
 
 
 def shown_line(line: bytes, limit: int) -> str:

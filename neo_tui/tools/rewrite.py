@@ -1,6 +1,7 @@
 """What `write_file` and `edit_file` share: check the file, show the change, then make it."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,12 @@ from msgspec import Struct
 from neo_tui.repo.hunks import Diff, diff_between
 from neo_tui.safety.actions import Write
 from neo_tui.tools import disk
-from neo_tui.tools.seen import Seen, fingerprint
+from neo_tui.tools.seen import Excerpt, Seen, View, fingerprint
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace, at_workspace
 
 BOM = "\ufeff"
+REPLACEMENT = "\ufffd"
 
 
 class RewriteArguments(Arguments, frozen=True):
@@ -30,6 +32,7 @@ class Original(Struct, frozen=True):
 
     text: str
     was_read: bool
+    first_unseen: int = 1  # The model has in view every line before this one.
 
 
 class Change(Struct, frozen=True):
@@ -60,7 +63,7 @@ class Rewrite(Tool[A]):
         seen = self.seen.of(path)
         change = await self.workspace.call(_make, path, seen, self.rewritten, args)
         if seen or change.before is None:  # To edit a part of a file is not to have read it.
-            self.seen.note(path, fingerprint(change.after))
+            self.seen.note(path, fingerprint(change.after), Excerpt(_lines_known(change, seen)))
         name = self.workspace.relative(path)
         if change.after == change.before:
             return Output(f"{name} already has this content.", "unchanged")
@@ -70,7 +73,7 @@ class Rewrite(Tool[A]):
 
 
 def _plan(
-    path: Path, seen: bytes | None, rewritten: Callable[[A, Original | None], str], args: A
+    path: Path, seen: View | None, rewritten: Callable[[A, Original | None], str], args: A
 ) -> Change:
     before = original = None
     if path.exists():
@@ -78,24 +81,51 @@ def _plan(
         if size > disk.MAX_BYTES:
             raise ToolError(f"{args.path} is over {disk.MAX_SIZE}. Use bash to change it.")
         disk.require_text(path, before)
-        if seen and seen != fingerprint(before):
+        if seen and seen.fingerprint != fingerprint(before):
             raise ToolError(f"{args.path} has changed since you read it. Read it again first.")
-        original = Original(before.decode(errors="surrogateescape"), was_read=bool(seen))
+        first_unseen = seen.first_unseen if seen else 1
+        original = Original(before.decode(errors="surrogateescape"), bool(seen), first_unseen)
+    text = rewritten(args, original)
+    if original and before and not disk.is_utf8(before):
+        _require_ascii_change(args.path, original.text, text)
+    if REPLACEMENT in text and not (original and REPLACEMENT in original.text):
+        raise ToolError(
+            f"The new text holds {REPLACEMENT}, which tools show in place of bytes that are not "
+            "UTF-8, so those bytes would be lost. Copy such text with bash. If you mean that very "
+            "character, write it as an escape, such as \\ufffd."
+        )
     try:
-        after = rewritten(args, original).encode(errors="surrogateescape")
+        after = text.encode(errors="surrogateescape")
     except UnicodeEncodeError:
         raise ToolError("The new text holds half of a surrogate pair. Send it whole.") from None
     return Change(before, after, diff_between(before or b"", after))
 
 
 def _make(
-    path: Path, seen: bytes | None, rewritten: Callable[[A, Original | None], str], args: A
+    path: Path, seen: View | None, rewritten: Callable[[A, Original | None], str], args: A
 ) -> Change:
     """Plan afresh, since the file may have changed while the person was being asked."""
     change = _plan(path, seen, rewritten, args)
     if change.after != change.before:
         disk.write(path, change.after)
     return change
+
+
+def _require_ascii_change(name: str, before: str, after: str) -> None:
+    """Refuse to put UTF-8 into a file that has another encoding."""
+    added = [each for each in Counter(after) - Counter(before) if not each.isascii()]
+    if added:
+        raise ToolError(
+            f"{name} is not UTF-8, so adding {added[0]!r} would mix two encodings in it. "
+            "Keep the new text to ASCII, or use bash to write it in the file's own encoding."
+        )
+
+
+def _lines_known(change: Change, seen: View | None) -> range:
+    """Return the lines of the new version that the model knows: all, if it knew all of the old."""
+    if seen and change.before and seen.first_unseen <= disk.line_count(change.before):
+        return range(0)
+    return range(1, disk.line_count(change.after) + 1)
 
 
 def with_lf(text: str) -> str:

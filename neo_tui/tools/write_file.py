@@ -1,5 +1,10 @@
-"""The `write_file` tool: create a file, or replace one that the session has read."""
+"""The `write_file` tool: create a file, or replace one that the model has seen all of."""
 
+import re
+from difflib import SequenceMatcher
+
+from neo_tui.tools.disk import is_utf8, line_count
+from neo_tui.tools.read_file import LINE_CHARACTERS
 from neo_tui.tools.rewrite import BOM, Original, Rewrite, RewriteArguments, usual_line_end, with_lf
 from neo_tui.tools.tool import ToolError
 
@@ -9,8 +14,8 @@ class WriteFileArguments(RewriteArguments, frozen=True):
 
 
 class WriteFile(Rewrite[WriteFileArguments]):
-    """Create a file, with any missing folders, or replace one that you have read. To change part
-    of a file, use edit_file."""
+    """Create a file, with any missing folders, or replace one that you have read whole. To change
+    part of a file, use edit_file."""
 
     name = "write_file"
     arguments = WriteFileArguments
@@ -19,9 +24,43 @@ class WriteFile(Rewrite[WriteFileArguments]):
     def rewritten(args: WriteFileArguments, original: Original | None) -> str:
         if original is None:
             return args.content
-        if original.text and not original.was_read:
-            raise ToolError(f"{args.path} exists and you have not read it. Read it first.")
-        text = args.content
-        if usual_line_end(original.text) == "\r\n":
-            text = with_lf(text).replace("\n", "\r\n")
-        return BOM + text.removeprefix(BOM) if original.text.startswith(BOM) else text
+        if original.text.removeprefix(BOM):
+            _require_all_seen(args.path, original)
+        text = BOM + args.content.removeprefix(BOM) if original.text[:1] == BOM else args.content
+        return _with_line_ends_of(original.text, text) if "\r\n" in original.text else text
+
+
+def _require_all_seen(name: str, original: Original) -> None:
+    if not original.was_read:
+        raise ToolError(f"{name} exists and you have not read it. Read it first.")
+    content = original.text.encode(errors="surrogateescape")
+    if not is_utf8(content):
+        raise ToolError(
+            f"{name} is not UTF-8, so replacing it would lose the bytes that you could not see. "
+            "Change it with edit_file, which keeps them, or with bash."
+        )
+    for number, line in enumerate(with_lf(original.text.removeprefix(BOM)).split("\n"), 1):
+        if len(line) > LINE_CHARACTERS:
+            raise ToolError(
+                f"Line {number} of {name} is too long for read_file to show, so replacing the "
+                "file could lose the end of it. Change it with edit_file, or with bash."
+            )
+    if original.first_unseen <= (total := line_count(content)):
+        raise ToolError(
+            f"Replacing {name} would lose text that you do not have in view, from line "
+            f"{original.first_unseen} of {total}. Use edit_file, or read on from offset "
+            f"{original.first_unseen} and then write in a later reply. If the file holds a masked "
+            "secret, only edit_file can change it."
+        )
+
+
+def _with_line_ends_of(old: str, new: str) -> str:
+    """Give each unchanged line the ending that it had, and other lines the file's usual one."""
+    usual, old_ends = usual_line_end(old), re.findall("\r?\n", old)
+    *lines, last = with_lf(new).split("\n")
+    ends = [usual] * len(lines)
+    if len(set(old_ends)) > 1:
+        matcher = SequenceMatcher(None, with_lf(old).split("\n")[:-1], lines, autojunk=False)
+        for old_start, start, size in matcher.get_matching_blocks():
+            ends[start : start + size] = old_ends[old_start : old_start + size]
+    return "".join(line + end for line, end in zip(lines, ends, strict=True)) + last
