@@ -23,9 +23,9 @@ from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.guards import Guards
 from neo_tui.safety.launches import launches
 from neo_tui.safety.needs import Needs
-from neo_tui.safety.reach import Reach
-from neo_tui.safety.rules import Rule
-from neo_tui.safety.shell import Command, parse
+from neo_tui.safety.reach import UNPROVEN, Reach
+from neo_tui.safety.rules import Rule, without_timer
+from neo_tui.safety.shell import Command, Script, parse
 from neo_tui.safety.unconfined import judge_unconfined
 from neo_tui.safety.verdicts import Allow, Ask, Deny, Verdict, strictest
 from neo_tui.safety.widening import Widening, ask_for
@@ -51,6 +51,7 @@ class Gate:
         self._widened = rules_of(sandbox)
         self._ask = [Rule.of(text) for text in permissions.ask]
         self._deny = [Rule.of(text) for text in permissions.deny]
+        self._untrusted: dict[str, str] = {}  # a stranger's code, by the rule that allows it
 
     def allow(self, rules: Iterable[str]) -> None:
         """Each is a tool, the first words of a command, or a need such as `host:example.com`."""
@@ -58,6 +59,10 @@ class Gate:
 
     def revoke(self, rule: str) -> None:
         self.given = tuple(each for each in self.given if each != rule)
+
+    def distrust(self, what: str, rule: str) -> None:
+        """Ask from now on before anything that could run code from `what`, until given `rule`."""
+        self._untrusted[rule] = what
 
     def judge(self, tool: str, action: Action | None, grant: Grant) -> Verdict:
         verdict: Verdict = Allow()
@@ -69,6 +74,7 @@ class Gate:
                 verdict = self._judge_write(action, grant.access)
             case Dispatch():
                 verdict = self._judge_dispatch(tool, action, grant.access)
+                verdict = strictest(*self._untrusted_code(), verdict)
             case UseServer(name):
                 verdict = self._judge_server(tool, f"mcp:{name}", grant)
             case Visit():
@@ -77,6 +83,8 @@ class Gate:
                 widening = self._widening(action, grant)
                 started = launches(widening.script) if self._deny or self._ask else []
                 verdict = self._judge_command(tool, widening)
+                if (asks := self._untrusted_code()) and not self._only_reads(widening.script):
+                    verdict = strictest(*asks, verdict)
         verdict = strictest(self._restriction(tool, started, grant), verdict)
         return Allow() if grant.yolo and isinstance(verdict, Ask) else verdict
 
@@ -101,6 +109,18 @@ class Gate:
             action = replace(action, confinement=Confinement.NONE)
         script = parse(action.command)
         return Widening(self._place, self._guards, self._allowances, action, script, grant.access)
+
+    def _untrusted_code(self) -> list[Ask]:
+        return [
+            Ask(f"This could run code from {what}.", (rule,))
+            for rule, what in self._untrusted.items()
+            if rule not in self.given
+        ]
+
+    def _only_reads(self, script: Script) -> bool:
+        reach = Reach(self._place, self._guards)
+        doubts = [reach.doubt(without_timer(command)) for command in script.commands]
+        return script.plain and UNPROVEN not in doubts
 
     def _restriction(self, tool: str, started: list[Command], grant: Grant) -> Verdict:
         if rule := _catching(self._deny, tool, started):

@@ -21,6 +21,7 @@ class Needs(Struct, frozen=True):
     hosts: frozenset[str] = frozenset()
     ports: frozenset[int] = frozenset()
     paths: frozenset[Path] = frozenset()  # absolute, with symlinks resolved
+    own_path: bool = False  # its PATH must leave out the workspace, which any command can write
 
     def __or__(self, other: "Needs") -> "Needs":
         return Needs(
@@ -29,6 +30,7 @@ class Needs(Struct, frozen=True):
             self.hosts | other.hosts,
             self.ports | other.ports,
             self.paths | other.paths,
+            self.own_path or other.own_path,
         )
 
     def rules(self, root: Path) -> list[str]:

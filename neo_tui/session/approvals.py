@@ -123,6 +123,8 @@ class Approvals:
         yeses: tuple[str, ...] = (once, chat, always) if rules else (once,)
         if ask.rules == (LANDLOCK_RULE,):  # It is about the sandbox, and not about one command.
             yeses = (chat, always)
+        if any(rule.startswith("pr:") for rule in ask.rules):  # Its author can push other code.
+            yeses = (once, chat)
         options = (*yeses, "No")
         keys = tuple(
             {once: "yes", chat: scope, always: "always"}.get(each, "no") for each in options
