@@ -13,6 +13,7 @@ _ROLES = {
     "You turn a rough request": "refiner",
     "You mend the faults": "fixer",
 }
+_CRITERION = re.compile(r"\w+\.txt is there")  # as `task` writes it
 
 
 class Turn(NamedTuple):
@@ -36,7 +37,11 @@ class Crew:
         if not said:
             self.turns.append(Turn(agent, task))
         lines = self.parts[agent](task)
-        return lines[min(said, len(lines) - 1)]
+        line = lines[min(said, len(lines) - 1)]
+        if agent == "developer" and line is lines[-1] and _CRITERION.search(task):
+            done = [{"text": text, "status": "done"} for text in _CRITERION.findall(task)]
+            return Say(call("workflow", items=done), *line.blocks, usage=line.usage)
+        return line
 
     @property
     def agents(self) -> list[str]:
@@ -73,5 +78,4 @@ def review(*findings: tuple[str, str], file: str = "README.md") -> list[Say]:
         {"severity": severity, "file": file, "line": 1, "title": title, "detail": f"About {title}"}
         for severity, title in findings
     ]
-    recorded = [Say(call("findings", findings=found))] if found else []
-    return [*recorded, Say(call("finish", summary="Reviewed"))]
+    return [Say(call("findings", findings=found)), Say(call("finish", summary="Reviewed"))]

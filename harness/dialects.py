@@ -22,7 +22,7 @@ def chat_chunks(say: Say, provider: str) -> Iterator[Json]:
         for delta in _chat_deltas(block, provider, calls):
             yield {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
     reasons = {"max_tokens": "length", "refusal": "content_filter", "tool_use": "tool_calls"}
-    reason = reasons.get(say.stop, "stop")
+    reason = "stop" if say.stop == "end_turn" else reasons.get(say.stop, say.stop)
     if provider == "gemini" and reason == "tool_calls":
         reason = "stop"
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}
@@ -100,7 +100,8 @@ def response_events(say: Say) -> Iterator[Json]:
     prompt, cached, output = _counts(say)
     details = {"cached_tokens": cached}
     usage = {"input_tokens": prompt, "input_tokens_details": details, "output_tokens": output}
-    reason = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}.get(say.stop)
+    reasons = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}
+    reason = None if say.stop in ("end_turn", "tool_use") else reasons.get(say.stop, say.stop)
     yield {
         "type": "response.incomplete" if reason else "response.completed",
         "response": {"usage": usage, "incomplete_details": reason and {"reason": reason}},

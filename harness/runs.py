@@ -34,6 +34,11 @@ def finish(summary: str = "Done", status: str = "completed") -> Say:
     return Say(call("finish", status=status, summary=summary))
 
 
+def finish_ticking(*criteria: str) -> Say:
+    steps = [{"text": text, "status": "done"} for text in criteria]
+    return Say(call("workflow", items=steps), *finish().blocks)
+
+
 def bash(command: str, **more: Any) -> Say:
     return Say(call("bash", command=command, **more))
 

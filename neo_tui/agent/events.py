@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from neo_tui.agent.messages import Message, ToolCall, Usage
 
-Outcome = Literal["completed", "truncated", "refused", "failed"]
+Outcome = Literal["completed", "unfinished", "truncated", "refused", "failed"]
 
 
 class TextDelta(Struct, frozen=True):
@@ -21,6 +21,12 @@ class CallForming(Struct, frozen=True):
     """The model has begun to write a call to this tool."""
 
     name: str
+
+
+class ArgumentsDelta(Struct, frozen=True):
+    """A piece of the JSON arguments of the call that is being written."""
+
+    text: str
 
 
 class Counted(Struct, frozen=True):
@@ -49,5 +55,5 @@ class Stopped(Struct, frozen=True):
     reason: str = ""
 
 
-Delta = TextDelta | ThinkingDelta | CallForming | Counted
+Delta = TextDelta | ThinkingDelta | CallForming | ArgumentsDelta | Counted
 Event = Delta | Retrying | CallStarted | Message | Stopped

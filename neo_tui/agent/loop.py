@@ -13,7 +13,7 @@ from msgspec import Struct, field
 
 from neo_tui.agent.events import CallStarted, Event, Stopped
 from neo_tui.agent.history import History
-from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult
+from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult, text_block
 from neo_tui.agent.protocols import Provider, Request, Tool
 from neo_tui.agent.retry import Retry
 
@@ -25,6 +25,12 @@ _ENDINGS = {
     "schema_enforcement_failed": Stopped("failed", "The reply did not match its schema."),
     "model_context_window_exceeded": Stopped("truncated", "The reply filled the model's window."),
 }
+# Some servers give no reason for a reply that they do mark as complete.
+_ORDINARY = ("", "end_turn", "stop_sequence", "tool_use", "pause_turn", "max_tokens")
+_NO_ANSWER = Stopped("failed", "The model gave no answer, although it was asked twice.")
+_ASK_AGAIN = Prompt(
+    [text_block("(Your reply had no answer or tool call. Go on, or say what you have done.)")]
+)
 _TOO_LONG = Stopped("truncated", "The reply reached the model's output limit.")
 _GARBLED = "Not run: the arguments were cut short or were not a JSON object. Send a smaller call."
 
@@ -39,6 +45,7 @@ class Agent(Struct, frozen=True):
 
     async def run(self, history: History) -> AsyncGenerator[Event, None]:
         """Each message is yielded before anything that depends on it begins."""
+        asked_again = False
         while True:
             reply = Reply([])
             request = Request(self.system, self.specs, history.turns(), memo=history.memo)
@@ -54,12 +61,18 @@ class Agent(Struct, frozen=True):
                         history.add(answer)
                     yield answer
 
-            if ending := _ENDINGS.get(reply.stop_reason):
+            if ending := _ending(reply):
                 yield ending
                 return
             if reply.stop_reason == "pause_turn" and not reply.calls:
                 continue
             prompts = self.pending()
+            if _is_no_answer(reply) and not prompts:
+                if asked_again:
+                    yield _NO_ANSWER
+                    return
+                prompts = [_ASK_AGAIN]
+            asked_again = _ASK_AGAIN in prompts
             for prompt in prompts:
                 history.add(prompt)
                 yield prompt
@@ -88,7 +101,7 @@ class Agent(Struct, frozen=True):
         return call.name in self.tools and self.tools[call.name].only_reads(call)
 
     async def _call(self, call: ToolCall, reply: Reply) -> ToolResult:
-        if ending := _ENDINGS.get(reply.stop_reason):
+        if ending := _ending(reply):
             problem = f"Not run. {ending.reason}"
         elif call.id in reply.garbled:
             problem = _GARBLED
@@ -97,3 +110,18 @@ class Agent(Struct, frozen=True):
         else:
             return await self.tools[call.name](call)
         return ToolResult(call.id, call.name, problem, failed=True)
+
+
+def _ending(reply: Reply) -> Stopped | None:
+    """Return how the turn ends, if the reply stopped for a reason that leaves it incomplete."""
+    if reply.stop_reason in _ORDINARY:
+        return None
+    unknown = Stopped("failed", f"The server ended the reply with {reply.stop_reason[:100]!r}.")
+    return _ENDINGS.get(reply.stop_reason, unknown)
+
+
+def _is_no_answer(reply: Reply) -> bool:
+    """Whether the reply is empty, or announces a call that it does not hold."""
+    if reply.calls or reply.stop_reason == "max_tokens":
+        return False
+    return reply.stop_reason == "tool_use" or not reply.text.strip()

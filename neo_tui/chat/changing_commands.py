@@ -16,14 +16,19 @@ if TYPE_CHECKING:
 async def take_key(chat: "Chat", key: str) -> None:
     """A pasted key is a command too: it is neither sent as a message nor kept in the history."""
     chat.require_idle()
-    provider, connections = credentials.save_key(key), chat.wiring.connection
+    provider, connections = credentials.issuer_of(key) or "anthropic", chat.wiring.connection
+    connection = connections.to[provider]
+    file = abbreviate(credentials.save_key(key, connection.other_server))
     chat.wiring.masker.learn(key.strip())
     await connections.close()
     model = chat.session.log.model
     chat.use_model(connections.name(provider, "opus") if connections.missing_key(model) else model)
-    file = abbreviate(credentials.key_file(provider))
     saved = f"Your key is saved in `{file}`. Only you can read it."
-    if credentials.find_key(provider) != key.strip():
+    if connection.other_server:
+        saved += f" It is sent only to `{connection.other_server}`."
+    if connection.token:
+        saved += " `ANTHROPIC_AUTH_TOKEN` is set, and is used instead."
+    elif connection.key != key.strip():
         saved += f" `{credentials.key_variable(provider)}` is set, and is used instead."
     if chat.session.log.model != model:
         saved += f" To keep to its provider, run `neo config set provider {provider}`."

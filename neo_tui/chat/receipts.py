@@ -3,7 +3,7 @@
 from neo_tui.config.wording import counted, duration
 from neo_tui.session.entries import Receipt
 
-_GLYPHS = {"completed": "✓", "interrupted": "■"}
+_GLYPHS = {"completed": "✓", "unfinished": "○", "interrupted": "■"}
 _ENDINGS = {"truncated": "cut short", "refused": "declined"}
 
 
@@ -19,7 +19,11 @@ def headline_of(receipt: Receipt) -> str:
 
 
 def details_of(receipt: Receipt) -> str:
-    steps = [f"{receipt.steps[0]}/{counted(receipt.steps[1], 'step')}"] if receipt.steps else []
+    steps = []
+    if receipt.steps:
+        done, total = receipt.steps[0], counted(receipt.steps[1], "step")
+        is_plan = receipt.outcome == "completed" and not done
+        steps = [f"{total} planned" if is_plan else f"{done}/{total}"]
     findings = [] if receipt.findings is None else [counted(receipt.findings, "finding")]
     return " · ".join([*steps, *findings, duration(receipt.seconds), str(receipt.spend)])
 

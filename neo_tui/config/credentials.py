@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from urllib.parse import quote
 
 from neo_tui.config.paths import config_dir, write_private
 from neo_tui.config.services import SERVICES
@@ -12,30 +13,31 @@ def key_variable(provider: str) -> str:
     return f"{provider.upper()}_API_KEY"
 
 
-def key_file(provider: str = "anthropic") -> Path:
-    return config_dir() / f"{provider}.key"
+def key_file(provider: str = "anthropic", server: str | None = None) -> Path:
+    """Return where a pasted key is kept: for the provider's own server, or for this other one."""
+    suffix = f"@{quote(server, safe='')}" if server else ""
+    return config_dir() / f"{provider}{suffix}.key"
 
 
 def key_files() -> list[Path]:
-    return [key_file(provider) for provider in SERVICES]
+    return [*map(key_file, SERVICES), *config_dir().glob("*@*.key")]
 
 
-def find_key(provider: str = "anthropic") -> str | None:
-    key = os.environ.get(key_variable(provider), "").strip()
-    if not key and key_file(provider).is_file():
-        key = key_file(provider).read_text("utf-8-sig", "replace").strip()
+def find_key(provider: str = "anthropic", server: str | None = None) -> str | None:
+    key, file = os.environ.get(key_variable(provider), "").strip(), key_file(provider, server)
+    if not key and file.is_file():
+        key = file.read_text("utf-8-sig", "replace").strip()
     return key or None
 
 
 def looks_like_key(text: str) -> bool:
-    return len(text.split()) == 1 and _issuer(text) is not None
+    return len(text.split()) == 1 and issuer_of(text) is not None
 
 
-def save_key(key: str) -> str:
-    """Returns the provider whose key it is."""
-    provider = _issuer(key) or "anthropic"
-    write_private(key_file(provider), key.strip().encode() + b"\n")
-    return provider
+def save_key(key: str, server: str | None = None) -> Path:
+    file = key_file(issuer_of(key) or "anthropic", server)
+    write_private(file, key.strip().encode() + b"\n")
+    return file
 
 
 def provider_in(model: str) -> str | None:
@@ -44,6 +46,6 @@ def provider_in(model: str) -> str | None:
     return first if rest and first in SERVICES else None
 
 
-def _issuer(key: str) -> str | None:
+def issuer_of(key: str) -> str | None:
     issuers = (name for name, its in SERVICES.items() if key.strip().startswith(its.key_prefixes))
     return next(issuers, None)

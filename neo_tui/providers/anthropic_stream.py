@@ -3,7 +3,14 @@
 from collections import defaultdict
 from typing import Any
 
-from neo_tui.agent.events import CallForming, Counted, Delta, TextDelta, ThinkingDelta
+from neo_tui.agent.events import (
+    ArgumentsDelta,
+    CallForming,
+    Counted,
+    Delta,
+    TextDelta,
+    ThinkingDelta,
+)
 from neo_tui.agent.messages import Block, Reply, Usage, well_formed
 from neo_tui.providers.models import Model
 from neo_tui.providers.replies import finish
@@ -54,6 +61,7 @@ class Assembly:
                 return [ThinkingDelta(well_formed(delta["thinking"]))]
             case "input_json_delta":
                 self._pieces[index, "partial_json"].append(delta["partial_json"])
+                return [ArgumentsDelta(delta["partial_json"])]
             case "signature_delta":
                 self._blocks[index]["signature"] = delta["signature"]
             case "citations_delta":

@@ -56,9 +56,27 @@ class Connection:
         return False
 
     @property
+    def other_server(self) -> str | None:
+        """The scheme, host and port that requests go to, unless they are the provider's own."""
+        server = _origin(self.url or "")
+        return None if server == _origin(self._service.url or "") else server
+
+    @property
+    def key(self) -> str | None:
+        """The key for this server. One that was pasted for another server is never used."""
+        return None if self.token else find_key(self._provider, self.other_server)
+
+    @property
+    def token(self) -> str | None:
+        """A gateway's token. It wins over a key at the gateway, and gives way at Anthropic."""
+        if self._provider != "anthropic" or (not self.other_server and find_key(self._provider)):
+            return None
+        return os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip() or None
+
+    @property
     def needs_key(self) -> bool:
         keyless = self.is_custom or self._provider in (*CLOUDS, "ollama")
-        return not (keyless or find_key(self._provider) or self._token())
+        return not (keyless or self.key or self.token)
 
     async def client(self) -> Any:
         if self._client is None:
@@ -115,7 +133,7 @@ class Connection:
     def _list(self) -> list[str]:
         import httpx2
 
-        key = find_key(self._provider)
+        key = self.key
         try:
             response = httpx2.get(
                 f"{self.url}/models",
@@ -128,13 +146,10 @@ class Connection:
             return []
         return [id for id in ids if id.isprintable() and len(id.split()) == 1 and "embed" not in id]
 
-    def _token(self) -> str | None:
-        return os.environ.get("ANTHROPIC_AUTH_TOKEN") if self._provider == "anthropic" else None
-
     def _connect(self) -> Any:
         import httpx2
 
-        sdk, key = import_module(self._service.sdk), find_key(self._provider)
+        sdk, key = import_module(self._service.sdk), self.key
         if key and not (key.isascii() and key.isprintable()):
             raise ProviderError("The API key holds characters that no key has. Copy it again.")
         if self.url and not self.url.startswith(("http://", "https://")):
@@ -157,8 +172,7 @@ class Connection:
         """A local server needs no key, but the SDKs want one."""
         match self._provider:
             case "anthropic":
-                token = None if key else self._token() or None
-                key = None if token else key or "none"
+                key = None if (token := self.token) else key or "none"
                 return sdk.AsyncAnthropic(
                     api_key=key, auth_token=token, open_telemetry=False, **options
                 )
@@ -187,7 +201,26 @@ def _http_client(sdk: Any) -> Any:
     with ThreadPoolExecutor(1) as aside:
         trust = aside.submit(httpx2.create_ssl_context)
         make = sdk.DefaultAsyncHttpxClient  # The first use of a lazy name does the importing.
-    return make(limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS), verify=trust.result())
+    return make(
+        limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS),
+        verify=trust.result(),
+        event_hooks={"response": [_follow_only_within_the_server]},
+    )
+
+
+async def _follow_only_within_the_server(response: Any) -> None:
+    """Make a redirect to another server an error. It would be sent the key and the prompt."""
+    if response.has_redirect_location:
+        asked = response.request.url
+        target = str(asked.join(response.headers["location"]))
+        if _origin(target) != _origin(str(asked)):
+            response.headers["x-redirected-to"] = _origin(target)
+            del response.headers["location"]
+
+
+def _origin(url: str) -> str:
+    scheme, _, rest = url.lower().partition("://")
+    return f"{scheme}://{rest.partition('/')[0].rpartition('@')[2]}"
 
 
 def _ollama_url(host: str) -> str:

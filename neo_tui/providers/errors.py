@@ -51,6 +51,11 @@ def explain(error: Any, sdk: Any, model: Model) -> ProviderError:
     if not isinstance(error, sdk.APIStatusError):
         return explain_body(error.body or error.message, model, server)
     headers, body = error.response.headers, error.body or error.message
+    if target := headers.get("x-redirected-to"):
+        return ProviderError(
+            f"{server} redirects to {target}, which was not sent your key. If you trust that "
+            "server, make it the base URL."
+        )
     meaning = explain_body(body, model, server, error.status_code, _wait_in(headers))
     is_final = isinstance(meaning, TransientError) and headers.get("x-should-retry") == "false"
     return ProviderError(f"{meaning} The server says not to try again.") if is_final else meaning

@@ -8,10 +8,11 @@ from collections.abc import AsyncGenerator, AsyncIterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from neo_tui.agent.events import Delta, TextDelta, ThinkingDelta
+from neo_tui.agent.events import ArgumentsDelta, Delta, TextDelta, ThinkingDelta
 from neo_tui.providers.pace import Pace
 
 _WORDS = (TextDelta, ThinkingDelta)
+_JOINABLE = (*_WORDS, ArgumentsDelta)
 
 
 async def gathered(deltas: AsyncIterable[Delta]) -> AsyncGenerator[Delta, None]:
@@ -51,4 +52,4 @@ async def gathered(deltas: AsyncIterable[Delta]) -> AsyncGenerator[Delta, None]:
 def _joined(deltas: list[Any]) -> Iterator[Delta]:
     for kind, run in groupby(deltas, type):
         alike = list(run)
-        yield from [kind("".join(each.text for each in alike))] if kind in _WORDS else alike
+        yield from [kind("".join(each.text for each in alike))] if kind in _JOINABLE else alike

@@ -4,14 +4,21 @@ import uuid
 from collections import defaultdict
 from typing import Any
 
-from neo_tui.agent.events import CallForming, Delta, TextDelta, ThinkingDelta
+from neo_tui.agent.events import ArgumentsDelta, CallForming, Delta, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import Block, Reply, text_block, well_formed
 from neo_tui.agent.protocols import TransientError
 from neo_tui.providers.models import Model
 from neo_tui.providers.openai_blocks import usage_of
 from neo_tui.providers.replies import finish
 
-_STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
+# Any other reason is passed on as it is, and the loop takes one that it does not know as a failure.
+_STOP_REASONS = {
+    **dict.fromkeys(("stop", "eos", "eos_token", "end", "complete"), "end_turn"),
+    **dict.fromkeys(("tool_calls", "function_call"), "tool_use"),
+    "length": "max_tokens",
+    "model_length": "model_context_window_exceeded",
+    "content_filter": "refusal",
+}
 _THOUGHTS = ("reasoning_content", "reasoning")  # Servers differ, and some send both.
 
 
@@ -45,7 +52,8 @@ class ChatAssembly:
             if reason == "error":
                 raise TransientError("The model failed in mid-reply.")
             self.complete = True
-            self._stop_reason = _STOP_REASONS.get(reason.partition(":")[0], self._stop_reason)
+            if self._stop_reason == "end_turn":  # A closing `stop` does not overrule a `length`.
+                self._stop_reason = _STOP_REASONS.get(reason.partition(":")[0].lower(), reason)
         return deltas
 
     def reply(self, model: Model) -> Reply:
@@ -84,7 +92,9 @@ class ChatAssembly:
             self._by_index[index] = call
             self._calls.append(call)
             deltas.append(CallForming(call["name"]))
-        call["partial_json"] += function.get("arguments") or ""
+        if arguments := function.get("arguments"):
+            call["partial_json"] += arguments
+            deltas.append(ArgumentsDelta(arguments))
         if signed := fragment.get("extra_content"):
             call["echo"] = {"extra_content": signed}
         return deltas

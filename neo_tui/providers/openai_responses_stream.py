@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from neo_tui.agent.events import CallForming, Delta, TextDelta, ThinkingDelta
+from neo_tui.agent.events import ArgumentsDelta, CallForming, Delta, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import Block, Reply, well_formed
 from neo_tui.providers.errors import explain_body
 from neo_tui.providers.models import Model
@@ -29,6 +29,8 @@ class ResponseAssembly:
                 return [ThinkingDelta("\n\n")]
             case "response.output_item.added" if event["item"]["type"] == "function_call":
                 return [CallForming(event["item"]["name"])]
+            case "response.function_call_arguments.delta":
+                return [ArgumentsDelta(event["delta"])]
             case "response.output_item.done":
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete":
@@ -55,7 +57,9 @@ class ResponseAssembly:
         parts = (part for item in self._items for part in item.get("content") or ())
         if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
             return "refusal"
-        return "max_tokens" if reason else "end_turn"
+        if self._response.get("status") != "incomplete" and not reason:
+            return "end_turn"
+        return "max_tokens" if reason == "max_output_tokens" else reason or "incomplete"
 
 
 def _block(item: dict[str, Any]) -> Block:

@@ -6,12 +6,15 @@ from typing import Annotated, Any
 
 import msgspec
 
+from neo_tui.agent.messages import Reply
 from neo_tui.journal import entries as journal
 from neo_tui.role.results import WRITTEN, ResultKind, verdict
 from neo_tui.runs.records import NoteKind
 from neo_tui.session.entries import Report
 from neo_tui.session.session import Session
-from neo_tui.tools.tool import Arguments, Output, Permit, Tool
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
+
+_BOOKKEEPING = ("workflow", "note")  # Their results could not change what the agent claims.
 
 
 class Finish(Tool[Any]):
@@ -26,6 +29,13 @@ class Finish(Tool[Any]):
         self._session, self._kind, self._claim = session, kind, claim
 
     async def run(self, args: Any, permit: Permit) -> Output:
+        self._check_results_were_seen()
+        is_done = getattr(args, "status", "completed") == "completed"
+        if is_done and self._kind == "change" and (left := self._session.checklist.unfinished):
+            raise ToolError(
+                f"Not finished: these steps are not done: {'; '.join(left)}. Do them, and tick "
+                "them with `workflow`. If you cannot, finish as `failed` or `escalated`."
+            )
         result = {"kind": self._kind, **msgspec.to_builtins(args)}
         if self._kind == "findings":
             latest = [each.entry for each in self._session.log.read(kinds=[Report], last=1)]
@@ -34,6 +44,17 @@ class Finish(Tool[Any]):
         self._claim(_masked(result, self._session.wiring.masker.mask))
         self._session.end_turn()
         return Output("Recorded.")
+
+    def _check_results_were_seen(self) -> None:
+        """Refuse a `finish` that was written before the results of the calls beside it."""
+        reply = self._session.log.read(kinds=[Reply], last=1)[-1].entry
+        assert isinstance(reply, Reply)
+        others = [call.name for call in reply.calls if call.name not in _BOOKKEEPING]
+        if others != [self.name]:
+            raise ToolError(
+                "Not finished: `finish` was sent with other calls. Read their results, and then "
+                "call it alone."
+            )
 
 
 def _masked(value: Any, mask: Callable[[str], str]) -> Any:

@@ -24,6 +24,16 @@ class Checklist(Struct, frozen=True):
         return any(step.status in ("pending", "running") for step in self.steps)
 
     @property
+    def is_untouched(self) -> bool:
+        return all(step.status == "pending" for step in self.steps)
+
+    @property
+    def unfinished(self) -> list[str]:
+        """The steps that are open or have failed. With none done, skipped ones count too."""
+        settled = ("done", "skipped") if self.done else ()
+        return [step.text for step in self.steps if step.status not in settled]
+
+    @property
     def current(self) -> int:
         """The index of the step in hand, in a checklist that is open."""
         states = [step.status for step in self.steps]

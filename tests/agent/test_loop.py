@@ -117,7 +117,7 @@ async def test_pending_messages_join_at_the_next_tool_boundary(model, turn):
     [
         ("end_turn", "completed"),
         ("stop_sequence", "completed"),
-        ("some_future_reason", "completed"),
+        ("some_future_reason", "failed"),
         ("max_tokens", "truncated"),
         ("model_context_window_exceeded", "truncated"),
         ("refusal", "refused"),

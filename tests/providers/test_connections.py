@@ -122,7 +122,8 @@ def test_a_pasted_key_is_saved_for_its_own_provider(monkeypatch, key, provider):
     for name in (provider.upper(), "ANTHROPIC"):
         monkeypatch.delenv(f"{name}_API_KEY")
     assert looks_like_key(f" {key}\n") and not looks_like_key("sk-anyones")
-    assert (save_key(key), find_key(provider), find_key("anthropic")) == (provider, key, None)
+    assert save_key(key).name == f"{provider}.key"
+    assert (find_key(provider), find_key("anthropic")) == (key, None)
 
 
 @pytest.mark.parametrize(

@@ -211,3 +211,23 @@ async def test_what_openrouter_says_it_charged_is_the_cost(providers, open_chat)
     driver = open_chat(model="openrouter/maker/unlisted")
     await driver.say("hi")
     assert driver.receipt.spend.total == 0.125
+
+
+async def test_a_reply_that_ends_for_an_unknown_reason_fails_and_its_calls_do_not_run(
+    providers, driver, repo
+):
+    write = call("write_file", path="new.txt", content="half")
+    providers.script(Say("I was about to", write, stop="insufficient_system_resource"))
+    await driver.say("go")
+    assert driver.receipt.outcome == "failed"
+    assert "insufficient_system_resource" in driver.receipt.reason
+    assert not (repo.path / "new.txt").exists()
+
+
+async def test_a_model_that_gives_no_answer_is_asked_once_more_and_then_fails(providers, driver):
+    providers.script(Say(call("glob", pattern="*")), Say(), Say(Think("Hm"), " "))
+    await driver.say("go")
+    assert driver.receipt.outcome == "failed" and "no answer" in driver.receipt.reason
+    providers.script(Say(), "Here it is")
+    await driver.say("again")
+    assert driver.receipt.outcome == "completed"

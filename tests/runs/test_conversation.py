@@ -2,7 +2,7 @@
 
 import json
 
-from harness.runs import bash, eventually, finish, stalled
+from harness.runs import bash, eventually, finish, finish_ticking, stalled
 from harness.script import Refuse, Say, call
 
 BROKEN = Refuse(400, "invalid_request_error", "Something is wrong")
@@ -39,7 +39,8 @@ def test_recovery_retries_then_resumes_then_starts_afresh_with_the_task_and_note
     learnt = call("note", kind="learning", text="The tests need Redis")
     model.script(
         stalled(Say(learnt, call("bash", command="echo scratch > kept"))),
-        *(Refuse(529, "overloaded_error"), BROKEN, BROKEN, BROKEN, finish()),
+        *(Refuse(529, "overloaded_error"), BROKEN, BROKEN, BROKEN),
+        finish_ticking("It greets"),
     )
     id = runs.start("--criteria", "It greets", "--constraint", "No new files", "--check", "ls kept")
     assert model.stalled.wait(60)

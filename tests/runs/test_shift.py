@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from harness.repos import Repo
-from harness.runs import bash, eventually, finish, stalled
+from harness.runs import bash, eventually, finish, finish_ticking, stalled
 from harness.script import Say, call
 from neo_tui.safety.sandbox import probe
 from neo_tui.safety.sandbox.landlock import Landlock
@@ -56,12 +56,12 @@ def test_commits_come_home_while_the_run_goes_on(runs, repo, model):
 
 
 def test_a_failing_check_goes_back_to_the_agent(runs, model):
-    model.script(finish(), bash("touch mended"), finish())
+    model.script(finish_ticking("It is mended"), bash("touch mended"), finish())
     run = runs.through("--check", "ls mended", "--criteria", "It is mended")
     assert run.status == "completed"
     assert "No such file" in json.dumps(model.requests[1]["messages"][-1])
     assert run.result["checks"] == [{"command": "ls mended", "status": 0, "output": "mended"}]
-    assert run.result["steps"] == [{"text": "It is mended", "status": "pending"}]
+    assert run.result["steps"] == [{"text": "It is mended", "status": "done"}]
 
 
 def test_a_run_whose_checks_keep_failing_has_failed_whatever_it_claims(runs, model, neo):

@@ -1,6 +1,9 @@
 import asyncio
+import itertools
 import json
 import subprocess
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +13,7 @@ from harness.terminal import NEO
 from neo_tui.agent.events import TextDelta
 from neo_tui.chat.events import Info
 from neo_tui.journal import spending
+from neo_tui.session import meter
 
 DIME = {"input_tokens": 0, "cache_read_input_tokens": 1_000, "output_tokens": 4_990}  # on opus
 
@@ -89,6 +93,26 @@ async def test_an_interrupted_reply_is_paid_for_and_a_refused_request_is_not(mod
     total = spending.total(driver.chat.wiring.db)
     assert (total.requests, total.usd) == (1, pytest.approx(0.004 + 101 * 20e-6))
     assert driver.chat.wiring.ledger.standing().reserved_usd == 0
+
+
+async def test_the_arguments_of_a_call_that_was_cut_off_are_paid_for(model, open_chat):
+    write = call("write_file", path="big.txt", content="word " * 7_000)
+    model.script(Say(write, piece=17_500, fault="end", after=2), Refuse(400))
+    driver = open_chat()
+    await driver.say("go")
+    assert spending.total(driver.chat.wiring.db).usd > 0.004 + 10_000 * 20e-6
+
+
+async def test_a_call_that_the_server_held_back_is_paid_for_by_the_time_that_it_took(
+    model, open_chat, monkeypatch
+):
+    clock = SimpleNamespace(monotonic=partial(next, itertools.count(step=180)))
+    monkeypatch.setattr(meter, "time", clock)
+    model.script(Say(call("write_file", path="a", content="b"), piece=1, fault="end", after=1))
+    model.otherwise = lambda _: Refuse(400)
+    driver = open_chat()
+    await driver.say("go")
+    assert spending.total(driver.chat.wiring.db).usd == pytest.approx(0.004 + 18_000 * 20e-6, 0.01)
 
 
 async def test_a_killed_processs_request_counts_at_its_worst(repo, model, open_chat, neo):
