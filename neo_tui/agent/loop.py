@@ -13,7 +13,7 @@ from msgspec import Struct, field
 
 from neo_tui.agent.events import CallStarted, Event, Stopped
 from neo_tui.agent.history import History
-from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult, text_block
+from neo_tui.agent.messages import Message, Prompt, Reply, ToolCall, ToolResult, text_block
 from neo_tui.agent.protocols import Provider, Request, Tool
 from neo_tui.agent.retry import Retry
 
@@ -42,6 +42,8 @@ class Agent(Struct, frozen=True):
     tools: Mapping[str, Tool]
     pending: Callable[[], Sequence[Prompt]] = tuple  # what was said since it was last asked
     retry: Retry = field(default_factory=Retry)
+    # Applied to a message as it joins the history. A call still runs as the model wrote it.
+    mask: Callable[[Message], Message] = lambda message: message
 
     async def run(self, history: History) -> AsyncGenerator[Event, None]:
         """Each message is yielded before anything that depends on it begins."""
@@ -52,14 +54,13 @@ class Agent(Struct, frozen=True):
             async with aclosing(self.retry.stream(self.provider, request)) as stream:
                 async for event in stream:
                     if isinstance(event, Reply):
-                        history.add(reply := event)
-                    yield event
+                        yield self._add(history, reply := event)
+                    else:
+                        yield event
 
             async with aclosing(self._answer(reply)) as answers:
                 async for answer in answers:
-                    if isinstance(answer, ToolResult):
-                        history.add(answer)
-                    yield answer
+                    yield self._add(history, answer) if isinstance(answer, ToolResult) else answer
 
             if ending := _ending(reply):
                 yield ending
@@ -74,11 +75,14 @@ class Agent(Struct, frozen=True):
                 prompts = [_ASK_AGAIN]
             asked_again = _ASK_AGAIN in prompts
             for prompt in prompts:
-                history.add(prompt)
-                yield prompt
+                yield self._add(history, prompt)
             if not (reply.calls or prompts):
                 yield _TOO_LONG if reply.stop_reason == "max_tokens" else Stopped("completed")
                 return
+
+    def _add(self, history: History, message: Message) -> Message:
+        history.add(masked := self.mask(message))
+        return masked
 
     async def _answer(self, reply: Reply) -> AsyncGenerator[CallStarted | ToolResult, None]:
         """Neighbouring reads run together. A write runs alone, in its place."""
