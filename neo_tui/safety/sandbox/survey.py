@@ -4,6 +4,7 @@ import os
 import stat
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -43,7 +44,11 @@ class _Listing(Struct, frozen=True):
 class Survey:
     """Lists again only the folders that have changed."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(
+        self, root: Path, wanted: Callable[[str], bool] = is_secret_name, limit: int | None = None
+    ) -> None:
+        """`wanted` says by its name whether a file is secret. `limit` counts folders."""
+        self._wanted, self._limit = wanted, limit or MAX_FOLDERS
         self._root, self._inode = bytes(root), 0
         self._listings: dict[bytes, _Listing] = {}
         self._found: Found | None = None
@@ -68,7 +73,7 @@ class Survey:
 
     def _gather(self) -> Found:
         listings, folders = {}, [self._root]
-        for folder in islice(folders, MAX_FOLDERS):  # The list grows as it is read.
+        for folder in islice(folders, self._limit):  # The list grows as it is read.
             listings[folder] = listing = self._listings.get(folder) or self._look_at(folder)
             folders += listing.folders
         self._listings = listings
@@ -91,13 +96,13 @@ class Survey:
             changed, shut = 0, False
         listing = self._listings.get(folder)
         if listing is None or listing.changed != changed:
-            listing = self._listings[folder] = _list(os.fsdecode(folder), changed, shut)
-            self._found = None
+            listing = _list(os.fsdecode(folder), self._wanted, changed, shut)
+            self._listings[folder], self._found = listing, None
         return listing
 
 
 def secrets_in(folder: Path) -> list[Path]:
-    return _list(str(folder), 0).secrets
+    return _list(str(folder), is_secret_name, 0).secrets
 
 
 def _inode_of(folder: bytes) -> int:
@@ -112,7 +117,7 @@ def is_shut(folder: os.stat_result) -> bool:
     return folder.st_mode & _OPEN != _OPEN and folder.st_uid == os.geteuid()
 
 
-def _list(folder: str, changed: int, shut: bool = False) -> _Listing:
+def _list(folder: str, wanted: Callable[[str], bool], changed: int, shut: bool = False) -> _Listing:
     settled = time.time_ns() - changed > SETTLED_NANOSECONDS
     listing = _Listing(changed if settled else None, [], [], [], shut)
     if shut:
@@ -124,6 +129,6 @@ def _list(folder: str, changed: int, shut: bool = False) -> _Listing:
             elif entry.is_dir(follow_symlinks=False):
                 if entry.name not in _DEPENDENCIES:
                     listing.folders.append(os.fsencode(entry.path))
-            elif is_secret_name(entry.name):
+            elif wanted(entry.name):
                 listing.secrets.append(Path(entry.path))
     return listing
