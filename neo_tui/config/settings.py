@@ -12,6 +12,7 @@ else:
     ProviderName = Literal[tuple(SERVICES)]
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
+Port = Annotated[int, Meta(ge=1, le=65_535)]
 
 MAX_SETTINGS_BYTES = 1_000_000
 
@@ -34,11 +35,21 @@ class SandboxSettings(Struct, frozen=True):
     """What sandboxed commands get without a question."""
 
     hosts: tuple[str, ...] = ()
-    ports: tuple[Annotated[int, Meta(ge=1, le=65_535)], ...] = ()
+    ports: tuple[Port, ...] = ()
     paths: tuple[str, ...] = ()
     git: tuple[str, ...] = ()  # command prefixes
     outside: tuple[str, ...] = ()  # command prefixes
     env: tuple[str, ...] = ()  # variables to pass on although they look like secrets
+
+
+class SealedSettings(Struct, frozen=True):
+    """What a sealed run's commands get beyond their clone and the toolchains."""
+
+    hosts: tuple[str, ...] = ()
+    registries: tuple[str, ...] = ()  # hosts that are open only during set-up
+    ports: tuple[Port, ...] = ()
+    paths: tuple[str, ...] = ()  # to read
+    env: tuple[str, ...] = ()
 
 
 class BudgetSettings(Struct, frozen=True):
@@ -79,6 +90,7 @@ class Hook(Struct, frozen=True):
     command: str
     tools: tuple[str, ...] = ()  # none: every tool
     timeout: Annotated[float, Meta(ge=0.1, le=600)] = 30
+    outside: bool | None = None  # of the sandbox. None: the person is asked where it runs
 
 
 class HookSettings(Struct, frozen=True):
@@ -116,6 +128,7 @@ class Settings(Struct, frozen=True):
     phases: dict[str, PhaseSettings] = field(default_factory=dict)
     permissions: Permissions = Permissions()
     sandbox: SandboxSettings = SandboxSettings()
+    sealed: SealedSettings = SealedSettings()
     budget: BudgetSettings = BudgetSettings()
     runs: RunSettings = RunSettings()
     mcp: dict[str, McpServer] = field(default_factory=dict)

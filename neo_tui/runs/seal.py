@@ -4,16 +4,33 @@ A sealed run acts on other people's words. One that cannot push acts on the pers
 only what would let a command out of the sandbox, or give it their logins.
 """
 
+import os
 import re
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from neo_tui.config.settings import HookSettings, SandboxSettings, Settings
 from neo_tui.role.definitions import OUTSIDE, Role
 from neo_tui.runs.brief import Brief
+from neo_tui.safety.needs import Needs, need_to_reach
 
 # A whole MCP server may have a tool that pushes, so only a tool that is named in full counts.
 _HARMLESS = re.compile(r"fetch|(host|port|private):.+|mcp:[\w.-]+/[\w.-]+")
+_REGISTRIES = (
+    *("pypi.org", "files.pythonhosted.org", "conda.anaconda.org", "repo.anaconda.com"),
+    *("registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com", "jsr.io", "npm.jsr.io"),
+    *("index.crates.io", "static.crates.io", "proxy.golang.org", "sum.golang.org"),
+    *("rubygems.org", "index.rubygems.org", "repo.packagist.org", "api.nuget.org"),
+    *("repo.maven.apache.org", "repo1.maven.org", "plugins.gradle.org"),
+    *("plugins-artifacts.gradle.org", "repo.hex.pm", "pub.dev"),
+)
+_MIRROR_VARIABLE = re.compile(
+    r"(PIP|UV)_(EXTRA_)?INDEX_URL|UV_(DEFAULT_)?INDEX|NPM_CONFIG_REGISTRY|GOPROXY"
+    r"|YARN_(REGISTRY|NPM_REGISTRY_SERVER)",
+    re.IGNORECASE,
+)
 
 
 def narrowed(brief: Brief) -> Brief:
@@ -31,10 +48,31 @@ def allows_no_push(rule: str) -> bool:
     return bool(_HARMLESS.fullmatch(rule))
 
 
+def setup_needs(brief: Brief) -> Needs:
+    """Return what a sealed run can reach only during set-up: the package registries.
+
+    These are the public ones, those in `sealed.registries`, and the mirrors that the user's
+    variables name. Any other run asks for each host.
+    """
+    if not brief.order.sealed:
+        return Needs()
+    needs = Needs(hosts=frozenset((*_REGISTRIES, *brief.settings.sealed.registries)))
+    mirrors = " ".join(v for name, v in os.environ.items() if _MIRROR_VARIABLE.fullmatch(name))
+    for address in re.findall(r"https?://[^\s,|]+", mirrors):
+        with suppress(ValueError):  # The package manager will report a malformed address.
+            url = urlsplit(address)
+            port = url.port or (443 if url.scheme == "https" else 80)
+            needs |= need_to_reach(url.hostname or "", port) or Needs()
+    return needs
+
+
 def sealed_settings(settings: Settings) -> Settings:
-    """A hook would run its files unconfined."""
+    """Replace all that the user allowed for their own work with their `sealed` settings."""
+    sealed = settings.sealed
     return replace(
-        _confined(settings, allow=()),
+        settings,
+        permissions=replace(settings.permissions, allow=()),
+        sandbox=SandboxSettings(sealed.hosts, sealed.ports, sealed.paths, env=sealed.env),
         runs=replace(settings.runs, copy=()),
         web_search=False,
         mcp={},
