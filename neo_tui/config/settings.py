@@ -40,6 +40,7 @@ class SandboxSettings(Struct, frozen=True):
     git: tuple[str, ...] = ()  # command prefixes
     outside: tuple[str, ...] = ()  # command prefixes
     env: tuple[str, ...] = ()  # variables to pass on although they look like secrets
+    unchecked: tuple[str, ...] = ()  # as `outside`, even when the code that they run has changed
 
 
 class SealedSettings(Struct, frozen=True):

@@ -15,7 +15,7 @@ from neo_tui.safety.rules import Rule
 # Consent to a sandbox that cannot guard anything inside a writable workspace.
 LANDLOCK_RULE = "sandbox:landlock"
 
-_NEED_RULE = re.compile(r"(host|port|path|git|outside|sandbox|private|mcp):\s*(\S.*)")
+_NEED_RULE = re.compile(r"(host|port|path|git|outside|unchecked|sandbox|private|mcp):\s*(\S.*)")
 
 
 def is_need_rule(text: str) -> bool:
@@ -29,6 +29,7 @@ def rules_of(settings: SandboxSettings) -> list[str]:
         "path": settings.paths,
         "git": settings.git,
         "outside": settings.outside,
+        "unchecked": settings.unchecked,
     }
     return [f"{kind}:{value}" for kind, values in kinds.items() for value in values]
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, TypeVarTuple, cast
 from msgspec import Struct
 
 from neo_tui.config.paths import Place, abbreviate, real
+from neo_tui.config.programs import own_path
 from neo_tui.config.settings import SandboxSettings
 from neo_tui.safety.actions import Confinement
 from neo_tui.safety.clone_place import ClonePlace
@@ -195,6 +196,8 @@ class Workspace:
                 argv, env = [*cell.prefix, *argv], env | cell.env
         if self._clone:
             env = environment.in_clone(env, self._clone)
+        if permit and permit.needs.own_path:
+            env["PATH"] = own_path()
         try:
             process = _process(argv, self.cwd, {**env, **extra}, output.add, None, stdin)
         except BaseException:
