@@ -36,10 +36,12 @@ async def cost(chat: "Chat", _: str) -> None:
 
 async def diff(chat: "Chat", path: str) -> None:
     """As text, for a front end that has no viewer."""
-    from neo_tui.repo.changes import read_changes
+    from neo_tui.repo.changes import browsable_changes
 
-    changes = await chat.wiring.workspace.call(read_changes, chat.place.root, None, path)
+    changes = await chat.wiring.workspace.call(browsable_changes, chat.place.root, path)
     parts = [f"{counted(len(changes.files), 'file')} against {literal(changes.fork.base)}."]
+    if changes.caveat:
+        parts.append(literal(changes.caveat))
     for file in changes.files:
         parts.append(
             f"{file.status.name.capitalize()} {literal(file.path)}, +{file.added} −{file.removed}"

@@ -18,7 +18,7 @@ from neo_tui.repo.branch import REBASE_FOLDERS, current_branch, read_head
 from neo_tui.repo.diff import ChangedFile, Remark, Status, diff_files
 from neo_tui.repo.files import SUBMODULE_MODE
 from neo_tui.repo.filtered import pin_filtered
-from neo_tui.repo.fork_point import ForkPoint, Reason, find_fork_point, resolve
+from neo_tui.repo.fork_point import ForkPoint, NoBase, Reason, find_fork_point, resolve
 from neo_tui.repo.git import Git, GitError, as_records
 
 MAX_UNTRACKED = 2_000  # More is a folder of dependencies that nobody has ignored yet.
@@ -36,6 +36,7 @@ class BranchChanges(Struct, frozen=True):
     files: tuple[ChangedFile, ...]  # by path
     unfinished: str | None  # an operation that is under way, such as "rebase"
     untracked_left_out: int
+    caveat: str = ""  # why the branch's commits are left out
 
 
 def read_changes(root: Path, base: str | None = None, path: str = "") -> BranchChanges:
@@ -60,6 +61,16 @@ def read_changes(root: Path, base: str | None = None, path: str = "") -> BranchC
         unfinished.result(),
         sum(_is_within(name, path) for name in untracked[MAX_UNTRACKED:]),
     )
+
+
+def browsable_changes(root: Path, path: str = "") -> BranchChanges:
+    """Read the changes for a person to browse. With no base, uncommitted work is still shown."""
+    try:
+        return read_changes(root, None, path)
+    except NoBase as error:
+        if not (changes := read_changes(root, "HEAD", path)).files:
+            raise
+        return replace(changes, caveat=f"Only uncommitted work is shown. {error}")
 
 
 def changes_between(root: Path, old: str, new: str, base: str) -> BranchChanges:

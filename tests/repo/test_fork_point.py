@@ -1,13 +1,13 @@
 import shlex
-from subprocess import CalledProcessError
+from subprocess import CalledProcessError, run
 
 import pytest
 
 from harness.repos import Repo
 from neo_tui.config.errors import NeoError
-from neo_tui.repo.changes import read_changes
+from neo_tui.repo.changes import browsable_changes, read_changes
 from neo_tui.repo.diff import Remark
-from neo_tui.repo.fork_point import Reason
+from neo_tui.repo.fork_point import NoBase, Reason
 
 
 def work(repo, *names):
@@ -32,7 +32,7 @@ def seen(repo, base=None):
     return changes.fork.base, [file.path for file in changes.files]
 
 
-@pytest.mark.parametrize("default", ["main", "master", "trunk"])
+@pytest.mark.parametrize("default", ["main", "master", "trunk", "develop"])
 def test_with_no_remote_later_work_on_the_default_branch_is_left_out(repo, default):
     repo.git("branch", "-M", default)
     branch(repo, "feature", default, "one", "two")
@@ -240,15 +240,112 @@ def test_an_orphan_branch_owns_all_its_files(repo):
     assert read_changes(repo.path).fork.reason is Reason.UNRELATED
 
 
-@pytest.mark.parametrize("branches", ["--single-branch", "--no-single-branch"])
-def test_a_shallow_clone_names_the_fetch_that_mends_it(repo, branches):
-    branch(repo, "feature", "main", "one", "two")
-    repo.git("switch", "-q", "main")
-    local = clone(repo, "--depth=1", "--branch=feature", branches)
-    with pytest.raises(NeoError, match="shallow") as refusal:
+def follow_the_remedy(local):
+    with pytest.raises(NoBase) as refusal:
         read_changes(local.path)
-    local.git(*shlex.split(str(refusal.value).split("`")[1])[1:])
+    run(str(refusal.value).split("`")[1], shell=True, cwd=local.path, check=True)
+
+
+@pytest.mark.parametrize("name", ["feature", "develop"])
+@pytest.mark.parametrize("checked_out_there", ["main", None])
+@pytest.mark.parametrize(
+    "options", ["--depth=1", "--depth=1 --no-single-branch", "--single-branch"]
+)
+def test_a_clone_that_lacks_the_base_names_the_fetch_that_mends_it(
+    repo, options, checked_out_there, name
+):
+    branch(repo, name, "main", "one", "two")
+    repo.git("switch", "-q", checked_out_there or name)
+    local = clone(repo, f"--branch={name}", *options.split())
+    follow_the_remedy(local)
     assert seen(local) == ("origin/main", ["one", "two"])
+
+
+def ci_checkout(repo, refspec, *options):
+    """Fetch one ref into an empty repository and detach at it, as CI services do."""
+    local = Repo.create(repo.path.with_name("ci"))
+    local.git("remote", "add", "origin", repo.path.as_uri())
+    local.git("fetch", "-q", *options, "origin", refspec)
+    local.git("switch", "-q", "--detach", "FETCH_HEAD")
+    return local
+
+
+@pytest.mark.parametrize("options", [(), ("--depth=1",)])
+@pytest.mark.parametrize(
+    "refspec",
+    [
+        "feature",
+        "refs/pull/1/merge",
+        "+refs/pull/1/merge:refs/remotes/pull/1/merge",
+        "+refs/heads/feature:refs/remotes/origin/feature",
+    ],
+)
+def test_a_detached_checkout_in_ci_names_the_fetch_that_mends_it(repo, refspec, options):
+    branch(repo, "feature", "main", "one", "two")
+    repo.git("switch", "-q", "--detach", "main")
+    repo.git("merge", "-q", "--no-ff", "-m", "Merge", "feature")
+    repo.git("update-ref", "refs/pull/1/merge", "HEAD")
+    repo.git("switch", "-q", "main")
+    local = ci_checkout(repo, refspec, *options)
+    follow_the_remedy(local)
+    assert seen(local) == ("origin/main", ["one", "two"])
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("GITHUB_BASE_REF", "release"), ("SYSTEM_PULLREQUEST_TARGETBRANCH", "refs/heads/release")],
+)
+def test_the_target_that_ci_names_is_the_base(repo, monkeypatch, variable, value):
+    branch(repo, "release", "main", "theirs")
+    branch(repo, "feature", "release", "mine")
+    local = ci_checkout(repo, "feature")
+    local.git("fetch", "-q", "origin", "main")
+    monkeypatch.setenv(variable, value)
+    follow_the_remedy(local)
+    assert seen(local) == ("origin/release", ["mine"])
+
+
+def test_a_default_branch_with_an_unusual_name_is_asked_for(repo):
+    repo.git("branch", "-M", "production")
+    local = clone(repo)
+    local.git("remote", "set-head", "origin", "--delete")
+    branch(local, "feature", "production", "mine")
+    local.git("push", "-qu", "origin", "feature")
+    follow_the_remedy(local)
+    assert seen(local) == ("production", ["mine"])
+
+
+def test_with_no_remote_an_unusual_default_branch_is_named_in_the_settings(repo):
+    repo.git("branch", "-M", "production")
+    assert seen(repo) == ("HEAD", [])
+    branch(repo, "feature", "production", "mine")
+    with pytest.raises(NoBase, match=r"git config init\.defaultBranch NAME"):
+        read_changes(repo.path)
+    repo.git("config", "init.defaultBranch", "production")
+    assert seen(repo) == ("production", ["mine"])
+
+
+def test_a_shallow_clone_of_the_default_branch_truly_has_no_changes(repo):
+    work(repo, "one")
+    assert seen(clone(repo, "--depth=1")) == ("origin/main", [])
+
+
+def test_a_server_is_believed_about_its_default_branch(repo):
+    branch(repo, "next", "main", "theirs")
+    local = clone(repo)
+    local.git("remote", "set-url", "origin", "git@example.invalid:acme/shop.git")
+    assert seen(local) == ("origin/next", [])
+
+
+def test_with_no_base_a_person_can_still_browse_uncommitted_work(repo):
+    branch(repo, "feature", "main", "mine")
+    local = clone(repo, "--depth=1")
+    with pytest.raises(NoBase):
+        browsable_changes(local.path)
+    local.write({"draft": "draft\n"})
+    changes = browsable_changes(local.path)
+    assert [file.path for file in changes.files] == ["draft"]
+    assert "Only uncommitted work" in changes.caveat and "--unshallow" in changes.caveat
 
 
 def test_a_partial_clone_fetches_nothing_and_names_the_command_that_does(repo):

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import counted
-from neo_tui.repo.changes import read_changes
+from neo_tui.repo.changes import browsable_changes
 from neo_tui.repo.checkpoints.checkpoints import Checkpoints
 from neo_tui.repo.checkpoints.values import Change
 from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile
@@ -37,10 +37,11 @@ class Subject(Struct, frozen=True):
 
 
 def branch_subject(root: Path) -> Subject:
-    changes = read_changes(root)
+    changes = browsable_changes(root)
     base, left_out = changes.fork.base, changes.untracked_left_out
     title = "Uncommitted changes" if base == "HEAD" else f"Changes against {base}"
     caveat = f"Left out: {counted(left_out, 'more untracked file')}." if left_out else ""
+    caveat = f"{changes.caveat} {caveat}".strip()
     return replace(_on_disk(title, Place.at(root).root, changes.files), caveat=caveat)
 
 
