@@ -79,6 +79,7 @@ class Report(Record, frozen=True, tag="report"):
 
 class Dismissed(Record, frozen=True, tag="dismissed"):
     findings: tuple[Finding, ...]
+    undone: bool = False  # This entry brings the findings back.
 
 
 class Command(Record, frozen=True, tag="command"):
