@@ -11,6 +11,8 @@ from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
 from neo_tui.config.settings import HookSettings
 from neo_tui.config.wording import duration, one_line
+from neo_tui.safety.grant import Grant
+from neo_tui.session.approvals import Approvals
 from neo_tui.tools.workspace import Workspace
 
 Moment = Literal["session_start", "before_tool", "after_tool", "turn_end"]
@@ -25,6 +27,9 @@ class Hooks(Struct, frozen=True):
     workspace: Workspace
     session_id: str
     mask: Callable[[str], str]
+    approvals: Approvals | None = None
+    grant: Callable[[], Grant] = Grant
+    alert: Callable[[str], object] = str
 
     async def run(
         self,
