@@ -1,5 +1,6 @@
 """`neo runs` and its verbs."""
 
+import signal
 import string
 import sys
 
@@ -148,6 +149,8 @@ def merge(options: Options, id: str, squash: bool, apply: bool, output: str) -> 
 
     if squash and apply:
         raise UsageError("Give --squash or --apply, not both.")
+    for number in (signal.SIGTERM, signal.SIGHUP):  # So that neo ends no sooner than the merge.
+        signal.signal(number, signal.default_int_handler)
     merged = control.merge(
         database(), id, options.folder, "squash" if squash else "apply" if apply else "commits"
     )

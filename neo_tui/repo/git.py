@@ -79,6 +79,7 @@ class Git(Struct, frozen=True):
     timeout: float = 60
     prefix: tuple[str, ...] = ()  # a sandbox to run in
     as_user: bool = False  # with their filters, credentials and network, but still no hooks
+    pass_fds: tuple[int, ...] = ()  # locks that git is to hold for as long as it lives
 
     def run(self, command: str, *args: str, stdin: bytes = b"", may_miss: bool = False) -> bytes:
         """What a command printed. With `may_miss`, status 1 is an answer and no failure."""
@@ -138,6 +139,7 @@ class Git(Struct, frozen=True):
             env=env,
             istream=subprocess.PIPE,
             as_process=True,
+            pass_fds=self.pass_fds,
             start_new_session=True,  # If neo's group is killed, git ends its step and unlocks.
         )
         try:

@@ -15,7 +15,8 @@ from neo_tui.repo.branch import REBASE_FOLDERS, current_branch
 from neo_tui.repo.files import SUBMODULE_MODE
 from neo_tui.repo.fork_point import resolve
 from neo_tui.repo.git import Git
-from neo_tui.runs.clone.start import PATIENCE, Start
+from neo_tui.runs.clone.checkout import Checkout, check_out, locked
+from neo_tui.runs.clone.start import Start
 from neo_tui.runs.clone.trees import (
     Conflict,
     changed,
@@ -23,6 +24,7 @@ from neo_tui.runs.clone.trees import (
     copy_of_index,
     descends,
     filtered_among,
+    is_on_disk,
     listed,
     stage,
     tree_of,
@@ -50,8 +52,18 @@ def merge(start: Start, folder: Path, how: How = How.COMMITS, message: str = "")
     Work that builds on changes that are still uncommitted can only join them, so it is applied.
     """
     place = Place.at(folder)
-    git = Git(place.root, timeout=PATIENCE, as_user=True)
-    head = _ready_head(start, place, git)
+    require_own_repository(start, place)
+    with locked(place) as git:
+        return _merge(start, place, git, how, message)
+
+
+def require_own_repository(start: Start, place: Place) -> None:
+    if place.git_dir is None or str(place.repository) != start.repository:
+        raise UsageError(f"This run belongs to {start.repository}. Merge it from there.")
+
+
+def _merge(start: Start, place: Place, git: Git, how: How, message: str) -> Merged:
+    head = _ready_head(place, git)
     refs = start.refs()
     tip = refs.get("tip", start.base)
     if not (touched := changed(git, start.base, tip)):
@@ -63,28 +75,29 @@ def merge(start: Start, folder: Path, how: How = How.COMMITS, message: str = "")
         result = _with_work(git, since, now, tip)
         if not (files := changed(git, now, result)):
             return Merged(None, (), "The run's work is already here.")
-        staged = git.records("diff-index", "--cached", "--name-only", head, "--")
-        dirty = (files | changed(git, since, tip)) & {*changed(git, head, now), *staged}
         in_the_way = _untracked_in_the_way(scratch, changed(git, now, result, "--diff-filter=A"))
-        if overlap := ((dirty & files) - changed(git, start.origin, since)) | in_the_way:
-            raise Conflict(
-                f"Nothing was merged: the run changed {listed(overlap)}, where you have "
-                "uncommitted work. Commit it or move it away, then merge again."
-            )
-        why = "" if how is How.APPLY else _why_no_commit(git, files, dirty)
-        if how is How.APPLY or why:
-            scratch.run("read-tree", "-m", "-u", "--no-recurse-submodules", now, result)
-            how, summary = How.APPLY, f"Changed {counted(len(files), 'file')}, uncommitted{why}."
-        else:
-            how, made = _commit(start, git, head, since, tip, how, message)
-            summary = f"Merged {counted(made, 'commit')} into {current_branch(place)}."
-    git.run("update-ref", start.ref("merged"), tip)
-    return Merged(how, tuple(sorted(files)), summary + _moved_submodules(git, now, result))
+    staged = git.records("diff-index", "--cached", "--name-only", head, "--")
+    dirty = (files | changed(git, since, tip)) & {*changed(git, head, now), *staged}
+    if overlap := ((dirty & files) - changed(git, start.origin, since)) | in_the_way:
+        raise Conflict(
+            f"Nothing was merged: the run changed {listed(overlap)}, where you have "
+            "uncommitted work. Commit it or move it away, then merge again."
+        )
+    why = "" if how is How.APPLY else _why_no_commit(git, files, dirty)
+    if how is How.APPLY or why:
+        how, commit = How.APPLY, None
+        summary = f"Changed {counted(len(files), 'file')}, uncommitted{why}."
+    else:
+        how, made = _commit(start, git, head, since, tip, how, message)
+        commit = made[-1]
+        summary = f"Merged {counted(len(made), 'commit')} into {current_branch(place)}."
+    summary += _moved_submodules(git, now, result)
+    check_out(git, Checkout(head, now, result, commit, start.ref("merged"), tip))
+    return Merged(how, tuple(sorted(files)), summary)
 
 
-def _ready_head(start: Start, place: Place, git: Git) -> str:
-    if place.git_dir is None or str(place.repository) != start.repository:
-        raise UsageError(f"This run belongs to {start.repository}. Merge it from there.")
+def _ready_head(place: Place, git: Git) -> str:
+    assert place.git_dir
     if any((place.git_dir / n).exists() for n in _UNDER_WAY) or git.run("ls-files", "--unmerged"):
         raise NeoError("Git is in the middle of a merge or rebase. Finish that, then merge again.")
     if not (head := resolve(git, "HEAD")):
@@ -95,12 +108,7 @@ def _ready_head(start: Start, place: Place, git: Git) -> str:
 def _files_now(scratch: Git, touched: set[str]) -> str:
     """The tree of the tracked files as they are on disk, and of any other that the run has too."""
     scratch.run("update-index", "-q", "--refresh", may_miss=True)
-    paths = {name: scratch.folder / name for name in touched}
-    present = {
-        name
-        for name, path in paths.items()
-        if (path.is_file() or path.is_symlink()) and path.parent.resolve() == path.parent
-    }
+    present = {name for name in touched if is_on_disk(scratch.folder / name)}
     stage(scratch, present.union(scratch.records("diff-files", "--name-only")))
     return scratch.lines("write-tree")[0]
 
@@ -154,7 +162,8 @@ def _moved_submodules(git: Git, old: str, new: str) -> str:
 
 def _commit(
     start: Start, git: Git, head: str, since: str, tip: str, how: How, message: str
-) -> tuple[How, int]:
+) -> tuple[How, list[str]]:
+    """Make the commits to put on top of `head`, oldest first. No ref or file changes."""
     tree = _with_work(git, since, head, tip)
     made = _replay(git, head, since, tip) if how is How.COMMITS else []
     if (
@@ -166,9 +175,7 @@ def _commit(
         made = git.lines(
             "commit-tree", "-p", head, tree, stdin=f"{text}\n".encode(errors="replace")
         )
-    careful = ("--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures")
-    git.run("merge", "--quiet", "--no-squash", *careful, made[-1])
-    return how, len(made)
+    return how, made
 
 
 def _replay(git: Git, head: str, since: str, tip: str) -> list[str]:

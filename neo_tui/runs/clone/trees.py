@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import real
 from neo_tui.config.printable import printable_path
 from neo_tui.repo.git import Git, GitError, as_records
 
@@ -33,6 +34,20 @@ def changed(git: Git, old: str, new: str, *options: str) -> set[str]:
     return set(git.records("diff-tree", "-r", "--name-only", *options, old, new, "--"))
 
 
+def new_sizes(git: Git, old: str, new: str, kinds: str = "AMT") -> dict[str, int]:
+    """The size in `new` of each file that differs from `old` in one of these ways."""
+    records = git.records("diff-tree", "-r", f"--diff-filter={kinds}", old, new, "--")
+    asked = "".join(f"{info.split()[3]}\n" for info in records[::2]).encode()
+    sizes = git.lines("cat-file", "--batch-check=%(objectsize)", stdin=asked)
+    # A submodule's commit is reported as missing.
+    return {n: int(size) for n, size in zip(records[1::2], sizes, strict=True) if size.isdigit()}
+
+
+def is_on_disk(path: Path) -> bool:
+    """Whether a file or a link is there, and is not reached through a linked folder."""
+    return (path.is_symlink() or path.is_file()) and real(path.parent) == path.parent
+
+
 def descends(git: Git, commit: str, ancestor: str) -> bool:
     return not git.lines("rev-list", "-1", ancestor, f"^{commit}", "--")
 
@@ -48,6 +63,11 @@ def filtered_among(git: Git, names: Iterable[str]) -> set[str]:
 def stage(git: Git, names: Iterable[str]) -> None:
     options = ("--add", "--remove", "--replace", "-z", "--stdin")
     git.run("update-index", *options, stdin=as_records(sorted(names)))
+
+
+def unstage(git: Git, names: Iterable[str]) -> None:
+    if literal := as_records(f":(literal){name}" for name in names):
+        git.run("reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=literal)
 
 
 @contextmanager

@@ -1,0 +1,194 @@
+"""Change the user's files for a merge: all of them, or none.
+
+The change is made by a process of its own, which no signal to neo or to its terminal reaches. That
+process saves what it is about to do, and rolls back if git fails. If it is killed too, the next
+merge finds what it saved and rolls back first.
+"""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import Place, write_private
+from neo_tui.repo.fork_point import resolve
+from neo_tui.repo.git import Git, as_records
+from neo_tui.runs.clone.parts import absent
+from neo_tui.runs.clone.start import PATIENCE
+from neo_tui.runs.clone.trees import changed, copy_of_index, is_on_disk, new_sizes, unstage
+
+BLOCK = 4096  # bytes, the least that a file takes on disk
+SPARE = 1 << 20  # bytes, for git's refs and logs
+
+
+class Checkout(Struct, frozen=True):
+    head: str
+    before: str  # the tree of the files on disk
+    after: str
+    commit: str | None  # that the branch moves to; None leaves the change uncommitted
+    ref: str  # which is set to `tip` once the change is made
+    tip: str
+
+
+@contextmanager
+def locked(place: Place) -> Iterator[Git]:
+    """Wait for any other merge in this worktree, roll back one that died, and give its git."""
+    assert place.git_dir
+    lock = os.open(place.git_dir, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        git = _git_holding(place.root, lock)
+        if (record := _git_path(git, "neo-merge")).exists():
+            _roll_back(git, msgspec.json.decode(record.read_bytes(), type=Checkout))
+            record.unlink()
+        yield git
+    finally:
+        os.close(lock)
+
+
+def check_out(git: Git, checkout: Checkout) -> None:
+    """Make the change, with the git that `locked` gave. It outlasts Ctrl+C."""
+    _require_room(git, checkout)
+    (lock,) = git.pass_fds
+    plan = msgspec.json.encode(checkout)
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, git.folder, str(lock), plan],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        pass_fds=git.pass_fds,
+        start_new_session=True,
+    )
+    try:
+        _, errors = process.communicate()
+    except KeyboardInterrupt:  # A second one stops the waiting, and the merge still completes.
+        _, errors = process.communicate()
+    if process.returncode != 0:
+        raise NeoError(errors.decode(errors="replace").strip() or _cut_short("it was killed"))
+
+
+def _require_room(git: Git, checkout: Checkout) -> None:
+    """Refuse early, since a rollback needs some room too."""
+    sizes = new_sizes(git, checkout.before, checkout.after).values()
+    index = _git_path(git, "index")
+    needed = sum(sizes) + BLOCK * len(sizes) + SPARE
+    needed += index.stat().st_size if index.exists() else 0
+    if needed > (free := shutil.disk_usage(git.folder).free):
+        raise NeoError(
+            f"Nothing was merged: it needs {needed / 1e6:,.1f} MB, and the disk has "
+            f"{free / 1e6:,.1f} MB free. Make room, then merge again."
+        )
+
+
+def _perform(git: Git, plan: bytes) -> None:
+    checkout = msgspec.json.decode(plan, type=Checkout)
+    write_private(record := _git_path(git, "neo-merge"), plan)
+    try:
+        _change_files(git, checkout)
+    except (NeoError, OSError) as error:
+        cause = "\n".join(str(error).splitlines()[:3])  # Git may have a line for every file.
+        try:
+            _roll_back(git, checkout)
+        except (NeoError, OSError):
+            raise NeoError(_cut_short(cause)) from None
+        record.unlink()
+        raise NeoError(f"Nothing was merged: {cause}") from None
+    record.unlink()
+    git.run("update-ref", checkout.ref, checkout.tip)
+
+
+def _change_files(git: Git, checkout: Checkout) -> None:
+    if checkout.commit:
+        careful = ("--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures")
+        git.run("merge", "--quiet", "--no-squash", "--ff-only", *careful, checkout.commit)
+        return
+    with _index_of(git, checkout.before) as scratch:
+        trees = (checkout.before, checkout.after)
+        scratch.run("read-tree", "-m", "-u", "--no-recurse-submodules", *trees)
+
+
+def _roll_back(git: Git, checkout: Checkout) -> None:
+    """Restore the files that the merge changed, but none that the user has edited since."""
+    before, after = checkout.before, checkout.after
+    if resolve(git, "HEAD") != checkout.head or absent(git, [before, after]):
+        return  # The merge was completed, or the user has moved on.
+    names, added = changed(git, before, after), changed(git, before, after, "--diff-filter=A")
+    removed = changed(git, before, after, "--diff-filter=D")
+    touched = (names - added) & _differing(git, before) | added
+    unlike = _differing(git, after) | removed
+    present = {name for name in touched if is_on_disk(git.folder / name)}
+    written = {
+        name for name in present - removed if name not in unlike or _is_truncated(git, after, name)
+    }
+    _drop_index_lock(git, written)
+    for name in written:
+        (path := git.folder / name).unlink()
+        with suppress(OSError):
+            os.removedirs(path.parent)
+    missing = {name for name in touched - added if not os.path.lexists(git.folder / name)}
+    with _index_of(git, before) as scratch:
+        scratch.run("checkout-index", "-z", "--stdin", stdin=as_records(missing))
+    if checkout.commit:  # Git writes the index before it moves the branch.
+        staged = git.records("diff-index", "--cached", "--name-only", "HEAD", "--")
+        unlike = {*git.records("diff-index", "--cached", "--name-only", checkout.commit, "--")}
+        unstage(git, names.intersection(staged) - unlike)
+
+
+@contextmanager
+def _index_of(git: Git, tree: str) -> Iterator[Git]:
+    """Git on the user's files, with `tree` in an index that is thrown away."""
+    with copy_of_index(git) as scratch:
+        scratch.run("read-tree", "--reset", tree)
+        scratch.run("update-index", "-q", "--refresh", may_miss=True)
+        yield scratch
+
+
+def _differing(git: Git, tree: str) -> set[str]:
+    with _index_of(git, tree) as scratch:
+        return set(scratch.records("diff-files", "--name-only"))
+
+
+def _is_truncated(git: Git, tree: str, name: str) -> bool:
+    """Whether git was stopped while it wrote this file."""
+    path = git.folder / name
+    if path.is_symlink():
+        return False
+    return git.run("cat-file", "--filters", f"{tree}:{name}").startswith(path.read_bytes())
+
+
+def _drop_index_lock(git: Git, written: set[str]) -> None:
+    """Remove the lock if it is older than a file that the merge wrote, and so was the merge's."""
+    lock = _git_path(git, "index.lock")
+    newest = max(((git.folder / name).lstat().st_mtime_ns for name in written), default=0)
+    with suppress(FileNotFoundError):
+        if lock.stat().st_mtime_ns <= newest:
+            lock.unlink()
+
+
+def _git_holding(root: Path, lock: int) -> Git:
+    """Each git inherits the lock, since it may outlive the process that started it."""
+    return Git(root, timeout=PATIENCE, as_user=True, pass_fds=(lock,))
+
+
+def _git_path(git: Git, name: str) -> Path:
+    return git.folder / git.lines("rev-parse", "--git-path", name)[0]
+
+
+def _cut_short(cause: str) -> str:
+    return f"The merge stopped part way: {cause}\nMerge again, which first takes that part back."
+
+
+if __name__ == "__main__":
+    folder, descriptor, encoded = sys.argv[1:]
+    try:
+        _perform(_git_holding(Path(folder), int(descriptor)), encoded.encode())
+    except (NeoError, OSError) as failure:
+        sys.exit(str(failure))
