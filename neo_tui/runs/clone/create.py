@@ -10,8 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import abbreviate, delete_folder
-from neo_tui.repo.branch import LOCAL
+from neo_tui.config.paths import Place, abbreviate, delete_folder
+from neo_tui.repo.branch import LOCAL, read_head
+from neo_tui.repo.fork_point import find_default_branch
 from neo_tui.repo.git import Git, GitError
 from neo_tui.runs.clone.copies import copy_ignored
 from neo_tui.runs.clone.home import ASIDE
@@ -23,6 +24,7 @@ from neo_tui.runs.clone.uncommitted import identity
 
 BORROWED_FILES = ("shallow", "info/exclude")
 _SETTINGS = {"commit.gpgSign": "false", "tag.gpgSign": "false", "gc.auto": "0"}
+_ORIGIN = "refs/remotes/origin/"
 
 
 def create_clone(start: Start, folder: Path, copy: Sequence[str] = ()) -> list[str]:
@@ -60,6 +62,10 @@ def _fill(start: Start, draft: Path, copy: Sequence[str]) -> list[str]:
     git.run("update-ref", LOCAL + start.branch, "HEAD")
     git.run("symbolic-ref", "HEAD", LOCAL + start.branch)
     _copy_refs(start, git)
+    if not start.borrows:
+        for part in parts:
+            if part.source:
+                _dissociate(draft / part.path, part.commit)
 
     copied, notes = copy_ignored(start.git, draft, copy)
     rules = [*MADE_BY_SETUP, *("/" + re.sub(r"[*?\[\\\s]", "?", name) for name in copied)]
@@ -114,16 +120,39 @@ def _check_out(source: Path, commit: str, folder: Path, settings: dict[str, str]
         ) from None
 
 
+def _dissociate(folder: Path, base: str) -> None:
+    """Copy the objects that a clone's refs and base lead to, and stop borrowing the others."""
+    objects = folder / ".git/objects"
+    options = ("--all", "--quiet", "--missing=allow-any")  # The source may be a partial clone.
+    git = Git(folder, timeout=PATIENCE)
+    git.run("pack-objects", *options, str(objects / "pack/pack"), stdin=f"{base}\n".encode())
+    (objects / "info/alternates").unlink()
+
+
+def _default_branch(start: Start) -> tuple[str, str] | None:
+    """Its name and commit. A clone that does not borrow gets only the history that they share."""
+    default = find_default_branch(start.git, read_head(Place.at(start.git.folder)))
+    if not default or start.borrows:
+        return default
+    shared = start.git.lines("merge-base", default[1], start.base, may_miss=True)
+    return (default[0], shared[0]) if shared else None
+
+
 def users_refs(start: Start) -> dict[str, str]:
     """The user's branches to compare with, and the tags from which builds take a version."""
     shape = "--format=%(refname) %(objectname)"
-    branches = start.git.lines("for-each-ref", shape, LOCAL)
+    branches = start.git.lines("for-each-ref", shape, LOCAL) if start.borrows else []
     tags = start.git.lines("for-each-ref", shape, f"--merged={start.base}", "refs/tags/")
-    return dict(line.split(" ") for line in (*branches, *tags))
+    refs = dict(line.split(" ") for line in (*branches, *tags))
+    if default := _default_branch(start):
+        refs.setdefault(LOCAL + default[0], default[1])
+    return refs
 
 
 def _copy_refs(start: Start, clone: Git) -> None:
-    refs = {re.sub(f"^{LOCAL}", "refs/remotes/origin/", n): c for n, c in users_refs(start).items()}
+    refs = {re.sub(f"^{LOCAL}", _ORIGIN, n): c for n, c in users_refs(start).items()}
+    if default := _default_branch(start):
+        clone.run("symbolic-ref", f"{_ORIGIN}HEAD", _ORIGIN + default[0])
     # What an earlier clone set aside stays at home only while the clone still has it.
     refs |= {f"{LOCAL}aside-{c[:12]}": c for n, c in start.refs().items() if n.startswith(ASIDE)}
     orders = "".join(f"create {name} {commit}\n" for name, commit in refs.items())

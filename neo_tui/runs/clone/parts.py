@@ -27,6 +27,8 @@ def find_parts(start: Start) -> list[Part]:
 
 def borrowed_folders(start: Start) -> list[Path]:
     """What git in the clone must be able to read, outside it."""
+    if not start.borrows:
+        return []
     folders = [part.source / "objects" for part in find_parts(start) if part.source]
     for folder in folders:  # The list grows as it is read.
         if (alternates := folder / "info/alternates").is_file():

@@ -26,6 +26,7 @@ class Start(Struct, frozen=True):
     continues: bool = False  # the branch was there before
     notes: tuple[str, ...] = ()
     onto: str = ""  # the user's branch, if it starts at the tip of that
+    borrows: bool = True  # the user's git objects. If not, the clone copies only its own history
 
     @property
     def git(self) -> Git:
