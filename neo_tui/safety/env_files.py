@@ -1,50 +1,64 @@
-"""Read the variables in a workspace's `.env` files, and again whenever one changes."""
+"""Read a workspace's `.env` and other configuration files, and again whenever one changes."""
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from neo_tui.safety.secret_files import is_secret_name
+from neo_tui.safety.sandbox.survey import WATCH_FROM, Survey
+from neo_tui.safety.secret_files import is_configuration, is_vault_name, may_hold_secrets
 
-MAX_FILE_CHARACTERS = 1_000_000
+MAX_FOLDERS = WATCH_FROM - 1  # More would take inotify watches, in each of many processes.
+MAX_FILES = 300
+MAX_FILE_CHARACTERS = 100_000
+ALWAYS_CHECKED = 20  # files
 # File times are coarse, so a file this fresh can change again and keep its time.
 SETTLING_SECONDS = 0.1
-
-_ASSIGNMENT = re.compile(
-    r"""^[ \t]*+(?:export[ \t]++)?([\w.-]++)[ \t]*+=[ \t]*+"""
-    r"""(?:"((?:\\.|[^"\\])*+)"|'([^']*+)'|((?:\S|[ \t]++(?!#))*+))""",
-    re.MULTILINE,
-)
+# After a search of the workspace, the next waits this many times as long as that one took.
+PAUSE_FACTOR = 30
+LONGEST_PAUSE = 1.0
 
 
 class EnvFiles:
-    """Asking costs one `stat` for each folder and file."""
+    """A change at the top of the workspace, or to a secret file, is noticed at once. The rest is
+    searched as often as costs little: every few milliseconds in a small project."""
 
-    def __init__(self, folders: list[Path]) -> None:
-        self._folders = folders
-        self._seen: dict[Path, float] | None = None
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._survey = Survey(root, may_hold_secrets, MAX_FOLDERS)
+        self._read: dict[Path, float | None] = {}  # when each had changed. None: too lately
+        self._checked: dict[Path, float | None] = {}
+        self._found: tuple[Path, ...] = ()
+        self._files: list[Path] = []
+        self._due = 0.0
 
-    def changed_variables(self) -> Iterator[tuple[str, str]]:
-        seen = self._seen
-        if seen and all(_changed_at(path) == when for path, when in seen.items()):
+    def changed(self) -> Iterator[tuple[str, str]]:
+        """Yield the path and the text of each file that is new or has changed."""
+        if time.monotonic() < self._due and all(
+            _changed_at(path) == when for path, when in self._checked.items()
+        ):
             return
-        now = time.time()
-        seen = {folder: _changed_at(folder) for folder in self._folders}
-        for path in self._list():
-            seen[path] = _changed_at(path)
-            for name, *quotings in _ASSIGNMENT.findall(read_start(path)):
-                yield name, "".join(quotings).strip()
-        settled = all(abs(now - when) > SETTLING_SECONDS for when in seen.values())
-        self._seen = seen if settled else None
+        began = time.thread_time()
+        checked = {self._root: _settled(_changed_at(self._root))}
+        if (found := self._survey.take().secrets) != self._found:
+            self._found, self._files = found, self._choose(found)
+        for path in self._files:
+            if (when := _changed_at(path)) != self._read.get(path):
+                self._read[path] = _settled(when)
+                yield str(path.relative_to(self._root)), read_start(path)
+            if len(checked) <= ALWAYS_CHECKED and is_vault_name(path.name):
+                checked[path] = self._read[path]
+        pause = min((time.thread_time() - began) * PAUSE_FACTOR, LONGEST_PAUSE)
+        self._checked, self._due = checked, time.monotonic() + pause
 
-    def _list(self) -> Iterator[Path]:
-        for folder in self._folders:
-            with suppress(OSError):
-                for path in folder.iterdir():
-                    if ".env" in path.name and is_secret_name(path.name):
-                        yield path
+    def _choose(self, found: tuple[Path, ...]) -> list[Path]:
+        """Secret files come first, and then the shallowest."""
+        files = [path for path in found if is_configuration(str(path.relative_to(self._root)))]
+        return sorted(files, key=lambda path: not is_vault_name(path.name))[:MAX_FILES]
+
+
+def _settled(changed_at: float) -> float | None:
+    return changed_at if abs(time.time() - changed_at) > SETTLING_SECONDS else None
 
 
 def _changed_at(path: Path) -> float:

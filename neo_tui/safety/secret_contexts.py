@@ -1,4 +1,4 @@
-"""Find the secrets that only their surroundings give away: a header, a name, a key's armour."""
+"""Find the secrets that only their surroundings give away: a header, a flag, a key's armour."""
 
 import re
 from binascii import a2b_base64
@@ -13,9 +13,7 @@ _AUTHORIZATION = (
     r"(?:(?P<scheme>(?i:bearer|basic|token|bot|apikey)) |(?=[A-Za-z\d-]{32}))"
     r"(?P<credential>[\w.~+/-]{12,}=*)"
 )
-# An AWS secret key has no shape of its own: only its name gives it away.
-_AWS_NAMES = ("secret_access_key", "SECRET_ACCESS_KEY", "ecretAccessKey")
-_AWS_SECRET = r"""["']? ?[:=] ?["']?([A-Za-z\d+/]{40})(?![\w+/])"""
+_COMMAND_LOGIN = r"""\b[^\n|;]{0,300}? (?:-u|--user)[ =]?["']?[\w.@-]*:([^\s"']+)"""
 _KEY_BOUNDARY = r"\n|\\{1,2}[nr]|-----(BEGIN|END) [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----|\Z"
 # A line of a key, inside what read_file, grep, a diff or a string literal puts around it.
 _KEY_LINE = r"""(?:\ *+\d++\t | (?:[^\s:]*+:)?\d++: | [^\s:]{1,200}?-\d++-)?
@@ -27,7 +25,7 @@ _KEY_LINE = r"""(?:\ *+\d++\t | (?:[^\s:]*+:)?\d++: | [^\s:]{1,200}?-\d++-)?
 
 def find_by_surroundings(text: str) -> Iterator[Span]:
     yield from _find_authorizations(text)
-    yield from _find_aws_secrets(text)
+    yield from _find_command_logins(text)
     yield from _find_private_keys(text)
 
 
@@ -43,10 +41,10 @@ def _find_named(text: str, names: Iterable[str], rest: str) -> Iterator[re.Match
             yield from _rare_pattern(name + rest).finditer(text)
 
 
-def _find_aws_secrets(text: str) -> Iterator[Span]:
-    for match in _find_named(text, _AWS_NAMES, _AWS_SECRET):
+def _find_command_logins(text: str) -> Iterator[Span]:
+    for match in _find_named(text, ("curl",), _COMMAND_LOGIN):
         if is_distinctive(match[1]):
-            yield Span(*match.span(1), "AWS_SECRET")
+            yield Span(*match.span(1), "PASSWORD")
 
 
 def _find_authorizations(text: str) -> Iterator[Span]:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import Literal, NamedTuple
 
 
 class Span(NamedTuple):
@@ -30,6 +30,8 @@ SHAPES = (
     ("SLACK_TOKEN", "xox", r"[abeprs]-\d[A-Za-z\d-]{30,}"),
     ("SLACK_TOKEN", "xapp-", r"\d-[A-Za-z\d-]{30,}"),
     ("SLACK_WEBHOOK", "hooks.slack.com/services/", r"T\w{8,12}/B\w{8,12}/\w{24,}"),
+    ("DISCORD_WEBHOOK", "discord.com/api/webhooks/", r"\d{17,20}/[\w-]{60,}"),
+    ("SENDGRID_KEY", "SG.", r"[\w-]{22}\.[\w-]{43}"),
     ("STRIPE_KEY", "sk_", r"(?:live|test)_[A-Za-z\d]{24,}"),
     ("STRIPE_KEY", "rk_", r"(?:live|test)_[A-Za-z\d]{24,}"),
     ("STRIPE_SECRET", "whsec_", r"[A-Za-z\d]{32,}"),
@@ -43,46 +45,92 @@ URL_LOGIN = re.compile(
     r"(?P<password>[^\s/\[\"'`<>,\\]{1,2000})@[\w.\[-]+"
 )
 
-_SECRET_NAME = re.compile(
-    r"(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|SSHPASS|_CREDENTIALS?"
-    r"|(?:API|ACCESS|SECRET|PRIVATE|MASTER|ENCRYPTION)_?KEY)_|._(?:PASS|PWD|PAT)_$"
+# Each name that `judge_name` accepts holds one of these, so a search can skip all other text.
+NAME_STEMS = ("pass", "pw", "secret", "token", "key", "credential", "auth", "salt", "_pat")
+_PASSWORD = r"(?:PASSWORD|PASSWD|PASSPHRASE|(?:SSH|REQUIRE|STORE|KEY|DB)PASS|SECRET)"
+_SECRET = (
+    rf"(?:{_PASSWORD}|TOKEN|_CREDENTIALS?|_PASS|(?<=.)_(?:PWD|PW|PAT)"
+    r"|(?:API|ACCESS|SECRET|PRIVATE|MASTER|ENCRYPTION|SIGNING|LICENSE)_?KEY)_"
 )
-# These often name something else (SORT_KEY, USE_AUTH), so the value decides.
-_DOUBTFUL_NAME = re.compile(r"_(?:KEY|AUTH)_$")
+_QUALIFIER = r"(?:\d+|BASE|VALUE|OLD|NEW|DEV|TEST|STAGING|PROD|PRODUCTION|LIVE)_"
+_SECRET_NAME = re.compile(rf"{_SECRET}(?:{_QUALIFIER})*$")
+# These often name something else (SORT_KEY, TOKEN_EXPIRES_IN), so the value decides.
+_DOUBTFUL_NAME = re.compile(rf"{_SECRET}|(?:KEYS?|_AUTH|_SALT|SECRETS|TOKENS)_(?:{_QUALIFIER})*$")
 _NAME_OF_A_SETTING = re.compile(
-    r"_(?:PUBLIC|PUBLISHABLE|PASSWORD_STORE|(?:GPG|CACHE)_KEY)_"
+    r"_(?:PUBLIC|PUBLISHABLE|PASSWORD_STORE|(?:GPG|CACHE|SITE|PUB|IDEMPOTENCY)_?KEY"
+    r"|(?:EXISTING|PULL|TLS)_SECRETS?|(?:PAGE|NEXT|CONTINUATION)_TOKEN)_(?!.*(?:PASSWORD|SECRET)_$)"
     r"|_(?:ID|NAME|USER|USERNAME|FILE|PATH|DIR|URL|URI|HOST|ENDPOINT|ARN|REGION|CMD|COMMAND|HELPER"
     r"|TYPE|MODE|BACKEND|PROVIDER|STORE|ALGORITHM|ISSUER|AUDIENCE|HEADER|PREFIX|VERSION|LENGTH"
-    r"|LIMIT|SIZE|COUNT|BUDGET|TTL|TIMEOUT|LIFETIME|EXPIRY|EXPIRATION|SECONDS|MINUTES|MS)_$"
+    r"|LIMIT|SIZE|COUNT|BUDGET|TTL|TIMEOUT|LIFETIME|EXPIRY|EXPIRATION|SECONDS|MINUTES|MS"
+    r"|ADDRESS|PATTERN|REGEX|CHARS|ALPHABET)_$"
 )
-_SWITCH_OR_PATH = re.compile(
-    r"|true|false|yes|no|on|off|\d{1,3}|(?![a-z\d+/=]{40,}$)[~.]{0,2}/.*", re.IGNORECASE
+_WORD_BREAK = re.compile(r"[.-]|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Za-z])(?=\d+$)")
+_SETTING = re.compile(
+    r"""|true|false|yes|no|on|off|none|null|nil|undefined|(?:en|dis)abled?|required|optional|auto
+    |read|write|inherit|str|string|bytes|text|bool|boolean|int|integer|number|object|any
+    |\d{1,3} | [\d.]+\ ?(?:ms|[smhdwy]|(?:sec|min|hour|day|week)[a-z]*)
+    |\d{4}-\d\d-\d\d[\d:.+TZ -]* | \d+(?:\.\d+)+
+    |(?![a-z\d+/=]{20,}$)[~.]{0,2}/.* | (?:/[a-z]+){2,} | [a-z]:\\.*
+    |(?:[a-z]+://|classpath:|file:|arn:).*
+    |[\w./%-]+\.(?:pem|key|crt|p12|jks|json|txt|ya?ml|html?|env|pub)""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 # The last is how the payload of the sample JWT in most tutorials begins.
 _PLACEHOLDER = re.compile(
-    r"example|placeholder|redacted|dummy|your[_-]|change[_-]?(?:me|this|it)|xxxxx|\*\*\*|\.\.\."
-    r"|eyJzdWIiOiIxMjM0NTY3ODkw",
+    r"example|placeholder|redacted|dummy|your[_-]|change[_ -]?(?:me|this|it)|xxxxx|\*\*\*|\.\.\."
+    r"|replace|fixme|eyJzdWIiOiIxMjM0NTY3ODkw",
     re.IGNORECASE,
 )
-_TEMPLATE = re.compile(r"\$[A-Za-z_][A-Za-z_]*\d?$|\$[({]|[#$]?\{.*\}$|<.*>$|%\(|%\w+%$|op://")
+_TEMPLATE = re.compile(
+    r"\$(?:[A-Za-z_]+\d?|[A-Z\d_]+)$|.*(?:\$\{|\{\{|<%)|\$\(|#?\{.*\}$|<.*>$|%\(|%.+%$|@.+@$|op://"
+)
 _STOCK_WORD = re.compile(
     r"p[a@4]ss(?:w[o0]r?d)?|s[e3]cr[e3]t|token|key|postgres(?:ql)?|mysql|redis|mongo|minio|rabbit"
     r"|admin|root|guest|user|test|local|dev|default|super|123(?:45?6?7?8?9?0?)?",
     re.IGNORECASE,
 )
 _WORDS = re.compile(r"(?:[A-Z]?[a-z]{2,15}+(?![a-z])|[A-Z]{2,15}+(?![A-Za-z])|a?[ _.:/-])++")
+_LETTER_RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_UNPRONOUNCEABLE = re.compile(r"[^aeiouy]{5}|^[^aeiouy]*$|^[a-f]*$|q[^ul]|[jvz][^aeiouy]", re.I)
+
+
+@lru_cache(maxsize=4096)
+def judge_name(name: str) -> Literal["password", "secret", "doubtful"] | None:
+    """Say what a name promises of its value. A password may be chosen by a person, and be weak."""
+    if names_a_setting(name):
+        return None
+    words = _words_of(name)
+    if found := _SECRET_NAME.search(words):
+        return "password" if re.search("PASS|PW|SECRET", found[0]) else "secret"
+    return "doubtful" if _DOUBTFUL_NAME.search(words) else None
+
+
+def names_a_setting(name: str) -> bool:
+    return bool(_NAME_OF_A_SETTING.search(_words_of(name)))
+
+
+def _words_of(name: str) -> str:
+    """Turn `db.apiKey2` into `_DB_API_KEY_2_`."""
+    return f"_{_WORD_BREAK.sub('_', name).upper()}_"
+
+
+def is_setting(name: str, value: str) -> bool:
+    """Whether a value is a switch, a number, a duration, a type, a path or an address."""
+    if value.isdecimal() and judge_name(name) != "password":
+        return len(value) < 16
+    return bool(_SETTING.fullmatch(value))
 
 
 def is_secret_variable(name: str, value: str) -> bool:
     """Whether to keep an environment variable from the model's commands."""
     if "PRIVATE KEY-----" in value:
         return True
-    words = f"_{name.upper().replace('-', '_')}_"
-    if not _NAME_OF_A_SETTING.search(words) and not _SWITCH_OR_PATH.fullmatch(value):
-        if _SECRET_NAME.search(words):
+    if judge_name(name) and not is_setting(name, value):
+        # A secret's name may go on, as in TF_TOKEN_app_terraform_io.
+        if re.search(_SECRET, _words_of(name)) or judge_name(name) != "doubtful":
             return True
-        if _DOUBTFUL_NAME.search(words) and is_distinctive(value):
+        if is_distinctive(value):
             return True
     # Tools need the URL of a database or an index, even where its password is a token.
     return any(find_tokens(URL_LOGIN.sub("", value)))
@@ -108,9 +156,15 @@ def _token_pattern(opening: str, rest: str) -> re.Pattern[str]:
     return re.compile(rf"{fixed}(?:(?<![A-Za-z\d]{fixed})|{escapes})(?:{rest})", re.ASCII)
 
 
+def is_placeholder(value: str) -> bool:
+    """Whether a value only holds a secret's place: `changeme`, `${TOKEN}`, `postgres`."""
+    is_template = _TEMPLATE.match(value) or _PLACEHOLDER.search(value)
+    return bool(is_template or _STOCK_WORD.fullmatch(value))
+
+
 def is_stand_in(value: str) -> bool:
-    """Whether a value only holds a secret's place: `changeme`, `${TOKEN}`, `postgres123`."""
-    if _PLACEHOLDER.search(value) or _TEMPLATE.match(value):
+    """Whether a value is a placeholder, or is made of stock words, as `postgres123` is."""
+    if is_placeholder(value):
         return True
     rest = _STOCK_WORD.sub("", value)
     return sum(map(str.isalnum, set(rest))) < 4
@@ -123,3 +177,18 @@ def is_distinctive(value: str) -> bool:
     if _WORDS.fullmatch(value):
         return len(value) >= 20 and not _STOCK_WORD.search(value)  # a passphrase
     return True
+
+
+def is_words(value: str) -> bool:
+    return bool(_WORDS.fullmatch(value))
+
+
+def looks_random(value: str) -> bool:
+    """Whether a value seems made by a generator: it is long, and little of it reads as words."""
+    if len(value) < 12 or not value.isascii() or " " in value or len(set(value)) < 8:
+        return False
+    runs = _LETTER_RUN.findall(value)
+    if not runs or (is_words(value) and not value.isalpha()):
+        return False
+    readable = sum(len(run) for run in runs if len(run) > 2 and not _UNPRONOUNCEABLE.search(run))
+    return readable < 0.6 * sum(map(str.isalnum, value))

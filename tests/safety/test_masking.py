@@ -111,8 +111,8 @@ def test_what_only_resembles_a_secret_stays(masker, text):
         ("> Authorization: Bearer {}\r\n", noise(40), "AUTHORIZATION"),
         ('{{"authorization": "{}"}}', noise(40), "AUTHORIZATION"),
         ("HTTP_AUTHORIZATION=Basic {}", b64encode(f"a:{VALUE}".encode()).decode(), "AUTHORIZATION"),
-        ("aws_secret_access_key = {}", noise(40), "AWS_SECRET"),
-        ('"SecretAccessKey": "{}",', noise(40), "AWS_SECRET"),
+        ("aws_secret_access_key = {}", noise(40), "aws_secret_access_key"),
+        ('"SecretAccessKey": "{}",', noise(40), "SecretAccessKey"),
     ],
 )
 def test_a_credential_is_masked_by_what_surrounds_it(masker, form, secret, label):
