@@ -16,7 +16,7 @@ from neo_tui.config.wording import counted
 from neo_tui.repo.git import Git
 from neo_tui.role.definitions import Role
 from neo_tui.runs.brief import Brief
-from neo_tui.runs.clone.start import resolve_start
+from neo_tui.runs.clone.start import look_up_branch, resolve_start
 from neo_tui.runs.clone.uncommitted import left_behind
 from neo_tui.runs.order import Order as Order
 from neo_tui.runs.pipeline.definition import Blueprint
@@ -60,6 +60,8 @@ def dispatch(
     _require_fit(order, role, blueprint)
     if order.branch and not role.read_only:
         _require_free(db, place, order.branch)
+    if order.branch and role.read_only and not look_up_branch(Git(place.root), order.branch).commit:
+        raise UsageError(f"There is no branch {order.branch}, and {role.name} is read-only.")
     _require_services(config, order, blueprint.roles.values() if blueprint else [role])
     id, order = os.urandom(4).hex(), _masked(order, Masker(place))
     branch = f"neo/{_slug(order.goal)}-{id}" if order.branch is None else order.branch

@@ -72,7 +72,13 @@ class Session:
         self.seen = Seen()
         self.instructions = Instructions(wiring.workspace, self.alert)
         self.hooks = Hooks(
-            wiring.config.settings.hooks, wiring.workspace, log.id, wiring.masker.mask
+            wiring.config.settings.hooks,
+            wiring.workspace,
+            log.id,
+            wiring.masker.mask,
+            wiring.approvals,
+            grant,
+            self.alert,
         )
         self.checklist = _checklist_in([each.entry for each in log.read(kinds=[Steps], last=1)])
         self._cwd = storable(wiring.config.place.cwd)

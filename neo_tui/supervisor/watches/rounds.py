@@ -90,5 +90,6 @@ def _order(look: Look, pull: PullRequest, asked: dict[str, str], failing: bool) 
         branch=next_branch(look),
         at=pull.head,
         sealed=True,
+        facts={} if pull.is_from_fork else {"onto": pull.branch},
         meta={"watch": watch.id, "round": msgspec.to_builtins(round)},
     )
