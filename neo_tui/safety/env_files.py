@@ -20,17 +20,21 @@ LONGEST_PAUSE = 1.0
 
 
 class EnvFiles:
-    """A change at the top of the workspace, or to a secret file, is noticed at once. The rest is
+    """A change in the working directory, or to a secret file, is noticed at once. The rest is
     searched as often as costs little: every few milliseconds in a small project."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self._root, self._folders = root, {root}
         self._survey = Survey(root, may_hold_secrets, MAX_FOLDERS)
         self._read: dict[Path, float | None] = {}  # when each had changed. None: too lately
         self._checked: dict[Path, float | None] = {}
         self._found: tuple[Path, ...] = ()
         self._files: list[Path] = []
         self._due = 0.0
+
+    def always_check(self, folders: list[Path]) -> None:
+        if not self._folders.issuperset(folders):
+            self._folders, self._due = self._folders.union(folders), 0
 
     def changed(self) -> Iterator[tuple[str, str]]:
         """Yield the path and the text of each file that is new or has changed."""
@@ -39,7 +43,7 @@ class EnvFiles:
         ):
             return
         began = time.thread_time()
-        checked = {self._root: _settled(_changed_at(self._root))}
+        checked = {folder: _settled(_changed_at(folder)) for folder in self._folders}
         if (found := self._survey.take().secrets) != self._found:
             self._found, self._files = found, self._choose(found)
         for path in self._files:

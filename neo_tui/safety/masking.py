@@ -61,14 +61,14 @@ def _known_under(home: Path) -> _Known:
 class Masker:
     """Masks the values that it knows to be secret, and whatever has a secret's shape or name."""
 
-    def __init__(
-        self, place: Place | Path | None = None, variables: Mapping[str, str] = os.environ
-    ) -> None:
+    def __init__(self, place: Place | None, variables: Mapping[str, str] = os.environ) -> None:
         """It learns from the configuration files under `place`. `variables` are those of the
         machine on which commands run."""
         self._known = _known_under(config_dir())
-        root = place.root if isinstance(place, Place) else place
-        self._files = root and self._known.workspaces.setdefault(root, EnvFiles(root))
+        self._files: EnvFiles | None = None
+        if place:
+            self._files = self._known.workspaces.setdefault(place.root, EnvFiles(place.root))
+            self._files.always_check(place.folders)
         for file in key_files():
             self.learn(read_start(file))
         for name, value in dict.fromkeys([*os.environ.items(), *variables.items()]):
@@ -146,7 +146,9 @@ class Masker:
             if is_secret:
                 self._known.pairs.add((name, value))
                 # In other files, a plain value is often also the name of a user or a database.
-                if not value.isdecimal() and (source is Source.VAULT or is_secret_value(name, value)):
+                if not value.isdecimal() and (
+                    source is Source.VAULT or is_secret_value(name, value)
+                ):
                     self.learn(value, name)
         if source is Source.VAULT:
             self._learn_logins(text)
@@ -192,7 +194,7 @@ def masker_at(folder: str | None) -> Masker:
 
 @cache
 def _kept_masker(home: Path, folder: str | None) -> Masker:
-    return Masker(Path(folder) if folder else None)
+    return Masker(Place(Path(folder), Path(folder), None, None) if folder else None)
 
 
 def _label(name: str) -> str:
