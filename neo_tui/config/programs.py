@@ -1,16 +1,47 @@
-"""Find the programs that neo itself runs, outside any sandbox."""
+"""Keep the workspace's files out of the programs that neo itself runs, outside any sandbox."""
 
 import os
 import shutil
+import sys
 from functools import cache
 from pathlib import Path
 
 _workspaces: set[Path] = set()
+# A program loads code from these as it starts. An empty entry means its working directory.
+_LIBRARY_PATHS = ("LD_LIBRARY_PATH", "PYTHONPATH")
+_ORIGINAL = "NEO_ORIGINAL_"
 
 
 def note_workspace(root: Path) -> None:
     if root != root.parent:  # With the whole disk as the workspace, there is nowhere else to look.
         _workspaces.add(root)
+
+
+def ignore_libraries_in(root: Path) -> None:
+    """Make this process and its own programs load no code from a workspace, but neo's own."""
+    if root == root.parent:
+        return
+    installed = {path for path in map(Path, (sys.prefix, sys.base_prefix)) if root in path.parents}
+    package = Path(__file__).resolve().parents[2]
+
+    def is_safe(folder: str) -> bool:
+        if not folder.startswith("/"):
+            return False
+        above = _above(folder)
+        return root not in above or bool(above & installed) or Path(folder).resolve() == package
+
+    sys.path[:] = [folder for folder in sys.path if is_safe(os.path.abspath(folder))]  # noqa: PTH100
+    for name in filter(os.getenv, _LIBRARY_PATHS):
+        folders = os.environ[name].split(os.pathsep)
+        if not all(map(is_safe, folders)):
+            os.environ.setdefault(_ORIGINAL + name, os.environ[name])
+            os.environ[name] = os.pathsep.join(filter(is_safe, folders))
+
+
+def library_paths() -> dict[str, str]:
+    """Return the variables that `ignore_libraries_in` has changed, as the user had set them."""
+    originals = {name: os.getenv(_ORIGINAL + name) for name in _LIBRARY_PATHS}
+    return {name: value for name, value in originals.items() if value}
 
 
 def own_path() -> str:

@@ -35,13 +35,17 @@ _MIRROR_VARIABLE = re.compile(
 
 def narrowed(brief: Brief) -> Brief:
     if brief.order.sealed:
-        return replace(
-            brief, settings=sealed_settings(brief.settings), role=sealed_role(brief.role)
-        )
+        start = replace(brief.start, borrows=False)
+        return replace(resealed(brief), role=sealed_role(brief.role), start=start)
     if brief.order.cannot_push:
         allow = tuple(filter(allows_no_push, brief.settings.permissions.allow))
         return replace(brief, settings=_confined(brief.settings, allow))
     return brief
+
+
+def resealed(brief: Brief) -> Brief:
+    """Seal a stored brief's settings again: an older one may have the user's hosts and ports."""
+    return replace(brief, settings=sealed_settings(brief.settings)) if brief.order.sealed else brief
 
 
 def allows_no_push(rule: str) -> bool:

@@ -31,6 +31,11 @@ def is_sealed(place: Place) -> bool:
     return isinstance(place, ClonePlace) and place.is_sealed
 
 
+def sealed_cache(clone: Path) -> Path:
+    """Return the folder of a sealed run's package cache, which is removed with its clone."""
+    return clone.with_name(f".{clone.name}.packages")
+
+
 def source_of(place: Place) -> Place:
     """The person's own checkout."""
     return place.source if isinstance(place, ClonePlace) else place
