@@ -4,10 +4,13 @@ import sqlite3
 
 from neo_tui.agent.protocols import ProviderError
 from neo_tui.config.errors import NeoError
+from neo_tui.store.database import describe
 
 OUR_FAULT = "A fault in neo"
 
 
 def message_of(error: BaseException) -> str:
-    expected = isinstance(error, NeoError | ProviderError | OSError | sqlite3.Error)
+    if isinstance(error, sqlite3.Error):
+        return describe(error)
+    expected = isinstance(error, NeoError | ProviderError | OSError)
     return str(error) if expected else f"{OUR_FAULT}: {error!r}"

@@ -38,7 +38,9 @@ def _run() -> int:
         complain(str(error))
         return error.exit_status
     except sqlite3.DatabaseError as error:
-        complain(f"Cannot use the database: {error}.")
+        from neo_tui.store.database import describe
+
+        complain(describe(error))
         return 1
     except OSError as error:
         cause = error.strerror or error

@@ -1,5 +1,6 @@
 """`neo` itself: the shell, one turn with -p, and the way to every other command."""
 
+import math
 import os
 from contextlib import closing
 from importlib import import_module
@@ -54,12 +55,19 @@ SECTIONS = {
         "mcp": "List, add and remove MCP servers.",
         "repos": "List the repositories that neo knows.",
         "doctor": "Check what works here, and how to mend what does not.",
+        "repair": "Rebuild a damaged database from all that can still be read.",
         "completions": "Print a shell's completion script.",
     },
 }
 COMMANDS = [name for section in SECTIONS.values() for name in section]
 # They list with no verb, and people who know `neo mcp list` type one all the same.
 _LISTINGS = ("sessions", "runs", "reports", "drafts", "repos", "agents", "pipelines", "skills")
+
+# The commands that use each of neo's own options, by their first words.
+_USED_BY = {
+    "model": ("resume", "run", "schedule add", "supervise"),
+    "yolo": ("resume", "run", "runs shell", "schedule add", "supervise"),
+}
 
 
 class Options(NamedTuple):
@@ -99,6 +107,10 @@ class _Lazy(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
+        typed = {name, " ".join(args[:2])}
+        for option, users in _USED_BY.items():
+            if ctx.params.get(option) and typed.isdisjoint(users) and not ctx.resilient_parsing:
+                raise UsageError(f"--{option} has no effect on `neo {name}` here. Leave it out.")
         return name, command, rest[1:] if name in _LISTINGS and rest[:1] == ["list"] else rest
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -174,12 +186,18 @@ def neo(
     if background:
         from neo_tui.cli.run import run
 
+        if turn["output"] == "stream-json":
+            raise UsageError("--stream-json does not go with -a. Use --json, or `neo logs -f`.")
         own = {"output": turn.pop("output"), "budget_usd": turn.pop("budget")}
         if flag := _first_given(turn | {"continue": latest, "resume": resume}):
             raise UsageError(f"{flag} does not go with -a. See `neo run --help`.")
         return int(context.invoke(run, name="developer", prompt=prompt, **own))
     if latest and resume:
         raise UsageError("Give --continue or --resume, not both.")
+    if turn["fork"] and not (latest or resume):
+        raise UsageError("--fork copies a session. Name one with --continue or --resume.")
+    if math.isnan(turn["budget"] or 0):  # No sum would ever compare as over it.
+        raise UsageError("The budget is a number of dollars, zero or more.")
     from neo_tui.cli.opening import open_shell, prepare
 
     launch, session = prepare(options, latest, resume)

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from io import StringIO
 from pathlib import Path
 from textwrap import indent
-from typing import Any
+from typing import Any, TypeGuard
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
@@ -89,7 +89,7 @@ def _entry_of(text: str, keys: Keys, removing: bool) -> tuple[int, int, int, Key
         table, keys, is_root = child, keys[1:], False
 
 
-def _is_block(node: Node | None) -> bool:
+def _is_block(node: Node | None) -> TypeGuard[MappingNode]:
     return isinstance(node, MappingNode) and not node.flow_style
 
 

@@ -12,6 +12,31 @@ from neo_tui.config.paths import abbreviate, data_dir
 Database = sqlite3.Connection
 # The format, as numbered steps. Add a file; never edit a released one.
 MIGRATIONS = sorted(Path(__file__).with_name("formats").glob("[0-9]*.sql"))
+# SQLite reports these kinds of damage under its general error code.
+_SIGNS_OF_DAMAGE = ("vtable constructor", "file format", "decode to UTF-8")
+
+
+class Damaged(NeoError):
+    def __init__(self, cause: object) -> None:
+        self.cause = str(cause).partition(" with text")[0]  # SQLite goes on to quote the row.
+        super().__init__(
+            f"{abbreviate(database_path())} is damaged ({self.cause}). "
+            "Run `neo repair`, which saves all that can still be read."
+        )
+
+
+def is_damage(error: sqlite3.Error | OSError) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or any(
+        sign in str(error) for sign in _SIGNS_OF_DAMAGE
+    )
+
+
+def describe(error: sqlite3.Error | OSError) -> str:
+    """Put an error from using the database into a sentence, with the remedy if it is damaged."""
+    if is_damage(error):
+        return str(Damaged(error))
+    return f"Cannot use the database: {error}."
 
 
 def database_path() -> Path:
@@ -39,6 +64,8 @@ def connect() -> Database:
         if _version(db, path) < len(MIGRATIONS):
             _migrate(db, path)
     except (OSError, sqlite3.Error) as error:
+        if is_damage(error):
+            raise Damaged(error) from None
         cause = "the disk is full. Free some space" if _is_full(path.parent) else error
         raise NeoError(f"Cannot open {abbreviate(path)}: {cause}.") from None
     return db

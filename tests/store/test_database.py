@@ -46,7 +46,8 @@ def test_a_damaged_file_is_named(neo):
     done = neo("sessions")
     assert (done.returncode, done.stderr) == (
         1,
-        "neo: Cannot open ~/neo/neo.db: file is not a database.\n",
+        "neo: ~/neo/neo.db is damaged (file is not a database). "
+        "Run `neo repair`, which saves all that can still be read.\n",
     )
 
 
