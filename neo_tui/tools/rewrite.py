@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from neo_tui.repo.hunks import Diff, diff_between
 from neo_tui.safety.actions import Write
+from neo_tui.safety.guards import Guards
 from neo_tui.tools import disk
 from neo_tui.tools.seen import Excerpt, Seen, View, fingerprint
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
@@ -54,7 +55,13 @@ class Rewrite(Tool[A]):
     @at_workspace
     async def action(self, args: A) -> Write:
         path = self.workspace.resolve(args.path)
-        change = await self.workspace.call(_plan, path, self.seen.of(path), self.rewritten, args)
+        seen = self.seen.of(path)
+        try:
+            change = await self.workspace.call(_plan, path, seen, self.rewritten, args)
+        except ToolError:
+            if Guards(self.workspace.place, self.workspace.sandbox.scratch.temp).on_read(path):
+                return Write(path, "")  # The error would tell of the file, so it awaits the gate.
+            raise
         return Write(path, change.diff.hunks)
 
     @at_workspace
