@@ -1,16 +1,29 @@
-"""The daily cap, held across processes: a request's worst case is reserved before it is sent."""
+"""The daily caps, held across processes: a request's worst case is reserved before it is sent."""
 
 import os
 from contextlib import closing, suppress
 
 from msgspec import Struct
 
+from neo_tui.config.layers import user_settings
 from neo_tui.config.settings import BudgetSettings
 from neo_tui.config.wording import dollars
 from neo_tui.journal import entries, spending
 from neo_tui.journal.entries import Origin
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.locks import Held, Lock
+
+KEPT_FOR_TURNS = 0.1  # of a supervisor's cap, so that it can still read what its runs have done
+
+
+class SupervisorCap(Struct, frozen=True):
+    """The cap that a supervisor shares with its runs and their steps."""
+
+    agent: str
+    cap_usd: float
+    spent_usd: float
+    reserved_usd: float
+    kept_usd: float  # what this request must leave of it
 
 
 class Standing(Struct, frozen=True):
@@ -21,6 +34,7 @@ class Standing(Struct, frozen=True):
     spent: spending.Total
     reserved_usd: float
     reserved_unpriced: int
+    supervisor: SupervisorCap | None = None
 
 
 class Ledger:
@@ -36,16 +50,15 @@ class Ledger:
         settings = self._settings
         return max(settings.daily_usd, usd), max(settings.daily_unpriced_requests, unpriced)
 
-    def standing(self) -> Standing:
+    def standing(self, origin: Origin | None = None) -> Standing:
         """To act on it, hold a transaction around this and the reservation."""
         self._charge_the_dead()
-        return Standing(
-            *self.caps(),
-            spending.total(self.db, spending.today()),
-            *self.db.execute(
-                "SELECT total(usd), count(*) - count(usd) FROM reservations"
-            ).fetchone(),
-        )
+        cap_usd, cap_unpriced = self.caps()
+        spent = spending.total(self.db, spending.today())
+        reserved = "SELECT total(usd), count(*) - count(usd) FROM reservations"
+        usd, unpriced = self.db.execute(reserved).fetchone()
+        supervisor = self._supervisor_cap(origin) if origin else None
+        return Standing(cap_usd, cap_unpriced, spent, usd, unpriced, supervisor)
 
     def reserve(self, origin: Origin, model: str, usd: float | None) -> int:
         self._alive = self._alive or Lock(f"spender-{self._holder}", "")
@@ -81,9 +94,35 @@ class Ledger:
             )
             entries.write(self.db, origin, "budget.raised", text)
 
+    def raise_supervisor_cap(self, origin: Origin, agent: str, usd: float) -> None:
+        """Raise it for today, for the supervisor and all its runs."""
+        with transaction(self.db):
+            self.db.execute(
+                "UPDATE supervisors SET raised_day = ?, raised_usd = ? WHERE name = ?",
+                (spending.today(), max(usd, supervisor_cap(self.db, agent)), _name_of(agent)),
+            )
+            entries.write(self.db, origin, "budget.raised", f"Raised {agent} to {dollars(usd)}")
+
     def close(self) -> None:
         if self._alive:
             self._alive.close()
+
+    def _supervisor_cap(self, origin: Origin) -> SupervisorCap | None:
+        payer = spending.supervisor_of(self.db, origin.agent, origin.run_id)
+        if payer is None or payer.may_pass_cap:
+            return None
+        reserved = 0.0
+        for usd, agent, run_id in self.db.execute("SELECT usd, agent, run_id FROM reservations"):
+            if (
+                other := spending.supervisor_of(self.db, agent, run_id)
+            ) and other.agent == payer.agent:
+                reserved += usd or 0
+        cap, spent = (
+            supervisor_cap(self.db, payer.agent),
+            spending.supervised_usd(self.db, payer.agent),
+        )
+        kept = cap * KEPT_FOR_TURNS if origin.run_id else 0
+        return SupervisorCap(payer.agent, cap, spent, reserved, kept)
 
     def _charge_the_dead(self) -> None:
         """Nobody knows what a killed process's request cost, so it counts at its worst."""
@@ -93,3 +132,14 @@ class Ledger:
                 origin = Origin._make(row[name] for name in Origin._fields)
                 spending.charge(self.db, origin, row["model"], row["usd"], estimated=True)
                 self.release(row["id"])
+
+
+def supervisor_cap(db: Database, agent: str) -> float:
+    """Return today's cap. The setting is read afresh, since it changes with no restart."""
+    query = "SELECT raised_usd FROM supervisors WHERE name = ? AND raised_day = ?"
+    (raised,) = db.execute(query, (_name_of(agent), spending.today())).fetchone() or (0,)
+    return max(user_settings().supervisor.daily_usd, float(raised))
+
+
+def _name_of(agent: str) -> str:
+    return agent.removeprefix(spending.SUPERVISOR)

@@ -1,12 +1,13 @@
-"""Let a request through only if its worst case fits today's cap, and this chat's own."""
+"""Let a request through only if its worst case fits every cap that it is under."""
 
 import asyncio
 import math
 import sqlite3
 from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from neo_tui.agent.messages import Usage
 from neo_tui.agent.protocols import ProviderError
@@ -20,14 +21,20 @@ from neo_tui.store.database import transaction
 
 LEAST_OUTPUT = 1_024  # tokens: with less, no reply is worth asking for
 POLL_SECONDS = 0.1
+SEARCH_TOKENS = 10_000  # allowed for the results of one web search
 
 
 class OverBudget(ProviderError):
-    """With the cap to offer instead: today's `usd` or `unpriced`, or this budget's `own`."""
+    """With the cap to offer instead: today's `usd` or `unpriced`, or this budget's `own`.
 
-    def __init__(self, reason: str, usd: float = 0, unpriced: int = 0, own: float = 0) -> None:
+    If `supervisor` names one, `own` is that supervisor's cap for today.
+    """
+
+    def __init__(
+        self, reason: str, usd: float = 0, unpriced: int = 0, own: float = 0, supervisor: str = ""
+    ) -> None:
         super().__init__(reason)
-        self.usd, self.unpriced, self.own = usd, unpriced, own
+        self.usd, self.unpriced, self.own, self.supervisor = usd, unpriced, own, supervisor
 
 
 class Reservation(Struct, frozen=True, eq=False):
@@ -36,6 +43,11 @@ class Reservation(Struct, frozen=True, eq=False):
     model: str
     usd: float
     max_output: int
+
+
+class _Room(NamedTuple):
+    left: float  # under one cap
+    reserved: float  # of that, by requests under way
 
 
 class Budget:
@@ -89,7 +101,7 @@ class Budget:
         allowed = id = None
         try:
             with transaction(self._ledger.db):
-                self._last_seen = self._ledger.standing()
+                self._last_seen = self._ledger.standing(origin)
                 if allowed := self._allowance(self._last_seen, model, prompt):
                     id = self._ledger.reserve(origin, model.id, allowed[0])
         except (sqlite3.OperationalError, OSError):  # The disk is full. The caps still hold.
@@ -100,38 +112,52 @@ class Budget:
         self, now: Standing, model: Model, prompt: int
     ) -> tuple[float | None, int] | None:
         """What to reserve and how long the reply may be; nothing if it must wait."""
-        cost = model.listing.cost
-        if (asking := cost(Usage(cache_write=prompt, searches=model.searches))) is None:
+        cost, usage = model.listing.cost, _worst_input(prompt, model.searches)
+        if (asking := cost(usage)) is None:
             self._check_unpriced(now, model)
             return None, model.max_output
-        per_token = (
-            cost(Usage(cache_write=prompt, searches=model.searches, output=1)) or 0
-        ) - asking
+        per_token = (cost(replace(usage, output=1)) or 0) - asking
         if not (asking or per_token):  # No cap holds back a model that costs nothing.
             return 0, model.max_output
-        today = now.cap_usd - now.spent.usd - self._unrecorded_usd
-        own = self.cap_usd - self.spent_usd
-        least = asking + LEAST_OUTPUT * per_token
-        if own < least:
+        rooms = self._rooms(now, asking + LEAST_OUTPUT * per_token, model)
+        left = min(room.left for room in rooms)
+        output = int(min(model.max_output, (left - asking) / per_token if per_token else math.inf))
+        worst = asking + output * per_token
+        if any(room.reserved and worst > room.left - room.reserved for room in rooms):
+            return None
+        return worst, output
+
+    def _rooms(self, now: Standing, least: float, model: Model) -> list[_Room]:
+        """Return what is left under each cap, or raise `OverBudget` if one lacks `least`."""
+        passes = (
+            f"The next request{', with its web searches,' if model.searches else ''} could pass"
+        )
+        own = _Room(self.cap_usd - self.spent_usd, sum(each.usd for each in self._open))
+        if own.left < least:
             raise OverBudget(
-                f"The next request could pass the budget of {dollars(self.cap_usd)}."
+                f"{passes} the budget of {dollars(self.cap_usd)}."
                 f" {dollars(self.spent_usd)} is spent.",
                 own=math.ceil(max(self.cap_usd, self.spent_usd) * 2 + least),
             )
-        if today < least:
-            reason = (
-                f"The next request could pass today's budget of {dollars(now.cap_usd)}"
-                f" (`budget.daily_usd`). {dollars(now.spent.usd)} is spent."
+        today = _Room(now.cap_usd - now.spent.usd - self._unrecorded_usd, now.reserved_usd)
+        if today.left < least:
+            raise OverBudget(
+                f"{passes} today's budget of {dollars(now.cap_usd)} (`budget.daily_usd`)."
+                f" {dollars(now.spent.usd)} is spent.",
+                usd=math.ceil(max(now.cap_usd, now.spent.usd) * 1.5 + least),
             )
-            raise OverBudget(reason, usd=math.ceil(max(now.cap_usd, now.spent.usd) * 1.5 + least))
-        affordable = (min(today, own) - asking) / per_token if per_token else math.inf
-        output = int(min(model.max_output, affordable))
-        worst = asking + output * per_token
-        held = sum(each.usd for each in self._open)
-        crowded = (now.reserved_usd and worst > today - now.reserved_usd) or (
-            held and worst > own - held
-        )
-        return None if crowded else (worst, output)
+        if (cap := now.supervisor) is None:
+            return [own, today]
+        spent = cap.spent_usd + self._unrecorded_usd
+        shared = _Room(cap.cap_usd - cap.kept_usd - spent, cap.reserved_usd)
+        if shared.left < least:
+            raise OverBudget(
+                f"{passes} its share of the supervisor's cap of {dollars(cap.cap_usd)}"
+                f" (`supervisor.daily_usd`). {dollars(spent)} is spent.",
+                own=math.ceil(max(cap.cap_usd, spent) * 2 + least),
+                supervisor=cap.agent,
+            )
+        return [own, today, shared]
 
     def _check_unpriced(self, now: Standing, model: Model) -> None:
         if self.cap_usd != math.inf and self.needs_prices:
@@ -147,11 +173,26 @@ class Budget:
         if not (self._asker and (over.usd or over.unpriced or (over.own and self.on_raise))):
             raise over
         today = dollars(over.usd) if over.usd else f"{over.unpriced:,} requests"
-        more = dollars(over.own) if over.own else f"{today} for today"
+        more = dollars(over.own) if over.own else today
+        if over.supervisor or not over.own:
+            more += " for today"
         if await self._asker(limit_question("Spend more?", f"Raise it to {more}", str(over))) != 0:
             raise over
-        if over.own and self.on_raise:
+        if over.supervisor:
+            self._ledger.raise_supervisor_cap(origin, over.supervisor, over.own)
+        elif over.own and self.on_raise:
             self.cap_usd = over.own
             self.on_raise(over.own)
         else:
             self._ledger.raise_caps(origin, over.usd, over.unpriced)
+
+
+def _worst_input(prompt: int, searches: int) -> Usage:
+    """Return the most that a request may be billed for, apart from its reply.
+
+    After each web search the provider reads the results, and all that came before them again.
+    """
+    reread = sum(prompt + earlier * SEARCH_TOKENS for earlier in range(searches))
+    return Usage(
+        cache_write=prompt + searches * SEARCH_TOKENS, cache_read=reread, searches=searches
+    )

@@ -1,0 +1,93 @@
+"""A supervisor's cap holds for every request of its runs, whichever process sends it."""
+
+import asyncio
+from contextlib import closing
+
+import pytest
+
+from harness.crew import Crew, build, plan, review, task
+from harness.driver import until
+from harness.runs import finish
+from harness.script import Say
+from harness.supervising import dispatch
+from neo_tui.agent.messages import Usage
+from neo_tui.config.settings import BudgetSettings, Settings
+from neo_tui.journal import spending
+from neo_tui.journal.decisions import list_decisions
+from neo_tui.journal.entries import Origin
+from neo_tui.journal.ledger import Ledger
+from neo_tui.providers.connections import Connections
+from neo_tui.runs import control, inbox
+from neo_tui.runs.order import Order
+from neo_tui.runs.records import find_run
+from neo_tui.session.budget import Budget
+from neo_tui.store.threads import off_loop
+
+CHOSEN = Order("developer", "One", meta={"chosen": True})
+
+
+def costly(answer, tokens=15_000):
+    """Each reply is long, as far as its request allows."""
+
+    def reply(request):
+        say = answer(request)
+        return Say(*say.blocks, usage={"output_tokens": min(tokens, request["max_tokens"])})
+
+    return reply
+
+
+async def ended(office, id):
+    await until(lambda: find_run(office.db, id).status in ("completed", "failed"), 120)
+    return find_run(office.db, id)
+
+
+async def test_the_steps_of_a_pipeline_stop_at_the_cap_together(office, voices, user_settings):
+    user_settings("{supervisor: {daily_usd: 3}, budget: {run_usd: 2}}")
+    tasks = [task(name) for name in "abcde"]
+    crew = Crew(architect=lambda _: plan(*tasks), developer=build, reviewer=lambda _: review())
+    voices.worker = costly(crew)
+    voices.script(dispatch("Build it", "feature"), "Started.")
+    office.tell("Build it")
+    await until(lambda: list_decisions(office.db, pending=True), 120)
+    decision = list_decisions(office.db, pending=True)[0]
+    assert "`supervisor.daily_usd`" in decision.context + decision.question
+    assert 2.5 < spending.total(office.db).usd <= 2.7
+    assert office.station.allowance().spent_usd == pytest.approx(spending.total(office.db).usd)
+
+    voices.worker = crew
+    inbox.answer(office.db, decision.id, decision.options[0].key)
+    await until(lambda: office.station.allowance().cap_usd == 7)
+    stopped_at = spending.total(office.db).requests
+    await until(lambda: spending.total(office.db).requests > stopped_at, 120)
+
+
+async def test_a_request_waits_while_another_process_holds_the_rest(shut_office, user_settings):
+    user_settings("supervisor: {daily_usd: 1}")
+    run, _ = await shut_office.station.dispatch(shut_office.place, CHOSEN)
+    await ended(shut_office, run.id)
+    origin, waited = Origin(run.repository_id, None, "developer", run.id), asyncio.Event()
+    model = Connections(Settings()).model("opus")
+    ledgers = [Ledger(db, BudgetSettings()) for db in (shut_office.db, shut_office.station.db)]
+    with closing(ledgers[0]), closing(ledgers[1]):
+        holder, other = (Budget(ledger, None) for ledger in ledgers)
+        first = await holder.reserve(origin, model, 1_000, waited.set)
+        second = asyncio.create_task(other.reserve(origin, model, 1_000, waited.set))
+        await asyncio.wait_for(waited.wait(), 30)
+        holder.settle(first, Usage(output=1), 0.5)
+        assert first.usd <= 0.9 and (await second).usd <= 0.4
+
+
+async def test_a_removed_run_still_counts(shut_office, voices):
+    voices.worker = costly(lambda _: finish())
+    run, _ = await shut_office.station.dispatch(shut_office.place, CHOSEN)
+    cost = (await ended(shut_office, run.id)).cost_usd
+    await off_loop(lambda db: control.remove(db, run.id))
+    assert shut_office.station.allowance().spent_usd == pytest.approx(cost) and cost > 0.1
+
+
+@pytest.mark.parametrize("meta", [{"schedule": "nightly"}, {"chosen": True, "past_cap": True}])
+async def test_a_run_that_the_person_ordered_is_not_held(shut_office, user_settings, meta):
+    user_settings("supervisor: {daily_usd: 0}")
+    order = Order("developer", "One", meta=meta)
+    run, _ = await shut_office.station.dispatch(shut_office.place, order)
+    assert (await ended(shut_office, run.id)).status == "completed"
