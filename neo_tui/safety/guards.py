@@ -4,6 +4,7 @@ from pathlib import Path
 
 from neo_tui.config.paths import Place, real
 from neo_tui.safety.clone_place import ClonePlace
+from neo_tui.safety.dotfiles import guarded_paths, home_in, is_dotfile
 from neo_tui.safety.private_paths import credential_paths, own_folders
 from neo_tui.safety.secret_files import is_secret_file
 
@@ -18,6 +19,8 @@ class Guards:
         self._root = place.root.parts
         self._temp = temp  # of the chat's commands, which is as open as the workspace
         self._clone = place.root if isinstance(place, ClonePlace) else None
+        self._home = home_in(place.root)
+        self._guarded = [_folded(path) for path in guarded_paths(place.root)]
         self._own = [_folded(folder) for folder in own_folders()]
         self._credentials = [_folded(path) for path in credential_paths()]
         # A link, or git's pointer file, can give them any other name.
@@ -44,6 +47,8 @@ class Guards:
         names = path.parts[len(self._root) :]
         if any(name.casefold() in CONTROL_NAMES for name in names) or _within(path, self._control):
             return "This file controls what git or neo will run."
+        if _within(path, self._guarded) or (self._home and is_dotfile(path, self._home)):
+            return "Your shell, or another of your programs, may run what this file says."
         return None
 
     def _in_clone(self, path: Path) -> bool:

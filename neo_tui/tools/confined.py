@@ -22,14 +22,21 @@ from neo_tui.tools.tool import ToolError
 T = TypeVar("T")
 
 TIMEOUT_SECONDS = 300
-_PACKAGES = Path(__file__).resolve().parents[2]
+_PACKAGE = Path(__file__).resolve().parents[1]
 # What the interpreter needs to see, wherever neo is installed.
-OWN_CODE = (Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve(), _PACKAGES / "neo_tui")
-_SERVE = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import serve; serve()"
+OWN_CODE = (Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve(), _PACKAGE)
+# It names the package's own folder, since the one above may be hidden.
+_SERVE = f"""
+import sys, types
+sys.modules["neo_tui"] = package = types.ModuleType("neo_tui")
+package.__path__ = [sys.argv[1]]
+from {__name__} import serve
+serve()
+"""
 
 
 async def call_in(cell: Cell, cwd: Path, function: Callable[..., T], args: tuple[object, ...]) -> T:
-    argv = [*cell.prefix, sys.executable, "-I", "-c", _SERVE, str(_PACKAGES)]
+    argv = [*cell.prefix, sys.executable, "-I", "-c", _SERVE, str(_PACKAGE)]
     env, output, errors = environment.without_secrets() | cell.env, bytearray(), Capture()
     process = Process(argv, cwd, env, output.extend, errors.add, pickle.dumps((function, args)))
     if (await process.wait(TIMEOUT_SECONDS)).status != 0:

@@ -14,6 +14,13 @@ _PROVIDER_KEY = re.compile(
     r"|GOOGLE_API_KEY|AWS_BEARER_TOKEN_BEDROCK"
 )
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PWD")
+# What a toolchain reads. Any other variable may hold a secret whose name does not show it.
+_FOR_TOOLCHAINS = re.compile(
+    r"HOME|USER|LOGNAME|SHELL|PWD|LANG|LANGUAGE|LC_\w+|TZ|CI|CC|CXX|\w*FLAGS|\w*PATH"
+    r"|\w+_(HOME|ROOT|PREFIX|CA_BUNDLE)|SSL_CERT_\w+|SDKROOT|DEVELOPER_DIR|VIRTUAL_ENV|PYTHON\w*"
+    r"|GO(ROOT|PROXY|SUMDB|PRIVATE|TOOLCHAIN)|(?i:npm_config_)\w+"
+    r"|(PIP|UV|PYENV|CONDA|NODE|NVM|YARN|COREPACK|CARGO|RUSTUP|RBENV|ASDF|MISE|NIX)_\w+"
+)
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
     # An editor that accepts what it is given lets `git rebase --continue` through.
@@ -38,17 +45,31 @@ def without_secrets(but: Collection[str] = ()) -> dict[str, str]:
     }
 
 
+def for_stranger(but: Collection[str] = ()) -> dict[str, str]:
+    """Return only the variables that toolchains read, and those that are named."""
+    return {
+        name: value
+        for name, value in without_secrets(but).items()
+        if name in but or name in _UNATTENDED or _FOR_TOOLCHAINS.fullmatch(name)
+    }
+
+
 def in_clone(env: dict[str, str], place: ClonePlace) -> dict[str, str]:
     """What led into the user's checkout leads into the clone, whose own `.venv` comes first."""
+    env = moved_to_clone(env, place)
+    return env | {"PATH": f"{place.root}/.venv/bin{os.pathsep}{env.get('PATH', os.defpath)}"}
+
+
+def moved_to_clone(env: dict[str, str], place: ClonePlace) -> dict[str, str]:
+    """Point the search paths that lead into the user's checkout at the same folders of a clone."""
 
     def moved(entry: str) -> str:
         path, source = Path(entry), place.source.root
         is_theirs = path.is_relative_to(source) and not Path.home().is_relative_to(source)
         return str(place.root / path.relative_to(source)) if is_theirs else entry
 
-    env = env | {
+    return env | {
         name: os.pathsep.join(map(moved, env[name].split(os.pathsep)))
         for name in _SEARCH_PATHS
         if name in env
     }
-    return env | {"PATH": f"{place.root}/.venv/bin{os.pathsep}{env.get('PATH', os.defpath)}"}

@@ -71,8 +71,9 @@ class Search(Struct, frozen=True):
         argv += [*options, *["--ignore-case"] * self.ignore_case, "--"]
         argv += [f"./{name}" for name in names]  # or ripgrep would take `-` for its input
         output, errors = _ShortLines(), Capture()
-        process = self.workspace.spawn(argv, self.folder, output.add, errors.add)
-        status = (await process.wait(TIMEOUT_SECONDS)).status
+        async with self.workspace.reading(self.folder) as prefix:
+            process = self.workspace.spawn([*prefix, *argv], self.folder, output.add, errors.add)
+            status = (await process.wait(TIMEOUT_SECONDS)).status
         if status is None:
             raise ToolError(f"The search took over {TIMEOUT_SECONDS} seconds. Narrow the path.")
         # A file that cannot be read also makes ripgrep fail, but without a message.

@@ -12,10 +12,10 @@ from typing import Any, TypeVar, TypeVarTuple, cast
 from msgspec import Struct
 
 from neo_tui.config.paths import Place, abbreviate, real
-from neo_tui.config.programs import own_path
+from neo_tui.config.programs import library_paths, own_path
 from neo_tui.config.settings import SandboxSettings
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.clone_place import ClonePlace
+from neo_tui.safety.clone_place import ClonePlace, is_sealed
 from neo_tui.safety.grant import Access
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.programs import shell
@@ -73,7 +73,7 @@ class Workspace:
         self.sandbox = Sandbox(place, sandboxed)
         self._clone = place if isinstance(place, ClonePlace) else None
         self.jobs: dict[int, Job] = {}
-        self._passed_on = settings.env if settings else ()
+        self._settings = settings or SandboxSettings()
         self._running: set[asyncio.Task[None]] = set()
         self._alerts: list[str] = []
 
@@ -117,6 +117,19 @@ class Workspace:
         cell, _ = await self.sandbox.prepare(True, Needs(), None, False, reads)
         with cell.network:
             yield cell
+
+    @asynccontextmanager
+    async def reading(self, folder: Path) -> AsyncIterator[list[str]]:
+        """Yield the words that confine a program which reads in `folder`, where that is needed.
+
+        A running job could swap a link under the program, and a stranger's clone may hold anything.
+        """
+        may_change = is_sealed(self.place) or any(not j.cleared.done() for j in self.jobs.values())
+        if not (may_change and folder.is_relative_to(self.root)):
+            yield []
+            return
+        async with self.own_cell() as cell:
+            yield cell.prefix if cell else []
 
     async def call_git(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
         """`call`, for work that runs git. In a clone, it is done inside the sandbox."""
@@ -183,21 +196,29 @@ class Workspace:
             raise ToolError(
                 f"The command is over {MAX_COMMAND_BYTES:,} bytes. Put it in a file and run that."
             )
-        argv, cell, watch = [shell(), "-c", "--", command], None, None
+        cell, watch = None, None
         if permit is None or permit.needs.outside:
             env = environment.as_user()
         else:
-            env = environment.without_secrets(but=self._passed_on)
+            needs, env = permit.needs, environment.without_secrets(but=self._settings.env)
+            if is_sealed(self.place):  # The sandbox must know whether the proxy has any use.
+                needs |= Needs(hosts=frozenset(self._settings.hosts))
+                env = environment.for_stranger(but=self._settings.env)
             if await self.confinement() is not Confinement.NONE and not permit.grant.yolo:
                 writes = permit.grant.access is Access.WRITE
-                cell, watch = await self.sandbox.prepare(
-                    writes, permit.needs, permit.admit, background
-                )
-                argv, env = [*cell.prefix, *argv], env | cell.env
+                cell, watch = await self.sandbox.prepare(writes, needs, permit.admit, background)
+                env |= cell.env
+        libraries = library_paths()
         if self._clone:
             env = environment.in_clone(env, self._clone)
+            libraries = environment.moved_to_clone(libraries, self._clone)
         if permit and permit.needs.own_path:
-            env["PATH"] = own_path()
+            env["PATH"], libraries = own_path(), {}
+        argv = [shell(), "-c", "--", command]
+        if libraries:  # They are set last, or the sandbox's own programs would load from them.
+            argv = ["/usr/bin/env", *(f"{name}={v}" for name, v in libraries.items()), *argv]
+        if cell:
+            argv = [*cell.prefix, *argv]
         try:
             process = _process(argv, self.cwd, {**env, **extra}, output.add, None, stdin)
         except BaseException:

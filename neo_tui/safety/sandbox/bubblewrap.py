@@ -11,7 +11,7 @@ from neo_tui.safety.actions import Confinement
 from neo_tui.safety.programs import as_root, installing
 from neo_tui.safety.sandbox.backend import Unavailable
 from neo_tui.safety.sandbox.namespace import Namespace
-from neo_tui.safety.sandbox.policy import Mode, Policy, mode_at
+from neo_tui.safety.sandbox.policy import ROOT, Mode, Policy, mode_at
 from neo_tui.safety.sandbox.survey import is_shut
 
 TMP, RUN = Path("/tmp"), Path("/run")
@@ -93,11 +93,19 @@ class Bubblewrap:
 
 
 def _mounts(policy: Policy) -> list[str]:
-    words = ["--ro-bind", "/", "/", "--dev", "/dev", "--bind", str(policy.temp), str(TMP)]
-    # Sockets can be used through a read-only mount, and most of them are in /tmp and /run.
-    covers = [RUN] if RUN.is_dir() else []
-    words += ["--tmpfs", str(RUN)] * len(covers)
-    paths = dict.fromkeys(_displaced(policy), Mode.READ) | dict(policy.paths)
+    paths = dict(policy.paths)
+    words: list[str] = []
+    covers: list[Path] = []
+    if policy.is_sealed:  # bubblewrap starts from an empty root.
+        covers.append(ROOT)
+    else:
+        paths = dict.fromkeys(_displaced(policy), Mode.READ) | paths
+        words += ["--ro-bind", "/", "/"]
+        # Sockets can be used through a read-only mount, and most of them are in /tmp and /run.
+        if RUN.is_dir():
+            words += ["--tmpfs", str(RUN)]
+            covers.append(RUN)
+    words += ["--dev", "/dev", "--bind", str(policy.temp), str(TMP)]
     paths |= dict.fromkeys(_sockets(paths), Mode.HIDDEN)
     pinned = policy.pinned()
     for path in sorted(paths, key=lambda path: path.parts):
@@ -119,7 +127,15 @@ def _mounts(policy: Policy) -> list[str]:
             covers.append(path)
         else:
             words += ["--ro-bind-try", os.devnull, name]  # Such a mount lets no device be opened.
-    return [*words, *(w for path in covers for w in ("--remount-ro", str(path))), "--proc", "/proc"]
+    for link, target in policy.links.items():
+        if not _is_visible(paths, link) and not _was_made(policy, link):
+            words += ["--symlink", str(target), str(link)]
+    return [*words, "--proc", "/proc", *(w for path in covers for w in ("--remount-ro", str(path)))]
+
+
+def _was_made(policy: Policy, link: Path) -> bool:
+    """The commands' /tmp lasts, so an earlier command's link is still there."""
+    return link.is_relative_to(TMP) and os.path.lexists(policy.temp / link.relative_to(TMP))
 
 
 def _is_visible(paths: dict[Path, Mode], path: Path) -> bool:

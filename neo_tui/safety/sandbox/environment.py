@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -27,11 +27,8 @@ _CACHES = {
     "CCACHE_DIR": "ccache",
 }
 # Installed programs that live in the user's cache, and would be lost when it moves.
-_INSTALLED = {
-    "PLAYWRIGHT_BROWSERS_PATH": "ms-playwright",
-    "CYPRESS_CACHE_FOLDER": "Cypress",
-    "POETRY_VIRTUALENVS_PATH": "pypoetry/virtualenvs",
-}
+_BROWSERS = {"PLAYWRIGHT_BROWSERS_PATH": "ms-playwright", "CYPRESS_CACHE_FOLDER": "Cypress"}
+_INSTALLED = _BROWSERS | {"POETRY_VIRTUALENVS_PATH": "pypoetry/virtualenvs"}
 # Each call home would be a question.
 _QUIET = {
     "npm_config_update_notifier": "false",
@@ -44,15 +41,22 @@ _QUIET = {
 }
 
 
-def for_tools(cache: Path) -> dict[str, str]:
+def for_tools(cache: Path, sealed: bool = False) -> dict[str, str]:
+    env = _QUIET | installed_programs(_BROWSERS if sealed else _INSTALLED)
+    env |= {name: str(cache / folder) for name, folder in _CACHES.items()}
+    if sealed:  # Some tools give up on a settings file that exists but cannot be read.
+        env |= {"GIT_CONFIG_GLOBAL": os.devnull, "XDG_CONFIG_HOME": str(cache / "config")}
+    return env | {"UV_LINK_MODE": "copy"}  # No link spans two mounts.
+
+
+def installed_programs(folders: Mapping[str, str] = _BROWSERS) -> dict[str, str]:
+    """Return the variables that lead to those of the folders that are in the user's cache."""
     users = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache")
-    installed = {
-        name: str(users / folder)
-        for name, folder in _INSTALLED.items()
-        if name not in os.environ and os.access(users / folder, os.F_OK)
+    return {
+        name: os.getenv(name, str(users / folder))
+        for name, folder in folders.items()
+        if name in os.environ or os.access(users / folder, os.F_OK)
     }
-    caches = {name: str(cache / folder) for name, folder in _CACHES.items()}
-    return {**_QUIET, **installed, **caches, "UV_LINK_MODE": "copy"}  # No link spans two mounts.
 
 
 def for_proxy(port: int) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from neo_tui.safety.dotfiles import home_in
 from neo_tui.safety.needs import short_name
 from neo_tui.safety.sandbox.policy import Mode, Policy
 
@@ -24,6 +25,18 @@ _OTHERS = {
 }
 
 
+def sealed_hint(output: str, failed: bool, denied: list[str]) -> str:
+    """Explain a failure in a sealed run, which cannot ask for anything."""
+    signs = (_READ_ONLY.pattern, _DENIED.pattern, _ABSENT.pattern, *_OTHERS)
+    if not denied and not (failed and re.search("|".join(signs), output, re.IGNORECASE)):
+        return ""
+    refused = f"It could not connect to {', '.join(denied)}. " if denied else ""
+    return (
+        f"{refused}A sealed run sees only its clone and the toolchains, and package registries "
+        "only during set-up. The user's `sealed` settings can name more."
+    )
+
+
 def hint(output: str, failed: bool, policy: Policy, root: Path) -> str:
     """A pipeline hides the status of its first command, so the surest signs need no failure."""
     denied = [line for line in output.split("\n") if _DENIED.search(line)]
@@ -40,6 +53,8 @@ def hint(output: str, failed: bool, policy: Policy, root: Path) -> str:
             return advice
     if failed and any(map(_CONNECTING.search, denied)):  # as Landlock refuses a connection
         return _PORT
+    if blocked and home_in(root):
+        return "It may keep dotfiles, and the home folder itself, read-only. Add path:… to needs."
     if blocked and policy.paths.get(root) is Mode.READ:
         return "This turn is read-only, so only $TMPDIR can be written."
     if any(".git/" in line for line in blocked):

@@ -9,6 +9,7 @@ from neo_tui.safety.sandbox.backend import Unavailable, script
 from neo_tui.safety.sandbox.policy import Mode, Policy
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/shm")
+_FOR_ANY_PROGRAM = ("/proc", "/dev/random", "/dev/urandom")
 
 
 class Landlock:
@@ -18,11 +19,15 @@ class Landlock:
     def prefix(self, policy: Policy, proxy_port: int) -> list[str]:
         hidden = {str(path) for path in policy.having(Mode.HIDDEN)}
         above = {str(folder) for path in policy.having(Mode.HIDDEN) for folder in path.parents}
-        tops = ("/", *map(str, policy.having(Mode.READ)))
+        tops = [*(_FOR_ANY_PROGRAM if policy.is_sealed else ["/"])]
+        tops += map(str, policy.having(Mode.READ))
+        # A port is open on every host, so a sealed run gets the proxy's only if it has a use.
+        proxy = [proxy_port] if policy.hosts or not policy.is_sealed else []
         rules = [
+            *(f"list={top}" for top in tops),
             *(f"read={path}" for top in tops for path in _around(top, hidden, above)),
             *(f"write={path}" for path in (*policy.having(Mode.WRITE), policy.temp, *_DEVICES)),
-            *(f"port={port}" for port in (proxy_port, *policy.ports)),
+            *(f"port={port}" for port in (*proxy, *policy.ports)),
         ]
         return [*script("landlocked.py"), *dict.fromkeys(rules), "--"]
 

@@ -12,10 +12,14 @@ FIRST_WITH_PORTS, FIRST_WITH_SCOPES = 4, 6  # versions of Landlock
 EXECUTE, WRITE_FILE, READ_FILE, MAKE_CHAR, MAKE_BLOCK, TRUNCATE = (
     1 << bit for bit in (0, 1, 2, 6, 11, 14)
 )
-READ_DIR = 1 << 3  # left free: it would have to be given for all that lies beneath, or for none
+READ_DIR = 1 << 3  # given apart, since a folder that is listed may hold a hidden file
 FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
-HANDLED = (1 << 15) - 1 & ~READ_DIR
-RIGHTS = {"read": EXECUTE | READ_FILE, "write": HANDLED & ~MAKE_CHAR & ~MAKE_BLOCK}
+HANDLED = (1 << 15) - 1
+RIGHTS = {
+    "list": READ_DIR,
+    "read": EXECUTE | READ_FILE,
+    "write": HANDLED & ~MAKE_CHAR & ~MAKE_BLOCK,
+}
 CONNECT_TCP = 2
 DAC_OVERRIDE = 2
 OWN_SIGNALS_AND_SOCKETS = 3
@@ -51,7 +55,8 @@ def restrict_files_and_ports(rules: list[str]) -> None:
         except OSError:  # It has gone, or is not this user's to see.
             continue
         rights = RIGHTS[kind] & (HANDLED if stat.S_ISDIR(os.fstat(path).st_mode) else FILE_RIGHTS)
-        call("syscall", ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, path), 0)
+        if rights:  # A file cannot be listed.
+            call("syscall", ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, path), 0)
         os.close(path)
     call("syscall", RESTRICT_SELF, ruleset, 0)
 

@@ -13,11 +13,13 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place, real
 from neo_tui.repo.git import Git, GitError
 from neo_tui.safety.clone_place import ClonePlace
+from neo_tui.safety.dotfiles import guarded_paths, home_in
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.private_paths import credential_paths, own_folders
-from neo_tui.safety.sandbox.policy import Mode, Policy, mode_at
+from neo_tui.safety.sandbox.policy import ROOT, Mode, Policy, mode_at
 from neo_tui.safety.sandbox.scratch import Scratch
 from neo_tui.safety.sandbox.survey import Found, secrets_in
+from neo_tui.safety.sandbox.toolchains import links_to, toolchains
 
 MAX_SECRET_FILES = 500  # Each is a mount, and a sandbox takes only so many.
 
@@ -28,7 +30,10 @@ class Plan(Struct, frozen=True):
     unignored: tuple[Path, ...]  # hidden files on which `git add -A` would fail
 
 
-def make_plan(place: Place, scratch: Scratch, found: Found, writes: bool, needs: Needs) -> Plan:
+def make_plan(
+    place: Place, scratch: Scratch, found: Found, writes: bool, needs: Needs, locks_home: bool
+) -> Plan:
+    """With `locks_home`, nothing can be added to or removed from the home folder itself."""
     given = Mode.WRITE if writes else Mode.READ
     # A shut folder is hidden whole, since a command could open it and find nothing guarded.
     if place.root in found.shut or len(found.shut) > MAX_SECRET_FILES:
@@ -39,9 +44,13 @@ def make_plan(place: Place, scratch: Scratch, found: Found, writes: bool, needs:
     paths = dict.fromkeys(hidden, Mode.HIDDEN)
     paths[place.root] = Mode.READ if place.root in paths else given
     paths[scratch.cache] = Mode.WRITE
+    if isinstance(place, ClonePlace) and place.is_sealed:
+        return Plan(_sealed_policy(place, scratch, paths, needs), (), ())
     if isinstance(place, ClonePlace):
         paths = _around_clone(place) | paths | dict.fromkeys(_existing(needs.paths), given)
         return Plan(Policy(scratch.temp, paths, needs.hosts, needs.ports), (), ())
+    if writes:
+        paths |= _guarded(place.root, paths, locks_home)
     # A command can make links, so these must uncover nothing by where they lead.
     targets = {path: real(path) for path, _ in found.controls}
     inside = {name: path for name, path in targets.items() if path.is_relative_to(place.root)}
@@ -57,6 +66,33 @@ def make_plan(place: Place, scratch: Scratch, found: Found, writes: bool, needs:
         tuple(dict.fromkeys(git_folders)),
         tuple(path for path in unignored if paths.get(path) is Mode.HIDDEN),
     )
+
+
+def _guarded(root: Path, paths: dict[Path, Mode], locks_home: bool) -> dict[Path, Mode]:
+    """Return the exceptions to a writable workspace that keep dotfiles and programs as they are."""
+    guarded = guarded_paths(root)
+    modes: dict[Path, Mode] = {}
+    if locks_home and (home := home_in(root)):
+        # Landlock cannot make an exception inside a writable folder, so the rest is named instead.
+        above = {folder for path in (home, *guarded) for folder in path.parents}
+        way = [folder for folder in {home, *above} if folder.is_relative_to(root)]
+        entries = [entry for folder in way for entry in folder.glob("*") if not entry.is_symlink()]
+        modes = dict.fromkeys(entries, Mode.WRITE) | dict.fromkeys(way, Mode.READ)
+    modes |= dict.fromkeys(guarded, Mode.READ)
+    return {path: mode for path, mode in modes.items() if mode_at(paths, path) is Mode.WRITE}
+
+
+def _sealed_policy(
+    place: ClonePlace, scratch: Scratch, own: dict[Path, Mode], needs: Needs
+) -> Policy:
+    """Hide the whole disk, but for the toolchains, the paths in `own` and those that are needed."""
+    around, tools = _around_clone(place), toolchains()
+    resolved = {real(path): mode for path, mode in tools.items()}
+    # A toolchain in the user's checkout, such as its `.venv`, is hidden with the rest of that.
+    paths = {path: mode for path, mode in resolved.items() if not mode_at(around | own, path)}
+    paths |= around | own | dict.fromkeys(_existing(needs.paths), Mode.READ) | {ROOT: Mode.HIDDEN}
+    shown = [path for path, mode in tools.items() if mode is Mode.READ]
+    return Policy(scratch.temp, paths, needs.hosts, needs.ports, links_to(shown))
 
 
 def _around_clone(place: ClonePlace) -> dict[Path, Mode]:

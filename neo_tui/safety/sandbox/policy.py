@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+ROOT = Path("/")
 
 
 class Mode(Enum):
@@ -23,6 +25,12 @@ class Policy(Struct, frozen=True):
     paths: Mapping[Path, Mode]
     hosts: frozenset[str] = frozenset()  # that the proxy lets through unasked
     ports: frozenset[int] = frozenset()  # of the user's own machine
+    links: Mapping[Path, Path] = field(default_factory=dict)  # that must work in hidden folders
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether all is hidden but what the policy names."""
+        return self.paths.get(ROOT) is Mode.HIDDEN
 
     def outermost_first(self) -> list[tuple[Path, Mode]]:
         return sorted(self.paths.items(), key=lambda rule: rule[0].parts)

@@ -11,15 +11,16 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Place, real
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.clone_place import ClonePlace
+from neo_tui.safety.clone_place import ClonePlace, is_sealed
+from neo_tui.safety.dotfiles import Dotfiles, home_in, list_dotfiles, set_aside_new
 from neo_tui.safety.needs import Admit, Needs, short_name
 from neo_tui.safety.sandbox import environment
 from neo_tui.safety.sandbox.backend import Backend
 from neo_tui.safety.sandbox.bridge import Bridge
 from neo_tui.safety.sandbox.bubblewrap import TMP, Bubblewrap
-from neo_tui.safety.sandbox.hints import hint
+from neo_tui.safety.sandbox.hints import hint, sealed_hint
 from neo_tui.safety.sandbox.plan import make_plan
 from neo_tui.safety.sandbox.policy import Mode, Policy
 from neo_tui.safety.sandbox.probe import SandboxState, probe
@@ -48,6 +49,7 @@ class Watch(Struct, frozen=True):
     found: Found | None = None
     git_folders: Sequence[Path] = ()
     git: Snapshot = field(default_factory=dict)
+    dotfiles: Dotfiles | None = None  # if the command can add to them
 
 
 class Sandbox:
@@ -108,13 +110,18 @@ class Sandbox:
                 )
         except OSError as error:
             alerts.append(f"neo could not check .git, so look at its config and hooks: {error}")
+        if watch.dotfiles is not None:
+            alerts += self._review_dotfiles(watch.dotfiles)
         if watch.found and (new := self._survey.take().controls - watch.found.controls):
             names = self._names(sorted(path for path, _ in new))
             alerts.append(f"{names} appeared, and may control what git or neo runs")
         return alerts
 
     def advice(self, cell: Cell, output: str, failed: bool) -> str:
-        if denied := cell.proxy.denied().rules(self._place.root):
+        denied = cell.proxy.denied().rules(self._place.root)
+        if cell.policy.is_sealed:
+            return sealed_hint(output, failed, denied)
+        if denied:
             return f"It had no leave to connect to {', '.join(denied)}."
         advice = hint(output, failed, cell.policy, self._place.root)
         if not advice and self._bridge and self._bridge.taken:
@@ -158,8 +165,10 @@ class Sandbox:
         # All of a clone is the run's own: its .git, and the files that were copied for its tests.
         is_clone = isinstance(self._place, ClonePlace)
         found = Found((), frozenset()) if is_clone else self._survey.take()
-        plan = make_plan(self._place, self.scratch, found, writes, needs)
-        env = environment.for_tools(self.scratch.cache)
+        # A new dotfile is set aside when its command ends, which for a job would be too late.
+        locks_home = background or backend.confinement is Confinement.PARTIAL
+        plan = make_plan(self._place, self.scratch, found, writes, needs, locks_home)
+        env = environment.for_tools(self.scratch.cache, is_sealed(self._place))
         policy = plan.policy
         if plan.unignored:
             env |= environment.for_git(self._place.root, plan.unignored, self.scratch.own)
@@ -171,7 +180,19 @@ class Sandbox:
             return policy, env, Watch(found if writes else None)
         exposed = needs.git or backend.confinement is Confinement.PARTIAL
         git_folders = plan.git_folders if exposed else ()
-        return policy, env, Watch(found, git_folders, snapshot(git_folders))
+        home = home_in(self._place.root)
+        dotfiles = list_dotfiles(home) if home and not locks_home else None
+        return policy, env, Watch(found, git_folders, snapshot(git_folders), dotfiles)
+
+    def _review_dotfiles(self, before: Dotfiles) -> list[str]:
+        try:
+            undone = set_aside_new(real(Path.home()), before)
+        except OSError as error:
+            return [f"neo could not check your home folder, so look for new dotfiles: {error}"]
+        if not undone:
+            return []
+        kept = "What the command wrote is in ~/unapproved*"
+        return [f"neo put back {self._names(undone)}, which your programs may run. {kept}"]
 
     def _names(self, paths: Sequence[Path]) -> str:
         names = ", ".join(short_name(path, self._place.root) for path in paths[:NAMED_FILES])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place, abbreviate, cache_dir, delete_folder, real
-from neo_tui.safety.clone_place import is_sealed
+from neo_tui.safety.clone_place import is_sealed, sealed_cache
 from neo_tui.safety.consents import repository_key
 
 CLAIM_SECONDS = 60  # for another chat to lock the folder that it has just made
@@ -19,8 +19,10 @@ class Scratch:
 
     def __init__(self, place: Place) -> None:
         top = real(cache_dir())
-        # What a stranger's code leaves in a cache must not turn up in the person's own builds.
-        self.cache = top / "packages" / (repository_key(place) + "-sealed" * is_sealed(place))
+        self.cache = top / "packages" / repository_key(place)
+        self._is_sealed = is_sealed(place)
+        if self._is_sealed:  # What a stranger's code leaves there must reach no other build.
+            self.cache = sealed_cache(place.root)
         self.own = top / "chats" / os.urandom(4).hex()  # Commands cannot write here.
         self.temp = self.own / "tmp"
         self._lock: int | None = None
@@ -29,7 +31,9 @@ class Scratch:
         try:
             for folder in (*reversed(self.own.parents[:3]), self.own, self.temp):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not self.cache.exists():
+            if self._is_sealed:
+                self.cache.mkdir(exist_ok=True)
+            elif not self.cache.exists():
                 self._make_cache()
             if self._lock is None:
                 self._lock = os.open(self.own, os.O_RDONLY)

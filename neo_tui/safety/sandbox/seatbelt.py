@@ -25,14 +25,16 @@ _GROUND = """\
   (global-name "com.apple.trustd.agent")
   (global-name "com.apple.FSEvents"))
 (allow file-read*)
-(allow file-write-data file-ioctl
-  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (literal "/dev/dtracehelper")
-  (subpath "/dev/fd"))
 (allow system-socket (socket-domain AF_UNIX))
 (allow network-bind network-inbound (local ip "localhost:*"))
-(allow network-outbound (remote ip "localhost:*"))
 (allow network-bind network-inbound network-outbound (subpath (param "TEMP")))
 """
+# Any program opens these. They come last, since a policy may hide the root folder.
+_DEVICES = """\
+(allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read* file-write-data file-ioctl
+  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (literal "/dev/dtracehelper")
+  (subpath "/dev/fd"))"""
 _RULES = {
     Mode.WRITE: "(allow file-read* file-write* {0})",
     Mode.READ: "(allow file-read* {0})\n(deny file-write* {0})",
@@ -50,7 +52,7 @@ class Seatbelt:
             raise Unavailable(f"{PROGRAM} is missing")
 
     def prefix(self, policy: Policy, proxy_port: int) -> list[str]:
-        text, parameters = profile(policy)
+        text, parameters = profile(policy, proxy_port)
         values = [word for name, path in parameters.items() for word in ("-D", f"{name}={path}")]
         return [PROGRAM, "-p", text, *values, "--"]
 
@@ -61,7 +63,7 @@ class Seatbelt:
         pass
 
 
-def profile(policy: Policy) -> tuple[str, dict[str, Path]]:
+def profile(policy: Policy, proxy_port: int = 0) -> tuple[str, dict[str, Path]]:
     """Paths travel as parameters, so that no file's name can be read as a rule."""
     parameters, rules = {"TEMP": policy.temp}, [_GROUND]
     for number, (path, mode) in enumerate([*policy.outermost_first(), (policy.temp, Mode.WRITE)]):
@@ -70,4 +72,9 @@ def profile(policy: Policy) -> tuple[str, dict[str, Path]]:
     for number, folder in enumerate(policy.pinned()):
         parameters[f"PIN{number}"] = folder
         rules.append(f'(deny file-write-unlink (literal (param "PIN{number}")))')
-    return "\n".join(rules), parameters
+    ports = ["*"]
+    if policy.is_sealed:
+        rules.append("(deny user-preference-read)")
+        ports = [str(port) for port in (proxy_port, *sorted(policy.ports))]
+    rules += [f'(allow network-outbound (remote ip "localhost:{port}"))' for port in ports]
+    return "\n".join([*rules, _DEVICES]), parameters

@@ -1,5 +1,6 @@
 """Only the profile's text can be checked off a Mac. On one, the probe decides."""
 
+import re
 from pathlib import Path
 
 from neo_tui.safety.sandbox.policy import Mode, Policy
@@ -49,6 +50,20 @@ def test_no_name_is_written_into_it():
 def test_the_folder_of_a_secret_cannot_be_renamed():
     [name] = [name for name, path in PARAMETERS.items() if path == Path(ODD).parent]
     assert f'(deny file-write-unlink (literal (param "{name}")))' in TEXT
+
+
+def test_a_sealed_run_reads_only_what_is_named_and_reaches_only_its_ports():
+    paths = {Path("/"): Mode.HIDDEN, Path("/usr"): Mode.READ}
+    text, parameters = profile(Policy(Path("/me/tmp"), paths, ports=frozenset([5432])), 3128)
+    assert (parameters["PATH0"], parameters["PATH1"]) == (Path("/"), Path("/usr"))
+    rules = (
+        "(allow file-read*)",
+        '(deny file-read* file-write* (subpath (param "PATH0")))',
+        '(allow file-read* (subpath (param "PATH1")))',
+        '(literal "/dev/null")',
+    )
+    assert sorted(rules, key=text.index) == list(rules)
+    assert re.findall(r'remote ip "localhost:(.*?)"', text) == ["3128", "5432"]
 
 
 def test_the_network_is_the_loopback_and_sockets_in_temp():
