@@ -1,25 +1,28 @@
 """A chat's dealings with background runs: it starts them, keeps an eye on them, and is told."""
 
-import re
+import asyncio
+import json
+import math
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
 from neo_tui.chat.events import Info, RunEnded, RunLine
-from neo_tui.config.errors import UsageError
-from neo_tui.config.wording import duration, literal, one_line
+from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.paths import Place
+from neo_tui.config.wording import duration, fenced, literal, one_line
 from neo_tui.journal.decisions import Decision
 from neo_tui.runs import control, inbox
 from neo_tui.runs.order import Order
-from neo_tui.runs.pipeline.arguments import split_pairs
 from neo_tui.runs.pipeline.definition import Blueprint
 from neo_tui.runs.pipeline.library import Library
-from neo_tui.runs.records import LIVE, Run, list_runs, mark_reported, unreported
+from neo_tui.runs.records import LIVE, Run, find_run, list_runs, mark_reported, run_json, unreported
 from neo_tui.runs.report import report_of
 from neo_tui.safety.trust import is_trusted, listed, trust
 from neo_tui.session.catalog import title_from
 from neo_tui.session.entries import Told
 from neo_tui.session.questions import Asker, Question
+from neo_tui.store.repositories import place_named
 from neo_tui.store.threads import off_loop
 
 if TYPE_CHECKING:
@@ -28,8 +31,6 @@ if TYPE_CHECKING:
 BUSY_SECONDS, QUIET_SECONDS = 0.5, 2.0  # between looks, with and without a live run
 LATEST = 5
 MOST_LISTED = 20
-WITH_CHANGES = "--with-changes"
-_FLAG = re.compile(rf'(?:{WITH_CHANGES}|--arg[\s=]+((?:"[^"]*"|\S)+))(?:\s+|\Z)')
 
 
 class Background:
@@ -69,16 +70,24 @@ class Background:
             mark_reported(self._chat.wiring.db, run.id)
 
     async def start(self, order: Order) -> str:
+        return _started(await self.dispatch(order, self._chat.place))
+
+    async def dispatch(self, order: Order, place: Place) -> Run:
+        from neo_tui.runs.brief import read_brief
         from neo_tui.runs.dispatch import dispatch
+        from neo_tui.runs.flags import overruled
 
         chat, log = self._chat, self._chat.session.log
         order = replace(order, model=log.model, yolo=chat.launch.yolo, chat_id=log.id)
-        run, notes = await off_loop(lambda db: dispatch(db, chat.place, order))
+        if (left := chat.wiring.budget.cap_usd - chat.wiring.budget.spent_usd) < math.inf:
+            asked = math.inf if order.budget_usd is None else order.budget_usd
+            order = replace(order, budget_usd=min(left, asked))  # The cap of `neo -p --budget`.
+        run, notes = await off_loop(lambda db: dispatch(db, place, order))
+        notes += overruled(order, read_brief(chat.wiring.db, run.id))
         log.title = log.title or title_from(f"/run {run.agent} {run.title}")
-        started = f"Started run {run.id} ({run.agent}): {run.title}"
-        chat.session.record(Told("\n\n".join([started, *notes])))
+        chat.session.record(Told("\n\n".join([_started(run), *notes])))
         self.look()
-        return started
+        return run
 
     async def fix(self, message: str) -> str:
         """The fault may be in work that is not committed yet, so that goes along."""
@@ -94,35 +103,60 @@ class Background:
 
 async def run_command(chat: "Chat", arguments: str) -> None:
     from neo_tui.runs.dispatch import recent_conversation
+    from neo_tui.runs.flags import parse_typed
 
-    library = Library(chat.place, chat.wiring.roles)
+    library = Library(place := chat.place, chat.wiring.roles)
     name, rest = [*arguments.split(maxsplit=1), "", ""][:2]
-    if not name:
+    if not name or name.startswith("-"):
         names = ", ".join([*library.roles.found, *library.names])
-        usage = f"/run NAME [{WITH_CHANGES}] [--arg KEY=VALUE] TEXT"
-        raise UsageError(f"Type {usage}. The names are {names}.")
-    flags = []
-    while flag := _FLAG.match(rest):
-        flags.append(flag)
-        rest = rest[flag.end() :]
-    args = split_pairs(flag[1].replace('"', "") for flag in flags if flag[1])
-    with_changes = any(not flag[1] for flag in flags)
-    context = recent_conversation(chat.session.log)
-    order = Order(name, rest, context=context, with_changes=with_changes, args=args)
-    found = library.startable(name)
-    if isinstance(found, Blueprint) and not is_trusted(chat.place, found.needs_trust):
-        title, options = (
-            "Trust this repository's pipeline?",
-            ("Not now", "Trust it until it changes"),
-        )
-        if await chat.confirm(Question(title, options, "\n".join(listed(found.needs_trust)))) != 1:
-            raise UsageError(f"{found.name} was not started.")
-        trust(chat.place, found.needs_trust)
-    if isinstance(found, Blueprint) and found.main.prepare:  # That may wait on the network.
-        chat.emit(Info(f"Preparing {found.name}…"))
-    started = await chat.background.start(order)
-    if not chat.asker:  # `neo -p` prints an answer, and no news.
-        chat.emit(Info(started))
+        raise UsageError(f"Type /run NAME [FLAGS] GOAL. The names are {names}.")
+    order, repo, sync, as_json = parse_typed(name, rest)
+    if repo:
+        library = Library(place := place_named(chat.wiring.db, place.cwd, repo))
+    if sync:
+        chat.require_idle()
+    if isinstance(found := library.startable(name), Blueprint):
+        await _require_trust(chat, place, found)
+        if found.main.prepare:  # That may wait on the network.
+            chat.emit(Info(f"Preparing {found.name}…"))
+    order = replace(order, context=recent_conversation(chat.session.log))
+    run = await chat.background.dispatch(order, place)
+    if sync:
+        chat.work.occupy(lambda: _see_out(chat, run.id, as_json))
+    elif as_json:
+        chat.emit(_as_json(chat, run.id))
+    elif not chat.asker:  # `neo -p` prints an answer, and no news.
+        chat.emit(Info(_started(run)))
+
+
+async def _require_trust(chat: "Chat", place: Place, pipeline: Blueprint) -> None:
+    if is_trusted(place, needs := pipeline.needs_trust):
+        return
+    title, options = "Trust this repository's pipeline?", ("Not now", "Trust it until it changes")
+    if await chat.confirm(Question(title, options, "\n".join(listed(needs)))) != 1:
+        raise UsageError(f"{pipeline.name} was not started.")
+    trust(place, needs)
+
+
+async def _see_out(chat: "Chat", id: str, as_json: bool) -> None:
+    """Wait for a run to stop. An interrupt ends the wait, and the run goes on."""
+    while (run := find_run(chat.wiring.db, id)).status in LIVE:
+        await asyncio.sleep(BUSY_SECONDS)
+    if as_json:
+        chat.emit(_as_json(chat, id))
+    elif not chat.asker:  # With a person there, the report joins the chat as any run's does.
+        chat.emit(Info(report_of(run)))
+    if run.status != "completed":
+        raise NeoError(f"Run {id} is {run.status}.")
+
+
+def _as_json(chat: "Chat", id: str) -> Info:
+    text = json.dumps(run_json(chat.wiring.db, id))
+    return Info(fenced(text, "json") if chat.asker else text)
+
+
+def _started(run: Run) -> str:
+    return f"Started run {run.id} ({run.agent}): {run.title}"
 
 
 async def runs_command(chat: "Chat", _: str) -> None:

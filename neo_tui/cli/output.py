@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
+from neo_tui.config.errors import UsageError
 from neo_tui.config.printable import printable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -17,16 +19,33 @@ F = TypeVar("F", bound=Callable[..., Any])
 def json_option(command: F) -> F:
     """`--json`, also spelt `--output json`."""
     formats = click.Choice(["text", "json", "stream-json"])
-    spelt_out = click.option("--output", "output", type=formats, default="text", hidden=True)
+    spelt_out = click.option(
+        "--output", "output", type=formats, default="text", hidden=True, callback=_check_format
+    )
     flag = click.option("--json", "output", flag_value="json", help="Print JSON.")
     return flag(spelt_out(command))
 
 
+def _check_format(context: click.Context, _: click.Parameter, name: str) -> str:
+    if name == "stream-json" and context.parent:
+        raise UsageError("Only `neo -p` prints stream-json. Use --json.")
+    return name
+
+
 def pass_to_verb(context: click.Context, **options: object) -> bool:
     """Options typed before a verb hold for it too. False if there is no verb."""
-    if verb := context.invoked_subcommand:
-        context.default_map = {verb: options}
-    return bool(verb)
+    if not (verb := context.invoked_subcommand):
+        return False
+    group = context.command
+    assert isinstance(group, click.Group)
+    taken = options.keys() & {param.name for param in group.commands[verb].params}
+    for param in group.params:
+        source = context.get_parameter_source(param.name or "")
+        if source is ParameterSource.COMMANDLINE and param.name not in taken:
+            command = f"{context.command_path} {verb}"
+            raise UsageError(f"{param.opts[0]} has no effect before `{verb}`. See `{command} -h`.")
+    context.default_map = {verb: options}
+    return True
 
 
 def say(text: str) -> None:

@@ -141,10 +141,11 @@ def diff(id: str, output: str) -> None:
 @click.argument("id")
 @click.option("--squash", is_flag=True, help="As one commit.")
 @click.option("--apply", is_flag=True, help="Leave it uncommitted.")
+@click.option("--here", is_flag=True, help="Even if the run started from another branch.")
 @json_option
 @click.pass_obj
-def merge(options: Options, id: str, squash: bool, apply: bool, output: str) -> None:
-    """Put a run's own work on the current branch. On a conflict, nothing changes."""
+def merge(options: Options, id: str, squash: bool, apply: bool, here: bool, output: str) -> None:
+    """Put a run's own work on the branch that it started from. On a conflict, nothing changes."""
     from neo_tui.runs import control
 
     if squash and apply:
@@ -152,7 +153,11 @@ def merge(options: Options, id: str, squash: bool, apply: bool, output: str) -> 
     for number in (signal.SIGTERM, signal.SIGHUP):  # So that neo ends no sooner than the merge.
         signal.signal(number, signal.default_int_handler)
     merged = control.merge(
-        database(), id, options.folder, "squash" if squash else "apply" if apply else "commits"
+        database(),
+        id,
+        options.folder,
+        "squash" if squash else "apply" if apply else "commits",
+        here,
     )
     if output == "json":
         return say_json({"how": merged.how, "files": merged.files, "summary": merged.summary})

@@ -82,13 +82,25 @@ def diff(db: Database, id: str) -> "list[ChangedFile]":
 
 
 def merge(
-    db: Database, id: str, folder: Path, how: Literal["commits", "squash", "apply"] = "commits"
+    db: Database,
+    id: str,
+    folder: Path,
+    how: Literal["commits", "squash", "apply"] = "commits",
+    here: bool = False,
 ) -> "Merged":
-    """Into the worktree at `folder`. On a conflict it changes nothing, and raises `NeoError`."""
+    """Merge into the worktree at `folder`, or raise `NeoError` and change nothing.
+
+    `here` allows another branch than the one that the work belongs on.
+    """
     from neo_tui.runs.clone import merge as merging
+    from neo_tui.runs.destination import require_destination
 
     run = _at_rest(db, id, "merged")
-    merged = merging.merge(_brought_home(db, run).start, folder, merging.How(how), run.title)
+    brief = _brought_home(db, run)
+    merging.require_own_repository(brief.start, place := Place.at(folder))
+    if not here and brief.start.tip() != brief.start.base:
+        require_destination(brief, place)
+    merged = merging.merge(brief.start, folder, merging.How(how), run.title)
     journal.note(db, run.origin, "run.merged", merged.summary)
     return merged
 

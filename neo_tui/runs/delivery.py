@@ -9,10 +9,11 @@ import msgspec
 from neo_tui.config.errors import NeoError
 from neo_tui.journal.decisions import LATER, Option, create_decision, list_decisions
 from neo_tui.role.results import SEVERITIES, Finding
-from neo_tui.runs.brief import Brief
+from neo_tui.runs.brief import Brief, read_brief
 from neo_tui.runs.clone.home import push
 from neo_tui.runs.clone.start import Start
 from neo_tui.runs.clone.work import own_commits, own_diff
+from neo_tui.runs.destination import destination_of
 from neo_tui.runs.pull_request import open_pull_for
 from neo_tui.runs.records import FINDING, Run, find_run, remarks_on, update
 from neo_tui.store.database import Database
@@ -51,7 +52,8 @@ def deliver(brief: Brief, run: Run) -> str:
 
 
 def record_result(db: Database, id: str, result: dict[str, Any]) -> None:
-    update(db, id, result_json=json.dumps(result | {"notes": remarks_on(db, id)}))
+    more = {"notes": remarks_on(db, id), "onto": destination_of(read_brief(db, id))}
+    update(db, id, result_json=json.dumps(result | more))
 
 
 def raise_findings(db: Database, brief: Brief, findings: Sequence[object]) -> None:

@@ -41,7 +41,15 @@ def _result(run: Run, result: dict[str, Any]) -> Iterator[str]:
     yield section("Files", result["files"])
     yield section("Notes", result["notes"])
     if run.branch and result["commits"] and run.status not in LIVE:
-        yield f"See `neo runs diff {run.id}`, then `neo runs merge {run.id}`, or /runs in a chat."
+        yield _next_step(run, result.get("onto", ""))
+
+
+def _next_step(run: Run, onto: str) -> str:
+    see = f"See `neo runs diff {run.id}`"
+    if onto == run.branch:
+        return f"{see}. The work is on {literal(onto)}."
+    where = literal(onto) or f"a branch that has {run.base[:12]}"
+    return f"{see}, then, on {where}, `neo runs merge {run.id}`, or /runs in a chat."
 
 
 def steps_taken(result: dict[str, Any]) -> list[dict[str, Any]]:

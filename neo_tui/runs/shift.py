@@ -25,8 +25,10 @@ from neo_tui.runs.desk import Desk
 from neo_tui.runs.proposal import accepted_setup
 from neo_tui.runs.ran import Ran
 from neo_tui.runs.records import Run, Status, find_run, remark, set_status, update, wanted_of
+from neo_tui.runs.seal import resealed, setup_needs
 from neo_tui.runs.site import Site
 from neo_tui.runs.spawn import require_model
+from neo_tui.safety.needs import Needs
 from neo_tui.session.entries import Command
 from neo_tui.session.questions import limit_question
 from neo_tui.session.wiring import Wiring
@@ -41,7 +43,7 @@ Ending = tuple[Status, str | None]
 
 def work_a_shift(db: Database, id: str) -> None:
     """Leaves the run in a status that needs no worker."""
-    brief = read_brief(db, id)
+    brief = resealed(read_brief(db, id))
     lazy_sdk.install()
 
     def work(site: Site) -> None:
@@ -207,8 +209,10 @@ class Shift:
     async def _command(self, purpose: str, command: str, env: dict[str, str] | None = None) -> Ran:
         step, shown = self._run.step, one_line(self._wiring.masker.mask(storable(command)), 60)
         update(self._db, self._id, step=f"{purpose.capitalize()}: {shown}")
+        yolo = self._brief.order.yolo
+        needs = setup_needs(self._brief) if purpose == "setup" else Needs()
         try:
-            ran = await run_command(self._wiring, self._desk, command, self._brief.order.yolo, env)
+            ran = await run_command(self._wiring, self._desk, command, yolo, env, needs)
         finally:
             update(self._db, self._id, step=step)
         type = f"run.{purpose}{'' if ran.status == 0 else '.failed'}"

@@ -1,5 +1,6 @@
 """Number the repositories, and know one again after its folder is renamed."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -75,3 +76,11 @@ def _identity(folder: Path) -> str:
         ctypes.CDLL(None).statx(_AT_FDCWD, bytes(folder), 0, _STATX_BTIME, found)
         born = found.raw[_BTIME_FIELD].hex()
     return f"{status.st_ino}:{born}" if born.strip("0") else storable(folder)
+
+
+def place_named(db: Database, folder: Path, repo: str) -> Place:
+    """Find a repository by its path from `folder`, or else by its name in `neo repos`."""
+    if not (path := folder / os.path.expanduser(repo)).exists():  # noqa: PTH111
+        named = [each for each in listed_repositories(db) if each.name == repo]
+        path = named[0] if len(named) == 1 else path
+    return Place.at(path)

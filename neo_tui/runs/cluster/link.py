@@ -21,7 +21,7 @@ from neo_tui.config.wording import one_line
 from neo_tui.runs.cluster import hands
 from neo_tui.safety.needs import Admit, Needs
 from neo_tui.tools.capture import Capture
-from neo_tui.tools.seen import Seen
+from neo_tui.tools.seen import Readings
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import WorkspaceLost
 
@@ -91,7 +91,7 @@ class Link:
 
     def _pack(self, work: object, args: tuple[object, ...]) -> bytes:
         pickler = pickle.Pickler(packed := io.BytesIO())
-        special = {Seen: self._as_twin, Capture: self._as_twin, Permit: self._as_permit}
+        special = {Readings: self._as_twin, Capture: self._as_twin, Permit: self._as_permit}
         pickler.dispatch_table = copyreg.dispatch_table | special
         pickler.dump((work, args))
         return packed.getvalue()

@@ -38,7 +38,9 @@ def prepare(place: Place, order: Order) -> Order:
     else:
         fetch_commits(place.root, repository, commit)
         since = None
-    facts = {"repository": msgspec.to_builtins(repository), "onto": pull.branch if pull else branch}
+    facts = {"repository": msgspec.to_builtins(repository)}
+    if not (pull and pull.is_from_fork):  # A fork's `main` is not the user's.
+        facts["onto"] = pull.branch if pull else branch
     verb = order.agent.partition("-")[0].capitalize()
     goal = f"{verb} the CI of {name}" + f": {wishes}" * bool(wishes)
     return sealed_at(order, goal, commit, since, facts)

@@ -1,0 +1,171 @@
+"""The flags of `neo run` and `/run`, and how a typed line is divided into flags and a goal."""
+
+import json
+import re
+import shlex
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+import click
+
+from neo_tui.config.errors import UsageError
+from neo_tui.runs.brief import Brief
+from neo_tui.runs.order import GIT_STRATEGIES, MACHINES, Order
+from neo_tui.runs.pipeline.arguments import split_pairs
+from neo_tui.runs.records import PRIORITIES
+
+OPTIONS = (
+    click.Option(["-p", "--prompt"], default="", metavar="TEXT", help="The goal."),
+    click.Option(
+        ["--arg", "pairs"], multiple=True, metavar="KEY=VALUE", help="A pipeline's argument."
+    ),
+    click.Option(["--repo"], metavar="PATH", help="Another repository than this one."),
+    click.Option(["--branch"], metavar="NAME", help="A new branch, or one to go on from."),
+    click.Option(
+        ["--priority"],
+        type=click.Choice(PRIORITIES, case_sensitive=False),
+        default="medium",
+        help="Its place in the queue.",
+    ),
+    click.Option(["--meta"], metavar="JSON", help="Kept with the run, for your own tools."),
+    click.Option(["--sync/--detach"], help="Wait for the end, or (the default) only print the id."),
+    click.Option(
+        ["--git-strategy"],
+        type=click.Choice(GIT_STRATEGIES, case_sensitive=False),
+        default="local",
+        help="local (the default): nothing leaves this machine. branch: push it when it completes. "
+        "pr: also open a pull request. merge, for epic: also merge each story once its checks "
+        "pass.",
+    ),
+    click.Option(
+        ["--on"],
+        type=click.Choice(MACHINES, case_sensitive=False),
+        default="local",
+        help="Where it works: here, or on a node of runs.cluster.",
+    ),
+    click.Option(
+        ["--budget", "budget_usd"], type=float, metavar="USD", help="Ask before spending more."
+    ),
+    click.Option(["--with-changes"], is_flag=True, help="Take uncommitted work along."),
+    click.Option(
+        ["--criteria"], multiple=True, metavar="TEXT", help="What must be true at the end."
+    ),
+    click.Option(["--check", "checks"], multiple=True, metavar="COMMAND", help="What must pass."),
+    click.Option(
+        ["--constraint", "constraints"], multiple=True, metavar="TEXT", help="A rule to keep."
+    ),
+)
+_JSON = click.Option(["--json", "output"], flag_value="json", default="text")
+_NAMES = [name for option in OPTIONS for name in (*option.opts, *option.secondary_opts)]
+_NEOS_OWN = ("--model", "--yolo", "--fail-on")  # which a user may expect to work here too
+_TAKE_A_VALUE = {name for option in OPTIONS if not option.is_flag for name in option.opts}
+
+_STARTS_WITH_FLAG = re.compile(r"--?[^\W\d]")
+# A quote counts only where a value starts, so that an apostrophe is an ordinary character.
+_OPENS_QUOTE = re.compile(r"""(?:[^\s'"]*=)?['"]""")
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\])+(?!\S)""", re.DOTALL)
+_FLAG_IN_GOAL = re.compile(r"`[^`]*`|(?<!\S)(--[\w-]+)(?=[\s=]|\Z)")
+# Prose may read "document the --check option". It hardly goes on with a quote, a number or `=`.
+_CLEARLY_A_FLAG = re.compile(r"""--with-changes|--[\w-]+(=|\s+(['"\d]|\w+=))""")
+
+
+class Request(NamedTuple):
+    order: Order
+    repo: str | None
+    sync: bool
+    as_json: bool
+
+
+def request_from(
+    name: str,
+    prompt: str,
+    pairs: tuple[str, ...],
+    repo: str | None,
+    meta: str | None,
+    sync: bool,
+    output: str,
+    **terms: Any,
+) -> Request:
+    """Build a request from the parsed options. `terms` are fields of the order."""
+    try:
+        parsed = None if meta is None else json.loads(meta)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--meta is not JSON: {error}.") from None
+    order = Order(name, prompt, meta=parsed, args=split_pairs(pairs), **terms)
+    return Request(order, repo, sync, output == "json")
+
+
+def parse_typed(name: str, text: str) -> Request:
+    """Parse what follows `/run NAME`. The goal needs no quotes, and is kept as it was typed."""
+    words, rest = _take_flags(text)
+    goal, after = _take_goal(rest)
+    more, stray = _take_flags(after)
+    command = click.Command("run", params=[*OPTIONS, _JSON], add_help_option=False)
+    try:
+        values = command.make_context("run", [*words, *more]).params
+    except click.UsageError as error:
+        cause = " ".join(error.format_message().split())
+        raise UsageError(f"{cause} `neo run --help` lists the flags.") from None
+    if stray:
+        raise _ambiguous(more[0])
+    if goal and values["prompt"]:
+        raise UsageError("The goal is given twice. Put all of it in quotes after -p, or drop -p.")
+    return request_from(name, **values | {"prompt": goal or values["prompt"]})
+
+
+def overruled(order: Order, brief: Brief) -> list[str]:
+    """Say which of the user's choices the run does not follow."""
+    roles = brief.blueprint.roles.values() if brief.blueprint else [brief.role]
+    notes = [
+        f"{role.name} names its own model, so it uses {role.model}."
+        for role in roles
+        if order.model and role.model not in (None, order.model)
+    ]
+    if order.yolo and not brief.order.yolo:
+        notes.append("It acts on other people's words, so --yolo does not apply to it.")
+    return notes
+
+
+def _take_flags(text: str) -> tuple[list[str], str]:
+    """Split off the leading flags, with their values."""
+    words: list[str] = []
+    while _STARTS_WITH_FLAG.match(text := text.lstrip()):
+        flag, text = _take_word(text)
+        words.append(flag)
+        if flag in _TAKE_A_VALUE and text:
+            value, text = _take_word(text)
+            words.append(value)
+    return words, text
+
+
+def _take_word(text: str) -> tuple[str, str]:
+    if not _OPENS_QUOTE.match(text):
+        word, *rest = text.split(maxsplit=1)
+        return word, "".join(rest)
+    if not (quoted := _SHELL_WORD.match(text)):
+        raise UsageError(f"The quote in {text.split()[0]} is not closed.")
+    return shlex.split(quoted[0])[0], text[quoted.end() :].lstrip()
+
+
+def _take_goal(text: str) -> tuple[str, str]:
+    """Split the goal from any flags that follow it."""
+    if re.match(r"--(\s|\Z)", text):
+        return text[2:].strip(), ""
+    if text.startswith(("'", '"')) and _SHELL_WORD.match(text):
+        goal, rest = _take_word(text)
+        if not rest or _STARTS_WITH_FLAG.match(rest):
+            return goal, rest
+    for found in _FLAG_IN_GOAL.finditer(text):
+        # The nearest match lets a misspelt flag be refused too.
+        if found[1] and get_close_matches(found[1], [*_NAMES, *_NEOS_OWN], cutoff=0.9):
+            if not _CLEARLY_A_FLAG.match(text, found.start()):
+                raise _ambiguous(found[1])
+            return text[: found.start()].rstrip(), text[found.start() :]
+    return text, ""
+
+
+def _ambiguous(flag: str) -> UsageError:
+    return UsageError(
+        f"{flag} could be a flag or a part of the goal. Put flags before the goal. "
+        "To only mention one, put it in backticks, or put ` -- ` before the goal."
+    )

@@ -1,0 +1,77 @@
+"""A run's work is merged into the branch that it came from, unless the user says otherwise."""
+
+import pytest
+
+from harness.runs import bash, finish
+from neo_tui.config.errors import UsageError
+from neo_tui.config.paths import Place
+from neo_tui.runs import control
+from neo_tui.runs.dispatch import dispatch
+from neo_tui.runs.order import Order
+from neo_tui.runs.report import report_of
+
+
+@pytest.fixture
+def fix(runs, repo, model):
+    """Complete a run that adds `fix.py`. The branch `feature` is one commit ahead of `main`."""
+    repo.git("switch", "-qc", "feature")
+    repo.commit("Feature", {"feature.py": ""})
+    repo.git("switch", "-q", "main")
+
+    def fix(**terms):
+        model.script(bash("touch fix.py"), finish())
+        order = Order("developer", "Fix", **terms)
+        return runs.rest(dispatch(runs.db, Place.at(repo.path), order).run.id)
+
+    return fix
+
+
+def refused(runs, repo, run, words, how="commits"):
+    with pytest.raises(UsageError, match=words):
+        control.merge(runs.db, run.id, repo.path, how)
+    assert not (repo.path / "fix.py").exists()
+
+
+def test_work_from_one_branch_reaches_another_only_with_here(runs, repo, fix, neo):
+    run = fix()
+    assert f"on main, `neo runs merge {run.id}`" in report_of(run)
+    repo.git("switch", "-q", "feature")
+    for how in ("commits", "squash", "apply"):
+        refused(runs, repo, run, "belongs on main, and you are on feature", how)
+    repo.git("switch", "-q", "--detach", "main")
+    refused(runs, repo, run, "belongs on main")
+    repo.git("switch", "-q", "feature")
+    assert neo("runs", "merge", run.id, "--here").stdout == "Merged 1 commit into feature.\n"
+
+
+def test_work_on_a_bare_commit_needs_a_branch_that_has_it(runs, repo, fix):
+    repo.git("switch", "-q", "--detach", "feature")
+    run = fix()
+    repo.git("switch", "-q", "main")
+    refused(runs, repo, run, "which main does not have")
+    repo.git("switch", "-q", "feature")
+    assert control.merge(runs.db, run.id, repo.path).files == ("fix.py",)
+
+
+def test_a_branch_that_was_continued_has_the_work_already(runs, repo, fix):
+    run = fix(branch="feature")
+    assert "runs merge" not in report_of(run)
+    refused(runs, repo, run, "belongs on feature")
+
+
+def test_a_renamed_branch_still_takes_its_work(runs, repo, fix):
+    run = fix()
+    repo.git("branch", "-m", "trunk")
+    assert control.merge(runs.db, run.id, repo.path).files == ("fix.py",)
+
+
+def test_a_fix_for_a_pull_request_goes_to_its_branch(runs, repo, model, hosted, neo):
+    head = hosted.commit("topic", "Break it", {"cart.py": "def\n"})
+    hosted.open_pull("topic")
+    hosted.check(head, "test", "failure", "cart.py:1: error: invalid syntax")
+    model.script(bash("touch fix.py"), finish())
+    run = runs.through(agent="fix-ci", goal="1")
+    assert f"on topic, `neo runs merge {run.id}`" in report_of(run)
+    refused(runs, repo, run, "builds on topic at .*, which main does not have")
+    repo.git("switch", "-qc", "topic", head)
+    assert neo("runs", "merge", run.id).stdout == "Merged 1 commit into topic.\n"

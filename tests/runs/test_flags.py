@@ -1,0 +1,127 @@
+"""A flag is obeyed or refused, in a chat as on the command line."""
+
+import json
+
+import pytest
+
+from harness.repos import Repo
+from harness.runs import finish
+from neo_tui.cli.run import run as run_command
+from neo_tui.config.errors import UsageError
+from neo_tui.runs.brief import read_brief
+from neo_tui.runs.flags import parse_typed
+from neo_tui.runs.order import Order
+from neo_tui.runs.records import started_by
+
+
+@pytest.mark.parametrize(
+    ("typed", "goal", "terms"),
+    [
+        (
+            "--check 'pytest -q' fix the user's bug",
+            "fix the user's bug",
+            {"checks": ("pytest -q",)},
+        ),
+        ("""don't fail --check "a 'b'" --on local""", "don't fail", {"checks": ("a 'b'",)}),
+        ("--check=make --check='a b' -p 'fix it'", "fix it", {"checks": ("make", "a b")}),
+        ("'fix --check it' --priority high", "fix --check it", {"priority": "high"}),
+        ("12 --budget 2", "12", {"budget_usd": 2}),
+        ("fix it --with-changes", "fix it", {"with_changes": True}),
+        ("""--arg a="b c" --arg d=it's go""", "go", {"args": {"a": "b c", "d": "it's"}}),
+        ("""--meta '{"a": 1}' one\n\n  two""", "one\n\n  two", {"meta": {"a": 1}}),
+        ("-- --check 'x' is broken", "--check 'x' is broken", {}),
+    ],
+)
+def test_flags_are_taken_out_of_the_goal(typed, goal, terms):
+    assert parse_typed("developer", typed).order == Order("developer", goal, **terms)
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        "add a --verbose flag, and a --json one",
+        "make `ruff format --check .` pass",
+        "run mkdir -p first",
+        "- one\n- two",
+        "-1 is returned",
+        "'tis the user's \"bug",
+        '"foo" is broken',
+    ],
+)
+def test_prose_stays_as_it_was_typed(goal):
+    assert parse_typed("developer", goal).order == Order("developer", goal)
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("--chek x go", "Did you mean '?--check"),
+        ("go --chek 'x'", "Did you mean '?--check"),
+        ("--check pytest -q go", "No such option.*-q"),
+        ("--model opus go", "No such option.*--model|could be a flag"),
+        ("--check 'pytest go", "not closed"),
+        ("--check", "requires an argument"),
+        ("--budget much go", "not a valid float"),
+        ("document the --check option", "could be a flag"),
+        ("fix it --check 'a' quickly", "could be a flag"),
+        ("-p fix it", "given twice"),
+    ],
+)
+def test_what_cannot_be_obeyed_is_refused(typed, words):
+    with pytest.raises(UsageError, match=words):
+        parse_typed("developer", typed)
+
+
+def test_every_flag_of_the_command_line_is_known_in_a_chat():
+    values = {"--arg": "a=b", "--priority": "low", "--git-strategy": "pr", "--on": "cluster"}
+    options = [p for p in run_command.params if p.opts[0].startswith("-") and not p.hidden]
+    for option in options:
+        flag = option.opts[0]
+        typed = flag if option.is_flag else f"{flag} {values.get(flag, '1')}"
+        assert parse_typed("developer", typed) != parse_typed("developer", ""), flag
+
+
+async def test_a_check_given_in_a_chat_is_run_in_the_repository_that_is_named(
+    open_chat, model, runs, tmp_path
+):
+    other = Repo.create(tmp_path / "other")
+    other.commit("Start", {"other.txt": ""})
+    model.script(finish())
+    driver = open_chat()
+    await driver.say("/run developer --check 'test -e other.txt' --repo ../other --sync it's fine")
+    (run,) = started_by(runs.db, driver.id)
+    assert (run.status, run.title) == ("completed", "it's fine")
+    assert [(c["command"], c["status"]) for c in run.result["checks"]] == [("test -e other.txt", 0)]
+
+
+async def test_a_pipeline_as_a_slash_command_takes_the_flags_too(open_chat, runs):
+    driver = open_chat()
+    await driver.say("/hotfix mend it --budget 0 --check 'make test'")
+    (run,) = started_by(runs.db, driver.id)
+    order = read_brief(runs.db, run.id).order
+    assert (order.goal, order.budget_usd, order.checks) == ("mend it", 0, ("make test",))
+
+
+def test_an_agent_that_keeps_its_own_model_says_so(runs, model, neo, home):
+    (home / "neo/agents").mkdir(parents=True)
+    (home / "neo/agents/cheap.yml").write_text("description: Cheap\nprompt: Go.\nmodel: haiku\n")
+    model.script(finish())
+    ran = neo("--model", "opus", "run", "cheap", "-p", "Go", "--sync", "--json")
+    assert "cheap names its own model" in ran.stderr
+    assert json.loads(ran.stdout)["status"] == "completed"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "runs --repo other merge ffff",
+        "runs --status failed remove ffff",
+        "runs --short diff ffff",
+        "runs --json shell ffff",
+        "run developer -p x --output stream-json",
+    ],
+)
+def test_a_flag_that_a_command_would_ignore_is_refused(neo, arguments):
+    ran = neo(*arguments.split())
+    assert ran.returncode == 2
+    assert "has no effect" in ran.stderr or "Only `neo -p`" in ran.stderr
