@@ -80,15 +80,9 @@ def add(
 def _job(place: Place, order: Order) -> Job:
     from msgspec.structs import replace
 
-    from neo_tui.safety.masking import Masker
     from neo_tui.supervisor.catalog import require_startable
 
     require_startable(place, order)
-    texts = "\n".join([order.goal, *order.checks, *order.args.values()])
-    if Masker(place).mask(texts := storable(texts)) != texts:
-        raise UsageError(
-            "This holds a secret, and a schedule is stored. Name its variable instead."
-        )
     order = replace(order, goal=storable(order.goal), checks=tuple(map(storable, order.checks)))
     return Job(order, storable(place.cwd))
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import timestamp
-from neo_tui.journal.entries import OF_RUN, Origin, write
+from neo_tui.journal.entries import OF_RUN, Origin, masked, write
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.ids import by_prefix
 
@@ -80,6 +80,8 @@ def create_decision(
     expires_in: float | None = None,
 ) -> Decision:
     """With no options, any words answer it."""
+    question, options, context = masked(db, origin, (question, options, context))
+    default_answer = masked(db, origin, default_answer)
     if not question.strip():
         raise UsageError("A decision needs a question.")
     if len({option.key.casefold() for option in options}) < len(options):
@@ -118,9 +120,10 @@ def record_answer(db: Database, prefix: str, typed: str) -> Decision:
             outcome = f", with “{decision.said}”" if decision.said else ""
             ended = "has expired" if decision.status == "expired" else "is answered already"
             raise UsageError(f"Decision {decision.id} {ended}{outcome}.")
-        decision = decision._replace(given=_meant(typed, decision.options, decision.takes_words))
-        db.execute("UPDATE decisions SET given = ? WHERE id = ?", (decision.given, decision.id))
         origin = Origin(decision.repository_id, run_id=decision.run_id)
+        given = masked(db, origin, _meant(typed, decision.options, decision.takes_words))
+        decision = decision._replace(given=given)
+        db.execute("UPDATE decisions SET given = ? WHERE id = ?", (decision.given, decision.id))
         text = f"{decision.question} {decision.said}"
         write(db, origin, "decision.answered", text, decision=decision.id, answer=decision.given)
     return decision

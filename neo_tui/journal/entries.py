@@ -4,10 +4,12 @@ import json
 import sqlite3
 import time
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from neo_tui.config.wording import timestamp
 from neo_tui.store.database import Database
+
+T = TypeVar("T")
 
 MAX_TEXT = 2_000
 # What is about a pipeline's step is about the pipeline too.
@@ -37,7 +39,20 @@ class Logged(NamedTuple):
         return self._asdict() | {"at": timestamp(self.at)}
 
 
+def masked(db: Database, origin: Origin, value: T) -> T:
+    """Mask what is to be stored about a repository or a run, with that checkout's secrets."""
+    from neo_tui.safety.masking import masker_at  # A listing does not need it.
+
+    (folder,) = db.execute(
+        "SELECT coalesce((SELECT cwd FROM runs WHERE id = ?),"
+        " (SELECT path FROM repositories WHERE id = ?))",
+        (origin.run_id, origin.repository_id),
+    ).fetchone()
+    return masker_at(folder).mask_all(value)
+
+
 def write(db: Database, origin: Origin, type: str, text: str, **data: object) -> int:
+    text, data = masked(db, origin, (text, data))
     added = db.execute(
         "INSERT INTO journal (at, type, text, data, repository_id, session_id, agent, run_id)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",

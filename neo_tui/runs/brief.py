@@ -8,6 +8,7 @@ import msgspec
 
 from neo_tui.config.paths import data_dir
 from neo_tui.config.settings import Settings
+from neo_tui.journal.entries import Origin, masked
 from neo_tui.role.definitions import Role
 from neo_tui.runs.clone.start import Start
 from neo_tui.runs.order import Order
@@ -55,7 +56,9 @@ def read_progress(db: Database, id: str) -> Progress:
 
 
 def advance(db: Database, id: str, **changes: object) -> None:
-    progress = msgspec.structs.replace(read_progress(db, id), **changes)
+    progress = msgspec.structs.replace(
+        read_progress(db, id), **masked(db, Origin(run_id=id), changes)
+    )
     db.execute("UPDATE briefs SET progress = ? WHERE run_id = ?", (_encoded(progress), id))
 
 

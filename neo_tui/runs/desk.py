@@ -1,6 +1,7 @@
 """A run has nobody to ask, so each question is a decision, and the run waits with no slot."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 
 from neo_tui.journal.decisions import (
@@ -11,13 +12,16 @@ from neo_tui.journal.decisions import (
     list_decisions,
     mark_used,
 )
+from neo_tui.journal.entries import Origin, T, masked
 from neo_tui.runs.admission import POLL_SECONDS, take_slot
-from neo_tui.runs.records import HOLDS_UP, Status, find_run, set_status
+from neo_tui.runs.records import HOLDS_UP, Status, find_run, remark, set_status
 from neo_tui.session.questions import Answer, Question
 from neo_tui.store.database import Database, transaction
 
 EXPIRES_IN = 24 * 3_600
 UNANSWERED = "Nobody answered in time. Take the safest option and say which."
+_NOT_ASKED = "A command was refused: the mask of a secret in it would have hidden shell syntax."
+_SHELL_SYNTAX = re.compile(r"[\s;&|<>$`()]")
 
 
 class Desk:
@@ -36,6 +40,9 @@ class Desk:
     async def ask(self, question: Question) -> Answer:
         """The wait outlasts its asker, such as a connection that times out. If the same question
         is put again, by this worker or a later one, it gets that answer."""
+        if self._hides_shell_syntax(question.command or ""):
+            remark(self._db, self._id, _NOT_ASKED)
+            return len(question.keys) - 1
         await self._save(question.topic == "limit")
         wait = asyncio.create_task(self._wait_for(self._decision_for(question)))
         self._waits.add(wait)
@@ -59,11 +66,18 @@ class Desk:
             wait.cancel()
         await asyncio.gather(*self._waits, return_exceptions=True)
 
+    def _masked(self, value: T) -> T:
+        return masked(self._db, Origin(run_id=self._id), value)
+
+    def _hides_shell_syntax(self, command: str) -> bool:
+        """A decision is masked, and nobody can agree to a command that they see only part of."""
+        return _SHELL_SYNTAX.findall(self._masked(command)) != _SHELL_SYNTAX.findall(command)
+
     def _decision_for(self, question: Question) -> Decision:
         title, type = question.title.strip(), f"run.{question.topic}"
         parts = (question.command, question.path, question.diff, question.note)
         context = "\n\n".join(filter(None, parts))
-        options = _options(question)
+        title, context, options = self._masked((title, context, _options(question)))
         for each in list_decisions(self._db, self._id, type):
             is_open = not each.used and each.status != "expired"
             if is_open and (each.question, each.context, each.options) == (title, context, options):

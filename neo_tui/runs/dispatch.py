@@ -22,7 +22,7 @@ from neo_tui.runs.order import Order as Order
 from neo_tui.runs.pipeline.definition import Blueprint
 from neo_tui.runs.pipeline.library import Library
 from neo_tui.runs.proposal import propose_once
-from neo_tui.runs.queueing import queue
+from neo_tui.runs.queueing import masked_order, queue
 from neo_tui.runs.records import LIVE, Run, find_run, list_runs
 from neo_tui.runs.spawn import require_model
 from neo_tui.safety.masking import Masker
@@ -52,6 +52,8 @@ def dispatch(
     """`started` hears of the run at once, since the notes take a look at every file."""
     config = load_trusted_config(place, {"model": order.model})
     library, blueprint = Library(place), None
+    # Before its words go to a pipeline's preparation, or into a branch's name.
+    order = masked_order(Masker(place), _well_formed(order))
     if isinstance(role := library.startable(order.agent), Blueprint):
         from neo_tui.runs.pipeline.opening import open_pipeline
 
@@ -63,7 +65,7 @@ def dispatch(
     if order.branch and role.read_only and not look_up_branch(Git(place.root), order.branch).commit:
         raise UsageError(f"There is no branch {order.branch}, and {role.name} is read-only.")
     _require_services(config, order, blueprint.roles.values() if blueprint else [role])
-    id, order = os.urandom(4).hex(), _masked(order, Masker(place))
+    id = os.urandom(4).hex()
     branch = f"neo/{_slug(order.goal)}-{id}" if order.branch is None else order.branch
     start = resolve_start(
         place.cwd,
@@ -131,14 +133,10 @@ def _require_services(config: Config, order: Order, roles: Iterable[Role]) -> No
         require_cluster(config.settings.runs.cluster)
 
 
-def _masked(order: Order, masker: Masker) -> Order:
-    """Its words are saved, sent, and may be pushed. Checks and arguments must stay as they are."""
-
-    def mask(*texts: str) -> tuple[str, ...]:
-        return tuple(masker.mask(well_formed(text)) for text in texts)
-
-    goal, context = mask(order.goal, order.context)
-    criteria, constraints = mask(*order.criteria), mask(*order.constraints)
+def _well_formed(order: Order) -> Order:
+    goal, context = well_formed([order.goal, order.context])
+    criteria = tuple(map(well_formed, order.criteria))
+    constraints = tuple(map(well_formed, order.constraints))
     return replace(order, goal=goal, context=context, criteria=criteria, constraints=constraints)
 
 

@@ -219,7 +219,12 @@ def remarks_on(db: Database, id: str) -> list[str]:
     return list(dict.fromkeys(entry.text for entry in journal.read(db, "run.remark", run_id=id)))
 
 
-def update(db: Database, id: str, **columns: object) -> None:
+def update(db: Database, id: str, **columns: Any) -> None:
+    origin = Origin(run_id=id)
+    for name in columns.keys() & {"step", "error"}:
+        columns[name] = journal.masked(db, origin, columns[name])
+    if result := columns.get("result_json"):
+        columns["result_json"] = json.dumps(journal.masked(db, origin, json.loads(result)))
     settings = ", ".join(f"{name} = :{name}" for name in columns)
     db.execute(f"UPDATE runs SET {settings} WHERE id = :id", columns | {"id": id})
 

@@ -6,6 +6,7 @@ import re
 import threading
 from binascii import crc32
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -32,7 +33,6 @@ from neo_tui.safety.secret_values import (
     is_secret_variable,
     is_stand_in,
 )
-from neo_tui.store.database import Database
 
 T = TypeVar("T")
 
@@ -122,9 +122,9 @@ class Masker:
                     return getattr(value, "_make", type(value))(items)
             case Struct():
                 fields = structs.asdict(value)
-                masked = {name: self._mask_within(each, by_name) for name, each in fields.items()}
-                if masked != fields:
-                    return structs.replace(value, **masked)
+                new = {name: self._mask_within(each, by_name) for name, each in fields.items()}
+                if new != fields:
+                    return structs.replace(value, **new)
         return value
 
     def _mask_entry(self, name: object, value: object, by_name: bool) -> object:
@@ -181,12 +181,6 @@ class Masker:
                     yield Span(start, start + len(value), _label(name))
 
 
-def masker_of(db: Database, repository_id: int | None) -> Masker:
-    """Return the masker for a row about this repository, or about none."""
-    row = db.execute("SELECT path FROM repositories WHERE id = ?", (repository_id,)).fetchone()
-    return masker_at(row and row["path"])
-
-
 def masker_at(folder: str | None) -> Masker:
     """Return a masker that is kept, since making one takes longer than masking a row."""
     return _kept_masker(config_dir(), folder)
@@ -194,7 +188,10 @@ def masker_at(folder: str | None) -> Masker:
 
 @cache
 def _kept_masker(home: Path, folder: str | None) -> Masker:
-    return Masker(Place(Path(folder), Path(folder), None, None) if folder else None)
+    with suppress(UsageError):  # The folder may be gone.
+        if folder:
+            return Masker(Place.at(Path(folder)))
+    return Masker(None)
 
 
 def _label(name: str) -> str:

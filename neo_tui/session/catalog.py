@@ -100,4 +100,8 @@ def title_from(text: str) -> str:
 
 
 def rename_session(db: Database, id: str, title: str) -> None:
+    from neo_tui.safety.masking import masker_at  # A listing does not need it.
+
+    row = db.execute("SELECT cwd FROM sessions WHERE id = ?", (id,)).fetchone()
+    title = masker_at(row and row["cwd"]).mask(title)
     db.execute("UPDATE sessions SET title = ? WHERE id = ?", (title_from(title), id))

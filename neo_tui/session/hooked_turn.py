@@ -1,4 +1,4 @@
-"""One turn of a chat or a run: masked, and between the `session_start` and `turn_end` hooks."""
+"""One turn of a chat or a run, between the `session_start` and `turn_end` hooks."""
 
 from collections.abc import Callable, Sequence
 
@@ -21,11 +21,7 @@ async def hooked_turn(
     session: Session, prompt: Prompt, pending: Callable[[], Sequence[Prompt]]
 ) -> Stopped:
     """A `turn_end` hook that refuses sends the model back to work, a few times at most."""
-
-    def steering() -> list[Prompt]:
-        return [_masked(session, each) for each in pending()]
-
-    prompt = _masked(session, prompt)
+    _warn_of_masks(session, [prompt])
     if not session.log.read(kinds=[Reply], last=1):
         try:
             printed = await session.hooks.run("session_start")
@@ -36,7 +32,7 @@ async def hooked_turn(
             raise
         prompt = replace(prompt, content=[text_block(printed)] * bool(printed) + prompt.content)
     for tries_left in reversed(range(TURN_END_TRIES)):
-        stopped = await session.turn(prompt, steering)
+        stopped = await session.turn(prompt, lambda: _warn_of_masks(session, pending()))
         try:
             if stopped.outcome == "completed":
                 await session.hooks.run("turn_end")
@@ -48,9 +44,7 @@ async def hooked_turn(
     return stopped
 
 
-def _masked(session: Session, prompt: Prompt) -> Prompt:
-    mask = session.wiring.masker.mask
-    content = [text_block(mask(it["text"])) if "text" in it else it for it in prompt.content]
-    if (typed := mask(prompt.typed)) != prompt.typed:
+def _warn_of_masks(session: Session, prompts: Sequence[Prompt]) -> Sequence[Prompt]:
+    if any(session.wiring.masker.mask(each.typed) != each.typed for each in prompts):
         session.alert(_MASKED)
-    return Prompt(content, typed)
+    return prompts

@@ -33,6 +33,7 @@ from neo_tui.session.events import Alert, Recorded, SessionEvent, Waiting
 from neo_tui.session.hooks import Hooks
 from neo_tui.session.instructions import Instructions
 from neo_tui.session.log import Log, NotSaved
+from neo_tui.session.masked_entries import E, masked_entry
 from neo_tui.session.meter import Metered, model_of
 from neo_tui.session.repetition import Repetition
 from neo_tui.session.staleness import Staleness
@@ -95,12 +96,9 @@ class Session:
         is_chat = self.top is self and not self.wiring.run_id
         sources = self._staleness.digests() if is_chat else {}
         texts = (self.instructions.soul() if self.top is self else "", self.instructions.standing())
-        mask = self.wiring.masker.mask
-        system = mask(system_prompt(self.wiring.workspace, self.role, *texts))
+        system = system_prompt(self.wiring.workspace, self.role, *texts)
         specs = well_formed([gated.tool.spec() for gated in self._tools.values()])
-        # These quote the descriptions of skills and agents.
-        specs = [spec | {"description": mask(spec["description"])} for spec in specs]
-        return Context(Opening(system, specs, self._cwd, sources))
+        return Context(self._masked(Opening(system, specs, self._cwd, sources)))
 
     def staleness(self) -> str:
         """What a new session would be told differently, such as "SOUL.md, memory", or nothing."""
@@ -130,7 +128,7 @@ class Session:
         self._ending = True
 
     async def compact(self, focus: str = "", ongoing: Prompt | None = None) -> None:
-        focus = self.wiring.masker.mask(focus)
+        focus = self.wiring.masker.mask(focus)  # It is sent, and is in no entry.
         self.emit(Waiting("Compacting the conversation"))
         ongoing = self.reminder() if self.reminder else ongoing
         self.record(
@@ -138,7 +136,13 @@ class Session:
         )
 
     def record(self, entry: Entry) -> None:
-        """Save an entry, and only then show it."""
+        """Mask an entry and save it, and only then show it."""
+        self._keep(self._masked(entry))
+
+    def _masked(self, entry: E) -> E:
+        return masked_entry(self.wiring.masker, entry)
+
+    def _keep(self, entry: Entry) -> None:
         self.context.note(entry)
         self._repetition.note(entry)
         if isinstance(entry, Steps):
@@ -207,8 +211,7 @@ class Session:
             return
         db = self.wiring.db
         if notes := recall(db, Reach.of(db, self.wiring.config.place), message):
-            text = self.wiring.masker.mask(framed(notes))  # It may know secrets that were new then.
-            self.record(Recalled(text, {note.id: note.updated_at for note in notes}))
+            self.record(Recalled(framed(notes), {note.id: note.updated_at for note in notes}))
 
     async def _recovering(self, prompt: Prompt, pending: Callable[[], Sequence[Prompt]]) -> Stopped:
         compactions = 0
@@ -242,7 +245,13 @@ class Session:
             self.record(Moved(self._cwd))
         opening, provider = self.context.opening, Metered(self, self._admit)
         agent = Agent(
-            provider, opening.system, opening.tools, self._tools, pending, self.wiring.retry
+            provider,
+            opening.system,
+            opening.tools,
+            self._tools,
+            pending,
+            self.wiring.retry,
+            self._masked,
         )
         async with aclosing(agent.run(self.context.history)) as events:
             async for event in events:
@@ -259,7 +268,7 @@ class Session:
         elif isinstance(event, Reply | Retrying):
             self._streamed.clear()
         if isinstance(event, Prompt | Reply | ToolResult):
-            self.record(event)
+            self._keep(event)  # The loop has masked it.
         elif not isinstance(event, Stopped):
             self.emit(event)
 
@@ -302,8 +311,8 @@ class Session:
         return f"This does not fit the model's window. In tokens, it holds {parts}. Send less."
 
     def add(self, message: Message) -> None:
-        self.context.history.add(message)
-        self.record(message)
+        self.context.history.add(message := self._masked(message))
+        self._keep(message)
 
 
 def _checklist_in(entries: list[Entry]) -> Checklist:

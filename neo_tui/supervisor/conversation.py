@@ -110,7 +110,7 @@ class _Post:
                 saved = {"heard": self._taken, "session_id": self._session_id, "owes_turn": True}
                 update(station.db, station.name, **saved)
             case Recorded(entry=Reply() as reply) if reply.text.strip():
-                station.note(SAID, reply.text, words=station.masker.mask(reply.text))
+                station.note(SAID, reply.text, words=reply.text)
             case Alert(text):
                 station.note("supervisor.alert", text)
 

@@ -121,4 +121,5 @@ async def _launch(station: Station, decision: Decision, launch: Launch) -> None:
 
 
 def _break(station: Station, text: str, wakes: bool) -> None:
+    # Markdown's escapes would disguise a secret from the journal.
     station.note(NEWS, text, words=literal(station.masker.mask(text)), wakes=wakes)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from neo_tui.journal.entries import Origin, masked
 from neo_tui.store.database import Database
 from neo_tui.store.locks import is_held
 from neo_tui.supervisor.names import DEFAULT, lock_of
@@ -44,6 +45,8 @@ def any_running(db: Database) -> bool:
 
 
 def update(db: Database, name: str, **columns: object) -> None:
+    if "trouble" in columns:
+        columns["trouble"] = masked(db, Origin(), columns["trouble"])
     settings = ", ".join(f"{column} = :{column}" for column in columns)
     db.execute(f"UPDATE supervisors SET {settings} WHERE name = :name", columns | {"name": name})
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from neo_tui.config.errors import NeoError
 from neo_tui.journal.decisions import Decision, Option, create_decision, find_decision
-from neo_tui.journal.entries import Origin
+from neo_tui.journal.entries import Origin, masked
 from neo_tui.runs.order import Order
 from neo_tui.store.database import Database, transaction
 
@@ -59,6 +59,7 @@ def request(
 ) -> Decision:
     """What is open already is not asked twice."""
     type = f"supervisor.{terms.__struct_config__.tag}"
+    terms, question, context = masked(db, origin, (terms, question, context))
     with transaction(db):
         waiting = [each for each in unsettled(db, name) if each.decision.status == "pending"]
         for each, _ in waiting:

@@ -67,6 +67,9 @@ def add_schedule(
     db: Database, place: Place, name: str, timing: Timing, job: Job | None, now: float
 ) -> Schedule:
     """It may take the name of one that is over."""
+    from neo_tui.safety.masking import Masker  # A listing does not need it.
+
+    Masker(place).refuse_secrets(job and job.order, "The schedule")
     name, repository = checked(name, "schedule"), repository_id(db, place)
     encoded = [each and msgspec.json.encode(each).decode() for each in (timing, job)]
     with transaction(db):

@@ -28,7 +28,7 @@ async def serve(station: Station) -> NoReturn:
             except Exception as error:
                 remark = f"It was not screened. {reason_of(error)}"
             if remark is not None:
-                text = f"A message from {message.data['source']}. {station.masker.mask(remark)}"
+                text = f"A message from {message.data['source']}. {remark}"
                 notify(station.db, station.origin, text, message.data["words"])
             update(station.db, station.name, screened=message.id)
         await station.pulse.past(seen)

@@ -12,7 +12,6 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.layers import user_settings
 from neo_tui.config.paths import Place
 from neo_tui.config.settings import Settings
-from neo_tui.config.wording import one_line
 from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.journal.entries import Origin
@@ -26,7 +25,7 @@ from neo_tui.store.repositories import repository_id, storable
 from neo_tui.store.threads import off_loop
 from neo_tui.supervisor.allowance import Allowance, allowance_of
 from neo_tui.supervisor.names import agent_of
-from neo_tui.supervisor.notices import HEADLINE_LENGTH, NOTICE, notify
+from neo_tui.supervisor.notices import NOTICE, headline_of, notify
 from neo_tui.supervisor.pulse import Pulse
 from neo_tui.supervisor.records import Supervisor, find_supervisor
 from neo_tui.supervisor.starting import start, start_once
@@ -52,14 +51,14 @@ class Station:
 
     def note(self, type: str, text: str, **data: object) -> None:
         """Write in the journal, as this supervisor."""
-        journal.note(self.db, self.origin, type, self.masker.mask(storable(text)), **data)
+        journal.note(self.db, self.origin, type, storable(text), **data)
 
     def warn(self, type: str, text: str, context: str = "") -> None:
         """Also in the inbox, since nobody may be watching, unless it is there already."""
         self.note(type, f"{text} {context}".strip())
-        text, context = (self.masker.mask(storable(each)) for each in (text, context))
+        text, context = storable(text), storable(context)
         waiting = list_decisions(self.db, type=NOTICE, pending=True)
-        if one_line(text, HEADLINE_LENGTH) not in (each.question for each in waiting):
+        if headline_of(self.db, self.origin, text) not in (each.question for each in waiting):
             notify(self.db, self.origin, text, context)
 
     def record(self) -> Supervisor:

@@ -12,8 +12,10 @@ from neo_tui.journal.decisions import Option
 from neo_tui.runs import control
 from neo_tui.runs.brief import read_brief, read_progress
 from neo_tui.runs.order import Order
+from neo_tui.runs.queueing import masked_order
 from neo_tui.runs.records import Run, find_run
 from neo_tui.runs.tools import DispatchArguments
+from neo_tui.safety.masking import Masker
 from neo_tui.safety.trust import load_trusted_config
 from neo_tui.session.session import Session
 from neo_tui.store.repositories import listed_repositories, repository_id, storable
@@ -73,13 +75,13 @@ class Delegate(Tool[DelegateArguments]):
         return Output("\n".join([started, *notes]), f"run {run.id}")
 
     def _order(self, args: DelegateArguments, here: Place) -> tuple[Place, Order]:
-        mask, earlier = self.station.masker.mask, args.after and _own(self.station, args.after)
+        earlier = args.after and _own(self.station, args.after)
         if earlier and not earlier.branch:
             raise ToolError(f"Run {earlier.id} only read, so it has no branch to go on from.")
         place = Place.at(Path(earlier.cwd)) if earlier else self._place_of(args.repo, here)
         order = Order(
             args.name,
-            mask(storable(args.prompt)),
+            storable(args.prompt),
             tuple(map(storable, args.criteria)),
             tuple(map(storable, args.checks)),
             branch=earlier.branch if earlier else None,
@@ -91,7 +93,7 @@ class Delegate(Tool[DelegateArguments]):
             args={storable(name): storable(text) for name, text in args.args.items()},
         )
         require_startable(place, order)
-        return place, order
+        return place, masked_order(Masker(place), order)
 
     def _place_of(self, repo: str | None, here: Place) -> Place:
         if not repo:
@@ -201,9 +203,7 @@ class Consult(Tool[AskArguments]):
 
     async def run(self, args: AskArguments, permit: Permit) -> Output:
         station = self.station
-        question, *labels = (
-            station.masker.mask(storable(each)).strip() for each in (args.question, *args.options)
-        )
+        question, *labels = (storable(each).strip() for each in (args.question, *args.options))
         options = {label.casefold(): Option(label, label) for label in labels if label}
         decision = request(
             station.db, station.name, station.origin, Question(), question, "", [*options.values()]

@@ -28,7 +28,7 @@ async def serve(station: Station) -> NoReturn:
         tried, retry_at = unheard[-1].id if unheard else tried, math.inf
         trouble, is_capped = await _attempt(station)
         gc.collect()  # A sleeping daemon allocates too little to set this off by itself.
-        update(station.db, station.name, trouble=station.masker.mask(trouble))
+        update(station.db, station.name, trouble=trouble)
         if is_capped:
             retry_at = midnight(days_ahead=1)
         elif trouble and failures < len(RETRY_DELAYS):

@@ -10,12 +10,12 @@ from msgspec.structs import astuple, replace
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Place
 from neo_tui.config.wording import counted, literal
+from neo_tui.journal.entries import Origin, masked
 from neo_tui.repo.github.comments import LineComment
 from neo_tui.repo.github.pulls import MAX_BODY
 from neo_tui.repo.github.repository import Repository
 from neo_tui.runs.brief import read_brief
 from neo_tui.runs.records import find_run
-from neo_tui.safety.masking import Masker
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.repositories import in_repository, storable
 
@@ -56,7 +56,7 @@ def save_draft(db: Database, draft: Draft) -> None:
     fields = (draft.id, *astuple(draft.repository), draft.number, draft.head, draft.merge_base)
     with transaction(db):
         query = "INSERT OR IGNORE INTO drafts VALUES (?, ?, ?, ?, ?, ?, ?, NULL)"
-        if db.execute(query, (*fields, storable(draft.summary))).rowcount:
+        if db.execute(query, (*fields, _stored(db, draft.id, draft.summary))).rowcount:
             for number, comment in draft.comments.items():
                 _write(db, draft.id, number, comment)
 
@@ -98,7 +98,9 @@ def require_unsent(draft: Draft) -> None:
 
 
 def set_summary(db: Database, id: str, text: str) -> None:
-    db.execute("UPDATE drafts SET summary = ? WHERE run_id = ?", (_fit(db, id, text), id))
+    db.execute(
+        "UPDATE drafts SET summary = ? WHERE run_id = ?", (_stored(db, id, _fit(db, id, text)), id)
+    )
 
 
 def add_comment(db: Database, id: str, comment: LineComment) -> int:
@@ -127,11 +129,15 @@ def _fit(db: Database, id: str, text: str) -> str:
     require_unsent(read_draft(db, id))
     if len(text) > MAX_BODY:
         raise UsageError(f"GitHub takes at most {MAX_BODY:,} characters in one comment.")
-    return Masker(Place.at(root_of(db, id))).mask(storable(text.strip()))
+    return text.strip()
+
+
+def _stored(db: Database, id: str, text: str) -> str:
+    return masked(db, Origin(run_id=id), storable(text))
 
 
 def _write(db: Database, id: str, number: int, comment: LineComment) -> None:
-    fields = (storable(comment.path), comment.line, storable(comment.body), comment.side)
+    fields = (storable(comment.path), comment.line, _stored(db, id, comment.body), comment.side)
     db.execute("REPLACE INTO draft_comments VALUES (?, ?, ?, ?, ?, ?)", (id, number, *fields))
 
 

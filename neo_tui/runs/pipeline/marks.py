@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from neo_tui.journal.entries import Origin, masked
 from neo_tui.store.database import Database
 
 Value = dict[str, Any]
@@ -27,7 +28,7 @@ class Marks:
         self._db.execute(
             "INSERT INTO steps VALUES (?, ?, NULL, ?)"
             " ON CONFLICT (run_id, key) DO UPDATE SET value = excluded.value",
-            (self._id, key, json.dumps(value)),
+            (self._id, key, json.dumps(masked(self._db, Origin(run_id=self._id), value))),
         )
 
     def forget(self, key: str) -> None:

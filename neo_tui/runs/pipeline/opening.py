@@ -11,7 +11,6 @@ from neo_tui.role.discovery import Roles
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.arguments import bind
 from neo_tui.runs.pipeline.definition import Blueprint, Step
-from neo_tui.safety.masking import Masker
 from neo_tui.safety.trust import is_trusted
 
 
@@ -25,12 +24,6 @@ def open_pipeline(
             f"This repository's pipeline {name} waits for `neo trust`: {one_line(powers, 300)}"
         )
     bind(name, main.args, order.args)
-    masker = Masker(place)
-    for key, text in order.args.items():
-        if masker.mask(text) != text:
-            raise UsageError(
-                f"The argument {key} holds a secret, and arguments are saved. Leave it out."
-            )
     order = replace(order, goal=order.goal.strip() or main.goal)
     if main.prepare:
         order = import_module(f"neo_tui.runs.pipeline.actions.{main.prepare}").prepare(place, order)

@@ -28,17 +28,18 @@ class Message(Handoff, frozen=True):
     to: str | None = None  # a supervisor's name
 
     def take(self, db: Database, station: Station) -> dict[str, object]:
-        name, text = self.to or station.name, station.masker.mask(self.text)
+        name = self.to or station.name
         if name != station.name and not find_supervisor(db, checked(name)).started_at:
             raise UsageError(f"There is no supervisor {name}. Leave out `to` for {station.name}.")
-        return {"id": mail.post(db, name, station.place, text, station.masker.mask(self.source))}
+        return {"id": mail.post(db, name, station.place, self.text, self.source)}
 
 
 class Notification(Handoff, frozen=True):
     text: Words
 
     def take(self, db: Database, station: Station) -> dict[str, object]:
-        source, text = map(station.masker.mask, (one_line(self.source, 80), self.text.strip()))
+        # The entry is about no repository, so the journal would not read the station's files.
+        source, text = station.masker.mask_all((one_line(self.source, 80), self.text.strip()))
         headline = f"From {source}: {text}"
         with transaction(db):
             journal.write(db, Origin(), "handoff.notification", headline, source=source)
@@ -53,8 +54,7 @@ class Watch(Handoff, frozen=True):
     def take(self, db: Database, station: Station) -> dict[str, object]:
         if "/" not in self.pr:  # A bare number would be one of wherever the daemon was started.
             raise UsageError("Give `pr` as OWNER/REPO#N, or as its URL.")
-        source, note = map(station.masker.mask, (self.source, self.note))
-        watch, is_new = hand_over(db, station.place, self.pr, source, note)
+        watch, is_new = hand_over(db, station.place, self.pr, self.source, self.note)
         return {"id": watch.id, "url": watch.url, "mode": watch.mode, "new": is_new}
 
 

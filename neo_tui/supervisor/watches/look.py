@@ -9,9 +9,9 @@ from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import expire, list_decisions
 from neo_tui.repo.github.comments import writers_among
 from neo_tui.repo.github.repository import Repository, own_login
+from neo_tui.safety.masking import masker_at
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.repositories import storable
-from neo_tui.supervisor.masks import masker_at
 from neo_tui.supervisor.notices import NOTICE, notify
 from neo_tui.supervisor.watches.records import Round, Watch, read_known, update
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from neo_tui.config.wording import timestamp
-from neo_tui.journal.entries import Origin
+from neo_tui.journal.entries import Origin, masked
 from neo_tui.store.database import Database
 from neo_tui.store.ids import by_prefix
 from neo_tui.store.locks import Lock
@@ -112,6 +112,7 @@ def read_known(db: Database, id: str) -> Known:
 
 
 def update(db: Database, id: str, **columns: object) -> None:
+    columns = masked(db, Origin(), columns)
     settings = ", ".join(f"{name} = :{name}" for name in columns)
     values = {name: encoded(v) if isinstance(v, Struct) else v for name, v in columns.items()}
     db.execute(f"UPDATE watches SET {settings} WHERE id = :id", values | {"id": id})

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from neo_tui.config.wording import timestamp
+from neo_tui.safety.masking import masker_at
 from neo_tui.store.database import Database
-from neo_tui.supervisor.masks import masker_at
 from neo_tui.supervisor.webhooks.records import Target, Webhook
 
 # The rest of an entry's data may be a command's output, or a long message.
@@ -32,9 +32,6 @@ def payload_of(db: Database, webhook: Webhook, target: Target, entry: int) -> Pa
     for secret in target.secret, target.url:
         masker.learn(secret, "WEBHOOK")
 
-    def masked(values: dict[str, object]) -> dict[str, object]:
-        return {k: masker.mask(v) if isinstance(v, str) else v for k, v in values.items()}
-
     run = {"id": row["run_id"], **{name: row[name] for name in ("agent", "title", "branch")}}
     data = {name: value for name, value in json.loads(row["data"]).items() if name in _SHARED}
     return _payload(
@@ -43,8 +40,8 @@ def payload_of(db: Database, webhook: Webhook, target: Target, entry: int) -> Pa
         row["at"],
         masker.mask(row["text"]),
         repository=row["path"] and Path(row["path"]).name,
-        run=row["run_id"] and masked(run),
-        data=masked(data),
+        run=row["run_id"] and masker.mask_all(run),
+        data=masker.mask_all(data),
     )
 
 

@@ -14,7 +14,7 @@ import msgspec
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import abbreviate, config_dir, write_private
 from neo_tui.journal import entries as journal
-from neo_tui.journal.entries import Origin
+from neo_tui.journal.entries import Origin, masked
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.ids import by_prefix
 
@@ -93,6 +93,7 @@ def find_webhook(db: Database, prefix: str) -> Webhook:
 
 
 def update(db: Database, id: str, **columns: object) -> None:
+    columns = masked(db, Origin(), columns)
     settings = ", ".join(f"{name} = :{name}" for name in columns)
     db.execute(f"UPDATE webhooks SET {settings} WHERE id = :id", columns | {"id": id})
 
