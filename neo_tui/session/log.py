@@ -15,7 +15,7 @@ from neo_tui.session.catalog import Summary, title_from
 from neo_tui.session.entries import Entry, Spend, decode_entry, kind_of
 from neo_tui.session.events import Recorded
 from neo_tui.session.search import index
-from neo_tui.store.database import Database, transaction
+from neo_tui.store.database import Database, describe, is_damage, transaction
 from neo_tui.store.locks import Lock
 from neo_tui.store.repositories import repository_id, storable
 
@@ -110,7 +110,8 @@ class Log:
             with transaction(self._db):
                 self._write(self._repository)
         except (sqlite3.Error, OSError) as error:
-            raise NotSaved(f"This session cannot be saved: {error}.") from None
+            cause = f". {describe(error)}" if is_damage(error) else f": {error}."
+            raise NotSaved(f"This session cannot be saved{cause}") from None
         self._unsaved.clear()
 
     def read(

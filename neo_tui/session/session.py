@@ -19,6 +19,7 @@ from neo_tui.session.calls import Gated
 from neo_tui.session.compaction import compact
 from neo_tui.session.context import Context, estimate_tokens
 from neo_tui.session.entries import (
+    Compacted,
     Dropped,
     Entry,
     Moved,
@@ -70,7 +71,7 @@ class Session:
         self.origin = Origin(wiring.repository, self.top.log.id, agent, wiring.run_id)
         self.failure: ProviderError | None = None  # what ended the last turn, if a request did
         self.reminder: Callable[[], Prompt] | None = None  # of its task, after a compaction
-        self.seen = Seen()
+        self.seen = Seen(delivered=set())
         self.instructions = Instructions(wiring.workspace, self.alert)
         self.hooks = Hooks(
             wiring.config.settings.hooks,
@@ -145,6 +146,10 @@ class Session:
     def _keep(self, entry: Entry) -> None:
         self.context.note(entry)
         self._repetition.note(entry)
+        if isinstance(entry, Message):
+            self.seen.follow(entry)
+        elif isinstance(entry, Compacted | Rewound):
+            self.seen.forget()
         if isinstance(entry, Steps):
             self.checklist = entry.checklist
         was_saved = not self.log.unsaved

@@ -1,6 +1,7 @@
 """What a daemon's duties share, and what keeps each of them going."""
 
 import asyncio
+import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, nullcontext, suppress
@@ -19,7 +20,7 @@ from neo_tui.journal.ledger import Ledger
 from neo_tui.runs.order import Order
 from neo_tui.runs.records import Run
 from neo_tui.safety.masking import Masker
-from neo_tui.store.database import Database, transaction
+from neo_tui.store.database import Database, describe, transaction
 from neo_tui.store.locks import Held, Lock
 from neo_tui.store.repositories import repository_id, storable
 from neo_tui.store.threads import off_loop
@@ -108,6 +109,8 @@ class Duty(NamedTuple):
 
 
 def reason_of(error: BaseException) -> str:
+    if isinstance(error, sqlite3.Error):
+        return describe(error)
     return str(error) if isinstance(error, NeoError) else f"A fault in neo: {error!r}"
 
 

@@ -67,7 +67,10 @@ class Delegate(Tool[DelegateArguments]):
         ]
         if self.name in settings.permissions.deny:
             raise ToolError("The rule `dispatch` in permissions.deny forbids this.")
-        order = order if is_short else station.fitted(order, settings)
+        if is_short:  # A yes lets it pass the cap.
+            order = replace(order, meta=order.meta | {"past_cap": True})
+        else:
+            order = station.fitted(order, settings)
         if why := " ".join(filter(None, reasons)):
             return self._propose(Launch(storable(place.cwd), order), place, why)
         run, notes = await station.dispatch(place, order)

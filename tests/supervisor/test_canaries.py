@@ -1,0 +1,209 @@
+"""Drive many features with secrets, and then search every byte that neo stored or sent."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from harness.driver import until
+from harness.duties import hosting
+from harness.receiver import Receiver
+from harness.runs import bash, finish
+from harness.script import Refuse, Say, call
+from harness.supervising import dispatch
+from neo_tui.journal import entries as journal
+from neo_tui.journal.decisions import Option, create_decision, list_decisions, record_answer
+from neo_tui.journal.entries import Origin
+from neo_tui.runs import records
+from neo_tui.runs.brief import advance
+from neo_tui.runs.pipeline.marks import Marks
+from neo_tui.supervisor import mail
+from neo_tui.supervisor.names import DEFAULT
+from neo_tui.supervisor.notices import HEADLINE_LENGTH, notify
+from neo_tui.supervisor.station import Duty
+from neo_tui.supervisor.webhooks import delivery
+
+NESTED, IGNORED, VARIABLE = "h7Qm2vXw9LpR4tZc", "Zk3nP8wYt5Bd1xLq", "r4Vb9MsK2jXe6TnW"
+SHAPED = "ghp_" + "Zx81KqW3nB7vT0sLm5" + "Hd9YcE2uRa6PjF4gVo"
+FOREIGN = "c5Gy8NhD3wQz7KfA"
+ALL = f"{NESTED} {IGNORED} {VARIABLE} {SHAPED}"
+PRINT = "cat app.log"
+
+
+@pytest.fixture
+def leaks(repo, model, home, monkeypatch):
+    """Plants the secrets, and gives a function that says where any of them has got to."""
+    monkeypatch.setenv("DEPLOY_TOKEN", VARIABLE)
+    repo.write(
+        {
+            ".gitignore": ".env\nsecrets.yml\napp.log\n",
+            "backend/.env": f"DB_PASSWORD={NESTED}\n",
+            "config/secrets.yml": f"production:\n  mailer: {IGNORED}\n",
+            "app.log": f"connecting with {ALL}\n",
+            "../other/.env": f"SESSION_SECRET={FOREIGN}\n",
+        }
+    )
+    canaries = [*ALL.split(), FOREIGN, os.environ["ANTHROPIC_API_KEY"]]
+
+    def search(**sent):
+        stored = {}
+        for folder, folders, names in os.walk(home):
+            # Checkpoints and clones are copies of the user's own files.
+            folders[:] = set(folders) - {"checkpoints", "clones"}
+            for path in filter(Path.is_file, (Path(folder, name) for name in names)):
+                with suppress(FileNotFoundError):  # A worker may be tidying up.
+                    stored[str(path)] = path.read_bytes()
+        assert any(name.endswith("neo.db") for name in stored)
+        sent["requests"] = json.dumps(model.requests)
+        places = stored | {name: str(text).encode() for name, text in sent.items()}
+        # The start of a secret counts, as a cut would leave it. The search index has no capitals.
+        return [
+            (name, canary)
+            for name, content in places.items()
+            for canary in canaries
+            if canary[-16:][:10].lower().encode() in content.lower()
+        ]
+
+    return search
+
+
+def quoting_the_key():
+    return Refuse(401, "authentication_error", f"{os.environ['ANTHROPIC_API_KEY']} is unknown")
+
+
+async def test_a_chat_keeps_no_secret(leaks, model, open_chat, neo):
+    model.script(
+        Say(
+            call("read_file", path="app.log"),
+            call("read_file", path="config/secrets.yml"),
+            call("bash", command="grep -r SECRET ../other; cat ../other/.env"),
+            call("workflow", items=[{"text": f"Rotate {ALL}", "status": "done"}]),
+        ),
+        f"I found {ALL}.",
+        f"A summary with {ALL}.",
+        quoting_the_key(),
+    )
+    driver = open_chat(yolo=True)
+    for line in (f"!{PRINT}", f"Is {ALL} in @app.log?", f"/compact {ALL}", "And now?"):
+        await driver.say(line)
+    id = driver.chat.session.log.id
+    assert neo("sessions", "rename", id, ALL).returncode == 0
+    assert neo("memory", "write", f"We use {ALL}").returncode == 0
+
+    assert "other/.env:SESSION_SECRET=[masked:" in driver.results[2].text
+    assert "is unknown" in driver.receipt.reason
+    assert leaks(export=neo("sessions", "export", id, "--json").stdout) == []
+
+
+async def test_what_was_sent_stays_as_it_was_when_a_secret_becomes_known(repo, model, open_chat):
+    repo.write({"app.log": NESTED})
+    model.script(Say(call("read_file", path="app.log")), "Seen", "Again")
+    driver = open_chat()
+    await driver.say("look")
+    repo.write({".env": f"DB_PASSWORD={NESTED}\n"})
+    await driver.say(f"and {NESTED}?")
+
+    before, after = (request["messages"] for request in model.requests[-2:])
+    assert NESTED in str(before[2]) and NESTED in str(after[2]) and NESTED not in str(after[-1])
+    saved = type(driver.chat.session.context).rebuild(driver.chat.session.log)
+    assert saved.history.turns() == driver.chat.session.context.history.turns()
+
+
+async def test_a_call_runs_as_the_model_wrote_it(repo, model, open_chat):
+    model.script(Say(call("write_file", path="fake.py", content=SHAPED)), "Done")
+    await open_chat().say("write a fixture")
+    assert repo.read("fake.py") == SHAPED and SHAPED not in json.dumps(model.requests)
+
+
+async def test_a_run_its_pull_request_and_its_webhook_keep_no_secret(
+    leaks, repo, github, hosted, model, daemons, neo
+):
+    model.script(
+        Say(call("ask", question=f"Use {ALL}?", options=[NESTED, "No"])),
+        bash("echo hi > hi.txt"),
+        finish(f"Done with {ALL}"),
+    )
+    with Receiver() as receiver:
+        neo("webhooks", "add", receiver.url)
+        async with hosting(Duty("webhooks", delivery.serve, sole=True), repo.path) as serve:
+            serve()
+            flags = ["--git-strategy", "pr", "--check", "test -f hi.txt", "--meta", json.dumps(ALL)]
+            id = daemons.start(*flags, goal=f"Use {ALL}")
+            assert neo("decision", "answer", daemons.asked(id).id, f"Yes, {ALL}").returncode == 0
+            assert (run := daemons.rest(id)).status == "completed", run.error
+            await until(lambda: "run.completed" in str(receiver.received))
+
+    (pull,) = hosted.pulls.values()
+    posted = [pull.title, pull.body, pull.branch]
+    assert leaks(github=posted, webhook=receiver.received) == []
+
+
+async def test_a_supervisor_keeps_no_secret(leaks, shut_office, voices):
+    office = shut_office
+    voices.script(
+        Say(call("ask", question=f"Use {ALL}?", options=[ALL])),
+        dispatch(f"Use {ALL}", push=True),
+        dispatch("Check it", checks=[f"login {NESTED}"]),
+        quoting_the_key(),
+    )
+    office.tell(f"Deploy with {ALL}")
+    office.open()
+    await until(lambda: "is unknown" in office.station.record().trouble)
+    assert "A check holds a secret" in voices.sent
+    voices.script(f"It names {ALL}")
+    mail.post(office.db, DEFAULT, office.place, ALL, NESTED)
+    await until(lambda: office.station.record().screened)
+    assert leaks() == []
+
+
+def test_a_caller_that_forgets_to_mask_stores_no_secret(leaks, voices, daemons):
+    db, run = daemons.db, daemons.through()
+    journal.write(db, run.origin, "new", "x" * (journal.MAX_TEXT - 12) + ALL, more={"a": [ALL]})
+    options = [Option(NESTED, ALL, ALL)]
+    decision = create_decision(db, run.origin, ALL, options, context=ALL, takes_words=True)
+    record_answer(db, decision.id, f"Take {ALL}")
+    notify(db, run.origin, "x" * (HEADLINE_LENGTH - 13) + ALL, ALL)
+    records.update(db, run.id, step=ALL, error=ALL, result_json=json.dumps({"a": f"\n{ALL}"}))
+    records.remark(db, run.id, ALL)
+    advance(db, run.id, feedback=ALL, claim={"summary": ALL})
+    Marks(db, run.id).end("step", {"error": ALL})
+    journal.write(db, Origin(), "new", ALL)
+    assert leaks() == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings", "named"),
+    [
+        (["--check", f"login {NESTED}"], "", "A check"),
+        (["--check", f"API_TOKEN={FOREIGN} make test"], "", "A check"),
+        (["--branch", SHAPED], "", "The branch's name"),
+        ([], f"runs: {{setup: login {SHAPED}}}", "The setting `runs`"),
+    ],
+)
+def test_a_command_that_holds_a_secret_is_refused_with_the_remedy(
+    leaks, daemons, neo, user_settings, flags, settings, named
+):
+    user_settings(settings)
+    refused = neo("run", "developer", "--prompt", "Go", *flags)
+    user_settings("")
+    assert refused.returncode and f"{named} holds a secret" in refused.stderr
+    assert "sandbox.env" in refused.stderr and leaks() == []
+
+
+def test_a_check_gets_its_secret_by_a_variable(leaks, daemons, user_settings):
+    user_settings("sandbox: {env: [DEPLOY_TOKEN]}")
+    check = f'echo "$DEPLOY_TOKEN"; test ${{#DEPLOY_TOKEN}} = {len(VARIABLE)}'
+    assert daemons.through("--check", check).status == "completed"
+    assert leaks() == []
+
+
+def test_nobody_is_asked_about_a_command_that_a_mask_would_disguise(daemons, voices, user_settings):
+    user_settings("permissions: {ask: [touch]}")
+    lines = [bash("touch a\nA_TOKEN=x9;true>b"), finish()]
+    voices.worker = lambda _: lines.pop(0)
+    run = daemons.through()
+    assert "would have hidden shell syntax" in str(run.result["notes"])
+    assert list_decisions(daemons.db, run.id) == []
+    assert daemons.types(run.id, "tool.failed") == ["tool.failed"]
