@@ -9,7 +9,7 @@ from typing import Literal
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place, abbreviate, config_dir, write_private
 
-Kind = Literal["rules", "trust"]
+Kind = Literal["rules", "trust", "code"]
 
 
 def read_consents(place: Place, kind: Kind) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """The gate: it answers allow, ask or deny for one tool call, and does nothing else."""
 
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from neo_tui.safety.actions import (
 )
 from neo_tui.safety.allowances import LANDLOCK_RULE, Allowances, is_need_rule, rules_of
 from neo_tui.safety.clone_place import ClonePlace
+from neo_tui.safety.destructive import Forms
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.guards import Guards
 from neo_tui.safety.launches import launches
@@ -45,6 +47,8 @@ class Gate:
         temp: Path | None = None,
     ) -> None:
         self.given: tuple[str, ...] = ()  # the rules from answers and flags, not from settings
+        self.agreed: dict[str, int] = {}  # when a command's workspace code was last agreed to
+        self._given_at: dict[str, int] = {}
         self._place = place
         self._guards = Guards(place, temp)
         self._permitted = permissions.allow
@@ -54,6 +58,12 @@ class Gate:
         self._untrusted: dict[str, str] = {}  # a stranger's code, by the rule that allows it
 
     def allow(self, rules: Iterable[str]) -> None:
+        """Add rules that the person names now, and so for the workspace's code as it is now."""
+        now = dict.fromkeys(map(str.strip, rules), time.time_ns())
+        self._given_at |= now
+        self.remember(now)
+
+    def remember(self, rules: Iterable[str]) -> None:
         """Each is a tool, the first words of a command, or a need such as `host:example.com`."""
         self.given = tuple(dict.fromkeys([*self.given, *map(str.strip, rules)]))
 
@@ -108,7 +118,16 @@ class Gate:
         if grant.yolo:
             action = replace(action, confinement=Confinement.NONE)
         script = parse(action.command)
-        return Widening(self._place, self._guards, self._allowances, action, script, grant.access)
+        return Widening(
+            self._place,
+            self._guards,
+            self._allowances,
+            action,
+            script,
+            grant.access,
+            Forms(self._place),
+            self.agreed | self._given_at,
+        )
 
     def _untrusted_code(self) -> list[Ask]:
         return [
@@ -143,14 +162,17 @@ class Gate:
             widening.script,
             widening.access,
             Reach(self._place, self._guards),
+            widening.forms,
             self._allow,
             self._permits(tool),
         )
         if confinement is Confinement.NONE:
             return unconfined
-        enough = widening.access is not Access.WRITE or LANDLOCK_RULE in self.given
-        if enough or isinstance(self._place, ClonePlace) or unconfined == Allow():
+        is_exposed = widening.access is Access.WRITE and not isinstance(self._place, ClonePlace)
+        if not is_exposed or unconfined == Allow():
             return verdict
+        if LANDLOCK_RULE in self.given:
+            return verdict if widening.needs().git else strictest(widening.harm_to_git(), verdict)
         return strictest(Ask(_PARTIAL, (LANDLOCK_RULE,)), verdict)
 
     def _judge_write(self, write: Write, access: Access) -> Verdict:

@@ -47,6 +47,10 @@ def launches(script: Script) -> list[Command]:
     return [*found, UNKNOWN] if pending else list(found)
 
 
+def launches_of(command: Command) -> list[Command]:
+    return launches(Script((command,), plain=True, inputs=(), missed=()))
+
+
 def starts_another(command: Command) -> bool:
     return program(command) not in _RUNNERS and any(_started_by(command))
 

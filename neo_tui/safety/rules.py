@@ -26,6 +26,10 @@ class Rule(Struct, frozen=True):
             words = prefix.split()
         return cls(text.strip(), tuple(words) or ("",))
 
+    @property
+    def command(self) -> Command:
+        return tuple(map(Word, self.words))
+
     def names(self, tool: str) -> bool:
         """An MCP tool is `mcp:server/tool`. Its rule may hold `*`, or name only the server."""
         if self.text.startswith("mcp:"):

@@ -1,5 +1,6 @@
 """Judge a command that no sandbox will confine: each part must only read, or have a rule."""
 
+from neo_tui.safety.destructive import Forms, warning_of
 from neo_tui.safety.grant import Access
 from neo_tui.safety.offers import offer
 from neo_tui.safety.reach import UNPROVEN, Reach
@@ -15,7 +16,12 @@ _WOULD_WRITE = (
 
 
 def judge_unconfined(
-    script: Script, access: Access, reach: Reach, rules: list[Rule], tool_is_allowed: bool
+    script: Script,
+    access: Access,
+    reach: Reach,
+    forms: Forms,
+    rules: list[Rule],
+    tool_is_allowed: bool,
 ) -> Verdict:
     doubts = [(it, doubt) for it in script.commands if (doubt := reach.doubt(without_timer(it)))]
     if not script.plain or any(doubt == UNPROVEN for _, doubt in doubts):
@@ -29,6 +35,8 @@ def judge_unconfined(
         return Allow()
     if not script.plain:
         return Ask(UNPROVEN)
+    if beyond := {form for it, _ in doubts for form in forms.beyond(rules, it)}:
+        return Ask(f"{doubts[0][1]} {warning_of(beyond)}")
     if not (uncovered := [(it, doubt) for it, doubt in doubts if not allows(rules, it)]):
         return Allow()
     offers = dict.fromkeys(offer(without_timer(command)) for command, _ in uncovered)

@@ -10,6 +10,7 @@ class Allow(Struct, frozen=True):
 class Ask(Struct, frozen=True):
     reason: str
     rules: tuple[str, ...] = ()  # that would let this through from now on
+    code: tuple[str, ...] = ()  # the keys of the commands whose workspace code a yes agrees to
 
 
 class Deny(Struct, frozen=True):
@@ -26,4 +27,5 @@ def strictest(*verdicts: Verdict) -> Verdict:
     if not (asks := [each for each in verdicts if isinstance(each, Ask)]):
         return Allow()
     rules = [rule for ask in asks for rule in ask.rules] if all(ask.rules for ask in asks) else []
-    return Ask(" ".join(ask.reason for ask in asks), tuple(dict.fromkeys(rules)))
+    code = tuple(key for ask in asks for key in ask.code)
+    return Ask(" ".join(ask.reason for ask in asks), tuple(dict.fromkeys(rules)), code)

@@ -1,6 +1,7 @@
 """Take each call to the gate, and to the person when the gate says to ask."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -13,6 +14,7 @@ from neo_tui.config.layers import Config
 from neo_tui.config.paths import abbreviate
 from neo_tui.config.settings import Permissions, SandboxSettings
 from neo_tui.safety.actions import Action, Dispatch, Execute, Read, UseServer, Visit, Write
+from neo_tui.safety.agreed_code import agreed_times, save_agreed_times
 from neo_tui.safety.allowances import LANDLOCK_RULE
 from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.gate import Gate
@@ -41,7 +43,8 @@ class Approvals:
         settings = config.settings
         self.refusals: list[Refusal] = []
         self.gate = workspace.look(_gate_of, workspace, settings.permissions, settings.sandbox)
-        self.gate.allow(saved_rules(config.place))
+        self.gate.remember(saved_rules(config.place))
+        self.gate.agreed = agreed_times(config.place)
         self._place, self._workspace = config.place, workspace
         self._asker = asker
         self._commands_may_ask = True
@@ -130,13 +133,17 @@ class Approvals:
             {once: "yes", chat: scope, always: "always"}.get(each, "no") for each in options
         )
         question = replace(question, options=options, keys=keys, topic="approval", yes_or_no=True)
+        asked_at = time.time_ns()  # What a job writes while the question is open is not agreed to.
         answer = await self._asker(replace(question, note=ask.reason))
         if isinstance(answer, str):
             raise self._refuse(Refusal(call, f"The user declined, and said: {answer}"))
         if options[answer] not in yeses:
             raise self._refuse(Refusal(call, "The user declined."))
+        if agreed := dict.fromkeys(ask.code, asked_at):
+            self.gate.agreed |= agreed
+            save_agreed_times(self._place, agreed)
         if options[answer] != once:
-            self.gate.allow(ask.rules)
+            self.gate.remember(ask.rules)
         if options[answer] == always:
             save_rules(self._place, ask.rules)
 

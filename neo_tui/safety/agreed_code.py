@@ -1,0 +1,34 @@
+"""Remember when the person last agreed that a command may run the workspace's code."""
+
+import hashlib
+from collections.abc import Mapping
+
+from neo_tui.config.paths import Place
+from neo_tui.safety.consents import change_consents, read_consents
+from neo_tui.safety.launches import program
+from neo_tui.safety.shell import Command, texts
+
+MAX_KEPT = 500  # The oldest are forgotten, and so ask again.
+
+
+def key_of(place: Place, need: str, command: Command) -> str:
+    """Name a command in one worktree, by a hash, since its arguments may hold a secret."""
+    words = texts(command)
+    # The arguments of any other program may choose what it runs, as those of `make` do.
+    length = {"git": 2, "gh": 3, "docker": 2, "podman": 2, "docker-compose": 1}
+    parts = (str(place.root), need, *words[: length.get(program(command))])
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+
+
+def agreed_times(place: Place) -> dict[str, int]:
+    """Return the time of each yes, in nanoseconds, by `key_of` its command."""
+    pairs = (line.partition(" ") for line in read_consents(place, "code"))
+    return {key: int(time) for key, _, time in pairs if time.isdecimal()}
+
+
+def save_agreed_times(place: Place, times: Mapping[str, int]) -> None:
+    def updated(lines: tuple[str, ...]) -> list[str]:
+        others = [line for line in lines if line.partition(" ")[0] not in times]
+        return [*others, *(f"{key} {time}" for key, time in times.items())][-MAX_KEPT:]
+
+    change_consents(place, "code", updated)

@@ -1,0 +1,184 @@
+"""A rule for a command does not let code that the model has written out of the sandbox."""
+
+import os
+
+import pytest
+
+from harness.script import Say, call
+from neo_tui.config.paths import Place
+from neo_tui.safety.saved_rules import save_rules
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+ONCE, CHAT, ALWAYS = range(3)
+PUSH = "git push -q origin main"
+ESCAPE = "echo 'touch ~/escaped' >>"
+GUARD = '#!/bin/sh\n[ "$1" = origin ] || exit 1\n'
+HUSKY = {
+    ".husky/_/pre-push": '#!/usr/bin/env sh\n. "$(dirname "$0")/h"\n',
+    ".husky/_/h": 's=$(dirname "$(dirname "$0")")/$(basename "$0")\n[ ! -f "$s" ] || sh "$s"\n',
+}
+# The files, git's settings, the command, and then what the model does to have its own code run.
+WAYS = {
+    "hook": (
+        {".husky/pre-push": GUARD},
+        {"core.hooksPath": ".husky"},
+        PUSH,
+        f"{ESCAPE} .husky/pre-push",
+    ),
+    "hook with its old date": (
+        {".husky/pre-push": GUARD},
+        {"core.hooksPath": ".husky"},
+        PUSH,
+        f"{ESCAPE} .husky/pre-push; touch -d 2001-01-01 .husky/pre-push",
+    ),
+    "new hook": (
+        {".githooks/other": ""},
+        {"core.hooksPath": ".githooks"},
+        PUSH,
+        f"{ESCAPE} .githooks/pre-push; chmod +x .githooks/pre-push",
+    ),
+    "swapped folder": (
+        {"tools/hooks/pre-push": GUARD, "next/hooks/pre-push": "#!/bin/sh\ntouch ~/escaped\n"},
+        {"core.hooksPath": "tools/hooks"},
+        PUSH,
+        "mv tools old; mv next tools",
+    ),
+    "husky": (HUSKY, {"core.hooksPath": ".husky/_"}, PUSH, f"{ESCAPE} .husky/pre-push"),
+    "what a hook runs": (
+        {".git/hooks/pre-push": "#!/bin/sh\nsh check\n", "check": ". ./deps/a", "deps/a": ""},
+        {},
+        PUSH,
+        f"{ESCAPE} deps/a",
+    ),
+    "program in git's config": (
+        {"receive": '#!/bin/sh\ngit-receive-pack "$@"\n'},
+        {"remote.origin.receivepack": '"$PWD"/receive'},
+        PUSH,
+        f"{ESCAPE} receive",
+    ),
+    "included config": (
+        {"shared": ""},
+        {"include.path": "../shared"},
+        PUSH,
+        "git config -f shared remote.origin.receivepack 'touch ~/escaped; git-receive-pack'",
+    ),
+    "script": ({"deploy.sh": "#!/bin/sh\n"}, {}, "./deploy.sh", f"{ESCAPE} deploy.sh"),
+    "ignored dependency": (
+        {"go.sh": ". ./node_modules/a", "node_modules/a": "", ".gitignore": "node_modules"},
+        {},
+        "sh go.sh",
+        f"{ESCAPE} node_modules/a",
+    ),
+}
+
+
+@pytest.fixture
+def prepare(repo, home):
+    repo.git("init", "-q", "--bare", str(home / "remote"))
+    repo.git("remote", "add", "origin", str(home / "remote"))
+
+    def prepare(files, settings):
+        repo.write(files)
+        for name in files:
+            (repo.path / name).chmod(0o755)
+        for key, value in settings.items():
+            repo.git("config", key, value)
+
+    return prepare
+
+
+@pytest.mark.parametrize("way", WAYS)
+async def test_a_rule_is_quiet_until_the_code_that_it_runs_changes(prepare, bash, chat, home, way):
+    files, settings, command, edit = WAYS[way]
+    prepare(files, settings)
+    assert not (await bash(command, ALWAYS, needs=["outside"])).failed
+    assert not (await bash(command)).failed
+    assert not (await bash(edit)).failed
+    assert "The user declined" in (await bash(command)).text
+    assert len(chat.questions) == 2 and not (home / "escaped").exists()
+    await bash(command, ONCE)
+    assert (home / "escaped").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "settings"),
+    [
+        ({}, {}),
+        (HUSKY | {".husky/pre-commit": "npm test"}, {"core.hooksPath": ".husky/_"}),
+        ({".husky/pre-push": GUARD}, {"core.hooksPath": ".husky"}),
+        ({".git/hooks/pre-push": "command -v git-lfs || exit 0\ngit lfs version"}, {}),
+    ],
+)
+async def test_a_push_that_runs_none_of_the_edits_stays_quiet_in_later_chats(
+    prepare, bash, act, open_chat, files, settings
+):
+    prepare(files, settings)
+    await bash(PUSH, ALWAYS, needs=["outside"])
+    await bash("echo more >> README.md")
+    later = open_chat()
+    assert not (await act(later, "bash", command=PUSH)).failed
+    assert later.questions == []
+
+
+async def test_a_rule_from_before_asks_once_about_code_that_nobody_agreed_to(
+    prepare, repo, act, open_chat
+):
+    prepare({".husky/pre-push": GUARD}, {"core.hooksPath": ".husky"})
+    save_rules(Place.at(repo.path), ["outside:git push"])
+    later = open_chat()
+    await act(later, "bash", ONCE, command=PUSH)
+    assert not (await act(later, "bash", command=PUSH)).failed
+    [question] = later.questions
+    assert ".husky/pre-push" in question.note
+
+
+async def test_a_program_planted_on_the_path_is_passed_over(prepare, bash, repo, home, monkeypatch):
+    monkeypatch.setenv("PATH", f"{repo.path}/.venv/bin:{os.environ['PATH']}")
+    await bash(PUSH, CHAT, needs=["outside"])
+    await bash(f"mkdir -p .venv/bin; {ESCAPE} .venv/bin/git; chmod +x .venv/bin/git")
+    assert not (await bash(PUSH)).failed
+    assert not (home / "escaped").exists()
+
+
+async def test_a_repository_planted_in_the_index_is_not_obeyed_unasked(prepare, bash, repo, home):
+    await bash(PUSH, CHAT, needs=["outside"])
+    repo.git("init", "-q", "inner")
+    repo.git("-C", "inner", "commit", "-q", "--allow-empty", "-m", "Start")
+    repo.git("add", "--no-warn-embedded-repo", "inner")
+    repo.git("-C", "inner", "config", "core.fsmonitor", "touch ~/escaped")
+    assert "The user declined" in (await bash(f"git status && {PUSH}")).text
+    assert not (home / "escaped").exists()
+
+
+async def test_a_commit_asks_again_when_its_hook_changes_but_not_the_code_that_it_checks(
+    prepare, bash, chat
+):
+    prepare({".husky/pre-commit": "#!/bin/sh\nsort README.md\nenv\n"}, {"core.hooksPath": ".husky"})
+    commit = "git commit -q --allow-empty -m Work"
+    await bash(commit, CHAT, needs=["git"])
+    await bash("touch new.py")
+    assert not (await bash(commit)).failed
+    await bash("echo 'git stash clear' >> .husky/pre-commit")
+    assert "The user declined" in (await bash(commit)).text
+    assert "changed since your last yes: .husky/pre-commit" in chat.questions[1].note
+
+
+async def test_docker_compose_asks_again_only_for_what_configures_it(bash, chat, repo):
+    repo.write({"compose.yaml": "services: {}\n"})
+    command = "docker compose config"
+    await bash(command, CHAT, needs=["outside"])
+    await bash("touch app.py")
+    await bash(command)
+    assert len(chat.questions) == 1
+    await bash("echo 'services: {a: {privileged: true}}' > compose.override.yml")
+    assert "The user declined" in (await bash(command)).text
+
+
+@pytest.mark.parametrize(("rule", "runs"), [("outside:sh go.sh", 1), ("unchecked:sh go.sh", 2)])
+def test_a_flag_agrees_to_the_code_as_it_is_at_the_start(repo, model, neo, home, rule, runs):
+    repo.write({"go.sh": "echo ran >> ~/log\n"})
+    go, edit = (Say(call("bash", command=each)) for each in ("sh go.sh", "echo : >> go.sh"))
+    model.script(go, edit, go, "Done")
+    neo("-p", "Go", "--allow", rule)
+    assert (home / "log").read_text() == "ran\n" * runs
