@@ -22,7 +22,7 @@ from neo_tui.safety.grant import Grant
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.saved_rules import revoke_rule, save_rules, saved_rules
 from neo_tui.safety.verdicts import Ask, Deny, Verdict
-from neo_tui.session.questions import Asker, Question
+from neo_tui.session.questions import Answer, Asker, Question
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import Workspace
 
@@ -68,11 +68,15 @@ class Approvals:
         return Permit(call.id, grant, action, needs, admit)
 
     async def consult(self, question: str, options: tuple[str, ...]) -> str | None:
+        answer = await self.ask(Question(question, options))
+        return options[answer] if isinstance(answer, int) else answer
+
+    async def ask(self, question: Question) -> Answer | None:
+        """Put a question to the person. Return None if there is nobody to ask."""
         if self._asker is None:
             return None
         async with self._one_at_a_time:
-            answer = await self._asker(Question(question, options))
-        return options[answer] if isinstance(answer, int) else answer
+            return await self._asker(question)
 
     def revoke(self, rule: str) -> None:
         """Take back an answer, whether it was for this chat or for always."""
@@ -80,9 +84,9 @@ class Approvals:
         revoke_rule(self._place, rule)
 
     def seal(self) -> None:
-        """From now on, what would ask is refused, and only answers about hosts and ports hold."""
+        """From now on, what would ask is refused, and no earlier answer holds."""
         self._asker = None
-        self.confine(lambda rule: rule.startswith(("host:", "port:")))
+        self.confine(lambda _: False)
 
     def confine(self, holds: Callable[[str], object]) -> None:
         """From now on, a command that would ask is refused, and only some earlier answers hold."""
