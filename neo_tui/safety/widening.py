@@ -100,7 +100,11 @@ class Widening(Struct, frozen=True):
         code = self._ask_about_code(need, rules)
         if self._has_rule(need) and not beyond and not code:
             return Allow()
-        reasons = [_REASONS[need], warning_of(beyond) if beyond else "", code and code.reason]
+        reasons = [
+            _REASONS[need],
+            warning_of(beyond) if beyond else "",
+            code.reason if code else "",
+        ]
         if beyond or not self.script.plain or None in offers:
             offered = ()
         return Ask(

@@ -6,7 +6,7 @@ Any sandboxed command can write that code, so a rule alone must not let it out o
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -52,7 +52,7 @@ _OTHER_HOOKS = rf"(?!pre-push)(pre|post|prepare|commit|applypatch)-[a-z-]+|{_REF
 _CHECKS_OUT = ("am", "checkout", "cherry-pick", "merge", "pull", "rebase", "reset", "switch")
 _WITHOUT_FILES = ("push", "fetch", "ls-remote", "remote", "branch")
 # What `gh` has git do. Its other commands only ask git for the remotes and the branch.
-_GH_RUNS = {
+_GH_RUNS: dict[Sequence[str], Sequence[str]] = {
     ("pr", "create"): ("status", "push"),
     ("repo", "create"): ("push",),
     **dict.fromkeys([("pr", "checkout"), ("pr", "merge"), ("pr", "close")], ("pull",)),
@@ -95,7 +95,7 @@ class WorkspaceCode:
         root = self._place.root
         files = sorted({way for file in code.files for way in (file, real(file))})
         folders = {up for file in files for up in file.parents if root in up.parents}
-        watched = [*files, *filter(self._is_writable, sorted(folders))]
+        watched = map(str, [*files, *filter(self._is_writable, sorted(folders))])
         everything = self._everything() if code.anything else iter(())
         for path in chain(watched, islice(everything, MAX_ENTRIES)):
             with suppress(OSError):

@@ -127,7 +127,8 @@ async def test_a_rule_from_before_asks_once_about_code_that_nobody_agreed_to(
     prepare({".husky/pre-push": GUARD}, {"core.hooksPath": ".husky"})
     save_rules(Place.at(repo.path), ["outside:git push"])
     later = open_chat()
-    await act(later, "bash", ONCE, command=PUSH)
+    later.answers.append(ONCE)
+    await act(later, "bash", command=PUSH)
     assert not (await act(later, "bash", command=PUSH)).failed
     [question] = later.questions
     assert ".husky/pre-push" in question.note
