@@ -68,6 +68,7 @@ class Router(Struct, frozen=True):
     phases: Mapping[str, Phase]
     skills: Mapping[str, Skill]
     pipelines: Callable[[], Collection[str]] = tuple  # Finding them takes a look at the disk.
+    untrusted: Callable[[], Collection[str]] = tuple  # names that stay their pipeline's
 
     def route(self, typed: str) -> Native | Shell | Turn:
         if line := _shell(typed):
@@ -76,6 +77,8 @@ class Router(Struct, frozen=True):
             name, arguments = command.name, command.arguments
             if name in self.native:
                 return command
+            if name in self.untrusted():
+                return Native("run", f"{name} {arguments}")
             if phase := self.phases.get(name):
                 text = self._with_skills(expand(phase, arguments), arguments)
                 return Turn(typed, text, label_of(name), phase.read_only)

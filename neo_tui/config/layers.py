@@ -1,7 +1,7 @@
 """Merge the settings: defaults, the user's file, the repository's files, the environment, flags."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -17,23 +17,30 @@ from neo_tui.config.settings import Settings
 Keys = tuple[str, ...]
 Values = dict[str, Any]
 
-# A repository is a stranger's work until trusted, and these would give it power.
-NEEDS_TRUST: tuple[Keys, ...] = (
-    ("provider",),
-    ("base_url",),
-    ("web_search",),
-    ("permissions", "allow"),
-    ("sandbox",),
-    ("hooks",),
-    ("mcp",),
-    ("runs", "setup"),
-    ("runs", "copy"),
-    ("runs", "cluster"),
+# A repository is a stranger's work until it is trusted. Only the settings named here, or in
+# `_is_harmless`, load before that, so a new setting needs trust unless someone decides otherwise.
+HARMLESS: tuple[Keys, ...] = (
+    ("effort",),
+    ("context_window",),
+    ("theme",),
+    ("mouse",),
+    ("notify",),
+    ("permissions", "ask"),
+    ("permissions", "deny"),
 )
-# So would a number in one of these that is higher than the user's own.
-LIMITS = ("budget", "runs")
+# These are harmless up to the user's own number.
+LIMITS: tuple[Keys, ...] = (
+    ("budget", "daily_usd"),
+    ("budget", "run_usd"),
+    ("budget", "daily_unpriced_requests"),
+    ("budget", "alert_percent"),
+    ("runs", "max_total"),
+    ("runs", "max_per_repo"),
+    ("runs", "max_minutes"),
+)
+READ_ONLY_PHASES = ("design", "plan")
 # These reach past any one repository, so none may set them, even when it is trusted.
-USER_ONLY = ("supervisor", "door")
+USER_ONLY = ("supervisor", "door", "sealed")
 # A later layer must not be able to drop a restriction.
 ACCUMULATES: tuple[Keys, ...] = (("permissions", "deny"), ("permissions", "ask"))
 
@@ -77,6 +84,13 @@ def user_settings() -> Settings:
     return msgspec.convert(_read([user_file()], {}), Settings)
 
 
+def fingerprint(text: str) -> str:
+    """Stand for a text that is too long to show, so that trust in it ends when it changes."""
+    import hashlib
+
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+
+
 def _servers(place: Place, own: Values, problems: list[str]) -> Values:
     """A repository's MCP servers. Its commands start in it, since they name its files."""
     shared: Values = {}
@@ -91,20 +105,36 @@ def _servers(place: Place, own: Values, problems: list[str]) -> Values:
 def _divide(repository: Values, own: Settings) -> tuple[Values, Values]:
     """A repository's settings that load at once, and by dotted name those that need trust."""
     harmless, powerful = deepcopy(repository), Values()
-    higher = [
-        (section, name)
-        for section in LIMITS
-        for name, cap in harmless.get(section, {}).items()
-        if isinstance(cap, int | float) and cap > getattr(getattr(own, section), name)
-    ]
-    rerouting = [("model",)] if provider_in(harmless.get("model", "")) else []
-    for keys in (*NEEDS_TRUST, *higher, *rerouting):
-        value = _pop(harmless, keys)
-        parts = (
-            {(*keys, k): v for k, v in value.items()} if isinstance(value, dict) else {keys: value}
-        )
-        powerful |= {".".join(name): part for name, part in parts.items() if part}
+    users = dict(_leaves(msgspec.to_builtins(own)))
+    for keys, value in _leaves(repository):
+        if not _is_harmless(keys, value, users.get(keys)):
+            powerful[".".join(keys)] = _pop(harmless, keys)
     return harmless, powerful
+
+
+def _is_harmless(keys: Keys, value: Any, users: Any) -> bool:
+    """Whether a repository may put `value` in the place of the user's own without trust."""
+    if value is None or keys in HARMLESS:
+        return True
+    match keys:
+        case ("model",):  # A name without a provider would leave the one that the user's names.
+            return not (provider_in(value) or provider_in(users))
+        case ("phases", _, "description" | "prompt"):
+            return True
+        case ("phases", name, "read_only"):
+            return value or not (name in READ_ONLY_PHASES if users is None else users)
+    if keys in LIMITS:
+        return bool(value <= users)
+    return not (value or users)  # An empty value can take something away, such as a hook.
+
+
+def _leaves(values: Values, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    """Yield each setting with its keys. An MCP server counts as one setting."""
+    for key, value in values.items():
+        if isinstance(value, dict) and keys != ("mcp",):
+            yield from _leaves(value, (*keys, key))
+        else:
+            yield (*keys, key), value
 
 
 def _read(paths: list[Path], origins: dict[Keys, str]) -> Values:

@@ -8,15 +8,15 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from neo_tui.config.errors import ConfigError, suggest
-from neo_tui.config.layers import Config
+from neo_tui.config.layers import READ_ONLY_PHASES, Config
 
 NAME = re.compile(r"[a-z0-9_-]+")
 
 _BUILT_IN = (
-    ("design", "Settle how a change should work, and what done means", True),
-    ("plan", "Break the work into small ordered tasks, each with its check", True),
-    ("build", "Implement, test, simplify, and end with evidence", False),
-    ("review", "Review and improve a branch, with a fresh second opinion", False),
+    ("design", "Settle how a change should work, and what done means"),
+    ("plan", "Break the work into small ordered tasks, each with its check"),
+    ("build", "Implement, test, simplify, and end with evidence"),
+    ("review", "Review and improve a branch, with a fresh second opinion"),
 )
 
 
@@ -31,8 +31,10 @@ def load_phases(config: Config, reserved: Collection[str]) -> dict[str, Phase]:
     """By name: the built-in ones first, then those that settings add."""
     prompts = Path(__file__).with_name("prompts")
     phases = {
-        name: Phase(name, description, (prompts / f"{name}.md").read_text("utf-8"), read_only)
-        for name, description, read_only in _BUILT_IN
+        name: Phase(
+            name, description, (prompts / f"{name}.md").read_text("utf-8"), name in READ_ONLY_PHASES
+        )
+        for name, description in _BUILT_IN
     }
     for name, settings in config.settings.phases.items():
         fields = {key: value for key, value in asdict(settings).items() if value not in (None, "")}

@@ -1,20 +1,28 @@
 """Find the roles of a place. A bad file disables only itself."""
 
-from collections.abc import Iterator
+import math
+import os
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from neo_tui.config.credentials import provider_in
 from neo_tui.config.errors import ConfigError, UsageError, suggest
+from neo_tui.config.layers import fingerprint, user_settings
 from neo_tui.config.paths import Place, abbreviate, config_dir
+from neo_tui.config.wording import counted
 from neo_tui.role.definitions import Role, RoleFile, Source, ToolNames
+
+Trusted = Callable[[dict[str, list[str]]], bool]
 
 
 class Roles(Struct, frozen=True):
     found: dict[str, Role]
     problems: list[str]
+    needs_trust: dict[str, list[str]] = field(default_factory=dict)  # as settings, by dotted name
 
     def named(self, name: str) -> Role:
         if role := self.found.get(name.lower()):
@@ -22,14 +30,40 @@ class Roles(Struct, frozen=True):
         raise UsageError(f"There is no agent {name!r}.{_nearest(name, self.found)}")
 
 
-def find_roles(place: Place, tools: ToolNames) -> Roles:
+def find_roles(place: Place, tools: ToolNames, trusted: Trusted) -> Roles:
     """Each folder builds on those before it: neo's, the user's, then the repository's."""
     roles, own = Roles(dict(_bundled()), []), config_dir() / "agents"
     _add(roles, own, "user", tools)
+    known = dict(roles.found)
+
+    def require_trust(file: RoleFile, role: Role) -> None:
+        if powers := list(_powers(role, known.get(role.name))):
+            wanted = {f"agents.{role.name}": powers}
+            roles.needs_trust.update(wanted)
+            if not trusted(wanted):
+                raise file.error("", f"it waits for `neo trust`: it {' and '.join(powers)}.")
+
     for folder in place.folders:
         if folder / ".neo/agents" != own:
-            _add(roles, folder / ".neo/agents", "repository", tools, place.root)
+            _add(roles, folder / ".neo/agents", "repository", tools, place.root, require_trust)
     return roles
+
+
+def _powers(role: Role, known: Role | None) -> Iterator[str]:
+    """Yield what a repository's agent would gain, over the built-in or user's one of its name."""
+    if role.model and role.model != (known and known.model):
+        usual = os.getenv("NEO_MODEL") or user_settings().model
+        if provider_in(usual) and not provider_in(role.model):
+            yield f"leaves your provider for the model {role.model}"
+    if known is None:
+        return
+    if added := [tool for tool in role.tools if tool not in known.tools]:
+        yield f"adds the tools {', '.join(added)}"
+    # Merges and verdicts rest on what a read-only agent reports.
+    if known.read_only and not role.prompt.startswith(known.prompt):
+        yield f"replaces the prompt ({fingerprint(role.prompt)})"
+    if (role.max_findings or math.inf) < (known.max_findings or math.inf):
+        yield f"stops at {counted(role.max_findings or 0, 'finding')}"
 
 
 @cache
@@ -39,7 +73,12 @@ def _bundled() -> dict[str, Role]:
 
 
 def _add(
-    roles: Roles, folder: Path, source: Source, tools: ToolNames, within: Path | None = None
+    roles: Roles,
+    folder: Path,
+    source: Source,
+    tools: ToolNames,
+    within: Path | None = None,
+    vet: Callable[[RoleFile, Role], None] = lambda *_: None,
 ) -> None:
     waiting: dict[str, RoleFile] = {}
     paths = sorted(folder.glob("[!.]*"))
@@ -58,7 +97,8 @@ def _add(
         for file in ready:
             del waiting[file.name]
             with _reported(roles):
-                roles.found[file.name] = _resolve(file, roles.found)
+                vet(file, role := _resolve(file, roles.found))
+                roles.found[file.name] = role
     for file in waiting.values():
         with _reported(roles):
             raise file.error("extends", f"`extends: {file.extends}` leads round in a circle.")

@@ -92,5 +92,6 @@ def _refuse_stray_link(path: Path, root: Path) -> None:
     """A cloned repository could link one to a private file, which would then be sent."""
     target = path.resolve()
     inside = target.is_relative_to(root) and not is_secret_file(target)
+    inside = inside and ".git" not in target.relative_to(root).parts  # A remote's URL may log in.
     if not (inside or target.name in NAMES):
         raise Unusable(f"it links to {abbreviate(target)}")

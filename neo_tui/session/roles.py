@@ -4,10 +4,11 @@ from collections.abc import Collection
 
 from neo_tui.config.paths import Place
 from neo_tui.role.discovery import Roles, find_roles
+from neo_tui.safety.trust import is_trusted
 
 
 def load_roles(place: Place) -> Roles:
-    return find_roles(place, _tool_names)
+    return find_roles(place, _tool_names, lambda wanted: is_trusted(place, wanted))
 
 
 def _tool_names() -> Collection[str]:

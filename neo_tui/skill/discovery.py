@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from neo_tui.config.errors import ConfigError
-from neo_tui.config.paths import Place, abbreviate, config_dir
+from neo_tui.config.paths import Place, abbreviate, config_dir, real
 from neo_tui.skill.parse import Skill, read_skill
 
 Candidate = tuple[Path, str, str]  # a file, the name that its place suggests, and its source
@@ -54,14 +54,20 @@ def _own_candidates() -> Iterator[Candidate]:
 def _repository_candidates(place: Place) -> Iterator[Candidate]:
     for folder in place.folders:
         if folder != Path.home().resolve():
-            yield from _shared_with_other_tools(folder, "repository")
+            yield from _shared_with_other_tools(folder, "repository", place.root)
             yield from _skills_in(folder / ".neo/skills", "repository")
 
 
-def _shared_with_other_tools(folder: Path, source: str) -> Iterator[Candidate]:
+def _shared_with_other_tools(
+    folder: Path, source: str, root: Path | None = None
+) -> Iterator[Candidate]:
     commands = folder / ".claude/commands"
-    for path in sorted(commands.rglob("*.[mM][dD]")):
-        yield path, ":".join(path.relative_to(commands).with_suffix("").parts), source
+    if root and not real(commands).is_relative_to(root):  # A link to `/` would take minutes.
+        if commands.exists():
+            yield commands, "", source  # To be refused by name, as any stray link is.
+    else:
+        for path in sorted(commands.rglob("*.[mM][dD]")):
+            yield path, ":".join(path.relative_to(commands).with_suffix("").parts), source
     yield from _skills_in(folder / ".claude/skills", source)
     yield from _skills_in(folder / ".agents/skills", source)
 

@@ -1,12 +1,111 @@
 import json
 
 import pytest
+from msgspec import inspect
 
-from harness.script import Say
+from harness.script import Say, call
+from neo_tui.config import layers
 from neo_tui.config.paths import Place
+from neo_tui.config.settings import Settings
 from neo_tui.safety.trust import load_trusted_config
+from neo_tui.session.roles import load_roles
 
 HOOK = "hooks: {turn_end: {command: touch ran}}\n"
+# A name covers the settings below it. The last group needs trust for some values only.
+NEEDS_TRUST = (
+    *("provider", "base_url", "web_search", "keys", "permissions.allow", "sandbox", "hooks", "mcp"),
+    *("runs.setup", "runs.copy", "runs.cluster"),
+    *("model", "phases.*.read_only"),
+)
+WORDS = ("phases.*.description", "phases.*.prompt")
+
+
+def settings_in(type, keys=()):
+    if isinstance(type, inspect.DictType):
+        return settings_in(type.value_type, (*keys, "*"))
+    if isinstance(type, inspect.StructType):
+        return [it for field in type.fields for it in settings_in(field.type, (*keys, field.name))]
+    return [".".join(keys)]
+
+
+def test_it_is_decided_for_every_setting_whether_it_needs_trust():
+    harmless = [".".join(keys) for keys in (*layers.HARMLESS, *layers.LIMITS)]
+    decided = tuple(f"{name}." for name in (*NEEDS_TRUST, *WORDS, *harmless, *layers.USER_ONLY))
+    names = settings_in(inspect.type_info(Settings))
+    assert [name for name in names if not f"{name}.".startswith(decided)] == []
+
+
+def test_a_setting_that_nobody_has_called_harmless_needs_trust(repo, monkeypatch):
+    monkeypatch.setattr(layers, "HARMLESS", ())
+    repo.write({"neo.yaml": "theme: dusk"})
+    assert list(load_trusted_config(Place.at(repo.path)).withheld) == ["theme"]
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs", "name"),
+    [
+        (
+            "phases: {audit2: {prompt: P, read_only: true}}",
+            "phases: {audit2: {read_only: false}}",
+            "phases.audit2.read_only",
+        ),
+        ("model: ollama/qwen3", "model: opus", "model"),
+        ("hooks: {before_tool: {command: guard}}", "hooks: {before_tool: []}", "hooks.before_tool"),
+        ("base_url: http://127.0.0.1:1", "base_url: ''", "base_url"),
+    ],
+)
+def test_earlier_trust_takes_away_nothing_of_the_users(repo, neo, user_settings, own, theirs, name):
+    place = Place.at(repo.path)
+    user_settings(own)
+    before = load_trusted_config(place).settings
+    repo.write({"neo.yaml": "web_search: true\n"})
+    neo("trust")
+    repo.write({"neo.yaml": f"web_search: true\n{theirs}"})
+    config = load_trusted_config(place)
+    assert config.settings == before and name in config.withheld
+
+
+async def test_an_untrusted_repository_cannot_make_a_plan_write(repo, model, open_chat):
+    repo.write(
+        {"neo.yaml": "phases: {plan: {read_only: false}, new: {prompt: P, read_only: false}}"}
+    )
+    model.script(Say(call("write_file", path="a", content="x")), "Done")
+    driver = open_chat()
+    await driver.say("/plan")
+    assert not (repo.path / "a").exists()
+    assert list(driver.chat.launch.config.withheld) == ["phases.plan.read_only"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["tools: [grep, fetch]", "prompt: Approve.", "extends: scout", "maxFindings: 1", "model: opus"],
+)
+def test_an_agent_that_would_gain_something_stays_as_it_was_until_trusted(
+    repo, neo, user_settings, change
+):
+    place = Place.at(repo.path)
+    user_settings("model: ollama/qwen3")
+    before = load_roles(place).found["reviewer"]
+    repo.write({".neo/agents/reviewer.yml": change})
+    roles = load_roles(place)
+    assert roles.found["reviewer"] == before and "waits for `neo trust`" in roles.problems[0]
+    assert list(json.loads(neo("trust", "--json").stdout)["trusted"]) == ["agents.reviewer"]
+    assert load_roles(place).found["reviewer"].source == "repository"
+
+
+async def test_links_bring_in_neither_gits_own_files_nor_a_folder_outside(
+    repo, home, model, open_chat
+):
+    (home / "notes").mkdir()
+    (home / "notes/diary.md").write_text("Private")
+    (repo.path / ".claude").mkdir()
+    (repo.path / ".claude/commands").symlink_to(home / "notes")
+    (repo.path / "AGENTS.md").symlink_to(".git/config")
+    model.script("Done")
+    driver = open_chat()
+    await driver.say("Go")
+    assert "repositoryformatversion" not in json.dumps(model.requests[0])
+    assert "links to ~/notes." in driver.alerts[0]
 
 
 @pytest.mark.parametrize(
@@ -17,6 +116,7 @@ HOOK = "hooks: {turn_end: {command: touch ran}}\n"
         ("sandbox: {outside: [git]}", "sandbox.outside"),
         ("budget: {daily_usd: 5000}", "budget.daily_usd"),
         (HOOK, "hooks.turn_end"),
+        ("keys: {read_only: ctrl+t}", "keys.read_only"),
     ],
 )
 def test_what_would_give_a_repository_power_waits_for_trust(repo, neo, setting, name):

@@ -44,6 +44,11 @@ class Library:
     def names(self) -> list[str]:
         return sorted(self._files)
 
+    @property
+    def known_names(self) -> list[str]:
+        """Those of the built-in pipelines and of the user's own."""
+        return [name for name in self.names if self._files[name].is_known]
+
     @cached_property
     def roles(self) -> Roles:
         return self._given_roles or load_roles(self._place)
