@@ -27,6 +27,8 @@ class WriteFile(Rewrite[WriteFileArguments]):
         if original.text.removeprefix(BOM):
             _require_all_seen(args.path, original)
         text = BOM + args.content.removeprefix(BOM) if original.text[:1] == BOM else args.content
+        if "\r" in original.text and "\n" not in original.text:  # Its lines end in a lone CR.
+            return with_lf(text).replace("\n", "\r")
         return _with_line_ends_of(original.text, text) if "\r\n" in original.text else text
 
 

@@ -123,3 +123,10 @@ async def test_unchanged_lines_keep_their_own_endings(repo, read, write):
     await read()
     assert (await write("a\nb\nnew\nd\ne\n")).summary == "+1 −1"
     assert (repo.path / "a.txt").read_bytes() == b"a\r\nb\nnew\nd\r\ne\n"
+
+
+async def test_lines_that_end_in_a_lone_cr_still_do(repo, read, write):
+    repo.write({"a.txt": b"a\rb\r"})
+    await read()
+    await write("a\nc\n")
+    assert (repo.path / "a.txt").read_bytes() == b"a\rc\r"
