@@ -1,7 +1,6 @@
 """`neo` itself: the shell, one turn with -p, and the way to every other command."""
 
 import math
-import os
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +11,7 @@ import click
 from neo_tui.cli.output import json_option
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
+from neo_tui.config.programs import ignore_libraries_in
 
 if TYPE_CHECKING:
     from neo_tui.store.database import Database
@@ -80,16 +80,15 @@ class Options(NamedTuple):
 
     @property
     def place(self) -> Place:
-        return Place.at(self.folder)
+        place = Place.at(self.folder)
+        ignore_libraries_in(place.root)
+        return place
 
     def place_of(self, repo: str) -> Place:
         """By its path, or by its name in `neo repos`."""
-        if not (path := self.folder / os.path.expanduser(repo)).exists():  # noqa: PTH111
-            from neo_tui.store.repositories import listed_repositories
+        from neo_tui.store.repositories import place_named
 
-            named = [each for each in listed_repositories(database()) if each.name == repo]
-            path = named[0] if len(named) == 1 else path
-        return Place.at(path)
+        return place_named(database(), self.folder, repo)
 
 
 def database() -> "Database":
