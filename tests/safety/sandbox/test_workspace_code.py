@@ -105,6 +105,7 @@ async def test_a_rule_is_quiet_until_the_code_that_it_runs_changes(prepare, bash
     ("files", "settings"),
     [
         ({}, {}),
+        ({"auth/a.py": ""}, {"credential.helper": "!gh auth git-credential"}),
         (HUSKY | {".husky/pre-commit": "npm test"}, {"core.hooksPath": ".husky/_"}),
         ({".husky/pre-push": GUARD}, {"core.hooksPath": ".husky"}),
         ({".git/hooks/pre-push": "command -v git-lfs || exit 0\ngit lfs version"}, {}),
