@@ -14,8 +14,12 @@ test: .venv/.dev
 	$(BIN)/python -m compileall -q -j0 neo_tui harness
 	$(BIN)/pytest -q -n auto --dist worksteal
 
+# Ray listens on every interface, so where it can, this runs with only a loopback.
+LOOPBACK_ONLY := $(if $(shell command -v bwrap),bwrap --dev-bind / / --unshare-net)
+
 test-slow: .venv/.dev
-	$(BIN)/pytest -m slow -rs
+	$(BIN)/pytest -q -m installs
+	$(LOOPBACK_ONLY) $(BIN)/pytest -q -rs -m 'slow and not installs' -n 2 --dist loadfile
 
 bench: .venv/.dev
 	$(BIN)/python -m compileall -q neo_tui

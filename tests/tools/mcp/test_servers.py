@@ -173,6 +173,7 @@ def test_a_run_uses_the_trusted_servers_of_its_source(configure, model, neo, rep
 
 
 @pytest.mark.slow
+@pytest.mark.installs
 @pytest.mark.timeout(600)
 async def test_the_reference_git_server_works(model, open_chat, neo, repo, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
