@@ -10,7 +10,9 @@ from msgspec import Struct
 from neo_tui.agent.messages import Block
 from neo_tui.chat.attachments import MAX_BYTES, piped_block
 from neo_tui.chat.chat import Chat
+from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
+from neo_tui.chat.router import Native
 from neo_tui.cli.turn_report import TurnReport
 from neo_tui.config.errors import UsageError
 from neo_tui.config.wording import counted, parse_duration
@@ -61,8 +63,14 @@ class OneTurn(Struct, frozen=True):
         warming = asyncio.create_task(chat.warm_up())
         timed_out = False
         try:
+            if isinstance(route := chat.router.route(self.typed), Native) and route.name == "run":
+                self._refuse_turn_flags()
             await chat.submit(self.typed, attached)
+            tasks = chat.work.tasks
             await asyncio.wait_for(chat.idle(), seconds)
+            for task in tasks:
+                if not task.cancelled() and (fault := task.exception()):
+                    report.error = message_of(fault)
         except TimeoutError:
             timed_out = True
         finally:
@@ -75,6 +83,18 @@ class OneTurn(Struct, frozen=True):
         error = error or self._findings_error(report)
         report.finish(error, refusals)
         return 130 if report.interrupted and not timed_out else int(bool(error))
+
+    def _refuse_turn_flags(self) -> None:
+        """These limit the chat's own turn, and a background run would escape them."""
+        flags = {
+            "--allow": self.allow or None,
+            "--timeout": self.timeout,
+            "--fail-on": self.fail_on,
+        }
+        if given := [flag for flag, value in flags.items() if value is not None]:
+            raise UsageError(
+                f"{given[0]} does not apply to a background run. See `neo run --help`."
+            )
 
     def _findings_error(self, report: TurnReport) -> str | None:
         failing = SEVERITIES[: SEVERITIES.index(self.fail_on) + 1] if self.fail_on else ()

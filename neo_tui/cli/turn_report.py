@@ -36,7 +36,7 @@ class TurnReport:
         self._session_id = self._text = ""
         self._calls: dict[str, dict[str, Any]] = {}
         self._spend = Spend()
-        self._receipt = ""
+        self._receipt = self._last_alert = ""
 
     def hear(self, event: ChatEvent) -> None:
         if self._output == "stream-json":
@@ -61,6 +61,7 @@ class TurnReport:
             case Retrying():
                 note(f"{event.reason} Try {event.attempt} of {event.attempts} follows.")
             case Alert(text):
+                self._last_alert = text
                 complain(text)
         if (
             isinstance(event, Recorded)
@@ -82,7 +83,7 @@ class TurnReport:
         else:
             kind = {"type": "done"} if self._output == "stream-json" else {}
             say_json(kind | self._summary(error, refusals))
-        if error:
+        if error and error != self._last_alert:
             complain(error)
 
     def _summary(self, error: str | None, refusals: list[Refusal]) -> dict[str, Any]:
