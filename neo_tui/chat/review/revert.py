@@ -4,6 +4,7 @@ import io
 import os
 import re
 from pathlib import Path
+from typing import Literal
 
 from neo_tui.chat.review.subjects import read_file
 from neo_tui.config.errors import NeoError
@@ -13,7 +14,7 @@ from neo_tui.repo.hunks import DiffLine, Hunk
 from neo_tui.tools.disk import write
 
 _SPECIAL_MODE = re.compile(r"^(?:index \S+|\w[\w ]* mode) 1[26]0000$", re.MULTILINE)
-_OLD_BLOB = re.compile(r"^index (\w+)\.\.", re.MULTILINE)
+_BLOBS = re.compile(r"^index (?P<old>\w+)\.\.(?P<new>\w+)", re.MULTILINE)
 
 
 def is_link(file: ChangedFile) -> bool:
@@ -46,9 +47,14 @@ def _without(root: Path, file: ChangedFile, hunk: Hunk, content: bytes) -> bytes
     # A hunk that ends with a change ends the file, which must not have grown since.
     stop = start + len(expected) if hunk.lines[-1].sign == " " else len(lines)
     found = b"".join(lines[start:stop])
+    if blob := _blob_of_lossy_diff(file, "new"):
+        (now,) = Git(root).lines("hash-object", "--", file.path)
+        if not now.startswith(blob):
+            raise _moved_on(file)
+        found = found.decode(errors="replace").encode()
     # With `autocrlf`, git compares the file as it would store it.
-    converted = not _reads_as(found, b"".join(expected))
-    if converted and not _reads_as(found.replace(b"\r\n", b"\n"), b"".join(expected)):
+    converted = found != b"".join(expected)
+    if converted and found.replace(b"\r\n", b"\n") != b"".join(expected):
         raise _moved_on(file)
 
     removed, current = _removed(root, file, hunk), iter(lines[start:stop])
@@ -63,19 +69,19 @@ def _without(root: Path, file: ChangedFile, hunk: Hunk, content: bytes) -> bytes
 
 
 def _removed(root: Path, file: ChangedFile, hunk: Hunk) -> dict[int, bytes]:
-    lines = [line for line in hunk.lines if line.sign == "-"]
-    # The text of git's diff has lost any bytes that are not UTF-8, but it names their blob.
-    if any("\ufffd" in line.text for line in lines) and (blob := _OLD_BLOB.search(file.diff)):
-        return dict(enumerate(io.BytesIO(Git(root).run("cat-file", "blob", blob[1])), 1))
-    return {line.old: _encoded(line) for line in lines}
+    if blob := _blob_of_lossy_diff(file, "old"):
+        return dict(enumerate(io.BytesIO(Git(root).run("cat-file", "blob", blob)), 1))
+    return {line.old: _encoded(line) for line in hunk.lines if line.sign == "-"}
+
+
+def _blob_of_lossy_diff(file: ChangedFile, side: Literal["old", "new"]) -> str | None:
+    """Return the blob of one side, if git's diff has lost bytes that are not UTF-8."""
+    found = _BLOBS.search(file.diff) if "\ufffd" in file.diff else None
+    return found[side] if found and found[side].strip("0") else None
 
 
 def _encoded(line: DiffLine) -> bytes:
     return line.text.encode(errors="surrogateescape") + b"\n" * line.ended
-
-
-def _reads_as(one: bytes, other: bytes) -> bool:
-    return one.decode(errors="replace") == other.decode(errors="replace")
 
 
 def _moved_on(file: ChangedFile) -> NeoError:

@@ -97,3 +97,24 @@ def test_a_link_is_refused(repo, changed):
     file, (hunk,) = changed(lambda: (repo.path / "link").symlink_to("README.md"))
     with pytest.raises(NeoError, match="is a link"):
         revert_hunk(repo.path, file, hunk)
+
+
+def test_a_change_to_bytes_that_the_diff_cannot_show_is_left_alone(repo, changed):
+    repo.commit("Old", {"a.txt": b"a\n"})
+    file, (hunk,) = changed(lambda: repo.write({"a.txt": b"a\ncaf\xe9\n"}))
+    repo.write({"a.txt": b"a\ncaf\xe8\n"})
+    with pytest.raises(NeoError, match="has changed since"):
+        revert_hunk(repo.path, file, hunk)
+    repo.write({"a.txt": b"a\ncaf\xe9\n"})
+    revert_hunk(repo.path, file, hunk)
+    assert repo.read("a.txt") == "a\n"
+
+
+def test_files_that_are_not_utf8_go_and_come_back(repo, changed):
+    file, (hunk,) = changed(lambda: repo.write({"a.txt": b"caf\xe9\n"}))
+    revert_hunk(repo.path, file, hunk)
+    assert not (repo.path / "a.txt").exists()
+    repo.commit("Old", {"a.txt": b"caf\xe9\n"})
+    file, (hunk,) = changed((repo.path / "a.txt").unlink)
+    revert_hunk(repo.path, file, hunk)
+    assert (repo.path / "a.txt").read_bytes() == b"caf\xe9\n"
