@@ -8,7 +8,7 @@ from neo_tui.agent.events import Outcome
 from neo_tui.agent.messages import Block, Dispensable, Prompt, Record, Reply, ToolResult
 from neo_tui.config.wording import one_line, spent
 from neo_tui.repo.checkpoints.values import Change
-from neo_tui.role.results import Finding
+from neo_tui.role.results import Finding, Verdict
 from neo_tui.workflow.checklist import Checklist
 
 Ending = Outcome | Literal["interrupted"]
@@ -75,6 +75,8 @@ class Steps(Record, frozen=True, tag="steps"):
 class Report(Record, frozen=True, tag="report"):
     findings: tuple[Finding, ...]
     anchors: tuple[str, ...] = ()  # one for each, to find its line again when the code moves
+    incomplete: str = ""  # why the work could not be reviewed, or not all of it
+    no_changes: bool = False  # there was nothing to review
 
 
 class Dismissed(Record, frozen=True, tag="dismissed"):
@@ -98,6 +100,7 @@ class Receipt(Record, frozen=True, tag="receipt"):
     reason: str = ""
     steps: tuple[int, int] | None = None  # done, and in all
     findings: int | None = None
+    verdict: Verdict | None = None  # None: the turn was no review
 
 
 class Compacted(Record, frozen=True, tag="compacted"):
