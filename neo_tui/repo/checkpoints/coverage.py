@@ -20,6 +20,13 @@ _OFTEN_BUILT |= {"vendor", "deps", "venv", "Pods"}
 _MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
+def is_tool_folder(folder: Path) -> bool:
+    """Return whether a tool marks this folder as its own, and so can make it again."""
+    if folder.name == "node_modules" or os.fsencode(folder.name) in CACHES:
+        return True
+    return any(os.path.lexists(f"{folder}/{marker}") for marker in _MARKERS)
+
+
 class Coverage:
     """It remembers what git said, so make one for each snapshot."""
 
