@@ -10,7 +10,7 @@ from msgspec import Struct
 from neo_tui.config.wording import counted, literal
 
 ResultKind = Literal["change", "findings", "plan"]
-Verdict = Literal["approved", "changes_requested"]
+Verdict = Literal["approved", "changes_requested", "no_changes", "incomplete"]
 Severity = Literal["critical", "warning", "suggestion"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # worst first
 
@@ -23,9 +23,16 @@ class Finding(Struct, frozen=True):
     detail: str = ""
 
 
-def verdict(findings: Iterable[Finding]) -> Verdict:
+def verdict(
+    findings: Iterable[Finding], incomplete: bool = False, no_changes: bool = False
+) -> Verdict:
+    """Judge a review. Only one that saw some work, and all of it, can approve."""
     count = Counter(finding.severity for finding in findings)
-    return "changes_requested" if count["critical"] or count["warning"] >= 3 else "approved"
+    if count["critical"] or count["warning"] >= 3:
+        return "changes_requested"
+    if incomplete:
+        return "incomplete"
+    return "no_changes" if no_changes else "approved"
 
 
 class Summary(Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,10 +51,11 @@ class Change(Summary, frozen=True):
 
 
 class Findings(Summary, frozen=True):
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Finding, ...]
+    verdict: Verdict
 
     def markdown(self) -> str:
-        judged = verdict(self.findings).replace("_", " ").capitalize()
+        judged = self.verdict.replace("_", " ").capitalize()
         parts = [f"**{judged}** · {counted(len(self.findings), 'finding')}", self.summary]
         for found in sorted(self.findings, key=lambda found: SEVERITIES.index(found.severity)):
             parts += [f"### {found.severity.capitalize()}: {_inline(found.title)}"]

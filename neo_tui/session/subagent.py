@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 from neo_tui.agent.events import CallStarted, Retrying
 from neo_tui.agent.messages import Prompt, Reply, text_block
 from neo_tui.config.wording import counted
-from neo_tui.role.results import Finding
-from neo_tui.session.entries import Report
 from neo_tui.session.events import Progress, Recorded, SessionEvent
+from neo_tui.session.reviews import INCOMPLETE, caveat_of, latest_review, required_review
 from neo_tui.session.titles import title_of
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
@@ -44,17 +43,26 @@ class Subagent(Tool[AgentArguments]):
         if not args.prompt.strip():
             raise ToolError("The prompt is empty.")
         watch = _Watch(self.parent, lambda text: self.parent.emit(Progress(permit.call_id, text)))
-        child = self.parent.child(self.parent.wiring.roles.named(args.name), watch.hear)
+        role = self.parent.wiring.roles.named(args.name)
+        child = self.parent.child(role, watch.hear)
         try:
             stopped = await child.turn(Prompt([text_block(args.prompt)], args.prompt))
+            review = (required_review if role.result == "findings" else latest_review)(child.log)
         finally:
             child.close()
-        lines = [f"- {f.severity} {f.file}:{f.line} {f.title}: {f.detail}" for f in watch.findings]
-        failed = stopped.outcome != "completed"
-        parts = [f"The subagent stopped early. {stopped.reason}" * failed, watch.said, *lines]
-        summary = counted(watch.calls, "call")
-        summary += f", {counted(len(lines), 'finding')}" if lines else ""
-        return Output("\n".join(filter(None, parts)), summary, failed=failed)
+        lines, summary, failed = [watch.said], counted(watch.calls, "call"), False
+        if review:
+            lines.insert(0, caveat_of(review))
+            lines += [
+                f"- {f.severity} {f.file}:{f.line} {f.title}: {f.detail}" for f in review.findings
+            ]
+            if review.incomplete:
+                summary, failed = INCOMPLETE, True
+            elif review.findings:
+                summary += f", {counted(len(review.findings), 'finding')}"
+        if stopped.outcome != "completed":
+            lines, failed = [f"The subagent stopped early. {stopped.reason}", *lines], True
+        return Output("\n".join(filter(None, lines)), summary, failed=failed)
 
 
 @dataclass
@@ -63,7 +71,6 @@ class _Watch:
     show: Callable[[str], None]
     calls: int = 0
     said: str = ""
-    findings: tuple[Finding, ...] = ()
 
     def hear(self, event: SessionEvent) -> None:
         match event:
@@ -74,5 +81,3 @@ class _Watch:
                 self.show(f"{event.reason} Try {event.attempt} of {event.attempts}")
             case Recorded(entry=Reply() as reply):
                 self.said = reply.text or self.said
-            case Recorded(entry=Report() as report):
-                self.findings = report.findings

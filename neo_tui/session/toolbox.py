@@ -1,11 +1,12 @@
 """The tools of a session. A new tool is one file, and one line here."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from neo_tui.session.entries import Report, Steps
+from neo_tui.session.entries import Steps
 from neo_tui.session.memory_tool import MemoryTool
+from neo_tui.session.reviews import record_review
 from neo_tui.session.subagent import Subagent
 from neo_tui.tools.ask import Ask
 from neo_tui.tools.bash import Bash
@@ -19,7 +20,7 @@ from neo_tui.tools.mcp.call import McpCall
 from neo_tui.tools.mcp.find import McpFind
 from neo_tui.tools.read_file import ReadFile
 from neo_tui.tools.skill import LoadSkill
-from neo_tui.tools.tool import Tool, ToolError
+from neo_tui.tools.tool import Tool
 from neo_tui.tools.web.fetch import Fetch
 from neo_tui.tools.workflow import Workflow
 from neo_tui.tools.write_file import WriteFile
@@ -42,7 +43,7 @@ def toolbox() -> dict[str, Maker]:
         Bash.name: lambda it: Bash(it.wiring.workspace),
         Jobs.name: lambda it: Jobs(it.wiring.workspace),
         Changes.name: lambda it: Changes(it.wiring.workspace, it.wiring.config.place),
-        Findings.name: lambda it: Findings(it.wiring.workspace, lambda *f: _report(it, Report(*f))),
+        Findings.name: lambda it: Findings(it.wiring.workspace, partial(record_review, it)),
         Workflow.name: lambda it: Workflow(lambda checklist: it.record(Steps(checklist))),
         LoadSkill.name: lambda it: LoadSkill(it.wiring.skills.found),
         Ask.name: lambda it: Ask(it.wiring.approvals.consult),
@@ -65,10 +66,3 @@ def tools_of(session: "Session") -> list[Tool[Any]]:
         for problem in (*wiring.config.problems, *wiring.roles.problems):
             session.alert(problem)
     return [tool for make in makers if (tool := make(session))]
-
-
-def _report(session: "Session", report: Report) -> None:
-    most = session.role and session.role.max_findings
-    if most and len(report.findings) > most:
-        raise ToolError(f"Nothing was recorded. Send only the worst {most} findings.")
-    session.record(report)

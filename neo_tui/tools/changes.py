@@ -15,6 +15,7 @@ from neo_tui.config.printable import printable_path
 from neo_tui.config.wording import counted, one_line
 from neo_tui.repo.changes import BranchChanges, changes_between, narrowed, read_changes
 from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, Remark
+from neo_tui.repo.fork_point import Reason
 from neo_tui.safety.clone_place import ClonePlace, is_sealed, source_of
 from neo_tui.safety.secret_files import is_secret_file
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
@@ -27,6 +28,8 @@ PAGE_BYTES = 30_000
 MAX_UNASKED_DIFF = 2 * PAGE_BYTES
 MAX_LINE_BYTES = 2_000
 MAX_COMMITS = 50
+# How a result's summary begins if it is empty, and ends if a given base left only uncommitted work.
+NO_CHANGES, NO_COMMITS = "no changes", ", no commits"
 
 _GENERATED = (
     *(".lock", ".lockfile", "-lock.json", "-lock.yaml", ".lock.json", ".lock.hcl", "go.sum"),
@@ -120,11 +123,14 @@ def _report(
     if (page := page or 1) > len(pages):
         raise ToolError(f"There is no page {page}: the last is page {len(pages)}.")
     text = pages[page - 1]
-    summary = f"{counted(len(changes.files), 'file')} against {printable_path(changes.fork.base)}"
+    size = counted(len(changes.files), "file") if changes.files else NO_CHANGES
+    summary = f"{size} against {printable_path(changes.fork.base)}"
     if len(pages) > 1:
         summary += f", page {page} of {len(pages)}"
         onward = f" For more, repeat this call with page={page + 1}." if page < len(pages) else ""
         text += f"\n[Page {page} of {len(pages)}.{onward}]"
+    if changes.fork.reason is Reason.GIVEN and not changes.commits:
+        summary += NO_COMMITS
     return Output(text, summary)
 
 
@@ -152,6 +158,8 @@ def _overview(changes: BranchChanges, path: str) -> Iterator[str]:
         yield f"… and {len(changes.commits) - MAX_COMMITS:,} older"
 
     yield f"\n{counted(len(changes.files), 'changed file')}{f' at {path!r}' if path else ''}"
+    if not (changes.files or path):
+        yield f"Nothing differs from {printable_path(fork.base)}."
     for file in changes.files:
         yield _row(file, path)
     if changes.untracked_left_out:

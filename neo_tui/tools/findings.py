@@ -3,73 +3,92 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
-from neo_tui.config.wording import counted
+from neo_tui.config.wording import counted, one_line
 from neo_tui.repo.anchors import anchor_at
 from neo_tui.repo.hunks import lines_of
-from neo_tui.role.results import SEVERITIES, Finding
+from neo_tui.role.results import Finding
 from neo_tui.tools.disk import read_start
-from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool
 from neo_tui.tools.workspace import Workspace
 
 
 class FindingsArguments(Arguments, frozen=True):
     findings: tuple[Finding, ...]
+    could_not_review: str = ""
+    no_diff: bool = False
+
+
+class _Located(NamedTuple):
+    finding: Finding
+    anchor: str = ""
+    problem: str = ""  # why its place was not found
 
 
 @dataclass(frozen=True)
 class Findings(Tool[FindingsArguments]):
-    """Record the open findings of a review, replacing any earlier list. Each points at a line of
-    a file as it is now. `detail` says what triggers the fault and how to fix it."""
+    """Record a review's open findings, or an empty list, replacing any earlier list. Each points
+    at a line of a file as it is now. `detail` says what triggers the fault and how to fix it.
+    `could_not_review`, a reason, fails the review. `no_diff`: the task names code, not a change."""
 
     name = "findings"
     arguments = FindingsArguments
 
     workspace: Workspace
-    record: Callable[[tuple[Finding, ...], tuple[str, ...]], None]  # with an anchor for each
+    record: Callable[[FindingsArguments, tuple[str, ...]], Output]  # with an anchor for each
+
+    def parse(self, arguments: dict[str, Any]) -> FindingsArguments:
+        """Keep the well-formed findings. A malformed one leaves the review incomplete."""
+        if not isinstance(items := arguments.get("findings"), list):
+            return super().parse(arguments)
+        args = super().parse(arguments | {"findings": []})
+        findings, reasons = [], [args.could_not_review]
+        for item in items:
+            try:
+                findings.append(msgspec.convert(item, Finding, strict=False))
+            except msgspec.ValidationError as error:
+                reasons.append(f"A finding is malformed ({error}): {one_line(str(item), 300)}")
+        return replace(args, findings=tuple(findings), could_not_review=" ".join(reasons).strip())
 
     async def run(self, args: FindingsArguments, permit: Permit) -> Output:
-        findings, problems = [], []
-        for finding in args.findings:
-            try:
-                findings.append(await self.workspace.do(_located, self.workspace, finding))
-            except ToolError as error:
-                problems.append(str(error))
-        if problems:
-            raise ToolError("\n".join(["Nothing was recorded. Mend these and resend:", *problems]))
-        findings.sort(key=lambda found: SEVERITIES.index(found.severity))
-        anchors = await self.workspace.call(_anchors, self.workspace.root, findings)
-        self.record(tuple(findings), anchors)
-        summary = counted(len(findings), "finding")
-        return Output(f"Recorded {summary}.", summary)
+        workspace = self.workspace
+        located = [await workspace.do(_locate, workspace, each) for each in args.findings]
+        args = replace(args, findings=tuple(each.finding for each in located))
+        output = self.record(args, tuple(each.anchor for each in located))
+        if problems := [each.problem for each in located if each.problem]:
+            advice = "These are kept too. To correct their places, resend the whole list:"
+            return replace(output, text="\n".join([output.text, advice, *problems]))
+        return output
 
 
-async def _located(workspace: Workspace, finding: Finding) -> Finding:
-    """Diffs name files from the root, and the other tools from the working directory."""
-    root = workspace.root
-    for name in (finding.file, str(root / finding.file)):
+async def _locate(workspace: Workspace, finding: Finding) -> _Located:
+    """Find a finding's line. One that is not found is kept, since its fault may still be real."""
+    root, finding = workspace.root, replace(finding, line=max(finding.line, 1))
+    # Diffs name files from the root, and the other tools from the working directory.
+    for name in (finding.file, str(root / finding.file)) if finding.file.isprintable() else ():
         path = workspace.resolve(name)
         if not path.is_relative_to(root):
             continue
-        if (lines := await workspace.call(_count_lines, path)) is None:
+        if (found := await workspace.call(_read_line, path, finding.line)) is None:
             continue
-        if not 1 <= finding.line <= max(lines, 1):
-            raise ToolError(f"{finding.file} has {counted(lines, 'line')}, not {finding.line}.")
-        return replace(finding, file=str(path.relative_to(root)))
-    raise ToolError(
-        f"{finding.file} is not a file in the workspace. For deleted code, cite its caller."
-    )
+        (lines, anchor), finding = found, replace(finding, file=str(path.relative_to(root)))
+        if finding.line > max(lines, 1):
+            problem = f"{finding.file} has {counted(lines, 'line')}, not {finding.line}."
+            return _Located(finding, problem=problem)
+        return _Located(finding, anchor)
+    return _Located(finding, problem=f"{finding.file} is not a file in the workspace.")
 
 
-def _anchors(root: Path, findings: list[Finding]) -> tuple[str, ...]:
-    files = {name: lines_of(read_start(root / name)[0]) for name in {f.file for f in findings}}
-    return tuple(anchor_at(files[finding.file], finding.line) for finding in findings)
-
-
-def _count_lines(path: Path) -> int | None:
-    if not path.is_file():
+def _read_line(path: Path, line: int) -> tuple[int, str] | None:
+    """Return the file's number of lines and the line's anchor, or None if it cannot be read."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            return sum(1 for _ in file), anchor_at(lines_of(read_start(path)[0]), line)
+    except OSError:
         return None
-    with path.open("rb") as file:
-        return sum(1 for _ in file)

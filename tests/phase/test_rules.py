@@ -153,7 +153,7 @@ async def test_6_the_label_lasts_one_turn_and_the_receipt_says_what_happened(
     model, open_chat, phases
 ):
     phases("phases: {api-review: {prompt: P}}")
-    items = [{"text": "Look", "status": "done"}, {"text": "Fix", "status": "failed"}]
+    items = [{"text": "Look", "status": "done"}, {"text": "Fix", "status": "skipped"}]
     finding = {"severity": "warning", "file": "README.md", "line": 1, "title": "Thin"}
     calls = call("workflow", items=items), call("findings", findings=[finding])
     model.script(Say(*calls, usage={"output_tokens": 15_000}), "Done", "Hello")

@@ -47,7 +47,7 @@ def test_a_change_reads_as_its_status_and_summary():
 
 def test_findings_read_as_the_verdict_and_then_the_worst_first():
     findings = Finding("warning", "a.py", 1, "Slow"), Finding("critical", "b.py", 2, "<b>", "Why")
-    assert Findings("Read it.", findings).markdown().split("\n\n") == [
+    assert Findings("Read it.", findings, verdict(findings)).markdown().split("\n\n") == [
         "**Changes requested** · 2 findings",
         "Read it.",
         *("### Critical: \\<b>", "b.py:2", "Why"),

@@ -41,7 +41,8 @@ class Children:
             raise Halt(f"Run {id}, one of its steps, was paused.")
         if run.status == "completed":
             self._drop_clone(run)
-        return value_of_run(run, scope["goal"])
+        is_review = self._role(step, spot.read_only).result == "findings"
+        return value_of_run(run, scope["goal"], is_review)
 
     def stop(self, wanted: Status) -> None:
         """Pause or cancel the steps under way, and keep what they have done."""
@@ -73,7 +74,7 @@ class Children:
 
     def _drop_clone(self, run: Run) -> None:
         with suppress(NeoError):  # It holds an agent's work that is nowhere else, so it stays.
-            control.drop_clone(self._db, run, force=run.agent == COMMAND)
+            control.drop_clone(self._db, run, force=run.agent == COMMAND and bool(failure_of(run)))
 
     async def _start(self, step: Step, scope: Scope, spot: Spot) -> str:
         scene, own = self._scene, self._scene.brief

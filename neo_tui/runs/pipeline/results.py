@@ -1,5 +1,6 @@
 """What a step gives to later ones, and what a whole pipeline gives."""
 
+import re
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.wording import one_line
-from neo_tui.role.results import SEVERITIES, Finding, Task, verdict
+from neo_tui.role.results import SEVERITIES, Finding, Task, Verdict, verdict
 from neo_tui.runs.pipeline.definition import Pipeline
 from neo_tui.runs.pipeline.marks import Value
 from neo_tui.runs.pipeline.values import Scope, as_text, items_of, value_of
@@ -26,7 +27,7 @@ def failure_of(run: Run) -> str | None:
     return result["summary"] if result.get("exit_status", 0) != 0 else None
 
 
-def value_of_run(run: Run, goal: str) -> Value:
+def value_of_run(run: Run, goal: str, is_review: bool) -> Value:
     result = run.result or {}
     value = {name: part for name, part in result.items() if name not in ("kind", "steps", "notes")}
     value |= {"run": run.id, "status": "done", "report": claim_markdown(result) if result else ""}
@@ -34,6 +35,8 @@ def value_of_run(run: Run, goal: str) -> Value:
         ran = {name: result[name] for name in ("command", "output")}
         value["checks"] = [ran | {"status": result["exit_status"]}]
     if failure := failure_of(run):
+        if is_review and value.get("verdict") != "changes_requested":
+            value["verdict"] = "incomplete"
         return value | {"status": "failed", "error": failure}
     if result["kind"] == "plan":  # A plan with no tasks is one task.
         title = one_line(goal.strip().partition("\n")[0], 60)
@@ -49,9 +52,17 @@ def value_of_pipeline(pipeline: Pipeline, scope: Scope, last_summary: str) -> Va
     }
     if "findings" in value:
         findings = _merged(items_of(pipeline.result["findings"], scope))
-        value |= {"findings": msgspec.to_builtins(findings), "verdict": verdict(findings)}
+        judged = _joint_verdict(findings, pipeline.result["findings"], scope)
+        value |= {"findings": msgspec.to_builtins(findings), "verdict": judged}
     summary = as_text(value.get("summary")).strip() or last_summary or "Every step has ended."
     return value | {"summary": summary, "status": "done"}
+
+
+def _joint_verdict(findings: list[Finding], templates: tuple[str, ...], scope: Scope) -> Verdict:
+    """Judge the reviews that `templates` name. If one failed or none ran, nothing is approved."""
+    beside = tuple(re.sub(r"\.findings(?=[\s}])", ".verdict", each) for each in templates)
+    verdicts = set(items_of(beside, scope))
+    return verdict(findings, not verdicts or "incomplete" in verdicts, verdicts == {"no_changes"})
 
 
 def _in_order(tasks: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from typing import get_args
 
 from neo_tui.config.errors import suggest
+from neo_tui.role.results import Verdict
 from neo_tui.runs.pipeline.definition import Argument
 from neo_tui.runs.pipeline.values import Term, parse
 
@@ -32,7 +34,7 @@ def of_item(for_each: str) -> Shape:
 
 
 TASK = plain("id", "title", "description", "files", "depends_on", "criteria", "number")
-VERDICT: dict[str, Shape] = {"verdict": ("approved", "changes_requested")}
+VERDICT: dict[str, Shape] = {"verdict": get_args(Verdict)}
 _RUN = plain("run", "summary", "report", "commits", "files", "error")
 COMMAND = _RUN | plain("output", "exit_status")
 OF_RESULT: dict[str, dict[str, Shape]] = {

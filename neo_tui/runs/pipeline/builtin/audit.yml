@@ -7,7 +7,7 @@ steps:
     prompt: &scope |
       Audit this: {{ goal }}
 
-      Unless that names a change, there is no diff to get: read the code itself, and count old faults too.
+      Unless that names a change, there is no diff to get: read the code itself, count old faults too, and give `findings` its `no_diff`.
     criteria:
       - "Judged for quality alone: wrong results, unhandled failures, repeated logic and needless complexity"
   security:

@@ -41,7 +41,7 @@ steps:
       {{ steps.design.ask.answer }}
   polish:
     title: Review
-    repeat: {until: steps.review.verdict == approved, at_most: 3}
+    repeat: {until: steps.review.verdict != changes_requested, at_most: 3}
     steps:
       review:
         agent: reviewer
@@ -65,12 +65,12 @@ steps:
           {{ goal }}
   decide:
     title: Accept it unapproved
-    when: steps.polish.review.verdict == changes_requested
-    approval: Three reviews have asked for changes, and the last fixes are not reviewed. Accept the work as it is?
+    when: steps.polish.review.verdict != approved
+    approval: No review has approved this work. Accept it as it is?
     details: |
       {{ steps.polish.review.report }}
 
-      The fixer: {{ steps.polish.fix.summary }}
+      Fixed after it, and not reviewed: {{ steps.polish.fix.summary }}
 result:
   summary: |
     {{ steps.design.plan.summary }}

@@ -1,0 +1,117 @@
+"""Record a session's reviews, and decide what they show. Missing evidence is never an approval."""
+
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from neo_tui.agent.messages import Reply, ToolResult
+from neo_tui.config.wording import counted, one_line
+from neo_tui.role.results import SEVERITIES, verdict
+from neo_tui.session.entries import Receipt, Report
+from neo_tui.session.log import Log
+from neo_tui.tools.changes import NO_CHANGES, NO_COMMITS, Changes
+from neo_tui.tools.findings import Findings, FindingsArguments
+from neo_tui.tools.tool import Output, ToolError
+
+if TYPE_CHECKING:
+    from neo_tui.session.session import Session
+
+INCOMPLETE = "review incomplete"  # the summary of a subagent that could not review
+_NO_DIFF = "If you were asked to review code as it stands, and did, resend with `no_diff`."
+
+
+def record_review(session: "Session", args: FindingsArguments, anchors: tuple[str, ...]) -> Output:
+    """Save one call of `findings`, and tell the model how it counts."""
+    log, reason = session.log, args.could_not_review
+    anchored = dict(zip(args.findings, anchors, strict=True))
+    match [each.entry for each in log.read(kinds=[Reply, Report], last=1)]:
+        case [Report() as earlier]:  # Two calls in one reply are two parts of one list.
+            anchored = dict(zip(earlier.findings, earlier.anchors, strict=True)) | anchored
+            reason = reason or earlier.incomplete
+    ranked = sorted(anchored, key=lambda finding: SEVERITIES.index(finding.severity))
+    kept = tuple(ranked[: session.role.max_findings if session.role else None])
+
+    turn_start = next((each.position for each in log.read(kinds=[Receipt], last=1)), 0)
+    scope = Report(()) if args.no_diff else _scope(log, turn_start)
+    report = Report(
+        kept,
+        tuple(anchored[finding] for finding in kept),
+        incomplete=reason or scope.incomplete,
+        no_changes=scope.no_changes and not kept,
+    )
+    session.record(report)
+
+    summary = counted(len(kept), "finding")
+    text = [f"Recorded {summary}."]
+    if len(kept) < len(ranked):
+        text.append(f"They are the worst of {len(ranked)}, as this agent may report no more.")
+    if reason:
+        text.append(f"The review fails, unless you resend the whole list without this: {reason}")
+    elif report.incomplete:
+        text.append(f"The review fails, since `changes` has not shown you the work. {_NO_DIFF}")
+    elif report.no_changes:
+        text.append(f"There were no changes, so nothing is approved. {_NO_DIFF}")
+    return Output(" ".join(text), summary)
+
+
+def latest_review(log: Log, start: int = 0) -> Report | None:
+    """Return the review from position `start` on, or None if `findings` was never called."""
+    review = None
+    for each in log.read(start, kinds=[Report, ToolResult]):
+        match each.entry:
+            case Report() as report:
+                review = report
+            case ToolResult(tool=Findings.name, failed=True, text=text):
+                reason = f"The last list of findings was not accepted. {one_line(text, 300)}"
+                review = replace(review or Report(()), incomplete=reason)
+    return review
+
+
+def required_review(log: Log, start: int = 0) -> Report:
+    """Return the review of a turn that had to make one. Only an empty scope needs no findings."""
+    if review := latest_review(log, start):
+        return review
+    scope = _scope(log, start)
+    if scope.incomplete or scope.no_changes:
+        return scope
+    return Report((), incomplete="The model ended without recording its findings.")
+
+
+def caveat_of(review: Report) -> str:
+    """Say why a review does not cover any work, or all of it. Empty if it does."""
+    if review.incomplete:
+        return f"The review is incomplete. {review.incomplete}"
+    return "There were no changes to review." if review.no_changes else ""
+
+
+def review_result(log: Log, summary: str) -> dict[str, Any]:
+    """Return what a reviewing run hands back. An incomplete review fails the run."""
+    if (review := latest_review(log)) is None:
+        raise ToolError(
+            "Not finished: call `findings` first, with an empty list if you found nothing, or "
+            "with `could_not_review`."
+        )
+    result = {
+        "summary": f"{caveat_of(review)}\n\n{summary}".strip(),
+        "findings": msgspec.to_builtins(review.findings),
+        "verdict": verdict(review.findings, bool(review.incomplete), review.no_changes),
+    }
+    return result | {"status": "failed"} if result["verdict"] == "incomplete" else result
+
+
+def _scope(log: Log, start: int) -> Report:
+    """Return a review with no findings, which says whether `changes` showed any work."""
+    entries = (each.entry for each in log.read(start, kinds=[ToolResult]))
+    results = [
+        entry
+        for entry in entries
+        if isinstance(entry, ToolResult)
+        and (entry.tool == Changes.name or entry.summary == INCOMPLETE)
+    ]
+    shown = [result.summary for result in results if not result.failed]
+    failure = next((result.text for result in results if result.failed), "")
+    # Uncommitted work alone is no stand-in for a branch that could not be shown.
+    if failure and all(summary.endswith(NO_COMMITS) for summary in shown):
+        return Report((), incomplete=failure)
+    return Report((), no_changes=bool(shown) and all(it.startswith(NO_CHANGES) for it in shown))

@@ -1,0 +1,142 @@
+"""A review in a chat approves only what it was seen to review."""
+
+import pytest
+
+from harness.repos import Repo
+from harness.script import Say, call
+from neo_tui.chat.receipts import receipt_line
+from neo_tui.session.entries import Report
+
+GOOD = {"severity": "warning", "file": "README.md", "line": 1, "title": "Thin"}
+CRITICAL = GOOD | {"severity": "critical", "title": "Do not merge"}
+
+
+def found(*findings, **more):
+    return Say(call("findings", findings=findings, **more))
+
+
+def changes(**arguments):
+    return Say(call("changes", **arguments))
+
+
+def ending(driver):
+    return driver.receipt.outcome, driver.receipt.verdict
+
+
+def titles(driver):
+    return [finding.title for finding in driver.heard(Report)[-1].findings]
+
+
+@pytest.fixture
+def shallow(repo):
+    """A clone of a feature branch that lacks its base."""
+    repo.git("switch", "-qc", "feature")
+    repo.commit("Add a till", {"till.py": "pass\n"})
+    repo.git("clone", "-q", "--depth=1", repo.path.as_uri(), str(repo.path.with_name("shallow")))
+    return Repo(repo.path.with_name("shallow"))
+
+
+@pytest.mark.parametrize(
+    ("place", "problem"),
+    [
+        ({"line": 9}, "README.md has 1 line, not 9"),
+        ({"file": "deleted.py"}, "deleted.py is not a file in the workspace"),
+        ({"file": "../elsewhere.py"}, "is not a file in the workspace"),
+        ({"file": "a\0b"}, "is not a file in the workspace"),
+        ({"file": "x" * 300}, "is not a file in the workspace"),
+        ({"line": 0}, "Recorded 2 findings."),
+    ],
+)
+async def test_a_badly_placed_finding_is_kept_with_the_others(model, open_chat, place, problem):
+    model.script(found(GOOD, CRITICAL | place), "Done")
+    await (driver := open_chat()).say("/review")
+    assert problem in model.sent[0]
+    assert titles(driver) == ["Do not merge", "Thin"]
+    assert ending(driver) == ("completed", "changes_requested")
+
+
+async def test_a_malformed_finding_spares_the_others_and_fails_the_review(model, open_chat):
+    model.script(found(GOOD, CRITICAL | {"severity": "blocker"}), "Done")
+    await (driver := open_chat()).say("/review")
+    assert titles(driver) == ["Thin"]
+    assert ending(driver) == ("failed", "incomplete")
+    assert "Do not merge" in driver.receipt.reason
+
+
+async def test_a_corrected_list_makes_the_review_whole(model, open_chat):
+    model.script(found(GOOD | {"line": "the first"}), found(GOOD), "Done")
+    await (driver := open_chat()).say("/review")
+    assert ending(driver) == ("completed", "approved")
+
+
+async def test_two_lists_in_one_reply_are_joined(model, open_chat):
+    both = call("findings", findings=[CRITICAL]), call("findings", findings=[GOOD])
+    model.script(Say(*both), "Done")
+    await (driver := open_chat()).say("/review")
+    assert titles(driver) == ["Do not merge", "Thin"]
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ([], "without recording its findings"),
+        ([found(could_not_review="The diff is encrypted.")], "The diff is encrypted."),
+        ([found(), Say(call("findings", findings="One is critical"))], "was not accepted"),
+    ],
+)
+async def test_a_review_with_no_accepted_list_fails(model, open_chat, script, reason):
+    model.script(*script, "Looks good")
+    await (driver := open_chat()).say("/review")
+    assert ending(driver) == ("failed", "incomplete") and reason in driver.receipt.reason
+    assert "0 findings" not in receipt_line(driver.receipt)
+
+
+async def test_an_earlier_turns_list_is_no_verdict_on_this_one(model, open_chat):
+    model.script(found(), "Fine", "Still fine")
+    await (driver := open_chat()).say("/review")
+    assert ending(driver) == ("completed", "approved")
+    await driver.say("/review")
+    assert ending(driver) == ("failed", "incomplete")
+
+
+async def test_a_review_that_is_cut_short_approves_nothing(model, open_chat):
+    model.script(found(), Say("But the", stop="max_tokens"))
+    await (driver := open_chat()).say("/review")
+    assert ending(driver) == ("truncated", "incomplete")
+
+
+async def test_the_users_own_prompt_may_ask_for_words_alone(model, open_chat, user_settings):
+    user_settings("phases: {review: {prompt: Say what you think.}}")
+    model.script("It reads well")
+    await (driver := open_chat()).say("/review")
+    assert ending(driver) == ("completed", None)
+
+
+@pytest.mark.parametrize("then", [[], [found()], [changes(base="HEAD"), found()]])
+async def test_a_review_with_no_base_fails_with_the_remedy(model, open_chat, shallow, then):
+    shallow.write({"review.json": ""})
+    model.script(changes(), *then, "Looks good")
+    await (driver := open_chat(folder=shallow.path)).say("/review")
+    assert ending(driver) == ("failed", "incomplete")
+    assert "git fetch --unshallow" in driver.receipt.reason
+
+
+async def test_named_code_can_be_reviewed_with_no_base(model, open_chat, shallow):
+    model.script(changes(), found(no_diff=True), "Looks good")
+    await (driver := open_chat(folder=shallow.path)).say("/review till.py")
+    assert ending(driver) == ("completed", "approved")
+
+
+@pytest.mark.parametrize("then", [[], [found()]])
+async def test_a_branch_with_no_changes_says_so_and_is_not_approved(model, open_chat, then):
+    model.script(changes(), *then, "Nothing here")
+    await (driver := open_chat()).say("/review")
+    assert ending(driver) == ("completed", "no_changes")
+    assert driver.receipt.reason == "There were no changes to review."
+
+
+async def test_a_subagent_that_recorded_nothing_is_no_second_opinion(model, open_chat):
+    model.script(Say(call("agent", name="reviewer", prompt="Look")), "Looks good", found(), "Done")
+    await (driver := open_chat()).say("/review")
+    assert driver.results[0].failed and "review is incomplete" in driver.results[0].text
+    assert ending(driver) == ("failed", "incomplete")
