@@ -13,6 +13,7 @@ import msgspec
 from neo_tui.config.errors import NeoError
 from neo_tui.config.programs import find_program, own_path
 from neo_tui.config.wording import duration, one_line
+from neo_tui.safety.masking import masker_at
 
 Json = dict[str, Any]
 
@@ -96,7 +97,7 @@ def request(
 ) -> list[bytes]:
     """The body of each page. `what` names the subject in a message, as in "issue acme/shop#3"."""
     options += ("--input=-",) if body else ()
-    stdin = json.dumps(body).encode() if body else b""
+    stdin = json.dumps(masker_at(None).mask_all(body)).encode() if body else b""
     command = ("api", f"--hostname={host}", "--include", *options)
     ran = run_gh(*command, "--", path, stdin=stdin)
     if not body and _COLOURS.encode() in ran.stderr:
