@@ -245,6 +245,11 @@ def _check_runs(call: Call, commit: str) -> Listing:
     return Listing(list(call.hosted.check_runs.get(commit, {}).values()), "check_runs")
 
 
+@route("GET", r"/commits/(\w+)/check-suites")
+def _check_suites(call: Call, commit: str) -> Listing:
+    return Listing(list(call.hosted.check_suites.get(commit, {}).values()), "check_suites")
+
+
 @route("GET", r"/commits/(\w+)/status")
 def _statuses(call: Call, commit: str) -> Listing:
     return Listing(list(call.hosted.statuses.get(commit, {}).values()), "statuses")

@@ -38,6 +38,7 @@ class Hosted:
     issues: dict[int, Json] = field(default_factory=dict)
     releases: list[Json] = field(default_factory=list)
     check_runs: dict[str, dict[str, Json]] = field(default_factory=dict)  # by commit and name
+    check_suites: dict[str, dict[str, Json]] = field(default_factory=dict)  # by commit and app
     statuses: dict[str, dict[str, Json]] = field(default_factory=dict)
     logs: dict[int, str] = field(default_factory=dict)
     annotations: dict[int, list[Json]] = field(default_factory=dict)
@@ -89,6 +90,12 @@ class Hosted:
         url = f"{self.url}/releases/tag/{tag}"
         item = stamped(tag_name=tag, name=None, body=notes, html_url=url, prerelease=prerelease)
         self.releases.append(item | {"published_at": item["created_at"], "draft": False})
+
+    def suite(self, commit: str, conclusion: str | None, app: str = "github-actions") -> None:
+        """Set the state of an app's check suite. With no conclusion it is queued."""
+        status = "completed" if conclusion else "queued"
+        suite = stamped(head_sha=commit, status=status, conclusion=conclusion, app={"slug": app})
+        self.check_suites.setdefault(commit, {})[app] = suite
 
     def check(
         self,

@@ -42,6 +42,30 @@ def read_checks(repository: Repository, commit: str) -> list[Check]:
     return sorted([*map(_run, runs), *map(_status, statuses)], key=lambda check: check.name)
 
 
+def read_unreported(repository: Repository, commit: str) -> list[Check]:
+    """Return the workflows of GitHub Actions whose jobs may not all be among the checks.
+
+    A job is listed only once it can start, and a workflow that is held or broken lists none.
+    """
+    suites = repository.every(f"commits/{commit}/check-suites", "check_suites")
+    states: dict[str | None, State] = {
+        None: "pending",
+        "action_required": "pending",
+        "startup_failure": "failed",
+    }
+    return [
+        Check(
+            "a workflow's start",
+            states[it["conclusion"]],
+            it["conclusion"] or "queued",
+            id=it["id"],
+        )
+        for it in suites
+        # Other apps get a suite for every commit, which stays queued if they have nothing to do.
+        if (it["app"] or {}).get("slug") == "github-actions" and it["conclusion"] in states
+    ]
+
+
 def overall(checks: Sequence[Check]) -> State | None:
     """None if there are none, as there are for some seconds after a push."""
     states = {check.state for check in checks}

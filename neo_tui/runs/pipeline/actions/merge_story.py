@@ -6,7 +6,7 @@ from typing import Any
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.wording import duration
-from neo_tui.repo.github.checks import Check, overall, read_checks
+from neo_tui.repo.github.checks import Check, overall, read_checks, read_unreported
 from neo_tui.repo.github.gh import GitHubError, NoAccess, RateLimited, Refused
 from neo_tui.repo.github.pulls import HeadMoved, NotMergeable, PullRequest, merge_pull, read_pull
 from neo_tui.repo.github.remotes import fetch_commits
@@ -53,7 +53,8 @@ class _Merger:
             return pull, pull.merge_commit
         if pull.state == "closed":
             raise NotMergeable(pull, "closed")
-        checks = read_checks(self._repository, pull.head)
+        checks = read_unreported(self._repository, pull.head)
+        checks += read_checks(self._repository, pull.head)
         before, self._seen = self._seen, (pull.head, checks)
         match overall(checks):
             case "failed":
