@@ -29,6 +29,10 @@ async def run_turn(
     outcome: Ending = "interrupted"  # It stays so if the task is cancelled.
     reason = ""
     try:
+        if label == REVIEW:
+            from neo_tui.chat.pull_guard import guard_review  # It loads git and GitHub's client.
+
+            await guard_review(session, prompt.typed)
         stopped = await hooked_turn(session, prompt, pending)
         outcome, reason = stopped.outcome, stopped.reason
     except Exception as error:

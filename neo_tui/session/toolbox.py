@@ -42,7 +42,9 @@ def toolbox() -> dict[str, Maker]:
         Glob.name: lambda it: Glob(it.wiring.workspace),
         Bash.name: lambda it: Bash(it.wiring.workspace),
         Jobs.name: lambda it: Jobs(it.wiring.workspace),
-        Changes.name: lambda it: Changes(it.wiring.workspace, it.wiring.config.place),
+        Changes.name: lambda it: Changes(
+            it.wiring.workspace, it.wiring.config.place, it.wiring.approvals.gate.distrust
+        ),
         Findings.name: lambda it: Findings(it.wiring.workspace, partial(record_review, it)),
         Workflow.name: lambda it: Workflow(lambda checklist: it.record(Steps(checklist))),
         LoadSkill.name: lambda it: LoadSkill(it.wiring.skills.found),

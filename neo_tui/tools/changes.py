@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Annotated
@@ -64,6 +64,7 @@ class Changes(Tool[ChangesArguments]):
 
     workspace: Workspace
     place: Place
+    distrust: Callable[[str, str], None]  # is told when a stranger's code has been fetched
     _pulls: dict[tuple[int, str | None], "PullChanges"] = field(default_factory=dict, init=False)
 
     def only_reads(self, args: ChangesArguments) -> bool:
@@ -98,6 +99,8 @@ class Changes(Tool[ChangesArguments]):
         key = (number, args.head or None)
         if key not in self._pulls or not (args.path or (args.page or 1) > 1):
             self._pulls[key] = await asyncio.to_thread(read_pull_changes, home, *key)
+        if stranger := self._pulls[key].stranger:
+            self.distrust(*stranger)
         return self._pulls[key]
 
 

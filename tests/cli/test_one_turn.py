@@ -12,9 +12,9 @@ FINDING = {"severity": "warning", "file": "README.md", "line": 1, "title": "Thin
 
 def test_the_answer_goes_to_stdout_and_progress_to_stderr(model, neo):
     model.script(Say("Looking.", call("read_file", path="README.md")), "It is a shop.")
-    done = neo("-p", "/review it")
+    done = neo("-p", "/build it")
     assert (done.returncode, done.stdout) == (0, "It is a shop.\n")
-    assert done.stderr.startswith("· Read README.md\n✓ Review · ")
+    assert done.stderr.startswith("· Read README.md\n✓ Build · ")
 
 
 @pytest.mark.parametrize("flag", [["--json"], ["--output", "json"]])

@@ -23,7 +23,7 @@ def test_each_line_is_a_turn_and_all_that_happens_is_told_in_words(neo, model):
         "    -# Shop\n    +# Store\n",
         "Failed: Read gone.py.\n    ",
         "1 finding.\n  warning, README.md:1: Thin\n",
-        "Renamed␛]0;title␇ it\nBuild done: ",
+        "Renamed␛]0;title␇ it\nBuild unfinished: ",
         "You: What else?\nWorking.\nNothing\nDone: ",
         "hi\nRan echo hi: exit status 0.\n",
     ):

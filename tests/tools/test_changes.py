@@ -18,7 +18,7 @@ def feature(repo):
 
 
 async def call(folder, **arguments):
-    tool = Changes(Workspace(place := Place.at(folder)), place)
+    tool = Changes(Workspace(place := Place.at(folder)), place, print)
     return await tool.run(tool.parse(arguments), Permit("call", Grant()))
 
 
@@ -119,4 +119,6 @@ async def test_a_folder_without_git_is_explained(tmp_path):
 
 
 def test_its_description_is_small(tmp_path):
-    assert len(json.dumps(Changes(Workspace(place := Place.at(tmp_path)), place).spec())) < 600
+    assert (
+        len(json.dumps(Changes(Workspace(place := Place.at(tmp_path)), place, print).spec())) < 600
+    )

@@ -14,7 +14,7 @@ from neo_tui.tools.workspace import Workspace
 
 @pytest.fixture
 def changes(repo):
-    tool = Changes(Workspace(place := Place.at(repo.path)), place)
+    tool = Changes(Workspace(place := Place.at(repo.path)), place, print)
 
     async def call(**arguments):
         return (await tool.run(tool.parse(arguments), Permit("call", Grant()))).text

@@ -1,0 +1,101 @@
+"""Before a /review, have the gate ask about the code of a stranger's pull request."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import astuple
+
+from neo_tui.agent.messages import ToolCall
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import Place
+from neo_tui.repo.branch import LOCAL, read_head
+from neo_tui.repo.fork_point import resolve
+from neo_tui.repo.git import Git
+from neo_tui.repo.github.changes import Stranger, stranger_of
+from neo_tui.repo.github.pulls import PullRequest, read_pull
+from neo_tui.repo.github.repository import find_reference, is_reference
+from neo_tui.runs.pipeline.target import find_target
+from neo_tui.safety.actions import Confinement, Execute
+from neo_tui.session.approvals import Refused
+from neo_tui.session.session import Session
+
+# A number further on, as in `/review the last 3 commits`, is seldom a pull request's.
+_NAMED = re.compile(r"(?:^\s*/\S+|\bpr|\bpull request)\s+(?=(\S+))|(https?://\S+/pull/\S+)", re.I)
+_PULL_REF = re.compile(r"\bpull/(\d+)/head\b|/pr/(\d+)$", re.M)
+
+_Reader = Callable[[], PullRequest | None]
+
+
+async def guard_review(session: Session, typed: str) -> None:
+    """Distrust the pull requests that `typed` names, and the one that is checked out."""
+    wiring, place = session.wiring, session.wiring.config.place
+    if place.git_dir is None or session.grant().yolo:
+        return
+    strangers = await asyncio.to_thread(_strangers, place, typed)
+    for stranger in strangers:
+        wiring.approvals.gate.distrust(*stranger)
+    if not any(strangers.values()):
+        return
+    # A hook such as `make lint` would run the checkout's files without passing the gate.
+    hooks = (hook for hooks in astuple(wiring.config.settings.hooks) for hook in hooks)
+    for command in dict.fromkeys(hook.command for hook in hooks):
+        call = ToolCall("", "bash", {"command": command})
+        action = Execute(command, confinement=Confinement.FULL)
+        try:
+            await wiring.approvals.require(call, action, session.grant())
+        except Refused:
+            raise NeoError(
+                f"The review was not started, since your hook `{command}` could run a stranger's "
+                "code. /review-pr runs no hooks."
+            ) from None
+
+
+def _strangers(place: Place, typed: str) -> dict[Stranger, bool]:
+    """Return each stranger's pull request, with whether it is checked out."""
+    root, found = place.root, {}
+    for word, url in _NAMED.findall(typed):
+        if is_reference(reference := (word or url).rstrip(",.:;)")):
+            number = re.findall(r"(?:^|#|/pull/|/issues/)(\d+)", reference)[-1]
+            stranger, head = _look_up(number, partial(_read, root, reference))
+            found[stranger] = head == resolve(Git(root), "HEAD")
+    if checked_out := _checked_out(place):
+        found[_look_up(*checked_out)[0]] = True
+    return {stranger: is_here for stranger, is_here in found.items() if stranger}
+
+
+def _checked_out(place: Place) -> tuple[str, _Reader] | None:
+    """Return a name and a reader for the pull request at HEAD, if git kept a trace of one."""
+    root, git, head = place.root, Git(place.root), read_head(place)
+    if not (place.git_dir and (commit := resolve(git, "HEAD"))):
+        return None
+    traces = git.lines("for-each-ref", "--format=%(refname)", "--points-at=HEAD")
+    with suppress(OSError):
+        fetched = (place.git_dir / "FETCH_HEAD").read_text(errors="replace").splitlines()
+        traces += [line for line in fetched if line.startswith(commit)]
+    if head.startswith(LOCAL):
+        branch = head.removeprefix(LOCAL)
+        traces += git.lines("config", f"branch.{branch}.merge", may_miss=True)
+        traces += git.lines("log", "--walk-reflogs", "--format=%gs", head, "--")
+        # `gh pr checkout` has the branch follow the fork's URL, if maintainers may push there.
+        if ":" in "".join(git.lines("config", f"branch.{branch}.remote", may_miss=True)):
+            return branch, lambda: find_target(place, "").pull
+    if found := _PULL_REF.search("\n".join(traces)):
+        return (number := found[1] or found[2]), partial(_read, root, number)
+    return None
+
+
+def _read(root: Path, reference: str) -> PullRequest:
+    return read_pull(*find_reference(root, reference))
+
+
+def _look_up(name: str, read: _Reader) -> tuple[Stranger | None, str]:
+    """Return who wrote a pull request, and its head. If GitHub cannot say, it is a stranger."""
+    try:
+        pull = read()
+    except NeoError:
+        return Stranger(f"pull request {name}, whose author is not known", f"pr:{name}"), ""
+    return (stranger_of(pull), pull.head) if pull else (None, "")
