@@ -1,0 +1,108 @@
+"""A run or a pipeline approves and merges only what a reviewer was seen to review."""
+
+import pytest
+
+from harness.crew import commit, plan, review, task
+from harness.github.sample import visitors_pull
+from harness.script import Say, call
+from neo_tui.config.errors import NeoError
+from neo_tui.repo.github.repository import find_repository
+from neo_tui.runs import control
+from neo_tui.runs.pipeline.actions.merge_story import _Merger
+from neo_tui.runs.report import report_of
+
+FINISH = Say(call("finish", summary="Do not merge"))
+LOOK = Say(call("changes"))
+GIVES_UP = [Say(call("findings", findings=[], could_not_review="It is encrypted.")), FINISH]
+
+
+def test_a_reviewer_cannot_finish_before_it_has_recorded_its_findings(runs, model):
+    finding = {"severity": "critical", "file": "README.md", "line": 99, "title": "Past the end"}
+    model.script(FINISH, Say(call("findings", findings=[finding])), FINISH)
+    run = runs.through(agent="reviewer")
+    assert "call `findings` first" in str(model.requests[1]["messages"][-1])
+    assert "**Changes requested** · 1 finding" in report_of(run)
+
+
+def test_a_reviewer_that_could_not_review_fails_and_can_be_resumed(runs, model):
+    model.script(*GIVES_UP, *review())
+    run = runs.through(agent="reviewer")
+    assert (run.status, run.result["verdict"]) == ("failed", "incomplete")
+    assert "It is encrypted." in run.error and "Approved" not in report_of(run)
+    run = runs.rest(control.resume(runs.db, run.id).id)
+    assert (run.status, run.result["verdict"]) == ("completed", "approved")
+
+
+def test_a_reviewer_run_finds_a_default_branch_that_is_only_on_the_remote(runs, repo, model):
+    repo.git("update-ref", "refs/remotes/origin/production", "main")
+    repo.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/production")
+    repo.git("branch", "-M", "feature")
+    model.script(LOOK, *review(), LOOK, *review())
+    assert runs.through(agent="reviewer").result["verdict"] == "no_changes"
+    repo.commit("Add a till", {"till.py": "pass\n"})
+    assert runs.through(agent="reviewer").result["verdict"] == "approved"
+    assert "A till.py" in str(model.requests[-1]["messages"])
+
+
+def test_an_agent_with_a_limit_keeps_its_worst_findings(runs, model, home):
+    (home / "neo/agents").mkdir(parents=True)
+    (home / "neo/agents/scout.yml").write_text("maxFindings: 1")
+    model.script(*review(("suggestion", "Slow"), ("critical", "Leak")))
+    assert [each["title"] for each in runs.through(agent="scout").result["findings"]] == ["Leak"]
+
+
+@pytest.mark.parametrize("second", ["may_fail: true", "when: steps.first.status == done"])
+def test_a_review_that_failed_or_was_skipped_approves_nothing(runs, define, crew, second):
+    define(f"""
+        description: Review
+        steps:
+          first: {{run: "false", may_fail: true}}
+          second: {{agent: reviewer, {second}}}
+        result:
+          findings: ["{{{{ steps.second.findings }}}}"]
+    """)
+    crew(reviewer=lambda _: GIVES_UP)
+    assert runs.through(agent="mine").result["verdict"] == "incomplete"
+
+
+def test_feature_asks_if_its_reviewer_saw_no_changes(runs, crew):
+    crew(
+        architect=lambda _: plan(),
+        developer=lambda _: commit("whole"),
+        reviewer=lambda _: [Say(call("changes", base="HEAD")), *review()],
+    )
+    decision = runs.asked(runs.start(agent="feature"))
+    assert "No review has approved" in decision.question and "No changes" in decision.context
+
+
+def test_an_epic_opens_no_pull_request_for_a_story_that_was_not_reviewed(runs, crew, hosted):
+    crew(
+        refiner=lambda _: plan(task("cart")),
+        architect=lambda _: plan(),
+        developer=lambda _: commit("cart"),
+        reviewer=lambda _: GIVES_UP,
+    )
+    run = runs.through("--git-strategy", "merge", agent="epic")
+    assert run.status == "failed" and "It is encrypted." in run.error and not hosted.pulls
+
+
+def test_a_pull_request_that_was_not_reviewed_gets_no_draft(runs, crew, github, hosted):
+    visitors_pull(github, hosted)
+    crew(reviewer=lambda _: GIVES_UP)
+    assert runs.through(agent="review-pr", goal="1").status == "failed"
+    assert runs.json("drafts") == []
+
+
+def test_a_story_is_not_merged_while_a_workflow_has_jobs_that_are_not_listed(repo, github, hosted):
+    pull = visitors_pull(github, hosted)
+    hosted.check(pull.head, "lint", "success")
+    hosted.suite(pull.head, None, app="an-idle-app")
+    merger = _Merger(find_repository(repo.path), pull.number)
+    for conclusion in (None, "action_required"):
+        hosted.suite(pull.head, conclusion)
+        assert (merger.look(), merger.look()) == (None, None)
+    hosted.suite(pull.head, "startup_failure")
+    with pytest.raises(NeoError, match="these checks failed"):
+        merger.look()
+    hosted.suite(pull.head, "success")
+    assert merger.look() is None and merger.look()
