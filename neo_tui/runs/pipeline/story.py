@@ -12,8 +12,10 @@ from neo_tui.runs.pipeline.marks import Value
 from neo_tui.runs.pipeline.scene import Scene
 from neo_tui.runs.pipeline.spot import Spot
 from neo_tui.runs.records import find_run, update
+from neo_tui.safety.masking import masker_at
 from neo_tui.session.entries import Entry, Steps, Told
 from neo_tui.session.log import Deleted, Log, NotSaved
+from neo_tui.session.masked_entries import masked_entry
 from neo_tui.workflow.checklist import Checklist, Status, Step
 
 
@@ -85,4 +87,4 @@ class Story:
 
     def _append(self, entry: Entry) -> None:
         with suppress(NotSaved):  # It is saved with the next one.
-            self._log.append([entry])
+            self._log.append([masked_entry(masker_at(None), entry)])
