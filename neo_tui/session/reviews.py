@@ -10,7 +10,7 @@ from neo_tui.config.wording import counted, one_line
 from neo_tui.role.results import SEVERITIES, verdict
 from neo_tui.session.entries import Receipt, Report
 from neo_tui.session.log import Log
-from neo_tui.tools.changes import NO_CHANGES, NO_COMMITS, Changes
+from neo_tui.tools.changes import NO_CHANGES, NO_COMMITS, Changes, unread_pages
 from neo_tui.tools.findings import Findings, FindingsArguments
 from neo_tui.tools.tool import Output, ToolError
 
@@ -49,7 +49,8 @@ def record_review(session: "Session", args: FindingsArguments, anchors: tuple[st
     if reason:
         text.append(f"The review fails, unless you resend the whole list without this: {reason}")
     elif report.incomplete:
-        text.append(f"The review fails, since `changes` has not shown you the work. {_NO_DIFF}")
+        text += ["The review fails, unless you see all the work and resend.", scope.incomplete]
+        text.append(_NO_DIFF)
     elif report.no_changes:
         text.append(f"There were no changes, so nothing is approved. {_NO_DIFF}")
     return Output(" ".join(text), summary)
@@ -101,17 +102,16 @@ def review_result(log: Log, summary: str) -> dict[str, Any]:
 
 
 def _scope(log: Log, start: int) -> Report:
-    """Return a review with no findings, which says whether `changes` showed any work."""
+    """Return a review with no findings, which says whether `changes` showed the work."""
     entries = (each.entry for each in log.read(start, kinds=[ToolResult]))
-    results = [
-        entry
-        for entry in entries
-        if isinstance(entry, ToolResult)
-        and (entry.tool == Changes.name or entry.summary == INCOMPLETE)
-    ]
-    shown = [result.summary for result in results if not result.failed]
-    failure = next((result.text for result in results if result.failed), "")
+    results = [entry for entry in entries if isinstance(entry, ToolResult)]
+    looks = [it for it in results if it.tool == Changes.name or it.summary == INCOMPLETE]
+    shown = [look.summary for look in looks if not look.failed]
+    failure = next((look.text for look in looks if look.failed), "")
     # Uncommitted work alone is no stand-in for a branch that could not be shown.
     if failure and all(summary.endswith(NO_COMMITS) for summary in shown):
         return Report((), incomplete=failure)
+    is_delegated = any(it.tool == "agent" and not it.failed for it in results)
+    if not is_delegated and (unread := unread_pages(shown)):
+        return Report((), incomplete=f"It left {counted(unread, 'page')} of the diff unread.")
     return Report((), no_changes=bool(shown) and all(it.startswith(NO_CHANGES) for it in shown))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -31,6 +32,7 @@ MAX_COMMITS = 50
 # How a result's summary begins if it is empty, and ends if a given base left only uncommitted work.
 NO_CHANGES, NO_COMMITS = "no changes", ", no commits"
 
+_PAGE = re.compile(r", page (?P<number>\d+) of (?P<last>\d+)")
 _GENERATED = (
     *(".lock", ".lockfile", "-lock.json", "-lock.yaml", ".lock.json", ".lock.hcl", "go.sum"),
     *(".min.js", ".min.css", ".js.map", ".css.map"),
@@ -102,6 +104,14 @@ class Changes(Tool[ChangesArguments]):
         if stranger := self._pulls[key].stranger:
             self.distrust(*stranger)
         return self._pulls[key]
+
+
+def unread_pages(summaries: Sequence[str]) -> int:
+    """Count the pages that these calls left unread. It is 0 if they went file by file."""
+    pages = [found for summary in summaries if (found := _PAGE.search(summary))]
+    if not pages or len(pages) < len(summaries):
+        return 0
+    return max(int(pages[-1]["last"]) - len({page["number"] for page in pages}), 0)
 
 
 def _own_work(root: Path, path: str, args: ChangesArguments) -> Output:

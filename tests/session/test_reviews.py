@@ -121,6 +121,15 @@ async def test_a_review_with_no_base_fails_with_the_remedy(model, open_chat, sha
     assert "git fetch --unshallow" in driver.receipt.reason
 
 
+async def test_a_diff_that_was_read_only_in_part_is_not_approved(model, open_chat, repo):
+    repo.write(dict.fromkeys(("one.txt", "two.txt"), "a line of text\n" * 1500))
+    model.script(changes(), found(), "Fine", changes(), changes(page=2), found(), "Fine")
+    await (driver := open_chat()).say("/review")
+    assert ending(driver) == ("failed", "incomplete") and "1 page" in driver.receipt.reason
+    await driver.say("/review")
+    assert ending(driver) == ("completed", "approved")
+
+
 async def test_named_code_can_be_reviewed_with_no_base(model, open_chat, shallow):
     model.script(changes(), found(no_diff=True), "Looks good")
     await (driver := open_chat(folder=shallow.path)).say("/review till.py")
