@@ -30,6 +30,7 @@ def test_json_describes_the_turn_which_is_saved_as_a_session(model, neo, flag):
         "tool_calls": [{"name": "findings", "arguments": {"findings": [FINDING]}, "ok": True}],
         "denied": [],
         "findings": [FINDING],
+        "verdict": "approved",
         "cost_usd": pytest.approx(0.012),
     }
 

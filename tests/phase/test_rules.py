@@ -95,9 +95,9 @@ async def test_3_a_body_and_the_very_word_are_unsent_until_one_is_invoked(model,
 
 
 async def test_4_settings_add_and_override_field_by_field(model, open_chat, phases):
-    built_in, loaded = phases(), phases(EXAMPLE + "  plan: {read_only: false}")
+    built_in, loaded = phases(), phases(EXAMPLE + "  build: {read_only: true}")
     assert loaded["review"].description == built_in["review"].description
-    assert (loaded["plan"].prompt, loaded["plan"].read_only) == (built_in["plan"].prompt, False)
+    assert (loaded["build"].prompt, loaded["build"].read_only) == (built_in["build"].prompt, True)
     model.script("Fine", "Fine")
     driver = open_chat()
     await driver.say("/licences")
