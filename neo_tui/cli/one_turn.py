@@ -97,6 +97,8 @@ class OneTurn(Struct, frozen=True):
             )
 
     def _findings_error(self, report: TurnReport) -> str | None:
+        if self.fail_on and report.verdict is None:
+            return "No review was recorded, so --fail-on has nothing to judge. Use /review."
         failing = SEVERITIES[: SEVERITIES.index(self.fail_on) + 1] if self.fail_on else ()
         count = sum(finding.severity in failing for finding in report.findings)
         return f"{counted(count, 'finding')} at or above {self.fail_on}." if count else None

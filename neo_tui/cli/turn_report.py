@@ -11,7 +11,7 @@ from neo_tui.agent.messages import Reply, ToolResult
 from neo_tui.chat.events import ChatEvent, Info, Status
 from neo_tui.chat.receipts import receipt_line
 from neo_tui.cli.output import complain, note, say, say_json
-from neo_tui.role.results import Finding
+from neo_tui.role.results import Finding, Verdict
 from neo_tui.session.approvals import Refusal
 from neo_tui.session.entries import Command, Receipt, Report, Spend, kind_of
 from neo_tui.session.events import Alert, Recorded
@@ -30,6 +30,7 @@ _LIVE = {
 class TurnReport:
     def __init__(self, output: str, cwd: Path) -> None:
         self.findings: tuple[Finding, ...] = ()
+        self.verdict: Verdict | None = None
         self.error: str | None = None
         self.interrupted = False
         self._output, self._cwd = output, cwd
@@ -98,11 +99,15 @@ class TurnReport:
                 for each in refusals
             ],
             "findings": msgspec.to_builtins(self.findings),
+            "verdict": self.verdict,
             "cost_usd": self._spend.total,
         }
 
     def _end(self, receipt: Receipt) -> None:
         self._spend, self._receipt = receipt.spend, receipt_line(receipt)
+        self.verdict = receipt.verdict
+        if receipt.outcome == "completed" and receipt.reason:
+            self._receipt += f"\n{receipt.reason}"
         self.interrupted = receipt.outcome == "interrupted"
         if receipt.outcome != "completed":
             self.error = receipt.reason or "Interrupted."

@@ -23,10 +23,11 @@ from neo_tui.runs.run_tools import Finish, Note
 from neo_tui.runs.seal import allows_no_push
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.budget import OverBudget
-from neo_tui.session.entries import Report, Steps
+from neo_tui.session.entries import Steps
 from neo_tui.session.events import Alert, Recorded, SessionEvent
 from neo_tui.session.hooked_turn import hooked_turn
 from neo_tui.session.log import Deleted, Log
+from neo_tui.session.reviews import latest_review
 from neo_tui.session.session import Session
 from neo_tui.session.wiring import Wiring
 from neo_tui.workflow.checklist import Checklist, Step
@@ -101,8 +102,8 @@ class Conversation:
         if LADDER[rung] == "fresh":
             old = self.session
             self.session = self._open(None, old.checklist)
-            for report in old.log.read(kinds=[Report], last=1):
-                self.session.record(report.entry)
+            if review := latest_review(old.log):
+                self.session.record(review)
             old.close()
 
     def _open(self, log: Log | None, checklist: Checklist | None = None) -> Session:

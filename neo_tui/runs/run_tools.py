@@ -8,9 +8,9 @@ import msgspec
 
 from neo_tui.agent.messages import Reply
 from neo_tui.journal import entries as journal
-from neo_tui.role.results import WRITTEN, ResultKind, verdict
+from neo_tui.role.results import WRITTEN, ResultKind
 from neo_tui.runs.records import NoteKind
-from neo_tui.session.entries import Report
+from neo_tui.session.reviews import review_result
 from neo_tui.session.session import Session
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
@@ -38,9 +38,7 @@ class Finish(Tool[Any]):
             )
         result = {"kind": self._kind, **msgspec.to_builtins(args)}
         if self._kind == "findings":
-            latest = [each.entry for each in self._session.log.read(kinds=[Report], last=1)]
-            found = [each for r in latest if isinstance(r, Report) for each in r.findings]
-            result |= {"findings": msgspec.to_builtins(found), "verdict": verdict(found)}
+            result |= review_result(self._session.log, args.summary)
         self._claim(_masked(result, self._session.wiring.masker.mask))
         self._session.end_turn()
         return Output("Recorded.")

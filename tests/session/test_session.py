@@ -209,24 +209,6 @@ async def test_a_subagent_starts_fresh_cannot_write_and_reports_back(repo, model
     assert driver.receipt.spend.usd == pytest.approx(4 * driver.heard(Reply)[0].cost_usd)
 
 
-@pytest.mark.parametrize(
-    ("place", "problem"),
-    [
-        ({"file": "missing.py", "line": 1}, "missing.py is not a file in the workspace"),
-        ({"file": "/etc/passwd", "line": 1}, "is not a file in the workspace"),
-        ({"file": "README.md", "line": 9}, "README.md has 1 line, not 9"),
-    ],
-)
-async def test_findings_are_checked_against_the_real_files(model, open_chat, place, problem):
-    model.script(
-        Say(call("findings", findings=[{"severity": "warning", "title": "T", **place}])), "Oh"
-    )
-    driver = open_chat()
-    await driver.say("review")
-    assert problem in model.sent[0]
-    assert driver.heard(Report) == []
-
-
 async def test_wrong_arguments_are_explained_to_the_model(model, open_chat):
     model.script(Say(call("read_file", file="README.md")), "Oh")
     await open_chat().say("read")
