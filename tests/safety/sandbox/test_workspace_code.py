@@ -166,7 +166,12 @@ async def test_a_commit_asks_again_when_its_hook_changes_but_not_the_code_that_i
     assert "changed since your last yes: .husky/pre-commit" in chat.questions[1].note
 
 
-async def test_docker_compose_asks_again_only_for_what_configures_it(bash, chat, repo):
+async def test_docker_compose_asks_again_only_for_what_configures_it(
+    bash, chat, repo, home, monkeypatch
+):
+    (home / "bin").mkdir()
+    (home / "bin/docker").touch(0o755)
+    monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
     repo.write({"compose.yaml": "services: {}\n"})
     command = "docker compose config"
     await bash(command, CHAT, needs=["outside"])
