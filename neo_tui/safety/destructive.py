@@ -35,7 +35,7 @@ _GIT = {
     "git reset": "--hard --merge --keep",
     "git checkout": "--force|-f -B --ours --theirs --patch|-p --pathspec-from-file",
     "git switch": "--discard-changes|--force|-f --force-create|-C",
-    "git restore": "--worktree|-W",
+    "git restore": "--worktree|-W|--no-staged",
     "git clean": "--force|-f -d -x -X --interactive|-i",
     "git rm|mv|checkout-index": "--force|-f",
     "git read-tree": "--reset",

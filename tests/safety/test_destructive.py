@@ -23,7 +23,7 @@ DESTRUCTIVE = {
     "git reset": ["--hard", "--har HEAD", "HEAD~3", "--soft origin/main"],
     "git checkout": [".", "-- f", "main f", "-f main", "-B main", "src", "'*.py'"],
     "git switch": ["-C main", "--discard-changes main", "-f main"],
-    "git restore": ["f", "--staged --worktree f", "-SW f", "-s HEAD~1 f"],
+    "git restore": ["f", "--staged --worktree f", "-SW f", "-S --no-staged f", "-s HEAD~1 f"],
     "git commit": ["--amend", "--amen -m x", "-anm x"],
     "git clean": ["-fdx", "--force"],
     "git fetch": ["origin +main:main", "--force origin main:main", "--upload-pack=./f"],
