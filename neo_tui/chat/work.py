@@ -57,6 +57,7 @@ class Work:
         if first:
             await first()
         session = self._chat.session
+        await self._chat.wiring.recorder.catch_up(session)
         while self.outbox.letters:
             letter = self.outbox.letters.pop(0)
             self.turn, self.since = letter.turn, time.monotonic()

@@ -1,6 +1,7 @@
 """`neo doctor`: what works, what does not, and the command that mends it."""
 
 import asyncio
+import os
 import re
 import shlex
 import shutil
@@ -21,10 +22,14 @@ from neo_tui.config.credentials import key_files, key_variable
 from neo_tui.config.errors import NeoError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import Place, abbreviate
-from neo_tui.config.programs import find_program
+from neo_tui.config.programs import find_program, own_path
 from neo_tui.config.settings import ClusterSettings, Settings
 from neo_tui.config.wording import counted, one_line
 from neo_tui.providers.connections import Connections
+from neo_tui.repo.checkpoints.health import examine
+from neo_tui.repo.checkpoints.prune import HISTORY_DAYS
+from neo_tui.repo.checkpoints.store import checkpoints_dir
+from neo_tui.repo.checkpoints.values import listed
 from neo_tui.repo.git import Git
 from neo_tui.repo.github.gh import run_gh
 from neo_tui.runs.cluster.address import require_cluster, size_of
@@ -36,8 +41,10 @@ from neo_tui.safety.programs import installing
 from neo_tui.safety.sandbox.probe import SandboxState
 from neo_tui.safety.trust import is_trusted, load_trusted_config
 from neo_tui.session.approvals import Approvals
+from neo_tui.session.recovery import find_damage
 from neo_tui.skill.discovery import load_skills
 from neo_tui.store.database import connect, database_path
+from neo_tui.store.repositories import repository_id
 from neo_tui.supervisor.records import list_supervisors
 from neo_tui.supervisor.schedules import list_schedules
 from neo_tui.supervisor.watches.records import list_watches
@@ -72,7 +79,11 @@ class Check(Struct, frozen=True):
 
 
 @click.command()
-@click.option("--fix", is_flag=True, help="Install what is missing, and make neo's files private.")
+@click.option(
+    "--fix",
+    is_flag=True,
+    help="Install what is missing, repair the database, and make neo's files private.",
+)
 @json_option
 @click.pass_obj
 def doctor(options: Options, fix: bool, output: str) -> int:
@@ -101,8 +112,11 @@ def _print(checks: list[Check], offer_fix: bool) -> None:
 
 def _run(remedy: str) -> None:
     note(f"Running: {remedy}")
+    program, *arguments = shlex.split(remedy)
+    command = [sys.executable, "-P", "-m", "neo_tui"] if program == "neo" else [program]
+    env = os.environ | {"PATH": own_path()}
     try:
-        subprocess.run(shlex.split(remedy), stdout=sys.stderr, check=True)
+        subprocess.run([*command, *arguments], stdout=sys.stderr, env=env, check=True)
     except (OSError, subprocess.CalledProcessError) as error:
         note(f"That failed: {error}")
 
@@ -120,7 +134,8 @@ def _examine(place: Place) -> list[Check]:
     elif config.withheld:
         waiting = f"{', '.join(config.withheld)} of this repository are not trusted"
         settings = Check("settings", "warning", waiting, "neo trust")
-    checks = [settings, _model(config.settings), _database(), _privacy(), _git(place), _ripgrep()]
+    checks = [settings, _model(config.settings), _database(), *_checkpoints(place), _privacy()]
+    checks += [_git(place), _ripgrep()]
     checks += [*asyncio.run(_sandbox(config)), _definitions(place), *_github(place), *_supervisor()]
     return [*checks, *_cluster(config.settings.runs.cluster)]
 
@@ -135,16 +150,40 @@ def _model(settings: Settings) -> Check:
 
 
 def _database() -> Check:
+    name = abbreviate(database_path())
     try:
-        with closing(connect()) as db:
-            verdict = db.execute("PRAGMA quick_check(1)").fetchone()[0]
+        damage = find_damage()
     except (NeoError, sqlite3.Error) as error:
         return Check("database", "failed", str(error))
-    name = abbreviate(database_path())
-    if verdict != "ok":
-        remedy = f"sqlite3 {shlex.quote(str(database_path()))} .recover | sqlite3 recovered.db"
-        return Check("database", "failed", f"{name} is damaged: {one_line(verdict, 100)}", remedy)
+    if damage:
+        detail = f"{name} is damaged: {damage}."
+        return Check("database", "failed", detail, "neo repair", fixable=True)
     return Check("database", "ok", name)
+
+
+def _checkpoints(place: Place) -> list[Check]:
+    try:
+        with closing(connect()) as db:
+            repository = repository_id(db, place)
+    except (NeoError, sqlite3.Error):  # The database has its own check.
+        return []
+    try:
+        health = examine(place, str(repository))
+    except NeoError as error:
+        return [Check("checkpoints", "failed", str(error))]
+    folder = abbreviate(checkpoints_dir())
+    size = f"{health.size / 1e6:,.1f} MB in {folder}, kept for up to {HISTORY_DAYS} days"
+    if health.is_full:
+        remedy = f"Free some disk space, or delete {folder}, which gives up earlier turns' undo."
+        return [Check("checkpoints", "failed", f"There is no room for more: {size}.", remedy)]
+    problems = [f"None covers {listed(health.gaps)}."] if health.gaps else []
+    remedy = ""
+    if not health.can_link:
+        problems.append("This folder is on another file system, so large files cannot be linked.")
+        remedy = "Set NEO_HOME to a folder on the project's file system."
+    if problems:
+        return [Check("checkpoints", "warning", " ".join([f"{size}.", *problems]), remedy)]
+    return [Check("checkpoints", "ok", size)]
 
 
 def _privacy() -> Check:
@@ -160,7 +199,7 @@ def _git(place: Place) -> Check:
     try:
         version = Git(place.cwd).lines("version")[0]
     except NeoError as error:
-        missing = not shutil.which("git")
+        missing = not find_program("git")
         return Check("git", "failed", str(error), installing("git") * missing, fixable=missing)
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
         detail = f"{version} is older than {'.'.join(map(str, OLDEST_GIT))}."
@@ -169,7 +208,7 @@ def _git(place: Place) -> Check:
 
 
 def _ripgrep() -> Check:
-    if shutil.which("rg"):
+    if find_program("rg"):
         return Check("search", "ok", "ripgrep")
     detail = "ripgrep is not installed, so searches use git, which is slower."
     return Check("search", "warning", detail, installing("ripgrep"), fixable=True)

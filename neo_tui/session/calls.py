@@ -1,4 +1,4 @@
-"""Wrap a tool for the loop: hooks, the gate and a checkpoint before it, and masking after."""
+"""Wrap a tool for the loop: hooks, the gate and a checkpoint."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -12,10 +12,13 @@ from msgspec.structs import replace
 from neo_tui.agent.messages import ToolCall, ToolResult, well_formed
 from neo_tui.config.errors import NeoError
 from neo_tui.journal import entries as journal
+from neo_tui.repo.checkpoints.values import listed
 from neo_tui.safety.actions import Action, Execute, Read, UseServer, Write
-from neo_tui.session.approvals import Refused
+from neo_tui.session.approvals import Refusal, Refused
+from neo_tui.session.deleting import deletion_targets, may_reach
 from neo_tui.session.hooks import HookRefused
 from neo_tui.session.titles import title_of
+from neo_tui.tools.bash import with_notes
 from neo_tui.tools.tool import Output, Tool, ToolError
 from neo_tui.tools.workspace import WorkspaceLost
 
@@ -60,9 +63,7 @@ class Gated(Struct, frozen=True):
         except Exception as error:  # Whatever went wrong, the model can try another way.
             output = Output(f"{type(error).__name__}: {error}", failed=True)
         texts = [output.text, output.summary, output.diff, title_of(call, wiring.workspace.cwd)]
-        text, summary, diff, title = (
-            each and wiring.masker.mask(each) for each in well_formed(texts)
-        )
+        text, summary, diff, title = well_formed(texts)
         kind, seconds = "tool.failed" if output.failed else "tool", time.monotonic() - began
         journal.note(wiring.db, self.session.origin, kind, title, seconds=round(seconds, 3))
         async with wiring.standstill:
@@ -83,21 +84,42 @@ class Gated(Struct, frozen=True):
         path = action.path if isinstance(action, Read | Write) else None
         await session.hooks.run("before_tool", call, path)
         permit = await session.wiring.approvals.require(call, action, session.grant())
-        async with nullcontext() if self.tool.only_reads(args) else self._checkpoint(action):
+        changes_files = isinstance(action, Write | Execute | UseServer)
+        recording: AbstractAsyncContextManager[list[str]] = nullcontext([])
+        if session.wiring.recorder.wanted and changes_files and not self.tool.only_reads(args):
+            command = action.command if isinstance(action, Execute) else ""
+            await self._confirm_deleting(call, command)
+            written = action.path if isinstance(action, Write) else None
+            recording = session.wiring.recorder.around(written, session.top, command)
+        async with recording as warnings:
             output = await self.tool.run(args, permit)
             try:
                 facts = {"result": output.text, "failed": output.failed}
                 output = _noted(output, await session.hooks.run("after_tool", call, path, **facts))
             except HookRefused as error:
                 output = _noted(replace(output, failed=True), str(error))
+        output = with_notes(output, "", warnings)
         return Done(output, session.wiring.workspace.look(folder_of, action) if path else None)
 
-    def _checkpoint(self, action: Action | None) -> AbstractAsyncContextManager[None]:
-        changes_files = isinstance(action, Write | Execute | UseServer)
-        if not (self.session.wiring.recorder.wanted and changes_files):
-            return nullcontext()
-        path = action.path if isinstance(action, Write) else None
-        return self.session.wiring.recorder.around(path, self.session.top.record)
+    async def _confirm_deleting(self, call: ToolCall, command: str) -> None:
+        """Ask before a command deletes what has no checkpoint. Raise `Refused` without a yes."""
+        wiring = self.session.wiring
+        if self.session.grant().yolo or not (targets := deletion_targets(command)):
+            return
+        gaps = await wiring.recorder.gaps()
+        if gaps is None:
+            reason = "Checkpoints are not working, so what this deletes cannot be restored."
+        elif exposed := [gap for gap in gaps if any(may_reach(word, gap) for word in targets)]:
+            reason = f"This may delete {listed(exposed)}, which cannot be restored."
+        else:
+            return
+        answer = await wiring.approvals.consult(f"{reason} Run it?", ("No", "Run it"))
+        if answer != "Run it":
+            outcome = (
+                "Nobody is here to allow it." if answer is None else f"The user said: {answer}"
+            )
+            wiring.approvals.refusals.append(Refusal(call, reason, unasked=answer is None))
+            raise Refused(f"Not run. {reason} {outcome}")
 
 
 def folder_of(action: Action | None) -> Path | None:

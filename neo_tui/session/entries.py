@@ -9,6 +9,7 @@ from neo_tui.agent.messages import Block, Dispensable, Prompt, Record, Reply, To
 from neo_tui.config.wording import one_line, spent
 from neo_tui.repo.checkpoints.values import Change
 from neo_tui.role.results import Finding, Verdict
+from neo_tui.store.database import Damaged
 from neo_tui.workflow.checklist import Checklist
 
 Ending = Outcome | Literal["interrupted"]
@@ -118,9 +119,12 @@ class Dropped(Record, frozen=True, tag="dropped"):
 
 
 class Edited(Record, frozen=True, tag="edited"):
-    """What one call did to the files."""
+    """What one call did to the files, or what changed between two calls while a job ran."""
 
     change: Change
+    turn: str = ""  # the same for all that one undo takes back
+    branches: tuple[str, ...] = ()  # that were checked out at its start and at its end
+    by_job: bool = False
 
 
 class Restored(Record, frozen=True, tag="restored"):
@@ -130,6 +134,7 @@ class Restored(Record, frozen=True, tag="restored"):
     edits: tuple[int, ...]
     redo: bool = False
     paths: tuple[str, ...] = ()  # in place of `change`, which an import leaves behind
+    branches: tuple[str, ...] = ()  # the one that was checked out
 
     @property
     def text(self) -> str:
@@ -182,7 +187,15 @@ Entry = (
     | Rewound
 )
 
-decode_entry = msgspec.json.Decoder(Entry).decode
+_DECODER = msgspec.json.Decoder(Entry)
+
+
+def decode_entry(body: str) -> Entry:
+    try:
+        entry: Entry = _DECODER.decode(body)
+    except msgspec.DecodeError:
+        raise Damaged("a saved message is garbled") from None
+    return entry
 
 
 def kind_of(entry: Entry | type[Entry]) -> str:

@@ -6,7 +6,6 @@ from neo_tui.agent.messages import ToolResult
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Place
 from neo_tui.session.catalog import Summary, title_from
-from neo_tui.session.edits import prune_checkpoints
 from neo_tui.session.entries import (
     Edited,
     Entry,
@@ -18,6 +17,7 @@ from neo_tui.session.entries import (
     decode_entry,
     kind_of,
 )
+from neo_tui.session.expiry import prune_checkpoints
 from neo_tui.session.log import END, Log, claim, read_entries
 from neo_tui.session.search import index
 from neo_tui.store.database import Database, scrub, transaction

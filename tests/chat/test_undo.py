@@ -44,7 +44,8 @@ async def test_undo_lists_its_files_and_spares_the_persons_own_edits(repo, model
     await turn("perl -pi -e s/a/agent/ a.txt; echo new > made.txt")
     repo.write({"b.txt": "mine\n", "third.txt": "mine\n"})
     await agree(driver, "/undo")
-    assert driver.questions[0].note.split() == ["restore", "a.txt", "remove", "made.txt"]
+    listed = [item.split() for item in driver.questions[0].ticks.items]
+    assert listed == [["restore", "a.txt"], ["remove", "made.txt"]]
     assert [repo.read(f"{name}.txt") for name in ("a", "b", "third")] == [
         "a, edited before\n",
         "mine\n",

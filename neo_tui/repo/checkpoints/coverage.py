@@ -1,4 +1,4 @@
-"""Decide which folders are worth saving: the person's own, not what tools fetch or build."""
+"""Decide which folders are checkpointed, and on which budget."""
 
 import os
 import posixpath
@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from neo_tui.config.paths import Place, cache_dir, config_dir, data_dir
+from neo_tui.repo.checkpoints.store import checkpoints_dir
+from neo_tui.repo.checkpoints.tree import Kind
 from neo_tui.repo.files import ignored_among
 from neo_tui.repo.git import Git, GitError
 
@@ -13,10 +15,10 @@ from neo_tui.repo.git import Git, GitError
 CACHES = frozenset({b"__pycache__", b".pytest_cache", b".mypy_cache", b".ruff_cache"})
 MAX_IGNORED_ENTRIES = 200
 MAX_IGNORED_BYTES = 20 << 20
-_FETCHED = {"node_modules", "bower_components", "site-packages", ".venv", ".tox", ".nox"}
-_FETCHED |= {".gradle", ".terraform", ".next", ".nuxt", ".cache", ".hypothesis"}
+# A name proves nothing, so these are covered. They only do not use up the source's budget.
 _OFTEN_BUILT = {"build", "_build", "dist", "out", "target", "obj", "coverage", "htmlcov"}
-_OFTEN_BUILT |= {"vendor", "deps", "venv", "Pods"}
+_OFTEN_BUILT |= {"vendor", "deps", "venv", "Pods", "bower_components", "site-packages"}
+_OFTEN_BUILT |= {".gradle", ".terraform", ".next", ".nuxt", ".cache", ".hypothesis"}
 _MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
@@ -33,32 +35,39 @@ class Coverage:
     def __init__(self, place: Place) -> None:
         self._place = place
         self._home = Path.home().resolve()
-        own = (data_dir(), config_dir(), cache_dir(), data_dir() / "checkpoints")
-        self._never = {place.git_dir, place.common_dir, *(folder.resolve() for folder in own)}
+        own = (data_dir(), config_dir(), cache_dir(), checkpoints_dir())
+        self._own = {folder.resolve() for folder in own}
         self._tracking: dict[Path, set[str]] = {}
 
-    def choose(self, names: list[bytes]) -> list[bytes]:
+    def choose(self, names: list[bytes], within: Kind) -> dict[bytes, Kind]:
+        """Return the kind of each folder to be covered. Their parents are of the kind `within`."""
+        if within is Kind.GIT:
+            return dict.fromkeys(names, Kind.GIT)
         root = self._place.root
-        asked = [text for text in map(os.fsdecode, names) if not self._is_private(root / text)]
+        covered = [name for name in map(os.fsdecode, names) if not self._is_left_out(root / name)]
+        asked = [name for name in covered if within is Kind.SOURCE and name != ".git"]
         ignored = set(ignored_among(root, asked)) if asked else set()
-        return [
-            os.fsencode(name)
-            for name in asked
-            if not self._looks_generated(root / name, name in ignored)
-            or self._is_tracked(root / name)
-        ]
+        return {
+            os.fsencode(name): self._kind_of(root / name, within, name in ignored)
+            for name in covered
+        }
 
-    def _is_private(self, folder: Path) -> bool:
-        """A home's hidden folders hold keys and other programs' state."""
-        hidden_at_home = folder.name.startswith(".") and folder.parent == self._home
-        return hidden_at_home or folder.name == ".git" or folder in self._never
-
-    def _looks_generated(self, folder: Path, is_ignored: bool) -> bool:
-        if folder.name in _FETCHED or any(os.path.lexists(f"{folder}/{it}") for it in _MARKERS):
+    def _is_left_out(self, folder: Path) -> bool:
+        # A home's hidden folders hold keys and other programs' state.
+        if folder in self._own or (folder.name.startswith(".") and folder.parent == self._home):
             return True
+        if folder.name != ".git" and folder in (self._place.git_dir, self._place.common_dir):
+            return True
+        return is_tool_folder(folder) and not self._is_tracked(folder)
+
+    def _kind_of(self, folder: Path, within: Kind, is_ignored: bool) -> Kind:
+        if folder.name == ".git":
+            return Kind.GIT
         if folder.name in _OFTEN_BUILT:
-            return is_ignored or self._place.git_dir is None
-        return is_ignored and _is_large(folder)
+            is_bulk = is_ignored or self._place.git_dir is None
+        else:
+            is_bulk = is_ignored and _is_large(folder)
+        return Kind.BULK if is_bulk and not self._is_tracked(folder) else within
 
     def _is_tracked(self, folder: Path) -> bool:
         upwards = (it for it in (folder, *folder.parents) if it.is_relative_to(self._place.root))

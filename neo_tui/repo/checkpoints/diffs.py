@@ -5,8 +5,8 @@ import stat
 from collections.abc import Sequence
 
 from neo_tui.repo.checkpoints.disk import Disk
-from neo_tui.repo.checkpoints.values import Change, FileChange, Version
-from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, Remark, Status
+from neo_tui.repo.checkpoints.values import Change, FileChange, Version, same
+from neo_tui.repo.diff import ChangedFile, Remark, Status
 from neo_tui.repo.hunks import hunks_between
 
 
@@ -14,27 +14,24 @@ def diffs_since(disk: Disk, changes: Sequence[Change]) -> tuple[list[ChangedFile
     steps = [file for change in changes for file in change.files]
     found = {step.name: step.before for step in reversed(steps)}
     left = {step.name: step.after for step in steps}
-    now = {name: _file_at(disk, name) for name in left}
+    now = {name: _file_at(disk, name, left[name]) for name in left}
     differing = [FileChange(name, found[name], now[name]) for name in sorted(now)]
-    differing = [file for file in differing if file.before != file.after]
+    differing = [file for file in differing if not same(file.before, file.after)]
     texts = {file: pair for file in differing if (pair := _texts(disk, file))}
     hunks = dict(zip(texts, hunks_between(list(texts.values())), strict=True))
-    return [_changed_file(file, hunks.get(file)) for file in differing], now != left
+    edited_since = not all(same(now[name], left[name]) for name in left)
+    return [_changed_file(file, hunks.get(file)) for file in differing], edited_since
 
 
-def _file_at(disk: Disk, name: bytes) -> Version | None:
-    version = disk.version(name)
+def _file_at(disk: Disk, name: bytes, expected: Version | None) -> Version | None:
+    version = disk.version(name, expected)
     return None if version and version.is_folder else version
 
 
 def _texts(disk: Disk, file: FileChange) -> tuple[bytes, bytes] | None:
     """Nothing if either side is binary or too large."""
-    sides = (file.before, file.after)
-    if any(side and not side.digest for side in sides):
-        return None
-    old, new = (disk.store.get(side.digest) if side else b"" for side in sides)
-    is_text = all(len(side) <= MAX_TEXT_MB << 20 and b"\0" not in side for side in (old, new))
-    return (old, new) if is_text else None
+    old, new = disk.text(file.before), disk.text(file.after)
+    return None if old is None or new is None else (old, new)
 
 
 def _changed_file(file: FileChange, hunks: bytes | None) -> ChangedFile:

@@ -1,21 +1,29 @@
 """Read and write a workspace's files by name, never following a link on the way."""
 
+import hashlib
 import os
+import shutil
 import stat
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from operator import attrgetter
 from pathlib import Path
+from typing import BinaryIO
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from neo_tui.config.errors import NeoError
+from neo_tui.repo.checkpoints.links import inode_of, key_of
+from neo_tui.repo.checkpoints.metadata import Attributes
 from neo_tui.repo.checkpoints.store import Store
 from neo_tui.repo.checkpoints.values import Version, shown
+from neo_tui.repo.diff import MAX_TEXT_MB
 
 MAX_NAMED_BYTES = 128 << 20
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_OPEN_FILE = os.O_NOFOLLOW | os.O_NONBLOCK
+_MAX_TEXT = MAX_TEXT_MB << 20
 _TELLING = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
 
 
@@ -32,19 +40,34 @@ def stamp_at(path: bytes | Path) -> int:
 
 
 def save(store: Store, folder: int, name: bytes, status: os.stat_result) -> Version | None:
-    """Nothing for what cannot be read, or is neither a file nor a link."""
+    """Copy a file or a symlink. Return nothing for any other kind, or if it cannot be read."""
     try:
         if stat.S_ISLNK(status.st_mode):
-            mode, content = stat.S_IFLNK, os.readlink(name, dir_fd=folder)
-        elif stat.S_ISREG(status.st_mode):
-            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-            with os.fdopen(os.open(name, flags, dir_fd=folder), "rb") as file:
-                mode, content = status.st_mode, file.read(status.st_size)
-        else:
+            return Version(stat.S_IFLNK, store.put(os.readlink(name, dir_fd=folder)))
+        if not stat.S_ISREG(status.st_mode):
             return None
+        with _opened(folder, name, os.O_RDONLY) as file:
+            content = file.read(status.st_size)
+            attributes = save_attributes(store, file.fileno(), status)
     except OSError:
         return None
-    return Version(mode, store.put(content))
+    link = ""
+    if status.st_nlink > 1:  # Only a link can bring it back as the same file as its other names.
+        store.links.hold(folder, name, status)
+        link = key_of(status)
+    return Version(status.st_mode, store.put(content), attributes, link)
+
+
+def save_by_link(store: Store, folder: int, name: bytes, status: os.stat_result) -> Version | None:
+    if not (stat.S_ISREG(status.st_mode) and store.links.hold(folder, name, status)):
+        return None
+    store.links.uncopied.add(key := key_of(status))
+    return Version(status.st_mode, key, link=key)
+
+
+def save_attributes(store: Store, descriptor: int, status: os.stat_result) -> str:
+    attributes = Attributes.of(descriptor, status)
+    return "" if attributes.are_default else store.put(msgpack.encode(attributes))
 
 
 class Disk(Struct, frozen=True):
@@ -57,48 +80,118 @@ class Disk(Struct, frozen=True):
             return os.lstat(leaf, dir_fd=folder)
         return None
 
-    def version(self, name: bytes) -> Version | None:
-        """What is there now. Its content is saved on the way."""
+    def version(self, name: bytes, expected: Version | None = None) -> Version | None:
+        """Save and return what is there now. It is not copied if `expected` is a link to it."""
         if (status := self.status(name)) is None:
             return None
+        is_linked = expected and expected.digest == key_of(status)
         with self._beside(name) as (folder, leaf):
-            saved = status.st_size <= MAX_NAMED_BYTES and save(self.store, folder, leaf, status)
-        return saved or Version(status.st_mode)
+            saved = None
+            if status.st_size <= MAX_NAMED_BYTES and not is_linked:
+                saved = save(self.store, folder, leaf, status)
+            return (
+                saved or save_by_link(self.store, folder, leaf, status) or Version(status.st_mode)
+            )
+
+    def can_restore(self, version: Version) -> bool:
+        is_stored = version.is_copied and version.digest in self.store
+        return is_stored or bool(self.store.links.find(version.link))
+
+    def text(self, version: Version | None) -> bytes | None:
+        """Return a version's content, or nothing if it is binary, too large or not stored."""
+        if version is None:
+            return b""
+        self.store.flush()
+        if not version.is_copied or not 0 < self.store.size_of(version.digest) <= _MAX_TEXT:
+            return None
+        content = self.store.get(version.digest)
+        return content if len(content) <= _MAX_TEXT and b"\0" not in content else None
 
     def inside(self, name: bytes) -> list[bytes]:
         with self._beside(name + b"/.") as (folder, _), os.scandir(folder) as entries:
             return [name + b"/" + os.fsencode(entry.name) for entry in entries]
 
     def write(self, name: bytes, version: Version) -> None:
-        """In one step, so that the file is never half of anything."""
-        content = self.store.get(version.digest)
-        draft = f".neo-{uuid.uuid4().hex}"
+        """Replace the file in one step, unless only a write in place keeps its links or owner."""
+        now = self.status(name)
+        # The name is fixed, so that the next try removes the draft that a crash left.
+        draft = f".neo-{hashlib.sha256(name).hexdigest()[:32]}"
         with self._beside(name) as (folder, leaf):
+            _discard(folder, draft)
             try:
                 if stat.S_ISLNK(version.mode):
-                    os.symlink(content, draft, dir_fd=folder)
-                else:
-                    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-                    with os.fdopen(os.open(draft, flags, 0o600, dir_fd=folder), "wb") as file:
-                        file.write(content)
-                        file.flush()  # A later write would clear the set-id bits.
-                        os.fchmod(file.fileno(), stat.S_IMODE(version.mode))
+                    os.symlink(self.store.get(version.digest), draft, dir_fd=folder)
+                elif now and _must_write_in_place(folder, leaf, now, version):
+                    return self._overwrite(folder, leaf, now, version)
+                elif not self._link(folder, draft, version):
+                    has_owner = self._copy(folder, draft, leaf, version)
+                    if now and not has_owner and _can_write_alone(folder, leaf, now):
+                        return self._overwrite(folder, leaf, now, version)
                 os.replace(draft, leaf, src_dir_fd=folder, dst_dir_fd=folder)
             finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(draft, dir_fd=folder)
+                _discard(folder, draft)
 
     def remove(self, name: bytes, version: Version) -> None:
         with self._beside(name) as (folder, leaf):
             (os.rmdir if version.is_folder else os.unlink)(leaf, dir_fd=folder)
 
-    def make_folder(self, name: bytes) -> None:
+    def make_folder(self, name: bytes, version: Version) -> None:
         with self._beside(name) as (folder, leaf):
             os.mkdir(leaf, 0o700, dir_fd=folder)
+        if attributes := self._attributes(version):
+            with self._beside(name + b"/.") as (folder, _):
+                attributes.apply(folder)
 
     def set_folder_mode(self, name: bytes, mode: int) -> None:
         with self._beside(name + b"/.") as (folder, _):
             os.fchmod(folder, stat.S_IMODE(mode))
+
+    def _link(self, folder: int, draft: str, version: Version) -> bool:
+        """Bring back the very file that was there. Return False if that cannot be done."""
+        if (source := self.store.links.find(version.link)) is None:
+            return False
+        try:
+            if source.lstat().st_mode != version.mode:
+                source.chmod(stat.S_IMODE(version.mode))
+            os.link(source, draft, dst_dir_fd=folder, follow_symlinks=False)
+        except OSError:
+            return False
+        return True
+
+    def _copy(self, folder: int, draft: str, leaf: bytes, version: Version) -> bool:
+        """Write a draft to replace `leaf`, and return whether it could be given the right owner."""
+        attributes = self._attributes(version)
+        if attributes is None:  # As after an edit, those of the file that is there are kept.
+            with suppress(OSError), _opened(folder, leaf, os.O_RDONLY) as current:
+                attributes = Attributes.of(current.fileno(), os.fstat(current.fileno()))
+        with (
+            self._content(version) as content,
+            _opened(folder, draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file,
+        ):
+            shutil.copyfileobj(content, file)
+            file.flush()  # A later write would clear the set-id bits.
+            has_owner = attributes is None or attributes.apply(file.fileno())
+            os.fchmod(file.fileno(), stat.S_IMODE(version.mode))
+        return has_owner
+
+    def _overwrite(self, folder: int, leaf: bytes, now: os.stat_result, version: Version) -> None:
+        self.store.links.detach(now)
+        with self._content(version) as content, _opened(folder, leaf, os.O_WRONLY) as file:
+            file.truncate(0)
+            shutil.copyfileobj(content, file)
+            file.flush()
+            if os.fstat(file.fileno()).st_mode != version.mode:
+                os.fchmod(file.fileno(), stat.S_IMODE(version.mode))
+
+    def _content(self, version: Version) -> BinaryIO:
+        if source := self.store.links.find("" if version.is_copied else version.link):
+            return source.open("rb")
+        return BytesIO(self.store.get(version.digest))
+
+    def _attributes(self, version: Version) -> Attributes | None:
+        if version.attributes not in self.store:
+            return None
+        return msgpack.decode(self.store.get(version.attributes), type=Attributes)
 
     @contextmanager
     def _beside(self, name: bytes) -> Iterator[tuple[int, bytes]]:
@@ -114,3 +207,27 @@ class Disk(Struct, frozen=True):
             yield folder, leaf
         finally:
             os.close(folder)
+
+
+def _opened(folder: int, name: bytes | str, flags: int) -> BinaryIO:
+    descriptor = os.open(name, flags | _OPEN_FILE, 0o600, dir_fd=folder)
+    return os.fdopen(descriptor, "wb" if flags & os.O_WRONLY else "rb")
+
+
+def _discard(folder: int, draft: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(draft, dir_fd=folder)
+
+
+def _must_write_in_place(folder: int, leaf: bytes, now: os.stat_result, version: Version) -> bool:
+    """Return whether the file's other names share the edit, or no rename can replace it."""
+    if stat.S_ISREG(now.st_mode) and inode_of(version.link) == str(now.st_ino):
+        return version.link != key_of(now) and os.access(leaf, os.W_OK, dir_fd=folder)
+    can_rename = now.st_dev == os.fstat(folder).st_dev and os.access(".", os.W_OK, dir_fd=folder)
+    return not can_rename and _can_write_alone(folder, leaf, now)
+
+
+def _can_write_alone(folder: int, leaf: bytes, now: os.stat_result) -> bool:
+    """Return whether a write in place is allowed, and would reach no other name."""
+    is_alone = stat.S_ISREG(now.st_mode) and now.st_nlink == 1
+    return is_alone and os.access(leaf, os.W_OK, dir_fd=folder)

@@ -4,19 +4,22 @@ import os
 import stat
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from neo_tui.repo.checkpoints.disk import Disk
 from neo_tui.repo.checkpoints.tree import by_name
 from neo_tui.repo.checkpoints.values import (
+    ONLY_COPY,
     Change,
     Conflict,
     FileChange,
     Restoration,
     Version,
     folders_above,
+    same,
     shown,
+    unit_of,
 )
 from neo_tui.repo.hunks import diff_between
 
@@ -25,8 +28,17 @@ _PLAIN_FOLDER = Version(stat.S_IFDIR | 0o755)
 
 
 class Planner:
-    def __init__(self, disk: Disk, changes: Sequence[Change]) -> None:
-        self._disk = disk
+    """Files whose unit is in `spared` are left. With `overwrite`, later edits are no conflict."""
+
+    def __init__(
+        self,
+        disk: Disk,
+        changes: Sequence[Change],
+        spared: Collection[str] = (),
+        overwrite: bool = False,
+    ) -> None:
+        self._disk, self._changes, self._overwrite = disk, changes, overwrite
+        self._spared = set(map(unit_of, spared))
         self._status = cache(disk.status)
         self._file_histories = _histories(it for change in changes for it in change.files)
         self._folder_histories = _histories(it for change in changes for it in change.folders)
@@ -40,11 +52,15 @@ class Planner:
         self._conflicts: dict[bytes, Conflict] = {}
 
     def plan(self) -> Restoration:
+        # All are read first, since a moved file holds content that the store may have lost.
+        found = {name: self._version(name) for name in self._file_histories}
         for name, history in self._file_histories.items():
-            self._plan_file(name, history)
+            if not self._is_left(name, history[0].before):
+                self._plan_file(name, history, found[name])
         for name in sorted(self._folder_histories, reverse=True):  # inner ones first
             history = self._folder_histories[name]
-            self._plan_folder(name, history[0].before, history[-1].after)
+            if not self._is_left(name + b"/", history[0].before):
+                self._plan_folder(name, history[0].before, history[-1].after)
         for step in (*self._files.values(), *self._folders.values()):
             if step.after:
                 self._clear_way(step.name, step.after)
@@ -53,26 +69,37 @@ class Planner:
             by_name(list(self._folders.values())),
             tuple(self._conflicts[name] for name in sorted(self._conflicts)),
             tuple(sorted(self._uncovered)),
+            self._doubts(found),
         )
 
-    def _plan_file(self, name: bytes, history: list[FileChange]) -> None:
+    def _version(self, name: bytes) -> Version | None:
+        mode = self._mode(name)
+        if not mode or stat.S_ISDIR(mode):
+            return None
+        return self._disk.version(name, self._file_histories[name][-1].after)
+
+    def _is_left(self, name: bytes, wanted: Version | None) -> bool:
+        """Return whether this is spared, or is in a repository that these same changes created."""
+        unit = unit_of(shown(name))
+        made = self._folder_histories.get(os.fsencode(unit[:-1])) if unit.endswith(".git/") else ()
+        is_spared = bool(self._spared & {unit, unit.removesuffix("/")})
+        return is_spared or bool(wanted and made and made[0].before is None)
+
+    def _plan_file(self, name: bytes, history: list[FileChange], now: Version | None) -> None:
         wanted = left = history[0].before
-        recorded = {wanted}
+        recorded = [wanted]
+        may_overwrite = self._overwrite and (now is None or bool(now.digest))
         for change in history:
             # Calls that ran side by side both record one edit, so any earlier version will do.
-            if change.before not in recorded:
+            if not (may_overwrite or any(same(change.before, it) for it in reversed(recorded))):
                 self._clash(name, "changed between two of the agent's edits", left, change.before)
                 return
-            recorded.add(left := change.after)
-        if wanted == left:
+            recorded.append(left := change.after)
+        if same(wanted, left) or same(now, wanted):
             return
-        mode = self._mode(name)
-        now = self._disk.version(name) if mode and not stat.S_ISDIR(mode) else None
-        if now == wanted:
-            return
-        if now != left:
+        if not (may_overwrite or same(now, left)):
             self._clash(name, "changed since the agent's edit", left, now)
-        elif wanted and wanted.digest not in self._disk.store:
+        elif wanted and not self._disk.can_restore(wanted):
             self._uncovered.add(shown(name))
         else:
             self._files[name] = FileChange(name, now, wanted)
@@ -81,11 +108,37 @@ class Planner:
         """A folder that someone else has filled, or given another mode, is simply left."""
         mode = self._mode(name)
         now = Version(mode) if stat.S_ISDIR(mode) else None
-        if wanted in (now, left):
+        if same(wanted, now) or same(wanted, left):
             return
         can_go = wanted is None and all(map(self._is_removed, self._disk.inside(name)))
-        if can_go or (wanted and now == left):
-            self._folders[name] = FileChange(name, now, wanted)
+        if can_go or (wanted and same(now, left)):
+            self._folders[name] = FileChange(name, left if same(now, left) else now, wanted)
+
+    def _doubts(self, found: dict[bytes, Version | None]) -> dict[str, str]:
+        reasons = {
+            name: doubt.reason
+            for change in self._changes
+            for doubt in change.doubts
+            for name in doubt.names
+        }
+        # A file that was moved must not be removed unless it comes back under its old name.
+        stranded = {
+            content
+            for name, (first, *_) in self._file_histories.items()
+            if first.before and name not in self._files and not same(found[name], first.before)
+            for content in (first.before.digest, first.before.link)
+            if content
+        }
+        for change in self._changes:
+            made = {file.name: file.after for file in change.files if not file.before}
+            has_gap = bool(made) and any(map(self._is_gone, change.uncovered))
+            for name, version in made.items():
+                if has_gap or (version and stranded & {version.digest, version.link}):
+                    reasons.setdefault(name, ONLY_COPY)
+        return {shown(name): reason for name, reason in reasons.items() if name in self._files}
+
+    def _is_gone(self, path: str) -> bool:
+        return not os.path.lexists(self._disk.root / path)
 
     def _clear_way(self, name: bytes, wanted: Version) -> None:
         mode = self._mode(name)
@@ -118,23 +171,23 @@ class Planner:
 
     def _clash(self, name: bytes, reason: str, left: Version | None, found: Version | None) -> None:
         path = shown(name)
-        if self._uncovered & {path, *(f"{shown(folder)}/" for folder in folders_above(name))}:
+        places = {path, *(f"{shown(folder)}/" for folder in folders_above(name))}
+        if self._uncovered & places and unit_of(path) == path:
             self._uncovered.add(path)  # The agent did it, in a way that could not be recorded.
         else:
             diff = self._diff(path, left, found) if len(self._conflicts) < MAX_DIFFS else ""
             self._conflicts[name] = Conflict(path, reason, diff)
 
     def _diff(self, path: str, left: Version | None, found: Version | None) -> str:
-        store = self._disk.store
-        if any(side and side.digest not in store for side in (left, found)):
-            return ""
-        old, new = (store.get(side.digest) if side else b"" for side in (left, found))
+        old, new = self._disk.text(left), self._disk.text(found)
         header = f"--- {path if left else os.devnull}\n+++ {path if found else os.devnull}\n"
         if left and found and left.mode != found.mode:
             header = f"old mode {left.mode:o}\nnew mode {found.mode:o}\n{header}"
-        if b"\0" in old or b"\0" in new:
-            return header + ("Binary files differ\n" if old != new else "")
-        return header + diff_between(old, new).hunks
+        if old is not None and new is not None:
+            return header + diff_between(old, new).hunks
+        if left and found and left.digest == found.digest:
+            return header
+        return header + "Binary or large files differ\n"
 
 
 def _histories(changes: Iterable[FileChange]) -> dict[bytes, list[FileChange]]:

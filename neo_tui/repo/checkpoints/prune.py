@@ -2,26 +2,35 @@
 
 from collections.abc import Iterable
 from contextlib import closing
+from itertools import chain, repeat
 
 from neo_tui.repo.checkpoints import tree
 from neo_tui.repo.checkpoints.store import Store
 from neo_tui.repo.checkpoints.values import Change, Mark, Version
 
 HISTORY_BYTES = 1 << 30
+HISTORY_DAYS = 30
 _TREE = "tree:"
 
 
-def prune(key: str, keep: Iterable[Change | Mark], limit: int = HISTORY_BYTES) -> None:
-    """Give `keep` newest first: what comes after `limit` bytes is let go, and can no longer be
-    undone. Give it as a generator, so that it is read when no more can be added unseen."""
+def prune(
+    key: str,
+    keep: Iterable[Change | Mark],
+    limit: int = HISTORY_BYTES,
+    recent: Iterable[Change | Mark] = (),
+) -> None:
+    """Erase all but `recent` and the first `limit` bytes of `keep`, which is given newest first.
+
+    Give both as generators, so that they are read when no more can be added unseen.
+    """
     with closing(Store(key)) as store, store.in_use(alone=True):
         pins = store.pinned()
         trees = {pin.removeprefix(_TREE) for pin in pins if pin.startswith(_TREE)}
         contents: set[str] = set()
-        for value in keep:
+        for may_go, value in chain(zip(repeat(False), recent), zip(repeat(True), keep)):
             digests = set(_digests(value)) - contents
             limit -= sum(map(store.size_of, digests))
-            if limit < 0:
+            if may_go and limit < 0:
                 break
             contents |= digests
             if isinstance(value, Mark) and value.tree in store:
@@ -31,8 +40,8 @@ def prune(key: str, keep: Iterable[Change | Mark], limit: int = HISTORY_BYTES) -
         for root in trees:
             for _, digest, folder in tree.descend(store, root, skipped=folders):
                 folders.add(digest)
-                contents.add(folder.versions)
-                contents.update(it.digest for it in tree.versions_in(store, folder).values())
+                contents.update((folder.versions, folder.attributes))
+                contents.update(_names_of(tree.versions_in(store, folder).values()))
         store.erase_all_but(pins | contents | folders)
 
 
@@ -45,10 +54,21 @@ def pin_content(store: Store, value: Change | Mark) -> None:
     store.pin(_digests(value))
 
 
+def keep_links(store: Store, change: Change) -> None:
+    """Keep the hard links that taking back a change would need, also once the store is closed."""
+    store.links.keep(file.before.link for file in change.files if file.before)
+
+
 def _digests(value: Change | Mark) -> list[str]:
     versions: list[Version | None]
     if isinstance(value, Mark):
         versions = [value.version]
     else:
-        versions = [side for file in value.files for side in (file.before, file.after)]
-    return [version.digest for version in versions if version]
+        versions = [
+            side for step in (*value.files, *value.folders) for side in (step.before, step.after)
+        ]
+    return _names_of(filter(None, versions))
+
+
+def _names_of(versions: Iterable[Version]) -> list[str]:
+    return [name for it in versions for name in (it.digest, it.attributes, it.link) if name]

@@ -6,7 +6,8 @@ from contextlib import suppress
 from neo_tui.config.errors import NeoError
 from neo_tui.repo.checkpoints.disk import Disk
 from neo_tui.repo.checkpoints.plan import Planner
-from neo_tui.repo.checkpoints.values import Change, FileChange, Restoration
+from neo_tui.repo.checkpoints.prune import keep_links
+from neo_tui.repo.checkpoints.values import Change, Restoration
 
 
 class Conflicted(NeoError):
@@ -14,14 +15,15 @@ class Conflicted(NeoError):
 
 
 def restore(disk: Disk, asked: Restoration) -> Change:
-    to_take_back = Change(_inverse(asked.files), _inverse(asked.folders))
+    to_take_back = Change(asked.files, asked.folders).inverse
     checked = asked if asked.conflicts else Planner(disk, [to_take_back]).plan()
     if checked.conflicts:
         first, *others = checked.conflicts
         more = f" (and {len(others)} more)" if others else ""
         raise Conflicted(f"Nothing was restored. {first.path}{more}: {first.reason}.")
-    disk.store.flush()
     done = Change(checked.files, checked.folders)
+    disk.store.flush()
+    keep_links(disk.store, done)
     try:
         _perform(disk, checked)
     except (OSError, NeoError) as error:
@@ -35,10 +37,6 @@ def restore(disk: Disk, asked: Restoration) -> Change:
     return done
 
 
-def _inverse(steps: tuple[FileChange, ...]) -> tuple[FileChange, ...]:
-    return tuple(FileChange(step.name, step.after, step.before) for step in steps)
-
-
 def _perform(disk: Disk, steps: Restoration) -> None:
     modes = {it.name: it.before.mode for it in steps.folders if it.before}
     try:
@@ -48,8 +46,8 @@ def _perform(disk: Disk, steps: Restoration) -> None:
             if step.before and not step.after:
                 disk.remove(step.name, step.before)
         for step in steps.folders:
-            if not step.before:
-                disk.make_folder(step.name)
+            if step.after and not step.before:
+                disk.make_folder(step.name, step.after)
         for step in steps.files:
             if step.after:
                 disk.write(step.name, step.after)

@@ -11,14 +11,16 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import abbreviate, data_dir
+from neo_tui.repo.checkpoints.links import Links
 
 MAX_BYTES = 4 << 30
 _SPARED_DISK = 256 << 20
 _BATCH_BYTES = 4 << 20  # Short transactions let others write during a first snapshot.
+_COMPRESSED_UP_TO = 10 << 20  # A command would wait too long for a larger file.
 _SETUP = """
 PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON;
 CREATE TABLE IF NOT EXISTS objects (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
@@ -26,12 +28,22 @@ CREATE TABLE IF NOT EXISTS latest (workspace TEXT PRIMARY KEY, digest TEXT NOT N
 """
 
 
+def checkpoints_dir() -> Path:
+    return data_dir() / "checkpoints"
+
+
+def stored_keys() -> list[str]:
+    folders = checkpoints_dir().glob("repository-*")
+    return [unquote(folder.name.removeprefix("repository-")) for folder in folders]
+
+
 class Store:
     """Safe to share between threads. Read and write it inside `in_use`."""
 
     def __init__(self, key: str) -> None:
-        self.folder = data_dir() / "checkpoints" / f"repository-{quote(key, safe='')}"
+        self.folder = checkpoints_dir() / f"repository-{quote(key, safe='')}"
         self._path = self.folder / "objects.db"
+        self.links = Links(self.folder)
         self._guard = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._unwritten: dict[str, bytes] = {}
@@ -65,7 +77,7 @@ class Store:
     def put(self, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
         if digest not in self:
-            packed = zlib.compress(content, 1)
+            packed = zlib.compress(content, 1 if len(content) <= _COMPRESSED_UP_TO else 0)
             with self._guard:
                 self._unwritten[digest] = packed
                 self._unwritten_bytes += len(packed)
@@ -94,10 +106,11 @@ class Store:
                     db.executemany(insert, self._unwritten.items())
                 self._unwritten, self._unwritten_bytes = {}, 0
 
-    def room(self) -> int:
-        """How many more bytes snapshots may add."""
+    def room(self, share: float = 1) -> int:
+        """Return how many more bytes snapshots may add, to fill this share of the store."""
         size = self._path.stat().st_size if self._path.exists() else 0
-        return min(MAX_BYTES - size, shutil.disk_usage(self.folder).free - _SPARED_DISK)
+        free = shutil.disk_usage(self.folder).free - _SPARED_DISK
+        return min(int(MAX_BYTES * share) - size, free)
 
     def latest(self, workspace: str) -> str | None:
         rows = self._query("SELECT digest FROM latest WHERE workspace = ?", workspace)
@@ -140,9 +153,11 @@ class Store:
                 db.executemany("DELETE FROM objects WHERE digest = ?", gone)
                 db.execute("DELETE FROM latest WHERE digest NOT IN (SELECT digest FROM objects)")
             db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+        self.links.erase_all_but(kept)
 
     def close(self) -> None:
         with self._guard:
+            self.links.close()
             self._resources.close()
             self._connection = self._pins = None
 

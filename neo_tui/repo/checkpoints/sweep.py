@@ -1,8 +1,10 @@
 """Look over the workspace once, level by level, and save what differs from the last snapshot."""
 
 import os
+import stat
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -13,13 +15,26 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place, abbreviate
 from neo_tui.repo.checkpoints import tree
 from neo_tui.repo.checkpoints.coverage import CACHES, Coverage
-from neo_tui.repo.checkpoints.disk import OPEN_FOLDER, save, stamp_at, stamp_of
+from neo_tui.repo.checkpoints.disk import (
+    MAX_NAMED_BYTES,
+    OPEN_FOLDER,
+    save,
+    save_attributes,
+    save_by_link,
+    stamp_at,
+    stamp_of,
+)
+from neo_tui.repo.checkpoints.links import key_of
+from neo_tui.repo.checkpoints.metadata import birth_time
 from neo_tui.repo.checkpoints.store import Store
-from neo_tui.repo.checkpoints.tree import Folder, join
+from neo_tui.repo.checkpoints.tree import Folder, Kind, join
 from neo_tui.repo.checkpoints.values import Version
 from neo_tui.repo.inotify import Watch
 
-MAX_FILE_BYTES = 10 << 20
+MAX_FILE_BYTES = 10 << 20  # A larger file is copied on the bulk budget.
+MAX_BULK_FILE_BYTES = 64 << 20
+UNLINKABLE_BYTES = 512 << 20  # by which copies may pass a budget where no link can be made
+_LEAST_BULK_COST = 16 << 10  # Copying many small files takes as long as if each had this size.
 _SECOND = 10**9
 
 Snapshot = dict[bytes, tuple[str, Folder]]  # each folder by name, with its digest
@@ -27,13 +42,25 @@ Snapshot = dict[bytes, tuple[str, Folder]]  # each folder by name, with its dige
 
 class Limits(Struct, frozen=True):
     entries: int
-    saved_bytes: int
+    saved_bytes: int  # of copies; further files are linked
     seconds: float  # after which no new folder is entered
 
 
 class Closed(NeoError):
     def __init__(self) -> None:
         super().__init__("The checkpoints are closed.")
+
+
+class Uncoverable(NeoError):
+    def __init__(self, place: Place) -> None:
+        super().__init__(
+            f"Cannot checkpoint {abbreviate(place.root)}: it is gone, cannot be read,"
+            " or holds too many files. Open neo in the project's own folder."
+        )
+
+
+class _NoRoom(Exception):
+    """A folder does not fit the limits of its kind."""
 
 
 class Sweep:
@@ -45,54 +72,78 @@ class Sweep:
         store: Store,
         watch: Watch,
         last: Snapshot,
-        limits: Limits,
+        limits: Mapping[Kind, Limits],
         rejudge: bool,
         closed: threading.Event,
     ) -> None:
-        self._place, self._store, self._watch = place, store, watch
+        self._place, self._store, self._watch, self._limits = place, store, watch, limits
         self._last, self._rejudge, self._closed = last, rejudge, closed
         self._prefix = bytes(place.root) + b"/"
+        self._entries_left = {kind: limits[kind].entries for kind in Kind}
+        self._bytes_left = {kind: limits[kind].saved_bytes for kind in Kind}
         # What is already covered has first claim, so that newcomers cannot push it out.
-        self._entries_left = limits.entries - count_entries(last)
-        self._bytes_left = limits.saved_bytes - sum(it.saved_bytes for _, it in last.values())
-        self._store_room = store.room()
-        self._deadline = time.monotonic() + limits.seconds
-        self.hit_limit = False
+        for _, folder in last.values():
+            self._charge(folder)
+        # Bulk that keeps changing must not fill the store, and leave no room for the source.
+        self._store_room = dict.fromkeys(Kind, store.room(0.5)) | {Kind.SOURCE: store.room()}
+        self._stored = 0
+        self._deadline = 0.0
+        self._found: dict[bytes, Folder] = {}
+        self._skipped: set[bytes] = set()
         self.met_hard_link = False
 
     def run(self) -> Snapshot:
         coverage = Coverage(self._place)
-        found: dict[bytes, Folder] = {}
-        level = [b""]
-        while level:
-            kept, doubtful = [], []
-            for name in level:
-                if (folder := self._look(name)) is None:
-                    continue
-                found[name] = folder
-                for leaf, known in folder.children.items():
-                    child = join(name, leaf)
-                    if child in self._last and not self._rejudge:
-                        kept.append(child)
-                    elif self._rejudge or known != self._outside_stamp(child):
-                        doubtful.append(child)
-            level = kept + coverage.choose(doubtful)
-        if b"" not in found:
-            raise NeoError(
-                f"Cannot checkpoint {abbreviate(self._place.root)}: it is gone, cannot be read,"
-                " or holds too many files. Open neo in the project's own folder."
-            )
-        return self._assemble(found)
+        pending: dict[Kind, list[bytes]] = {kind: [] for kind in Kind}
+        pending[Kind.SOURCE].append(b"")
+        for kind in Kind:
+            self._deadline = time.monotonic() + self._limits[kind].seconds
+            while level := pending[kind]:
+                pending[kind] = []
+                doubtful = self._visit(level, kind, pending)
+                for name, chosen in coverage.choose(doubtful, kind).items():
+                    pending[chosen].append(name)
+        if b"" not in self._found:
+            raise Uncoverable(self._place)
+        return self._assemble()
 
-    def _assemble(self, found: dict[bytes, Folder]) -> Snapshot:
+    def _visit(
+        self, level: list[bytes], kind: Kind, pending: dict[Kind, list[bytes]]
+    ) -> list[bytes]:
+        """Look at these folders, queue their known children, and return those to be judged."""
+        doubtful = []
+        for name in level:
+            try:
+                folder = self._look(name, kind)
+            except OSError:
+                continue
+            except _NoRoom:
+                if kind is Kind.SOURCE:
+                    pending[Kind.BULK].append(name)
+                else:
+                    self._skipped.add(name)
+                continue
+            self._found[name] = folder
+            for leaf, known in folder.children.items():
+                child = join(name, leaf)
+                if not self._rejudge and (last := self._last.get(child)):
+                    pending[max(kind, last[1].kind)].append(child)
+                elif self._rejudge or known != self._outside_stamp(child):
+                    doubtful.append(child)
+        return doubtful
+
+    def _assemble(self) -> Snapshot:
         snapshot: Snapshot = {}
-        for name, folder in reversed(found.items()):
+        for name, folder in reversed(self._found.items()):
             children: dict[bytes, str | int] = {}
+            skipped: tuple[bytes, ...] = ()
             for leaf in folder.children:
                 inner = snapshot.get(child := join(name, leaf))
                 children[leaf] = inner[0] if inner else self._outside_stamp(child)
-            if children != folder.children:
-                folder = replace(folder, children=children)
+                if not inner and (child in self._skipped or leaf in folder.skipped):
+                    skipped += (leaf,)
+            if children != folder.children or skipped != folder.skipped:
+                folder = replace(folder, children=children, skipped=skipped)
             last = self._last.get(name)
             if last and last[1] == folder:
                 snapshot[name] = last
@@ -102,90 +153,141 @@ class Sweep:
 
     def _outside_stamp(self, name: bytes) -> int:
         """A cheap sign that a folder which is left out has changed. For git, a commit is one."""
-        is_git = name.rpartition(b"/")[2] == b".git"
-        return stamp_at(self._prefix + name + (b"/logs/HEAD" if is_git else b""))
+        return stamp_at(self._prefix + name + (b"/logs/HEAD" if _is_git(name) else b""))
 
-    def _look(self, name: bytes) -> Folder | None:
+    def _look(self, name: bytes, kind: Kind) -> Folder:
         if self._closed.is_set():
             raise Closed
         if last := self._last.get(name):
             old = last[1]
-            may_trust = not (self._rejudge and old.has_unsaved)
+            may_trust = old.kind is kind and not (self._rejudge and old.has_unsaved)
             if may_trust and name in self._watch.quiet:
                 return old
-        elif self._entries_left < 0 or time.monotonic() > self._deadline:
-            self.hit_limit = True
-            return None
+        elif time.monotonic() > self._deadline:
+            raise _NoRoom
         else:
             old, may_trust = Folder(), False
-        try:
-            opened = os.open(self._prefix + name, OPEN_FOLDER)
-        except OSError:
-            return None
+        opened = os.open(self._prefix + name, OPEN_FOLDER)
         try:
             self._watch.add(name, opened)
-            return old if may_trust and _is_untouched(opened, old) else self._read(opened, old)
-        except OSError:
-            return None
+            if may_trust and _is_untouched(opened, old):
+                return old
+            folder = self._read(opened, old, kind)
         finally:
             os.close(opened)
+        for leaf in old.children.keys() - folder.children.keys():
+            self._refund_tree(join(name, leaf))  # It may turn up under a new name.
+        return replace(folder, born=birth_time(self._prefix + name)) if _is_git(name) else folder
 
-    def _read(self, opened: int, old: Folder) -> Folder | None:
+    def _read(self, opened: int, old: Folder, kind: Kind) -> Folder:
         own = os.fstat(opened)
         own_stamp = _trusted_stamp(own)
-        room = max(self._entries_left, 0) + _entries_in(old)
+        room = max(self._entries_left[kind], 0) + (_entries_in(old) if old.kind is kind else 0)
         with os.scandir(opened) as listing:
             entries = list(islice(listing, room + 1))
         if len(entries) > room:
-            self.hit_limit = True
-            return None
+            raise _NoRoom
 
-        known = tree.versions_in(self._store, old)
-        stamps: dict[bytes, int] = {}
-        versions: dict[bytes, Version] = {}
+        statuses: dict[bytes, os.stat_result] = {}
         children: dict[bytes, str | int] = {}
-        saved_bytes = 0
-        self._bytes_left += old.saved_bytes
-        changed = []
         for entry in entries:
             leaf = os.fsencode(entry.name)
-            if entry.is_dir(follow_symlinks=False):
-                if leaf not in CACHES:
-                    children[leaf] = old.children.get(leaf, "")
-                continue
-            with suppress(FileNotFoundError):
-                status = entry.stat(follow_symlinks=False)
-                stamps[leaf] = stamp_of(status)
-                if leaf in known and stamps[leaf] == old.stamps[leaf]:
-                    versions[leaf] = known[leaf]
-                    saved_bytes += status.st_size
-                else:
-                    changed.append((leaf not in known, status.st_size, leaf, status))
-        self._bytes_left -= saved_bytes
-        for _, size, leaf, status in sorted(changed):  # Short of room, the new and large wait.
-            stamp = _trusted_stamp(status)
-            if version := self._save(opened, leaf, status):
-                versions[leaf], stamps[leaf] = version, stamp
-                saved_bytes += size
+            if not entry.is_dir(follow_symlinks=False):
+                with suppress(FileNotFoundError):
+                    statuses[leaf] = entry.stat(follow_symlinks=False)
+            elif leaf not in CACHES:
+                children[leaf] = old.children.get(leaf, "")
 
-        digest = tree.put(self._store, dict(sorted(versions.items())))
-        has_unsaved = len(versions) < len(stamps)
-        folder = Folder(own.st_mode, own_stamp, stamps, digest, saved_bytes, has_unsaved, children)
-        self._entries_left -= _entries_in(folder) - _entries_in(old)
+        self._charge(old, -1)
+        before = dict(self._bytes_left)
+        stamps, versions = self._save_files(opened, statuses, old, kind)
+        spent = {each: before[each] - self._bytes_left[each] for each in Kind}
+        unsaved = sorted(statuses.keys() - versions.keys())
+        folder = Folder(
+            own.st_mode,
+            own_stamp,
+            stamps,
+            tree.put(self._store, dict(sorted(versions.items()))),
+            saved_bytes=spent.pop(kind),
+            has_unsaved=bool(unsaved),
+            children=children,
+            kind=kind,
+            attributes=save_attributes(self._store, opened, own),
+            large_bytes=sum(spent.values()),
+            has_links=any(version.link for version in versions.values()),
+            at_risk=tuple(leaf for leaf in unsaved if stat.S_ISREG(statuses[leaf].st_mode)),
+            skipped=old.skipped,
+        )
+        self._entries_left[kind] -= _entries_in(folder)
         return folder
 
-    def _save(self, opened: int, leaf: bytes, status: os.stat_result) -> Version | None:
+    def _save_files(
+        self, opened: int, statuses: dict[bytes, os.stat_result], old: Folder, kind: Kind
+    ) -> tuple[dict[bytes, int], dict[bytes, Version]]:
+        """Return the stamp of each file in a folder, and the version of each that is saved."""
+        known, links = tree.versions_in(self._store, old), self._store.links
+        stamps = {leaf: stamp_of(status) for leaf, status in statuses.items()}
+        versions: dict[bytes, Version] = {}
+        changed = []
+        for leaf, status in statuses.items():
+            was = known.get(leaf)
+            if was and stamps[leaf] == old.stamps[leaf] and (not was.link or links.holds(status)):
+                versions[leaf] = was
+                if was.is_copied:
+                    budget, cost = _cost_of(status, kind)
+                    self._bytes_left[budget] -= cost
+            else:
+                changed.append((was is None, status.st_size, leaf, status))
+        for _, _, leaf, status in sorted(changed):  # Short of room, the new and large are linked.
+            stamp = _trusted_stamp(status)
+            has_other_names = status.st_nlink > (2 if links.holds(status) else 1)
+            if version := self._save(opened, leaf, status, kind):
+                versions[leaf], stamps[leaf] = version, stamp
+                if has_other_names and kind is not Kind.GIT and version != known.get(leaf):
+                    self.met_hard_link = True
+        return stamps, versions
+
+    def _save(self, opened: int, leaf: bytes, status: os.stat_result, kind: Kind) -> Version | None:
+        """Copy a file if its budget allows, else link it, else copy it past the budget."""
         if self._closed.is_set():
             raise Closed
-        if status.st_size > MAX_FILE_BYTES:
-            return None
-        if status.st_size > min(self._bytes_left, self._store_room):
-            self.hit_limit = True
-            return None
-        self._bytes_left -= status.st_size
-        self._store_room -= status.st_size
-        self.met_hard_link |= status.st_nlink > 1
-        return save(self._store, opened, leaf, status)
+        budget, cost = _cost_of(status, kind)
+        size, left = status.st_size, self._bytes_left[budget]
+        has_room = self._stored + size <= self._store_room[budget]
+        fits = has_room and cost <= left and size <= MAX_BULK_FILE_BYTES
+        # A linked file stays so when it is moved, or `mv` would wait for all of it to be copied.
+        if not fits or (status.st_nlink > 1 and key_of(status) in self._store.links.uncopied):
+            if linked := save_by_link(self._store, opened, leaf, status):
+                return linked
+            if not has_room or cost > left + UNLINKABLE_BYTES or size > MAX_NAMED_BYTES:
+                return None
+        if copied := save(self._store, opened, leaf, status):
+            self._bytes_left[budget] -= cost
+            self._stored += size
+        return copied or save_by_link(self._store, opened, leaf, status)
+
+    def _charge(self, folder: Folder, times: int = 1) -> None:
+        self._entries_left[folder.kind] -= times * _entries_in(folder)
+        self._bytes_left[folder.kind] -= times * folder.saved_bytes
+        self._bytes_left[Kind.BULK] -= times * folder.large_bytes
+
+    def _refund_tree(self, name: bytes) -> None:
+        pending = [name]
+        while pending:
+            if last := self._last.get(name := pending.pop()):
+                self._charge(last[1], -1)
+                pending += (join(name, leaf) for leaf in last[1].children)
+
+
+def _cost_of(status: os.stat_result, kind: Kind) -> tuple[Kind, int]:
+    """Return the budget that pays for a copy of this file, and how much it pays."""
+    if kind is Kind.SOURCE:
+        return Kind.BULK if status.st_size > MAX_FILE_BYTES else kind, status.st_size
+    return kind, max(status.st_size, _LEAST_BULK_COST)
+
+
+def _is_git(name: bytes) -> bool:
+    return name.rpartition(b"/")[2] == b".git"
 
 
 def count_entries(snapshot: Snapshot) -> int:

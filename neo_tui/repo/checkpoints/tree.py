@@ -1,14 +1,23 @@
 """A snapshot as a tree of stored folders, which shares all that did not change with the last."""
 
 from collections.abc import Iterator
+from enum import IntEnum, auto
 
 from msgspec import Struct, msgpack
 
 from neo_tui.repo.checkpoints.store import Store
-from neo_tui.repo.checkpoints.values import Change, FileChange, Version, shown
+from neo_tui.repo.checkpoints.values import Change, FileChange, Version, same, shown
 
 
-class Folder(Struct, frozen=True, array_like=True):
+class Kind(IntEnum):
+    """Each kind of folder has a budget of its own, and they are looked over in this order."""
+
+    SOURCE = auto()
+    BULK = auto()  # large and ignored, or past the limits of the source
+    GIT = auto()
+
+
+class Folder(Struct, frozen=True, array_like=True, omit_defaults=True):
     mode: int = 0
     stamp: int = 0
     stamps: dict[bytes, int] = {}  # of all that it holds, but for folders
@@ -16,6 +25,13 @@ class Folder(Struct, frozen=True, array_like=True):
     saved_bytes: int = 0
     has_unsaved: bool = False
     children: dict[bytes, str | int] = {}  # a folder's digest, or the stamp of one left out
+    kind: Kind = Kind.SOURCE
+    attributes: str = ""
+    large_bytes: int = 0  # of copies that count as bulk, whatever the folder's kind
+    has_links: bool = False
+    at_risk: tuple[bytes, ...] = ()  # regular files with neither a copy nor a link
+    skipped: tuple[bytes, ...] = ()  # folders that were left out for want of room or time
+    born: int = 0  # only for `.git`, to tell when a new one has taken its place
 
 
 _FOLDER = msgpack.Decoder(Folder)
@@ -52,36 +68,88 @@ def descend(
             pending += ((join(name, leaf), it) for leaf, it in children if isinstance(it, str))
 
 
-def compare(store: Store, before: str, after: str) -> Change:
-    files: list[FileChange] = []
-    folders: list[FileChange] = []
-    uncovered: list[str] = []
-    pending: list[tuple[bytes, str | None, str | None]] = [(b"", before, after)]
-    while pending:
-        name, old_digest, new_digest = pending.pop()
-        old, new = load(store, old_digest), load(store, new_digest)
-        if name and old.mode != new.mode:
-            modes = (Version(side.mode) if side.mode else None for side in (old, new))
-            folders.append(FileChange(name, *modes))
+def gaps_in(name: bytes, folder: Folder) -> list[str]:
+    """Return the paths in a folder that should be covered and are not."""
+    if folder.kind is Kind.GIT:
+        return []
+    leaves = (*folder.at_risk, *(leaf + b"/" for leaf in folder.skipped if leaf != b".git"))
+    return [shown(join(name, leaf)) for leaf in leaves]
 
-        was, now = versions_in(store, old), versions_in(store, new)
+
+def compare(store: Store, before: str, after: str) -> Change:
+    return _Comparison(store).run(before, after)
+
+
+class _Comparison:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._files: list[FileChange] = []
+        self._folders: list[FileChange] = []
+        self._uncovered: dict[str, bool] = {}  # whether its earlier content is lost, by path
+        self._pending: list[tuple[bytes, str | None, str | None]] = []
+
+    def run(self, before: str, after: str) -> Change:
+        self._pending.append((b"", before, after))
+        while self._pending:
+            name, old_digest, new_digest = self._pending.pop()
+            old, new = load(self._store, old_digest), load(self._store, new_digest)
+            if name and old.mode != new.mode:
+                self._folders.append(FileChange(name, _version_of(old), _version_of(new)))
+            self._compare_files(name, old, new)
+            self._compare_children(name, old, new)
+        uncovered = tuple(sorted(self._uncovered))
+        lost = tuple(path for path in uncovered if self._uncovered[path])
+        return Change(by_name(self._files), by_name(self._folders), uncovered, lost)
+
+    def _compare_files(self, name: bytes, old: Folder, new: Folder) -> None:
+        was, now = versions_in(self._store, old), versions_in(self._store, new)
         unsaved = (old.stamps.keys() - was.keys()) | (new.stamps.keys() - now.keys())
+        had_content = {*was, *old.at_risk}
         for leaf in old.stamps.keys() | new.stamps.keys():
+            left, right = was.get(leaf), now.get(leaf)
             if leaf in unsaved:
                 if old.stamps.get(leaf) != new.stamps.get(leaf):
-                    uncovered.append(shown(join(name, leaf)))
-            elif was.get(leaf) != now.get(leaf):
-                files.append(FileChange(join(name, leaf), was.get(leaf), now.get(leaf)))
+                    self._uncovered[shown(join(name, leaf))] = leaf in had_content
+            elif same(left, right):
+                continue
+            elif left and not left.is_copied and not self._store.links.find(left.link):
+                self._uncovered[shown(join(name, leaf))] = True  # It was written in place.
+            else:
+                self._files.append(FileChange(join(name, leaf), left, right))
 
+    def _compare_children(self, name: bytes, old: Folder, new: Folder) -> None:
         for leaf in old.children.keys() | new.children.keys():
-            left, right = old.children.get(leaf), new.children.get(leaf)
+            child, left, right = join(name, leaf), old.children.get(leaf), new.children.get(leaf)
             if left == right:
                 continue
             if isinstance(left, int) or isinstance(right, int):
-                uncovered.append(shown(join(name, leaf)) + "/")
+                self._uncovered[f"{shown(child)}/"] = leaf in old.skipped or (
+                    left is not None and leaf in new.skipped
+                )
+            elif leaf == b".git":
+                self._compare_git(child, left, right)
             else:
-                pending.append((join(name, leaf), left, right))
-    return Change(by_name(files), by_name(folders), tuple(sorted(uncovered)))
+                self._pending.append((child, left, right))
+
+    def _compare_git(self, name: bytes, left: str | None, right: str | None) -> None:
+        """Record a repository's files only when it is deleted: undo takes back no commit."""
+        old, new = load(self._store, left), load(self._store, right)
+        is_deleted = bool(left) and (not right or old.born != new.born)
+        if is_deleted:
+            self._pending.append((name, left, None))
+        if not left:
+            self._folders.append(FileChange(name, None, _version_of(new)))
+        if right and (is_deleted or not left or not same(self._reflog(old), self._reflog(new))):
+            self._uncovered[f"{shown(name)}/"] = False
+
+    def _reflog(self, git: Folder) -> Version | None:
+        logs = git.children.get(b"logs")
+        folder = load(self._store, logs if isinstance(logs, str) else None)
+        return versions_in(self._store, folder).get(b"HEAD")
+
+
+def _version_of(folder: Folder) -> Version | None:
+    return Version(folder.mode, attributes=folder.attributes) if folder.mode else None
 
 
 def by_name(changes: list[FileChange]) -> tuple[FileChange, ...]:

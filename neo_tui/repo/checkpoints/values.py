@@ -2,20 +2,41 @@
 
 import os
 import stat
+from collections.abc import Iterable, Sequence
 from enum import StrEnum, auto
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.config.printable import printable_path
 
+ONLY_COPY = "may be the only copy"
 
-class Version(Struct, frozen=True, array_like=True):
+
+class Version(Struct, frozen=True, array_like=True, omit_defaults=True):
     mode: int  # with the bits that tell a file from a link or a folder
-    digest: str = ""  # none for a folder, or for content that could not be saved
+    digest: str = ""  # of the copy, else equal to `link`; none for a folder or an unsaved file
+    attributes: str = ""  # the digest of its owner and extended attributes, if they are unusual
+    link: str = ""  # the key of a hard link to it, if it has other names or was not copied
 
     @property
     def is_folder(self) -> bool:
         return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_copied(self) -> bool:
+        return self.digest not in ("", self.link)
+
+
+def same(one: Version | None, other: Version | None) -> bool:
+    """Return whether two versions have the same mode and content, however each was saved."""
+    if one is None or other is None:
+        return one is other
+    if one.mode != other.mode:
+        return False
+    if one.link and one.link == other.link and not (one.is_copied and other.is_copied):
+        return True
+    return one.digest == other.digest
 
 
 class Action(StrEnum):
@@ -41,13 +62,51 @@ class FileChange(Struct, frozen=True):
         return Action.RESTORED if self.before else Action.RECREATED
 
 
+class Doubt(Struct, frozen=True):
+    """Files of a change that undo leaves alone unless the person ticks them."""
+
+    reason: str
+    names: tuple[bytes, ...]
+
+
 class Change(Struct, frozen=True, omit_defaults=True):
     files: tuple[FileChange, ...] = ()
     folders: tuple[FileChange, ...] = ()  # made, removed or given another mode
     uncovered: tuple[str, ...] = ()  # changed, but not saved; a folder ends with a slash
+    lost: tuple[str, ...] = ()  # those of `uncovered` whose earlier content may be gone for good
+    doubts: tuple[Doubt, ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.files or self.folders or self.uncovered)
+
+    @property
+    def inverse(self) -> "Change":
+        files, folders = (
+            tuple(FileChange(step.name, step.after, step.before) for step in steps)
+            for steps in (self.files, self.folders)
+        )
+        return Change(files, folders)
+
+    def doubting(self, reason: str, names: Iterable[bytes]) -> "Change":
+        """Return this change with a doubt about those of its files that are among `names`."""
+        doubted = tuple(sorted({file.name for file in self.files}.intersection(names)))
+        return replace(self, doubts=(*self.doubts, Doubt(reason, doubted))) if doubted else self
+
+    def without(self, known: Sequence["Change"]) -> "Change":
+        """Return what this change did beyond some others, which were made during it."""
+        left = {it.name: it.after for change in known for it in (*change.files, *change.folders)}
+
+        def rest(steps: tuple[FileChange, ...]) -> tuple[FileChange, ...]:
+            since = (replace(it, before=left.get(it.name, it.before)) for it in steps)
+            return tuple(step for step in since if not same(step.before, step.after))
+
+        paths = {shown(name) for name in left}.union(*(change.uncovered for change in known))
+        uncovered = tuple(path for path in self.uncovered if path not in paths)
+        lost = tuple(path for path in self.lost if path not in paths)
+        change = Change(rest(self.files), rest(self.folders), uncovered, lost)
+        for doubt in self.doubts:
+            change = change.doubting(doubt.reason, doubt.names)
+        return change
 
 
 class Mark(Struct, frozen=True, omit_defaults=True):
@@ -58,6 +117,7 @@ class Mark(Struct, frozen=True, omit_defaults=True):
     version: Version | None = None
     stamp: int = 0
     missing_folders: tuple[bytes, ...] = ()
+    taken: int = 0  # in nanoseconds, by the clock that stamps files
 
 
 class Conflict(Struct, frozen=True):
@@ -73,10 +133,22 @@ class Restoration(Struct, frozen=True):
     folders: tuple[FileChange, ...]
     conflicts: tuple[Conflict, ...]
     uncovered: tuple[str, ...]
+    doubts: dict[str, str] = {}  # the reason, by the path of the file
 
 
 def shown(name: bytes) -> str:
     return printable_path(os.fsdecode(name))
+
+
+def listed(paths: Sequence[str], most: int = 3) -> str:
+    named = ", ".join(paths[:most])
+    return f"{named} and {len(paths) - most:,} more" if len(paths) > most else named
+
+
+def unit_of(path: str) -> str:
+    """Return what is restored or left as one: the file, or the whole `.git` folder it is in."""
+    above, git, _ = f"/{path}".partition("/.git/")
+    return (above + git)[1:]
 
 
 def folders_above(name: bytes) -> list[bytes]:

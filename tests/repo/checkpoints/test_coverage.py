@@ -4,7 +4,9 @@ import pytest
 
 from neo_tui.repo.checkpoints import snapshots, store, sweep
 from neo_tui.repo.checkpoints.coverage import MAX_IGNORED_ENTRIES
+from neo_tui.repo.checkpoints.disk import MAX_NAMED_BYTES
 from neo_tui.repo.checkpoints.sweep import MAX_FILE_BYTES, Limits
+from neo_tui.repo.checkpoints.tree import Kind
 
 CROWD = f"mkdir data; touch data/{{0..{MAX_IGNORED_ENTRIES}}}"
 
@@ -18,24 +20,39 @@ def paths(change):
     [
         ("mkdir node_modules", "node_modules"),
         ("mkdir env; touch env/pyvenv.cfg", "env"),
-        ("mkdir src/build; echo build/ > .gitignore", "src/build"),
-        (f"{CROWD}; echo data > .gitignore", "data"),
+        ("mkdir src/build; touch src/build/CACHEDIR.TAG", "src/build"),
     ],
 )
-def test_dependency_and_build_folders_are_reported_and_not_saved(agent, setup, folder):
+def test_folders_that_a_tool_marks_as_its_own_are_reported_and_not_saved(agent, setup, folder):
     agent.shell(f"{setup}; touch -d yesterday {folder}")
     change = agent.run(f"touch {folder}/new")
-    assert (change.files, change.uncovered) == ((), (f"{folder}/",))
+    assert (change.files, change.uncovered, change.lost) == ((), (f"{folder}/",), ())
     assert agent.plan(change).uncovered == (f"{folder}/",)
 
 
-def test_a_file_that_grows_huge_is_reported_and_left_while_the_rest_is_undone(agent, repo):
-    first = agent.run("echo x | tee a.py src/b.py")
-    second = agent.run(f"truncate -s {MAX_FILE_BYTES + 1} a.py")
-    assert agent.plan(first, second).uncovered == ("a.py",)
-    assert paths(agent.undo(first, second)) == ["src/b.py"]
-    assert not agent.run("true")
-    assert paths(agent.run("echo small > a.py")) == []
+@pytest.mark.parametrize("folder", ["out", "src/build", ".cache", ".venv", "vendor", "uploads"])
+def test_neither_a_name_nor_being_ignored_leaves_a_folder_out(agent, repo, folder):
+    repo.write({f"{folder}/{number}": str(number) for number in range(MAX_IGNORED_ENTRIES + 1)})
+    repo.write({".gitignore": folder})
+    state = agent.state()
+    agent.undo(agent.run(f"echo x > {folder}/0"), agent.run("git clean -qfdx"))
+    assert agent.state() == state
+
+
+def test_a_large_file_is_copied_so_that_a_write_in_place_can_be_undone(agent, repo):
+    repo.write({"rows.csv": "x" * (MAX_FILE_BYTES + 1)})
+    change = agent.run(": > rows.csv")
+    assert (repo.path / "rows.csv").stat().st_nlink == 1
+    agent.undo(change)
+    assert repo.read("rows.csv") == "x" * (MAX_FILE_BYTES + 1)
+
+
+def test_a_file_that_grows_too_large_to_copy_is_undone_and_redone(agent, repo):
+    size = MAX_NAMED_BYTES + 1
+    undone = agent.undo(agent.run("echo x > a.py"), agent.run(f"truncate -s {size} a.py"))
+    assert repo.read("a.py") == "one\n"
+    agent.undo(undone)
+    assert (repo.path / "a.py").stat().st_size == size
 
 
 def test_a_named_file_is_covered_even_if_huge_and_among_dependencies(agent, repo):
@@ -50,10 +67,9 @@ def test_an_edit_outside_the_workspace_or_in_git_is_reported(agent, tmp_path):
     assert (change.files, change.uncovered) == ((), (".git/description",))
 
 
-def test_a_commit_a_lost_repository_and_a_pipe_are_reported(agent):
-    agent.shell("git init -q nested")
-    change = agent.run("git commit -q --allow-empty -m x; rm -rf nested; mkfifo pipe")
-    assert change.uncovered == (".git/", "nested/.git/", "pipe")
+def test_a_commit_and_a_pipe_are_reported_but_are_no_loss(agent):
+    change = agent.run("git commit -q --allow-empty -m x; mkfifo pipe")
+    assert (change.files, change.uncovered, change.lost) == ((), (".git/", "pipe"), ())
 
 
 @pytest.mark.parametrize(("old", "new"), [("", "data a.py"), ("data a.py", "")])
@@ -61,7 +77,7 @@ def test_editing_gitignore_makes_no_file_look_created_or_deleted(agent, old, new
     agent.shell(rf"{CROWD}; printf '%s\n' x {old} > .gitignore")
     change = agent.run(rf"printf '%s\n' x {new} > .gitignore")
     assert (paths(change), change.folders, change.uncovered) == ([".gitignore"], (), ())
-    assert paths(agent.run("echo x > data/0")) == ([] if new else ["data/0"])
+    assert paths(agent.run("echo x > data/0")) == ["data/0"]
 
 
 def test_a_home_folder_keeps_its_hidden_folders_and_neos_own_files_out(open_agent, home):
@@ -71,19 +87,28 @@ def test_a_home_folder_keeps_its_hidden_folders_and_neos_own_files_out(open_agen
 
 
 def test_a_huge_folder_is_covered_from_the_top_down_to_the_limit(open_agent, tmp_path, monkeypatch):
-    monkeypatch.setattr(snapshots, "WITHOUT_GIT", Limits(entries=20, saved_bytes=100, seconds=60))
+    for kind in (Kind.SOURCE, Kind.BULK):
+        monkeypatch.setitem(snapshots.WITHOUT_GIT, kind, Limits(20, saved_bytes=100, seconds=60))
     agent = open_agent(tmp_path)
-    agent.shell("mkdir -p a/crowd z; touch a/crowd/{1..30} z/f; head -c 101 /dev/zero > big")
-    assert not agent.checkpoints.prime()
-    change = agent.run("mkdir new; touch new/{1..30}; rm -r a/crowd big; echo x > z/f")
-    assert (paths(change), change.uncovered) == (["z/f"], ("a/crowd/", "big", "new/"))
+    agent.shell("mkdir -p a/crowd a/some z; touch a/crowd/{1..30} a/some/{1..18} z/f")
+    assert agent.checkpoints.prime() == ["a/crowd/"]
+    change = agent.run("mkdir new; touch new/{1..30}; rm -r a/crowd a/some/1; echo x > z/f")
+    assert (paths(change), change.uncovered) == (["a/some/1", "z/f"], ("a/crowd/", "new/"))
+    assert change.lost == ("a/crowd/",)
 
 
-def test_a_full_store_takes_no_more_snapshots_but_still_covers_edits(agent, monkeypatch):
-    assert agent.checkpoints.prime()
+def test_ignored_data_does_not_use_up_the_budget_of_the_source(agent, repo, monkeypatch):
+    monkeypatch.setitem(snapshots.IN_GIT, Kind.SOURCE, Limits(100, saved_bytes=100, seconds=60))
+    repo.write({".gitignore": "out", "out/big": "x" * 70, "src/deep/c.py": "y" * 50})
+    agent.undo(agent.run("echo > src/deep/c.py"))
+    assert repo.read("src/deep/c.py") == "y" * 50
+
+
+def test_a_full_store_still_covers_deleting_and_edits(agent, repo, monkeypatch):
     monkeypatch.setattr(store, "MAX_BYTES", 0)
-    assert "new" in agent.run("echo x > new").uncovered
-    assert paths(agent.edit("a.py", "x")) == ["a.py"]
+    state = agent.state()
+    agent.undo(agent.run("rm -r src"), agent.edit("a.py", "x"))
+    assert agent.state() == state
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")

@@ -70,7 +70,7 @@ def test_calls_may_overlap_the_first_snapshot(agent, repo):
     with ThreadPoolExecutor() as pool:
         primed = pool.submit(agent.checkpoints.prime)
         changes = agent.edit("a.py", "x"), agent.run("rm -r many")
-    assert primed.result()
+    assert primed.result() == []
     agent.undo(*changes)
     assert agent.state() == state
 

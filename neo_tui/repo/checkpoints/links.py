@@ -1,0 +1,135 @@
+"""Keep files by hard link, which survives deleting and renaming but not a write in place.
+
+A link's key is the file's inode, size and modification time, so a write makes the key invalid.
+Each open neo holds links to the files of its snapshot in `held/`, and removes them when it closes.
+Those that an undo may need are also linked into `kept/`, where they stay until they expire.
+"""
+
+import fcntl
+import os
+import shutil
+import threading
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+KEPT_DAYS = 7
+
+
+def key_of(status: os.stat_result) -> str:
+    return f"{status.st_ino}_{status.st_size}_{status.st_mtime_ns}"
+
+
+def inode_of(key: str) -> str:
+    return key.partition("_")[0]
+
+
+def is_locked(path: Path) -> bool:
+    """Return whether a live process holds the lock on this file or folder."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
+
+
+class Links:
+    def __init__(self, folder: Path) -> None:
+        self.uncopied: set[str] = set()  # the keys of held files of which there is no copy
+        self._kept, self._all_held = folder / "kept", folder / "held"
+        self._held = self._all_held / uuid.uuid4().hex
+        self._inodes: set[int] = set()
+        self._guard = threading.Lock()
+        self._resources: ExitStack | None = None
+
+    def hold(self, folder: int, leaf: bytes, status: os.stat_result) -> bool:
+        """Link a file. Return False if that is refused, as it is between two file systems."""
+        if not self.holds(status):
+            try:
+                self._open()
+                link = f"{self._held}/{status.st_ino}"
+                os.link(leaf, link, src_dir_fd=folder, follow_symlinks=False)
+            except FileExistsError:
+                pass  # Another thread has just linked it.
+            except OSError:
+                return False
+            self._inodes.add(status.st_ino)
+        return True
+
+    def holds(self, status: os.stat_result) -> bool:
+        return status.st_ino in self._inodes
+
+    def find(self, key: str) -> Path | None:
+        """Return a file that still has the content which `key` stands for."""
+        for path in self._candidates(key) if key else ():
+            with suppress(FileNotFoundError):
+                status = path.lstat()
+                if key.endswith(f"_{status.st_size}_{status.st_mtime_ns}"):
+                    return path
+        return None
+
+    def keep(self, keys: Iterable[str]) -> None:
+        """Make these links outlast this process."""
+        for key in keys:
+            if source := self.find(key):
+                self._kept.mkdir(exist_ok=True)
+                with suppress(FileExistsError):
+                    os.link(source, self._kept / key, follow_symlinks=False)
+
+    def detach(self, status: os.stat_result) -> None:
+        """Replace a file's kept link with a copy, before the file is written in place."""
+        kept = self._kept / key_of(status)
+        if kept.exists() and os.path.samestat(kept.lstat(), status):
+            draft = kept.with_suffix(".draft")
+            shutil.copy2(kept, draft)
+            draft.replace(kept)
+
+    def release_deleted(self) -> None:
+        """Remove the held links that are a file's last name, so that its space is freed."""
+        for inode in list(self._inodes):
+            link = self._held / str(inode)
+            with suppress(FileNotFoundError):
+                if link.lstat().st_nlink == 1:
+                    self._inodes.discard(inode)
+                    link.unlink()
+
+    def release_abandoned(self) -> None:
+        """Remove the links that were held by processes which have died."""
+        for folder in self._all_held.glob("[!.]*"):
+            with suppress(FileNotFoundError):
+                if not is_locked(folder):
+                    shutil.rmtree(folder)
+
+    def erase_all_but(self, keys: set[str]) -> None:
+        oldest = time.time() - KEPT_DAYS * 86_400
+        for link in self._kept.glob("*"):
+            if link.name not in keys or link.lstat().st_ctime < oldest:
+                link.unlink()
+
+    def close(self) -> None:
+        if self._resources:
+            self._resources.close()
+        self._resources, self._inodes = None, set()
+
+    def _candidates(self, key: str) -> Iterator[Path]:
+        yield self._kept / key
+        yield self._held / inode_of(key)
+        yield from (folder / inode_of(key) for folder in self._all_held.glob("*"))
+
+    def _open(self) -> None:
+        with self._guard:
+            if self._resources is None:
+                # It gets its name once it is locked, or it would pass for an abandoned one.
+                draft = self._held.with_name(f".{self._held.name}")
+                draft.mkdir(parents=True, exist_ok=True)
+                lock = os.open(draft, os.O_RDONLY)
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                draft.rename(self._held)
+                self._resources = ExitStack()
+                self._resources.callback(os.close, lock)
+                self._resources.callback(shutil.rmtree, self._held, ignore_errors=True)

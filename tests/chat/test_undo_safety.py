@@ -1,0 +1,343 @@
+"""Undo beside crashes, other tabs, jobs and branches, and the warnings when it cannot help."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from harness.driver import until
+from harness.script import Say, call
+from neo_tui.config.paths import cache_dir, data_dir
+from neo_tui.repo.checkpoints import snapshots, store
+from neo_tui.repo.checkpoints.metadata import file_clock
+from neo_tui.repo.checkpoints.sweep import Limits
+from neo_tui.repo.checkpoints.tree import Kind
+from neo_tui.session import edits
+from neo_tui.session.entries import Edited, Restored, Told
+from neo_tui.session.expiry import expire_checkpoints
+from neo_tui.store.database import connect
+
+YES = 0
+DIES_IN_UNDO = """
+import asyncio, os, sys
+from pathlib import Path
+from harness.driver import Driver
+from neo_tui.chat.launch import Launch
+from neo_tui.config.paths import Place
+from neo_tui.repo.checkpoints.disk import Disk
+
+write = Disk.write
+Disk.write = lambda *given: (write(*given), os.kill(os.getpid(), 9))
+
+async def main():
+    driver = Driver(Launch.at(Place.at(Path())), sys.argv[1])
+    driver.answers.append(0)
+    await driver.say("/undo")
+
+asyncio.run(main())
+"""
+
+
+@pytest.fixture
+def driver(repo, open_chat):
+    repo.commit("Add files", {"a.txt": "a\n", "b.txt": "b\n"})
+    return open_chat(yolo=True)
+
+
+@pytest.fixture
+def turn(model, driver):
+    async def turn(command, by=driver, **arguments):
+        model.script(Say(call("bash", command=command, **arguments)), "Done")
+        await by.say("go")
+
+    return turn
+
+
+async def agree(driver, typed, *first):
+    driver.answers.extend([*first, YES])
+    await driver.say(typed)
+
+
+def contents(repo, *names):
+    return [repo.read(name) if (repo.path / name).exists() else None for name in names]
+
+
+def wait_for(name):
+    return f"until [ -e ../{name} ]; do sleep 0.01; done"
+
+
+async def test_a_clean_of_ignored_and_large_files_asks_nothing_and_is_undone(
+    repo, open_chat, model
+):
+    repo.commit("Ignore uploads", {".gitignore": "uploads/\n"})
+    repo.write({f"uploads/{n}": str(n) for n in range(250)} | {"rows.csv": "x" * (11 << 20)})
+    driver = open_chat()
+    model.script(Say(call("bash", command="git clean -fdx")), "Done")
+    await driver.say("go")
+    assert (driver.results[0].summary, driver.questions) == ("exit 0", [])
+    assert not (repo.path / "uploads").exists()
+    await agree(driver, "/undo")
+    assert (repo.read("uploads/249"), len(repo.read("rows.csv"))) == ("249", 11 << 20)
+
+
+async def test_the_row_and_the_model_are_told_what_cannot_be_restored(repo, driver, turn):
+    with (repo.path / "disk.img").open("w") as file:
+        file.truncate(65 << 20)
+    await turn(": > disk.img")
+    assert driver.results[0].summary == "exit 0 · cannot restore disk.img"
+    assert "cannot restore disk.img" in driver.results[0].text
+    assert driver.alerts == ["/undo cannot restore disk.img."]
+
+
+@pytest.mark.parametrize(
+    ("command", "asks"),
+    [
+        ("rm -r out", True),
+        ("cd out && rm 1", True),
+        ("rm -r o*", True),
+        ("git clean -fdx", True),
+        ("find . -name 1 | xargs rm", True),
+        ("rm README.md", False),
+        ("touch out/new", False),
+    ],
+)
+async def test_deleting_what_has_no_checkpoint_asks_first(
+    repo, open_chat, turn, monkeypatch, command, asks
+):
+    monkeypatch.setitem(snapshots.IN_GIT, Kind.BULK, Limits(2, saved_bytes=0, seconds=60))
+    repo.write({".gitignore": "out", "out/1": "", "out/2": "", "out/3": ""})
+    driver = open_chat()
+    driver.answers.append(0)
+    await turn(command, driver)
+    assert (len(driver.questions), driver.results[0].failed) == (asks, asks)
+    assert (repo.path / "out/1").exists()
+
+
+async def test_a_store_that_does_not_work_is_said_at_once_and_on_the_row(
+    repo, model, open_chat, turn, neo
+):
+    data_dir().mkdir(parents=True, exist_ok=True)
+    (data_dir() / "checkpoints").write_text("")
+    driver = open_chat()
+    model.script("Hello")
+    await driver.say("hello")
+    await until(lambda: driver.alerts)
+    assert "Checkpoints are not working" in driver.alerts[0]
+    await turn("touch new", driver)
+    assert "cannot be undone" in driver.results[0].summary and len(driver.alerts) == 1
+    model.script(Say(call("bash", command="rm a.txt")), "Done")
+    assert neo("-p", "go").returncode == 1 and (repo.path / "a.txt").exists()
+    assert checkup(neo)["status"] == "failed"
+
+
+def checkup(neo):
+    checks = json.loads(neo("doctor", "--json").stdout)
+    return next(check for check in checks if check["name"] == "checkpoints")
+
+
+async def test_doctor_counts_a_linked_file_once_it_is_deleted(repo, turn, neo):
+    with (repo.path / "disk.img").open("w") as file:
+        file.truncate(200_000_000)
+    await turn("touch new")
+    assert checkup(neo)["detail"].startswith("0.")
+    await turn("rm disk.img")
+    assert checkup(neo)["detail"].startswith("200.")
+
+
+@pytest.mark.parametrize(("days", "is_kept"), [(29, True), (31, False)])
+async def test_checkpoints_expire_also_in_a_repository_that_is_not_opened_again(
+    driver, turn, days, is_kept
+):
+    await turn("rm a.txt")
+    digest, key = driver.heard(Edited)[0].change.files[0].before.digest, "1"
+    await driver.chat.close()
+    with closing(connect()) as db:
+        db.execute("UPDATE entries SET created_at = created_at - ?", (days * 86_400,))
+    expire_checkpoints(2)
+    os.utime(cache_dir() / f"pruned-{key}", (0, 0))
+    expire_checkpoints(2)
+    with closing(store.Store(key)) as saved:
+        assert (digest in saved) is is_kept
+
+
+async def test_an_unticked_file_is_left(repo, driver, turn):
+    await turn("echo x | tee a.txt b.txt")
+    await agree(driver, "/undo", "-b.txt")
+    assert contents(repo, "a.txt", "b.txt") == ["a\n", "x\n"]
+
+
+async def test_what_an_undo_removed_can_be_redone_after_later_turns(repo, driver, turn):
+    await turn("echo work > new.txt")
+    await agree(driver, "/undo")
+    await turn("echo x > a.txt")
+    await agree(driver, "/redo")
+    assert contents(repo, "new.txt", "a.txt") == ["work\n", "x\n"]
+
+
+async def test_a_conflict_can_be_overwritten_and_redo_brings_it_back(repo, driver, turn):
+    await turn("rm a.txt")
+    repo.write({"a.txt": "mine\n"})
+    await agree(driver, "/undo", 2)
+    assert repo.read("a.txt") == "a\n"
+    await agree(driver, "/redo")
+    assert repo.read("a.txt") == "mine\n"
+
+
+async def test_the_rest_is_undone_when_a_file_stands_where_a_folder_was(repo, driver, turn):
+    repo.write({"docs/a.md": "text"})
+    await turn("rm -r docs a.txt")
+    repo.write({"docs": "mine"})
+    await agree(driver, "/undo", 1)
+    assert contents(repo, "docs", "a.txt") == ["mine", "a\n"]
+
+
+async def test_another_branch_is_changed_only_after_a_yes(repo, driver, turn):
+    await turn("echo x > a.txt")
+    repo.git("commit", "-qam", "Work")
+    repo.git("switch", "-qc", "release")
+    await agree(driver, "/undo")
+    assert "made on main, and release is" in driver.questions[0].note
+    assert repo.read("a.txt") == "x\n"
+    await agree(driver, "/undo", 1)
+    assert repo.read("a.txt") == "a\n"
+
+
+async def test_news_in_the_middle_of_a_turn_does_not_split_it(repo, model, driver, tmp_path):
+    first, second = "echo x > a.txt", f"{wait_for('go')}; echo x > b.txt"
+    model.script(Say(call("bash", command=first)), Say(call("bash", command=second)), "Done")
+    await driver.chat.submit("go")
+    await until(lambda: driver.results)
+    driver.chat.session.record(Told("A run has ended."))
+    (tmp_path / "go").touch()
+    await driver.chat.idle()
+    await agree(driver, "/undo")
+    assert contents(repo, "a.txt", "b.txt") == ["a\n", "b\n"]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [call("write_file", path="new.txt", content="x\n"), call("bash", command="echo x > new.txt")],
+    ids=["edit", "command"],
+)
+async def test_each_tab_takes_back_only_its_own_writes(
+    repo, model, driver, open_chat, tmp_path, write
+):
+    command = f"rm a.txt; {wait_for('go')}"
+    model.script(Say(call("bash", command=command)), Say(write), "Done", "Done")
+    await driver.chat.submit("go")
+    await until(lambda: not (repo.path / "a.txt").exists())
+    other = open_chat(yolo=True)
+    await other.say("go")
+    (tmp_path / "go").touch()
+    await driver.chat.idle()
+    await agree(driver, "/undo")
+    assert "another tab" in driver.questions[0].ticks.items[0]
+    assert contents(repo, "a.txt", "new.txt") == ["a\n", "x\n"]
+    await agree(other, "/undo")
+    assert contents(repo, "a.txt", "new.txt") == ["a\n", None]
+
+
+async def test_what_a_command_of_another_tab_that_still_runs_wrote_is_left(
+    repo, model, driver, open_chat, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(edits, "BRIEF_SECONDS", 0)
+    first, second = f"rm a.txt; {wait_for('go')}", f"rm b.txt; {wait_for('never')}"
+    model.script(Say(call("bash", command=first)), Say(call("bash", command=second)), "Done")
+    await driver.chat.submit("go")
+    await until(lambda: not (repo.path / "a.txt").exists())
+    await open_chat(yolo=True).chat.submit("go")
+    await until(lambda: not (repo.path / "b.txt").exists())
+    (tmp_path / "go").touch()
+    await driver.chat.idle()
+    await agree(driver, "/undo")
+    assert contents(repo, "a.txt", "b.txt") == ["a\n", None]
+
+
+@pytest.fixture
+async def job(repo, driver, turn, tmp_path):
+    """Let a job that a turn started delete one file and overwrite another, after that turn."""
+
+    async def job(then=""):
+        command = f"{wait_for('go')}; echo job > b.txt; rm a.txt; {then}"
+        await turn(command, background=True)
+        repo.write({"mine.txt": "mine"})
+        (tmp_path / "go").touch()
+        await until(lambda: not (repo.path / "a.txt").exists())
+
+    return job
+
+
+@pytest.mark.parametrize("then", ["", "sleep 60"])
+async def test_what_a_job_deletes_comes_back_and_the_rest_waits_for_a_tick(repo, driver, job, then):
+    await job(then)
+    await agree(driver, "/undo", "+b.txt")
+    assert contents(repo, "a.txt", "b.txt", "mine.txt") == ["a\n", "b\n", "mine"]
+
+
+async def test_what_a_job_did_before_neo_was_closed_can_be_undone_later(
+    repo, driver, job, open_chat
+):
+    await job("sleep 60")
+    await driver.chat.close()
+    await agree(open_chat(driver.id), "/undo")
+    assert contents(repo, "a.txt", "b.txt", "mine.txt") == ["a\n", "job\n", "mine"]
+
+
+async def test_edits_beside_a_running_job_are_undone_turn_by_turn(repo, model, driver, turn):
+    await turn("sleep 60", background=True)
+    for name in ("one", "two"):
+        model.script(Say(call("write_file", path=name, content="x")), "Done")
+        await driver.say("go")
+    for left in (["x", None], [None, None]):
+        repo.write({"server.log": str(left)})
+        await agree(driver, "/undo")
+        assert contents(repo, "one", "two") == left
+
+
+async def test_a_call_during_which_neo_was_killed_is_undone_as_a_turn_of_its_own(
+    repo, model, driver, turn, open_chat
+):
+    with (repo.path / "disk.img").open("w") as file:
+        file.truncate(200 << 20)
+    await turn("echo first > b.txt")
+    await driver.chat.close()
+    command = "echo x > new.txt; rm disk.img a.txt; sleep 60"
+    model.script(Say(call("bash", command=command)))
+    arguments = [sys.executable, "-m", "neo_tui", "--yolo", "--continue", "-p", "go"]
+    with subprocess.Popen(arguments, cwd=repo.path, stdin=subprocess.DEVNULL) as process:
+        await until(lambda: not (repo.path / "a.txt").exists())
+        (pending,) = data_dir().glob("checkpoints/*/pending/*.call")
+        killed = file_clock()
+        await until(lambda: file_clock() > killed)
+        process.send_signal(signal.SIGKILL)
+    await until(lambda: killed < pending.stat().st_mtime_ns < file_clock())
+    repo.write({"mine.txt": "mine"})
+    expire_checkpoints(1)
+    resumed = open_chat(driver.id, yolo=True)
+    await turn("echo third > c.txt", resumed)
+    names = ("a.txt", "b.txt", "c.txt", "new.txt", "mine.txt")
+    await agree(resumed, "/undo")
+    assert contents(repo, *names) == [None, "first\n", None, "x\n", "mine"]
+    await agree(resumed, "/undo")
+    assert contents(repo, *names) == ["a\n", "first\n", None, None, "mine"]
+    assert (repo.path / "disk.img").stat().st_size == 200 << 20
+
+
+async def test_an_undo_during_which_neo_was_killed_is_finished_and_can_be_redone(
+    repo, driver, turn, open_chat, pytestconfig
+):
+    await turn("echo x | tee a.txt b.txt new.txt")
+    await driver.chat.close()
+    env = os.environ | {"PYTHONPATH": str(pytestconfig.rootpath)}
+    subprocess.run([sys.executable, "-c", DIES_IN_UNDO, driver.id], cwd=repo.path, env=env)
+    assert contents(repo, "a.txt", "b.txt", "new.txt") == ["a\n", "x\n", None]
+    resumed = open_chat(driver.id)
+    await resumed.say("/undo")
+    assert contents(repo, "a.txt", "b.txt", "new.txt") == ["a\n", "b\n", None]
+    assert len(resumed.heard(Restored)) == 1 and not resumed.questions
+    await agree(resumed, "/redo")
+    assert contents(repo, "a.txt", "b.txt", "new.txt") == ["x\n"] * 3
