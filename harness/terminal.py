@@ -59,8 +59,8 @@ class Terminal:
     def text(self) -> str:
         return "\n".join(row.rstrip() for row in self.screen.display)
 
-    def send(self, keys: str) -> None:
-        data = keys.encode()
+    def send(self, keys: str | bytes) -> None:
+        data = keys.encode() if isinstance(keys, str) else keys
         while data:
             with suppress(BlockingIOError):
                 data = data[os.write(self._master, data[:4096]) :]

@@ -16,7 +16,7 @@ from neo_tui.chat.background import Background
 from neo_tui.chat.changing_commands import take_key
 from neo_tui.chat.commands import COMMANDS, IN_THE_SHELL
 from neo_tui.chat.completion import Completer
-from neo_tui.chat.events import TAIL, ChatEvent, Opened, Status
+from neo_tui.chat.events import NOT_SAVED, TAIL, ChatEvent, Info, Opened, Status
 from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
 from neo_tui.chat.outbox import Letter
@@ -32,10 +32,12 @@ from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.entries import Notice
 from neo_tui.session.events import Alert, SessionEvent
 from neo_tui.session.log import Log
-from neo_tui.session.questions import Answer, Asker, Question, Ticks
+from neo_tui.session.questions import Answer, Asker, Question
 from neo_tui.session.session import Session
 from neo_tui.session.wiring import Wiring
 from neo_tui.skill.discovery import load_skills
+
+SAVE_SECONDS = 1.0  # between attempts to save what is only in memory
 
 
 class Chat:
@@ -68,7 +70,13 @@ class Chat:
     @property
     def router(self) -> Router:
         skills = self.wiring.skills.found
-        return Router(COMMANDS, self.launch.phases, skills, lambda: Library(self.place).names)
+        return Router(
+            COMMANDS,
+            self.launch.phases,
+            skills,
+            lambda: Library(self.place).names,
+            lambda: self.launch.untrusted(skills),
+        )
 
     @property
     def busy(self) -> bool:
@@ -84,6 +92,15 @@ class Chat:
 
     async def attend(self) -> None:
         """What a chat with a person at it does by itself. Cancel it before closing."""
+        await asyncio.gather(self._keep_saving(), self._keep_current())
+
+    async def _keep_saving(self) -> None:
+        """This has a loop of its own, since a full disk may well end the other."""
+        while True:
+            await asyncio.sleep(SAVE_SECONDS)
+            self.save()
+
+    async def _keep_current(self) -> None:
         try:
             await self.warm_up()
             await self._check_sandbox()
@@ -96,9 +113,25 @@ class Chat:
         except Exception as error:
             self.emit(Alert(message_of(error)))
 
-    def switch_to(self, session_id: str | None) -> None:
-        """A saved session, or a new one. A new one picks up changed instructions and skills."""
+    def save(self) -> bool:
+        """Try again to save what is only in memory. Return whether everything is saved."""
+        if self.session.log.unsaved and self.session.save():
+            self.emit(Info("The session is saved now."))
+            self.publish()
+        return not self.session.log.unsaved
+
+    def require_saved(self) -> None:
+        if not self.save():
+            raise UsageError(f"{NOT_SAVED} Leaving the session now would lose that part.")
+
+    def switch_to(self, session_id: str | None, discard: bool = False) -> None:
+        """A saved session, or a new one. A new one picks up changed instructions and skills.
+
+        With `discard`, it does not matter if the present session could not be saved.
+        """
         self.require_idle()
+        if not discard:
+            self.require_saved()
         log = self._log_of(session_id, self.session.log.model)
         self.session.close()
         self.wiring.skills = load_skills(self.place)
@@ -151,12 +184,6 @@ class Chat:
         answer = await self.ask(replace(question, takes_words=False))
         return answer if isinstance(answer, int) else None
 
-    async def confirm_items(self, title: str, items: Sequence[str], note: str = "") -> list[int]:
-        """Ask for a yes to a list of items. Return the indexes left ticked, or none on a no."""
-        ticks = Ticks(items)
-        question = Question(title, ("Yes", "No"), note, yes_or_no=True, ticks=ticks)
-        return ticks.ticked if await self.confirm(question) == 0 else []
-
     def interrupt(self) -> None:
         for task in self.work.tasks:
             if not task.cancelling():  # A second Esc must not cut the tidying short.
@@ -193,6 +220,7 @@ class Chat:
             read_only=self._grant().access is not Access.WRITE,
             sandbox=self._sandbox,
             stale=self._stale,
+            unsaved=log.unsaved,
             needs_key=bool(self.missing_key),
             busy_since=work.since,
             label=work.turn.label if work.turn else "",
@@ -225,7 +253,8 @@ class Chat:
         self.missing_key = self.wiring.connection.missing_key(log.model)
         self._stale = ""
         self.emit(Opened(self.launch, log.read(last=TAIL)))
-        for problem in (*self.launch.notices, *self.wiring.skills.problems):
+        skills = self.wiring.skills
+        for problem in (*self.launch.notices_for(skills.found), *skills.problems):
             self.emit(Alert(problem))
         if self.warmed.is_set():
             self.session.settle()

@@ -9,6 +9,7 @@ from neo_tui.workflow.checklist import Checklist
 
 TAIL = 60  # entries that a session opens with: more than any screen shows
 PAUSE_SECONDS = 0.5  # Keys that come sooner were on their way before a question could be read.
+NOT_SAVED = "Part of this session is only in memory. neo saves it as soon as the disk has room."
 _GLYPHS = {"queued": "○", "running": "◐", "waiting": "?", "paused": "‖", "completed": "✓"}
 
 
@@ -38,6 +39,7 @@ class Status(Struct, frozen=True):
     read_only: bool = False
     sandbox: str | None = None  # its name; empty if there is none, and None until that is known
     stale: str = ""  # what has changed since the session froze its context
+    unsaved: bool = False  # Some entries are only in memory, because saving them failed.
     needs_key: bool = False
     busy_since: float | None = None  # by time.monotonic()
     label: str = ""

@@ -82,6 +82,7 @@ class Seat:
         if await chat.confirm(question) == 1:
             trust(chat.place, withheld)
             await chat.idle()
+            chat.require_saved()
             launch = Launch.at(chat.place, chat.launch.flags, chat.launch.yolo)
             chat.session.close()
             await self._replace(launch, chat.session.log.id if chat.session.log.length else None)
@@ -90,6 +91,7 @@ class Seat:
         """If the new chat cannot open, the old one stays."""
         old, warming = self.chat, self._warming
         old.require_idle()
+        old.require_saved()
         self._take(launch, session_id)
         if old.read_only:
             self.chat.toggle_read_only()

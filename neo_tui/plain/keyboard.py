@@ -12,13 +12,17 @@ from prompt_toolkit.completion import Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_completions
 from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.input.posix_utils import PosixStdinReader
+from prompt_toolkit.input.vt100 import Vt100Input
 from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.output import DummyOutput
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.shortcuts import CompleteStyle
 from prompt_toolkit.utils import is_dumb_terminal
 
 from neo_tui.chat import events
+from neo_tui.chat.keyboard import PasteWatch
 from neo_tui.chat.router import token_before
 from neo_tui.config.credentials import looks_like_key
 from neo_tui.config.wording import one_line
@@ -30,6 +34,7 @@ MOST_LISTED = 10
 class Actions(Struct, frozen=True):
     take: Callable[[str, float], None]  # a line, and when it was begun, by time.monotonic()
     interrupt: Callable[[], bool]  # whether there was anything to interrupt
+    leave: Callable[[], None]
     set_aside: Callable[[str], None]
     toggle_read_only: Callable[[], None]
     complete: Callable[[str], Awaitable[list[events.Completion]]]
@@ -48,6 +53,7 @@ class Keyboard:
             key_bindings=self._bindings(),
             enable_suspend=True,
             erase_when_done=True,
+            input=_terminal_input(),
             output=DummyOutput() if dumb else _cursor_output(),
         )
         self._display = DumbDisplay() if dumb else CursorDisplay(self._session.app)
@@ -59,7 +65,7 @@ class Keyboard:
         return self._buffer.text
 
     async def listen(self) -> None:
-        """Until Ctrl+D."""
+        """Until the terminal closes."""
         try:
             with suppress(EOFError):
                 await self._session.prompt_async(default=self.draft, handle_sigint=False)
@@ -97,6 +103,12 @@ class Keyboard:
         keys.add("s-tab")(lambda _: actions.toggle_read_only())
         keys.add("escape", filter=on_the_line)(lambda _: self._interrupt(or_clear=False))
         keys.add("c-c", filter=on_the_line)(lambda _: self._interrupt(or_clear=True))
+        keys.add("c-d", filter=on_the_line & Condition(lambda: not self.draft))(
+            lambda _: actions.leave()
+        )
+        # neo asks for neither kind of report, and prompt-toolkit fails on a broken one.
+        keys.add(Keys.Vt100MouseEvent)(lambda _: None)
+        keys.add(Keys.CPRResponse)(lambda _: None)
         return keys
 
     def _enter(self) -> None:
@@ -143,6 +155,23 @@ class Keyboard:
             self._buffer.complete_state = CompletionState(before, choices)
         elif token:
             self.say("No match.")
+
+
+class _TerminalReader(PosixStdinReader):
+    """Replaces bytes that are not UTF-8, and ends a paste that never does."""
+
+    def __init__(self) -> None:
+        super().__init__(sys.stdin.fileno(), "replace", sys.stdin.encoding)
+        self._pastes = PasteWatch()
+
+    def read(self, count: int = 1024) -> str:
+        return self._pastes.mend(super().read(count))
+
+
+def _terminal_input() -> Vt100Input:
+    terminal = Vt100Input(sys.stdin)
+    terminal.stdin_reader = _TerminalReader()
+    return terminal
 
 
 def _cursor_output() -> Vt100_Output:

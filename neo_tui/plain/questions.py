@@ -7,14 +7,14 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from neo_tui.chat.events import PAUSE_SECONDS
-from neo_tui.chat.router import is_for_neo
+from neo_tui.chat.keyboard import is_command
 from neo_tui.plain.wording import question_words, ways_to_answer
 from neo_tui.session.questions import Answer, Question
 
 NOBODY = "Nobody is here to answer."
 
 
-class _Open(Struct, frozen=True):
+class _Open(Struct):
     question: Question
     shown_at: float
     answer: asyncio.Future[Answer]
@@ -36,6 +36,8 @@ class Questions:
         if not self._attended:
             self._say(f"{question_words(question)}\nSkipped: only a terminal can answer.")
             return NOBODY
+        if self._open and self.waiting and not self._open.question.takes_words:
+            self._open.answer.set_result("")  # One of neo's own that was left open gives way.
         async with self._one_at_a_time:
             self._say(f"{question_words(question)}\n{ways_to_answer(question)}")
             answer = asyncio.get_running_loop().create_future()
@@ -53,10 +55,11 @@ class Questions:
 
     def claim(self, line: str, begun: float) -> bool:
         """Whether the line is dealt with. If not, it is a message or a command."""
-        if not (self._open and self.waiting):
+        if not (self._open and self.waiting) or is_command(line):
             return False
         question, answer = self._open.question, self._open.question.interpret(line)
         if begun < self._open.shown_at + PAUSE_SECONDS:
+            self._open.shown_at = time.monotonic()  # It is not read until the typing pauses.
             self._say(f"That was begun too early to be an answer. {ways_to_answer(question)}")
             return isinstance(answer, int)  # Alone, a `y` would mean nothing to the model.
         if isinstance(answer, int):
@@ -67,8 +70,6 @@ class Questions:
             self._say(f"The numbers go from 1 to {len(question.options)}.")
         elif not question.takes_words:
             self._open.answer.set_result("")
-            return False
-        elif is_for_neo(line):
             return False
         elif answer:
             self._open.answer.set_result(answer)

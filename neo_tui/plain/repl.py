@@ -6,8 +6,9 @@ import sys
 from collections.abc import Awaitable
 from contextlib import suppress
 
-from neo_tui.chat.events import ChatEvent, Opened, Returned, Status
+from neo_tui.chat.events import NOT_SAVED, ChatEvent, Opened, Returned, Status
 from neo_tui.chat.faults import message_of
+from neo_tui.chat.keyboard import is_command
 from neo_tui.chat.launch import Launch
 from neo_tui.chat.prompt_history import recall
 from neo_tui.chat.router import slash_command
@@ -29,6 +30,7 @@ class _Repl:
     def __init__(self, launch: Launch, session_id: str | None) -> None:
         self._lines = asyncio.Queue[str]()
         self._handling = True
+        self._commands: list[asyncio.Task[None]] = []  # typed at a question
         self._ended = asyncio.get_running_loop().create_future()
         self._user = Keyboard(self._actions()) if sys.stdin.isatty() else Pipe(self._take_piped)
         self._narrator = Narrator(self._user.say)
@@ -50,16 +52,20 @@ class _Repl:
         finally:
             self._end(0)
             self._seat.chat.remember(self._user.draft)
+            tasks += self._commands
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
             await self._seat.close()
+        if self._seat.chat.session.log.unsaved:
+            status = status or 1
         return status, self._narrator.status.session_id
 
     def _actions(self) -> Actions:
         return Actions(
             self._take_typed,
             self._interrupt,
+            self._leave,
             lambda draft: self._seat.chat.remember(draft),
             lambda: self._seat.chat.toggle_read_only(),
             lambda token: self._seat.chat.completer.complete(token),
@@ -76,10 +82,19 @@ class _Repl:
 
     def _take_typed(self, line: str, begun: float) -> None:
         if _quits(line):
-            return self._end(0)
-        if not self._questions.claim(line, begun):
+            return self._leave(anyway=line.split()[1:] == ["anyway"])
+        if self._questions.waiting and is_command(line):
+            # It cannot wait in the queue, which the command that asked may be holding up.
+            self._commands.append(asyncio.create_task(self._attempt(self._handle(line), line)))
+        elif not self._questions.claim(line, begun):
             self._lines.put_nowait(line)
         self._show_prompt()
+
+    def _leave(self, anyway: bool = False) -> None:
+        if anyway or self._seat.chat.save():
+            self._end(0)
+        else:
+            self._user.say(f"Warning: {NOT_SAVED} To leave without it, type /quit anyway.")
 
     async def _take_piped(self, line: str) -> bool:
         if _quits(line):
@@ -131,6 +146,7 @@ class _Repl:
                 case Status():
                     self._show_prompt()
                 case Opened():
+                    self._questions.cancel()  # It was about the session before.
                     asyncio.get_running_loop().call_soon(self._load_history)
 
     def _load_history(self) -> None:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 
+from neo_tui.chat.keyboard import is_command
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
 from neo_tui.journal.entries import Logged
@@ -24,8 +25,11 @@ def listen(name: str, place: Place, complain: Callable[[str], None]) -> threadin
     def pass_lines_on() -> None:
         with closing(connect()) as db:
             for line in sys.stdin.buffer:
+                words = line.decode("utf-8-sig", "replace").strip()
                 try:
-                    if words := line.decode("utf-8-sig", "replace").strip():
+                    if is_command(words):
+                        complain("That belongs in a chat. This takes words, and Ctrl+C leaves.")
+                    elif words:
                         tell(db, name, place, words)
                 except NeoError as error:
                     complain(str(error))

@@ -11,6 +11,7 @@ from neo_tui.config.errors import UsageError
 from neo_tui.session.log import END
 from neo_tui.tui import textual_fixes
 from neo_tui.tui.board import show_board
+from neo_tui.tui.dialog import confirm
 from neo_tui.tui.help import Help
 from neo_tui.tui.keymap import ACTIONS, COMMANDS, keys_of, viewer_bindings
 from neo_tui.tui.lookup import find, resume, search  # noqa: F401
@@ -28,6 +29,13 @@ from neo_tui.tui.session_actions import (  # noqa: F401
 from neo_tui.tui.theme import apply_palette
 from neo_tui.tui.viewer.choices import file_source
 from neo_tui.tui.workbench import Workbench
+
+# A word typed into the palette may match any row. These would spend, or hand the keys to a shell.
+_CONFIRMED = (
+    ACTIONS["quit"].title,
+    ACTIONS["suspend"].title,
+    CHAT_COMMANDS["compact"].description,
+)
 
 
 async def perform(name: str, bench: Workbench, argument: str = "") -> None:
@@ -59,8 +67,10 @@ async def palette(bench: Workbench) -> None:
         )
         for each in (viewer_bindings() if bench.panes.viewing else ())
     ]
-    if run := await pick(bench, "Actions", choices + viewing):
-        await run()
+    rows = [Choice(each, each.title, each.note) for each in choices + viewing]
+    chosen = await pick(bench, "Actions", rows)
+    if chosen and (chosen.title not in _CONFIRMED or await confirm(bench, f"{chosen.title}?")):
+        await chosen.value()
 
 
 async def _command(bench: Workbench, name: str) -> None:
@@ -82,8 +92,10 @@ def help(bench: Workbench) -> None:
     bench.app.push_screen(Help(bench.chat.launch, bench.palette))
 
 
-def quit(bench: Workbench) -> None:
-    bench.app.exit()
+async def quit(bench: Workbench) -> None:
+    reasons = bench.reasons_to_stay()
+    if not reasons or await confirm(bench, "Leave neo anyway?", "\n".join(reasons)):
+        bench.app.exit()
 
 
 def suspend(bench: Workbench) -> None:

@@ -91,6 +91,9 @@ class NeoApp(SteadyApp, inherit_bindings=False):
         self.call_after_refresh(self._after_first_paint)
 
     async def on_event(self, event: events.Event) -> None:
+        pointer = event.screen_offset if isinstance(event, events.MouseEvent) else None
+        if pointer and not (self.size.contains_point(pointer) or self.mouse_captured):
+            return  # Textual would take the keys away from every pane.
         if isinstance(event, Typing) and not event.is_forwarded:
             self._signals.last_key = event.time
             self.type_ahead.keys.put_nowait(event)
@@ -115,6 +118,9 @@ class NeoApp(SteadyApp, inherit_bindings=False):
         else:
             self.bench.make_way()
             event.tab.send(event.text)
+
+    def on_tab_quit(self) -> None:
+        self.action_do("quit")
 
     def on_tab_calling(self) -> None:
         self.type_ahead.release()  # An action may be waiting for the answer to a question.

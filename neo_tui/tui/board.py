@@ -14,6 +14,7 @@ from neo_tui.session.log import read_entries
 from neo_tui.store.database import Database
 from neo_tui.store.threads import off_loop
 from neo_tui.store.words import fold
+from neo_tui.tui.dialog import choose, confirm
 from neo_tui.tui.picker import Choice, Preview, Source, pick, pick_from
 from neo_tui.tui.run_tab import RunTab
 from neo_tui.tui.workbench import Workbench
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat
 
 MOST_RUNS = 200
+_MERGES: dict[Literal["commits", "squash", "apply"], str] = {
+    "commits": "Merge its commits into this branch",
+    "squash": "Squash them into one commit",
+    "apply": "Apply its changes, and commit nothing",
+}
 
 
 async def show_board(bench: Workbench) -> None:
@@ -50,12 +56,10 @@ async def act_on(bench: Workbench, id: str) -> None:
     run = await bench.chat.call(lambda chat: find_run(chat.wiring.db, id))
     has_draft = run.agent == "review-pr" and run.status == "completed"
 
-    def steer(verb: Callable[[Database, str], object], done: str) -> Callable[[], Awaitable[None]]:
-        async def perform() -> None:
-            await bench.backstage.run(lambda: off_loop(lambda db: verb(db, id)))
+    async def steer(act: Callable[[Database, str], object], verb: str, done: str) -> None:
+        if await confirm(bench, f"{verb} run {id}?", run.title):
+            await bench.backstage.run(lambda: off_loop(lambda db: act(db, id)))
             bench.tab.status_line.hint(f"{done} run {id}")
-
-        return perform
 
     verbs: list[tuple[object, str, Callable[[], Awaitable[object]]]] = [
         (
@@ -68,13 +72,17 @@ async def act_on(bench: Workbench, id: str) -> None:
         (has_draft, "Open its draft comments", partial(bench.panes.open_draft, id)),
         (run.branch, "View its diff", partial(_diff, bench, run)),
         (run.branch and run.status not in LIVE, "Merge it", partial(merge, bench, id)),
-        (run.status in LIVE, "Pause it", steer(control.pause, "Paused")),
+        (run.status in LIVE, "Pause it", partial(steer, control.pause, "Pause", "Paused")),
         (
             run.status in control.RESUMABLE,
             "Resume it",
-            steer(control.resume, "Resumed"),
+            partial(steer, control.resume, "Resume", "Resumed"),
         ),
-        (run.status not in ENDED, "Cancel it", steer(control.cancel, "Cancelled")),
+        (
+            run.status not in ENDED,
+            "Cancel it",
+            partial(steer, control.cancel, "Cancel", "Cancelled"),
+        ),
     ]
     choices = [Choice(verb, title) for offered, title, verb in verbs if offered]
     if chosen := await pick(bench, f"Run {id} · {run.status} · {run.title}", choices):
@@ -91,12 +99,8 @@ async def open_tab(bench: Workbench, id: str) -> None:
 
 
 async def merge(bench: Workbench, id: str) -> None:
-    ways: list[Choice[Literal["commits", "squash", "apply"]]] = [
-        Choice("commits", "Merge its commits into this branch"),
-        Choice("squash", "Squash them into one commit"),
-        Choice("apply", "Apply its changes, and commit nothing"),
-    ]
-    if way := await pick(bench, f"Merge run {id}", ways):
+    if chosen := await choose(bench, f"Merge run {id}?", ["Not now", *_MERGES.values()]):
+        way = list(_MERGES)[chosen - 1]
         summary = await bench.chat.call(lambda chat: chat.background.merge(id, way))
         bench.panes.close_viewer()
         bench.tab.status_line.hint(summary)

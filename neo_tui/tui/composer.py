@@ -1,4 +1,4 @@
-"""Where the person types. It always has the focus."""
+"""Where the person types. It has the focus, unless the sidebar or the viewer is given it."""
 
 import re
 from collections.abc import Callable

@@ -13,7 +13,7 @@ from neo_tui.runs.order import Order
 from neo_tui.session.entries import Told
 from neo_tui.store.database import Database
 from neo_tui.store.threads import off_loop
-from neo_tui.tui.picker import Choice, pick
+from neo_tui.tui import dialog
 from neo_tui.tui.reviewing import ChatViewer
 from neo_tui.tui.viewer.prompt import Request
 
@@ -93,7 +93,8 @@ class DraftViewer(ChatViewer):
                 order = Order("ask-pr", typed.strip() + about, args={"review": self.run_id})
                 self._bench.report(self._bench.chat.call(lambda chat: chat.background.start(order)))
 
-        self._ask(Request("Ask about this revision", "ask", start, self._sync))
+        request = Request("Ask about this revision", "ask", start, self._sync)
+        self._confirm("Start a run to answer a question?", lambda: self._ask(request))
 
     def _save(self, write: Callable[[Database, str], None]) -> None:
         id = self.run_id
@@ -108,7 +109,7 @@ class DraftViewer(ChatViewer):
 
     async def _submit(self) -> str:
         async def choose(title: str, options: Sequence[str]) -> int | None:
-            chosen = await pick(self._bench, title, [Choice(*each) for each in enumerate(options)])
+            chosen = await dialog.choose(self._bench, title, options)
             self._sync("Posting…" if chosen else "")
             return chosen
 

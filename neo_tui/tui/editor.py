@@ -11,6 +11,7 @@ from typing import Any
 from textual.app import App, SuspendNotSupported
 
 from neo_tui.config.errors import NeoError
+from neo_tui.config.programs import own_path
 from neo_tui.tui.composer import Composer
 
 # How each family is told the line. Any other editor might take it for a second file.
@@ -51,9 +52,10 @@ def _editor() -> str:
 
 
 def _run(app: App[Any], arguments: str, consequence: str = "") -> None:
+    env = os.environ | {"PATH": own_path()}  # The model could plant a `vi` in the workspace.
     try:
         with app.suspend():  # It would not bring the screen back after an exception.
-            status = subprocess.call(f"{_editor()} {arguments}", shell=True)
+            status = subprocess.call(f"{_editor()} {arguments}", shell=True, env=env)
     except (OSError, SuspendNotSupported) as error:
         raise NeoError(f"Cannot open the editor: {error}") from None
     if status:

@@ -30,6 +30,8 @@ class Footer(Panel):
         muted, faint = style(palette.muted), style(palette.faint)
         right: list[Span] = [("read-only" + GAP, style(palette.accent))] * status.read_only
         right += [("stale context" + GAP, style(palette.warning))] * bool(status.stale)
+        if status.unsaved:
+            right.append(("not saved" + GAP, style(palette.bad, bold=True)))
         if self.launch.yolo:
             right.append(("yolo: full access" + GAP, style(palette.bad, bold=True)))
         elif status.sandbox is not None:

@@ -49,7 +49,7 @@ class _Section(Item):
 class Help(ModalScreen[None]):
     DEFAULT_CSS = "Help { background: $background; } Help > BlockView { padding: 0 2; }"
     BINDINGS = [
-        Binding("escape,f1,q,enter,ctrl+c", "dismiss"),
+        Binding("escape,f1,enter,ctrl+c", "dismiss"),
         Binding("up", "scroll(-1)"),
         Binding("down", "scroll(1)"),
         Binding("pageup", "scroll(-15)"),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from textual import events
 
-from neo_tui.chat.router import is_for_neo
+from neo_tui.chat.keyboard import is_command
 from neo_tui.tui.blocks.question import QuestionBox
 
 if TYPE_CHECKING:
@@ -26,6 +26,10 @@ class Keys:
         )
 
     def edited(self) -> None:
+        box = self._tab.question
+        if box and box.armed and self._tab.composer.text:
+            box.armed = False
+            self._tab.redraw_question()
         if (token := self._tab.composer.token) != self._token:
             self._token = token
             if token:
@@ -59,52 +63,61 @@ class Keys:
 
     def _for_question(self, event: events.Key) -> bool:
         """Letters always go to the composer. A draft older than the question is not its answer."""
-        box, composer = self._tab.question, self._tab.composer
-        if box is None or self._tab.covered:  # Nobody has read a covered question.
+        tab, box = self._tab, self._tab.question
+        if box is None or tab.covered:  # Nobody has read a covered question.
             return False
-        if self._for_ticks(box, event.key):
-            return True
-        if event.key not in ("up", "down", "enter"):
+        if event.key not in ("up", "down"):
+            box.note_typing(event.time)
+        match event.key:
+            case "tab" if ticks := box.question.ticks:
+                from neo_tui.tui.tick_list import TickList  # Not needed for the first paint.
+
+                tick_list = TickList(ticks, tab.transcript.palette)
+                tab.app.push_screen(tick_list, lambda _: tab.redraw_question())
+            case "enter" if tab.composer.text:
+                if not self._answer_with_draft(box):
+                    return False
+            case "enter":
+                self._answer_with_cursor(box, event.time)
+            case "up" | "down" if not tab.composer.text:
+                box.move(-1 if event.key == "up" else 1)
+                tab.redraw_question()
+            case _:
+                return False
+        tab.transcript.follow()
+        return True
+
+    def _answer_with_draft(self, box: QuestionBox) -> bool:
+        """Return False if the draft is a message or a command instead."""
+        composer, question = self._tab.composer, box.question
+        if is_command(composer.draft):
             return False
-        if composer.text:
-            if event.key != "enter":
-                return False
-            answer = box.question.interpret(composer.draft)
-            if isinstance(answer, str) and not box.question.takes_words:
-                box.settle(answer)
-                return False
-            if is_for_neo(composer.draft) or not box.takes_key_at(composer.begun_at, 0):
-                return False
-            if not composer.continue_line():
-                typed = composer.take()
-                if isinstance(answer, str):
-                    self._tab.remember(typed)
-                box.settle(answer)
-        elif event.key != "enter":
-            box.move(-1 if event.key == "up" else 1)
+        if question.ticks and question.ticks.edit(composer.draft):
+            composer.take()
+            box.armed = True
             self._tab.redraw_question()
-        elif (
-            box.question.options
-            and box.takes_key_at(event.time, composer.typed_at)
-            and self._tab.transcript.following  # Else this Enter only brings it into view.
-        ):
-            box.settle(box.chosen)
-        self._tab.transcript.follow()
-        return True
-
-    def _for_ticks(self, box: QuestionBox, key: str) -> bool:
-        tab, ticks = self._tab, box.question.ticks
-        if ticks and key == "tab":
-            from neo_tui.tui.tick_list import TickList  # Not needed for the first paint.
-
-            tick_list = TickList(ticks, tab.transcript.palette)
-            tab.app.push_screen(tick_list, lambda _: tab.redraw_question())
-        elif ticks and key == "enter" and ticks.edit(tab.composer.draft):
-            tab.composer.take()
-            tab.redraw_question()
-        else:
+            return True
+        answer = question.interpret(composer.draft)
+        if isinstance(answer, str) and not question.takes_words:
+            box.settle(answer)
             return False
+        if not box.takes_key_at(composer.begun_at, 0):
+            return False
+        if not composer.continue_line():
+            typed = composer.take()
+            if isinstance(answer, str):
+                self._tab.remember(typed)
+            box.settle(answer)
         return True
+
+    def _answer_with_cursor(self, box: QuestionBox, moment: float) -> None:
+        tab = self._tab
+        if not (box.question.options and tab.transcript.following):
+            return  # This Enter only brings the question into view.
+        if not box.armed:
+            tab.status_line.hint("Type a number, or choose with ↑ or ↓ first")
+        elif box.takes_key_at(moment, tab.composer.typed_at):
+            box.settle(box.chosen)
 
     def _for_chat(self, event: events.Key) -> bool:
         tab = self._tab
@@ -117,7 +130,7 @@ class Keys:
             case "ctrl+c":
                 self._cancel()
             case "ctrl+d" if not tab.composer.text:
-                tab.app.exit()
+                tab.post_message(tab.Quit())
             case "ctrl+l":
                 tab.screen.refresh()
             case "pageup" | "pagedown":
@@ -133,7 +146,8 @@ class Keys:
     def _cancel(self) -> None:
         tab, now = self._tab, time.monotonic()
         if now - self._cancelled_at < QUIT_SECONDS and not tab.composer.text:
-            return tab.app.exit()
+            tab.post_message(tab.Quit())
+            return
         self._cancelled_at = now
         if tab.composer.text:
             tab.remember(tab.composer.take())

@@ -87,12 +87,12 @@ _SPEAKERS = {"prompt": "You", "reply": "Reply", "result": "Tool output", "comman
 
 
 async def open_session(bench: Workbench, session_id: str) -> bool:
-    """In the tab that has it, else in this chat's, or a new one if that is at work."""
+    """In the tab that has it, else in this chat's, or a new one if that is at work or unsaved."""
     bench.make_way()
     if holder := next((tab for tab in bench.tabs if tab.status.session_id == session_id), None):
         bench.choose(holder)
         return True
-    if bench.chat.status.busy_since:
+    if bench.chat.status.busy_since or bench.chat.status.unsaved:
         await bench.add_chat()
     bench.choose(bench.chat)
     return await bench.chat.resume(session_id)

@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 from neo_tui.chat import undo
-from neo_tui.chat.review.findings import fix_message
+from neo_tui.chat.review.findings import fix_message, undo_dismissal
 from neo_tui.chat.router import Turn
 from neo_tui.session.entries import Dismissed
+from neo_tui.tui.viewer.keys import BINDINGS
 from neo_tui.tui.viewer.viewer import Viewer
 
 if TYPE_CHECKING:
@@ -36,6 +37,11 @@ class ChatViewer(Viewer):
     def on_viewer_dismiss(self, event: Viewer.Dismiss) -> None:
         dismissed = Dismissed(tuple(each.finding for each in event.findings))
         self._bench.chat.attempt(self._bench.chat.call(lambda chat: chat.session.record(dismissed)))
+        self._sync(f"Dismissed. {self._key_of(BINDINGS['undismiss'])} undoes it.")
+
+    def on_viewer_undismiss(self) -> None:
+        self._sync()
+        self._bench.report(self._bench.chat.call(lambda chat: undo_dismissal(chat.session)))
 
     def on_viewer_commented(self, event: Viewer.Commented) -> None:
         about = (

@@ -19,6 +19,7 @@ from neo_tui.session.events import Recorded
 from neo_tui.session.housekeeping import delete_session, fork_session
 from neo_tui.store.database import Database
 from neo_tui.tui.chat_tab import ChatTab
+from neo_tui.tui.dialog import confirm
 from neo_tui.tui.lookup import open_session
 from neo_tui.tui.picker import Choice, Preview, Source, pick, pick_from
 from neo_tui.tui.workbench import Workbench
@@ -31,6 +32,7 @@ async def fork(bench: Workbench) -> None:
     """From a reply, the fork ends with it. From a message of the person's, they can reword it."""
     session = await _in_front(bench).call(_saved)
     await bench.chat.call(lambda chat: chat.require_idle())
+    await bench.chat.call(lambda chat: chat.require_saved())
     if chosen := await pick_message(bench, "Fork from", [Prompt, Reply]):
         typed = chosen.entry.typed if isinstance(chosen.entry, Prompt) else ""
         stop = chosen.position + (not typed)
@@ -53,7 +55,8 @@ async def revoke(bench: Workbench) -> None:
     saved = await bench.chat.call(lambda chat: saved_rules(chat.place))
     rules = dict.fromkeys([*saved, *given])
     choices = [Choice(rule, rule, "always" if rule in saved else "this chat") for rule in rules]
-    if rule := await pick(bench, "Revoke a rule", choices, "You have allowed nothing here."):
+    rule = await pick(bench, "Revoke a rule", choices, "You have allowed nothing here.")
+    if rule and await confirm(bench, "Revoke this rule?", rule):
         await bench.chat.call(lambda chat: chat.wiring.approvals.revoke(rule))
         bench.tab.status_line.hint("Revoked")
 
@@ -104,9 +107,8 @@ async def export_json(bench: Workbench) -> None:
 async def delete(bench: Workbench) -> None:
     session = await _in_front(bench).call(_saved)
     await bench.chat.call(lambda chat: chat.require_idle())
-    choices = [Choice(False, "Keep it"), Choice(True, "Delete it")]
-    if await pick(bench, f"Delete this session for good?  {session.title}", choices):
-        await bench.chat.call(lambda chat: chat.switch_to(None))
+    if await confirm(bench, "Delete this session for good?", session.title):
+        await bench.chat.call(lambda chat: chat.switch_to(None, discard=True))
         await bench.chat.call(lambda chat: delete_session(chat.wiring.db, session.id))
         bench.tab.status_line.hint("Deleted")
         for run in await bench.chat.call(lambda chat: started_by(chat.wiring.db, session.id)):

@@ -15,9 +15,10 @@ from neo_tui.chat.review.findings import Pinned, located, open_findings
 from neo_tui.chat.review.subjects import Subject, branch_subject, file_subject, named_from
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Place
-from neo_tui.repo.changes import read_changes
+from neo_tui.repo.changes import browsable_changes
 from neo_tui.repo.diff import ChangedFile
 from neo_tui.repo.files import list_files
+from neo_tui.repo.fork_point import NoBase
 from neo_tui.repo.watch import changes_in
 from neo_tui.tui.render.palette import Palette
 from neo_tui.tui.sidebar import Sidebar, Target
@@ -55,6 +56,17 @@ class SidePanes:
     @property
     def viewing(self) -> bool:
         return bool(self.viewer and self.viewer.display)
+
+    @property
+    def focused(self) -> str:
+        """The name of the side pane that has the keys, if one has."""
+        if self.viewer and self.viewer.has_focus_within:
+            return "viewer"
+        return "sidebar" if self.sidebar.has_focus_within else ""
+
+    @property
+    def unsent(self) -> list[str]:
+        return [each.unsent for each in self._viewers.values() if each.unsent]
 
     def arrange(self) -> None:
         width = self._bench.app.size.width
@@ -98,9 +110,6 @@ class SidePanes:
         self.sidebar.update(runs=self._bench.chat.status.runs)
         if self._watched:
             self._bench.chat.attempt(self._locate_findings())
-
-    def keep_comments(self) -> None:
-        self._bench.chat.unsent += filter(None, (each.unsent for each in self._viewers.values()))
 
     async def open_changes(self, path: str = "", line: int | None = None) -> None:
         """At the first finding, if there is one and no path is given."""
@@ -223,9 +232,13 @@ class SidePanes:
 
 def _changes(root: Path) -> dict[str, object]:
     try:
-        changes = read_changes(root)
+        changes = browsable_changes(root)
+    except NoBase:
+        return {"base": "", "changes": (), "problem": "no base, see /diff"}
     except NeoError:
         return {"base": "", "changes": (), "problem": "not known"}
+    if changes.caveat:
+        return {"base": "", "changes": changes.files, "problem": "uncommitted only"}
     return {"base": changes.fork.base, "changes": changes.files, "problem": ""}
 
 

@@ -22,6 +22,7 @@ from neo_tui.session.questions import Answer, Question
 from neo_tui.tui.blocks.question import QuestionBox
 from neo_tui.tui.composer import Composer
 from neo_tui.tui.footer import Footer
+from neo_tui.tui.keymap import keys_of
 from neo_tui.tui.keys import Keys
 from neo_tui.tui.render.palette import Palette
 from neo_tui.tui.status_line import TICK_SECONDS, StatusLine
@@ -45,6 +46,16 @@ class Tab(Widget):
         border-bottom: inner $surface;
     }
     Tab > Horizontal > Static { width: 3; padding: 0 1; color: $primary; text-style: bold; }
+    Tab.inactive > Horizontal {
+        background: $background;
+        border-top: dashed $border;
+        border-bottom: dashed $border;
+        border-title-color: $primary;
+    }
+    Tab.inactive > Horizontal > Static, Tab.inactive Composer {
+        color: $text-muted;
+        background: $background;
+    }
     """
 
     @dataclass
@@ -54,6 +65,9 @@ class Tab(Widget):
 
     class Changed(Message):
         """Its title or its state."""
+
+    class Quit(Message):
+        """The person has pressed the keys that leave neo."""
 
     @dataclass
     class Calling(Message):
@@ -76,6 +90,7 @@ class Tab(Widget):
         self.footer = Footer(palette, launch)
         keys = Keys(self)
         self.composer = Composer(keys.claim, keys.edited)
+        self._frame = Horizontal(Static(Content("›")), self.composer)
 
     @abstractmethod
     def send(self, text: str) -> None: ...
@@ -106,8 +121,7 @@ class Tab(Widget):
 
     def compose(self) -> ComposeResult:
         yield from (self.tray, self.status_line)
-        yield Horizontal(Static(Content("›")), self.composer)
-        yield self.footer
+        yield from (self._frame, self.footer)
 
     def on_mount(self) -> None:
         self._ticker = self.set_interval(TICK_SECONDS, self._tick, pause=True)
@@ -120,6 +134,14 @@ class Tab(Widget):
             self.composer.focus()
             self.uncover()
         self._pace()
+
+    def show_focus(self, pane: str) -> None:
+        """Dim the composer and name the pane that has the keys. With no pane, show it as live."""
+        self.set_class(bool(pane), "inactive")
+        key = keys_of(self.launch.config)["next_pane"].upper() if pane else ""
+        way_back = f"{key} or a click" if key else "click"
+        title = f"The {pane} has the keys · {way_back} to type here"
+        self._frame.border_title = Content(title) if pane else None
 
     def uncover(self) -> None:
         """A question that was out of sight is as new, and takes no key that was on its way."""
@@ -164,6 +186,7 @@ class Tab(Widget):
                 self.question.settle("")
             await self.question.gone.wait()
         box = self.question = QuestionBox(question)
+        box.armed = box.armed and not self.composer.text
         self.transcript.add(box)
         self._announce(asking=True)
         where = " Close the viewer to answer." * self.covered

@@ -1,17 +1,24 @@
 """The places where neo reaches into Textual. Its version is bounded for their sake."""
 
+import codecs
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from textual import events, screen
+from textual._parser import Peek1, Read1, TokenCallback
 from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
 from textual.app import App
 from textual.drivers import linux_driver
 from textual.message import Message
 
+from neo_tui.chat.keyboard import PasteWatch
 from neo_tui.config.printable import printable
+
+LARGEST_SIDE = 2_000  # cells
 
 
 class WholePasteParser(XTermParser):
@@ -20,7 +27,24 @@ class WholePasteParser(XTermParser):
     _recent = ""  # A marker may be split between two reads.
     _pasted: str | None = None
 
+    def __init__(self, debug: bool = False) -> None:
+        super().__init__(debug)
+        self._pastes = PasteWatch()
+
+    def parse(self, token_callback: TokenCallback[Message]) -> Generator[Read1 | Peek1, str, None]:
+        """Drop a sequence with impossible numbers in it. Textual would end the app."""
+
+        def pass_on(message: Message) -> None:
+            sides = message.size if isinstance(message, events.Resize) else ()
+            if all(0 < side <= LARGEST_SIDE for side in sides):
+                token_callback(message)
+
+        while True:
+            with suppress(ValueError, ArithmeticError):
+                return (yield from super().parse(pass_on))
+
     def feed(self, data: str) -> Iterator[Message]:
+        data = self._pastes.mend(data)
         if not data:
             yield from super().feed(data)
         while data:
@@ -44,10 +68,16 @@ def _is_text(key: events.Key) -> bool:
     return typed is not None and typed >= " " and printable(typed) == typed
 
 
+def _lenient_decoder(encoding: str) -> partial[codecs.IncrementalDecoder]:
+    """Textual's own ends the app at the first byte that is not UTF-8."""
+    return partial(codecs.getincrementaldecoder(encoding), errors="replace")
+
+
 def apply() -> None:
     buffer_output()
     events.Key.is_printable = property(_is_text)  # type: ignore[method-assign, assignment]
     vars(linux_driver)["XTermParser"] = WholePasteParser
+    vars(linux_driver)["getincrementaldecoder"] = _lenient_decoder
     # It paints on a 60 Hz tick, which every key would wait for. Streaming views pace themselves.
     vars(screen)["UPDATE_PERIOD"] = 0.001
     # A screen's bare ground is else drawn row by row. Only NO_COLOR's filter needs that.

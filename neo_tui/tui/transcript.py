@@ -169,7 +169,8 @@ class Transcript(BlockView):
     def on_block_view_clicked(self, event: BlockView.Clicked) -> None:
         mentions = _MENTION.finditer(event.line.text)
         if isinstance(event.block, QuestionBox):
-            event.block.click(event.row)
+            if (option := event.block.option_clicked(event.row)) is not None:
+                event.block.settle(option)
         elif found := next((m for m in mentions if m.start() <= event.index < m.end()), None):
             self.post_message(self.Mention(found["path"], int(found["line"])))
         elif isinstance(event.block, Item):

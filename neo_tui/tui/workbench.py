@@ -10,6 +10,7 @@ from textual.app import ComposeResult
 from textual.containers import Container, Horizontal
 from textual.widget import Widget
 
+from neo_tui.chat.events import NOT_SAVED
 from neo_tui.chat.faults import message_of
 from neo_tui.chat.launch import Launch
 from neo_tui.config.paths import Place
@@ -102,6 +103,11 @@ class Workbench(Widget):
         """A chat always remains, since the other tabs and panes work through one."""
         if isinstance(tab, ChatTab):
             await tab.call(lambda chat: chat.require_idle())
+            if not await tab.call(lambda chat: chat.save()):
+                from neo_tui.tui.dialog import confirm
+
+                if not await confirm(self, "Close this tab anyway?", NOT_SAVED):
+                    return
             if not (others := [each for each in self._chats() if each is not tab]):
                 await self.add_chat()
             elif self.chat is tab:
@@ -119,8 +125,23 @@ class Workbench(Widget):
         await tab.transcript.remove()
         await tab.remove()
 
+    def reasons_to_stay(self) -> list[str]:
+        """Describe what quitting would lose, and the work out of sight that it would cut short."""
+        reasons = []
+        for tab in list(self.tabs):
+            tab.deliver()
+            if tab.status.unsaved:
+                reasons.append(f"{tab.title}: {NOT_SAVED}")
+            if tab is not self.tab and isinstance(tab, ChatTab) and tab.status.busy_since:
+                reasons.append(f"{tab.title}: This tab is at work, and would be interrupted.")
+            if tab is not self.tab and tab.composer.text.strip():
+                reasons.append(f"{tab.title}: This tab has a message that you have not sent.")
+        if "panes" in vars(self) and self.panes.unsent:
+            reasons.append("The viewer has comments that you have not sent.")
+        return reasons
+
     async def close_backstage(self) -> None:
-        self._if_panes(lambda panes: panes.keep_comments())
+        self._if_panes(lambda panes: self.chat.unsent.extend(panes.unsent))
         self.chat.unsent += [
             tab.composer.draft for tab in self.tabs if not isinstance(tab, ChatTab)
         ]
@@ -135,6 +156,9 @@ class Workbench(Widget):
     def lay_out(self) -> None:
         if self.app.size.width >= SIDEBAR_FROM or "panes" in vars(self):
             self.panes.arrange()
+
+    def on_descendant_focus(self) -> None:
+        self._if_panes(lambda panes: self.tab.show_focus(panes.focused))
 
     def on_paste(self, event: events.Paste) -> None:
         """The sidebar or the viewer has the focus, and no use for it."""

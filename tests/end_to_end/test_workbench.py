@@ -12,7 +12,7 @@ from harness.script import Say, call
 from harness.terminal import NEO, Terminal
 
 READY = "Ask anything"
-F2, F4, F5 = "\x1bOQ", "\x1bOS", "\x1b[15~"
+F2, F4, F5, DOWN = "\x1bOQ", "\x1bOS", "\x1b[15~", "\x1b[B"
 
 
 @pytest.fixture
@@ -35,6 +35,7 @@ def test_review_then_fix_a_finding_in_the_background_read_its_diff_and_merge(sho
         terminal.send(F4)
         terminal.wait_for("b in background")
         terminal.send("b")
+        choose(terminal, "Start a background run to fix 1 finding?", DOWN)
         terminal.wait_for(lambda: re.search(r"Run \w+ completed", terminal.text))
         assert "scrypt" not in shop.read("shop/auth.py")
 
@@ -45,7 +46,7 @@ def test_review_then_fix_a_finding_in_the_background_read_its_diff_and_merge(sho
         assert re.search(r"\+ +from hashlib import scrypt", terminal.text)
         assert not re.search(r"\+ +return token.expires_at", terminal.text)  # That was carried.
         terminal.send("m")
-        choose(terminal, "Merge its commits", "")
+        choose(terminal, "Merge its commits", DOWN)
         terminal.wait_for("Changed 1 file, uncommitted")
 
         assert all(each in shop.read("shop/auth.py") for each in ("scrypt", "expires_at > now"))

@@ -1,5 +1,6 @@
 import re
 import time
+from contextlib import closing
 
 import pytest
 
@@ -7,6 +8,7 @@ from harness.script import Say, call
 from harness.terminal import Terminal
 from neo_tui.config.credentials import key_file
 from neo_tui.plain.questions import PAUSE_SECONDS
+from neo_tui.store.database import connect
 
 KEY = "sk-ant-pasted-0123456789abcdef"
 CTRL_C, CTRL_D, CTRL_U, UP = "\x03", "\x04", "\x15", "\x1b[A"
@@ -125,7 +127,7 @@ def test_history_is_shared_and_a_pasted_key_stays_out_of_it(plain, model):
     first = plain()
     first.turn("Hello")
     first.say(f"\x1b[200~{KEY}\x1b[201~", "Your key is saved")
-    assert key_file().read_text().strip() == KEY
+    assert key_file("anthropic", model.url).read_text().strip() == KEY
     assert KEY.encode() not in first.raw
     for terminal in (first, plain()):
         terminal.send(UP)
@@ -184,3 +186,34 @@ def test_a_closed_terminal_ends_neo_with_the_turn_saved(plain, model, asks, neo)
     terminal.process.wait(30)
     told = neo("--plain", "--continue").stdout
     assert "One moment\n" in told and "Interrupted:" in told
+
+
+def test_a_command_at_a_question_runs_at_once_and_is_no_answer(plain, model, repo, asks):
+    model.script(asks, "Written", "Planned")
+    terminal = plain()
+    terminal.say("/model", "Which model?")
+    terminal.answer("/context", "Context holds about")
+    terminal.answer("/clear", lambda: terminal.text.count("New session") == 2)
+    terminal.wait_for_line(">")
+    model.release.set()
+    terminal.say("Configure", "Change this file?")
+    terminal.answer("/plan the rest", "Queued.")
+    terminal.answer("y", "Planned")
+    assert (repo.path / "neo.yaml").exists()
+
+
+def test_leaving_warns_of_a_turn_that_is_only_in_memory(plain, model):
+    model.script("One", "Two")
+    terminal = plain()
+    terminal.turn("one")
+    with closing(connect()) as db:
+        db.execute(
+            "CREATE TRIGGER full BEFORE INSERT ON entries"
+            " BEGIN SELECT RAISE(FAIL, 'disk is full'); END"
+        )
+    terminal.turn("two")
+    terminal.send(CTRL_D)
+    terminal.wait_for("To leave without it")
+    terminal.say("/quit", lambda: terminal.text.count("Warning: Part of this session") == 2)
+    terminal.send("/quit anyway\r")
+    assert terminal.wait_for_exit() == 1

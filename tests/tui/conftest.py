@@ -50,6 +50,11 @@ class Shell:
         y, row = next((y, row) for y, row in enumerate(self.text.splitlines()) if text in row)
         await self.pilot.click(offset=(row.index(text), y))
 
+    async def agree(self, title):
+        """Say yes to a dialog."""
+        await self.sees(title)
+        await self.press("down", "enter")
+
     async def send(self, text):
         self.view.composer.draft = text
         await self.press("enter")

@@ -23,7 +23,7 @@ async def test_a_draft_opens_unasked_and_is_edited_dropped_and_submitted(
 
         await screen.send("/drafts")
         await until(lambda: screen.bench.panes.viewer.has_focus)
-        await screen.burst("xic Sure?\rkkcIt was right.\r")
+        await screen.burst("x\x19ic Sure?\rkkcIt was right.\r")
         await screen.sees("Why Sure?")
         await screen.press("escape")
         await screen.send("/drafts #1")
@@ -65,7 +65,7 @@ async def test_a_draft_is_not_posted_while_the_screen_shows_another(github, host
                 "BEGIN SELECT RAISE(FAIL, 'disk is full'); END"
             )
         screen.bench.panes.viewer.focus()
-        await screen.burst("xS\r")
+        await screen.burst("x\x19S\r")
         await screen.sees("An edit was not saved")
     assert github.writes == []
 
@@ -78,7 +78,7 @@ async def test_a_question_about_a_line_is_answered_in_the_chat(github, hosted, m
         await screen.send("/review-pr 1")
         await until(lambda: screen.bench.panes.viewing, seconds=90)
         screen.bench.panes.viewer.focus()
-        await screen.burst("AWho reads this?\r")
+        await screen.burst("A\x19Who reads this?\r")
         await until(lambda: len(model.requests) == 3, seconds=90)
         await screen.sees("completed: Who reads this?")
     assert "Who reads this? (about cart.py:2)" in model.sent[0]
@@ -97,6 +97,6 @@ async def test_with_no_viewer_it_is_text_and_a_question(github, hosted, model, o
     driver.answers.extend(["Words are no yes", 2])
 
     await driver.say("/drafts")
-    assert "## 1. cart.py:20" in driver.heard(Info)[0].text and github.writes == []
+    assert "## 1. cart.py:20" in driver.heard(Info)[-3].text and github.writes == []
     await driver.say("/drafts")
     assert pull.reviews[0]["state"] == "APPROVED"

@@ -107,3 +107,13 @@ async def test_a_message_sent_from_under_the_viewer_brings_the_transcript_back(s
     async with shell() as screen:
         await screen.press("f4", "f6", *"hi", "enter")
         await screen.sees("Here I am")
+
+
+@pytest.mark.parametrize(("typed", "shown"), [("/plan it", "/plan it"), ("/plna", "Did you mean")])
+async def test_a_phase_or_a_mistyped_command_is_no_answer(shell, asked, typed, shown):
+    async with shell() as screen:
+        await asked(screen)
+        box = screen.view.question
+        await screen.burst(f"{typed} \r")
+        await screen.sees(shown)
+        assert not box.answer.done()

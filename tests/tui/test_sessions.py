@@ -167,6 +167,7 @@ async def test_the_palette_revokes_a_saved_rule(shell, repo):
         await screen.press("f2", *"revoke", "enter")
         await screen.sees("make test")
         await screen.press(*"make", "enter")
+        await screen.agree("Revoke this rule?")
         await screen.sees("Revoked")
     assert saved_rules(Place.at(repo.path)) == ("host:example.com",)
 

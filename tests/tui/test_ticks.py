@@ -35,7 +35,9 @@ def test_other_lines_are_no_edit(line):
 
 async def test_thousands_of_items_are_filtered_and_unticked_on_the_screen(shell):
     async with shell() as screen:
-        chosen = screen.view.call(lambda chat: chat.confirm_items("Undo?", FILES))
+        ticks = Ticks(FILES)
+        question = Question("Undo?", ("Yes", "No"), yes_or_no=True, ticks=ticks)
+        answer = screen.view.call(lambda chat: chat.confirm(question))
         await screen.sees("5,000 of 5,000 ticked")
         assert "Undo?" in screen.text
         await screen.press("tab", "down", "enter", *"data/", "tab")
@@ -44,7 +46,7 @@ async def test_thousands_of_items_are_filtered_and_unticked_on_the_screen(shell)
         await screen.sees("2,499 of 5,000 ticked")
         await asyncio.sleep(PAUSE_SECONDS)
         await screen.press(*"-1", "enter", "y", "enter")
-        assert await chosen == list(range(2, 2500))
+        assert await answer == 0 and ticks.ticked == list(range(2, 2500))
 
 
 async def test_line_mode_numbers_the_items_and_says_what_changed():

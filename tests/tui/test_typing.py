@@ -95,7 +95,7 @@ async def test_a_question_never_takes_keys_meant_for_the_composer(shell, repo, m
         await screen.sees("↳ yes")
         assert screen.view.question and not (repo.path / "neo.yaml").exists()
         await asyncio.sleep(PAUSE_SECONDS)
-        await screen.press("enter")
+        await screen.press("1", "enter")
         await screen.sees("✓ Done")
     assert repo.read("neo.yaml") == GUARDED_WRITE["content"]
 

@@ -102,17 +102,19 @@ async def test_a_finding_follows_its_code_and_can_be_fixed_here(shell, repo, mod
         await screen.sees("f fix")
         model.script("Fixed it")
         await screen.press("f")
+        await screen.agree("Ask the model to fix 1 finding?")
         await screen.sees("Fixed it")
     (message,) = model.sent
     assert "app.py:14\nwarning: Off by one" in message
 
 
-async def test_a_dismissed_finding_stays_dismissed(shell, reviewed):
+async def test_a_dismissed_finding_stays_dismissed_until_that_is_undone(shell, reviewed):
     async with shell(size=WIDE) as screen:
         await reviewed(screen)
         await screen.press("f4")
         await screen.sees("d dismiss")
         await screen.press("d")
+        await screen.agree("Dismiss 1 finding?")
         await until(lambda: not screen.bench.panes.findings)
         session_id = screen.view.status.session_id
     async with shell(size=WIDE) as screen:
@@ -120,6 +122,10 @@ async def test_a_dismissed_finding_stays_dismissed(shell, reviewed):
         await screen.press("f4")
         await screen.sees("line_12")
         assert screen.bench.panes.findings == []
+        await screen.press("u")
+        await screen.sees("! app.py:12 Off by one")
+        await screen.press("u")
+        await screen.sees("No finding is dismissed.")
 
 
 async def test_a_path_and_line_opens_by_click_or_key_and_comments_go_as_one_message(
@@ -135,6 +141,7 @@ async def test_a_path_and_line_opens_by_click_or_key_and_comments_go_as_one_mess
         await screen.sees("line_25")
         model.script("Because")
         await screen.press("g", "3", "enter", "c", *"and?", "enter", "S")
+        await screen.agree("Send 2 comments to the model?")
         await screen.sees("Because")
     assert re.search(r"app.py:3.*and\?.*app.py:25.*why\?", model.sent[0], re.DOTALL)
 
@@ -144,6 +151,7 @@ async def test_a_reverted_hunk_can_be_undone(shell, repo, reviewed):
         await screen.send("/diff")
         await screen.sees("r revert")
         await screen.press("r")
+        await screen.agree("Revert this hunk of app.py?")
         await screen.sees("Reverted.")
         assert repo.read("app.py") == CODE
         await screen.press("escape")
@@ -201,6 +209,7 @@ async def test_the_board_cancels_a_run(shell, model):
         await screen.press("enter")
         await screen.sees("Cancel it")
         await screen.press(*"cancel", "enter")
+        await screen.agree("Cancel run")
         await until(lambda: [run.status for run in screen.view.status.runs] == ["cancelled"])
 
 

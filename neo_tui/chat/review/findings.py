@@ -4,18 +4,23 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain, repeat
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from neo_tui.chat.review.subjects import read_file
 from neo_tui.config.errors import NeoError
+from neo_tui.config.wording import counted
 from neo_tui.repo.anchors import find_line
 from neo_tui.repo.hunks import lines_of
 from neo_tui.role.results import Finding
 from neo_tui.session.entries import Dismissed, Report
 from neo_tui.session.log import Log
 from neo_tui.session.timeline import live_entries
+
+if TYPE_CHECKING:
+    from neo_tui.session.session import Session
 
 
 class Pinned(Struct, frozen=True):
@@ -27,15 +32,34 @@ class Pinned(Struct, frozen=True):
 
 def open_findings(log: Log) -> list[Pinned]:
     """Those of the last report that have not been dismissed since."""
+    pinned, dismissals = _last_report(log)
+    return [each for each in pinned if not any(each.finding in gone for gone in dismissals)]
+
+
+def undo_dismissal(session: "Session") -> str:
+    """Bring back the findings of the latest dismissal that still stands, and say so."""
+    _, dismissals = _last_report(session.log)
+    if not dismissals:
+        return "No finding is dismissed."
+    session.record(Dismissed(dismissals[-1], undone=True))
+    return f"Brought back {counted(len(dismissals[-1]), 'finding')}."
+
+
+def _last_report(log: Log) -> tuple[list[Pinned], list[tuple[Finding, ...]]]:
+    """Return all its findings, and the dismissals since that have not been undone."""
     pinned: list[Pinned] = []
+    dismissals: list[tuple[Finding, ...]] = []
     for entry in live_entries(log, [Report, Dismissed]):
         match entry:
             case Report(findings, anchors):
                 pairs = zip(findings, chain(anchors, repeat("")), strict=False)
                 pinned = [Pinned(finding, anchor, finding.line) for finding, anchor in pairs]
-            case Dismissed(findings):
-                pinned = [each for each in pinned if each.finding not in findings]
-    return pinned
+                dismissals = []
+            case Dismissed(findings, undone=False):
+                dismissals.append(findings)
+            case Dismissed():
+                del dismissals[-1:]
+    return pinned, dismissals
 
 
 def located(root: Path, pinned: Iterable[Pinned]) -> list[Pinned]:
@@ -50,10 +74,7 @@ def located(root: Path, pinned: Iterable[Pinned]) -> list[Pinned]:
 
     def locate(each: Pinned) -> Pinned:
         name, reported = each.finding.file, each.finding.line
-        if each.anchor:
-            line = find_line(lines(name) or [], each.anchor)
-        else:
-            line = reported if (root / name).exists() else None
+        line = find_line(lines(name) or [], each.anchor) if each.anchor else reported
         return replace(each, line=line or reported, stale=line is None)
 
     return [locate(each) for each in pinned]

@@ -38,7 +38,11 @@ class ReceiptLine(Item):
 
     def rows(self, width: int, palette: Palette) -> Sequence[Line]:
         receipt = self.receipt
-        colours = {"completed": palette.good, "interrupted": palette.warning}
+        colours = {
+            "completed": palette.good,
+            "unfinished": palette.warning,
+            "interrupted": palette.warning,
+        }
         colour = colours.get(receipt.outcome, palette.bad)
         if receipt.outcome == "completed" and not receipt.label:
             colour = palette.faint  # An ordinary turn that went well needs no attention.

@@ -16,11 +16,15 @@ MOST_ITEMS = 10
 
 
 class QuestionBox(Item):
+    numbered = True
+
     def __init__(self, question: Question) -> None:
         self.question = question
         self.answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self.gone = asyncio.Event()
         self.chosen = 0
+        # Whether Enter alone chooses. Typing disarms it, and an arrow key arms it.
+        self.armed = question.topic != "limit"
         self.shown_at = time.monotonic()
         self._options_by_row: dict[int, int] = {}
 
@@ -28,16 +32,28 @@ class QuestionBox(Item):
         """A key that follows closely on the box, or on typing, was meant for the composer."""
         return moment - max(self.shown_at, last_typed) >= PAUSE_SECONDS
 
+    def note_typing(self, moment: float) -> None:
+        """Until the typing has paused, the box counts as not yet read."""
+        if not self.takes_key_at(moment, 0):
+            self.shown_at = max(self.shown_at, moment)
+
     def move(self, by: int) -> None:
+        self.armed = True
         self.chosen = (self.chosen + by) % max(1, len(self.question.options))
 
     def settle(self, answer: Answer) -> None:
         if not self.answer.done():
             self.answer.set_result(answer)
 
-    def click(self, row: int) -> None:
-        if row in self._options_by_row and self.takes_key_at(time.monotonic(), 0):
-            self.settle(self._options_by_row[row])
+    def option_clicked(self, row: int) -> int | None:
+        return self._options_by_row.get(row) if self.takes_key_at(time.monotonic(), 0) else None
+
+    @property
+    def key_hints(self) -> str:
+        if not self.question.options:
+            return "type an answer"
+        choosing = "↑↓ enter" if self.armed else "↑↓ then enter, or a number"
+        return f"{choosing}, or type an answer" if self.question.takes_words else choosing
 
     def rows(self, width: int, palette: Palette) -> Sequence[Line]:
         question, room = self.question, width - 4
@@ -59,16 +75,17 @@ class QuestionBox(Item):
         inside += [BLANK] * bool(question.options)
         self._options_by_row = {}
         for number, option in enumerate(question.options):
-            chosen = number == self.chosen
-            glyph = f"{'›' if chosen else ' '} {number + 1} "
+            chosen = self.armed and number == self.chosen
+            glyph = "› " if number == self.chosen else "  "
+            if self.numbered:
+                glyph += f"{number + 1} "
             look = style(palette.accent if chosen else palette.text, bold=chosen)
             for row in hanging(
                 (glyph, style(palette.accent if chosen else palette.faint)), [(option, look)], room
             ):
                 self._options_by_row[len(inside) + 2] = number  # Below the gap and the border.
                 inside.append(row)
-        ways = ["↑↓ enter"] * bool(question.options) + ["type an answer"] * question.takes_words
-        keys = f" {', or '.join(ways)} "
+        keys = f" {self.key_hints} "
         edge = style(palette.accent)
         bottom = [
             ("╰─", edge),

@@ -28,6 +28,7 @@ class Hints(Panel):
     ) -> None:
         """`current` gives a remark to lead with, the hints, and the last ones."""
         super().__init__(palette, self._lines)
+        self.active = True  # Its keys are dimmed while another pane has the focus.
         self._current = current
         self._actions: list[str] = []  # for each character
 
@@ -41,7 +42,8 @@ class Hints(Panel):
         self._actions = [""] * len(plain(spans))
 
         def add(hint: Hint, gap: str) -> None:
-            words = [(hint.key, style(palette.accent)), (f" {hint.label}", style(palette.muted))]
+            key, label = (palette.accent, palette.muted) if self.active else (palette.faint,) * 2
+            words = [(hint.key, style(key)), (f" {hint.label}", style(label))]
             spans.extend([*words, (gap, style())])
             self._actions += [hint.action] * len(plain(words)) + [""] * len(gap)
 

@@ -37,6 +37,7 @@ _KEYS = (
     ("fix", "f", "fix(False)", "Fix the finding, or the marked ones"),
     ("fix_in_background", "b", "fix(True)", "Fix in a background run"),
     ("dismiss", "d", "dismiss", "Dismiss the finding, or the marked ones"),
+    ("undismiss", "u", "undismiss", "Bring back the findings that were dismissed last"),
     ("comment", "c", "comment", "Comment on this line, or edit the comment"),
     ("delete_comment", "x", "delete_comment", "Delete this comment"),
     ("send", "S", "send", "Send the comments, or submit the draft review"),
@@ -44,7 +45,7 @@ _KEYS = (
     ("revert", "r", "revert", "Revert this hunk"),
     ("merge", "m", "merge", "Merge this run's work"),
     ("keys", "question_mark", "keys", "List the viewer's keys"),
-    ("close", "escape,q", "close", "Close the viewer"),
+    ("close", "escape", "close", "Close the viewer"),
 )
 # With priority, keys that arrive together act in order, and those after `c` reach the comment.
 BINDINGS = {
@@ -70,6 +71,8 @@ def applies(action: str, review: Review) -> bool:
             return review.subject is not None
         case "edit":
             return review.is_working_tree and bool(page.path) and not page.is_deleted
+        case "undismiss":
+            return review.is_working_tree
         case "unfold":
             return isinstance(stop, Fold)
         case "whole" | "split":

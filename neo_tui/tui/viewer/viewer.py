@@ -17,8 +17,11 @@ from neo_tui.chat.review.revert import revert_hunk
 from neo_tui.chat.review.review import Review, place_of
 from neo_tui.chat.review.subjects import Subject
 from neo_tui.config.errors import NeoError
+from neo_tui.config.wording import counted
+from neo_tui.repo.diff import Status
 from neo_tui.tui.backstage import Backstage
 from neo_tui.tui.block_view import BlockView
+from neo_tui.tui.dialog import Dialog
 from neo_tui.tui.editor import edit_file
 from neo_tui.tui.panel import Panel
 from neo_tui.tui.picker import Picker
@@ -42,6 +45,9 @@ class Viewer(Widget, can_focus=True):
         pass
 
     class Merge(Message):
+        pass
+
+    class Undismiss(Message):
         pass
 
     @dataclass
@@ -226,6 +232,9 @@ class Viewer(Widget, can_focus=True):
         self.app.push_screen(Picker(source, self._sheet.palette), chosen)
 
     def action_edit(self) -> None:
+        self._confirm(f"Open {self.review.page.path} in your editor?", self._edit)
+
+    def _edit(self) -> None:
         subject, page = self.review.subject, self.review.page
         assert subject
         line = page.lines[self.review.index].new if page.lines else 1
@@ -260,10 +269,14 @@ class Viewer(Widget, can_focus=True):
         self._sync()
 
     def action_fix(self, background: bool) -> None:
-        self._hand_over(self.Fix(self.review.chosen, background))
+        how = "Start a background run to fix" if background else "Ask the model to fix"
+        self._hand_over(how, self.Fix(self.review.chosen, background))
 
     def action_dismiss(self) -> None:
-        self._hand_over(self.Dismiss(self.review.chosen))
+        self._hand_over("Dismiss", self.Dismiss(self.review.chosen))
+
+    def action_undismiss(self) -> None:
+        self.post_message(self.Undismiss())
 
     def action_comment(self) -> None:
         comment = self._writing = self.review.comment_here()
@@ -276,17 +289,22 @@ class Viewer(Widget, can_focus=True):
 
     def action_delete_comment(self) -> None:
         assert isinstance(self.review.stop, Comment)
-        self.set_comment(self.review.stop, "")
+        self._confirm("Delete this comment?", partial(self.set_comment, self.review.stop, ""))
 
     def action_send(self) -> None:
-        self.post_message(self.Commented(self.unsent))
-        self.review.set_comments([])
-        self._sync()
+        def send() -> None:
+            self.post_message(self.Commented(self.unsent))
+            self.review.set_comments([])
+            self._sync()
+
+        self._confirm(f"Send {counted(len(self.review.comments), 'comment')} to the model?", send)
 
     def action_revert(self) -> None:
         subject, file, hunk = self.review.subject, self.review.page.file, self.review.hunk
         assert subject and file and hunk
-        self.post_message(self.Revert(file.path, partial(revert_hunk, subject.root, file, hunk)))
+        revert = self.Revert(file.path, partial(revert_hunk, subject.root, file, hunk))
+        what = "Delete the new file" if file.status is Status.ADDED else "Revert this hunk of"
+        self._confirm(f"{what} {file.path}?", partial(self.post_message, revert))
 
     def action_merge(self) -> None:
         self.post_message(self.Merge())
@@ -304,10 +322,22 @@ class Viewer(Widget, can_focus=True):
     def action_answer(self, accepted: bool) -> None:
         self._prompt.finish(accepted)
 
-    def _hand_over(self, message: Message) -> None:
-        self.post_message(message)
-        self.review.marked = frozenset()
-        self._sync()
+    def _confirm(self, title: str, act: Callable[[], object]) -> None:
+        """A letter may be part of a word meant for the composer, so alone it does no harm."""
+
+        def answered(option: int | None) -> None:
+            if option:
+                act()
+
+        self.app.push_screen(Dialog(self._sheet.palette, title, ("No", "Yes")), answered)
+
+    def _hand_over(self, verb: str, message: Fix | Dismiss) -> None:
+        def post() -> None:
+            self.post_message(message)
+            self.review.marked = frozenset()
+            self._sync()
+
+        self._confirm(f"{verb} {counted(len(message.findings), 'finding')}?", post)
 
     def _ask(self, request: Request, text: str = "") -> None:
         self._prompt.ask(request, text)
@@ -320,6 +350,7 @@ class Viewer(Widget, can_focus=True):
     def _sync(self, remark: str = "", jumped: bool = False) -> None:
         self._remark = remark
         self._sheet.active = self.is_attached and self.screen.focused in (self, self._prompt)
+        self._hints.active = self._sheet.active
         self._sheet.sync(jumped)
         self._redraw_bars()
 

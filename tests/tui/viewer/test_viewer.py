@@ -69,6 +69,10 @@ class Host(App):
         self.type(*keys)
         await self.sees(pattern)
 
+    async def agree(self, title):
+        await self.sees(title)
+        await self.pilot.press("ctrl+y")
+
     async def click_on(self, text):
         await self.sees(re.escape(text))
         y, row = next(pair for pair in enumerate(self.text.split("\n")) if text in pair[1])
@@ -151,13 +155,16 @@ async def test_findings_stand_at_their_lines_in_any_file(viewing):
 async def test_one_finding_or_the_marked_ones_are_handed_over(viewing):
     async with viewing(findings=FINDINGS, path="a.py", line=35) as host:
         await host.click_on("f fix")
+        await host.agree("fix 1 finding")
         fix = await host.message(Viewer.Fix)
         assert (fix.findings, fix.background) == ((FINDINGS[2],), False)
         await host.after(" I ", "fix 2 marked")
         host.type("b")
+        await host.agree("background run to fix 2 findings")
         fix = await host.message(Viewer.Fix)
         assert (fix.findings, fix.background) == (tuple(FINDINGS[1:]), True)
         host.type("d")
+        await host.agree("Dismiss 1 finding")
         assert (await host.message(Viewer.Dismiss)).findings == (FINDINGS[1],)
         host.viewer.set_findings([])
         await host.sees(r"▌  10 \+ ")
@@ -183,6 +190,7 @@ async def test_comments_follow_their_lines_and_go_as_one_message(viewing, repo):
         assert "row!" in host.viewer.unsent
         await host.click_on("enter keep")
         await host.click_on("S send 2 comments")
+        await host.agree("Send 2 comments")
         text = (await host.message(Viewer.Commented)).text
         assert "a.py, the removed line 10\n```\nvalue_10 = 10\n```\nfirst bad" in text
         assert "a.py:12\n```\nvalue_11 = 11\n```\nsecond\nrow!" in text
@@ -194,6 +202,7 @@ async def test_a_comment_can_be_deleted(viewing):
         await host.after([*"coops", "enter"], "› oops")
         await host.after("j", "x delete")
         host.type("x")
+        await host.agree("Delete this comment")
         await until(lambda: host.viewer.unsent == "")
 
 
@@ -210,6 +219,7 @@ async def test_a_reload_keeps_the_line_and_its_row(viewing, repo):
 async def test_a_revert_is_left_to_the_owner_to_carry_out(viewing, repo):
     async with viewing() as host:
         host.type("h", "r")
+        await host.agree("Revert this hunk of a.py")
         revert = await host.message(Viewer.Revert)
         assert (revert.path, repo.read("a.py")) == ("a.py", NEW)
         revert.do()
@@ -246,6 +256,7 @@ async def test_a_rebound_key_works_and_is_hinted(viewing):
 async def test_failures_are_told(viewing, tmp_path):
     async with viewing() as host:
         host.type("e")
+        await host.agree("Open a.py in your editor")
         assert "Cannot open the editor" in (await host.message(Viewer.Failed)).text
         await host.viewer.show(partial(branch_subject, tmp_path))
         await host.sees("not in a git repository")
