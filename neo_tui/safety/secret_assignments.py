@@ -27,6 +27,7 @@ from neo_tui.safety.secret_values import (
 
 _LONGEST_NAME = 80
 _LONGEST_LEAD = 300
+_LONGEST_NESTING = 300
 # A line break, with what read_file, grep or a diff puts before the next line.
 _BREAK = r"[ \t]*+\r?\n(?:\ *+\d++\t|[^\s:]{1,200}?[:-]\d++[:-])?[-+\ \t]*+"
 _AFTER_NAME = rf"""
@@ -42,16 +43,18 @@ _AFTER_NAME = rf"""
     (?: \\"(?P<escaped>[^"\\\n]*+)\\"
       | b?"(?P<double>(?:\\.|[^"\\\n])*+)"
       | b?'(?P<single>[^'\n]*+)'
-      | (?P<bare>[^\s"'`]{{4,4000}}+) )"""
+      | ["'](?P<cut>[\w+/=.-]{{12,}}+)                  # the line was cut short
+      | (?P<bare>[^\s"'`]{{1,4000}}+) )"""
 _REST = re.compile(rf"(?P<name>[\w.-]{{0,{_LONGEST_NAME}}}+){_AFTER_NAME}", re.VERBOSE | re.ASCII)
 _NAME_BACKWARDS = re.compile(r"(?:(?![nrt]\\)[\w.-])*+", re.ASCII)
 # What may stand before a name that opens its line: a file's name from grep, a line number, a dash.
 _LEAD = re.compile(
-    r"""(?:(?P<path>[^\s:]++):(?:\d++:)?|\ *+\d++[\t:])?[-+#\s]*+(?:export |ENV )?["']?"""
+    r"""(?:(?P<path>[^\s:]++):(?:\d++:)?|\ *+\d++[\t:])?[-+#%\s]*+(?:export |ENV )?["']?"""
 )
-_LINE_END = re.compile(r"""["']?[ \t]*+(?:#.*)?\r?$""", re.MULTILINE)
+_LINE_END = re.compile(r"""(?:["'],?)?[ \t]*+(?:#.*)?\r?$""", re.MULTILINE)
 _TO_LINE_END = re.compile(r"(?:\S|[ \t]++(?=[^\s#]))*+")
-_INLINE = re.compile(r"[^,;&)\]}<\\]*+")
+# `&` and `;` end a value where the next one begins, as in a URL or a connection string.
+_INLINE = re.compile(r"(?:[^,;&)\]}<\\]|[;&](?![\w.-]*+=|&|$))*+")
 _CODE = re.compile(
     r"[&*!(\[]*(?P<path>[A-Za-z_$][\w$]*+(?:(?:[?!]?\.|::|->)[\w$]++)*+)(?P<brackets>[(\[<{].*)?!?"
 )
@@ -82,17 +85,18 @@ class Assignment(NamedTuple):
 
 
 def find_assignments(text: str, source: Source = Source.UNKNOWN) -> Iterator[Assignment]:
+    """Yield each value that follows a secret-looking name, perhaps more than once."""
     lowered = text.encode("ascii", "replace").lower()  # `str.lower` can change the length.
-    names_ends = set()
     for stem in map(str.encode, NAME_STEMS):
-        at = lowered.find(stem)
-        while at >= 0:
+        resume = 0
+        while (at := lowered.find(stem, resume)) >= 0:
             rest = _REST.match(text, at)
-            if rest and rest.end("name") not in names_ends:
-                names_ends.add(rest.end("name"))
-                if assignment := _read(text, rest, source):
-                    yield assignment
-            at = lowered.find(stem, rest.end("name") if rest else at + 1)
+            resume = rest.end("name") if rest else at + 1
+            if rest and (found := _read(text, rest, source)):
+                yield found
+                # A value may hold further names, but reading each to its end would be quadratic.
+                if rest["bare"] and len(found.value) > _LONGEST_NESTING:
+                    resume = found.start + len(found.value)
 
 
 def find_unnamed_secrets(path: str, text: str) -> Iterator[str]:
@@ -122,13 +126,13 @@ def is_secret_value(name: str, value: str, source: Source = Source.UNKNOWN) -> b
         return looks_random(value) and not is_bare
     if source is Source.VAULT:
         return True
-    if is_stand_in(value) or " " in value or not value.isascii():
-        return False
-    if looks_random(value):
-        return True
+    if " " in value or not value.isascii():
+        return False  # a label or a message
     if source is Source.CONFIGURATION:
-        # `tls_secret: shop-tls-secret` only says where the secret is kept.
-        return "pass" in name.lower() or not _describes_itself(value)
+        # `secret: shop-tls-secret` only says where the secret is kept.
+        return bool(re.search("pass|pw", name.lower())) or not _describes_itself(value)
+    if looks_random(value):
+        return not is_stand_in(value)
     is_chosen = kind == "password" and is_distinctive(value) and bool(re.search(r"\d", value))
     return is_chosen and not _describes_itself(value.rstrip(digits))
 

@@ -58,19 +58,21 @@ _SECRET_NAME = re.compile(rf"{_SECRET}(?:{_QUALIFIER})*$")
 _DOUBTFUL_NAME = re.compile(rf"{_SECRET}|(?:KEYS?|_AUTH|_SALT|SECRETS|TOKENS)_(?:{_QUALIFIER})*$")
 _NAME_OF_A_SETTING = re.compile(
     r"_(?:PUBLIC|PUBLISHABLE|PASSWORD_STORE|(?:GPG|CACHE|SITE|PUB|IDEMPOTENCY)_?KEY"
-    r"|(?:EXISTING|PULL|TLS)_SECRETS?|(?:PAGE|NEXT|CONTINUATION)_TOKEN)_(?!.*(?:PASSWORD|SECRET)_$)"
+    r"|(?:PULL|TLS)_SECRETS?|(?:PAGE|NEXT|CONTINUATION)_TOKEN)_(?!.*(?:PASSWORD|SECRET)_$)"
+    r"|_EXISTING_.*SECRET"
     r"|_(?:ID|NAME|USER|USERNAME|FILE|PATH|DIR|URL|URI|HOST|ENDPOINT|ARN|REGION|CMD|COMMAND|HELPER"
     r"|TYPE|MODE|BACKEND|PROVIDER|STORE|ALGORITHM|ISSUER|AUDIENCE|HEADER|PREFIX|VERSION|LENGTH"
     r"|LIMIT|SIZE|COUNT|BUDGET|TTL|TIMEOUT|LIFETIME|EXPIRY|EXPIRATION|SECONDS|MINUTES|MS"
     r"|ADDRESS|PATTERN|REGEX|CHARS|ALPHABET)_$"
 )
 _WORD_BREAK = re.compile(r"[.-]|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Za-z])(?=\d+$)")
+_BASE64 = re.compile(r"(?=.*[A-Z])[A-Za-z\d+/]{20,}=*")
 _SETTING = re.compile(
     r"""|true|false|yes|no|on|off|none|null|nil|undefined|(?:en|dis)abled?|required|optional|auto
     |read|write|inherit|str|string|bytes|text|bool|boolean|int|integer|number|object|any
     |\d{1,3} | [\d.]+\ ?(?:ms|[smhdwy]|(?:sec|min|hour|day|week)[a-z]*)
     |\d{4}-\d\d-\d\d[\d:.+TZ -]* | \d+(?:\.\d+)+
-    |(?![a-z\d+/=]{20,}$)[~.]{0,2}/.* | (?:/[a-z]+){2,} | [a-z]:\\.*
+    |[~.]{0,2}/.* | [a-z]:\\.*
     |(?:[a-z]+://|classpath:|file:|arn:).*
     |[\w./%-]+\.(?:pem|key|crt|p12|jks|json|txt|ya?ml|html?|env|pub)""",
     re.IGNORECASE | re.VERBOSE,
@@ -78,12 +80,13 @@ _SETTING = re.compile(
 
 # The last is how the payload of the sample JWT in most tutorials begins.
 _PLACEHOLDER = re.compile(
-    r"example|placeholder|redacted|dummy|your[_-]|change[_ -]?(?:me|this|it)|xxxxx|\*\*\*|\.\.\."
+    r"example|placeholder|redacted|dummy|your[_ -]|change[_ -]?(?:me|this|it)|xxxxx|\*\*\*|\.\.\."
     r"|replace|fixme|eyJzdWIiOiIxMjM0NTY3ODkw",
     re.IGNORECASE,
 )
 _TEMPLATE = re.compile(
-    r"\$(?:[A-Za-z_]+\d?|[A-Z\d_]+)$|.*(?:\$\{|\{\{|<%)|\$\(|#?\{.*\}$|<.*>$|%\(|%.+%$|@.+@$|op://"
+    r"\$\$?(?:[A-Za-z_]+\d?$|[A-Z\d_]+$|\()|.*(?:\$\{|\{\{|<%)"
+    r"|#?\{.*\}$|<.*>$|%\(|%.+%$|@.+@$|op://"
 )
 _STOCK_WORD = re.compile(
     r"p[a@4]ss(?:w[o0]r?d)?|s[e3]cr[e3]t|token|key|postgres(?:ql)?|mysql|redis|mongo|minio|rabbit"
@@ -119,6 +122,8 @@ def is_setting(name: str, value: str) -> bool:
     """Whether a value is a switch, a number, a duration, a type, a path or an address."""
     if value.isdecimal() and judge_name(name) != "password":
         return len(value) < 16
+    if _BASE64.fullmatch(value) and looks_random(value):  # It may start with a slash.
+        return False
     return bool(_SETTING.fullmatch(value))
 
 

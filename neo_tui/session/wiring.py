@@ -79,6 +79,7 @@ class Wiring:
     async def warm_up(self, model: str) -> None:
         """Do the slow imports now, while the person is still typing."""
         await self.connection.warm_up(model)
+        await asyncio.to_thread(self.masker.mask, "")  # It reads the configuration files.
         if not gc.isenabled():  # It was off for the imports. What they made lives for ever.
             gc.freeze()
             gc.enable()

@@ -1,0 +1,158 @@
+"""Values are masked for their names, in any format, and settings and source code are not."""
+
+import re
+
+import pytest
+
+from neo_tui.config.paths import Place
+from neo_tui.safety import secret_assignments
+from neo_tui.safety.masking import Masker
+from neo_tui.safety.secret_values import is_secret_variable
+
+RANDOM, CHOSEN, WORD = "h7Qm2vXw9LpR4tZc", "Winter2031!", "walrus"
+
+
+@pytest.fixture
+def mask(repo, monkeypatch):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")  # It quotes the parameters.
+    masker = Masker(Place.at(repo.path))
+    return lambda text: re.sub(r"\[masked:.*?\]", "…", masker.mask(text))
+
+
+@pytest.mark.parametrize("value", [RANDOM, CHOSEN])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "export DB_PASSWORD='{}'",
+        "  password: {}  # live",
+        '{{"db": {{"Password":"{}", "Port": 5432}}}}',
+        '{{\\"clientSecret\\": \\"{}\\"}}',
+        "spring.datasource.password={}",
+        'SECRET_KEY: str = "{}"',
+        "'password' => '{}',",
+        "define('DB_PASSWORD', '{}');",
+        "<password>{}</password>",
+        '<add key="SmtpPassword" value="{}" />',
+        "7\t- name: DB_PASSWORD\n8\t  value: {}",
+        "password: >-\n  {}\nport: 1",
+        "Server=db;Password={};Database=shop",
+        "GET /login?user=ann&password={}&next=home",
+        "mysql --password {} shop",
+        "DB_PASSWORD={} make test",
+        "url: ${{DB_PASSWORD:-{}}}",
+        "curl -s -u ann:{} localhost",
+    ],
+)
+def test_a_password_is_masked_in_any_format(mask, form, value):
+    assert mask(form.format(value)) == form.format("…")
+
+
+@pytest.mark.parametrize(
+    ("form", "value"),
+    [
+        ("../other/.env:JWT_SECRET={}", "a few plain words"),
+        ("../other/.env:3:DB_PASSWORD={}  # live", "k8;L&m(2"),
+        ("../other/config/database.yml:  password: {}", WORD),
+        ("DB_PASSWORD={}", "48213957"),
+        ("JWT_SECRET={}", "supersecret123"),
+        ('  "API_TOKEN={}",', WORD),
+        ("      POSTGRES_PASSWORD: {}", WORD),
+        ("MAILGUN_KEY={}", RANDOM),
+        ("SECRET_KEY={}", f"/{RANDOM}+{RANDOM}"),
+        ('api_token = "{} [line cut]', RANDOM),
+        ("401: the token {} has expired", RANDOM),
+    ],
+)
+def test_a_value_from_another_project_is_masked_by_its_name(mask, form, value):
+    assert mask(form.format(value)) == form.format("…")
+
+
+SETTINGS = [
+    "JWT_TOKEN_EXPIRES_IN=86400000",
+    "REFRESH_TOKEN_MAX_AGE=2592000000",
+    "TOKEN_REFRESH=15 minutes",
+    "ACCESS_TOKEN=12h",
+    "MAX_TOKEN=40960000",
+    "PASSWORD_MIN_LENGTH=12",
+    "PRIVATE_KEY=config/jwt/private.pem",
+    "SECRET_KEY=/run/secrets/shop2031",
+    "TOKEN_URL=https://login.invalid/oauth2/v1",
+    "SECRET_ROTATED=2031-01-02T03:04:05Z",
+    "USE_PASSWORD=disabled",
+]
+
+
+@pytest.mark.parametrize("line", SETTINGS)
+def test_a_number_a_setting_or_a_path_is_no_secret_even_in_an_env_file(repo, mask, line):
+    repo.write({".env": line})
+    name, value = line.split("=")
+    assert mask(f"{line}\nlimit = {value}") == f"{line}\nlimit = {value}"
+    assert not is_secret_variable(name, value)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "password = request.form2.password",
+        "password: str = Field(min_length=8, max_length=128)",
+        "  password: hashed",
+        "secret = md5_digest_2",
+        "    SECRET_KEY=read_key(path),",
+        "API_KEY: process.env.API_KEY",
+        'RESET_PASSWORD = "reset_password"',
+        'login(password="newpassword456")',
+        'print("password: " + password2 + "!")',
+        "if token == T_IDENT2:",
+        f'<Row key="{RANDOM}" />',
+        f"next_page_token: {RANDOM}",
+        "image: valkey:8f1c02ab77d94e35",
+        "existingSecret: shop-db-2031",
+        "DB_PASSWORD=${DB_PASSWORD}",
+        'DB_PASSWORD="$$(cat /run/pw)"',
+        "it('changes a password: /api/v1/auth/password/change')",
+        'locales/de.json:  "password": "Kennwort",',
+    ],
+)
+def test_source_code_and_references_stay(mask, line):
+    assert mask(line) == line
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("backend/.env", "DB_PASSWORD={}"),
+        ("a/b/c/.env.production", "MAILGUN_KEY={}"),
+        ("config/secrets.yml", "production:\n  mailer: {}\n"),
+        ("config/database.yml", "production:\n  password: {}\n"),
+        ("config/master.key", "{}\n"),
+        ("secrets/db_password.txt", "{}"),
+        ("api/appsettings.Development.json", '{{"Db": "Host=db;Password={};Port=1"}}'),
+        ("src/main/resources/application-local.properties", "stripe.apiKey={}"),
+        (".streamlit/secrets.toml", 'openai = "{}"'),
+        ("prod.tfvars", 'db_password = "{}"'),
+        ("shop/local_settings.py", "SECRET_KEY = '{}'"),
+        (".npmrc", "//registry.invalid/:_authToken={}"),
+        (".netrc", "machine a login b password {}"),
+        (".pgpass", "db:5432:shop:ann:{}"),
+    ],
+)
+def test_a_value_from_a_file_of_the_workspace_is_masked_without_its_name(repo, mask, name, form):
+    repo.write({name: form.format(RANDOM)})
+    assert mask(f"sent {RANDOM} to it") == "sent … to it"
+
+
+def test_a_plain_password_is_masked_only_beside_its_name(repo, mask):
+    repo.write({"config/database.yml": f"user: {WORD}\npassword: {WORD}\n"})
+    assert mask(f"1\tuser: {WORD}\n2\tpassword: {WORD}") == f"1\tuser: {WORD}\n2\tpassword: …"
+
+
+def test_a_known_value_is_masked_as_json_writes_it(repo, mask):
+    repo.write({".env": f"DB_PASSWORD='{RANDOM}\"\\'"})
+    assert mask(f'["{RANDOM}\\"\\\\"]') == '["…"]'
+
+
+def test_a_run_of_names_is_not_read_again_for_each(mask, monkeypatch):
+    read, calls = secret_assignments._read, []
+    monkeypatch.setattr(secret_assignments, "_read", lambda *args: calls.append(1) or read(*args))
+    mask("token=" * 10_000)
+    assert 0 < len(calls) < 200
