@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from neo_tui.config.errors import UsageError
 from neo_tui.repo.git import Git, GitError
+from neo_tui.repo.git_config import require_safe_connection
 from neo_tui.repo.github.pulls import PullRequest
 from neo_tui.repo.github.repository import Repository, find_repository
 
@@ -40,6 +41,7 @@ def fetch_pull(root: Path, pull: PullRequest) -> Revision:
 
 def fetch_commits(root: Path, repository: Repository, *commits: str) -> None:
     """A repository also serves the commits of pull requests from its forks."""
+    require_safe_connection(root)
     git = Git(root, as_user=True, timeout=FETCH_TIMEOUT)
     # For what is here already, with all its history, git opens no connection.
     git.run("fetch", *_QUIETLY, "--", remote_for(root, repository), *commits)
