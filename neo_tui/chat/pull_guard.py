@@ -79,7 +79,8 @@ def _checked_out(place: Place) -> tuple[str, _Reader] | None:
     if head.startswith(LOCAL):
         branch = head.removeprefix(LOCAL)
         traces += git.lines("config", f"branch.{branch}.merge", may_miss=True)
-        traces += git.lines("log", "--walk-reflogs", "--format=%gs", head, "--")
+        moves = git.lines("log", "--walk-reflogs", "--format=%gs", head, "--")
+        traces += [move for move in moves if move.startswith(("fetch", "pull"))]
         # `gh pr checkout` has the branch follow the fork's URL, if maintainers may push there.
         if ":" in "".join(git.lines("config", f"branch.{branch}.remote", may_miss=True)):
             return branch, lambda: find_target(place, "").pull
