@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from neo_tui.config.errors import NeoError, UsageError
-from neo_tui.config.paths import Place, delete_folder
+from neo_tui.config.paths import Place
 from neo_tui.journal import entries as journal
 from neo_tui.runs.order import MAX_CHARACTERS
 from neo_tui.runs.records import LIVE, Run, Status, erase, find_run, set_status, steps_of, update
@@ -119,7 +119,7 @@ def remove(db: Database, id: str, force: bool = False) -> list[str]:
 def drop_clone(db: Database, run: Run, force: bool = False) -> None:
     """Raises `NeoError` if it holds work that is nowhere else."""
     from neo_tui.runs.brief import read_brief
-    from neo_tui.runs.clone.removal import remove_clone
+    from neo_tui.runs.clone.removal import delete_clone, remove_clone
     from neo_tui.runs.cluster.placements import placement_of
     from neo_tui.runs.site import visit
 
@@ -136,7 +136,7 @@ def drop_clone(db: Database, run: Run, force: bool = False) -> None:
     except NeoError:
         if not force:
             raise
-        delete_folder(brief.clone_folder)
+    delete_clone(brief.clone_folder)  # Also what an interrupted removal has left.
 
 
 def ask_to_stop(db: Database, id: str, wanted: Status) -> None:
@@ -150,14 +150,16 @@ def _forget(db: Database, run: Run, force: bool) -> list[str]:
     from neo_tui.runs.brief import read_brief
     from neo_tui.runs.clone.removal import forget
 
+    start = read_brief(db, run.id).start
     try:
-        kept = forget(read_brief(db, run.id).start)
+        start.refs()
     except NeoError:
         if not force:
             raise
-        kept = []
-    erase(db, run)
-    return kept
+        erase(db, run)
+        return []
+    erase(db, run)  # First, since a run that had lost its refs would seem to have changed nothing.
+    return forget(start)
 
 
 def _stop(db: Database, id: str, wanted: Status) -> Run:
@@ -201,6 +203,7 @@ def _at_rest(db: Database, id: str, verb: str) -> Run:
 def _brought_home(db: Database, run: Run) -> "Brief":
     """A worker may have died just after a commit, or a person may have made one in the clone."""
     from neo_tui.runs.brief import read_brief
+    from neo_tui.runs.clone.aside import settle
     from neo_tui.runs.clone.home import bring_home
     from neo_tui.runs.site import visit
 
@@ -211,7 +214,7 @@ def _brought_home(db: Database, run: Run) -> "Brief":
         Scene(db, brief).catch_up()
     if run.status not in LIVE and run.branch and brief.clone_folder.exists():
         try:
-            visit(brief, bring_home)
+            visit(brief, lambda clone: (settle(clone), bring_home(clone)))
         except NeoError as error:  # What came home earlier is still good.
             journal.note(db, run.origin, "run.unsaved", str(error))
     return brief

@@ -15,8 +15,11 @@ from neo_tui.journal import entries as journal
 from neo_tui.providers import lazy_sdk
 from neo_tui.runs.admission import POLL_SECONDS
 from neo_tui.runs.brief import Brief, advance, read_brief, read_progress
+from neo_tui.runs.clone import aside
 from neo_tui.runs.clone.clone import clear_locks
 from neo_tui.runs.clone.create import create_clone
+from neo_tui.runs.clone.removal import MOST_NAMED
+from neo_tui.runs.clone.trees import listed
 from neo_tui.runs.cluster.address import require_ray
 from neo_tui.runs.commands import run_command
 from neo_tui.runs.conversation import Conversation
@@ -75,6 +78,7 @@ class Shift:
     async def work(self) -> None:
         try:
             await self._site.do(clear_locks)
+            await self._site.do(aside.settle)  # A worker may have died during the checks.
             while not self._conclude(*await self._attempt()):
                 advance(self._db, self._id, claim=None, feedback="Before you finish, read this.")
         finally:
@@ -142,10 +146,13 @@ class Shift:
         await self._set_up()
         if not (claim := read_progress(self._db, self._id).claim):
             order = self._brief.order
-            ran = await self._command("command", order.command, order.env)
+            async with self._site.making("command"):
+                ran = await self._command("command", order.command, order.env)
             advance(self._db, self._id, claim=(claim := ran.as_result()))
         message = self._run.title if claim["exit_status"] == 0 else None
         remark(self._db, self._id, *await self._site.save(message))
+        if message:
+            await self._name_what_stays()
         record_result(
             self._db, self._id, claim | await asyncio.to_thread(work_of, self._brief.start)
         )
@@ -156,15 +163,19 @@ class Shift:
         is_spared = order.sealed and self._brief.role.read_only and not order.command
         if is_spared or read_progress(self._db, self._id).is_set_up:
             return
-        workspace = self._wiring.workspace
-        if setup := self._brief.settings.runs.setup or accepted_setup(
-            self._db, self._run.repository_id
-        ):
-            if workspace.cwd != workspace.root:
-                setup = f"cd {shlex.quote(str(workspace.root))}\n{setup}"
-            if (ran := await self._command("setup", setup)).status != 0:
-                raise NeoError(f"The setup failed, so the agent was not started. {ran.failure}")
+        if (ran := await self._run_setup()) and ran.status != 0:
+            raise NeoError(f"The setup failed, so the agent was not started. {ran.failure}")
         advance(self._db, self._id, is_set_up=True)
+
+    async def _run_setup(self) -> Ran | None:
+        workspace = self._wiring.workspace
+        setup = self._brief.settings.runs.setup or accepted_setup(self._db, self._run.repository_id)
+        if not setup:
+            return None
+        if workspace.cwd != workspace.root:
+            setup = f"cd {shlex.quote(str(workspace.root))}\n{setup}"
+        async with self._site.making("setup"):
+            return await self._command("setup", setup)
 
     def _hold_to_budget(self) -> None:
         budget = self._wiring.budget
@@ -183,7 +194,9 @@ class Shift:
             self._conversation.session,
             claim.get("status", "completed") != "completed",
         )
-        checks = [await self._command("check", c) for c in self._brief.order.checks if not gave_up]
+        checks, hidden = ([], []) if gave_up else await self._check()
+        if not (failed := [ran for ran in checks if ran.status != 0]):
+            await self._name_what_stays()
         for ran in checks:
             session.record(Command(ran.command, ran.output, ran.status))
         evidence = await asyncio.to_thread(work_of, self._brief.start) | {
@@ -195,16 +208,47 @@ class Shift:
             advance(self._db, self._id, claim=None, feedback="The user wants you to go on.")
             verb = "needs a person" if claim["status"] == "escalated" else "gave up"
             raise NeoError(f"The agent {verb}: {one_line(claim['summary'], 500)}")
-        if not (failed := [ran for ran in checks if ran.status != 0]):
+        if not failed:
             return True
         failures = "\n\n".join(ran.failure for ran in failed)
         feedback = f"neo ran the checks. Mend the cause, then call `finish` again.\n\n{failures}"
+        if hidden:
+            feedback += (
+                f"\n\nThey ran without these, which are in no commit: {listed(hidden, MOST_NAMED)}."
+                " If any is a part of your work, commit it, with `git add -f` if git ignores it."
+            )
         rounds = read_progress(self._db, self._id).failed_rounds + 1
         advance(self._db, self._id, claim=None, feedback=feedback, failed_rounds=rounds)
         if rounds % CHECK_ROUNDS == 0:  # So a run that is resumed gets as many again.
             names = ", ".join(f"`{ran.command}`" for ran in failed)
             raise NeoError(f"The checks failed {counted(rounds, 'time')}: {names}.")
         return False
+
+    async def _check(self) -> tuple[list[Ran], list[str]]:
+        """Run the checks on what a merge would bring. Also return the files hidden from them."""
+        site, commands = self._site, self._brief.order.checks
+        if self._brief.role.read_only or not commands:
+            return [await self._command("check", each) for each in commands], []
+        passed = False
+        try:
+            hidden = await site.do(aside.set_aside, await asyncio.to_thread(self._brief.start.tip))
+            if hidden.needs_setup:
+                await self._run_setup()
+            await site.do(aside.begin, "checks")
+            checks = [await self._command("check", each) for each in commands]
+            passed = all(ran.status == 0 for ran in checks)
+        finally:
+            await site.do(aside.settle, passed)
+        if passed:  # One may have passed only on what another did to a tracked file.
+            remark(self._db, self._id, *await site.save("Keep what the checks changed"))
+        return checks, hidden.names
+
+    async def _name_what_stays(self) -> None:
+        """A pipeline's report repeats it, since that is the one that the user reads."""
+        if note := await self._site.left_in_clone():
+            remark(self._db, self._id, note)
+            if parent := self._brief.order.parent_id:
+                remark(self._db, parent, f"Step {self._id}: {note}")
 
     async def _command(self, purpose: str, command: str, env: dict[str, str] | None = None) -> Ran:
         step, shown = self._run.step, one_line(self._wiring.masker.mask(storable(command)), 60)
@@ -224,9 +268,11 @@ class Shift:
         started = leftovers and self._run.session_id  # Half a setup is not the agent's work.
         try:
             notes = await self._site.save(f"Unfinished: {self._run.title}" if started else None)
+            remark(self._db, self._id, *notes)
+            if started:
+                await self._name_what_stays()
         except NeoError as error:
-            notes = [f"Some work is only in the clone: {error}"]
-        remark(self._db, self._id, *notes)
+            remark(self._db, self._id, f"Some work is only in the clone: {error}")
 
 
 async def _unless(

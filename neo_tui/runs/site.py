@@ -3,9 +3,9 @@
 import asyncio
 import dataclasses
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
@@ -16,9 +16,12 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Place
 from neo_tui.runs.admission import POLL_SECONDS
 from neo_tui.runs.brief import Brief
+from neo_tui.runs.clone import aside
 from neo_tui.runs.clone.clone import Clone, commit_leftovers
 from neo_tui.runs.clone.home import Haul, at_home, gather, receive
+from neo_tui.runs.clone.inventory import Maker
 from neo_tui.runs.clone.parts import borrowed_folders
+from neo_tui.runs.clone.removal import unsaved
 from neo_tui.runs.clone.start import Start
 from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.tools.workspace import Workspace, WorkspaceLost
@@ -71,6 +74,27 @@ class Site:
             return []
         notes = await self.do(commit_leftovers, leftovers) if leftovers else []
         return [*notes, *await self._whole(self._bring_home)]
+
+    async def left_in_clone(self) -> str:
+        """Just after a save, name the work that has not come home, if there is any."""
+        if self._brief.role.read_only or not (phrases := await self.do(unsaved)):
+            return ""
+        return (
+            f"No merge brings this, since only the clone holds it: {'; '.join(phrases)}. "
+            f"To open the clone: neo runs shell {self._start.run_id}"
+        )
+
+    @asynccontextmanager
+    async def making(self, maker: Maker) -> AsyncIterator[None]:
+        """Record the files that change meanwhile as `maker`'s, and so as not the agent's."""
+        if self._brief.role.read_only:
+            yield
+            return
+        try:
+            await self.do(aside.begin, maker)
+            yield
+        finally:
+            await self.do(aside.end)
 
     async def keep_up(self, stamps: Stamps | None = None) -> None:
         """Save if a commit may have been made since the last save. To look starts no process."""

@@ -95,6 +95,8 @@ def _perform(git: Git, plan: bytes) -> None:
         _change_files(git, checkout)
     except (NeoError, OSError) as error:
         cause = "\n".join(str(error).splitlines()[:3])  # Git may have a line for every file.
+        if shutil.disk_usage(git.folder).free < SPARE:
+            cause = "the disk is full."
         try:
             _roll_back(git, checkout)
         except (NeoError, OSError):
@@ -102,7 +104,8 @@ def _perform(git: Git, plan: bytes) -> None:
         record.unlink()
         raise NeoError(f"Nothing was merged: {cause}") from None
     record.unlink()
-    git.run("update-ref", checkout.ref, checkout.tip)
+    with suppress(NeoError):  # The merge is made, and must not be reported as failed.
+        git.run("update-ref", checkout.ref, checkout.tip)
 
 
 def _change_files(git: Git, checkout: Checkout) -> None:

@@ -40,6 +40,7 @@ def copy_ignored(git: Git, clone: Path, patterns: Sequence[str]) -> tuple[list[s
     # Only now, since one link may lead through another.
     for name in [name for name in copied if not real(clone / name).is_relative_to(clone)]:
         (clone / name).unlink()
+        copied.remove(name)
         strays.append(name)
     reasons = {
         "found no ignored file for": [pattern for pattern, names in matches.items() if not names],

@@ -16,10 +16,11 @@ from neo_tui.repo.fork_point import find_default_branch
 from neo_tui.repo.git import Git, GitError
 from neo_tui.runs.clone.copies import copy_ignored
 from neo_tui.runs.clone.home import ASIDE
+from neo_tui.runs.clone.inventory import Inventory, stamp_of
 from neo_tui.runs.clone.parts import Part, find_parts, git_of
 from neo_tui.runs.clone.setup import MADE_BY_SETUP
 from neo_tui.runs.clone.start import PATIENCE, Start
-from neo_tui.runs.clone.trees import filtered_among, listed
+from neo_tui.runs.clone.trees import LARGE_FILE, filtered_among, listed
 from neo_tui.runs.clone.uncommitted import identity
 
 BORROWED_FILES = ("shallow", "info/exclude")
@@ -42,7 +43,9 @@ def create_clone(start: Start, folder: Path, copy: Sequence[str] = ()) -> list[s
             delete_folder(stale)
         draft = Path(tempfile.mkdtemp(prefix=draft_name, dir=folder.parent)).resolve()
         try:
-            notes = _fill(start, draft, copy)
+            copied, notes = _fill(start, draft, copy)
+            if copied:
+                Inventory({name: ("copy", stamp_of(draft / name)) for name in copied}).save(folder)
             draft.rename(folder)
         finally:
             delete_folder(draft)
@@ -51,7 +54,8 @@ def create_clone(start: Start, folder: Path, copy: Sequence[str] = ()) -> list[s
     return notes
 
 
-def _fill(start: Start, draft: Path, copy: Sequence[str]) -> list[str]:
+def _fill(start: Start, draft: Path, copy: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the ignored files that were copied, and notes on what the clone lacks."""
     settings = _SETTINGS | identity(start.git)
     parts = find_parts(start)
     for part in parts:
@@ -71,7 +75,16 @@ def _fill(start: Start, draft: Path, copy: Sequence[str]) -> list[str]:
     rules = [*MADE_BY_SETUP, *("/" + re.sub(r"[*?\[\\\s]", "?", name) for name in copied)]
     with (draft / ".git/info/exclude").open("ab") as file:
         file.write(os.fsencode("".join(f"\n{rule}" for rule in rules) + "\n"))
-    return notes + shortcomings(start, parts)
+    _add_hook(draft / ".git/hooks/pre-commit")
+    return copied, notes + shortcomings(start, parts)
+
+
+def _add_hook(hook: Path) -> None:
+    """Keep a very large file out of the agent's own commits, as after `git add -A`."""
+    script = Path(__file__).with_name("pre-commit.sh").read_text("utf-8")
+    hook.parent.mkdir()
+    hook.write_text(script.replace("LARGE_FILE", str(LARGE_FILE)))
+    hook.chmod(0o755)
 
 
 def shortcomings(start: Start, parts: Sequence[Part]) -> list[str]:

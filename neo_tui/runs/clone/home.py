@@ -13,7 +13,14 @@ from neo_tui.repo.branch import LOCAL
 from neo_tui.repo.git import Git, GitError, as_records
 from neo_tui.runs.clone.clone import Clone
 from neo_tui.runs.clone.start import Start, look_up_branch
-from neo_tui.runs.clone.trees import descends, filtered_among, listed
+from neo_tui.runs.clone.trees import (
+    LARGE_FILE,
+    TOO_LARGE,
+    descends,
+    filtered_among,
+    listed,
+    new_sizes,
+)
 from neo_tui.safety.secret_files import is_secret_file
 
 ASIDE = "aside/"
@@ -22,7 +29,7 @@ ASIDE = "aside/"
 class Home(Struct, frozen=True):
     tip: str  # the base, while the run has made no commit
     is_new: bool
-    notes: tuple[str, ...] = ()  # the same each time, for as long as they hold
+    notes: tuple[str, ...] = ()
 
 
 class Haul(Struct, frozen=True):
@@ -73,6 +80,9 @@ def receive(start: Start, haul: Haul) -> Home:
     notes = []
     if tip != known.get("placed", start.base) and (why := place(start, tip, known.get("placed"))):
         notes.append(f"{start.branch} was left alone, as {why}. The work is at {start.ref('tip')}.")
+    added = new_sizes(start.git, before, tip, "A") if tip != before else {}
+    if large := [name for name, size in added.items() if size > LARGE_FILE]:
+        notes.append(f"The agent has committed these, although {TOO_LARGE}: {listed(large)}.")
     if aside:
         notes.append(f"The run's stashes and other branches are kept under {start.ref(ASIDE)}.")
     return Home(tip, tip != before, tuple(notes))

@@ -2,24 +2,30 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import abbreviate, delete_folder
 from neo_tui.repo.git import Git
-from neo_tui.runs.clone.clone import Clone
-from neo_tui.runs.clone.parts import Part, absent, find_parts, git_of
+from neo_tui.runs.clone.aside import settle
+from neo_tui.runs.clone.clone import Clone, by_repository
+from neo_tui.runs.clone.inventory import state_folder
+from neo_tui.runs.clone.parts import absent, git_of
 from neo_tui.runs.clone.start import Start
 from neo_tui.runs.clone.trees import listed
-from neo_tui.runs.clone.uncommitted import uncommitted
+from neo_tui.safety.clone_place import sealed_cache
+
+MOST_NAMED = 20
 
 
 def unsaved(clone: Clone) -> list[str]:
-    """What is nowhere but in the clone, each as a phrase. Ignored files do not count."""
+    """Describe the work that is nowhere but in the clone, one phrase for each kind."""
     if not clone.folder.exists():
         return []
     try:
-        parts = {part.path: part for part in find_parts(clone.start)}
-        return list(_unsaved_in(clone, parts, ""))
+        settle(clone)
+        clone.reveal_edits()
+        return [*_unsaved_files(clone), *_unsaved_commits(clone)]
     except (NeoError, OSError) as error:
         return [f"what could not be checked ({error})"]
 
@@ -31,12 +37,18 @@ def remove_clone(clone: Clone, force: bool = False) -> None:
             f"The clone at {abbreviate(clone.folder)} was kept, as it holds "
             f"{'; '.join(only_here)}. Save that, or give it up with --force."
         )
+    delete_clone(clone.folder)
+
+
+def delete_clone(folder: Path) -> None:
+    """Delete a clone and all that is kept beside it, or finish a deletion that was cut short."""
     # Half a clone must never pass for a whole one in which the agent has deleted files.
-    doomed = clone.folder.with_name(f".{clone.folder.name}.removed")
+    doomed = folder.with_name(f".{folder.name}.removed")
     delete_folder(doomed)
     with suppress(FileNotFoundError):
-        clone.folder.rename(doomed)
-    delete_folder(doomed)
+        folder.rename(doomed)
+    for each in (doomed, state_folder(folder), sealed_cache(folder)):
+        delete_folder(each)
 
 
 def forget(start: Start, force: bool = False) -> list[str]:
@@ -54,23 +66,26 @@ def forget(start: Start, force: bool = False) -> list[str]:
     return kept
 
 
-def _unsaved_in(clone: Clone, parts: dict[str, Part], path: str) -> Iterator[str]:
-    part = parts.get(path)
-    if not part or not part.source:
-        yield f"the repository {listed([path])}"
-        return
-    git, source = clone.git(path), git_of(part.source)
-    where = f" in {listed([path])}" if path else ""
-    if names := uncommitted(git):
-        yield f"uncommitted work{where} ({listed(names)})"
-    commits = git.lines("rev-list", "--no-walk", "--exclude=refs/remotes/*", "--all")
-    commits = [commit for commit in {*commits, *clone.stashes(path)} if commit != part.commit]
-    if not _holds(source, commits, "--all"):
-        yield f"commits or stashes{where} that are not in your repository"
-    for name in clone.submodules(path):
-        inner = clone.folder / path / name
-        if inner.is_dir() and any(inner.iterdir()):
-            yield from _unsaved_in(clone, parts, f"{path}/{name}".removeprefix("/"))
+def _unsaved_files(clone: Clone) -> Iterator[str]:
+    own = by_repository(clone.own_files())
+    visible = clone.uncommitted("all") if own else set()
+    nested = {name for name in own if name.endswith("/")}
+    kinds = {
+        "uncommitted work": (own & visible) | clone.uncommitted("no"),
+        "files that git ignores": own - visible - nested,
+        "nested repositories": nested,
+    }
+    return (f"{kind} ({listed(names, MOST_NAMED)})" for kind, names in kinds.items() if names)
+
+
+def _unsaved_commits(clone: Clone) -> Iterator[str]:
+    for part in clone.checkouts():
+        git, source = clone.git(part.path), git_of(part.source) if part.source else clone.start.git
+        commits = git.lines("rev-list", "--no-walk", "--exclude=refs/remotes/*", "--all")
+        commits = [it for it in {*commits, *clone.stashes(part.path)} if it != part.commit]
+        if not _holds(source, commits, "--all"):
+            where = f" in {listed([part.path])}" if part.path else ""
+            yield f"commits or stashes{where} that are not in your repository"
 
 
 def _holds(git: Git, commits: list[str], *refs: str) -> bool:

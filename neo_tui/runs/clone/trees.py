@@ -14,16 +14,18 @@ from neo_tui.config.printable import printable_path
 from neo_tui.repo.git import Git, GitError, as_records
 
 NAMED_FILES = 5
+LARGE_FILE = 50_000_000  # bytes. A new file over this is not committed unasked.
+TOO_LARGE = f"they are over {LARGE_FILE // 1_000_000} MB"
 
 
 class Conflict(NeoError):
     """Two sides changed the same lines, or the same files where that cannot be allowed."""
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], most: int = NAMED_FILES) -> str:
     ordered = sorted(set(names))
-    shown = ", ".join(map(printable_path, ordered[:NAMED_FILES]))
-    return f"{shown} and {len(ordered) - NAMED_FILES} more" if ordered[NAMED_FILES:] else shown
+    shown = ", ".join(map(printable_path, ordered[:most]))
+    return f"{shown} and {len(ordered) - most} more" if ordered[most:] else shown
 
 
 def tree_of(git: Git, commit: str) -> str:
@@ -46,6 +48,10 @@ def new_sizes(git: Git, old: str, new: str, kinds: str = "AMT") -> dict[str, int
 def is_on_disk(path: Path) -> bool:
     """Whether a file or a link is there, and is not reached through a linked folder."""
     return (path.is_symlink() or path.is_file()) and real(path.parent) == path.parent
+
+
+def is_large(path: Path) -> bool:
+    return is_on_disk(path) and path.lstat().st_size > LARGE_FILE
 
 
 def descends(git: Git, commit: str, ancestor: str) -> bool:

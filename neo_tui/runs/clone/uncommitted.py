@@ -10,7 +10,15 @@ from neo_tui.config.wording import counted
 from neo_tui.repo.changes import MAX_UNTRACKED
 from neo_tui.repo.filtered import pin_filtered
 from neo_tui.repo.git import Git, GitError
-from neo_tui.runs.clone.trees import copy_of_index, filtered_among, listed, stage, tree_of
+from neo_tui.runs.clone.trees import (
+    TOO_LARGE,
+    copy_of_index,
+    filtered_among,
+    is_large,
+    listed,
+    stage,
+    tree_of,
+)
 from neo_tui.safety.secret_files import is_secret_file
 
 CARRIED = "Uncommitted work, as it was when the run started"
@@ -31,8 +39,9 @@ def left_behind(root: Path, patience: float = 2) -> str:
     return f"Uncommitted work in {files} stays behind: {listed(names)}. --with-changes takes it."
 
 
-def uncommitted(git: Git) -> list[str]:
-    options = ("--porcelain", "--no-renames", "--untracked-files=normal")
+def uncommitted(git: Git, untracked: str = "normal") -> list[str]:
+    """List the changed paths. `untracked` is as for `git status --untracked-files`."""
+    options = ("--porcelain", "--no-renames", f"--untracked-files={untracked}")
     return [record[3:] for record in git.records("status", *options)]
 
 
@@ -52,6 +61,7 @@ def capture(git: Git, head: str) -> tuple[str, tuple[str, ...]]:
         reasons = {
             "they go through a git filter": filtered,
             "they may hold secrets": {name for name in new if is_secret_file(PurePath(name))},
+            TOO_LARGE: {name for name in new if is_large(git.folder / name)},
             "they are repositories": {n for n in names if os.path.lexists(git.folder / n / ".git")},
         }
         stage(scratch, names.difference(*reasons.values()))

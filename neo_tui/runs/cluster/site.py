@@ -36,15 +36,16 @@ class NodeSite(Site):
         self.shortcut, self._node = self._carry_out, node
 
     async def save(self, leftovers: str | None = None) -> list[str]:
-        if not leftovers or self._brief.role.read_only:
-            return await super().save()
-        self.is_spare = False
-        notes = await super().save(leftovers)
-        if only_there := await self.do(_only_there):
+        self.is_spare &= not leftovers or self._brief.role.read_only
+        return await super().save(leftovers)
+
+    async def left_in_clone(self) -> str:
+        if not self._brief.role.read_only and (only_there := await self.do(_only_there)):
+            self.is_spare = False
             where = f"The clone stays on {self._node}, at {self.workspace.root}"
-            return [*notes, f"{where}, as it holds {'; '.join(only_there)}."]
+            return f"{where}, as it holds {'; '.join(only_there)}."
         self.is_spare = True
-        return notes
+        return ""
 
     async def _carry_out(self, gated: Gated, call: ToolCall, args: Any) -> Done:
         """A call that asks nobody takes one round trip. Its commits are home before it returns."""

@@ -31,7 +31,7 @@ def nested(run):
         (stash, "commits or stashes"),
         (branch, "commits or stashes"),
         (lambda run: run.write({"new.py": ""}), r"uncommitted work \(new.py\)"),
-        (nested, "the repository nested"),
+        (nested, r"nested repositories \(nested/\)"),
         (lambda run: shutil.rmtree(run.path / ".git"), "could not be checked"),
     ],
 )
@@ -52,8 +52,8 @@ def test_work_in_a_submodule_counts(library, dispatch):
     run.deliver("Point at it")
     run.write({"lib/deep/inner.py": "edited"})
     assert unsaved(run.clone) == [
+        "uncommitted work (lib/deep/inner.py)",
         "commits or stashes in lib that are not in your repository",
-        "uncommitted work in lib/deep (inner.py)",
     ]
 
 

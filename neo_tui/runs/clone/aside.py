@@ -1,0 +1,153 @@
+"""Run the checks on what will be merged, and note which files neo's own commands make.
+
+All that is in the clone but not in the run's commits is moved aside for the checks, unless the
+setup made it. Each step is saved in the inventory first, so `settle` can finish after a crash.
+"""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import delete_folder
+from neo_tui.repo.git import as_records
+from neo_tui.runs.clone.clone import Clone
+from neo_tui.runs.clone.inventory import Inventory, Maker, stamp_of, state_folder, stays_inside
+from neo_tui.runs.clone.parts import Part, absent, git_of
+from neo_tui.runs.clone.trees import is_on_disk
+
+
+class Aside(NamedTuple):
+    names: list[str]
+    needs_setup: bool  # the agent has changed files that the setup made
+
+
+def begin(clone: Clone, maker: Maker) -> None:
+    """Note the files as they are, before `maker`'s commands run."""
+    inventory = Inventory.of(clone.folder)
+    inventory.running, inventory.before = maker, clone.loose_files()
+    inventory.save(clone.folder)
+
+
+def end(clone: Clone) -> set[str]:
+    """Record the files that have changed since `begin` as made by those commands."""
+    inventory = Inventory.of(clone.folder)
+    if not (maker := inventory.running):
+        return set()
+    now = clone.loose_files()
+    written = {name for name, stamp in now.items() if inventory.before.get(name) != stamp}
+    if maker == "command":  # What a pipeline's command writes is work, unless git ignores it.
+        written -= clone.uncommitted("all")
+    new = written.difference(inventory.aside)
+    inventory.made |= {name: (maker, now[name]) for name in new}
+    inventory.running, inventory.before = None, {}
+    inventory.save(clone.folder)
+    return written
+
+
+def set_aside(clone: Clone, tip: str) -> Aside:
+    """Make the clone's files those of `tip`, with what the setup and `runs.copy` gave it."""
+    folder, inventory = clone.folder, Inventory.of(clone.folder)
+    loose = clone.loose_files()
+    given = {n for n, stamp in loose.items() if inventory.maker_of(n, stamp) in ("copy", "setup")}
+    names, restores = loose.keys() - given, []
+    for part in clone.checkouts():
+        commit = _commit_to_merge(clone, part, tip)
+        options = ("--name-status", "--ignore-submodules=all", commit, "--")
+        records = clone.git(part.path).records("diff-index", *options)
+        kinds = dict(zip(records[1::2], records[::2], strict=True))
+        whole = {n: path for n in kinds if (path := str(Path(part.path, n))) not in given}
+        names.update(whole.values())
+        restores.append((part, commit, [name for name in whole if kinds[name] != "A"]))
+    inventory.aside = sorted(n for n in names if stays_inside(folder, n) and is_on_disk(folder / n))
+    inventory.deleted = sorted(name for name in names if not os.path.lexists(folder / name))
+    inventory.save(folder)
+
+    makers = {name: inventory.made[name][0] for name in inventory.aside if name in inventory.made}
+    with _explained():
+        for name in inventory.aside:
+            _kept(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).rename(_kept(folder, name))
+            if makers.get(name) == "copy" and is_on_disk(original := clone.start.git.folder / name):
+                shutil.copy2(original, folder / name, follow_symlinks=False)
+    for part, commit, tracked in restores:
+        if literal := as_records(f":(literal){name}" for name in tracked):
+            from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
+            clone.git(part.path).run("restore", f"--source={commit}", *from_stdin, stdin=literal)
+    return Aside(inventory.aside, "setup" in makers.values())
+
+
+def settle(clone: Clone, passed: bool = False) -> None:
+    """End any commands under way, and put back what was set aside. It can be repeated.
+
+    A file stops counting as the agent's if the setup made it again byte for byte, or if the checks
+    made their own and `passed`.
+    """
+    folder, rewritten = clone.folder, end(clone)
+    inventory = Inventory.of(folder)
+    if not (inventory.aside or inventory.deleted):
+        return
+    with _explained():
+        for name in inventory.deleted:
+            if stays_inside(folder, name) and is_on_disk(folder / name):
+                (folder / name).unlink()
+        for name in inventory.aside:
+            if not os.path.lexists(kept := _kept(folder, name)):
+                continue
+            if name in inventory.made and _are_equal(kept, folder / name):
+                inventory.made[name] = (inventory.made[name][0], stamp_of(kept))
+            elif passed and name in rewritten:
+                inventory.made[name] = ("checks", stamp_of(kept))
+            _make_way(folder, name)
+            kept.replace(folder / name)
+    inventory.aside, inventory.deleted = [], []
+    inventory.save(folder)
+    delete_folder(_kept(folder, ""))
+
+
+def _commit_to_merge(clone: Clone, part: Part, tip: str) -> str:
+    """A submodule's new commit counts only if the user has it, or can fetch it."""
+    if not part.path:
+        return tip
+    assert part.source
+    for commit in clone.git().lines(
+        "rev-parse", "-q", "--verify", f"{tip}:{part.path}", may_miss=True
+    ):
+        git = clone.git(part.path)
+        if not absent(git, [commit]) and (
+            not absent(git_of(part.source), [commit])
+            or git.run("for-each-ref", f"--contains={commit}", "refs/remotes/")
+        ):
+            return commit
+    return part.commit
+
+
+def _kept(clone: Path, name: str) -> Path:
+    return state_folder(clone) / "aside" / name
+
+
+def _are_equal(one: Path, other: Path) -> bool:
+    are_plain = all(is_on_disk(path) and not path.is_symlink() for path in (one, other))
+    return are_plain and filecmp.cmp(one, other, shallow=False)
+
+
+def _make_way(clone: Path, name: str) -> None:
+    """Remove what a check has put in a file's way. A link could lead out of the clone."""
+    for parent in reversed(Path(name).parents[:-1]):
+        if is_on_disk(folder := clone / parent):
+            folder.unlink()
+        folder.mkdir(exist_ok=True)
+    if not is_on_disk(clone / name):
+        delete_folder(clone / name)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NeoError(f"Cannot move {error.filename} for the checks: {error.strerror}.") from None

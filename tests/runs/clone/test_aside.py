@@ -1,0 +1,183 @@
+"""Checks see what a merge would bring, and no file of the agent's is lost on the way."""
+
+import shutil
+
+import pytest
+
+from harness.repos import Repo
+from neo_tui.config.errors import NeoError
+from neo_tui.runs.clone import aside
+from neo_tui.runs.clone.clone import commit_leftovers
+from neo_tui.runs.clone.home import bring_home
+from neo_tui.runs.clone.removal import remove_clone, unsaved
+from neo_tui.runs.clone.trees import LARGE_FILE
+
+
+@pytest.fixture(autouse=True)
+def ignoring(repo):
+    repo.commit("Ignore", {".gitignore": "out/\n*.local\n", "a.py": "a\n", "b.py": "b\n"})
+
+
+def by(maker, run, files):
+    aside.begin(run.clone, maker)
+    run.write(files)
+    aside.end(run.clone)
+
+
+def save_and_set_aside(run):
+    commit_leftovers(run.clone, "Work")
+    return aside.set_aside(run.clone, bring_home(run.clone).tip)
+
+
+def contents(run):
+    paths = [p for p in run.path.rglob("*") if p.is_file() and ".git" not in p.parts]
+    return {str(path.relative_to(run.path)): path.read_text() for path in paths}
+
+
+def write_large(path):
+    with path.open("wb") as file:
+        file.truncate(LARGE_FILE + 1)
+
+
+def test_checks_see_only_the_commits_and_then_everything_is_back(repo, dispatch):
+    repo.commit("Keys", {"test.pem": "old\n", "old.key": "old\n"})
+    run = dispatch()
+    committed = contents(run) | {"new.py": "new\n"}
+    run.write({"new.py": "new\n", "src/out/util.py": "u", "mine.txt": "m", "test.pem": "new\n"})
+    run.write({".git/info/exclude": "mine.txt\n", ".env": "A=1"})
+    (run.path / "old.key").unlink()
+    Repo.create(run.path / "nested").commit("Inside", {"inner.py": "i"})
+    whole = contents(run)
+
+    save_and_set_aside(run)
+    assert contents(run) == committed
+    aside.settle(run.clone)
+    assert contents(run) == whole
+    assert unsaved(run.clone) == [
+        "uncommitted work (.env, old.key, test.pem)",
+        "files that git ignores (mine.txt, src/out/util.py)",
+        "nested repositories (nested/)",
+    ]
+
+
+def test_checks_see_the_runs_branch_when_the_agent_has_left_it(dispatch):
+    run = dispatch()
+    run.deliver("Break", {"a.py": "broken\n"})
+    run.git("switch", "-q", "--detach", "HEAD~")
+    save_and_set_aside(run)
+    assert run.read("a.py") == "broken\n"
+    aside.settle(run.clone)
+    assert run.read("a.py") == "a\n"
+
+
+def test_checks_do_not_see_work_in_a_submodule(library, dispatch):
+    run = dispatch()
+    Repo(run.path / "lib").commit("Inside", {"outer.py": "committed\n", "more.py": ""})
+    run.commit("Point at it")
+    run.write({"lib/deep/inner.py": "edited\n"})
+    whole = contents(run)
+    save_and_set_aside(run)
+    assert (run.read("lib/outer.py"), run.read("lib/deep/inner.py")) == ("outer\n", "inner\n")
+    assert not (run.path / "lib/more.py").exists()
+    aside.settle(run.clone)
+    assert contents(run) == whole
+
+
+def test_edits_that_git_was_told_to_overlook_are_committed(dispatch):
+    run = dispatch()
+    run.git("update-index", "--assume-unchanged", "a.py")
+    run.git("update-index", "--skip-worktree", "b.py", "README.md")
+    run.write({"a.py": "one\n", "b.py": "two\n"})
+    (run.path / "README.md").unlink()
+    commit_leftovers(run.clone, "Work")
+    assert run.git("show", "--format=", "--name-status").split() == ["M", "a.py", "M", "b.py"]
+
+
+def test_what_tools_the_setup_and_the_checks_make_is_not_work(repo, dispatch):
+    repo.write({"given.local": "given"})
+    run = dispatch(copy=["given.local"])
+    by("setup", run, {"out/dep.py": "dep", "setup.log": ""})
+    tools = ("env/pyvenv.cfg", "env/lib/x.py", "out/t/CACHEDIR.TAG", "src/__pycache__/a.pyc")
+    run.write(dict.fromkeys((*tools, "x.egg-info/PKG-INFO", "out/report.xml"), "agent"))
+    assert save_and_set_aside(run) == (["out/report.xml"], False)
+    aside.begin(run.clone, "checks")
+    run.write({"out/report.xml": "check", "junit.xml": ""})
+    aside.settle(run.clone, passed=True)
+
+    commit_leftovers(run.clone, "Rest")
+    assert run.git("rev-parse", "HEAD") == run.start.base
+    remove_clone(run.clone)
+    assert list(run.path.parent.iterdir()) == []
+
+
+def test_a_check_does_not_pass_on_what_it_wrote_in_an_earlier_round(dispatch):
+    run = dispatch()
+    by("checks", run, {"golden.txt": "first"})
+    assert save_and_set_aside(run).names == ["golden.txt"]
+
+
+def test_a_check_that_failed_with_its_own_version_leaves_the_agents_file_as_work(dispatch):
+    run = dispatch()
+    run.write({"data.local": "rows"})
+    save_and_set_aside(run)
+    aside.begin(run.clone, "checks")
+    run.write({"data.local": ""})
+    aside.settle(run.clone)
+    assert run.read("data.local") == "rows"
+    assert unsaved(run.clone) == ["files that git ignores (data.local)"]
+
+
+def test_an_edit_to_a_given_file_is_work_unless_the_setup_makes_the_same(repo, dispatch):
+    repo.write({"given.local": "given"})
+    run = dispatch(copy=["given.local"])
+    by("setup", run, {"out/built": "1", "out/patched": "1"})
+    run.write({"given.local": "edited", "out/built": "22", "out/patched": "by hand"})
+    assert save_and_set_aside(run).needs_setup
+    assert run.read("given.local") == "given"
+    by("setup", run, {"out/built": "22", "out/patched": "22"})
+    aside.settle(run.clone, passed=True)
+    assert unsaved(run.clone) == ["files that git ignores (given.local, out/patched)"]
+
+
+def test_files_that_a_crash_left_aside_stop_a_removal(dispatch):
+    run = dispatch()
+    run.write({"out/util.py": "only copy"})
+    save_and_set_aside(run)
+    aside.begin(run.clone, "checks")
+    with pytest.raises(NeoError, match=r"out/util\.py"):
+        remove_clone(run.clone)
+    assert run.read("out/util.py") == "only copy"
+
+
+def test_a_file_is_not_put_back_through_a_link(dispatch, tmp_path):
+    run = dispatch()
+    run.write({"out/util.py": "mine"})
+    save_and_set_aside(run)
+    (tmp_path / "elsewhere").mkdir()
+    shutil.rmtree(run.path / "out")
+    (run.path / "out").symlink_to(tmp_path / "elsewhere")
+    aside.settle(run.clone)
+    assert (run.read("out/util.py"), list((tmp_path / "elsewhere").iterdir())) == ("mine", [])
+
+
+def test_a_large_file_is_committed_only_on_purpose(dispatch, capfd):
+    run = dispatch()
+    write_large(run.path / "a dump.bin")
+    with pytest.raises(Exception, match="exit status 1"):
+        run.commit("Everything", {"new.py": ""})
+    assert "very large:\na dump.bin\n" in capfd.readouterr().err
+    notes = commit_leftovers(run.clone, "Rest")
+    assert notes == ["Not committed, as they are over 50 MB: a dump.bin."]
+    assert run.git("show", "--format=", "--name-only") == "new.py"
+    assert "uncommitted work (a dump.bin)" in unsaved(run.clone)
+
+    run.git("add", "-A")
+    run.git("commit", "-qm", "On purpose", "--no-verify")
+    assert "although they are over 50 MB: a dump.bin" in bring_home(run.clone).notes[0]
+
+
+def test_a_large_file_of_the_users_is_not_taken_along(repo, dispatch):
+    write_large(repo.path / "dump.bin")
+    run = dispatch(with_changes=True)
+    assert run.start.notes == ("Not taken along, as they are over 50 MB: dump.bin.",)
+    assert not (run.path / "dump.bin").exists()

@@ -1,0 +1,72 @@
+"""A run's work all comes home, or is named and kept."""
+
+import pytest
+
+from harness.runs import bash, eventually, finish
+
+WRITE = "mkdir -p src/lib && echo true > src/lib/util.sh && echo '. src/lib/util.sh' > app.sh"
+
+
+@pytest.fixture(autouse=True)
+def ignoring(repo):
+    repo.commit("Ignore", {".gitignore": "lib/\nbuild/\n"})
+
+
+def test_a_check_fails_until_the_ignored_file_is_committed(runs, repo, model, neo):
+    model.script(bash(WRITE), finish(), bash("git add -f src/lib/util.sh"), finish())
+    run = runs.through("--check", "sh app.sh")
+    assert "which are in no commit: src/lib/util.sh" in str(model.requests[2])
+    assert (run.status, run.result["notes"]) == ("completed", [])
+    assert neo("runs", "merge", run.id).returncode == 0
+    assert repo.read("src/lib/util.sh") == "true\n"
+
+
+@pytest.mark.parametrize("name", ["developer", "one"])
+def test_an_ignored_file_is_named_and_only_force_removes_it(runs, model, neo, home, name):
+    (home / "neo/pipelines").mkdir(parents=True)
+    (home / "neo/pipelines/one.yml").write_text("steps: {build: {agent: developer}}")
+    model.script(bash(WRITE), finish())
+    run = runs.through(agent=name)
+    assert "files that git ignores (src/lib/util.sh)" in neo("runs", run.id).stdout
+    refused = neo("runs", "remove", run.id)
+    assert refused.returncode == 1 and "src/lib/util.sh" in refused.stderr
+    assert len(list(home.glob("neo/**/clones/*/src/lib/util.sh"))) == 1
+    assert neo("runs", "remove", run.id, "--force").returncode == 0
+    assert list(home.glob("neo/**/clones/*")) == []
+
+
+def test_an_ordinary_run_with_a_build_is_quiet_and_removable(runs, model, neo, user_settings):
+    user_settings("runs: {setup: mkdir -p build && cp README.md build/readme}")
+    check = "cmp README.md build/readme && date +%N > build/report && touch junit.xml"
+    work = "echo more >> README.md && cp README.md build/readme && date +%N > build/report"
+    model.script(bash(work), finish())
+    run = runs.through("--check", check)
+    assert (run.status, run.result["files"], run.result["notes"]) == (
+        "completed",
+        ["README.md"],
+        [],
+    )
+    assert neo("runs", "remove", run.id).returncode == 0
+
+
+def test_what_a_passing_check_does_to_a_tracked_file_is_committed(runs, repo, model):
+    model.script(finish())
+    run = runs.through("--check", "echo tidy > README.md", "--check", "grep tidy README.md")
+    assert repo.git("show", f"{run.branch}:README.md") == "tidy"
+
+
+def test_a_worker_killed_during_a_check_loses_nothing(runs, model, neo):
+    model.script(bash(WRITE), finish())
+    id = runs.start("--check", "touch checking; sleep 600")
+    eventually((runs.clone(id) / "checking").exists)
+    runs.kill(id)
+    assert "src/lib/util.sh" in neo("runs", "remove", id).stderr
+    assert (runs.clone(id) / "src/lib/util.sh").read_text() == "true\n"
+
+
+def test_a_removal_that_was_cut_short_is_finished_by_the_next(runs, model, neo):
+    model.script(finish())
+    clone = runs.clone(id := runs.through().id)
+    clone.rename(clone.with_name(f".{id}.removed"))
+    assert neo("runs", "remove", id).returncode == 0
+    assert list(clone.parent.iterdir()) == []
