@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from neo_tui.config.errors import NeoError
 from neo_tui.repo.branch import LOCAL
 from neo_tui.repo.git import Git, GitError, as_records
+from neo_tui.repo.git_config import require_safe_connection
 from neo_tui.runs.clone.clone import Clone
 from neo_tui.runs.clone.start import Start, look_up_branch
 from neo_tui.runs.clone.trees import (
@@ -101,6 +102,7 @@ def push(start: Start, remote: str | None = None, branch: str | None = None) -> 
     spec = f"{tip}:{LOCAL}{branch}"
     try:
         _check_fit_to_leave(start, tip, there)
+        require_safe_connection(git.folder)
         git.run("push", "--no-follow-tags", "--recurse-submodules=no", "--", remote, spec)
     except NeoError as error:
         by_hand = shlex.join(["git", "push", remote, spec])

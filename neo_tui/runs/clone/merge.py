@@ -15,6 +15,7 @@ from neo_tui.repo.branch import REBASE_FOLDERS, current_branch
 from neo_tui.repo.files import SUBMODULE_MODE
 from neo_tui.repo.fork_point import resolve
 from neo_tui.repo.git import Git
+from neo_tui.repo.git_config import require_unchanged_programs
 from neo_tui.runs.clone.checkout import Checkout, check_out, locked
 from neo_tui.runs.clone.start import Start
 from neo_tui.runs.clone.trees import (
@@ -68,6 +69,7 @@ def _merge(start: Start, place: Place, git: Git, how: How, message: str) -> Merg
     tip = refs.get("tip", start.base)
     if not (touched := changed(git, start.base, tip)):
         return Merged(None, (), "The run has changed nothing.")
+    require_unchanged_programs(place.root, touched)
 
     with copy_of_index(git) as scratch:
         now = _files_now(scratch, touched)
