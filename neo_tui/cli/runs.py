@@ -169,13 +169,9 @@ def merge(options: Options, id: str, squash: bool, apply: bool, here: bool, outp
 @click.pass_obj
 def shell(options: Options, id: str) -> int:
     """Open your shell in a run's clone, inside the sandbox."""
-    import asyncio
+    from neo_tui.runs import control
 
-    from neo_tui.runs.brief import read_brief
-    from neo_tui.runs.shell import open_shell
-
-    db = database()
-    return asyncio.run(open_shell(read_brief(db, find_run(db, id).id), options.yolo))
+    return control.shell(database(), id, options.yolo)
 
 
 @runs.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})

@@ -17,6 +17,7 @@ from neo_tui.store.database import Database, transaction
 if TYPE_CHECKING:
     from neo_tui.repo.diff import ChangedFile
     from neo_tui.runs.brief import Brief
+    from neo_tui.runs.clone.clone import Clone
     from neo_tui.runs.clone.merge import Merged
 
 RESUMABLE: tuple[Status, ...] = ("paused", "interrupted", "failed")
@@ -79,6 +80,15 @@ def diff(db: Database, id: str) -> "list[ChangedFile]":
     from neo_tui.runs.clone.work import own_diff
 
     return own_diff(_brought_home(db, find_run(db, id)).start)
+
+
+def shell(db: Database, id: str, yolo: bool) -> int:
+    """Open the user's shell in the run's clone, and return its exit status."""
+    import asyncio
+
+    from neo_tui.runs.shell import open_shell
+
+    return asyncio.run(open_shell(_brought_home(db, find_run(db, id)), yolo))
 
 
 def merge(
@@ -207,6 +217,10 @@ def _brought_home(db: Database, run: Run) -> "Brief":
     from neo_tui.runs.clone.home import bring_home
     from neo_tui.runs.site import visit
 
+    def recover(clone: "Clone") -> None:
+        bring_home(clone)
+        settle(clone)  # It may have died during the checks.
+
     brief = read_brief(db, run.id)
     if run.status not in LIVE and run.is_pipeline:
         from neo_tui.runs.pipeline.scene import Scene
@@ -214,7 +228,7 @@ def _brought_home(db: Database, run: Run) -> "Brief":
         Scene(db, brief).catch_up()
     if run.status not in LIVE and run.branch and brief.clone_folder.exists():
         try:
-            visit(brief, lambda clone: (settle(clone), bring_home(clone)))
+            visit(brief, recover)
         except NeoError as error:  # What came home earlier is still good.
             journal.note(db, run.origin, "run.unsaved", str(error))
     return brief

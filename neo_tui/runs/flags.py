@@ -110,7 +110,8 @@ def parse_typed(name: str, text: str) -> Request:
         raise _ambiguous(more[0])
     if goal and values["prompt"]:
         raise UsageError("The goal is given twice. Put all of it in quotes after -p, or drop -p.")
-    return request_from(name, **values | {"prompt": goal or values["prompt"]})
+    values["prompt"] = goal or values["prompt"]
+    return request_from(name, **values)
 
 
 def overruled(order: Order, brief: Brief) -> list[str]:

@@ -75,3 +75,12 @@ def test_a_fix_for_a_pull_request_goes_to_its_branch(runs, repo, model, hosted, 
     refused(runs, repo, run, "builds on topic at .*, which main does not have")
     repo.git("switch", "-qc", "topic", head)
     assert neo("runs", "merge", run.id).stdout == "Merged 1 commit into topic.\n"
+
+
+def test_a_fix_for_a_forks_main_does_not_go_to_the_users(runs, repo, model, github, hosted):
+    fork = github.fork(hosted, "visitor")
+    head = fork.commit("main", "Break it", {"cart.py": "def\n"})
+    hosted.open_pull("main", fork=fork)
+    hosted.check(head, "test", "failure", "cart.py:1: error: invalid syntax")
+    model.script(bash("touch fix.py"), finish())
+    refused(runs, repo, runs.through(agent="fix-ci", goal="1"), "which main does not have")

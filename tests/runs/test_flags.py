@@ -1,6 +1,7 @@
 """A flag is obeyed or refused, in a chat as on the command line."""
 
 import json
+import shlex
 
 import pytest
 
@@ -11,7 +12,7 @@ from neo_tui.config.errors import UsageError
 from neo_tui.runs.brief import read_brief
 from neo_tui.runs.flags import parse_typed
 from neo_tui.runs.order import Order
-from neo_tui.runs.records import started_by
+from neo_tui.runs.records import list_runs, started_by
 
 
 @pytest.mark.parametrize(
@@ -112,16 +113,29 @@ def test_an_agent_that_keeps_its_own_model_says_so(runs, model, neo, home):
 
 
 @pytest.mark.parametrize(
-    "arguments",
+    ("arguments", "words"),
     [
-        "runs --repo other merge ffff",
-        "runs --status failed remove ffff",
-        "runs --short diff ffff",
-        "runs --json shell ffff",
-        "run developer -p x --output stream-json",
+        ("runs --repo other merge ffff", "--repo has no effect"),
+        ("runs --status failed remove ffff", "--status has no effect"),
+        ("runs --json shell ffff", "--json has no effect"),
+        ("--model opus runs resume ffff", "--model has no effect"),
+        ("--yolo watch list", "--yolo has no effect"),
+        ("-p x --fork", "--fork copies a session"),
+        ("-a -p x --stream-json", "does not go with -a"),
+        ("run developer -p x --output stream-json", "Only `neo -p`"),
+        ("run reviewer -p x --branch nowhere", "There is no branch nowhere"),
+        ("-p '/audit it' --fail-on critical", "--fail-on does not apply"),
     ],
 )
-def test_a_flag_that_a_command_would_ignore_is_refused(neo, arguments):
-    ran = neo(*arguments.split())
-    assert ran.returncode == 2
-    assert "has no effect" in ran.stderr or "Only `neo -p`" in ran.stderr
+def test_a_flag_that_a_command_would_ignore_is_refused(neo, runs, arguments, words):
+    ran = neo(*shlex.split(arguments))
+    assert (ran.returncode, list_runs(runs.db)) == (2, [])
+    assert words in ran.stderr
+
+
+def test_one_turn_that_waits_for_a_run_fails_with_it(neo, runs, model):
+    model.script(finish("No", "failed"))
+    ran = neo("-p", "/run developer --sync --json Go", "--budget", "2")
+    run = json.loads(ran.stdout)
+    assert (ran.returncode, run["status"]) == (1, "failed")
+    assert read_brief(runs.db, run["id"]).order.budget_usd == 2

@@ -49,7 +49,10 @@ def folder_of(run_id: str) -> Path:
 
 
 def clear_for(run_id: str) -> None:
+    """Make an empty folder for the run. An earlier clone of it may hold work, so that is kept."""
     data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    if mark := mark_of(run_id):
+        folder_of(run_id).rename(folder_of(f"{run_id}-{mark}"))
     remove(run_id)
     folder_of(run_id).mkdir(mode=0o700, parents=True)
 

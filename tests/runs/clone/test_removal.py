@@ -6,6 +6,7 @@ from harness.repos import Repo
 from neo_tui.config.errors import NeoError
 from neo_tui.runs.clone.create import create_clone
 from neo_tui.runs.clone.removal import forget, remove_clone, unsaved
+from neo_tui.runs.cluster import mirror
 
 
 def stash(run):
@@ -75,3 +76,11 @@ def test_refs_are_forgotten_unless_they_alone_hold_work(repo, dispatch):
     assert forget(run.start) == [f"refs/neo/runs/r1/aside/{run.git('rev-parse', 'stash')}"]
     assert forget(run.start, force=True) == []
     assert (repo.git("for-each-ref", "refs/neo"), repo.git("rev-parse", "neo/fix")) == ("", tip)
+
+
+def test_a_run_that_returns_to_a_node_keeps_its_earlier_clone():
+    mirror.clear_for("r1")
+    Repo(mirror.folder_of("r1")).write({"mark": "first", "clone/idea.py": "only copy"})
+    mirror.clear_for("r1")
+    assert list(mirror.folder_of("r1").iterdir()) == []
+    assert (mirror.folder_of("r1-first") / "clone/idea.py").read_text() == "only copy"
