@@ -127,7 +127,7 @@ def _garbled_rows(db: Database) -> Iterator[tuple[str, int]]:
     for id, body in db.execute("SELECT id, body FROM entries"):
         try:
             decode_entry(body)
-        except (Damaged, msgspec.DecodeError):
+        except Damaged:
             yield "entries", id
     for table, columns in _JSON_COLUMNS.items():
         for rowid, *texts in db.execute(f"SELECT rowid, {', '.join(columns)} FROM {table}"):

@@ -142,9 +142,10 @@ def test_a_bad_page_costs_only_its_own_rows(session):
     assert f"Session {session} lost some of its messages" in losses[1]
 
 
-def test_a_message_whose_end_was_garbled_is_found_and_dropped(session):
+def test_a_message_whose_end_was_garbled_is_found_and_dropped(session, neo):
     content = database_path().read_bytes()
     overwrite(1, bytes(50), at=content.index(b"lorem " * 500) + 100)
+    assert "Run `neo repair`" in neo("sessions", "show", session).stderr
     assert find_damage() == "a row of entries is garbled"
     assert session in recover_database().losses[1]
 
@@ -251,3 +252,14 @@ def test_text_that_is_no_longer_utf8_is_damage_too(session):
 def test_one_recovery_runs_at_a_time(session):
     with closing(Lock("recovery", "")), pytest.raises(NeoError, match="Another neo is recovering"):
         recover_database()
+
+
+def test_the_doctor_finds_damage_and_mends_it(session, neo, monkeypatch, tmp_path):
+    def check(*flags):
+        checks = json.loads(neo("doctor", "--json", *flags).stdout)
+        return next(each for each in checks if each["name"] == "database")
+
+    monkeypatch.setenv("PATH", str(tmp_path))  # So that --fix can install nothing.
+    break_index()
+    assert (check()["status"], check()["remedy"]) == ("failed", "neo repair")
+    assert check("--fix")["status"] == "ok"
