@@ -24,7 +24,7 @@ async def run_command(
 ) -> Ran:
     """Run a command that gets `needs` without a question. Only the run's time limit bounds it."""
     workspace, call = wiring.workspace, ToolCall("", "bash", {"command": command})
-    shown = wiring.masker.mask(well_formed(command))
+    shown = well_formed(command)
     action = Execute(command, confinement=await workspace.confinement())
     while True:
         try:
@@ -38,5 +38,6 @@ async def run_command(
         # It may have given up on a connection that a person has allowed since.
         may_pass_now = desk.raised > raised and len(wiring.approvals.refusals) == refused_before
         if result.status == 0 or not may_pass_now:
+            # Masked before it is cut, since the cut could leave the end of a secret.
             output = wiring.masker.mask(well_formed(f"{result.output}\n{result.advice}".strip()))
             return Ran(shown, result.status, tail_of(output))

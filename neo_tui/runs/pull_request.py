@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from neo_tui.config.paths import Place
 from neo_tui.repo.github.branches import tip_of
 from neo_tui.repo.github.pulls import PullRequest, default_branch, find_pull, open_pull
 from neo_tui.repo.github.remotes import pushed_to
@@ -10,7 +9,6 @@ from neo_tui.repo.github.repository import find_repository
 from neo_tui.runs.brief import Brief
 from neo_tui.runs.records import Run
 from neo_tui.runs.report import claim_markdown, section, steps_taken
-from neo_tui.safety.masking import Masker
 
 MAX_SUMMARY = 30_000  # characters, so that the evidence always fits
 
@@ -26,8 +24,7 @@ def open_pull_for(brief: Brief, run: Run, remote: str) -> PullRequest:
     base = brief.order.facts.get("onto") or start.onto
     if not (base and tip_of(repository, base)):
         base = default_branch(repository)
-    mask = Masker(Place.at(root)).mask
-    return open_pull(repository, start.branch, base, run.title, mask(body_of(run.result)), fork)
+    return open_pull(repository, start.branch, base, run.title, body_of(run.result), fork)
 
 
 def body_of(result: dict[str, Any] | None) -> str:

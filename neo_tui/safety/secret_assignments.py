@@ -33,6 +33,7 @@ _BREAK = r"[ \t]*+\r?\n(?:\ *+\d++\t|[^\s:]{1,200}?[:-]\d++[:-])?[-+\ \t]*+"
 _AFTER_NAME = rf"""
     (?P<separator>
         ["']?{_BREAK}value:\ +                          # Kubernetes
+      | ",\s*+"value":\ ?                               # the same in JSON
       | ["']\ +value=                                   # XML attributes
       | :\ *[|>][-+]?{_BREAK}                           # a YAML block
       | (?:\\?["'])?\]?[ \t]*+
@@ -41,7 +42,7 @@ _AFTER_NAME = rf"""
       | (?P<loose> ["'],\ ?(?=["']) | [ \t]++ )         # `define("NAME", "…")`, `--name …`
     )
     (?: \\"(?P<escaped>[^"\\\n]*+)\\"
-      | b?"(?P<double>(?:\\.|[^"\\\n])*+)"
+      | b?"(?P<double>(?:\\.|[^"\\\n])*+)"(?!:)
       | b?'(?P<single>[^'\n]*+)'
       | ["'](?P<cut>[\w+/=.-]{{12,}}+)                  # the line was cut short
       | (?P<bare>[^\s"'`]{{1,4000}}+) )"""
@@ -181,7 +182,7 @@ def _is_code(value: str) -> bool:
         return False
     if code["brackets"]:
         return len(code["path"]) > 2 and not looks_random(code["path"])
-    return "." in value and not looks_random(value)
+    return ("." in value or not value.startswith(code["path"])) and not looks_random(value)
 
 
 def _is_identifier(value: str) -> bool:

@@ -59,7 +59,7 @@ _DOUBTFUL_NAME = re.compile(rf"{_SECRET}|(?:KEYS?|_AUTH|_SALT|SECRETS|TOKENS)_(?
 _NAME_OF_A_SETTING = re.compile(
     r"_(?:PUBLIC|PUBLISHABLE|PASSWORD_STORE|(?:GPG|CACHE|SITE|PUB|IDEMPOTENCY)_?KEY"
     r"|(?:PULL|TLS)_SECRETS?|(?:PAGE|NEXT|CONTINUATION)_TOKEN)_(?!.*(?:PASSWORD|SECRET)_$)"
-    r"|_EXISTING_.*SECRET"
+    r"|_EXISTING_.*SECRET|_(?:FASTCGI|UWSGI|GRPC)_PASS_$"
     r"|_(?:ID|NAME|USER|USERNAME|FILE|PATH|DIR|URL|URI|HOST|ENDPOINT|ARN|REGION|CMD|COMMAND|HELPER"
     r"|TYPE|MODE|BACKEND|PROVIDER|STORE|ALGORITHM|ISSUER|AUDIENCE|HEADER|PREFIX|VERSION|LENGTH"
     r"|LIMIT|SIZE|COUNT|BUDGET|TTL|TIMEOUT|LIFETIME|EXPIRY|EXPIRATION|SECONDS|MINUTES|MS"
@@ -73,7 +73,7 @@ _SETTING = re.compile(
     |\d{1,3} | [\d.]+\ ?(?:ms|[smhdwy]|(?:sec|min|hour|day|week)[a-z]*)
     |\d{4}-\d\d-\d\d[\d:.+TZ -]* | \d+(?:\.\d+)+
     |[~.]{0,2}/.* | [a-z]:\\.*
-    |(?:[a-z]+://|classpath:|file:|arn:).*
+    |(?:[a-z]+://|classpath:|file:|arn:|unix:).*
     |[\w./%-]+\.(?:pem|key|crt|p12|jks|json|txt|ya?ml|html?|env|pub)""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -193,7 +193,8 @@ def looks_random(value: str) -> bool:
     if len(value) < 12 or not value.isascii() or " " in value or len(set(value)) < 8:
         return False
     runs = _LETTER_RUN.findall(value)
-    if not runs or (is_words(value) and not value.isalpha()):
+    is_constant = value.isupper() and value.count("_") > 1
+    if not runs or is_constant or (is_words(value) and not value.isalpha()):
         return False
     readable = sum(len(run) for run in runs if len(run) > 2 and not _UNPRONOUNCEABLE.search(run))
     return readable < 0.6 * sum(map(str.isalnum, value))
