@@ -1,7 +1,8 @@
 """Remember when the person last agreed that a command may run the workspace's code."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from neo_tui.config.paths import Place
 from neo_tui.safety.consents import change_consents, read_consents
@@ -11,12 +12,12 @@ from neo_tui.safety.shell import Command, texts
 MAX_KEPT = 500  # The oldest are forgotten, and so ask again.
 
 
-def key_of(place: Place, need: str, command: Command) -> str:
-    """Name a command in one worktree, by a hash, since its arguments may hold a secret."""
+def key_of(place: Place, need: str, command: Command, files: Iterable[Path]) -> str:
+    """Name a command and the files that it runs by a hash, since an argument may be a secret."""
     words = texts(command)
     # The arguments of any other program may choose what it runs, as those of `make` do.
     length = {"git": 2, "gh": 3, "docker": 2, "podman": 2, "docker-compose": 1}
-    parts = (str(place.root), need, *words[: length.get(program(command))])
+    parts = (str(place.root), need, *words[: length.get(program(command))], sorted(map(str, files)))
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 

@@ -139,7 +139,7 @@ class Widening(Struct, frozen=True):
             if need == "git":  # It stays in the sandbox, and most commits run hooks on new code.
                 code = replace(code, anything=False)
             names = [f"{need}:{rule.text}" for rule in rules if allows([rule], command)]
-            key = key_of(self.place, need, command)
+            key = key_of(self.place, need, command, code.files)
             since = max(self.agreed.get(name, 0) for name in (key, *names))
             if newer := list(islice(self._code.changed(code, since), MOST_NAMED + 1)):
                 keys.append(key)

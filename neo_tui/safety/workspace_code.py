@@ -140,12 +140,14 @@ class WorkspaceCode:
         words = texts(command)
         if program(command) != "docker-compose" and not {"compose", "build", "buildx"} & {*words}:
             return Code()
-        files = self._files_among(word.rpartition("=")[2] for word in words)
-        folders = {*self._place.folders, *(file.parent for file in files)}
-        for path in (path for folder in folders for path in folder.iterdir()):
+        names = [word.rpartition("=")[2] for word in words]
+        files = self._files_among(names)
+        named = filter(os.path.isdir, (self._place.cwd / name for name in names))
+        folders = {*self._place.folders, *named, *(file.parent for file in files)}
+        for path in filter(self._is_writable, (path for it in folders for path in it.glob("*"))):
             if path.name == ".env" or _CONTAINER_FILE.fullmatch(path.name):
                 files |= {path}
-        refers_to_more = re.compile(r"(?m)\b(include|extends|provider)\b[\"']?\s*:")
+        refers_to_more = re.compile(r"(?m)\b(include|extends|provider)\b[\"']?\s*:|COMPOSE_FILE")
         return Code(files, any(refers_to_more.search(_text_of(file) or "") for file in files))
 
     def _run_by_git(self, git: GitCommand) -> Code:

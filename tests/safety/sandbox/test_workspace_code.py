@@ -172,12 +172,14 @@ async def test_docker_compose_asks_again_only_for_what_configures_it(
     (home / "bin").mkdir()
     (home / "bin/docker").touch(0o755)
     monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
-    repo.write({"compose.yaml": "services: {}\n"})
+    repo.write({"compose.yaml": "services: {}\n", "other/compose.yaml": ""})
     command = "docker compose config"
     await bash(command, CHAT, needs=["outside"])
     await bash("touch app.py")
     await bash(command)
     assert len(chat.questions) == 1
+    other = await bash("docker compose config --project-directory other")
+    assert "The user declined" in other.text
     await bash("echo 'services: {a: {privileged: true}}' > compose.override.yml")
     assert "The user declined" in (await bash(command)).text
 
