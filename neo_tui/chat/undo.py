@@ -45,12 +45,12 @@ class _Edits:
                 case Restored(redo=False) as undone:
                     for position in edits.standing.keys() & set(undone.edits):
                         edits.undone_turns.add(edits.standing.pop(position).turn)
-                    if undone.change:
+                    if undone.edits:
                         edits.redoable.append(undone)
                 case Restored(edits=positions):
                     edits.standing |= {p: every[p] for p in positions if p in every}
                     edits.undone_turns -= {every[p].turn for p in positions if p in every}
-                    del edits.redoable[-1:]
+                    edits.redoable = [it for it in edits.redoable if it.edits != positions]
                 case Receipt() | Told() | Prompt():
                     boundary = each.position
         return edits

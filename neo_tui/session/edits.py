@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import sqlite3
 import time
 import uuid
@@ -33,6 +34,10 @@ BRIEF_SECONDS = 1  # Another tab's command is unlikely to write during a call as
 _BY_ANOTHER_TAB = "another tab may have written it"
 _BY_A_JOB = "changed by a job, or by you"
 _AFTER_THE_CRASH = "changed after neo was killed"
+_FULL = (
+    "There is no room for checkpoints, so /undo cannot take back what a command writes in place, "
+    "and what it deletes frees no space. `neo doctor` says how to make room."
+)
 _FAULTS = (NeoError, OSError)
 
 
@@ -120,7 +125,7 @@ class Recorder:
         """Record what jobs did and what a crash left. Return whether an undo was finished."""
         async with self._in_order:
             await _to_its_end(self._record_jobs(session))
-            return await _to_its_end(self._collect(session))
+            return await _to_its_end(self._collect(session, is_idle=True))
 
     async def close(self) -> None:
         self._closed.set()
@@ -141,10 +146,13 @@ class Recorder:
             return
         try:
             gaps = await self._workspace.call(self.checkpoints.prime)
+            is_full = not self._closed.is_set() and self.checkpoints.is_full()
         except _FAULTS as error:
             return self._tell(alert, _failure(error))
-        if gaps and not self._closed.is_set():
-            alert(f"No checkpoint covers {listed(gaps)}: too large, or the disk is nearly full.")
+        if is_full:
+            alert(_FULL)
+        elif gaps and not self._closed.is_set():
+            alert(f"No checkpoint covers {listed(gaps)}. `neo doctor` says more.")
         if not self._closed.is_set():
             with suppress(*_FAULTS, sqlite3.Error):  # It is tried again at the next launch.
                 await self._workspace.call(expire_checkpoints, self._repository)
@@ -153,7 +161,7 @@ class Recorder:
         """On a full disk the call still runs, since it may be the one that makes room."""
         if self._jobs:
             await _to_its_end(self._record_jobs(session))
-            await _to_its_end(self._collect(session))
+            await _to_its_end(self._collect(session, is_idle=False))
         try:
             if path is None and self._jobs and self._jobs.pending.mark and not self._commands:
                 # What they write from here on counts as the command's.
@@ -181,9 +189,10 @@ class Recorder:
             session.record(Edited(_unknown(call), self._turn))
             return ["no checkpoint, so this cannot be undone"]
         is_brief = time.monotonic() - call.began < BRIEF_SECONDS
+        words = set(re.findall(r"[\w.-]+", command))
 
         def is_own(name: bytes) -> bool:
-            return is_brief or os.fsdecode(name.rpartition(b"/")[2]) in command
+            return is_brief or os.fsdecode(name.rpartition(b"/")[2]) in words
 
         async with self._in_order:
             entry = await self._workspace.call(self._entry_for, call.pending, is_own)
@@ -283,11 +292,14 @@ class Recorder:
             session_id = session.log.id if session else jobs.pending.session
             self._jobs = self._begin(mark, session_id, jobs.alert, by_job=True)
 
-    async def _collect(self, session: "Session") -> bool:
+    async def _collect(self, session: "Session", is_idle: bool) -> bool:
         """Save the work that was left for this session. Return whether an undo was among it."""
         has_restored = False
         for path, pending, is_live in self._register.all():
             if is_live or (pending.session, pending.workspace) != (session.log.id, self._inode()):
+                continue
+            may_restore = is_idle and pending.entry.branches == self._branches(())
+            if isinstance(pending.entry, Restored) and not may_restore:
                 continue
             try:
                 entry = await self._workspace.call(self._recover, pending, path.stat().st_mtime_ns)

@@ -7,7 +7,7 @@ import msgspec
 from neo_tui.agent.events import Outcome
 from neo_tui.agent.messages import Block, Dispensable, Prompt, Record, Reply, ToolResult
 from neo_tui.config.wording import one_line, spent
-from neo_tui.repo.checkpoints.values import Change
+from neo_tui.repo.checkpoints.values import Change, listed
 from neo_tui.role.results import Finding, Verdict
 from neo_tui.store.database import Damaged
 from neo_tui.workflow.checklist import Checklist
@@ -138,12 +138,20 @@ class Restored(Record, frozen=True, tag="restored"):
 
     @property
     def text(self) -> str:
-        names = one_line(", ".join(self.paths or (file.path for file in self.change.files)), 1_000)
-        return f"{'Redid' if self.redo else 'Undid'} the agent's edits to {names or 'no files'}."
+        return self._sentence(listed(self._names))
 
     @property
     def for_model(self) -> str:
-        return f"The user {self.text[0].lower()}{self.text[1:]}"
+        sentence = self._sentence(", ".join(self._names))
+        return f"The user {sentence[0].lower()}{sentence[1:]}"
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return self.paths or tuple(file.path for file in self.change.files)
+
+    def _sentence(self, names: str) -> str:
+        verb = "Redid" if self.redo else "Undid"
+        return f"{verb} the agent's edits to {one_line(names, 1_000) or 'no files'}."
 
 
 class Told(Record, frozen=True, tag="told"):

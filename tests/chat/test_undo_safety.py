@@ -134,6 +134,14 @@ async def test_a_store_that_does_not_work_is_said_at_once_and_on_the_row(
     assert checkup(neo)["status"] == "failed"
 
 
+async def test_a_full_store_is_said_at_the_first_message(model, driver, monkeypatch):
+    monkeypatch.setattr(store, "MAX_BYTES", 0)
+    model.script("Hello")
+    await driver.say("hello")
+    await until(lambda: driver.alerts)
+    assert "no room for checkpoints" in driver.alerts[0]
+
+
 def checkup(neo):
     checks = json.loads(neo("doctor", "--json").stdout)
     return next(check for check in checks if check["name"] == "checkpoints")
@@ -168,6 +176,14 @@ async def test_an_unticked_file_is_left(repo, driver, turn):
     await turn("echo x | tee a.txt b.txt")
     await agree(driver, "/undo", "-b.txt")
     assert contents(repo, "a.txt", "b.txt") == ["a\n", "x\n"]
+
+
+async def test_files_that_were_all_left_unticked_can_be_listed_again(repo, driver, turn):
+    await turn("rm a.txt")
+    await agree(driver, "/undo", "-*")
+    await agree(driver, "/redo")
+    await agree(driver, "/undo")
+    assert repo.read("a.txt") == "a\n"
 
 
 async def test_what_an_undo_removed_can_be_redone_after_later_turns(repo, driver, turn):
@@ -336,8 +352,12 @@ async def test_an_undo_during_which_neo_was_killed_is_finished_and_can_be_redone
     subprocess.run([sys.executable, "-c", DIES_IN_UNDO, driver.id], cwd=repo.path, env=env)
     assert contents(repo, "a.txt", "b.txt", "new.txt") == ["a\n", "x\n", None]
     resumed = open_chat(driver.id)
+    repo.git("switch", "-qc", "other")
+    await agree(resumed, "/undo")
+    assert repo.read("b.txt") == "x\n"
+    repo.git("switch", "-q", "main")
     await resumed.say("/undo")
     assert contents(repo, "a.txt", "b.txt", "new.txt") == ["a\n", "b\n", None]
-    assert len(resumed.heard(Restored)) == 1 and not resumed.questions
+    assert len(resumed.heard(Restored)) == 1 and len(resumed.questions) == 1
     await agree(resumed, "/redo")
     assert contents(repo, "a.txt", "b.txt", "new.txt") == ["x\n"] * 3

@@ -57,6 +57,10 @@ class Checkpoints:
             self.before()
         return self._snapshots.gaps()
 
+    def is_full(self) -> bool:
+        """Return whether the store or its disk has no room for more copies."""
+        return self._store.room() <= 0
+
     def before(self, path: Path | None = None) -> Mark:
         """Mark the one file that a call will write, or with no path the whole workspace."""
         with self._in_use():

@@ -8,6 +8,7 @@ Those that an undo may need are also linked into `kept/`, where they stay until 
 import fcntl
 import os
 import shutil
+import stat
 import threading
 import time
 import uuid
@@ -43,33 +44,34 @@ class Links:
         self.uncopied: set[str] = set()  # the keys of held files of which there is no copy
         self._kept, self._all_held = folder / "kept", folder / "held"
         self._held = self._all_held / uuid.uuid4().hex
-        self._inodes: set[int] = set()
+        self._inodes: dict[int, int] = {}  # of the held files, each with its device
         self._guard = threading.Lock()
         self._resources: ExitStack | None = None
 
     def hold(self, folder: int, leaf: bytes, status: os.stat_result) -> bool:
         """Link a file. Return False if that is refused, as it is between two file systems."""
         if not self.holds(status):
+            link = f"{self._held}/{status.st_ino}"
             try:
                 self._open()
-                link = f"{self._held}/{status.st_ino}"
                 os.link(leaf, link, src_dir_fd=folder, follow_symlinks=False)
-            except FileExistsError:
-                pass  # Another thread has just linked it.
+            except FileExistsError:  # Another thread has just linked it, or its number is taken.
+                return os.path.samestat(os.lstat(link), status)
             except OSError:
                 return False
-            self._inodes.add(status.st_ino)
+            self._inodes[status.st_ino] = status.st_dev
         return True
 
     def holds(self, status: os.stat_result) -> bool:
-        return status.st_ino in self._inodes
+        return self._inodes.get(status.st_ino) == status.st_dev
 
     def find(self, key: str) -> Path | None:
         """Return a file that still has the content which `key` stands for."""
         for path in self._candidates(key) if key else ():
             with suppress(FileNotFoundError):
                 status = path.lstat()
-                if key.endswith(f"_{status.st_size}_{status.st_mtime_ns}"):
+                is_unchanged = key.endswith(f"_{status.st_size}_{status.st_mtime_ns}")
+                if is_unchanged and stat.S_ISREG(status.st_mode):
                     return path
         return None
 
@@ -89,13 +91,21 @@ class Links:
             shutil.copy2(kept, draft)
             draft.replace(kept)
 
+    def release_restored(self, keys: Iterable[str]) -> None:
+        """Remove the kept links of files that are back in the workspace."""
+        for key in filter(None, keys):
+            with suppress(FileNotFoundError):
+                status = (self._kept / key).lstat()
+                if key_of(status) == key and status.st_nlink > (2 if self.holds(status) else 1):
+                    (self._kept / key).unlink()
+
     def release_deleted(self) -> None:
         """Remove the held links that are a file's last name, so that its space is freed."""
         for inode in list(self._inodes):
             link = self._held / str(inode)
             with suppress(FileNotFoundError):
                 if link.lstat().st_nlink == 1:
-                    self._inodes.discard(inode)
+                    del self._inodes[inode]
                     link.unlink()
 
     def release_abandoned(self) -> None:
@@ -114,7 +124,7 @@ class Links:
     def close(self) -> None:
         if self._resources:
             self._resources.close()
-        self._resources, self._inodes = None, set()
+        self._resources, self._inodes = None, {}
 
     def _candidates(self, key: str) -> Iterator[Path]:
         yield self._kept / key

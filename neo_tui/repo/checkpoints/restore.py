@@ -34,6 +34,7 @@ def restore(disk: Disk, asked: Restoration) -> Change:
                 _perform(disk, back)
                 outcome = "Nothing was changed."
         raise NeoError(f"Cannot restore the files: {cause}. {outcome}") from None
+    disk.store.links.release_restored(file.after.link for file in done.files if file.after)
     return done
 
 

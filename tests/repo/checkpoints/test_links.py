@@ -87,7 +87,7 @@ def test_closing_removes_the_links_and_the_next_launch_makes_them_again(agent, d
     agent.checkpoints.close()
     overlapping.undo(overlapping.run("rm out/two"))
     overlapping.checkpoints.close()
-    assert ((data / "one").stat().st_nlink, (data / "two").read_text()) == (1, "2\n")
+    assert [(data / name).stat().st_nlink for name in ("one", "two")] == [1, 1]
 
 
 def test_the_space_of_a_file_that_the_person_deleted_is_freed(agent, data, monkeypatch):
