@@ -39,7 +39,7 @@ class Finish(Tool[Any]):
         result = {"kind": self._kind, **msgspec.to_builtins(args)}
         if self._kind == "findings":
             result |= review_result(self._session.log, args.summary)
-        self._claim(_masked(result, self._session.wiring.masker.mask))
+        self._claim(result)
         self._session.end_turn()
         return Output("Recorded.")
 
@@ -53,15 +53,6 @@ class Finish(Tool[Any]):
                 "Not finished: `finish` was sent with other calls. Read their results, and then "
                 "call it alone."
             )
-
-
-def _masked(value: Any, mask: Callable[[str], str]) -> Any:
-    match value:
-        case dict():
-            return {key: _masked(each, mask) for key, each in value.items()}
-        case list() | tuple():
-            return [_masked(each, mask) for each in value]
-    return mask(value) if isinstance(value, str) else value
 
 
 class NoteArguments(Arguments, frozen=True):
@@ -79,6 +70,5 @@ class Note(Tool[NoteArguments]):
     session: Session
 
     async def run(self, args: NoteArguments, permit: Permit) -> Output:
-        wiring = self.session.wiring
-        journal.write(wiring.db, self.session.origin, args.kind, wiring.masker.mask(args.text))
+        journal.write(self.session.wiring.db, self.session.origin, args.kind, args.text)
         return Output("Noted.", args.kind)
