@@ -32,6 +32,7 @@ def claim_markdown(result: dict[str, Any]) -> str:
 
 def _result(run: Run, result: dict[str, Any]) -> Iterator[str]:
     yield claim_markdown(result)
+    yield section("Notes", result["notes"])  # Early, since a chat folds the end of a report.
     yield section("Checklist", [*map(_step, steps_taken(result))], MOST_STEPS)
     yield section(
         "Checks", [f"{'✗' if c['status'] != 0 else '✓'} {c['command']}" for c in result["checks"]]
@@ -39,7 +40,6 @@ def _result(run: Run, result: dict[str, Any]) -> Iterator[str]:
     yield from (fenced(c["output"]) for c in result["checks"] if c["status"] != 0 and c["output"])
     yield section("Commits", result["commits"])
     yield section("Files", result["files"])
-    yield section("Notes", result["notes"])
     if run.branch and result["commits"] and run.status not in LIVE:
         yield _next_step(run, result.get("onto", ""))
 

@@ -216,6 +216,8 @@ class Shift:
             feedback += (
                 f"\n\nThey ran without these, which are in no commit: {listed(hidden, MOST_NAMED)}."
                 " If any is a part of your work, commit it, with `git add -f` if git ignores it."
+                " Never commit dependencies or build output: if a check needs those, escalate,"
+                " since the user's `runs.setup` or the check itself has to make them."
             )
         rounds = read_progress(self._db, self._id).failed_rounds + 1
         advance(self._db, self._id, claim=None, feedback=feedback, failed_rounds=rounds)

@@ -56,13 +56,14 @@ def set_aside(clone: Clone, tip: str) -> Aside:
     given = {n for n, stamp in loose.items() if inventory.maker_of(n, stamp) in ("copy", "setup")}
     names, restores = loose.keys() - given, []
     for part in clone.checkouts():
-        commit = _commit_to_merge(clone, part, tip)
+        git, commit = clone.git(part.path), _commit_to_merge(clone, part, tip)
+        git.run("update-index", "-q", "--refresh", may_miss=True)  # or a mere `touch` would count
         options = ("--name-status", "--ignore-submodules=all", commit, "--")
-        records = clone.git(part.path).records("diff-index", *options)
+        records = git.records("diff-index", *options)
         kinds = dict(zip(records[1::2], records[::2], strict=True))
         whole = {n: path for n in kinds if (path := str(Path(part.path, n))) not in given}
         names.update(whole.values())
-        restores.append((part, commit, [name for name in whole if kinds[name] != "A"]))
+        restores.append((git, commit, [name for name in whole if kinds[name] != "A"]))
     inventory.aside = sorted(n for n in names if stays_inside(folder, n) and is_on_disk(folder / n))
     inventory.deleted = sorted(name for name in names if not os.path.lexists(folder / name))
     inventory.save(folder)
@@ -74,10 +75,10 @@ def set_aside(clone: Clone, tip: str) -> Aside:
             (folder / name).rename(_kept(folder, name))
             if makers.get(name) == "copy" and is_on_disk(original := clone.start.git.folder / name):
                 shutil.copy2(original, folder / name, follow_symlinks=False)
-    for part, commit, tracked in restores:
+    for git, commit, tracked in restores:
         if literal := as_records(f":(literal){name}" for name in tracked):
             from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
-            clone.git(part.path).run("restore", f"--source={commit}", *from_stdin, stdin=literal)
+            git.run("restore", f"--source={commit}", *from_stdin, stdin=literal)
     return Aside(inventory.aside, "setup" in makers.values())
 
 
@@ -114,16 +115,12 @@ def _commit_to_merge(clone: Clone, part: Part, tip: str) -> str:
     if not part.path:
         return tip
     assert part.source
-    for commit in clone.git().lines(
-        "rev-parse", "-q", "--verify", f"{tip}:{part.path}", may_miss=True
-    ):
-        git = clone.git(part.path)
-        if not absent(git, [commit]) and (
-            not absent(git_of(part.source), [commit])
-            or git.run("for-each-ref", f"--contains={commit}", "refs/remotes/")
-        ):
-            return commit
-    return part.commit
+    git = clone.git(part.path)
+    found = clone.git().lines("rev-parse", "-q", "--verify", f"{tip}:{part.path}", may_miss=True)
+    if not found or absent(git, found):
+        return part.commit
+    is_published = git.run("for-each-ref", f"--contains={found[0]}", "refs/remotes/")
+    return found[0] if is_published or not absent(git_of(part.source), found) else part.commit
 
 
 def _kept(clone: Path, name: str) -> Path:

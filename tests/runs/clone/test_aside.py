@@ -1,6 +1,8 @@
 """Checks see what a merge would bring, and no file of the agent's is lost on the way."""
 
+import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -113,6 +115,7 @@ def test_what_tools_the_setup_and_the_checks_make_is_not_work(repo, dispatch):
 def test_a_check_does_not_pass_on_what_it_wrote_in_an_earlier_round(dispatch):
     run = dispatch()
     by("checks", run, {"golden.txt": "first"})
+    os.utime(run.path / "a.py", (1, 1))
     assert save_and_set_aside(run).names == ["golden.txt"]
 
 
@@ -163,7 +166,7 @@ def test_a_file_is_not_put_back_through_a_link(dispatch, tmp_path):
 def test_a_large_file_is_committed_only_on_purpose(dispatch, capfd):
     run = dispatch()
     write_large(run.path / "a dump.bin")
-    with pytest.raises(Exception, match="exit status 1"):
+    with pytest.raises(subprocess.CalledProcessError):
         run.commit("Everything", {"new.py": ""})
     assert "very large:\na dump.bin\n" in capfd.readouterr().err
     notes = commit_leftovers(run.clone, "Rest")
