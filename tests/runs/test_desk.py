@@ -110,14 +110,15 @@ def test_cancelling_a_waiting_run_withdraws_its_question(runs, model):
 def test_a_scouts_critical_findings_become_decisions_and_a_yes_starts_a_fixer(runs, model, neo):
     def findings(*severities):
         at = {"file": "README.md", "line": 1}
-        return Say(
-            call("findings", findings=[at | {"severity": s, "title": s} for s in severities])
-        )
+        found = [
+            at | {"severity": s, "title": s, "detail": str(n)} for n, s in enumerate(severities)
+        ]
+        return Say(call("findings", findings=found))
 
     done = Say(call("finish", summary="Looked"))
     model.script(findings(*["warning"] * 21), findings("critical", "warning"), done, finish())
     assert runs.through(agent="scout").status == "completed"
-    assert "worst 20" in str(model.requests[1]["messages"][-1])
+    assert "20 findings. They are the worst of 21" in str(model.requests[1]["messages"][-1])
     (decision,) = runs.json("decision", "pending")
     assert [option["key"] for option in decision["options"]] == ["yes", "no", "later"]
     neo("decision", "answer", decision["id"], "later")
