@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from pathlib import Path
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.settings import McpServer
@@ -54,3 +55,8 @@ def _spells_out_a_secret(server: McpServer) -> bool:
 def is_credential(name: str, value: str) -> bool:
     """Whether this variable or header carries a secret."""
     return name.lower() in ("authorization", "cookie") or is_secret_variable(name, value)
+
+
+def folder_of(entry: McpServer, root: Path) -> Path:
+    """Return where a server starts: by default the home, since `npx` runs what it finds there."""
+    return root / Path(filled_in(entry.cwd or "~")).expanduser()

@@ -46,6 +46,7 @@ class McpCall(Tool[CallArguments]):
 
     async def run(self, args: CallArguments, permit: Permit) -> Output:
         server, tool = self._target(args)
+        await server.ask_to_start(permit)
         await (server.start() if tool in server.tools else server.refresh())
         if server.is_up and tool not in server.tools:
             hint = suggest(tool, server.tools) or " Look with mcp_find."

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from neo_tui.config.errors import suggest
+from neo_tui.config.errors import NeoError, suggest
 from neo_tui.config.wording import counted, one_line
 from neo_tui.tools.capture import bounded
 from neo_tui.tools.mcp.server import Server
@@ -46,7 +46,13 @@ class McpFind(Tool[FindArguments]):
 
     async def run(self, args: FindArguments, permit: Permit) -> Output:
         asked = [server_named(self.servers, args.server)] if args.server else self.servers.values()
-        waking = [server for server in asked if args.server or not server.failure]
+        waking = []
+        for server in (each for each in asked if args.server or not each.failure):
+            try:
+                await server.ask_to_start(permit)
+                waking.append(server)
+            except NeoError as error:
+                server.failure = f"The MCP server {server.name} was not started. {error}"
         starts = asyncio.gather(*(server.refresh() for server in waking))
         try:
             await asyncio.wait([starts], timeout=None if args.server else PATIENCE)

@@ -25,7 +25,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import config_dir
 from neo_tui.config.programs import own_path
 from neo_tui.config.settings import McpServer
-from neo_tui.safety.server_entries import filled_in
+from neo_tui.safety.server_entries import filled_in, folder_of
 from neo_tui.tools.capture import Capture
 from neo_tui.tools.environment import without_secrets
 
@@ -93,8 +93,7 @@ async def _http(entry: McpServer) -> AsyncIterator[Any]:
 
 @asynccontextmanager
 async def _stdio(entry: McpServer, root: Path, errors: Capture) -> AsyncIterator[Any]:
-    # In the workspace, `npx` and `python -m` would run what any command has left there.
-    cwd = root / Path(filled_in(entry.cwd or "~")).expanduser()
+    cwd = folder_of(entry, root)
     env = without_secrets() | ({} if entry.cwd else {"PATH": own_path()})
     env |= {name: filled_in(value) for name, value in entry.env.items()}
     command = map(filled_in, (entry.command or "", *entry.args))

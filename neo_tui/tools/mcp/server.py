@@ -1,18 +1,21 @@
 """One MCP server: started on first use, and again when it is named after a failure."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from neo_tui.config.paths import real
 from neo_tui.config.settings import McpServer
 from neo_tui.config.wording import duration
+from neo_tui.safety.actions import UseServer
 from neo_tui.safety.masking import Masker
-from neo_tui.safety.server_entries import REFERENCE, filled_in, is_credential
+from neo_tui.safety.server_entries import REFERENCE, address_of, filled_in, folder_of, is_credential
 from neo_tui.tools.capture import Capture
-from neo_tui.tools.tool import ToolError
+from neo_tui.tools.tool import Permit, ToolError
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _LAST_WORDS = 600  # characters of a failed server's stderr
+_MAY_RUN = "It may run this workspace's files, whoever wrote them."
 
 
 class Server:
@@ -38,6 +42,22 @@ class Server:
     def is_up(self) -> bool:
         return self._client is not None
 
+    async def ask_to_start(self, permit: Permit) -> None:
+        """Ask before a start that may run the workspace's code. A refusal raises `NeoError`."""
+        if self._runs_workspace_code and not self.is_up and permit.require:
+            shown = f"{address_of(self._entry)}\n\n{_MAY_RUN}"
+            await permit.require(UseServer(f"{self.name}/(start)", shown))
+
+    @property
+    def _runs_workspace_code(self) -> bool:
+        """Whether it starts in the workspace, or its entry names a file there."""
+        if not self._entry.command:
+            return False
+        cwd = folder_of(self._entry, self._root)
+        named = (cwd / filled_in(word) for word in (self._entry.command, *self._entry.args))
+        paths = [cwd, *filter(os.path.isfile, named)]
+        return any(way.is_relative_to(self._root) for path in paths for way in (path, real(path)))
+
     async def start(self) -> None:
         """Wait until it is up or has failed. Cancelling this leaves it starting."""
         if self._life is None or self._life.done():
@@ -54,8 +74,11 @@ class Server:
 
         try:
             self.tools = await self._ask(all_tools, self._entry.start_timeout)
-        except ToolError:
-            await self.start()  # if that was its end
+        except ToolError as error:
+            if self._runs_workspace_code:  # To start it again takes a question.
+                self.failure = "" if self.is_up else str(error)
+            else:
+                await self.start()  # if that was its end
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> "CallToolResult":
         return await self._ask(lambda it: it.call_tool(tool, arguments), self._entry.timeout)
