@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sqlite3
 import sys
 import time
 from contextlib import closing
@@ -9,7 +10,7 @@ from contextlib import closing
 from neo_tui.config.errors import NeoError
 from neo_tui.runs.admission import POLL_SECONDS, take_slot
 from neo_tui.runs.records import find_run, lock_name, set_status, update, wanted_of
-from neo_tui.store.database import Database, connect, transaction
+from neo_tui.store.database import Database, connect, describe, transaction
 from neo_tui.store.locks import Lock
 
 
@@ -19,9 +20,14 @@ def main(id: str, descriptor: int) -> None:
         try:
             _work(db, id)
         except Exception as error:
-            reason = str(error) if isinstance(error, NeoError) else f"A fault in neo: {error!r}"
             with transaction(db):
-                set_status(db, id, wanted_of(db, id) or "failed", reason)
+                set_status(db, id, wanted_of(db, id) or "failed", _reason(error))
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, sqlite3.Error):
+        return describe(error)
+    return str(error) if isinstance(error, NeoError) else f"A fault in neo: {error!r}"
 
 
 def _work(db: Database, id: str) -> None:
