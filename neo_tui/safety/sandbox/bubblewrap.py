@@ -151,9 +151,10 @@ def _displaced(policy: Policy) -> list[Path]:
     """A home or a toolchain that happens to lie in one of the folders that are replaced."""
     folders = [Path(name) for name in os.get_exec_path() if name.startswith((f"{TMP}/", f"{RUN}/"))]
     tools = [folder.parent if folder.name == "bin" else folder for folder in folders]
+    home = real(Path.home())  # It brings its tools along, and nothing can be mounted on a link.
     return [
         path
-        for path in (real(Path.home()), *tools)
+        for path in (home, *(tool for tool in tools if home not in tool.parents))
         if _is_displaced(path.parent) and path.is_dir() and mode_at(policy.paths, path) is None
     ]
 
