@@ -1,21 +1,50 @@
-"""Run the person's own commands at four moments of a session."""
+"""Run the person's own commands at four moments of a session, in the sandbox or outside it."""
 
+import asyncio
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
-from neo_tui.config.settings import HookSettings
+from neo_tui.config.paths import data_dir, real
+from neo_tui.config.settings import Hook, HookSettings
 from neo_tui.config.wording import duration, one_line
+from neo_tui.safety.actions import Confinement, Execute
+from neo_tui.safety.consents import repository_key
 from neo_tui.safety.grant import Grant
+from neo_tui.safety.hook_consents import Side, consent_to
+from neo_tui.safety.needs import Needs
+from neo_tui.safety.trust import is_trusted, trust
 from neo_tui.session.approvals import Approvals
-from neo_tui.tools.workspace import Workspace
+from neo_tui.session.questions import Question
+from neo_tui.tools.tool import Permit
+from neo_tui.tools.workspace import CommandResult, Workspace
 
 Moment = Literal["session_start", "before_tool", "after_tool", "turn_end"]
+
+_OPTIONS: dict[Side, str] = {
+    "inside": "Always in the sandbox, in this repository",
+    "outside": "Always outside the sandbox, in this repository",
+}
+_RISKS: dict[Side, str] = {
+    "inside": (
+        "In the sandbox it can write only the workspace, $TMPDIR and $NEO_HOOK_DIR, so a guard "
+        "that ignores its own errors may let everything through."
+    ),
+    "outside": (
+        "Outside the sandbox it runs as you, and so does any script of this workspace that it "
+        "starts, whoever wrote it."
+    ),
+}
+_REMEDIES: dict[Side, str] = {
+    "inside": "If it works in the sandbox, give it `outside: false`.",
+    "outside": "To run it as you, give it `outside: true` and run `neo trust` here.",
+}
 
 
 class HookRefused(NeoError):
@@ -27,9 +56,11 @@ class Hooks(Struct, frozen=True):
     workspace: Workspace
     session_id: str
     mask: Callable[[str], str]
-    approvals: Approvals | None = None
-    grant: Callable[[], Grant] = Grant
-    alert: Callable[[str], object] = str
+    approvals: Approvals
+    grant: Callable[[], Grant]
+    alert: Callable[[str], object]
+    _asking: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _warned: set[Hook] = field(default_factory=set)
 
     async def run(
         self,
@@ -43,15 +74,13 @@ class Hooks(Struct, frozen=True):
         for hook in getattr(self.settings, moment):
             if call and hook.tools and call.name not in hook.tools:
                 continue
+            name = f"The {moment} hook `{one_line(hook.command, 60)}`"
+            async with self._asking:  # Calls that run side by side must not each ask.
+                side = await self._side_of(hook, moment, name)
             given = {"event": moment, "session_id": self.session_id, "cwd": str(self.workspace.cwd)}
             called = {"tool": call.name, "arguments": call.arguments} if call else {}
             told = {k: self.mask(v) if isinstance(v, str) else v for k, v in facts.items()}
-            result = await self.workspace.run(
-                hook.command,
-                hook.timeout,
-                stdin=json.dumps(given | called | told).encode() + b"\n",
-                env={"NEO_FILE": str(path or "")},
-            )
+            result = await self._execute(hook, side, json.dumps(given | called | told), path)
             output = self.mask(result.output)
             if result.status != 0:
                 ending = (
@@ -60,8 +89,67 @@ class Hooks(Struct, frozen=True):
                     else "refused"
                 )
                 said = f": {output}" if output else "."
-                raise HookRefused(
-                    f"The {moment} hook `{one_line(hook.command, 60)}` {ending}{said}"
-                )
+                blocked = " [The sandbox may have stopped it.]" if result.advice else ""
+                raise HookRefused(f"{name} {ending}{said}{blocked}")
             printed.append(output)
         return "\n".join(filter(None, printed))
+
+    async def _side_of(self, hook: Hook, moment: Moment, name: str) -> Side:
+        """Decide where a hook runs, and ask if that is open. Raises `HookRefused` if nowhere."""
+        if self.grant().yolo:
+            return "outside"
+        place, sides = self.workspace.place, list(_OPTIONS)
+        if hook.outside or await self.workspace.confinement() is Confinement.NONE:
+            sides = ["outside"]
+        elif hook.outside is False:
+            return "inside"
+        for side in sides:
+            if is_trusted(place, consent_to(hook, side)):
+                return side
+        answer = await self.approvals.ask(_question(moment, self.mask(hook.command), sides))
+        if isinstance(answer, int) and answer < len(sides):
+            trust(place, consent_to(hook, sides[answer]))
+            return sides[answer]
+        if answer is not None:
+            raise HookRefused(f"{name} did not run, since the user declined.")
+        remedy = " ".join(_REMEDIES[side] for side in sides)
+        # A guard that the sandbox breaks may let through the very call that it was to stop.
+        if moment == "before_tool" or "inside" not in sides:
+            raise HookRefused(f"{name} did not run, since nobody is here to allow it. {remedy}")
+        if hook not in self._warned:
+            self._warned.add(hook)
+            self.alert(f"{name} runs in the sandbox. {remedy}")
+        return "inside"
+
+    async def _execute(self, hook: Hook, side: Side, line: str, path: Path | None) -> CommandResult:
+        folder = await self.workspace.call(_make_folder, repository_key(self.workspace.place), side)
+        env = {"NEO_FILE": str(path or ""), "NEO_HOOK_DIR": str(folder)}
+        permit = self._permit(hook, folder) if side == "inside" else None
+        stdin = f"{line}\n".encode()
+        return await self.workspace.run(hook.command, hook.timeout, permit, stdin=stdin, env=env)
+
+    def _permit(self, hook: Hook, folder: Path) -> Permit:
+        """Grant the hosts, ports and paths that every command has, but no rule for a command."""
+        grant, call = Grant(), ToolCall("", "bash", {"command": hook.command})
+        standing = self.workspace.look(self.approvals.gate.needs_of, Execute(""), grant)
+        admit = partial(self.approvals.admit, call, Execute(hook.command), grant)
+        return Permit("", grant, needs=standing | Needs(paths=frozenset([folder])), admit=admit)
+
+
+def _question(moment: Moment, command: str, sides: list[Side]) -> Question:
+    return Question(
+        f"Run this {moment} hook?",
+        (*(_OPTIONS[side] for side in sides), "No"),
+        " ".join(_RISKS[side] for side in sides),
+        command,
+        yes_or_no=True,
+        topic="approval",
+        keys=(*sides, "no"),
+    )
+
+
+def _make_folder(repository: str, side: Side) -> Path:
+    """Each side has its own, or sandboxed code could leave a link for an outside hook to follow."""
+    folder = real(data_dir()) / "hooks" / repository / side
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder

@@ -10,17 +10,23 @@ WRITE = {"path": "new.txt", "content": "quiet\n"}
 
 @pytest.fixture
 def hooks(user_settings):
-    return lambda **moments: user_settings(json.dumps({"hooks": moments}))
+    def write(**moments):
+        lists = {at: it if isinstance(it, list) else [it] for at, it in moments.items()}
+        sandboxed = {at: [hook | {"outside": False} for hook in it] for at, it in lists.items()}
+        user_settings(json.dumps({"hooks": sandboxed}))
+
+    return write
 
 
 async def test_each_moment_gets_json_on_stdin(home, model, open_chat, hooks):
-    log = {"command": f"cat >> {home}/heard"}
+    log = {"command": 'cat >> "$NEO_HOOK_DIR/heard"'}
     hooks(session_start=log, before_tool=log, after_tool=log, turn_end=log)
     model.script(Say(call("read_file", path="README.md")), "Read", "Again")
     driver = open_chat()
     await driver.say("one")
     await driver.say("two")
-    heard = [json.loads(line) for line in (home / "heard").read_text().splitlines()]
+    (file,) = home.glob("neo/hooks/*/inside/heard")
+    heard = [json.loads(line) for line in file.read_text().splitlines()]
     moments = ["session_start", "before_tool", "after_tool", "turn_end", "turn_end"]
     assert [each["event"] for each in heard] == moments
     assert heard[2] == {

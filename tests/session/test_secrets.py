@@ -81,12 +81,12 @@ async def test_a_key_that_the_server_quotes_is_masked(model, open_chat, monkeypa
     assert "[masked:ANTHROPIC_API_KEY" in driver.receipt.reason
 
 
-async def test_a_hook_is_given_masked_output(repo, model, open_chat, user_settings, home):
-    user_settings("hooks: {after_tool: [{command: cat > ~/seen}]}")
+async def test_a_hook_is_given_masked_output(repo, model, open_chat, user_settings):
+    user_settings("hooks: {after_tool: [{command: cat > seen, outside: false}]}")
     repo.write({"test.log": TOKEN})
     model.script(Say(call("read_file", path="test.log")), "Seen")
     await open_chat().say("look")
-    assert "[masked:GITHUB_TOKEN" in (home / "seen").read_text()
+    assert "[masked:GITHUB_TOKEN" in repo.read("seen")
 
 
 async def test_a_checkpoint_brings_back_a_secret_file_and_tells_nobody(

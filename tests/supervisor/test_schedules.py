@@ -167,7 +167,7 @@ def test_only_a_rule_that_hides_no_push_holds_for_a_schedule(rule, holds):
 async def test_a_scheduled_run_has_hooks_can_ask_and_leaves_only_its_branch(
     office, add, daemons, model, repo, home, user_settings
 ):
-    user_settings("hooks: {turn_end: [{command: touch ~/hooked}]}")
+    user_settings("hooks: {turn_end: [{command: touch $NEO_HOOK_DIR/hooked, outside: false}]}")
     model.script(Say(call("ask", question="Which?", options=["A", "B"])), bash("echo b > b"))
     add(Once(time.time() - 1), TIDY, now=0)
     inbox.answer(office.db, (await office.asked("run.question")).id, "B")
@@ -175,7 +175,7 @@ async def test_a_scheduled_run_has_hooks_can_ask_and_leaves_only_its_branch(
 
     (run,) = office.runs()
     assert {"fetch", "memory"} <= {tool["name"] for tool in model.requests[0]["tools"]}
-    assert (home / "hooked").exists()
+    assert any(home.glob("neo/hooks/*/inside/hooked"))
     assert not daemons.clone(run.id).exists()
     assert repo.git("show", f"{run.branch}:b") == "b"
 

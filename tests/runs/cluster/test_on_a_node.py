@@ -250,7 +250,8 @@ def test_the_gate_judges_the_nodes_files_and_asks_at_home(cluster, runs, model, 
 @slow
 def test_hooks_deny_rules_and_findings_hold(cluster, runs, model, user_settings):
     cluster.add("one")
-    hooks = "hooks: {after_tool: [{command: 'wc -l < $NEO_FILE', tools: [read_file]}]}"
+    hook = "{command: 'wc -l < $NEO_FILE', tools: [read_file], outside: false}"
+    hooks = f"hooks: {{after_tool: [{hook}]}}"
     user_settings(cluster.settings(more="permissions: {deny: [rm]}"))
     model.script(bash("rm README.md"), bash("echo x > .env"), finish())
     run = runs.through(*ON)
