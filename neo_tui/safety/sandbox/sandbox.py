@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place, real
+from neo_tui.config.paths import Place, config_dir, real
 from neo_tui.safety.actions import Confinement
 from neo_tui.safety.clone_place import ClonePlace, is_sealed
 from neo_tui.safety.dotfiles import Dotfiles, home_in, list_dotfiles, set_aside_new
@@ -180,8 +180,11 @@ class Sandbox:
             return policy, env, Watch(found if writes else None)
         exposed = needs.git or backend.confinement is Confinement.PARTIAL
         git_folders = plan.git_folders if exposed else ()
-        home = home_in(self._place.root)
-        dotfiles = list_dotfiles(home) if home and not locks_home else None
+        dotfiles = None
+        if not locks_home and (home := home_in(self._place.root)):
+            # A rule that is saved meanwhile must not look like the command's new ~/.config.
+            config_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+            dotfiles = list_dotfiles(home)
         return policy, env, Watch(found, git_folders, snapshot(git_folders), dotfiles)
 
     def _review_dotfiles(self, before: Dotfiles) -> list[str]:
