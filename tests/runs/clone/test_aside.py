@@ -184,3 +184,12 @@ def test_a_large_file_of_the_users_is_not_taken_along(repo, dispatch):
     run = dispatch(with_changes=True)
     assert run.start.notes == ("Not taken along, as they are over 50 MB: dump.bin.",)
     assert not (run.path / "dump.bin").exists()
+
+
+def test_of_what_a_command_step_writes_only_ignored_files_may_be_lost(dispatch):
+    run = dispatch()
+    by("command", run, {"out/app.o": "", "new.py": "", "made.pem": ""})
+    commit_leftovers(run.clone, "Generate")
+    bring_home(run.clone)
+    assert run.git("show", "--format=", "--name-only") == "new.py"
+    assert unsaved(run.clone) == ["uncommitted work (made.pem)"]

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -15,7 +16,8 @@ from neo_tui.config.errors import NeoError
 from neo_tui.runs.clone.merge import How, merge
 
 MERGE = """
-import sys, pathlib, msgspec
+import signal, sys, pathlib, msgspec
+signal.signal(signal.SIGINT, signal.default_int_handler)
 from neo_tui.runs.clone.merge import How, Start, merge
 print(merge(msgspec.json.decode(sys.argv[1], type=Start), pathlib.Path(), How(sys.argv[2])).summary)
 """
@@ -95,9 +97,11 @@ def files(repo):
 )
 def test_a_merge_that_has_begun_outlasts_any_signal_to_neo(repo, run, gate, how, number):
     process = halfway(repo, run, gate, how)
-    os.killpg(process.pid, number)
+    while process.returncode is None:  # After the first Ctrl+C, neo still waits for the merge.
+        os.killpg(process.pid, number)
+        with suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=1)
     (gate / "open").touch()
-    process.communicate()
     assert merge(run.start, repo.path, how).summary == "The run's work is already here."
     assert files(repo) == NEW
 
