@@ -159,7 +159,7 @@ class Recorder:
 
     async def _mark(self, path: Path | None, session: "Session") -> Mark | Exception:
         """On a full disk the call still runs, since it may be the one that makes room."""
-        if self._jobs:
+        if self._watchers:
             await _to_its_end(self._record_jobs(session))
             await _to_its_end(self._collect(session, is_idle=False))
         try:
@@ -262,12 +262,9 @@ class Recorder:
         for id, job in self._workspace.jobs.items():
             if id not in self._watchers:
                 self._watchers[id] = asyncio.create_task(self._after(job))
-        are_watched = not all(watcher.done() for watcher in self._watchers.values())
-        if (
-            are_watched
-            and not (self._commands or self._jobs)
-            and (now := self.checkpoints.latest())
-        ):
+        if self._commands or self._jobs or all(it.done() for it in self._watchers.values()):
+            return
+        if now := self.checkpoints.latest():
             self._jobs = self._begin(now, session.log.id, session.alert, by_job=True)
 
     async def _after(self, job: Job) -> None:

@@ -1,5 +1,6 @@
 """Undo beside crashes, other tabs, jobs and branches, and the warnings when it cannot help."""
 
+import asyncio
 import json
 import os
 import signal
@@ -301,6 +302,24 @@ async def test_what_a_job_did_before_neo_was_closed_can_be_undone_later(
     await driver.chat.close()
     await agree(open_chat(driver.id), "/undo")
     assert contents(repo, "a.txt", "b.txt", "mine.txt") == ["a\n", "job\n", "mine"]
+
+
+async def test_what_a_job_did_as_it_ended_is_recorded_before_the_next_call(
+    repo, model, driver, tmp_path
+):
+    start = call("bash", command=f"{wait_for('go')}; rm a.txt", background=True)
+    # It only reads, so it has no checkpoint, and it ends when the test writes to the pipe.
+    wait = call("bash", command="cat ../pipe")
+    os.mkfifo(tmp_path / "pipe")
+    model.script(Say(start), Say(wait), Say(call("write_file", path="a.txt", content="x")), "Done")
+    await driver.chat.submit("go")
+    await until(lambda: driver.results)
+    (tmp_path / "go").touch()
+    await driver.chat.wiring.workspace.jobs[1].process.ended()
+    await asyncio.to_thread((tmp_path / "pipe").write_text, "")
+    await driver.chat.idle()
+    await agree(driver, "/undo")
+    assert repo.read("a.txt") == "a\n"
 
 
 async def test_edits_beside_a_running_job_are_undone_turn_by_turn(repo, model, driver, turn):
