@@ -120,8 +120,10 @@ def _words_of(name: str) -> str:
 
 def is_setting(name: str, value: str) -> bool:
     """Whether a value is a switch, a number, a duration, a type, a path or an address."""
-    if value.isdecimal() and judge_name(name) != "password":
-        return len(value) < 16
+    if value.isdecimal() and (kind := judge_name(name)) != "password":
+        return kind != "secret" or len(value) < 10
+    if "://" in value and any(map(looks_random, re.split("[/?&=]", value)[3:])):
+        return False  # A webhook's address can be its secret.
     if _BASE64.fullmatch(value) and looks_random(value):  # It may start with a slash.
         return False
     return bool(_SETTING.fullmatch(value))

@@ -58,6 +58,8 @@ def test_a_password_is_masked_in_any_format(mask, form, value):
         ("JWT_SECRET={}", "supersecret123"),
         ('  "API_TOKEN={}",', WORD),
         ("      POSTGRES_PASSWORD: {}", WORD),
+        ("API_TOKEN={}", "482139570016"),
+        ("ALERT_SECRET={}", f"https://hooks.invalid/in/{RANDOM}"),
         ("MAILGUN_KEY={}", RANDOM),
         ("SECRET_KEY={}", f"/{RANDOM}+{RANDOM}"),
         ('api_token = "{} [line cut]', RANDOM),
