@@ -34,6 +34,7 @@ class Dialog(ModalScreen[int]):
     """
 
     DEFAULT_CSS = "Dialog { background: $background 0%; align-vertical: bottom; }"
+    BLANK = False  # What it asks about stays in view behind it.
     BINDINGS = [
         Binding("escape,ctrl+c", "choose(0)"),
         Binding("up,ctrl+p", "move(-1)"),

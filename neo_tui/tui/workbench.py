@@ -130,12 +130,13 @@ class Workbench(Widget):
         reasons = []
         for tab in list(self.tabs):
             tab.deliver()
+            name = f"The tab “{tab.title}”"
             if tab.status.unsaved:
-                reasons.append(f"{tab.title}: {NOT_SAVED}")
+                reasons.append(f"{name} is not saved. {NOT_SAVED}")
             if tab is not self.tab and isinstance(tab, ChatTab) and tab.status.busy_since:
-                reasons.append(f"{tab.title}: This tab is at work, and would be interrupted.")
+                reasons.append(f"{name} is at work, and would be interrupted.")
             if tab is not self.tab and tab.composer.text.strip():
-                reasons.append(f"{tab.title}: This tab has a message that you have not sent.")
+                reasons.append(f"{name} has a message that you have not sent.")
         if "panes" in vars(self) and self.panes.unsent:
             reasons.append("The viewer has comments that you have not sent.")
         return reasons

@@ -151,6 +151,7 @@ async def test_a_reverted_hunk_can_be_undone(shell, repo, reviewed):
         await screen.send("/diff")
         await screen.sees("r revert")
         await screen.press("r")
+        await screen.sees("line_12 = 13")  # The hunk stays in view behind the dialog.
         await screen.agree("Revert this hunk of app.py?")
         await screen.sees("Reverted.")
         assert repo.read("app.py") == CODE
