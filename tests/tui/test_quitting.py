@@ -72,5 +72,9 @@ async def test_quitting_names_the_work_in_other_tabs(shell, model, keys):
 async def test_quitting_names_comments_that_are_not_sent(shell, repo):
     repo.write({"new.py": "x = 1\n"})
     async with shell() as screen:
-        await screen.press("f4", "c", *"why?", "enter", "escape", "ctrl+d")
+        await screen.press("f4")
+        await screen.sees("c comment")
+        await screen.press("c", *"why?", "enter")
+        await screen.sees("› why?")
+        await screen.press("escape", "ctrl+d")
         await screen.sees("The viewer has comments that you have not sent.")

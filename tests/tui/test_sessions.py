@@ -145,7 +145,7 @@ async def test_rewind_picks_a_message_and_hands_it_back(shell, save):
 
 
 async def test_trust_is_offered_and_a_message_typed_instead_is_sent(shell, repo, model):
-    repo.write({"neo.yaml": "hooks: {turn_end: {command: touch ran}}"})
+    repo.write({"neo.yaml": "hooks: {turn_end: {command: touch ran, outside: false}}"})
     model.script("One", "Two")
     async with shell() as screen:
         await screen.sees("touch ran")

@@ -68,7 +68,9 @@ async def test_in_the_viewer(shell, repo, model, reviewed):
     chance = random.Random(0)
     async with shell(size=(100, 30)) as screen:
         await reviewed(screen)
-        await screen.press("f4", "k", "c", *"mine", "enter")
+        await screen.press("f4")
+        await screen.sees("d dismiss")
+        await screen.press("k", "c", *"mine", "enter")
         viewer = screen.bench.panes.viewer
         for stop, line in enumerate(["run", "add", "fix", "exit", "box", "x", "Send", "quit"]):
             await back_to_the_composer(screen)
