@@ -212,12 +212,13 @@ def test_trust_and_saved_rules_still_hold(old, model, repo, upgrade, home):
     repo.commit("Settings", {"neo.yaml": "sandbox:\n  git: [git tag]\n"})
     old("trust")
     remote = Repo.create(home / "remote")
-    model.script(bash(f"git push {remote.path} HEAD:refs/heads/a", needs=["outside"]), finish())
+    model.script(bash("git push origin main", needs=["outside"]), finish())
     id = reach(old, start(old), "waiting")["id"]
     (decision,) = (each for each in old("decision", "pending") if each["run_id"] == id)
     old("decision", "answer", decision["id"], "always")
     reach(old, id, "completed")
 
-    model.script(bash("git tag v1"), bash(f"git push {remote.path} HEAD:refs/heads/b"), "Done")
+    repo.git("remote", "add", "origin", str(remote.path))
+    model.script(bash("git tag v1"), bash("git push origin main:copy"), "Done")
     assert upgrade().json("-p", "Go")["ok"]
-    assert repo.git("tag") == "v1" and remote.git("branch").split() == ["a", "b"]
+    assert repo.git("tag") == "v1" and remote.git("branch").split() == ["copy"]

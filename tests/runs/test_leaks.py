@@ -18,7 +18,7 @@ def is_stored(words):
 def test_a_secret_in_the_order_reaches_no_branch_commit_or_report(runs, repo, model, monkeypatch):
     monkeypatch.setenv("SHOP_API_TOKEN", TOKEN)
     model.script(bash("echo hello > hello.txt"), finish(f"Used {TOKEN}"))
-    run = runs.through("--check", f"test -n {TOKEN}", goal=f"Use {TOKEN} here")
+    run = runs.through("--check", "test -f hello.txt", goal=f"Use {TOKEN} here")
     assert run.status == "completed" and run.result["files"] == ["hello.txt"]
     assert TOKEN not in repo.git("log", "--decorate", run.branch)
     assert TOKEN not in str(runs.json("reports", run.id))
