@@ -2,12 +2,13 @@
 
 import asyncio
 import shlex
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from neo_tui.agent.messages import Reply, ToolCall
 from neo_tui.config.errors import NeoError
 from neo_tui.config.layers import Config
 from neo_tui.config.wording import counted, duration, one_line
@@ -16,6 +17,7 @@ from neo_tui.providers import lazy_sdk
 from neo_tui.runs.admission import POLL_SECONDS
 from neo_tui.runs.brief import Brief, advance, read_brief, read_progress
 from neo_tui.runs.clone import aside
+from neo_tui.runs.clone.builds import record_builds, written_by
 from neo_tui.runs.clone.clone import clear_locks
 from neo_tui.runs.clone.create import create_clone
 from neo_tui.runs.clone.removal import MOST_NAMED
@@ -33,6 +35,7 @@ from neo_tui.runs.site import Site
 from neo_tui.runs.spawn import require_model
 from neo_tui.safety.needs import Needs
 from neo_tui.session.entries import Command
+from neo_tui.session.log import read_entries
 from neo_tui.session.questions import limit_question
 from neo_tui.session.wiring import Wiring
 from neo_tui.store.database import Database, transaction
@@ -95,7 +98,7 @@ class Shift:
             if await _unless(lambda: wanted_of(self._db, self._id), self._within_time):
                 return "completed", None
         except NeoError as failure:
-            error = self._wiring.masker.mask(str(failure))
+            error = str(failure)
         finally:
             following.cancel()
             await self._desk.close()
@@ -151,8 +154,7 @@ class Shift:
             advance(self._db, self._id, claim=(claim := ran.as_result()))
         message = self._run.title if claim["exit_status"] == 0 else None
         remark(self._db, self._id, *await self._site.save(message))
-        if message:
-            await self._name_what_stays()
+        await self._name_what_stays()
         record_result(
             self._db, self._id, claim | await asyncio.to_thread(work_of, self._brief.start)
         )
@@ -190,6 +192,7 @@ class Shift:
         """False sends the agent back to work. Raises `NeoError` if the run has failed."""
         await self._wiring.workspace.stop_jobs()
         remark(self._db, self._id, *await self._site.save(self._run.title))
+        await self._record_builds()
         session, gave_up = (
             self._conversation.session,
             claim.get("status", "completed") != "completed",
@@ -231,19 +234,25 @@ class Shift:
         site, commands = self._site, self._brief.order.checks
         if self._brief.role.read_only or not commands:
             return [await self._command("check", each) for each in commands], []
-        passed = False
         try:
             hidden = await site.do(aside.set_aside, await asyncio.to_thread(self._brief.start.tip))
             if hidden.needs_setup:
                 await self._run_setup()
             await site.do(aside.begin, "checks")
             checks = [await self._command("check", each) for each in commands]
-            passed = all(ran.status == 0 for ran in checks)
         finally:
-            await site.do(aside.settle, passed)
-        if passed:  # One may have passed only on what another did to a tracked file.
+            await site.do(aside.settle)
+        if all(ran.status == 0 for ran in checks):
+            # One may have passed only on what another did to a tracked file.
             remark(self._db, self._id, *await site.save("Keep what the checks changed"))
         return checks, hidden.names
+
+    async def _record_builds(self) -> None:
+        if self._brief.role.read_only:
+            return
+        written = written_by(_calls_of(self._db, self._id), self._wiring.workspace.cwd)
+        if folders := await self._site.do(record_builds, written):
+            remark(self._db, self._id, f"Not committed, as it is build output: {listed(folders)}.")
 
     async def _name_what_stays(self) -> None:
         """A pipeline's report repeats it, since that is the one that the user reads."""
@@ -253,7 +262,7 @@ class Shift:
                 remark(self._db, parent, f"Step {self._id}: {note}")
 
     async def _command(self, purpose: str, command: str, env: dict[str, str] | None = None) -> Ran:
-        step, shown = self._run.step, one_line(self._wiring.masker.mask(storable(command)), 60)
+        step, shown = self._run.step, one_line(storable(command), 60)
         update(self._db, self._id, step=f"{purpose.capitalize()}: {shown}")
         yolo = self._brief.order.yolo
         needs = setup_needs(self._brief) if purpose == "setup" else Needs()
@@ -272,9 +281,23 @@ class Shift:
             notes = await self._site.save(f"Unfinished: {self._run.title}" if started else None)
             remark(self._db, self._id, *notes)
             if started:
+                await self._record_builds()
                 await self._name_what_stays()
         except NeoError as error:
             remark(self._db, self._id, f"Some work is only in the clone: {error}")
+
+
+def _calls_of(db: Database, id: str) -> Iterator[ToolCall]:
+    """Yield the tool calls of all of a run's contexts, and of their subagents."""
+    sessions = db.execute(
+        "WITH own AS (SELECT session_id FROM journal WHERE run_id = ?)"
+        " SELECT id FROM sessions WHERE id IN own OR parent_id IN own",
+        (id,),
+    )
+    for (session,) in sessions.fetchall():
+        for each in read_entries(db, session, kinds=[Reply]):
+            assert isinstance(each.entry, Reply)
+            yield from each.entry.calls
 
 
 async def _unless(

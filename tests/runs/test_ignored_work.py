@@ -3,6 +3,7 @@
 import pytest
 
 from harness.runs import bash, eventually, finish
+from harness.script import Say, call
 
 WRITE = "mkdir -p src/lib && echo true > src/lib/util.sh && echo '. src/lib/util.sh' > app.sh"
 
@@ -35,10 +36,39 @@ def test_an_ignored_file_is_named_and_only_force_removes_it(runs, model, neo, ho
     assert list(home.glob("neo/**/clones/*")) == []
 
 
+def test_a_check_uses_the_agents_build_which_needs_no_force_to_remove(runs, repo, model, neo):
+    make = "mkdir -p build && cp README.md build/readme && date +%N > build/report"
+    repo.commit("Build", {"make.sh": make})
+    model.script(bash("echo more >> README.md && sh make.sh > /dev/null"), finish())
+    run = runs.through("--check", "cmp README.md build/readme && date +%N > build/report")
+    assert (run.status, run.result["files"]) == ("completed", ["README.md"])
+    assert run.result["notes"] == ["Not committed, as it is build output: build/."]
+    assert neo("runs", "remove", run.id).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "writing",
+    [
+        Say(call("write_file", path="src/build/a.sh", content="true")),
+        bash("mkdir -p src/build; cd src && cd build && cat > a.sh <<E\ntrue\nE"),
+        bash("mkdir -p src/old && echo true > src/old/a.sh && mv src/old src/build"),
+    ],
+)
+def test_what_the_agent_wrote_is_work_though_a_passing_check_writes_there(
+    runs, model, neo, writing
+):
+    model.script(writing, finish())
+    check = "test ! -e src/build/a.sh && mkdir -p src/build && touch src/build/a.sh"
+    run = runs.through("--check", check)
+    assert run.status == "completed"
+    assert "files that git ignores (src/build/a.sh)" in neo("runs", "remove", run.id).stderr
+    assert (runs.clone(run.id) / "src/build/a.sh").read_text().strip() == "true"
+
+
 def test_an_ordinary_run_with_a_build_is_quiet_and_removable(runs, model, neo, user_settings):
     user_settings("runs: {setup: mkdir -p build && cp README.md build/readme}")
     check = "cmp README.md build/readme && date +%N > build/report && touch junit.xml"
-    work = "echo more >> README.md && cp README.md build/readme && date +%N > build/report"
+    work = "echo more >> README.md && cp README.md build/readme"
     model.script(bash(work), finish())
     run = runs.through("--check", check)
     assert (run.status, run.result["files"], run.result["notes"]) == (

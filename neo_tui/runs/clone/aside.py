@@ -1,7 +1,7 @@
 """Run the checks on what will be merged, and note which files neo's own commands make.
 
 All that is in the clone but not in the run's commits is moved aside for the checks, unless the
-setup made it. Each step is saved in the inventory first, so `settle` can finish after a crash.
+setup or a build made it. Each step is saved first, so `settle` can finish after a crash.
 """
 
 import filecmp
@@ -33,11 +33,11 @@ def begin(clone: Clone, maker: Maker) -> None:
     inventory.save(clone.folder)
 
 
-def end(clone: Clone) -> set[str]:
+def end(clone: Clone) -> None:
     """Record the files that have changed since `begin` as made by those commands."""
     inventory = Inventory.of(clone.folder)
     if not (maker := inventory.running):
-        return set()
+        return
     now = clone.loose_files()
     written = {name for name, stamp in now.items() if inventory.before.get(name) != stamp}
     if maker == "command":  # What a pipeline's command writes is work, unless git ignores it.
@@ -46,14 +46,13 @@ def end(clone: Clone) -> set[str]:
     inventory.made |= {name: (maker, now[name]) for name in new}
     inventory.running, inventory.before = None, {}
     inventory.save(clone.folder)
-    return written
 
 
 def set_aside(clone: Clone, tip: str) -> Aside:
-    """Make the clone's files those of `tip`, with what the setup and `runs.copy` gave it."""
+    """Make the clone's files those of `tip`, with what the setup, `runs.copy` and builds made."""
     folder, inventory = clone.folder, Inventory.of(clone.folder)
     loose = clone.loose_files()
-    given = {n for n, stamp in loose.items() if inventory.maker_of(n, stamp) in ("copy", "setup")}
+    given = {name for name, stamp in loose.items() if inventory.is_for_checks(name, stamp)}
     names, restores = loose.keys() - given, []
     for part in clone.checkouts():
         git, commit = clone.git(part.path), _commit_to_merge(clone, part, tip)
@@ -82,14 +81,13 @@ def set_aside(clone: Clone, tip: str) -> Aside:
     return Aside(inventory.aside, "setup" in makers.values())
 
 
-def settle(clone: Clone, passed: bool = False) -> None:
+def settle(clone: Clone) -> None:
     """End any commands under way, and put back what was set aside. It can be repeated.
 
-    A file stops counting as the agent's if the setup made it again byte for byte, or if the checks
-    made their own and `passed`.
+    A file stops counting as the agent's if the setup or a check made it again byte for byte.
     """
-    folder, rewritten = clone.folder, end(clone)
-    inventory = Inventory.of(folder)
+    end(clone)
+    inventory = Inventory.of(folder := clone.folder)
     if not (inventory.aside or inventory.deleted):
         return
     with _explained():
@@ -99,10 +97,9 @@ def settle(clone: Clone, passed: bool = False) -> None:
         for name in inventory.aside:
             if not os.path.lexists(kept := _kept(folder, name)):
                 continue
-            if name in inventory.made and _are_equal(kept, folder / name):
-                inventory.made[name] = (inventory.made[name][0], stamp_of(kept))
-            elif passed and name in rewritten:
-                inventory.made[name] = ("checks", stamp_of(kept))
+            if _are_equal(kept, folder / name):
+                maker = inventory.made[name][0] if name in inventory.made else "checks"
+                inventory.made[name] = (maker, stamp_of(kept))
             _make_way(folder, name)
             kept.replace(folder / name)
     inventory.aside, inventory.deleted = [], []

@@ -57,9 +57,9 @@ class Clone(Struct, frozen=True):
         return {name: stamp_of(self.folder / name) for name in names}
 
     def own_files(self) -> set[str]:
-        """Find the loose files that neither the setup nor the checks made."""
+        """Find the loose files that neither the setup, the checks nor a build made."""
         inventory, loose = Inventory.of(self.folder), self.loose_files()
-        return {name for name, stamp in loose.items() if not inventory.maker_of(name, stamp)}
+        return {name for name, stamp in loose.items() if inventory.is_work(name, stamp)}
 
     def uncommitted(self, untracked: str) -> set[str]:
         """List the paths that `git status` does, in all of the checkouts."""

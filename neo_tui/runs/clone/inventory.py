@@ -25,6 +25,7 @@ Maker = Literal["copy", "setup", "checks", "command"]
 
 class Inventory(Struct):
     made: dict[str, tuple[Maker, Stamp]] = field(default_factory=dict)
+    built: dict[str, Stamp] = field(default_factory=dict)  # see `builds.py`
     running: Maker | None = None  # whose commands are under way
     before: dict[str, Stamp] = field(default_factory=dict)  # the files as those commands found them
     aside: list[str] = field(default_factory=list)  # moved out of the way of the checks
@@ -39,10 +40,15 @@ class Inventory(Struct):
         text = json.dumps(msgspec.to_builtins(self))  # msgspec refuses a name that is not UTF-8.
         write_private(state_folder(clone) / "inventory.json", text.encode())
 
-    def maker_of(self, name: str, stamp: Stamp) -> Maker | None:
-        """Return what made this version of a file, or None if the agent did."""
+    def is_work(self, name: str, stamp: Stamp) -> bool:
+        """Whether this version of a file is the agent's own."""
+        _, made = self.made.get(name, (None, None))
+        return stamp not in (made, self.built.get(name))
+
+    def is_for_checks(self, name: str, stamp: Stamp) -> bool:
+        """Whether the checks may use this version of a file that is in no commit."""
         maker, made = self.made.get(name, (None, None))
-        return maker if made == stamp else None
+        return stamp == (made if maker in ("copy", "setup") else self.built.get(name))
 
 
 def state_folder(clone: Path) -> Path:

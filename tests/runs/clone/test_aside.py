@@ -7,8 +7,10 @@ import subprocess
 import pytest
 
 from harness.repos import Repo
+from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
 from neo_tui.runs.clone import aside
+from neo_tui.runs.clone.builds import record_builds, written_by
 from neo_tui.runs.clone.clone import commit_leftovers
 from neo_tui.runs.clone.home import bring_home
 from neo_tui.runs.clone.removal import remove_clone, unsaved
@@ -103,13 +105,31 @@ def test_what_tools_the_setup_and_the_checks_make_is_not_work(repo, dispatch):
     run.write(dict.fromkeys((*tools, "x.egg-info/PKG-INFO", "out/report.xml"), "agent"))
     assert save_and_set_aside(run) == (["out/report.xml"], False)
     aside.begin(run.clone, "checks")
-    run.write({"out/report.xml": "check", "junit.xml": ""})
-    aside.settle(run.clone, passed=True)
+    run.write({"out/report.xml": "agent", "junit.xml": ""})
+    aside.settle(run.clone)
 
     commit_leftovers(run.clone, "Rest")
     assert run.git("rev-parse", "HEAD") == run.start.base
     remove_clone(run.clone)
     assert list(run.path.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "is_work"),
+    [
+        ("make >> log 2>&1 && sed -n 1p 'dist/a b.js' && node -e 'x => dist'", False),
+        ('echo 1 >>"dist/a b.js"', True),
+        ("sed -i s/1/2/ 'dist/a b.js'", True),
+        ("""python -c "open('dist/a b.js', 'w')" """, True),
+    ],
+)
+def test_build_output_is_work_only_if_a_command_wrote_it_by_name(dispatch, command, is_work):
+    run = dispatch()
+    run.write({".git/info/exclude": "dist/\n", "dist/a b.js": "1", "build/new.py": ""})
+    written = written_by([ToolCall("", "bash", {"command": command})], run.path)
+    assert record_builds(run.clone, written) == (set() if is_work else {"dist/"})
+    assert ("dist/a b.js" in run.clone.own_files()) == is_work
+    assert "build/new.py" in run.clone.own_files()
 
 
 def test_a_check_does_not_pass_on_what_it_wrote_in_an_earlier_round(dispatch):
@@ -119,7 +139,7 @@ def test_a_check_does_not_pass_on_what_it_wrote_in_an_earlier_round(dispatch):
     assert save_and_set_aside(run).names == ["golden.txt"]
 
 
-def test_a_check_that_failed_with_its_own_version_leaves_the_agents_file_as_work(dispatch):
+def test_a_check_that_writes_another_version_leaves_the_agents_file_as_work(dispatch):
     run = dispatch()
     run.write({"data.local": "rows"})
     save_and_set_aside(run)
@@ -138,7 +158,7 @@ def test_an_edit_to_a_given_file_is_work_unless_the_setup_makes_the_same(repo, d
     assert save_and_set_aside(run).needs_setup
     assert run.read("given.local") == "given"
     by("setup", run, {"out/built": "22", "out/patched": "22"})
-    aside.settle(run.clone, passed=True)
+    aside.settle(run.clone)
     assert unsaved(run.clone) == ["files that git ignores (given.local, out/patched)"]
 
 

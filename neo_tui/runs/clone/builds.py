@@ -1,0 +1,67 @@
+"""Tell the build output that an agent's commands leave in a clone from the agent's own work.
+
+A file is build output if git ignores it, it has a name that builds use, and the agent did not write
+it itself. No one of these is enough: a project that ignores `build/` also ignores `src/build/a.py`.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from itertools import accumulate
+from pathlib import Path, PurePath
+
+from neo_tui.agent.messages import ToolCall
+from neo_tui.runs.clone.clone import Clone
+from neo_tui.runs.clone.inventory import Inventory
+
+_BUILT = re.compile(
+    r"""(?:.*?/)??
+    (?: (?: _?build | dist | target | bin | obj | vendor | deps | Pods | coverage | htmlcov
+          | \.(?:build|cache|dart_tool|gradle|hypothesis|next|nox|nuxt|nyc_output|svelte-kit
+                |terraform|tox|turbo|yarn) ) /
+      | (?: \.coverage | coverage\.xml | junit\.xml | test\.log | \.eslintcache | _version\.py
+          | [^/]+\.(?:a|class|dylib|o|pyc|so|tsbuildinfo) ) $ )""",
+    re.VERBOSE,
+)
+# The target of a redirection or of `open(`, or the arguments of a program that writes to them.
+_WRITING = re.compile(
+    r"""(?:(?<![=-])>[>|]?|\bopen\()\s*("[^"\n]*"|'[^'\n]*'|[^\s|;&>]+)"""
+    r"|\b(?:tee|mv|curl|wget|(?:sed|perl) -\w*i)\b([^|;&\n]*)"
+)
+_CD = re.compile(r"""\bcd\s+["']?([^\s"';&|)]+)""")
+_WORD = re.compile(r"""["']([^"']+)["']|([^\s"'()<>]+)""")
+
+
+def written_by(calls: Iterable[ToolCall], cwd: Path) -> set[Path]:
+    """Find the paths that these calls may have written by name."""
+    paths = set()
+    for call in calls:
+        if call.name in ("write_file", "edit_file"):
+            paths.add(cwd / str(call.arguments.get("path")))
+        elif command := str(call.arguments.get("command", "")):
+            folders = list(accumulate(_CD.findall(command), Path.joinpath, initial=cwd))
+            words = [word for it in _WRITING.findall(command) for word in _words("".join(it))]
+            paths |= {folder / word for folder in folders for word in words}
+    return {Path(os.path.normpath(path)) for path in paths}
+
+
+def _words(text: str) -> list[str]:
+    return [quoted or bare for quoted, bare in _WORD.findall(text)]
+
+
+def record_builds(clone: Clone, written: set[Path]) -> set[str]:
+    """Record the build output as it is now. Return the folders in which the agent has made some."""
+    inventory, loose = Inventory.of(clone.folder), clone.loose_files()
+    names = {name: match[0] for name in loose if (match := _BUILT.match(name))}
+    if not names:
+        return set()
+    own = {str(it.relative_to(clone.folder)) for it in written if clone.folder in it.parents}
+    own |= clone.uncommitted("all")
+    inventory.built = {
+        name: loose[name]
+        for name in names
+        if own.isdisjoint([name, *map(str, PurePath(name).parents)])
+    }
+    inventory.save(clone.folder)
+    made = (names[name] for name in inventory.built if name not in inventory.made)
+    return {folder for folder in made if folder.endswith("/")}
