@@ -28,12 +28,10 @@ POLL_SECONDS = 0.05
 def nudge(db: Database, id: str, text: str) -> Run:
     """The agent gets it at its next tool boundary, or when it is resumed."""
     from neo_tui.agent.messages import well_formed
-    from neo_tui.safety.masking import Masker
 
     if not 0 < len(text := well_formed(text.strip())) <= MAX_CHARACTERS:
         raise UsageError(f"A nudge needs some text, of at most {MAX_CHARACTERS:,} characters.")
-    folder = Path((run := find_run(db, id)).cwd)
-    text = Masker(Place.at(folder if folder.is_dir() else Path.home())).mask(text)
+    run = find_run(db, id)
     with transaction(db):
         _require(db, run.id, "nudged", *LIVE, *RESUMABLE)
         journal.write(db, run.origin, "run.nudge", text, words=text)

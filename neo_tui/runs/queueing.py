@@ -6,6 +6,8 @@ from contextlib import closing
 
 from msgspec.structs import asdict, replace
 
+from neo_tui.config.errors import UsageError
+from neo_tui.config.services import SERVICES
 from neo_tui.config.settings import Settings
 from neo_tui.config.wording import one_line
 from neo_tui.runs.brief import Brief, Progress, save_brief
@@ -59,6 +61,11 @@ def _refuse_in_steps(masker: Masker, steps: dict[str, Step]) -> None:
 
 
 def _checked_settings(masker: Masker, settings: Settings) -> Settings:
+    if masker.holds_secret(settings.base_url):
+        raise UsageError(
+            "The setting `base_url` holds a secret, and a run saves its settings. "
+            f"Move the address to the variable {SERVICES[settings.provider].url_variable}."
+        )
     # A server whose entry spells out a secret is off anyway.
     servers = {name: each for name, each in settings.mcp.items() if not fault_of(name, each)}
     settings = replace(settings, mcp=servers, phases={})  # Only a chat has phases.

@@ -38,6 +38,9 @@ T = TypeVar("T")
 
 _MASK = re.compile(r"\[masked:([\w.-]+)#[0-9a-f]{4}\]")
 _SHORTEST_SECRET = 4
+_SHORTEST_PIECE = 8
+# Where neo shortens a line, a command's output or a title. Each opens with fixed text, for speed.
+_CUTS = tuple(map(re.compile, (r" \[line cut\]", r"\n\[[\d,]+ \w+ left out\]\n", "…")))
 
 
 class _Known:
@@ -164,12 +167,14 @@ class Masker:
                 self.learn(unquote(password), "URL_PASSWORD")
 
     def _find(self, text: str, by_name: bool) -> Iterator[Span]:
-        known = self._known
+        known, cuts = self._known, [cut.span() for each in _CUTS for cut in each.finditer(text)]
         for value, label in known.labels.copy().items():  # another thread may be learning
             end = 0
             while (start := text.find(value, end)) >= 0:
                 end = start + len(value)
                 yield Span(start, end, label)
+            for cut in cuts:
+                yield from (Span(*piece, label) for piece in _find_pieces(text, value, *cut))
         yield from find_tokens(text)
         for login in URL_LOGIN.finditer(text):
             if login[0] in known.logins or is_distinctive(unquote(login["password"])):
@@ -192,6 +197,16 @@ def _kept_masker(home: Path, folder: str | None) -> Masker:
         if folder:
             return Masker(Place.at(Path(folder)))
     return Masker(None)
+
+
+def _find_pieces(text: str, value: str, before: int, after: int) -> Iterator[tuple[int, int]]:
+    """Find a start of `value` that ends at `before`, and an end of it that starts at `after`."""
+    start = text.find(value[:_SHORTEST_PIECE], max(before - len(value), 0), before)
+    if start >= 0 and value.startswith(piece := text[start:before]) and is_distinctive(piece):
+        yield start, before
+    end = text.rfind(value[-_SHORTEST_PIECE:], after, after + len(value)) + _SHORTEST_PIECE
+    if end - after >= _SHORTEST_PIECE and value.endswith(text[after:end]):
+        yield after, end
 
 
 def _label(name: str) -> str:

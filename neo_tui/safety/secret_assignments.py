@@ -59,6 +59,7 @@ _INLINE = re.compile(r"(?:[^,;&)\]}<\\]|[;&](?![\w.-]*+=|&|$))*+")
 _CODE = re.compile(
     r"[&*!(\[]*(?P<path>[A-Za-z_$][\w$]*+(?:(?:[?!]?\.|::|->)[\w$]++)*+)(?P<brackets>[(\[<{].*)?!?"
 )
+_TYPE_NAME = re.compile(r"[A-Z][a-z]+\d*(?:[A-Z][a-z]+)*(?:Key|Token|Credentials?)")
 _LONE_VALUE = re.compile(r"(?![A-Z_]+=$)[^:={]+=*")
 _ENTRY = re.compile(r"""(?<![\w.-])([\w.-]++)["']?\ ?[:=]\ ?["']?([^\s"',]++)""")
 _NAMES_ITSELF = re.compile(r"pass|pw|secret|token|key|credential", re.IGNORECASE)
@@ -118,6 +119,8 @@ def find_unnamed_secrets(path: str, text: str) -> Iterator[str]:
 def is_secret_value(name: str, value: str, source: Source = Source.UNKNOWN) -> bool:
     kind = judge_name(name)
     if not kind or len(value) < 4 or is_setting(name, value) or is_placeholder(value):
+        return False
+    if value.lower() == name.lower():  # a constant that spells its own name, or an argument
         return False
     if kind == "doubtful":
         if source is Source.VAULT and name.upper().endswith(("KEY", "SALT")):
@@ -186,6 +189,8 @@ def _is_code(value: str) -> bool:
 
 
 def _is_identifier(value: str) -> bool:
+    if _TYPE_NAME.fullmatch(value):
+        return True
     return "_" in value and value.isidentifier() and not looks_random(value)
 
 

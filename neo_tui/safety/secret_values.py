@@ -70,6 +70,7 @@ _BASE64 = re.compile(r"(?=.*[A-Z])[A-Za-z\d+/]{20,}=*")
 _SETTING = re.compile(
     r"""|true|false|yes|no|on|off|none|null|nil|undefined|(?:en|dis)abled?|required|optional|auto
     |read|write|inherit|str|string|bytes|text|bool|boolean|int|integer|number|object|any
+    |final | \[[a-z]{3,4}\] | \[\^?\w-\w.*            # a type, a tokeniser's mark, a pattern
     |\d{1,3} | [\d.]+\ ?(?:ms|[smhdwy]|(?:sec|min|hour|day|week)[a-z]*)
     |\d{4}-\d\d-\d\d[\d:.+TZ -]* | \d+(?:\.\d+)+
     |[~.]{0,2}/.* | [a-z]:\\.*

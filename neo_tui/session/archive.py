@@ -13,9 +13,11 @@ from neo_tui.config.paths import Place
 from neo_tui.config.text_files import Unusable, read_text
 from neo_tui.config.wording import one_line
 from neo_tui.repo.checkpoints.values import Change
+from neo_tui.safety.masking import Masker
 from neo_tui.session.catalog import TITLE_LENGTH, Summary
 from neo_tui.session.entries import Compacted, Edited, Entry, Opening, Restored, Rewound, Spend
 from neo_tui.session.log import Log, read_entries
+from neo_tui.session.masked_entries import masked_entry
 from neo_tui.store.database import Database
 
 VERSION = 1
@@ -49,8 +51,9 @@ def import_json(db: Database, place: Place, path: Path) -> str:
         raise UsageError(f"Cannot import {path}: {error}.") from None
     # A file from elsewhere does not choose where the conversation is sent.
     with closing(Log(db, place, "opus" if provider_in(archive.model) else archive.model)) as log:
-        log.title, log.spend = one_line(archive.title, TITLE_LENGTH), archive.spend
-        log.append(map(_without_checkpoints, archive.entries))
+        masker = Masker(place)
+        log.title, log.spend = one_line(masker.mask(archive.title), TITLE_LENGTH), archive.spend
+        log.append(masked_entry(masker, _without_checkpoints(each)) for each in archive.entries)
     return log.id
 
 

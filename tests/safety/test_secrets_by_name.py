@@ -5,9 +5,11 @@ import re
 import pytest
 
 from neo_tui.config.paths import Place
+from neo_tui.config.wording import one_line
 from neo_tui.safety import secret_assignments
 from neo_tui.safety.masking import Masker
 from neo_tui.safety.secret_values import is_secret_variable
+from neo_tui.tools.capture import HEAD_BYTES, TAIL_BYTES, Capture, bounded
 
 RANDOM, CHOSEN, WORD = "h7Qm2vXw9LpR4tZc", "Winter2031!", "walrus"
 
@@ -99,6 +101,11 @@ def test_a_number_a_setting_or_a_path_is_no_secret_even_in_an_env_file(repo, mas
         "password = request.form2.password",
         "password: str = Field(min_length=8, max_length=128)",
         "  password: hashed",
+        "    private_key: Ed25519PrivateKey | None",
+        "    ACCESS_TOKEN: Final",
+        "    API_KEY=api_key",
+        'PAD_TOKEN="[PAD]"',
+        '_HEX_PAT = "[0-9A-Fa-f]{1,4}"',
         "secret = md5_digest_2",
         "    SECRET_KEY=read_key(path),",
         "API_KEY: process.env.API_KEY",
@@ -156,6 +163,17 @@ def test_a_plain_password_is_masked_only_beside_its_name(repo, mask):
 def test_a_known_value_is_masked_as_json_writes_it(repo, mask):
     repo.write({".env": f"DB_PASSWORD='{RANDOM}\"\\'"})
     assert mask(f'["{RANDOM}\\"\\\\"]') == '["…"]'
+
+
+def test_what_a_cut_leaves_of_a_known_value_is_masked(repo, mask):
+    repo.write({".env": f"DB_PASSWORD={RANDOM}{RANDOM.swapcase()}"})
+    line = f"{'.' * (HEAD_BYTES - 12)}{RANDOM}{RANDOM.swapcase()}{'.' * (TAIL_BYTES - 10)}"
+    (capture := Capture()).add(line.encode())
+    assert mask(capture.take()).strip(".") == "…\n[10 bytes left out]\n…"
+    assert mask(bounded(line)).strip(".") == "…\n[10 characters left out]\n…"
+    assert mask(f"a {RANDOM} [line cut]") == "a … [line cut]"
+    assert mask(one_line(f"got {RANDOM}{RANDOM.swapcase()}", 16)) == "got ……"
+    assert mask(f"{RANDOM[:8]}, and then…") == f"{RANDOM[:8]}, and then…"
 
 
 def test_a_run_of_names_is_not_read_again_for_each(mask, monkeypatch):

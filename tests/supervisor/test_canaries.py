@@ -192,6 +192,21 @@ def test_a_command_that_holds_a_secret_is_refused_with_the_remedy(
     assert "sandbox.env" in refused.stderr and leaks() == []
 
 
+def test_a_password_in_the_base_url_is_sent_to_its_variable(daemons, neo, user_settings):
+    user_settings(f"base_url: http://ann:{FOREIGN}@localhost")
+    assert "the variable ANTHROPIC_BASE_URL" in neo("run", "developer", "--prompt", "Go").stderr
+
+
+def test_an_imported_session_keeps_no_secret(leaks, model, neo, tmp_path):
+    model.script("WORDS", "Done")
+    id = json.loads(neo("-p", "WORDS", "--json").stdout)["session_id"]
+    exported = neo("sessions", "export", id, "--json").stdout
+    (tmp_path / "in.json").write_text(exported.replace("WORDS", ALL))
+    copy = json.loads(neo("sessions", "import", tmp_path / "in.json", "--json").stdout)["id"]
+    assert neo("-p", "more", "--resume", copy).returncode == 0
+    assert "[masked:DB_PASSWORD" in str(model.requests[-1]) and leaks() == []
+
+
 def test_a_check_gets_its_secret_by_a_variable(leaks, daemons, user_settings):
     user_settings("sandbox: {env: [DEPLOY_TOKEN]}")
     check = f'echo "$DEPLOY_TOKEN"; test ${{#DEPLOY_TOKEN}} = {len(VARIABLE)}'

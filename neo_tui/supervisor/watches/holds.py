@@ -22,7 +22,7 @@ def hold_on(look: Look, pull: PullRequest, start: Start, reply: str) -> str | No
         return f"It comes from the fork of {source.owner}, who has no write access."
     if start.tip() != start.base and pull.branch == default_branch(source):
         return f"{pull.branch} is the default branch of {source}."
-    if look.masker.holds_mask(look.clean(reply)):
+    if look.masker.holds_secret(reply):
         return "The reply held a secret, which is masked."
     return _hold_on_commits(look, start)
 
