@@ -11,7 +11,7 @@ from neo_tui.config.settings import Settings
 from neo_tui.safety.trust import load_trusted_config
 from neo_tui.session.roles import load_roles
 
-HOOK = "hooks: {turn_end: {command: touch ran}}\n"
+HOOK = "hooks: {turn_end: {command: touch ran, outside: false}}\n"
 # A name covers the settings below it. The last group needs trust for some values only.
 NEEDS_TRUST = (
     *("provider", "base_url", "web_search", "keys", "permissions.allow", "sandbox", "hooks", "mcp"),
@@ -177,7 +177,7 @@ def test_trust_holds_until_the_setting_changes_or_it_is_revoked(repo, model, neo
 
     repo.commit("Add a hook", {"neo.yaml": HOOK})
     assert not hook_runs()
-    assert 'hooks.turn_end: [{"command": "touch ran"}]' in neo("trust").stdout
+    assert 'hooks.turn_end: [{"command": "touch ran", "outside": false}]' in neo("trust").stdout
     repo.write({"neo.yaml": f"# A comment, and a new phase\n{HOOK}phases: {{x: {{prompt: P}}}}"})
     repo.git("worktree", "add", "-q", str(tmp_path / "linked"))
     assert hook_runs() and hook_runs(tmp_path / "linked")
