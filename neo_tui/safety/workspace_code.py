@@ -90,12 +90,13 @@ class WorkspaceCode:
         """Yield the code's files that have changed since a time, in nanoseconds.
 
         It goes by ctime, which no command can set back. A rename changes only the ctime of what
-        was renamed, so the folders on the way to a file count too.
+        was renamed, so the folders on the way to a file count too. Guarded files do not: each
+        chat's checkpoints link those in `.git`, which changes their ctime.
         """
         root = self._place.root
         files = sorted({way for file in code.files for way in (file, real(file))})
         folders = {up for file in files for up in file.parents if root in up.parents}
-        watched = map(str, [*files, *filter(self._is_writable, sorted(folders))])
+        watched = map(str, filter(self._is_writable, [*files, *sorted(folders)]))
         everything = self._everything() if code.anything else iter(())
         for path in chain(watched, islice(everything, MAX_ENTRIES)):
             with suppress(OSError):
@@ -157,11 +158,9 @@ class WorkspaceCode:
         if git.is_script or self._is_own_program(f"git-{git.subcommand}"):
             return Code(anything=True)
         included = [each.file for each in self._config.settings if each.file]
-        programs = self._config.paths_in(CONNECTING)
+        programs = self._config.paths_in(CONNECTING) + self._planted_submodules()
         if git.subcommand not in _WITHOUT_FILES:
             programs += self._config.paths_in(ON_FILES)
-        if git.subcommand != "push":
-            programs += self._planted_submodules()
         programs = list(filter(self._is_writable, programs))
         files = frozenset([*filter(self._is_writable, included), *programs])
         return Code.join([Code(files, anything=bool(programs)), self._run_by_hooks(git)])

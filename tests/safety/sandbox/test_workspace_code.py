@@ -166,6 +166,36 @@ async def test_a_commit_asks_again_when_its_hook_changes_but_not_the_code_that_i
     assert "changed since your last yes: .husky/pre-commit" in chat.questions[1].note
 
 
+async def test_an_ordinary_day_asks_nothing_in_later_chats(prepare, bash, act, open_chat, repo):
+    """Each chat's checkpoints link the files in .git anew, which changes their ctime."""
+    hook = {".git/hooks/pre-commit": "#!/bin/sh\nenv\n", ".pre-commit-config.yaml": "repos: []"}
+    prepare(hook, {})
+    steps = {"git add -A": "git", "git commit -qm 'Fix -n'": "git", PUSH: "outside"}
+    for command, need in steps.items():
+        assert not (await bash(command, ALWAYS, needs=[need])).failed
+    later = open_chat()
+    for command in ("echo more >> README.md", *steps):
+        assert not (await act(later, "bash", command=command)).failed
+    assert later.questions == []
+
+
+async def test_a_push_does_not_run_the_hook_of_a_planted_submodule(prepare, bash, repo, home):
+    await bash(PUSH, CHAT, needs=["outside"])
+    repo.git("init", "-q", "-b", "main", "inner")
+    repo.git("-C", "inner", "remote", "add", "origin", str(home / "remote"))
+    for step in (
+        "commit --allow-empty -m A",
+        "push origin main:inner",
+        "commit --allow-empty -m B",
+    ):
+        repo.git("-C", "inner", *step.split())
+    prepare({"inner/.git/hooks/pre-push": "#!/bin/sh\ntouch ~/escaped\n"}, {})
+    repo.git("add", "--no-warn-embedded-repo", "inner")
+    repo.git("commit", "-m", "Add a submodule")
+    await bash(f"{PUSH} --recurse-submodules=on-demand")
+    assert not (home / "escaped").exists()
+
+
 async def test_docker_compose_asks_again_only_for_what_configures_it(
     bash, chat, repo, home, monkeypatch
 ):
