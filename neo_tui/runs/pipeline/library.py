@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from neo_tui.config.errors import ConfigError, UsageError, suggest
+from neo_tui.config.layers import fingerprint
 from neo_tui.config.paths import Place, abbreviate, config_dir
 from neo_tui.role.definitions import Role, Source
 from neo_tui.role.discovery import Roles
@@ -118,7 +119,9 @@ class Library:
         checker = Checker({(): top, **document.origins}, role, pipeline, file.source == "bundled")
         whole.pipelines[name] = checker.check(msgspec.convert(document.values, Pipeline))
         # Whoever starts a pipeline by a name that they know relies on what that one does.
-        powers = [*([f"replaces {name}"] if file.is_known else []), *checker.commands]
+        powers = list(checker.commands)
+        if file.is_known:
+            powers.insert(0, f"replaces {name} ({fingerprint(repr(document.values))})")
         if powers and file.source == "repository":
             whole.needs_trust[f"pipelines.{name}"] = powers
         return whole

@@ -141,7 +141,11 @@ def test_a_repository_needs_trust_to_run_commands_or_to_take_a_known_name(define
     define("steps: {a: {agent: developer}}", "audit", repo.path)
     assert library().startable("words").needs_trust == {}
     assert library().startable("caller").needs_trust == {"pipelines.checked": ["make"]}
-    assert library().startable("audit").needs_trust == {"pipelines.audit": ["replaces audit"]}
+    [agreed] = library().startable("audit").needs_trust["pipelines.audit"]
+    assert agreed.startswith("replaces audit")
+    define("steps: {a: {agent: fixer}}", "audit", repo.path)
+    [changed] = library().startable("audit").needs_trust["pipelines.audit"]
+    assert changed != agreed
 
 
 def test_neither_a_deeper_file_nor_an_agent_takes_a_known_name_unasked(define, repo):
@@ -150,7 +154,8 @@ def test_neither_a_deeper_file_nor_an_agent_takes_a_known_name_unasked(define, r
     (repo.path / ".neo/agents").mkdir()
     (repo.path / ".neo/agents/audit.yml").write_text("extends: developer\n")
     library = Library(Place.at(repo.path / "sub"))
-    assert library.startable("feature").needs_trust == {"pipelines.feature": ["replaces feature"]}
+    [(name, [power])] = library.startable("feature").needs_trust.items()
+    assert name == "pipelines.feature" and power.startswith("replaces feature")
     assert library.startable("epic").needs_trust == library.startable("feature").needs_trust
     assert library.startable("audit").source == "bundled"
 
