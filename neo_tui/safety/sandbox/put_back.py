@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,8 +39,8 @@ def snapshot(git_folders: Iterable[Path]) -> Snapshot:
     return {path: _read(path) for folder in git_folders for path in _watched(folder)}
 
 
-def put_back(git_folders: Iterable[Path], before: Snapshot) -> list[Path]:
-    """The files that had to be put back or removed."""
+def put_back(git_folders: Sequence[Path], before: Snapshot) -> list[Path]:
+    """Return the files that had to be put back or removed. A copy of each change is kept."""
     after = snapshot(git_folders)
     changed = [
         path
@@ -49,6 +50,11 @@ def put_back(git_folders: Iterable[Path], before: Snapshot) -> list[Path]:
     ]
     for path in changed:
         _restore(path, before.get(path))
+    for path in changed:  # The person may have made the change while the command ran.
+        if path in after and stat.S_ISREG(after[path].mode):
+            copy, _ = tempfile.mkstemp(prefix=f"unapproved-{path.name[:50]}-", dir=git_folders[0])
+            with os.fdopen(copy, "wb") as file:
+                file.write(after[path].content)
     return changed
 
 

@@ -57,6 +57,12 @@ async def test_settings_and_hooks_come_back_whole(bubblewrap, bash, repo, comman
     assert controls(repo) == before
 
 
+async def test_a_change_that_is_put_back_is_kept_in_a_copy(bubblewrap, bash, repo):
+    await bash("git config alias.st status", 0, needs=["git"])
+    [copy] = repo.path.glob(".git/unapproved-config-*")
+    assert repo.git("config", "--file", str(copy), "alias.st") == "status"
+
+
 async def test_everyday_git_is_left_alone(bubblewrap, bash, repo):
     steps = (
         "git config user.name Someone",
