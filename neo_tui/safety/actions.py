@@ -47,10 +47,17 @@ class UseServer(Struct, frozen=True):
     arguments: str  # whole, to be shown with a question
 
 
+class StartServer(Struct, frozen=True):
+    """Start an MCP server that may run the workspace's code."""
+
+    name: str
+    command: str
+
+
 class Visit(Struct, frozen=True):
     url: str
     needs: Needs  # its host, or a port of this machine
     private: str | None = None  # its host, once that is known to lead to a private network
 
 
-Action = Read | Write | Execute | Dispatch | UseServer | Visit
+Action = Read | Write | Execute | Dispatch | UseServer | StartServer | Visit

@@ -2,24 +2,28 @@
 
 import time
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from neo_tui.config.paths import Place
 from neo_tui.config.settings import Permissions, SandboxSettings
+from neo_tui.repo.git_config import GitConfig
 from neo_tui.safety.actions import (
     Action,
     Confinement,
     Dispatch,
     Execute,
     Read,
+    StartServer,
     UseServer,
     Visit,
     Write,
 )
+from neo_tui.safety.agreed_code import MOST_NAMED, key_of_servers, warning_about
 from neo_tui.safety.allowances import LANDLOCK_RULE, Allowances, is_need_rule, rules_of
-from neo_tui.safety.clone_place import ClonePlace
+from neo_tui.safety.clone_place import ClonePlace, source_of
 from neo_tui.safety.destructive import Forms
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.guards import Guards
@@ -31,6 +35,7 @@ from neo_tui.safety.shell import Command, Script, parse
 from neo_tui.safety.unconfined import judge_unconfined
 from neo_tui.safety.verdicts import Allow, Ask, Deny, Verdict, strictest
 from neo_tui.safety.widening import Widening, ask_for
+from neo_tui.safety.workspace_code import Code, WorkspaceCode
 
 _PARTIAL = (
     "Landlock keeps commands from writing outside the workspace. Inside it, they can change .git "
@@ -87,6 +92,8 @@ class Gate:
                 verdict = strictest(*self._untrusted_code(), verdict)
             case UseServer(name):
                 verdict = self._judge_server(tool, f"mcp:{name}", grant)
+            case StartServer(name):
+                verdict = self._judge_start(f"mcp:{name}")
             case Visit():
                 verdict = self._judge_visit(tool, action, grant.access)
             case Execute():
@@ -202,6 +209,20 @@ class Gate:
         elif not (self._permits(tool) or self._permits(exact)):
             verdict = Ask("An MCP tool acts as you, outside the sandbox.", (exact,))
         return strictest(self._restriction(exact, [], grant), verdict)
+
+    def _judge_start(self, server: str) -> Verdict:
+        """Ask if the workspace has changed since the last yes, or since a flag allowed a server."""
+        if f"unchecked:{server}" in self._allowances.rules:
+            return Allow()
+        place = source_of(self._place)  # No server starts in a clone.
+        key = key_of_servers(place)
+        flags = [at for rule, at in self._given_at.items() if rule.startswith(("mcp:", "mcp_"))]
+        since = max([self.agreed.get(key, 0), *flags])
+        changes = WorkspaceCode(place, GitConfig(place.root)).changed(Code(anything=True), since)
+        if not (changed := list(islice(changes, MOST_NAMED + 1))):
+            return Allow()
+        warning = warning_about(changed if since else (), place.root, is_first=not since)
+        return Ask(f"{warning} `{server}` in sandbox.unchecked skips this question.", code=(key,))
 
     def _judge_visit(self, tool: str, visit: Visit, access: Access) -> Verdict:
         if visit.private:

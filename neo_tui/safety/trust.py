@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,15 +38,19 @@ def listed(settings: Mapping[str, Any]) -> list[str]:
 
 def trust(place: Place, settings: Mapping[str, Any]) -> None:
     """Adds to what was agreed before, since branches and folders differ in their settings."""
+    from neo_tui.safety.agreed_code import key_of_servers, save_agreed_times
     from neo_tui.safety.consents import change_consents
 
     change_consents(place, "trust", lambda agreed: (*agreed, *listed(settings)))
+    if any(name.startswith("mcp.") for name in settings):  # A yes to a server is one to its code.
+        save_agreed_times(place, {key_of_servers(place): time.time_ns()})
 
 
 def distrust(place: Place) -> None:
     from neo_tui.safety.consents import change_consents
 
     change_consents(place, "trust", lambda _: ())
+    change_consents(place, "code", lambda _: ())
 
 
 def _check_rules(config: Config) -> None:

@@ -10,9 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from neo_tui.config.paths import Place, real
-from neo_tui.config.wording import one_line
 from neo_tui.safety.actions import Execute
-from neo_tui.safety.agreed_code import key_of
+from neo_tui.safety.agreed_code import MOST_NAMED, key_of, warning_about
 from neo_tui.safety.allowances import Allowances
 from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.safety.destructive import Forms, warning_of
@@ -27,8 +26,6 @@ from neo_tui.safety.rules import Rule, allows, without_timer
 from neo_tui.safety.shell import Command, Script, texts
 from neo_tui.safety.verdicts import Allow, Ask, Deny, Verdict, strictest
 from neo_tui.safety.workspace_code import Code, WorkspaceCode
-
-MOST_NAMED = 5  # files in one question
 
 _REASONS = {
     "git": "It may change this repository's history, index and branches.",
@@ -147,11 +144,7 @@ class Widening(Struct, frozen=True):
                 changed += newer if since else sorted(code.files)
         if not keys:
             return None
-        shown = list(dict.fromkeys(short_name(path, self.place.root) for path in changed))
-        listed = ", ".join(shown[:MOST_NAMED]) + (" and more" if shown[MOST_NAMED:] else "")
-        news = "which the model can write" if is_first else "changed since your last yes"
-        reason = f"It runs the workspace's code, {news}{f': {listed}' if listed else ''}."
-        return Ask(one_line(reason, 500), code=tuple(keys))
+        return Ask(warning_about(changed, self.place.root, is_first), code=tuple(keys))
 
     def _has_rule(self, need: str) -> bool:
         rules = self._rules(need)

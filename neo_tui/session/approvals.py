@@ -13,7 +13,16 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import abbreviate
 from neo_tui.config.settings import Permissions, SandboxSettings
-from neo_tui.safety.actions import Action, Dispatch, Execute, Read, UseServer, Visit, Write
+from neo_tui.safety.actions import (
+    Action,
+    Dispatch,
+    Execute,
+    Read,
+    StartServer,
+    UseServer,
+    Visit,
+    Write,
+)
 from neo_tui.safety.agreed_code import agreed_times, save_agreed_times
 from neo_tui.safety.allowances import LANDLOCK_RULE
 from neo_tui.safety.clone_place import ClonePlace
@@ -173,6 +182,8 @@ def _question(call: ToolCall, action: Action | None) -> Question:
             return Question("Start this run?", (), command=description)
         case UseServer(name, arguments):
             return Question(f"Use {name}?", (), command=arguments)
+        case StartServer(name, command):
+            return Question(f"Start the MCP server {name}?", (), command=command)
         case Visit(url):
             return Question("Fetch this page?", (), command=url)
         case None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from neo_tui.config.paths import real
 from neo_tui.config.settings import McpServer
 from neo_tui.config.wording import duration
-from neo_tui.safety.actions import UseServer
+from neo_tui.safety.actions import StartServer
 from neo_tui.safety.masking import Masker
 from neo_tui.safety.server_entries import REFERENCE, address_of, filled_in, folder_of, is_credential
 from neo_tui.tools.capture import Capture
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _LAST_WORDS = 600  # characters of a failed server's stderr
-_MAY_RUN = "It may run this workspace's files, whoever wrote them."
 
 
 class Server:
@@ -45,8 +44,7 @@ class Server:
     async def ask_to_start(self, permit: Permit) -> None:
         """Ask before a start that may run the workspace's code. A refusal raises `NeoError`."""
         if self._runs_workspace_code and not self.is_up and permit.require:
-            shown = f"{address_of(self._entry)}\n\n{_MAY_RUN}"
-            await permit.require(UseServer(f"{self.name}/(start)", shown))
+            await permit.require(StartServer(self.name, address_of(self._entry)))
 
     @property
     def _runs_workspace_code(self) -> bool:
