@@ -96,7 +96,8 @@ def test_the_manual_names_every_slash_command_and_no_other(home):
         for code in code_of(page)
         if (found := re.match(r"/([a-z-]+)( |$)", code))
     }
-    in_the_live_view, others = {"briefing", "start", "stop"}, {"name", "commands", "release", "tmp"}
+    in_the_live_view = {"briefing", "start", "stop"}
+    others = {"name", "command", "commands", "health", "release", "tmp"}  # examples and paths
     assert named - known - in_the_live_view - others == set()
     assert set(slash.COMMANDS) - named == set()
 
