@@ -121,21 +121,31 @@ class Planner:
             for doubt in change.doubts
             for name in doubt.names
         }
-        # A file that was moved must not be removed unless it comes back under its old name.
-        stranded = {
+        for change in self._changes:
+            made = [file.name for file in change.files if not file.before]
+            if made and any(map(self._is_gone, change.uncovered)):
+                reasons = dict.fromkeys(made, ONLY_COPY) | reasons
+        # A moved file must stay unless it comes back under its old name. Then the file that
+        # it replaced cannot come back either, and so on.
+        left = [name for name in found if name not in self._files or reasons.get(name) == ONLY_COPY]
+        while left := [name for name in self._moved_from(left, found) if name not in reasons]:
+            reasons |= dict.fromkeys(left, ONLY_COPY)
+        return {shown(name): reason for name, reason in reasons.items() if name in self._files}
+
+    def _moved_from(self, names: list[bytes], found: dict[bytes, Version | None]) -> list[bytes]:
+        """Return the files that were given a content which one of `names` no longer has."""
+        gone = {
             content
-            for name, (first, *_) in self._file_histories.items()
-            if first.before and name not in self._files and not same(found[name], first.before)
-            for content in (first.before.digest, first.before.link)
+            for name in names
+            if (first := self._file_histories[name][0].before) and not same(found[name], first)
+            for content in (first.digest, first.link)
             if content
         }
-        for change in self._changes:
-            made = {file.name: file.after for file in change.files if not file.before}
-            has_gap = bool(made) and any(map(self._is_gone, change.uncovered))
-            for name, version in made.items():
-                if has_gap or (version and stranded & {version.digest, version.link}):
-                    reasons.setdefault(name, ONLY_COPY)
-        return {shown(name): reason for name, reason in reasons.items() if name in self._files}
+        return [
+            name
+            for name, history in self._file_histories.items()
+            if any(it.after and gone & {it.after.digest, it.after.link} for it in history)
+        ]
 
     def _is_gone(self, path: str) -> bool:
         return not os.path.lexists(self._disk.root / path)

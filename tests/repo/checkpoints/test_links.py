@@ -144,6 +144,13 @@ def test_a_moved_file_is_doubted_if_its_old_name_is_spared(agent, repo):
     assert agent.checkpoints.plan([change], {"a.py"}).doubts == {"c.py": ONLY_COPY}
 
 
+def test_files_that_were_moved_over_each_other_are_doubted_if_the_first_is_spared(agent, repo):
+    change = agent.run("mv src/b.py c.py; mv a.py src/b.py")
+    repo.write({"a.py": "mine"})
+    doubts = agent.checkpoints.plan([change], {"a.py"}).doubts
+    assert doubts == {"src/b.py": ONLY_COPY, "c.py": ONLY_COPY}
+
+
 def test_a_move_stored_in_the_first_format_is_undone_or_doubted(agent):
     """It had two fields for a version, and no record of a large ignored folder's files."""
     (made,) = agent.run("echo rows > samples").files
