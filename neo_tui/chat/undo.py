@@ -47,13 +47,22 @@ class _Edits:
                         edits.undone_turns.add(edits.standing.pop(position).turn)
                     if undone.edits:
                         edits.redoable.append(undone)
-                case Restored(edits=positions):
+                case Restored(change, positions):
                     edits.standing |= {p: every[p] for p in positions if p in every}
                     edits.undone_turns -= {every[p].turn for p in positions if p in every}
-                    edits.redoable = [it for it in edits.redoable if it.edits != positions]
+                    edits._drop_redone(change)
                 case Receipt() | Told() | Prompt():
                     boundary = each.position
         return edits
+
+    def _drop_redone(self, redone: Change) -> None:
+        """Remove the last undo. Any files that its redo left are offered again after the others."""
+        if not self.redoable:
+            return
+        undone = self.redoable.pop()
+        names = {file.name for file in redone.files}
+        if left := tuple(file for file in undone.change.files if file.name not in names):
+            self.redoable.insert(0, replace(undone, change=Change(left, undone.change.folders)))
 
     def since(self, position: int) -> dict[int, Edited]:
         return {p: edit for p, edit in sorted(self.standing.items()) if p >= position}

@@ -187,6 +187,20 @@ async def test_files_that_were_all_left_unticked_can_be_listed_again(repo, drive
     assert repo.read("a.txt") == "a\n"
 
 
+async def test_a_file_that_a_redo_left_is_offered_again(repo, driver, turn):
+    await turn("echo 1 > first")
+    await turn("echo 2 > second; echo 3 > third")
+    await agree(driver, "/undo")
+    await agree(driver, "/undo")
+    await agree(driver, "/redo")
+    repo.write({"third": "mine"})
+    await agree(driver, "/redo", 1)
+    assert contents(repo, "first", "second", "third") == ["1\n", "2\n", "mine"]
+    (repo.path / "third").unlink()
+    await agree(driver, "/redo")
+    assert repo.read("third") == "3\n"
+
+
 async def test_what_an_undo_removed_can_be_redone_after_later_turns(repo, driver, turn):
     await turn("echo work > new.txt")
     await agree(driver, "/undo")
