@@ -54,6 +54,8 @@ class OneTurn(Struct, frozen=True):
             chat = Chat(launch, report.hear, None, session_id)
         except Held as held:
             raise Held(f"{held} Add --fork to go on in a copy.") from None
+        if any(rule.startswith(("outside:", "git:", "mcp")) for rule in self.allow):
+            await chat.wiring.recorder.gaps()  # Its links would look like changes to the code.
         chat.wiring.approvals.gate.allow(self.allow)
         if self.budget is not None:
             chat.wiring.budget.cap_usd = self.budget

@@ -221,3 +221,13 @@ def test_a_flag_agrees_to_the_code_as_it_is_at_the_start(repo, model, neo, home,
     model.script(go, edit, go, "Done")
     neo("-p", "Go", "--allow", rule)
     assert (home / "log").read_text() == "ran\n" * runs
+
+
+def test_a_flag_agrees_to_files_that_the_first_checkpoint_links(repo, model, neo, home):
+    repo.write({"go.sh": "echo ran >> ~/log\n", "data": ""})
+    (repo.path / "same").hardlink_to(repo.path / "data")
+    model.script(
+        *(Say(call("bash", command=each)) for each in ("touch $TMPDIR/a", "sh go.sh")), "Done"
+    )
+    neo("-p", "Go", "--allow", "outside:sh go.sh")
+    assert (home / "log").exists()
