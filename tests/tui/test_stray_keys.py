@@ -44,7 +44,7 @@ def reviewed(repo, model):
     repo.write({"new.py": "only = 'copy'\n"})
 
     async def review(screen):
-        model.script(Say(call("findings", findings=[FINDING])), "Reviewed.")
+        model.script(Say(call("changes")), Say(call("findings", findings=[FINDING])), "Reviewed.")
         await screen.send("/review")
         await screen.sees("✓ Review")
 

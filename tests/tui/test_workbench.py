@@ -35,7 +35,11 @@ def reviewed(repo, model):
     repo.write({"app.py": CODE.replace("= 12", "= 13")})
 
     async def review(screen):
-        model.script(Say(call("findings", findings=[FINDING])), "See app.py:25 as well.")
+        model.script(
+            Say(call("changes")),
+            Say(call("findings", findings=[FINDING])),
+            "See app.py:25 as well.",
+        )
         await screen.send("/review")
         await screen.sees("✓ Review")
 
