@@ -78,4 +78,5 @@ def review(*findings: tuple[str, str], file: str = "README.md") -> list[Say]:
         {"severity": severity, "file": file, "line": 1, "title": title, "detail": f"About {title}"}
         for severity, title in findings
     ]
-    return [Say(call("findings", findings=found)), Say(call("finish", summary="Reviewed"))]
+    calls = call("changes"), call("findings", findings=found), call("finish", summary="Reviewed")
+    return [Say(each) for each in calls]

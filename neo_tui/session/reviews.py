@@ -1,16 +1,18 @@
 """Record a session's reviews, and decide what they show. Missing evidence is never an approval."""
 
+from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
 
-from neo_tui.agent.messages import Reply, ToolResult
+from neo_tui.agent.messages import Prompt, Reply, ToolResult
 from neo_tui.config.wording import counted, one_line
 from neo_tui.role.results import SEVERITIES, verdict
+from neo_tui.safety.clone_place import ClonePlace
 from neo_tui.session.entries import Receipt, Report
 from neo_tui.session.log import Log
-from neo_tui.tools.changes import NO_CHANGES, NO_COMMITS, Changes, unread_pages
+from neo_tui.tools.changes import NARROWED, NO_CHANGES, NO_COMMITS, Changes, unread_pages
 from neo_tui.tools.findings import Findings, FindingsArguments
 from neo_tui.tools.tool import Output, ToolError
 
@@ -19,6 +21,15 @@ if TYPE_CHECKING:
 
 INCOMPLETE = "review incomplete"  # the summary of a subagent that could not review
 _NO_DIFF = "If you were asked to review code as it stands, and did, resend with `no_diff`."
+_UNSEEN = "It did not read the whole diff, with `changes`, before it wrote its findings."
+
+
+class _Proof(Enum):
+    """What a list of findings must rest on to approve."""
+
+    NONE = auto()  # Nobody asked for a review.
+    DIFF_OR_CODE = auto()  # The request may name code, so `no_diff` is taken at its word.
+    WHOLE_DIFF = auto()
 
 
 def record_review(session: "Session", args: FindingsArguments, anchors: tuple[str, ...]) -> Output:
@@ -33,7 +44,9 @@ def record_review(session: "Session", args: FindingsArguments, anchors: tuple[st
     kept = tuple(ranked[: session.role.max_findings if session.role else None])
 
     turn_start = next((each.position for each in log.read(kinds=[Receipt], last=1)), 0)
-    scope = Report(()) if args.no_diff else _scope(log, turn_start)
+    proof = _proof_needed(session, turn_start) if verdict(kept) == "approved" else _Proof.NONE
+    may_skip_diff = proof is not _Proof.WHOLE_DIFF
+    scope = Report(()) if args.no_diff and may_skip_diff else _scope(log, turn_start, proof)
     report = Report(
         kept,
         tuple(anchored[finding] for finding in kept),
@@ -50,9 +63,10 @@ def record_review(session: "Session", args: FindingsArguments, anchors: tuple[st
         text.append(f"The review fails, unless you resend the whole list without this: {reason}")
     elif report.incomplete:
         text += ["The review fails, unless you see all the work and resend.", scope.incomplete]
-        text.append(_NO_DIFF)
     elif report.no_changes:
-        text.append(f"There were no changes, so nothing is approved. {_NO_DIFF}")
+        text.append("There were no changes, so nothing is approved.")
+    if may_skip_diff and not reason and caveat_of(report):
+        text.append(_NO_DIFF)
     return Output(" ".join(text), summary)
 
 
@@ -73,7 +87,7 @@ def required_review(log: Log, start: int = 0) -> Report:
     """Return the review of a turn that had to make one. Only an empty scope needs no findings."""
     if review := latest_review(log, start):
         return review
-    scope = _scope(log, start)
+    scope = _scope(log, start, _Proof.NONE)
     if scope.incomplete or scope.no_changes:
         return scope
     return Report((), incomplete="The model ended without recording its findings.")
@@ -101,9 +115,24 @@ def review_result(log: Log, summary: str) -> dict[str, Any]:
     return result | {"status": "failed"} if result["verdict"] == "incomplete" else result
 
 
-def _scope(log: Log, start: int) -> Report:
+def _proof_needed(session: "Session", turn_start: int) -> _Proof:
+    """A run that was given its commits, and a /review that names nothing, are about a diff."""
+    place, role = session.wiring.config.place, session.role
+    if role and role.result == "findings":
+        is_given = isinstance(place, ClonePlace) and place.under_review
+        return _Proof.WHOLE_DIFF if is_given and Changes.name in role.tools else _Proof.DIFF_OR_CODE
+    for each in session.log.read(turn_start, kinds=[Prompt]):
+        match each.entry.typed.lower().split() if isinstance(each.entry, Prompt) else []:
+            case ["/review", *named]:
+                return _Proof.DIFF_OR_CODE if named else _Proof.WHOLE_DIFF
+    return _Proof.NONE
+
+
+def _scope(log: Log, start: int, proof: _Proof) -> Report:
     """Return a review with no findings, which says whether `changes` showed the work."""
-    entries = (each.entry for each in log.read(start, kinds=[ToolResult]))
+    # The model has not seen the results of the calls in its last reply.
+    last_reply = next((each.position for each in log.read(start, kinds=[Reply], last=1)), start)
+    entries = (each.entry for each in log.read(start, last_reply, kinds=[ToolResult]))
     results = [entry for entry in entries if isinstance(entry, ToolResult)]
     looks = [it for it in results if it.tool == Changes.name or it.summary == INCOMPLETE]
     shown = [look.summary for look in looks if not look.failed]
@@ -111,7 +140,12 @@ def _scope(log: Log, start: int) -> Report:
     # Uncommitted work alone is no stand-in for a branch that could not be shown.
     if failure and all(summary.endswith(NO_COMMITS) for summary in shown):
         return Report((), incomplete=failure)
-    is_delegated = any(it.tool == "agent" and not it.failed for it in results)
+    if proof is _Proof.WHOLE_DIFF:
+        shown = [summary for summary in shown if NARROWED not in summary]
+    if not shown and proof is not _Proof.NONE:
+        return Report((), incomplete=_UNSEEN)
+    subagents = [it.summary for it in results if it.tool == "agent" and not it.failed]
+    is_delegated = any("finding" in summary for summary in subagents)  # A reviewer read it.
     if not is_delegated and (unread := unread_pages(shown)):
         return Report((), incomplete=f"It left {counted(unread, 'page')} of the diff unread.")
     return Report((), no_changes=bool(shown) and all(it.startswith(NO_CHANGES) for it in shown))

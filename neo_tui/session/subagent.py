@@ -58,7 +58,7 @@ class Subagent(Tool[AgentArguments]):
             ]
             if review.incomplete:
                 summary, failed = INCOMPLETE, True
-            elif review.findings:
+            elif not review.no_changes:
                 summary += f", {counted(len(review.findings), 'finding')}"
         if stopped.outcome != "completed":
             lines, failed = [f"The subagent stopped early. {stopped.reason}", *lines], True

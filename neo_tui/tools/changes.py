@@ -31,6 +31,7 @@ MAX_LINE_BYTES = 2_000
 MAX_COMMITS = 50
 # How a result's summary begins if it is empty, and ends if a given base left only uncommitted work.
 NO_CHANGES, NO_COMMITS = "no changes", ", no commits"
+NARROWED = ", under one path"  # in the summary of a call that had a `path`
 
 _PAGE = re.compile(r", page (?P<number>\d+) of (?P<last>\d+)")
 _GENERATED = (
@@ -138,6 +139,8 @@ def _report(
     text = pages[page - 1]
     size = counted(len(changes.files), "file") if changes.files else NO_CHANGES
     summary = f"{size} against {printable_path(changes.fork.base)}"
+    if path:
+        summary += NARROWED
     if len(pages) > 1:
         summary += f", page {page} of {len(pages)}"
         onward = f" For more, repeat this call with page={page + 1}." if page < len(pages) else ""

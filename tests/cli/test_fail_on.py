@@ -21,8 +21,9 @@ def test_a_critical_finding_past_the_end_of_its_file_fails(model, neo):
     assert review(neo) == (1, "changes_requested", "1 finding at or above critical.")
 
 
-def test_a_turn_that_recorded_no_review_fails_whatever_an_earlier_one_found(model, neo):
-    model.script(CLEAN, "Fine", "Still fine")
+def test_a_turn_that_recorded_no_review_fails_whatever_an_earlier_one_found(model, neo, repo):
+    repo.write({"till.py": "pass\n"})
+    model.script(LOOK, CLEAN, "Fine", "Still fine")
     assert review(neo) == (0, "approved", None)
     status, verdict, error = review(neo, "--continue", typed="Look again")
     assert (status, verdict) == (1, None) and "No review was recorded" in error

@@ -28,6 +28,11 @@ def titles(driver):
 
 
 @pytest.fixture
+def edited(repo):
+    repo.write({"till.py": "pass\n"})
+
+
+@pytest.fixture
 def shallow(repo):
     """A clone of a feature branch that lacks its base."""
     repo.git("switch", "-qc", "feature")
@@ -56,15 +61,15 @@ async def test_a_badly_placed_finding_is_kept_with_the_others(model, open_chat, 
 
 
 async def test_a_malformed_finding_spares_the_others_and_fails_the_review(model, open_chat):
-    model.script(found(GOOD, CRITICAL | {"severity": "blocker"}), "Done")
+    model.script(changes(), found(GOOD, CRITICAL | {"severity": "blocker"}), "Done")
     await (driver := open_chat()).say("/review")
     assert titles(driver) == ["Thin"]
     assert ending(driver) == ("failed", "incomplete")
     assert "Do not merge" in driver.receipt.reason
 
 
-async def test_a_corrected_list_makes_the_review_whole(model, open_chat):
-    model.script(found(GOOD | {"line": "the first"}), found(GOOD), "Done")
+async def test_a_corrected_list_makes_the_review_whole(model, open_chat, edited):
+    model.script(changes(), found(GOOD | {"line": "the first"}), found(GOOD), "Done")
     await (driver := open_chat()).say("/review")
     assert ending(driver) == ("completed", "approved")
 
@@ -91,16 +96,16 @@ async def test_a_review_with_no_accepted_list_fails(model, open_chat, script, re
     assert "0 findings" not in receipt_line(driver.receipt)
 
 
-async def test_an_earlier_turns_list_is_no_verdict_on_this_one(model, open_chat):
-    model.script(found(), "Fine", "Still fine")
+async def test_an_earlier_turns_list_is_no_verdict_on_this_one(model, open_chat, edited):
+    model.script(changes(), found(), "Fine", "Still fine")
     await (driver := open_chat()).say("/review")
     assert ending(driver) == ("completed", "approved")
     await driver.say("/review")
     assert ending(driver) == ("failed", "incomplete")
 
 
-async def test_a_review_that_is_cut_short_approves_nothing(model, open_chat):
-    model.script(found(), Say("But the", stop="max_tokens"))
+async def test_a_review_that_is_cut_short_approves_nothing(model, open_chat, edited):
+    model.script(changes(), found(), Say("But the", stop="max_tokens"))
     await (driver := open_chat()).say("/review")
     assert ending(driver) == ("truncated", "incomplete")
 
@@ -112,7 +117,9 @@ async def test_the_users_own_prompt_may_ask_for_words_alone(model, open_chat, us
     assert ending(driver) == ("completed", None)
 
 
-@pytest.mark.parametrize("then", [[], [found()], [changes(base="HEAD"), found()]])
+@pytest.mark.parametrize(
+    "then", [[], [found()], [found(no_diff=True)], [changes(base="HEAD"), found()]]
+)
 async def test_a_review_with_no_base_fails_with_the_remedy(model, open_chat, shallow, then):
     shallow.write({"review.json": ""})
     model.script(changes(), *then, "Looks good")
@@ -128,6 +135,47 @@ async def test_a_diff_that_was_read_only_in_part_is_not_approved(model, open_cha
     assert ending(driver) == ("failed", "incomplete") and "1 page" in driver.receipt.reason
     await driver.say("/review")
     assert ending(driver) == ("completed", "approved")
+
+
+@pytest.mark.parametrize(
+    ("typed", "script"),
+    [
+        ("/review", [found()]),
+        ("/review", [found(GOOD, no_diff=True)]),
+        ("/review", [Say(*changes().blocks, *found().blocks)]),
+        ("/review", [changes(path="README.md"), found()]),
+        ("/review the branch", [found()]),
+    ],
+)
+async def test_a_diff_that_was_not_read_is_not_approved(model, open_chat, edited, typed, script):
+    model.script(*script, "Looks good")
+    await (driver := open_chat()).say(typed)
+    assert ending(driver) == ("failed", "incomplete")
+    assert "did not read the whole diff" in driver.receipt.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "script", "verdict"),
+    [
+        ("architect", [], "incomplete"),
+        ("reviewer", [changes(), changes(page=2), found()], "approved"),
+    ],
+)
+async def test_only_a_reviewer_reads_the_other_pages_for_its_parent(
+    model, open_chat, repo, name, script, verdict
+):
+    repo.write(dict.fromkeys(("one.txt", "two.txt"), "a line of text\n" * 1500))
+    subagent = Say(call("agent", name=name, prompt="Look"))
+    model.script(changes(), subagent, *script, "Looked", found(), "Fine")
+    await (driver := open_chat()).say("/review")
+    assert driver.receipt.verdict == verdict
+
+
+async def test_a_later_turn_can_clear_the_findings_without_a_new_review(model, open_chat, edited):
+    model.script(changes(), found(GOOD), "One fault", found(), "Fixed")
+    await (driver := open_chat()).say("/review")
+    await driver.say("Fix it")
+    assert driver.receipt.outcome == "completed" and titles(driver) == []
 
 
 async def test_named_code_can_be_reviewed_with_no_base(model, open_chat, shallow):

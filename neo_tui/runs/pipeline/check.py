@@ -24,6 +24,7 @@ _GOES_WITH = {
     "prompt": ("agent", "pipeline"),
     "criteria": ("agent",),
     "checks": ("agent",),
+    "since_base": ("agent",),
     "env": ("run",),
     "details": ("approval", "question"),
     "given": ("pipeline", "action"),

@@ -92,12 +92,14 @@ class Children:
         for name, text in env.items():
             if len(text.encode(errors="replace")) > MAX_VARIABLE_BYTES:
                 raise NeoError(f"{name} is over the limit of {MAX_VARIABLE_BYTES:,} bytes.")
+        order = self._scene.brief.order
         return replace(
-            self._scene.brief.order,
+            order,
             agent=step.agent.lower() or COMMAND,
             goal=step.run or fill(step.prompt, scope).strip() or scope["goal"],
             criteria=tuple(map(as_text, items_of(step.criteria, scope))),
             checks=step.checks,
+            against=scope["base"] if step.since_base else order.against,
             command=step.run,
             env=env,
             parent_id=self._scene.id,

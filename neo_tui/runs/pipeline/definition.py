@@ -46,6 +46,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     prompt: str = ""
     criteria: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
+    since_base: bool = False  # Its `changes` shows the pipeline's commits, and nothing else.
     env: dict[str, str] = field(default_factory=dict)
     details: str = ""
     given: dict[str, str] = field(default_factory=dict, name="with")

@@ -4,6 +4,7 @@ import pytest
 
 from harness.crew import commit, plan, review, task
 from harness.github.sample import visitors_pull
+from harness.runs import finish
 from harness.script import Say, call
 from neo_tui.config.errors import NeoError
 from neo_tui.repo.github.repository import find_repository
@@ -12,7 +13,7 @@ from neo_tui.runs.pipeline.actions.merge_story import _Merger
 from neo_tui.runs.report import report_of
 
 FINISH = Say(call("finish", summary="Do not merge"))
-LOOK = Say(call("changes"))
+CLEAN = Say(call("findings", findings=[], no_diff=True))
 GIVES_UP = [Say(call("findings", findings=[], could_not_review="It is encrypted.")), FINISH]
 
 
@@ -24,7 +25,9 @@ def test_a_reviewer_cannot_finish_before_it_has_recorded_its_findings(runs, mode
     assert "**Changes requested** · 1 finding" in report_of(run)
 
 
-def test_a_reviewer_that_could_not_review_fails_and_can_be_resumed(runs, model):
+def test_a_reviewer_that_could_not_review_fails_and_can_be_resumed(runs, repo, model):
+    repo.git("switch", "-qc", "feature")
+    repo.commit("Add a till", {"till.py": "pass\n"})
     model.script(*GIVES_UP, *review())
     run = runs.through(agent="reviewer")
     assert (run.status, run.result["verdict"]) == ("failed", "incomplete")
@@ -37,7 +40,7 @@ def test_a_reviewer_run_finds_a_default_branch_that_is_only_on_the_remote(runs, 
     repo.git("update-ref", "refs/remotes/origin/production", "main")
     repo.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/production")
     repo.git("branch", "-M", "feature")
-    model.script(LOOK, *review(), LOOK, *review())
+    model.script(*review(), *review())
     assert runs.through(agent="reviewer").result["verdict"] == "no_changes"
     repo.commit("Add a till", {"till.py": "pass\n"})
     assert runs.through(agent="reviewer").result["verdict"] == "approved"
@@ -68,22 +71,41 @@ def test_a_review_that_failed_or_was_skipped_approves_nothing(runs, define, crew
 def test_feature_asks_if_its_reviewer_saw_no_changes(runs, crew):
     crew(
         architect=lambda _: plan(),
-        developer=lambda _: commit("whole"),
-        reviewer=lambda _: [Say(call("changes", base="HEAD")), *review()],
+        developer=lambda _: [finish("There was nothing to do")],
+        reviewer=lambda _: review(),
     )
     decision = runs.asked(runs.start(agent="feature"))
     assert "No review has approved" in decision.question and "No changes" in decision.context
 
 
-def test_an_epic_opens_no_pull_request_for_a_story_that_was_not_reviewed(runs, crew, hosted):
+def test_a_step_that_reviews_the_pipelines_commits_is_shown_them_whatever_it_asks(
+    runs, crew, model
+):
+    look = Say(call("changes", base="HEAD"))
+    crew(fixer=lambda _: commit("mended"), reviewer=lambda _: [look, CLEAN, FINISH])
+    assert "**Approved**" in runs.through(agent="hotfix").result["summary"]
+    assert "A mended.txt" in str(model.requests[-1]["messages"])
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        (GIVES_UP, "It is encrypted."),
+        ([CLEAN, FINISH], "did not read the whole diff"),
+        ([Say(call("changes", path="README.md")), CLEAN, FINISH], "did not read the whole diff"),
+    ],
+)
+def test_an_epic_opens_no_pull_request_for_a_story_that_was_not_reviewed(
+    runs, crew, hosted, script, reason
+):
     crew(
         refiner=lambda _: plan(task("cart")),
         architect=lambda _: plan(),
         developer=lambda _: commit("cart"),
-        reviewer=lambda _: GIVES_UP,
+        reviewer=lambda _: script,
     )
     run = runs.through("--git-strategy", "merge", agent="epic")
-    assert run.status == "failed" and "It is encrypted." in run.error and not hosted.pulls
+    assert run.status == "failed" and reason in run.error and not hosted.pulls
 
 
 def test_a_pull_request_that_was_not_reviewed_gets_no_draft(runs, crew, github, hosted):

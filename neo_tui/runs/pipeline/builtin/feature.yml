@@ -45,6 +45,7 @@ steps:
     steps:
       review:
         agent: reviewer
+        since_base: true
         prompt: |
           Review the work since commit {{ base }}, which you give to `changes` as its base. It was built for this request:
           {{ goal }}

@@ -4,6 +4,7 @@ steps:
     agent: fixer
   review:
     agent: reviewer
+    since_base: true
     prompt: |
       Review the work since commit {{ base }}, which you give to `changes` as its base. It is an urgent fix, so judge whether it removes the cause and breaks nothing else. The fault:
       {{ goal }}
