@@ -83,11 +83,11 @@ def _with_review(receipt: Receipt, review: Report) -> Receipt:
 
 
 async def run_shell(session: Session, command: str) -> None:
-    output, printed, status, mask = Capture(), "", None, session.wiring.masker.mask
+    output, printed, status = Capture(), "", None
     try:
         result = await session.wiring.workspace.run(command, timeout=None, output=output)
         printed, status = result.output, result.status
     except (NeoError, OSError) as error:
         printed = str(error)
     finally:
-        session.record(Command(mask(command), mask(printed or output.take()), status))
+        session.record(Command(command, printed or output.take(), status))

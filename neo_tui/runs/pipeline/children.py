@@ -73,8 +73,8 @@ class Children:
         return False
 
     def _drop_clone(self, run: Run) -> None:
-        with suppress(NeoError):  # It holds an agent's work that is nowhere else, so it stays.
-            control.drop_clone(self._db, run, force=run.agent == COMMAND and bool(failure_of(run)))
+        with suppress(NeoError):  # It holds work that is nowhere else, so it stays.
+            control.drop_clone(self._db, run)
 
     async def _start(self, step: Step, scope: Scope, spot: Spot) -> str:
         scene, own = self._scene, self._scene.brief

@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from neo_tui.config.paths import Place
 from neo_tui.repo.github.pulls import open_pull
 from neo_tui.repo.github.remotes import remote_for
 from neo_tui.repo.github.repository import Repository
@@ -13,7 +12,6 @@ from neo_tui.runs.clone.home import push
 from neo_tui.runs.delivery import work_of
 from neo_tui.runs.pipeline.scene import Scene
 from neo_tui.runs.pull_request import body_of
-from neo_tui.safety.masking import Masker
 
 MERGED = "@merged"  # marks the commit of the latest merge
 
@@ -25,7 +23,7 @@ async def perform(scene: Scene, story: dict[str, Any], summary: str) -> dict[str
         return {"report": "It changed nothing, so it has no pull request."}
     merges = scene.brief.order.facts["merges"]
     repository, root = Repository(merges["host"], merges["name"]), start.git.folder
-    mask, branch = Masker(Place.at(root)).mask, f"{start.branch}-{story['number']}"
+    branch = f"{start.branch}-{story['number']}"
     closes = story.get("issue") and f"Closes {story['issue']}"
     result = {
         "kind": "change",
@@ -38,6 +36,6 @@ async def perform(scene: Scene, story: dict[str, Any], summary: str) -> dict[str
 
     await asyncio.to_thread(push, start, remote_for(root, repository), branch)
     pull = await asyncio.to_thread(
-        open_pull, repository, branch, merges["onto"], mask(story["title"]), mask(body)
+        open_pull, repository, branch, merges["onto"], story["title"], body
     )
     return {"number": pull.number, "report": pull.url}
