@@ -57,10 +57,11 @@ def find_damage() -> str | None:
         with closing(connect()) as db:
             if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
                 return one_line(verdict.rpartition("\n")[2], 100)
+            # Only reading a text shows that it is not UTF-8.
+            for name in ("sqlite_master", *_stored_tables(db)):
+                deque(db.execute(f"SELECT * FROM {name}"), maxlen=0)
             for name in _INDEXES:
                 db.execute(f"INSERT INTO {name} ({name}) VALUES ('integrity-check')")
-            for name in _stored_tables(db):  # Only reading a text shows that it is not UTF-8.
-                deque(db.execute(f"SELECT * FROM {name}"), maxlen=0)
             return next((f"a row of {table} is garbled" for table, _ in _garbled_rows(db)), None)
     except Damaged as error:
         return error.cause

@@ -63,6 +63,8 @@ def connect() -> Database:
         )
         if _version(db, path) < len(MIGRATIONS):
             _migrate(db, path)
+    except UnicodeDecodeError:  # SQLite's own message quotes the garbled name of a table.
+        raise Damaged("malformed database schema") from None
     except (OSError, sqlite3.Error) as error:
         if is_damage(error):
             raise Damaged(error) from None

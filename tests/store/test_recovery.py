@@ -95,7 +95,13 @@ def break_index():
         db.execute("UPDATE words_data SET block = x'ffffffffffffffff' WHERE id > 1")
 
 
+def garble(text, at):
+    overwrite(1, b"\xd1\xff", at=database_path().read_bytes().index(text) + at)
+
+
 HARMLESS = {
+    "a table's name": lambda: garble(b"CREATE TABLE webhooks", at=-6),
+    "a column's name": lambda: garble(b"decision_id", at=1),
     "header": lambda: overwrite(1, b"not a database, " * 6),
     "first page": lambda: overwrite(1),
     "inner page": lambda: overwrite(root_of("entries")),
