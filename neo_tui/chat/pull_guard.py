@@ -55,16 +55,20 @@ async def guard_review(session: Session, typed: str) -> None:
 
 
 def _strangers(place: Place, typed: str) -> dict[Stranger, bool]:
-    """Return each stranger's pull request, with whether it is checked out."""
+    """Return each stranger's pull request, with whether it may be checked out."""
     root, found = place.root, {}
     for word, url in _NAMED.findall(typed):
         if is_reference(reference := (word or url).rstrip(",.:;)")):
             number = re.findall(r"(?:^|#|/pull/|/issues/)(\d+)", reference)[-1]
             stranger, head = _look_up(number, partial(_read, root, reference))
-            found[stranger] = head == resolve(Git(root), "HEAD")
+            found[stranger] = not head or _is_in_history(Git(root), head)
     if checked_out := _checked_out(place):
         found[_look_up(*checked_out)[0]] = True
     return {stranger: is_here for stranger, is_here in found.items() if stranger}
+
+
+def _is_in_history(git: Git, commit: str) -> bool:
+    return bool(resolve(git, commit)) and not git.lines("rev-list", "-1", commit, "^HEAD", "--")
 
 
 def _checked_out(place: Place) -> tuple[str, _Reader] | None:

@@ -87,9 +87,11 @@ async def test_a_number_in_passing_is_no_pull_request(model, open_chat):
     assert driver.questions == []
 
 
-async def test_a_hook_does_not_run_the_checkout_unasked(repo, open_chat, pull, user_settings):
+@pytest.mark.parametrize("how", ["gh", "untraced"])
+async def test_a_hook_does_not_run_the_checkout_unasked(repo, open_chat, pull, user_settings, how):
     user_settings("hooks: {session_start: [{command: sh check.sh, outside: false}]}")
-    check_out(repo, "gh", pull)
+    check_out(repo, how, pull)
+    repo.commit("Add a note of my own", {"note.txt": "Mine\n"})
     await (driver := open_chat()).say("/review 1")
     assert driver.questions[0].command == "sh check.sh" and not (repo.path / "ran").exists()
     assert "/review-pr runs no hooks" in driver.receipt.reason
