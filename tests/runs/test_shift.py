@@ -110,7 +110,7 @@ def test_an_untrusted_repository_gets_no_setup_and_no_higher_limits(runs, repo, 
     model.script(finish())
     ran = neo("run", "developer", "--prompt", "x", "--sync")
     assert ran.returncode == 0
-    assert "without runs.setup, runs.copy, budget.run_usd, runs.max_total, until" in ran.stderr
+    assert "without runs.setup, runs.copy, runs.max_total, budget.run_usd, until" in ran.stderr
 
 
 def test_the_first_dispatch_proposes_a_setup_that_runs_only_after_a_yes(runs, repo, model, neo):
