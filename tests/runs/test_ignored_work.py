@@ -100,3 +100,15 @@ def test_a_removal_that_was_cut_short_is_finished_by_the_next(runs, model, neo):
     clone.rename(clone.with_name(f".{id}.removed"))
     assert neo("runs", "remove", id).returncode == 0
     assert list(clone.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize(("made", "is_kept"), [("rows.csv", True), ("build/a.o", False)])
+def test_a_failed_commands_clone_stays_if_it_holds_work(runs, neo, home, made, is_kept):
+    (home / "neo/pipelines").mkdir(parents=True)
+    step = f"{{run: mkdir build; touch {made}; false, read_only: false}}"
+    (home / "neo/pipelines/one.yml").write_text(f"steps: {{make: {step}}}")
+    run = runs.through(agent="one")
+    assert run.status == "failed" and "touch" in run.error
+    assert (f"uncommitted work ({made})" in neo("runs", run.id).stdout) == is_kept
+    assert bool(list(home.glob(f"neo/**/clones/*/{made}"))) == is_kept
+    assert bool(neo("runs", "remove", run.id).returncode) == is_kept
