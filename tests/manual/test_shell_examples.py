@@ -138,7 +138,8 @@ def test_runs_on_a_cluster(example, reader, crew, user_settings, monkeypatch):
 @claims("scripting", "neo -p")
 def test_one_turn_with_no_screen(example, reader, model):
     finding = {"severity": "warning", "file": "README.md", "line": 1, "title": "Too short"}
-    model.script("Two commits", Say(call("findings", findings=[finding])), "One fault", "Fixed")
+    review = Say(call("changes")), Say(call("findings", findings=[finding]))
+    model.script("Two commits", *review, "One fault", "Fixed")
     reader.follow(example)
     assert reader.saw("git log") == "Two commits" and "Author:" in str(model.requests[0])
     assert json.loads(reader.saw("--json"))["findings"][0]["title"] == "Too short"
