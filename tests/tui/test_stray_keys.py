@@ -79,7 +79,7 @@ async def test_in_the_viewer(shell, repo, model, reviewed):
             assert len(screen.bench.panes.findings) == 1 and "mine" in viewer.unsent
         assert not any("editor" in each.message for each in screen.app._notifications)
         assert screen.view.status.runs == ()
-    assert repo.read("new.py") == "only = 'copy'\n" and len(model.requests) == 2
+    assert repo.read("new.py") == "only = 'copy'\n" and len(model.requests) == 3
 
 
 async def test_in_the_palette_and_all_that_it_opens(shell, repo, model, reviewed):
@@ -98,7 +98,7 @@ async def test_in_the_palette_and_all_that_it_opens(shell, repo, model, reviewed
             assert screen.app.is_running and not screen.app._exit
     with closing(connect()) as db:
         assert db.execute("SELECT 1 FROM sessions WHERE id = ?", (session_id,)).fetchone()
-    assert list(saved_rules(place)) == ["host:example.com"] and len(model.requests) == 2
+    assert list(saved_rules(place)) == ["host:example.com"] and len(model.requests) == 3
 
 
 async def test_on_the_board(shell, repo, model):
