@@ -11,7 +11,7 @@ from unittest.mock import patch
 from benchmarks.inputs import chance, shared_repository
 from benchmarks.stopwatch import Row, milliseconds, typical
 from harness.repos import Repo
-from neo_tui.config.paths import Place, data_dir
+from neo_tui.config.paths import Project, data_dir
 from neo_tui.repo.checkpoints import snapshots
 from neo_tui.repo.checkpoints.checkpoints import Checkpoints
 from neo_tui.repo.files import list_files
@@ -43,16 +43,20 @@ def _measure(repo: Repo) -> Iterator[Row]:
     def median(checkpoints: Checkpoints, is_named: bool = False) -> float:
         return statistics.median(around(checkpoints, is_named) for _ in range(ROUNDS))
 
-    place = Place.at(repo.path)
+    place = Project.at(repo.path)
     with closing(Checkpoints(place, "benchmark")) as checkpoints:
-        yield "the first, made while the model thinks", milliseconds(checkpoints.prime), "ms"
+        yield (
+            "the first, made while the model thinks",
+            milliseconds(checkpoints.take_first_snapshot),
+            "ms",
+        )
         yield "around a command", median(checkpoints), "ms", GOAL
         yield "around an edit", median(checkpoints, is_named=True), "ms"
     with closing(Checkpoints(place, "benchmark")) as checkpoints:
-        yield "the first of a later launch", milliseconds(checkpoints.prime), "ms"
-    unwatched = patch.object(snapshots, "WATCH_FROM", float("inf"))
+        yield "the first of a later launch", milliseconds(checkpoints.take_first_snapshot), "ms"
+    unwatched = patch.object(snapshots, "MIN_ENTRIES_TO_WATCH", float("inf"))
     with unwatched, closing(Checkpoints(place, "benchmark")) as checkpoints:
-        checkpoints.prime()
+        checkpoints.take_first_snapshot()
         yield "around a command without inotify, as on macOS", median(checkpoints), "ms", GOAL
     yield "floor: `lstat` of each file, twice", 2 * _lstat_of_each(files), "ms"
     stored = (data_dir() / "checkpoints").rglob("*.db")

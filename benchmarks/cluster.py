@@ -25,7 +25,7 @@ from harness.server import ScriptedModel
 from harness.terminal import NEO
 from neo_tui.config.paths import config_dir
 from neo_tui.runs import control
-from neo_tui.runs.spawn import claim_run
+from neo_tui.runs.spawn import lock_run
 
 FILES = 2_000
 CALLS = 20
@@ -67,7 +67,7 @@ def _measure(runs: Runs, model: ScriptedModel, on: str) -> list[Row]:
     runs.asked(id)
     memory = psutil.Process(runs.get(id).pid).memory_full_info().uss
     control.cancel(runs.db, id)
-    claim_run(id).close()  # Its worker tidies the node up before it ends.
+    lock_run(id).close()  # Its worker tidies the node up before it ends.
     gaps = [(came - ended) * 1_000 for (_, ended), (came, _) in pairwise(model.times)]
     return [
         ("dispatch, whole process", (dispatched - began) * 1_000, "ms"),

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.inputs import WORDS, chance, scripted_model, shared_repository, words
 from benchmarks.stopwatch import Row, command, typical
 from neo_tui import api
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.journal import spending
 from neo_tui.journal.decisions import create_decision
 from neo_tui.journal.entries import Origin
@@ -39,7 +39,7 @@ def rows() -> Iterator[Row]:
     figures = []
     with closing(connect()) as db:
         for rows, definitions in ((10, 5), (9_990, 95)):
-            _record(db, Origin(repository_id(db, Place.at(root))), rows)
+            _record(db, Origin(repository_id(db, Project.at(root))), rows)
             _define(Path(os.environ["NEO_HOME"]), definitions)
             figures.append([*map(run, listings), typical(api.pending)])
     *costs, logs, decisions, agents, skills, pending = zip(*figures, strict=True)

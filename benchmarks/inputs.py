@@ -17,9 +17,9 @@ from harness.repos import Repo
 from harness.script import Say
 from harness.server import ScriptedModel
 from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block
-from neo_tui.config.paths import Place
-from neo_tui.session.entries import Entry, Opening
-from neo_tui.session.log import Log
+from neo_tui.config.paths import Project
+from neo_tui.session.entries import Entry, SessionHeader
+from neo_tui.session.store import SessionStore
 from neo_tui.store.database import Database
 
 SEED = int(os.environ.get("BENCH_SEED") or random.randrange(10**6))
@@ -61,8 +61,8 @@ def _rounds(messages: int) -> Iterator[Entry]:
 
 def save_session(db: Database, folder: Path, messages: int, last_words: str = "") -> str:
     ending = [Reply([text_block(last_words)])] * bool(last_words)
-    with closing(Log(db, Place.at(folder), "opus")) as log:
-        log.append([Opening("system", [], str(folder)), *_rounds(messages), *ending])
+    with closing(SessionStore(db, Project.at(folder), "opus")) as log:
+        log.append([SessionHeader("system", [], str(folder)), *_rounds(messages), *ending])
     return log.id
 
 

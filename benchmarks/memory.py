@@ -6,22 +6,24 @@ from functools import partial
 
 from benchmarks.inputs import WORDS, shared_repository, words
 from benchmarks.stopwatch import Row, command, milliseconds, p95
-from neo_tui.config.paths import Place
-from neo_tui.memory.notes import Reach
-from neo_tui.memory.recall import recall
-from neo_tui.session.notebook import look_up, person_at
+from neo_tui.config.paths import Project
+from neo_tui.memory.notes import NoteFilter
+from neo_tui.memory.search import recall_notes
+from neo_tui.session.memory import find_notes, user_note_writer
 from neo_tui.store.database import connect
 
 
 def rows() -> Iterator[Row]:
-    place, figures = Place.at(shared_repository(100).path), []
+    place, figures = Project.at(shared_repository(100).path), []
     with closing(connect()) as db:
-        writer = person_at(db, place)
+        writer = user_note_writer(db, place)
         for count in (50, 49_950):
             notes = [writer.write(content=words(25)) for _ in range(count)]
             queries = [*WORDS[:3], " ".join(WORDS[:3]), *(words(n) for n in (1, 2, 3, 6) * 15)]
-            searches = (partial(look_up, place, query, print) for query in queries)
-            recalls = (partial(recall, db, Reach.of(db, place), words(40)) for _ in range(20))
+            searches = (partial(find_notes, place, query, print) for query in queries)
+            recalls = (
+                partial(recall_notes, db, NoteFilter.of(db, place), words(40)) for _ in range(20)
+            )
             figures.append(
                 {
                     "search, p95": p95(map(milliseconds, searches)),

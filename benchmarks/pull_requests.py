@@ -12,8 +12,8 @@ from harness.github.sample import reviewing, visitors_pull
 from harness.github.server import FakeGitHub
 from harness.repos import Repo
 from harness.server import ScriptedModel
-from neo_tui.repo.github.changes import read_pull_changes
-from neo_tui.repo.github.job_log import excerpt
+from neo_tui.repo.github.ci_report import excerpt_log
+from neo_tui.repo.github.pull_context import read_pull_changes
 
 
 def rows() -> Iterable[Row]:
@@ -21,7 +21,7 @@ def rows() -> Iterable[Row]:
         yield from _one_pull(files, comments)
     line = "2026-01-05T10:00:00.1234567Z tests/test_cart.py::test_total PASSED [ 50%]\n"
     log = line * 200_000 + "##[error]Process completed with exit code 1.\n"
-    yield "CI: the excerpt of a 200,000-line log", milliseconds(lambda: excerpt(log)), "ms"
+    yield "CI: the excerpt of a 200,000-line log", milliseconds(lambda: excerpt_log(log)), "ms"
 
 
 def _one_pull(files: int, comments: int) -> Iterable[Row]:

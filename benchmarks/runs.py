@@ -14,11 +14,11 @@ from harness.repos import Repo
 from harness.runs import bash, finish
 from harness.terminal import NEO, Terminal
 from neo_tui import api
-from neo_tui.config.paths import Place, data_dir
+from neo_tui.config.paths import Project, data_dir
 from neo_tui.runs import control
-from neo_tui.runs.records import lock_name
+from neo_tui.runs.store import run_lock_name
 from neo_tui.store.database import Database, connect, transaction
-from neo_tui.store.locks import Lock
+from neo_tui.store.locks import FileLock
 from neo_tui.store.repositories import repository_id
 
 ROUNDS = 5
@@ -57,7 +57,7 @@ def _dispatching(db: Database, repos: list[Repo]) -> Iterator[Row]:
     with ExitStack() as stack:
         for repo in repos:  # With every slot taken no clone is made, to slow the next round.
             for id in _add_runs(db, repo, "running", 4):
-                stack.enter_context(closing(Lock(lock_name(id), "")))
+                stack.enter_context(closing(FileLock(run_lock_name(id), "")))
             timings = [(*_dispatch(db, repo), _dispatch_from_python(repo)) for _ in range(ROUNDS)]
             figures.append([*map(statistics.median, zip(*timings, strict=True))])
     printed, ended, returned = zip(*figures, strict=True)
@@ -113,7 +113,7 @@ def _dispatch(db: Database, repo: Repo) -> tuple[float, float]:
 
 def _add_runs(db: Database, repo: Repo, status: str, count: int) -> list[str]:
     ids = [os.urandom(6).hex() for _ in range(count)]
-    repository, now = repository_id(db, Place.at(repo.path)), time.time()
+    repository, now = repository_id(db, Project.at(repo.path)), time.time()
     result = '{"kind": "change", "status": "completed", "summary": "%s"}' % ("Done. " * 50)
     with transaction(db):
         db.executemany(

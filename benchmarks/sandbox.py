@@ -10,10 +10,10 @@ from functools import partial
 from benchmarks.inputs import shared_repository
 from benchmarks.stopwatch import Row, typical
 from harness.repos import Repo
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.config.programs import find_program
+from neo_tui.masking.scanner import SETTLED_NANOSECONDS
 from neo_tui.safety.grant import Grant
-from neo_tui.safety.sandbox.survey import SETTLED_NANOSECONDS
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import Workspace
 
@@ -33,7 +33,7 @@ def rows() -> Iterator[Row]:
 
 
 async def _measure(repo: Repo) -> tuple[str, float, float]:
-    workspace, permit = Workspace(Place.at(repo.path)), Permit("benchmark", Grant())
+    workspace, permit = Workspace(Project.at(repo.path)), Permit("benchmark", Grant())
     try:
         state = await workspace.sandbox.state()
         assert state.name, f"There is no sandbox to measure. {state.problem}"

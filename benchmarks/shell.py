@@ -27,7 +27,7 @@ from benchmarks.stopwatch import (
 from harness.script import Say, call
 from harness.server import ScriptedModel
 from harness.terminal import Terminal
-from neo_tui.chat.fuzzy import PathFinder
+from neo_tui.chat.pickers import FuzzyPathFinder
 from neo_tui.repo.files import list_files
 
 LAST = "FINISHED"
@@ -60,7 +60,7 @@ def rows() -> Iterator[Row]:
 
 
 def _finding(root: Path) -> float:
-    finder = PathFinder(paths := list_files(root))
+    finder = FuzzyPathFinder(paths := list_files(root))
     names = [chance.choice(paths).rpartition("/")[2] for _ in range(10)]
     names += [f"{word}zq" for word in WORDS[:5]]
     typed = (name[:end] for name in names for end in range(1, 9))

@@ -8,11 +8,10 @@ from pathlib import Path
 from benchmarks.inputs import scripted_model, shared_repository
 from benchmarks.stopwatch import Row, command, launch, typical
 from harness.runs import eventually
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.store.database import Database, connect, transaction
-from neo_tui.supervisor import mail
-from neo_tui.supervisor.names import DEFAULT, agent_of
-from neo_tui.supervisor.records import find_supervisor
+from neo_tui.supervisor import messages
+from neo_tui.supervisor.store import DEFAULT_NAME, find_supervisor, supervisor_agent_name
 
 IDLE_SECONDS = 5
 READINGS = ("supervisor status", "supervisor activity", "supervisor briefing", "schedule list")
@@ -24,9 +23,9 @@ def rows() -> Iterator[Row]:
 
         def be_answered() -> None:
             count = len(model.requests)
-            mail.tell(db, DEFAULT, Place.at(folder), "Hello")
+            messages.send_user_message(db, DEFAULT_NAME, Project.at(folder), "Hello")
             eventually(lambda: len(model.requests) > count)
-            eventually(lambda: not find_supervisor(db, DEFAULT).thinking_since)
+            eventually(lambda: not find_supervisor(db, DEFAULT_NAME).thinking_since)
 
         yield "`neo supervise --detach`", command("supervise", "-d", cwd=folder, times=1), "ms"
         try:
@@ -42,7 +41,7 @@ def rows() -> Iterator[Row]:
                 yield f"`neo {name}`, 50; 100,000 journal entries", figure, "ms"
             opening = launch("supervise", cwd=folder, showing="Watching", times=1)
             yield "screen: `neo supervise` shows its tab", opening, "ms"
-            pid = find_supervisor(db, DEFAULT).pid
+            pid = find_supervisor(db, DEFAULT_NAME).pid
             before = cpu_seconds(pid)
             time.sleep(IDLE_SECONDS)
             used = (cpu_seconds(pid) - before) / IDLE_SECONDS * 100
@@ -60,7 +59,7 @@ def cpu_seconds(pid: int) -> float:
 def _add_history(db: Database, count: int) -> None:
     """Over a hundred days. One entry in ten is the supervisor's."""
     start = time.time() - 100 * 86_400
-    kinds = [("supervisor.said", agent_of(DEFAULT)), *[("cost", "developer")] * 9]
+    kinds = [("supervisor.said", supervisor_agent_name(DEFAULT_NAME)), *[("cost", "developer")] * 9]
     with transaction(db):
         db.executemany(
             "INSERT INTO journal (at, type, agent, text, data) VALUES (?, ?, ?, 'Done', ?)",

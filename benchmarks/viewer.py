@@ -14,11 +14,11 @@ from textual.geometry import Region
 
 from benchmarks.inputs import repository
 from benchmarks.stopwatch import Row, typical
-from neo_tui.chat.review.subjects import Subject, branch_subject, file_subject
+from neo_tui.chat.review.subjects import ReviewSubject, branch_subject, file_subject
 from neo_tui.repo.files import list_files
-from neo_tui.tui.backstage import Backstage
+from neo_tui.tui.bridge import WorkerLoop
 from neo_tui.tui.render.palette import DARK
-from neo_tui.tui.viewer.sheet import Sheet
+from neo_tui.tui.viewer.content import ViewerContent
 from neo_tui.tui.viewer.viewer import Viewer
 
 ROUNDS = 5
@@ -75,12 +75,14 @@ class _Host(App[None]):
         yield self.viewer
 
 
-async def _measure(load: Callable[[], Subject], line: int | None, text: str) -> tuple[float, float]:
-    backstage = Backstage()
+async def _measure(
+    load: Callable[[], ReviewSubject], line: int | None, text: str
+) -> tuple[float, float]:
+    backstage = WorkerLoop()
     backstage.start()
     viewer = Viewer(DARK, backstage)
     async with _Host(viewer).run_test(size=SIZE):
-        sheet = viewer.query_one(Sheet)
+        sheet = viewer.query_one(ViewerContent)
 
         def drawn() -> str:
             return "\n".join(row.text for row in sheet.render_lines(Region(0, 0, *sheet.size)))

@@ -19,16 +19,16 @@ from harness.duties import hosting
 from harness.github.server import FakeGitHub
 from harness.receiver import Receiver
 from harness.repos import Repo
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
 from neo_tui.store.database import Database, connect, transaction
-from neo_tui.supervisor.door import duty as door
-from neo_tui.supervisor.door.address import door_url, token_file
-from neo_tui.supervisor.station import Duty
+from neo_tui.supervisor.context import DaemonService
+from neo_tui.supervisor.http import service as door
+from neo_tui.supervisor.http.address import read_server_url, token_file
 from neo_tui.supervisor.watches.control import add_watch
-from neo_tui.supervisor.watches.polling import look_at
+from neo_tui.supervisor.watches.polling import poll_watch
 from neo_tui.supervisor.webhooks import delivery
-from neo_tui.supervisor.webhooks.records import Target, add_webhook
+from neo_tui.supervisor.webhooks.store import WebhookTarget, add_webhook
 
 EVENTS, OTHER_ENTRIES = 300, 100_000
 
@@ -53,12 +53,12 @@ def rows() -> Iterator[Row]:
 
 async def _webhook(db: Database, repo: Repo) -> Row:
     with Receiver() as receiver:
-        add_webhook(db, Target(receiver.url, os.urandom(16).hex()))
+        add_webhook(db, WebhookTarget(receiver.url, os.urandom(16).hex()))
         with transaction(db):
             for number in range(OTHER_ENTRIES + EVENTS):
                 type = "run.failed" if number >= OTHER_ENTRIES else "tool.bash"
                 journal.write(db, journal.Origin(), type, "Measure")
-        async with hosting(Duty("webhooks", delivery.serve), repo.path) as start:
+        async with hosting(DaemonService("webhooks", delivery.serve), repo.path) as start:
             began, _ = time.perf_counter(), start()
             await until(lambda: len(receiver.received) == EVENTS)
             took = (time.perf_counter() - began) * 1_000
@@ -66,14 +66,14 @@ async def _webhook(db: Database, repo: Repo) -> Row:
 
 
 async def _door(repo: Repo) -> Row:
-    async with hosting(Duty("door", door.serve, sole=True), repo.path) as start:
+    async with hosting(DaemonService("door", door.serve, exclusive=True), repo.path) as start:
         start()
-        await until(door_url)
+        await until(read_server_url)
         headers, times = {"Authorization": f"Bearer {token_file().read_text().strip()}"}, []
         async with httpx2.AsyncClient(headers=headers, trust_env=False) as client:
             for _ in range(30):
                 body = {"from": "ci", "text": "word " * 12_000}
-                answer = await client.post(f"{door_url()}/notifications", json=body)
+                answer = await client.post(f"{read_server_url()}/notifications", json=body)
                 times.append(answer.raise_for_status().elapsed.total_seconds() * 1_000)
     return "door: a notification of 60 KB", median(times), "ms"
 
@@ -83,10 +83,10 @@ def _looks(db: Database, repo: Repo, home: Path) -> Iterator[Row]:
         hosted = github.host(repo)
         hosted.commit("greet", "Greet", {"greet.py": "\n"})
         pull = hosted.open_pull("greet")
-        id = add_watch(db, Place.at(repo.path), pull.url).watch.id
+        id = add_watch(db, Project.at(repo.path), pull.url).watch.id
         for number in range(300):
             pull.comment_on("greet.py", 1, f"Nit {number}", "ada")
-        took = [milliseconds(lambda: look_at(db, id)) for _ in range(7)]
+        took = [milliseconds(lambda: poll_watch(db, id)) for _ in range(7)]
         yield "watch: a look at 300 new comments", took[0], "ms"
         yield "watch: a quiet look", median(took[2:]), "ms"
     yield "neo watch list", command("watch", "list", cwd=repo.path), "ms"

@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Callable
 
 from neo_tui.agent.messages import ToolResult
-from neo_tui.agent.retry import Retry
+from neo_tui.agent.retry import RetryPolicy
 from neo_tui.chat.chat import Chat
-from neo_tui.chat.events import Status
-from neo_tui.chat.launch import Launch
+from neo_tui.chat.events import ChatStatus
+from neo_tui.chat.startup import StartupOptions
 from neo_tui.session.entries import Receipt
-from neo_tui.session.events import Alert, Recorded
+from neo_tui.session.events import Alert, SavedEntry
 from neo_tui.session.questions import Answer, Question
 
 
@@ -26,12 +26,12 @@ async def until(condition: Callable[[], object], seconds: float = 30) -> None:
 class Driver:
     """Questions get the `answers` in order. With none left, the answer is the last option."""
 
-    def __init__(self, launch: Launch, session_id: str | None = None) -> None:
+    def __init__(self, launch: StartupOptions, session_id: str | None = None) -> None:
         self.events: list[object] = []
         self.questions: list[Question] = []
         self.answers: deque[Answer] = deque()
         self.chat = Chat(launch, self.events.append, lambda q: self.answer(q), session_id)
-        self.chat.wiring.retry = Retry(attempts=4, first_delay=0.001)
+        self.chat.runtime.retry = RetryPolicy(attempts=4, first_delay=0.001)
 
     async def say(self, typed: str) -> None:
         await self.chat.submit(typed)
@@ -39,7 +39,7 @@ class Driver:
 
     def heard(self, kind: type) -> list:
         """The events of a kind, or the saved entries of it."""
-        events = (each.entry if isinstance(each, Recorded) else each for each in self.events)
+        events = (each.entry if isinstance(each, SavedEntry) else each for each in self.events)
         return [event for event in events if isinstance(event, kind)]
 
     @property
@@ -51,8 +51,8 @@ class Driver:
         return self.heard(Receipt)[-1]
 
     @property
-    def status(self) -> Status:
-        return self.heard(Status)[-1]
+    def status(self) -> ChatStatus:
+        return self.heard(ChatStatus)[-1]
 
     @property
     def results(self) -> list[ToolResult]:

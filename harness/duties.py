@@ -6,25 +6,30 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from unittest.mock import patch
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.store.database import connect
-from neo_tui.supervisor import daemon, pulse, station
+from neo_tui.supervisor import context, daemon, journal_watcher
 
 
 @asynccontextmanager
-async def hosting(duty: station.Duty, folder: Path) -> AsyncIterator[Callable[..., asyncio.Task]]:
+async def hosting(
+    duty: context.DaemonService, folder: Path
+) -> AsyncIterator[Callable[..., asyncio.Task]]:
     """Gives a function that starts one."""
     tasks = []
 
     async def host(name: str) -> None:
         with closing(connect()) as db:
-            await daemon.serve(station.Station(db, name, Place.at(folder)), [duty])
+            await daemon.serve(context.DaemonContext(db, name, Project.at(folder)), [duty])
 
     def start(name: str = "default") -> asyncio.Task:
         tasks.append(asyncio.create_task(host(name)))
         return tasks[-1]
 
-    with patch.object(pulse, "POLL_SECONDS", 0.01), patch.object(station, "TAKEOVER_SECONDS", 0.02):
+    with (
+        patch.object(journal_watcher, "POLL_SECONDS", 0.01),
+        patch.object(context, "TAKEOVER_SECONDS", 0.02),
+    ):
         try:
             yield start
         finally:

@@ -11,11 +11,11 @@ from neo_tui.config.settings import ClusterSettings
 @contextmanager
 def link_to_a_neighbour():
     with patch.dict(os.environ, ENVIRONMENT), Cluster() as cluster:
-        from neo_tui.runs.cluster.connection import connected, hands_for
+        from neo_tui.runs.cluster.connection import connect_to_cluster, start_run_actor
 
         cluster.add("neighbour", apart=False)
         settings = ClusterSettings(cluster.address)
-        with connected(settings), hands_for("tests", settings, None, ()) as link:
+        with connect_to_cluster(settings), start_run_actor("tests", settings, None, ()) as link:
             pack = link._pack
             link._pack = lambda work, args: pack(_with_variables, (dict(os.environ), work, args))
             yield link

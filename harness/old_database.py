@@ -19,11 +19,11 @@ from harness.script import Say, Think, call
 from harness.server import ScriptedModel
 from harness.terminal import NEO
 from neo_tui.agent.messages import Prompt
-from neo_tui.chat.launch import Launch
+from neo_tui.chat.startup import StartupOptions
 from neo_tui.chat.undo import rewind
-from neo_tui.config.paths import Place
-from neo_tui.runs.records import list_runs
-from neo_tui.session.entries import Dismissed, Report
+from neo_tui.config.paths import Project
+from neo_tui.runs.store import list_runs
+from neo_tui.session.entries import FindingsDismissed, ReviewReport
 from neo_tui.store.database import MIGRATIONS, connect
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -63,7 +63,7 @@ async def _use(repo: Repo, model: ScriptedModel) -> None:
     neo("memory", "promote", note)
     neo("decision", "create", "Ship today?", "--options", "y:Yes,n:No")
     id = await _converse(repo, model)
-    moved = Driver(Launch.at(Place.at(repo.path / "docs"), {}, False), id)
+    moved = Driver(StartupOptions.at(Project.at(repo.path / "docs"), {}, False), id)
     model.script(Say(Think("A new folder."), "These are the docs."))
     await moved.say("Where are we?")
     await moved.chat.close()
@@ -76,7 +76,7 @@ async def _use(repo: Repo, model: ScriptedModel) -> None:
 
 
 async def _converse(repo: Repo, model: ScriptedModel) -> str:
-    driver = Driver(Launch.at(Place.at(repo.path), {}, False))
+    driver = Driver(StartupOptions.at(Project.at(repo.path), {}, False))
     chat, say = driver.chat, driver.say
     finding = {"severity": "warning", "file": "README.md", "line": 1, "title": "Too short"}
     model.script(
@@ -90,7 +90,7 @@ async def _converse(repo: Repo, model: ScriptedModel) -> str:
         "The walruses are listed.",
     )
     await say("List the walruses")
-    chat.session.record(Dismissed(driver.heard(Report)[-1].findings))
+    chat.session.record(FindingsDismissed(driver.heard(ReviewReport)[-1].findings))
     driver.answers.append(0)
     await say("/undo")
     await say("!echo café")
@@ -103,7 +103,7 @@ async def _converse(repo: Repo, model: ScriptedModel) -> str:
     await say("/compact")
     model.script(bash("echo hello > hello.txt"), finish("Greeted"))
     await say("/run developer Add a greeting")
-    await until(lambda: [run for run in list_runs(chat.wiring.db) if not run.pid])
+    await until(lambda: [run for run in list_runs(chat.runtime.db) if not run.pid])
     await chat.close()
     return driver.id
 

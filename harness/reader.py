@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.manual import Example
 from harness.runs import Runs, eventually
-from neo_tui.runs.records import list_runs
+from neo_tui.runs.store import list_runs
 
 BASH = ("/bin/bash", "-euo", "pipefail", "-c")
 StandIns = Mapping[str, str | Callable[[], str]]

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 from harness.script import Say, call
 from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import Decision, list_decisions
-from neo_tui.runs.brief import read_brief
-from neo_tui.runs.records import LIVE, Run, find_run, list_runs
+from neo_tui.runs.spec import read_spec
+from neo_tui.runs.store import LIVE, Run, find_run, list_runs
 from neo_tui.store.database import connect
 from neo_tui.supervisor import process
-from neo_tui.supervisor.records import list_supervisors
+from neo_tui.supervisor.store import list_supervisors
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ class Runs:
         return [entry.type for entry in journal.read(self.db, type, run_id=id)]
 
     def clone(self, id: str) -> Any:
-        return read_brief(self.db, id).clone_folder
+        return read_spec(self.db, id).clone_folder
 
     def kill(self, id: str) -> Run:
         os.kill(eventually(lambda: self.get(id).pid), signal.SIGKILL)

@@ -9,17 +9,22 @@ from harness.driver import until
 from harness.runs import finish
 from harness.script import Json, Say, call
 from harness.server import Line, Response, ScriptedModel
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.journal.decisions import Decision, list_decisions
-from neo_tui.journal.entries import Logged
-from neo_tui.runs.records import Run, list_runs
+from neo_tui.journal.entries import JournalEntry
+from neo_tui.runs.store import Run, list_runs
 from neo_tui.store.database import connect
-from neo_tui.supervisor import daemon, firing, mail, news, process, screening, waking
-from neo_tui.supervisor.activity import read_activity
-from neo_tui.supervisor.names import DEFAULT
-from neo_tui.supervisor.station import Duty, Station
+from neo_tui.supervisor import daemon, messages, process
+from neo_tui.supervisor.agent import run_events, screening, turn_loop
+from neo_tui.supervisor.context import DaemonContext, DaemonService
+from neo_tui.supervisor.messages import read_activity
+from neo_tui.supervisor.scheduler import scheduler
+from neo_tui.supervisor.store import DEFAULT_NAME
 
-_DUTIES = [Duty(each.__name__, each.serve) for each in (waking, news, screening, firing)]
+_DUTIES = [
+    DaemonService(each.__name__, each.serve)
+    for each in (turn_loop, run_events, screening, scheduler)
+]
 
 
 def dispatch(prompt: str, name: str = "developer", **more: Any) -> Say:
@@ -58,10 +63,10 @@ class Voices:
 class Office:
     """A supervisor's own duties, in this process."""
 
-    def __init__(self, place: Place) -> None:
-        self.db, self.place = connect(), place
-        self._lock = process.claim(self.db, DEFAULT, place)
-        self.station = Station(connect(), DEFAULT, place)
+    def __init__(self, place: Project) -> None:
+        self.db, self.project = connect(), place
+        self._lock = process.register_foreground(self.db, DEFAULT_NAME, place)
+        self.station = DaemonContext(connect(), DEFAULT_NAME, place)
         self._serving: asyncio.Task[None] | None = None
 
     def open(self) -> None:
@@ -79,10 +84,10 @@ class Office:
         self.db.close()
 
     def tell(self, words: str) -> None:
-        mail.tell(self.db, DEFAULT, self.place, words)
+        messages.send_user_message(self.db, DEFAULT_NAME, self.project, words)
 
-    def did(self, type: str | None = None) -> list[Logged]:
-        return read_activity(self.db, DEFAULT, type)
+    def did(self, type: str | None = None) -> list[JournalEntry]:
+        return read_activity(self.db, DEFAULT_NAME, type)
 
     def runs(self) -> list[Run]:
         return list_runs(self.db)[::-1]

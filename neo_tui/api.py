@@ -9,15 +9,15 @@ from contextlib import closing
 from pathlib import Path
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import Decision
-from neo_tui.journal.entries import Logged as Event
+from neo_tui.journal.entries import JournalEntry as Event
 from neo_tui.runs import control, inbox
 from neo_tui.runs import dispatch as dispatching
 from neo_tui.runs.order import Order
-from neo_tui.runs.records import LIVE, Run, find_run, list_runs
 from neo_tui.runs.report import report_of
+from neo_tui.runs.store import LIVE, Run, find_run, list_runs
 from neo_tui.session import search as searching
 from neo_tui.session.search import Hit
 from neo_tui.store.database import connect
@@ -46,7 +46,7 @@ __all__ = [
 def dispatch(order: Order, repo: Path | str = ".") -> Run:
     """Start a run. It goes on after this program ends."""
     with closing(connect()) as db:
-        return dispatching.dispatch(db, Place.at(Path(repo)), order, notes=False).run
+        return dispatching.dispatch(db, Project.at(Path(repo)), order, notes=False).run
 
 
 def get(id: str) -> Run:
@@ -57,7 +57,7 @@ def get(id: str) -> Run:
 def runs(repo: Path | str | None = None) -> list[Run]:
     """Newest first."""
     with closing(connect()) as db:
-        return list_runs(db, _place(repo))
+        return list_runs(db, _find_project(repo))
 
 
 def wait(id: str, timeout: float | None = None) -> Run:
@@ -94,7 +94,7 @@ def cancel(id: str) -> Run:
 
 def pending() -> list[Decision]:
     with closing(connect()) as db:
-        return inbox.pending(db)
+        return inbox.list_pending(db)
 
 
 def answer(decision_id: str, key: str) -> Decision:
@@ -105,8 +105,8 @@ def answer(decision_id: str, key: str) -> Decision:
 def search(words: str, repo: Path | str | None = None, limit: int = 20) -> list[Hit]:
     """In the sessions of chats and runs."""
     with closing(connect()) as db:
-        return searching.search(db, words, _place(repo), limit)
+        return searching.search(db, words, _find_project(repo), limit)
 
 
-def _place(repo: Path | str | None) -> Place | None:
-    return None if repo is None else Place.at(Path(repo))
+def _find_project(repo: Path | str | None) -> Project | None:
+    return None if repo is None else Project.at(Path(repo))

@@ -12,8 +12,8 @@ from harness.github.server import FakeGitHub, cut_off
 from harness.repos import Repo
 from harness.server import ScriptedModel
 from harness.terminal import NEO
-from neo_tui.chat.launch import Launch
-from neo_tui.config.paths import Place
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.paths import Project
 from neo_tui.providers import lazy_sdk
 
 CLEARED = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "NEO_", "GIT_", "XDG_")
@@ -114,7 +114,7 @@ async def open_chat(repo, model):
     drivers = []
 
     def open(session_id=None, folder=None, yolo=False, **flags):
-        launch = Launch.at(Place.at(folder or repo.path), flags, yolo)
+        launch = StartupOptions.at(Project.at(folder or repo.path), flags, yolo)
         drivers.append(Driver(launch, session_id))
         return drivers[-1]
 

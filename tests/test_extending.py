@@ -6,9 +6,9 @@ from importlib import import_module
 
 from harness.providers import Providers
 from harness.script import Say, call
-from neo_tui.chat.commands import COMMANDS, NativeCommand
-from neo_tui.chat.router import is_for_neo
-from neo_tui.session.toolbox import toolbox
+from neo_tui.chat.commands import COMMANDS, SlashCommand
+from neo_tui.chat.router import is_command_or_key
+from neo_tui.session.tools import tool_factories
 from neo_tui.tools.tool import Arguments, Output, Tool
 
 
@@ -27,7 +27,7 @@ class Dice(Tool[DiceArguments]):
 
 
 async def test_a_new_tool_serves_chats_and_agents(repo, model, open_chat, monkeypatch):
-    monkeypatch.setitem(toolbox(), Dice.name, lambda _: Dice())
+    monkeypatch.setitem(tool_factories(), Dice.name, lambda _: Dice())
     repo.write({".neo/agents/gambler.yml": "description: Rolls\nprompt: Roll\ntools: [dice]"})
     roll = call("dice", sides=6)
     model.script(Say(roll, call("agent", name="gambler", prompt="Go")), Say(roll), "Six", "Done")
@@ -37,10 +37,12 @@ async def test_a_new_tool_serves_chats_and_agents(repo, model, open_chat, monkey
 
 
 async def test_a_new_command_runs_and_is_never_taken_for_an_answer(open_chat, monkeypatch):
-    monkeypatch.setitem(COMMANDS, "bill", NativeCommand("Show the bill", "showing_commands:cost"))
+    monkeypatch.setitem(
+        COMMANDS, "bill", SlashCommand("Show the bill", "command_handlers:cost_command")
+    )
     driver = open_chat()
     await driver.say("/bill")
-    assert is_for_neo("/bill") and "This session" in str(driver.events)
+    assert is_command_or_key("/bill") and "This session" in str(driver.events)
 
 
 def test_every_command_names_a_function():
@@ -51,8 +53,8 @@ def test_every_command_names_a_function():
 
 def test_a_new_provider_is_reached_with_its_own_key(repo, model, user_settings, monkeypatch):
     program = """
-from neo_tui.config.services import SERVICES, Service
-SERVICES["acme"] = Service("openai", "{}/openai/v1", "ACME_BASE_URL")
+from neo_tui.config.providers import PROVIDERS, ProviderInfo
+PROVIDERS["acme"] = ProviderInfo("openai", "{}/openai/v1", "ACME_BASE_URL")
 from neo_tui.cli.main import main
 main()
 """

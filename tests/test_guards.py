@@ -17,24 +17,27 @@ from textual.widgets.text_area import TextAreaTheme
 from benchmarks.inputs import save_session
 from harness.driver import until
 from harness.script import Say, call
-from neo_tui.chat import choices, fuzzy
-from neo_tui.chat.launch import Launch
-from neo_tui.config.paths import Place
-from neo_tui.providers import encoding, origins
-from neo_tui.repo import hunks
+from neo_tui.chat import pickers
+from neo_tui.chat import pickers as fuzzy
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.paths import Project
+from neo_tui.providers import blocks as origins
+from neo_tui.providers import connection
+from neo_tui.repo import diff
 from neo_tui.repo.changes import read_changes
 from neo_tui.repo.git import Git
-from neo_tui.session import log, wiring
+from neo_tui.session import runtime, store
 from neo_tui.session.catalog import find_session, rename_session
 from neo_tui.store.database import connect
-from neo_tui.tui import link, picker
+from neo_tui.tui import bridge
 from neo_tui.tui.app import NeoApp
-from neo_tui.tui.block_view import BlockView
-from neo_tui.tui.blocks.item import Item
-from neo_tui.tui.blocks.outcomes import ReceiptLine
-from neo_tui.tui.render import markdown, syntax
+from neo_tui.tui.blocks.base import TranscriptBlock
+from neo_tui.tui.blocks.messages import ReceiptLine
+from neo_tui.tui.render import code, markdown
 from neo_tui.tui.render.palette import LIGHT
+from neo_tui.tui.screens import picker
 from neo_tui.tui.theme import apply_palette
+from neo_tui.tui.widgets.block_view import BlockView
 
 HEAVY = {"anthropic", "openai", "mcp", "git", "yaml", "pygments", "markdown_it", "genai_prices"}
 HEAVY |= {"httpx2", "pydantic", "prompt_toolkit", "watchfiles", "tree_sitter_bash"}
@@ -50,12 +53,12 @@ def loaded_by(program, cwd):
 def test_little_is_imported_before_the_first_paint(repo):
     program = """
 from pathlib import Path
-from neo_tui.cli.opening import prepare
-from neo_tui.cli.root import Options
-from neo_tui.tui import lean_textual
-lean_textual.install()
+from neo_tui.cli.startup import prepare_startup
+from neo_tui.cli.root import GlobalOptions
+from neo_tui.tui.textual_compat import command_stub
+command_stub.install()
 from neo_tui.tui.app import NeoApp
-NeoApp(*prepare(Options(Path(), None, False, False), False, None))
+NeoApp(*prepare_startup(GlobalOptions(Path(), None, False, False), False, None))
 import sys
 assert not {"textual.widgets._input", "textual.widgets._tree"} & set(sys.modules)
 """
@@ -87,14 +90,14 @@ async def test_a_resume_reads_no_more_of_a_long_session_than_of_a_short_one(
 ):
     with closing(connect()) as db:
         ids = [save_session(db, repo.path, size) for size in (100, 2_000)]
-    decoded, queries, counts = counting(monkeypatch, log, "decode_entry"), [], []
+    decoded, queries, counts = counting(monkeypatch, store, "decode_entry"), [], []
 
     def traced():
         db = connect()
         db.set_trace_callback(queries.append)
         return db
 
-    monkeypatch.setattr(wiring, "connect", traced)
+    monkeypatch.setattr(runtime, "connect", traced)
     for id in ids:
         open_chat(id)
         counts.append((len(queries), len(decoded)))
@@ -108,11 +111,11 @@ async def test_a_resume_is_drawn_before_any_lexer_runs_and_is_coloured_afterward
 ):
     with closing(connect()) as db:
         session = find_session(db, id := save_session(db, repo.path, 8))
-        tail = log.read_entries(db, id)
+        tail = store.read_entries(db, id)
     warmed = threading.Event()
     monkeypatch.setattr(markdown, "warm_up", lambda: warmed.wait(30))
-    lexed = counting(monkeypatch, syntax, "_coloured")
-    app = NeoApp(Launch.at(Place.at(repo.path)), session, tail=tail)
+    lexed = counting(monkeypatch, code, "_coloured")
+    app = NeoApp(StartupOptions.at(Project.at(repo.path)), session, tail=tail)
     async with app.run_test(size=(100, 40)):
         rows = app.screen._compositor.render_strips
         await until(lambda: any("def f():" in row.text for row in rows()))
@@ -122,7 +125,7 @@ async def test_a_resume_is_drawn_before_any_lexer_runs_and_is_coloured_afterward
 
 
 async def test_a_key_works_out_no_colours_but_a_new_theme_does(repo, model, monkeypatch):
-    app = NeoApp(Launch.at(Place.at(repo.path)))
+    app = NeoApp(StartupOptions.at(Project.at(repo.path)))
     async with app.run_test() as pilot:
         await pilot.press("a")
         await pilot.pause()
@@ -139,12 +142,12 @@ async def test_a_key_works_out_no_colours_but_a_new_theme_does(repo, model, monk
 async def test_a_key_renders_nothing_and_a_page_only_its_own_rows(repo, model, monkeypatch):
     with closing(connect()) as db:
         session = find_session(db, save_session(db, repo.path, 2_000))
-    app = NeoApp(Launch.at(Place.at(repo.path)), session)
+    app = NeoApp(StartupOptions.at(Project.at(repo.path)), session)
     async with app.run_test(size=(100, 40)) as pilot:
         await until(lambda: app.bench.tab.status.sandbox is not None)
         await pilot.pause(0.2)
         blocks, rows = (
-            counting(monkeypatch, Item, "lines"),
+            counting(monkeypatch, TranscriptBlock, "lines"),
             counting(monkeypatch, BlockView, "_strip"),
         )
         await pilot.press(*"typing")
@@ -157,7 +160,7 @@ async def test_a_key_renders_nothing_and_a_page_only_its_own_rows(repo, model, m
 
 async def test_a_request_converts_only_its_new_messages(model, open_chat, monkeypatch):
     converted = counting(monkeypatch, origins, "_readable_by")
-    written = counting(monkeypatch, encoding, "Raw")
+    written = counting(monkeypatch, connection, "Raw")
     model.script(*(Say(call("glob", pattern=f"{number}*")) for number in range(30)), "Done")
     await open_chat().say("go")
     assert len(converted) <= 3 * len(model.requests) == 93
@@ -168,7 +171,7 @@ def test_a_request_is_encoded_afresh_if_an_earlier_message_differs():
     memo = {}
     for messages in ("a", "abc", "abcde", "xbcdef", "xb", "", "xy"):
         body = {"model": "m", "messages": [{"text": text} for text in messages], "stream": True}
-        assert encoding.encoded(body, memo) == msgspec.json.encode(body)
+        assert connection.encode_request(body, memo) == msgspec.json.encode(body)
 
 
 @pytest.mark.parametrize("sdk", ["anthropic", "openai"])
@@ -183,16 +186,16 @@ connection.Connection(None, {sdk!r})._connect()
 
 
 def test_the_session_picker_looks_only_at_the_sessions_that_it_shows(repo, monkeypatch):
-    monkeypatch.setattr(choices, "MOST_SESSIONS", 5)
+    monkeypatch.setattr(pickers, "MAX_SESSIONS", 5)
     with closing(connect()) as db:
         ids = [save_session(db, repo.path, 4) for _ in range(40)]
         rename_session(db, ids[0], "Mend the ROOF-2")
         rename_session(db, ids[1], "Rôof-2 again")
-        folded = counting(monkeypatch, choices, "fold")
+        folded = counting(monkeypatch, pickers, "fold")
 
         def found(typed):
             folded.clear()
-            matches = choices.sessions_matching(db, Place.at(repo.path), typed)
+            matches = pickers.filter_sessions(db, Project.at(repo.path), typed)
             return [each.id for each in matches], len(folded) - 1
 
         assert found("") == (ids[:-6:-1], 5)
@@ -205,8 +208,8 @@ def test_the_session_picker_looks_only_at_the_sessions_that_it_shows(repo, monke
 async def test_the_session_picker_is_whole_in_its_first_frame(repo, model, monkeypatch, columns):
     with closing(connect()) as db:
         rename_session(db, save_session(db, repo.path, 8, "Last words"), "Mend the roof")
-    monkeypatch.setattr(picker, "FILLING_SECONDS", 60)
-    app, frames = NeoApp(Launch.at(Place.at(repo.path))), []
+    monkeypatch.setattr(picker, "FIRST_FRAME_WAIT_SECONDS", 60)
+    app, frames = NeoApp(StartupOptions.at(Project.at(repo.path))), []
 
     def display(screen, update):
         if update and isinstance(screen, picker.Picker):
@@ -229,40 +232,42 @@ def test_a_diff_of_many_files_starts_few_processes(repo, monkeypatch):
 
 
 async def test_an_edit_is_compared_once(model, open_chat, monkeypatch):
-    hunks.diff_between.cache_clear()
-    compared = counting(monkeypatch, hunks, "hunks_between")
+    diff.diff_between.cache_clear()
+    compared = counting(monkeypatch, diff, "hunks_between")
     model.script(Say(call("write_file", path="new.txt", content="Hello\n")), "Done")
     await open_chat().say("go")
     assert compared == [([(b"", b"Hello\n")],)]
 
 
 def test_a_key_after_a_rare_name_looks_only_at_the_paths_that_are_left(monkeypatch):
-    finder = fuzzy.PathFinder(["src/quiz.py", *(f"src/{number}.py" for number in range(5_000))])
+    finder = fuzzy.FuzzyPathFinder(
+        ["src/quiz.py", *(f"src/{number}.py" for number in range(5_000))]
+    )
     assert finder.find("qz", 30) == ["src/quiz.py"]
-    searched = counting(monkeypatch, fuzzy._Chunk, "holding")
+    searched = counting(monkeypatch, fuzzy._PathChunk, "holding")
     assert finder.find("qzp", 30) == ["src/quiz.py"]
     assert {path for chunk, _ in searched for path in chunk.paths} == {"src/quiz.py"}
 
 
 @given(st.lists(st.text("abÉ/^", min_size=1), max_size=9), st.lists(st.text("abe/^", max_size=3)))
 def test_what_was_typed_before_never_changes_what_is_found(paths, queries):
-    finder = fuzzy.PathFinder(paths)
+    finder = fuzzy.FuzzyPathFinder(paths)
     for query in queries:
-        assert finder.find(query, 4) == fuzzy.PathFinder(paths).find(query, 4)
+        assert finder.find(query, 4) == fuzzy.FuzzyPathFinder(paths).find(query, 4)
 
 
 async def test_the_end_of_a_turn_waits_for_no_frame(repo, model, monkeypatch):
     model.script("All done")
-    app = NeoApp(Launch.at(Place.at(repo.path)))
+    app = NeoApp(StartupOptions.at(Project.at(repo.path)))
     async with app.run_test():
         await until(lambda: app.bench.tab.status.sandbox is not None)
-        monkeypatch.setattr(link, "FRAME_SECONDS", 3_600)
+        monkeypatch.setattr(bridge, "FRAME_SECONDS", 3_600)
         app.bench.tab.submit("go")
         await until(lambda: isinstance(app.bench.tab.transcript.blocks[-1], ReceiptLine))
 
 
 async def test_a_resize_waits_for_no_timer(repo, model, monkeypatch):
-    app = NeoApp(Launch.at(Place.at(repo.path)))
+    app = NeoApp(StartupOptions.at(Project.at(repo.path)))
     async with app.run_test(size=(100, 40)):
         await until(lambda: app.bench.tab.footer.outer_size.width == 100)
         set_timer = app.set_timer

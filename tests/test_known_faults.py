@@ -10,7 +10,7 @@ from harness.rules import extends
 from harness.script import Call, Say, call
 from neo_tui.config.errors import ConfigError
 from neo_tui.config.layers import load_config
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.tui.render.markdown import Markdown
 from neo_tui.tui.render.palette import DARK
 
@@ -45,7 +45,7 @@ async def test_a_session_a_year_old_is_listed_found_and_resumed(model, open_chat
     model.script("Quinces ripen late", "Still here")
     driver = open_chat()
     await driver.say("hello")
-    db, then = driver.chat.wiring.db, time.time() - 400 * 86_400
+    db, then = driver.chat.runtime.db, time.time() - 400 * 86_400
     db.execute("UPDATE sessions SET created_at = ?1, updated_at = ?1", (then,))
     db.execute("UPDATE entries SET created_at = ?", (then,))
     await driver.chat.close()
@@ -88,10 +88,10 @@ def test_a_40_kb_code_fence_streams_whole():
 def test_settings_under_a_name_that_is_not_read_stop_the_start(repo):
     repo.write({"neo.yml": "permissions: {deny: [rm]}"})
     with pytest.raises(ConfigError, match=r"Rename it to neo\.yaml"):
-        load_config(Place.at(repo.path))
+        load_config(Project.at(repo.path))
 
 
 def test_settings_that_are_a_dead_link_stop_the_start(repo):
     (repo.path / "neo.yaml").symlink_to("../dotfiles/neo.yaml")
     with pytest.raises(ConfigError, match=r"neo\.yaml: No such file"):
-        load_config(Place.at(repo.path))
+        load_config(Project.at(repo.path))

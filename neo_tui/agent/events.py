@@ -17,7 +17,7 @@ class ThinkingDelta(Struct, frozen=True):
     text: str
 
 
-class CallForming(Struct, frozen=True):
+class ToolCallStarted(Struct, frozen=True):
     """The model has begun to write a call to this tool."""
 
     name: str
@@ -29,7 +29,7 @@ class ArgumentsDelta(Struct, frozen=True):
     text: str
 
 
-class Counted(Struct, frozen=True):
+class UsageReported(Struct, frozen=True):
     """The server has read the prompt, and will bill this much even if no reply completes."""
 
     usage: Usage
@@ -44,16 +44,16 @@ class Retrying(Struct, frozen=True):
     delay: float
 
 
-class CallStarted(Struct, frozen=True):
+class ToolExecutionStarted(Struct, frozen=True):
     call: ToolCall
 
 
-class Stopped(Struct, frozen=True):
+class TurnEnded(Struct, frozen=True):
     """The last event of a turn that was neither cancelled nor ended by an exception."""
 
     outcome: Outcome
     reason: str = ""
 
 
-Delta = TextDelta | ThinkingDelta | CallForming | ArgumentsDelta | Counted
-Event = Delta | Retrying | CallStarted | Message | Stopped
+Delta = TextDelta | ThinkingDelta | ToolCallStarted | ArgumentsDelta | UsageReported
+Event = Delta | Retrying | ToolExecutionStarted | Message | TurnEnded

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from neo_tui.agent.messages import (
-    Block,
-    Dispensable,
+    ContentBlock,
+    DroppableContent,
     Message,
     Prompt,
     Reply,
@@ -14,12 +14,12 @@ from neo_tui.agent.messages import (
     text_block,
 )
 
-CUT_SHORT = (
+INTERRUPTED_CALL_TEXT = (
     "This call was interrupted before its result was recorded. It may have had effects: "
     "check before you repeat it."
 )
-THINKING = ("thinking", "redacted_thinking")
-_NOT_IN_AN_ID = re.compile(r"[^a-zA-Z0-9_-]")
+THINKING_BLOCK_TYPES = ("thinking", "redacted_thinking")
+_INVALID_ID_CHARACTER = re.compile(r"[^a-zA-Z0-9_-]")
 
 
 class History:
@@ -28,7 +28,7 @@ class History:
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         self.memo: dict[object, Any] = {}  # See `Request.memo`.
         self._turns: list[dict[str, Any]] = []
-        self._open_calls: list[tuple[Block, str]] = []  # each with the id that is sent
+        self._open_calls: list[tuple[ContentBlock, str]] = []  # each with the id that is sent
         self._results: dict[str, ToolResult] = {}
         self._sent_ids: set[str] = set()
         for message in messages:
@@ -39,54 +39,58 @@ class History:
             case ToolResult():
                 self._results.setdefault(message.call_id, message)
             case Prompt():
-                self._close_calls()
-                self._extend("user", _without_blanks(message.content))
+                self._append_results()
+                self._extend("user", _drop_blank_text(message.content))
             case Reply():
-                self._close_calls()
-                content = _without_blanks(message.content)
-                while content and content[-1]["type"] in THINKING:  # A reply cannot end on these.
+                self._append_results()
+                content = _drop_blank_text(message.content)
+                while (
+                    content and content[-1]["type"] in THINKING_BLOCK_TYPES
+                ):  # A reply cannot end on these.
                     content.pop()
-                self._extend("assistant", [self._open_if_call(block) for block in content])
+                self._extend("assistant", [self._register_if_call(block) for block in content])
 
     def turns(self) -> list[dict[str, Any]]:
         """The messages of the next request. A call that has no result by now never gets one."""
-        self._close_calls()
+        self._append_results()
         return list(self._turns)
 
     @property
     def missing_results(self) -> list[ToolResult]:
         """What stands in for the result of each call that has none yet."""
         return [
-            ToolResult(call["id"], call["name"], CUT_SHORT, failed=True, summary="interrupted")
+            ToolResult(
+                call["id"], call["name"], INTERRUPTED_CALL_TEXT, failed=True, summary="interrupted"
+            )
             for call, _ in self._open_calls
             if call["id"] not in self._results
         ]
 
-    def forget(self, what: Dispensable) -> bool:
+    def drop_content(self, what: DroppableContent) -> bool:
         """The one edit, for a model that rejects this content. False if there was none."""
         turns, self.memo = self.turns(), {}
-        self._turns = [{**turn, "content": _without(what, turn["content"])} for turn in turns]
+        self._turns = [{**turn, "content": _drop_content(what, turn["content"])} for turn in turns]
         return self._turns != turns
 
-    def _open_if_call(self, block: Block) -> Block:
+    def _register_if_call(self, block: ContentBlock) -> ContentBlock:
         if block["type"] != "tool_use":
             return block
         # Some servers repeat ids, or use characters that the next provider refuses.
-        sent_id = _NOT_IN_AN_ID.sub("_", block["id"]) or "call"
+        sent_id = _INVALID_ID_CHARACTER.sub("_", block["id"]) or "call"
         while sent_id in self._sent_ids:
             sent_id += f"_{len(self._sent_ids)}"
         self._sent_ids.add(sent_id)
         self._open_calls.append((block, sent_id))
         return block if sent_id == block["id"] else {**block, "id": sent_id}
 
-    def _close_calls(self) -> None:
+    def _append_results(self) -> None:
         """Answer in the order of the calls, not the order in which they finished."""
         results = self._results | {result.call_id: result for result in self.missing_results}
         answers = [_result_block(sent, results[call["id"]]) for call, sent in self._open_calls]
         self._open_calls, self._results = [], {}
         self._extend("user", answers)
 
-    def _extend(self, role: str, content: list[Block]) -> None:
+    def _extend(self, role: str, content: list[ContentBlock]) -> None:
         if not content:
             return
         if not self._turns and role == "assistant":
@@ -96,24 +100,24 @@ class History:
         self._turns.append({"role": role, "content": content})
 
 
-def _without_blanks(content: list[Block]) -> list[Block]:
+def _drop_blank_text(content: list[ContentBlock]) -> list[ContentBlock]:
     return [block for block in content if block["type"] != "text" or block["text"].strip()]
 
 
-def _without(what: Dispensable, content: list[Block]) -> list[Block]:
+def _drop_content(what: DroppableContent, content: list[ContentBlock]) -> list[ContentBlock]:
     kept = []
     for block in content:
-        if block["type"] in THINKING:
+        if block["type"] in THINKING_BLOCK_TYPES:
             continue  # It is signed over all that came before it, so any edit voids it.
         if what == "images" and block["type"] == "image":
             block = text_block("(An image that the model could not take.)")
         elif block["type"] == "tool_result" and isinstance(block["content"], list):
-            block = {**block, "content": _without(what, block["content"])}
+            block = {**block, "content": _drop_content(what, block["content"])}
         kept.append(block)
     return kept
 
 
-def _result_block(sent_id: str, result: ToolResult) -> Block:
+def _result_block(sent_id: str, result: ToolResult) -> ContentBlock:
     text = result.text if result.text.strip() else "(no output)"
     content = [text_block(text), *result.images] if result.images else text
     block = {"type": "tool_result", "tool_use_id": sent_id, "content": content}

@@ -11,37 +11,39 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from neo_tui.agent.events import CallStarted, Event, Stopped
+from neo_tui.agent.events import Event, ToolExecutionStarted, TurnEnded
 from neo_tui.agent.history import History
 from neo_tui.agent.messages import Message, Prompt, Reply, ToolCall, ToolResult, text_block
-from neo_tui.agent.protocols import Provider, Request, Tool
-from neo_tui.agent.retry import Retry
+from neo_tui.agent.protocols import LoopTool, ModelRequest, Provider
+from neo_tui.agent.retry import RetryPolicy
 
 MAX_PARALLEL_CALLS = 8
 
 # After these, a reply's calls may be incomplete, so none of them runs.
-_ENDINGS = {
-    "refusal": Stopped("refused", "The model declined this request."),
-    "schema_enforcement_failed": Stopped("failed", "The reply did not match its schema."),
-    "model_context_window_exceeded": Stopped("truncated", "The reply filled the model's window."),
+_ENDING_BY_STOP_REASON = {
+    "refusal": TurnEnded("refused", "The model declined this request."),
+    "schema_enforcement_failed": TurnEnded("failed", "The reply did not match its schema."),
+    "model_context_window_exceeded": TurnEnded("truncated", "The reply filled the model's window."),
 }
 # Some servers give no reason for a reply that they do mark as complete.
-_ORDINARY = ("", "end_turn", "stop_sequence", "tool_use", "pause_turn", "max_tokens")
-_NO_ANSWER = Stopped("failed", "The model gave no answer, although it was asked twice.")
+_NORMAL_STOP_REASONS = ("", "end_turn", "stop_sequence", "tool_use", "pause_turn", "max_tokens")
+_NO_ANSWER = TurnEnded("failed", "The model gave no answer, although it was asked twice.")
 _ASK_AGAIN = Prompt(
     [text_block("(Your reply had no answer or tool call. Go on, or say what you have done.)")]
 )
-_TOO_LONG = Stopped("truncated", "The reply reached the model's output limit.")
-_GARBLED = "Not run: the arguments were cut short or were not a JSON object. Send a smaller call."
+_OUTPUT_LIMIT_REACHED = TurnEnded("truncated", "The reply reached the model's output limit.")
+_INVALID_ARGUMENTS = (
+    "Not run: the arguments were cut short or were not a JSON object. Send a smaller call."
+)
 
 
 class Agent(Struct, frozen=True):
     provider: Provider
     system: str
     specs: Sequence[dict[str, Any]]  # the tools as the model is told of them
-    tools: Mapping[str, Tool]
+    tools: Mapping[str, LoopTool]
     pending: Callable[[], Sequence[Prompt]] = tuple  # what was said since it was last asked
-    retry: Retry = field(default_factory=Retry)
+    retry: RetryPolicy = field(default_factory=RetryPolicy)
     # Applied to a message as it joins the history. A call still runs as the model wrote it.
     mask: Callable[[Message], Message] = lambda message: message
 
@@ -50,7 +52,7 @@ class Agent(Struct, frozen=True):
         asked_again = False
         while True:
             reply = Reply([])
-            request = Request(self.system, self.specs, history.turns(), memo=history.memo)
+            request = ModelRequest(self.system, self.specs, history.turns(), memo=history.memo)
             async with aclosing(self.retry.stream(self.provider, request)) as stream:
                 async for event in stream:
                     if isinstance(event, Reply):
@@ -58,11 +60,11 @@ class Agent(Struct, frozen=True):
                     else:
                         yield event
 
-            async with aclosing(self._answer(reply)) as answers:
+            async with aclosing(self._execute_calls(reply)) as answers:
                 async for answer in answers:
                     yield self._add(history, answer) if isinstance(answer, ToolResult) else answer
 
-            if ending := _ending(reply):
+            if ending := _abnormal_ending(reply):
                 yield ending
                 return
             if reply.stop_reason == "pause_turn" and not reply.calls:
@@ -77,22 +79,28 @@ class Agent(Struct, frozen=True):
             for prompt in prompts:
                 yield self._add(history, prompt)
             if not (reply.calls or prompts):
-                yield _TOO_LONG if reply.stop_reason == "max_tokens" else Stopped("completed")
+                yield (
+                    _OUTPUT_LIMIT_REACHED
+                    if reply.stop_reason == "max_tokens"
+                    else TurnEnded("completed")
+                )
                 return
 
     def _add(self, history: History, message: Message) -> Message:
         history.add(masked := self.mask(message))
         return masked
 
-    async def _answer(self, reply: Reply) -> AsyncGenerator[CallStarted | ToolResult, None]:
+    async def _execute_calls(
+        self, reply: Reply
+    ) -> AsyncGenerator[ToolExecutionStarted | ToolResult, None]:
         """Neighbouring reads run together. A write runs alone, in its place."""
         for only_reads, group in groupby(reply.calls, self._only_reads):
             calls, size = list(group), MAX_PARALLEL_CALLS if only_reads else 1
             for start in range(0, len(calls), size):
                 batch = calls[start : start + size]
                 for call in batch:
-                    yield CallStarted(call)
-                tasks = [asyncio.create_task(self._call(call, reply)) for call in batch]
+                    yield ToolExecutionStarted(call)
+                tasks = [asyncio.create_task(self._execute_call(call, reply)) for call in batch]
                 try:
                     for finished in asyncio.as_completed(tasks):
                         yield await finished
@@ -104,11 +112,11 @@ class Agent(Struct, frozen=True):
     def _only_reads(self, call: ToolCall) -> bool:
         return call.name in self.tools and self.tools[call.name].only_reads(call)
 
-    async def _call(self, call: ToolCall, reply: Reply) -> ToolResult:
-        if ending := _ending(reply):
+    async def _execute_call(self, call: ToolCall, reply: Reply) -> ToolResult:
+        if ending := _abnormal_ending(reply):
             problem = f"Not run. {ending.reason}"
         elif call.id in reply.garbled:
-            problem = _GARBLED
+            problem = _INVALID_ARGUMENTS
         elif call.name not in self.tools:
             problem = f"There is no tool {call.name!r}. The tools are: {', '.join(self.tools)}."
         else:
@@ -116,12 +124,12 @@ class Agent(Struct, frozen=True):
         return ToolResult(call.id, call.name, problem, failed=True)
 
 
-def _ending(reply: Reply) -> Stopped | None:
+def _abnormal_ending(reply: Reply) -> TurnEnded | None:
     """Return how the turn ends, if the reply stopped for a reason that leaves it incomplete."""
-    if reply.stop_reason in _ORDINARY:
+    if reply.stop_reason in _NORMAL_STOP_REASONS:
         return None
-    unknown = Stopped("failed", f"The server ended the reply with {reply.stop_reason[:100]!r}.")
-    return _ENDINGS.get(reply.stop_reason, unknown)
+    unknown = TurnEnded("failed", f"The server ended the reply with {reply.stop_reason[:100]!r}.")
+    return _ENDING_BY_STOP_REASON.get(reply.stop_reason, unknown)
 
 
 def _is_no_answer(reply: Reply) -> bool:

@@ -4,12 +4,12 @@ from typing import Any, Literal, TypeVar, cast
 
 from msgspec import Struct
 
-Block = dict[str, Any]
-Dispensable = Literal["thinking", "images"]
+ContentBlock = dict[str, Any]
+DroppableContent = Literal["thinking", "images"]
 T = TypeVar("T")
 
 
-class Record(Struct, frozen=True, tag_field="kind", omit_defaults=True):
+class TaggedRecord(Struct, frozen=True, tag_field="kind", omit_defaults=True):
     """A value that can be stored and told apart from its siblings when it is read back."""
 
 
@@ -31,15 +31,15 @@ class ToolCall(Struct, frozen=True):
     arguments: dict[str, Any]
 
 
-class Prompt(Record, frozen=True, tag="prompt"):
+class Prompt(TaggedRecord, frozen=True, tag="prompt"):
     """What is sent as the user, beside what the person typed to cause it."""
 
-    content: list[Block]
+    content: list[ContentBlock]
     typed: str = ""
 
 
-class Reply(Record, frozen=True, tag="reply"):
-    content: list[Block]
+class Reply(TaggedRecord, frozen=True, tag="reply"):
+    content: list[ContentBlock]
     model: str = ""
     stop_reason: str = ""
     usage: Usage = Usage()
@@ -59,12 +59,12 @@ class Reply(Record, frozen=True, tag="reply"):
         ]
 
 
-class ToolResult(Record, frozen=True, tag="result"):
+class ToolResult(TaggedRecord, frozen=True, tag="result"):
     call_id: str
     tool: str
     text: str
     failed: bool = False
-    images: tuple[Block, ...] = ()
+    images: tuple[ContentBlock, ...] = ()
     summary: str = ""  # for people: the outcome in a few words
     diff: str = ""  # for people: what the call changed, as a unified diff
 
@@ -72,17 +72,19 @@ class ToolResult(Record, frozen=True, tag="result"):
 Message = Prompt | Reply | ToolResult
 
 
-def text_block(text: str) -> Block:
+def text_block(text: str) -> ContentBlock:
     return {"type": "text", "text": text}
 
 
-def text_of(content: list[Block]) -> str:
-    return "\n\n".join(block["text"] for block in joined(content) if block["type"] == "text")
+def text_of(content: list[ContentBlock]) -> str:
+    return "\n\n".join(
+        block["text"] for block in join_cited_text(content) if block["type"] == "text"
+    )
 
 
-def joined(content: list[Block]) -> list[Block]:
+def join_cited_text(content: list[ContentBlock]) -> list[ContentBlock]:
     """For reading: a citation splits its sentence into blocks, and this makes them one again."""
-    whole: list[Block] = []
+    whole: list[ContentBlock] = []
     for before, block in zip([{}, *content], content, strict=False):
         cited = before.get("citations") or block.get("citations")
         if cited and before.get("type") == block["type"] == "text":
@@ -91,13 +93,13 @@ def joined(content: list[Block]) -> list[Block]:
     return whole
 
 
-def well_formed(value: T) -> T:
+def replace_surrogates(value: T) -> T:
     """Replace the lone surrogates in JSON-like data: UTF-8, and so any request, refuses them."""
     mended: object = value
     if isinstance(value, str) and not value.isascii():
         mended = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     elif isinstance(value, list):
-        mended = [well_formed(item) for item in value]
+        mended = [replace_surrogates(item) for item in value]
     elif isinstance(value, dict):
-        mended = {well_formed(key): well_formed(item) for key, item in value.items()}
+        mended = {replace_surrogates(key): replace_surrogates(item) for key, item in value.items()}
     return cast(T, mended)

@@ -6,18 +6,18 @@ from typing import Any, Protocol
 from msgspec import Struct, field
 
 from neo_tui.agent.events import Delta
-from neo_tui.agent.messages import Dispensable, Reply, ToolCall, ToolResult
+from neo_tui.agent.messages import DroppableContent, Reply, ToolCall, ToolResult
 
-Memo = dict[object, Any]
+RequestCache = dict[object, Any]
 
 
-class Request(Struct, frozen=True):
+class ModelRequest(Struct, frozen=True):
     system: str
     tools: Sequence[dict[str, Any]]  # each with `name`, `description` and `input_schema`
     messages: Sequence[dict[str, Any]]  # each with `role` and `content`
     max_output: int | None = None  # None: as much as the model can
     # A provider keeps here what it has made of the messages. All but the last come again unchanged.
-    memo: Memo = field(default_factory=dict)
+    memo: RequestCache = field(default_factory=dict)
 
 
 class ProviderError(Exception):
@@ -39,17 +39,17 @@ class ContextOverflow(ProviderError):
 class ContentRejected(ProviderError):
     """The model refuses something in the history that a conversation can do without."""
 
-    def __init__(self, reason: str, what: Dispensable) -> None:
+    def __init__(self, reason: str, what: DroppableContent) -> None:
         super().__init__(reason)
         self.what = what
 
 
 class Provider(Protocol):
-    def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
+    def stream(self, request: ModelRequest) -> AsyncGenerator[Delta | Reply, None]:
         """Yield deltas and then the whole reply, or raise `ProviderError`."""
 
 
-class Tool(Protocol):
+class LoopTool(Protocol):
     def only_reads(self, call: ToolCall) -> bool:
         """Whether this call may run beside others."""
 

@@ -9,16 +9,16 @@ from msgspec import Struct
 
 from neo_tui.agent.events import Delta, Retrying
 from neo_tui.agent.messages import Reply
-from neo_tui.agent.protocols import Provider, ProviderError, Request, TransientError
+from neo_tui.agent.protocols import ModelRequest, Provider, ProviderError, TransientError
 
 
-class Retry(Struct, frozen=True):
+class RetryPolicy(Struct, frozen=True):
     attempts: int = 8
     first_delay: float = 0.5
     longest_delay: float = 60
 
     async def stream(
-        self, provider: Provider, request: Request
+        self, provider: Provider, request: ModelRequest
     ) -> AsyncGenerator[Delta | Retrying | Reply, None]:
         for attempt in range(1, self.attempts + 1):
             try:

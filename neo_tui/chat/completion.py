@@ -8,37 +8,39 @@ from typing import TYPE_CHECKING
 
 from neo_tui.chat.commands import COMMANDS
 from neo_tui.chat.events import Completion
-from neo_tui.chat.fuzzy import PathFinder
+from neo_tui.chat.pickers import FuzzyPathFinder
 from neo_tui.chat.router import Router
-from neo_tui.config.paths import Place
-from neo_tui.runs.pipeline.library import Library
+from neo_tui.config.paths import Project
+from neo_tui.runs.pipeline.registry import PipelineRegistry
 
 if TYPE_CHECKING:
     from neo_tui.tools.workspace import Workspace
 
-MOST_FILES = 30
-_FILES_STAY_FRESH = 10  # seconds
+MAX_FILES = 30
+_FILE_LIST_TTL_SECONDS = 10  # seconds
 
 
 class Completer:
-    def __init__(self, workspace: "Workspace", place: Place, router: Callable[[], Router]) -> None:
-        self._workspace, self._place, self._router = workspace, place, router
-        self._finder = PathFinder([])
+    def __init__(
+        self, workspace: "Workspace", project: Project, router: Callable[[], Router]
+    ) -> None:
+        self._workspace, self._project, self._router = workspace, project, router
+        self._finder = FuzzyPathFinder([])
         self._listed_at = float("-inf")
         self._pipelines: dict[str, str] = {}
 
     async def complete(self, token: str) -> list[Completion]:
         if token[0] == "@":
-            return await self._files(token[1:])
+            return await self._complete_file(token[1:])
         if token[0] == "/":
             await self.find_pipelines()
-        return self._names(token)
+        return self._complete_name(token)
 
     async def find_pipelines(self) -> None:
         if self._pipelines.keys() != set(self._router().pipelines()):
-            self._pipelines = await asyncio.to_thread(described_pipelines, self._place)
+            self._pipelines = await asyncio.to_thread(describe_pipelines, self._project)
 
-    def _names(self, token: str) -> list[Completion]:
+    def _complete_name(self, token: str) -> list[Completion]:
         """Phases, commands, skills, then pipelines. An exact name leads, for Enter to run."""
         router, slash, typed = self._router(), token[0] == "/", token[1:].lower()
         described: dict[str, str] = {}
@@ -51,21 +53,21 @@ class Completer:
         names.sort(key=lambda name: (name != typed, not name.startswith(typed)))
         return [Completion(token[0] + name, described[name]) for name in names]
 
-    async def _files(self, typed: str) -> list[Completion]:
-        if time.monotonic() - self._listed_at > _FILES_STAY_FRESH:
-            self._finder = await self._workspace.call(_finder, self._workspace.root)
+    async def _complete_file(self, typed: str) -> list[Completion]:
+        if time.monotonic() - self._listed_at > _FILE_LIST_TTL_SECONDS:
+            self._finder = await self._workspace.call(_create_path_finder, self._workspace.root)
             self._listed_at = time.monotonic()
-        paths = self._finder.find(typed.lstrip('"'), MOST_FILES)
+        paths = self._finder.find(typed.lstrip('"'), MAX_FILES)
         return [Completion(f'@"{path}"' if " " in path else f"@{path}") for path in paths]
 
 
-def described_pipelines(place: Place) -> dict[str, str]:
-    library = Library(place)
-    described = {each.name: each.main.description for each in library.survey()[0]}
+def describe_pipelines(project: Project) -> dict[str, str]:
+    library = PipelineRegistry(project)
+    described = {each.name: each.main.description for each in library.load_all()[0]}
     return {name: described.get(name, "It has a mistake. Enter shows it") for name in library.names}
 
 
-def _finder(root: Path) -> PathFinder:
+def _create_path_finder(root: Path) -> FuzzyPathFinder:
     from neo_tui.repo.files import list_files
 
-    return PathFinder(list_files(root))
+    return FuzzyPathFinder(list_files(root))

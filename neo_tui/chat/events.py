@@ -2,14 +2,18 @@
 
 from msgspec import Struct
 
-from neo_tui.chat.launch import Launch
+from neo_tui.chat.startup import StartupOptions
 from neo_tui.session.entries import Spend
-from neo_tui.session.events import Recorded, SessionEvent
+from neo_tui.session.events import SavedEntry, SessionEvent
 from neo_tui.workflow.checklist import Checklist
 
-TAIL = 60  # entries that a session opens with: more than any screen shows
-PAUSE_SECONDS = 0.5  # Keys that come sooner were on their way before a question could be read.
-NOT_SAVED = "Part of this session is only in memory. neo saves it as soon as the disk has room."
+TAIL_ENTRIES = 60  # entries that a session opens with: more than any screen shows
+ANSWER_DELAY_SECONDS = (
+    0.5  # Keys that come sooner were on their way before a question could be read.
+)
+NOT_SAVED_WARNING = (
+    "Part of this session is only in memory. neo saves it as soon as the disk has room."
+)
 _GLYPHS = {"queued": "○", "running": "◐", "waiting": "?", "paused": "‖", "completed": "✓"}
 
 
@@ -27,7 +31,7 @@ class RunLine(Struct, frozen=True):
         return _GLYPHS.get(self.status, "✗" if self.status == "failed" else "■")
 
 
-class Status(Struct, frozen=True):
+class ChatStatus(Struct, frozen=True):
     """All that a status line or a footer shows. A new one is sent whenever any of it changes."""
 
     session_id: str = ""  # empty until something is saved
@@ -50,20 +54,20 @@ class Status(Struct, frozen=True):
     decisions: int = 0  # that await an answer
 
 
-class Opened(Struct, frozen=True):
+class SessionOpened(Struct, frozen=True):
     """The chat now holds another session, which ends with these entries."""
 
-    launch: Launch
-    tail: list[Recorded]
+    launch: StartupOptions
+    tail: list[SavedEntry]
 
 
-class Returned(Struct, frozen=True):
+class InputReturned(Struct, frozen=True):
     """Typed text that was not delivered, and goes back to the composer."""
 
     text: str
 
 
-class Info(Struct, frozen=True):
+class CommandReply(Struct, frozen=True):
     """A native command's answer, in Markdown. It is no part of the conversation."""
 
     text: str
@@ -80,4 +84,4 @@ class Completion(Struct, frozen=True):
     description: str = ""
 
 
-ChatEvent = SessionEvent | Status | Opened | Returned | Info | RunEnded
+ChatEvent = SessionEvent | ChatStatus | SessionOpened | InputReturned | CommandReply | RunEnded

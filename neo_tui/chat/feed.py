@@ -1,93 +1,152 @@
-"""Follow a session that another process writes, as the events of a chat."""
+"""Follow a session that another process writes, such as a background run's, as chat events."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from neo_tui.agent.events import CallStarted
+from neo_tui.agent.events import ToolExecutionStarted
 from neo_tui.agent.messages import Reply
-from neo_tui.chat.background import put_decision
-from neo_tui.chat.events import TAIL, ChatEvent, Opened, Status
-from neo_tui.chat.faults import message_of
-from neo_tui.chat.launch import Launch
-from neo_tui.journal.decisions import Decision
-from neo_tui.session.events import Alert, Recorded
-from neo_tui.session.log import read_entries
+from neo_tui.chat.events import TAIL_ENTRIES, ChatEvent, ChatStatus, CommandReply, SessionOpened
+from neo_tui.chat.format import format_error
+from neo_tui.chat.router import is_command_or_key, parse_slash_command
+from neo_tui.chat.runs import ask_decision
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.format import escape_markdown
+from neo_tui.journal.decisions import Decision, list_decisions
+from neo_tui.runs import control
+from neo_tui.runs.report import report_of
+from neo_tui.runs.store import ENDED, Run, find_run
+from neo_tui.session.entries import ChecklistUpdated, Spend
+from neo_tui.session.events import Alert, SavedEntry
 from neo_tui.session.questions import Asker
+from neo_tui.session.store import read_entries
 from neo_tui.store.database import connect
+from neo_tui.workflow.checklist import Checklist
 
 POLL_SECONDS = 0.4
 
 
-class Feed(ABC):
-    def __init__(self, launch: Launch, emit: Callable[[ChatEvent], None], asker: Asker) -> None:
+class SessionFeed(ABC):
+    def __init__(
+        self, launch: StartupOptions, emit: Callable[[ChatEvent], None], asker: Asker
+    ) -> None:
         self._launch, self._emit, self._asker = launch, emit, asker
         self._db = connect()
         self._session_id, self._length = "", 0
-        self._status = Status()
+        self._status = ChatStatus()
         self._asking: dict[str, asyncio.Task[None]] = {}
-        self._look()
-        self._following = asyncio.create_task(self._follow())
+        self._poll()
+        self._poll_task = asyncio.create_task(self._poll_periodically())
 
     @abstractmethod
     def submit(self, typed: str) -> object: ...
 
     @abstractmethod
-    def _look(self) -> None: ...
+    def _poll(self) -> None: ...
 
-    def read(self, start: int, stop: int) -> list[Recorded]:
+    def read(self, start: int, stop: int) -> list[SavedEntry]:
         return read_entries(self._db, self._session_id, start, stop)
 
     async def close(self) -> None:
-        for task in (tasks := [self._following, *self._asking.values()]):
+        for task in (tasks := [self._poll_task, *self._asking.values()]):
             task.cancel()
         await asyncio.wait(tasks)
         self._db.close()
 
-    async def _follow(self) -> None:
+    async def _poll_periodically(self) -> None:
         try:
             while True:
                 await asyncio.sleep(POLL_SECONDS)
-                self._look()
+                self._poll()
         except Exception as error:
-            self._emit(Alert(message_of(error)))
-        self._ask([])
-        self._publish(replace(self._status, busy_since=None))
+            self._emit(Alert(format_error(error)))
+        self._ask_pending([])
+        self._publish_status(replace(self._status, busy_since=None))
 
-    def _read_on(self, session_id: str) -> list[Recorded]:
+    def _emit_new_entries(self, session_id: str) -> list[SavedEntry]:
         """Returns what is new."""
         if session_id == self._session_id:
             entries = read_entries(self._db, session_id, self._length)
             for each in entries:
                 self._emit(each)
                 for call in each.entry.calls[:1] if isinstance(each.entry, Reply) else ():
-                    self._emit(CallStarted(call))
+                    self._emit(ToolExecutionStarted(call))
         else:  # Its first context, or a fresh one.
-            entries = read_entries(self._db, session_id, last=TAIL)
+            entries = read_entries(self._db, session_id, last=TAIL_ENTRIES)
             self._session_id, self._length = session_id, 0
-            self._emit(Opened(self._launch, entries))
+            self._emit(SessionOpened(self._launch, entries))
         if entries:
             self._length = entries[-1].position + 1
         return entries
 
-    def _ask(self, pending: list[Decision]) -> None:
+    def _ask_pending(self, pending: list[Decision]) -> None:
         """Each once, and one at a time."""
         for id, task in self._asking.items():
             if id not in (decision.id for decision in pending):
                 task.cancel()  # It was answered elsewhere, or has expired.
         unasked = [decision for decision in pending if decision.id not in self._asking]
         if unasked and all(task.done() for task in self._asking.values()):
-            self._asking[unasked[0].id] = asyncio.create_task(self._put(unasked[0]))
+            self._asking[unasked[0].id] = asyncio.create_task(self._ask_decision(unasked[0]))
 
-    async def _put(self, decision: Decision) -> None:
+    async def _ask_decision(self, decision: Decision) -> None:
         try:
-            await put_decision(decision, self._asker)
+            await ask_decision(decision, self._asker)
         except Exception as error:
-            self._emit(Alert(message_of(error)))
+            self._emit(Alert(format_error(error)))
 
-    def _publish(self, status: Status) -> None:
+    def _publish_status(self, status: ChatStatus) -> None:
         if status != self._status:
             self._status = status
             self._emit(status)
+
+
+class RunFeed(SessionFeed):
+    def __init__(
+        self, launch: StartupOptions, run_id: str, emit: Callable[[ChatEvent], None], asker: Asker
+    ) -> None:
+        self._id = run_id
+        self._checklist = Checklist()
+        self._run: Run | None = None
+        super().__init__(launch, emit, asker)
+
+    def submit(self, typed: str) -> None:
+        if parse_slash_command(typed) or is_command_or_key(typed):
+            raise UsageError("That belongs in a chat's tab. Words typed here nudge the run.")
+        control.nudge(self._db, self._id, typed)
+        self._emit(CommandReply(f"*Nudged:* {escape_markdown(typed)}"))
+
+    def _poll(self) -> None:
+        try:
+            run = find_run(self._db, self._id)
+        except NeoError:
+            raise NeoError(f"Run {self._id} has been removed.") from None
+        if run.session_id and self._emit_new_entries(run.session_id):
+            for each in read_entries(self._db, run.session_id, kinds=[ChecklistUpdated], last=1):
+                assert isinstance(each.entry, ChecklistUpdated)
+                self._checklist = each.entry.checklist
+        self._ask_pending(list_decisions(self._db, run.id, pending=True))
+        before, self._run = self._run, run
+        if before is None or before.status != run.status:
+            if run.status in ENDED:
+                self._emit(CommandReply(report_of(run)))
+            elif run.status in ("paused", "interrupted"):
+                self._emit(CommandReply(f"This run is {run.status}. Resume it from `/runs`."))
+        self._publish_status(self._build_status(run))
+
+    def _build_status(self, run: Run) -> ChatStatus:
+        began = self._status.busy_since or time.monotonic() - run.seconds
+        return ChatStatus(
+            session_id=self._session_id,
+            title=f"{run.id[:4]} {run.title}",
+            model=run.agent,
+            branch=run.branch or "",
+            spend=Spend(run.cost_usd, run.unpriced),
+            busy_since=began if run.status in ("queued", "running") else None,
+            label=run.agent.capitalize(),
+            activity="Waiting for a slot" if run.status == "queued" else "",
+            checklist=self._checklist,
+        )

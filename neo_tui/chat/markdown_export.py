@@ -3,68 +3,67 @@
 from collections.abc import Iterable
 
 from neo_tui.agent.messages import Prompt, Reply, ToolResult
-from neo_tui.chat.receipts import receipt_line
-from neo_tui.config.wording import fenced, literal
-from neo_tui.session.catalog import Summary
+from neo_tui.chat.format import format_receipt
+from neo_tui.config.format import code_fence, escape_markdown
+from neo_tui.session.call_display import TOOLS_SHOWN_ELSEWHERE, find_web_searches, format_call_title
+from neo_tui.session.catalog import SessionSummary
 from neo_tui.session.entries import (
-    Command,
+    ChecklistUpdated,
     Compacted,
+    CwdChanged,
     Entry,
-    Moved,
-    Notice,
+    FilesRestored,
+    ModelNotification,
+    NoticeEntry,
     Receipt,
-    Report,
-    Restored,
+    ReviewReport,
     Rewound,
-    Steps,
-    Told,
+    UserShellCommand,
 )
-from neo_tui.session.log import read_entries
-from neo_tui.session.titles import SHOWN_ELSEWHERE, title_of
-from neo_tui.session.web_searches import searches_of
+from neo_tui.session.store import read_entries
 from neo_tui.store.database import Database
 
 
-def export_markdown(db: Database, session: Summary) -> str:
-    parts = [f"# {literal(session.title or session.id)}"]
+def export_markdown(db: Database, session: SessionSummary) -> str:
+    parts = [f"# {escape_markdown(session.title or session.id)}"]
     titles: dict[str, str] = {}
     for each in read_entries(db, session.id):
         if isinstance(each.entry, Reply):
-            titles |= {call.id: title_of(call, session.cwd) for call in each.entry.calls}
-        parts += filter(None, _paragraphs(each.entry, titles))
+            titles |= {call.id: format_call_title(call, session.cwd) for call in each.entry.calls}
+        parts += filter(None, _format_entry(each.entry, titles))
     return "\n\n".join(parts) + "\n"
 
 
-def _paragraphs(entry: Entry, titles: dict[str, str]) -> Iterable[str]:
+def _format_entry(entry: Entry, titles: dict[str, str]) -> Iterable[str]:
     match entry:
         case Prompt():
-            yield "\n".join(f"> {literal(line)}" for line in entry.typed.splitlines())
+            yield "\n".join(f"> {escape_markdown(line)}" for line in entry.typed.splitlines())
         case Reply():
-            for call, result in searches_of(entry):
-                yield from _paragraphs(result, {call.id: title_of(call, "")})
+            for call, result in find_web_searches(entry):
+                yield from _format_entry(result, {call.id: format_call_title(call, "")})
             yield entry.text
-        case ToolResult() if entry.tool not in SHOWN_ELSEWHERE or entry.failed:
-            title = literal(titles.get(entry.call_id, entry.tool))
-            yield f"{'✗' if entry.failed else '✓'} **{title}** {literal(entry.summary)}".strip()
+        case ToolResult() if entry.tool not in TOOLS_SHOWN_ELSEWHERE or entry.failed:
+            title = escape_markdown(titles.get(entry.call_id, entry.tool))
+            yield f"{'✗' if entry.failed else '✓'} **{title}** {escape_markdown(entry.summary)}".strip()
             if entry.diff:
-                yield fenced(entry.diff, "diff")
+                yield code_fence(entry.diff, "diff")
             elif entry.text and entry.tool != "skill":
-                yield fenced(entry.text)
-        case Command():
-            yield fenced(f"$ {entry.command}\n{entry.output}")
-        case Steps(checklist):
+                yield code_fence(entry.text)
+        case UserShellCommand():
+            yield code_fence(f"$ {entry.command}\n{entry.output}")
+        case ChecklistUpdated(checklist):
             yield "\n".join(
-                f"- [{'x' if step.status == 'done' else ' '}] {literal(step.text)}"
+                f"- [{'x' if step.status == 'done' else ' '}] {escape_markdown(step.text)}"
                 for step in checklist.steps
             )
-        case Report(findings):
+        case ReviewReport(findings):
             yield "\n".join(
-                f"- **{f.severity}** {literal(f'{f.file}:{f.line} {f.title}. {f.detail}')}"
+                f"- **{f.severity}** {escape_markdown(f'{f.file}:{f.line} {f.title}. {f.detail}')}"
                 for f in findings
             )
         case Receipt():
-            yield literal(f"{receipt_line(entry)} {entry.reason}".strip())
-        case Notice() | Told() | Moved() | Restored() | Rewound():
-            yield literal(entry.text)
+            yield escape_markdown(f"{format_receipt(entry)} {entry.reason}".strip())
+        case NoticeEntry() | ModelNotification() | CwdChanged() | FilesRestored() | Rewound():
+            yield escape_markdown(entry.text)
         case Compacted():
             yield "*The conversation was compacted here.*"

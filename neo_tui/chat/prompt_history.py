@@ -3,29 +3,29 @@
 import sqlite3
 from contextlib import suppress
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.store.database import Database
-from neo_tui.store.repositories import in_repository, repository_id
+from neo_tui.store.repositories import repository_condition, repository_id
 
-RECALLED = 500
+MAX_HISTORY = 500
 
 
-def remember(db: Database, place: Place, session_id: str, text: str) -> None:
+def save_prompt(db: Database, project: Project, session_id: str, text: str) -> None:
     """Nothing that holds a secret: masked, a `!command` could be run again with its mask."""
-    from neo_tui.safety.masking import Masker  # It is not needed for the first paint.
+    from neo_tui.masking.masker import Masker  # It is not needed for the first paint.
 
-    if Masker(place).mask(text) != text:
+    if Masker(project).mask(text) != text:
         return
     # The session reports a full disk, or a folder that has gone; once is enough.
     with suppress(sqlite3.OperationalError, OSError):
-        row = (repository_id(db, place), session_id, text)
+        row = (repository_id(db, project), session_id, text)
         db.execute("INSERT INTO typed (repository_id, session_id, text) VALUES (?, ?, ?)", row)
 
 
-def recall(db: Database, place: Place) -> list[str]:
+def load_prompts(db: Database, project: Project) -> list[str]:
     """Oldest first, each text once."""
     rows = db.execute(
-        f"SELECT text FROM typed WHERE {in_repository(db, place)} ORDER BY id DESC LIMIT ?",
-        (RECALLED,),
+        f"SELECT text FROM typed WHERE {repository_condition(db, project)} ORDER BY id DESC LIMIT ?",
+        (MAX_HISTORY,),
     )
     return list(dict.fromkeys(row["text"] for row in rows))[::-1]

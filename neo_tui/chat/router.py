@@ -8,27 +8,25 @@ from msgspec import Struct
 
 from neo_tui.chat.commands import COMMANDS
 from neo_tui.config.credentials import looks_like_key
-from neo_tui.config.errors import UsageError, suggest
-from neo_tui.phase.definitions import Phase
-from neo_tui.phase.expand import expand
-from neo_tui.phase.label import label_of
-from neo_tui.skill.parse import Skill
+from neo_tui.config.errors import UsageError, did_you_mean
+from neo_tui.phase.definitions import Phase, expand_phase, format_label
+from neo_tui.skill.definitions import Skill
 
 _SLASH = re.compile(r"\s*/(\w[\w:-]*)(?:\s+(.*))?", re.DOTALL)
 _TOKEN = re.compile(r"(?:\A/[\w:-]*|(?<!\S)[$@]\S*)\Z")
 _SKILL_MENTION = re.compile(r"(?<![\w$])\$(\w(?:[\w:-]*\w)?)")
 
 
-class Native(Struct, frozen=True):
+class CommandInput(Struct, frozen=True):
     name: str
     arguments: str
 
 
-class Shell(Struct, frozen=True):
+class ShellInput(Struct, frozen=True):
     command: str
 
 
-class Turn(Struct, frozen=True):
+class TurnInput(Struct, frozen=True):
     """A message for the model."""
 
     typed: str
@@ -41,25 +39,29 @@ class Turn(Struct, frozen=True):
         return self.text == self.typed
 
 
-def token_before(cursor_text: str) -> str:
+def token_before_cursor(cursor_text: str) -> str:
     """The word to complete, given the text up to the cursor, or nothing."""
     found = _TOKEN.search(cursor_text, max(0, len(cursor_text) - 300))
     return found[0] if found and not cursor_text.startswith("!") else ""
 
 
-def slash_command(typed: str) -> Native | None:
+def parse_slash_command(typed: str) -> CommandInput | None:
     """The name and arguments of a line that starts with `/name`. `/etc/hosts` is no name."""
     found = _SLASH.fullmatch(typed)
-    return Native(found[1].lower(), (found[2] or "").rstrip()) if found else None
+    return CommandInput(found[1].lower(), (found[2] or "").rstrip()) if found else None
 
 
-def is_for_neo(typed: str) -> bool:
+def is_command_or_key(typed: str) -> bool:
     """A native command, a `!command` or a key: never words to answer or to nudge with."""
-    command = slash_command(typed)
-    return command.name in COMMANDS if command else bool(_shell(typed)) or looks_like_key(typed)
+    command = parse_slash_command(typed)
+    return (
+        command.name in COMMANDS
+        if command
+        else bool(_parse_shell_command(typed)) or looks_like_key(typed)
+    )
 
 
-def _shell(typed: str) -> str:
+def _parse_shell_command(typed: str) -> str:
     return typed[1:].strip() if typed.startswith("!") else ""
 
 
@@ -70,28 +72,30 @@ class Router(Struct, frozen=True):
     pipelines: Callable[[], Collection[str]] = tuple  # Finding them takes a look at the disk.
     untrusted: Callable[[], Collection[str]] = tuple  # names that stay their pipeline's
 
-    def route(self, typed: str) -> Native | Shell | Turn:
-        if line := _shell(typed):
-            return Shell(line)
-        if command := slash_command(typed):
+    def route(self, typed: str) -> CommandInput | ShellInput | TurnInput:
+        if line := _parse_shell_command(typed):
+            return ShellInput(line)
+        if command := parse_slash_command(typed):
             name, arguments = command.name, command.arguments
             if name in self.native:
                 return command
             if name in self.untrusted():
-                return Native("run", f"{name} {arguments}")
+                return CommandInput("run", f"{name} {arguments}")
             if phase := self.phases.get(name):
-                text = self._with_skills(expand(phase, arguments), arguments)
-                return Turn(typed, text, label_of(name), phase.read_only)
+                text = self._with_skills(expand_phase(phase, arguments), arguments)
+                return TurnInput(typed, text, format_label(name), phase.read_only)
             if skill := self.skills.get(name):
                 request = arguments if "$ARGUMENTS" not in skill.body else ""
                 text = f"{skill.render(arguments)}\n\n{request or 'Follow this skill now.'}"
-                return Turn(typed, self._with_skills(text, arguments), label_of(name))
+                return TurnInput(typed, self._with_skills(text, arguments), format_label(name))
             if name in (pipelines := self.pipelines()):
-                return Native("run", f"{name} {arguments}")
-            nearest = suggest(name, [*self.native, *self.phases, *self.skills, *pipelines], "/")
+                return CommandInput("run", f"{name} {arguments}")
+            nearest = did_you_mean(
+                name, [*self.native, *self.phases, *self.skills, *pipelines], "/"
+            )
             if name in COMMANDS or not os.path.lexists(typed.split()[0]):
                 raise UsageError(f"There is no command /{name}.{nearest or ' /help lists them.'}")
-        return Turn(typed, self._with_skills(typed, typed))
+        return TurnInput(typed, self._with_skills(typed, typed))
 
     def _with_skills(self, text: str, mentions: str) -> str:
         """Case matters here, so that `$INIT` stays the shell variable that it looks like."""

@@ -1,44 +1,91 @@
-"""Run a turn or a `!command`, and leave a record of how it ended, whatever happens."""
+"""Queue and run a chat's turns and `!commands`, and record how each one ended."""
 
+import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.agent.messages import Prompt
-from neo_tui.chat.faults import message_of
-from neo_tui.chat.receipts import receipt_line
+from neo_tui.agent.messages import ContentBlock, Prompt, replace_surrogates, text_block
+from neo_tui.chat.attachments import command_block
+from neo_tui.chat.events import InputReturned
+from neo_tui.chat.format import format_error, format_receipt
+from neo_tui.chat.router import TurnInput
 from neo_tui.config.errors import NeoError
-from neo_tui.config.wording import one_line
+from neo_tui.config.format import one_line
 from neo_tui.journal import entries as journal
-from neo_tui.role.results import verdict
+from neo_tui.role.results import compute_verdict
 from neo_tui.safety.grant import Access
-from neo_tui.session.entries import Command, Ending, Receipt, Report, Steps
-from neo_tui.session.hooked_turn import hooked_turn
-from neo_tui.session.reviews import caveat_of, latest_review, required_review
+from neo_tui.session.entries import (
+    ChecklistUpdated,
+    Receipt,
+    ReviewReport,
+    TurnOutcome,
+    UserShellCommand,
+)
+from neo_tui.session.events import Alert
+from neo_tui.session.reviews import format_caveat, latest_review, required_review
 from neo_tui.session.session import Session
-from neo_tui.tools.capture import Capture
+from neo_tui.session.turn import run_turn_with_hooks
+from neo_tui.tools.process import OutputBuffer
 
-REVIEW = "Review"  # the label of a /review turn
+if TYPE_CHECKING:
+    from neo_tui.chat.chat import Chat
+
+
+class QueuedMessage(Struct, frozen=True):
+    turn: TurnInput
+    attachments: list[ContentBlock]
+
+    def to_prompt(self, commands: list[UserShellCommand]) -> Prompt:
+        content = [*map(command_block, commands), *self.attachments, text_block(self.turn.text)]
+        return Prompt(replace_surrogates(content), self.turn.typed)
+
+
+@dataclass
+class MessageQueue:
+    messages: list[QueuedMessage] = field(default_factory=list)
+
+    @property
+    def typed(self) -> tuple[str, ...]:
+        return tuple(letter.turn.typed for letter in self.messages)
+
+    def pop_steering(self, commands: list[UserShellCommand]) -> list[Prompt]:
+        """Prose joins the running turn. A phase or a skill waits for a turn of its own."""
+        prose = [letter for letter in self.messages if letter.turn.is_prose]
+        self.messages = [letter for letter in self.messages if not letter.turn.is_prose]
+        return [letter.to_prompt([] if number else commands) for number, letter in enumerate(prose)]
+
+    def pop_all_text(self) -> str:
+        typed, self.messages = self.typed, []
+        return "\n".join(typed)
+
+
+REVIEW_LABEL = "Review"  # the label of a /review turn
 
 
 async def run_turn(
     session: Session, prompt: Prompt, label: str, pending: Callable[[], Sequence[Prompt]]
 ) -> Receipt:
     began, spent, start = time.monotonic(), session.log.spend, session.log.length
-    outcome: Ending = "interrupted"  # It stays so if the task is cancelled.
+    outcome: TurnOutcome = "interrupted"  # It stays so if the task is cancelled.
     reason = ""
     try:
-        if label == REVIEW:
-            from neo_tui.chat.pull_guard import guard_review  # It loads git and GitHub's client.
+        if label == REVIEW_LABEL:
+            from neo_tui.chat.pull_request_guard import (
+                guard_review,  # It loads git and GitHub's client.
+            )
 
             await guard_review(session, prompt.typed)
-        stopped = await hooked_turn(session, prompt, pending)
+        stopped = await run_turn_with_hooks(session, prompt, pending)
         outcome, reason = stopped.outcome, stopped.reason
     except Exception as error:
-        outcome, reason = "failed", message_of(error)
+        outcome, reason = "failed", format_error(error)
     finally:
-        for alert in session.wiring.workspace.take_alerts():  # Those of interrupted commands.
+        for alert in session.runtime.workspace.take_alerts():  # Those of interrupted commands.
             session.alert(alert)
         seconds, spend = round(time.monotonic() - began, 2), session.log.spend.since(spent)
         receipt = _with_steps(Receipt(label, outcome, seconds, spend, reason), session, start)
@@ -46,10 +93,10 @@ async def run_turn(
         if review := read_review(session.log, start):
             receipt = _with_review(receipt, review)
         # A gateway may quote the key that it refused.
-        receipt = replace(receipt, reason=session.wiring.masker.mask(receipt.reason))
+        receipt = replace(receipt, reason=session.runtime.masker.mask(receipt.reason))
         session.record(receipt)
-        journal.note(
-            session.wiring.db, session.origin, f"turn.{receipt.outcome}", receipt_line(receipt)
+        journal.try_write(
+            session.runtime.db, session.origin, f"turn.{receipt.outcome}", format_receipt(receipt)
         )
     return receipt
 
@@ -57,7 +104,7 @@ async def run_turn(
 def _with_steps(receipt: Receipt, session: Session, start: int) -> Receipt:
     """Add the checklist, if this turn changed it. Steps left open make the turn unfinished."""
     checklist = session.checklist
-    if not (checklist.steps and session.log.read(start, kinds=[Steps], last=1)):
+    if not (checklist.steps and session.log.read(start, kinds=[ChecklistUpdated], last=1)):
         return receipt
     receipt = replace(receipt, steps=(checklist.done, len(checklist.steps)))
     is_plan = checklist.is_untouched and session.grant().access is not Access.WRITE
@@ -69,25 +116,93 @@ def _with_steps(receipt: Receipt, session: Session, start: int) -> Receipt:
 
 def _asks_for_findings(label: str, prompt: Prompt) -> bool:
     """The user's own prompt for /review may ask for a review in words alone."""
-    return label == REVIEW and any("`findings`" in it.get("text", "") for it in prompt.content)
+    return label == REVIEW_LABEL and any(
+        "`findings`" in it.get("text", "") for it in prompt.content
+    )
 
 
-def _with_review(receipt: Receipt, review: Report) -> Receipt:
+def _with_review(receipt: Receipt, review: ReviewReport) -> Receipt:
     """Add the verdict. A turn that stopped early, or left steps open, approves nothing."""
     outcome, reason = receipt.outcome, receipt.reason
-    if outcome in ("completed", "unfinished") and (caveat := caveat_of(review)):
+    if outcome in ("completed", "unfinished") and (caveat := format_caveat(review)):
         outcome, reason = "failed" if review.incomplete else "completed", caveat
-    judged = verdict(review.findings, outcome != "completed", review.no_changes)
+    judged = compute_verdict(review.findings, outcome != "completed", review.no_changes)
     count = len(review.findings) if review.findings or judged == "approved" else None
     return replace(receipt, outcome=outcome, reason=reason, findings=count, verdict=judged)
 
 
 async def run_shell(session: Session, command: str) -> None:
-    output, printed, status = Capture(), "", None
+    output, printed, status = OutputBuffer(), "", None
     try:
-        result = await session.wiring.workspace.run(command, timeout=None, output=output)
+        result = await session.runtime.workspace.run(command, timeout=None, output=output)
         printed, status = result.output, result.status
     except (NeoError, OSError) as error:
         printed = str(error)
     finally:
-        session.record(Command(command, printed or output.take(), status))
+        session.record(UserShellCommand(command, printed or output.take(), status))
+
+
+QueuedJob = Callable[[], Awaitable[object]]
+
+
+class TurnQueue:
+    def __init__(self, chat: "Chat", ended: Callable[[], None]) -> None:
+        self.waiting = MessageQueue()
+        self.turn: TurnInput | None = None
+        self.busy_since: float | None = None  # by time.monotonic(), while there are tasks
+        self.main_task: asyncio.Task[None] | None = None
+        self.shells: dict[asyncio.Task[None], str] = {}
+        self._chat, self._on_ended = chat, ended
+
+    @property
+    def tasks(self) -> list[asyncio.Task[None]]:
+        return [task for task in (self.main_task, *self.shells) if task]
+
+    def post(self, letter: QueuedMessage) -> None:
+        has_just_ended = self.main_task and self.main_task.done() and not self.waiting.messages
+        self.waiting.messages.append(letter)
+        if self.main_task and not has_just_ended:
+            self._chat.publish_status()
+        else:
+            self.start()
+
+    def start(self, first: QueuedJob | None = None) -> None:
+        """Be busy with `first`, if given, and then with each turn that waits."""
+        self.main_task = self._track(asyncio.create_task(self._process_queue(first)))
+
+    def start_shell_command(self, command: str) -> None:
+        task = asyncio.create_task(run_shell(self._chat.session, command))
+        self.shells[self._track(task)] = command
+
+    def _track(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
+        self.busy_since = self.busy_since or time.monotonic()
+        task.add_done_callback(self._on_task_done)
+        return task
+
+    async def _process_queue(self, first: QueuedJob | None) -> None:
+        if first:
+            await first()
+        session = self._chat.session
+        await self._chat.runtime.checkpointer.record_pending(session)
+        while self.waiting.messages:
+            letter = self.waiting.messages.pop(0)
+            self.turn, self.busy_since = letter.turn, time.monotonic()
+            prompt = letter.to_prompt(session.context.commands)
+            receipt = await run_turn(session, prompt, letter.turn.label, self._pop_steering)
+            if receipt.outcome != "completed":
+                return
+
+    def _pop_steering(self) -> list[Prompt]:
+        return self.waiting.pop_steering(self._chat.session.context.commands)
+
+    def _on_task_done(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            self._chat.emit(Alert(format_error(error)))
+        self.shells.pop(task, None)
+        if task is self.main_task:
+            self.main_task = self.turn = None
+            if undelivered := self.waiting.pop_all_text():
+                self._chat.emit(InputReturned(undelivered))
+        if not self.tasks:
+            self.busy_since = None
+        self._on_ended()

@@ -3,7 +3,7 @@
 import click
 from click.shell_completion import get_completion_class
 
-from neo_tui.cli.output import json_option, say, say_json
+from neo_tui.cli.output import json_option, print_json, print_text
 from neo_tui.cli.root import neo
 
 
@@ -22,5 +22,5 @@ def completions(shell: str, output: str) -> None:
     assert completer
     script = completer(neo, {}, "neo", "_NEO_COMPLETE").source()
     if output == "json":
-        return say_json({"shell": shell, "script": script})
-    say(script)
+        return print_json({"shell": shell, "script": script})
+    print_text(script)

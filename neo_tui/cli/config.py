@@ -7,10 +7,10 @@ import click
 import msgspec
 import yaml
 
-from neo_tui.cli.output import json_option, pass_to_verb, say, say_json
-from neo_tui.cli.root import Options
-from neo_tui.config.errors import UsageError, suggest
-from neo_tui.config.layers import user_file
+from neo_tui.cli.output import json_option, pass_to_subcommand, print_json, print_text
+from neo_tui.cli.root import GlobalOptions
+from neo_tui.config.errors import UsageError, did_you_mean
+from neo_tui.config.layers import user_config_file
 from neo_tui.config.paths import abbreviate
 from neo_tui.safety.trust import load_trusted_config
 
@@ -20,7 +20,7 @@ from neo_tui.safety.trust import load_trusted_config
 @click.pass_context
 def config(context: click.Context, output: str) -> None:
     """Show the settings that hold here, or change one of yours."""
-    if not pass_to_verb(context, output=output):
+    if not pass_to_subcommand(context, output=output):
         context.invoke(get, key="", output=output)
 
 
@@ -28,19 +28,19 @@ def config(context: click.Context, output: str) -> None:
 @click.argument("key", default="")
 @json_option
 @click.pass_obj
-def get(options: Options, key: str, output: str) -> None:
+def get(options: GlobalOptions, key: str, output: str) -> None:
     """Show a setting, such as budget.daily_usd, as it holds here."""
-    value = msgspec.json.decode(msgspec.json.encode(load_trusted_config(options.place).settings))
+    value = msgspec.json.decode(msgspec.json.encode(load_trusted_config(options.project).settings))
     for part in filter(None, key.split(".")):
         if part not in (known := value if isinstance(value, dict) else {}):
-            raise UsageError(f"There is no setting {key}.{suggest(part, known)}")
+            raise UsageError(f"There is no setting {key}.{did_you_mean(part, known)}")
         value = known[part]
     if output == "json":
-        say_json(value)
+        print_json(value)
     elif isinstance(value, str):
-        say(value)
+        print_text(value)
     else:
-        say(
+        print_text(
             yaml.safe_dump(value, sort_keys=False, allow_unicode=True).removesuffix("...\n").strip()
         )
 
@@ -51,19 +51,19 @@ def get(options: Options, key: str, output: str) -> None:
 @json_option
 def set_(key: str, value: str, output: str) -> None:
     """Change a setting in your config.yaml. Write a list as [a, b]; null gives the default."""
-    from neo_tui.config.editing import change_setting
+    from neo_tui.config.settings_editor import change_setting
 
-    keys, parsed = tuple(key.split(".")), _parsed(value)
+    keys, parsed = tuple(key.split(".")), _parse_value(value)
     if keys[0] == "mcp":
         raise UsageError("Change servers with `neo mcp add` and `neo mcp remove`.")
     change_setting(keys, parsed)
     if output == "json":
-        say_json({"key": key, "value": parsed})
+        print_json({"key": key, "value": parsed})
     else:
-        say(f"Set {key} in {abbreviate(user_file())}.")
+        print_text(f"Set {key} in {abbreviate(user_config_file())}.")
 
 
-def _parsed(text: str) -> Any:
+def _parse_value(text: str) -> Any:
     try:
         if text.startswith(("[", "{")):
             return yaml.load(text, yaml.BaseLoader)  # It leaves each item as text.

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import click
 
-from neo_tui.cli.output import json_option, say, say_json, say_table
-from neo_tui.cli.root import Options
-from neo_tui.journal.report import cost_report
+from neo_tui.cli.output import json_option, print_json, print_table, print_text
+from neo_tui.cli.root import GlobalOptions
+from neo_tui.journal.spending import cost_report
 from neo_tui.store.database import connect
 
 
@@ -15,13 +15,13 @@ from neo_tui.store.database import connect
 @click.option("--short", is_flag=True, help="One line.")
 @json_option
 @click.pass_obj
-def cost(options: Options, repo: str | None, short: bool, output: str) -> None:
+def cost(options: GlobalOptions, repo: str | None, short: bool, output: str) -> None:
     """Show what was spent today and in all, by agent, model and repository."""
     with closing(connect()) as db:
         report = cost_report(db, options.place_of(repo) if repo else None)
     if output == "json":
-        say_json(report.as_json())
+        print_json(report.as_json())
     elif short:
-        say(f"{report.today} today, {report.all_time} in all")
+        print_text(f"{report.today} today, {report.all_time} in all")
     else:
-        say_table([("", "today", "all time"), *report.rows()], "")
+        print_table([("", "today", "all time"), *report.rows()], "")

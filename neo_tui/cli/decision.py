@@ -4,38 +4,47 @@ import time
 
 import click
 
-from neo_tui.cli.log import own_word
-from neo_tui.cli.output import json_option, note, pass_to_verb, say, say_json, say_table
-from neo_tui.cli.root import Options, database
+from neo_tui.cli.log import validate_custom_type
+from neo_tui.cli.output import (
+    json_option,
+    pass_to_subcommand,
+    print_json,
+    print_note,
+    print_table,
+    print_text,
+)
+from neo_tui.cli.root import GlobalOptions, open_database
 from neo_tui.config.errors import UsageError
-from neo_tui.config.wording import age, duration, one_line, parse_duration
+from neo_tui.config.format import format_age, format_duration, one_line, parse_duration
 from neo_tui.journal.decisions import (
     Decision,
-    Option,
+    DecisionOption,
     create_decision,
     find_decision,
     list_decisions,
 )
 from neo_tui.journal.entries import Origin
-from neo_tui.store.repositories import repository_id, storable
+from neo_tui.store.repositories import repository_id, valid_utf8
 
-LONGEST_WAIT = 10 * 365 * 86_400
+MAX_EXPIRY_SECONDS = 10 * 365 * 86_400
 
 
-def _report(output: str, decision: Decision, words: str) -> None:
+def _print_result(output: str, decision: Decision, words: str) -> None:
     if output == "json":
-        say_json(decision.as_json())
+        print_json(decision.as_json())
     else:
-        say(words)
+        print_text(words)
 
 
-def _list(found: list[Decision], output: str, empty: str) -> None:
+def _print_decisions(found: list[Decision], output: str, empty: str) -> None:
     if output == "json":
-        return say_json([each.as_json() for each in found])
-    say_table(((d.id, d.status, age(d.created_at), _in_a_line(d)) for d in found), empty)
+        return print_json([each.as_json() for each in found])
+    print_table(
+        ((d.id, d.status, format_age(d.created_at), _format_one_line(d)) for d in found), empty
+    )
 
 
-def _in_a_line(decision: Decision) -> str:
+def _format_one_line(decision: Decision) -> str:
     keys = " | ".join(option.key for option in decision.options)
     ending = f"→ {decision.said}" if decision.said else f"[{keys}]" if keys else ""
     return one_line(f"{decision.question} {one_line(decision.context, 60)} {ending}", 300)
@@ -46,7 +55,7 @@ def _in_a_line(decision: Decision) -> str:
 @click.pass_context
 def decision(context: click.Context, output: str) -> None:
     """Questions that wait for you. With no verb, the pending ones. An ID may be a prefix."""
-    if not pass_to_verb(context, output=output):
+    if not pass_to_subcommand(context, output=output):
         context.invoke(pending, output=output)
 
 
@@ -62,7 +71,7 @@ def decision(context: click.Context, output: str) -> None:
 @json_option
 @click.pass_obj
 def create(
-    options: Options,
+    options: GlobalOptions,
     question: str,
     choices: str,
     default_answer: str | None,
@@ -72,40 +81,42 @@ def create(
     output: str,
 ) -> None:
     """Ask a question, and print its id. With no options, any words answer it."""
-    if (seconds := parse_duration(expires_in)) > LONGEST_WAIT:
+    if (seconds := parse_duration(expires_in)) > MAX_EXPIRY_SECONDS:
         raise UsageError("--expires-in is at most ten years.")
     created = create_decision(
-        db := database(),
-        Origin(repository_id(db, options.place)),
-        storable(question),
-        [_option(each) for each in storable(choices).split(",") if each.strip()],
-        type=own_word(type, "type"),
-        context=storable(context),
-        default_answer=default_answer and storable(default_answer),
+        db := open_database(),
+        Origin(repository_id(db, options.project)),
+        valid_utf8(question),
+        [_parse_option(each) for each in valid_utf8(choices).split(",") if each.strip()],
+        type=validate_custom_type(type, "type"),
+        context=valid_utf8(context),
+        default_answer=default_answer and valid_utf8(default_answer),
         expires_in=seconds,
     )
-    _report(output, created, created.id)
+    _print_result(output, created, created.id)
 
 
-def _option(text: str) -> Option:
+def _parse_option(text: str) -> DecisionOption:
     key, label, description = (part.strip() for part in [*text.split(":", 2), "", ""][:3])
     if not key:
         raise UsageError(f"The option {text!r} has no key. Write it like yes:Go ahead.")
-    return Option(key, label or key, description)
+    return DecisionOption(key, label or key, description)
 
 
 @decision.command("list")
 @json_option
 def list_(output: str) -> None:
     """List all decisions, newest first."""
-    _list(list_decisions(database())[::-1], output, "No decisions yet.")
+    _print_decisions(list_decisions(open_database())[::-1], output, "No decisions yet.")
 
 
 @decision.command()
 @json_option
 def pending(output: str) -> None:
     """List the decisions that wait for you, oldest first."""
-    _list(list_decisions(database(), pending=True), output, "Nothing waits for you.")
+    _print_decisions(
+        list_decisions(open_database(), pending=True), output, "Nothing waits for you."
+    )
 
 
 @decision.command()
@@ -113,14 +124,16 @@ def pending(output: str) -> None:
 @json_option
 def get(id: str, output: str) -> None:
     """Show a decision whole."""
-    found = find_decision(database(), id)
+    found = find_decision(open_database(), id)
     facts = [found.id, found.status, found.run_id and f"run {found.run_id}"]
     if found.status == "pending" and found.expires_at:
-        facts += [f"expires in {duration(found.expires_at - time.time())}"]
+        facts += [f"expires in {format_duration(found.expires_at - time.time())}"]
         facts += [found.default_answer and f"then {found.default_answer}"]
     options = "\n".join(f"  {': '.join(dict.fromkeys(filter(None, o)))}" for o in found.options)
     parts = [" · ".join(filter(None, facts)), found.question, found.context, options]
-    _report(output, found, "\n\n".join(filter(None, [*parts, found.said and f"→ {found.said}"])))
+    _print_result(
+        output, found, "\n\n".join(filter(None, [*parts, found.said and f"→ {found.said}"]))
+    )
 
 
 @decision.command()
@@ -131,7 +144,7 @@ def answer(id: str, words: tuple[str, ...], output: str) -> None:
     """Answer with an option's key, label or number. A run that waits for it goes on."""
     from neo_tui.runs import inbox
 
-    answered, notes = inbox.answer(database(), id, storable(" ".join(words)))
-    _report(output, answered, f"Answered {answered.id}: {answered.said}")
+    answered, notes = inbox.answer(open_database(), id, valid_utf8(" ".join(words)))
+    _print_result(output, answered, f"Answered {answered.id}: {answered.said}")
     for each in notes:
-        note(each)
+        print_note(each)

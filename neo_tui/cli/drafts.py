@@ -6,17 +6,18 @@ import sys
 import click
 import msgspec
 
-from neo_tui.cli.output import json_option, pass_to_verb, say, say_json, say_table
-from neo_tui.cli.root import Options, database
+from neo_tui.cli.output import json_option, pass_to_subcommand, print_json, print_table, print_text
+from neo_tui.cli.root import GlobalOptions, open_database
 from neo_tui.config.errors import UsageError
-from neo_tui.config.wording import counted
-from neo_tui.repo.github.comments import Verdict
+from neo_tui.config.format import pluralize
+from neo_tui.repo.github.comments import GitHubVerdict
 from neo_tui.repo.github.pulls import MAX_BODY, HeadMoved
-from neo_tui.runs.drafts import records, submission
-from neo_tui.runs.drafts.records import Draft, find_draft, list_drafts, read_draft
+from neo_tui.runs import draft_reviews
+from neo_tui.runs import draft_reviews as submission
+from neo_tui.runs.draft_reviews import DraftReview, find_draft, list_drafts, read_draft
 
 
-def _as_json(draft: Draft) -> dict[str, object]:
+def _as_json(draft: DraftReview) -> dict[str, object]:
     comments = [{"number": n, **msgspec.to_builtins(each)} for n, each in draft.comments.items()]
     return msgspec.structs.asdict(draft) | {
         "repository": str(draft.repository),
@@ -24,14 +25,14 @@ def _as_json(draft: Draft) -> dict[str, object]:
     }
 
 
-def _report(output: str, id: str, words: str) -> None:
+def _print_result(output: str, id: str, words: str) -> None:
     if output == "json":
-        say_json(_as_json(read_draft(database(), id)))
+        print_json(_as_json(read_draft(open_database(), id)))
     else:
-        say(words)
+        print_text(words)
 
 
-def _text(given: str) -> str:
+def _read_text_argument(given: str) -> str:
     if given != "-":
         return given
     try:
@@ -45,26 +46,26 @@ def _text(given: str) -> str:
 @click.pass_context
 def drafts(context: click.Context, output: str) -> None:
     """The reviews that review-pr has drafted here. An ID is a run's, or a pull request's number."""
-    if pass_to_verb(context, output=output):
+    if pass_to_subcommand(context, output=output):
         return None
-    found = list_drafts(database(), context.obj.place)
+    found = list_drafts(open_database(), context.obj.project)
     if output == "json":
-        return say_json([*map(_as_json, found)])
+        return print_json([*map(_as_json, found)])
     rows = (
-        (d.id, d.pull, d.head[:7], counted(len(d.comments), "comment"), d.url or "not posted")
+        (d.id, d.pull, d.head[:7], pluralize(len(d.comments), "comment"), d.url or "not posted")
         for d in found
     )
-    say_table(rows, "No drafts here. `neo run review-pr --prompt NUMBER` makes one.")
+    print_table(rows, "No drafts here. `neo run review-pr --prompt NUMBER` makes one.")
 
 
 @drafts.command()
 @click.argument("id", default="")
 @json_option
 @click.pass_obj
-def show(options: Options, id: str, output: str) -> None:
+def show(options: GlobalOptions, id: str, output: str) -> None:
     """Show one with its numbered comments; with no ID, the latest."""
-    draft = find_draft(database(), options.place, id)
-    _report(output, draft.id, draft.markdown())
+    draft = find_draft(open_database(), options.project, id)
+    _print_result(output, draft.id, draft.markdown())
 
 
 @drafts.command()
@@ -73,13 +74,13 @@ def show(options: Options, id: str, output: str) -> None:
 @click.argument("text")
 @json_option
 @click.pass_obj
-def edit(options: Options, id: str, number: int, text: str, output: str) -> None:
+def edit(options: GlobalOptions, id: str, number: int, text: str, output: str) -> None:
     """Give a comment another text. With - as TEXT, it is read from stdin."""
-    if not (text := _text(text)).strip():
+    if not (text := _read_text_argument(text)).strip():
         raise UsageError("The text is empty. To remove a comment, use `neo drafts drop`.")
-    id = find_draft(db := database(), options.place, id).id
-    records.set_comment(db, id, number, text)
-    _report(output, id, f"Changed comment {number}.")
+    id = find_draft(db := open_database(), options.project, id).id
+    draft_reviews.set_comment(db, id, number, text)
+    _print_result(output, id, f"Changed comment {number}.")
 
 
 @drafts.command()
@@ -87,11 +88,11 @@ def edit(options: Options, id: str, number: int, text: str, output: str) -> None
 @click.argument("number", type=int)
 @json_option
 @click.pass_obj
-def drop(options: Options, id: str, number: int, output: str) -> None:
+def drop(options: GlobalOptions, id: str, number: int, output: str) -> None:
     """Remove a comment. The others keep their numbers."""
-    id = find_draft(db := database(), options.place, id).id
-    records.set_comment(db, id, number, "")
-    _report(output, id, f"Dropped comment {number}.")
+    id = find_draft(db := open_database(), options.project, id).id
+    draft_reviews.set_comment(db, id, number, "")
+    _print_result(output, id, f"Dropped comment {number}.")
 
 
 @drafts.command()
@@ -99,11 +100,11 @@ def drop(options: Options, id: str, number: int, output: str) -> None:
 @click.argument("text")
 @json_option
 @click.pass_obj
-def summary(options: Options, id: str, text: str, output: str) -> None:
+def summary(options: GlobalOptions, id: str, text: str, output: str) -> None:
     """Give the review another summary. With - as TEXT, it is read from stdin."""
-    id = find_draft(db := database(), options.place, id).id
-    records.set_summary(db, id, _text(text))
-    _report(output, id, "Changed the summary.")
+    id = find_draft(db := open_database(), options.project, id).id
+    draft_reviews.set_summary(db, id, _read_text_argument(text))
+    _print_result(output, id, "Changed the summary.")
 
 
 @drafts.command()
@@ -114,16 +115,18 @@ def summary(options: Options, id: str, text: str, output: str) -> None:
 @json_option
 @click.pass_obj
 def submit(
-    options: Options, id: str, approve: bool, request_changes: bool, anyway: bool, output: str
+    options: GlobalOptions, id: str, approve: bool, request_changes: bool, anyway: bool, output: str
 ) -> None:
     """Post it to GitHub as one review, in your name."""
     if approve and request_changes:
         raise UsageError("Give --approve or --request-changes, not both.")
     if not id:  # as from an unset variable
         raise UsageError("The ID is empty. `neo drafts` lists them.")
-    verdict: Verdict = "APPROVE" if approve else "REQUEST_CHANGES" if request_changes else "COMMENT"
-    id = find_draft(db := database(), options.place, id).id
+    verdict: GitHubVerdict = (
+        "APPROVE" if approve else "REQUEST_CHANGES" if request_changes else "COMMENT"
+    )
+    id = find_draft(db := open_database(), options.project, id).id
     try:
-        _report(output, id, submission.submit(db, id, verdict, anyway))
+        _print_result(output, id, submission.submit_draft(db, id, verdict, anyway))
     except HeadMoved as moved:
         raise HeadMoved(f"{moved} Review it again, or add --anyway.") from None

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from neo_tui.cli.output import json_option, say, say_json
-from neo_tui.cli.root import Options
+from neo_tui.cli.output import json_option, print_json, print_text
+from neo_tui.cli.root import GlobalOptions
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import abbreviate
 
@@ -35,7 +35,7 @@ TEMPLATE = """\
 #     description: Describe this branch in the changelog
 #     prompt: Add an entry to CHANGELOG.md for the changes on this branch.
 """
-NEXT = """\
+NEXT_STEPS = """\
 Next:
   Uncomment what you need in neo.yaml, and commit it.
   Say in AGENTS.md how to build and test this project.
@@ -46,22 +46,26 @@ Next:
 @click.command()
 @json_option
 @click.pass_obj
-def init(options: Options, output: str) -> None:
+def init(options: GlobalOptions, output: str) -> None:
     """Write a commented neo.yaml at the top of this repository, unless there is one."""
-    path, created = options.place.root / "neo.yaml", True
+    path, created = options.project.root / "neo.yaml", True
     try:
-        _create(path)
+        _write_template(path)
     except FileExistsError:
         created = False
     except OSError as error:
         raise NeoError(f"Cannot write {abbreviate(path)}: {error.strerror}.") from None
     if output == "json":
-        return say_json({"path": str(path), "created": created})
+        return print_json({"path": str(path), "created": created})
     name = abbreviate(path)
-    say(f"Wrote {name}.\n\n{NEXT}" if created else f"{name} is already there, and is unchanged.")
+    print_text(
+        f"Wrote {name}.\n\n{NEXT_STEPS}"
+        if created
+        else f"{name} is already there, and is unchanged."
+    )
 
 
-def _create(path: Path) -> None:
+def _write_template(path: Path) -> None:
     file = path.open("x", encoding="utf-8")
     try:
         with file:

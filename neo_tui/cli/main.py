@@ -23,31 +23,31 @@ def _run() -> int:
 
     import click
 
-    from neo_tui.cli.output import complain
+    from neo_tui.cli.output import print_error
     from neo_tui.cli.root import neo
     from neo_tui.config.errors import NeoError
 
     try:
         return neo.main(prog_name="neo", standalone_mode=False) or 0
     except click.ClickException as error:
-        from neo_tui.cli.mistakes import explain
+        from neo_tui.cli.root import format_click_error
 
-        complain(explain(error))
+        print_error(format_click_error(error))
         return error.exit_code
     except NeoError as error:
-        complain(str(error))
+        print_error(str(error))
         return error.exit_status
     except sqlite3.DatabaseError as error:
-        from neo_tui.store.database import describe
+        from neo_tui.store.database import describe_db_error
 
-        complain(describe(error))
+        print_error(describe_db_error(error))
         return 1
     except OSError as error:
         cause = error.strerror or error
-        complain(f"Cannot use {error.filename}: {cause}." if error.filename else f"{cause}.")
+        print_error(f"Cannot use {error.filename}: {cause}." if error.filename else f"{cause}.")
         return 1
     except MemoryError:
-        complain("There is not enough memory for that.")
+        print_error("There is not enough memory for that.")
         return 1
     except (click.Abort, KeyboardInterrupt):
         return 130

@@ -9,13 +9,20 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from neo_tui.cli.output import complain, json_option, pass_to_verb, say, say_json, say_table
-from neo_tui.cli.root import Options
-from neo_tui.config.errors import NeoError, UsageError, suggest
-from neo_tui.config.layers import user_file, user_settings
+from neo_tui.cli.output import (
+    json_option,
+    pass_to_subcommand,
+    print_error,
+    print_json,
+    print_table,
+    print_text,
+)
+from neo_tui.cli.root import GlobalOptions
+from neo_tui.config.errors import NeoError, UsageError, did_you_mean
+from neo_tui.config.layers import user_config_file, user_settings
 from neo_tui.config.paths import abbreviate
 from neo_tui.config.settings import McpServer
-from neo_tui.safety.server_entries import REFERENCE, address_of, fault_of
+from neo_tui.safety.mcp_entries import VARIABLE_REFERENCE, find_entry_error, server_address
 from neo_tui.safety.trust import load_trusted_config
 from neo_tui.tools.mcp.presets import PRESETS
 
@@ -28,7 +35,7 @@ if TYPE_CHECKING:
 @click.pass_context
 def mcp(context: click.Context, output: str) -> None:
     """List, add and remove MCP servers, and log in to them."""
-    if not pass_to_verb(context, output=output):
+    if not pass_to_subcommand(context, output=output):
         context.invoke(list_, output=output)
 
 
@@ -36,26 +43,26 @@ def mcp(context: click.Context, output: str) -> None:
 @click.option("--check", is_flag=True, help="Start each one, and count its tools.")
 @json_option
 @click.pass_obj
-def list_(options: Options, check: bool, output: str) -> int:
+def list_(options: GlobalOptions, check: bool, output: str) -> int:
     """List your servers, and this repository's."""
-    config, own = load_trusted_config(options.place), user_settings().mcp
+    config, own = load_trusted_config(options.project), user_settings().mcp
     for problem in config.problems:
-        complain(problem)
+        print_error(problem)
     rows = [
         _as_json(name, server, "user" if own.get(name) == server else "repository", "configured")
         for name, server in config.settings.mcp.items()
     ]
-    failed = check and asyncio.run(_check(options, config.settings.mcp, rows))
+    failed = check and asyncio.run(_check_servers(options, config.settings.mcp, rows))
     rows += [
         _as_json(key[4:], msgspec.convert(entry, McpServer), "repository", "needs `neo trust`")
         for key, entry in config.withheld.items()
         if key.startswith("mcp.")
     ]
     if output == "json":
-        say_json(rows)
+        print_json(rows)
     else:
         table = ([row[key] for key in ("name", "source", "status", "address")] for row in rows)
-        say_table(table, f"No MCP servers yet. `neo mcp add` knows {', '.join(PRESETS)}.")
+        print_table(table, f"No MCP servers yet. `neo mcp add` knows {', '.join(PRESETS)}.")
     return int(failed)
 
 
@@ -79,7 +86,7 @@ def add(
     output: str,
 ) -> None:
     """Add a server to your settings: github, linear, notion, jira, slack, or one of your own."""
-    from neo_tui.config.editing import change_setting
+    from neo_tui.config.settings_editor import change_setting
 
     if name in user_settings().mcp:
         raise UsageError(f"You already have a server {name}. Run `neo mcp remove {name}` first.")
@@ -90,23 +97,23 @@ def add(
     except ValueError as error:
         raise UsageError(f"Cannot read --command: {error}.") from None
     preset = McpServer() if command or url else PRESETS[name]
-    variables = _pairs([each if "=" in each else f"{each}=${{{each}}}" for each in env], "=")
-    headers = preset.headers | _pairs(list(header), ":")
+    variables = _parse_pairs([each if "=" in each else f"{each}=${{{each}}}" for each in env], "=")
+    headers = preset.headers | _parse_pairs(list(header), ":")
     server = McpServer(
         kind, program or None, tuple(args), variables, cwd, url or preset.url, headers
     )
-    if fault := fault_of(name, server):
+    if fault := find_entry_error(name, server):
         raise UsageError(f"{name} was not added: {fault}")
     entry = msgspec.json.encode(server)
     change_setting(("mcp", name), msgspec.json.decode(entry))
     if output == "json":
-        return say_json(_as_json(name, server, "user", "configured"))
-    say(f"Added {name} to {abbreviate(user_file())}.")
-    for reference in REFERENCE.finditer(entry.decode()):
+        return print_json(_as_json(name, server, "user", "configured"))
+    print_text(f"Added {name} to {abbreviate(user_config_file())}.")
+    for reference in VARIABLE_REFERENCE.finditer(entry.decode()):
         if reference["default"] is None and not os.getenv(reference["name"]):
-            say(f"It needs the variable {reference['name']}, which is not set.")
+            print_text(f"It needs the variable {reference['name']}, which is not set.")
     if server.url and not server.headers:
-        say(f"If it needs a login, run `neo mcp login {name}`.")
+        print_text(f"If it needs a login, run `neo mcp login {name}`.")
 
 
 @mcp.command()
@@ -114,38 +121,42 @@ def add(
 @json_option
 def remove(name: str, output: str) -> None:
     """Take a server out of your settings."""
-    from neo_tui.config.editing import change_setting
+    from neo_tui.config.settings_editor import change_setting
 
     if name not in (own := user_settings().mcp):
-        raise UsageError(f"{abbreviate(user_file())} has no server {name!r}.{suggest(name, own)}")
+        raise UsageError(
+            f"{abbreviate(user_config_file())} has no server {name!r}.{did_you_mean(name, own)}"
+        )
     change_setting(("mcp", name), None)
-    _report(output, name, "Removed")
+    _print_result(output, name, "Removed")
 
 
 @mcp.command()
 @click.argument("name")
 @json_option
 @click.pass_obj
-def login(options: Options, name: str, output: str) -> None:
+def login(options: GlobalOptions, name: str, output: str) -> None:
     """Log in to a server in your browser."""
     _with_oauth(options, name, lambda auth: auth.authorize())
-    _report(output, name, "Logged in to")
+    _print_result(output, name, "Logged in to")
 
 
 @mcp.command()
 @click.argument("name")
 @json_option
 @click.pass_obj
-def logout(options: Options, name: str, output: str) -> None:
+def logout(options: GlobalOptions, name: str, output: str) -> None:
     """Forget a server's login."""
     _with_oauth(options, name, lambda auth: auth.delete_tokens())
-    _report(output, name, "Logged out of")
+    _print_result(output, name, "Logged out of")
 
 
-def _with_oauth(options: Options, name: str, act: Callable[["UserAuth"], Awaitable[Any]]) -> None:
-    servers = load_trusted_config(options.place).settings.mcp
+def _with_oauth(
+    options: GlobalOptions, name: str, act: Callable[["UserAuth"], Awaitable[Any]]
+) -> None:
+    servers = load_trusted_config(options.project).settings.mcp
     if name not in servers:
-        hint = suggest(name, servers) or " See `neo mcp list`."
+        hint = did_you_mean(name, servers) or " See `neo mcp list`."
         raise UsageError(f"There is no MCP server {name!r}.{hint}")
     if not servers[name].url:
         raise UsageError(f"{name} is a command, so it has no login. Pass it a variable.")
@@ -162,26 +173,28 @@ def _with_oauth(options: Options, name: str, act: Callable[["UserAuth"], Awaitab
         raise NeoError(f"{name}: {str(error).rstrip('.')}.") from None
 
 
-async def _check(
-    options: Options, entries: dict[str, McpServer], rows: list[dict[str, str]]
+async def _check_servers(
+    options: GlobalOptions, entries: dict[str, McpServer], rows: list[dict[str, str]]
 ) -> bool:
     """Put the outcome in each row's status, and say whether any failed."""
-    from neo_tui.config.wording import counted
-    from neo_tui.safety.masking import Masker
-    from neo_tui.tools.mcp.server import Server
+    from neo_tui.config.format import pluralize
+    from neo_tui.masking.masker import Masker
+    from neo_tui.tools.mcp.server import McpConnection
 
-    masker = Masker(options.place)
-    servers = [Server(name, entry, options.place.root, masker) for name, entry in entries.items()]
+    masker = Masker(options.project)
+    servers = [
+        McpConnection(name, entry, options.project.root, masker) for name, entry in entries.items()
+    ]
     await asyncio.gather(*(server.start() for server in servers))
     for row, server in zip(rows, servers, strict=True):
-        row["status"] = counted(len(server.tools), "tool") if server.is_up else "failed"
+        row["status"] = pluralize(len(server.tools), "tool") if server.is_up else "failed"
         if server.failure:
-            complain(server.failure)
+            print_error(server.failure)
     await asyncio.gather(*(server.close() for server in servers))
     return any(row["status"] == "failed" for row in rows)
 
 
-def _pairs(texts: list[str], separator: str) -> dict[str, str]:
+def _parse_pairs(texts: list[str], separator: str) -> dict[str, str]:
     parts = [text.partition(separator) for text in texts]
     if not all(name.strip() and found for name, found, _ in parts):
         raise UsageError("Write --env as NAME or NAME=VALUE, and --header as 'NAME: VALUE'.")
@@ -189,12 +202,12 @@ def _pairs(texts: list[str], separator: str) -> dict[str, str]:
 
 
 def _as_json(name: str, server: McpServer, source: str, status: str) -> dict[str, str]:
-    kind, address = "http" if server.url else "stdio", address_of(server)
+    kind, address = "http" if server.url else "stdio", server_address(server)
     return {"name": name, "type": kind, "address": address, "source": source, "status": status}
 
 
-def _report(output: str, name: str, verb: str) -> None:
+def _print_result(output: str, name: str, verb: str) -> None:
     if output == "json":
-        say_json({"name": name})
+        print_json({"name": name})
     else:
-        say(f"{verb} {name}.")
+        print_text(f"{verb} {name}.")

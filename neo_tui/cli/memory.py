@@ -6,23 +6,31 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from neo_tui.cli.count import count_option
-from neo_tui.cli.output import F, json_option, note, pass_to_verb, say, say_json, say_table
-from neo_tui.cli.root import Options, database
+from neo_tui.cli.options import count_option
+from neo_tui.cli.output import (
+    CommandT,
+    json_option,
+    pass_to_subcommand,
+    print_json,
+    print_note,
+    print_table,
+    print_text,
+)
+from neo_tui.cli.root import GlobalOptions, open_database
 from neo_tui.config.errors import UsageError
-from neo_tui.config.wording import age, counted, one_line
-from neo_tui.memory import meaning
-from neo_tui.memory.notes import KINDS, Note, Reach, find_note, history_of, list_notes
-from neo_tui.memory.search import PAGE, search_notes
-from neo_tui.memory.writing import Writer, parse_expiry, tags_in
-from neo_tui.session.notebook import person_at
+from neo_tui.config.format import format_age, one_line, pluralize
+from neo_tui.memory import embeddings
+from neo_tui.memory.notes import NOTE_KINDS, Note, NoteFilter, find_note, list_notes, note_history
+from neo_tui.memory.search import PAGE_SIZE, search_notes
+from neo_tui.memory.writer import NoteWriter, parse_expiry, parse_tags
+from neo_tui.session.memory import user_note_writer
 from neo_tui.store.database import Database
-from neo_tui.store.repositories import repository_id, repository_ids, storable
+from neo_tui.store.repositories import repository_id, repository_ids, valid_utf8
 
 _SEVERITIES = ("critical", "warning", "suggestion")
 
 
-def _field_options(command: F) -> F:
+def _field_options(command: CommandT) -> CommandT:
     """They set a note's fields, or choose notes by them."""
     for option in (
         json_option,
@@ -37,7 +45,7 @@ def _field_options(command: F) -> F:
         ),
         click.option("--scope", help="user, repository (this one), or another's path or name."),
         click.option(
-            "--type", type=click.Choice(KINDS, case_sensitive=False), help="The kind of note."
+            "--type", type=click.Choice(NOTE_KINDS, case_sensitive=False), help="The kind of note."
         ),
     ):
         command = option(command)
@@ -48,52 +56,60 @@ _expires_option = click.option("--expires", metavar="TIME", help="12h, 7d, 2031-
 _expired_option = click.option("--expired", is_flag=True, help="Expired notes too.")
 
 
-def _given(flags: dict[str, Any]) -> dict[str, Any]:
-    return {name: storable(value) for name, value in flags.items() if value is not None}
+def _given_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: valid_utf8(value) for name, value in flags.items() if value is not None}
 
 
-def _scopes(db: Database, options: Options, scope: str) -> tuple[int | None, ...]:
+def _resolve_scopes(db: Database, options: GlobalOptions, scope: str) -> tuple[int | None, ...]:
     """The first is where a new note goes."""
     if scope.lower() in ("user", "global"):
         return (None,)
-    place = options.place if scope.lower() in ("repository", "repo") else options.place_of(scope)
-    return (repository_id(db, place), *repository_ids(db, place))
+    project = (
+        options.project if scope.lower() in ("repository", "repo") else options.place_of(scope)
+    )
+    return (repository_id(db, project), *repository_ids(db, project))
 
 
-def _fields(db: Database, options: Options, flags: dict[str, Any]) -> dict[str, Any]:
-    fields = _given(flags)
+def _note_fields(db: Database, options: GlobalOptions, flags: dict[str, Any]) -> dict[str, Any]:
+    fields = _given_flags(flags)
     if "scope" in fields:
-        fields["repository_id"] = _scopes(db, options, fields.pop("scope"))[0]
+        fields["repository_id"] = _resolve_scopes(db, options, fields.pop("scope"))[0]
     if "expires" in fields:
         fields["expires_at"] = parse_expiry(fields.pop("expires"))
     return fields
 
 
-def _reach(db: Database, options: Options, expired: bool, flags: dict[str, Any]) -> Reach:
-    having = _given(flags)
-    scope, tags = having.pop("scope", None), tags_in(having.pop("tags", ""))
-    reach = Reach(_scopes(db, options, scope)) if scope else Reach.of(db, options.place)
+def _build_filter(
+    db: Database, options: GlobalOptions, expired: bool, flags: dict[str, Any]
+) -> NoteFilter:
+    having = _given_flags(flags)
+    scope, tags = having.pop("scope", None), parse_tags(having.pop("tags", ""))
+    reach = (
+        NoteFilter(_resolve_scopes(db, options, scope))
+        if scope
+        else NoteFilter.of(db, options.project)
+    )
     return replace(reach, having=having, tags=tags, expired=expired)
 
 
-def _writer(options: Options) -> Writer:
-    return person_at(database(), options.place)
+def _user_writer(options: GlobalOptions) -> NoteWriter:
+    return user_note_writer(open_database(), options.project)
 
 
-def _report(output: str, about: Note, words: str) -> None:
+def _print_result(output: str, about: Note, words: str) -> None:
     if output == "json":
-        say_json(about.as_json())
+        print_json(about.as_json())
     else:
-        say(words)
+        print_text(words)
 
 
-def _list(notes: list[Note], output: str, empty: str) -> None:
+def _print_notes(notes: list[Note], output: str, empty: str) -> None:
     if output == "json":
-        return say_json([each.as_json() for each in notes])
+        return print_json([each.as_json() for each in notes])
     rows = (
         (n.id, ", ".join(n.labels), n.scope, n.author, " ".join(n.content.split())) for n in notes
     )
-    say_table(rows, empty)
+    print_table(rows, empty)
 
 
 @click.group(invoke_without_command=True)
@@ -101,7 +117,7 @@ def _list(notes: list[Note], output: str, empty: str) -> None:
 @click.pass_context
 def memory(context: click.Context, output: str) -> None:
     """Notes that outlive a session. With no verb, those in reach here. An ID may be a prefix."""
-    if not pass_to_verb(context, output=output):
+    if not pass_to_subcommand(context, output=output):
         context.invoke(list_, output=output)
 
 
@@ -110,11 +126,11 @@ def memory(context: click.Context, output: str) -> None:
 @_expires_option
 @_field_options
 @click.pass_obj
-def write(options: Options, /, text: tuple[str, ...], output: str, **flags: Any) -> None:
+def write(options: GlobalOptions, /, text: tuple[str, ...], output: str, **flags: Any) -> None:
     """Write a note, and print its id. By default it is a fact about this repository."""
-    writer = _writer(options)
-    written = writer.write(content=" ".join(text), **_fields(writer.db, options, flags))
-    _report(output, written, written.id)
+    writer = _user_writer(options)
+    written = writer.write(content=" ".join(text), **_note_fields(writer.db, options, flags))
+    _print_result(output, written, written.id)
 
 
 @memory.command()
@@ -123,23 +139,25 @@ def write(options: Options, /, text: tuple[str, ...], output: str, **flags: Any)
 @_expires_option
 @_field_options
 @click.pass_obj
-def update(options: Options, /, id: str, text: tuple[str, ...], output: str, **flags: Any) -> None:
+def update(
+    options: GlobalOptions, /, id: str, text: tuple[str, ...], output: str, **flags: Any
+) -> None:
     """Change a note's text or fields. What it was stays in its history."""
-    writer, content = _writer(options), " ".join(text) if text else None
-    if not (fields := _fields(writer.db, options, flags | {"content": content})):
+    writer, content = _user_writer(options), " ".join(text) if text else None
+    if not (fields := _note_fields(writer.db, options, flags | {"content": content})):
         raise UsageError("Give the note's new text, or an option to change.")
     updated = writer.update(id, **fields)
-    _report(output, updated, f"Updated {updated.id}.")
+    _print_result(output, updated, f"Updated {updated.id}.")
 
 
 @memory.command()
 @click.argument("words", nargs=-1, required=True)
-@count_option("--limit", "Only the best N.", PAGE, least=1)
+@count_option("--limit", "Only the best N.", PAGE_SIZE, least=1)
 @_expired_option
 @_field_options
 @click.pass_obj
 def search(
-    options: Options,
+    options: GlobalOptions,
     /,
     words: tuple[str, ...],
     limit: int,
@@ -148,8 +166,12 @@ def search(
     **flags: Any,
 ) -> None:
     """Find notes, best first."""
-    reach = _reach(db := database(), options, expired, flags)
-    _list(search_notes(db, reach, storable(" ".join(words)), note, limit), output, "No matches.")
+    reach = _build_filter(db := open_database(), options, expired, flags)
+    _print_notes(
+        search_notes(db, reach, valid_utf8(" ".join(words)), print_note, limit),
+        output,
+        "No matches.",
+    )
 
 
 @memory.command("list")
@@ -159,13 +181,19 @@ def search(
 @_field_options
 @click.pass_obj
 def list_(
-    options: Options, /, playbook: bool, limit: int | None, expired: bool, output: str, **flags: Any
+    options: GlobalOptions,
+    /,
+    playbook: bool,
+    limit: int | None,
+    expired: bool,
+    output: str,
+    **flags: Any,
 ) -> None:
     """List your notes and this repository's, newest first."""
-    reach = _reach(db := database(), options, expired, flags)
-    is_narrowed = playbook or _given(flags)
+    reach = _build_filter(db := open_database(), options, expired, flags)
+    is_narrowed = playbook or _given_flags(flags)
     empty = "No note matches." if is_narrowed else "No notes yet. `neo memory write TEXT` adds one."
-    _list(list_notes(db, reach, limit or -1, playbook), output, empty)
+    _print_notes(list_notes(db, reach, limit or -1, playbook), output, empty)
 
 
 @memory.command()
@@ -173,29 +201,35 @@ def list_(
 @json_option
 def show(id: str, output: str) -> None:
     """Show a note whole, with its history."""
-    found = find_note(db := database(), id)
-    changes = history_of(db, found)
+    found = find_note(db := open_database(), id)
+    changes = note_history(db, found)
     if output == "json":
-        return say_json(found.as_json() | {"history": [each.as_json() for each in changes]})
-    facts = [found.id, *found.labels, found.scope, f"by {found.author}", age(found.created_at)]
+        return print_json(found.as_json() | {"history": [each.as_json() for each in changes]})
+    facts = [
+        found.id,
+        *found.labels,
+        found.scope,
+        f"by {found.author}",
+        format_age(found.created_at),
+    ]
     facts += [found.category, found.tags, found.source and f"from {found.source}"]
     history = [
-        f"{age(change.at)}, {change.author} changed {name}. It was: {one_line(str(value), 2_000)}"
+        f"{format_age(change.at)}, {change.author} changed {name}. It was: {one_line(str(value), 2_000)}"
         for change in changes
         for name, value in change.as_json()["was"].items()
     ]
     parts = [" · ".join(filter(None, facts)), found.content, "\n".join(history)]
-    say("\n\n".join(filter(None, parts)))
+    print_text("\n\n".join(filter(None, parts)))
 
 
 @memory.command()
 @click.argument("id")
 @json_option
 @click.pass_obj
-def forget(options: Options, id: str, output: str) -> None:
+def forget(options: GlobalOptions, id: str, output: str) -> None:
     """Remove a note and its history, for good."""
-    forgotten = _writer(options).forget(id)
-    _report(output, forgotten, f"Forgot {forgotten.id}: {one_line(forgotten.content, 80)}")
+    forgotten = _user_writer(options).forget(id)
+    _print_result(output, forgotten, f"Forgot {forgotten.id}: {one_line(forgotten.content, 80)}")
 
 
 @memory.command()
@@ -203,13 +237,15 @@ def forget(options: Options, id: str, output: str) -> None:
 @click.option("--undo", is_flag=True, help="Take it out again.")
 @json_option
 @click.pass_obj
-def promote(options: Options, id: str, undo: bool, output: str) -> None:
+def promote(options: GlobalOptions, id: str, undo: bool, output: str) -> None:
     """Put a note in the playbook, which every session and run in its scope starts with."""
-    moved = _writer(options).update(id, promoted=not undo)
+    moved = _user_writer(options).update(id, promoted=not undo)
     where = "out of" if undo else "in"
-    _report(output, moved, f"{moved.id} is {where} the playbook: {one_line(moved.content, 80)}")
+    _print_result(
+        output, moved, f"{moved.id} is {where} the playbook: {one_line(moved.content, 80)}"
+    )
     if moved.expired and not undo:
-        note(
+        print_note(
             f"It has expired, so it will not load. `neo memory update {moved.id} --expires never`."
         )
 
@@ -217,15 +253,17 @@ def promote(options: Options, id: str, undo: bool, output: str) -> None:
 @memory.command()
 @_field_options
 @click.pass_obj
-def stats(options: Options, /, output: str, **flags: Any) -> None:
+def stats(options: GlobalOptions, /, output: str, **flags: Any) -> None:
     """Count your notes and this repository's."""
-    notes = list_notes(db := database(), _reach(db, options, True, flags))
+    notes = list_notes(db := open_database(), _build_filter(db, options, True, flags))
     live = [each for each in notes if not each.expired]
     states = {"playbook": sum(each.promoted for each in live), "expired": len(notes) - len(live)}
     types, scopes = Counter(each.type for each in live), Counter(each.scope for each in live)
     if output == "json":
         counts = {"total": len(live), "by_type": types, "by_scope": scopes, **states}
-        return say_json(counts | {"embeddings": meaning.installed()})
-    say(f"{counted(len(live), 'note')}, searched by words{' and meaning' * meaning.installed()}")
+        return print_json(counts | {"embeddings": embeddings.is_installed()})
+    print_text(
+        f"{pluralize(len(live), 'note')}, searched by words{' and meaning' * embeddings.is_installed()}"
+    )
     rows = (*types.items(), *scopes.items(), *states.items())
-    say_table(((name, f"{count:,}") for name, count in rows), "")
+    print_table(((name, f"{count:,}") for name, count in rows), "")

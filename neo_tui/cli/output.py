@@ -13,10 +13,10 @@ from click.core import ParameterSource
 from neo_tui.config.errors import UsageError
 from neo_tui.config.printable import printable
 
-F = TypeVar("F", bound=Callable[..., Any])
+CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
 
-def json_option(command: F) -> F:
+def json_option(command: CommandT) -> CommandT:
     """`--json`, also spelt `--output json`."""
     formats = click.Choice(["text", "json", "stream-json"])
     spelt_out = click.option(
@@ -32,7 +32,7 @@ def _check_format(context: click.Context, _: click.Parameter, name: str) -> str:
     return name
 
 
-def pass_to_verb(context: click.Context, **options: object) -> bool:
+def pass_to_subcommand(context: click.Context, **options: object) -> bool:
     """Options typed before a verb hold for it too. False if there is no verb."""
     if not (verb := context.invoked_subcommand):
         return False
@@ -48,23 +48,23 @@ def pass_to_verb(context: click.Context, **options: object) -> bool:
     return True
 
 
-def say(text: str) -> None:
+def print_text(text: str) -> None:
     click.echo(printable(text))
 
 
-def note(text: str) -> None:
+def print_note(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def complain(text: str) -> None:
-    note(f"neo: {text}")
+def print_error(text: str) -> None:
+    print_note(f"neo: {text}")
 
 
-def say_json(value: object) -> None:
+def print_json(value: object) -> None:
     click.echo(json.dumps(value))
 
 
-def say_json_array(items: Iterable[str]) -> None:
+def print_json_array(items: Iterable[str]) -> None:
     """Of items that are JSON already. In ASCII, so that none of it can command a terminal."""
     sys.stdout.write("[")
     for number, text in enumerate(items):
@@ -74,10 +74,10 @@ def say_json_array(items: Iterable[str]) -> None:
     click.echo("]")
 
 
-def say_table(rows: Iterable[Sequence[str]], empty: str) -> None:
+def print_table(rows: Iterable[Sequence[str]], empty: str) -> None:
     """Columns line up, and on a terminal the last one is cut to fit."""
     if not (table := list(rows)):
-        return note(empty)
+        return print_note(empty)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
     template = "".join(f"%-{width}s  " for width in widths) + "%s"
     lines = [(template % tuple(row)).rstrip() for row in table]

@@ -3,28 +3,28 @@
 import click
 from msgspec.structs import asdict
 
-from neo_tui.cli.output import complain, json_option, say_json, say_table
-from neo_tui.cli.root import Options
-from neo_tui.runs.pipeline.definition import Argument, Blueprint
-from neo_tui.runs.pipeline.library import Library
+from neo_tui.cli.output import json_option, print_error, print_json, print_table
+from neo_tui.cli.root import GlobalOptions
+from neo_tui.runs.pipeline.definition import PipelineArgument, ResolvedPipeline
+from neo_tui.runs.pipeline.registry import PipelineRegistry
 from neo_tui.safety.trust import is_trusted
 
 
 @click.command()
 @json_option
 @click.pass_obj
-def pipelines(options: Options, output: str) -> None:
+def pipelines(options: GlobalOptions, output: str) -> None:
     """List the pipelines, with their arguments. `neo run NAME` starts one."""
-    found, problems = Library(place := options.place).survey()
+    found, problems = PipelineRegistry(project := options.project).load_all()
     for problem in problems:
-        complain(problem)
-    trusted = {each.name: is_trusted(place, each.needs_trust) for each in found}
+        print_error(problem)
+    trusted = {each.name: is_trusted(project, each.needs_trust) for each in found}
     if output == "json":
-        return say_json([_as_json(each) | {"trusted": trusted[each.name]} for each in found])
-    say_table((_row(each, trusted[each.name]) for each in found), "No pipelines.")
+        return print_json([_as_json(each) | {"trusted": trusted[each.name]} for each in found])
+    print_table((_format_row(each, trusted[each.name]) for each in found), "No pipelines.")
 
 
-def _as_json(blueprint: Blueprint) -> dict[str, object]:
+def _as_json(blueprint: ResolvedPipeline) -> dict[str, object]:
     main = blueprint.main
     return {
         "name": blueprint.name,
@@ -36,13 +36,13 @@ def _as_json(blueprint: Blueprint) -> dict[str, object]:
     }
 
 
-def _row(blueprint: Blueprint, trusted: bool) -> tuple[str, ...]:
+def _format_row(blueprint: ResolvedPipeline, trusted: bool) -> tuple[str, ...]:
     main = blueprint.main
     access = "needs `neo trust`" if not trusted else "read-only" if main.read_only else "writes"
-    words = [main.description, *(_usage(name, each) for name, each in main.args.items())]
+    words = [main.description, *(_format_usage(name, each) for name, each in main.args.items())]
     return blueprint.name, blueprint.source, access, " ".join(filter(None, words))
 
 
-def _usage(name: str, argument: Argument) -> str:
+def _format_usage(name: str, argument: PipelineArgument) -> str:
     usage = f"--arg {name}={'|'.join(argument.enum) or argument.default or argument.type.upper()}"
     return usage if argument.required else f"[{usage}]"

@@ -2,10 +2,10 @@
 
 import click
 
-from neo_tui.cli.output import json_option, say, say_json, say_table
-from neo_tui.cli.root import database
-from neo_tui.config.wording import age
-from neo_tui.runs.records import ENDED, find_run, list_runs, run_json
+from neo_tui.cli.output import json_option, print_json, print_table, print_text
+from neo_tui.cli.root import open_database
+from neo_tui.config.format import format_age
+from neo_tui.runs.store import ENDED, find_run, list_runs, read_run_json
 
 
 @click.command()
@@ -13,16 +13,18 @@ from neo_tui.runs.records import ENDED, find_run, list_runs, run_json
 @json_option
 def reports(id: str | None, output: str) -> None:
     """List the runs that have ended with a result, or print one's as Markdown."""
-    db = database()
+    db = open_database()
     if id is not None:
         from neo_tui.runs.report import report_of
 
         report = report_of(run := find_run(db, id))
         if output == "json":
-            return say_json(run_json(db, run.id) | {"report": report})
-        return say(report)
+            return print_json(read_run_json(db, run.id) | {"report": report})
+        return print_text(report)
     found = [run for run in list_runs(db, statuses=ENDED) if run.result_json]
     if output == "json":
-        return say_json([run_json(db, run.id) for run in found])
-    rows = ((run.id, run.status, run.agent, age(run.ended_at or 0), run.title) for run in found)
-    say_table(rows, "No run has ended with a result yet.")
+        return print_json([read_run_json(db, run.id) for run in found])
+    rows = (
+        (run.id, run.status, run.agent, format_age(run.ended_at or 0), run.title) for run in found
+    )
+    print_table(rows, "No run has ended with a result yet.")

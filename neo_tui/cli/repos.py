@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from neo_tui.cli.output import json_option, pass_to_verb, say, say_json, say_table
-from neo_tui.cli.root import Options, database
+from neo_tui.cli.output import json_option, pass_to_subcommand, print_json, print_table, print_text
+from neo_tui.cli.root import GlobalOptions, open_database
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import abbreviate
 from neo_tui.store.repositories import listed_repositories, repository_id, set_listed
@@ -16,11 +16,11 @@ def _as_json(path: Path) -> dict[str, object]:
     return {"name": path.name, "path": str(path), "exists": path.is_dir()}
 
 
-def _report(output: str, verb: str, path: Path) -> None:
+def _print_result(output: str, verb: str, path: Path) -> None:
     if output == "json":
-        say_json(_as_json(path))
+        print_json(_as_json(path))
     else:
-        say(f"{verb} {abbreviate(path)}")
+        print_text(f"{verb} {abbreviate(path)}")
 
 
 @click.group(invoke_without_command=True)
@@ -28,38 +28,40 @@ def _report(output: str, verb: str, path: Path) -> None:
 @click.pass_context
 def repos(context: click.Context, output: str) -> None:
     """List the repositories that neo has worked in or was told of. --repo takes their names."""
-    if pass_to_verb(context, output=output):
+    if pass_to_subcommand(context, output=output):
         return None
-    found = listed_repositories(database())
+    found = listed_repositories(open_database())
     if output == "json":
-        return say_json(list(map(_as_json, found)))
+        return print_json(list(map(_as_json, found)))
     rows = ((path.name, abbreviate(path) + " (gone)" * (not path.is_dir())) for path in found)
-    say_table(rows, "No repositories yet. `neo repos add` adds this one.")
+    print_table(rows, "No repositories yet. `neo repos add` adds this one.")
 
 
 @repos.command()
 @click.argument("path", default=".")
 @json_option
 @click.pass_obj
-def add(options: Options, path: str, output: str) -> None:
+def add(options: GlobalOptions, path: str, output: str) -> None:
     """Add the repository at PATH, or this one."""
-    if (place := options.place_of(path)).git_dir is None:
-        raise UsageError(f"{abbreviate(place.root)} is not a git repository. Run `git init` there.")
-    repository_id(db := database(), place)
-    set_listed(db, place.repository, True)
-    _report(output, "Added", place.repository)
+    if (project := options.place_of(path)).git_dir is None:
+        raise UsageError(
+            f"{abbreviate(project.root)} is not a git repository. Run `git init` there."
+        )
+    repository_id(db := open_database(), project)
+    set_listed(db, project.repository, True)
+    _print_result(output, "Added", project.repository)
 
 
 @repos.command()
 @click.argument("repo")
 @json_option
 @click.pass_obj
-def remove(options: Options, repo: str, output: str) -> None:
+def remove(options: GlobalOptions, repo: str, output: str) -> None:
     """Take a repository off the list, by its name or path. Nothing is deleted."""
     path = (options.folder / os.path.expanduser(repo)).resolve()  # noqa: PTH111
-    listed = listed_repositories(db := database())
+    listed = listed_repositories(db := open_database())
     found = [path] if path in listed else [each for each in listed if each.name == repo]
     if len(found) != 1:
         raise UsageError(f"{repo!r} does not name one repository. Give its path in `neo repos`.")
     set_listed(db, found[0], False)
-    _report(output, "Removed", found[0])
+    _print_result(output, "Removed", found[0])

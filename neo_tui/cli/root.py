@@ -1,4 +1,6 @@
-"""`neo` itself: the shell, one turn with -p, and the way to every other command."""
+"""The `neo` command: its own options, the lazy loading of its subcommands, and the messages for a
+mistyped command line.
+"""
 
 import math
 from contextlib import closing
@@ -9,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from neo_tui.cli.output import json_option
-from neo_tui.config.errors import UsageError
-from neo_tui.config.paths import Place
+from neo_tui.config.errors import UsageError, did_you_mean
+from neo_tui.config.paths import Project
 from neo_tui.config.programs import ignore_libraries_in
 
 if TYPE_CHECKING:
@@ -64,13 +66,13 @@ COMMANDS = [name for section in SECTIONS.values() for name in section]
 _LISTINGS = ("sessions", "runs", "reports", "drafts", "repos", "agents", "pipelines", "skills")
 
 # The commands that use each of neo's own options, by their first words.
-_USED_BY = {
+_COMMANDS_BY_OPTION = {
     "model": ("resume", "run", "schedule add", "supervise"),
     "yolo": ("resume", "run", "runs shell", "schedule add", "supervise"),
 }
 
 
-class Options(NamedTuple):
+class GlobalOptions(NamedTuple):
     """What stands before a command's name."""
 
     folder: Path
@@ -79,26 +81,26 @@ class Options(NamedTuple):
     plain: bool
 
     @property
-    def place(self) -> Place:
-        place = Place.at(self.folder)
-        ignore_libraries_in(place.root)
-        return place
+    def project(self) -> Project:
+        project = Project.at(self.folder)
+        ignore_libraries_in(project.root)
+        return project
 
-    def place_of(self, repo: str) -> Place:
+    def place_of(self, repo: str) -> Project:
         """By its path, or by its name in `neo repos`."""
-        from neo_tui.store.repositories import place_named
+        from neo_tui.store.repositories import find_project
 
-        return place_named(database(), self.folder, repo)
+        return find_project(open_database(), self.folder, repo)
 
 
-def database() -> "Database":
+def open_database() -> "Database":
     """It is closed when the command ends."""
     from neo_tui.store.database import connect
 
     return click.get_current_context().with_resource(closing(connect()))
 
 
-class _Lazy(click.Group):
+class _LazyGroup(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else args)
 
@@ -107,7 +109,7 @@ class _Lazy(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
         typed = {name, " ".join(args[:2])}
-        for option, users in _USED_BY.items():
+        for option, users in _COMMANDS_BY_OPTION.items():
             if ctx.params.get(option) and typed.isdisjoint(users) and not ctx.resilient_parsing:
                 raise UsageError(f"--{option} has no effect on `neo {name}` here. Leave it out.")
         return name, command, rest[1:] if name in _LISTINGS and rest[:1] == ["list"] else rest
@@ -119,9 +121,8 @@ class _Lazy(click.Group):
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:  # The shell is completing a line.
                 return None
-            from neo_tui.cli.mistakes import no_command
 
-            raise UsageError(no_command(cmd_name))
+            raise UsageError(format_unknown_command(cmd_name))
         name = cmd_name.replace("-", "_")
         command: click.Command = getattr(import_module(f"neo_tui.cli.{name}"), name)
         return command
@@ -134,7 +135,9 @@ class _Lazy(click.Group):
 
 
 @click.group(
-    cls=_Lazy, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_LazyGroup,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option("-C", "folder", type=Path, default=".", metavar="DIR", help="Work in this folder.")
 @click.option("--model", metavar="NAME", help="opus, sonnet, haiku or a model's id.")
@@ -175,8 +178,8 @@ def neo(
     **turn: Any,
 ) -> int | None:
     """A coding-agent shell for the terminal. With no command, it opens the shell."""
-    options = context.obj = Options(folder, model, yolo, plain)
-    if prompt is None and (flag := _first_given(turn | {"agent": background})):
+    options = context.obj = GlobalOptions(folder, model, yolo, plain)
+    if prompt is None and (flag := _first_given_flag(turn | {"agent": background})):
         raise UsageError(f"{flag} goes with -p here. A command's own options follow it.")
     if context.invoked_subcommand:
         if prompt is not None or latest or resume:
@@ -188,7 +191,7 @@ def neo(
         if turn["output"] == "stream-json":
             raise UsageError("--stream-json does not go with -a. Use --json, or `neo logs -f`.")
         own = {"output": turn.pop("output"), "budget_usd": turn.pop("budget")}
-        if flag := _first_given(turn | {"continue": latest, "resume": resume}):
+        if flag := _first_given_flag(turn | {"continue": latest, "resume": resume}):
             raise UsageError(f"{flag} does not go with -a. See `neo run --help`.")
         return int(context.invoke(run, name="developer", prompt=prompt, **own))
     if latest and resume:
@@ -197,18 +200,51 @@ def neo(
         raise UsageError("--fork copies a session. Name one with --continue or --resume.")
     if math.isnan(turn["budget"] or 0):  # No sum would ever compare as over it.
         raise UsageError("The budget is a number of dollars, zero or more.")
-    from neo_tui.cli.opening import open_shell, prepare
+    from neo_tui.cli.startup import open_shell, prepare_startup
 
-    launch, session = prepare(options, latest, resume)
+    launch, session = prepare_startup(options, latest, resume)
     if prompt is None:
         return open_shell(launch, session, plain=options.plain)
-    from neo_tui.cli.one_turn import OneTurn
+    from neo_tui.cli.headless import HeadlessTurn
 
-    return OneTurn(prompt, **turn).run(launch, session)
+    return HeadlessTurn(prompt, **turn).run(launch, session)
 
 
-def _first_given(options: dict[str, Any]) -> str | None:
+def _first_given_flag(options: dict[str, Any]) -> str | None:
     for name, value in options.items():
         if value not in (None, (), "text") and value is not False:
             return f"--{value if name == 'output' else name.replace('_', '-')}"
+    return None
+
+
+# The shell's names for what the command line calls something else.
+_SLASH_COMMAND_EQUIVALENTS = {"inbox": "decision", "search": "sessions search"}
+
+
+def format_unknown_command(name: str) -> str:
+    if meant := _SLASH_COMMAND_EQUIVALENTS.get(name):
+        hint = f" Did you mean `neo {meant}`?"
+    else:
+        hint = did_you_mean(name, COMMANDS)
+    hint = hint or " `neo --help` lists them, and `neo -p TEXT` sends a message or a /phase."
+    return f"There is no command {name!r}.{hint}"
+
+
+def format_click_error(error: click.ClickException) -> str:
+    """On one line, with a way on."""
+    context = error.ctx if isinstance(error, click.UsageError) else None
+    command = context.command_path if context else "neo"
+    if isinstance(error, click.NoSuchOption) and (option := _find_global_option(error.option_name)):
+        rest = command.removeprefix("neo ")
+        return f"{error.option_name} goes before the command: `neo {option} {rest} …`."
+    cause = " ".join(error.format_message().split())
+    stop = "" if cause.endswith((".", "?", "?)")) else "."
+    return f"{cause}{stop} See `{command} --help`."
+
+
+def _find_global_option(name: str) -> str | None:
+    """As it is typed, if it is one of those that hold for every command."""
+    for each in neo.params:
+        if name in each.opts and each.name in GlobalOptions._fields:
+            return f"{name} {each.metavar or ''}".strip()
     return None

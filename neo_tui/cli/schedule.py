@@ -4,17 +4,23 @@ import time
 
 import click
 
-from neo_tui.cli.output import json_option, note, pass_to_verb, say, say_json, say_table
-from neo_tui.cli.root import Options, database
+from neo_tui.cli.output import (
+    json_option,
+    pass_to_subcommand,
+    print_json,
+    print_note,
+    print_table,
+    print_text,
+)
+from neo_tui.cli.root import GlobalOptions, open_database
 from neo_tui.config.errors import UsageError
-from neo_tui.config.paths import Place
-from neo_tui.config.wording import moment_of, one_line
+from neo_tui.config.format import format_local_time, one_line
+from neo_tui.config.paths import Project
 from neo_tui.runs.order import Order
-from neo_tui.store.repositories import storable
-from neo_tui.supervisor import schedules
-from neo_tui.supervisor.records import any_running
-from neo_tui.supervisor.schedules import Job, Schedule
-from neo_tui.supervisor.timing import parse_timing
+from neo_tui.store.repositories import valid_utf8
+from neo_tui.supervisor.scheduler import schedules
+from neo_tui.supervisor.scheduler.schedules import Schedule, ScheduledJob, parse_timing
+from neo_tui.supervisor.store import is_any_supervisor_running
 
 
 @click.group(invoke_without_command=True)
@@ -22,7 +28,7 @@ from neo_tui.supervisor.timing import parse_timing
 @click.pass_context
 def schedule(context: click.Context, output: str) -> None:
     """Start runs at set times. With no verb, it lists the schedules."""
-    if not pass_to_verb(context, output=output):
+    if not pass_to_subcommand(context, output=output):
         context.invoke(list_, output=output)
 
 
@@ -42,7 +48,7 @@ def schedule(context: click.Context, output: str) -> None:
 @json_option
 @click.pass_obj
 def add(
-    options: Options,
+    options: GlobalOptions,
     /,
     name: str,
     prompt: str | None,
@@ -56,10 +62,10 @@ def add(
     **when: str | None,
 ) -> None:
     """Add a schedule. Its runs work on local branches, and cannot push."""
-    from neo_tui.runs.pipeline.arguments import split_pairs
+    from neo_tui.runs.pipeline.definition import parse_argument_pairs
 
     timing = parse_timing(now := time.time(), **when)
-    place, job = options.place_of(repo) if repo else options.place, None
+    project, job = options.place_of(repo) if repo else options.project, None
     if options.yolo:
         raise UsageError("--yolo does not go with a schedule, whose runs have nobody watching.")
     if not briefing:
@@ -69,35 +75,39 @@ def add(
             checks=checks,
             budget_usd=budget,
             model=options.model,
-            args=split_pairs(map(storable, pairs)),
+            args=parse_argument_pairs(map(valid_utf8, pairs)),
         )
-        job = _job(place, order)
+        job = _build_job(project, order)
     elif prompt or agent or pairs or checks or budget is not None:
         raise UsageError("A briefing starts no run, so it takes only a name and a time.")
-    _report(schedules.add_schedule(database(), place, name, timing, job, now), "Added", output)
+    _print_result(
+        schedules.add_schedule(open_database(), project, name, timing, job, now), "Added", output
+    )
 
 
-def _job(place: Place, order: Order) -> Job:
+def _build_job(project: Project, order: Order) -> ScheduledJob:
     from msgspec.structs import replace
 
     from neo_tui.supervisor.catalog import require_startable
 
-    require_startable(place, order)
-    order = replace(order, goal=storable(order.goal), checks=tuple(map(storable, order.checks)))
-    return Job(order, storable(place.cwd))
+    require_startable(project, order)
+    order = replace(order, goal=valid_utf8(order.goal), checks=tuple(map(valid_utf8, order.checks)))
+    return ScheduledJob(order, valid_utf8(project.cwd))
 
 
 @schedule.command("list")
 @json_option
 def list_(output: str) -> None:
     """List the schedules of every repository, the soonest first."""
-    found = schedules.list_schedules(database())
+    found = schedules.list_schedules(open_database())
     if output == "json":
-        return say_json([each.as_json() for each in found])
-    rows = ((each.name, str(each.timing), _next(each), _work(each)) for each in found)
-    say_table(rows, "No schedules yet. `neo schedule add` adds one.")
+        return print_json([each.as_json() for each in found])
+    rows = (
+        (each.name, str(each.timing), _format_next_time(each), _format_job(each)) for each in found
+    )
+    print_table(rows, "No schedules yet. `neo schedule add` adds one.")
     if any(each.status == "active" for each in found):
-        _warn_if_unserved()
+        _warn_if_no_supervisor()
 
 
 @schedule.command()
@@ -105,7 +115,7 @@ def list_(output: str) -> None:
 @json_option
 def pause(name: str, output: str) -> None:
     """Hold a schedule until it is resumed."""
-    _report(schedules.pause_schedule(database(), name), "Paused", output)
+    _print_result(schedules.pause_schedule(open_database(), name), "Paused", output)
 
 
 @schedule.command()
@@ -113,7 +123,7 @@ def pause(name: str, output: str) -> None:
 @json_option
 def resume(name: str, output: str) -> None:
     """Let a schedule go on, from its next time."""
-    _report(schedules.resume_schedule(database(), name, time.time()), "Resumed", output)
+    _print_result(schedules.resume_schedule(open_database(), name, time.time()), "Resumed", output)
 
 
 @schedule.command()
@@ -121,29 +131,31 @@ def resume(name: str, output: str) -> None:
 @json_option
 def remove(name: str, output: str) -> None:
     """Delete a schedule. Its runs stay."""
-    _report(schedules.remove_schedule(database(), name)._replace(next_at=None), "Removed", output)
+    _print_result(
+        schedules.remove_schedule(open_database(), name)._replace(next_at=None), "Removed", output
+    )
 
 
-def _report(found: Schedule, verb: str, output: str) -> None:
+def _print_result(found: Schedule, verb: str, output: str) -> None:
     is_active = found.status == "active"
     if output == "json":
-        say_json(found.as_json())
+        print_json(found.as_json())
     else:
-        say(f"{verb} {found.name}." + f" Next: {_next(found)}." * is_active)
+        print_text(f"{verb} {found.name}." + f" Next: {_format_next_time(found)}." * is_active)
     if is_active:
-        _warn_if_unserved()
+        _warn_if_no_supervisor()
 
 
-def _warn_if_unserved() -> None:
-    if not any_running(database()):
-        note("Nothing is running to fire it. `neo supervise --detach` starts the supervisor.")
+def _warn_if_no_supervisor() -> None:
+    if not is_any_supervisor_running(open_database()):
+        print_note("Nothing is running to fire it. `neo supervise --detach` starts the supervisor.")
 
 
-def _next(found: Schedule) -> str:
-    return moment_of(found.next_at) if found.next_at and not found.paused else found.status
+def _format_next_time(found: Schedule) -> str:
+    return format_local_time(found.next_at) if found.next_at and not found.paused else found.status
 
 
-def _work(found: Schedule) -> str:
+def _format_job(found: Schedule) -> str:
     if found.job is None:
         return "a briefing"
     order = found.job.order

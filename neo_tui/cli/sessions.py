@@ -6,21 +6,21 @@ from typing import Any
 
 import click
 
-from neo_tui.cli.count import count_option
+from neo_tui.cli.options import count_option
 from neo_tui.cli.output import (
     json_option,
-    note,
-    pass_to_verb,
-    say,
-    say_json,
-    say_json_array,
-    say_table,
+    pass_to_subcommand,
+    print_json,
+    print_json_array,
+    print_note,
+    print_table,
+    print_text,
 )
-from neo_tui.cli.root import Options, database
+from neo_tui.cli.root import GlobalOptions, open_database
 from neo_tui.config.errors import NeoError
+from neo_tui.config.format import format_age, iso_time
 from neo_tui.config.paths import abbreviate, write_private
 from neo_tui.config.printable import printable
-from neo_tui.config.wording import age, timestamp
 from neo_tui.session.catalog import (
     find_session,
     list_sessions,
@@ -30,11 +30,11 @@ from neo_tui.session.catalog import (
 )
 
 
-def _report(output: str, session: dict[str, Any], words: str) -> None:
+def _print_result(output: str, session: dict[str, Any], words: str) -> None:
     if output == "json":
-        say_json(session)
+        print_json(session)
     else:
-        say(words.format_map(session))
+        print_text(words.format_map(session))
 
 
 @click.group(invoke_without_command=True)
@@ -43,18 +43,20 @@ def _report(output: str, session: dict[str, Any], words: str) -> None:
 @click.pass_context
 def sessions(context: click.Context, everywhere: bool, output: str) -> None:
     """List this repository's sessions, newest first. An ID may be any unique prefix."""
-    if pass_to_verb(context, output=output):
+    if pass_to_subcommand(context, output=output):
         return None
-    place = None if everywhere else context.obj.place
+    project = None if everywhere else context.obj.project
     if output == "json":
-        return say_json_array(list_sessions_json(database(), place))
-    found = list_sessions(database(), place)
+        return print_json_array(list_sessions_json(open_database(), project))
+    found = list_sessions(open_database(), project)
     if everywhere:
         folders = {cwd: abbreviate(Path(cwd)) for cwd in {each.cwd for each in found}}
-        rows = [(each.id, age(each.updated_at), folders[each.cwd], each.title) for each in found]
-        return say_table(rows, "No sessions yet.")
+        rows = [
+            (each.id, format_age(each.updated_at), folders[each.cwd], each.title) for each in found
+        ]
+        return print_table(rows, "No sessions yet.")
     empty = "No sessions here yet. `neo sessions --all` lists those of other repositories."
-    say_table([(each.id, age(each.updated_at), each.title) for each in found], empty)
+    print_table([(each.id, format_age(each.updated_at), each.title) for each in found], empty)
 
 
 @sessions.command(
@@ -65,23 +67,27 @@ def sessions(context: click.Context, everywhere: bool, output: str) -> None:
 @count_option("--limit", "Hits to show.", 20, least=1, most=10_000)
 @json_option
 @click.pass_obj
-def search(options: Options, words: tuple[str, ...], here: bool, limit: int, output: str) -> None:
+def search(
+    options: GlobalOptions, words: tuple[str, ...], here: bool, limit: int, output: str
+) -> None:
     """Find messages, tool calls and tool output that hold all the WORDS.
 
     Put a phrase in double quotes, inside your shell's own: '"exact phrase"'.
     """
     from neo_tui.session.search import search
 
-    hits = search(database(), " ".join(words), options.place if here else None, limit)
+    hits = search(open_database(), " ".join(words), options.project if here else None, limit)
     if output == "json":
-        return say_json([hit._asdict() | {"created_at": timestamp(hit.created_at)} for hit in hits])
+        return print_json(
+            [hit._asdict() | {"created_at": iso_time(hit.created_at)} for hit in hits]
+        )
     if not hits:
-        note("Nothing found.")
+        print_note("Nothing found.")
     for hit in hits:
         edges = [0, *(edge for mark in hit.marks for edge in mark), len(hit.snippet)]
         pieces = [printable(hit.snippet[a:b]) for a, b in pairwise(edges)]
         pieces[1::2] = [click.style(piece, fg="yellow", bold=True) for piece in pieces[1::2]]
-        say(f"{hit.session_id}  {age(hit.created_at)}  {hit.title}")
+        print_text(f"{hit.session_id}  {format_age(hit.created_at)}  {hit.title}")
         click.echo(f"    {''.join(pieces)}")
 
 
@@ -104,29 +110,29 @@ def export(id: str, file: Path | None, output: str) -> None:
     Markdown is for reading. JSON (--json, or a FILE that ends in .json) can be imported.
     """
     from neo_tui.chat.markdown_export import export_markdown
-    from neo_tui.session.archive import export_json
+    from neo_tui.session.manage import export_json
 
-    db = database()
+    db = open_database()
     as_json = output == "json" or (file and file.suffix.lower() == ".json")
     text = (export_json if as_json else export_markdown)(db, find_session(db, id))
     if file is None:
-        return click.echo(text, nl=False) if as_json else say(text.rstrip())
+        return click.echo(text, nl=False) if as_json else print_text(text.rstrip())
     if file.exists():
         raise NeoError(f"{file} exists already. Remove it, or choose another name.")
     write_private(file, text.encode())
-    note(f"Wrote {file}.")
+    print_note(f"Wrote {file}.")
 
 
 @sessions.command("import")
 @click.argument("file", type=Path)
 @json_option
 @click.pass_obj
-def import_(options: Options, file: Path, output: str) -> None:
+def import_(options: GlobalOptions, file: Path, output: str) -> None:
     """Add a session that was exported as JSON to this repository, and print its new id."""
-    from neo_tui.session.archive import import_json
+    from neo_tui.session.manage import import_json
 
-    db = database()
-    _report(output, session_json(db, import_json(db, options.place, file)), "{id}")
+    db = open_database()
+    _print_result(output, session_json(db, import_json(db, options.project, file)), "{id}")
 
 
 @sessions.command()
@@ -135,9 +141,9 @@ def import_(options: Options, file: Path, output: str) -> None:
 @json_option
 def rename(id: str, title: tuple[str, ...], output: str) -> None:
     """Give a session another title."""
-    db = database()
+    db = open_database()
     rename_session(db, id := find_session(db, id).id, " ".join(title))
-    _report(output, session_json(db, id), "Renamed {id} to {title}")
+    _print_result(output, session_json(db, id), "Renamed {id} to {title}")
 
 
 @sessions.command()
@@ -145,18 +151,18 @@ def rename(id: str, title: tuple[str, ...], output: str) -> None:
 @json_option
 def delete(id: str, output: str) -> None:
     """Delete a session for good, with its words in the search index."""
-    from neo_tui.runs.records import run_of_session, started_by
-    from neo_tui.session.housekeeping import delete_session
+    from neo_tui.runs.store import find_run_by_session, list_chat_runs
+    from neo_tui.session.manage import delete_session
 
-    db = database()
+    db = open_database()
     session = find_session(db, id)
-    keepers = filter(None, [run_of_session(db, session.id), *started_by(db, session.id)])
+    keepers = filter(None, [find_run_by_session(db, session.id), *list_chat_runs(db, session.id)])
     was = session_json(db, session.id)
     delete_session(db, session.id)
     for run in keepers:
         own = run.session_id not in (None, session.id)
         more = f" and `neo sessions delete {run.session_id}`" * own
-        note(
+        print_note(
             f"Run {run.id} has some of its words. To erase them: `neo runs remove {run.id}`{more}."
         )
-    _report(output, was, "Deleted {id} {title}")
+    _print_result(output, was, "Deleted {id} {title}")

@@ -6,23 +6,28 @@ from pathlib import Path
 
 import click
 
-from neo_tui.cli.count import count_option
-from neo_tui.cli.output import json_option, pass_to_verb, say, say_json, say_table
-from neo_tui.cli.root import database
+from neo_tui.cli.options import count_option
+from neo_tui.cli.output import json_option, pass_to_subcommand, print_json, print_table, print_text
+from neo_tui.cli.root import open_database
+from neo_tui.config.format import format_age, format_local_time, iso_time, one_line, pluralize
 from neo_tui.config.paths import abbreviate
-from neo_tui.config.wording import age, counted, moment_of, one_line, timestamp
-from neo_tui.store.repositories import storable
-from neo_tui.supervisor.activity import kind_of, read_activity, sentence_of
-from neo_tui.supervisor.names import DEFAULT, checked
-from neo_tui.supervisor.overview import Overview, overview_of
-from neo_tui.supervisor.records import find_supervisor, how_to_start, list_supervisors
-from neo_tui.supervisor.timing import parse_moment
+from neo_tui.store.repositories import valid_utf8
+from neo_tui.supervisor.messages import activity_type, format_activity, read_activity
+from neo_tui.supervisor.scheduler.schedules import parse_time
+from neo_tui.supervisor.status import SupervisorStatus, read_supervisor_status
+from neo_tui.supervisor.store import (
+    DEFAULT_NAME,
+    find_supervisor,
+    format_start_hint,
+    list_supervisors,
+    validate_name,
+)
 
 name_option = click.option(
     "--name",
-    default=DEFAULT,
+    default=DEFAULT_NAME,
     metavar="N",
-    callback=lambda _context, _option, name: checked(name),
+    callback=lambda _context, _option, name: validate_name(name),
     help="Which supervisor, if you keep several.",
 )
 
@@ -33,7 +38,7 @@ name_option = click.option(
 @click.pass_context
 def supervisor(context: click.Context, name: str, output: str) -> None:
     """Show the supervisor's state and activity. `neo supervise` starts it; --kill stops it."""
-    if not pass_to_verb(context, name=name, output=output):
+    if not pass_to_subcommand(context, name=name, output=output):
         context.invoke(status, name=name, output=output)
 
 
@@ -42,30 +47,30 @@ def supervisor(context: click.Context, name: str, output: str) -> None:
 @json_option
 def status(name: str, output: str) -> None:
     """Say what it is doing, what it has spent, and what comes next."""
-    overview = overview_of(db := database(), find_supervisor(db, name))
+    overview = read_supervisor_status(db := open_database(), find_supervisor(db, name))
     if output == "json":
-        return say_json(overview.as_json())
+        return print_json(overview.as_json())
     others = [each.name for each in list_supervisors(db) if each.name != name and each.is_running]
     if overview.state == "stopped":
-        say(f"The supervisor {name} is not running. {how_to_start(name)}")
+        print_text(f"The supervisor {name} is not running. {format_start_hint(name)}")
     else:
-        say(f"The supervisor {name} is running, and {overview.state}.")
-    rows = [*_facts(overview), ("Also running", ", ".join(others))]
+        print_text(f"The supervisor {name} is running, and {overview.state}.")
+    rows = [*_status_rows(overview), ("Also running", ", ".join(others))]
     if rows := [(label, text) for label, text in rows if text]:
-        say_table(rows, "")
+        print_table(rows, "")
 
 
-def _facts(overview: Overview) -> list[tuple[str, str]]:
+def _status_rows(overview: SupervisorStatus) -> list[tuple[str, str]]:
     it, coming, asked = overview.supervisor, overview.next_schedule, overview.decisions
-    where = f"{it.pid}, started {age(it.started_at)} in {abbreviate(Path(it.folder))}"
+    where = f"{it.pid}, started {format_age(it.started_at)} in {abbreviate(Path(it.folder))}"
     return [
         ("Process", where * (overview.state != "stopped")),
         ("Trouble", one_line(it.trouble, 300)),
         ("Spent", overview.spending * bool(it.started_at)),
         *(("Run", f"{r.id} {r.agent} {r.status}: {r.title}") for r in overview.runs),
-        ("Unread", counted(len(overview.unread), "message") * bool(overview.unread)),
-        ("Needs you", f"{counted(len(asked), 'decision')}: `neo decision`" * bool(asked)),
-        ("Next", f"{coming.name}, {moment_of(coming.next_at or 0)}" if coming else ""),
+        ("Unread", pluralize(len(overview.unread), "message") * bool(overview.unread)),
+        ("Needs you", f"{pluralize(len(asked), 'decision')}: `neo decision`" * bool(asked)),
+        ("Next", f"{coming.name}, {format_local_time(coming.next_at or 0)}" if coming else ""),
     ]
 
 
@@ -81,28 +86,32 @@ def activity(
 ) -> None:
     """List what it has heard, said and started, oldest first."""
     now = time.time()
-    start = 0 if since is None else parse_moment(since, now)
-    end = math.inf if until is None else parse_moment(until, now)
-    found = read_activity(database(), name, type and storable(type), start, end, limit)
+    start = 0 if since is None else parse_time(since, now)
+    end = math.inf if until is None else parse_time(until, now)
+    found = read_activity(open_database(), name, type and valid_utf8(type), start, end, limit)
     if output == "json":
-        return say_json([entry.as_json() for entry in found])
-    is_new = not find_supervisor(database(), name).started_at
+        return print_json([entry.as_json() for entry in found])
+    is_new = not find_supervisor(open_database(), name).started_at
     none = (
-        f"The supervisor {name} has never run. {how_to_start(name)}" if is_new else "No activity."
+        f"The supervisor {name} has never run. {format_start_hint(name)}"
+        if is_new
+        else "No activity."
     )
-    say_table(((moment_of(e.at), kind_of(e), sentence_of(e)) for e in found), none)
+    print_table(
+        ((format_local_time(e.at), activity_type(e), format_activity(e)) for e in found), none
+    )
 
 
 @supervisor.command()
 @click.option("--since", default="24h", metavar="TIME", help="24h, unless you say.")
 @json_option
-def briefing(since: str, output: str) -> None:
+def build_briefing(since: str, output: str) -> None:
     """Say what has happened, and what needs you. It uses no model."""
-    from neo_tui.supervisor.briefing import briefing
+    from neo_tui.supervisor.briefing import build_briefing
 
-    start = parse_moment(since, now := time.time())
-    headline, markdown = briefing(database(), start, now)
+    start = parse_time(since, now := time.time())
+    headline, markdown = build_briefing(open_database(), start, now)
     if output == "json":
-        say_json({"since": timestamp(start), "headline": headline, "text": markdown})
+        print_json({"since": iso_time(start), "headline": headline, "text": markdown})
     else:
-        say(markdown)
+        print_text(markdown)

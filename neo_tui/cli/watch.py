@@ -2,53 +2,61 @@
 
 import click
 
-from neo_tui.cli.count import count_option
-from neo_tui.cli.output import complain, json_option, note, pass_to_verb, say, say_json, say_table
-from neo_tui.cli.root import Options, database
-from neo_tui.config.wording import counted, one_line
-from neo_tui.supervisor.records import any_running, how_to_start
-from neo_tui.supervisor.watches.records import (
+from neo_tui.cli.options import count_option
+from neo_tui.cli.output import (
+    json_option,
+    pass_to_subcommand,
+    print_error,
+    print_json,
+    print_note,
+    print_table,
+    print_text,
+)
+from neo_tui.cli.root import GlobalOptions, open_database
+from neo_tui.config.format import one_line, pluralize
+from neo_tui.supervisor.store import format_start_hint, is_any_supervisor_running
+from neo_tui.supervisor.watches.store import (
+    DEFAULT_ROUNDS,
     MODES,
-    USUAL_ROUNDS,
-    Mode,
     Watch,
+    WatchMode,
     find_watch,
     list_watches,
 )
 
-_NONE = "Nothing is watched. `neo watch add 12` watches pull request 12."
+_NO_WATCHES = "Nothing is watched. `neo watch add 12` watches pull request 12."
 _MODE = click.Choice(MODES, case_sensitive=False)
 _rounds_option = count_option(
     "--rounds",
     "How many runs it may start before it only notifies.",
-    USUAL_ROUNDS,
+    DEFAULT_ROUNDS,
     least=1,
     most=50,
 )
 
 
-def report(watch: Watch, output: str, words: str = "") -> None:
+def print_watch(watch: Watch, output: str, words: str = "") -> None:
     if output == "json":
-        say_json(watch.as_json())
+        print_json(watch.as_json())
     else:
-        say(words or f"Watch {watch.id} on {watch.subject}: {_promise(watch)}")
-    _say_if_unserved()
+        print_text(words or f"Watch {watch.id} on {watch.subject}: {_describe_mode(watch)}")
+    _warn_if_no_supervisor()
 
 
-def _promise(watch: Watch) -> str:
+def _describe_mode(watch: Watch) -> str:
     if watch.mode == "notify":
         return "it tells you what changes."
     then = "pushes and replies unasked" if watch.mode == "autopilot" else "waits for your review"
-    left = counted(watch.max_rounds - watch.rounds, "round")
+    left = pluralize(watch.max_rounds - watch.rounds, "round")
     return f"it {'fixes' if watch.number else 'does as your note says'}, then {then}, for {left}."
 
 
-def _say_if_unserved() -> None:
-    if not any_running(database()):
-        note(f"No supervisor is running, so nothing is looked at. {how_to_start()}")
+def _warn_if_no_supervisor() -> None:
+    if not is_any_supervisor_running(open_database()):
+        print_note(f"No supervisor is running, so nothing is looked at. {format_start_hint()}")
 
 
-def _state_of(watch: Watch) -> str:
+def _format_state(watch: Watch) -> str:
     if watch.ended or watch.error:
         return watch.ended or f"✗ {watch.error}"
     if watch.round and watch.round.decision:
@@ -56,9 +64,9 @@ def _state_of(watch: Watch) -> str:
     return f"run {watch.round.run_id}" if watch.round else ""
 
 
-def _row(watch: Watch) -> tuple[str, ...]:
+def _format_row(watch: Watch) -> tuple[str, ...]:
     rounds = f"{watch.rounds}/{watch.max_rounds}" if watch.mode != "notify" else ""
-    about = [_state_of(watch), one_line(watch.title or watch.note, 60)]
+    about = [_format_state(watch), one_line(watch.title or watch.note, 60)]
     about.append(f"from {watch.source}" if watch.source else "")
     return watch.id, watch.subject, f"{watch.mode} {rounds}", " · ".join(filter(None, about))
 
@@ -68,7 +76,7 @@ def _row(watch: Watch) -> tuple[str, ...]:
 @click.pass_context
 def watch(context: click.Context, output: str) -> None:
     """Watch pull requests and releases. An ID may be a prefix, or OWNER/REPO#N."""
-    if not pass_to_verb(context, output=output):
+    if not pass_to_subcommand(context, output=output):
         context.invoke(list_, output=output)
 
 
@@ -80,17 +88,22 @@ def watch(context: click.Context, output: str) -> None:
 @json_option
 @click.pass_obj
 def add(
-    options: Options, subject: str, mode: Mode | None, words: str, rounds: int, output: str
+    options: GlobalOptions,
+    subject: str,
+    mode: WatchMode | None,
+    words: str,
+    rounds: int,
+    output: str,
 ) -> None:
     """Watch a pull request (12, OWNER/REPO#12 or its URL), or the releases of OWNER/REPO."""
     from neo_tui.supervisor.watches.control import add_watch, set_mode
 
-    db, place = database(), options.place
-    added, is_new = add_watch(db, place, subject, mode or "notify", words, rounds)
+    db, project = open_database(), options.project
+    added, is_new = add_watch(db, project, subject, mode or "notify", words, rounds)
     if not is_new:
-        note(f"It is watched already.{' To change its note, remove it first.' * bool(words)}")
-        added = set_mode(db, place, added.id, mode, rounds) if mode else added
-    report(added, output)
+        print_note(f"It is watched already.{' To change its note, remove it first.' * bool(words)}")
+        added = set_mode(db, project, added.id, mode, rounds) if mode else added
+    print_watch(added, output)
 
 
 @watch.command("list")
@@ -98,12 +111,12 @@ def add(
 @json_option
 def list_(ended_too: bool, output: str) -> None:
     """List the watches."""
-    found = list_watches(database(), ended_too)
+    found = list_watches(open_database(), ended_too)
     if output == "json":
-        return say_json([each.as_json() for each in found])
-    say_table(map(_row, found), _NONE)
+        return print_json([each.as_json() for each in found])
+    print_table(map(_format_row, found), _NO_WATCHES)
     if found:
-        _say_if_unserved()
+        _warn_if_no_supervisor()
 
 
 @watch.command()
@@ -112,7 +125,7 @@ def list_(ended_too: bool, output: str) -> None:
 @_rounds_option
 @json_option
 @click.pass_obj
-def mode(options: Options, id: str, mode: Mode, rounds: int, output: str) -> None:
+def mode(options: GlobalOptions, id: str, mode: WatchMode, rounds: int, output: str) -> None:
     """Say what a watch may do.
 
     \b
@@ -122,7 +135,7 @@ def mode(options: Options, id: str, mode: Mode, rounds: int, output: str) -> Non
     """
     from neo_tui.supervisor.watches.control import set_mode
 
-    report(set_mode(database(), options.place, id, mode, rounds), output)
+    print_watch(set_mode(open_database(), options.project, id, mode, rounds), output)
 
 
 @watch.command()
@@ -132,10 +145,10 @@ def remove(id: str, output: str) -> None:
     """Stop watching. A run that is under way is cancelled, and its branch stays."""
     from neo_tui.supervisor.watches.control import remove_watch
 
-    removed = remove_watch(database(), id)
+    removed = remove_watch(open_database(), id)
     if output == "json":
-        return say_json(removed.as_json())
-    say(f"Removed watch {removed.id} on {removed.subject}.")
+        return print_json(removed.as_json())
+    print_text(f"Removed watch {removed.id} on {removed.subject}.")
 
 
 @watch.command()
@@ -143,19 +156,19 @@ def remove(id: str, output: str) -> None:
 @json_option
 def check(id: str | None, output: str) -> int:
     """Look now, at one watch or at each, and act as its mode says. It needs no supervisor."""
-    from neo_tui.supervisor.watches.polling import look_at
+    from neo_tui.supervisor.watches.polling import poll_watch
 
-    db = database()
+    db = open_database()
     chosen = list_watches(db) if id is None else [find_watch(db, id)]
-    news = {each.id: look_at(db, each.id) for each in chosen}
+    news = {each.id: poll_watch(db, each.id) for each in chosen}
     looked = [find_watch(db, each.id) for each in chosen]
     errors = dict.fromkeys(each.error for each in looked if each.error)
     if output == "json":
-        say_json([each.as_json() | {"news": news[each.id]} for each in looked])
+        print_json([each.as_json() | {"news": news[each.id]} for each in looked])
     elif lines := [line for lines in news.values() for line in lines]:
-        say("\n".join(lines))
+        print_text("\n".join(lines))
     elif not errors:
-        note("Nothing new." if chosen else _NONE)
+        print_note("Nothing new." if chosen else _NO_WATCHES)
     for error in errors:
-        complain(error)
+        print_error(error)
     return int(bool(errors))

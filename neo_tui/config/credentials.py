@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from neo_tui.config.paths import config_dir, write_private
-from neo_tui.config.services import SERVICES
+from neo_tui.config.providers import PROVIDERS
 
 
 def key_variable(provider: str) -> str:
@@ -20,7 +20,7 @@ def key_file(provider: str = "anthropic", server: str | None = None) -> Path:
 
 
 def key_files() -> list[Path]:
-    return [*map(key_file, SERVICES), *config_dir().glob("*@*.key")]
+    return [*map(key_file, PROVIDERS), *config_dir().glob("*@*.key")]
 
 
 def find_key(provider: str = "anthropic", server: str | None = None) -> str | None:
@@ -31,21 +31,21 @@ def find_key(provider: str = "anthropic", server: str | None = None) -> str | No
 
 
 def looks_like_key(text: str) -> bool:
-    return len(text.split()) == 1 and issuer_of(text) is not None
+    return len(text.split()) == 1 and provider_of_key(text) is not None
 
 
 def save_key(key: str, server: str | None = None) -> Path:
-    file = key_file(issuer_of(key) or "anthropic", server)
+    file = key_file(provider_of_key(key) or "anthropic", server)
     write_private(file, key.strip().encode() + b"\n")
     return file
 
 
-def provider_in(model: str) -> str | None:
+def provider_of_model(model: str) -> str | None:
     """The provider that a model's name opens with. Such a name picks whose key is used."""
     first, *rest = re.split("[/:]", model.lower(), maxsplit=1)
-    return first if rest and first in SERVICES else None
+    return first if rest and first in PROVIDERS else None
 
 
-def issuer_of(key: str) -> str | None:
-    issuers = (name for name, its in SERVICES.items() if key.strip().startswith(its.key_prefixes))
+def provider_of_key(key: str) -> str | None:
+    issuers = (name for name, its in PROVIDERS.items() if key.strip().startswith(its.key_prefixes))
     return next(issuers, None)

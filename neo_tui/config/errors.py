@@ -19,7 +19,7 @@ class ConfigError(UsageError):
     """A file of settings is wrong."""
 
 
-def suggest(word: str, choices: Iterable[str], prefix: str = "") -> str:
+def did_you_mean(word: str, choices: Iterable[str], prefix: str = "") -> str:
     """A sentence that offers the nearest choice, with a leading space, or nothing."""
     from difflib import get_close_matches
 

@@ -1,4 +1,6 @@
-"""Merge the settings: defaults, the user's file, the repository's files, the environment, flags."""
+"""Load and merge the settings: defaults, the user's file, the repository's `neo.yaml` and
+`.mcp.json`, the environment and flags.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -9,17 +11,18 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from neo_tui.config.credentials import provider_in
+from neo_tui.config.credentials import provider_of_model
 from neo_tui.config.errors import ConfigError
-from neo_tui.config.paths import Place, abbreviate, config_dir
-from neo_tui.config.settings import Settings
+from neo_tui.config.paths import Project, abbreviate, config_dir
+from neo_tui.config.settings import MAX_SETTINGS_BYTES, McpServer, Settings
+from neo_tui.config.text_files import UnreadableFile, read_text
 
 Keys = tuple[str, ...]
 Values = dict[str, Any]
 
 # A repository is a stranger's work until it is trusted. Only the settings named here, or in
 # `_is_harmless`, load before that, so a new setting needs trust unless someone decides otherwise.
-HARMLESS: tuple[Keys, ...] = (
+HARMLESS_KEYS: tuple[Keys, ...] = (
     ("effort",),
     ("context_window",),
     ("theme",),
@@ -29,7 +32,7 @@ HARMLESS: tuple[Keys, ...] = (
     ("permissions", "deny"),
 )
 # These are harmless up to the user's own number.
-LIMITS: tuple[Keys, ...] = (
+LIMIT_KEYS: tuple[Keys, ...] = (
     ("budget", "daily_usd"),
     ("budget", "run_usd"),
     ("budget", "daily_unpriced_requests"),
@@ -40,13 +43,13 @@ LIMITS: tuple[Keys, ...] = (
 )
 READ_ONLY_PHASES = ("design", "plan")
 # These reach past any one repository, so none may set them, even when it is trusted.
-USER_ONLY = ("supervisor", "door", "sealed")
+USER_ONLY_SECTIONS = ("supervisor", "door", "sealed")
 # A later layer must not be able to drop a restriction.
-ACCUMULATES: tuple[Keys, ...] = (("permissions", "deny"), ("permissions", "ask"))
+ACCUMULATING_KEYS: tuple[Keys, ...] = (("permissions", "deny"), ("permissions", "ask"))
 
 
 class Config(Struct, frozen=True):
-    place: Place
+    project: Project
     settings: Settings
     origins: Mapping[Keys, str]  # "file:line" of each key that a file sets
     withheld: Mapping[str, Any]  # the repository's settings that wait for trust, by dotted name
@@ -54,34 +57,36 @@ class Config(Struct, frozen=True):
 
 
 def load_config(
-    place: Place, flags: Values | None = None, trusted: Callable[[Values], bool] = lambda _: False
+    project: Project,
+    flags: Values | None = None,
+    trusted: Callable[[Values], bool] = lambda _: False,
 ) -> Config:
     """`trusted` is shown the very values that would be used, so no change can slip in between."""
     origins: dict[Keys, str] = {}
-    user = _read([user_file()], origins)
-    repository = _read([folder / "neo.yaml" for folder in place.folders], origins)
+    user = _read_files([user_config_file()], origins)
+    repository = _read_files([folder / "neo.yaml" for folder in project.folders], origins)
     problems = [
         f"Only your own config.yaml can set `{section}`, so this repository's is ignored."
-        for section in USER_ONLY
+        for section in USER_ONLY_SECTIONS
         if repository.pop(section, None)
     ]
-    repository["mcp"] = _servers(place, repository.get("mcp", {}), problems)
-    harmless, withheld = _divide(repository, msgspec.convert(user, Settings))
+    repository["mcp"] = _repository_servers(project, repository.get("mcp", {}), problems)
+    harmless, withheld = _split_by_trust(repository, msgspec.convert(user, Settings))
     if withheld and trusted(withheld):
         harmless, withheld = repository, {}
     environment = {"model": os.getenv("NEO_MODEL") or None}
     values: Values = {}
     for layer in (user, harmless, environment, flags or {}):
         values = _merge(values, layer)
-    return Config(place, msgspec.convert(values, Settings), origins, withheld, tuple(problems))
+    return Config(project, msgspec.convert(values, Settings), origins, withheld, tuple(problems))
 
 
-def user_file() -> Path:
+def user_config_file() -> Path:
     return config_dir() / "config.yaml"
 
 
 def user_settings() -> Settings:
-    return msgspec.convert(_read([user_file()], {}), Settings)
+    return msgspec.convert(_read_files([user_config_file()], {}), Settings)
 
 
 def fingerprint(text: str) -> str:
@@ -91,59 +96,57 @@ def fingerprint(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
 
 
-def _servers(place: Place, own: Values, problems: list[str]) -> Values:
+def _repository_servers(project: Project, own: Values, problems: list[str]) -> Values:
     """A repository's MCP servers. Its commands start in it, since they name its files."""
     shared: Values = {}
-    for path in filter(Path.is_file, (folder / ".mcp.json" for folder in place.folders)):
-        from neo_tui.config.mcp_json import read_servers
-
-        shared |= read_servers(path, problems)
+    for path in filter(Path.is_file, (folder / ".mcp.json" for folder in project.folders)):
+        shared |= read_mcp_json(path, problems)
     servers = (shared | own).items()
     return {name: {"cwd": "."} | each if "command" in each else each for name, each in servers}
 
 
-def _divide(repository: Values, own: Settings) -> tuple[Values, Values]:
+def _split_by_trust(repository: Values, own: Settings) -> tuple[Values, Values]:
     """A repository's settings that load at once, and by dotted name those that need trust."""
     harmless, powerful = deepcopy(repository), Values()
-    users = dict(_leaves(msgspec.to_builtins(own)))
-    for keys, value in _leaves(repository):
+    users = dict(_flatten(msgspec.to_builtins(own)))
+    for keys, value in _flatten(repository):
         if not _is_harmless(keys, value, users.get(keys)):
-            powerful[".".join(keys)] = _pop(harmless, keys)
+            powerful[".".join(keys)] = _pop_nested(harmless, keys)
     return harmless, powerful
 
 
 def _is_harmless(keys: Keys, value: Any, users: Any) -> bool:
     """Whether a repository may put `value` in the place of the user's own without trust."""
-    if value is None or keys in HARMLESS:
+    if value is None or keys in HARMLESS_KEYS:
         return True
     match keys:
         case ("model",):  # A name without a provider would leave the one that the user's names.
-            return not (provider_in(value) or provider_in(users))
+            return not (provider_of_model(value) or provider_of_model(users))
         case ("phases", _, "description" | "prompt"):
             return True
         case ("phases", name, "read_only"):
             return value or not (name in READ_ONLY_PHASES if users is None else users)
-    if keys in LIMITS:
+    if keys in LIMIT_KEYS:
         return bool(value <= users)
     return not (value or users)  # An empty value can take something away, such as a hook.
 
 
-def _leaves(values: Values, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+def _flatten(values: Values, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
     """Yield each setting with its keys. An MCP server counts as one setting."""
     for key, value in values.items():
         if isinstance(value, dict) and keys != ("mcp",):
-            yield from _leaves(value, (*keys, key))
+            yield from _flatten(value, (*keys, key))
         else:
             yield (*keys, key), value
 
 
-def _read(paths: list[Path], origins: dict[Keys, str]) -> Values:
+def _read_files(paths: list[Path], origins: dict[Keys, str]) -> Values:
     for path in paths:  # It may hold deny rules, so it is not passed over in silence.
         if (misnamed := path.with_suffix(".yml")).exists() and not path.exists():
             raise ConfigError(f"{abbreviate(misnamed)} is not read. Rename it to {path.name}.")
     values: Values = {}
     for path in filter(os.path.lexists, paths):  # Nor is a link that leads nowhere.
-        from neo_tui.config.documents import read_document  # YAML is slow to import.
+        from neo_tui.config.yaml_reader import read_document  # YAML is slow to import.
 
         document = read_document(path, Settings)
         values = _merge(values, document.values)
@@ -158,14 +161,43 @@ def _merge(earlier: Values, later: Values, keys: Keys = ()) -> Values:
             merged[key] = value
         elif isinstance(value, dict):
             merged[key] = _merge(earlier.get(key, {}), value, (*keys, key))
-        elif (*keys, key) in ACCUMULATES:
+        elif (*keys, key) in ACCUMULATING_KEYS:
             merged[key] = [*earlier.get(key, []), *value]
         elif value is not None:
             merged[key] = value
     return merged
 
 
-def _pop(values: Values, keys: Keys) -> Any:
+def _pop_nested(values: Values, keys: Keys) -> Any:
     for key in keys[:-1]:
         values = values.get(key, {})
     return values.pop(keys[-1], None)
+
+
+_SHARED_KEYS = ("type", "command", "args", "env", "cwd", "url", "headers")
+
+
+class _McpJson(msgspec.Struct, rename="camel"):
+    mcp_servers: dict[str, Any]
+
+
+def read_mcp_json(path: Path, problems: list[str]) -> dict[str, Any]:
+    try:
+        entries = msgspec.json.decode(
+            read_text(path, MAX_SETTINGS_BYTES), type=_McpJson
+        ).mcp_servers
+    except (UnreadableFile, ValueError, RecursionError) as error:
+        problems.append(f"{abbreviate(path)} is not loaded: {error}.")
+        return {}
+    servers = {}
+    for name, entry in entries.items():
+        try:
+            given = msgspec.convert(entry, dict[str, Any])
+            shared = {key: given[key] for key in _SHARED_KEYS if key in given}
+            msgspec.convert(shared, McpServer)
+        except msgspec.ValidationError as error:
+            problems.append(f"The MCP server {name} of {abbreviate(path)} is off: {error}.")
+        else:
+            if not given.get("disabled"):
+                servers[name] = shared
+    return servers

@@ -8,7 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from neo_tui.config.errors import NeoError, UsageError
-from neo_tui.config.programs import note_workspace
+from neo_tui.config.programs import register_workspace
 
 
 def config_dir() -> Path:
@@ -29,7 +29,7 @@ def _neo_home() -> Path | None:
     return Path(home).expanduser().resolve() if home else None
 
 
-def real(path: str | Path) -> Path:
+def real_path(path: str | Path) -> Path:
     return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links.
 
 
@@ -37,7 +37,7 @@ def write_private(path: Path, content: bytes) -> None:
     """Replace a file in one step with one that only its owner can read."""
     import tempfile
 
-    target = real(path)  # People link their settings to a repository of dotfiles.
+    target = real_path(path)  # People link their settings to a repository of dotfiles.
     try:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:  # A failure leaves nothing.
@@ -67,7 +67,7 @@ def abbreviate(path: Path) -> str:
 
 
 @dataclass(frozen=True)  # No `Struct`: a listing would import msgspec for this alone.
-class Place:
+class Project:
     """Where neo was opened. All paths are absolute and free of symlinks."""
 
     cwd: Path
@@ -76,7 +76,7 @@ class Place:
     common_dir: Path | None  # the git folder that the repository's worktrees share
 
     @classmethod
-    def at(cls, folder: Path) -> "Place":
+    def at(cls, folder: Path) -> "Project":
         """Look without starting git, since this runs before the first paint."""
         try:
             cwd = Path(os.path.expanduser(folder)).resolve(strict=True)  # noqa: PTH111
@@ -84,15 +84,15 @@ class Place:
             raise UsageError(f"Cannot open {folder}: {error.strerror}.") from None
         if not cwd.is_dir():
             raise UsageError(f"Cannot open {folder}: it is not a folder.")
-        place = cls(cwd, cwd, None, None)
+        project = cls(cwd, cwd, None, None)
         for root in (cwd, *cwd.parents):
-            git_dir = _follow(root / ".git", "gitdir:") or root / ".git"
+            git_dir = _read_git_pointer(root / ".git", "gitdir:") or root / ".git"
             if (git_dir / "HEAD").is_file():
-                common_dir = _follow(git_dir / "commondir") or git_dir
-                place = cls(cwd, root, git_dir.resolve(), common_dir.resolve())
+                common_dir = _read_git_pointer(git_dir / "commondir") or git_dir
+                project = cls(cwd, root, git_dir.resolve(), common_dir.resolve())
                 break
-        note_workspace(place.root)
-        return place
+        register_workspace(project.root)
+        return project
 
     @property
     def repository(self) -> Path:
@@ -108,7 +108,7 @@ class Place:
         return [folder for folder in reversed(upwards) if folder.is_relative_to(self.root)]
 
 
-def _follow(pointer: Path, prefix: str = "") -> Path | None:
+def _read_git_pointer(pointer: Path, prefix: str = "") -> Path | None:
     """The folder named by one of git's one-line pointer files."""
     if not pointer.is_file():
         return None

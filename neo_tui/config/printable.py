@@ -9,16 +9,16 @@ _UNPRINTABLE = re.compile(
     r"(?P<silent>\x1b\[(?:\d+(?:[;:]\d+)*)?[mK]|\r(?=\n)|\ufeff)"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_ODD_IN_A_PATH = re.compile(r'[\x00-\x1f\x7f"\\\udc80-\udcff]')
+_NEEDS_QUOTING = re.compile(r'[\x00-\x1f\x7f"\\\udc80-\udcff]')
 _ESCAPES = dict(zip('\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True))
 
 
 def printable(text: str) -> str:
     """Outside text with nothing left that a terminal would obey. Newlines and tabs stay."""
-    return text if text.isprintable() else _UNPRINTABLE.sub(_stand_in, text)
+    return text if text.isprintable() else _UNPRINTABLE.sub(_replacement, text)
 
 
-def printable_path(path: str, odd: re.Pattern[str] = _ODD_IN_A_PATH) -> str:
+def printable_path(path: str, odd: re.Pattern[str] = _NEEDS_QUOTING) -> str:
     """A path on one line and in valid UTF-8, quoted as git does if it has to be."""
     return f'"{odd.sub(_escape, path)}"' if odd.search(path) else path
 
@@ -27,7 +27,7 @@ def _escape(found: re.Match[str]) -> str:
     return "\\" + _ESCAPES.get(found[0], f"{os.fsencode(found[0])[0]:03o}")
 
 
-def _stand_in(found: re.Match[str]) -> str:
+def _replacement(found: re.Match[str]) -> str:
     if found["silent"]:
         return ""
     code = ord(found[0])

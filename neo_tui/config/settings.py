@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from neo_tui.config.services import SERVICES
+from neo_tui.config.providers import PROVIDERS
 
 if TYPE_CHECKING:
     ProviderName = str
 else:
-    ProviderName = Literal[tuple(SERVICES)]
+    ProviderName = Literal[tuple(PROVIDERS)]
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Port = Annotated[int, Meta(ge=1, le=65_535)]

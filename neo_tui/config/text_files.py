@@ -6,7 +6,7 @@ from pathlib import Path
 from neo_tui.config.errors import ConfigError
 
 
-class Unusable(ConfigError):
+class UnreadableFile(ConfigError):
     """Its message is a clause, such as "it is not UTF-8 text", for the caller's own sentence."""
 
 
@@ -15,16 +15,16 @@ def read_text(path: Path, most_bytes: int) -> str:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # Reading a pipe would wait for ever.
-            raise Unusable("it is not a regular file")
+            raise UnreadableFile("it is not a regular file")
         if status.st_size > most_bytes:
-            raise Unusable(f"it is over the limit of {_size(most_bytes)}")
+            raise UnreadableFile(f"it is over the limit of {_format_size(most_bytes)}")
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError:
-        raise Unusable("it is not UTF-8 text. Save it as that") from None
+        raise UnreadableFile("it is not UTF-8 text. Save it as that") from None
     except OSError as error:
-        raise Unusable(error.strerror) from None
+        raise UnreadableFile(error.strerror) from None
 
 
-def _size(count: int) -> str:
+def _format_size(count: int) -> str:
     units = ((10**9, "GB"), (10**6, "MB"), (1_000, "KB"), (1, "bytes"))
     return next(f"{count / size:g} {unit}" for size, unit in units if count >= size)

@@ -8,16 +8,15 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from neo_tui.config.errors import UsageError
-from neo_tui.config.wording import timestamp
-from neo_tui.journal.entries import OF_RUN, Origin, masked, write
-from neo_tui.store.database import Database, transaction
-from neo_tui.store.ids import by_prefix
+from neo_tui.config.format import iso_time
+from neo_tui.journal.entries import RUN_CONDITION, Origin, mask_for_origin, write
+from neo_tui.store.database import Database, find_by_id_prefix, transaction
 
 LATER = "later"  # the one answer that another may replace
 MAX_CHARACTERS = 200_000
 
 
-class Option(NamedTuple):
+class DecisionOption(NamedTuple):
     key: str
     label: str
     description: str = ""
@@ -28,7 +27,7 @@ class Decision(NamedTuple):
     type: str
     question: str
     context: str
-    options: tuple[Option, ...]
+    options: tuple[DecisionOption, ...]
     takes_words: bool  # an answer need not be one of the options
     default_answer: str | None
     expires_at: float | None
@@ -58,8 +57,8 @@ class Decision(NamedTuple):
         return {name: getattr(self, name) for name in plain} | {
             "options": [option._asdict() for option in self.options],
             "run_id": self.run_id,
-            "created_at": timestamp(self.created_at),
-            "expires_at": self.expires_at and timestamp(self.expires_at),
+            "created_at": iso_time(self.created_at),
+            "expires_at": self.expires_at and iso_time(self.expires_at),
         }
 
 
@@ -71,7 +70,7 @@ def create_decision(
     db: Database,
     origin: Origin,
     question: str,
-    options: Sequence[Option] = (),
+    options: Sequence[DecisionOption] = (),
     *,
     type: str = "general",
     context: str = "",
@@ -80,14 +79,16 @@ def create_decision(
     expires_in: float | None = None,
 ) -> Decision:
     """With no options, any words answer it."""
-    question, options, context = masked(db, origin, (question, options, context))
-    default_answer = masked(db, origin, default_answer)
+    question, options, context = mask_for_origin(db, origin, (question, options, context))
+    default_answer = mask_for_origin(db, origin, default_answer)
     if not question.strip():
         raise UsageError("A decision needs a question.")
     if len({option.key.casefold() for option in options}) < len(options):
         raise UsageError("Two options have the same key. Give each its own.")
     id, now, takes_words = os.urandom(4).hex(), time.time(), takes_words or not options
-    default = None if default_answer is None else _meant(default_answer, options, takes_words)
+    default = (
+        None if default_answer is None else _resolve_answer(default_answer, options, takes_words)
+    )
     asked = (id, type, question.strip(), context, json.dumps(options), takes_words, default)
     db.execute(
         "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0)",
@@ -98,18 +99,20 @@ def create_decision(
 
 
 def find_decision(db: Database, prefix: str) -> Decision:
-    return _decision(by_prefix(db, f"{_SELECT} WHERE 1", prefix, "decision", "neo decision list"))
+    return _from_row(
+        find_by_id_prefix(db, f"{_SELECT} WHERE 1", prefix, "decision", "neo decision list")
+    )
 
 
 def list_decisions(
     db: Database, run_id: str | None = None, type: str | None = None, pending: bool = False
 ) -> list[Decision]:
     """Oldest first."""
-    filters = {OF_RUN: run_id, "type = :type": type, _PENDING: pending}
+    filters = {RUN_CONDITION: run_id, "type = :type": type, _PENDING: pending}
     where = " AND ".join(condition for condition, given in filters.items() if given) or "1"
     values = {"run_id": run_id, "type": type, "now": time.time()}
     rows = db.execute(f"{_SELECT} WHERE {where} ORDER BY created_at", values)
-    return list(map(_decision, rows))
+    return list(map(_from_row, rows))
 
 
 def record_answer(db: Database, prefix: str, typed: str) -> Decision:
@@ -121,7 +124,9 @@ def record_answer(db: Database, prefix: str, typed: str) -> Decision:
             ended = "has expired" if decision.status == "expired" else "is answered already"
             raise UsageError(f"Decision {decision.id} {ended}{outcome}.")
         origin = Origin(decision.repository_id, run_id=decision.run_id)
-        given = masked(db, origin, _meant(typed, decision.options, decision.takes_words))
+        given = mask_for_origin(
+            db, origin, _resolve_answer(typed, decision.options, decision.takes_words)
+        )
         decision = decision._replace(given=given)
         db.execute("UPDATE decisions SET given = ? WHERE id = ?", (decision.given, decision.id))
         text = f"{decision.question} {decision.said}"
@@ -129,7 +134,7 @@ def record_answer(db: Database, prefix: str, typed: str) -> Decision:
     return decision
 
 
-def take_back_answer(db: Database, id: str) -> None:
+def clear_answer(db: Database, id: str) -> None:
     db.execute("UPDATE decisions SET given = NULL WHERE id = ?", (id,))
 
 
@@ -137,20 +142,20 @@ def mark_used(db: Database, id: str) -> None:
     db.execute("UPDATE decisions SET used = 1 WHERE id = ?", (id,))
 
 
-def expire(db: Database, id: str) -> None:
+def expire_decision(db: Database, id: str) -> None:
     """Let one open decision expire now, since it has been overtaken."""
     query = f"UPDATE decisions SET expires_at = :now, used = 1 WHERE id = :id AND {_PENDING}"
     db.execute(query, {"id": id, "now": time.time()})
 
 
-def withdraw(db: Database, run_id: str, types: Sequence[str]) -> None:
+def expire_run_decisions(db: Database, run_id: str, types: Sequence[str]) -> None:
     """Let a run's open decisions expire now, since nobody waits for them any more."""
     for decision in list_decisions(db, run_id, pending=True):
         if decision.run_id == run_id and decision.type in types:
-            expire(db, decision.id)
+            expire_decision(db, decision.id)
 
 
-def _meant(typed: str, options: Sequence[Option], takes_words: bool) -> str:
+def _resolve_answer(typed: str, options: Sequence[DecisionOption], takes_words: bool) -> str:
     names = {str(number): option.key for number, option in enumerate(options, 1)}
     names |= {option.label.casefold(): option.key for option in options}
     names |= {option.key.casefold(): option.key for option in options}
@@ -162,9 +167,9 @@ def _meant(typed: str, options: Sequence[Option], takes_words: bool) -> str:
     raise UsageError(f"{typed!r} is not an answer. Give {f'one of {keys}' if keys else 'words'}.")
 
 
-def _decision(row: sqlite3.Row) -> Decision:
+def _from_row(row: sqlite3.Row) -> Decision:
     return Decision._make(row)._replace(
-        options=tuple(map(Option._make, json.loads(row["options"]))),
+        options=tuple(map(DecisionOption._make, json.loads(row["options"]))),
         takes_words=bool(row["takes_words"]),
         used=bool(row["used"]),
     )

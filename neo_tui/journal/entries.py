@@ -6,14 +6,14 @@ import time
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from neo_tui.config.wording import timestamp
+from neo_tui.config.format import iso_time
 from neo_tui.store.database import Database
 
 T = TypeVar("T")
 
 MAX_TEXT = 2_000
 # What is about a pipeline's step is about the pipeline too.
-OF_RUN = "run_id IN (SELECT :run_id UNION ALL SELECT id FROM runs WHERE parent_id = :run_id)"
+RUN_CONDITION = "run_id IN (SELECT :run_id UNION ALL SELECT id FROM runs WHERE parent_id = :run_id)"
 
 
 class Origin(NamedTuple):
@@ -25,7 +25,7 @@ class Origin(NamedTuple):
     run_id: str | None = None
 
 
-class Logged(NamedTuple):
+class JournalEntry(NamedTuple):
     id: int
     at: float
     type: str
@@ -36,12 +36,12 @@ class Logged(NamedTuple):
     data: dict[str, Any]
 
     def as_json(self) -> dict[str, object]:
-        return self._asdict() | {"at": timestamp(self.at)}
+        return self._asdict() | {"at": iso_time(self.at)}
 
 
-def masked(db: Database, origin: Origin, value: T) -> T:
+def mask_for_origin(db: Database, origin: Origin, value: T) -> T:
     """Mask what is to be stored about a repository or a run, with that checkout's secrets."""
-    from neo_tui.safety.masking import masker_at  # A listing does not need it.
+    from neo_tui.masking.masker import masker_at  # A listing does not need it.
 
     (folder,) = db.execute(
         "SELECT coalesce((SELECT cwd FROM runs WHERE id = ?),"
@@ -52,7 +52,7 @@ def masked(db: Database, origin: Origin, value: T) -> T:
 
 
 def write(db: Database, origin: Origin, type: str, text: str, **data: object) -> int:
-    text, data = masked(db, origin, (text, data))
+    text, data = mask_for_origin(db, origin, (text, data))
     added = db.execute(
         "INSERT INTO journal (at, type, text, data, repository_id, session_id, agent, run_id)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -61,7 +61,7 @@ def write(db: Database, origin: Origin, type: str, text: str, **data: object) ->
     return added.lastrowid or 0
 
 
-def note(db: Database, origin: Origin, type: str, text: str, **data: object) -> None:
+def try_write(db: Database, origin: Origin, type: str, text: str, **data: object) -> None:
     """For what is only worth knowing: a full disk must not stop the work that it describes."""
     with suppress(sqlite3.OperationalError):
         write(db, origin, type, text, **data)
@@ -69,12 +69,12 @@ def note(db: Database, origin: Origin, type: str, text: str, **data: object) -> 
 
 def read(
     db: Database, type: str | None = None, after: int = 0, last: int = -1, run_id: str | None = None
-) -> list[Logged]:
+) -> list[JournalEntry]:
     """Oldest first. A type covers its subtypes: `budget` finds `budget.raised`."""
-    of_run = f"AND {OF_RUN}" if run_id else ""
+    of_run = f"AND {RUN_CONDITION}" if run_id else ""
     rows = db.execute(
-        f"SELECT {', '.join(Logged._fields)} FROM journal WHERE id > :after {of_run}"
+        f"SELECT {', '.join(JournalEntry._fields)} FROM journal WHERE id > :after {of_run}"
         " AND (:type IS NULL OR instr(type || '.', :type || '.') = 1) ORDER BY id DESC LIMIT :last",
         {"after": after, "type": type, "last": last, "run_id": run_id},
     ).fetchall()
-    return [Logged._make([*row[:-1], json.loads(row["data"])]) for row in reversed(rows)]
+    return [JournalEntry._make([*row[:-1], json.loads(row["data"])]) for row in reversed(rows)]

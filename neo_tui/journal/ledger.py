@@ -5,15 +5,15 @@ from contextlib import closing, suppress
 
 from msgspec import Struct
 
+from neo_tui.config.format import format_usd
 from neo_tui.config.layers import user_settings
 from neo_tui.config.settings import BudgetSettings
-from neo_tui.config.wording import dollars
 from neo_tui.journal import entries, spending
 from neo_tui.journal.entries import Origin
 from neo_tui.store.database import Database, transaction
-from neo_tui.store.locks import Held, Lock
+from neo_tui.store.locks import FileLock, LockHeld
 
-KEPT_FOR_TURNS = 0.1  # of a supervisor's cap, so that it can still read what its runs have done
+SUPERVISOR_RESERVE = 0.1  # of a supervisor's cap, so that it can still read what its runs have done
 
 
 class SupervisorCap(Struct, frozen=True):
@@ -26,12 +26,12 @@ class SupervisorCap(Struct, frozen=True):
     kept_usd: float  # what this request must leave of it
 
 
-class Standing(Struct, frozen=True):
+class LedgerBalance(Struct, frozen=True):
     """Today's caps, and how much of them is used."""
 
     cap_usd: float
     cap_unpriced: int
-    spent: spending.Total
+    spent: spending.CostTotal
     reserved_usd: float
     reserved_unpriced: int
     supervisor: SupervisorCap | None = None
@@ -41,7 +41,7 @@ class Ledger:
     def __init__(self, db: Database, settings: BudgetSettings) -> None:
         self.db, self._settings = db, settings
         self._holder = os.urandom(8).hex()
-        self._alive: Lock | None = None
+        self._liveness_lock: FileLock | None = None
 
     def caps(self) -> tuple[float, int]:
         """Today's, in dollars and in unpriced requests."""
@@ -50,18 +50,18 @@ class Ledger:
         settings = self._settings
         return max(settings.daily_usd, usd), max(settings.daily_unpriced_requests, unpriced)
 
-    def standing(self, origin: Origin | None = None) -> Standing:
+    def balance(self, origin: Origin | None = None) -> LedgerBalance:
         """To act on it, hold a transaction around this and the reservation."""
-        self._charge_the_dead()
+        self._charge_orphaned_reservations()
         cap_usd, cap_unpriced = self.caps()
-        spent = spending.total(self.db, spending.today())
+        spent = spending.total_cost(self.db, spending.today())
         reserved = "SELECT total(usd), count(*) - count(usd) FROM reservations"
         usd, unpriced = self.db.execute(reserved).fetchone()
         supervisor = self._supervisor_cap(origin) if origin else None
-        return Standing(cap_usd, cap_unpriced, spent, usd, unpriced, supervisor)
+        return LedgerBalance(cap_usd, cap_unpriced, spent, usd, unpriced, supervisor)
 
     def reserve(self, origin: Origin, model: str, usd: float | None) -> int:
-        self._alive = self._alive or Lock(f"spender-{self._holder}", "")
+        self._liveness_lock = self._liveness_lock or FileLock(f"spender-{self._holder}", "")
         added = self.db.execute(
             "INSERT INTO reservations (holder, model, usd, repository_id, session_id, agent,"
             " run_id) VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -74,10 +74,10 @@ class Ledger:
 
     def alert(self, origin: Origin, added: float) -> str | None:
         """Words for the person, if what was just added took the day past the threshold."""
-        cap, spent = self.caps()[0], spending.total(self.db, spending.today()).usd
+        cap, spent = self.caps()[0], spending.total_cost(self.db, spending.today()).usd
         if not spent - added < cap * self._settings.alert_percent / 100 <= spent:
             return None
-        text = f"{dollars(spent)} of today's budget of {dollars(cap)} is spent."
+        text = f"{format_usd(spent)} of today's budget of {format_usd(cap)} is spent."
         entries.write(self.db, origin, "budget.alert", text)
         return text
 
@@ -90,7 +90,9 @@ class Ledger:
                 (spending.today(), usd, unpriced),
             )
             text = (
-                f"Raised to {dollars(usd)}" if usd else f"Raised to {unpriced:,} unpriced requests"
+                f"Raised to {format_usd(usd)}"
+                if usd
+                else f"Raised to {unpriced:,} unpriced requests"
             )
             entries.write(self.db, origin, "budget.raised", text)
 
@@ -99,36 +101,40 @@ class Ledger:
         with transaction(self.db):
             self.db.execute(
                 "UPDATE supervisors SET raised_day = ?, raised_usd = ? WHERE name = ?",
-                (spending.today(), max(usd, supervisor_cap(self.db, agent)), _name_of(agent)),
+                (
+                    spending.today(),
+                    max(usd, supervisor_cap(self.db, agent)),
+                    _supervisor_name(agent),
+                ),
             )
-            entries.write(self.db, origin, "budget.raised", f"Raised {agent} to {dollars(usd)}")
+            entries.write(self.db, origin, "budget.raised", f"Raised {agent} to {format_usd(usd)}")
 
     def close(self) -> None:
-        if self._alive:
-            self._alive.close()
+        if self._liveness_lock:
+            self._liveness_lock.close()
 
     def _supervisor_cap(self, origin: Origin) -> SupervisorCap | None:
-        payer = spending.supervisor_of(self.db, origin.agent, origin.run_id)
+        payer = spending.paying_supervisor(self.db, origin.agent, origin.run_id)
         if payer is None or payer.may_pass_cap:
             return None
         reserved = 0.0
         for usd, agent, run_id in self.db.execute("SELECT usd, agent, run_id FROM reservations"):
             if (
-                other := spending.supervisor_of(self.db, agent, run_id)
+                other := spending.paying_supervisor(self.db, agent, run_id)
             ) and other.agent == payer.agent:
                 reserved += usd or 0
         cap, spent = (
             supervisor_cap(self.db, payer.agent),
-            spending.supervised_usd(self.db, payer.agent),
+            spending.supervisor_spent_usd(self.db, payer.agent),
         )
-        kept = cap * KEPT_FOR_TURNS if origin.run_id else 0
+        kept = cap * SUPERVISOR_RESERVE if origin.run_id else 0
         return SupervisorCap(payer.agent, cap, spent, reserved, kept)
 
-    def _charge_the_dead(self) -> None:
+    def _charge_orphaned_reservations(self) -> None:
         """Nobody knows what a killed process's request cost, so it counts at its worst."""
         others = self.db.execute("SELECT * FROM reservations WHERE holder != ?", (self._holder,))
         for row in others.fetchall():
-            with suppress(Held), closing(Lock(f"spender-{row['holder']}", "")):
+            with suppress(LockHeld), closing(FileLock(f"spender-{row['holder']}", "")):
                 origin = Origin._make(row[name] for name in Origin._fields)
                 spending.charge(self.db, origin, row["model"], row["usd"], estimated=True)
                 self.release(row["id"])
@@ -137,9 +143,9 @@ class Ledger:
 def supervisor_cap(db: Database, agent: str) -> float:
     """Return today's cap. The setting is read afresh, since it changes with no restart."""
     query = "SELECT raised_usd FROM supervisors WHERE name = ? AND raised_day = ?"
-    (raised,) = db.execute(query, (_name_of(agent), spending.today())).fetchone() or (0,)
+    (raised,) = db.execute(query, (_supervisor_name(agent), spending.today())).fetchone() or (0,)
     return max(user_settings().supervisor.daily_usd, float(raised))
 
 
-def _name_of(agent: str) -> str:
-    return agent.removeprefix(spending.SUPERVISOR)
+def _supervisor_name(agent: str) -> str:
+    return agent.removeprefix(spending.SUPERVISOR_PREFIX)

@@ -1,16 +1,21 @@
-"""What has been spent: a journal entry for each request, and running totals by day."""
+"""Record the cost of each request, and report the totals by day, agent, model and repository."""
 
 import datetime
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple, get_args
 
-from neo_tui.config.wording import spent
+from msgspec import Struct
+
+from neo_tui.config.format import format_cost
+from neo_tui.config.paths import Project, abbreviate
 from neo_tui.journal.entries import Origin, write
 from neo_tui.store.database import Database
+from neo_tui.store.repositories import repository_condition
 
 Grouping = Literal["agent", "model", "repository"]
 _COLUMNS = {"agent": "agent", "model": "model", "repository": "path"}
 
-SUPERVISOR = "supervisor:"  # how the agent name of each one starts
+SUPERVISOR_PREFIX = "supervisor:"  # how the agent name of each one starts
 
 # A step goes by its pipeline. A schedule's run is the person's own order.
 _SUPERVISOR_OF_RUN = """
@@ -26,18 +31,18 @@ WHERE id > coalesce((SELECT id FROM journal WHERE at < :midnight ORDER BY id DES
 """
 
 
-class Supervised(NamedTuple):
+class PayingSupervisor(NamedTuple):
     agent: str  # of the supervisor
     may_pass_cap: bool  # The person agreed to this run, knowing that it could.
 
 
-class Total(NamedTuple):
+class CostTotal(NamedTuple):
     usd: float = 0.0
     requests: int = 0
     unpriced: int = 0  # requests to models with no known price
 
     def __str__(self) -> str:
-        return spent(self.usd, self.unpriced)
+        return format_cost(self.usd, self.unpriced)
 
 
 def today() -> str:
@@ -49,24 +54,30 @@ def midnight(days_ahead: int = 0) -> float:
     return datetime.datetime.combine(day, datetime.time()).timestamp()
 
 
-def supervisor_of(db: Database, agent: str | None, run_id: str | None) -> Supervised | None:
+def paying_supervisor(
+    db: Database, agent: str | None, run_id: str | None
+) -> PayingSupervisor | None:
     """Return the supervisor that pays for a request: its own, or one of a run that it chose."""
     if run_id is None:
-        return Supervised(agent, False) if agent and agent.startswith(SUPERVISOR) else None
-    row = db.execute(_SUPERVISOR_OF_RUN, (run_id, f"{SUPERVISOR}*")).fetchone()
-    return Supervised(row[0], bool(row[1])) if row else None
+        return (
+            PayingSupervisor(agent, False)
+            if agent and agent.startswith(SUPERVISOR_PREFIX)
+            else None
+        )
+    row = db.execute(_SUPERVISOR_OF_RUN, (run_id, f"{SUPERVISOR_PREFIX}*")).fetchone()
+    return PayingSupervisor(row[0], bool(row[1])) if row else None
 
 
-def supervised_usd(db: Database, agent: str) -> float:
+def supervisor_spent_usd(db: Database, agent: str) -> float:
     """Return what a supervisor and its runs have spent today, also runs that were removed since."""
     (runs,) = db.execute(_COSTS_OF_RUNS, {"agent": agent, "midnight": midnight()}).fetchone()
-    return float(runs + totals(db, "agent", today()).get(agent, Total()).usd)
+    return float(runs + costs_by(db, "agent", today()).get(agent, CostTotal()).usd)
 
 
 def charge(db: Database, origin: Origin, model: str, usd: float | None, **data: object) -> None:
     """Call it inside a transaction."""
-    price = spent(usd or 0, usd is None)
-    if origin.run_id and (payer := supervisor_of(db, origin.agent, origin.run_id)):
+    price = format_cost(usd or 0, usd is None)
+    if origin.run_id and (payer := paying_supervisor(db, origin.agent, origin.run_id)):
         data["supervisor"] = payer.agent
     write(db, origin, "cost", f"{price} {model}", usd=usd, model=model, **data)
     db.execute(
@@ -77,14 +88,14 @@ def charge(db: Database, origin: Origin, model: str, usd: float | None, **data: 
     )
 
 
-def total(db: Database, day: str | None = None, where: str = "1") -> Total:
+def total_cost(db: Database, day: str | None = None, where: str = "1") -> CostTotal:
     """Of one day, or of all time."""
-    return totals(db, None, day, where)[""]
+    return costs_by(db, None, day, where)[""]
 
 
-def totals(
+def costs_by(
     db: Database, by: Grouping | None, day: str | None = None, where: str = "1"
-) -> dict[str, Total]:
+) -> dict[str, CostTotal]:
     name, grouped = (_COLUMNS[by], "GROUP BY 1 ORDER BY 2 DESC") if by else ("''", "")
     rows = db.execute(
         f"SELECT {name}, total(usd), coalesce(sum(requests), 0), coalesce(sum(unpriced), 0)"
@@ -92,4 +103,37 @@ def totals(
         f" WHERE {'day = :day' if day else '1'} AND {where} {grouped}",
         {"day": day},
     )
-    return {row[0]: Total(*row[1:]) for row in rows}
+    return {row[0]: CostTotal(*row[1:]) for row in rows}
+
+
+class CostReport(Struct, frozen=True):
+    today: CostTotal
+    all_time: CostTotal
+    groups: dict[
+        Grouping, dict[str, tuple[CostTotal, CostTotal]]
+    ]  # each name's today, and all time
+
+    def rows(self) -> list[tuple[str, str, str]]:
+        rows = [("total", str(self.today), str(self.all_time))]
+        for by, group in self.groups.items():
+            for name, (day, ever) in group.items():
+                shown = abbreviate(Path(name)) if by == "repository" else name
+                rows.append((f"{by} {shown}", str(day), str(ever)))
+        return rows
+
+    def as_json(self) -> dict[str, object]:
+        def both(day: CostTotal, ever: CostTotal) -> dict[str, object]:
+            return {"today": day._asdict(), "all_time": ever._asdict()}
+
+        return both(self.today, self.all_time) | {
+            f"by_{by}": {name: both(*pair) for name, pair in group.items()}
+            for by, group in self.groups.items()
+        }
+
+
+def cost_report(db: Database, project: Project | None = None) -> CostReport:
+    where, groups = repository_condition(db, project) if project else "1", {}
+    for by in get_args(Grouping):
+        day, ever = costs_by(db, by, today(), where), costs_by(db, by, None, where)
+        groups[by] = {name: (day.get(name, CostTotal()), each) for name, each in ever.items()}
+    return CostReport(total_cost(db, today(), where), total_cost(db, None, where), groups)

@@ -9,14 +9,13 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct, field
 
-from neo_tui.config.paths import Place
-from neo_tui.config.wording import timestamp
-from neo_tui.store.database import Database
-from neo_tui.store.ids import by_prefix
+from neo_tui.config.format import iso_time
+from neo_tui.config.paths import Project
+from neo_tui.store.database import Database, find_by_id_prefix
 from neo_tui.store.repositories import repository_ids
 
-Kind = Literal["fact", "procedure", "episode", "focus", "feedback", "task"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+NoteKind = Literal["fact", "procedure", "episode", "focus", "feedback", "task"]
+NOTE_KINDS: tuple[NoteKind, ...] = get_args(NoteKind)
 
 
 class Note(NamedTuple):
@@ -26,7 +25,7 @@ class Note(NamedTuple):
     session_id: str | None  # whose model changed it last. None: a person did
     created_at: float
     updated_at: float
-    type: Kind = "fact"
+    type: NoteKind = "fact"
     content: str = ""
     expires_at: float | None = None
     promoted: bool = False
@@ -53,7 +52,7 @@ class Note(NamedTuple):
     @property
     def labels(self) -> list[str]:
         """Whatever sets it apart, for a listing."""
-        ending = "expired" if self.expired else f"until {timestamp(self.expires_at or 0)}"
+        ending = "expired" if self.expired else f"until {iso_time(self.expires_at or 0)}"
         labels = [self.type, self.severity, self.outcome, "playbook" * self.promoted]
         return [*filter(None, labels), *[ending] * (self.expires_at is not None)]
 
@@ -61,16 +60,16 @@ class Note(NamedTuple):
         return _for_json(self._asdict())
 
 
-class Change(NamedTuple):
+class NoteChange(NamedTuple):
     at: float
     author: str
     was: dict[str, Any]  # the fields that changed, as they were before
 
     def as_json(self) -> dict[str, Any]:
-        return {"at": timestamp(self.at), "author": self.author, "was": _for_json(self.was)}
+        return {"at": iso_time(self.at), "author": self.author, "was": _for_json(self.was)}
 
 
-class Reach(Struct, frozen=True):
+class NoteFilter(Struct, frozen=True):
     """Which notes a reader sees."""
 
     scopes: tuple[int | None, ...]  # repositories, and None for the user
@@ -79,8 +78,8 @@ class Reach(Struct, frozen=True):
     expired: bool = False  # those too
 
     @classmethod
-    def of(cls, db: Database, place: Place) -> "Reach":
-        return cls((None, *repository_ids(db, place)))
+    def of(cls, db: Database, project: Project) -> "NoteFilter":
+        return cls((None, *repository_ids(db, project)))
 
     def condition(self) -> tuple[str, list[object]]:
         """For SQL, with its parameters."""
@@ -98,36 +97,40 @@ _SELECT = f"SELECT {', '.join(Note._fields)} FROM notes"
 
 
 def find_note(db: Database, id: str) -> Note:
-    return _note(by_prefix(db, f"{_SELECT} WHERE 1", id, "note", "neo memory list"))
+    return _from_row(find_by_id_prefix(db, f"{_SELECT} WHERE 1", id, "note", "neo memory list"))
 
 
-def list_notes(db: Database, reach: Reach, limit: int = -1, playbook: bool = False) -> list[Note]:
+def list_notes(
+    db: Database, reach: NoteFilter, limit: int = -1, playbook: bool = False
+) -> list[Note]:
     """Newest first."""
     condition, values = reach.condition()
     query = f"{_SELECT} WHERE {'promoted AND ' * playbook}{condition} ORDER BY number DESC LIMIT ?"
-    return [*map(_note, db.execute(query, (*values, limit)))]
+    return [*map(_from_row, db.execute(query, (*values, limit)))]
 
 
-def notes_with(
+def get_notes(
     db: Database, key: Literal["id", "number"], values: Iterable[str | int]
 ) -> list[Note]:
     """Those that still exist, in the order asked for."""
     query = f"{_SELECT} WHERE {key} = ?"
-    return [_note(row) for value in values for row in db.execute(query, (value,))]
+    return [_from_row(row) for value in values for row in db.execute(query, (value,))]
 
 
-def history_of(db: Database, note: Note) -> list[Change]:
+def note_history(db: Database, note: Note) -> list[NoteChange]:
     """Oldest first."""
     query = "SELECT at, author, was FROM note_changes WHERE number = ? ORDER BY rowid"
-    return [Change(at, by, json.loads(was)) for at, by, was in db.execute(query, (note.number,))]
+    return [
+        NoteChange(at, by, json.loads(was)) for at, by, was in db.execute(query, (note.number,))
+    ]
 
 
-def last_change(db: Database) -> float:
+def last_change_time(db: Database) -> float:
     """When any note was last written or changed."""
     return float(db.execute("SELECT max(updated_at) FROM notes").fetchone()[0] or 0)
 
 
-def _note(row: sqlite3.Row) -> Note:
+def _from_row(row: sqlite3.Row) -> Note:
     return Note._make(row)._replace(promoted=bool(row["promoted"]))
 
 
@@ -139,5 +142,5 @@ def _for_json(fields: dict[str, Any]) -> dict[str, Any]:
         elif name == "tags":
             shown[name] = value.split(",") if value else []
         elif name != "number":
-            shown[name] = timestamp(value) if value and name.endswith("_at") else value
+            shown[name] = iso_time(value) if value and name.endswith("_at") else value
     return shown

@@ -1,4 +1,4 @@
-"""The four built-in phases, and what settings add to them or change."""
+"""Load the built-in and configured phases, and expand one into a prompt."""
 
 import re
 from collections.abc import Collection
@@ -7,10 +7,10 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from neo_tui.config.errors import ConfigError, suggest
+from neo_tui.config.errors import ConfigError, did_you_mean
 from neo_tui.config.layers import READ_ONLY_PHASES, Config
 
-NAME = re.compile(r"[a-z0-9_-]+")
+PHASE_NAME = re.compile(r"[a-z0-9_-]+")
 
 _BUILT_IN = (
     ("design", "Settle how a change should work, and what done means"),
@@ -39,18 +39,31 @@ def load_phases(config: Config, reserved: Collection[str]) -> dict[str, Phase]:
     for name, settings in config.settings.phases.items():
         fields = {key: value for key, value in asdict(settings).items() if value not in (None, "")}
         phase = replace(phases.get(name, Phase(name, "", "")), **fields)
-        if problem := _problem(phase, phases, reserved):
+        if problem := _find_problem(phase, phases, reserved):
             raise ConfigError(f"{config.origins['phases', name]}: phase `{name}` {problem}")
         phases[name] = phase
     return phases
 
 
-def _problem(phase: Phase, known: Collection[str], reserved: Collection[str]) -> str | None:
-    if not NAME.fullmatch(phase.name):
-        tidy = "-".join(NAME.findall(phase.name.lower()))
+def _find_problem(phase: Phase, known: Collection[str], reserved: Collection[str]) -> str | None:
+    if not PHASE_NAME.fullmatch(phase.name):
+        tidy = "-".join(PHASE_NAME.findall(phase.name.lower()))
         return "must be named with a-z, 0-9, - and _ only." + (f" Try `{tidy}`." if tidy else "")
     if phase.name in reserved:
         return f"has the name of the command /{phase.name}. Choose another."
     if not phase.prompt.strip():
-        return "needs a `prompt`." + suggest(phase.name, set(known) - {phase.name})
+        return "needs a `prompt`." + did_you_mean(phase.name, set(known) - {phase.name})
     return None
+
+
+_NO_ARGUMENTS = "Apply this to the current repository and our conversation so far."
+
+
+def expand_phase(phase: Phase, arguments: str) -> str:
+    """The arguments are the person's words: they are passed on as typed, never parsed."""
+    request = f"Request: {arguments}" if arguments else _NO_ARGUMENTS
+    return f"{phase.prompt.strip()}\n\n{request}"
+
+
+def format_label(name: str) -> str:
+    return " ".join(name.replace("-", " ").replace("_", " ").split()).capitalize() or name

@@ -6,27 +6,27 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from neo_tui.chat.events import PAUSE_SECONDS
-from neo_tui.chat.keyboard import is_command
-from neo_tui.plain.wording import question_words, ways_to_answer
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
+from neo_tui.chat.terminal_input import is_command
+from neo_tui.plain.renderer import format_answer_hint, format_question
 from neo_tui.session.questions import Answer, Question
 
-NOBODY = "Nobody is here to answer."
+UNATTENDED_ANSWER = "Nobody is here to answer."
 
 
-class _Open(Struct):
+class _OpenQuestion(Struct):
     question: Question
     shown_at: float
     answer: asyncio.Future[Answer]
 
 
-class Questions:
+class LineAsker:
     def __init__(
         self, say: Callable[[str], None], changed: Callable[[], None], attended: bool
     ) -> None:
-        self._say, self._changed, self._attended = say, changed, attended
-        self._one_at_a_time = asyncio.Lock()
-        self._open: _Open | None = None
+        self._print_line, self._on_change, self._attended = say, changed, attended
+        self._lock = asyncio.Lock()
+        self._open: _OpenQuestion | None = None
 
     @property
     def waiting(self) -> bool:
@@ -34,45 +34,47 @@ class Questions:
 
     async def ask(self, question: Question) -> Answer:
         if not self._attended:
-            self._say(f"{question_words(question)}\nSkipped: only a terminal can answer.")
-            return NOBODY
+            self._print_line(f"{format_question(question)}\nSkipped: only a terminal can answer.")
+            return UNATTENDED_ANSWER
         if self._open and self.waiting and not self._open.question.takes_words:
             self._open.answer.set_result("")  # One of neo's own that was left open gives way.
-        async with self._one_at_a_time:
-            self._say(f"{question_words(question)}\n{ways_to_answer(question)}")
+        async with self._lock:
+            self._print_line(f"{format_question(question)}\n{format_answer_hint(question)}")
             answer = asyncio.get_running_loop().create_future()
-            self._open = _Open(question, time.monotonic(), answer)
-            self._changed()
+            self._open = _OpenQuestion(question, time.monotonic(), answer)
+            self._on_change()
             try:
                 return await self._open.answer
             finally:
                 self._open = None
-                self._changed()
+                self._on_change()
 
     def cancel(self) -> None:
         if self._open:
             self._open.answer.cancel()
 
-    def claim(self, line: str, begun: float) -> bool:
+    def try_answer(self, line: str, begun: float) -> bool:
         """Whether the line is dealt with. If not, it is a message or a command."""
         if not (self._open and self.waiting) or is_command(line):
             return False
         question, answer = self._open.question, self._open.question.interpret(line)
-        if begun < self._open.shown_at + PAUSE_SECONDS:
+        if begun < self._open.shown_at + ANSWER_DELAY_SECONDS:
             self._open.shown_at = time.monotonic()  # It is not read until the typing pauses.
-            self._say(f"That was begun too early to be an answer. {ways_to_answer(question)}")
+            self._print_line(
+                f"That was begun too early to be an answer. {format_answer_hint(question)}"
+            )
             return isinstance(answer, int)  # Alone, a `y` would mean nothing to the model.
         if isinstance(answer, int):
             self._open.answer.set_result(answer)
         elif question.ticks and (outcome := question.ticks.edit(answer)):
-            self._say(outcome)
+            self._print_line(outcome)
         elif answer.isdecimal() and (question.yes_or_no or not question.takes_words):
-            self._say(f"The numbers go from 1 to {len(question.options)}.")
+            self._print_line(f"The numbers go from 1 to {len(question.options)}.")
         elif not question.takes_words:
             self._open.answer.set_result("")
             return False
         elif answer:
             self._open.answer.set_result(answer)
         else:
-            self._say(ways_to_answer(question))
+            self._print_line(format_answer_hint(question))
         return True

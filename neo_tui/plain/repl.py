@@ -6,36 +6,45 @@ import sys
 from collections.abc import Awaitable
 from contextlib import suppress
 
-from neo_tui.chat.events import NOT_SAVED, ChatEvent, Opened, Returned, Status
-from neo_tui.chat.faults import message_of
-from neo_tui.chat.keyboard import is_command
-from neo_tui.chat.launch import Launch
-from neo_tui.chat.prompt_history import recall
-from neo_tui.chat.router import slash_command
-from neo_tui.chat.switching import Seat
+from neo_tui.chat.events import (
+    NOT_SAVED_WARNING,
+    ChatEvent,
+    ChatStatus,
+    InputReturned,
+    SessionOpened,
+)
+from neo_tui.chat.format import format_error
+from neo_tui.chat.holder import ChatHolder
+from neo_tui.chat.prompt_history import load_prompts
+from neo_tui.chat.router import parse_slash_command
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.chat.terminal_input import is_command
 from neo_tui.config.credentials import looks_like_key
-from neo_tui.plain.commands import OWN_COMMANDS
-from neo_tui.plain.keyboard import Actions, Keyboard
-from neo_tui.plain.narrator import Narrator
-from neo_tui.plain.pipe import Pipe
-from neo_tui.plain.questions import Questions
+from neo_tui.plain.commands import FRONT_END_COMMANDS
+from neo_tui.plain.questions import LineAsker
+from neo_tui.plain.renderer import LineRenderer
+from neo_tui.plain.terminal import KeyboardCallbacks, KeyboardInput, PipeInput
 
 
-async def converse(launch: Launch, session_id: str | None, typed: str) -> tuple[int, str]:
+async def run_repl(launch: StartupOptions, session_id: str | None, typed: str) -> tuple[int, str]:
     """The exit status, and the id of the session that was open at the end, if it is saved."""
     return await _Repl(launch, session_id).run(typed)
 
 
 class _Repl:
-    def __init__(self, launch: Launch, session_id: str | None) -> None:
+    def __init__(self, launch: StartupOptions, session_id: str | None) -> None:
         self._lines = asyncio.Queue[str]()
         self._handling = True
         self._commands: list[asyncio.Task[None]] = []  # typed at a question
         self._ended = asyncio.get_running_loop().create_future()
-        self._user = Keyboard(self._actions()) if sys.stdin.isatty() else Pipe(self._take_piped)
-        self._narrator = Narrator(self._user.say)
-        self._questions = Questions(self._user.say, self._show_prompt, sys.stdin.isatty())
-        self._seat = Seat(launch, self._hear, self._questions.ask, session_id)
+        self._input = (
+            KeyboardInput(self._callbacks())
+            if sys.stdin.isatty()
+            else PipeInput(self._on_piped_line)
+        )
+        self._renderer = LineRenderer(self._input.print_line)
+        self._questions = LineAsker(self._input.print_line, self._show_prompt, sys.stdin.isatty())
+        self._holder = ChatHolder(launch, self._on_event, self._questions.ask, session_id)
 
     async def run(self, typed: str) -> tuple[int, str]:
         loop = asyncio.get_running_loop()
@@ -44,130 +53,139 @@ class _Repl:
         loop.add_signal_handler(signal.SIGHUP, self._end, 0)
         self._welcome()
         self._lines.put_nowait(typed)
-        tasks = [asyncio.create_task(self._user.listen()), asyncio.create_task(self._work())]
+        tasks = [
+            asyncio.create_task(self._input.listen()),
+            asyncio.create_task(self._process_lines()),
+        ]
         try:
             ways_out = [self._ended, *tasks]
             done, _ = await asyncio.wait(ways_out, return_when=asyncio.FIRST_COMPLETED)
             status = done.pop().result() or 0
         finally:
             self._end(0)
-            self._seat.chat.remember(self._user.draft)
+            self._holder.chat.add_to_history(self._input.draft)
             tasks += self._commands
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-            await self._seat.close()
-        if self._seat.chat.session.log.unsaved:
+            await self._holder.close()
+        if self._holder.chat.session.log.unsaved:
             status = status or 1
-        return status, self._narrator.status.session_id
+        return status, self._renderer.status.session_id
 
-    def _actions(self) -> Actions:
-        return Actions(
-            self._take_typed,
+    def _callbacks(self) -> KeyboardCallbacks:
+        return KeyboardCallbacks(
+            self._on_typed_line,
             self._interrupt,
-            self._leave,
-            lambda draft: self._seat.chat.remember(draft),
-            lambda: self._seat.chat.toggle_read_only(),
-            lambda token: self._seat.chat.completer.complete(token),
+            self._quit,
+            lambda draft: self._holder.chat.add_to_history(draft),
+            lambda: self._holder.chat.toggle_read_only(),
+            lambda token: self._holder.chat.completer.complete(token),
         )
 
     def _welcome(self) -> None:
-        chat, say = self._seat.chat, self._user.say
+        chat, say = self._holder.chat, self._input.print_line
         if chat.launch.yolo:
             say("Warning: --yolo is on. There is no sandbox, and nothing asks.")
         if chat.missing_key:
             say(f"{chat.missing_key} You can paste a key here.")
-        if isinstance(self._user, Keyboard):
+        if isinstance(self._input, KeyboardInput):
             say("Type a message, or /help. Ctrl+C interrupts, and Ctrl+D leaves.")
 
-    def _take_typed(self, line: str, begun: float) -> None:
-        if _quits(line):
-            return self._leave(anyway=line.split()[1:] == ["anyway"])
+    def _on_typed_line(self, line: str, begun: float) -> None:
+        if _is_quit_command(line):
+            return self._quit(anyway=line.split()[1:] == ["anyway"])
         if self._questions.waiting and is_command(line):
             # It cannot wait in the queue, which the command that asked may be holding up.
-            self._commands.append(asyncio.create_task(self._attempt(self._handle(line), line)))
-        elif not self._questions.claim(line, begun):
+            self._commands.append(
+                asyncio.create_task(self._run_reporting_errors(self._handle(line), line))
+            )
+        elif not self._questions.try_answer(line, begun):
             self._lines.put_nowait(line)
         self._show_prompt()
 
-    def _leave(self, anyway: bool = False) -> None:
-        if anyway or self._seat.chat.save():
+    def _quit(self, anyway: bool = False) -> None:
+        if anyway or self._holder.chat.save():
             self._end(0)
         else:
-            self._user.say(f"Warning: {NOT_SAVED} To leave without it, type /quit anyway.")
+            self._input.print_line(
+                f"Warning: {NOT_SAVED_WARNING} To leave without it, type /quit anyway."
+            )
 
-    async def _take_piped(self, line: str) -> bool:
-        if _quits(line):
+    async def _on_piped_line(self, line: str) -> bool:
+        if _is_quit_command(line):
             return False
         self._lines.put_nowait(line)
         await self._lines.join()
-        await self._seat.chat.idle()
+        await self._holder.chat.idle()
         return True
 
-    async def _work(self) -> None:
-        await self._attempt(self._seat.greet())
+    async def _process_lines(self) -> None:
+        await self._run_reporting_errors(self._holder.ask_startup_questions())
         while True:
             self._handling = False
             self._show_prompt()
             line = await self._lines.get()
             self._handling = True
             if line.strip():
-                await self._attempt(self._handle(line), give_back=line)
+                await self._run_reporting_errors(self._handle(line), give_back=line)
             self._lines.task_done()
 
     async def _handle(self, line: str) -> None:
-        chat, command = self._seat.chat, slash_command(line)
-        if command and command.name in OWN_COMMANDS:
-            chat.remember(line)
-            return await OWN_COMMANDS[command.name](self._seat, command.arguments)
+        chat, command = self._holder.chat, parse_slash_command(line)
+        if command and command.name in FRONT_END_COMMANDS:
+            chat.add_to_history(line)
+            return await FRONT_END_COMMANDS[command.name](self._holder, command.arguments)
         await chat.submit(line)
-        if line in self._narrator.status.waiting:
-            self._user.say("Queued.")
+        if line in self._renderer.status.waiting:
+            self._input.print_line("Queued.")
         await asyncio.sleep(0)  # A turn that has just been started says that it is busy.
 
-    async def _attempt(self, work: Awaitable[None], give_back: str = "") -> None:
+    async def _run_reporting_errors(self, work: Awaitable[None], give_back: str = "") -> None:
         """This is where line mode turns an error into a message."""
         try:
             await work
         except Exception as error:
-            self._user.say(f"Error: {message_of(error)}")
+            self._input.print_line(f"Error: {format_error(error)}")
             if give_back and not looks_like_key(give_back):
-                self._user.give_back(give_back)
+                self._input.restore_input(give_back)
         except asyncio.CancelledError:  # Ctrl+C at a question ends only what asked it.
             if self._ended.done():
                 raise
 
-    def _hear(self, event: ChatEvent) -> None:
+    def _on_event(self, event: ChatEvent) -> None:
         with suppress(OSError):  # The terminal has gone, and the turn must still be saved.
-            self._narrator.hear(event)
+            self._renderer.on_event(event)
             match event:
-                case Returned(text):
-                    self._user.give_back(text)
-                case Status():
+                case InputReturned(text):
+                    self._input.restore_input(text)
+                case ChatStatus():
                     self._show_prompt()
-                case Opened():
+                case SessionOpened():
                     self._questions.cancel()  # It was about the session before.
                     asyncio.get_running_loop().call_soon(self._load_history)
 
     def _load_history(self) -> None:
-        if isinstance(self._user, Keyboard):
-            self._user.recall(recall(self._seat.chat.wiring.db, self._seat.chat.place))
+        if isinstance(self._input, KeyboardInput):
+            self._input.set_history(
+                load_prompts(self._holder.chat.runtime.db, self._holder.chat.project)
+            )
 
     @property
     def _busy(self) -> bool:
-        return self._narrator.status.busy_since is not None
+        return self._renderer.status.busy_since is not None
 
     def _show_prompt(self) -> None:
         """There is none during a turn, or a screen reader would repeat it after every line."""
-        if isinstance(self._user, Keyboard):
+        if isinstance(self._input, KeyboardInput):
             ready = not (self._busy or self._handling or self._ended.done()) and self._lines.empty()
-            self._user.prompt("answer> " if self._questions.waiting else "> " * ready)
+            self._input.set_prompt("answer> " if self._questions.waiting else "> " * ready)
 
     def _interrupt(self) -> bool:
         if self._busy:
-            self._seat.chat.interrupt()
+            self._holder.chat.interrupt()
         elif self._questions.waiting:
-            self._user.say("Skipped.")
+            self._input.print_line("Skipped.")
         else:
             return False
         self._questions.cancel()
@@ -178,5 +196,5 @@ class _Repl:
             self._ended.set_result(status)
 
 
-def _quits(line: str) -> bool:
-    return (command := slash_command(line)) is not None and command.name in ("quit", "exit")
+def _is_quit_command(line: str) -> bool:
+    return (command := parse_slash_command(line)) is not None and command.name in ("quit", "exit")

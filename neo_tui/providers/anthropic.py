@@ -1,39 +1,118 @@
-"""Ask for a reply in the Messages API: of Anthropic, a cloud, or any server that speaks it."""
+"""Build requests and assemble streamed replies for the Messages API of Anthropic, a cloud or a
+compatible server.
+"""
 
+from collections import defaultdict
 from collections.abc import AsyncGenerator
 from typing import Any
 
 from msgspec import Struct
 
-from neo_tui.agent.events import Delta
-from neo_tui.agent.messages import Reply
-from neo_tui.agent.protocols import Request
-from neo_tui.config.services import CLOUDS
+from neo_tui.agent.events import (
+    ArgumentsDelta,
+    Delta,
+    TextDelta,
+    ThinkingDelta,
+    ToolCallStarted,
+    UsageReported,
+)
+from neo_tui.agent.messages import ContentBlock, Reply, Usage, replace_surrogates
+from neo_tui.agent.protocols import ModelRequest
+from neo_tui.config.providers import CLOUD_PROVIDERS
 from neo_tui.config.settings import Effort
-from neo_tui.providers.anthropic_stream import Assembly
-from neo_tui.providers.connection import Connection
+from neo_tui.providers.blocks import ApiMessage, build_reply, translate_messages
+from neo_tui.providers.connection import ProviderConnection
 from neo_tui.providers.models import Model
-from neo_tui.providers.origins import Turn, translated
-
-_CACHED = {"type": "ephemeral"}
 
 
-class Anthropic(Struct, frozen=True):
-    connection: Connection
+class AnthropicAssembler:
+    """Blocks are tracked by index, since some servers interleave them."""
+
+    def __init__(self) -> None:
+        self.complete = False
+        self._blocks: dict[int, ContentBlock] = {}
+        self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+        self._usage: dict[str, Any] = {}
+        self._stop_reason = ""
+
+    def feed(self, event: dict[str, Any]) -> list[Delta]:
+        match event.get("type"):
+            case "content_block_delta":
+                return self._apply_delta(event["index"], event["delta"])
+            case "content_block_start":
+                block = self._blocks[event["index"]] = event["content_block"]
+                if block["type"] in ("tool_use", "server_tool_use"):
+                    return [ToolCallStarted(block["name"])]
+            case "message_start":
+                self._update_usage(event["message"])
+                return [UsageReported(self._current_usage())]
+            case "message_delta":
+                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+                self._update_usage(event)
+            case "message_stop":
+                self.complete = True
+        return []
+
+    def reply(self, model: Model) -> Reply:
+        for (index, field), pieces in self._pieces.items():
+            block = self._blocks[index]
+            block[field] = (block.get(field) or "") + "".join(pieces)
+        content = [self._blocks[index] for index in sorted(self._blocks)]
+        return build_reply(content, model, self._stop_reason, self._current_usage())
+
+    def _apply_delta(self, index: int, delta: dict[str, Any]) -> list[Delta]:
+        match delta["type"]:
+            case "text_delta":
+                self._pieces[index, "text"].append(delta["text"])
+                return [TextDelta(replace_surrogates(delta["text"]))]
+            case "thinking_delta":
+                self._pieces[index, "thinking"].append(delta["thinking"])
+                return [ThinkingDelta(replace_surrogates(delta["thinking"]))]
+            case "input_json_delta":
+                self._pieces[index, "partial_json"].append(delta["partial_json"])
+                return [ArgumentsDelta(delta["partial_json"])]
+            case "signature_delta":
+                self._blocks[index]["signature"] = delta["signature"]
+            case "citations_delta":
+                block = self._blocks[index]
+                block["citations"] = [*(block.get("citations") or []), delta["citation"]]
+        return []
+
+    def _current_usage(self) -> Usage:
+        return Usage(
+            input=self._usage.get("input_tokens", 0),
+            output=self._usage.get("output_tokens", 0),
+            cache_read=self._usage.get("cache_read_input_tokens", 0),
+            cache_write=self._usage.get("cache_creation_input_tokens", 0),
+            searches=self._usage.get("server_tool_use", {}).get("web_search_requests") or 0,
+        )
+
+    def _update_usage(self, holder: dict[str, Any]) -> None:
+        """Figures are running totals, and any of them may be missing or null."""
+        self._usage |= {name: count for name, count in (holder.get("usage") or {}).items() if count}
+
+
+_CACHE_CONTROL = {"type": "ephemeral"}
+
+
+class AnthropicProvider(Struct, frozen=True):
+    connection: ProviderConnection
     model: Model
     effort: Effort | None = None
 
-    def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
-        body = self._body(request)
-        return self.connection.stream(self.model, "/v1/messages", body, request.memo, Assembly())
+    def stream(self, request: ModelRequest) -> AsyncGenerator[Delta | Reply, None]:
+        body = self._request_body(request)
+        return self.connection.stream(
+            self.model, "/v1/messages", body, request.memo, AnthropicAssembler()
+        )
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        def noting_searches(turn: Turn) -> list[Turn]:
+    def _request_body(self, request: ModelRequest) -> dict[str, Any]:
+        def noting_searches(turn: ApiMessage) -> list[ApiMessage]:
             if any(block["type"] == "server_tool_use" for block in turn["content"]):
                 request.memo["searched"] = True
             return [turn]
 
-        turns = translated(request, self.model, noting_searches)
+        turns = translate_messages(request, self.model, noting_searches)
         if "searched" in request.memo:
             turns = _without_abandoned_searches(turns)
         body: dict[str, Any] = {
@@ -41,26 +120,31 @@ class Anthropic(Struct, frozen=True):
             "max_tokens": request.max_output or self.model.max_output,
             "stream": True,
             # This mark lets new sessions share the system prompt. A second one covers the rest.
-            "system": [{"type": "text", "text": request.system, "cache_control": _CACHED}],
+            "system": [{"type": "text", "text": request.system, "cache_control": _CACHE_CONTROL}],
             "tools": list(request.tools),
             "messages": turns,
         }
-        if self.model.provider in CLOUDS:  # Not every endpoint of theirs takes it on the request.
+        if (
+            self.model.provider in CLOUD_PROVIDERS
+        ):  # Not every endpoint of theirs takes it on the request.
             *earlier, last = turns[-1]["content"]
-            turns[-1] = {**turns[-1], "content": [*earlier, {**last, "cache_control": _CACHED}]}
+            turns[-1] = {
+                **turns[-1],
+                "content": [*earlier, {**last, "cache_control": _CACHE_CONTROL}],
+            }
         else:
-            body["cache_control"] = _CACHED
+            body["cache_control"] = _CACHE_CONTROL
         if self.model.searches and request.tools:
             search = {"type": "web_search_20250305", "name": "web_search"}
             body["tools"].append({**search, "max_uses": self.model.searches})
-        if self.model.thinks:
+        if self.model.supports_thinking:
             body["thinking"] = {"type": "adaptive", "display": "summarized"}
             if self.effort:
                 body["output_config"] = {"effort": self.effort}
         return body
 
 
-def _without_abandoned_searches(turns: list[Turn]) -> list[Turn]:
+def _without_abandoned_searches(turns: list[ApiMessage]) -> list[ApiMessage]:
     """A search with no result can be taken up again only until the person speaks."""
     answered: set[str | None] = set()
     kept, spoke = [], False

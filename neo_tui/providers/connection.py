@@ -1,4 +1,4 @@
-"""One provider's server, key and SDK client."""
+"""Send requests to one provider's server, with its key and its SDK client."""
 
 import asyncio
 import os
@@ -9,23 +9,37 @@ from importlib import import_module
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
+from msgspec import Raw
+from msgspec.json import encode
+
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Reply
-from neo_tui.agent.protocols import Memo, ProviderError, TransientError
+from neo_tui.agent.protocols import ProviderError, RequestCache, TransientError
 from neo_tui.config.credentials import find_key
-from neo_tui.config.services import CLOUDS, SERVICES
-from neo_tui.providers.encoding import encoded
-from neo_tui.providers.errors import explain, explain_sign_in
-from neo_tui.providers.gathering import gathered
+from neo_tui.config.providers import CLOUD_PROVIDERS, PROVIDERS
+from neo_tui.providers.coalesce import coalesce_deltas
+from neo_tui.providers.errors import format_sign_in_error, translate_sdk_error
 from neo_tui.providers.models import Model
 
+
+def encode_request(body: dict[str, Any], memo: RequestCache) -> bytes:
+    field = "messages" if "messages" in body else "input"
+    messages = body[field]
+    known, written = memo.get(encode_request, ([], []))
+    if messages[: len(known)] != known:  # Quick: an object that comes again is not looked into.
+        known, written = [], []
+    written += [Raw(encode(message)) for message in messages[len(known) : -1]]
+    memo[encode_request] = messages[: len(written)], written
+    return encode({**body, field: written + messages[len(written) :]})
+
+
 # Anthropic sends pings while a model thinks. The others may send nothing until it is done.
-SILENCE_SECONDS = {"anthropic": 180.0, "openai": 600.0}
+READ_TIMEOUT_SECONDS = {"anthropic": 180.0, "openai": 600.0}
 KEEP_ALIVE_SECONDS = 300.0  # The SDKs' five would cost each turn a TLS handshake.
-LISTING_SECONDS = 1.5
+MODEL_LIST_TIMEOUT_SECONDS = 1.5
 
 
-class Assembler(Protocol):
+class ReplyAssembler(Protocol):
     complete: bool
 
     def feed(self, event: dict[str, Any]) -> list[Delta]: ...
@@ -33,16 +47,16 @@ class Assembler(Protocol):
     def reply(self, model: Model) -> Reply: ...
 
 
-class Connection:
+class ProviderConnection:
     def __init__(
         self, base_url: str | None, provider: str = "anthropic", silence: float | None = None
     ) -> None:
-        self._provider, self._service = provider, SERVICES[provider]
+        self._provider, self._service = provider, PROVIDERS[provider]
         url = os.environ.get(self._service.url_variable, "").strip() or base_url
         if url and provider == "ollama":
             url = _ollama_url(url)
         self.url = url.rstrip("/") if url else self._service.url
-        self._silence = silence or SILENCE_SECONDS[self._service.sdk]
+        self._read_timeout = silence or READ_TIMEOUT_SECONDS[self._service.sdk]
         self._client: asyncio.Future[Any] | None = None
 
     @property
@@ -75,7 +89,7 @@ class Connection:
 
     @property
     def needs_key(self) -> bool:
-        keyless = self.is_custom or self._provider in (*CLOUDS, "ollama")
+        keyless = self.is_custom or self._provider in (*CLOUD_PROVIDERS, "ollama")
         return not (keyless or self.key or self.token)
 
     async def client(self) -> Any:
@@ -84,30 +98,37 @@ class Connection:
         return await asyncio.shield(self._client)
 
     async def stream(
-        self, model: Model, path: str, body: dict[str, Any], memo: Memo, assembly: Assembler
+        self,
+        model: Model,
+        path: str,
+        body: dict[str, Any],
+        memo: RequestCache,
+        assembly: ReplyAssembler,
     ) -> AsyncGenerator[Delta | Reply, None]:
         if self.needs_key:
-            raise ProviderError(explain_sign_in(self._provider, "There is no key."))
+            raise ProviderError(format_sign_in_error(self._provider, "There is no key."))
         client, sdk = await self.client(), import_module(self._service.sdk)
         try:
             async with await self._post(client, sdk, path, body, memo) as events:
                 deltas = (delta async for event in events for delta in assembly.feed(event))
-                async with aclosing(gathered(deltas)) as joined:
+                async with aclosing(coalesce_deltas(deltas)) as joined:
                     async for delta in joined:
                         yield delta
             if not assembly.complete:
                 raise TransientError("The reply was cut off.")
             reply = assembly.reply(model)
         except sdk.APIError as error:
-            raise explain(error, sdk, model) from error
+            raise translate_sdk_error(error, sdk, model) from error
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise ProviderError(f"The server sent a malformed stream ({error!r}).") from error
         yield reply
 
-    async def served(self) -> list[str]:
+    async def list_models(self) -> list[str]:
         """The ids that a server of OpenAI's kind lists; none if it does not answer at once."""
         with suppress(TimeoutError):
-            return await asyncio.wait_for(asyncio.to_thread(self._list), LISTING_SECONDS)
+            return await asyncio.wait_for(
+                asyncio.to_thread(self._fetch_models), MODEL_LIST_TIMEOUT_SECONDS
+            )
         return []
 
     async def close(self) -> None:
@@ -117,20 +138,20 @@ class Connection:
             await client.result().close()
 
     async def _post(
-        self, client: Any, sdk: Any, path: str, body: dict[str, Any], memo: Memo
+        self, client: Any, sdk: Any, path: str, body: dict[str, Any], memo: RequestCache
     ) -> Any:
         # Plain dicts, not the SDK's models: they are cheaper, and keep unknown fields.
         options = {"cast_to": object, "stream": True, "stream_cls": sdk.AsyncStream[object]}
-        if self._provider not in CLOUDS:
-            return await client.post(path, content=encoded(body, memo), **options)
+        if self._provider not in CLOUD_PROVIDERS:
+            return await client.post(path, content=encode_request(body, memo), **options)
         try:
             return await client.post(path, body=body, **options)
         except sdk.APIError:
             raise
         except Exception as error:  # Each cloud's library has errors of its own for signing in.
-            raise ProviderError(explain_sign_in(self._provider, str(error))) from error
+            raise ProviderError(format_sign_in_error(self._provider, str(error))) from error
 
-    def _list(self) -> list[str]:
+    def _fetch_models(self) -> list[str]:
         import httpx2
 
         key = self.key
@@ -138,7 +159,7 @@ class Connection:
             response = httpx2.get(
                 f"{self.url}/models",
                 headers={"authorization": f"Bearer {key}"} if key else {},
-                timeout=LISTING_SECONDS,
+                timeout=MODEL_LIST_TIMEOUT_SECONDS,
                 trust_env=not self.is_loopback,
             )
             ids = [str(model["id"]) for model in response.json()["data"]]
@@ -155,20 +176,20 @@ class Connection:
         if self.url and not self.url.startswith(("http://", "https://")):
             raise ProviderError(f"The base URL {self.url!r} must start with http:// or https://.")
         try:
-            return self._client_of(
+            return self._create_client(
                 sdk,
                 key,
                 base_url=self.url,
                 max_retries=0,  # The SDK would wait unseen and without limit.
-                timeout=httpx2.Timeout(self._silence, connect=10),
+                timeout=httpx2.Timeout(self._read_timeout, connect=10),
                 http_client=_http_client(sdk),
             )
         except httpx2.InvalidURL as error:
             raise ProviderError(f"The base URL {self.url!r} is not valid: {error}") from error
         except Exception as error:  # A cloud's library reads its own settings here.
-            raise ProviderError(explain_sign_in(self._provider, str(error))) from error
+            raise ProviderError(format_sign_in_error(self._provider, str(error))) from error
 
-    def _client_of(self, sdk: Any, key: str | None, **options: Any) -> Any:
+    def _create_client(self, sdk: Any, key: str | None, **options: Any) -> Any:
         """A local server needs no key, but the SDKs want one."""
         match self._provider:
             case "anthropic":
@@ -204,11 +225,11 @@ def _http_client(sdk: Any) -> Any:
     return make(
         limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS),
         verify=trust.result(),
-        event_hooks={"response": [_follow_only_within_the_server]},
+        event_hooks={"response": [_block_cross_origin_redirect]},
     )
 
 
-async def _follow_only_within_the_server(response: Any) -> None:
+async def _block_cross_origin_redirect(response: Any) -> None:
     """Make a redirect to another server an error. It would be sent the key and the prompt."""
     if response.has_redirect_location:
         asked = response.request.url

@@ -28,12 +28,12 @@ _THINKING = re.compile(
 )
 _IMAGE = re.compile(r"(\b|_)images?(\b|_)|multimodal", re.I)
 _BAD_KEY = re.compile(r"valid API key|API key not valid", re.I)
-_SPENT = re.compile(r"spend_limit|insufficient_quota")
+_QUOTA_SPENT = re.compile(r"spend_limit|insufficient_quota")
 _RATE_LIMITED = re.compile(r"rate_limit|throttling", re.I)
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     r"overloaded|api_error|timeout|server_?error|internalServer|unavailable|modelStreamError", re.I
 )
-_SIGN_IN = {
+_SIGN_IN_HINTS = {
     "bedrock": "Bedrock needs neo's `bedrock` extra, AWS credentials, and AWS_REGION.",
     "vertex": "Vertex needs neo's `vertex` extra, `gcloud auth application-default login`,"
     " and ANTHROPIC_VERTEX_PROJECT_ID.",
@@ -41,7 +41,7 @@ _SIGN_IN = {
 }
 
 
-def explain(error: Any, sdk: Any, model: Model) -> ProviderError:
+def translate_sdk_error(error: Any, sdk: Any, model: Model) -> ProviderError:
     """The two SDKs name and shape their errors alike."""
     server = error.request.url.netloc.decode()
     if isinstance(error, sdk.APITimeoutError):
@@ -49,23 +49,25 @@ def explain(error: Any, sdk: Any, model: Model) -> ProviderError:
     if isinstance(error, sdk.APIConnectionError):
         return TransientError(f"The connection to {server} failed.")
     if not isinstance(error, sdk.APIStatusError):
-        return explain_body(error.body or error.message, model, server)
+        return translate_error_body(error.body or error.message, model, server)
     headers, body = error.response.headers, error.body or error.message
     if target := headers.get("x-redirected-to"):
         return ProviderError(
             f"{server} redirects to {target}, which was not sent your key. If you trust that "
             "server, make it the base URL."
         )
-    meaning = explain_body(body, model, server, error.status_code, _wait_in(headers))
+    meaning = translate_error_body(
+        body, model, server, error.status_code, _parse_retry_after(headers)
+    )
     is_final = isinstance(meaning, TransientError) and headers.get("x-should-retry") == "false"
     return ProviderError(f"{meaning} The server says not to try again.") if is_final else meaning
 
 
-def explain_body(
+def translate_error_body(
     body: object, model: Model, server: str, status: int = 200, wait: float | None = None
 ) -> ProviderError:
     """Once a stream has begun the status is 200, whatever goes wrong."""
-    fields = _fields(body)
+    fields = _error_fields(body)
     said = " ".join(str(fields.get("message") or body).split())[:400].rstrip(".") + "."
     codes = " ".join(str(fields.get(name, "")) for name in ("type", "code", "details", "metadata"))
     if status == 200 and isinstance(fields.get("code"), int):
@@ -78,27 +80,29 @@ def explain_body(
         return ContentRejected(said, "images")
     if status == 401 or (status == 400 and _BAD_KEY.search(said)):
         return ProviderError(
-            explain_sign_in(model.provider, f"{server} refused the API key: {said}")
+            format_sign_in_error(model.provider, f"{server} refused the API key: {said}")
         )
     if status == 404:
         return ProviderError(f"{server} has no model {model.id}: {said} Check `model`.")
-    if status == 402 or _SPENT.search(codes):
+    if status == 402 or _QUOTA_SPENT.search(codes):
         return ProviderError(f"Your account reached its spend limit: {said}")
     if status == 429 or (status == 200 and _RATE_LIMITED.search(codes)):
         asked = re.search(r"retryDelay': '(\d+)", codes)  # Google says it in the body.
         return TransientError("Rate limited.", float(asked[1]) if asked else wait)
-    if status in (408, 409) or status >= 500 or (status == 200 and _PASSING.search(codes)):
+    if status in (408, 409) or status >= 500 or (status == 200 and _TRANSIENT.search(codes)):
         reason = "The model is overloaded." if "overloaded" in codes else f"{server} failed: {said}"
         return TransientError(reason, wait)
     return ProviderError(f"{server} refused the request: {said}")
 
 
-def explain_sign_in(provider: str, cause: str) -> str:
-    remedy = _SIGN_IN.get(provider) or f"Set {key_variable(provider)}, or paste a key into neo."
+def format_sign_in_error(provider: str, cause: str) -> str:
+    remedy = (
+        _SIGN_IN_HINTS.get(provider) or f"Set {key_variable(provider)}, or paste a key into neo."
+    )
     return f"{cause.strip().rstrip('.')}. {remedy}"
 
 
-def _wait_in(headers: Mapping[str, str]) -> float | None:
+def _parse_retry_after(headers: Mapping[str, str]) -> float | None:
     """`retry-after` holds seconds or a date. Some servers give milliseconds beside it."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d{1,12}(\.\d+)?", count := headers.get(name, "")):
@@ -107,10 +111,10 @@ def _wait_in(headers: Mapping[str, str]) -> float | None:
     return max(0, mktime_tz(date) - time.time()) if date else None
 
 
-def _fields(body: object) -> dict[str, Any]:
+def _error_fields(body: object) -> dict[str, Any]:
     match body:
         case [inner, *_] | {"error": inner}:  # Google wraps its errors in a list.
-            return _fields(inner)
+            return _error_fields(inner)
         case dict():
             return body
     return {"message": body}

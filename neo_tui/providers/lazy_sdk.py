@@ -19,12 +19,12 @@ _LAZY_PACKAGES = re.compile(
 )
 # The client takes one function from each of these. They load a thousand typed models for it, and
 # it is called only after an error, or when tracing is on.
-_SELDOM_CALLED = {
+_DEFERRED_FUNCTIONS = {
     "anthropic._error_classes": "make_status_error",
     "anthropic.lib._tracing._api_call": "finish_api_call_span",
 }
 # An optional transport, which the SDK loads whenever aiohttp is installed.
-_UNUSED = "anthropic._vendor.httpx_aiohttp"
+_UNUSED_MODULE = "anthropic._vendor.httpx_aiohttp"
 _RE_EXPORT = re.compile(r"^from (\.[\w.]*) import (?:\(([^)]*)\)|(.+))", re.MULTILINE)
 
 
@@ -53,7 +53,7 @@ class _PackageLoader(SourceFileLoader):
 
 class _OnFirstUseLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        names, function = module.__dict__, _SELDOM_CALLED[module.__name__]
+        names, function = module.__dict__, _DEFERRED_FUNCTIONS[module.__name__]
         execute = super().exec_module
 
         def load(name: str) -> Any:
@@ -72,14 +72,14 @@ class _Finder:
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name == _UNUSED:
+        if name == _UNUSED_MODULE:
             raise ModuleNotFoundError(name)
-        if not (name in _SELDOM_CALLED or _LAZY_PACKAGES.fullmatch(name)):
+        if not (name in _DEFERRED_FUNCTIONS or _LAZY_PACKAGES.fullmatch(name)):
             return None
         spec = PathFinder.find_spec(name, path)
         if spec and spec.origin and spec.submodule_search_locations:
             spec.loader = _PackageLoader(name, spec.origin)
-        elif spec and spec.origin and name in _SELDOM_CALLED:
+        elif spec and spec.origin and name in _DEFERRED_FUNCTIONS:
             spec.loader = _OnFirstUseLoader(name, spec.origin)
         return spec
 

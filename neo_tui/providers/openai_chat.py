@@ -1,41 +1,154 @@
-"""Ask for a reply in Chat Completions: of OpenRouter, Gemini, Ollama or a compatible server."""
+"""Build requests and assemble streamed replies for Chat Completions: OpenRouter, Gemini, Ollama and
+compatible servers.
+"""
 
 import json
+import uuid
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterator
 from typing import Any
 
 from msgspec import Struct
 
-from neo_tui.agent.events import Delta
-from neo_tui.agent.messages import Block, Reply, text_of
-from neo_tui.agent.protocols import Request
+from neo_tui.agent.events import ArgumentsDelta, Delta, TextDelta, ThinkingDelta, ToolCallStarted
+from neo_tui.agent.messages import ContentBlock, Reply, replace_surrogates, text_block, text_of
+from neo_tui.agent.protocols import ModelRequest, TransientError
 from neo_tui.config.settings import Effort
-from neo_tui.providers.connection import Connection
+from neo_tui.providers.blocks import ApiMessage, build_reply, translate_messages
+from neo_tui.providers.connection import ProviderConnection
 from neo_tui.providers.models import Model
-from neo_tui.providers.openai_blocks import data_url, function_of, parts_of
-from neo_tui.providers.openai_chat_stream import ChatAssembly
-from neo_tui.providers.origins import Turn, translated
+from neo_tui.providers.openai_common import (
+    data_url,
+    parse_usage,
+    split_tool_result,
+    to_function_schema,
+)
+
+# Any other reason is passed on as it is, and the loop takes one that it does not know as a failure.
+_STOP_REASONS = {
+    **dict.fromkeys(("stop", "eos", "eos_token", "end", "complete"), "end_turn"),
+    **dict.fromkeys(("tool_calls", "function_call"), "tool_use"),
+    "length": "max_tokens",
+    "model_length": "model_context_window_exceeded",
+    "content_filter": "refusal",
+}
+_REASONING_FIELDS = ("reasoning_content", "reasoning")  # Servers differ, and some send both.
+
+
+class ChatCompletionsAssembler:
+    def __init__(self) -> None:
+        self.complete = False
+        self._text: list[str] = []
+        self._reasoning: defaultdict[str, list[str]] = defaultdict(list)
+        self._details: list[dict[str, Any]] = []
+        self._calls: list[ContentBlock] = []
+        self._by_index: dict[int | None, ContentBlock] = {}
+        self._usage: dict[str, Any] = {}
+        self._stop_reason = "end_turn"
+
+    def feed(self, event: dict[str, Any]) -> list[Delta]:
+        self._usage = event.get("usage") or self._usage
+        choice = (event.get("choices") or [{}])[0]
+        delta = choice.get("delta") or {}
+        deltas: list[Delta] = []
+        if field := next(filter(delta.get, _REASONING_FIELDS), None):
+            self._reasoning[field].append(delta[field])
+            deltas.append(ThinkingDelta(replace_surrogates(delta[field])))
+        for fragment in delta.get("reasoning_details") or ():
+            self._add_detail(fragment)
+        if text := delta.get("content") or delta.get("refusal"):
+            self._text.append(text)
+            deltas.append(TextDelta(replace_surrogates(text)))
+        for fragment in delta.get("tool_calls") or ():
+            deltas += self._add_call(fragment)
+        if reason := choice.get("finish_reason"):
+            if reason == "error":
+                raise TransientError("The model failed in mid-reply.")
+            self.complete = True
+            if self._stop_reason == "end_turn":  # A closing `stop` does not overrule a `length`.
+                self._stop_reason = _STOP_REASONS.get(reason.partition(":")[0].lower(), reason)
+        return deltas
+
+    def reply(self, model: Model) -> Reply:
+        thoughts = {field: "".join(pieces) for field, pieces in self._reasoning.items()}
+        content: list[ContentBlock] = []
+        if echo := {"reasoning_details": self._details} if self._details else thoughts:
+            thinking = "".join(thoughts.values())
+            content.append({"type": "thinking", "thinking": thinking, "echo": echo})
+        if self._text:
+            content.append(text_block("".join(self._text)))
+        counts = self._usage
+        prompt = counts.get("prompt_tokens") or 0
+        # Gemini bills its thinking, but counts it only in the total.
+        output = max(
+            counts.get("completion_tokens") or 0, (counts.get("total_tokens") or 0) - prompt
+        )
+        usage = parse_usage(prompt, counts.get("prompt_tokens_details"), output)
+        cost = self._billed_cost() if model.provider == "openrouter" else None
+        return build_reply([*content, *self._calls], model, self._stop_reason, usage, cost)
+
+    def _billed_cost(self) -> float | None:
+        """With a key of the user's own behind it, OpenRouter's `cost` is only its fee."""
+        if (cost := self._usage.get("cost")) is None:
+            return None
+        upstream = (self._usage.get("cost_details") or {}).get("upstream_inference_cost")
+        return float(cost) + (float(upstream or 0) if self._usage.get("is_byok") else 0)
+
+    def _add_call(self, fragment: dict[str, Any]) -> list[Delta]:
+        """Some servers give every call the same index, or none: a new name and id opens one."""
+        function, index = fragment.get("function") or {}, fragment.get("index")
+        call, deltas = self._by_index.get(index), list[Delta]()
+        is_another = call and fragment.get("id") not in (None, call["id"])
+        if call is None or (function.get("name") and (is_another or index is None)):
+            id = fragment.get("id") or f"call_{uuid.uuid4().hex[:24]}"
+            call = {"type": "tool_use", "id": id, "name": function["name"], "partial_json": ""}
+            self._by_index[index] = call
+            self._calls.append(call)
+            deltas.append(ToolCallStarted(call["name"]))
+        if arguments := function.get("arguments"):
+            call["partial_json"] += arguments
+            deltas.append(ArgumentsDelta(arguments))
+        if signed := fragment.get("extra_content"):
+            call["echo"] = {"extra_content": signed}
+        return deltas
+
+    def _add_detail(self, fragment: dict[str, Any]) -> None:
+        """A signature covers a whole thought, so its pieces are joined before they go back."""
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(fragment["type"])
+        last = self._details[-1] if self._details else {}
+        if field and all(last.get(key) == fragment.get(key) for key in ("type", "index")):
+            text = (last.get(field) or "") + (fragment.get(field) or "")
+            last |= {key: value for key, value in fragment.items() if value} | {field: text}
+        else:
+            self._details.append(fragment)
+
 
 # Gemini refuses a call without its signature. This is Google's stand-in for another model's.
-_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
+_PLACEHOLDER_SIGNATURE = {
+    "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
+}
 
 
-class ChatCompletions(Struct, frozen=True):
-    connection: Connection
+class ChatCompletionsProvider(Struct, frozen=True):
+    connection: ProviderConnection
     model: Model
     effort: Effort | None = None
 
-    def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
-        body, assembly = self._body(request), ChatAssembly()
+    def stream(self, request: ModelRequest) -> AsyncGenerator[Delta | Reply, None]:
+        body, assembly = self._request_body(request), ChatCompletionsAssembler()
         return self.connection.stream(self.model, "/chat/completions", body, request.memo, assembly)
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        def convert(turn: Turn) -> list[dict[str, Any]]:
+    def _request_body(self, request: ModelRequest) -> dict[str, Any]:
+        def convert(turn: ApiMessage) -> list[dict[str, Any]]:
             content = turn["content"]
-            return [*_user(content)] if turn["role"] == "user" else [self._assistant(content)]
+            return (
+                [*_user_messages(content)]
+                if turn["role"] == "user"
+                else [self._assistant_message(content)]
+            )
 
         system = {"role": "system", "content": request.system}
-        messages = [system, *translated(request, self.model, convert)]
+        messages = [system, *translate_messages(request, self.model, convert)]
         body: dict[str, Any] = {
             "model": self.model.id,
             "max_tokens": request.max_output or self.model.max_output,
@@ -45,7 +158,7 @@ class ChatCompletions(Struct, frozen=True):
         }
         if request.tools:
             body["tools"] = [
-                {"type": "function", "function": function_of(tool)} for tool in request.tools
+                {"type": "function", "function": to_function_schema(tool)} for tool in request.tools
             ]
             if self.model.searches:
                 limit = {"max_uses": self.model.searches}
@@ -53,20 +166,20 @@ class ChatCompletions(Struct, frozen=True):
         if self.model.provider == "openrouter":
             if self.model.is_claude:  # The other makers cache unasked.
                 body["cache_control"] = {"type": "ephemeral"}
-            if self.effort or self.model.thinks:
+            if self.effort or self.model.supports_thinking:
                 body["reasoning"] = {"effort": self.effort} if self.effort else {"enabled": True}
         elif self.effort:
             body["reasoning_effort"] = "high" if self.effort in ("xhigh", "max") else self.effort
         return body
 
-    def _assistant(self, content: list[Block]) -> dict[str, Any]:
+    def _assistant_message(self, content: list[ContentBlock]) -> dict[str, Any]:
         message: dict[str, Any] = {"role": "assistant", "content": text_of(content)}
         for block in content:
             if block["type"] == "thinking":
                 message |= block.get("echo", {})
             elif block["type"] == "tool_use":
                 unsigned = self.model.provider == "gemini" and "tool_calls" not in message
-                echo = block.get("echo") or (_UNSIGNED if unsigned else {})
+                echo = block.get("echo") or (_PLACEHOLDER_SIGNATURE if unsigned else {})
                 arguments = json.dumps(block["input"], ensure_ascii=False)
                 function = {"name": block["name"], "arguments": arguments}
                 call = {"id": block["id"], "type": "function", "function": function, **echo}
@@ -76,23 +189,23 @@ class ChatCompletions(Struct, frozen=True):
         return message
 
 
-def _user(content: list[Block]) -> Iterator[dict[str, Any]]:
+def _user_messages(content: list[ContentBlock]) -> Iterator[dict[str, Any]]:
     """A tool's message holds only text, so its images follow as the user's."""
-    said: list[Block] = []
+    said: list[ContentBlock] = []
     for block in content:
         if block["type"] == "tool_result":
-            text, images = parts_of(block)
+            text, images = split_tool_result(block)
             yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": text}
             said += images
         elif block["type"] in ("text", "image"):
             said.append(block)
     if any(block["type"] == "image" for block in said):
-        yield {"role": "user", "content": [_part(block) for block in said]}
+        yield {"role": "user", "content": [_content_part(block) for block in said]}
     elif said:
         yield {"role": "user", "content": text_of(said)}
 
 
-def _part(block: Block) -> Block:
+def _content_part(block: ContentBlock) -> ContentBlock:
     if block["type"] == "image":
         return {"type": "image_url", "image_url": {"url": data_url(block)}}
     return block

@@ -1,4 +1,4 @@
-"""Ask OpenAI for a reply in its Responses API, the one that carries reasoning between calls."""
+"""Build requests and assemble streamed replies for OpenAI's Responses API."""
 
 import hashlib
 import json
@@ -7,33 +7,110 @@ from typing import Any
 
 from msgspec import Struct
 
-from neo_tui.agent.events import Delta
-from neo_tui.agent.messages import Block, Reply, text_block
-from neo_tui.agent.protocols import Request
+from neo_tui.agent.events import ArgumentsDelta, Delta, TextDelta, ThinkingDelta, ToolCallStarted
+from neo_tui.agent.messages import ContentBlock, Reply, replace_surrogates, text_block
+from neo_tui.agent.protocols import ModelRequest
 from neo_tui.config.settings import Effort
-from neo_tui.providers.connection import Connection
+from neo_tui.providers.blocks import ApiMessage, build_reply, translate_messages
+from neo_tui.providers.connection import ProviderConnection
+from neo_tui.providers.errors import translate_error_body
 from neo_tui.providers.models import Model
-from neo_tui.providers.openai_blocks import data_url, function_of, parts_of
-from neo_tui.providers.openai_responses_stream import ResponseAssembly
-from neo_tui.providers.origins import Turn, translated
+from neo_tui.providers.openai_common import (
+    data_url,
+    parse_usage,
+    split_tool_result,
+    to_function_schema,
+)
 
-_LONGEST_CALL_ID = 64
+
+class ResponsesAssembler:
+    """Deltas are only shown. What is kept is each item as it comes whole."""
+
+    def __init__(self, model: Model) -> None:
+        self.complete = False
+        self._model = model
+        self._items: list[dict[str, Any]] = []
+        self._response: dict[str, Any] = {}
+
+    def feed(self, event: dict[str, Any]) -> list[Delta]:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                return [TextDelta(replace_surrogates(event["delta"]))]
+            case "response.reasoning_summary_text.delta":
+                return [ThinkingDelta(replace_surrogates(event["delta"]))]
+            case "response.reasoning_summary_part.added" if event.get("summary_index"):
+                return [ThinkingDelta("\n\n")]
+            case "response.output_item.added" if event["item"]["type"] == "function_call":
+                return [ToolCallStarted(event["item"]["name"])]
+            case "response.function_call_arguments.delta":
+                return [ArgumentsDelta(event["delta"])]
+            case "response.output_item.done":
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete":
+                self._response, self.complete = event["response"], True
+            case "response.failed":
+                raise translate_error_body(event["response"]["error"], self._model, "OpenAI")
+            case "error":
+                raise translate_error_body(event, self._model, "OpenAI")
+        return []
+
+    def reply(self, model: Model) -> Reply:
+        counts = self._response.get("usage") or {}
+        actions = [i.get("action") or {} for i in self._items if i["type"] == "web_search_call"]
+        usage = parse_usage(
+            counts.get("input_tokens") or 0,
+            counts.get("input_tokens_details"),
+            counts.get("output_tokens") or 0,
+            searches=sum(action.get("type", "search") == "search" for action in actions),
+        )
+        return build_reply(
+            [_to_block(item) for item in self._items], model, self._stop_reason(), usage
+        )
+
+    def _stop_reason(self) -> str:
+        reason = (self._response.get("incomplete_details") or {}).get("reason")
+        parts = (part for item in self._items for part in item.get("content") or ())
+        if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
+            return "refusal"
+        if self._response.get("status") != "incomplete" and not reason:
+            return "end_turn"
+        return "max_tokens" if reason == "max_output_tokens" else reason or "incomplete"
 
 
-class Responses(Struct, frozen=True):
-    connection: Connection
+def _to_block(item: dict[str, Any]) -> ContentBlock:
+    rest = {key: value for key, value in item.items() if key not in ("content", "arguments")}
+    match item["type"]:
+        case "reasoning":
+            thinking = "\n\n".join(part["text"] for part in item.get("summary") or ())
+            return {"type": "thinking", "thinking": thinking, "echo": item}
+        case "message":
+            text = "".join(part.get("text") or part.get("refusal", "") for part in item["content"])
+            return {"type": "text", "text": text, "echo": rest}
+        case "function_call":
+            call = {"type": "tool_use", "id": item["call_id"], "name": item["name"]}
+            return {**call, "partial_json": item["arguments"], "echo": rest}
+    return {"type": item["type"], "echo": item}
+
+
+_MAX_CALL_ID_LENGTH = 64
+
+
+class ResponsesProvider(Struct, frozen=True):
+    connection: ProviderConnection
     model: Model
     effort: Effort | None = None
 
-    def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
-        body, assembly = self._body(request), ResponseAssembly(self.model)
+    def stream(self, request: ModelRequest) -> AsyncGenerator[Delta | Reply, None]:
+        body, assembly = self._request_body(request), ResponsesAssembler(self.model)
         return self.connection.stream(self.model, "/responses", body, request.memo, assembly)
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        def convert(turn: Turn) -> list[dict[str, Any]]:
-            return list((_user if turn["role"] == "user" else _assistant)(turn["content"]))
+    def _request_body(self, request: ModelRequest) -> dict[str, Any]:
+        def convert(turn: ApiMessage) -> list[dict[str, Any]]:
+            return list(
+                (_user_items if turn["role"] == "user" else _assistant_items)(turn["content"])
+            )
 
-        items = translated(request, self.model, convert)
+        items = translate_messages(request, self.model, convert)
         body: dict[str, Any] = {
             "model": self.model.id,
             "max_output_tokens": request.max_output or self.model.max_output,
@@ -42,14 +119,15 @@ class Responses(Struct, frozen=True):
             "instructions": request.system,
             # Strict schemas would make every optional argument a required one.
             "tools": [
-                {"type": "function", **function_of(t), "strict": False} for t in request.tools
+                {"type": "function", **to_function_schema(t), "strict": False}
+                for t in request.tools
             ],
             "input": items,
         }
         if self.model.searches and request.tools:
             body["tools"].append({"type": "web_search"})
             body["max_tool_calls"] = self.model.searches  # It counts built-in tools only.
-        if self.model.thinks:
+        if self.model.supports_thinking:
             body["include"] = ["reasoning.encrypted_content"]
             body["reasoning"] = {"summary": "auto"}
             if self.effort:
@@ -57,18 +135,20 @@ class Responses(Struct, frozen=True):
         return body
 
 
-def _user(content: list[Block]) -> Iterator[dict[str, Any]]:
+def _user_items(content: list[ContentBlock]) -> Iterator[dict[str, Any]]:
     for block in content:
         if block["type"] == "tool_result":
-            text, images = parts_of(block)
-            output = [_part(each) for each in (text_block(text), *images)] if images else text
+            text, images = split_tool_result(block)
+            output = (
+                [_content_part(each) for each in (text_block(text), *images)] if images else text
+            )
             call_id = _call_id(block["tool_use_id"])
             yield {"type": "function_call_output", "call_id": call_id, "output": output}
-    if parts := [_part(block) for block in content if block["type"] in ("text", "image")]:
+    if parts := [_content_part(block) for block in content if block["type"] in ("text", "image")]:
         yield {"role": "user", "content": parts}
 
 
-def _assistant(content: list[Block]) -> Iterator[dict[str, Any]]:
+def _assistant_items(content: list[ContentBlock]) -> Iterator[dict[str, Any]]:
     """An item's id ties it to the reasoning before it, and is refused without that."""
     reasoned = False
     for block in content:
@@ -93,11 +173,11 @@ def _assistant(content: list[Block]) -> Iterator[dict[str, Any]]:
                 yield echo
 
 
-def _part(block: Block) -> dict[str, Any]:
+def _content_part(block: ContentBlock) -> dict[str, Any]:
     if block["type"] == "image":
         return {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
     return {"type": "input_text", "text": block["text"]}
 
 
 def _call_id(id: str) -> str:
-    return id if len(id) <= _LONGEST_CALL_ID else hashlib.sha256(id.encode()).hexdigest()
+    return id if len(id) <= _MAX_CALL_ID_LENGTH else hashlib.sha256(id.encode()).hexdigest()

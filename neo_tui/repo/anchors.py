@@ -9,14 +9,16 @@ from collections.abc import Sequence
 _NEIGHBOURS = (-2, -1, 1, 2)
 
 
-def anchor_at(lines: Sequence[str], number: int) -> str:
+def make_anchor(lines: Sequence[str], number: int) -> str:
     """Empty if there is no such line."""
     if not 1 <= number <= len(lines):
         return ""
     index, text = number - 1, lines[number - 1].strip()
     copies = [at for at, line in enumerate(lines) if line.strip() == text]
-    around = _around(lines, index)
-    rival = max((_likeness(lines, at, around) for at in copies if at != index), default=0)
+    around = _neighbour_digests(lines, index)
+    rival = max(
+        (_count_matching_neighbours(lines, at, around) for at in copies if at != index), default=0
+    )
     parts = (_digest(text), copies.index(index), len(copies), rival, *around)
     return ".".join(f"{part:x}" for part in parts)
 
@@ -31,7 +33,8 @@ def find_line(lines: Sequence[str], anchor: str) -> int | None:
     if not copies:
         return None
     likeness, _, index = max(
-        (_likeness(lines, at, around), -abs(place - rank), at) for place, at in enumerate(copies)
+        (_count_matching_neighbours(lines, at, around), -abs(place - rank), at)
+        for place, at in enumerate(copies)
     )
     # If a copy has gone, it may be ours, and the one that was always much like it must not pass.
     needed = rival if len(copies) < count else 0
@@ -43,9 +46,13 @@ def _digest(line: str) -> int:
     return zlib.crc32(line.strip().encode(errors="replace"))
 
 
-def _around(lines: Sequence[str], index: int) -> list[int]:
+def _neighbour_digests(lines: Sequence[str], index: int) -> list[int]:
     return [_digest(lines[index + by]) if 0 <= index + by < len(lines) else 0 for by in _NEIGHBOURS]
 
 
-def _likeness(lines: Sequence[str], index: int, around: list[int]) -> int:
-    return sum(was == now for was, now in zip(around, _around(lines, index), strict=False) if was)
+def _count_matching_neighbours(lines: Sequence[str], index: int, around: list[int]) -> int:
+    return sum(
+        was == now
+        for was, now in zip(around, _neighbour_digests(lines, index), strict=False)
+        if was
+    )

@@ -3,31 +3,31 @@
 import os
 from pathlib import Path
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.repo.git import Git
 
-LOCAL = "refs/heads/"
+LOCAL_REF_PREFIX = "refs/heads/"
 REBASE_FOLDERS = ("rebase-merge", "rebase-apply")
 
 
-def current_branch(place: Place) -> str:
+def current_branch(project: Project) -> str:
     """For people: the branch, a short hash when detached, or nothing where there is no git."""
-    head = read_head(place)
-    name = head.removeprefix(LOCAL) if head.startswith(LOCAL) else head[:7]
+    head = read_head(project)
+    name = head.removeprefix(LOCAL_REF_PREFIX) if head.startswith(LOCAL_REF_PREFIX) else head[:7]
     return os.fsencode(name).decode(errors="replace")
 
 
-def read_head(place: Place) -> str:
+def read_head(project: Project) -> str:
     """The full name of the branch being worked on, even while it is rebased; else a commit."""
-    if place.git_dir is None:
+    if project.git_dir is None:
         return ""
     for folder in REBASE_FOLDERS:
-        if (rebased := _read(place.git_dir / folder / "head-name")).startswith(LOCAL):
+        if (rebased := _read(project.git_dir / folder / "head-name")).startswith(LOCAL_REF_PREFIX):
             return rebased
-    head = _read(place.git_dir / "HEAD").removeprefix("ref: ")
-    if head != f"{LOCAL}.invalid":
+    head = _read(project.git_dir / "HEAD").removeprefix("ref: ")
+    if head != f"{LOCAL_REF_PREFIX}.invalid":
         return head
-    git = Git(place.root)  # The refs are in a reftable, which only git can read.
+    git = Git(project.root)  # The refs are in a reftable, which only git can read.
     named = git.lines("symbolic-ref", "--quiet", "HEAD", may_miss=True)
     return (named or git.lines("rev-parse", "HEAD"))[0]
 

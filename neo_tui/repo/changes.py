@@ -1,6 +1,8 @@
-"""The current branch's own work: committed, staged, unstaged and untracked."""
+"""The current branch's own changes: committed, staged, unstaged and untracked."""
 
+import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,14 +14,79 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.config.printable import printable_path
 from neo_tui.repo.branch import REBASE_FOLDERS, current_branch, read_head
-from neo_tui.repo.diff import ChangedFile, Remark, Status, diff_files
+from neo_tui.repo.diff import ChangedFile, FileFlag, FileStatus, diff_files
 from neo_tui.repo.files import SUBMODULE_MODE
-from neo_tui.repo.filtered import pin_filtered
-from neo_tui.repo.fork_point import ForkPoint, NoBase, Reason, find_fork_point, resolve
-from neo_tui.repo.git import Git, GitError, as_records
+from neo_tui.repo.fork_point import (
+    BaseReason,
+    ForkPoint,
+    NoBaseError,
+    find_fork_point,
+    resolve_commit,
+)
+from neo_tui.repo.git import Git, GitError, encode_nul_separated
+
+# MERGED: Keep a diff right for files that git stores through a filter, as Git LFS does.
+#
+# Neo runs no filters, so what such a file holds on disk cannot be compared with what is stored.
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:(\w{64})\nsize (\d+)\n")
+
+
+def pin_filtered_files(git: Git) -> list[str]:
+    """Make diffs take filtered files as they are staged, and name those that may have been edited
+    since. This writes the index, so `git` must have one of its own."""
+    if not (filters := git.filters()):
+        return []
+    marked = git.records("ls-files", "--stage", "--", ".", ":(exclude,attr:!filter)")
+    entries = (record.partition("\t") for record in marked)
+    blobs = {path: info.split()[1] for info, _, path in entries if info.endswith(" 0")}
+    answers = git.records("check-attr", "--stdin", "filter", stdin=encode_nul_separated(blobs))
+    pinned = {
+        path
+        for path, name in zip(answers[::3], answers[2::3], strict=True)
+        if name in filters and os.path.isfile(git.folder / path)  # noqa: PTH113 (never raises)
+    }
+    if not pinned:
+        return []
+    touched = [path for path in git.records("diff-files", "--name-only") if path in pinned]
+    git.run(
+        "update-index", "--assume-unchanged", "-z", "--stdin", stdin=encode_nul_separated(pinned)
+    )
+    stored = _read_blobs(git, [blobs[path] for path in touched])
+    return [
+        path
+        for path, content in zip(touched, stored, strict=True)
+        if not _matches_stored_blob(content, git.folder / path)
+    ]
+
+
+def _read_blobs(git: Git, blobs: list[str]) -> list[bytes]:
+    output = git.run("cat-file", "--batch", stdin="".join(f"{b}\n" for b in blobs).encode())
+    contents, position = [], 0
+    for _ in blobs:
+        start = output.index(b"\n", position) + 1
+        size = output[position:start].split()[-1]
+        if size == b"missing":  # from a partial clone
+            contents.append(b"")
+            position = start
+        else:
+            contents.append(output[start : start + int(size)])
+            position = start + int(size) + 1
+    return contents
+
+
+def _matches_stored_blob(stored: bytes, path: Path) -> bool:
+    size = path.stat().st_size
+    if size == len(stored) and path.read_bytes() == stored:
+        return True
+    pointer = _LFS_POINTER.fullmatch(stored)
+    if not pointer or int(pointer[2]) != size:
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == pointer[1].decode()
+
 
 MAX_UNTRACKED = 2_000  # More is a folder of dependencies that nobody has ignored yet.
 
@@ -41,20 +108,20 @@ class BranchChanges(Struct, frozen=True):
 
 def read_changes(root: Path, base: str | None = None, path: str = "") -> BranchChanges:
     """All that differs from the fork point, or only the files at or under `path`."""
-    place = Place.at(root)
-    if place.git_dir is None:
+    project = Project.at(root)
+    if project.git_dir is None:
         raise NeoError("This folder is not in a git repository, so there is nothing to compare.")
-    git = Git(place.root)
-    with ThreadPoolExecutor(1) as aside, _with_own_index(git, place.git_dir) as scratch:
+    git = Git(project.root)
+    with ThreadPoolExecutor(1) as aside, _with_temporary_index(git, project.git_dir) as scratch:
         listing = aside.submit(git.records, "ls-files", "--others", "--exclude-standard")
-        fork = find_fork_point(git, read_head(place), base)
-        commits = aside.submit(_commits, git, fork)
-        unfinished = aside.submit(_unfinished, git, place.git_dir)
+        fork = find_fork_point(git, read_head(project), base)
+        commits = aside.submit(_read_commits, git, fork)
+        unfinished = aside.submit(_find_unfinished_operation, git, project.git_dir)
         untracked = listing.result()
         untracked.sort(key=lambda name: (not _is_within(name, path), name.count("/")))
         files = _changed_files(scratch, fork, untracked[:MAX_UNTRACKED])
     return BranchChanges(
-        current_branch(place),
+        current_branch(project),
         fork,
         commits.result(),
         tuple(f for f in files if _is_within(f.path, path) or _is_within(f.old_path, path)),
@@ -63,11 +130,11 @@ def read_changes(root: Path, base: str | None = None, path: str = "") -> BranchC
     )
 
 
-def browsable_changes(root: Path, path: str = "") -> BranchChanges:
+def read_changes_or_uncommitted(root: Path, path: str = "") -> BranchChanges:
     """Read the changes for a person to browse. With no base, uncommitted work is still shown."""
     try:
         return read_changes(root, None, path)
-    except NoBase as error:
+    except NoBaseError as error:
         if not (changes := read_changes(root, "HEAD", path)).files:
             raise
         return replace(changes, caveat=f"Only uncommitted work is shown. {error}")
@@ -75,12 +142,12 @@ def browsable_changes(root: Path, path: str = "") -> BranchChanges:
 
 def changes_between(root: Path, old: str, new: str, base: str) -> BranchChanges:
     """By the checkout's .gitattributes, so `new` cannot hide a file by calling it binary."""
-    git, fork = Git(root), ForkPoint(base, old, Reason.GIVEN)
+    git, fork = Git(root), ForkPoint(base, old, BaseReason.GIVEN)
     files = tuple(diff_files(git, old, new))
-    return BranchChanges(new[:12], fork, _commits(git, fork, new), files, None, 0)
+    return BranchChanges(new[:12], fork, _read_commits(git, fork, new), files, None, 0)
 
 
-def narrowed(changes: BranchChanges, path: str) -> BranchChanges:
+def filter_by_path(changes: BranchChanges, path: str) -> BranchChanges:
     files = (f for f in changes.files if _is_within(f.path, path) or _is_within(f.old_path, path))
     return replace(changes, files=tuple(files))
 
@@ -92,7 +159,7 @@ def _is_within(name: str | None, path: str) -> bool:
 
 
 @contextmanager
-def _with_own_index(git: Git, git_dir: Path) -> Iterator[Git]:
+def _with_temporary_index(git: Git, git_dir: Path) -> Iterator[Git]:
     with tempfile.TemporaryDirectory(prefix="neo-") as folder:
         index = Path(folder, "index")
         with suppress(FileNotFoundError):  # Nothing was ever staged.
@@ -109,23 +176,23 @@ def _changed_files(git: Git, fork: ForkPoint, untracked: list[str]) -> list[Chan
     nested = [name.rstrip("/") for name in untracked if name.endswith("/")]
     readable = [name for name in untracked if not name.endswith("/") and _can_read(git, name)]
     conflicted = [record.partition("\t")[2] for record in git.records("ls-files", "--unmerged")]
-    filtered = pin_filtered(git)
+    filtered = pin_filtered_files(git)
     # An entry without a time makes git read the file itself, so any id will do and no object is
     # written. Once in the index, a file that was moved without `git mv` is seen as a rename.
-    if entries := as_records(f"100644 {start}\t{name}" for name in readable):
+    if entries := encode_nul_separated(f"100644 {start}\t{name}" for name in readable):
         git.run("update-index", "-z", "--index-info", stdin=entries)
     files = {file.path: file for file in _diff(git, start)}
 
     for name in set(untracked).difference(readable):
-        files.setdefault(name.rstrip("/"), ChangedFile(name.rstrip("/"), Status.ADDED))
+        files.setdefault(name.rstrip("/"), ChangedFile(name.rstrip("/"), FileStatus.ADDED))
     submodules = _dirty_submodules(git)
     for name in (*conflicted, *filtered, *submodules):
-        files.setdefault(name, ChangedFile(name, Status.MODIFIED))
+        files.setdefault(name, ChangedFile(name, FileStatus.MODIFIED))
     for remark, names in (
-        (Remark.UNTRACKED, untracked),
-        (Remark.CONFLICTED, conflicted),
-        (Remark.FILTERED, filtered),
-        (Remark.REPOSITORY, nested + submodules),
+        (FileFlag.UNTRACKED, untracked),
+        (FileFlag.CONFLICTED, conflicted),
+        (FileFlag.FILTERED, filtered),
+        (FileFlag.REPOSITORY, nested + submodules),
     ):
         for name in files.keys() & names:
             files[name] = replace(files[name], remarks=files[name].remarks | {remark})
@@ -160,8 +227,8 @@ def _dirty_submodules(git: Git) -> list[str]:
     ]
 
 
-def _commits(git: Git, fork: ForkPoint, head: str = "HEAD") -> tuple[Commit, ...]:
-    if fork.reason is Reason.UNBORN:
+def _read_commits(git: Git, fork: ForkPoint, head: str = "HEAD") -> tuple[Commit, ...]:
+    if fork.reason is BaseReason.UNBORN:
         return ()
     span = f"{fork.commit}..{head}" if fork.commit else head
     log = git.run("log", "-z", "--topo-order", "--encoding=UTF-8", "--format=%H %s", span, "--")
@@ -169,8 +236,8 @@ def _commits(git: Git, fork: ForkPoint, head: str = "HEAD") -> tuple[Commit, ...
     return tuple(Commit(*entry.split(" ", 1)) for entry in entries)
 
 
-def _unfinished(git: Git, git_dir: Path) -> str | None:
+def _find_unfinished_operation(git: Git, git_dir: Path) -> str | None:
     if any((git_dir / folder).is_dir() for folder in REBASE_FOLDERS):
         return "rebase"
     heads = {"merge": "MERGE_HEAD", "cherry-pick": "CHERRY_PICK_HEAD", "revert": "REVERT_HEAD"}
-    return next((operation for operation, head in heads.items() if resolve(git, head)), None)
+    return next((operation for operation, head in heads.items() if resolve_commit(git, head)), None)

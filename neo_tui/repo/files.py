@@ -8,11 +8,11 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from neo_tui.repo.git import Git, GitError, as_records
+from neo_tui.repo.git import Git, GitError, encode_nul_separated
 
 SUBMODULE_MODE = "160000"
 WALK_LIMIT = 100_000  # files and folders looked at where git keeps no list
-_PATIENCE = 5  # seconds; a home folder that is a repository can take minutes
+_GIT_TIMEOUT_SECONDS = 5  # seconds; a home folder that is a repository can take minutes
 
 
 def list_files(root: Path, under: str = "") -> list[str]:
@@ -22,12 +22,12 @@ def list_files(root: Path, under: str = "") -> list[str]:
     """
     if os.path.lexists(root / ".git"):
         with suppress(GitError):  # too slow, damaged or another user's: its files are still there
-            return sorted(_ask_git(root, under))
-    return sorted(name for name in walk(root, WALK_LIMIT) if name.startswith(under))
+            return sorted(_list_with_git(root, under))
+    return sorted(name for name in walk_files(root, WALK_LIMIT) if name.startswith(under))
 
 
-def _ask_git(root: Path, under: str) -> list[str]:
-    git = Git(root, timeout=_PATIENCE)
+def _list_with_git(root: Path, under: str) -> list[str]:
+    git = Git(root, timeout=_GIT_TIMEOUT_SECONDS)
     scope = ["--", f":(literal){under}"] if under else []
     with ThreadPoolExecutor(1) as aside:  # Each of the two goes over the whole tree.
         untracked = aside.submit(git.records, "ls-files", "--others", "--exclude-standard", *scope)
@@ -51,7 +51,7 @@ def _ask_git(root: Path, under: str) -> list[str]:
     return [*files, *inner]
 
 
-def walk(root: Path, limit: int) -> list[str]:
+def walk_files(root: Path, limit: int) -> list[str]:
     """Go level by level, so that what the limit cuts off is the deepest."""
     files: list[str] = []
     folders = [""]
@@ -60,7 +60,7 @@ def walk(root: Path, limit: int) -> list[str]:
         level = dict(islice(_entries(root, folders), limit))
         limit -= len(level)
         has_rules = has_rules or any(name.endswith(".gitignore") for name in level)
-        for name in ignored_among(root, list(level)) if has_rules else ():
+        for name in find_ignored(root, list(level)) if has_rules else ():
             del level[name]
         files += (name for name, is_folder in level.items() if not is_folder)
         folders = [f"{name}/" for name, is_folder in level.items() if is_folder]
@@ -76,12 +76,14 @@ def _entries(root: Path, folders: list[str]) -> Iterator[tuple[str, bool]]:
                     yield folder + entry.name, is_folder
 
 
-def ignored_among(root: Path, names: list[str]) -> list[str]:
+def find_ignored(root: Path, names: list[str]) -> list[str]:
     """Git reads ignore rules only for a repository, so it is lent an empty one."""
     with suppress(GitError), tempfile.TemporaryDirectory(prefix="neo-") as empty:
         Git(Path(empty)).run("init", "--bare", "--template=")
         git = Git(root, {"GIT_DIR": empty, "GIT_WORK_TREE": str(root)})
-        asked = as_records(f"./{name}" for name in names)  # A leading colon would be syntax.
+        asked = encode_nul_separated(
+            f"./{name}" for name in names
+        )  # A leading colon would be syntax.
         ignored = git.records("check-ignore", "--no-index", "--stdin", stdin=asked, may_miss=True)
         return [name.removeprefix("./") for name in ignored]
     return []

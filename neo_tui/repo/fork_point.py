@@ -1,17 +1,105 @@
-"""Find the commit at which the current branch's own work begins."""
+"""The search for the commit at which the current branch's own work begins, on the default branch or
+on one that it is stacked on.
+"""
 
 import os
 import shlex
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from enum import Enum
+from itertools import takewhile
 
 from msgspec import Struct
 
-from neo_tui.config.errors import NeoError, suggest
-from neo_tui.repo.branch import LOCAL
+from neo_tui.config.errors import NeoError, did_you_mean
+from neo_tui.repo.branch import LOCAL_REF_PREFIX
 from neo_tui.repo.git import Git
-from neo_tui.repo.stack import find_parents
 
-_REMOTE = "refs/remotes/"
+
+# MERGED: Find the local branches that the current one is stacked on.
+#
+# The commit graph cannot tell a parent that has moved on from a child or a sibling: each shares
+# some commits and has others. The reflogs can, since they say on which branch a commit was made.
+class _ReflogEntry(Struct, frozen=True):
+    """One entry of a branch's reflog."""
+
+    branch: str
+    commit: str
+    action: str
+
+    @property
+    def is_own_work(self) -> bool:
+        """False if the branch was only pointed at a commit of another."""
+        action = self.action
+        if action.lower().startswith("branch:"):  # Checking out its remote twin counts.
+            return action.endswith("/" + self.branch.removeprefix(LOCAL_REF_PREFIX))
+        caught_up = action.startswith("merge") and action.endswith("Fast-forward")
+        return not (caught_up or action.startswith("reset:") or action.endswith(self.commit))
+
+
+def find_parent_branches(
+    git: Git, head: str, tips: Sequence[str], fork: str, others: Collection[str]
+) -> list[tuple[str, str]]:
+    """Each of `others` that holds the start of the work since `fork`, with the commit at which
+    its part ends. The surest come first."""
+    line = git.lines("rev-list", "--first-parent", "HEAD", f"^{fork}", "--") if others else []
+    if not line:
+        return []
+    detached = not head.startswith(LOCAL_REF_PREFIX)
+    reflogs = _read_reflogs(git, others if detached else [head, *others])
+    ours = {move.commit for move in reflogs[head] if move.is_own_work}
+    # A detached HEAD is a view of the branch that holds it, not something new on top of it.
+    ours.update(line[:1] if detached else ())
+    if line[-1] in ours:
+        return []
+    sharing = _list_local_branches(git, f"--contains={line[-1]}")
+    behind = _list_local_branches(git, "--merged=HEAD", "--no-contains=HEAD")
+    made = {branch: _commits_made_on(reflogs[branch], line) for branch in others}
+    parents: dict[str, str] = {}  # by the commit at which they end, which many may share
+    for branch in sorted(others, key=lambda branch: not made[branch]):
+        ends = made[branch][:1]
+        if branch in sharing and branch in behind:
+            ends.append(behind[branch])
+        elif branch in sharing and made[branch]:
+            ends += git.lines("merge-base", branch, *tips)
+        for end in ends:
+            parents.setdefault(end, branch)
+    return [
+        (branch, end)
+        for end, branch in parents.items()
+        if ours.isdisjoint(git.lines("rev-list", end, f"^{fork}", "--"))
+    ]
+
+
+def _commits_made_on(reflog: list[_ReflogEntry], commits: list[str]) -> list[str]:
+    """What a reset dropped, a branch has disowned. What it amended or rebased is still its own."""
+    kept = takewhile(lambda move: not move.action.startswith("reset:"), reflog)
+    own = {move.commit for move in kept if move.is_own_work}
+    return [commit for commit in commits if commit in own]
+
+
+def _list_local_branches(git: Git, *filters: str) -> dict[str, str]:
+    """The commit of each local branch that passes."""
+    lines = git.lines(
+        "for-each-ref", "--format=%(refname) %(objectname)", *filters, LOCAL_REF_PREFIX
+    )
+    return dict(line.split(" ") for line in lines)
+
+
+def _read_reflogs(git: Git, branches: Collection[str]) -> defaultdict[str, list[_ReflogEntry]]:
+    """Each branch's moves, newest first."""
+    reflogs = defaultdict(list)
+    asked = os.fsencode("".join(f"{branch}\n" for branch in branches))
+    for entry in git.records(
+        "log", "--walk-reflogs", "--format=%gD %H %gs", "--stdin", stdin=asked
+    ):
+        selector, commit, action = entry.split(" ", 2)
+        branch = selector.rpartition("@{")[0]
+        reflogs[branch].append(_ReflogEntry(branch, commit, action))
+    return reflogs
+
+
+_REMOTE_REF_PREFIX = "refs/remotes/"
 _USUAL_DEFAULTS = ("main", "master", "trunk")
 _OTHER_DEFAULTS = ("develop", "development", "dev")  # Often these are merged into a usual one.
 # Where CI services name the branch that a pull request is to be merged into.
@@ -25,11 +113,11 @@ _TARGET_VARIABLES = (
 )
 
 
-class NoBase(NeoError):
+class NoBaseError(NeoError):
     """The repository lacks what is needed to tell where the branch's own work begins."""
 
 
-class Reason(Enum):
+class BaseReason(Enum):
     """Why a base was chosen."""
 
     GIVEN = "the base that was asked for"
@@ -45,7 +133,7 @@ class Reason(Enum):
 class ForkPoint(Struct, frozen=True):
     base: str  # as people name it, such as `origin/main`
     commit: str | None  # None: all of history is this branch's own
-    reason: Reason
+    reason: BaseReason
 
 
 class _Branch(Struct, frozen=True):
@@ -56,29 +144,35 @@ class _Branch(Struct, frozen=True):
 def find_fork_point(git: Git, head: str, base: str | None = None) -> ForkPoint:
     """Return the nearest fork from `base`, else from the default branch or the one stacked on.
 
-    Raises `NoBase` if there is none, since a guess could make real work look like no changes.
+    Raises `NoBaseError` if there is none, since a guess could make real work look like no changes.
     """
     # While a merge is under way, the files already hold what it brings in.
-    tips = [commit for name in ("HEAD", "MERGE_HEAD") if (commit := resolve(git, name))]
+    tips = [commit for name in ("HEAD", "MERGE_HEAD") if (commit := resolve_commit(git, name))]
     if not tips:
-        return ForkPoint("an empty tree", None, Reason.UNBORN)
+        return ForkPoint("an empty tree", None, BaseReason.UNBORN)
     branches = _read_branches(git)
     if base is not None:
-        return _fork_from(git, tips, _given(git, base, branches), Reason.GIVEN)
+        return _fork_from(git, tips, _resolve_given_base(git, base, branches), BaseReason.GIVEN)
 
     default = _default_branch(git, head, branches)
     if default != head:
-        reason = Reason.TARGET if _ci_target() else Reason.DEFAULT
-        fork = _fork_from(git, tips, _with_twins(default, branches), reason)
+        reason = BaseReason.TARGET if _ci_target() else BaseReason.DEFAULT
+        fork = _fork_from(git, tips, _with_remote_branches(default, branches), reason)
         if fork.commit is None:
             return fork
-        others = [ref for ref in branches if ref.startswith(LOCAL) and ref not in (head, default)]
-        parents = find_parents(git, head, tips, fork.commit, others)
-        stacked = [ForkPoint(_short(ref), commit, Reason.STACKED) for ref, commit in parents]
-        return _nearest(git, tips, [fork, *stacked])
-    if twins := _twins(head, branches):
-        return _fork_from(git, tips, twins[:1], Reason.UNPUSHED)
-    return ForkPoint("HEAD", tips[0], Reason.UNCOMMITTED)
+        others = [
+            ref
+            for ref in branches
+            if ref.startswith(LOCAL_REF_PREFIX) and ref not in (head, default)
+        ]
+        parents = find_parent_branches(git, head, tips, fork.commit, others)
+        stacked = [
+            ForkPoint(_short_name(ref), commit, BaseReason.STACKED) for ref, commit in parents
+        ]
+        return _nearest_fork(git, tips, [fork, *stacked])
+    if twins := _find_remote_branches(head, branches):
+        return _fork_from(git, tips, twins[:1], BaseReason.UNPUSHED)
+    return ForkPoint("HEAD", tips[0], BaseReason.UNCOMMITTED)
 
 
 def find_default_branch(git: Git, head: str) -> tuple[str, str] | None:
@@ -86,12 +180,14 @@ def find_default_branch(git: Git, head: str) -> tuple[str, str] | None:
     branches = _read_branches(git)
     try:
         default = _default_branch(git, head, branches)
-    except NoBase:
+    except NoBaseError:
         return None
-    return _short(default), git.lines("rev-parse", _with_twins(default, branches)[0])[0]
+    return _short_name(default), git.lines(
+        "rev-parse", _with_remote_branches(default, branches)[0]
+    )[0]
 
 
-def resolve(git: Git, name: str) -> str | None:
+def resolve_commit(git: Git, name: str) -> str | None:
     """The commit that a name stands for, if any."""
     arguments = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     found = git.lines("rev-parse", *arguments, may_miss=True)
@@ -100,21 +196,26 @@ def resolve(git: Git, name: str) -> str | None:
 
 def _read_branches(git: Git) -> dict[str, _Branch]:
     """Local and remote branches by full name, those of `origin` first."""
-    lines = git.lines("for-each-ref", "--format=%(refname) %(upstream) %(symref)", LOCAL, _REMOTE)
-    lines.sort(key=lambda line: not line.startswith(f"{_REMOTE}origin/"))
+    lines = git.lines(
+        "for-each-ref",
+        "--format=%(refname) %(upstream) %(symref)",
+        LOCAL_REF_PREFIX,
+        _REMOTE_REF_PREFIX,
+    )
+    lines.sort(key=lambda line: not line.startswith(f"{_REMOTE_REF_PREFIX}origin/"))
     rows = (line.split(" ") for line in lines)
     return {ref: _Branch(upstream, target) for ref, upstream, target in rows}
 
 
-def _given(git: Git, base: str, branches: dict[str, _Branch]) -> list[str]:
+def _resolve_given_base(git: Git, base: str, branches: dict[str, _Branch]) -> list[str]:
     """A branch stands for its remote twins too, since the local one is often stale."""
-    if base != "HEAD" and (refs := _with_twins(LOCAL + base, branches)):
+    if base != "HEAD" and (refs := _with_remote_branches(LOCAL_REF_PREFIX + base, branches)):
         return refs
-    if base.isprintable() and not base.startswith("^") and resolve(git, base):
+    if base.isprintable() and not base.startswith("^") and resolve_commit(git, base):
         return [base]
     _refuse_if_shallow(git, repr(base))
     raise NeoError(
-        f"No branch, tag or commit is named {base!r}.{suggest(base, map(_short, branches))}"
+        f"No branch, tag or commit is named {base!r}.{did_you_mean(base, map(_short_name, branches))}"
     )
 
 
@@ -122,78 +223,82 @@ def _default_branch(git: Git, head: str, branches: dict[str, _Branch]) -> str:
     """Return its full local name, though it may exist only on a remote."""
     known = {_as_local(ref) for ref, each in branches.items() if not each.target}
     if target := _ci_target():
-        if LOCAL + target not in known:
-            raise _missing(git, f"{target}, the pull request's target")
-        return LOCAL + target
+        if LOCAL_REF_PREFIX + target not in known:
+            raise _missing_base_error(git, f"{target}, the pull request's target")
+        return LOCAL_REF_PREFIX + target
 
-    named = (each.target for ref, each in branches.items() if ref.startswith(_REMOTE))
+    named = (each.target for ref, each in branches.items() if ref.startswith(_REMOTE_REF_PREFIX))
     remote_head = next((ref for ref in named if ref in branches), "")
     # The HEAD of a repository on this machine says only which branch was checked out there.
-    if remote_head and not (_as_local(remote_head) == head and _is_on_disk(git, remote_head)):
+    if remote_head and not (_as_local(remote_head) == head and _is_local_remote(git, remote_head)):
         return _as_local(remote_head)
-    if usual := next((name for name in _USUAL_DEFAULTS if LOCAL + name in known), None):
-        return LOCAL + usual
+    if usual := next((name for name in _USUAL_DEFAULTS if LOCAL_REF_PREFIX + name in known), None):
+        return LOCAL_REF_PREFIX + usual
 
-    if len(known) <= 1 and _follows_one_branch(git):
-        raise _missing(git, "the default branch")
+    if len(known) <= 1 and _is_single_branch_clone(git):
+        raise _missing_base_error(git, "the default branch")
     configured = git.lines("config", "init.defaultBranch", may_miss=True)
-    candidates = [LOCAL + name for name in (*configured, *_OTHER_DEFAULTS)]
+    candidates = [LOCAL_REF_PREFIX + name for name in (*configured, *_OTHER_DEFAULTS)]
     if default := next(
         (ref for ref in (*candidates, _as_local(remote_head)) if ref in known), None
     ):
         return default
-    if not (remote := _remote(git)) and known == {head}:
+    if not (remote := _default_remote(git)) and known == {head}:
         return head
     remedy = "name it with `git config init.defaultBranch NAME`"
     if remote:
         set_head = shlex.join(["git", "remote", "set-head", remote, "--auto"])
         remedy = f"run `{_fetch_command(git)} && {set_head}`, or {remedy}"
-    raise NoBase(f"The default branch is not known, so there is no base. To mend that, {remedy}.")
+    raise NoBaseError(
+        f"The default branch is not known, so there is no base. To mend that, {remedy}."
+    )
 
 
 def _ci_target() -> str:
     names = (os.environ.get(variable, "") for variable in _TARGET_VARIABLES)
-    return next(filter(None, names), "").removeprefix(LOCAL)
+    return next(filter(None, names), "").removeprefix(LOCAL_REF_PREFIX)
 
 
-def _is_on_disk(git: Git, ref: str) -> bool:
+def _is_local_remote(git: Git, ref: str) -> bool:
     """Return whether a remote branch comes from a folder, and not from a server."""
-    remote = _short(ref).partition("/")[0]
+    remote = _short_name(ref).partition("/")[0]
     urls = git.lines("config", f"remote.{remote}.url", may_miss=True)
     return any(url.startswith("file:") or ":" not in url for url in urls)
 
 
-def _follows_one_branch(git: Git) -> bool:
+def _is_single_branch_clone(git: Git) -> bool:
     """Return whether the clone was made shallow, or with --single-branch."""
     refspecs = git.lines("config", "--get-regexp", r"^remote\..*\.fetch$", may_miss=True)
     return any("*" not in refspec for refspec in refspecs) or _is_shallow(git)
 
 
-def _with_twins(local: str, branches: dict[str, _Branch]) -> list[str]:
-    return [ref for ref in (local, *_twins(local, branches)) if ref in branches]
+def _with_remote_branches(local: str, branches: dict[str, _Branch]) -> list[str]:
+    return [ref for ref in (local, *_find_remote_branches(local, branches)) if ref in branches]
 
 
-def _twins(local: str, branches: dict[str, _Branch]) -> list[str]:
+def _find_remote_branches(local: str, branches: dict[str, _Branch]) -> list[str]:
     """The remote branches that stand for a local one, the one that it tracks first."""
     tracked = branches[local].upstream if local in branches else ""
-    remote = (ref for ref in branches if ref.startswith(_REMOTE) and not branches[ref].target)
+    remote = (
+        ref for ref in branches if ref.startswith(_REMOTE_REF_PREFIX) and not branches[ref].target
+    )
     twins = [ref for ref in remote if ref == tracked or _as_local(ref) == local]
     return sorted(twins, key=lambda ref: ref != tracked)
 
 
-def _fork_from(git: Git, tips: list[str], bases: list[str], reason: Reason) -> ForkPoint:
+def _fork_from(git: Git, tips: list[str], bases: list[str], reason: BaseReason) -> ForkPoint:
     forks = [
-        ForkPoint(_short(base), commit, reason)
+        ForkPoint(_short_name(base), commit, reason)
         for base in bases
         for commit in git.lines("merge-base", "--end-of-options", base, *tips, may_miss=True)
     ]
     if forks:
-        return _nearest(git, tips, forks)
-    _refuse_if_shallow(git, _short(bases[0]))
-    return ForkPoint(_short(bases[0]), None, Reason.UNRELATED)
+        return _nearest_fork(git, tips, forks)
+    _refuse_if_shallow(git, _short_name(bases[0]))
+    return ForkPoint(_short_name(bases[0]), None, BaseReason.UNRELATED)
 
 
-def _nearest(git: Git, tips: list[str], forks: list[ForkPoint]) -> ForkPoint:
+def _nearest_fork(git: Git, tips: list[str], forks: list[ForkPoint]) -> ForkPoint:
     """Of equally near ones, the first."""
     if len({fork.commit for fork in forks}) == 1:
         return forks[0]
@@ -206,24 +311,26 @@ def _nearest(git: Git, tips: list[str], forks: list[ForkPoint]) -> ForkPoint:
 
 def _refuse_if_shallow(git: Git, base: str) -> None:
     if _is_shallow(git):
-        raise _missing(git, base)
+        raise _missing_base_error(git, base)
 
 
-def _missing(git: Git, base: str) -> NoBase:
+def _missing_base_error(git: Git, base: str) -> NoBaseError:
     lacks = "is shallow and lacks" if _is_shallow(git) else "lacks"
-    return NoBase(
+    return NoBaseError(
         f"This clone {lacks} the fork point from {base}. To get it, run `{_fetch_command(git)}`."
     )
 
 
 def _fetch_command(git: Git) -> str:
     """A clone often follows one branch only, so the command asks for the others by name."""
-    remote = _remote(git) or "origin"
+    remote = _default_remote(git) or "origin"
     options = ["--unshallow"] if _is_shallow(git) else []
-    return shlex.join(["git", "fetch", *options, remote, f"+{LOCAL}*:{_REMOTE}{remote}/*"])
+    return shlex.join(
+        ["git", "fetch", *options, remote, f"+{LOCAL_REF_PREFIX}*:{_REMOTE_REF_PREFIX}{remote}/*"]
+    )
 
 
-def _remote(git: Git) -> str | None:
+def _default_remote(git: Git) -> str | None:
     return min(git.lines("remote"), key=lambda name: name != "origin", default=None)
 
 
@@ -232,8 +339,12 @@ def _is_shallow(git: Git) -> bool:
 
 
 def _as_local(ref: str) -> str:
-    return LOCAL + _short(ref).partition("/")[2] if ref.startswith(_REMOTE) else ref
+    return (
+        LOCAL_REF_PREFIX + _short_name(ref).partition("/")[2]
+        if ref.startswith(_REMOTE_REF_PREFIX)
+        else ref
+    )
 
 
-def _short(ref: str) -> str:
-    return ref.removeprefix(LOCAL).removeprefix(_REMOTE)
+def _short_name(ref: str) -> str:
+    return ref.removeprefix(LOCAL_REF_PREFIX).removeprefix(_REMOTE_REF_PREFIX)

@@ -14,7 +14,7 @@ from types import ModuleType
 from msgspec import Struct, field
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.programs import find_program, own_path
+from neo_tui.config.programs import find_program, trusted_path
 
 # Enough to find git and the user's settings. The rest could hold keys, or point at another
 # repository, as GIT_DIR does when neo is started by a hook.
@@ -31,7 +31,7 @@ _ENVIRONMENT = {
     "GIT_FLUSH": "0",
     "NEO_BLANK": "",
 }
-_INERT = {
+_NO_NETWORK_ENV = {
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_ALLOW_PROTOCOL": "",  # also stops the lazy fetches of a git older than the line above
 }
@@ -47,15 +47,17 @@ _SETTINGS = (
     "color.ui=never",
 )
 # To look inside a submodule git starts another git there, with that repository's filters.
-_STAY_OUTSIDE = "--ignore-submodules=dirty"
+_IGNORE_DIRTY_SUBMODULES = "--ignore-submodules=dirty"
 _DIFFS = ("diff", "diff-files", "diff-index", "diff-tree", "log", "show")
 _OPTIONS = {
-    **dict.fromkeys(_DIFFS, ("--no-ext-diff", "--no-textconv", "--submodule=short", _STAY_OUTSIDE)),
-    "status": (_STAY_OUTSIDE,),
+    **dict.fromkeys(
+        _DIFFS, ("--no-ext-diff", "--no-textconv", "--submodule=short", _IGNORE_DIRTY_SUBMODULES)
+    ),
+    "status": (_IGNORE_DIRTY_SUBMODULES,),
 }
 
 # These open no file of the work tree and run no hook, which saves asking for filters and hooks.
-_WITHOUT_FILES = (
+_COMMANDS_WITHOUT_FILTERS = (
     "check-ref-format",
     "config",
     "for-each-ref",
@@ -83,7 +85,7 @@ class Git(Struct, frozen=True):
 
     def run(self, command: str, *args: str, stdin: bytes = b"", may_miss: bool = False) -> bytes:
         """What a command printed. With `may_miss`, status 1 is an answer and no failure."""
-        blanked = [] if command in _WITHOUT_FILES else self._settings_to_blank()
+        blanked = [] if command in _COMMANDS_WITHOUT_FILTERS else self._settings_to_blank()
         options = [f"--config-env={name}=NEO_BLANK" for name in blanked]
         for setting in (*self.settings, *_SETTINGS):
             options += ["-c", setting]
@@ -119,7 +121,12 @@ class Git(Struct, frozen=True):
         self, options: Sequence[str], arguments: Sequence[str], stdin: bytes, may_miss: bool
     ) -> bytes:
         git = _gitpython()
-        env = {"PATH": own_path(), **_ENVIRONMENT, **({} if self.as_user else _INERT), **self.env}
+        env = {
+            "PATH": trusted_path(),
+            **_ENVIRONMENT,
+            **({} if self.as_user else _NO_NETWORK_ENV),
+            **self.env,
+        }
         inherited = _INHERITED_AS_USER if self.as_user else _INHERITED
         # GitPython can only add to the environment, so `env` takes away.
         unset = [
@@ -163,7 +170,7 @@ def _gitpython() -> ModuleType:
     return import_module("git")
 
 
-def as_records(names: Iterable[str]) -> bytes:
+def encode_nul_separated(names: Iterable[str]) -> bytes:
     """The input of a command that is run with `-z`."""
     return os.fsencode("".join(f"{name}\0" for name in names))
 

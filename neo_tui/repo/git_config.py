@@ -9,22 +9,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from neo_tui.config.paths import real
-from neo_tui.config.programs import own_path
+from neo_tui.config.paths import real_path
+from neo_tui.config.programs import trusted_path
 from neo_tui.repo.git import Git, GitError
 
 # The settings whose value is a command line, or a repository that has hooks of its own.
-CONNECTING = re.compile(
+CONNECTION_COMMAND_KEYS = re.compile(
     r"core\.(sshcommand|askpass|gitproxy|alternaterefscommand)|credential\.(.+\.)?helper"
     r"|remote\..+\.(url|pushurl|uploadpack|receivepack)"
 )
-ON_FILES = re.compile(
+FILE_COMMAND_KEYS = re.compile(
     r"core\.fsmonitor|filter\..+\.(clean|smudge|process)|diff\.(external|.+\.(command|textconv))"
     r"|merge\..+\.driver|gpg\.(.+\.)?(program|defaultkeycommand)|trailer\..+\.(cmd|command)"
 )
 
 
-class Setting(NamedTuple):
+class GitSetting(NamedTuple):
     key: str
     value: str
     file: Path | None  # None: it comes from the environment
@@ -37,7 +37,7 @@ class GitConfig:
         self._root = root
 
     @cached_property
-    def settings(self) -> list[Setting]:
+    def settings(self) -> list[GitSetting]:
         records: list[str] = []
         with suppress(GitError):  # The user's own git would fail on these settings too.
             records = Git(self._root).records("config", "--list", "--show-origin")
@@ -45,9 +45,9 @@ class GitConfig:
         for origin, entry in zip(records[::2], records[1::2], strict=True):
             key, _, value = entry.partition("\n")
             if origin.startswith("file:"):
-                found.append(Setting(key, value, self._root / origin.removeprefix("file:")))
+                found.append(GitSetting(key, value, self._root / origin.removeprefix("file:")))
             elif (key, value) != ("core.hookspath", os.devnull):  # `Git` itself adds that one.
-                found.append(Setting(key, value, None))
+                found.append(GitSetting(key, value, None))
         return found
 
     def get(self, key: str) -> str | None:
@@ -71,7 +71,7 @@ class GitConfig:
 
 def require_safe_connection(root: Path) -> None:
     """Refuse a push or a fetch of neo's own that would run a file which commands can write."""
-    if named := GitConfig(root).paths_in(CONNECTING, own_path()):
+    if named := GitConfig(root).paths_in(CONNECTION_COMMAND_KEYS, trusted_path()):
         raise GitError(
             f"To connect, git would use {named[0].relative_to(root)}, which the model can change. "
             "Move that out of the repository, and name its new place in git's config."
@@ -81,8 +81,11 @@ def require_safe_connection(root: Path) -> None:
 def require_unchanged_programs(root: Path, changed: Collection[str]) -> None:
     """Refuse a merge that changes a filter, a driver or a setting which git would use at once."""
     config = GitConfig(root)
-    used = {*config.paths_in(ON_FILES), *(each.file for each in config.settings if each.file)}
-    used = {way for path in used for way in (Path(os.path.normpath(path)), real(path))}
+    used = {
+        *config.paths_in(FILE_COMMAND_KEYS),
+        *(each.file for each in config.settings if each.file),
+    }
+    used = {way for path in used for way in (Path(os.path.normpath(path)), real_path(path))}
     if name := next((name for name in sorted(changed) if root / name in used), None):
         raise GitError(
             f"Nothing was merged: the run changed {name}, which your git runs or obeys as it "

@@ -4,20 +4,20 @@ import asyncio
 from collections.abc import AsyncGenerator
 from pathlib import Path
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 
-QUIET_MS = 200
+DEBOUNCE_MS = 200
 POLL_SECONDS = 5
 _GIT_STATE = ("HEAD", "index", "packed-refs", "refs")
 
 
-async def changes_in(place: Place) -> AsyncGenerator[None, None]:
+async def watch_working_tree(project: Project) -> AsyncGenerator[None, None]:
     """Yields once when it begins to watch, and then after each burst of changes."""
     from watchfiles import Change, DefaultFilter, awatch
 
     ordinary, git_dirs = (
         DefaultFilter(),
-        {each for each in (place.git_dir, place.common_dir) if each},
+        {each for each in (project.git_dir, project.common_dir) if each},
     )
 
     def matters(change: Change, name: str) -> bool:
@@ -25,15 +25,15 @@ async def changes_in(place: Place) -> AsyncGenerator[None, None]:
         inside = [path.relative_to(each).parts for each in git_dirs if each in path.parents]
         if inside:
             return any(parts[0] in _GIT_STATE for parts in inside)
-        return ordinary(change, name.removeprefix(str(place.root)))
+        return ordinary(change, name.removeprefix(str(project.root)))
 
     yield
     try:
         async for _ in awatch(
-            place.root,
+            project.root,
             *git_dirs,
             watch_filter=matters,
-            step=QUIET_MS,
+            step=DEBOUNCE_MS,
             ignore_permission_denied=True,
         ):
             yield

@@ -8,18 +8,18 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Struct
 
-from neo_tui.config.credentials import provider_in
-from neo_tui.config.errors import ConfigError, suggest
+from neo_tui.config.credentials import provider_of_model
+from neo_tui.config.errors import ConfigError, did_you_mean
 from neo_tui.config.paths import abbreviate
-from neo_tui.config.text_files import Unusable, read_text
+from neo_tui.config.text_files import UnreadableFile, read_text
 from neo_tui.role.results import ResultKind, Severity
 
-Source = Literal["bundled", "user", "repository"]
+RoleSource = Literal["bundled", "user", "repository"]
 ToolNames = Callable[[], Collection[str]]
 
-READING = ("read_file", "grep", "glob", "changes", "bash")
-EDITING = ("write_file", "edit_file")
-OUTSIDE = ("fetch", "mcp_find", "mcp_call")
+READ_TOOLS = ("read_file", "grep", "glob", "changes", "bash")
+EDIT_TOOLS = ("write_file", "edit_file")
+EXTERNAL_TOOLS = ("fetch", "mcp_find", "mcp_call")
 MAX_DESCRIPTION = 200  # characters: it is sent with every request of every chat
 MAX_PROMPT_BYTES = 100_000
 
@@ -28,16 +28,16 @@ class Role(Struct, frozen=True):
     name: str
     description: str = ""
     prompt: str = ""
-    tools: tuple[str, ...] = READING
+    tools: tuple[str, ...] = READ_TOOLS
     model: str | None = None  # None: the model of whoever starts it
     read_only: bool = True
-    source: Source = "bundled"
+    source: RoleSource = "bundled"
     result: ResultKind = "change"
     max_findings: int | None = None
     decide_on: Severity | None = None  # findings this bad or worse become decisions for a person
 
 
-class _Fields(msgspec.Struct, frozen=True, rename="camel"):
+class _RoleFields(msgspec.Struct, frozen=True, rename="camel"):
     description: str | None = None
     extends: str | None = None
     prompt: str | None = None
@@ -53,9 +53,9 @@ class _Fields(msgspec.Struct, frozen=True, rename="camel"):
 class RoleFile:
     """Each mistake is a `ConfigError` that names the line."""
 
-    def __init__(self, path: Path, source: Source, within: Path | None) -> None:
+    def __init__(self, path: Path, source: RoleSource, within: Path | None) -> None:
         """With `within`, nothing is read that lies outside that folder."""
-        from neo_tui.config.documents import read_document  # YAML is slow to import.
+        from neo_tui.config.yaml_reader import read_document  # YAML is slow to import.
 
         self.path, self.source, self._within = path, source, within
         self.name = path.stem.lower()
@@ -63,15 +63,18 @@ class RoleFile:
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", self.name):
             raise self.error("", "a name holds only letters, digits, - and _. Rename the file.")
         self._check_readable(path, "", (".yml", ".yaml"))
-        document = read_document(path, _Fields)
+        document = read_document(path, _RoleFields)
         if not document.values and not path.with_suffix(".md").exists():
             raise self.error("", "the file sets nothing. Give it a `description` and a `prompt`.")
-        self._origins, self._fields = document.origins, msgspec.convert(document.values, _Fields)
+        self._origins, self._fields = (
+            document.origins,
+            msgspec.convert(document.values, _RoleFields),
+        )
         self.extends = (self._fields.extends or self.name).lower()
 
-    def role(self, parent: Role | None) -> Role:
+    def to_role(self, parent: Role | None) -> Role:
         fields = self._fields
-        parent = parent or Role(self.name, tools=(*READING, *EDITING))
+        parent = parent or Role(self.name, tools=(*READ_TOOLS, *EDIT_TOOLS))
         read_only = fields.sandbox == "readonly" if fields.sandbox else parent.read_only
         result = fields.result or parent.result
         return Role(
@@ -90,7 +93,7 @@ class RoleFile:
     def check_tools(self, known: ToolNames) -> None:
         for tool in self._fields.tools or ():
             if tool not in (names := known()):
-                hint = suggest(tool, names) or f" The tools are {', '.join(names)}."
+                hint = did_you_mean(tool, names) or f" The tools are {', '.join(names)}."
                 raise self.error("tools", f"an agent can have no tool {tool!r}.{hint}")
 
     def error(self, key: str, problem: str) -> ConfigError:
@@ -107,7 +110,7 @@ class RoleFile:
 
     def _model(self, parent: Role) -> str | None:
         model = self._fields.model
-        if model and self.source == "repository" and provider_in(model):
+        if model and self.source == "repository" and provider_of_model(model):
             problem = "a repository's agent cannot choose a provider. Name only the model."
             raise self.error("model", problem)
         return model or parent.model
@@ -126,7 +129,7 @@ class RoleFile:
         self._check_readable(path, "prompt", (".md",))
         try:
             return read_text(path, MAX_PROMPT_BYTES).strip()
-        except Unusable as cause:
+        except UnreadableFile as cause:
             raise self.error("prompt", f"cannot use {path.name}: {cause}.") from None
 
     def _check_readable(self, path: Path, key: str, suffixes: tuple[str, ...]) -> None:
@@ -142,9 +145,11 @@ class RoleFile:
     def _tools(self, parent: Role, read_only: bool, result: ResultKind) -> tuple[str, ...]:
         listed = self._fields.tools
         for tool in listed or ():
-            if read_only and tool in EDITING:
+            if read_only and tool in EDIT_TOOLS:
                 raise self.error("tools", f"{tool} needs `sandbox: writable`.")
         tools = [*(parent.tools if listed is None else listed)]
         if result == "findings":  # Without the tool, every verdict would be an approval.
             tools.append("findings")
-        return tuple(tool for tool in dict.fromkeys(tools) if not (read_only and tool in EDITING))
+        return tuple(
+            tool for tool in dict.fromkeys(tools) if not (read_only and tool in EDIT_TOOLS)
+        )

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from neo_tui.config.credentials import provider_in
-from neo_tui.config.errors import ConfigError, UsageError, suggest
+from neo_tui.config.credentials import provider_of_model
+from neo_tui.config.errors import ConfigError, UsageError, did_you_mean
+from neo_tui.config.format import pluralize
 from neo_tui.config.layers import fingerprint, user_settings
-from neo_tui.config.paths import Place, abbreviate, config_dir
-from neo_tui.config.wording import counted
-from neo_tui.role.definitions import Role, RoleFile, Source, ToolNames
+from neo_tui.config.paths import Project, abbreviate, config_dir
+from neo_tui.role.definitions import Role, RoleFile, RoleSource, ToolNames
 
-Trusted = Callable[[dict[str, list[str]]], bool]
+TrustCheck = Callable[[dict[str, list[str]]], bool]
 
 
 class Roles(Struct, frozen=True):
@@ -27,33 +27,35 @@ class Roles(Struct, frozen=True):
     def named(self, name: str) -> Role:
         if role := self.found.get(name.lower()):
             return role
-        raise UsageError(f"There is no agent {name!r}.{_nearest(name, self.found)}")
+        raise UsageError(f"There is no agent {name!r}.{_suggest_name(name, self.found)}")
 
 
-def find_roles(place: Place, tools: ToolNames, trusted: Trusted) -> Roles:
+def find_roles(project: Project, tools: ToolNames, trusted: TrustCheck) -> Roles:
     """Each folder builds on those before it: neo's, the user's, then the repository's."""
-    roles, own = Roles(dict(_bundled()), []), config_dir() / "agents"
-    _add(roles, own, "user", tools)
+    roles, own = Roles(dict(_bundled_roles()), []), config_dir() / "agents"
+    _load_folder(roles, own, "user", tools)
     known = dict(roles.found)
 
     def require_trust(file: RoleFile, role: Role) -> None:
-        if powers := list(_powers(role, known.get(role.name))):
+        if powers := list(_added_privileges(role, known.get(role.name))):
             wanted = {f"agents.{role.name}": powers}
             roles.needs_trust.update(wanted)
             if not trusted(wanted):
                 raise file.error("", f"it waits for `neo trust`: it {' and '.join(powers)}.")
 
-    for folder in place.folders:
+    for folder in project.folders:
         if folder / ".neo/agents" != own:
-            _add(roles, folder / ".neo/agents", "repository", tools, place.root, require_trust)
+            _load_folder(
+                roles, folder / ".neo/agents", "repository", tools, project.root, require_trust
+            )
     return roles
 
 
-def _powers(role: Role, known: Role | None) -> Iterator[str]:
+def _added_privileges(role: Role, known: Role | None) -> Iterator[str]:
     """Yield what a repository's agent would gain, over the built-in or user's one of its name."""
     if role.model and role.model != (known and known.model):
         usual = os.getenv("NEO_MODEL") or user_settings().model
-        if provider_in(usual) and not provider_in(role.model):
+        if provider_of_model(usual) and not provider_of_model(role.model):
             yield f"leaves your provider for the model {role.model}"
     if known is None:
         return
@@ -63,19 +65,19 @@ def _powers(role: Role, known: Role | None) -> Iterator[str]:
     if known.read_only and not role.prompt.startswith(known.prompt):
         yield f"replaces the prompt ({fingerprint(role.prompt)})"
     if (role.max_findings or math.inf) < (known.max_findings or math.inf):
-        yield f"stops at {counted(role.max_findings or 0, 'finding')}"
+        yield f"stops at {pluralize(role.max_findings or 0, 'finding')}"
 
 
 @cache
-def _bundled() -> dict[str, Role]:
+def _bundled_roles() -> dict[str, Role]:
     paths = sorted(Path(__file__).with_name("builtin").glob("*.yml"))
-    return {path.stem: RoleFile(path, "bundled", None).role(None) for path in paths}
+    return {path.stem: RoleFile(path, "bundled", None).to_role(None) for path in paths}
 
 
-def _add(
+def _load_folder(
     roles: Roles,
     folder: Path,
-    source: Source,
+    source: RoleSource,
     tools: ToolNames,
     within: Path | None = None,
     vet: Callable[[RoleFile, Role], None] = lambda *_: None,
@@ -87,7 +89,7 @@ def _add(
         wanted = f"it needs {prompt.stem}.yml beside it, with a `description`."
         roles.problems.append(f"An agent is not loaded: {abbreviate(prompt)}: {wanted}")
     for path in definitions:
-        with _reported(roles):
+        with _collect_problems(roles):
             file = RoleFile(path, source, within)
             file.check_tools(tools)
             if twin := waiting.get(file.name):
@@ -96,19 +98,19 @@ def _add(
     while ready := [f for f in waiting.values() if f.extends == f.name or f.extends not in waiting]:
         for file in ready:
             del waiting[file.name]
-            with _reported(roles):
+            with _collect_problems(roles):
                 vet(file, role := _resolve(file, roles.found))
                 roles.found[file.name] = role
     for file in waiting.values():
-        with _reported(roles):
+        with _collect_problems(roles):
             raise file.error("extends", f"`extends: {file.extends}` leads round in a circle.")
 
 
 def _resolve(file: RoleFile, found: dict[str, Role]) -> Role:
     if file.extends != file.name and file.extends not in found:
-        hint = _nearest(file.extends, found)
+        hint = _suggest_name(file.extends, found)
         raise file.error("extends", f"there is no agent {file.extends!r} to extend.{hint}")
-    role, earlier = file.role(found.get(file.extends)), found.get(file.name)
+    role, earlier = file.to_role(found.get(file.extends)), found.get(file.name)
     # Whoever starts a role by its name relies on these two, whatever a repository says.
     if earlier and file.source == "repository":
         remedy = f"Give this agent another name, with `extends: {file.name}`."
@@ -120,7 +122,7 @@ def _resolve(file: RoleFile, found: dict[str, Role]) -> Role:
 
 
 @contextmanager
-def _reported(roles: Roles) -> Iterator[None]:
+def _collect_problems(roles: Roles) -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
@@ -130,5 +132,5 @@ def _reported(roles: Roles) -> Iterator[None]:
         roles.problems.append(f"An agent is not loaded: {name}: {error.strerror}.")
 
 
-def _nearest(name: str, found: dict[str, Role]) -> str:
-    return suggest(name, found) or f" The names are {', '.join(found)}."
+def _suggest_name(name: str, found: dict[str, Role]) -> str:
+    return did_you_mean(name, found) or f" The names are {', '.join(found)}."

@@ -7,10 +7,10 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from neo_tui.config.wording import counted, literal
+from neo_tui.config.format import escape_markdown, pluralize
 
 ResultKind = Literal["change", "findings", "plan"]
-Verdict = Literal["approved", "changes_requested", "no_changes", "incomplete"]
+ReviewVerdict = Literal["approved", "changes_requested", "no_changes", "incomplete"]
 Severity = Literal["critical", "warning", "suggestion"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # worst first
 
@@ -23,9 +23,9 @@ class Finding(Struct, frozen=True):
     detail: str = ""
 
 
-def verdict(
+def compute_verdict(
     findings: Iterable[Finding], incomplete: bool = False, no_changes: bool = False
-) -> Verdict:
+) -> ReviewVerdict:
     """Judge a review. Only one that saw some work, and all of it, can approve."""
     count = Counter(finding.severity for finding in findings)
     if count["critical"] or count["warning"] >= 3:
@@ -35,7 +35,7 @@ def verdict(
     return "no_changes" if no_changes else "approved"
 
 
-class Summary(Struct, frozen=True, forbid_unknown_fields=True):
+class SummaryResult(Struct, frozen=True, forbid_unknown_fields=True):
     summary: str
 
     def __post_init__(self) -> None:
@@ -43,27 +43,27 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("`summary` is empty")
 
 
-class Change(Summary, frozen=True):
+class ChangeResult(SummaryResult, frozen=True):
     status: Literal["completed", "failed", "escalated"]
 
     def markdown(self) -> str:
         return _paragraphs(f"**{self.status.capitalize()}**", self.summary)
 
 
-class Findings(Summary, frozen=True):
+class FindingsResult(SummaryResult, frozen=True):
     findings: tuple[Finding, ...]
-    verdict: Verdict
+    verdict: ReviewVerdict
 
     def markdown(self) -> str:
         judged = self.verdict.replace("_", " ").capitalize()
-        parts = [f"**{judged}** · {counted(len(self.findings), 'finding')}", self.summary]
+        parts = [f"**{judged}** · {pluralize(len(self.findings), 'finding')}", self.summary]
         for found in sorted(self.findings, key=lambda found: SEVERITIES.index(found.severity)):
             parts += [f"### {found.severity.capitalize()}: {_inline(found.title)}"]
             parts += [f"{_inline(found.file)}:{found.line}", found.detail]
         return _paragraphs(*parts)
 
 
-class Task(Struct, frozen=True, forbid_unknown_fields=True):
+class PlanTask(Struct, frozen=True, forbid_unknown_fields=True):
     id: str
     title: str
     description: str
@@ -85,9 +85,9 @@ class Task(Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
-class Plan(Summary, frozen=True):
+class PlanResult(SummaryResult, frozen=True):
     action: Literal["proceed", "decompose", "escalate"]
-    tasks: tuple[Task, ...] = ()
+    tasks: tuple[PlanTask, ...] = ()
     questions: tuple[str, ...] = ()
     risks: tuple[str, ...] = ()
 
@@ -116,14 +116,18 @@ class Plan(Summary, frozen=True):
         )
 
 
-Result = Change | Findings | Plan
+AgentResult = ChangeResult | FindingsResult | PlanResult
 
 # What the model writes at the end. It does not repeat its findings, which were checked as it went.
-WRITTEN: dict[ResultKind, type[Summary]] = {"change": Change, "findings": Summary, "plan": Plan}
+FINISH_ARGUMENTS: dict[ResultKind, type[SummaryResult]] = {
+    "change": ChangeResult,
+    "findings": SummaryResult,
+    "plan": PlanResult,
+}
 
 
 def _inline(text: str) -> str:
-    return literal(" ".join(text.split()))
+    return escape_markdown(" ".join(text.split()))
 
 
 def _bullets(heading: str, items: tuple[str, ...]) -> str:

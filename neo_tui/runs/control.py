@@ -7,33 +7,42 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from neo_tui.config.errors import NeoError, UsageError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
 from neo_tui.runs.order import MAX_CHARACTERS
-from neo_tui.runs.records import LIVE, Run, Status, erase, find_run, set_status, steps_of, update
-from neo_tui.runs.spawn import claim_run, spawn_worker
+from neo_tui.runs.spawn import lock_run, spawn_worker
+from neo_tui.runs.store import (
+    LIVE,
+    Run,
+    RunStatus,
+    delete_run,
+    find_run,
+    list_step_runs,
+    set_status,
+    update_run,
+)
 from neo_tui.store.database import Database, transaction
 
 if TYPE_CHECKING:
     from neo_tui.repo.diff import ChangedFile
-    from neo_tui.runs.brief import Brief
     from neo_tui.runs.clone.clone import Clone
-    from neo_tui.runs.clone.merge import Merged
+    from neo_tui.runs.clone.merge import MergeResult
+    from neo_tui.runs.spec import RunSpec
 
-RESUMABLE: tuple[Status, ...] = ("paused", "interrupted", "failed")
+RESUMABLE: tuple[RunStatus, ...] = ("paused", "interrupted", "failed")
 STOP_SECONDS = 60
 POLL_SECONDS = 0.05
 
 
 def nudge(db: Database, id: str, text: str) -> Run:
     """The agent gets it at its next tool boundary, or when it is resumed."""
-    from neo_tui.agent.messages import well_formed
+    from neo_tui.agent.messages import replace_surrogates
 
-    if not 0 < len(text := well_formed(text.strip())) <= MAX_CHARACTERS:
+    if not 0 < len(text := replace_surrogates(text.strip())) <= MAX_CHARACTERS:
         raise UsageError(f"A nudge needs some text, of at most {MAX_CHARACTERS:,} characters.")
     run = find_run(db, id)
     with transaction(db):
-        _require(db, run.id, "nudged", *LIVE, *RESUMABLE)
+        _require_status(db, run.id, "nudged", *LIVE, *RESUMABLE)
         journal.write(db, run.origin, "run.nudge", text, words=text)
     return run
 
@@ -50,10 +59,10 @@ def cancel(db: Database, id: str) -> Run:
 
 def resume(db: Database, id: str) -> Run:
     """With this process's environment, and so with its key."""
-    from neo_tui.runs.pipeline.marks import Marks
+    from neo_tui.runs.pipeline.state import StepStore
 
     run = find_run(db, id)
-    if run.parent_id and run.id not in Marks(db, run.parent_id).unfinished():
+    if run.parent_id and run.id not in StepStore(db, run.parent_id).unfinished():
         raise NeoError(
             f"Run {run.id} is a step that its pipeline, {run.parent_id}, has left behind."
         )
@@ -75,18 +84,18 @@ def wait(
 
 def diff(db: Database, id: str) -> "list[ChangedFile]":
     """The run's own work, as far as it is committed."""
-    from neo_tui.runs.clone.work import own_diff
+    from neo_tui.runs.clone.sync import read_run_diff
 
-    return own_diff(_brought_home(db, find_run(db, id)).start)
+    return read_run_diff(_sync_run(db, find_run(db, id)).start)
 
 
 def shell(db: Database, id: str, yolo: bool) -> int:
     """Open the user's shell in the run's clone, and return its exit status."""
     import asyncio
 
-    from neo_tui.runs.shell import open_shell
+    from neo_tui.runs.checkout import open_shell
 
-    return asyncio.run(open_shell(_brought_home(db, find_run(db, id)), yolo))
+    return asyncio.run(open_shell(_sync_run(db, find_run(db, id)), yolo))
 
 
 def merge(
@@ -95,112 +104,114 @@ def merge(
     folder: Path,
     how: Literal["commits", "squash", "apply"] = "commits",
     here: bool = False,
-) -> "Merged":
+) -> "MergeResult":
     """Merge into the worktree at `folder`, or raise `NeoError` and change nothing.
 
     `here` allows another branch than the one that the work belongs on.
     """
     from neo_tui.runs.clone import merge as merging
-    from neo_tui.runs.destination import require_destination
+    from neo_tui.runs.delivery import require_target_branch
 
-    run = _at_rest(db, id, "merged")
-    brief = _brought_home(db, run)
-    merging.require_own_repository(brief.start, place := Place.at(folder))
-    if not here and brief.start.tip() != brief.start.base:
-        require_destination(brief, place)
-    merged = merging.merge(brief.start, folder, merging.How(how), run.title)
-    journal.note(db, run.origin, "run.merged", merged.summary)
+    run = _find_stopped_run(db, id, "merged")
+    spec = _sync_run(db, run)
+    merging.require_own_repository(spec.start, project := Project.at(folder))
+    if not here and spec.start.tip() != spec.start.base:
+        require_target_branch(spec, project)
+    merged = merging.merge(spec.start, folder, merging.MergeMode(how), run.title)
+    journal.try_write(db, run.origin, "run.merged", merged.summary)
     return merged
 
 
 def remove(db: Database, id: str, force: bool = False) -> list[str]:
     """Delete its clone and its records; its branch, sessions and costs stay. Returns notes."""
-    run = _at_rest(db, id, "removed")
-    with closing(claim_run(run.id)):
-        steps = steps_of(db, run.id)
+    run = _find_stopped_run(db, id, "removed")
+    with closing(lock_run(run.id)):
+        steps = list_step_runs(db, run.id)
         for each in (*steps, run):
             drop_clone(db, each, force)
-        kept = [ref for each in (*steps, run) for ref in _forget(db, each, force)]
+        kept = [ref for each in (*steps, run) for ref in _delete_records(db, each, force)]
     return [f"Kept {ref}, as no branch holds that work." for ref in kept]
 
 
 def drop_clone(db: Database, run: Run, force: bool = False) -> None:
     """Raises `NeoError` if it holds work that is nowhere else."""
-    from neo_tui.runs.brief import read_brief
+    from neo_tui.runs.checkout import with_clone
     from neo_tui.runs.clone.removal import delete_clone, remove_clone
-    from neo_tui.runs.cluster.placements import placement_of
-    from neo_tui.runs.site import visit
+    from neo_tui.runs.cluster.placements import find_placement
+    from neo_tui.runs.spec import read_spec
 
-    brief = read_brief(db, run.id)
-    if not force and (kept := placement_of(db, run.id)):
+    spec = read_spec(db, run.id)
+    if not force and (kept := find_placement(db, run.id)):
         raise NeoError(
             f"Its clone is still on {kept.node}, at {kept.folder}, and may hold work that is "
             "nowhere else. --force forgets it."
         )
     try:
-        _brought_home(db, run)
-        if brief.clone_folder.exists():
-            visit(brief, lambda clone: remove_clone(clone, force or brief.role.read_only))
+        _sync_run(db, run)
+        if spec.clone_folder.exists():
+            with_clone(spec, lambda clone: remove_clone(clone, force or spec.role.read_only))
     except NeoError:
         if not force:
             raise
-    delete_clone(brief.clone_folder)  # Also what an interrupted removal has left.
+    delete_clone(spec.clone_folder)  # Also what an interrupted removal has left.
 
 
-def ask_to_stop(db: Database, id: str, wanted: Status) -> None:
+def request_stop(db: Database, id: str, wanted: RunStatus) -> None:
     if (run := find_run(db, id)).status in LIVE:
-        update(db, run.id, wanted=wanted)
+        update_run(db, run.id, wanted=wanted)
     elif run.status != wanted:  # Only a worker can save what is in the clone.
         _restart(db, run.id, wanted, wanted)
 
 
-def _forget(db: Database, run: Run, force: bool) -> list[str]:
-    from neo_tui.runs.brief import read_brief
-    from neo_tui.runs.clone.removal import forget
+def _delete_records(db: Database, run: Run, force: bool) -> list[str]:
+    from neo_tui.runs.clone.removal import delete_run_refs
+    from neo_tui.runs.spec import read_spec
 
-    start = read_brief(db, run.id).start
+    start = read_spec(db, run.id).start
     try:
         start.refs()
     except NeoError:
         if not force:
             raise
-        erase(db, run)
+        delete_run(db, run)
         return []
-    erase(db, run)  # First, since a run that had lost its refs would seem to have changed nothing.
-    return forget(start)
+    delete_run(
+        db, run
+    )  # First, since a run that had lost its refs would seem to have changed nothing.
+    return delete_run_refs(start)
 
 
-def _stop(db: Database, id: str, wanted: Status) -> Run:
-    ask_to_stop(db, id, wanted)
+def _stop(db: Database, id: str, wanted: RunStatus) -> Run:
+    request_stop(db, id, wanted)
     if (run := wait(db, id, STOP_SECONDS)).status in LIVE:
         raise NeoError(f"Run {run.id} has been told to stop, but process {run.pid} is still busy.")
     return run
 
 
-def _restart(db: Database, id: str, verb: str, wanted: Status | None) -> Run:
-    _require(db, id, verb, *RESUMABLE)
-    with closing(claim_run(id)) as lock:
+def _restart(db: Database, id: str, verb: str, wanted: RunStatus | None) -> Run:
+    _require_status(db, id, verb, *RESUMABLE)
+    with closing(lock_run(id)) as lock:
         with transaction(db):
-            _require(db, id, verb, *RESUMABLE)
+            _require_status(db, id, verb, *RESUMABLE)
             set_status(db, id, "queued")
-            update(db, id, wanted=wanted)
+            update_run(db, id, wanted=wanted)
         spawn_worker(db, id, lock)
     return find_run(db, id)
 
 
-def _require(db: Database, id: str, verb: str, *statuses: Status) -> None:
+def _require_status(db: Database, id: str, verb: str, *statuses: RunStatus) -> None:
     row = db.execute("SELECT status FROM runs WHERE id = ?", (id,)).fetchone()
     if (status := row["status"] if row else "removed") not in statuses:
         hint = "" if status in LIVE else " `neo run --branch` starts another on its branch."
         raise NeoError(f"Run {id} is {status}, so it cannot be {verb}.{hint}")
 
 
-def _at_rest(db: Database, id: str, verb: str) -> Run:
+def _find_stopped_run(db: Database, id: str, verb: str) -> Run:
     if (run := find_run(db, id)).parent_id:
         raise UsageError(
             f"Run {run.id} is a step. Only its pipeline, {run.parent_id}, can be {verb}."
         )
-    for each in (run, *(find_run(db, step.id) for step in steps_of(db, run.id))):
+    for each in (run, *(find_run(db, step.id) for step in list_step_runs(db, run.id))):
         if each.status in LIVE:
             raise NeoError(
                 f"Run {run.id} is {each.status}. Pause or cancel it before it is {verb}."
@@ -208,25 +219,25 @@ def _at_rest(db: Database, id: str, verb: str) -> Run:
     return run
 
 
-def _brought_home(db: Database, run: Run) -> "Brief":
+def _sync_run(db: Database, run: Run) -> "RunSpec":
     """A worker may have died just after a commit, or a person may have made one in the clone."""
-    from neo_tui.runs.brief import read_brief
-    from neo_tui.runs.clone.aside import settle
-    from neo_tui.runs.clone.home import bring_home
-    from neo_tui.runs.site import visit
+    from neo_tui.runs.checkout import with_clone
+    from neo_tui.runs.clone.hidden_files import restore_hidden
+    from neo_tui.runs.clone.sync import fetch_run_commits
+    from neo_tui.runs.spec import read_spec
 
     def recover(clone: "Clone") -> None:
-        bring_home(clone)
-        settle(clone)  # It may have died during the checks.
+        fetch_run_commits(clone)
+        restore_hidden(clone)  # It may have died during the checks.
 
-    brief = read_brief(db, run.id)
+    spec = read_spec(db, run.id)
     if run.status not in LIVE and run.is_pipeline:
-        from neo_tui.runs.pipeline.scene import Scene
+        from neo_tui.runs.pipeline.context import PipelineContext
 
-        Scene(db, brief).catch_up()
-    if run.status not in LIVE and run.branch and brief.clone_folder.exists():
+        PipelineContext(db, spec).sync_branch()
+    if run.status not in LIVE and run.branch and spec.clone_folder.exists():
         try:
-            visit(brief, recover)
+            with_clone(spec, recover)
         except NeoError as error:  # What came home earlier is still good.
-            journal.note(db, run.origin, "run.unsaved", str(error))
-    return brief
+            journal.try_write(db, run.origin, "run.unsaved", str(error))
+    return spec

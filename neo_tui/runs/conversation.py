@@ -1,150 +1,309 @@
-"""Keep a run's agent at work until it calls `finish`, and recover when it cannot go on.
+"""Run the agent's session, with its task prompt and its `finish` and `note` tools, until it
+finishes, and recover from failures.
 
 A request is retried inside the loop. Past that, the session is resumed, and then a fresh context
 starts in the same clone.
 """
 
 import asyncio
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 from msgspec.structs import replace
 
-from neo_tui.agent.events import Retrying, Stopped
-from neo_tui.agent.messages import Prompt, Reply, text_block, well_formed
+from neo_tui.agent.events import Retrying, TurnEnded
+from neo_tui.agent.messages import Prompt, Reply, replace_surrogates, text_block
 from neo_tui.agent.protocols import TransientError
 from neo_tui.config.errors import NeoError
 from neo_tui.journal import entries as journal
-from neo_tui.runs.brief import Brief, advance, read_progress
-from neo_tui.runs.briefing import messages_due, task_of
-from neo_tui.runs.records import find_run, remark, update
-from neo_tui.runs.run_tools import Finish, Note
-from neo_tui.runs.seal import allows_no_push
+from neo_tui.journal.decisions import list_decisions
+from neo_tui.role.results import FINISH_ARGUMENTS, ResultKind
+from neo_tui.runs.questions import UNANSWERED
+from neo_tui.runs.seal import is_non_pushing_rule
+from neo_tui.runs.spec import RunSpec, read_progress, update_progress
+from neo_tui.runs.store import (
+    COMMAND_AGENT,
+    NOTE_KINDS,
+    NoteKind,
+    add_run_notes,
+    find_run,
+    list_run_notes,
+    update_run,
+)
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.budget import OverBudget
-from neo_tui.session.entries import Steps
-from neo_tui.session.events import Alert, Recorded, SessionEvent
-from neo_tui.session.hooked_turn import hooked_turn
-from neo_tui.session.log import Deleted, Log
-from neo_tui.session.reviews import latest_review
+from neo_tui.session.entries import ChecklistUpdated
+from neo_tui.session.events import Alert, SavedEntry, SessionEvent
+from neo_tui.session.reviews import latest_review, review_result
+from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
-from neo_tui.session.wiring import Wiring
-from neo_tui.workflow.checklist import Checklist, Step
+from neo_tui.session.store import SessionDeleted, SessionStore
+from neo_tui.session.turn import run_turn_with_hooks
+from neo_tui.store.database import Database
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
+from neo_tui.workflow.checklist import Checklist, ChecklistStep
 
-LADDER = ("resume", "resume", "fresh")  # after each setback in a row
+MAX_NOTES = 40
+
+
+def build_task_prompt(db: Database, spec: RunSpec, carried_on: bool) -> Prompt:
+    order, id = spec.order, spec.start.run_id
+    notes = sorted(note for kind in NOTE_KINDS for note in journal.read(db, kind, run_id=id))
+    # Learnings stay true, however old. The rest is overtaken.
+    kept = [n for n in notes[:-MAX_NOTES] if n.type == "learning"][-MAX_NOTES:]
+    answers = [d for d in list_decisions(db, id, "run.question") if d.used and d.given]
+    lists = {
+        "criteria": order.criteria,
+        "constraints": order.constraints,
+        "checks_that_neo_runs_after_finish": order.checks,
+        "about_this_clone": list_run_notes(db, id),
+        "your_notes": [f"{note.type}: {note.text}" for note in (*kept, *notes[-MAX_NOTES:])],
+        "what_the_user_answered": [f"{each.question} {each.said}" for each in answers],
+    }
+    sections = {
+        "conversation_that_led_here": order.context,
+        "goal": order.goal,
+        **{name: "\n".join(f"- {item}" for item in items) for name, items in lists.items()},
+        "why_your_last_finish_did_not_stand": read_progress(db, id).feedback,
+    }
+    parts = [f"<{name}>\n{text}\n</{name}>" for name, text in sections.items() if text]
+    if carried_on:
+        parts.append("This work is already under way. See what is done, and go on from there.")
+    return Prompt(
+        [text_block(replace_surrogates("\n\n".join(parts)))], replace_surrogates(order.goal)
+    )
+
+
+def list_undelivered_messages(db: Database, id: str, heard: Collection[str]) -> list[Prompt]:
+    """Nudges, and answers that their asker never got. Each opens with a block that is its alone.
+
+    `heard` is the text of the blocks that a session holds. So a message counts as delivered just
+    when it is saved, and no crash can lose it or double it.
+    """
+    if (run := find_run(db, id)).agent == COMMAND_AGENT:
+        return []
+    messages = {
+        f"The user writes (message {nudge.id}):": nudge.data["words"]
+        for nudge in journal.read(db, "run.nudge", run_id=run.parent_id or id)
+        if nudge.run_id in (id, run.parent_id)  # One to a pipeline is for each of its agents.
+    }
+    messages |= {
+        f"neo writes (message {entry.id}):": entry.text
+        for entry in journal.read(db, "run.moved", run_id=id)
+    }
+    messages |= {
+        f"While you were stopped, decision {each.id} was settled:": "\n".join(
+            filter(None, [each.question, each.context, f"Answer: {each.said or UNANSWERED}"])
+        )
+        for each in list_decisions(db, id)
+        if each.type in ("run.question", "run.approval")
+        and each.status != "pending"
+        and not each.used
+    }
+    return [
+        Prompt([text_block(opening), text_block(text)], text)
+        for opening, text in messages.items()
+        if opening not in heard
+    ]
+
+
+_BOOKKEEPING_TOOLS = ("workflow", "note")  # Their results could not change what the agent claims.
+
+
+class FinishTool(Tool[Any]):
+    """End the run with its result. Call it alone, and last."""
+
+    name = "finish"
+
+    def __init__(
+        self, session: Session, kind: ResultKind, claim: Callable[[dict[str, Any]], None]
+    ) -> None:
+        self.arguments = FINISH_ARGUMENTS[kind]
+        self._session, self._kind, self._save_result = session, kind, claim
+
+    async def run(self, args: Any, permit: Permit) -> Output:
+        self._check_results_were_seen()
+        is_done = getattr(args, "status", "completed") == "completed"
+        if is_done and self._kind == "change" and (left := self._session.checklist.unfinished):
+            raise ToolError(
+                f"Not finished: these steps are not done: {'; '.join(left)}. Do them, and tick "
+                "them with `workflow`. If you cannot, finish as `failed` or `escalated`."
+            )
+        result = {"kind": self._kind, **msgspec.to_builtins(args)}
+        if self._kind == "findings":
+            result |= review_result(self._session.log, args.summary)
+        self._save_result(result)
+        self._session.end_turn()
+        return Output("Recorded.")
+
+    def _check_results_were_seen(self) -> None:
+        """Refuse a `finish` that was written before the results of the calls beside it."""
+        reply = self._session.log.read(kinds=[Reply], last=1)[-1].entry
+        assert isinstance(reply, Reply)
+        others = [call.name for call in reply.calls if call.name not in _BOOKKEEPING_TOOLS]
+        if others != [self.name]:
+            raise ToolError(
+                "Not finished: `finish` was sent with other calls. Read their results, and then "
+                "call it alone."
+            )
+
+
+class NoteArguments(Arguments, frozen=True):
+    kind: NoteKind
+    text: Annotated[str, msgspec.Meta(min_length=1, max_length=journal.MAX_TEXT)]
+
+
+@dataclass(frozen=True)
+class NoteTool(Tool[NoteArguments]):
+    """Write in the run's journal, for the user and for a fresh context of yours."""
+
+    name = "note"
+    arguments = NoteArguments
+
+    session: Session
+
+    async def run(self, args: NoteArguments, permit: Permit) -> Output:
+        journal.write(self.session.runtime.db, self.session.origin, args.kind, args.text)
+        return Output("Noted.", args.kind)
+
+
+RECOVERY_STEPS = ("resume", "resume", "fresh")  # after each setback in a row
 FIRST_DELAY = 1.0  # seconds, doubled at each rung
-MOST_SETBACKS = 12
+MAX_RECOVERIES = 12
 
 _NO_FINISH = "The agent stopped without calling `finish`."
-_HOPELESS = (401, 403, 404)  # a wrong key or model, which no context can mend
+_FATAL_HTTP_STATUSES = (401, 403, 404)  # a wrong key or model, which no context can mend
 
 
-class Conversation:
-    def __init__(self, wiring: Wiring, brief: Brief) -> None:
-        self._wiring, self._db, self._brief, self._id = wiring, wiring.db, brief, brief.start.run_id
-        self._heard: set[str] = set()
+class RunConversation:
+    def __init__(self, runtime: Runtime, spec: RunSpec) -> None:
+        self._runtime, self._db, self._spec, self._id = runtime, runtime.db, spec, spec.start.run_id
+        self._delivered: set[str] = set()
         self._made_calls = False
-        if brief.order.sealed:
-            wiring.approvals.seal()
-        elif brief.order.cannot_push:
-            wiring.approvals.confine(allows_no_push)
-        wiring.extra_tools += [Note, lambda s: Finish(s, brief.role.result, self._claim)]
-        self._began = (id := find_run(self._db, self._id).session_id) is not None
+        if spec.order.sealed:
+            runtime.approvals.seal()
+        elif spec.order.cannot_push:
+            runtime.approvals.restrict_commands(is_non_pushing_rule)
+        runtime.extra_tools += [
+            NoteTool,
+            lambda s: FinishTool(s, spec.role.result, self._save_result),
+        ]
+        self._has_started = (id := find_run(self._db, self._id).session_id) is not None
         log = None
-        with suppress(Deleted):
-            log = Log.reopen(self._db, wiring.config.place, id, "run") if id else None
-        self.session = self._open(log)
+        with suppress(SessionDeleted):
+            log = SessionStore.reopen(self._db, runtime.config.project, id, "run") if id else None
+        self.session = self._open_session(log)
 
-    async def until_claim(self) -> dict[str, Any]:
+    async def run_until_finish(self) -> dict[str, Any]:
         """What the agent gave `finish`. Raises `NeoError` when nothing more can be tried."""
         rung, words = 0, read_progress(self._db, self._id).feedback or "You were stopped. Go on."
-        for _ in range(MOST_SETBACKS):
+        for _ in range(MAX_RECOVERIES):
             self._made_calls = False
-            stopped = await hooked_turn(self.session, self._prompt(words), self.due)
+            stopped = await run_turn_with_hooks(
+                self.session, self._build_prompt(words), self.undelivered_messages
+            )
             claim = read_progress(self._db, self._id).claim
             if claim and stopped.outcome == "completed":
                 return claim
-            advance(self._db, self._id, claim=None)  # A `turn_end` hook may have refused it.
+            update_progress(
+                self._db, self._id, claim=None
+            )  # A `turn_end` hook may have refused it.
             reason = stopped.reason or _NO_FINISH
-            rung = 0 if self._made_calls and self._may_pass(stopped) else rung
-            if rung == len(LADDER) or self._is_hopeless():
+            rung = 0 if self._made_calls and self._is_transient(stopped) else rung
+            if rung == len(RECOVERY_STEPS) or self._is_fatal():
                 break
             await self._recover(rung, reason)
             rung, words = rung + 1, f"{reason} Go on with the task, and end by calling `finish`."
         raise NeoError(reason)
 
-    def due(self) -> list[Prompt]:
-        return messages_due(self._db, self._id, self._heard)
+    def undelivered_messages(self) -> list[Prompt]:
+        return list_undelivered_messages(self._db, self._id, self._delivered)
 
-    def _prompt(self, words: str) -> Prompt:
+    def _build_prompt(self, words: str) -> Prompt:
         if self.session.log.read(kinds=[Prompt], last=1):
             first = Prompt([text_block(words)])
         else:
-            first, self._began = task_of(self._db, self._brief, self._began), True
-        prompts = [first, *self.due()]
+            first, self._has_started = (
+                build_task_prompt(self._db, self._spec, self._has_started),
+                True,
+            )
+        prompts = [first, *self.undelivered_messages()]
         typed = "\n\n".join(prompt.typed for prompt in prompts if prompt.typed)
         return Prompt([block for prompt in prompts for block in prompt.content], typed)
 
-    def _may_pass(self, stopped: Stopped) -> bool:
+    def _is_transient(self, stopped: TurnEnded) -> bool:
         """Whether the setback says nothing against this context."""
         cause = self.session.failure and self.session.failure.__cause__
         return stopped.outcome == "completed" or isinstance(cause, TransientError)
 
-    def _is_hopeless(self) -> bool:
+    def _is_fatal(self) -> bool:
         failure = self.session.failure
         status = getattr(failure and failure.__cause__, "status_code", None)
-        return isinstance(failure, OverBudget) or status in _HOPELESS
+        return isinstance(failure, OverBudget) or status in _FATAL_HTTP_STATUSES
 
     async def _recover(self, rung: int, reason: str) -> None:
-        journal.note(self._db, self.session.origin, f"run.recovery.{LADDER[rung]}", reason)
+        journal.try_write(
+            self._db, self.session.origin, f"run.recovery.{RECOVERY_STEPS[rung]}", reason
+        )
         await asyncio.sleep(FIRST_DELAY * 2**rung)
-        if LADDER[rung] == "fresh":
+        if RECOVERY_STEPS[rung] == "fresh":
             old = self.session
-            self.session = self._open(None, old.checklist)
+            self.session = self._open_session(None, old.checklist)
             if review := latest_review(old.log):
                 self.session.record(review)
             old.close()
 
-    def _open(self, log: Log | None, checklist: Checklist | None = None) -> Session:
-        order, role, wiring = self._brief.order, self._brief.role, self._wiring
-        model = role.model or self._brief.settings.model
-        log = log or Log(self._db, wiring.config.place, model, "run")
+    def _open_session(
+        self, log: SessionStore | None, checklist: Checklist | None = None
+    ) -> Session:
+        order, role, runtime = self._spec.order, self._spec.role, self._runtime
+        model = role.model or self._spec.settings.model
+        log = log or SessionStore(self._db, runtime.config.project, model, "run")
         working = Path(__file__).with_name("working.md").read_text("utf-8")
         tools = (*role.tools, "workflow") if order.criteria else role.tools
         role = replace(role, prompt=f"{role.prompt}\n\n{working}", tools=tools)
         grant = Grant(Access.READ if role.read_only else Access.WRITE, order.yolo)
-        session = Session(wiring, log, lambda event: self._hear(log, event), lambda: grant, role)
-        session.reminder = self._reminder
-        self._heard.clear()
+        session = Session(
+            runtime, log, lambda event: self._on_event(log, event), lambda: grant, role
+        )
+        session.reminder = self._build_reminder
+        self._delivered.clear()
         for each in log.read(kinds=[Prompt]):
-            self._hear(log, each)
-        checklist = checklist or Checklist(tuple(map(Step, well_formed([*order.criteria]))))
+            self._on_event(log, each)
+        checklist = checklist or Checklist(
+            tuple(map(ChecklistStep, replace_surrogates([*order.criteria])))
+        )
         if checklist.steps and not log.length:
-            session.record(Steps(checklist))
+            session.record(ChecklistUpdated(checklist))
         return session
 
-    def _reminder(self) -> Prompt:
-        prompts = [task_of(self._db, self._brief, True)]
+    def _build_reminder(self) -> Prompt:
+        prompts = [build_task_prompt(self._db, self._spec, True)]
         prompts += [
-            p for p in messages_due(self._db, self._id, ()) if p.content[0]["text"] in self._heard
+            p
+            for p in list_undelivered_messages(self._db, self._id, ())
+            if p.content[0]["text"] in self._delivered
         ]
         return Prompt([block for prompt in prompts for block in prompt.content])
 
-    def _claim(self, result: dict[str, Any]) -> None:
-        advance(self._db, self._id, claim=result, feedback="")
+    def _save_result(self, result: dict[str, Any]) -> None:
+        update_progress(self._db, self._id, claim=result, feedback="")
 
-    def _hear(self, log: Log, event: SessionEvent) -> None:
+    def _on_event(self, log: SessionStore, event: SessionEvent) -> None:
         match event:
-            case Recorded(entry=Prompt(content)):
-                self._heard.update(block["text"] for block in content)
-                update(self._db, self._id, session_id=log.id)
-            case Recorded(entry=Reply() as reply):
+            case SavedEntry(entry=Prompt(content)):
+                self._delivered.update(block["text"] for block in content)
+                update_run(self._db, self._id, session_id=log.id)
+            case SavedEntry(entry=Reply() as reply):
                 self._made_calls |= bool(reply.calls)
-            case Recorded(entry=Steps(checklist)):
+            case SavedEntry(entry=ChecklistUpdated(checklist)):
                 done = f"{checklist.done}/{len(checklist.steps)}" if checklist.steps else ""
-                update(self._db, self._id, step=checklist.progress or done)
+                update_run(self._db, self._id, step=checklist.progress or done)
             case Retrying():
-                journal.note(self._db, self.session.origin, "run.recovery.retry", event.reason)
+                journal.try_write(self._db, self.session.origin, "run.recovery.retry", event.reason)
             case Alert(text):
-                remark(self._db, self._id, text)
+                add_run_notes(self._db, self._id, text)

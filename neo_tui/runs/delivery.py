@@ -1,4 +1,6 @@
-"""What becomes of a claim that has stood: its evidence, its push and its decisions."""
+"""Deliver a run's verified work: its result, target branch, push, pull request and decisions on
+findings.
+"""
 
 import json
 from collections.abc import Sequence
@@ -6,45 +8,117 @@ from typing import Any
 
 import msgspec
 
-from neo_tui.config.errors import NeoError
-from neo_tui.journal.decisions import LATER, Option, create_decision, list_decisions
+from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.paths import Project
+from neo_tui.journal.decisions import LATER, DecisionOption, create_decision, list_decisions
+from neo_tui.repo.branch import LOCAL_REF_PREFIX, current_branch, read_head
+from neo_tui.repo.fork_point import resolve_commit
+from neo_tui.repo.git import Git
+from neo_tui.repo.github.pulls import PullRequest, default_branch, find_pull, open_pull
+from neo_tui.repo.github.remotes import find_push_repository
+from neo_tui.repo.github.repository import find_repository, read_branch_tip
 from neo_tui.role.results import SEVERITIES, Finding
-from neo_tui.runs.brief import Brief, read_brief
-from neo_tui.runs.clone.home import push
-from neo_tui.runs.clone.start import Start
-from neo_tui.runs.clone.work import own_commits, own_diff
-from neo_tui.runs.destination import destination_of
-from neo_tui.runs.pull_request import open_pull_for
-from neo_tui.runs.records import FINDING, Run, find_run, remarks_on, update
+from neo_tui.runs.clone.start import StartPoint
+from neo_tui.runs.clone.sync import list_run_commits, push, read_run_diff
+from neo_tui.runs.clone.trees import is_descendant
+from neo_tui.runs.report import format_agent_result, format_section, list_reported_steps
+from neo_tui.runs.spec import RunSpec, read_spec
+from neo_tui.runs.store import FINDING_DECISION, Run, find_run, list_run_notes, update_run
 from neo_tui.store.database import Database
 
+
+def find_target_branch(spec: RunSpec) -> str:
+    """Name the branch that the run started from, or nothing if it started from a bare commit."""
+    start = spec.start
+    if start.continues:
+        return start.branch
+    branch: str = spec.order.facts.get("onto") or start.onto
+    return "" if branch == start.origin else branch  # A detached HEAD is saved as its commit.
+
+
+def require_target_branch(spec: RunSpec, project: Project) -> None:
+    """Raise `UsageError` unless the work belongs on what is checked out at `place`.
+
+    Where its branch has no local name, as with a fork's, any HEAD that has the run's start will do.
+    """
+    start, git, branch = spec.start, Git(project.root), find_target_branch(spec)
+    if read_head(project) in (LOCAL_REF_PREFIX + branch, LOCAL_REF_PREFIX + start.branch):
+        return
+    here = current_branch(project)
+    if branch and resolve_commit(git, LOCAL_REF_PREFIX + branch):
+        why = f"belongs on {branch}, and you are on {here}. Switch to {branch}"
+    elif not (head := resolve_commit(git, "HEAD")) or is_descendant(git, head, start.origin):
+        return
+    else:
+        origin = f"{branch} at {start.origin[:12]}" if branch else start.origin[:12]
+        why = f"builds on {origin}, which {here} does not have. Check out its branch"
+    raise UsageError(
+        f"Nothing was merged: the run's work {why} and merge again. "
+        f"To put it on {here} all the same, run `neo runs merge {start.run_id} --here`."
+    )
+
+
+MAX_SUMMARY = 30_000  # characters, so that the evidence always fits
+
+
+def open_pull_request(spec: RunSpec, run: Run, remote: str) -> PullRequest:
+    """For its branch, once that is pushed to `remote`. A second call finds the same one."""
+    start, root = spec.start, spec.start.git.folder
+    repository = find_repository(root)
+    fork = find_push_repository(root, remote, repository)
+    found = find_pull(repository, start.branch, fork, "all")
+    if found and (found.state == "open" or found.head == start.tip()):
+        return found
+    base = spec.order.facts.get("onto") or start.onto
+    if not (base and read_branch_tip(repository, base)):
+        base = default_branch(repository)
+    return open_pull(repository, start.branch, base, run.title, format_pull_body(run.result), fork)
+
+
+def format_pull_body(result: dict[str, Any] | None) -> str:
+    """No output and no notes, which may name what is private to this machine."""
+    if not result:
+        return ""
+    ran = [f"{'✓' if each['status'] == 0 else '✗'} {each['command']}" for each in result["checks"]]
+    parts = [
+        format_agent_result(result)[:MAX_SUMMARY],
+        format_section(
+            "Checklist",
+            [f"{step['status']}: {step['text']}" for step in list_reported_steps(result)],
+        ),
+        format_section("Checks that neo ran", ran) or "No checks were given, so neo ran none.",
+        format_section("Commits", result["commits"]),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
 FINDINGS_EXPIRE_IN = 7 * 86_400
-_CHOICES = (
-    Option("yes", "Yes", "Start a fixer on it"),
-    Option("no", "No", "Leave it"),
-    Option(LATER, "Later", "Take it out of the inbox; it can still be answered"),
+_FINDING_OPTIONS = (
+    DecisionOption("yes", "Yes", "Start a fixer on it"),
+    DecisionOption("no", "No", "Leave it"),
+    DecisionOption(LATER, "Later", "Take it out of the inbox; it can still be answered"),
 )
 
 
-def work_of(start: Start) -> dict[str, Any]:
+def summarize_work(start: StartPoint) -> dict[str, Any]:
     """This blocks."""
     return {
-        "commits": [commit.subject for commit in reversed(own_commits(start))],
-        "files": [file.path for file in own_diff(start)],
+        "commits": [commit.subject for commit in reversed(list_run_commits(start))],
+        "files": [file.path for file in read_run_diff(start)],
     }
 
 
-def deliver(brief: Brief, run: Run) -> str:
+def deliver(spec: RunSpec, run: Run) -> str:
     """Push and open a pull request if asked, and say what was done. It blocks, and can be rerun."""
-    if brief.order.git_strategy == "local":
+    if spec.order.git_strategy == "local":
         return ""
-    if brief.start.tip() == brief.start.base:
+    if spec.start.tip() == spec.start.base:
         return "There are no commits, so nothing was pushed."
-    pushed = push(brief.start)
-    if brief.order.git_strategy == "branch":
+    pushed = push(spec.start)
+    if spec.order.git_strategy == "branch":
         return f"Pushed to {pushed}."
     try:
-        pull = open_pull_for(brief, run, pushed.removesuffix(f"/{brief.start.branch}"))
+        pull = open_pull_request(spec, run, pushed.removesuffix(f"/{spec.start.branch}"))
     except NeoError as error:
         remedy = f"`neo runs resume {run.id}` tries again."
         raise NeoError(f"Pushed to {pushed}, but no pull request: {error} {remedy}") from None
@@ -52,17 +126,17 @@ def deliver(brief: Brief, run: Run) -> str:
 
 
 def record_result(db: Database, id: str, result: dict[str, Any]) -> None:
-    more = {"notes": remarks_on(db, id), "onto": destination_of(read_brief(db, id))}
-    update(db, id, result_json=json.dumps(result | more))
+    more = {"notes": list_run_notes(db, id), "onto": find_target_branch(read_spec(db, id))}
+    update_run(db, id, result_json=json.dumps(result | more))
 
 
-def raise_findings(db: Database, brief: Brief, findings: Sequence[object]) -> None:
+def create_finding_decisions(db: Database, spec: RunSpec, findings: Sequence[object]) -> None:
     """One that already awaits an answer is not asked about twice."""
-    if brief.role.decide_on is None:
+    if spec.role.decide_on is None:
         return
-    origin = find_run(db, brief.start.run_id).origin
-    bad_enough = SEVERITIES[: SEVERITIES.index(brief.role.decide_on) + 1]
-    pending = list_decisions(db, type=FINDING, pending=True)
+    origin = find_run(db, spec.start.run_id).origin
+    bad_enough = SEVERITIES[: SEVERITIES.index(spec.role.decide_on) + 1]
+    pending = list_decisions(db, type=FINDING_DECISION, pending=True)
     asked = {each.question for each in pending if each.repository_id == origin.repository_id}
     for found in msgspec.convert(findings, list[Finding]):
         question = f"Fix {found.file}:{found.line}? {found.title}".strip()
@@ -71,8 +145,8 @@ def raise_findings(db: Database, brief: Brief, findings: Sequence[object]) -> No
                 db,
                 origin,
                 question,
-                _CHOICES,
-                type=FINDING,
+                _FINDING_OPTIONS,
+                type=FINDING_DECISION,
                 context=found.detail,
                 default_answer=LATER,
                 expires_in=FINDINGS_EXPIRE_IN,

@@ -1,74 +1,221 @@
-"""Start a run. All that can be wrong with an order is found here, before anything is queued."""
+"""Validate an order, save it as a queued run, and start its worker."""
 
+import json
 import os
 import re
+import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from neo_tui.agent.messages import Prompt, Reply, well_formed
+from neo_tui.agent.messages import Prompt, Reply, replace_surrogates
 from neo_tui.config.errors import UsageError
+from neo_tui.config.format import one_line, pluralize
 from neo_tui.config.layers import Config
-from neo_tui.config.paths import Place
-from neo_tui.config.wording import counted
+from neo_tui.config.paths import Project
+from neo_tui.config.providers import PROVIDERS
+from neo_tui.config.settings import Settings
+from neo_tui.masking.masker import Masker, masker_at
 from neo_tui.repo.git import Git
 from neo_tui.role.definitions import Role
-from neo_tui.runs.brief import Brief
-from neo_tui.runs.clone.start import look_up_branch, resolve_start
-from neo_tui.runs.clone.uncommitted import left_behind
+from neo_tui.role.discovery import Roles
+from neo_tui.runs.clone.setup import propose_setup_once
+from neo_tui.runs.clone.start import describe_uncommitted, look_up_branch, resolve_start
 from neo_tui.runs.order import Order as Order
-from neo_tui.runs.pipeline.definition import Blueprint
-from neo_tui.runs.pipeline.library import Library
-from neo_tui.runs.proposal import propose_once
-from neo_tui.runs.queueing import masked_order, queue
-from neo_tui.runs.records import LIVE, Run, find_run, list_runs
-from neo_tui.runs.spawn import require_model
-from neo_tui.safety.masking import Masker
-from neo_tui.safety.trust import load_trusted_config
-from neo_tui.store.database import Database
-from neo_tui.store.repositories import repository_id, set_listed, storable
+from neo_tui.runs.pipeline.definition import PipelineStep, ResolvedPipeline, bind_arguments
+from neo_tui.runs.pipeline.registry import PipelineRegistry
+from neo_tui.runs.seal import restrict_spec
+from neo_tui.runs.spawn import lock_run, require_model, spawn_worker
+from neo_tui.runs.spec import RunProgress, RunSpec, save_spec
+from neo_tui.runs.store import LIVE, Run, find_run, list_runs, set_status
+from neo_tui.safety.mcp_entries import find_entry_error
+from neo_tui.safety.trust import is_trusted, load_trusted_config
+from neo_tui.store.database import Database, transaction
+from neo_tui.store.repositories import repository_id, set_listed, valid_utf8
 
 if TYPE_CHECKING:
-    from neo_tui.session.log import Log
+    from neo_tui.session.store import SessionStore
+
+TITLE_LENGTH = 80
+
+
+def enqueue_run(db: Database, spec: RunSpec, title: str, repository: int, cwd: str) -> None:
+    masker = masker_at(cwd)
+    spec, title = _mask_spec(masker, restrict_spec(spec)), masker.mask(title)
+    with closing(lock_run(spec.start.run_id)) as lock:
+        _insert_run(db, spec, one_line(title, TITLE_LENGTH), repository, cwd)
+        spawn_worker(db, spec.start.run_id, lock)
+
+
+def mask_order(masker: Masker, order: Order) -> Order:
+    """Mask an order's words. What is run as it stands would break, so a secret there is refused."""
+    masker.refuse_secrets(order.checks, "A check")
+    masker.refuse_secrets(order.command, "The step's command")
+    masker.refuse_secrets(order.branch, "The branch's name")
+    for name, text in order.args.items():
+        masker.refuse_secrets({name: text}, f"The argument {name}")
+    return masker.mask_all(order)
+
+
+def _mask_spec(masker: Masker, spec: RunSpec) -> RunSpec:
+    """A brief holds a copy of the settings, the agent and the pipeline."""
+    for pipeline in spec.blueprint.pipelines.values() if spec.blueprint else ():
+        _refuse_secrets_in_steps(masker, pipeline.steps)
+    return replace(
+        spec,
+        order=mask_order(masker, spec.order),
+        settings=_check_settings(masker, spec.settings),
+        role=masker.mask_all(spec.role),
+        blueprint=masker.mask_all(spec.blueprint),
+    )
+
+
+def _refuse_secrets_in_steps(masker: Masker, steps: dict[str, PipelineStep]) -> None:
+    for name, step in steps.items():
+        masker.refuse_secrets((step.run, step.checks, step.env), f"The pipeline's step {name}")
+        _refuse_secrets_in_steps(masker, step.steps)
+
+
+def _check_settings(masker: Masker, settings: Settings) -> Settings:
+    if masker.holds_secret(settings.base_url):
+        raise UsageError(
+            "The setting `base_url` holds a secret, and a run saves its settings. "
+            f"Move the address to the variable {PROVIDERS[settings.provider].url_variable}."
+        )
+    # A server whose entry spells out a secret is off anyway.
+    servers = {
+        name: each for name, each in settings.mcp.items() if not find_entry_error(name, each)
+    }
+    settings = replace(settings, mcp=servers, phases={})  # Only a chat has phases.
+    for name, value in asdict(settings).items():
+        masker.refuse_secrets(value, f"The setting `{name}`")
+    return settings
+
+
+def _insert_run(db: Database, spec: RunSpec, title: str, repository: int, cwd: str) -> None:
+    order, limits, id = spec.order, spec.settings.runs, spec.start.run_id
+    columns = {
+        "id": id,
+        "agent": spec.role.name,
+        "status": "queued",
+        "title": title,
+        "branch": None if spec.role.read_only else spec.start.branch,
+        "base": spec.start.base,
+        "repository_id": repository,
+        "cwd": cwd,
+        "priority": order.priority,
+        "max_total": limits.max_total,
+        "max_per_repo": limits.max_per_repo,
+        "meta_json": json.dumps(order.meta),
+        "chat_id": order.chat_id,
+        "parent_id": order.parent_id,
+        "is_pipeline": spec.blueprint is not None,
+        "created_at": time.time(),
+    }
+    budget = spec.settings.budget.run_usd if order.budget_usd is None else order.budget_usd
+    with transaction(db):
+        marks = ", ".join("?" * len(columns))
+        db.execute(f"INSERT INTO runs ({', '.join(columns)}) VALUES ({marks})", [*columns.values()])
+        save_spec(db, spec, RunProgress(budget, limits.max_minutes))
+        set_status(db, id, "queued")
+
+
+def prepare_pipeline(
+    project: Project, roles: Roles, blueprint: ResolvedPipeline, order: Order
+) -> tuple[ResolvedPipeline, Order]:
+    main, name = blueprint.main, blueprint.name
+    if not is_trusted(project, blueprint.needs_trust):
+        powers = "; ".join(power for each in blueprint.needs_trust.values() for power in each)
+        raise UsageError(
+            f"This repository's pipeline {name} waits for `neo trust`: {one_line(powers, 300)}"
+        )
+    bind_arguments(name, main.args, order.args)
+    order = replace(order, goal=order.goal.strip() or main.goal)
+    if main.prepare:
+        order = import_module(f"neo_tui.runs.pipeline.actions.{main.prepare}").prepare(
+            project, order
+        )
+    return _add_check_steps(blueprint, roles, order.checks) if order.checks else blueprint, order
+
+
+def _add_check_steps(
+    blueprint: ResolvedPipeline, roles: Roles, checks: tuple[str, ...]
+) -> ResolvedPipeline:
+    """They are for the finished work, so they come last, with a fixer for any that fail."""
+    main = blueprint.main
+    last = tuple(main.steps)
+    # No name in a file starts with a digit, so these cannot clash.
+    added = {
+        f"{number}-check": PipelineStep(
+            run=command,
+            title=f"Check: {command}".replace("{{", r"\{{"),
+            needs=last,
+            may_fail=not main.read_only,
+            read_only=True,
+        )
+        for number, command in enumerate(checks, 1)
+    }
+    if not main.read_only:
+        outputs = "\n\n".join(f"{{{{ steps.{name}.error }}}}" for name in added)
+        added["0-mend"] = PipelineStep(
+            agent="fixer",
+            title="Make the checks pass",
+            needs=tuple(added),
+            when=" or ".join(f"steps.{name}.status == failed" for name in added),
+            prompt=f"This was built, but fails its checks:\n{{{{ goal }}}}\n\n{outputs}",
+            checks=checks,
+            read_only=False,
+        )
+    whole = {blueprint.name: replace(main, steps=main.steps | added)}
+    return replace(
+        blueprint,
+        pipelines=blueprint.pipelines | whole,
+        roles=blueprint.roles | {"fixer": roles.named("fixer")},
+    )
+
 
 SLUG_WORDS = 5
 CONVERSATION_CHARACTERS = 30_000
 
 
-class Dispatched(NamedTuple):
+class DispatchResult(NamedTuple):
     run: Run
     notes: list[str]  # for the person, such as what stayed behind
 
 
 def dispatch(
     db: Database,
-    place: Place,
+    project: Project,
     order: Order,
     started: Callable[[Run], object] = lambda _: None,
     notes: bool = True,
-) -> Dispatched:
+) -> DispatchResult:
     """`started` hears of the run at once, since the notes take a look at every file."""
-    config = load_trusted_config(place, {"model": order.model})
-    library, blueprint = Library(place), None
+    config = load_trusted_config(project, {"model": order.model})
+    library, blueprint = PipelineRegistry(project), None
     # Before its words go to a pipeline's preparation, or into a branch's name.
-    order = masked_order(Masker(place), _well_formed(order))
-    if isinstance(role := library.startable(order.agent), Blueprint):
-        from neo_tui.runs.pipeline.opening import open_pipeline
-
-        blueprint, order = open_pipeline(place, library.roles, role, order)
+    order = mask_order(Masker(project), _sanitize_order(order))
+    if isinstance(role := library.find_agent_or_pipeline(order.agent), ResolvedPipeline):
+        blueprint, order = prepare_pipeline(project, library.roles, role, order)
         role = blueprint.as_role
-    _require_fit(order, role, blueprint)
+    _validate_order(order, role, blueprint)
     if order.branch and not role.read_only:
-        _require_free(db, place, order.branch)
-    if order.branch and role.read_only and not look_up_branch(Git(place.root), order.branch).commit:
+        _require_free_branch(db, project, order.branch)
+    if (
+        order.branch
+        and role.read_only
+        and not look_up_branch(Git(project.root), order.branch).commit
+    ):
         raise UsageError(f"There is no branch {order.branch}, and {role.name} is read-only.")
     _require_services(config, order, blueprint.roles.values() if blueprint else [role])
     id = os.urandom(4).hex()
-    branch = f"neo/{_slug(order.goal)}-{id}" if order.branch is None else order.branch
+    branch = f"neo/{_slugify(order.goal)}-{id}" if order.branch is None else order.branch
     start = resolve_start(
-        place.cwd,
+        project.cwd,
         id,
         branch,
         writes=not role.read_only,
@@ -76,20 +223,22 @@ def dispatch(
         at=order.at,
     )
     # A pull request is of the whole repository, and its diff names files from the root.
-    subfolder = "." if order.against else str(place.cwd.relative_to(place.root))
-    brief = Brief(order, role, start, config.settings, subfolder, blueprint)
-    queue(db, brief, order.goal, repository_id(db, place), storable(place.cwd))
-    set_listed(db, place.repository, True)
+    subfolder = "." if order.against else str(project.cwd.relative_to(project.root))
+    spec = RunSpec(order, role, start, config.settings, subfolder, blueprint)
+    enqueue_run(db, spec, order.goal, repository_id(db, project), valid_utf8(project.cwd))
+    set_listed(db, project.repository, True)
     started(run := find_run(db, id))
     words = (
-        [*library.roles.problems, *start.notes, *_notes(db, run, order, config)] if notes else []
+        [*library.roles.problems, *start.notes, *_list_notes(db, run, order, config)]
+        if notes
+        else []
     )
-    return Dispatched(run, list(filter(None, words)))
+    return DispatchResult(run, list(filter(None, words)))
 
 
-def recent_conversation(log: "Log") -> str:
+def format_recent_conversation(log: "SessionStore") -> str:
     """What the person typed and the model said lately, so that a goal can refer to it."""
-    from neo_tui.session.timeline import live_entries
+    from neo_tui.session.store import live_entries
 
     parts = []
     for entry in live_entries(log, [Prompt, Reply]):
@@ -100,15 +249,15 @@ def recent_conversation(log: "Log") -> str:
     return "\n\n".join(parts)[-CONVERSATION_CHARACTERS:]
 
 
-def _require_free(db: Database, place: Place, branch: str) -> None:
-    for run in list_runs(db, place, LIVE, steps=True):
+def _require_free_branch(db: Database, project: Project, branch: str) -> None:
+    for run in list_runs(db, project, LIVE, steps=True):
         if run.branch == branch:
             raise UsageError(
                 f"Run {run.parent_id or run.id} is writing to {branch}. Wait for it, or nudge it."
             )
 
 
-def _require_fit(order: Order, role: Role, blueprint: Blueprint | None) -> None:
+def _validate_order(order: Order, role: Role, blueprint: ResolvedPipeline | None) -> None:
     if not order.goal.strip():
         raise UsageError(f"{role.name} needs a prompt: say what it is to do.")
     if order.args and not blueprint:
@@ -126,33 +275,33 @@ def _require_services(config: Config, order: Order, roles: Iterable[Role]) -> No
     if order.git_strategy in ("pr", "merge"):
         from neo_tui.repo.github.repository import find_repository
 
-        find_repository(config.place.root)
+        find_repository(config.project.root)
     if order.on == "cluster":
         from neo_tui.runs.cluster.address import require_cluster
 
         require_cluster(config.settings.runs.cluster)
 
 
-def _well_formed(order: Order) -> Order:
-    goal, context = well_formed([order.goal, order.context])
-    criteria = tuple(map(well_formed, order.criteria))
-    constraints = tuple(map(well_formed, order.constraints))
+def _sanitize_order(order: Order) -> Order:
+    goal, context = replace_surrogates([order.goal, order.context])
+    criteria = tuple(map(replace_surrogates, order.criteria))
+    constraints = tuple(map(replace_surrogates, order.constraints))
     return replace(order, goal=goal, context=context, criteria=criteria, constraints=constraints)
 
 
-def _notes(db: Database, run: Run, order: Order, config: Config) -> Iterator[str]:
+def _list_notes(db: Database, run: Run, order: Order, config: Config) -> Iterator[str]:
     if not (order.with_changes or order.at):
-        yield left_behind(config.place.root)
+        yield describe_uncommitted(config.project.root)
     if order.git_strategy != "local" and not order.at:
-        unpushed = Git(config.place.root).lines("rev-list", run.base, "--not", "--remotes", "--")
+        unpushed = Git(config.project.root).lines("rev-list", run.base, "--not", "--remotes", "--")
         if unpushed:
-            yield f"Its push will also publish {counted(len(unpushed), 'commit')} of yours."
+            yield f"Its push will also publish {pluralize(len(unpushed), 'commit')} of yours."
     if config.withheld:
         yield f"The run goes without {', '.join(config.withheld)}, until you run `neo trust`."
     if config.settings.runs.setup is None and "runs.setup" not in config.withheld:
-        yield propose_once(db, run.repository_id, config.place.root)
+        yield propose_setup_once(db, run.repository_id, config.project.root)
 
 
-def _slug(goal: str) -> str:
+def _slugify(goal: str) -> str:
     plain = unicodedata.normalize("NFKD", goal[:200]).encode("ascii", "ignore").decode()
     return "-".join(re.findall("[a-z0-9]+", plain.lower())[:SLUG_WORDS])[:40].strip("-") or "run"

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import click
 
 from neo_tui.config.errors import UsageError
-from neo_tui.runs.brief import Brief
 from neo_tui.runs.order import GIT_STRATEGIES, MACHINES, Order
-from neo_tui.runs.pipeline.arguments import split_pairs
-from neo_tui.runs.records import PRIORITIES
+from neo_tui.runs.pipeline.definition import parse_argument_pairs
+from neo_tui.runs.spec import RunSpec
+from neo_tui.runs.store import PRIORITIES
 
 OPTIONS = (
     click.Option(["-p", "--prompt"], default="", metavar="TEXT", help="The goal."),
@@ -56,9 +56,9 @@ OPTIONS = (
     ),
 )
 _JSON = click.Option(["--json", "output"], flag_value="json", default="text")
-_NAMES = [name for option in OPTIONS for name in (*option.opts, *option.secondary_opts)]
-_NEOS_OWN = ("--model", "--yolo", "--fail-on")  # which a user may expect to work here too
-_TAKE_A_VALUE = {name for option in OPTIONS if not option.is_flag for name in option.opts}
+_FLAG_NAMES = [name for option in OPTIONS for name in (*option.opts, *option.secondary_opts)]
+_GLOBAL_FLAGS = ("--model", "--yolo", "--fail-on")  # which a user may expect to work here too
+_VALUE_FLAGS = {name for option in OPTIONS if not option.is_flag for name in option.opts}
 
 _STARTS_WITH_FLAG = re.compile(r"--?[^\W\d]")
 # A quote counts only where a value starts, so that an apostrophe is an ordinary character.
@@ -69,14 +69,14 @@ _FLAG_IN_GOAL = re.compile(r"`[^`]*`|(?<!\S)(--[\w-]+)(?=[\s=]|\Z)")
 _CLEARLY_A_FLAG = re.compile(r"""--with-changes|--[\w-]+(=|\s+(['"\d]|\w+=))""")
 
 
-class Request(NamedTuple):
+class RunRequest(NamedTuple):
     order: Order
     repo: str | None
     sync: bool
     as_json: bool
 
 
-def request_from(
+def build_request(
     name: str,
     prompt: str,
     pairs: tuple[str, ...],
@@ -85,21 +85,21 @@ def request_from(
     sync: bool,
     output: str,
     **terms: Any,
-) -> Request:
+) -> RunRequest:
     """Build a request from the parsed options. `terms` are fields of the order."""
     try:
         parsed = None if meta is None else json.loads(meta)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"--meta is not JSON: {error}.") from None
-    order = Order(name, prompt, meta=parsed, args=split_pairs(pairs), **terms)
-    return Request(order, repo, sync, output == "json")
+    order = Order(name, prompt, meta=parsed, args=parse_argument_pairs(pairs), **terms)
+    return RunRequest(order, repo, sync, output == "json")
 
 
-def parse_typed(name: str, text: str) -> Request:
+def parse_run_command(name: str, text: str) -> RunRequest:
     """Parse what follows `/run NAME`. The goal needs no quotes, and is kept as it was typed."""
-    words, rest = _take_flags(text)
-    goal, after = _take_goal(rest)
-    more, stray = _take_flags(after)
+    words, rest = _split_flags(text)
+    goal, after = _split_goal(rest)
+    more, stray = _split_flags(after)
     command = click.Command("run", params=[*OPTIONS, _JSON], add_help_option=False)
     try:
         values = command.make_context("run", [*words, *more]).params
@@ -107,39 +107,39 @@ def parse_typed(name: str, text: str) -> Request:
         cause = " ".join(error.format_message().split())
         raise UsageError(f"{cause} `neo run --help` lists the flags.") from None
     if stray:
-        raise _ambiguous(more[0])
+        raise _ambiguous_flag_error(more[0])
     if goal and values["prompt"]:
         raise UsageError("The goal is given twice. Put all of it in quotes after -p, or drop -p.")
     values["prompt"] = goal or values["prompt"]
-    return request_from(name, **values)
+    return build_request(name, **values)
 
 
-def overruled(order: Order, brief: Brief) -> list[str]:
+def list_ignored_options(order: Order, spec: RunSpec) -> list[str]:
     """Say which of the user's choices the run does not follow."""
-    roles = brief.blueprint.roles.values() if brief.blueprint else [brief.role]
+    roles = spec.blueprint.roles.values() if spec.blueprint else [spec.role]
     notes = [
         f"{role.name} names its own model, so it uses {role.model}."
         for role in roles
         if order.model and role.model not in (None, order.model)
     ]
-    if order.yolo and not brief.order.yolo:
+    if order.yolo and not spec.order.yolo:
         notes.append("It acts on other people's words, so --yolo does not apply to it.")
     return notes
 
 
-def _take_flags(text: str) -> tuple[list[str], str]:
+def _split_flags(text: str) -> tuple[list[str], str]:
     """Split off the leading flags, with their values."""
     words: list[str] = []
     while _STARTS_WITH_FLAG.match(text := text.lstrip()):
-        flag, text = _take_word(text)
+        flag, text = _split_word(text)
         words.append(flag)
-        if flag in _TAKE_A_VALUE and text:
-            value, text = _take_word(text)
+        if flag in _VALUE_FLAGS and text:
+            value, text = _split_word(text)
             words.append(value)
     return words, text
 
 
-def _take_word(text: str) -> tuple[str, str]:
+def _split_word(text: str) -> tuple[str, str]:
     if not _OPENS_QUOTE.match(text):
         word, *rest = text.split(maxsplit=1)
         return word, "".join(rest)
@@ -148,24 +148,24 @@ def _take_word(text: str) -> tuple[str, str]:
     return shlex.split(quoted[0])[0], text[quoted.end() :].lstrip()
 
 
-def _take_goal(text: str) -> tuple[str, str]:
+def _split_goal(text: str) -> tuple[str, str]:
     """Split the goal from any flags that follow it."""
     if re.match(r"--(\s|\Z)", text):
         return text[2:].strip(), ""
     if text.startswith(("'", '"')) and _SHELL_WORD.match(text):
-        goal, rest = _take_word(text)
+        goal, rest = _split_word(text)
         if not rest or _STARTS_WITH_FLAG.match(rest):
             return goal, rest
     for found in _FLAG_IN_GOAL.finditer(text):
         # The nearest match lets a misspelt flag be refused too.
-        if found[1] and get_close_matches(found[1], [*_NAMES, *_NEOS_OWN], cutoff=0.9):
+        if found[1] and get_close_matches(found[1], [*_FLAG_NAMES, *_GLOBAL_FLAGS], cutoff=0.9):
             if not _CLEARLY_A_FLAG.match(text, found.start()):
-                raise _ambiguous(found[1])
+                raise _ambiguous_flag_error(found[1])
             return text[: found.start()].rstrip(), text[found.start() :]
     return text, ""
 
 
-def _ambiguous(flag: str) -> UsageError:
+def _ambiguous_flag_error(flag: str) -> UsageError:
     return UsageError(
         f"{flag} could be a flag or a part of the goal. Put flags before the goal. "
         "To only mention one, put it in backticks, or put ` -- ` before the goal."

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from msgspec import Struct, field
 
 from neo_tui.config.errors import UsageError
-from neo_tui.runs.records import PRIORITIES, Priority
+from neo_tui.runs.store import PRIORITIES, Priority
 
 GitStrategy = Literal["local", "branch", "pr", "merge"]
 GIT_STRATEGIES: tuple[GitStrategy, ...] = get_args(GitStrategy)

@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from neo_tui.config.settings import HookSettings, SandboxSettings, Settings
-from neo_tui.role.definitions import OUTSIDE, Role
-from neo_tui.runs.brief import Brief
-from neo_tui.safety.needs import Needs, need_to_reach
+from neo_tui.role.definitions import EXTERNAL_TOOLS, Role
+from neo_tui.runs.spec import RunSpec
+from neo_tui.safety.needs import Needs, needs_for_connection
 
 # A whole MCP server may have a tool that pushes, so only a tool that is named in full counts.
-_HARMLESS = re.compile(r"fetch|(host|port|private):.+|mcp:[\w.-]+/[\w.-]+")
+_NON_PUSHING_RULE = re.compile(r"fetch|(host|port|private):.+|mcp:[\w.-]+/[\w.-]+")
 _REGISTRIES = (
     *("pypi.org", "files.pythonhosted.org", "conda.anaconda.org", "repo.anaconda.com"),
     *("registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com", "jsr.io", "npm.jsr.io"),
@@ -33,44 +33,44 @@ _MIRROR_VARIABLE = re.compile(
 )
 
 
-def narrowed(brief: Brief) -> Brief:
-    if brief.order.sealed:
-        start = replace(brief.start, borrows=False)
-        return replace(resealed(brief), role=sealed_role(brief.role), start=start)
-    if brief.order.cannot_push:
-        allow = tuple(filter(allows_no_push, brief.settings.permissions.allow))
-        return replace(brief, settings=_confined(brief.settings, allow))
-    return brief
+def restrict_spec(spec: RunSpec) -> RunSpec:
+    if spec.order.sealed:
+        start = replace(spec.start, borrows=False)
+        return replace(reseal_spec(spec), role=seal_role(spec.role), start=start)
+    if spec.order.cannot_push:
+        allow = tuple(filter(is_non_pushing_rule, spec.settings.permissions.allow))
+        return replace(spec, settings=_restrict_settings(spec.settings, allow))
+    return spec
 
 
-def resealed(brief: Brief) -> Brief:
+def reseal_spec(spec: RunSpec) -> RunSpec:
     """Seal a stored brief's settings again: an older one may have the user's hosts and ports."""
-    return replace(brief, settings=sealed_settings(brief.settings)) if brief.order.sealed else brief
+    return replace(spec, settings=seal_settings(spec.settings)) if spec.order.sealed else spec
 
 
-def allows_no_push(rule: str) -> bool:
-    return bool(_HARMLESS.fullmatch(rule))
+def is_non_pushing_rule(rule: str) -> bool:
+    return bool(_NON_PUSHING_RULE.fullmatch(rule))
 
 
-def setup_needs(brief: Brief) -> Needs:
+def setup_needs(spec: RunSpec) -> Needs:
     """Return what a sealed run can reach only during set-up: the package registries.
 
     These are the public ones, those in `sealed.registries`, and the mirrors that the user's
     variables name. Any other run asks for each host.
     """
-    if not brief.order.sealed:
+    if not spec.order.sealed:
         return Needs()
-    needs = Needs(hosts=frozenset((*_REGISTRIES, *brief.settings.sealed.registries)))
+    needs = Needs(hosts=frozenset((*_REGISTRIES, *spec.settings.sealed.registries)))
     mirrors = " ".join(v for name, v in os.environ.items() if _MIRROR_VARIABLE.fullmatch(name))
     for address in re.findall(r"https?://[^\s,|]+", mirrors):
         with suppress(ValueError):  # The package manager will report a malformed address.
             url = urlsplit(address)
             port = url.port or (443 if url.scheme == "https" else 80)
-            needs |= need_to_reach(url.hostname or "", port) or Needs()
+            needs |= needs_for_connection(url.hostname or "", port) or Needs()
     return needs
 
 
-def sealed_settings(settings: Settings) -> Settings:
+def seal_settings(settings: Settings) -> Settings:
     """Replace all that the user allowed for their own work with their `sealed` settings."""
     sealed = settings.sealed
     return replace(
@@ -84,13 +84,13 @@ def sealed_settings(settings: Settings) -> Settings:
     )
 
 
-def sealed_role(role: Role) -> Role:
+def seal_role(role: Role) -> Role:
     """A subagent would bring its own tools, and a note would outlast the run."""
-    barred = (*OUTSIDE, "agent", "ask", "memory")
+    barred = (*EXTERNAL_TOOLS, "agent", "ask", "memory")
     return replace(role, tools=tuple(tool for tool in role.tools if tool not in barred))
 
 
-def _confined(settings: Settings, allow: tuple[str, ...]) -> Settings:
+def _restrict_settings(settings: Settings, allow: tuple[str, ...]) -> Settings:
     """Hosts and ports stay, for its setup and its tests."""
     return replace(
         settings,

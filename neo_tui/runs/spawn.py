@@ -1,30 +1,59 @@
-"""Start a run's worker: a detached process, with the environment of whoever starts it."""
+"""Start a run's worker, or another module, as a detached process that inherits a lock."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
 
 from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.paths import data_dir
 from neo_tui.config.settings import Settings
-from neo_tui.runs.detach import detach
-from neo_tui.runs.records import lock_name
+from neo_tui.runs.store import run_lock_name
 from neo_tui.store.database import Database
-from neo_tui.store.locks import Lock
-
-PATIENCE = 10  # seconds, for a worker that has stopped to leave
+from neo_tui.store.locks import FileLock
 
 
-def claim_run(id: str) -> Lock:
-    return Lock(lock_name(id), f"Run {id} is in use by another process.", PATIENCE)
+def spawn_detached(module: str, arguments: Sequence[str], lock: FileLock) -> int:
+    """Returns its id. The lock passes to it, as its last argument, and is never free in between."""
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *arguments, str(lock.descriptor)],
+        cwd=data_dir(),
+        env=os.environ | absolute_home_env(),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        pass_fds=[lock.descriptor],
+        start_new_session=True,
+    )
+    lock.leave_to_child()
+    threading.Thread(target=process.wait, daemon=True).start()  # or it would stay a zombie
+    return process.pid
+
+
+def absolute_home_env() -> dict[str, str]:
+    """For a process that starts in another folder."""
+    return {"NEO_HOME": str(data_dir())} if os.getenv("NEO_HOME") else {}
+
+
+LOCK_TIMEOUT = 10  # seconds, for a worker that has stopped to leave
+
+
+def lock_run(id: str) -> FileLock:
+    return FileLock(run_lock_name(id), f"Run {id} is in use by another process.", LOCK_TIMEOUT)
 
 
 def require_model(settings: Settings, name: str | None) -> None:
-    from neo_tui.providers.connections import Connections
+    from neo_tui.providers.registry import ProviderRegistry
 
-    if problem := Connections(settings).missing_key(name or settings.model):
+    if problem := ProviderRegistry(settings).missing_key(name or settings.model):
         raise UsageError(problem)
 
 
-def spawn_worker(db: Database, id: str, lock: Lock) -> None:
+def spawn_worker(db: Database, id: str, lock: FileLock) -> None:
     """The run's lock passes to the worker, so that the run never seems dead while it starts."""
     try:
-        pid = detach("neo_tui.runs.worker", [id], lock)
+        pid = spawn_detached("neo_tui.runs.worker", [id], lock)
     except OSError as error:
         raise NeoError(f"Run {id} did not start: {error}. Try `neo runs resume {id}`.") from None
     db.execute("UPDATE runs SET pid = ? WHERE id = ? AND status = 'queued'", (pid, id))

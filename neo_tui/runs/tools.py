@@ -8,18 +8,18 @@ from typing import Any
 from msgspec import field
 
 from neo_tui.journal.decisions import list_decisions
-from neo_tui.runs.dispatch import dispatch, recent_conversation
+from neo_tui.runs.dispatch import dispatch, format_recent_conversation
 from neo_tui.runs.order import Order
-from neo_tui.runs.pipeline.definition import Blueprint
-from neo_tui.runs.pipeline.library import Library
-from neo_tui.runs.records import find_run, list_runs
+from neo_tui.runs.pipeline.definition import ResolvedPipeline
+from neo_tui.runs.pipeline.registry import PipelineRegistry
 from neo_tui.runs.report import report_of
-from neo_tui.safety.actions import Dispatch
+from neo_tui.runs.store import find_run, list_runs
+from neo_tui.safety.actions import DispatchAction
 from neo_tui.session.session import Session
-from neo_tui.store.threads import off_loop
+from neo_tui.store.threads import run_in_db_thread
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool
 
-MOST_LISTED = 20
+MAX_LISTED = 20
 
 
 class DispatchArguments(Arguments, frozen=True):
@@ -33,7 +33,7 @@ class DispatchArguments(Arguments, frozen=True):
 
 
 @dataclass(frozen=True)
-class StartRun(Tool[DispatchArguments]):
+class DispatchTool(Tool[DispatchArguments]):
     """Start an agent, or a pipeline (feature, hotfix, audit…) with `args`, in the background, in a
     clone of HEAD, when the user wants work handed off.
     It sees the recent conversation. `checks` are commands that must pass;
@@ -44,32 +44,34 @@ class StartRun(Tool[DispatchArguments]):
 
     session: Session
 
-    async def action(self, args: DispatchArguments) -> Dispatch:
-        wiring = self.session.wiring
-        found = Library(wiring.config.place, wiring.roles).startable(args.name)
-        role = found.as_role if isinstance(found, Blueprint) else found
+    async def action(self, args: DispatchArguments) -> DispatchAction:
+        runtime = self.session.runtime
+        found = PipelineRegistry(runtime.config.project, runtime.roles).find_agent_or_pipeline(
+            args.name
+        )
+        role = found.as_role if isinstance(found, ResolvedPipeline) else found
         lines = [f"{role.name}: {args.prompt}", *(f"Done when: {each}" for each in args.criteria)]
         lines += [f"{name}={text}" for name, text in args.args.items()]
         lines += [f"Check: {each}" for each in args.checks]
         lines += ["With your uncommitted work."] * args.with_changes
-        has_cap = wiring.budget.cap_usd != math.inf
-        return Dispatch("\n".join(lines), not role.read_only, args.push, has_cap)
+        has_cap = runtime.budget.cap_usd != math.inf
+        return DispatchAction("\n".join(lines), not role.read_only, args.push, has_cap)
 
     async def run(self, args: DispatchArguments, permit: Permit) -> Output:
-        log, place = self.session.log, self.session.wiring.config.place
+        log, project = self.session.log, self.session.runtime.config.project
         order = Order(
             args.name,
             args.prompt,
             args.criteria,
             args.checks,
-            context=recent_conversation(log),
+            context=format_recent_conversation(log),
             git_strategy="branch" if args.push else "local",
             with_changes=args.with_changes,
             args=args.args,
             model=log.model,
             chat_id=log.id,
         )
-        run, notes = await off_loop(lambda db: dispatch(db, place, order))
+        run, notes = await run_in_db_thread(lambda db: dispatch(db, project, order))
         started = f"Started run {run.id}" + (f" on {run.branch}." if run.branch else ".")
         return Output("\n".join([started, *notes]), f"run {run.id}")
 
@@ -79,7 +81,7 @@ class RunsArguments(Arguments, frozen=True):
 
 
 @dataclass(frozen=True)
-class ReadRuns(Tool[RunsArguments]):
+class RunsTool(Tool[RunsArguments]):
     """List this repository's background runs, or give one's state and result."""
 
     name = "runs"
@@ -91,15 +93,15 @@ class ReadRuns(Tool[RunsArguments]):
         return True
 
     async def run(self, args: RunsArguments, permit: Permit) -> Output:
-        wiring = self.session.wiring
+        runtime = self.session.runtime
         if args.id:
-            run = find_run(wiring.db, args.id)
-            asked = list_decisions(wiring.db, run.id, pending=True)
+            run = find_run(runtime.db, args.id)
+            asked = list_decisions(runtime.db, run.id, pending=True)
             waits = [f"For the user to decide ({each.id}): {each.question}" for each in asked]
             return Output("\n\n".join([report_of(run), *waits]), run.status)
-        runs = list_runs(wiring.db, wiring.config.place, last=MOST_LISTED)
+        runs = list_runs(runtime.db, runtime.config.project, last=MAX_LISTED)
         lines = [f"{run.id} {run.agent} {run.status} {run.cost} {run.title}" for run in runs]
         return Output("\n".join(lines) or "There are no runs.")
 
 
-CHAT_TOOLS: tuple[Callable[[Session], Tool[Any]], ...] = (StartRun, ReadRuns)
+CHAT_TOOLS: tuple[Callable[[Session], Tool[Any]], ...] = (DispatchTool, RunsTool)

@@ -8,38 +8,38 @@ import time
 from contextlib import closing
 
 from neo_tui.config.errors import NeoError
-from neo_tui.runs.admission import POLL_SECONDS, take_slot
-from neo_tui.runs.records import find_run, lock_name, set_status, update, wanted_of
-from neo_tui.store.database import Database, connect, describe, transaction
-from neo_tui.store.locks import Lock
+from neo_tui.runs.slots import POLL_SECONDS, acquire_slot
+from neo_tui.runs.store import find_run, requested_status, run_lock_name, set_status, update_run
+from neo_tui.store.database import Database, connect, describe_db_error, transaction
+from neo_tui.store.locks import FileLock
 
 
 def main(id: str, descriptor: int) -> None:
-    with closing(Lock.inherited(lock_name(id), descriptor)), closing(connect()) as db:
-        update(db, id, pid=os.getpid())
+    with closing(FileLock.inherited(run_lock_name(id), descriptor)), closing(connect()) as db:
+        update_run(db, id, pid=os.getpid())
         try:
-            _work(db, id)
+            _execute(db, id)
         except Exception as error:
             with transaction(db):
-                set_status(db, id, wanted_of(db, id) or "failed", _reason(error))
+                set_status(db, id, requested_status(db, id) or "failed", _describe_error(error))
 
 
-def _reason(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, sqlite3.Error):
-        return describe(error)
+        return describe_db_error(error)
     return str(error) if isinstance(error, NeoError) else f"A fault in neo: {error!r}"
 
 
-def _work(db: Database, id: str) -> None:
+def _execute(db: Database, id: str) -> None:
     if find_run(db, id).is_pipeline:  # It holds no slot: its steps take their own.
-        from neo_tui.runs.pipeline.conductor import conduct
+        from neo_tui.runs.pipeline.executor import execute_pipeline
 
-        return conduct(db, id)
-    while not (wanted_of(db, id) or take_slot(db, id)):
+        return execute_pipeline(db, id)
+    while not (requested_status(db, id) or acquire_slot(db, id)):
         time.sleep(POLL_SECONDS)
-    from neo_tui.runs.shift import work_a_shift
+    from neo_tui.runs.runner import execute_run
 
-    work_a_shift(db, id)
+    execute_run(db, id)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a tool call would do, in the terms that the gate judges."""
+"""The actions that the gate judges, and its three verdicts: allow, ask and deny."""
 
 from enum import Enum, auto
 from pathlib import Path
@@ -16,22 +16,22 @@ class Confinement(Enum):
     FULL = auto()
 
 
-class Read(Struct, frozen=True):
+class ReadAction(Struct, frozen=True):
     path: Path  # absolute, with symlinks resolved
 
 
-class Write(Struct, frozen=True):
+class WriteAction(Struct, frozen=True):
     path: Path  # absolute, with symlinks resolved
     diff: str  # the whole change, to be shown with a question
 
 
-class Execute(Struct, frozen=True):
+class CommandAction(Struct, frozen=True):
     command: str
     needs: Needs = Needs()
     confinement: Confinement = Confinement.NONE
 
 
-class Dispatch(Struct, frozen=True):
+class DispatchAction(Struct, frozen=True):
     """Start a background run."""
 
     description: str  # the whole order, to be shown with a question
@@ -40,7 +40,7 @@ class Dispatch(Struct, frozen=True):
     escapes_budget: bool  # whoever starts it has a cap of its own, which the run is not under
 
 
-class UseServer(Struct, frozen=True):
+class McpAction(Struct, frozen=True):
     """Call a tool of an MCP server. What the server says of that tool is no part of this."""
 
     name: str  # server/tool
@@ -54,10 +54,46 @@ class StartServer(Struct, frozen=True):
     command: str
 
 
-class Visit(Struct, frozen=True):
+class FetchAction(Struct, frozen=True):
     url: str
     needs: Needs  # its host, or a port of this machine
     private: str | None = None  # its host, once that is known to lead to a private network
 
 
-Action = Read | Write | Execute | Dispatch | UseServer | StartServer | Visit
+Action = (
+    ReadAction
+    | WriteAction
+    | CommandAction
+    | DispatchAction
+    | McpAction
+    | StartServer
+    | FetchAction
+)
+
+
+class Allow(Struct, frozen=True):
+    pass
+
+
+class Ask(Struct, frozen=True):
+    reason: str
+    rules: tuple[str, ...] = ()  # that would let this through from now on
+    code: tuple[str, ...] = ()  # the keys of the commands whose workspace code a yes agrees to
+
+
+class Deny(Struct, frozen=True):
+    reason: str
+
+
+Verdict = Allow | Ask | Deny
+
+
+def strictest(*verdicts: Verdict) -> Verdict:
+    """Several questions become one, which leaves out none of their reasons."""
+    if denial := next((each for each in verdicts if isinstance(each, Deny)), None):
+        return denial
+    if not (asks := [each for each in verdicts if isinstance(each, Ask)]):
+        return Allow()
+    rules = [rule for ask in asks for rule in ask.rules] if all(ask.rules for ask in asks) else []
+    code = tuple(key for ask in asks for key in ask.code)
+    return Ask(" ".join(ask.reason for ask in asks), tuple(dict.fromkeys(rules)), code)

@@ -1,4 +1,6 @@
-"""Keep what a person has agreed to in one repository: a private file a kind, and a line each."""
+"""Store what the user has agreed to in one repository: saved rules, trusted settings and where
+hooks run.
+"""
 
 import fcntl
 import hashlib
@@ -6,14 +8,17 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import astuple
+
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place, abbreviate, config_dir, write_private
+from neo_tui.config.paths import Project, abbreviate, config_dir, write_private
+from neo_tui.config.settings import Hook, HookSettings
 
-Kind = Literal["rules", "trust", "code"]
+ConsentKind = Literal["rules", "trust", "code"]
 
 
-def read_consents(place: Place, kind: Kind) -> tuple[str, ...]:
-    file = _file(place, kind)
+def read_consents(project: Project, kind: ConsentKind) -> tuple[str, ...]:
+    file = _consents_file(project, kind)
     try:
         lines = file.read_text("utf-8-sig", "replace").split("\n")
     except (FileNotFoundError, NotADirectoryError):
@@ -23,27 +28,59 @@ def read_consents(place: Place, kind: Kind) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, lines)))
 
 
-def change_consents(
-    place: Place, kind: Kind, change: Callable[[tuple[str, ...]], Iterable[str]]
+def update_consents(
+    project: Project, kind: ConsentKind, change: Callable[[tuple[str, ...]], Iterable[str]]
 ) -> None:
-    file = _file(place, kind)
+    file = _consents_file(project, kind)
     try:
         for folder in (config_dir(), file.parent):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # The file itself is replaced on each save, so it cannot carry the lock.
         with (file.parent / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            lines = dict.fromkeys(change(read_consents(place, kind)))
+            lines = dict.fromkeys(change(read_consents(project, kind)))
             write_private(file, "".join(f"{line}\n" for line in lines).encode())
     except OSError as error:
         raise NeoError(f"Cannot write {abbreviate(file)}: {error.strerror}.") from None
 
 
-def repository_key(place: Place) -> str:
+def repository_key(project: Project) -> str:
     """A file name under which neo keeps something for one repository."""
-    digest = hashlib.sha256(bytes(place.repository)).hexdigest()[:16]
-    return f"{place.repository.name[:40]}-{digest}"
+    digest = hashlib.sha256(bytes(project.repository)).hexdigest()[:16]
+    return f"{project.repository.name[:40]}-{digest}"
 
 
-def _file(place: Place, kind: Kind) -> Path:
-    return config_dir() / kind / f"{repository_key(place)}.txt"
+def _consents_file(project: Project, kind: ConsentKind) -> Path:
+    return config_dir() / kind / f"{repository_key(project)}.txt"
+
+
+def read_saved_rules(project: Project) -> tuple[str, ...]:
+    return read_consents(project, "rules")
+
+
+def save_rules(project: Project, rules: Iterable[str]) -> None:
+    update_consents(project, "rules", lambda saved: (*saved, *rules))
+
+
+def revoke_rule(project: Project, rule: str) -> None:
+    update_consents(project, "rules", lambda saved: (each for each in saved if each != rule))
+
+
+# MERGED: Where the person has agreed that each hook runs. The answers are kept with a repository's trust,
+# so `neo trust --revoke` takes them back.
+HookSide = Literal["inside", "outside"]
+
+
+def hook_consent(hook: Hook, side: HookSide) -> dict[str, str]:
+    """Return the value to trust so that a hook runs on one side of the sandbox."""
+    return {f"hook `{hook.command}`": f"runs {side} the sandbox"}
+
+
+def outside_consents(settings: HookSettings) -> dict[str, str]:
+    """Return the values to trust for all the hooks that have `outside: true`."""
+    consents: dict[str, str] = {}
+    for hooks in astuple(settings):
+        for hook in hooks:
+            if hook.outside:
+                consents |= hook_consent(hook, "outside")
+    return consents

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from neo_tui.config.errors import UsageError
-from neo_tui.config.paths import abbreviate, real
+from neo_tui.config.paths import abbreviate, real_path
 
 _HOST = re.compile(r"(?:\*\.)?[\w-]{1,63}(?:\.[\w-]{1,63})*|[\da-f]*:[\da-f]*:[\da-f:.]+", re.ASCII)
 _LOOPBACK = re.compile(r"localhost|127(?:\.\d+){3}|0\.0\.0\.0|::1")
@@ -38,29 +38,29 @@ class Needs(Struct, frozen=True):
         return [
             *(f"host:{host}" for host in sorted(self.hosts)),
             *(f"port:{port}" for port in sorted(self.ports)),
-            *(f"path:{short_name(path, root)}" for path in sorted(self.paths)),
+            *(f"path:{short_path(path, root)}" for path in sorted(self.paths)),
         ]
 
 
-Admit = Callable[[Needs], Coroutine[Any, Any, bool]]
+ConnectionApprover = Callable[[Needs], Coroutine[Any, Any, bool]]
 
 
 def parse_needs(texts: Iterable[str], cwd: Path) -> Needs:
     needs = Needs()
     for text in texts:
-        needs |= _need(text.strip(), cwd)
+        needs |= _parse_need(text.strip(), cwd)
     return needs
 
 
-def need_to_reach(host: str, port: int) -> Needs | None:
+def needs_for_connection(host: str, port: int) -> Needs | None:
     """What a connection takes, or nothing if that is no host's name."""
-    name = host_name(host)
+    name = normalize_host(host)
     if _LOOPBACK.fullmatch(name):
         return Needs(ports=frozenset([port]))
     return Needs(hosts=frozenset([name])) if _HOST.fullmatch(name) and "*" not in name else None
 
 
-def host_name(text: str) -> str:
+def normalize_host(text: str) -> str:
     return text.strip().lower().removesuffix(".")
 
 
@@ -68,31 +68,31 @@ def is_port(text: str) -> bool:
     return bool(re.fullmatch("[0-9]{1,5}", text)) and 0 < int(text) < 65_536
 
 
-def covers_host(patterns: Iterable[str], host: str) -> bool:
+def matches_host(patterns: Iterable[str], host: str) -> bool:
     return any(host == each or (each[:2] == "*." and host.endswith(each[1:])) for each in patterns)
 
 
-def short_name(path: Path, root: Path) -> str:
+def short_path(path: Path, root: Path) -> str:
     if not path.is_relative_to(root):
         return abbreviate(path)
     name = str(path.relative_to(root))
     return f"./{name}" if name.startswith("~") else name
 
 
-def _need(text: str, cwd: Path) -> Needs:
+def _parse_need(text: str, cwd: Path) -> Needs:
     match text.split(":", 1):
         case ["git"]:
             return Needs(git=True)
         case ["outside"]:
             return Needs(outside=True)
-        case ["host", host] if _LOOPBACK.fullmatch(host_name(host)):
+        case ["host", host] if _LOOPBACK.fullmatch(normalize_host(host)):
             raise UsageError("For the user's own machine, name the port, as in port:5432.")
-        case ["host", host] if _HOST.fullmatch(host_name(host)):
-            return Needs(hosts=frozenset([host_name(host)]))
+        case ["host", host] if _HOST.fullmatch(normalize_host(host)):
+            return Needs(hosts=frozenset([normalize_host(host)]))
         case ["port", port] if is_port(port):
             return Needs(ports=frozenset([int(port)]))
         case ["path", name] if name and name.isprintable():
-            path = real(cwd / os.path.expanduser(name))  # noqa: PTH111
+            path = real_path(cwd / os.path.expanduser(name))  # noqa: PTH111
             if not os.path.lexists(path):
                 raise UsageError(f"{name} does not exist. Name a file or folder that does.")
             if not str(path).isprintable():  # It could not be shown, or saved as one rule.

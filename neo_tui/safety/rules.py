@@ -1,14 +1,19 @@
-"""Match a rule to a command: to the letter when it allows, generously when it restricts."""
+"""Parse permission rules, match them to commands and sandbox needs, and suggest new ones."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from msgspec import Struct
 
-from neo_tui.safety.launches import first_operands, program, starts_another
-from neo_tui.safety.shell import Command, Word, texts
+from neo_tui.config.paths import real_path
+from neo_tui.config.settings import SandboxSettings
+from neo_tui.safety.commands.parser import ShellCommand, ShellWord, word_texts
+from neo_tui.safety.commands.unwrap import first_operands, is_wrapper, program_name
+from neo_tui.safety.needs import Needs, is_port, matches_host, normalize_host
 
 
 class Rule(Struct, frozen=True):
@@ -27,40 +32,43 @@ class Rule(Struct, frozen=True):
         return cls(text.strip(), tuple(words) or ("",))
 
     @property
-    def command(self) -> Command:
-        return tuple(map(Word, self.words))
+    def command(self) -> ShellCommand:
+        return tuple(map(ShellWord, self.words))
 
-    def names(self, tool: str) -> bool:
+    def matches_tool(self, tool: str) -> bool:
         """An MCP tool is `mcp:server/tool`. Its rule may hold `*`, or name only the server."""
         if self.text.startswith("mcp:"):
             return fnmatchcase(tool, self.text if "/" in self.text else f"{self.text}/*")
         return self.text.lower() == tool
 
-    def starts(self, command: Command) -> bool:
+    def matches_exactly(self, command: ShellCommand) -> bool:
         # `xargs` or `find` alone says nothing about the program that it is told to run.
-        if len(self.words) == 1 and starts_another(command):
+        if len(self.words) == 1 and is_wrapper(command):
             return False
-        return texts(command[: len(self.words)]) == self.words
+        return word_texts(command[: len(self.words)]) == self.words
 
-    def catches(self, command: Command, *, guess: bool = False) -> bool:
+    def matches_loosely(self, command: ShellCommand, *, guess: bool = False) -> bool:
         """With `guess`, a word that the shell has yet to work out may be anything."""
-        if program(command) != program((Word(self.words[0]),)):
-            return guess and _is_open(command[0])
+        if program_name(command) != program_name((ShellWord(self.words[0]),)):
+            return guess and _is_dynamic(command[0])
         rest = command[1:]
-        has_flags = _flags(self.words[1:]) <= _flags(texts(rest))
+        has_flags = _flag_set(self.words[1:]) <= _flag_set(word_texts(rest))
         if not has_flags and not (guess and any(word.computed for word in rest)):
             return False
         operands = [word for word in self.words[1:] if not word.startswith("-")]
         return _begins_with(rest, operands, guess)
 
 
-def allows(rules: Iterable[Rule], command: Command) -> bool:
-    return any(rule.starts(command) or rule.starts(without_timer(command)) for rule in rules)
+def allows(rules: Iterable[Rule], command: ShellCommand) -> bool:
+    return any(
+        rule.matches_exactly(command) or rule.matches_exactly(strip_timer(command))
+        for rule in rules
+    )
 
 
-def without_timer(command: Command) -> Command:
+def strip_timer(command: ShellCommand) -> ShellCommand:
     """`time` and `timeout` change nothing about what a command may do."""
-    match texts(command):
+    match word_texts(command):
         case ["time", name, *_] if not name.startswith("-"):
             return command[1:]
         case ["timeout", limit, _, *_] if re.fullmatch(r"[\d.]+[smh]?", limit):
@@ -68,21 +76,21 @@ def without_timer(command: Command) -> Command:
     return command
 
 
-def _begins_with(words: Command, operands: list[str], guess: bool) -> bool:
+def _begins_with(words: ShellCommand, operands: list[str], guess: bool) -> bool:
     if not operands:
         return True
     return any(
         _begins_with(words[index + 1 :], operands[1:], guess)
         for index in first_operands(words)
-        if words[index].text == operands[0] or (guess and _is_open(words[index]))
+        if words[index].text == operands[0] or (guess and _is_dynamic(words[index]))
     )
 
 
-def _is_open(word: Word) -> bool:
+def _is_dynamic(word: ShellWord) -> bool:
     return word.computed or word.glob
 
 
-def _flags(words: tuple[str, ...]) -> set[str]:
+def _flag_set(words: tuple[str, ...]) -> set[str]:
     """So that `-rf`, `-fr` and `-r -f` are the same, wherever they stand."""
     flags: set[str] = set()
     for word in words:
@@ -91,3 +99,104 @@ def _flags(words: tuple[str, ...]) -> set[str]:
         elif word.startswith("-"):
             flags.update(word[1:])
     return flags
+
+
+# Consent to a sandbox that cannot guard anything inside a writable workspace.
+LANDLOCK_RULE = "sandbox:landlock"
+
+_NEED_RULE = re.compile(r"(host|port|path|git|outside|unchecked|sandbox|private|mcp):\s*(\S.*)")
+
+
+def is_need_rule(text: str) -> bool:
+    return bool(_NEED_RULE.fullmatch(text))
+
+
+def rules_from_settings(settings: SandboxSettings) -> list[str]:
+    kinds: dict[str, Iterable[object]] = {
+        "host": settings.hosts,
+        "port": settings.ports,
+        "path": settings.paths,
+        "git": settings.git,
+        "outside": settings.outside,
+        "unchecked": settings.unchecked,
+    }
+    return [f"{kind}:{value}" for kind, values in kinds.items() for value in values]
+
+
+class SandboxRules(Struct, frozen=True):
+    rules: tuple[str, ...]
+    root: Path
+
+    def prefixes(self, need: str) -> list[Rule]:
+        """The commands that get `git`, or `outside`."""
+        return [Rule.of(prefix) for prefix in self._values(need)]
+
+    def always_granted(self) -> Needs:
+        """What every command gets. Hosts are not here: the proxy checks each as it is called."""
+        return Needs(
+            ports=frozenset(map(int, filter(is_port, self._values("port")))),
+            paths=frozenset(filter(None, map(self._path, self._values("path")))),
+        )
+
+    def missing(self, needs: Needs) -> Needs:
+        """The hosts, ports and paths that no rule grants."""
+        standing, hosts = (
+            self.always_granted(),
+            [normalize_host(host) for host in self._values("host")],
+        )
+        return Needs(
+            hosts=frozenset(host for host in needs.hosts if not matches_host(hosts, host)),
+            ports=needs.ports - standing.ports,
+            # Not by folder: a grant of the home folder does not uncover the keys in it.
+            paths=needs.paths - standing.paths,
+        )
+
+    def _values(self, kind: str) -> list[str]:
+        found = map(_NEED_RULE.fullmatch, self.rules)
+        return [match[2] for match in found if match and match[1] == kind]
+
+    def _path(self, name: str) -> Path | None:
+        if not name.isprintable():
+            return None
+        path = Path(os.path.normpath(self.root / os.path.expanduser(name)))  # noqa: PTH111
+        # Any command can lay a link in the workspace, so a rule follows none there.
+        planted = path.is_relative_to(self.root) and real_path(path) != path
+        return None if planted or not os.path.lexists(path) else real_path(path)
+
+
+_NAME = r"\w[\w:.-]*"
+_FOLDER = r"(?:[\w./-]*/)?"
+_RUNNER = r"(?:(?:uv|poetry|pipenv|pdm) run |(?:bundle|pnpm) exec |npx )?"
+_CHECKERS = (
+    r"(?:black|ctest|eslint|flake8|isort|jest|lint-imports|mocha|mypy|nox|phpunit|prettier|pylint"
+    r"|pyright|pytest|rspec|rubocop|shellcheck|tox|tsc|unittest|vitest|ruff (?:check|format))"
+)
+_TASKS = r"(?:bench|build|check|clippy|compile|fmt|format|lint|test|typecheck|verify|vet)"
+_KNOWN_COMMANDS = (
+    rf"(?:python[\d.]* -m )?{_CHECKERS}",
+    rf"(?:bazel|bun|cargo|deno|dotnet|go|gradlew?|mix|mvnw?|npm|pnpm|swift|yarn|zig) {_TASKS}",
+    rf"(?:bun|npm|pnpm|yarn) run {_NAME}",
+    rf"(?:just|make|rake) {_NAME}",
+    r"(?:(?:bash|node|python[\d.]*|ruby|sh) )?(?!-)[\w./-]+\.(?:js|mjs|py|rb|sh)",
+    r"git (?:add|commit|switch)",
+    r"gh (?:issue|pr|run) (?:checks|diff|list|status|view)",
+    r"npm ci|uv sync",
+)
+_RULE_PREFIX = rf"{_RUNNER}{_FOLDER}(?:{'|'.join(_KNOWN_COMMANDS)})(?= |\Z)"
+_ESCALATION_PREFIX = (
+    r"(?:git (?!config)[a-z][a-z-]*|gh [a-z]+ [a-z]+|(?:docker|podman)(?: compose)? [a-z]+)(?= |\Z)"
+)
+
+
+def suggest_rule(command: ShellCommand) -> str | None:
+    return _match_prefix(_RULE_PREFIX, command)
+
+
+def suggest_escalation_rule(command: ShellCommand) -> str | None:
+    """The prefix for a rule that grants `git` or `outside`."""
+    return _match_prefix(_ESCALATION_PREFIX, command) or suggest_rule(command)
+
+
+def _match_prefix(pattern: str, command: ShellCommand) -> str | None:
+    match = re.match(pattern, shlex.join(word_texts(command)), re.ASCII)
+    return match[0] if match else None

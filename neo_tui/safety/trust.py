@@ -10,25 +10,25 @@ from msgspec.structs import replace
 
 from neo_tui.config.errors import ConfigError
 from neo_tui.config.layers import Config, Values, load_config
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 
 # How other tools write a rule. Here it would match nothing, and so forbid nothing.
 _FOREIGN_RULE = re.compile(r"\w+\(.*\)|(?!mcp:).*:\*|mcp__.*")
 
 
-def load_trusted_config(place: Place, flags: Values | None = None) -> Config:
-    config = load_config(place, flags, lambda asked: is_trusted(place, asked))
+def load_trusted_config(project: Project, flags: Values | None = None) -> Config:
+    config = load_config(project, flags, lambda asked: is_trusted(project, asked))
     _check_rules(config)
     return _without_bad_servers(config) if config.settings.mcp else config
 
 
-def is_trusted(place: Place, settings: Mapping[str, Any]) -> bool:
+def is_trusted(project: Project, settings: Mapping[str, Any]) -> bool:
     from neo_tui.safety.consents import read_consents  # Most starts have nothing to trust.
 
-    return set(listed(settings)) <= set(read_consents(place, "trust"))
+    return set(format_trust_lines(settings)) <= set(read_consents(project, "trust"))
 
 
-def listed(settings: Mapping[str, Any]) -> list[str]:
+def format_trust_lines(settings: Mapping[str, Any]) -> list[str]:
     """One line each, and in ASCII, so that nothing in them can hide from the person."""
     return [
         f"{json.dumps(name)[1:-1]}: {json.dumps(value, sort_keys=True)}"
@@ -36,21 +36,21 @@ def listed(settings: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def trust(place: Place, settings: Mapping[str, Any]) -> None:
+def save_trust(project: Project, settings: Mapping[str, Any]) -> None:
     """Adds to what was agreed before, since branches and folders differ in their settings."""
-    from neo_tui.safety.agreed_code import key_of_servers, save_agreed_times
-    from neo_tui.safety.consents import change_consents
+    from neo_tui.safety.commands.workspace_code import key_of_servers, save_code_approvals
+    from neo_tui.safety.consents import update_consents
 
-    change_consents(place, "trust", lambda agreed: (*agreed, *listed(settings)))
+    update_consents(project, "trust", lambda agreed: (*agreed, *format_trust_lines(settings)))
     if any(name.startswith("mcp.") for name in settings):  # A yes to a server is one to its code.
-        save_agreed_times(place, {key_of_servers(place): time.time_ns()})
+        save_code_approvals(project, {key_of_servers(project): time.time_ns()})
 
 
-def distrust(place: Place) -> None:
-    from neo_tui.safety.consents import change_consents
+def revoke_trust(project: Project) -> None:
+    from neo_tui.safety.consents import update_consents
 
-    change_consents(place, "trust", lambda _: ())
-    change_consents(place, "code", lambda _: ())
+    update_consents(project, "trust", lambda _: ())
+    update_consents(project, "code", lambda _: ())
 
 
 def _check_rules(config: Config) -> None:
@@ -64,11 +64,11 @@ def _check_rules(config: Config) -> None:
 
 def _without_bad_servers(config: Config) -> Config:
     """At once, so that a secret that is spelt out is never saved with a run."""
-    from neo_tui.safety.server_entries import fault_of
+    from neo_tui.safety.mcp_entries import find_entry_error
 
     servers, problems = {}, list(config.problems)
     for name, server in config.settings.mcp.items():
-        if fault := fault_of(name, server):
+        if fault := find_entry_error(name, server):
             problems.append(f"The MCP server {name} is off: {fault}")
         else:
             servers[name] = server

@@ -15,28 +15,30 @@ from neo_tui.config.paths import abbreviate
 from neo_tui.config.settings import Permissions, SandboxSettings
 from neo_tui.safety.actions import (
     Action,
-    Dispatch,
-    Execute,
-    Read,
+    Ask,
+    CommandAction,
+    Deny,
+    DispatchAction,
+    FetchAction,
+    McpAction,
+    ReadAction,
     StartServer,
-    UseServer,
-    Visit,
-    Write,
+    Verdict,
+    WriteAction,
 )
-from neo_tui.safety.agreed_code import agreed_times, save_agreed_times
-from neo_tui.safety.allowances import LANDLOCK_RULE
-from neo_tui.safety.clone_place import ClonePlace
+from neo_tui.safety.clone_project import CloneProject
+from neo_tui.safety.commands.workspace_code import read_code_approvals, save_code_approvals
+from neo_tui.safety.consents import read_saved_rules, revoke_rule, save_rules
 from neo_tui.safety.gate import Gate
 from neo_tui.safety.grant import Grant
 from neo_tui.safety.needs import Needs
-from neo_tui.safety.saved_rules import revoke_rule, save_rules, saved_rules
-from neo_tui.safety.verdicts import Ask, Deny, Verdict
+from neo_tui.safety.rules import LANDLOCK_RULE
 from neo_tui.session.questions import Answer, Asker, Question
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import Workspace
 
 
-class Refused(NeoError):
+class CallRefused(NeoError):
     pass
 
 
@@ -51,32 +53,38 @@ class Approvals:
     def __init__(self, config: Config, asker: Asker | None, workspace: Workspace) -> None:
         settings = config.settings
         self.refusals: list[Refusal] = []
-        self.gate = workspace.look(_gate_of, workspace, settings.permissions, settings.sandbox)
-        self.gate.remember(saved_rules(config.place))
-        self.gate.agreed = agreed_times(config.place)
-        self._place, self._workspace = config.place, workspace
+        self.gate = workspace.call_sync(
+            _create_gate, workspace, settings.permissions, settings.sandbox
+        )
+        self.gate.remember(read_saved_rules(config.project))
+        self.gate.agreed = read_code_approvals(config.project)
+        self._project, self._workspace = config.project, workspace
         self._asker = asker
         self._commands_may_ask = True
-        self._one_at_a_time = asyncio.Lock()
-        self._unwanted: set[Needs] = set()  # or a tool that calls home would ask on every run
+        self._question_lock = asyncio.Lock()
+        self._declined_connections: set[Needs] = (
+            set()
+        )  # or a tool that calls home would ask on every run
 
     async def require(self, call: ToolCall, action: Action | None, grant: Grant) -> Permit:
-        """The terms on which the call may run. Raises `Refused`, with words for the model."""
+        """The terms on which the call may run. Raises `CallRefused`, with words for the model."""
         judge = partial(self.gate.judge, call.name, action, grant)
-        if isinstance(action, Read | Write | Execute):  # The verdict may depend on the files.
-            judge = partial(self._workspace.look, judge)
-        is_barred = isinstance(action, Execute) and not self._commands_may_ask
+        if isinstance(
+            action, ReadAction | WriteAction | CommandAction
+        ):  # The verdict may depend on the files.
+            judge = partial(self._workspace.call_sync, judge)
+        is_barred = isinstance(action, CommandAction) and not self._commands_may_ask
         if is_barred and isinstance(ask := judge(), Ask):
             reason = f"{ask.reason} This run cannot be given that."
             raise self._refuse(Refusal(call, reason, unasked=True, rules=ask.rules))
-        await self._settle(call, judge, _question(call, action))
-        if not isinstance(action, Execute):
+        await self._authorise(call, judge, _approval_question(call, action))
+        if not isinstance(action, CommandAction):
             return Permit(call.id, grant, action, require=partial(self.require, call, grant=grant))
-        admit = partial(self.admit, call, action, grant)
-        needs = self._workspace.look(self.gate.needs_of, action, grant)
+        admit = partial(self.approve_connection, call, action, grant)
+        needs = self._workspace.call_sync(self.gate.needs_of, action, grant)
         return Permit(call.id, grant, action, needs, admit)
 
-    async def consult(self, question: str, options: tuple[str, ...]) -> str | None:
+    async def ask_choice(self, question: str, options: tuple[str, ...]) -> str | None:
         answer = await self.ask(Question(question, options))
         return options[answer] if isinstance(answer, int) else answer
 
@@ -84,56 +92,58 @@ class Approvals:
         """Put a question to the person. Return None if there is nobody to ask."""
         if self._asker is None:
             return None
-        async with self._one_at_a_time:
+        async with self._question_lock:
             return await self._asker(question)
 
     def revoke(self, rule: str) -> None:
         """Take back an answer, whether it was for this chat or for always."""
         self.gate.revoke(rule)
-        revoke_rule(self._place, rule)
+        revoke_rule(self._project, rule)
 
     def seal(self) -> None:
         """From now on, what would ask is refused, and no earlier answer holds."""
         self._asker = None
-        self.confine(lambda _: False)
+        self.restrict_commands(lambda _: False)
 
-    def confine(self, holds: Callable[[str], object]) -> None:
+    def restrict_commands(self, holds: Callable[[str], object]) -> None:
         """From now on, a command that would ask is refused, and only some earlier answers hold."""
         self._commands_may_ask = False
         for rule in self.gate.given:
             if not holds(rule):
                 self.gate.revoke(rule)
 
-    async def admit(self, call: ToolCall, action: Execute, grant: Grant, need: Needs) -> bool:
+    async def approve_connection(
+        self, call: ToolCall, action: CommandAction, grant: Grant, need: Needs
+    ) -> bool:
         """Whether a running command may make a connection that it did not announce."""
         judge = partial(self.gate.judge_connection, need, grant)
-        if need in self._unwanted and isinstance(judge(), Ask):
+        if need in self._declined_connections and isinstance(judge(), Ask):
             return False
         question = Question("Let this command connect?", (), command=action.command)
         try:
-            await self._settle(call, judge, question)
-        except Refused:
-            self._unwanted.add(need)
+            await self._authorise(call, judge, question)
+        except CallRefused:
+            self._declined_connections.add(need)
             return False
         return True
 
-    async def _settle(
+    async def _authorise(
         self, call: ToolCall, judge: Callable[[], Verdict], question: Question
     ) -> None:
         if isinstance(verdict := judge(), Ask):
-            async with self._one_at_a_time:
+            async with self._question_lock:
                 # The answer to an earlier question may have settled this one.
                 if isinstance(verdict := judge(), Ask):
-                    await self._ask(call, verdict, question)
+                    await self._ask_approval(call, verdict, question)
         if isinstance(verdict, Deny):
             raise self._refuse(Refusal(call, verdict.reason))
 
-    async def _ask(self, call: ToolCall, ask: Ask, question: Question) -> None:
+    async def _ask_approval(self, call: ToolCall, ask: Ask, question: Question) -> None:
         if self._asker is None:
             reason = f"{ask.reason} Nobody is here to allow it."
             raise self._refuse(Refusal(call, reason, unasked=True, rules=ask.rules))
         rules = ", ".join(f"`{rule}`" for rule in ask.rules)
-        scope = "run" if isinstance(self._place, ClonePlace) else "chat"
+        scope = "run" if isinstance(self._project, CloneProject) else "chat"
         once, chat = "Allow once", f"Allow {rules} in this {scope}"
         always = f"Always allow {rules} in this repository"
         yeses: tuple[str, ...] = (once, chat, always) if rules else (once,)
@@ -154,37 +164,37 @@ class Approvals:
             raise self._refuse(Refusal(call, "The user declined."))
         if agreed := dict.fromkeys(ask.code, asked_at):
             self.gate.agreed |= agreed
-            save_agreed_times(self._place, agreed)
+            save_code_approvals(self._project, agreed)
         if options[answer] != once:
             self.gate.remember(ask.rules)
         if options[answer] == always:
-            save_rules(self._place, ask.rules)
+            save_rules(self._project, ask.rules)
 
-    def _refuse(self, refusal: Refusal) -> Refused:
+    def _refuse(self, refusal: Refusal) -> CallRefused:
         self.refusals.append(refusal)
-        return Refused(f"Not run. {refusal.reason}")
+        return CallRefused(f"Not run. {refusal.reason}")
 
 
-def _gate_of(workspace: Workspace, permissions: Permissions, sandbox: SandboxSettings) -> Gate:
-    return Gate(workspace.place, permissions, sandbox, workspace.sandbox.scratch.temp)
+def _create_gate(workspace: Workspace, permissions: Permissions, sandbox: SandboxSettings) -> Gate:
+    return Gate(workspace.project, permissions, sandbox, workspace.sandbox.scratch.temp)
 
 
-def _question(call: ToolCall, action: Action | None) -> Question:
+def _approval_question(call: ToolCall, action: Action | None) -> Question:
     match action:
-        case Execute(command, needs):
+        case CommandAction(command, needs):
             title = f"Run this command{' with full access' * needs.outside}?"
             return Question(title, (), command=command)
-        case Write(path, diff):
+        case WriteAction(path, diff):
             return Question("Change this file?", (), path=abbreviate(path), diff=diff)
-        case Read(path):
+        case ReadAction(path):
             return Question("Read this?", (), path=abbreviate(path))
-        case Dispatch(description):
+        case DispatchAction(description):
             return Question("Start this run?", (), command=description)
-        case UseServer(name, arguments):
+        case McpAction(name, arguments):
             return Question(f"Use {name}?", (), command=arguments)
         case StartServer(name, command):
             return Question(f"Start the MCP server {name}?", (), command=command)
-        case Visit(url):
+        case FetchAction(url):
             return Question("Fetch this page?", (), command=url)
         case None:
             return Question(f"Use {call.name}?", (), command=str(call.arguments))

@@ -1,25 +1,42 @@
-"""Let a request through only if its worst case fits every cap that it is under."""
+"""Keep model requests within every spending cap, by reserving the worst case before each and
+settling afterwards.
+"""
 
 import asyncio
 import math
 import sqlite3
-from collections.abc import Callable
-from typing import NamedTuple
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from neo_tui.agent.messages import Usage
-from neo_tui.agent.protocols import ProviderError
-from neo_tui.config.wording import dollars
+from neo_tui.agent.events import (
+    ArgumentsDelta,
+    Delta,
+    TextDelta,
+    ThinkingDelta,
+    ToolCallStarted,
+    UsageReported,
+)
+from neo_tui.agent.messages import Reply, Usage
+from neo_tui.agent.protocols import ModelRequest, ProviderError
+from neo_tui.config.format import format_usd
 from neo_tui.journal import spending
 from neo_tui.journal.entries import Origin
-from neo_tui.journal.ledger import Ledger, Standing
+from neo_tui.journal.ledger import Ledger, LedgerBalance
 from neo_tui.providers.models import Model
+from neo_tui.session.context import estimate_text_tokens
+from neo_tui.session.events import Waiting
 from neo_tui.session.questions import Asker, limit_question
 from neo_tui.store.database import transaction
 
-LEAST_OUTPUT = 1_024  # tokens: with less, no reply is worth asking for
+if TYPE_CHECKING:
+    from neo_tui.session.session import Session
+
+MIN_OUTPUT_TOKENS = 1_024  # tokens: with less, no reply is worth asking for
 POLL_SECONDS = 0.1
 SEARCH_TOKENS = 10_000  # allowed for the results of one web search
 
@@ -45,7 +62,7 @@ class Reservation(Struct, frozen=True, eq=False):
     max_output: int
 
 
-class _Room(NamedTuple):
+class _Headroom(NamedTuple):
     left: float  # under one cap
     reserved: float  # of that, by requests under way
 
@@ -57,9 +74,9 @@ class Budget:
         self.needs_prices = True  # Under a cap, a model of unknown price is refused.
         self.on_raise: Callable[[float], None] | None = None  # With it, a person may raise the cap.
         self._ledger, self._asker = ledger, asker
-        self._open: set[Reservation] = set()
+        self._reservations: set[Reservation] = set()
         self._unrecorded: list[tuple[Reservation, Usage, float | None]] = []
-        self._last_seen = Standing(0, 0, spending.Total(), 0, 0)
+        self._last_seen = LedgerBalance(0, 0, spending.CostTotal(), 0, 0)
 
     async def reserve(
         self, origin: Origin, model: Model, prompt_tokens: int, waiting: Callable[[], None]
@@ -67,17 +84,17 @@ class Budget:
         """Waits while other requests hold the money that is left, since most of it comes back."""
         while True:
             try:
-                if reservation := self._try(origin, model, prompt_tokens):
-                    self._open.add(reservation)
+                if reservation := self._try_reserve(origin, model, prompt_tokens):
+                    self._reservations.add(reservation)
                     return reservation
                 waiting()
                 await asyncio.sleep(POLL_SECONDS)
             except OverBudget as over:
-                await self._offer_more(origin, over)
+                await self._offer_to_raise_cap(origin, over)
 
     def settle(self, reservation: Reservation, usage: Usage, cost: float | None) -> str | None:
         """Returns an alert for the person, if one is due. No usage means no bill."""
-        self._open.discard(reservation)
+        self._reservations.discard(reservation)
         self.spent_usd += cost or 0
         self._unrecorded.append((reservation, usage, cost))
         try:
@@ -97,11 +114,11 @@ class Budget:
     def _unrecorded_usd(self) -> float:
         return sum(cost or 0 for _, _, cost in self._unrecorded)
 
-    def _try(self, origin: Origin, model: Model, prompt: int) -> Reservation | None:
+    def _try_reserve(self, origin: Origin, model: Model, prompt: int) -> Reservation | None:
         allowed = id = None
         try:
             with transaction(self._ledger.db):
-                self._last_seen = self._ledger.standing(origin)
+                self._last_seen = self._ledger.balance(origin)
                 if allowed := self._allowance(self._last_seen, model, prompt):
                     id = self._ledger.reserve(origin, model.id, allowed[0])
         except (sqlite3.OperationalError, OSError):  # The disk is full. The caps still hold.
@@ -109,17 +126,17 @@ class Budget:
         return allowed and Reservation(id, origin, model.id, allowed[0] or 0, allowed[1])
 
     def _allowance(
-        self, now: Standing, model: Model, prompt: int
+        self, now: LedgerBalance, model: Model, prompt: int
     ) -> tuple[float | None, int] | None:
         """What to reserve and how long the reply may be; nothing if it must wait."""
-        cost, usage = model.listing.cost, _worst_input(prompt, model.searches)
+        cost, usage = model.pricing.cost, _worst_case_input(prompt, model.searches)
         if (asking := cost(usage)) is None:
             self._check_unpriced(now, model)
             return None, model.max_output
         per_token = (cost(replace(usage, output=1)) or 0) - asking
         if not (asking or per_token):  # No cap holds back a model that costs nothing.
             return 0, model.max_output
-        rooms = self._rooms(now, asking + LEAST_OUTPUT * per_token, model)
+        rooms = self._headroom_under_caps(now, asking + MIN_OUTPUT_TOKENS * per_token, model)
         left = min(room.left for room in rooms)
         output = int(min(model.max_output, (left - asking) / per_token if per_token else math.inf))
         worst = asking + output * per_token
@@ -127,39 +144,41 @@ class Budget:
             return None
         return worst, output
 
-    def _rooms(self, now: Standing, least: float, model: Model) -> list[_Room]:
+    def _headroom_under_caps(
+        self, now: LedgerBalance, least: float, model: Model
+    ) -> list[_Headroom]:
         """Return what is left under each cap, or raise `OverBudget` if one lacks `least`."""
         passes = (
             f"The next request{', with its web searches,' if model.searches else ''} could pass"
         )
-        own = _Room(self.cap_usd - self.spent_usd, sum(each.usd for each in self._open))
+        own = _Headroom(self.cap_usd - self.spent_usd, sum(each.usd for each in self._reservations))
         if own.left < least:
             raise OverBudget(
-                f"{passes} the budget of {dollars(self.cap_usd)}."
-                f" {dollars(self.spent_usd)} is spent.",
+                f"{passes} the budget of {format_usd(self.cap_usd)}."
+                f" {format_usd(self.spent_usd)} is spent.",
                 own=math.ceil(max(self.cap_usd, self.spent_usd) * 2 + least),
             )
-        today = _Room(now.cap_usd - now.spent.usd - self._unrecorded_usd, now.reserved_usd)
+        today = _Headroom(now.cap_usd - now.spent.usd - self._unrecorded_usd, now.reserved_usd)
         if today.left < least:
             raise OverBudget(
-                f"{passes} today's budget of {dollars(now.cap_usd)} (`budget.daily_usd`)."
-                f" {dollars(now.spent.usd)} is spent.",
+                f"{passes} today's budget of {format_usd(now.cap_usd)} (`budget.daily_usd`)."
+                f" {format_usd(now.spent.usd)} is spent.",
                 usd=math.ceil(max(now.cap_usd, now.spent.usd) * 1.5 + least),
             )
         if (cap := now.supervisor) is None:
             return [own, today]
         spent = cap.spent_usd + self._unrecorded_usd
-        shared = _Room(cap.cap_usd - cap.kept_usd - spent, cap.reserved_usd)
+        shared = _Headroom(cap.cap_usd - cap.kept_usd - spent, cap.reserved_usd)
         if shared.left < least:
             raise OverBudget(
-                f"{passes} its share of the supervisor's cap of {dollars(cap.cap_usd)}"
-                f" (`supervisor.daily_usd`). {dollars(spent)} is spent.",
+                f"{passes} its share of the supervisor's cap of {format_usd(cap.cap_usd)}"
+                f" (`supervisor.daily_usd`). {format_usd(spent)} is spent.",
                 own=math.ceil(max(cap.cap_usd, spent) * 2 + least),
                 supervisor=cap.agent,
             )
         return [own, today, shared]
 
-    def _check_unpriced(self, now: Standing, model: Model) -> None:
+    def _check_unpriced(self, now: LedgerBalance, model: Model) -> None:
         if self.cap_usd != math.inf and self.needs_prices:
             raise OverBudget(f"The price of {model.id} is not known, so no sum can be kept to.")
         if (used := now.spent.unpriced + now.reserved_unpriced) >= now.cap_unpriced:
@@ -169,11 +188,11 @@ class Budget:
             )
             raise OverBudget(reason, unpriced=max(used, 50) * 2)
 
-    async def _offer_more(self, origin: Origin, over: OverBudget) -> None:
+    async def _offer_to_raise_cap(self, origin: Origin, over: OverBudget) -> None:
         if not (self._asker and (over.usd or over.unpriced or (over.own and self.on_raise))):
             raise over
-        today = dollars(over.usd) if over.usd else f"{over.unpriced:,} requests"
-        more = dollars(over.own) if over.own else today
+        today = format_usd(over.usd) if over.usd else f"{over.unpriced:,} requests"
+        more = format_usd(over.own) if over.own else today
         if over.supervisor or not over.own:
             more += " for today"
         if await self._asker(limit_question("Spend more?", f"Raise it to {more}", str(over))) != 0:
@@ -187,7 +206,7 @@ class Budget:
             self._ledger.raise_caps(origin, over.usd, over.unpriced)
 
 
-def _worst_input(prompt: int, searches: int) -> Usage:
+def _worst_case_input(prompt: int, searches: int) -> Usage:
     """Return the most that a request may be billed for, apart from its reply.
 
     After each web search the provider reads the results, and all that came before them again.
@@ -196,3 +215,86 @@ def _worst_input(prompt: int, searches: int) -> Usage:
     return Usage(
         cache_write=prompt + searches * SEARCH_TOKENS, cache_read=reread, searches=searches
     )
+
+
+# A server may hold back a call's arguments until they are whole. This is a fast model's pace.
+UNSEEN_TOKENS_PER_SECOND = 100
+
+
+def resolve_model(session: "Session") -> Model:
+    """An agent's model is read in the light of the one that its chat or its run was given."""
+    connections, lead = session.runtime.providers, None
+    if session.root_session is not session:
+        lead = resolve_model(session.root_session)
+    elif session.role:
+        lead = connections.model(session.runtime.config.settings.model)
+    return connections.model(session.log.model, lead)
+
+
+class MeteredProvider(Struct, frozen=True):
+    session: "Session"
+    before_request: Callable[[], None] = lambda: None  # raises to hold a request back
+
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta | Reply, None]:
+        self.before_request()
+        session, model = self.session, resolve_model(self.session)
+        budget, provider = session.runtime.budget, session.runtime.providers.provider(model)
+        reservation = await budget.reserve(
+            session.origin,
+            model,
+            session.context.max_prompt_tokens,
+            lambda: session.emit(Waiting("Waiting for other requests: the budget is nearly spent")),
+        )
+        output, reply = _UsageEstimator(), None
+        try:
+            allowed = replace(request, max_output=reservation.max_output)
+            async with aclosing(provider.stream(allowed)) as events:
+                async for event in events:
+                    if isinstance(event, Reply):
+                        reply = event
+                        continue
+                    output.add(event)
+                    if not isinstance(event, UsageReported | ArgumentsDelta):
+                        yield event
+        finally:
+            if reply is None:
+                usage = output.usage(session.context.tokens, reservation.max_output)
+            elif not (usage := reply.usage).prompt:  # Some servers count nothing.
+                usage = Usage(session.context.tokens, estimate_text_tokens(str(reply.content)))
+            billed = reply.cost_usd if reply else None  # Some providers say what they charged.
+            cost = model.pricing.cost(usage) if billed is None else billed
+            if usage != Usage():
+                session.charge(cost)
+            if alert := budget.settle(reservation, usage, cost):
+                session.alert(alert)
+        if reply:
+            yield replace(reply, cost_usd=cost)
+
+
+class _UsageEstimator:
+    """Estimates the usage of a stream that breaks, which is billed but never says for how much."""
+
+    def __init__(self) -> None:
+        self._counted = Usage()
+        self._written: list[str] = []
+        self._in_call_since: float | None = None  # the last sign of a call that is being written
+
+    def add(self, delta: Delta) -> None:
+        match delta:
+            case UsageReported():
+                self._counted = delta.usage
+            case TextDelta(text) | ThinkingDelta(text):
+                self._written.append(text)
+                self._in_call_since = None
+            case ToolCallStarted(text) | ArgumentsDelta(text):
+                self._written.append(text)
+                self._in_call_since = time.monotonic()
+
+    def usage(self, prompt_tokens: int, max_output: int) -> Usage:
+        if not self._written:
+            return self._counted
+        output = estimate_text_tokens("".join(self._written))
+        if self._in_call_since is not None:
+            output += int(time.monotonic() - self._in_call_since) * UNSEEN_TOKENS_PER_SECOND
+        prompt = self._counted if self._counted.prompt else Usage(prompt_tokens)
+        return replace(prompt, output=min(output, max_output))

@@ -1,135 +1,280 @@
-"""What the model has in view, and how that is rebuilt from a saved session."""
+"""The model's context: how it is rebuilt from a saved session, measured in tokens and compacted."""
 
 from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import takewhile
+from pathlib import Path
 
 from neo_tui.agent.history import History
-from neo_tui.agent.messages import Block, Message, Prompt, Reply, ToolResult, text_block
-from neo_tui.session.entries import (
-    Command,
-    Compacted,
-    Dropped,
-    Entry,
-    Moved,
-    Opening,
-    Recalled,
-    Restored,
-    Told,
+from neo_tui.agent.messages import (
+    ContentBlock,
+    Message,
+    Prompt,
+    Reply,
+    ToolResult,
+    text_block,
+    text_of,
 )
-from neo_tui.session.log import Log
-from neo_tui.session.timeline import live_entries
+from neo_tui.agent.protocols import ContentRejected, ContextOverflow, ModelRequest, ProviderError
+from neo_tui.session.entries import (
+    Compacted,
+    ContentDropped,
+    CwdChanged,
+    Entry,
+    FilesRestored,
+    ModelNotification,
+    NotesRecalled,
+    Receipt,
+    SessionHeader,
+    UserShellCommand,
+)
+from neo_tui.session.store import SessionStore, live_entries
+from neo_tui.workflow.checklist import Checklist
 
 _CHARS_PER_TOKEN = 3.5
 _IMAGE_TOKENS = 1_600
 
 
-class Context:
-    def __init__(self, opening: Opening) -> None:
-        self.opening = opening
-        self.recalled: Recalled | None = None
-        self.commands: list[Command] = []  # run with `!` since the last prompt
-        self.news: list[Block] = []  # told since the last prompt
-        self._restart()
+class ModelContext:
+    def __init__(self, opening: SessionHeader) -> None:
+        self.header = opening
+        self.recalled: NotesRecalled | None = None
+        self.commands: list[UserShellCommand] = []  # run with `!` since the last prompt
+        self.notifications: list[ContentBlock] = []  # told since the last prompt
+        self._reset()
 
     @classmethod
-    def rebuild(cls, log: Log) -> "Context":
+    def rebuild(cls, log: SessionStore) -> "ModelContext":
         """Reads only as far back as the last compaction."""
         opening = log.read(stop=1)[0].entry
-        assert isinstance(opening, Opening)
+        assert isinstance(opening, SessionHeader)
         context = cls(opening)
-        for recalled in live_entries(log, [Recalled]):
-            assert isinstance(recalled, Recalled)
+        for recalled in live_entries(log, [NotesRecalled]):
+            assert isinstance(recalled, NotesRecalled)
             context.recalled = recalled
         entries = live_entries(log, summarised=False)
         if not any(isinstance(entry, Prompt) for entry in entries):
             # Commands from before a compaction may still be waiting for their message.
-            waiting = _unsent(live_entries(log, [Prompt, Command]))
-            context.commands = waiting[: len(waiting) - len(_unsent(entries))]
+            waiting = _unsent_commands(live_entries(log, [Prompt, UserShellCommand]))
+            context.commands = waiting[: len(waiting) - len(_unsent_commands(entries))]
         for entry in entries:
             if isinstance(entry, Message):
                 context.history.add(entry)
-            context.note(entry)
+            context.apply_entry(entry)
         return context
 
-    def note(self, entry: Entry) -> None:
+    def apply_entry(self, entry: Entry) -> None:
         """Take account of an entry. Whoever makes a message adds it to the history."""
         match entry:
             case Prompt():
                 self.commands = []
-                self._count("your messages", estimate_tokens([*entry.content, *self.news]))
-                self.history.add(Prompt(self.news))
-                self.news = []
-            case Told():  # It may come in mid-turn, when the history cannot take it.
-                self.news.append(text_block(f"(News from neo, not from the user:\n{entry.text})"))
+                self._add_tokens(
+                    "your messages", estimate_tokens([*entry.content, *self.notifications])
+                )
+                self.history.add(Prompt(self.notifications))
+                self.notifications = []
+            case ModelNotification():  # It may come in mid-turn, when the history cannot take it.
+                self.notifications.append(
+                    text_block(f"(News from neo, not from the user:\n{entry.text})")
+                )
             case Reply():
                 self.replies += 1
-                self._count("replies", estimate_tokens(entry.content))
+                self._add_tokens("replies", estimate_tokens(entry.content))
                 if entry.usage.prompt:
-                    self.tokens = self._counted = entry.usage.prompt + entry.usage.output
+                    self.tokens = self._reported_tokens = entry.usage.prompt + entry.usage.output
             case ToolResult():
-                self._count(
-                    f"{entry.tool} output", tokens_in(entry.text) + estimate_tokens([*entry.images])
+                self._add_tokens(
+                    f"{entry.tool} output",
+                    estimate_text_tokens(entry.text) + estimate_tokens([*entry.images]),
                 )
-            case Command():
+            case UserShellCommand():
                 self.commands.append(entry)
-            case Recalled():
+            case NotesRecalled():
                 self.recalled = entry
                 self.history.add(Prompt([text_block(entry.text)]))
-                self._count("memory", tokens_in(entry.text))
-            case Moved():
+                self._add_tokens("memory", estimate_text_tokens(entry.text))
+            case CwdChanged():
                 self.cwd = entry.cwd
                 self.history.add(Prompt([text_block(f"({entry.text})")]))
-            case Restored():
+            case FilesRestored():
                 self.history.add(Prompt([text_block(f"({entry.for_model})")]))
-            case Dropped():
-                self.history.forget(entry.what)
+            case ContentDropped():
+                self.history.drop_content(entry.what)
             case Compacted():
-                self._restart()
+                self._reset()
                 if self.recalled:
-                    self.note(self.recalled)
+                    self.apply_entry(self.recalled)
                 self.history.add(Prompt(entry.content))
-                self._count("summary", estimate_tokens(entry.content[:1]))
-                self._count("your messages", estimate_tokens(entry.content[1:]))
+                self._add_tokens("summary", estimate_tokens(entry.content[:1]))
+                self._add_tokens("your messages", estimate_tokens(entry.content[1:]))
 
     @property
-    def most_tokens(self) -> int:
+    def max_prompt_tokens(self) -> int:
         """A generous bound on the next prompt: dense text has three times the usual tokens."""
-        return self._counted + 3 * (self.tokens - self._counted)
+        return self._reported_tokens + 3 * (self.tokens - self._reported_tokens)
 
     def breakdown(self) -> list[tuple[str, int]]:
         """What fills the window, largest first: estimates, scaled to the server's own count."""
-        scale = self.tokens / self._parts.total()
-        return [(part, round(size * scale)) for part, size in self._parts.most_common() if size]
+        scale = self.tokens / self._tokens_by_part.total()
+        return [
+            (part, round(size * scale)) for part, size in self._tokens_by_part.most_common() if size
+        ]
 
-    def _restart(self) -> None:
+    def _reset(self) -> None:
         self.history = History()
-        self.news = []
-        self.cwd = self.opening.cwd
+        self.notifications = []
+        self.cwd = self.header.cwd
         self.replies: int = 0
         self.tokens = 0  # as the server last counted, plus an estimate of what has come since
-        self._counted = 0
-        self._parts: Counter[str] = Counter()
-        self._count("system prompt", tokens_in(self.opening.system))
-        self._count("tool definitions", tokens_in(str(self.opening.tools)))
+        self._reported_tokens = 0
+        self._tokens_by_part: Counter[str] = Counter()
+        self._add_tokens("system prompt", estimate_text_tokens(self.header.system))
+        self._add_tokens("tool definitions", estimate_text_tokens(str(self.header.tools)))
 
-    def _count(self, part: str, tokens: int) -> None:
-        self._parts[part] += tokens
+    def _add_tokens(self, part: str, tokens: int) -> None:
+        self._tokens_by_part[part] += tokens
         self.tokens += tokens
 
 
-def _unsent(entries: list[Entry]) -> list[Command]:
+def _unsent_commands(entries: list[Entry]) -> list[UserShellCommand]:
     latest = takewhile(lambda entry: not isinstance(entry, Prompt), reversed(entries))
-    return [entry for entry in latest if isinstance(entry, Command)][::-1]
+    return [entry for entry in latest if isinstance(entry, UserShellCommand)][::-1]
 
 
-def tokens_in(text: str) -> int:
+def estimate_text_tokens(text: str) -> int:
     return int(len(text) / _CHARS_PER_TOKEN) + 1
 
 
-def estimate_tokens(content: list[Block]) -> int:
+def estimate_tokens(content: list[ContentBlock]) -> int:
     return sum(
         _IMAGE_TOKENS
         if block["type"] == "image"
-        else tokens_in(str(block.get("text") or block.get("thinking") or block.get("input")))
+        else estimate_text_tokens(
+            str(block.get("text") or block.get("thinking") or block.get("input"))
+        )
         for block in content
     )
+
+
+SendRequest = Callable[[ModelRequest], Awaitable[Reply]]
+
+_SUMMARY_PREFACE = (
+    "The earlier conversation was compacted to fit the window. This is what remains of it."
+)
+_MAX_CARRIED_CHARACTERS = 60_000  # characters, of typed messages and of answers alike
+
+
+async def compact(
+    context: ModelContext,
+    log: SessionStore,
+    checklist: Checklist,
+    send: SendRequest,
+    focus: str,
+    ongoing: Prompt | None,
+) -> Compacted:
+    """Changes nothing, so a failure leaves the history as it was."""
+    instruction = Path(__file__).with_name("compact.md").read_text("utf-8")
+    if focus:
+        instruction += f"\nThe user asks you to focus on: {focus}"
+    summary = await _summarise(context, text_block(instruction), send)
+    room = min(
+        _MAX_CARRIED_CHARACTERS, context.tokens // 2
+    )  # About a seventh of what there was, for each.
+    entries = live_entries(log, [Prompt, Reply, Receipt])
+    typed = [entry.typed for entry in entries if isinstance(entry, Prompt) and entry.typed]
+    sections = {
+        "summary": summary,
+        "what_the_user_typed": "\n---\n".join(_fit_texts(room, typed)),
+        "latest_answers_to_commands": "\n---\n".join(
+            _fit_texts(room, _latest_command_answers(entries))
+        ),
+        "checklist": "\n".join(f"[{step.status}] {step.text}" for step in checklist.steps),
+    }
+    parts = [f"<{name}>\n{text}\n</{name}>" for name, text in sections.items() if text]
+    content = [text_block("\n\n".join([_SUMMARY_PREFACE, *parts])), *context.notifications]
+    if ongoing:
+        content += [text_block("Carry on with this request from where you were:"), *ongoing.content]
+    return Compacted(summary, content, context.tokens)
+
+
+async def _summarise(context: ModelContext, instruction: ContentBlock, send: SendRequest) -> str:
+    overflow: ProviderError | None = None
+    for request in _summary_requests(context, instruction):
+        try:
+            reply = await send(request)
+        except (ContextOverflow, ContentRejected) as error:
+            overflow = error
+            continue
+        if reply.stop_reason == "end_turn" and reply.text.strip():
+            return reply.text.strip()
+        if reply.stop_reason not in ("tool_use", "pause_turn", "model_context_window_exceeded"):
+            break
+    raise ProviderError(f"The model wrote no summary. {overflow or ''}".strip())
+
+
+def _summary_requests(context: ModelContext, instruction: ContentBlock) -> Iterator[ModelRequest]:
+    """First the history as it is, which the cache pays for. Then ever shorter extracts."""
+    opening, turns = context.header, context.history.turns()
+    yield ModelRequest(
+        opening.system, opening.tools, [*turns, {"role": "user", "content": [instruction]}]
+    )
+    story = "\n\n".join(
+        f"[{turn['role']}] {_block_as_text(b)}" for turn in turns for b in turn["content"]
+    )
+    for share in (0.7, 0.3, 0.05):
+        extract = text_block(_truncate_middle(story, int(len(story) * share)))
+        yield ModelRequest(opening.system, [], History([Prompt([extract, instruction])]).turns())
+
+
+def _block_as_text(block: ContentBlock) -> str:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "tool_use", "name": name, "input": arguments}:
+            return _truncate_middle(f"calls {name} {arguments}", 600)
+        case {"type": "tool_result", "content": content}:
+            return _truncate_middle(
+                content if isinstance(content, str) else text_of(content), 1_200
+            )
+    return f"({block['type']})"
+
+
+def _latest_command_answers(entries: Iterable[object]) -> list[str]:
+    """The closing words of the latest turn that each slash command began, such as a plan."""
+    latest: dict[str, str] = {}
+    asked = said = ""
+    for entry in entries:
+        match entry:
+            case Prompt() if not asked:
+                asked = entry.typed
+            case Reply():
+                said = entry.text or said
+            case Receipt():
+                if asked.startswith("/") and said and entry.outcome == "completed":
+                    command = asked.split()[0].lower()
+                    latest.pop(command, None)
+                    latest[command] = f"{asked}\n\n{said}"
+                asked = said = ""
+    return list(latest.values())
+
+
+def _fit_texts(room: int, texts: list[str]) -> list[str]:
+    """Short texts stay whole and long ones share what is left, so no paste crowds out a rule."""
+    texts = list(dict.fromkeys(texts))
+    share = room
+    for count, length in enumerate(sorted(map(len, texts))):
+        if length > (share := room // (len(texts) - count)):
+            break
+        room -= length
+    else:
+        return texts
+    floor = 300
+    if share < floor:  # Too many to keep them all: the summary speaks for the oldest.
+        texts = texts[-max(1, len(texts) * share // floor) :]
+    return [_truncate_middle(text, max(share, floor)) for text in texts]
+
+
+def _truncate_middle(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 3]}\n[… cut …]\n{text[len(text) - limit * 2 // 3 :]}"

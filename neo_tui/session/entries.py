@@ -5,14 +5,21 @@ from typing import Any, Literal
 import msgspec
 
 from neo_tui.agent.events import Outcome
-from neo_tui.agent.messages import Block, Dispensable, Prompt, Record, Reply, ToolResult
-from neo_tui.config.wording import one_line, spent
-from neo_tui.repo.checkpoints.values import Change, listed
-from neo_tui.role.results import Finding, Verdict
-from neo_tui.store.database import Damaged
+from neo_tui.agent.messages import (
+    ContentBlock,
+    DroppableContent,
+    Prompt,
+    Reply,
+    TaggedRecord,
+    ToolResult,
+)
+from neo_tui.config.format import format_cost, one_line
+from neo_tui.repo.checkpoints.values import ChangeSet, format_path_list
+from neo_tui.role.results import Finding, ReviewVerdict
+from neo_tui.store.database import DatabaseDamaged
 from neo_tui.workflow.checklist import Checklist
 
-Ending = Outcome | Literal["interrupted"]
+TurnOutcome = Outcome | Literal["interrupted"]
 
 
 class Spend(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -30,10 +37,10 @@ class Spend(msgspec.Struct, frozen=True, omit_defaults=True):
         return None if self.unpriced else round(self.usd, 6)
 
     def __str__(self) -> str:
-        return spent(self.usd, self.unpriced)
+        return format_cost(self.usd, self.unpriced)
 
 
-class Opening(Record, frozen=True, tag="opening"):
+class SessionHeader(TaggedRecord, frozen=True, tag="opening"):
     """Frozen when a session starts, since the cache and signed thinking both cover it."""
 
     system: str
@@ -42,20 +49,20 @@ class Opening(Record, frozen=True, tag="opening"):
     sources: dict[str, str] = {}  # a digest of each kind of file that it was made from
 
 
-class Recalled(Record, frozen=True, tag="recalled"):
+class NotesRecalled(TaggedRecord, frozen=True, tag="recalled"):
     """The notes that go before the first message, and before each summary."""
 
     text: str
     versions: dict[str, float]  # when each note had last changed, by its id
 
 
-class Forgot(Record, frozen=True, tag="forgot"):
+class NoteForgotten(TaggedRecord, frozen=True, tag="forgot"):
     """The model removed this note, so its absence is no news to this session."""
 
     id: str
 
 
-class Moved(Record, frozen=True, tag="moved"):
+class CwdChanged(TaggedRecord, frozen=True, tag="moved"):
     """The session goes on in another folder than its frozen system prompt names."""
 
     cwd: str
@@ -65,27 +72,27 @@ class Moved(Record, frozen=True, tag="moved"):
         return f"The working directory is now {self.cwd}."
 
 
-class Notice(Record, frozen=True, tag="notice"):
+class NoticeEntry(TaggedRecord, frozen=True, tag="notice"):
     text: str
 
 
-class Steps(Record, frozen=True, tag="steps"):
+class ChecklistUpdated(TaggedRecord, frozen=True, tag="steps"):
     checklist: Checklist
 
 
-class Report(Record, frozen=True, tag="report"):
+class ReviewReport(TaggedRecord, frozen=True, tag="report"):
     findings: tuple[Finding, ...]
     anchors: tuple[str, ...] = ()  # one for each, to find its line again when the code moves
     incomplete: str = ""  # why the work could not be reviewed, or not all of it
     no_changes: bool = False  # there was nothing to review
 
 
-class Dismissed(Record, frozen=True, tag="dismissed"):
+class FindingsDismissed(TaggedRecord, frozen=True, tag="dismissed"):
     findings: tuple[Finding, ...]
     undone: bool = False  # This entry brings the findings back.
 
 
-class Command(Record, frozen=True, tag="command"):
+class UserShellCommand(TaggedRecord, frozen=True, tag="command"):
     """What the person ran with `!`. The model sees it with their next message."""
 
     command: str
@@ -93,44 +100,44 @@ class Command(Record, frozen=True, tag="command"):
     status: int | None  # None: it was stopped
 
 
-class Receipt(Record, frozen=True, tag="receipt"):
+class Receipt(TaggedRecord, frozen=True, tag="receipt"):
     label: str
-    outcome: Ending
+    outcome: TurnOutcome
     seconds: float
     spend: Spend
     reason: str = ""
     steps: tuple[int, int] | None = None  # done, and in all
     findings: int | None = None
-    verdict: Verdict | None = None  # None: the turn was no review
+    verdict: ReviewVerdict | None = None  # None: the turn was no review
 
 
-class Compacted(Record, frozen=True, tag="compacted"):
+class Compacted(TaggedRecord, frozen=True, tag="compacted"):
     """Starts a new context, which opens with `content`."""
 
     summary: str
-    content: list[Block]
+    content: list[ContentBlock]
     tokens_before: int
 
 
-class Dropped(Record, frozen=True, tag="dropped"):
+class ContentDropped(TaggedRecord, frozen=True, tag="dropped"):
     """From here on, earlier content of this kind is not sent."""
 
-    what: Dispensable
+    what: DroppableContent
 
 
-class Edited(Record, frozen=True, tag="edited"):
+class FilesEdited(TaggedRecord, frozen=True, tag="edited"):
     """What one call did to the files, or what changed between two calls while a job ran."""
 
-    change: Change
+    change: ChangeSet
     turn: str = ""  # the same for all that one undo takes back
     branches: tuple[str, ...] = ()  # that were checked out at its start and at its end
     by_job: bool = False
 
 
-class Restored(Record, frozen=True, tag="restored"):
+class FilesRestored(TaggedRecord, frozen=True, tag="restored"):
     """The person took back the edits at these positions, or with `redo` brought them back."""
 
-    change: Change
+    change: ChangeSet
     edits: tuple[int, ...]
     redo: bool = False
     paths: tuple[str, ...] = ()  # in place of `change`, which an import leaves behind
@@ -138,7 +145,7 @@ class Restored(Record, frozen=True, tag="restored"):
 
     @property
     def text(self) -> str:
-        return self._sentence(listed(self._names))
+        return self._sentence(format_path_list(self._names))
 
     @property
     def for_model(self) -> str:
@@ -154,13 +161,13 @@ class Restored(Record, frozen=True, tag="restored"):
         return f"{verb} the agent's edits to {one_line(names, 1_000) or 'no files'}."
 
 
-class Told(Record, frozen=True, tag="told"):
+class ModelNotification(TaggedRecord, frozen=True, tag="told"):
     """News, such as the end of a run. It starts no turn, and goes with the next message."""
 
     text: str
 
 
-class Rewound(Record, frozen=True, tag="rewound"):
+class Rewound(TaggedRecord, frozen=True, tag="rewound"):
     """The conversation goes on from just before position `to`."""
 
     to: int
@@ -174,24 +181,24 @@ class Rewound(Record, frozen=True, tag="rewound"):
 
 
 Entry = (
-    Opening
-    | Recalled
-    | Forgot
-    | Moved
+    SessionHeader
+    | NotesRecalled
+    | NoteForgotten
+    | CwdChanged
     | Prompt
     | Reply
     | ToolResult
-    | Notice
-    | Steps
-    | Report
-    | Dismissed
-    | Command
+    | NoticeEntry
+    | ChecklistUpdated
+    | ReviewReport
+    | FindingsDismissed
+    | UserShellCommand
     | Receipt
     | Compacted
-    | Dropped
-    | Edited
-    | Restored
-    | Told
+    | ContentDropped
+    | FilesEdited
+    | FilesRestored
+    | ModelNotification
     | Rewound
 )
 
@@ -202,9 +209,9 @@ def decode_entry(body: str) -> Entry:
     try:
         entry: Entry = _DECODER.decode(body)
     except msgspec.DecodeError:
-        raise Damaged("a saved message is garbled") from None
+        raise DatabaseDamaged("a saved message is garbled") from None
     return entry
 
 
-def kind_of(entry: Entry | type[Entry]) -> str:
+def entry_kind(entry: Entry | type[Entry]) -> str:
     return str(entry.__struct_config__.tag)

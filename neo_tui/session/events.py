@@ -2,18 +2,18 @@
 
 from msgspec import Struct
 
-from neo_tui.agent.events import CallStarted, Delta, Retrying
+from neo_tui.agent.events import Delta, Retrying, ToolExecutionStarted
 from neo_tui.session.entries import Entry
 
 
-class Recorded(Struct, frozen=True):
+class SavedEntry(Struct, frozen=True):
     """An entry, once it is saved. Positions count from zero within a session."""
 
     position: int
     entry: Entry
 
 
-class Progress(Struct, frozen=True):
+class ToolProgress(Struct, frozen=True):
     """What a running call, such as a subagent, is doing now."""
 
     call_id: str
@@ -32,4 +32,4 @@ class Alert(Struct, frozen=True):
     text: str
 
 
-SessionEvent = Delta | Retrying | CallStarted | Recorded | Progress | Waiting | Alert
+SessionEvent = Delta | Retrying | ToolExecutionStarted | SavedEntry | ToolProgress | Waiting | Alert

@@ -11,27 +11,26 @@ from msgspec import Struct, field
 
 from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import data_dir, real
+from neo_tui.config.format import format_duration, one_line
+from neo_tui.config.paths import data_dir, real_path
 from neo_tui.config.settings import Hook, HookSettings
-from neo_tui.config.wording import duration, one_line
-from neo_tui.safety.actions import Confinement, Execute
-from neo_tui.safety.consents import repository_key
+from neo_tui.safety.actions import CommandAction, Confinement
+from neo_tui.safety.consents import HookSide, hook_consent, repository_key
 from neo_tui.safety.grant import Grant
-from neo_tui.safety.hook_consents import Side, consent_to
 from neo_tui.safety.needs import Needs
-from neo_tui.safety.trust import is_trusted, trust
+from neo_tui.safety.trust import is_trusted, save_trust
 from neo_tui.session.approvals import Approvals
 from neo_tui.session.questions import Question
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import CommandResult, Workspace
 
-Moment = Literal["session_start", "before_tool", "after_tool", "turn_end"]
+HookEvent = Literal["session_start", "before_tool", "after_tool", "turn_end"]
 
-_OPTIONS: dict[Side, str] = {
+_OPTIONS: dict[HookSide, str] = {
     "inside": "Always in the sandbox, in this repository",
     "outside": "Always outside the sandbox, in this repository",
 }
-_RISKS: dict[Side, str] = {
+_RISKS: dict[HookSide, str] = {
     "inside": (
         "In the sandbox it can write only the workspace, $TMPDIR and $NEO_HOOK_DIR, so a guard "
         "that ignores its own errors may let everything through."
@@ -41,7 +40,7 @@ _RISKS: dict[Side, str] = {
         "starts, whoever wrote it."
     ),
 }
-_REMEDIES: dict[Side, str] = {
+_REMEDIES: dict[HookSide, str] = {
     "inside": "If it works in the sandbox, give it `outside: false`.",
     "outside": "To run it as you, give it `outside: true` and run `neo trust` here.",
 }
@@ -51,7 +50,7 @@ class HookRefused(NeoError):
     pass
 
 
-class Hooks(Struct, frozen=True):
+class HookRunner(Struct, frozen=True):
     settings: HookSettings
     workspace: Workspace
     session_id: str
@@ -64,7 +63,7 @@ class Hooks(Struct, frozen=True):
 
     async def run(
         self,
-        moment: Moment,
+        moment: HookEvent,
         call: ToolCall | None = None,
         path: Path | None = None,
         **facts: object,
@@ -76,7 +75,7 @@ class Hooks(Struct, frozen=True):
                 continue
             name = f"The {moment} hook `{one_line(hook.command, 60)}`"
             async with self._asking:  # Calls that run side by side must not each ask.
-                side = await self._side_of(hook, moment, name)
+                side = await self._choose_side(hook, moment, name)
             given = {"event": moment, "session_id": self.session_id, "cwd": str(self.workspace.cwd)}
             called = {"tool": call.name, "arguments": call.arguments} if call else {}
             told = {k: self.mask(v) if isinstance(v, str) else v for k, v in facts.items()}
@@ -84,7 +83,7 @@ class Hooks(Struct, frozen=True):
             output = self.mask(result.output)
             if result.status != 0:
                 ending = (
-                    f"timed out after {duration(hook.timeout)}"
+                    f"timed out after {format_duration(hook.timeout)}"
                     if result.status is None
                     else "refused"
                 )
@@ -94,21 +93,21 @@ class Hooks(Struct, frozen=True):
             printed.append(output)
         return "\n".join(filter(None, printed))
 
-    async def _side_of(self, hook: Hook, moment: Moment, name: str) -> Side:
+    async def _choose_side(self, hook: Hook, moment: HookEvent, name: str) -> HookSide:
         """Decide where a hook runs, and ask if that is open. Raises `HookRefused` if nowhere."""
         if self.grant().yolo:
             return "outside"
-        place, sides = self.workspace.place, list(_OPTIONS)
+        project, sides = self.workspace.project, list(_OPTIONS)
         if hook.outside or await self.workspace.confinement() is Confinement.NONE:
             sides = ["outside"]
         elif hook.outside is False:
             return "inside"
         for side in sides:
-            if is_trusted(place, consent_to(hook, side)):
+            if is_trusted(project, hook_consent(hook, side)):
                 return side
-        answer = await self.approvals.ask(_question(moment, self.mask(hook.command), sides))
+        answer = await self.approvals.ask(_consent_question(moment, self.mask(hook.command), sides))
         if isinstance(answer, int) and answer < len(sides):
-            trust(place, consent_to(hook, sides[answer]))
+            save_trust(project, hook_consent(hook, sides[answer]))
             return sides[answer]
         if answer is not None:
             raise HookRefused(f"{name} did not run, since the user declined.")
@@ -121,8 +120,12 @@ class Hooks(Struct, frozen=True):
             self.alert(f"{name} runs in the sandbox. {remedy}")
         return "inside"
 
-    async def _execute(self, hook: Hook, side: Side, line: str, path: Path | None) -> CommandResult:
-        folder = await self.workspace.call(_make_folder, repository_key(self.workspace.place), side)
+    async def _execute(
+        self, hook: Hook, side: HookSide, line: str, path: Path | None
+    ) -> CommandResult:
+        folder = await self.workspace.call(
+            _make_folder, repository_key(self.workspace.project), side
+        )
         env = {"NEO_FILE": str(path or ""), "NEO_HOOK_DIR": str(folder)}
         permit = self._permit(hook, folder) if side == "inside" else None
         stdin = f"{line}\n".encode()
@@ -131,12 +134,12 @@ class Hooks(Struct, frozen=True):
     def _permit(self, hook: Hook, folder: Path) -> Permit:
         """Grant the hosts, ports and paths that every command has, but no rule for a command."""
         grant, call = Grant(), ToolCall("", "bash", {"command": hook.command})
-        standing = self.workspace.look(self.approvals.gate.needs_of, Execute(""), grant)
-        admit = partial(self.approvals.admit, call, Execute(hook.command), grant)
+        standing = self.workspace.call_sync(self.approvals.gate.needs_of, CommandAction(""), grant)
+        admit = partial(self.approvals.approve_connection, call, CommandAction(hook.command), grant)
         return Permit("", grant, needs=standing | Needs(paths=frozenset([folder])), admit=admit)
 
 
-def _question(moment: Moment, command: str, sides: list[Side]) -> Question:
+def _consent_question(moment: HookEvent, command: str, sides: list[HookSide]) -> Question:
     return Question(
         f"Run this {moment} hook?",
         (*(_OPTIONS[side] for side in sides), "No"),
@@ -148,8 +151,8 @@ def _question(moment: Moment, command: str, sides: list[Side]) -> Question:
     )
 
 
-def _make_folder(repository: str, side: Side) -> Path:
+def _make_folder(repository: str, side: HookSide) -> Path:
     """Each side has its own, or sandboxed code could leave a link for an outside hook to follow."""
-    folder = real(data_dir()) / "hooks" / repository / side
+    folder = real_path(data_dir()) / "hooks" / repository / side
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

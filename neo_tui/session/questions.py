@@ -7,11 +7,11 @@ from typing import Literal
 from msgspec import Struct
 
 Answer = int | str  # the index of an option, or the person's own words
-_TICK_EDIT = re.compile(r"([-+])(\S.*)")
+_CHECKBOX_EDIT = re.compile(r"([-+])(\S.*)")
 _NUMBERS = re.compile(r"(\d{1,30})(?:-(\d{1,30}))?")
 
 
-class Ticks:
+class Checkboxes:
     """The items of a question, all ticked at first. A front end changes them before it answers."""
 
     def __init__(self, items: Sequence[str]) -> None:
@@ -41,9 +41,9 @@ class Ticks:
 
         Return an empty string if the line is not of that form.
         """
-        if not (found := _TICK_EDIT.fullmatch(typed.strip())):
+        if not (found := _CHECKBOX_EDIT.fullmatch(typed.strip())):
             return ""
-        sign, named = found[1], self._named_by(found[2])
+        sign, named = found[1], self._matching_indexes(found[2])
         if sign == "+":
             self._unticked -= named
         else:
@@ -51,7 +51,7 @@ class Ticks:
         what = self.items[min(named)] if len(named) == 1 else f"{len(named):,} items"
         return f"{'Ticked' if sign == '+' else 'Unticked'} {what}. {self.summary}."
 
-    def _named_by(self, text: str) -> set[int]:
+    def _matching_indexes(self, text: str) -> set[int]:
         words = [_NUMBERS.fullmatch(word) for word in re.split(r"[,\s]+", text)]
         if not all(words):
             return {index for index, item in enumerate(self.items) if text == "*" or text in item}
@@ -70,7 +70,7 @@ class Question(Struct, frozen=True):
     takes_words: bool = True  # if not, other words dismiss it and are sent as a message
     topic: Literal["question", "approval", "limit"] = "question"
     keys: tuple[str, ...] = ()  # a short name for each option, to answer it by elsewhere
-    ticks: Ticks | None = None
+    ticks: Checkboxes | None = None
 
     def interpret(self, typed: str) -> Answer:
         word = typed.strip().lower()

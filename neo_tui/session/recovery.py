@@ -12,16 +12,15 @@ from typing import NamedTuple
 import msgspec
 
 from neo_tui.config.errors import NeoError
+from neo_tui.config.format import one_line
 from neo_tui.config.settings import Settings
-from neo_tui.config.wording import one_line
 from neo_tui.memory import search as note_search
-from neo_tui.memory.notes import notes_with
+from neo_tui.memory.notes import get_notes
 from neo_tui.session import search
-from neo_tui.session.entries import Entry, Notice, Opening, decode_entry, kind_of
-from neo_tui.store.database import Damaged, Database, connect, is_damage, transaction
-from neo_tui.store.locks import Lock
-from neo_tui.store.replacing import replace_content
-from neo_tui.store.salvage import Column, Salvage, Table
+from neo_tui.session.entries import Entry, NoticeEntry, SessionHeader, decode_entry, entry_kind
+from neo_tui.store.database import Database, DatabaseDamaged, connect, is_corruption, transaction
+from neo_tui.store.locks import FileLock
+from neo_tui.store.repair import ColumnSchema, SalvageReader, TableSchema, replace_content
 
 # SQLite does not notice a bad page inside a long value. Parsing the value does.
 _JSON_COLUMNS = {
@@ -35,17 +34,17 @@ _JSON_COLUMNS = {
     "watches": ("round", "known"),
 }
 _INDEXES = ("words", "note_words")
-_DERIVED = (*_INDEXES, "note_vectors")  # with the tables whose names start so
-_SEQUENCES = Table(
-    "sqlite_sequence", [Column("name", "TEXT", True), Column("seq", "INTEGER", True)]
+_DERIVED_TABLES = (*_INDEXES, "note_vectors")  # with the tables whose names start so
+_SEQUENCES = TableSchema(
+    "sqlite_sequence", [ColumnSchema("name", "TEXT", True), ColumnSchema("seq", "INTEGER", True)]
 )
-_NOUNS = {"entries": "messages", "typed": "prompt history", "briefs": "runs' orders"}
+_TABLE_LABELS = {"entries": "messages", "typed": "prompt history", "briefs": "runs' orders"}
 
-_GAP = Notice("Part of this session was lost here, when the database was damaged.")
+_GAP_NOTICE = NoticeEntry("Part of this session was lost here, when the database was damaged.")
 _LOST_PROMPT = "You are a coding agent. Your instructions for this conversation were lost."
 
 
-class Recovery(NamedTuple):
+class RecoveryReport(NamedTuple):
     kept: Path  # a copy of the damaged file
     counts: dict[str, int]  # of what the database holds now
     losses: list[str]  # sentences
@@ -63,40 +62,40 @@ def find_damage() -> str | None:
             for name in _INDEXES:
                 db.execute(f"INSERT INTO {name} ({name}) VALUES ('integrity-check')")
             return next((f"a row of {table} is garbled" for table, _ in _garbled_rows(db)), None)
-    except Damaged as error:
+    except DatabaseDamaged as error:
         return error.cause
     except sqlite3.DatabaseError as error:
-        if is_damage(error):
-            return Damaged(error).cause
+        if is_corruption(error):
+            return DatabaseDamaged(error).cause
         raise
 
 
-def recover_database() -> Recovery | None:
+def recover_database() -> RecoveryReport | None:
     """Return nothing if the database is not damaged."""
     counts: dict[str, int] = {}
     losses: list[str] = []
 
-    def fill(db: Database, salvage: Salvage) -> None:
+    def fill(db: Database, salvage: SalvageReader) -> None:
         with transaction(db):
             _copy_rows(db, salvage)
             for table, rowid in list(_garbled_rows(db)):
                 db.execute(f"DELETE FROM {table} WHERE rowid = ?", (rowid,))
                 salvage.damaged.add(table)
             if names := sorted(salvage.damaged - {_SEQUENCES.name}):
-                nouns = ", ".join(_NOUNS.get(name, name.replace("_", " ")) for name in names)
+                nouns = ", ".join(_TABLE_LABELS.get(name, name.replace("_", " ")) for name in names)
                 losses.append(f"The damage reached these, so some may be missing: {nouns}.")
-            losses.extend([*_mend_sessions(db), *_drop_runs_without_briefs(db)])
-            _mend_references(db)
-            _index(db)
+            losses.extend([*_repair_sessions(db), *_drop_runs_without_specs(db)])
+            _repair_references(db)
+            _rebuild_indexes(db)
         for table in ("sessions", "entries", "runs", "notes"):
             (count,) = db.execute(f"SELECT count(*) FROM {table}").fetchone()
-            counts[_NOUNS.get(table, table)] = count
+            counts[_TABLE_LABELS.get(table, table)] = count
 
-    with closing(Lock("recovery", "Another neo is recovering the database. Wait for it.")):
+    with closing(FileLock("recovery", "Another neo is recovering the database. Wait for it.")):
         if not find_damage():
             return None
         try:
-            return Recovery(replace_content(fill), counts, losses)
+            return RecoveryReport(replace_content(fill), counts, losses)
         except (sqlite3.Error, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise NeoError(
@@ -107,11 +106,11 @@ def recover_database() -> Recovery | None:
 
 def _stored_tables(db: Database) -> list[str]:
     names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-    return [name for (name,) in names if not name.startswith((*_DERIVED, "sqlite_"))]
+    return [name for (name,) in names if not name.startswith((*_DERIVED_TABLES, "sqlite_"))]
 
 
-def _copy_rows(db: Database, salvage: Salvage) -> None:
-    tables = [Table.of(db, name) for name in _stored_tables(db)]
+def _copy_rows(db: Database, salvage: SalvageReader) -> None:
+    tables = [TableSchema.of(db, name) for name in _stored_tables(db)]
     triggers = dict(db.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"))
     for name in triggers:  # They would add each cost to its run a second time.
         db.execute(f"DROP TRIGGER {name}")
@@ -128,7 +127,7 @@ def _garbled_rows(db: Database) -> Iterator[tuple[str, int]]:
     for id, body in db.execute("SELECT id, body FROM entries"):
         try:
             decode_entry(body)
-        except Damaged:
+        except DatabaseDamaged:
             yield "entries", id
     for table, columns in _JSON_COLUMNS.items():
         for rowid, *texts in db.execute(f"SELECT rowid, {', '.join(columns)} FROM {table}"):
@@ -139,7 +138,7 @@ def _garbled_rows(db: Database) -> Iterator[tuple[str, int]]:
                 yield table, rowid
 
 
-def _mend_sessions(db: Database) -> Iterator[str]:
+def _repair_sessions(db: Database) -> Iterator[str]:
     """Make every session one that opens: with a row, an opening, and a notice at each gap."""
     lost = db.execute(
         "SELECT session_id, min(created_at), max(created_at), max(json_extract(body, '$.model'))"
@@ -163,39 +162,39 @@ def _mend_sessions(db: Database) -> Iterator[str]:
         if missing := set(range(max(positions, default=2))) - positions:
             for position in missing:
                 if position == 0:
-                    _add_entry(db, id, 0, _opening(db, cwd))
+                    _add_entry(db, id, 0, _replacement_header(db, cwd))
                 elif position == 1 or position - 1 not in missing:
-                    _add_entry(db, id, position, _GAP)
+                    _add_entry(db, id, position, _GAP_NOTICE)
             yield f"Session {id} lost some of its messages: {title}"
 
 
-def _opening(db: Database, cwd: str) -> Opening:
+def _replacement_header(db: Database, cwd: str) -> SessionHeader:
     """Borrow that of another chat in the same folder. Any other would tell of another project."""
     query = (
         "SELECT body FROM sessions JOIN entries ON session_id = sessions.id AND position = 0"
         " WHERE sessions.kind = 'chat' ORDER BY cwd = ? DESC, updated_at DESC LIMIT 1"
     )
     for (body,) in db.execute(query, (cwd,)):
-        if isinstance(other := decode_entry(body), Opening):
-            return other if other.cwd == cwd else Opening(_LOST_PROMPT, other.tools, cwd)
-    return Opening(_LOST_PROMPT, [], cwd)
+        if isinstance(other := decode_entry(body), SessionHeader):
+            return other if other.cwd == cwd else SessionHeader(_LOST_PROMPT, other.tools, cwd)
+    return SessionHeader(_LOST_PROMPT, [], cwd)
 
 
 def _add_entry(db: Database, session_id: str, position: int, entry: Entry) -> None:
     db.execute(
         "INSERT INTO entries (session_id, position, kind, body, created_at) VALUES (?, ?, ?, ?, ?)",
-        (session_id, position, kind_of(entry), msgspec.json.encode(entry).decode(), time.time()),
+        (session_id, position, entry_kind(entry), msgspec.json.encode(entry).decode(), time.time()),
     )
 
 
-def _drop_runs_without_briefs(db: Database) -> Iterator[str]:
+def _drop_runs_without_specs(db: Database) -> Iterator[str]:
     dropped = "DELETE FROM runs WHERE id NOT IN (SELECT run_id FROM briefs) RETURNING id, branch"
     for id, branch in db.execute(dropped).fetchall():
         rest = f" Its branch {branch} and its clone are as they were." if branch else ""
         yield f"Run {id} lost its order, and is no longer listed.{rest}"
 
 
-def _mend_references(db: Database) -> None:
+def _repair_references(db: Database) -> None:
     """Give a lost repository a new row. Drop rows that mean nothing without a lost parent."""
     db.execute(
         "UPDATE sessions SET parent_id = NULL WHERE parent_id NOT IN (SELECT id FROM sessions)"
@@ -214,12 +213,12 @@ def _mend_references(db: Database) -> None:
             )
 
 
-def _index(db: Database) -> None:
+def _rebuild_indexes(db: Database) -> None:
     for id, repository, body in db.execute(
         "SELECT entries.id, repository_id, body FROM entries JOIN sessions"
         " ON sessions.id = session_id WHERE sessions.kind != 'subagent' ORDER BY entries.id"
     ):
-        search.index(db, id, repository, decode_entry(body))
+        search.index_entry(db, id, repository, decode_entry(body))
     numbers = [number for (number,) in db.execute("SELECT number FROM notes")]
-    for note in notes_with(db, "number", numbers):
-        note_search.index(db, note)
+    for note in get_notes(db, "number", numbers):
+        note_search.update_index(db, note)

@@ -7,20 +7,20 @@ import msgspec
 from msgspec.structs import replace
 
 from neo_tui.agent.messages import Prompt, Reply, ToolResult
-from neo_tui.config.wording import counted, one_line
-from neo_tui.role.results import SEVERITIES, verdict
-from neo_tui.safety.clone_place import ClonePlace
-from neo_tui.session.entries import Receipt, Report
-from neo_tui.session.log import Log
-from neo_tui.tools.changes import NARROWED, NO_CHANGES, NO_COMMITS, Changes, unread_pages
-from neo_tui.tools.findings import Findings, FindingsArguments
+from neo_tui.config.format import one_line, pluralize
+from neo_tui.role.results import SEVERITIES, compute_verdict
+from neo_tui.safety.clone_project import CloneProject
+from neo_tui.session.entries import Receipt, ReviewReport
+from neo_tui.session.store import SessionStore
+from neo_tui.tools.changes import NARROWED, NO_CHANGES, NO_COMMITS, ChangesTool, unread_pages
+from neo_tui.tools.findings import FindingsArguments, FindingsTool
 from neo_tui.tools.tool import Output, ToolError
 
 if TYPE_CHECKING:
     from neo_tui.session.session import Session
 
-INCOMPLETE = "review incomplete"  # the summary of a subagent that could not review
-_NO_DIFF = "If you were asked to review code as it stands, and did, resend with `no_diff`."
+REVIEW_INCOMPLETE = "review incomplete"  # the summary of a subagent that could not review
+_NO_DIFF_HINT = "If you were asked to review code as it stands, and did, resend with `no_diff`."
 _UNSEEN = "It did not read the whole diff, with `changes`, before it wrote its findings."
 
 
@@ -36,18 +36,24 @@ def record_review(session: "Session", args: FindingsArguments, anchors: tuple[st
     """Save one call of `findings`, and tell the model how it counts."""
     log, reason = session.log, args.could_not_review
     anchored = dict(zip(args.findings, anchors, strict=True))
-    match [each.entry for each in log.read(kinds=[Reply, Report], last=1)]:
-        case [Report() as earlier]:  # Two calls in one reply are two parts of one list.
+    match [each.entry for each in log.read(kinds=[Reply, ReviewReport], last=1)]:
+        case [ReviewReport() as earlier]:  # Two calls in one reply are two parts of one list.
             anchored = dict(zip(earlier.findings, earlier.anchors, strict=True)) | anchored
             reason = reason or earlier.incomplete
     ranked = sorted(anchored, key=lambda finding: SEVERITIES.index(finding.severity))
     kept = tuple(ranked[: session.role.max_findings if session.role else None])
 
     turn_start = next((each.position for each in log.read(kinds=[Receipt], last=1)), 0)
-    proof = _proof_needed(session, turn_start) if verdict(kept) == "approved" else _Proof.NONE
+    proof = (
+        _proof_needed(session, turn_start) if compute_verdict(kept) == "approved" else _Proof.NONE
+    )
     may_skip_diff = proof is not _Proof.WHOLE_DIFF
-    scope = Report(()) if args.no_diff and may_skip_diff else _scope(log, turn_start, proof)
-    report = Report(
+    scope = (
+        ReviewReport(())
+        if args.no_diff and may_skip_diff
+        else _check_coverage(log, turn_start, proof)
+    )
+    report = ReviewReport(
         kept,
         tuple(anchored[finding] for finding in kept),
         incomplete=reason or scope.incomplete,
@@ -55,7 +61,7 @@ def record_review(session: "Session", args: FindingsArguments, anchors: tuple[st
     )
     session.record(report)
 
-    summary = counted(len(kept), "finding")
+    summary = pluralize(len(kept), "finding")
     text = [f"Recorded {summary}."]
     if len(kept) < len(ranked):
         text.append(f"They are the worst of {len(ranked)}, as this agent may report no more.")
@@ -65,42 +71,42 @@ def record_review(session: "Session", args: FindingsArguments, anchors: tuple[st
         text += ["The review fails, unless you see all the work and resend.", scope.incomplete]
     elif report.no_changes:
         text.append("There were no changes, so nothing is approved.")
-    if may_skip_diff and not reason and caveat_of(report):
-        text.append(_NO_DIFF)
+    if may_skip_diff and not reason and format_caveat(report):
+        text.append(_NO_DIFF_HINT)
     return Output(" ".join(text), summary)
 
 
-def latest_review(log: Log, start: int = 0) -> Report | None:
+def latest_review(log: SessionStore, start: int = 0) -> ReviewReport | None:
     """Return the review from position `start` on, or None if `findings` was never called."""
     review = None
-    for each in log.read(start, kinds=[Report, ToolResult]):
+    for each in log.read(start, kinds=[ReviewReport, ToolResult]):
         match each.entry:
-            case Report() as report:
+            case ReviewReport() as report:
                 review = report
-            case ToolResult(tool=Findings.name, failed=True, text=text):
+            case ToolResult(tool=FindingsTool.name, failed=True, text=text):
                 reason = f"The last list of findings was not accepted. {one_line(text, 300)}"
-                review = replace(review or Report(()), incomplete=reason)
+                review = replace(review or ReviewReport(()), incomplete=reason)
     return review
 
 
-def required_review(log: Log, start: int = 0) -> Report:
+def required_review(log: SessionStore, start: int = 0) -> ReviewReport:
     """Return the review of a turn that had to make one. Only an empty scope needs no findings."""
     if review := latest_review(log, start):
         return review
-    scope = _scope(log, start, _Proof.NONE)
+    scope = _check_coverage(log, start, _Proof.NONE)
     if scope.incomplete or scope.no_changes:
         return scope
-    return Report((), incomplete="The model ended without recording its findings.")
+    return ReviewReport((), incomplete="The model ended without recording its findings.")
 
 
-def caveat_of(review: Report) -> str:
+def format_caveat(review: ReviewReport) -> str:
     """Say why a review does not cover any work, or all of it. Empty if it does."""
     if review.incomplete:
         return f"The review is incomplete. {review.incomplete}"
     return "There were no changes to review." if review.no_changes else ""
 
 
-def review_result(log: Log, summary: str) -> dict[str, Any]:
+def review_result(log: SessionStore, summary: str) -> dict[str, Any]:
     """Return what a reviewing run hands back. An incomplete review fails the run."""
     if (review := latest_review(log)) is None:
         raise ToolError(
@@ -108,19 +114,23 @@ def review_result(log: Log, summary: str) -> dict[str, Any]:
             "with `could_not_review`."
         )
     result = {
-        "summary": f"{caveat_of(review)}\n\n{summary}".strip(),
+        "summary": f"{format_caveat(review)}\n\n{summary}".strip(),
         "findings": msgspec.to_builtins(review.findings),
-        "verdict": verdict(review.findings, bool(review.incomplete), review.no_changes),
+        "verdict": compute_verdict(review.findings, bool(review.incomplete), review.no_changes),
     }
     return result | {"status": "failed"} if result["verdict"] == "incomplete" else result
 
 
 def _proof_needed(session: "Session", turn_start: int) -> _Proof:
     """A run that was given its commits, and a /review that names nothing, are about a diff."""
-    place, role = session.wiring.config.place, session.role
+    project, role = session.runtime.config.project, session.role
     if role and role.result == "findings":
-        is_given = isinstance(place, ClonePlace) and place.under_review
-        return _Proof.WHOLE_DIFF if is_given and Changes.name in role.tools else _Proof.DIFF_OR_CODE
+        is_given = isinstance(project, CloneProject) and project.under_review
+        return (
+            _Proof.WHOLE_DIFF
+            if is_given and ChangesTool.name in role.tools
+            else _Proof.DIFF_OR_CODE
+        )
     for each in session.log.read(turn_start, kinds=[Prompt]):
         match each.entry.typed.lower().split() if isinstance(each.entry, Prompt) else []:
             case ["/review", *named]:
@@ -128,24 +138,28 @@ def _proof_needed(session: "Session", turn_start: int) -> _Proof:
     return _Proof.NONE
 
 
-def _scope(log: Log, start: int, proof: _Proof) -> Report:
+def _check_coverage(log: SessionStore, start: int, proof: _Proof) -> ReviewReport:
     """Return a review with no findings, which says whether `changes` showed the work."""
     # The model has not seen the results of the calls in its last reply.
     last_reply = next((each.position for each in log.read(start, kinds=[Reply], last=1)), start)
     entries = (each.entry for each in log.read(start, last_reply, kinds=[ToolResult]))
     results = [entry for entry in entries if isinstance(entry, ToolResult)]
-    looks = [it for it in results if it.tool == Changes.name or it.summary == INCOMPLETE]
+    looks = [it for it in results if it.tool == ChangesTool.name or it.summary == REVIEW_INCOMPLETE]
     shown = [look.summary for look in looks if not look.failed]
     failure = next((look.text for look in looks if look.failed), "")
     # Uncommitted work alone is no stand-in for a branch that could not be shown.
     if failure and all(summary.endswith(NO_COMMITS) for summary in shown):
-        return Report((), incomplete=failure)
+        return ReviewReport((), incomplete=failure)
     if proof is _Proof.WHOLE_DIFF:
         shown = [summary for summary in shown if NARROWED not in summary]
     if not shown and proof is not _Proof.NONE:
-        return Report((), incomplete=_UNSEEN)
+        return ReviewReport((), incomplete=_UNSEEN)
     subagents = [it.summary for it in results if it.tool == "agent" and not it.failed]
     is_delegated = any("finding" in summary for summary in subagents)  # A reviewer read it.
     if not is_delegated and (unread := unread_pages(shown)):
-        return Report((), incomplete=f"It left {counted(unread, 'page')} of the diff unread.")
-    return Report((), no_changes=bool(shown) and all(it.startswith(NO_CHANGES) for it in shown))
+        return ReviewReport(
+            (), incomplete=f"It left {pluralize(unread, 'page')} of the diff unread."
+        )
+    return ReviewReport(
+        (), no_changes=bool(shown) and all(it.startswith(NO_CHANGES) for it in shown)
+    )

@@ -1,4 +1,4 @@
-"""Keep the search index, and search it."""
+"""Index the text of sessions, and search it."""
 
 import re
 import unicodedata
@@ -6,17 +6,45 @@ from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
-from neo_tui.config.paths import Place
-from neo_tui.session.entries import Entry, decode_entry, kind_of
-from neo_tui.session.events import Recorded
-from neo_tui.session.words import searchable_text
+from neo_tui.agent.messages import Prompt, Reply, ToolResult
+from neo_tui.config.paths import Project
+from neo_tui.session.entries import Entry, UserShellCommand, decode_entry, entry_kind
+from neo_tui.session.events import SavedEntry
 from neo_tui.store.database import Database
+from neo_tui.store.full_text import fold, indexed_text, match_expression, query_terms, terms_pattern
 from neo_tui.store.repositories import repository_ids
-from neo_tui.store.words import fold, indexed_text, match_expression, pattern_of, terms_of
 
-PAGE = 50
-RANKED = 500  # Ranking every match of a common word would take half a second.
-_BEFORE, _LENGTH = 40, 200
+
+def searchable_text(entry: Entry) -> str:
+    """What was typed, said, called or printed. Never a phase, a skill or a summary."""
+    match entry:
+        case Prompt():
+            text = entry.typed
+        case Reply():
+            text = "\n".join(
+                [entry.text, *(_join_string_values(call.arguments) for call in entry.calls)]
+            )
+        case ToolResult() if entry.tool != "skill":
+            text = entry.text
+        case UserShellCommand():
+            text = f"{entry.command}\n{entry.output}"
+        case _:
+            text = ""
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def _join_string_values(value: object) -> str:
+    match value:
+        case dict():
+            return " ".join(map(_join_string_values, value.values()))
+        case list():
+            return " ".join(map(_join_string_values, value))
+    return value if isinstance(value, str) else ""
+
+
+PAGE_SIZE = 50
+MAX_RANKED = 500  # Ranking every match of a common word would take half a second.
+_SNIPPET_LEAD, _SNIPPET_LENGTH = 40, 200
 
 
 class Hit(NamedTuple):
@@ -31,7 +59,7 @@ class Hit(NamedTuple):
     marks: list[tuple[int, int]]  # where the words are in the snippet
 
 
-def index(db: Database, id: int, repository: int, entry: Entry, remove: bool = False) -> None:
+def index_entry(db: Database, id: int, repository: int, entry: Entry, remove: bool = False) -> None:
     if text := indexed_text(searchable_text(entry)):
         db.execute(
             "INSERT INTO words (words, rowid, text, repository) VALUES (?, ?, ?, ?)",
@@ -39,21 +67,23 @@ def index(db: Database, id: int, repository: int, entry: Entry, remove: bool = F
         )
 
 
-def search(db: Database, query: str, place: Place | None = None, limit: int = PAGE) -> list[Hit]:
+def search(
+    db: Database, query: str, project: Project | None = None, limit: int = PAGE_SIZE
+) -> list[Hit]:
     """Whole words come first. Words that only start with the terms fill the rest of the page."""
-    if not (terms := terms_of(query)):
+    if not (terms := query_terms(query)):
         return []
-    here = " OR ".join(f"r{id}" for id in repository_ids(db, place)) if place else ""
+    here = " OR ".join(f"r{id}" for id in repository_ids(db, project)) if project else ""
     scope = f"repository:({here}) AND " if here else ""
     ids: dict[int, None] = {}
     for prefixes in (False, True):
         if len(ids) < limit:
-            ids |= _ranked(db, f"{scope}text:({match_expression(terms, prefixes)})", limit)
-    pattern = pattern_of(terms)
-    return [hit for id in list(ids)[:limit] if (hit := _hit(db, id, pattern))]
+            ids |= _ranked_ids(db, f"{scope}text:({match_expression(terms, prefixes)})", limit)
+    pattern = terms_pattern(terms)
+    return [hit for id in list(ids)[:limit] if (hit := _read_hit(db, id, pattern))]
 
 
-def find_in(session_id: str, entries: list[Recorded]) -> Callable[[str], list[Hit]]:
+def make_session_searcher(session_id: str, entries: list[SavedEntry]) -> Callable[[str], list[Hit]]:
     """A search of one session for any text at all, newest first. It needs no index."""
     texts = [
         (each, text, fold(text)) for each in entries[::-1] if (text := searchable_text(each.entry))
@@ -70,28 +100,28 @@ def find_in(session_id: str, entries: list[Recorded]) -> Callable[[str], list[Hi
                 session_id,
                 0,
                 each.position,
-                kind_of(each.entry),
+                entry_kind(each.entry),
                 "",
                 "",
                 0,
                 *_snippet(text, pattern),
             )
-            for each, text in islice(found, RANKED)
+            for each, text in islice(found, MAX_RANKED)
         ]
 
     return find
 
 
-def _ranked(db: Database, expression: str, limit: int) -> dict[int, None]:
+def _ranked_ids(db: Database, expression: str, limit: int) -> dict[int, None]:
     rows = db.execute(
         "SELECT rowid, bm25(words, 1, 0) FROM words WHERE words MATCH ?"
         " ORDER BY rowid DESC LIMIT ?",
-        (expression, max(RANKED, limit)),
+        (expression, max(MAX_RANKED, limit)),
     )
     return dict.fromkeys(row[0] for row in sorted(rows, key=lambda row: row[1]))
 
 
-def _hit(db: Database, id: int, pattern: re.Pattern[str]) -> Hit | None:
+def _read_hit(db: Database, id: int, pattern: re.Pattern[str]) -> Hit | None:
     row = db.execute(
         "SELECT session_id, entries.id, position, entries.kind, title, cwd, entries.created_at,"
         " body FROM entries JOIN sessions ON sessions.id = session_id WHERE entries.id = ?",
@@ -106,9 +136,9 @@ def _snippet(text: str, pattern: re.Pattern[str]) -> tuple[str, list[tuple[int, 
     folded = fold(text)
     # The letters may also stand inside some longer word that the index did not match.
     first = re.search(rf"\b(?:{pattern.pattern})", folded) or pattern.search(folded)
-    start = max(0, first.start() - _BEFORE) if first else 0
+    start = max(0, first.start() - _SNIPPET_LEAD) if first else 0
     if start and first and (space := text.find(" ", start, first.start())) >= 0:
         start = space
-    cut = " ".join(text[start : start + _LENGTH].split())
-    snippet = "…" * bool(start) + cut + "…" * (start + _LENGTH < len(text))
+    cut = " ".join(text[start : start + _SNIPPET_LENGTH].split())
+    snippet = "…" * bool(start) + cut + "…" * (start + _SNIPPET_LENGTH < len(text))
     return snippet, [match.span() for match in pattern.finditer(fold(snippet))]

@@ -1,4 +1,4 @@
-"""Open the one SQLite file, bringing its format up to date."""
+"""Open and migrate the SQLite database, run transactions, and find a row by a prefix of its id."""
 
 import os
 import sqlite3
@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from neo_tui.config.errors import NeoError
+from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import abbreviate, data_dir
 
 Database = sqlite3.Connection
 # The format, as numbered steps. Add a file; never edit a released one.
 MIGRATIONS = sorted(Path(__file__).with_name("formats").glob("[0-9]*.sql"))
 # SQLite reports these kinds of damage under its general error code.
-_SIGNS_OF_DAMAGE = ("vtable constructor", "file format", "decode to UTF-8")
+_CORRUPTION_MESSAGES = ("vtable constructor", "file format", "decode to UTF-8")
 
 
-class Damaged(NeoError):
+class DatabaseDamaged(NeoError):
     def __init__(self, cause: object) -> None:
         self.cause = str(cause).partition(" with text")[0]  # SQLite goes on to quote the row.
         super().__init__(
@@ -25,17 +25,17 @@ class Damaged(NeoError):
         )
 
 
-def is_damage(error: sqlite3.Error | OSError) -> bool:
+def is_corruption(error: sqlite3.Error | OSError) -> bool:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or any(
-        sign in str(error) for sign in _SIGNS_OF_DAMAGE
+        sign in str(error) for sign in _CORRUPTION_MESSAGES
     )
 
 
-def describe(error: sqlite3.Error | OSError) -> str:
+def describe_db_error(error: sqlite3.Error | OSError) -> str:
     """Put an error from using the database into a sentence, with the remedy if it is damaged."""
-    if is_damage(error):
-        return str(Damaged(error))
+    if is_corruption(error):
+        return str(DatabaseDamaged(error))
     return f"Cannot use the database: {error}."
 
 
@@ -61,14 +61,14 @@ def connect() -> Database:
         db.executescript(
             "PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"
         )
-        if _version(db, path) < len(MIGRATIONS):
+        if _schema_version(db, path) < len(MIGRATIONS):
             _migrate(db, path)
     except UnicodeDecodeError:  # SQLite's own message quotes the garbled name of a table.
-        raise Damaged("malformed database schema") from None
+        raise DatabaseDamaged("malformed database schema") from None
     except (OSError, sqlite3.Error) as error:
-        if is_damage(error):
-            raise Damaged(error) from None
-        cause = "the disk is full. Free some space" if _is_full(path.parent) else error
+        if is_corruption(error):
+            raise DatabaseDamaged(error) from None
+        cause = "the disk is full. Free some space" if _is_disk_full(path.parent) else error
         raise NeoError(f"Cannot open {abbreviate(path)}: {cause}.") from None
     return db
 
@@ -88,7 +88,7 @@ def scrub(db: Database, index: str | None = None) -> None:
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _is_full(folder: Path) -> bool:
+def _is_disk_full(folder: Path) -> bool:
     """With no room for its shared memory, SQLite speaks only of an I/O error."""
     if not os.access(folder, os.F_OK):
         return False
@@ -96,7 +96,7 @@ def _is_full(folder: Path) -> bool:
     return disk.f_bavail * disk.f_frsize < 1 << 16
 
 
-def _version(db: Database, path: Path) -> int:
+def _schema_version(db: Database, path: Path) -> int:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > len(MIGRATIONS):
         db.close()
@@ -111,6 +111,20 @@ def _migrate(db: Database, path: Path) -> None:
     with path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         db.execute("PRAGMA journal_mode=WAL")
-        for number in range(_version(db, path) + 1, len(MIGRATIONS) + 1):
+        for number in range(_schema_version(db, path) + 1, len(MIGRATIONS) + 1):
             script = MIGRATIONS[number - 1].read_text("utf-8")
             db.executescript(f"BEGIN IMMEDIATE; {script}\nPRAGMA user_version={number}; COMMIT")
+
+
+def find_by_id_prefix(db: Database, query: str, prefix: str, noun: str, lister: str) -> sqlite3.Row:
+    """`query` ends in a WHERE clause. `lister` is the command that lists such rows."""
+    start = prefix.strip().lower()
+    matching = f"{query} AND id >= :start AND id < :start || 'z' LIMIT 5"
+    valid = start.isascii() and start.isalnum()
+    found: list[sqlite3.Row] = db.execute(matching, {"start": start}).fetchall() if valid else []
+    if not found:
+        raise UsageError(f"No {noun}'s id starts with {prefix!r}. `{lister}` lists them.")
+    if len(found) > 1:
+        ids = ", ".join(row["id"] for row in found)
+        raise UsageError(f"{prefix!r} starts several ids, such as {ids}. Give more of it.")
+    return found[0]

@@ -11,13 +11,13 @@ from neo_tui.config.paths import data_dir
 POLL_SECONDS = 0.01
 
 
-class Held(NeoError):
+class LockHeld(NeoError):
     """Someone else holds the lock."""
 
 
-class Lock:
+class FileLock:
     def __init__(self, name: str, if_held: str, patience: float = 0) -> None:
-        self._path = _path_of(name)
+        self._path = _lock_path(name)
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         deadline = time.monotonic() + patience
         while True:
@@ -29,16 +29,16 @@ class Lock:
             except BlockingIOError:
                 if time.monotonic() >= deadline:
                     self._file.close()
-                    raise Held(if_held) from None
+                    raise LockHeld(if_held) from None
                 time.sleep(POLL_SECONDS)
             self._file.close()
 
     @classmethod
-    def inherited(cls, name: str, descriptor: int) -> "Lock":
+    def inherited(cls, name: str, descriptor: int) -> "FileLock":
         """One that the parent took and passed on, so that it was never free in between."""
         lock = cls.__new__(cls)
         os.set_inheritable(descriptor, False)
-        lock._path, lock._file = _path_of(name), os.fdopen(descriptor, "a")
+        lock._path, lock._file = _lock_path(name), os.fdopen(descriptor, "a")
         return lock
 
     @property
@@ -57,7 +57,7 @@ class Lock:
 def is_held(name: str) -> bool:
     """Asking takes the lock for an instant, so whoever wants such a lock needs some patience."""
     try:
-        with _path_of(name).open("rb", buffering=0) as file:
+        with _lock_path(name).open("rb", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
@@ -66,5 +66,5 @@ def is_held(name: str) -> bool:
     return False
 
 
-def _path_of(name: str) -> Path:
+def _lock_path(name: str) -> Path:
     return data_dir() / "locks" / name

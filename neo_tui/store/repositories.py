@@ -4,17 +4,17 @@ import os
 import sys
 from pathlib import Path
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.store.database import Database, transaction
 
 _AT_FDCWD, _STATX_BTIME, _STATX_BYTES, _BTIME_FIELD = -100, 0x800, 256, slice(80, 92)
 
 
-def repository_id(db: Database, place: Place) -> int:
+def repository_id(db: Database, project: Project) -> int:
     """The number of this very folder, wherever it was when it was last seen."""
-    path = storable(place.repository)
+    path = valid_utf8(project.repository)
     try:
-        identity = _identity(place.repository)
+        identity = _folder_identity(project.repository)
     except OSError:  # It went while neo was open in it, and what is said there must still be saved.
         last_here = "SELECT identity FROM repositories WHERE path = ? ORDER BY id DESC"
         (identity,) = db.execute(last_here, (path,)).fetchone() or (path,)
@@ -38,20 +38,24 @@ def repository_id(db: Database, place: Place) -> int:
     return int(row["id"])
 
 
-def repository_ids(db: Database, place: Place) -> list[int]:
+def repository_ids(db: Database, project: Project) -> list[int]:
     """With those of folders that stood at this path before, as when a project is cloned afresh."""
-    repository_id(db, place)
-    rows = db.execute("SELECT id FROM repositories WHERE path = ?", (storable(place.repository),))
+    repository_id(db, project)
+    rows = db.execute(
+        "SELECT id FROM repositories WHERE path = ?", (valid_utf8(project.repository),)
+    )
     return [row["id"] for row in rows]
 
 
-def in_repository(db: Database, place: Place) -> str:
+def repository_condition(db: Database, project: Project) -> str:
     """An SQL condition on the column `repository_id`."""
-    return f"repository_id IN ({', '.join(map(str, repository_ids(db, place)))})"
+    return f"repository_id IN ({', '.join(map(str, repository_ids(db, project)))})"
 
 
 def set_listed(db: Database, repository: Path, listed: bool) -> None:
-    db.execute("UPDATE repositories SET listed = ? WHERE path = ?", (listed, storable(repository)))
+    db.execute(
+        "UPDATE repositories SET listed = ? WHERE path = ?", (listed, valid_utf8(repository))
+    )
 
 
 def listed_repositories(db: Database) -> list[Path]:
@@ -60,11 +64,11 @@ def listed_repositories(db: Database) -> list[Path]:
     return [Path(path) for (path,) in rows]
 
 
-def storable(text: Path | str) -> str:
+def valid_utf8(text: Path | str) -> str:
     return str(text).encode(errors="replace").decode()
 
 
-def _identity(folder: Path) -> str:
+def _folder_identity(folder: Path) -> str:
     """A rename keeps both. The inode alone would not do: a deleted folder's is soon reused."""
     status = folder.stat()
     if sys.platform == "darwin":
@@ -75,12 +79,12 @@ def _identity(folder: Path) -> str:
         found = ctypes.create_string_buffer(_STATX_BYTES)
         ctypes.CDLL(None).statx(_AT_FDCWD, bytes(folder), 0, _STATX_BTIME, found)
         born = found.raw[_BTIME_FIELD].hex()
-    return f"{status.st_ino}:{born}" if born.strip("0") else storable(folder)
+    return f"{status.st_ino}:{born}" if born.strip("0") else valid_utf8(folder)
 
 
-def place_named(db: Database, folder: Path, repo: str) -> Place:
+def find_project(db: Database, folder: Path, repo: str) -> Project:
     """Find a repository by its path from `folder`, or else by its name in `neo repos`."""
     if not (path := folder / os.path.expanduser(repo)).exists():  # noqa: PTH111
         named = [each for each in listed_repositories(db) if each.name == repo]
         path = named[0] if len(named) == 1 else path
-    return Place.at(path)
+    return Project.at(path)

@@ -10,7 +10,7 @@ from neo_tui.store.database import Database, connect
 T = TypeVar("T")
 
 
-async def off_loop(work: Callable[[Database], T]) -> T:
+async def run_in_db_thread(work: Callable[[Database], T]) -> T:
     """With a connection of its own, since one belongs to one thread."""
 
     def perform() -> T:

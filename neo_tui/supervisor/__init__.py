@@ -1,1 +1,1 @@
-"""The daemon, and the duties that it hosts."""
+"""The supervisor daemon and the services that it hosts."""

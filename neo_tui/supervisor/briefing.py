@@ -4,16 +4,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from neo_tui.config.wording import counted, literal, moment_of, one_line, spent
+from neo_tui.config.format import (
+    escape_markdown,
+    format_cost,
+    format_local_time,
+    one_line,
+    pluralize,
+)
 from neo_tui.journal.decisions import list_decisions
-from neo_tui.runs.records import LIVE, Run, find_run, list_runs
+from neo_tui.runs.store import LIVE, Run, find_run, list_runs
 from neo_tui.store.database import Database
-from neo_tui.supervisor.notices import NOTICE
-from neo_tui.supervisor.schedules import list_schedules
+from neo_tui.supervisor.inbox import NOTICE
+from neo_tui.supervisor.scheduler.schedules import list_schedules
 
 DAY = 86_400
-MOST_LISTED = 10
-_TROUBLES = ("schedule.failed", "supervisor.fault", "supervisor.failed", "budget.alert")
+MAX_LISTED = 10
+_PROBLEM_TYPES = ("schedule.failed", "supervisor.fault", "supervisor.failed", "budget.alert")
 
 
 class Briefing(NamedTuple):
@@ -21,7 +27,7 @@ class Briefing(NamedTuple):
     markdown: str
 
 
-def briefing(db: Database, since: float, now: float) -> Briefing:
+def build_briefing(db: Database, since: float, now: float) -> Briefing:
     going = [run for run in list_runs(db, statuses=LIVE) if not run.parent_id]
     span = {"since": since, "now": now, "first": first_entry_since(db, since)}
     lately = "FROM journal WHERE journal.id >= :first AND at BETWEEN :since AND :now"
@@ -34,7 +40,7 @@ def briefing(db: Database, since: float, now: float) -> Briefing:
     done = [id for id, status in stopped if status == "completed"]
     failed = [id for id, status in stopped if status in ("failed", "interrupted")]
     troubles = db.execute(
-        f"SELECT text, count(*) {lately} AND type IN {_TROUBLES} GROUP BY text ORDER BY max(id)",
+        f"SELECT text, count(*) {lately} AND type IN {_PROBLEM_TYPES} GROUP BY text ORDER BY max(id)",
         span,
     ).fetchall()
     usd, unpriced = db.execute(
@@ -44,30 +50,32 @@ def briefing(db: Database, since: float, now: float) -> Briefing:
     ).fetchone()
     asked = [each for each in list_decisions(db, pending=True) if each.type != NOTICE]
     coming = [
-        f"{each.name}, {moment_of(each.next_at)}"
+        f"{each.name}, {format_local_time(each.next_at)}"
         for each in list_schedules(db)
         if each.job and not each.paused and each.next_at and each.next_at < now + DAY
     ]
 
     def runs(ids: list[str]) -> list[str]:
-        return [_about(find_run(db, id)) for id in ids[:MOST_LISTED]]
+        return [_describe_run(find_run(db, id)) for id in ids[:MAX_LISTED]]
 
     counts = [
-        f"{counted(len(done), 'run')} completed" * bool(done),
-        f"{counted(len(failed), 'run')} failed" * bool(failed),
-        f"{counted(len(asked), 'decision')} for you" * bool(asked),
-        counted(len(troubles), "problem") * bool(troubles),
-        f"{counted(len(going), 'run')} under way" * bool(going),
+        f"{pluralize(len(done), 'run')} completed" * bool(done),
+        f"{pluralize(len(failed), 'run')} failed" * bool(failed),
+        f"{pluralize(len(asked), 'decision')} for you" * bool(asked),
+        pluralize(len(troubles), "problem") * bool(troubles),
+        f"{pluralize(len(going), 'run')} under way" * bool(going),
     ]
-    headline = f"{', '.join(filter(None, counts)) or 'All quiet'}, {spent(usd, unpriced)} spent"
+    headline = (
+        f"{', '.join(filter(None, counts)) or 'All quiet'}, {format_cost(usd, unpriced)} spent"
+    )
     sections = [
-        f"Since {moment_of(since)}: {headline[0].lower()}{headline[1:]}.",
-        _section("Needs you", [f"{each.id} {each.question}" for each in asked]),
-        _section("Failed", runs(failed), len(failed)),
-        _section("Completed", runs(done), len(done)),
-        _section("Under way", list(map(_about, going))),
-        _section("Problems", [text + f" ({n} times)" * (n > 1) for text, n in troubles]),
-        _section("Coming up", coming),
+        f"Since {format_local_time(since)}: {headline[0].lower()}{headline[1:]}.",
+        _format_section("Needs you", [f"{each.id} {each.question}" for each in asked]),
+        _format_section("Failed", runs(failed), len(failed)),
+        _format_section("Completed", runs(done), len(done)),
+        _format_section("Under way", list(map(_describe_run, going))),
+        _format_section("Problems", [text + f" ({n} times)" * (n > 1) for text, n in troubles]),
+        _format_section("Coming up", coming),
     ]
     return Briefing(headline, "\n\n".join(filter(None, sections)))
 
@@ -78,19 +86,19 @@ def first_entry_since(db: Database, since: float) -> int:
     return row[0] + 1 if row else 0
 
 
-def _about(run: Run) -> str:
+def _describe_run(run: Run) -> str:
     result = run.result or {}
     facts = [
         f"{run.id} {run.agent} in {Path(run.cwd).name}: {run.title}",
         one_line(run.error or result.get("summary") or run.step, 160),
-        result.get("findings") and counted(len(result["findings"]), "finding"),
-        result.get("commits") and f"{counted(len(result['commits']), 'commit')} on {run.branch}",
+        result.get("findings") and pluralize(len(result["findings"]), "finding"),
+        result.get("commits") and f"{pluralize(len(result['commits']), 'commit')} on {run.branch}",
     ]
     return " · ".join(filter(None, facts))
 
 
-def _section(heading: str, items: Sequence[str], count: int = 0) -> str:
-    lines = [f"- {literal(one_line(item, 400))}" for item in items[:MOST_LISTED]]
-    more = (count or len(items)) - MOST_LISTED
+def _format_section(heading: str, items: Sequence[str], count: int = 0) -> str:
+    lines = [f"- {escape_markdown(one_line(item, 400))}" for item in items[:MAX_LISTED]]
+    more = (count or len(items)) - MAX_LISTED
     lines += [f"- and {more:,} more"] * (more > 0)
     return "\n".join([f"## {heading}", "", *lines]) if lines else ""

@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place
+from neo_tui.config.format import one_line, pluralize
+from neo_tui.config.paths import Project
 from neo_tui.config.printable import printable_path
-from neo_tui.config.wording import counted, one_line
-from neo_tui.repo.changes import BranchChanges, changes_between, narrowed, read_changes
-from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, Remark
-from neo_tui.repo.fork_point import Reason
-from neo_tui.safety.clone_place import ClonePlace, is_sealed, source_of
-from neo_tui.safety.secret_files import is_secret_file
+from neo_tui.masking.secret_files import is_secret_file
+from neo_tui.repo.changes import BranchChanges, changes_between, filter_by_path, read_changes
+from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, FileFlag
+from neo_tui.repo.fork_point import BaseReason
+from neo_tui.safety.clone_project import CloneProject, is_sealed, source_project
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace
 
 if TYPE_CHECKING:
-    from neo_tui.repo.github.changes import PullChanges
+    from neo_tui.repo.github.pull_context import PullChanges
 
 PAGE_BYTES = 30_000
 MAX_UNASKED_DIFF = 2 * PAGE_BYTES
@@ -39,11 +39,11 @@ _GENERATED = (
     *(".min.js", ".min.css", ".js.map", ".css.map"),
 )
 _REMARKS = {
-    Remark.UNTRACKED: "untracked",
-    Remark.CONFLICTED: "in conflict",
-    Remark.BINARY: f"binary, or over {MAX_TEXT_MB} MB",
-    Remark.FILTERED: "may have unstaged edits, not shown since git stores it through a filter",
-    Remark.REPOSITORY: "a repository of its own; the work inside it is not shown",
+    FileFlag.UNTRACKED: "untracked",
+    FileFlag.CONFLICTED: "in conflict",
+    FileFlag.BINARY: f"binary, or over {MAX_TEXT_MB} MB",
+    FileFlag.FILTERED: "may have unstaged edits, not shown since git stores it through a filter",
+    FileFlag.REPOSITORY: "a repository of its own; the work inside it is not shown",
 }
 
 
@@ -56,7 +56,7 @@ class ChangesArguments(Arguments, frozen=True):
 
 
 @dataclass(frozen=True)
-class Changes(Tool[ChangesArguments]):
+class ChangesTool(Tool[ChangesArguments]):
     """Show this branch's commits and diff since its fork point, with uncommitted work. Prefer it
     to git diff. `base` overrides the fork point (HEAD: uncommitted only). `path`, from the root,
     narrows it. `pr` shows that pull request instead, with comments and checks; `head` pins its
@@ -66,7 +66,7 @@ class Changes(Tool[ChangesArguments]):
     arguments = ChangesArguments
 
     workspace: Workspace
-    place: Place
+    project: Project
     distrust: Callable[[str, str], None]  # is told when a stranger's code has been fetched
     _pulls: dict[tuple[int, str | None], "PullChanges"] = field(default_factory=dict, init=False)
 
@@ -76,26 +76,31 @@ class Changes(Tool[ChangesArguments]):
     async def run(self, args: ChangesArguments, permit: Permit) -> Output:
         # Whatever needs the person's login happens in their checkout, which no agent's git
         # settings can redirect.
-        home, path = source_of(self.place).root, _from_root(self.workspace.root, args.path or ".")
+        home, path = (
+            source_project(self.project).root,
+            _relative_to_root(self.workspace.root, args.path or "."),
+        )
         try:
-            if isinstance(self.place, ClonePlace) and (pair := self.place.under_review):
+            if isinstance(self.project, CloneProject) and (pair := self.project.under_review):
                 changes = await asyncio.to_thread(changes_between, home, *pair, "its merge base")
-                return _report(narrowed(changes, path), path, args.page)
+                return _format_changes(filter_by_path(changes, path), path, args.page)
             if args.pr:
                 pull = await self._pull(home, args.pr, args)
                 talk = [] if path else pull.paragraphs
-                return _report(narrowed(pull.changes, path), path, args.page, pull.notes, talk)
+                return _format_changes(
+                    filter_by_path(pull.changes, path), path, args.page, pull.notes, talk
+                )
             if args.head:
                 raise ToolError("`head` goes with `pr`.")
-            return await self.workspace.call_git(_own_work, self.workspace.root, path, args)
+            return await self.workspace.call_git(_report_branch, self.workspace.root, path, args)
         except NeoError as error:
             raise ToolError(str(error)) from None
 
     async def _pull(self, home: Path, number: int, args: ChangesArguments) -> "PullChanges":
         """A later page, or one file, is of the revision that the first page showed."""
-        from neo_tui.repo.github.changes import read_pull_changes  # Most chats never need it.
+        from neo_tui.repo.github.pull_context import read_pull_changes  # Most chats never need it.
 
-        if is_sealed(self.place):
+        if is_sealed(self.project):
             raise ToolError("This run cannot read pull requests. Its task has all that it gets.")
         if args.base:
             raise ToolError("A pull request is compared with its merge base. Leave out `base`.")
@@ -115,21 +120,21 @@ def unread_pages(summaries: Sequence[str]) -> int:
     return max(int(pages[-1]["last"]) - len({page["number"] for page in pages}), 0)
 
 
-def _own_work(root: Path, path: str, args: ChangesArguments) -> Output:
+def _report_branch(root: Path, path: str, args: ChangesArguments) -> Output:
     try:
-        return _report(read_changes(root, args.base or None, path), path, args.page)
+        return _format_changes(read_changes(root, args.base or None, path), path, args.page)
     except NeoError as error:
         raise ToolError(str(error)) from None
 
 
-def _report(
+def _format_changes(
     changes: BranchChanges,
     path: str,
     page: int | None,
     notes: Sequence[str] = (),
     talk: Sequence[str] = (),
 ) -> Output:
-    shown = [file.diff for file in changes.files if file.diff and not _why_held(file, path)]
+    shown = [file.diff for file in changes.files if file.diff and not _reason_to_omit(file, path)]
     shown.sort(key=lambda diff: len(diff) > PAGE_BYTES)  # so that none pushes the others back
     overview = "".join(f"{line}\n" for line in (*notes, *_overview(changes, path)))
     pages = _paginate([overview, *(f"{each}\n\n" for each in talk), *shown])
@@ -137,7 +142,7 @@ def _report(
     if (page := page or 1) > len(pages):
         raise ToolError(f"There is no page {page}: the last is page {len(pages)}.")
     text = pages[page - 1]
-    size = counted(len(changes.files), "file") if changes.files else NO_CHANGES
+    size = pluralize(len(changes.files), "file") if changes.files else NO_CHANGES
     summary = f"{size} against {printable_path(changes.fork.base)}"
     if path:
         summary += NARROWED
@@ -145,12 +150,12 @@ def _report(
         summary += f", page {page} of {len(pages)}"
         onward = f" For more, repeat this call with page={page + 1}." if page < len(pages) else ""
         text += f"\n[Page {page} of {len(pages)}.{onward}]"
-    if changes.fork.reason is Reason.GIVEN and not changes.commits:
+    if changes.fork.reason is BaseReason.GIVEN and not changes.commits:
         summary += NO_COMMITS
     return Output(text, summary)
 
 
-def _from_root(root: Path, path: str) -> str:
+def _relative_to_root(root: Path, path: str) -> str:
     """Links are not followed, since a link may be the very thing that changed."""
     full = PurePath(os.path.normpath(root / path))
     if not full.is_relative_to(root):
@@ -167,33 +172,33 @@ def _overview(changes: BranchChanges, path: str) -> Iterator[str]:
     if changes.unfinished:
         yield f"A {changes.unfinished} is under way. This is the work as it stands, unfinished."
 
-    yield f"\n{counted(len(changes.commits), 'commit')}"
+    yield f"\n{pluralize(len(changes.commits), 'commit')}"
     for commit in changes.commits[:MAX_COMMITS]:
         yield f"{commit.hash[:12]} {one_line(commit.subject, 120)}"
     if len(changes.commits) > MAX_COMMITS:
         yield f"… and {len(changes.commits) - MAX_COMMITS:,} older"
 
-    yield f"\n{counted(len(changes.files), 'changed file')}{f' at {path!r}' if path else ''}"
+    yield f"\n{pluralize(len(changes.files), 'changed file')}{f' at {path!r}' if path else ''}"
     if not (changes.files or path):
         yield f"Nothing differs from {printable_path(fork.base)}."
     for file in changes.files:
-        yield _row(file, path)
+        yield _format_file(file, path)
     if changes.untracked_left_out:
-        left_out = counted(changes.untracked_left_out, "more untracked file")
+        left_out = pluralize(changes.untracked_left_out, "more untracked file")
         yield f"… and {left_out}, the deepest. Narrow `path` to see them."
     yield ""
 
 
-def _row(file: ChangedFile, path: str) -> str:
+def _format_file(file: ChangedFile, path: str) -> str:
     names = " -> ".join(printable_path(name) for name in (file.old_path, file.path) if name)
     counts = f" +{file.added} -{file.removed}" if file.added or file.removed else ""
     notes = [words for remark, words in _REMARKS.items() if remark in file.remarks]
-    if held := _why_held(file, path):
+    if held := _reason_to_omit(file, path):
         notes.append(f"diff held back: {held}")
     return f"{file.status} {names}{counts}" + (f" ({'; '.join(notes)})" if notes else "")
 
 
-def _why_held(file: ChangedFile, path: str) -> str | None:
+def _reason_to_omit(file: ChangedFile, path: str) -> str | None:
     names = [name for name in (file.old_path, file.path) if name]
     if any(is_secret_file(PurePath(name)) for name in names):
         return "it may hold secrets"
@@ -208,7 +213,9 @@ def _paginate(sections: Iterable[str]) -> list[str]:
     """A section is split only if it is longer than a page. Its first line is then repeated."""
     pages = [bytearray()]
     for section in sections:
-        lines = [_clipped(line) for line in section.encode(errors="replace").split(b"\n")[:-1]]
+        lines = [
+            _truncate_line(line) for line in section.encode(errors="replace").split(b"\n")[:-1]
+        ]
         if PAGE_BYTES - len(pages[-1]) < sum(map(len, lines)) <= PAGE_BYTES:
             pages.append(bytearray())
         for number, line in enumerate(lines):
@@ -218,7 +225,7 @@ def _paginate(sections: Iterable[str]) -> list[str]:
     return [page.decode(errors="replace").rstrip("\n") for page in pages]
 
 
-def _clipped(line: bytes) -> bytes:
+def _truncate_line(line: bytes) -> bytes:
     if len(line) <= MAX_LINE_BYTES:
         return line + b"\n"
     return line[:MAX_LINE_BYTES] + f"… [{len(line) - MAX_LINE_BYTES:,} more bytes]\n".encode()

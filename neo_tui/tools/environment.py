@@ -5,12 +5,12 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from neo_tui.config.services import SERVICES
-from neo_tui.safety.clone_place import ClonePlace
-from neo_tui.safety.secret_values import is_secret_variable
+from neo_tui.config.providers import PROVIDERS
+from neo_tui.masking.patterns import is_secret_variable
+from neo_tui.safety.clone_project import CloneProject
 
 _PROVIDER_KEY = re.compile(
-    rf"({'|'.join(SERVICES).upper()}|CLAUDE|AZURE_OPENAI)_\w*(KEY|TOKEN|SECRET|HEADERS)"
+    rf"({'|'.join(PROVIDERS).upper()}|CLAUDE|AZURE_OPENAI)_\w*(KEY|TOKEN|SECRET|HEADERS)"
     r"|GOOGLE_API_KEY|AWS_BEARER_TOKEN_BEDROCK"
 )
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PWD")
@@ -45,7 +45,7 @@ def without_secrets(but: Collection[str] = ()) -> dict[str, str]:
     }
 
 
-def for_stranger(but: Collection[str] = ()) -> dict[str, str]:
+def for_sealed_run(but: Collection[str] = ()) -> dict[str, str]:
     """Return only the variables that toolchains read, and those that are named."""
     return {
         name: value
@@ -54,19 +54,19 @@ def for_stranger(but: Collection[str] = ()) -> dict[str, str]:
     }
 
 
-def in_clone(env: dict[str, str], place: ClonePlace) -> dict[str, str]:
+def in_clone(env: dict[str, str], project: CloneProject) -> dict[str, str]:
     """What led into the user's checkout leads into the clone, whose own `.venv` comes first."""
-    env = moved_to_clone(env, place)
-    return env | {"PATH": f"{place.root}/.venv/bin{os.pathsep}{env.get('PATH', os.defpath)}"}
+    env = moved_to_clone(env, project)
+    return env | {"PATH": f"{project.root}/.venv/bin{os.pathsep}{env.get('PATH', os.defpath)}"}
 
 
-def moved_to_clone(env: dict[str, str], place: ClonePlace) -> dict[str, str]:
+def moved_to_clone(env: dict[str, str], project: CloneProject) -> dict[str, str]:
     """Point the search paths that lead into the user's checkout at the same folders of a clone."""
 
     def moved(entry: str) -> str:
-        path, source = Path(entry), place.source.root
+        path, source = Path(entry), project.source.root
         is_theirs = path.is_relative_to(source) and not Path.home().is_relative_to(source)
-        return str(place.root / path.relative_to(source)) if is_theirs else entry
+        return str(project.root / path.relative_to(source)) if is_theirs else entry
 
     return env | {
         name: os.pathsep.join(map(moved, env[name].split(os.pathsep)))

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from neo_tui.config.wording import counted, one_line
-from neo_tui.repo.anchors import anchor_at
-from neo_tui.repo.hunks import lines_of
+from neo_tui.config.format import one_line, pluralize
+from neo_tui.repo.anchors import make_anchor
+from neo_tui.repo.diff import decode_lines
 from neo_tui.role.results import Finding
-from neo_tui.tools.disk import read_start
+from neo_tui.tools.file_io import read_head
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool
 from neo_tui.tools.workspace import Workspace
 
@@ -30,7 +30,7 @@ class _Located(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Findings(Tool[FindingsArguments]):
+class FindingsTool(Tool[FindingsArguments]):
     """Record a review's open findings, or an empty list, replacing any earlier list. Each points
     at a line of a file as it is now. `detail` says what triggers the fault and how to fix it.
     `could_not_review`, a reason, fails the review. `no_diff`: the task names code, not a change."""
@@ -56,7 +56,7 @@ class Findings(Tool[FindingsArguments]):
 
     async def run(self, args: FindingsArguments, permit: Permit) -> Output:
         workspace = self.workspace
-        located = [await workspace.do(_locate, workspace, each) for each in args.findings]
+        located = [await workspace.call_async(_locate, workspace, each) for each in args.findings]
         args = replace(args, findings=tuple(each.finding for each in located))
         output = self.record(args, tuple(each.anchor for each in located))
         if problems := [each.problem for each in located if each.problem]:
@@ -77,7 +77,7 @@ async def _locate(workspace: Workspace, finding: Finding) -> _Located:
             continue
         (lines, anchor), finding = found, replace(finding, file=str(path.relative_to(root)))
         if finding.line > max(lines, 1):
-            problem = f"{finding.file} has {counted(lines, 'line')}, not {finding.line}."
+            problem = f"{finding.file} has {pluralize(lines, 'line')}, not {finding.line}."
             return _Located(finding, problem=problem)
         return _Located(finding, anchor)
     return _Located(finding, problem=f"{finding.file} is not a file in the workspace.")
@@ -89,6 +89,6 @@ def _read_line(path: Path, line: int) -> tuple[int, str] | None:
         if not path.is_file():
             return None
         with path.open("rb") as file:
-            return sum(1 for _ in file), anchor_at(lines_of(read_start(path)[0]), line)
+            return sum(1 for _ in file), make_anchor(decode_lines(read_head(path)[0]), line)
     except OSError:
         return None

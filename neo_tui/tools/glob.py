@@ -1,15 +1,14 @@
-"""The `glob` tool: find files by name."""
+"""The `glob` tool, which finds files by name, and the glob syntax that it shares with `grep`."""
 
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from neo_tui.config.wording import counted
+from neo_tui.config.format import pluralize
 from neo_tui.repo.files import list_files
-from neo_tui.safety.actions import Read
-from neo_tui.safety.private_paths import without_private
-from neo_tui.tools.patterns import compile_glob
+from neo_tui.safety.actions import ReadAction
+from neo_tui.safety.protected_paths import without_private
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace, at_workspace
 
@@ -24,7 +23,7 @@ class GlobArguments(Arguments, frozen=True):
 
 
 @dataclass(frozen=True)
-class Glob(Tool[GlobArguments]):
+class GlobTool(Tool[GlobArguments]):
     """List the files under the folder path that match a glob, such as `src/**/*.{ts,tsx}`. One
     with no slash matches names at any depth. Honours .gitignore."""
 
@@ -37,22 +36,24 @@ class Glob(Tool[GlobArguments]):
         return True
 
     @at_workspace
-    async def action(self, args: GlobArguments) -> Read:
-        return Read(self._scope(args)[0])
+    async def action(self, args: GlobArguments) -> ReadAction:
+        return ReadAction(self._split_pattern(args)[0])
 
     @at_workspace
     async def run(self, args: GlobArguments, permit: Permit) -> Output:
-        folder, glob = self._scope(args)
-        permit.confirm(folder)
-        names, total = await self.workspace.call_git(_matching, self.workspace.root, folder, glob)
+        folder, glob = self._split_pattern(args)
+        permit.check_path(folder)
+        names, total = await self.workspace.call_git(
+            _find_matches, self.workspace.root, folder, glob
+        )
         if not total:
             return Output("No files match. Those that git ignores are left out.", "no files")
         rows = [self.workspace.relative(folder / name) for name in names]
         if total > len(names):
             rows.append(f"[{total - len(names):,} more. Narrow the pattern or the path.]")
-        return Output("\n".join(rows), counted(total, "file"))
+        return Output("\n".join(rows), pluralize(total, "file"))
 
-    def _scope(self, args: GlobArguments) -> tuple[Path, str]:
+    def _split_pattern(self, args: GlobArguments) -> tuple[Path, str]:
         """The folders that a pattern starts with may lead anywhere, so the gate must see them."""
         rest = _PLAIN_FOLDERS.sub("", args.pattern, count=1)
         folders = args.pattern.removesuffix(rest)
@@ -60,7 +61,7 @@ class Glob(Tool[GlobArguments]):
         return self.workspace.resolve(str(start)), f"./{rest or '**'}" if folders else rest
 
 
-def _matching(root: Path, folder: Path, glob: str) -> tuple[list[str], int]:
+def _find_matches(root: Path, folder: Path, glob: str) -> tuple[list[str], int]:
     pattern = compile_glob(glob)
     if not folder.is_dir():
         raise ToolError(f"There is no folder {folder}.")
@@ -77,3 +78,35 @@ def _files_under(root: Path, folder: Path) -> list[str]:
         if names := list_files(top, prefix):
             return [name.removeprefix(prefix) for name in names]
     return list_files(folder)
+
+
+_BETWEEN_STARS = r"\*[^*{},/\\[]+(?=\*)"
+_TOKENS = re.compile(_BETWEEN_STARS + r"|\*\*/|\*\*|\[[^]/]+]|\\.|.", re.DOTALL)
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_BRACES = {"{": "(?:", ",": "|", "}": ")"}
+
+
+def compile_glob(glob: str) -> re.Pattern[str]:
+    """As in `.gitignore`, a glob with no slash matches a file's name in any folder."""
+    parts, depth = ["" if "/" in glob else _WILDCARDS["**/"]], 0
+    for token in _TOKENS.findall(re.sub(r"(\*\*/)+", "**/", glob.removeprefix("./"))):
+        if token in _WILDCARDS:
+            parts.append(_WILDCARDS[token])
+        elif token.startswith("*"):
+            # Its first match is as good as any, and trying all would take exponential time.
+            fixed = re.escape(token[1:]).replace(r"\?", _WILDCARDS["?"])
+            parts.append(f"(?>[^/]*?{fixed})")
+        elif token == "{" or (depth and token in _BRACES):
+            depth += (token == "{") - (token == "}")
+            parts.append(_BRACES[token])
+        elif token.startswith("[") and token.endswith("]"):
+            # Web frameworks name folders `[id]`, so brackets also stand for themselves.
+            members = re.escape(token[1:-1]).replace(r"\-", "-")
+            members = re.sub(r"^(!|\\\^)(?=.)", "^/", members)
+            parts.append(f"(?:[{members}]|{re.escape(token)})")
+        else:
+            parts.append(re.escape(token[-1]))
+    try:
+        return re.compile("".join(parts), re.DOTALL)
+    except re.error:
+        raise ToolError(f"{glob} is not a valid glob. Check its braces and brackets.") from None

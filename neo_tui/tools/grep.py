@@ -1,20 +1,118 @@
-"""The `grep` tool: find lines by regular expression."""
+"""The `grep` tool, which finds lines by regular expression with ripgrep or `git grep`."""
 
+import os
+import re
 from codecs import BOM_UTF8
 from dataclasses import dataclass
 from pathlib import Path
 from posixpath import basename
 
-from neo_tui.config.wording import counted
-from neo_tui.safety.actions import Read
-from neo_tui.safety.private_paths import without_private
-from neo_tui.safety.secret_files import is_secret_name
-from neo_tui.tools.disk import SNIFF_BYTES, read_start, require_text
-from neo_tui.tools.patterns import compile_glob
-from neo_tui.tools.read_file import shown_line
-from neo_tui.tools.search import Search
-from neo_tui.tools.tool import Arguments, Output, Permit, Tool
+from msgspec import Struct
+
+from neo_tui.config.format import pluralize
+from neo_tui.config.programs import find_program
+from neo_tui.masking.secret_files import is_secret_name
+from neo_tui.repo.git import Git, GitError
+from neo_tui.safety.actions import ReadAction
+from neo_tui.safety.protected_paths import without_private
+from neo_tui.tools.file_io import SNIFF_BYTES, read_head, require_text
+from neo_tui.tools.glob import compile_glob
+from neo_tui.tools.process import OutputBuffer
+from neo_tui.tools.read_file import format_line
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace, at_workspace
+
+TIMEOUT_SECONDS = 60
+LINE_BYTES = 8_000  # room for the longest path, and for more of a line than is shown
+
+_RIPGREP = (
+    *("--no-config", "--no-messages", "--no-heading", "--with-filename", "--null"),
+    *("--hidden", "--glob=!.git", "--no-ignore-dot", "--no-require-git", "--crlf", "--engine=auto"),
+)
+# Not through `Git`, which can be neither streamed nor cancelled.
+_GIT = ("-c", "core.fsmonitor=", "--literal-pathspecs")
+_GIT_GREP = (
+    *("grep", "--no-index", "--no-color", "--no-column", "--no-full-name", "--no-textconv"),
+    *("--null", "--perl-regexp", "-I"),
+)
+_COUNT = re.compile(rb"(?:\./)*([^\0]+)\0(\d+)\r?\n")
+_MATCH = re.compile(rb"(?:\./)?([^\0]+)\0(\d+)[:\0](.*)\n")
+
+
+class GrepMatch(Struct, frozen=True):
+    name: str
+    number: int
+    line: bytes
+
+
+class GrepSearch(Struct, frozen=True):
+    """File names are relative to `folder`."""
+
+    workspace: Workspace
+    folder: Path
+    pattern: str
+    ignore_case: bool
+
+    async def count(self, file: str | None) -> dict[str, int]:
+        """How many lines match, in one file or in each that git does not ignore."""
+        output = await self._run(["--count"], [file or "."], not (file or await self._is_ignored()))
+        return {os.fsdecode(name): int(count) for name, count in _COUNT.findall(output)}
+
+    async def matches(self, files: list[str], most_per_file: int) -> list[GrepMatch]:
+        output = await self._run(["--line-number", f"--max-count={most_per_file}"], files, False)
+        found = _MATCH.findall(output)
+        return [GrepMatch(os.fsdecode(name), int(number), line) for name, number, line in found]
+
+    async def _is_ignored(self) -> bool:
+        """Whoever names an ignored folder, such as a dependency's, means to search it."""
+        return self.folder != self.workspace.root and await self.workspace.call_git(
+            _git_ignores, self.folder
+        )
+
+    async def _run(self, options: list[str], names: list[str], skip_ignored: bool) -> bytes:
+        if ripgrep := find_program("rg"):
+            ignoring = [] if skip_ignored else ["--no-ignore"]
+            argv = [ripgrep, *_RIPGREP, *ignoring, "-e", self.pattern]
+        else:
+            # Unlike ripgrep, git takes a BOM and the CR of a CRLF to be a part of the line.
+            pattern = "(*ANYCRLF)" + re.sub(r"^\^", "^(?:\ufeff)?", self.pattern)
+            ignoring = ["--exclude-standard" if skip_ignored else "--no-exclude-standard"]
+            argv = [find_program("git") or "git", *_GIT, *_GIT_GREP, *ignoring, "-e", pattern]
+        argv += [*options, *["--ignore-case"] * self.ignore_case, "--"]
+        argv += [f"./{name}" for name in names]  # or ripgrep would take `-` for its input
+        output, errors = _TruncatedLines(), OutputBuffer()
+        async with self.workspace.read_sandbox_prefix(self.folder) as prefix:
+            process = self.workspace.spawn([*prefix, *argv], self.folder, output.add, errors.add)
+            status = (await process.wait(TIMEOUT_SECONDS)).status
+        if status is None:
+            raise ToolError(f"The search took over {TIMEOUT_SECONDS} seconds. Narrow the path.")
+        # A file that cannot be read also makes ripgrep fail, but without a message.
+        if status > 1 and (message := errors.take()):
+            raise ToolError(f"The search failed. Is the regular expression valid?\n{message}")
+        return bytes(output.kept)
+
+
+def _git_ignores(folder: Path) -> bool:
+    try:
+        return bool(Git(folder).run("check-ignore", "--no-index", ".", may_miss=True))
+    except GitError:  # It is in no repository.
+        return False
+
+
+class _TruncatedLines:
+    """Collects output without the far ends of its lines: a minified file is one huge line."""
+
+    def __init__(self) -> None:
+        self.kept = bytearray()
+        self._line_start = 0
+
+    def add(self, chunk: bytes) -> None:
+        for index, piece in enumerate(chunk.split(b"\n")):
+            if index:
+                self.kept += b"\n"
+                self._line_start = len(self.kept)
+            self.kept += piece[: self._line_start + LINE_BYTES - len(self.kept)]
+
 
 MAX_ROWS = 150
 LINE_CHARACTERS = 300
@@ -30,7 +128,7 @@ class GrepArguments(Arguments, frozen=True):
 
 
 @dataclass(frozen=True)
-class Grep(Tool[GrepArguments]):
+class GrepTool(Tool[GrepArguments]):
     """Find the lines that match a regular expression (ripgrep's syntax) in a file or folder.
     Honours .gitignore. glob keeps only some files, such as `*.py`. files_only gives each file's
     count of matches instead of its lines."""
@@ -44,15 +142,15 @@ class Grep(Tool[GrepArguments]):
         return True
 
     @at_workspace
-    async def action(self, args: GrepArguments) -> Read:
-        return Read(self.workspace.resolve(args.path))
+    async def action(self, args: GrepArguments) -> ReadAction:
+        return ReadAction(self.workspace.resolve(args.path))
 
     @at_workspace
     async def run(self, args: GrepArguments, permit: Permit) -> Output:
         glob = compile_glob(args.glob or "*")
-        path = permit.confirm(self.workspace.resolve(args.path))
-        folder, file = await self.workspace.call(_target, path)
-        search = Search(self.workspace, folder, args.pattern, args.ignore_case)
+        path = permit.check_path(self.workspace.resolve(args.path))
+        folder, file = await self.workspace.call(_split_target, path)
+        search = GrepSearch(self.workspace, folder, args.pattern, args.ignore_case)
         # Counting comes first, so that the totals are exact and a cut list is always cut alike.
         found = await search.count(file)
         names = sorted(filter(glob.fullmatch, found))
@@ -61,21 +159,25 @@ class Grep(Tool[GrepArguments]):
         counts = {name: found[name] for name in names if not is_secret_name(basename(name))}
         secret = [name for name in names if name not in counts]
         total = sum(counts.values())
-        summary = f"{total:,} match{'' if total == 1 else 'es'} in {counted(len(counts), 'file')}"
+        summary = f"{total:,} match{'' if total == 1 else 'es'} in {pluralize(len(counts), 'file')}"
         if not counts:
             rows, summary = ["No matches."], "no matches"
         elif args.files_only:
-            rows = [f"{self._name(search, n)}: {counts[n]}" for n in list(counts)[:MAX_ROWS]]
+            rows = [
+                f"{self._display_name(search, n)}: {counts[n]}" for n in list(counts)[:MAX_ROWS]
+            ]
         else:
-            rows = await self._lines(search, counts)
+            rows = await self._format_matches(search, counts)
         if (len(counts) if args.files_only else total) > MAX_ROWS:
             rows.append(f"[The first {MAX_ROWS} rows, of {summary}. Narrow the search.]")
         if secret:
-            listed = ", ".join(self._name(search, name) for name in secret[:NAMED_SECRET_FILES])
+            listed = ", ".join(
+                self._display_name(search, name) for name in secret[:NAMED_SECRET_FILES]
+            )
             rows.append(f"[Matches are held back in files that may hold secrets: {listed}]")
         return Output("\n".join(rows), summary)
 
-    async def _lines(self, search: Search, counts: dict[str, int]) -> list[str]:
+    async def _format_matches(self, search: GrepSearch, counts: dict[str, int]) -> list[str]:
         files, room = [], MAX_ROWS
         for name, count in counts.items():
             files.append(name)
@@ -84,18 +186,18 @@ class Grep(Tool[GrepArguments]):
         matches = await search.matches(files, MAX_ROWS)
         matches.sort(key=lambda match: (match.name, match.number))
         return [
-            f"{self._name(search, match.name)}:{match.number}:"
-            + shown_line(match.line.removeprefix(BOM_UTF8), LINE_CHARACTERS)
+            f"{self._display_name(search, match.name)}:{match.number}:"
+            + format_line(match.line.removeprefix(BOM_UTF8), LINE_CHARACTERS)
             for match in matches[:MAX_ROWS]
         ]
 
-    def _name(self, search: Search, name: str) -> str:
+    def _display_name(self, search: GrepSearch, name: str) -> str:
         return self.workspace.relative(search.folder / name)
 
 
-def _target(path: Path) -> tuple[Path, str | None]:
+def _split_target(path: Path) -> tuple[Path, str | None]:
     """The folder to search from, and the one file to search if `path` names one."""
     if path.is_dir():
         return path, None
-    require_text(path, read_start(path, SNIFF_BYTES)[0])
+    require_text(path, read_head(path, SNIFF_BYTES)[0])
     return path.parent, path.name

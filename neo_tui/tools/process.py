@@ -1,7 +1,10 @@
-"""Run a program with no terminal, in a process group that cannot outlive it, or neo."""
+"""Run a program in a process group that cannot outlive neo, and capture its output in bounded
+memory.
+"""
 
 import asyncio
 import os
+import re
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +16,7 @@ from typing import IO
 
 from msgspec import Struct
 
-Sink = Callable[[bytes], None]
+OutputSink = Callable[[bytes], None]
 
 SETTLE_SECONDS = 0.1  # for the last writer of a pipeline, such as `tee`, to finish
 GRACE_SECONDS = 0.5  # between SIGTERM and SIGKILL, so that git can remove its locks
@@ -23,7 +26,7 @@ POLL_SECONDS = 0.005
 _WATCHDOG = ("/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"')
 
 
-class Exit(Struct, frozen=True):
+class ProcessExit(Struct, frozen=True):
     status: int | None  # None: neo ended it
     left_children: bool = False  # they were still running when it exited, and neo ended them
 
@@ -36,13 +39,13 @@ class Process:
         argv: Sequence[str],
         cwd: Path,
         environment: Mapping[str, str],
-        output: Sink,
-        errors: Sink | None = None,
+        output: OutputSink,
+        errors: OutputSink | None = None,
         stdin: bytes = b"",
     ) -> None:
         self._loop = asyncio.get_running_loop()
         # Not asyncio's subprocesses: they wait for each grandchild that holds a pipe.
-        with _input(stdin) as source:
+        with _stdin_file(stdin) as source:
             self._child = Popen(
                 argv,
                 cwd=cwd,
@@ -69,38 +72,38 @@ class Process:
             if pipe and sink:
                 self._pipes.add(pipe)
                 self._loop.add_reader(pipe, self._read, pipe, sink)
-        self._over = asyncio.Event()
+        self._stopping = asyncio.Event()
         threading.Thread(target=self._reap, daemon=True).start()
-        self._life = asyncio.create_task(self._live())
+        self._task = asyncio.create_task(self._supervise())
 
     @property
-    def exit(self) -> Exit | None:
+    def exit(self) -> ProcessExit | None:
         """How it ended, or nothing while it runs."""
-        return self._life.result() if self._life.done() else None
+        return self._task.result() if self._task.done() else None
 
-    async def wait(self, timeout: float | None) -> Exit:
+    async def wait(self, timeout: float | None) -> ProcessExit:
         """A timeout ends the process, and so does cancelling this call."""
         try:
-            await asyncio.wait([self._life], timeout=timeout)
+            await asyncio.wait([self._task], timeout=timeout)
         finally:
             exit = await self.stop()
         return exit
 
-    async def stop(self) -> Exit:
-        self._over.set()
+    async def stop(self) -> ProcessExit:
+        self._stopping.set()
         return await self.ended()
 
-    async def ended(self) -> Exit:
-        return await asyncio.shield(self._life)
+    async def ended(self) -> ProcessExit:
+        return await asyncio.shield(self._task)
 
-    async def _live(self) -> Exit:
+    async def _supervise(self) -> ProcessExit:
         try:
-            await self._over.wait()
+            await self._stopping.wait()
             status = self._child.returncode
-            gone = status is not None and await self._gone_within(SETTLE_SECONDS)
+            gone = status is not None and await self._wait_for_group(SETTLE_SECONDS)
             left_children = status is not None and not gone
             if not gone and self._signal(signal.SIGTERM):
-                await self._gone_within(GRACE_SECONDS)
+                await self._wait_for_group(GRACE_SECONDS)
         finally:
             self._signal(signal.SIGKILL)
             self._watchdog.kill()
@@ -109,9 +112,9 @@ class Process:
                 self._close(pipe)
         if status is not None and status < 0:
             status = 128 - status  # as a shell reports death by a signal
-        return Exit(status, left_children)
+        return ProcessExit(status, left_children)
 
-    async def _gone_within(self, seconds: float) -> bool:
+    async def _wait_for_group(self, seconds: float) -> bool:
         """Wait for the group to end, and for the last of its output."""
         start = self._loop.time()
         while self._pipes or self._is_alive():
@@ -134,9 +137,9 @@ class Process:
     def _reap(self) -> None:
         self._child.wait()
         with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._over.set)
+            self._loop.call_soon_threadsafe(self._stopping.set)
 
-    def _read(self, pipe: IO[bytes], sink: Sink) -> None:
+    def _read(self, pipe: IO[bytes], sink: OutputSink) -> None:
         if chunk := os.read(pipe.fileno(), 1 << 20):
             sink(chunk)
         else:
@@ -149,7 +152,7 @@ class Process:
 
 
 @contextmanager
-def _input(content: bytes) -> Iterator[IO[bytes] | int]:
+def _stdin_file(content: bytes) -> Iterator[IO[bytes] | int]:
     """A file, since a pipe would hold neo up until the program had read it."""
     if not content:
         yield DEVNULL
@@ -168,3 +171,46 @@ def _only_zombies(group: int) -> bool:
             if os.getpgid(int(entry.name)) == group:
                 states.add((entry / "stat").read_bytes().rpartition(b")")[2].split()[0])
     return states == {b"Z"}
+
+
+HEAD_BYTES = 10_000
+TAIL_BYTES = 20_000  # the larger share, since test runners and compilers conclude at the end
+
+_ESCAPES = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor movement
+    r"|\x1b[]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # titles, links and other strings
+    r"|\x1b[ -/]*[0-~]"
+    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
+)
+
+
+class OutputBuffer:
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def add(self, chunk: bytes) -> None:
+        self._kept += chunk
+        if (excess := len(self._kept) - HEAD_BYTES - TAIL_BYTES) > 0:
+            del self._kept[HEAD_BYTES : HEAD_BYTES + excess]
+            self._dropped += excess
+
+    def take(self) -> str:
+        """What has arrived since the last call."""
+        if self._dropped:
+            self._kept[HEAD_BYTES:HEAD_BYTES] = f"\n[{self._dropped:,} bytes left out]\n".encode()
+        text = _ESCAPES.sub("", self._kept.decode(errors="replace"))
+        self._kept, self._dropped = bytearray(), 0
+        return "\n".join(map(_after_last_cr, text.split("\n"))).rstrip()
+
+
+def _after_last_cr(line: str) -> str:
+    """A progress bar redraws its line after each carriage return."""
+    return line.rstrip("\r").rpartition("\r")[2]
+
+
+def truncate_middle(text: str) -> str:
+    """The head and the tail of a text, if it is longer than a command's output may be."""
+    if (excess := len(text) - HEAD_BYTES - TAIL_BYTES) <= 0:
+        return text
+    return f"{text[:HEAD_BYTES]}\n[{excess:,} characters left out]\n{text[-TAIL_BYTES:]}"

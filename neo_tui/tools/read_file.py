@@ -7,12 +7,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from neo_tui.agent.messages import Block
-from neo_tui.config.wording import counted
-from neo_tui.safety.actions import Read
-from neo_tui.tools.disk import MAX_BYTES, MAX_SIZE, is_utf8, line_count, read_start, require_text
-from neo_tui.tools.images import SUFFIXES, image_block
-from neo_tui.tools.seen import Excerpt, Seen, fingerprint, page_key
+from neo_tui.agent.messages import ContentBlock
+from neo_tui.config.format import pluralize
+from neo_tui.safety.actions import ReadAction
+from neo_tui.tools.file_io import MAX_BYTES, MAX_SIZE, is_utf8, line_count, read_head, require_text
+from neo_tui.tools.images import IMAGE_SUFFIXES, image_block
+from neo_tui.tools.read_tracker import ReadRange, ReadTracker, fingerprint, page_key
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace, at_workspace
 
@@ -23,11 +23,11 @@ LINE_CHARACTERS = 2_000
 _NOT_UTF8 = "[This file is not UTF-8. Each \ufffd stands for bytes that cannot be shown.]"
 
 
-class Page(Struct, frozen=True):
+class ReadFilePage(Struct, frozen=True):
     text: str
     summary: str
-    fingerprint: bytes  # of the file, for `Seen`
-    images: tuple[Block, ...] = ()
+    fingerprint: bytes  # of the file, for `ReadTracker`
+    images: tuple[ContentBlock, ...] = ()
     lines: range = range(0)
 
 
@@ -38,7 +38,7 @@ class ReadFileArguments(Arguments, frozen=True):
 
 
 @dataclass(frozen=True)
-class ReadFile(Tool[ReadFileArguments]):
+class ReadFileTool(Tool[ReadFileArguments]):
     """Read a text file as numbered lines, up to 2000 at a time, or look at an image. Paths in all
     tools are absolute or relative to the working directory."""
 
@@ -46,42 +46,44 @@ class ReadFile(Tool[ReadFileArguments]):
     arguments = ReadFileArguments
 
     workspace: Workspace
-    seen: Seen
+    seen: ReadTracker
 
     def only_reads(self, args: ReadFileArguments) -> bool:
         return True
 
     @at_workspace
-    async def action(self, args: ReadFileArguments) -> Read:
-        return Read(self.workspace.resolve(args.path))
+    async def action(self, args: ReadFileArguments) -> ReadAction:
+        return ReadAction(self.workspace.resolve(args.path))
 
     @at_workspace
     async def run(self, args: ReadFileArguments, permit: Permit) -> Output:
-        path = permit.confirm(self.workspace.resolve(args.path))
+        path = permit.check_path(self.workspace.resolve(args.path))
         page = await self.workspace.call(read_for_model, path, args.offset, args.limit)
-        self.seen.note(path, page.fingerprint, Excerpt(page.lines, page_key(page.text)))
+        self.seen.record(path, page.fingerprint, ReadRange(page.lines, page_key(page.text)))
         return Output(page.text, page.summary, images=page.images)
 
 
-def read_for_model(path: Path, offset: int = 1, limit: int | None = None) -> Page:
+def read_for_model(path: Path, offset: int = 1, limit: int | None = None) -> ReadFilePage:
     """Raises `ToolError` for what a model cannot be shown, or `OSError`."""
-    content, size = read_start(path)
-    if path.suffix.lower() in SUFFIXES:
+    content, size = read_head(path)
+    if path.suffix.lower() in IMAGE_SUFFIXES:
         picture, block = image_block(path, content)
         summary = f"{picture.width}×{picture.height} image"
-        return Page(f"A {summary}.", summary, fingerprint(content), (block,))
+        return ReadFilePage(f"A {summary}.", summary, fingerprint(content), (block,))
     require_text(path, content)
     offset, clipped = max(offset, 1), size > MAX_BYTES
-    text, summary, last = _page(content.removeprefix(BOM_UTF8), offset, limit, clipped)
-    return Page(text, summary, fingerprint(content), lines=range(offset, last + 1))
+    text, summary, last = _format_page(content.removeprefix(BOM_UTF8), offset, limit, clipped)
+    return ReadFilePage(text, summary, fingerprint(content), lines=range(offset, last + 1))
 
 
-def _page(content: bytes, offset: int, limit: int | None, clipped: bool) -> tuple[str, str, int]:
+def _format_page(
+    content: bytes, offset: int, limit: int | None, clipped: bool
+) -> tuple[str, str, int]:
     """Return the text, its summary and the number of its last line."""
     if not content:
         return "[The file is empty.]", "empty", 0
     total = line_count(content)
-    extent = counted(total, "line")
+    extent = pluralize(total, "line")
     if clipped:
         extent += f" in its first {MAX_SIZE}; use bash for the rest"
     if offset > total:
@@ -89,7 +91,7 @@ def _page(content: bytes, offset: int, limit: int | None, clipped: bool) -> tupl
     stop = min(offset - 1 + min(limit or PAGE_LINES, PAGE_LINES), total)
     rows, room, lines = [], PAGE_CHARACTERS, content.split(b"\n", stop)[offset - 1 : stop]
     for number, line in enumerate(lines, offset):
-        rows.append(f"{number}\t{shown_line(line, LINE_CHARACTERS)}")
+        rows.append(f"{number}\t{format_line(line, LINE_CHARACTERS)}")
         if (room := room - len(rows[-1])) <= 0:
             break
     shown, last = len(rows), offset - 1 + len(rows)
@@ -103,6 +105,6 @@ def _page(content: bytes, offset: int, limit: int | None, clipped: bool) -> tupl
     return "\n".join(rows), extent if whole else f"lines {offset}–{last}", last
 
 
-def shown_line(line: bytes, limit: int) -> str:
+def format_line(line: bytes, limit: int) -> str:
     text = line.removesuffix(b"\r").decode(errors="replace")
     return text if len(text) <= limit else f"{text[:limit]} [line cut]"

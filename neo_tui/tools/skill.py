@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from neo_tui.config.errors import suggest
-from neo_tui.config.wording import one_line
-from neo_tui.skill.parse import Skill
+from neo_tui.config.errors import did_you_mean
+from neo_tui.config.format import one_line
+from neo_tui.skill.definitions import Skill
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
 _LISTING_CHARS = 8_000  # Sent with every request, so many skills get a shorter line each.
@@ -17,7 +17,7 @@ class SkillArguments(Arguments, frozen=True):
 
 
 @dataclass(frozen=True)
-class LoadSkill(Tool[SkillArguments]):
+class SkillTool(Tool[SkillArguments]):
     """Load a skill's instructions before a task that it fits, and follow them. The skills:"""
 
     name = "skill"
@@ -39,7 +39,7 @@ class LoadSkill(Tool[SkillArguments]):
         offered = self._offered()
         if skill := offered.get(args.name.lower()):
             return Output(skill.render(), "loaded")
-        raise ToolError(f"There is no skill {args.name!r}.{suggest(args.name, offered)}")
+        raise ToolError(f"There is no skill {args.name!r}.{did_you_mean(args.name, offered)}")
 
     def _offered(self) -> dict[str, Skill]:
         return {name: skill for name, skill in self.skills.items() if skill.for_model}

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from neo_tui.agent.messages import Block
+from neo_tui.agent.messages import ContentBlock
 from neo_tui.config.errors import NeoError
-from neo_tui.safety.actions import Action, Read, Write
+from neo_tui.safety.actions import Action, ReadAction, WriteAction
 from neo_tui.safety.grant import Grant
-from neo_tui.safety.needs import Admit, Needs
+from neo_tui.safety.needs import ConnectionApprover, Needs
 
 
 class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,7 +31,7 @@ class Output(Struct, frozen=True):
     text: str  # for the model
     summary: str = ""  # for people: the outcome in a few words
     diff: str = ""  # for people: what changed, as a unified diff
-    images: tuple[Block, ...] = ()
+    images: tuple[ContentBlock, ...] = ()
     failed: bool = False
 
 
@@ -42,12 +42,14 @@ class Permit(Struct, frozen=True):
     grant: Grant
     action: Action | None = None  # as it was judged
     needs: Needs = Needs()  # all that a command gets beyond the sandbox
-    admit: Admit | None = None  # decides on a connection that a command did not announce
+    admit: ConnectionApprover | None = (
+        None  # decides on a connection that a command did not announce
+    )
     require: Callable[[Action], Awaitable[object]] | None = None  # judges a further step
 
-    def confirm(self, path: Path) -> Path:
+    def check_path(self, path: Path) -> Path:
         """A background job can swap a link between the gate's answer and the tool's run."""
-        if isinstance(self.action, Read | Write) and self.action.path != path:
+        if isinstance(self.action, ReadAction | WriteAction) and self.action.path != path:
             raise ToolError("A link has changed, and that path now leads elsewhere. Try again.")
         return path
 
@@ -81,18 +83,18 @@ class Tool(ABC, Generic[A]):
         return {
             "name": self.name,
             "description": " ".join((inspect.getdoc(self) or "").split()),
-            "input_schema": _compact(schema, schema["$defs"]),
+            "input_schema": _compact_schema(schema, schema["$defs"]),
         }
 
 
-def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+def _compact_schema(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
     """Inline references and drop what tells the model nothing: each byte is sent every time."""
     if "$ref" in schema:
-        return _compact(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+        return _compact_schema(definitions[schema["$ref"].rpartition("/")[2]], definitions)
     if choices := schema.get("anyOf"):  # An optional value: leaving it out says the same as null.
         (wanted,) = (choice for choice in choices if choice.get("type") != "null")
         rest = {key: value for key, value in schema.items() if key != "anyOf"}
-        return _compact(wanted, definitions) | _compact(rest, definitions)
+        return _compact_schema(wanted, definitions) | _compact_schema(rest, definitions)
     compact = {
         key: value
         for key, value in schema.items()
@@ -101,7 +103,9 @@ def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, A
     if "enum" in compact:
         compact = {"type": "string", **compact}
     if "items" in compact:
-        compact["items"] = _compact(compact["items"], definitions)
+        compact["items"] = _compact_schema(compact["items"], definitions)
     if (fields := schema.get("properties")) is not None:
-        compact["properties"] = {name: _compact(of, definitions) for name, of in fields.items()}
+        compact["properties"] = {
+            name: _compact_schema(of, definitions) for name, of in fields.items()
+        }
     return compact

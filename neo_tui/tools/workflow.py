@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool
-from neo_tui.workflow.checklist import Checklist, Step
+from neo_tui.workflow.checklist import Checklist, ChecklistStep
 
 
 class WorkflowArguments(Arguments, frozen=True):
-    items: tuple[Step, ...]
+    items: tuple[ChecklistStep, ...]
 
 
 @dataclass(frozen=True)
-class Workflow(Tool[WorkflowArguments]):
+class WorkflowTool(Tool[WorkflowArguments]):
     """Set the checklist that the user sees. Use it for work of three or more steps. Send the
     whole list each time, with one item running."""
 

@@ -11,19 +11,17 @@ from typing import Any, TypeVar, TypeVarTuple, cast
 
 from msgspec import Struct
 
-from neo_tui.config.paths import Place, abbreviate, real
-from neo_tui.config.programs import library_paths, own_path
+from neo_tui.config.paths import Project, abbreviate, real_path
+from neo_tui.config.programs import find_shell, original_library_paths, trusted_path
 from neo_tui.config.settings import SandboxSettings
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.clone_place import ClonePlace, is_sealed
+from neo_tui.safety.clone_project import CloneProject, is_sealed
 from neo_tui.safety.grant import Access
 from neo_tui.safety.needs import Needs
-from neo_tui.safety.programs import shell
-from neo_tui.safety.sandbox.sandbox import Cell, Sandbox, Watch
+from neo_tui.safety.sandbox.sandbox import PreCommandState, Sandbox, SandboxedCommand
 from neo_tui.tools import environment
-from neo_tui.tools.capture import Capture
-from neo_tui.tools.confined import OWN_CODE, call_in
-from neo_tui.tools.process import Process, Sink
+from neo_tui.tools.process import OutputBuffer, OutputSink, Process
+from neo_tui.tools.sandboxed_call import INTERPRETER_PATHS, call_in_sandbox
 from neo_tui.tools.tool import Permit, ToolError
 
 T = TypeVar("T")
@@ -44,35 +42,35 @@ class CommandResult(Struct, frozen=True):
     advice: str = ""  # when what went wrong looks like the sandbox's doing
 
 
-class Job(Struct, frozen=True):
+class ShellJob(Struct, frozen=True):
     command: str
     process: Process
-    output: Capture
-    cell: Cell | None  # None: it is not sandboxed
-    cleared: asyncio.Task[None]  # done once it has ended, and neo has cleared up after it
+    output: OutputBuffer
+    sandboxed: SandboxedCommand | None  # None: it is not sandboxed
+    cleanup: asyncio.Task[None]  # done once it has ended, and neo has cleared up after it
 
     async def wait(self, timeout: float | None) -> int | None:
         """Its status. A timeout ends it, and so does cancelling this call."""
         try:
             return (await self.process.wait(timeout)).status
         finally:
-            await asyncio.shield(self.cleared)
+            await asyncio.shield(self.cleanup)
 
 
 class Workspace:
     """Shared by a chat and its subagents. A run's may be on another machine, so what a run can
-    reach uses `resolve`, `spawn`, `own_cell`, `jobs` and `sandbox` only from inside `do`."""
+    reach uses `resolve`, `spawn`, `internal_sandbox`, `jobs` and `sandbox` only from inside `call_async`."""
 
     platform = sys.platform
     variables: Mapping[str, str] = os.environ  # where its commands run
 
     def __init__(
-        self, place: Place, settings: SandboxSettings | None = None, sandboxed: bool = True
+        self, project: Project, settings: SandboxSettings | None = None, sandboxed: bool = True
     ) -> None:
-        self.place, self.root, self.cwd = place, place.root, place.cwd
-        self.sandbox = Sandbox(place, sandboxed)
-        self._clone = place if isinstance(place, ClonePlace) else None
-        self.jobs: dict[int, Job] = {}
+        self.project, self.root, self.cwd = project, project.root, project.cwd
+        self.sandbox = Sandbox(project, sandboxed)
+        self._clone = project if isinstance(project, CloneProject) else None
+        self.jobs: dict[int, ShellJob] = {}
         self._settings = settings or SandboxSettings()
         self._running: set[asyncio.Task[None]] = set()
         self._alerts: list[str] = []
@@ -80,11 +78,11 @@ class Workspace:
     def resolve(self, path: str) -> Path:
         try:
             # `Path` raises on `~$lock.docx`; opening the file says more.
-            named = real(self.cwd / os.path.expanduser(path))  # noqa: PTH111
+            named = real_path(self.cwd / os.path.expanduser(path))  # noqa: PTH111
             private = self.sandbox.in_private_temp(named)
         except ValueError:
             raise ToolError(f"{path!r} holds a character that no path can.") from None
-        return real(private) if private else named
+        return real_path(private) if private else named
 
     def relative(self, path: Path) -> str:
         """A short name that `resolve` turns back into `path`."""
@@ -93,11 +91,11 @@ class Workspace:
         name = os.path.relpath(path, self.cwd)
         return f"./{name}" if name.startswith("~") else name
 
-    async def do(self, work: Callable[[*Ts], Awaitable[T]], *args: *Ts) -> T:
+    async def call_async(self, work: Callable[[*Ts], Awaitable[T]], *args: *Ts) -> T:
         """Await `work` on the machine that has the files. This workspace may be an argument."""
         return await work(*args)
 
-    def look(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
+    def call_sync(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
         """`call`, for a glance from code that cannot wait."""
         return function(*args)
 
@@ -109,7 +107,9 @@ class Workspace:
         return await asyncio.to_thread(function, *args)
 
     @asynccontextmanager
-    async def own_cell(self, reads: Sequence[Path] = ()) -> AsyncIterator[Cell | None]:
+    async def internal_sandbox(
+        self, reads: Sequence[Path] = ()
+    ) -> AsyncIterator[SandboxedCommand | None]:
         """For neo's own programs in a clone, which may hold anything. None: there is no sandbox."""
         if await self.confinement() is Confinement.NONE:
             yield None
@@ -119,24 +119,26 @@ class Workspace:
             yield cell
 
     @asynccontextmanager
-    async def reading(self, folder: Path) -> AsyncIterator[list[str]]:
+    async def read_sandbox_prefix(self, folder: Path) -> AsyncIterator[list[str]]:
         """Yield the words that confine a program which reads in `folder`, where that is needed.
 
         A running job could swap a link under the program, and a stranger's clone may hold anything.
         """
-        may_change = is_sealed(self.place) or any(not j.cleared.done() for j in self.jobs.values())
+        may_change = is_sealed(self.project) or any(
+            not j.cleanup.done() for j in self.jobs.values()
+        )
         if not (may_change and folder.is_relative_to(self.root)):
             yield []
             return
-        async with self.own_cell() as cell:
+        async with self.internal_sandbox() as cell:
             yield cell.prefix if cell else []
 
     async def call_git(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
         """`call`, for work that runs git. In a clone, it is done inside the sandbox."""
         if self._clone:
-            async with self.own_cell(OWN_CODE) as cell:
+            async with self.internal_sandbox(INTERPRETER_PATHS) as cell:
                 if cell:
-                    return await call_in(cell, self.root, function, args)
+                    return await call_in_sandbox(cell, self.root, function, args)
         return await self.call(function, *args)
 
     async def run(
@@ -147,33 +149,35 @@ class Workspace:
         *,
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
-        output: Capture | None = None,
+        output: OutputBuffer | None = None,
     ) -> CommandResult:
         """With no permit, it runs as the user. If cancelled, `output` holds what came so far."""
-        job = await self._launch(command, permit, output or Capture(), env or {}, stdin)
+        job = await self._launch(command, permit, output or OutputBuffer(), env or {}, stdin)
         status = await job.wait(timeout)
         text, exit = job.output.take(), await job.process.ended()
         return CommandResult(text, status, exit.left_children, self.advice(job, text))
 
     async def start(self, command: str, permit: Permit | None = None) -> int:
         """Start a job, which lasts until it is stopped or the workspace closes, and give its id."""
-        job = await self._launch(command, permit, Capture(), {}, background=True)
+        job = await self._launch(command, permit, OutputBuffer(), {}, background=True)
         self.jobs[len(self.jobs) + 1] = job
         return len(self.jobs)
 
-    def advice(self, job: Job, output: str) -> str:
+    def advice(self, job: ShellJob, output: str) -> str:
         exit = job.process.exit
         failed = exit is None or exit.status != 0
-        return self.sandbox.advice(job.cell, output, failed) if job.cell else ""
+        return self.sandbox.advice(job.sandboxed, output, failed) if job.sandboxed else ""
 
     def take_alerts(self) -> list[str]:
         """What the person must hear about commands that have ended, interrupted ones included."""
         alerts, self._alerts = self._alerts, []
         return alerts
 
-    def spawn(self, argv: Sequence[str], cwd: Path, output: Sink, errors: Sink) -> Process:
+    def spawn(
+        self, argv: Sequence[str], cwd: Path, output: OutputSink, errors: OutputSink
+    ) -> Process:
         """For a program of neo's own choosing."""
-        return _process(argv, cwd, environment.without_secrets(), output, errors)
+        return _start_process(argv, cwd, environment.without_secrets(), output, errors)
 
     async def stop_jobs(self) -> None:
         await asyncio.gather(*(job.process.stop() for job in self.jobs.values()))
@@ -187,11 +191,11 @@ class Workspace:
         self,
         command: str,
         permit: Permit | None,
-        output: Capture,
+        output: OutputBuffer,
         extra: Mapping[str, str],
         stdin: bytes = b"",
         background: bool = False,
-    ) -> Job:
+    ) -> ShellJob:
         if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
             raise ToolError(
                 f"The command is over {MAX_COMMAND_BYTES:,} bytes. Put it in a file and run that."
@@ -201,40 +205,42 @@ class Workspace:
             env = environment.as_user()
         else:
             needs, env = permit.needs, environment.without_secrets(but=self._settings.env)
-            if is_sealed(self.place):  # The sandbox must know whether the proxy has any use.
+            if is_sealed(self.project):  # The sandbox must know whether the proxy has any use.
                 needs |= Needs(hosts=frozenset(self._settings.hosts))
-                env = environment.for_stranger(but=self._settings.env)
+                env = environment.for_sealed_run(but=self._settings.env)
             if await self.confinement() is not Confinement.NONE and not permit.grant.yolo:
                 writes = permit.grant.access is Access.WRITE
                 cell, watch = await self.sandbox.prepare(writes, needs, permit.admit, background)
                 env |= cell.env
-        libraries = library_paths()
+        libraries = original_library_paths()
         if self._clone:
             env = environment.in_clone(env, self._clone)
             libraries = environment.moved_to_clone(libraries, self._clone)
         if permit and permit.needs.own_path:
-            env["PATH"], libraries = own_path(), {}
-        argv = [shell(), "-c", "--", command]
+            env["PATH"], libraries = trusted_path(), {}
+        argv = [find_shell(), "-c", "--", command]
         if libraries:  # They are set last, or the sandbox's own programs would load from them.
             argv = ["/usr/bin/env", *(f"{name}={v}" for name, v in libraries.items()), *argv]
         if cell:
             argv = [*cell.prefix, *argv]
         try:
-            process = _process(argv, self.cwd, {**env, **extra}, output.add, None, stdin)
+            process = _start_process(argv, self.cwd, {**env, **extra}, output.add, None, stdin)
         except BaseException:
             if cell:
                 cell.network.close()
             raise
-        cleared = asyncio.create_task(self._clear_up(process, cell, watch))
+        cleared = asyncio.create_task(self._clean_up(process, cell, watch))
         self._running.add(cleared)
         cleared.add_done_callback(self._running.discard)
-        return Job(command, process, output, cell, cleared)
+        return ShellJob(command, process, output, cell, cleared)
 
-    async def _clear_up(self, process: Process, cell: Cell | None, watch: Watch | None) -> None:
+    async def _clean_up(
+        self, process: Process, cell: SandboxedCommand | None, watch: PreCommandState | None
+    ) -> None:
         if cell and watch:
             with cell.network:
                 await process.ended()
-            alerts = await self.call(self.sandbox.review, watch)
+            alerts = await self.call(self.sandbox.restore_after, watch)
             self._alerts += alerts
 
 
@@ -243,7 +249,7 @@ def at_workspace(method: Method) -> Method:
 
     @wraps(method)
     async def moved(tool: Any, *args: object) -> object:
-        return await tool.workspace.do(_undecorated, tool, method.__name__, *args)
+        return await tool.workspace.call_async(_undecorated, tool, method.__name__, *args)
 
     return cast(Method, moved)
 
@@ -252,12 +258,12 @@ async def _undecorated(tool: object, name: str, *args: object) -> object:
     return await getattr(tool, name).__wrapped__(tool, *args)
 
 
-def _process(
+def _start_process(
     argv: Sequence[str],
     cwd: Path,
     env: Mapping[str, str],
-    output: Sink,
-    errors: Sink | None,
+    output: OutputSink,
+    errors: OutputSink | None,
     stdin: bytes = b"",
 ) -> Process:
     try:

@@ -1,30 +1,116 @@
-"""The app: it composes the workbench, binds the keys, and routes what is typed."""
+"""The Textual app, which composes the workbench, binds the keys and dispatches typed input in
+order.
+"""
 
 import asyncio
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 from textual import events
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
+from textual.message_pump import MessagePump
+from textual.worker import Worker
 
-from neo_tui.chat.launch import Launch
-from neo_tui.chat.router import slash_command
-from neo_tui.session.catalog import Summary
-from neo_tui.session.events import Recorded
-from neo_tui.tui import textual_fixes
-from neo_tui.tui.backstage import Backstage
-from neo_tui.tui.keymap import ACTIONS, COMMANDS, keys_of
-from neo_tui.tui.signals import Signals
-from neo_tui.tui.steady_app import SteadyApp
-from neo_tui.tui.tab import Tab
-from neo_tui.tui.theme import apply_palette, palette_for
-from neo_tui.tui.type_ahead import TypeAhead, Typing
+from neo_tui.chat.format import format_error
+from neo_tui.chat.router import parse_slash_command
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.printable import printable
+from neo_tui.session.catalog import SessionSummary
+from neo_tui.session.events import SavedEntry
+from neo_tui.tui.bridge import WorkerLoop
+from neo_tui.tui.keymap import ACTIONS, COMMANDS, resolve_keys
+from neo_tui.tui.notifier import TerminalNotifier
+from neo_tui.tui.tabs.tab import Tab
+from neo_tui.tui.textual_compat import patches
+from neo_tui.tui.textual_compat.resilient_app import ResilientApp
+from neo_tui.tui.theme import apply_palette, choose_palette
+from neo_tui.tui.widgets.composer import Composer
 from neo_tui.tui.workbench import Workbench
 
+# MERGED: Hand keys on in order, each only once the keys before it have had their effect.
+#
+# Textual sends a key to whatever has the focus on its arrival. What is typed just after a key that
+# opens a picker or changes the tab would land where that key was pressed.
+# A key gives the app the focus, so one that came before a blur must not be handed on after it.
+QueuedInput = events.Key | events.Paste | events.AppBlur | events.AppFocus
+MAX_HOLD_SECONDS = 2.0
+POLL_SECONDS = 0.002
 
-class NeoApp(SteadyApp, inherit_bindings=False):
+
+class TypeAhead:
+    def __init__(self, app: App[Any], send: Callable[[events.Event], Awaitable[None]]) -> None:
+        self.keys = asyncio.Queue[QueuedInput]()
+        self._app, self._send = app, send
+        self._actions: list[Worker[None]] = []
+
+    def hold_for(self, action: Worker[None]) -> None:
+        """Until it ends, or has opened a screen to take the keys."""
+        self._actions.append(action)
+
+    def release(self) -> None:
+        self._actions.clear()
+
+    async def dispatch_forever(self) -> None:
+        while True:
+            event = await self.keys.get()
+            if self._is_text(event):
+                await self._deliver(event)
+            else:
+                await self._wait_until_idle()
+                await self._deliver(event)
+                await self._wait_until_idle()
+            self.keys.task_done()
+
+    def _is_text(self, event: QueuedInput) -> bool:
+        text = (
+            event.is_printable if isinstance(event, events.Key) else isinstance(event, events.Paste)
+        )
+        focused = self._app.focused  # Only what one can type into keeps a letter for itself.
+        return text and focused is not None and focused.check_consume_key("a", "a")
+
+    async def _deliver(self, event: QueuedInput) -> None:
+        if isinstance(event, events.Paste) and not isinstance(self._app.focused, Composer):
+            event.text = printable(event.text)  # Only the composer can fold it out of sight.
+        try:
+            await self._send(event)
+        except Exception as error:  # Or no key would ever be handed on again.
+            self._app.notify(printable(format_error(error)), markup=False)
+
+    async def _wait_until_idle(self) -> None:
+        app = self._app
+        try:
+            async with asyncio.timeout(MAX_HOLD_SECONDS):
+                while True:
+                    screen, focused, acting = app.screen, app.focused, self._is_action_running()
+                    for node in (focused or screen).ancestors_with_self:
+                        await _wait_for_messages(node)
+                    if acting or self._is_action_running():
+                        await asyncio.sleep(POLL_SECONDS)
+                    elif (screen, focused) == (app.screen, app.focused):
+                        return
+        except TimeoutError:
+            self.release()
+
+    def _is_action_running(self) -> bool:
+        self._actions = [action for action in self._actions if not action.is_finished]
+        return bool(self._actions) and len(self._app.screen_stack) == 1
+
+
+async def _wait_for_messages(node: MessagePump) -> None:
+    """Wait until it has dealt with every message that it has now, or has been closed."""
+    reached = asyncio.Event()
+    if node.call_later(reached.set):
+        while node.is_running and not reached.is_set():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await reached.wait()
+
+
+class NeoApp(ResilientApp, inherit_bindings=False):
     CSS = """
     ToastRack { dock: top; align: right top; margin: 1 0 0 0; }
     Toast { width: auto; max-width: 60%; padding: 0 1; background: $background; }
@@ -38,22 +124,22 @@ class NeoApp(SteadyApp, inherit_bindings=False):
 
     def __init__(
         self,
-        launch: Launch,
-        session: Summary | None = None,
+        launch: StartupOptions,
+        session: SessionSummary | None = None,
         typed: str = "",
-        tail: Sequence[Recorded] = (),
+        tail: Sequence[SavedEntry] = (),
         first_action: tuple[str, str] | None = None,  # its name and its argument
     ) -> None:
-        textual_fixes.apply()
+        patches.apply_patches()
         super().__init__()
-        self._launch, self._typed, self._tail = launch, typed, tail
+        self._launch, self._initial_text, self._tail = launch, typed, tail
         self._first_action = first_action
         self._session_id = session.id if session else None
-        self._backstage = Backstage()
+        self._worker_loop = WorkerLoop()
         self.type_ahead = TypeAhead(self, super().on_event)
-        self._signals = Signals(self, launch.config.settings.notify)
-        self._keys = keys_of(launch.config)
-        self._palette = palette_for(launch.config.settings.theme)
+        self._notifier = TerminalNotifier(self, launch.config.settings.notify)
+        self._keys = resolve_keys(launch.config)
+        self._palette = choose_palette(launch.config.settings.theme)
         apply_palette(self, self._palette)
         for name in ACTIONS:
             if key := self._keys[name]:
@@ -69,54 +155,56 @@ class NeoApp(SteadyApp, inherit_bindings=False):
             self._session_id,
             self._tail,
             self._palette,
-            self._backstage,
-            self._signals,
+            self._worker_loop,
+            self._notifier,
         )
         yield self.bench
 
     def on_mount(self) -> None:
         sys.setswitchinterval(0.0003)  # So that neither loop holds the other up for longer.
         if not self.is_headless:
-            signal.signal(signal.SIGHUP, self._hang_up)
+            signal.signal(signal.SIGHUP, self._handle_sighup)
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
         if self._launch.config.settings.keys:
             self.set_keymap(
                 {name: key or "none" for name, key in self._keys.items() if name not in ACTIONS}
             )
         if not self._launch.config.settings.mouse:
-            textual_fixes.toggle_mouse(self)
+            patches.toggle_mouse(self)
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
-        self.screen_change_signal.subscribe(self, lambda _: self.bench.tab.uncover(), True)
-        self.run_worker(self.type_ahead.hand_on())
+        self.screen_change_signal.subscribe(
+            self, lambda _: self.bench.tab.restart_question_delay(), True
+        )
+        self.run_worker(self.type_ahead.dispatch_forever())
         self.call_after_refresh(self._after_first_paint)
 
     async def on_event(self, event: events.Event) -> None:
         pointer = event.screen_offset if isinstance(event, events.MouseEvent) else None
         if pointer and not (self.size.contains_point(pointer) or self.mouse_captured):
             return  # Textual would take the keys away from every pane.
-        if isinstance(event, Typing) and not event.is_forwarded:
-            self._signals.last_key = event.time
+        if isinstance(event, QueuedInput) and not event.is_forwarded:
+            self._notifier.last_key = event.time
             self.type_ahead.keys.put_nowait(event)
         else:
             await super().on_event(event)
 
     def on_resize(self) -> None:
-        textual_fixes.resize_at_once(self)
-        self.call_after_refresh(lambda: self.bench.lay_out())
+        patches.resize_at_once(self)
+        self.call_after_refresh(lambda: self.bench.arrange_panes())
 
     async def on_unmount(self) -> None:
-        self._signals.restore_title()
-        self._backstage.start()
-        await self._backstage.run(self.bench.close_backstage)
-        self._backstage.stop()
+        self._notifier.restore_title()
+        self._worker_loop.start()
+        await self._worker_loop.run(self.bench.close_sessions)
+        self._worker_loop.stop()
 
     def on_tab_submitted(self, event: Tab.Submitted) -> None:
-        command = slash_command(event.text)
+        command = parse_slash_command(event.text)
         if command and command.name in COMMANDS:
             self.bench.chat.remember(event.text)
             self.action_do(COMMANDS[command.name], command.arguments)
         else:
-            self.bench.make_way()
+            self.bench.uncover_transcript()
             event.tab.send(event.text)
 
     def on_tab_quit(self) -> None:
@@ -132,18 +220,18 @@ class NeoApp(SteadyApp, inherit_bindings=False):
         from neo_tui.tui import actions  # None of it is needed for the first paint.
 
         self.type_ahead.hold_for(
-            self.bench.tab.attempt(actions.perform(name, self.bench, argument))
+            self.bench.tab.run_task(actions.perform_action(name, self.bench, argument))
         )
 
     def _after_first_paint(self) -> None:
-        self._backstage.start()
+        self._worker_loop.start()
         self.bench.on_tab_changed()
-        if self._typed:
-            self.bench.tab.submit(self._typed)
+        if self._initial_text:
+            self.bench.tab.submit(self._initial_text)
         if self._first_action:
             self.action_do(*self._first_action)
 
-    def _hang_up(self, number: int, _: object) -> None:
+    def _handle_sighup(self, number: int, _: object) -> None:
         """The terminal is gone, and with it any orderly way to take the screen down."""
-        self._backstage.finish(self.bench.close_backstage(), seconds=5)
+        self._worker_loop.finish(self.bench.close_sessions(), seconds=5)
         os._exit(128 + number)

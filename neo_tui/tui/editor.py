@@ -11,11 +11,11 @@ from typing import Any
 from textual.app import App, SuspendNotSupported
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.programs import own_path
-from neo_tui.tui.composer import Composer
+from neo_tui.config.programs import trusted_path
+from neo_tui.tui.widgets.composer import Composer
 
 # How each family is told the line. Any other editor might take it for a second file.
-_AT_LINE = {
+_LINE_ARGUMENTS = {
     r"[gmn]?vim?|vis|nano|pico|emacs\w*|mg|micro|kak|joe|ne|gedit|editor": "+{line} {path}",
     r"code|codium|cursor|windsurf": "-g {path}:{line}",
     r"subl|zed|zeditor|hx|helix": "{path}:{line}",
@@ -28,35 +28,35 @@ async def edit_draft(composer: Composer) -> None:
         with tempfile.TemporaryDirectory(prefix="neo-") as folder:
             path = Path(folder, "message.md")
             path.write_text(composer.draft, "utf-8")
-            _run(composer.app, shlex.quote(str(path)), ", so the draft is unchanged")
+            _run_editor(composer.app, shlex.quote(str(path)), ", so the draft is unchanged")
             composer.draft = path.read_text("utf-8-sig", "replace").rstrip("\n")
     except OSError as error:
         raise NeoError(f"Cannot open the editor: {error}") from None
 
 
 def edit_file(app: App[Any], path: Path, line: int) -> None:
-    _run(app, arguments_for(_editor(), path, line))
+    _run_editor(app, format_editor_arguments(_editor_command(), path, line))
 
 
-def arguments_for(editor: str, path: Path, line: int) -> str:
+def format_editor_arguments(editor: str, path: Path, line: int) -> str:
     forms = (
         form
-        for names, form in _AT_LINE.items()
+        for names, form in _LINE_ARGUMENTS.items()
         if re.search(rf"""(?:^|[/\s'"])(?:{names})(?:[-.][\w.-]*)?(?:$|[\s'"])""", editor)
     )
     return next(forms, "{path}").format(path=shlex.quote(str(path)), line=line)
 
 
-def _editor() -> str:
+def _editor_command() -> str:
     return os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
 
 
-def _run(app: App[Any], arguments: str, consequence: str = "") -> None:
-    env = os.environ | {"PATH": own_path()}  # The model could plant a `vi` in the workspace.
+def _run_editor(app: App[Any], arguments: str, consequence: str = "") -> None:
+    env = os.environ | {"PATH": trusted_path()}  # The model could plant a `vi` in the workspace.
     try:
         with app.suspend():  # It would not bring the screen back after an exception.
-            status = subprocess.call(f"{_editor()} {arguments}", shell=True, env=env)
+            status = subprocess.call(f"{_editor_command()} {arguments}", shell=True, env=env)
     except (OSError, SuspendNotSupported) as error:
         raise NeoError(f"Cannot open the editor: {error}") from None
     if status:
-        raise NeoError(f"`{_editor()}` ended with status {status}{consequence}.")
+        raise NeoError(f"`{_editor_command()}` ended with status {status}{consequence}.")

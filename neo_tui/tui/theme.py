@@ -9,7 +9,7 @@ from textual.theme import Theme
 from neo_tui.tui.render.palette import DARK, LIGHT, PALETTES, Palette
 
 
-def palette_for(setting: str) -> Palette:
+def choose_palette(setting: str) -> Palette:
     """`auto` goes by the background that the terminal names in COLORFGBG."""
     background = os.environ.get("COLORFGBG", "").rpartition(";")[2]
     return PALETTES.get(setting, LIGHT if background in ("7", "15") else DARK)

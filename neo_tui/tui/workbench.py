@@ -1,4 +1,4 @@
-"""The tabs, and the panes on either side of the transcript."""
+"""The main screen's layout: the tab bar, the open tabs and the side panes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -10,25 +10,89 @@ from textual.app import ComposeResult
 from textual.containers import Container, Horizontal
 from textual.widget import Widget
 
-from neo_tui.chat.events import NOT_SAVED
-from neo_tui.chat.faults import message_of
-from neo_tui.chat.launch import Launch
-from neo_tui.config.paths import Place
+from neo_tui.chat.events import NOT_SAVED_WARNING
+from neo_tui.chat.format import format_error
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.format import one_line
+from neo_tui.config.paths import Project
 from neo_tui.config.printable import printable
-from neo_tui.session.events import Recorded
-from neo_tui.tui.backstage import Backstage
-from neo_tui.tui.block_view import BlockView
-from neo_tui.tui.chat_tab import ChatTab
-from neo_tui.tui.render.palette import Palette
-from neo_tui.tui.signals import Signals
-from neo_tui.tui.tab import Tab
-from neo_tui.tui.tab_bar import TabBar
-from neo_tui.tui.transcript import Transcript
+from neo_tui.session.events import SavedEntry
+from neo_tui.tui.bridge import WorkerLoop
+from neo_tui.tui.notifier import TerminalNotifier
+from neo_tui.tui.render.line import Line, Span, cell_width, clip, plain_text
+from neo_tui.tui.render.palette import Palette, style
+from neo_tui.tui.tabs.chat_tab import ChatTab
+from neo_tui.tui.tabs.tab import Tab
+from neo_tui.tui.widgets.block_view import BlockView
+from neo_tui.tui.widgets.panel import Panel, visible_range
+from neo_tui.tui.widgets.transcript import Transcript
 
 if TYPE_CHECKING:
     from neo_tui.tui.side_panes import SidePanes
 
-SIDEBAR_FROM = 140  # columns
+MIN_TAB_WIDTH, MAX_TAB_WIDTH = 14, 32
+CLOSE_BUTTON = " × "
+
+
+class TabBar(Panel):
+    DEFAULT_CSS = "TabBar { display: none; height: 2; padding: 0 1; }"
+
+    def __init__(
+        self, palette: Palette, choose: Callable[[Tab], None], close: Callable[[Tab], object]
+    ) -> None:
+        super().__init__(palette, self._lines)
+        self._choose, self._close = choose, close
+        self._tabs: list[Tab] = []
+        self._current = 0
+        self._right_edges: list[tuple[int, Tab]] = []
+
+    def set_tabs(self, tabs: list[Tab], current: Tab) -> None:
+        self._tabs, self._current = list(tabs), tabs.index(current)
+        self.display = len(tabs) > 1
+        self.redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        x = event.x - self.gutter.left
+        for end, tab in self._right_edges:
+            if x < end:
+                closing = tab is self._tabs[self._current] and x >= end - len(CLOSE_BUTTON)
+                (self._close if closing else self._choose)(tab)
+                return
+
+    def _lines(self, width: int, palette: Palette) -> list[Line]:
+        count = len(self._tabs)
+        shown = visible_range(count, self._current, max(1, (width - 4) // MIN_TAB_WIDTH))
+        room = min(MAX_TAB_WIDTH, (width - 4) // max(1, len(shown)))
+        spans: list[Span] = []
+        self._right_edges = []
+        for number in shown:
+            tab, current = self._tabs[number], number == self._current
+            ground = palette.surface if current else None
+            glyph, colour = _tab_state_mark(tab, palette)
+            words = style(palette.text if current else palette.muted, ground, bold=current)
+            title = clip(
+                [(one_line(tab.title, MAX_TAB_WIDTH), words)], room - len(CLOSE_BUTTON) - 3
+            ).spans
+            closer = (
+                CLOSE_BUTTON if current else " " * len(CLOSE_BUTTON),
+                style(palette.faint, ground),
+            )
+            spans += [(f" {glyph} ", style(colour, ground)), *title, closer]
+            self._right_edges.append((cell_width(plain_text(spans)), tab))
+        rule = clip([("─" * width, style(palette.border))], width)
+        more = count - len(shown)
+        return [clip(spans, width, [(f"+{more}", style(palette.faint))] * bool(more)), rule]
+
+
+def _tab_state_mark(tab: Tab, palette: Palette) -> tuple[str, str]:
+    if tab.question:
+        return "?", palette.warning
+    if tab.status.busy_since:
+        return "◐", palette.accent
+    return ("●", palette.good) if tab.unread else ("○", palette.faint)
+
+
+MIN_WIDTH_FOR_SIDEBAR = 140  # columns
 
 
 class Workbench(Widget):
@@ -42,22 +106,24 @@ class Workbench(Widget):
 
     def __init__(
         self,
-        launch: Launch,
+        launch: StartupOptions,
         session_id: str | None,
-        tail: Sequence[Recorded],
+        tail: Sequence[SavedEntry],
         palette: Palette,
-        backstage: Backstage,
-        signals: Signals,
+        backstage: WorkerLoop,
+        signals: TerminalNotifier,
     ) -> None:
         super().__init__()
-        self.palette, self.backstage, self.signals = palette, backstage, signals
+        self.palette, self.worker_loop, self.notifier = palette, backstage, signals
         self.chat = ChatTab(launch, palette, backstage, session_id, tail)  # the one last looked at
         self.tab: Tab = self.chat
         self.tabs: list[Tab] = [self.tab]
-        self.stage = Container(self.tab.transcript, id="stage")
-        self.row = Horizontal(self.stage)
+        self.transcript_area = Container(self.tab.transcript, id="stage")
+        self.row = Horizontal(self.transcript_area)
         self._reviews: dict[str, str] = {}  # the status of each pull request's, as last seen
-        self._bar = TabBar(palette, self.choose, lambda tab: self.chat.attempt(self.close(tab)))
+        self._bar = TabBar(
+            palette, self.select_tab, lambda tab: self.chat.run_task(self.close(tab))
+        )
 
     @cached_property
     def panes(self) -> "SidePanes":
@@ -66,8 +132,8 @@ class Workbench(Widget):
         return SidePanes(self)
 
     @property
-    def place(self) -> Place:
-        return self.chat.launch.config.place
+    def project(self) -> Project:
+        return self.chat.launch.config.project
 
     def compose(self) -> ComposeResult:
         yield from (self._bar, self.row, self.tab)
@@ -75,38 +141,38 @@ class Workbench(Widget):
     async def add(self, tab: Tab) -> None:
         self.tabs.append(tab)
         tab.display = tab.transcript.display = False
-        await self.stage.mount(tab.transcript)
+        await self.transcript_area.mount(tab.transcript)
         await self.mount(tab)
-        self.choose(tab)
+        self.select_tab(tab)
 
     async def add_chat(self) -> None:
-        await self.add(ChatTab(self.chat.launch, self.palette, self.backstage, None))
+        await self.add(ChatTab(self.chat.launch, self.palette, self.worker_loop, None))
 
-    def choose(self, tab: Tab) -> None:
+    def select_tab(self, tab: Tab) -> None:
         if tab is not self.tab:
-            self.tab.present(False)
-            self.make_way()
+            self.tab.set_shown(False)
+            self.uncover_transcript()
         self.tab, self.chat = tab, tab if isinstance(tab, ChatTab) else self.chat
-        tab.present(True)
+        tab.set_shown(True)
         self.on_tab_changed()
         self.on_chat_tab_reviewed()
 
-    def make_way(self) -> None:
+    def uncover_transcript(self) -> None:
         """Something is about to happen in the transcript, which the viewer may be covering."""
-        if not self.stage.display:
+        if not self.transcript_area.display:
             self.panes.close_viewer()
 
-    def step(self, by: int) -> None:
-        self.choose(self.tabs[(self.tabs.index(self.tab) + by) % len(self.tabs)])
+    def cycle_tab(self, by: int) -> None:
+        self.select_tab(self.tabs[(self.tabs.index(self.tab) + by) % len(self.tabs)])
 
     async def close(self, tab: Tab) -> None:
         """A chat always remains, since the other tabs and panes work through one."""
         if isinstance(tab, ChatTab):
             await tab.call(lambda chat: chat.require_idle())
             if not await tab.call(lambda chat: chat.save()):
-                from neo_tui.tui.dialog import confirm
+                from neo_tui.tui.screens.dialog import confirm
 
-                if not await confirm(self, "Close this tab anyway?", NOT_SAVED):
+                if not await confirm(self, "Close this tab anyway?", NOT_SAVED_WARNING):
                     return
             if not (others := [each for each in self._chats() if each is not tab]):
                 await self.add_chat()
@@ -115,24 +181,24 @@ class Workbench(Widget):
         if tab not in self.tabs:
             return
         if self.tab is tab:
-            self.step(-1 if self.tabs.index(tab) else 1)
+            self.cycle_tab(-1 if self.tabs.index(tab) else 1)
         self.tabs.remove(tab)
         self.on_tab_changed()
-        tab.withdraw_question()
-        self.chat.composer.recall.add(tab.composer.draft)
+        tab.cancel_question()
+        self.chat.composer.input_history.add(tab.composer.draft)
         self.chat.remember(tab.composer.draft)
-        await self.backstage.run(tab.close_backstage)
+        await self.worker_loop.run(tab.close_session)
         await tab.transcript.remove()
         await tab.remove()
 
-    def reasons_to_stay(self) -> list[str]:
+    def list_quit_warnings(self) -> list[str]:
         """Describe what quitting would lose, and the work out of sight that it would cut short."""
         reasons = []
         for tab in list(self.tabs):
             tab.deliver()
             name = f"The tab “{tab.title}”"
             if tab.status.unsaved:
-                reasons.append(f"{name} is not saved. {NOT_SAVED}")
+                reasons.append(f"{name} is not saved. {NOT_SAVED_WARNING}")
             if tab is not self.tab and isinstance(tab, ChatTab) and tab.status.busy_since:
                 reasons.append(f"{name} is at work, and would be interrupted.")
             if tab is not self.tab and tab.composer.text.strip():
@@ -141,12 +207,12 @@ class Workbench(Widget):
             reasons.append("The viewer has comments that you have not sent.")
         return reasons
 
-    async def close_backstage(self) -> None:
+    async def close_sessions(self) -> None:
         self._if_panes(lambda panes: self.chat.unsent.extend(panes.unsent))
         self.chat.unsent += [
             tab.composer.draft for tab in self.tabs if not isinstance(tab, ChatTab)
         ]
-        await asyncio.gather(*(tab.close_backstage() for tab in self.tabs))
+        await asyncio.gather(*(tab.close_session() for tab in self.tabs))
 
     def set_palette(self, palette: Palette) -> None:
         self.palette = palette
@@ -154,8 +220,8 @@ class Workbench(Widget):
             view.palette = palette
         self._if_panes(lambda panes: panes.set_palette(palette))
 
-    def lay_out(self) -> None:
-        if self.app.size.width >= SIDEBAR_FROM or "panes" in vars(self):
+    def arrange_panes(self) -> None:
+        if self.app.size.width >= MIN_WIDTH_FOR_SIDEBAR or "panes" in vars(self):
             self.panes.arrange()
 
     def on_descendant_focus(self) -> None:
@@ -163,22 +229,22 @@ class Workbench(Widget):
 
     def on_paste(self, event: events.Paste) -> None:
         """The sidebar or the viewer has the focus, and no use for it."""
-        self.tab.composer.take_over(event)
+        self.tab.composer.accept_redirected_input(event)
 
     def on_tab_changed(self) -> None:
-        self._bar.list_tabs(self.tabs, self.tab)
+        self._bar.set_tabs(self.tabs, self.tab)
         state = "? " * any(tab.question for tab in self.tabs) or "◐ " * bool(
             self.tab.status.busy_since
         )
-        self.signals.title(f"{state}{self.tab.status.title or self.place.root.name} · neo")
+        self.notifier.title(f"{state}{self.tab.status.title or self.project.root.name} · neo")
 
     def on_tab_calling(self, event: Tab.Calling) -> None:
-        self.signals.notify(event.text)
+        self.notifier.notify(event.text)
         if event.toast:
             self.toast(event.text)
 
     def on_chat_tab_reviewed(self) -> None:
-        self._if_panes(lambda panes: panes.follow_chat())
+        self._if_panes(lambda panes: panes.sync_with_chat())
         reviews = {run.id: run.status for run in self.chat.status.runs if run.agent == "review-pr"}
         for id, status in reviews.items():
             if status == "completed" and self._reviews.get(id, status) != status:
@@ -186,7 +252,7 @@ class Workbench(Widget):
         self._reviews = reviews
 
     def on_transcript_mention(self, event: Transcript.Mention) -> None:
-        self.tab.attempt(self.panes.open_mention(event.path, event.line))
+        self.tab.run_task(self.panes.open_mention(event.path, event.line))
 
     def on_block_view_copied(self, event: BlockView.Copied) -> None:
         self.copy(event.text)
@@ -194,21 +260,21 @@ class Workbench(Widget):
     def toast(self, text: str) -> None:
         self.app.notify(printable(text), markup=False)
 
-    def report(self, work: Awaitable[str | None]) -> None:
+    def run_task_with_toast(self, work: Awaitable[str | None]) -> None:
         """Start some work whose outcome must be seen even if the viewer covers the transcript."""
 
         async def toasting() -> None:
             try:
                 said = await work
             except Exception as error:
-                said = message_of(error)
+                said = format_error(error)
             if said:
                 self.toast(said)
 
-        self.chat.attempt(toasting())
+        self.chat.run_task(toasting())
 
     def copy(self, text: str) -> None:
-        self.tab.attempt(self.signals.copy(text))
+        self.tab.run_task(self.notifier.copy(text))
         self.tab.status_line.hint("Copied")
 
     def _chats(self) -> Iterator[ChatTab]:

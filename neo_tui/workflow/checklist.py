@@ -4,16 +4,16 @@ from typing import Literal
 
 from msgspec import Struct
 
-Status = Literal["pending", "running", "done", "failed", "skipped"]
+ChecklistStatus = Literal["pending", "running", "done", "failed", "skipped"]
 
 
-class Step(Struct, frozen=True):
+class ChecklistStep(Struct, frozen=True):
     text: str
-    status: Status = "pending"
+    status: ChecklistStatus = "pending"
 
 
 class Checklist(Struct, frozen=True):
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ChecklistStep, ...] = ()
 
     @property
     def done(self) -> int:

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.rules import broken_rules, extends
-from neo_tui.agent.history import CUT_SHORT, History
-from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block, well_formed
+from neo_tui.agent.history import INTERRUPTED_CALL_TEXT, History
+from neo_tui.agent.messages import Prompt, Reply, ToolResult, replace_surrogates, text_block
 
 ASKED = Prompt([text_block("go")])
 
@@ -42,7 +42,10 @@ def test_each_request_begins_with_the_one_before_it_also_after_a_reload(first, l
 
 def test_a_call_cut_short_is_answered_with_a_warning_that_it_may_have_had_effects():
     history = History([ASKED, Reply([use("a"), use("b")]), ToolResult("a", "bash", "done")])
-    assert [block["content"] for block in history.turns()[-1]["content"]] == ["done", CUT_SHORT]
+    assert [block["content"] for block in history.turns()[-1]["content"]] == [
+        "done",
+        INTERRUPTED_CALL_TEXT,
+    ]
 
 
 def test_results_follow_the_order_of_the_calls():
@@ -57,4 +60,6 @@ def test_unknown_blocks_and_empty_thinking_are_echoed_unchanged():
 
 
 def test_lone_surrogates_are_replaced_and_split_pairs_are_joined():
-    assert well_formed({"k\udc80": ["a\ud83d", "\ud83d\ude00"]}) == {"k\ufffd": ["a\ufffd", "😀"]}
+    assert replace_surrogates({"k\udc80": ["a\ud83d", "\ud83d\ude00"]}) == {
+        "k\ufffd": ["a\ufffd", "😀"]
+    }

@@ -4,12 +4,12 @@ import pytest
 
 from harness.driver import until
 from harness.script import Call, Say, Think, call
-from neo_tui.agent.events import CallStarted, Stopped, TextDelta, ThinkingDelta
-from neo_tui.agent.history import CUT_SHORT, History
+from neo_tui.agent.events import TextDelta, ThinkingDelta, ToolExecutionStarted, TurnEnded
+from neo_tui.agent.history import INTERRUPTED_CALL_TEXT, History
 from neo_tui.agent.loop import Agent
 from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block
-from neo_tui.providers.anthropic import Anthropic
-from neo_tui.providers.connection import Connection
+from neo_tui.providers.anthropic import AnthropicProvider
+from neo_tui.providers.connection import ProviderConnection
 from neo_tui.providers.models import Model
 
 
@@ -37,7 +37,7 @@ class Turn:
         self.running, self.events, self.pending = {}, [], []
         self.history = History([Prompt([text_block("go")])])
         tools = {"read": Latch(True, self.running), "write": Latch(False, self.running)}
-        provider = Anthropic(connection, Model.named("opus"))
+        provider = AnthropicProvider(connection, Model.named("opus"))
         self.agent = Agent(provider, "system", [], tools, self._take_pending)
 
     async def run(self):
@@ -56,7 +56,7 @@ class Turn:
 
 @pytest.fixture
 async def turn(model):
-    connection = Connection(model.url)
+    connection = ProviderConnection(model.url)
     yield Turn(connection)
     await connection.close()
 
@@ -65,7 +65,7 @@ async def test_thinking_and_text_stream_before_the_whole_reply(model, turn):
     model.script(Say(Think("Hm."), "Hello", piece=3))
     await turn.run()
     _, thought, *deltas, reply, stopped = turn.events
-    assert (thought, stopped) == (ThinkingDelta("Hm."), Stopped("completed"))
+    assert (thought, stopped) == (ThinkingDelta("Hm."), TurnEnded("completed"))
     assert deltas in ([TextDelta("Hel"), TextDelta("lo")], [TextDelta("Hello")])
     assert reply.text == "Hello"
 
@@ -86,7 +86,7 @@ async def test_a_reply_is_yielded_before_its_calls_start(model, turn):
     model.script(Say(call("missing")), "Done")
     await turn.run()
     kinds = [type(event) for event in turn.events]
-    assert kinds.index(Reply) < kinds.index(CallStarted) < kinds.index(ToolResult)
+    assert kinds.index(Reply) < kinds.index(ToolExecutionStarted) < kinds.index(ToolResult)
     assert "There is no tool 'missing'" in model.sent[0]
 
 
@@ -99,7 +99,7 @@ async def test_cancelling_ends_the_running_calls_and_leaves_a_valid_history(mode
     await asyncio.wait([running])
     assert turn.running == {}
     await turn.run()
-    assert model.sent == ["a", CUT_SHORT, CUT_SHORT]
+    assert model.sent == ["a", INTERRUPTED_CALL_TEXT, INTERRUPTED_CALL_TEXT]
 
 
 async def test_pending_messages_join_at_the_next_tool_boundary(model, turn):
@@ -131,7 +131,7 @@ async def test_each_stop_reason_has_its_outcome(model, turn, stop, outcome):
 
 async def test_a_paused_turn_is_sent_again(model, turn):
     model.script(Say("First", stop="pause_turn"), "Second")
-    assert await turn.run() == Stopped("completed")
+    assert await turn.run() == TurnEnded("completed")
     assert model.requests[1]["messages"][-1]["role"] == "assistant"
 
 
@@ -152,5 +152,5 @@ async def test_the_calls_of_a_reply_that_was_stopped_do_not_run(model, turn, sto
 )
 async def test_a_call_with_broken_or_cut_arguments_is_answered_and_not_run(model, turn, reply):
     model.script(reply, "Sorry")
-    assert await turn.run() == Stopped("completed")
+    assert await turn.run() == TurnEnded("completed")
     assert model.sent[0].startswith("Not run: the arguments were cut short")

@@ -7,12 +7,12 @@ import pytest
 from harness.driver import until
 from harness.script import Refuse, Say, call
 from neo_tui.agent.messages import Prompt
-from neo_tui.chat.events import Info, Returned
-from neo_tui.chat.fuzzy import PathFinder
-from neo_tui.chat.prompt_history import recall
+from neo_tui.chat.events import CommandReply, InputReturned
+from neo_tui.chat.pickers import FuzzyPathFinder
+from neo_tui.chat.prompt_history import load_prompts
 from neo_tui.config.credentials import key_file
 from neo_tui.config.errors import UsageError
-from neo_tui.session.entries import Command, Receipt
+from neo_tui.session.entries import Receipt, UserShellCommand
 
 
 async def busy(model, driver, *later):
@@ -50,7 +50,7 @@ async def test_what_was_not_delivered_returns_after_an_interrupt(model, open_cha
     await busy(model, driver, "/build it", "a second thought")
     driver.chat.interrupt()
     await driver.chat.idle()
-    assert driver.heard(Returned) == [Returned("/build it\na second thought")]
+    assert driver.heard(InputReturned) == [InputReturned("/build it\na second thought")]
     assert (driver.status.waiting, driver.status.busy_since) == ((), None)
 
 
@@ -60,7 +60,7 @@ async def test_a_failed_turn_does_not_start_the_next(model, open_chat):
     await busy(model, driver, "/build it")
     model.release.set()
     await driver.chat.idle()
-    assert driver.heard(Returned) == [Returned("/build it")]
+    assert driver.heard(InputReturned) == [InputReturned("/build it")]
 
 
 async def test_an_interrupt_before_the_turn_begins_returns_the_message(open_chat):
@@ -68,7 +68,7 @@ async def test_an_interrupt_before_the_turn_begins_returns_the_message(open_chat
     await driver.chat.submit("too hasty")
     driver.chat.interrupt()
     await driver.chat.idle()
-    assert (driver.heard(Returned), driver.heard(Prompt)) == ([Returned("too hasty")], [])
+    assert (driver.heard(InputReturned), driver.heard(Prompt)) == ([InputReturned("too hasty")], [])
 
 
 async def test_clear_starts_afresh_with_new_instructions_and_keeps_the_old(
@@ -107,8 +107,8 @@ async def test_a_shell_command_runs_now_and_goes_with_the_next_message_once(mode
     model.script("One", "Two")
     driver = open_chat()
     await driver.say("!echo hello; exit 3")
-    assert (driver.heard(Command), model.requests) == (
-        [Command("echo hello; exit 3", "hello", 3)],
+    assert (driver.heard(UserShellCommand), model.requests) == (
+        [UserShellCommand("echo hello; exit 3", "hello", 3)],
         [],
     )
     await driver.say("why?")
@@ -150,14 +150,14 @@ async def test_an_attachment_over_the_limit_is_refused(repo, open_chat):
 
 def test_paths_are_found_by_name_then_by_part_then_by_scattered_letters():
     paths = ["a/u/t/h.py", "auth/views.py", "src/deep/Auth.py", "oauth.py", "other.py"]
-    assert PathFinder(paths).find("auth", 9) == [
+    assert FuzzyPathFinder(paths).find("auth", 9) == [
         "src/deep/Auth.py",
         "oauth.py",
         "auth/views.py",
         "a/u/t/h.py",
     ]
-    assert PathFinder(paths).find("", 2) == ["oauth.py", "other.py"]
-    assert PathFinder(paths).find("[^\\", 2) == []
+    assert FuzzyPathFinder(paths).find("", 2) == ["oauth.py", "other.py"]
+    assert FuzzyPathFinder(paths).find("[^\\", 2) == []
 
 
 async def test_with_no_key_a_pasted_one_is_saved_privately_and_kept_nowhere_else(
@@ -170,8 +170,8 @@ async def test_with_no_key_a_pasted_one_is_saved_privately_and_kept_nowhere_else
         await driver.say("hello")
     await driver.say(" sk-ant-pasted-0123456789\n")
     assert (driver.status.needs_key, stat.S_IMODE(key_file().stat().st_mode)) == (False, 0o600)
-    assert "is saved" in driver.heard(Info)[0].text
-    assert recall(driver.chat.wiring.db, driver.chat.place) == ["hello"]
+    assert "is saved" in driver.heard(CommandReply)[0].text
+    assert load_prompts(driver.chat.runtime.db, driver.chat.project) == ["hello"]
     model.script("Hi")
     await open_chat(base_url=model.url).say("hello")
     assert model.headers[0]["authorization"] == "Bearer sk-ant-pasted-0123456789"
@@ -193,6 +193,6 @@ async def test_an_unforeseen_error_in_a_chore_is_told(open_chat):
         raise KeyError("unforeseen")
 
     driver = open_chat()
-    driver.chat.work.occupy(chore)
+    driver.chat.queue.start(chore)
     await driver.chat.idle()
     assert driver.alerts == ["A fault in neo: KeyError('unforeseen')"]

@@ -7,11 +7,11 @@ from harness.driver import until
 from harness.rules import extends
 from harness.script import Say, Think, call
 from neo_tui.agent.messages import Prompt
-from neo_tui.chat.events import Info, Returned
+from neo_tui.chat.events import CommandReply, InputReturned
 from neo_tui.chat.undo import rewind
 from neo_tui.config.errors import UsageError
-from neo_tui.repo.checkpoints.store import Store
-from neo_tui.session.entries import Edited
+from neo_tui.repo.checkpoints.store import ObjectStore
+from neo_tui.session.entries import FilesEdited
 from neo_tui.session.search import search
 
 YES = 0
@@ -89,8 +89,8 @@ async def test_a_file_edited_by_both_is_shown_and_nothing_changes(repo, driver, 
     repo.write({"a.txt": "agent\nand mine\n"})
     await agree(driver, "/undo")
     assert (
-        "Nothing was changed" in driver.heard(Info)[0].text
-        and "+and mine" in driver.heard(Info)[0].text
+        "Nothing was changed" in driver.heard(CommandReply)[0].text
+        and "+and mine" in driver.heard(CommandReply)[0].text
     )
     assert (repo.read("a.txt"), repo.read("b.txt")) == ("agent\nand mine\n", "agent\n")
     driver.answers.extend([1, YES])
@@ -133,8 +133,8 @@ async def test_rewind_takes_back_files_conversation_or_both(
     rewind(driver.chat, driver.chat.session.log.read(kinds=[Prompt])[1].position)
     await driver.chat.idle()
     assert repo.read("a.txt") == content
-    assert driver.heard(Returned) == [Returned("second wish")] * (not remembered)
-    assert len(search(driver.chat.wiring.db, "wish")) == 3
+    assert driver.heard(InputReturned) == [InputReturned("second wish")] * (not remembered)
+    assert len(search(driver.chat.runtime.db, "wish")) == 3
     model.script("Fine", "Fine")
     await driver.say("another wish")
     assert ("second wish" in json.dumps(model.requests[-1])) is remembered
@@ -162,9 +162,9 @@ async def test_deleting_a_session_erases_the_content_that_only_it_could_restore(
 ):
     await turn("echo passing > a.txt")
     await turn("echo a > a.txt")
-    digest = driver.heard(Edited)[0].change.files[0].after.digest
+    digest = driver.heard(FilesEdited)[0].change.files[0].after.digest
     await driver.chat.close()
-    with closing(Store(str(driver.chat.wiring.repository))) as store:
+    with closing(ObjectStore(str(driver.chat.runtime.repository))) as store:
         assert digest in store
         neo("sessions", "delete", driver.id)
         assert digest not in store

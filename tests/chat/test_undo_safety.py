@@ -14,12 +14,12 @@ from harness.driver import until
 from harness.script import Say, call
 from neo_tui.config.paths import cache_dir, data_dir
 from neo_tui.repo.checkpoints import snapshots, store
-from neo_tui.repo.checkpoints.metadata import file_clock
-from neo_tui.repo.checkpoints.sweep import Limits
-from neo_tui.repo.checkpoints.tree import Kind
-from neo_tui.session import edits
-from neo_tui.session.entries import Edited, Restored, Told
-from neo_tui.session.expiry import expire_checkpoints
+from neo_tui.repo.checkpoints.disk import file_clock
+from neo_tui.repo.checkpoints.scan import ScanLimits
+from neo_tui.repo.checkpoints.tree import FolderKind
+from neo_tui.session import checkpointer
+from neo_tui.session.checkpoint_expiry import expire_checkpoints
+from neo_tui.session.entries import FilesEdited, FilesRestored, ModelNotification
 from neo_tui.store.database import connect
 
 YES = 0
@@ -27,15 +27,15 @@ DIES_IN_UNDO = """
 import asyncio, os, sys
 from pathlib import Path
 from harness.driver import Driver
-from neo_tui.chat.launch import Launch
-from neo_tui.config.paths import Place
-from neo_tui.repo.checkpoints.disk import Disk
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.paths import Project
+from neo_tui.repo.checkpoints.disk import WorkspaceFiles
 
-write = Disk.write
-Disk.write = lambda *given: (write(*given), os.kill(os.getpid(), 9))
+write = WorkspaceFiles.write
+WorkspaceFiles.write = lambda *given: (write(*given), os.kill(os.getpid(), 9))
 
 async def main():
-    driver = Driver(Launch.at(Place.at(Path())), sys.argv[1])
+    driver = Driver(StartupOptions.at(Project.at(Path())), sys.argv[1])
     driver.answers.append(0)
     await driver.say("/undo")
 
@@ -109,7 +109,9 @@ async def test_the_row_and_the_model_are_told_what_cannot_be_restored(repo, driv
 async def test_deleting_what_has_no_checkpoint_asks_first(
     repo, open_chat, turn, monkeypatch, command, asks
 ):
-    monkeypatch.setitem(snapshots.IN_GIT, Kind.BULK, Limits(2, saved_bytes=0, seconds=60))
+    monkeypatch.setitem(
+        snapshots.LIMITS_IN_GIT, FolderKind.BULK, ScanLimits(2, saved_bytes=0, seconds=60)
+    )
     repo.write({".gitignore": "out", "out/1": "", "out/2": "", "out/3": ""})
     driver = open_chat()
     driver.answers.append(0)
@@ -162,14 +164,14 @@ async def test_checkpoints_expire_also_in_a_repository_that_is_not_opened_again(
     driver, turn, days, is_kept
 ):
     await turn("rm a.txt")
-    digest, key = driver.heard(Edited)[0].change.files[0].before.digest, "1"
+    digest, key = driver.heard(FilesEdited)[0].change.files[0].before.digest, "1"
     await driver.chat.close()
     with closing(connect()) as db:
         db.execute("UPDATE entries SET created_at = created_at - ?", (days * 86_400,))
     expire_checkpoints(2)
     os.utime(cache_dir() / f"pruned-{key}", (0, 0))
     expire_checkpoints(2)
-    with closing(store.Store(key)) as saved:
+    with closing(store.ObjectStore(key)) as saved:
         assert (digest in saved) is is_kept
 
 
@@ -242,7 +244,7 @@ async def test_news_in_the_middle_of_a_turn_does_not_split_it(repo, model, drive
     model.script(Say(call("bash", command=first)), Say(call("bash", command=second)), "Done")
     await driver.chat.submit("go")
     await until(lambda: driver.results)
-    driver.chat.session.record(Told("A run has ended."))
+    driver.chat.session.record(ModelNotification("A run has ended."))
     (tmp_path / "go").touch()
     await driver.chat.idle()
     await agree(driver, "/undo")
@@ -275,7 +277,7 @@ async def test_each_tab_takes_back_only_its_own_writes(
 async def test_what_a_command_of_another_tab_that_still_runs_wrote_is_left(
     repo, model, driver, open_chat, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(edits, "BRIEF_SECONDS", 0)
+    monkeypatch.setattr(checkpointer, "SHORT_CALL_SECONDS", 0)
     first, second = f"rm a.txt; {wait_for('go')}", f"rm b.txt; {wait_for('never')}"
     model.script(Say(call("bash", command=first)), Say(call("bash", command=second)), "Done")
     await driver.chat.submit("go")
@@ -329,7 +331,7 @@ async def test_what_a_job_did_as_it_ended_is_recorded_before_the_next_call(
     await driver.chat.submit("go")
     await until(lambda: driver.results)
     (tmp_path / "go").touch()
-    await driver.chat.wiring.workspace.jobs[1].process.ended()
+    await driver.chat.runtime.workspace.jobs[1].process.ended()
     await asyncio.to_thread((tmp_path / "pipe").write_text, "")
     await driver.chat.idle()
     await agree(driver, "/undo")
@@ -391,6 +393,6 @@ async def test_an_undo_during_which_neo_was_killed_is_finished_and_can_be_redone
     repo.git("switch", "-q", "main")
     await resumed.say("/undo")
     assert contents(repo, "a.txt", "b.txt", "new.txt") == ["a\n", "b\n", None]
-    assert len(resumed.heard(Restored)) == 1 and len(resumed.questions) == 1
+    assert len(resumed.heard(FilesRestored)) == 1 and len(resumed.questions) == 1
     await agree(resumed, "/redo")
     assert contents(repo, "a.txt", "b.txt", "new.txt") == ["x\n"] * 3

@@ -1,7 +1,7 @@
 import asyncio
 
 from harness.driver import until
-from neo_tui.chat.events import Returned, Status
+from neo_tui.chat.events import ChatStatus, InputReturned
 
 
 async def test_a_message_that_comes_just_as_a_chore_ends_is_sent(model, open_chat):
@@ -11,16 +11,16 @@ async def test_a_message_that_comes_just_as_a_chore_ends_is_sent(model, open_cha
     async def chore():
         asyncio.get_running_loop().call_soon(chat.post, chat.router.route("hello"))
 
-    chat.work.occupy(chore)
-    await until(lambda: model.requests or driver.heard(Returned))
+    chat.queue.start(chore)
+    await until(lambda: model.requests or driver.heard(InputReturned))
     await chat.idle()
-    assert (model.sent, driver.heard(Returned)) == (["hello"], [])
+    assert (model.sent, driver.heard(InputReturned)) == (["hello"], [])
 
 
 async def test_a_chore_does_not_show_what_the_last_turn_was_doing(model, open_chat):
     model.script("Heard")
     driver = open_chat()
     await driver.say("hello")
-    driver.chat.work.occupy(lambda: asyncio.sleep(0))
-    driver.chat.publish()
-    assert driver.heard(Status)[-1].activity == ""
+    driver.chat.queue.start(lambda: asyncio.sleep(0))
+    driver.chat.publish_status()
+    assert driver.heard(ChatStatus)[-1].activity == ""

@@ -2,14 +2,14 @@ import json
 import re
 
 from neo_tui.config.layers import load_config
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.config.settings import Settings
 
 
 def test_the_written_settings_change_nothing_and_are_valid_once_uncommented(neo, repo):
     (repo.path / "src").mkdir()
     assert "neo doctor" in neo("init", cwd=repo.path / "src").stdout
-    place, path = Place.at(repo.path), repo.path / "neo.yaml"
+    place, path = Project.at(repo.path), repo.path / "neo.yaml"
     assert load_config(place).settings == Settings()
     path.write_text(re.sub(r"(?m)^# (?= *\w+:)", "", path.read_text()))
     settings = load_config(place, trusted=lambda _: True).settings

@@ -2,7 +2,7 @@ import json
 from contextlib import closing
 
 from benchmarks.inputs import save_session
-from neo_tui.config.wording import timestamp
+from neo_tui.config.format import iso_time
 from neo_tui.session.catalog import rename_session
 from neo_tui.store.database import connect
 
@@ -15,4 +15,4 @@ def test_a_listing_as_json_is_plain_ascii_and_its_times_are_not_rounded_up(repo,
     printed = neo("sessions", "--json").stdout.strip()
     assert printed.isascii() and printed.isprintable()
     (session,) = json.loads(printed)
-    assert (session["title"], session["updated_at"]) == (title, timestamp(moment))
+    assert (session["title"], session["updated_at"]) == (title, iso_time(moment))

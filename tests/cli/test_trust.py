@@ -4,9 +4,9 @@ import pytest
 from msgspec import inspect
 
 from harness.script import Say, call
-from neo_tui.chat.router import Native
+from neo_tui.chat.router import CommandInput
 from neo_tui.config import layers
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.config.settings import Settings
 from neo_tui.safety.trust import load_trusted_config
 from neo_tui.session.roles import load_roles
@@ -30,16 +30,18 @@ def settings_in(type, keys=()):
 
 
 def test_it_is_decided_for_every_setting_whether_it_needs_trust():
-    harmless = [".".join(keys) for keys in (*layers.HARMLESS, *layers.LIMITS)]
-    decided = tuple(f"{name}." for name in (*NEEDS_TRUST, *WORDS, *harmless, *layers.USER_ONLY))
+    harmless = [".".join(keys) for keys in (*layers.HARMLESS_KEYS, *layers.LIMIT_KEYS)]
+    decided = tuple(
+        f"{name}." for name in (*NEEDS_TRUST, *WORDS, *harmless, *layers.USER_ONLY_SECTIONS)
+    )
     names = settings_in(inspect.type_info(Settings))
     assert [name for name in names if not f"{name}.".startswith(decided)] == []
 
 
 def test_a_setting_that_nobody_has_called_harmless_needs_trust(repo, monkeypatch):
-    monkeypatch.setattr(layers, "HARMLESS", ())
+    monkeypatch.setattr(layers, "HARMLESS_KEYS", ())
     repo.write({"neo.yaml": "theme: dusk"})
-    assert list(load_trusted_config(Place.at(repo.path)).withheld) == ["theme"]
+    assert list(load_trusted_config(Project.at(repo.path)).withheld) == ["theme"]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +58,7 @@ def test_a_setting_that_nobody_has_called_harmless_needs_trust(repo, monkeypatch
     ],
 )
 def test_earlier_trust_takes_away_nothing_of_the_users(repo, neo, user_settings, own, theirs, name):
-    place = Place.at(repo.path)
+    place = Project.at(repo.path)
     user_settings(own)
     before = load_trusted_config(place).settings
     repo.write({"neo.yaml": "web_search: true\n"})
@@ -92,12 +94,12 @@ async def test_a_pipeline_keeps_its_name_until_the_replacement_is_trusted(
         return open_chat().chat.router.route("/review-pr 12")
 
     repo.write({file: text})
-    assert route() == Native("run", "review-pr 12")
+    assert route() == CommandInput("run", "review-pr 12")
     assert "its own /review-pr" in open_chat().alerts[0]
     neo("trust")
     assert "Approve it" in route().text
     repo.write({file: f"{text} unread"})
-    assert route() == Native("run", "review-pr 12")
+    assert route() == CommandInput("run", "review-pr 12")
 
 
 @pytest.mark.parametrize(
@@ -107,7 +109,7 @@ async def test_a_pipeline_keeps_its_name_until_the_replacement_is_trusted(
 def test_an_agent_that_would_gain_something_stays_as_it_was_until_trusted(
     repo, neo, user_settings, change
 ):
-    place = Place.at(repo.path)
+    place = Project.at(repo.path)
     user_settings("model: ollama/qwen3")
     before = load_roles(place).found["reviewer"]
     repo.write({".neo/agents/reviewer.yml": change})
@@ -144,7 +146,7 @@ async def test_links_bring_in_neither_gits_own_files_nor_a_folder_outside(
     ],
 )
 def test_what_would_give_a_repository_power_waits_for_trust(repo, neo, setting, name):
-    place = Place.at(repo.path)
+    place = Project.at(repo.path)
     defaults = load_trusted_config(place).settings
     repo.write({"neo.yaml": setting})
     before = load_trusted_config(place)
@@ -158,7 +160,7 @@ def test_words_and_restrictions_load_at_once(repo):
     repo.write(
         {"neo.yaml": f"{HOOK}model: haiku\npermissions: {{deny: [rm]}}\nbudget: {{daily_usd: 5}}"}
     )
-    settings = load_trusted_config(Place.at(repo.path)).settings
+    settings = load_trusted_config(Project.at(repo.path)).settings
     assert (settings.model, settings.permissions.deny, settings.budget.daily_usd) == (
         "haiku",
         ("rm",),

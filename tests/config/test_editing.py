@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from neo_tui.config.editing import change_setting
 from neo_tui.config.errors import UsageError
-from neo_tui.config.layers import user_file, user_settings
+from neo_tui.config.layers import user_config_file, user_settings
+from neo_tui.config.settings_editor import change_setting
 
 OTHERS = """\
 model:    'opus'   # aligned
@@ -19,10 +19,10 @@ permissions:
 
 
 def changed(before, key, value):
-    user_file().parent.mkdir(exist_ok=True)
-    user_file().write_bytes(before.encode())
+    user_config_file().parent.mkdir(exist_ok=True)
+    user_config_file().write_bytes(before.encode())
     change_setting(tuple(key.split(".")), value)
-    return user_file().read_bytes().decode()
+    return user_config_file().read_bytes().decode()
 
 
 @pytest.mark.parametrize("start", ["", "\ufeff", "---\n", "# Mine\r\n"])
@@ -55,11 +55,11 @@ def test_a_list_is_replaced_and_its_comments_stay():
 
 
 def test_a_file_in_utf16_is_refused_untouched():
-    user_file().parent.mkdir()
-    user_file().write_bytes(content := "model: opus\n".encode("utf-16"))
+    user_config_file().parent.mkdir()
+    user_config_file().write_bytes(content := "model: opus\n".encode("utf-16"))
     with pytest.raises(UsageError, match="Edit it by hand"):
         change_setting(("model",), "haiku")
-    assert user_file().read_bytes() == content
+    assert user_config_file().read_bytes() == content
 
 
 def test_changes_at_the_same_time_are_all_kept():

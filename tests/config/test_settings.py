@@ -1,9 +1,9 @@
 import pytest
 
 from neo_tui.config.errors import ConfigError, UsageError
+from neo_tui.config.format import parse_duration
 from neo_tui.config.layers import load_config
-from neo_tui.config.paths import Place
-from neo_tui.config.wording import parse_duration
+from neo_tui.config.paths import Project
 
 CLEAN = "model: sonnet\nphases:\n  café:\n    prompt: |\n      Vérifie\n      tout\n"
 
@@ -12,7 +12,7 @@ CLEAN = "model: sonnet\nphases:\n  café:\n    prompt: |\n      Vérifie\n      
 def load(repo):
     def load(content, folder="", flags=None):
         repo.write({"neo.yaml": content})
-        return load_config(Place.at(repo.path / folder), flags).settings
+        return load_config(Project.at(repo.path / folder), flags).settings
 
     return load
 
@@ -99,12 +99,12 @@ def test_nested_aliases_are_refused(load):
 
 def test_worktrees_of_a_repository_share_its_key(repo, tmp_path):
     repo.git("worktree", "add", "-q", str(tmp_path / "linked"))
-    linked = Place.at(tmp_path / "linked")
+    linked = Project.at(tmp_path / "linked")
     assert (linked.root, linked.repository) == (tmp_path / "linked", repo.path)
 
 
 def test_a_folder_with_no_git_is_its_own_workspace(tmp_path):
-    assert Place.at(tmp_path) == Place(tmp_path, tmp_path, None, None)
+    assert Project.at(tmp_path) == Project(tmp_path, tmp_path, None, None)
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("10M", 600), ("1h 30m", 5_400)])

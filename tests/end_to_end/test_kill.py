@@ -11,8 +11,8 @@ import pytest
 from harness.rules import extends
 from harness.script import Say, Think, call
 from harness.terminal import NEO
-from neo_tui.session.entries import kind_of
-from neo_tui.session.log import read_entries
+from neo_tui.session.entries import entry_kind
+from neo_tui.session.store import read_entries
 from neo_tui.store.database import connect
 
 REPLIES = 4
@@ -59,6 +59,6 @@ def test_a_killed_turn_resumes_with_every_completed_message(repo, model, neo, ro
         assert (resumed["error"], model.problems, model.stale) == (None, [], 0)
         assert all(extends(request, model.requests[-1]) for request in model.requests[:-1])
         with closing(connect()) as db:
-            saved = [kind_of(each.entry) for each in read_entries(db, resumed["session_id"])]
+            saved = [entry_kind(each.entry) for each in read_entries(db, resumed["session_id"])]
         assert [kind for kind in saved if kind in MESSAGES][: len(shown)] == shown
         model.requests.clear()

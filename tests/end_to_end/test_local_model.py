@@ -11,9 +11,9 @@ import pytest
 
 from harness.driver import until
 from neo_tui.agent.messages import Reply
-from neo_tui.config.paths import Place
-from neo_tui.session.entries import Opening
-from neo_tui.session.log import Log
+from neo_tui.config.paths import Project
+from neo_tui.session.entries import SessionHeader
+from neo_tui.session.store import SessionStore
 from neo_tui.store.database import connect
 
 SERVER, WEIGHTS = os.environ.get("LLAMA_SERVER"), os.environ.get("LLAMA_MODEL")
@@ -54,8 +54,8 @@ async def test_a_real_server_calls_a_tool_and_takes_its_result(
     # A tiny model copes only with one small tool, so the session is begun with just that.
     schema = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
     tool = {"name": "read_file", "description": "Read a file", "input_schema": schema}
-    with closing(connect()) as db, closing(Log(db, Place.at(repo.path), "local")) as log:
-        log.append([Opening("You are a helpful assistant.", [tool], str(repo.path))])
+    with closing(connect()) as db, closing(SessionStore(db, Project.at(repo.path), "local")) as log:
+        log.append([SessionHeader("You are a helpful assistant.", [tool], str(repo.path))])
     driver = open_chat(log.id, model=f"{provider}/local")
 
     await driver.say("Read the file notes.txt")

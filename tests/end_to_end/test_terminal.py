@@ -10,8 +10,8 @@ import pytest
 from harness.sample import CHECK, create_shop, respond
 from harness.script import Say, call
 from harness.terminal import Terminal
-from neo_tui.chat.launch import Launch
-from neo_tui.config.paths import Place
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.paths import Project
 
 READY = "Ask anything"
 
@@ -37,7 +37,7 @@ def test_review_current_branch(tmp_path, model, user_settings):
         model.release.set()
         terminal.wait_for("✓ Review · 4/4 steps · 1 finding · ")
 
-        prompt = Launch.at(Place.at(shop.path)).phases["review"].prompt.strip()
+        prompt = StartupOptions.at(Project.at(shop.path)).phases["review"].prompt.strip()
         sent = [{"type": "text", "text": f"{prompt}\n\nRequest: current branch"}]
         assert model.requests[0]["messages"] == [{"role": "user", "content": sent}]
         changes = model.requests[1]["messages"][-1]["content"][-1]["content"]

@@ -14,12 +14,12 @@ from harness.manual import Claims, examples
 from harness.receiver import Receiver
 from harness.runs import eventually
 from harness.script import Say, call
-from neo_tui.chat.launch import Launch
-from neo_tui.config.paths import Place
-from neo_tui.safety.server_entries import fault_of
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.paths import Project
+from neo_tui.safety.mcp_entries import find_entry_error
 from neo_tui.session.roles import load_roles
-from neo_tui.session.toolbox import toolbox
-from neo_tui.tui.keymap import keys_of
+from neo_tui.session.tools import tool_factories
+from neo_tui.tui.keymap import resolve_keys
 
 claims = Claims([each for each in examples() if each.language != "sh"])
 DEFINITIONS = ("extends:", "steps:")  # of an agent or a pipeline. All other YAML is settings.
@@ -45,10 +45,10 @@ def holds(whole, part):
 @pytest.mark.parametrize("example", SETTINGS, ids=str)
 def test_settings_take_effect(example, repo, user_settings):
     user_settings(example.text)
-    config = Launch.at(Place.at(repo.path)).config
+    config = StartupOptions.at(Project.at(repo.path)).config
     assert holds(json.loads(msgspec.json.encode(config.settings)), yaml.safe_load(example.text))
-    assert keys_of(config) and not config.problems
-    assert not any(fault_of(*entry) for entry in config.settings.mcp.items())
+    assert resolve_keys(config) and not config.problems
+    assert not any(find_entry_error(*entry) for entry in config.settings.mcp.items())
 
 
 @claims("phases", "/review current branch")
@@ -83,7 +83,7 @@ async def test_a_skill_takes_its_arguments(example, repo, open_chat, model):
 @claims("agents", "extends:")
 def test_an_agent_extends_another(example, repo):
     repo.write({example.text.splitlines()[0].removeprefix("# "): example.text})
-    roles = load_roles(Place.at(repo.path))
+    roles = load_roles(Project.at(repo.path))
     security, reviewer = roles.named("security"), roles.named("reviewer")
     assert not roles.problems and (security.tools, security.model) == (reviewer.tools, "sonnet")
     assert security.prompt.startswith(reviewer.prompt.strip()) and "outsider" in security.prompt
@@ -135,7 +135,7 @@ def test_the_python_api(example, shop, runs, crew, home):
 @claims("contributing", "(Tool[")
 async def test_a_new_tool(example, open_chat, model, monkeypatch):
     exec(example.text, names := {})
-    monkeypatch.setitem(toolbox(), "count_words", lambda _: names["CountWords"]())
+    monkeypatch.setitem(tool_factories(), "count_words", lambda _: names["CountWords"]())
     model.script(Say(call("count_words", text="one two three")), "Done")
     await open_chat().say("Count")
     assert model.sent == ["3"]

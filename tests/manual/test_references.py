@@ -9,10 +9,10 @@ import pytest
 
 from harness.manual import PAGES, ROOT, tokens_of
 from neo_tui.chat import commands as slash
-from neo_tui.chat.launch import Launch
+from neo_tui.chat.startup import StartupOptions
 from neo_tui.cli.root import COMMANDS, neo
-from neo_tui.config.paths import Place
-from neo_tui.runs.pipeline.library import Library
+from neo_tui.config.paths import Project
+from neo_tui.runs.pipeline.registry import PipelineRegistry
 
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -87,8 +87,8 @@ def test_the_readme_leads_to_every_page_and_the_manual_names_every_command():
 
 
 def test_the_manual_names_every_slash_command_and_no_other(home):
-    place = Place.at(home)
-    known = {*slash.COMMANDS, *Launch.at(place).phases, *Library(place).names}
+    place = Project.at(home)
+    known = {*slash.COMMANDS, *StartupOptions.at(place).phases, *PipelineRegistry(place).names}
     named = {
         found[1]
         for page in PAGES

@@ -23,7 +23,7 @@ from harness.script import Say, call
 from harness.supervising import Voices
 from harness.terminal import NEO, Terminal
 from neo_tui.journal.decisions import list_decisions
-from neo_tui.runs.records import list_runs
+from neo_tui.runs.store import list_runs
 from neo_tui.tools.mcp.presets import PRESETS
 
 claims = Claims([each for each in examples() if each.language == "sh"])

@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from neo_tui.config.paths import Place
-from neo_tui.session.notebook import person_at
+from neo_tui.config.paths import Project
+from neo_tui.session.memory import user_note_writer
 from neo_tui.store.database import connect
 
 
@@ -12,7 +12,7 @@ from neo_tui.store.database import connect
 def person(repo):
     """Writes notes in `repo`, as the user."""
     with closing(connect()) as db:
-        yield person_at(db, Place.at(repo.path))
+        yield user_note_writer(db, Project.at(repo.path))
 
 
 @pytest.fixture(autouse=True)

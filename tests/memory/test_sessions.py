@@ -11,17 +11,17 @@ import pytest
 from harness.repos import Repo
 from harness.runs import Runs, finish
 from harness.script import Say, call
-from neo_tui.config.paths import Place
-from neo_tui.session.memory_tool import MemoryTool
-from neo_tui.session.notebook import remember
+from neo_tui.config.paths import Project
+from neo_tui.session.memory import add_fact
 from neo_tui.session.search import search
+from neo_tui.session.tools import MemoryTool
 
 DOCS = Path(__file__).parents[2] / "docs/memory.md"
 
 
 def test_a_runs_note_reaches_the_next_run_unless_expired_or_foreign(neo, model, person, tmp_path):
     person.write(content="Redis expired", expires_at=time.time() - 1)
-    remember(Place.at(Repo.create(tmp_path / "other").path), "Redis elsewhere")
+    add_fact(Project.at(Repo.create(tmp_path / "other").path), "Redis elsewhere")
     write = call("memory", action="write", text="Redis listens on 6390")
     model.script(Say(write), finish(), finish(), finish())
     with closing(Runs(neo)) as runs:

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from neo_tui.config.errors import UsageError
-from neo_tui.memory.notes import find_note, history_of
-from neo_tui.memory.writing import PLAYBOOK_NOTES
+from neo_tui.memory.notes import find_note, note_history
+from neo_tui.memory.writer import PLAYBOOK_NOTES
 from neo_tui.store.database import database_path
 
 
@@ -20,7 +20,7 @@ def test_a_change_keeps_what_was_and_who_wrote_it(person, agent):
     note = agent.write(content="Port 1")
     assert person.update(note.id, repository_id=None).author == "developer agent"
     assert person.update(note.id, content="Port 2").author == "user"
-    assert [(change.author, change.was) for change in history_of(person.db, note)] == [
+    assert [(change.author, change.was) for change in note_history(person.db, note)] == [
         ("user", {"repository_id": person.repository_id}),
         ("user", {"author": "developer agent", "content": "Port 1"}),
     ]

@@ -8,12 +8,12 @@ from harness.driver import until
 from harness.script import Refuse, Say, call
 from neo_tui.agent.messages import Prompt
 from neo_tui.chat.commands import COMMANDS
-from neo_tui.chat.events import Status
-from neo_tui.chat.launch import Launch
-from neo_tui.chat.prompt_history import recall
-from neo_tui.chat.receipts import receipt_line
+from neo_tui.chat.events import ChatStatus
+from neo_tui.chat.format import format_receipt
+from neo_tui.chat.prompt_history import load_prompts
+from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.errors import ConfigError, UsageError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 
 EXAMPLE = """
 phases:
@@ -31,7 +31,7 @@ phases:
 def phases(repo):
     def load(settings=""):
         repo.write({"neo.yaml": settings})
-        return Launch.at(Place.at(repo.path)).phases
+        return StartupOptions.at(Project.at(repo.path)).phases
 
     return load
 
@@ -57,7 +57,7 @@ async def test_2_prose_reaches_the_model_unchanged_and_has_no_label(model, open_
     driver = open_chat()
     await driver.say(typed)
     assert model.sent == [typed]
-    assert {status.label for status in driver.heard(Status)} | {driver.receipt.label} == {""}
+    assert {status.label for status in driver.heard(ChatStatus)} | {driver.receipt.label} == {""}
 
 
 async def test_2_a_leading_slash_starts_one_phase_in_any_letter_case(model, open_chat, phases):
@@ -159,9 +159,9 @@ async def test_6_the_label_lasts_one_turn_and_the_receipt_says_what_happened(
     model.script(Say(*calls, usage={"output_tokens": 15_000}), "Done", "Hello")
     driver = open_chat()
     await driver.say("/api-review")
-    assert {s.label for s in driver.heard(Status) if s.busy_since} == {"Api review"}
+    assert {s.label for s in driver.heard(ChatStatus) if s.busy_since} == {"Api review"}
     assert driver.status.label == ""
-    line = receipt_line(driver.receipt)
+    line = format_receipt(driver.receipt)
     assert line.startswith("✓ Api review · 1/2 steps · 1 finding · ") and line.endswith("s · $0.31")
     await driver.say("hi")
     assert (driver.receipt.label, driver.receipt.steps, driver.receipt.findings) == ("", None, None)
@@ -171,12 +171,12 @@ async def test_6_failed_and_interrupted_turns_leave_receipts_too(model, open_cha
     model.script(Refuse(400), Say("Never ends", fault="stall"))
     driver = open_chat()
     await driver.say("/review")
-    assert receipt_line(driver.receipt).startswith("✗ Review failed · ")
+    assert format_receipt(driver.receipt).startswith("✗ Review failed · ")
     await driver.chat.submit("/build")
     await until(model.stalled.is_set)
     driver.chat.interrupt()
     await driver.chat.idle()
-    assert receipt_line(driver.receipt).startswith("■ Build interrupted · ")
+    assert format_receipt(driver.receipt).startswith("■ Build interrupted · ")
 
 
 async def test_7_phases_have_no_order_and_leave_the_checklist_alone(model, open_chat):
@@ -202,7 +202,7 @@ async def test_8_what_was_typed_is_what_is_shown_and_searched(model, open_chat, 
         "/review current branch",
         True,
     )
-    assert recall(driver.chat.wiring.db, driver.chat.place) == ["/review current branch"]
+    assert load_prompts(driver.chat.runtime.db, driver.chat.project) == ["/review current branch"]
     for shown in (
         neo("sessions"),
         neo("sessions", "export", driver.id),

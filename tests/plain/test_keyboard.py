@@ -6,8 +6,8 @@ import pytest
 
 from harness.script import Say, call
 from harness.terminal import Terminal
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
 from neo_tui.config.credentials import key_file
-from neo_tui.plain.questions import PAUSE_SECONDS
 from neo_tui.store.database import connect
 
 KEY = "sk-ant-pasted-0123456789abcdef"
@@ -25,7 +25,7 @@ class Plain(Terminal):
 
     def answer(self, typed, expected):
         self.wait_for_line("answer>")
-        readable_at = time.monotonic() + PAUSE_SECONDS
+        readable_at = time.monotonic() + ANSWER_DELAY_SECONDS
         self.wait_for(lambda: time.monotonic() > readable_at)
         self.say(typed, expected)
 
@@ -91,7 +91,7 @@ def test_a_line_begun_before_a_question_never_answers_it(plain, model, repo, ask
     model.release.set()
     terminal.wait_for_line("answer> y")
     assert "+model: haiku" in terminal.text and "1. Allow once" in terminal.text
-    late = time.monotonic() + PAUSE_SECONDS
+    late = time.monotonic() + ANSWER_DELAY_SECONDS
     terminal.wait_for(lambda: time.monotonic() > late)
     terminal.say("", "too early")
     terminal.answer("9", "The numbers go from 1 to")

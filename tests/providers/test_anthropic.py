@@ -7,8 +7,8 @@ import pytest
 from harness.script import Refuse, Say, Think
 from neo_tui.agent.events import Retrying
 from neo_tui.agent.messages import Reply, Usage
-from neo_tui.providers.anthropic_stream import Assembly
-from neo_tui.providers.connection import Connection
+from neo_tui.providers.anthropic import AnthropicAssembler
+from neo_tui.providers.connection import ProviderConnection
 from neo_tui.providers.models import Model
 
 OVERLOADED = Refuse(529, "overloaded_error")
@@ -37,7 +37,7 @@ async def test_a_request_asks_for_caching_thinking_and_the_chosen_effort(model, 
     ],
 )
 def test_only_models_that_take_adaptive_thinking_are_asked_for_it(name, thinks):
-    assert Model.named(name).thinks is thinks
+    assert Model.named(name).supports_thinking is thinks
 
 
 async def test_cost_counts_cached_tokens_at_their_own_prices(model, open_chat):
@@ -79,7 +79,9 @@ async def test_a_passing_failure_is_retried_in_sight_with_no_doubled_text(
 async def test_silence_in_mid_stream_is_retried(model, open_chat):
     model.script(Say("Half a reply", piece=2, fault="stall", after=2), "Whole reply")
     driver = open_chat()
-    driver.chat.wiring.connection.to["anthropic"] = Connection(model.url, silence=1)
+    driver.chat.runtime.providers.connections["anthropic"] = ProviderConnection(
+        model.url, silence=1
+    )
     await driver.say("hi")
     assert "went silent" in driver.heard(Retrying)[0].reason
     assert [reply.text for reply in driver.heard(Reply)] == ["Whole reply"]
@@ -123,7 +125,7 @@ async def test_signed_thinking_and_unknown_blocks_go_back_as_they_came(model, op
 
 
 def test_overlapping_blocks_and_missing_fields_are_assembled():
-    assembly = Assembly()
+    assembly = AnthropicAssembler()
     starts = [{"type": "text", "text": ""}, {"type": "tool_use", "id": "1", "name": "glob"}]
     deltas = [
         (1, {"type": "input_json_delta", "partial_json": '{"pattern":'}),

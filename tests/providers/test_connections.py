@@ -7,11 +7,11 @@ import pytest
 
 from harness.script import Say, call
 from neo_tui.config.credentials import find_key, looks_like_key, save_key
-from neo_tui.config.services import SERVICES
+from neo_tui.config.providers import PROVIDERS
 from neo_tui.config.settings import Settings
-from neo_tui.providers.connection import Connection
-from neo_tui.providers.connections import Connections
+from neo_tui.providers.connection import ProviderConnection
 from neo_tui.providers.models import Model
+from neo_tui.providers.registry import ProviderRegistry
 
 pytestmark = pytest.mark.usefixtures("providers")
 
@@ -33,15 +33,17 @@ pytestmark = pytest.mark.usefixtures("providers")
     ],
 )
 def test_one_name_says_both_provider_and_model(configured, name, provider, id):
-    connections = Connections(Settings(provider=configured, model="qwen3:8b"))
+    connections = ProviderRegistry(Settings(provider=configured, model="qwen3:8b"))
     for each in (name, connections.name(provider, id)):
         assert (connections.model(each).provider, connections.model(each).id) == (provider, id)
 
 
 def test_every_provider_is_known_and_its_stand_ins_have_prices():
-    assert tuple(SERVICES) == get_args(get_type_hints(Settings)["provider"])
-    models = [Model(id, name) for name, service in SERVICES.items() for id in service.tiers]
-    assert [model for model in models if not (model.listing.tiers and model.thinks)] == []
+    assert tuple(PROVIDERS) == get_args(get_type_hints(Settings)["provider"])
+    models = [Model(id, name) for name, service in PROVIDERS.items() for id in service.tiers]
+    assert [
+        model for model in models if not (model.pricing.tiers and model.supports_thinking)
+    ] == []
 
 
 @pytest.mark.parametrize(
@@ -62,10 +64,10 @@ async def test_an_agent_that_names_sonnet_stays_with_its_chats_provider(
 
 def test_base_url_is_for_the_configured_provider_and_yields_to_its_variable(monkeypatch, providers):
     settings = Settings(provider="openai", base_url="http://127.0.0.1:1/v1")
-    assert Connections(settings).to["openai"].url == f"{providers.url}/openai/v1"
+    assert ProviderRegistry(settings).connections["openai"].url == f"{providers.url}/openai/v1"
     monkeypatch.delenv("OPENAI_BASE_URL")
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
-    to = Connections(settings).to
+    to = ProviderRegistry(settings).connections
     assert (to["openai"].url, to["anthropic"].is_custom) == (settings.base_url, False)
 
 
@@ -80,8 +82,11 @@ def test_base_url_is_for_the_configured_provider_and_yields_to_its_variable(monk
 )
 def test_ollama_is_free_only_on_this_machine(monkeypatch, host, url, free):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    connections = Connections(Settings())
-    assert (connections.to["ollama"].url, connections.model("ollama/a").free) == (url, free)
+    connections = ProviderRegistry(Settings())
+    assert (connections.connections["ollama"].url, connections.model("ollama/a").free) == (
+        url,
+        free,
+    )
     assert not connections.model("ollama/a:120b-cloud").free
 
 
@@ -95,9 +100,15 @@ async def test_a_free_model_answers_when_the_budget_is_spent(providers, open_cha
 async def test_models_are_listed_for_the_providers_that_can_be_reached(monkeypatch):
     for name in ("OPENAI_BASE_URL", "OPENAI_API_KEY", "OPENROUTER_BASE_URL", "OPENROUTER_API_KEY"):
         monkeypatch.delenv(name)
-    connections = Connections(Settings())
-    gemini = [f"gemini/{id}" for id in SERVICES["gemini"].tiers]
-    assert await connections.available() == ["opus", "sonnet", "haiku", *gemini, "ollama/qwen3:8b"]
+    connections = ProviderRegistry(Settings())
+    gemini = [f"gemini/{id}" for id in PROVIDERS["gemini"].tiers]
+    assert await connections.available_models() == [
+        "opus",
+        "sonnet",
+        "haiku",
+        *gemini,
+        "ollama/qwen3:8b",
+    ]
     assert "OPENROUTER_API_KEY" in connections.missing_key("openrouter/opus")
     assert connections.missing_key("ollama/qwen3:8b") is None
 
@@ -105,13 +116,13 @@ async def test_models_are_listed_for_the_providers_that_can_be_reached(monkeypat
 @pytest.mark.parametrize("listed", [None, {"data": None}, {"data": [{"id": "a\x1b[2J"}]}, "text"])
 async def test_a_server_that_lists_nonsense_offers_nothing(providers, listed):
     providers.listed = listed
-    assert await Connections(Settings()).local_models() == []
+    assert await ProviderRegistry(Settings()).local_models() == []
 
 
 async def test_a_server_that_never_answers_offers_nothing(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{silent.getsockname()[1]}")
-        assert await Connection(None, "ollama").served() == []
+        assert await ProviderConnection(None, "ollama").list_models() == []
 
 
 @pytest.mark.parametrize(
@@ -141,15 +152,15 @@ async def test_a_cloud_that_is_not_set_up_says_what_it_needs(open_chat, monkeypa
 def test_only_the_sdk_in_use_is_loaded(providers, name, sdk):
     program = """
 import asyncio, sys
-from neo_tui.agent.protocols import Request
+from neo_tui.agent.protocols import ModelRequest
 from neo_tui.config.settings import Settings
-from neo_tui.providers import connections, lazy_sdk
+from neo_tui.providers import lazy_sdk, registry
 lazy_sdk.install()
 async def main():
-    way = connections.Connections(Settings())
-    await way.available()
+    way = registry.ProviderRegistry(Settings())
+    await way.available_models()
     turn = {"role": "user", "content": [{"type": "text", "text": "hi"}]}
-    request = Request("Be brief.", [], [turn])
+    request = ModelRequest("Be brief.", [], [turn])
     events = [event async for event in way.provider(way.model(sys.argv[1])).stream(request)]
     await way.close()
     print(events[-1].text, *{"anthropic", "openai"} & set(sys.modules))

@@ -9,9 +9,9 @@ import pytest
 
 from harness.providers import unmarked
 from harness.script import Call, Refuse, Say, Think, call
-from neo_tui.agent.events import CallForming, Retrying, TextDelta, ThinkingDelta
+from neo_tui.agent.events import Retrying, TextDelta, ThinkingDelta, ToolCallStarted
 from neo_tui.agent.messages import Reply, Usage
-from neo_tui.session.entries import Compacted, Dropped
+from neo_tui.session.entries import Compacted, ContentDropped
 
 MODELS = {
     "anthropic": "opus",
@@ -64,7 +64,7 @@ async def test_a_tool_round_trip_streams_and_each_request_extends_the_last(
     assert "".join(delta.text for delta in driver.heard(TextDelta)) == "Looking, caféSeen"
     thought = "".join(delta.text for delta in driver.heard(ThinkingDelta))
     assert thought == ("" if provider == "gemini" else "Pondering.")
-    assert driver.heard(CallForming) == [CallForming("read_file")] * 2
+    assert driver.heard(ToolCallStarted) == [ToolCallStarted("read_file")] * 2
     assert [reply.stop_reason for reply in driver.heard(Reply)] == ["tool_use", "end_turn"]
 
     id = driver.id
@@ -149,7 +149,10 @@ async def test_an_image_that_the_model_refuses_is_dropped(providers, driver):
     refusal = Refuse(400, "invalid_request_error", "This model does not support image input")
     providers.script(Say(Think("Hm."), "So", call("read_file", path="dot.png")), refusal, "Blind")
     await driver.say("look")
-    assert (driver.heard(Dropped), driver.receipt.outcome) == ([Dropped("images")], "completed")
+    assert (driver.heard(ContentDropped), driver.receipt.outcome) == (
+        [ContentDropped("images")],
+        "completed",
+    )
     assert PNG not in json.dumps(providers.received[-1].body)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness.server import ScriptedModel
 from neo_tui.config.credentials import key_files, save_key
-from neo_tui.providers.connection import Connection
+from neo_tui.providers.connection import ProviderConnection
 
 SAVED = "sk-ant-saved-0123456789abcdef"
 
@@ -53,19 +53,19 @@ async def test_a_key_pasted_for_one_server_reaches_only_that_one(model, open_cha
         await open_chat().say("hi")
     assert credentials_of(other) == ["none"]
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
-    assert Connection(None).needs_key
+    assert ProviderConnection(None).needs_key
 
 
 @pytest.mark.parametrize("url", [None, "https://API.anthropic.com/"])
 def test_the_providers_own_server_gets_the_saved_key_and_no_gateways_token(monkeypatch, url):
     save_key(SAVED)
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "gateway-token")
-    assert (Connection(url).key, Connection(url).token) == (SAVED, None)
+    assert (ProviderConnection(url).key, ProviderConnection(url).token) == (SAVED, None)
 
 
 def test_a_compatible_server_is_not_given_the_saved_openai_key():
     save_key("sk-proj-0123456789abcdef")
-    assert Connection("http://127.0.0.1:8080/v1", "openai").key is None
+    assert ProviderConnection("http://127.0.0.1:8080/v1", "openai").key is None
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pytest
 
 from harness.script import Call, Say
 from neo_tui.agent.protocols import TransientError
-from neo_tui.providers.errors import explain
+from neo_tui.providers.errors import translate_sdk_error
 from neo_tui.providers.models import Model
 
 
@@ -17,7 +17,7 @@ def meaning_of(headers):
     request = httpx2.Request("POST", "http://127.0.0.1/v1/messages")
     response = httpx2.Response(429, headers=headers, request=request)
     error = anthropic.APIStatusError("Slow down", response=response, body=None)
-    return explain(error, anthropic, Model("opus"))
+    return translate_sdk_error(error, anthropic, Model("opus"))
 
 
 def test_a_wait_is_read_in_each_of_its_forms():

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from neo_tui.agent.messages import Usage
 from neo_tui.config.paths import cache_dir
-from neo_tui.providers.models import ALIASES
-from neo_tui.providers.prices import listing
+from neo_tui.providers.models import ALIASES, find_pricing
 
 counts = st.integers(0, 400_000) | st.sampled_from([0, 100_000])
 
@@ -23,7 +22,7 @@ def test_the_extract_prices_a_request_as_the_list_itself_does(model_id, usage):
         cache_write_tokens=usage.cache_write,
     )
     price = genai_prices.calc_price(tokens, model_id, provider_id="anthropic").total_price
-    assert listing(model_id).cost(usage) == pytest.approx(float(price))
+    assert find_pricing(model_id).cost(usage) == pytest.approx(float(price))
 
 
 @pytest.mark.parametrize(
@@ -32,4 +31,4 @@ def test_the_extract_prices_a_request_as_the_list_itself_does(model_id, usage):
 def test_a_damaged_or_old_extract_is_made_again(saved):
     cache_dir().mkdir(parents=True)
     (cache_dir() / "prices.json").write_text(saved)
-    assert listing.__wrapped__("claude-opus-5-6").window == 1_000_000
+    assert find_pricing.__wrapped__("claude-opus-5-6").window == 1_000_000

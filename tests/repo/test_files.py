@@ -3,7 +3,7 @@ import os
 import pytest
 
 from harness.repos import Repo
-from neo_tui.repo.files import list_files, walk
+from neo_tui.repo.files import list_files, walk_files
 
 
 def test_files_that_exist_and_are_not_ignored_are_listed(repo):
@@ -45,6 +45,6 @@ def test_a_walk_follows_no_links_and_lists_no_pipes(tmp_path):
 
 def test_a_walk_stops_at_its_limit_with_the_shallowest_files(tmp_path):
     Repo(tmp_path).write({"z": "", **{f"a/{n}": "" for n in range(20)}})
-    found = walk(tmp_path, limit=5)
+    found = walk_files(tmp_path, limit=5)
     assert found[0] == "z"
     assert len(found) == 4  # The folder counts too.

@@ -5,9 +5,9 @@ import pytest
 
 from harness.repos import Repo
 from neo_tui.config.errors import NeoError
-from neo_tui.repo.changes import browsable_changes, read_changes
-from neo_tui.repo.diff import Remark
-from neo_tui.repo.fork_point import NoBase, Reason
+from neo_tui.repo.changes import read_changes, read_changes_or_uncommitted
+from neo_tui.repo.diff import FileFlag
+from neo_tui.repo.fork_point import BaseReason, NoBaseError
 
 
 def work(repo, *names):
@@ -49,7 +49,7 @@ def test_the_remote_names_the_default_branch(repo):
     local.git("branch", "main", "origin/main")
     branch(local, "feature", "develop", "mine")
     assert seen(local) == ("develop", ["mine"])
-    assert read_changes(local.path).fork.reason is Reason.DEFAULT
+    assert read_changes(local.path).fork.reason is BaseReason.DEFAULT
 
 
 @pytest.mark.parametrize("base", [None, "main"])
@@ -95,7 +95,7 @@ def stack(repo):
 
 def test_a_stacked_branch_is_compared_with_the_nearest_below_it(stack):
     assert seen(stack) == ("lower", ["mine"])
-    assert read_changes(stack.path).fork.reason is Reason.STACKED
+    assert read_changes(stack.path).fork.reason is BaseReason.STACKED
     branch(stack, "top", "upper")
     stack.write({"draft": "draft\n"})
     assert seen(stack) == ("upper", ["draft"])
@@ -237,11 +237,11 @@ def test_an_orphan_branch_owns_all_its_files(repo):
     repo.git("switch", "-q", "--orphan", "pages")
     work(repo, "index.html")
     assert seen(repo) == ("main", ["index.html"])
-    assert read_changes(repo.path).fork.reason is Reason.UNRELATED
+    assert read_changes(repo.path).fork.reason is BaseReason.UNRELATED
 
 
 def follow_the_remedy(local):
-    with pytest.raises(NoBase) as refusal:
+    with pytest.raises(NoBaseError) as refusal:
         read_changes(local.path)
     run(str(refusal.value).split("`")[1], shell=True, cwd=local.path, check=True)
 
@@ -319,7 +319,7 @@ def test_with_no_remote_an_unusual_default_branch_is_named_in_the_settings(repo)
     repo.git("branch", "-M", "production")
     assert seen(repo) == ("HEAD", [])
     branch(repo, "feature", "production", "mine")
-    with pytest.raises(NoBase, match=r"git config init\.defaultBranch NAME"):
+    with pytest.raises(NoBaseError, match=r"git config init\.defaultBranch NAME"):
         read_changes(repo.path)
     repo.git("config", "init.defaultBranch", "production")
     assert seen(repo) == ("production", ["mine"])
@@ -340,10 +340,10 @@ def test_a_server_is_believed_about_its_default_branch(repo):
 def test_with_no_base_a_person_can_still_browse_uncommitted_work(repo):
     branch(repo, "feature", "main", "mine")
     local = clone(repo, "--depth=1")
-    with pytest.raises(NoBase):
-        browsable_changes(local.path)
+    with pytest.raises(NoBaseError):
+        read_changes_or_uncommitted(local.path)
     local.write({"draft": "draft\n"})
-    changes = browsable_changes(local.path)
+    changes = read_changes_or_uncommitted(local.path)
     assert [file.path for file in changes.files] == ["draft"]
     assert "Only uncommitted work" in changes.caveat and "--unshallow" in changes.caveat
 
@@ -373,5 +373,5 @@ def test_an_unfinished_merge_or_rebase_shows_only_the_branchs_side(repo, operati
     changes = read_changes(repo.path)
     assert (changes.branch, changes.unfinished) == ("feature", operation)
     assert seen(repo) == ("main", ["README.md", "mine"])
-    assert changes.files[0].remarks == {Remark.CONFLICTED}
+    assert changes.files[0].remarks == {FileFlag.CONFLICTED}
     assert "+<<<<<<<" in changes.files[0].diff

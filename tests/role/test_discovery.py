@@ -2,9 +2,9 @@ import pytest
 from msgspec.structs import replace
 
 from neo_tui.config.errors import UsageError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.session.roles import load_roles
-from neo_tui.session.toolbox import toolbox
+from neo_tui.session.tools import tool_factories
 
 NEW = "description: Writes docs\nprompt: Write docs.\n"
 
@@ -16,7 +16,7 @@ def load(repo, home):
             folder.mkdir(parents=True, exist_ok=True)
             for name, text in (written or {}).items():
                 (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return load_roles(Place.at(repo.path))
+        return load_roles(Project.at(repo.path))
 
     return load
 
@@ -38,12 +38,14 @@ def test_only_the_developer_and_the_fixer_write(load):
 
 def test_no_prompt_names_a_tool_that_its_role_lacks(load):
     for role in load().found.values():
-        named = {tool for tool in (*toolbox(), "finish", "note") if f"`{tool}`" in role.prompt}
+        named = {
+            tool for tool in (*tool_factories(), "finish", "note") if f"`{tool}`" in role.prompt
+        }
         assert named <= set(role.tools), role.name
 
 
 def test_the_built_in_agents_name_only_tools_that_there_are(load):
-    assert {tool for role in load().found.values() for tool in role.tools} <= set(toolbox())
+    assert {tool for role in load().found.values() for tool in role.tools} <= set(tool_factories())
 
 
 def test_the_user_and_then_the_repository_change_a_built_in_field_by_field(load):

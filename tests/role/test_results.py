@@ -1,7 +1,15 @@
 import msgspec
 import pytest
 
-from neo_tui.role.results import WRITTEN, Change, Finding, Findings, Plan, Task, verdict
+from neo_tui.role.results import (
+    FINISH_ARGUMENTS,
+    ChangeResult,
+    Finding,
+    FindingsResult,
+    PlanResult,
+    PlanTask,
+    compute_verdict,
+)
 
 
 def task(id, *depends_on):
@@ -18,7 +26,10 @@ def task(id, *depends_on):
     ],
 )
 def test_one_critical_finding_or_three_warnings_request_changes(severities, expected):
-    assert verdict(Finding(severity, "a.py", 1, "Wrong") for severity in severities) == expected
+    assert (
+        compute_verdict(Finding(severity, "a.py", 1, "Wrong") for severity in severities)
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -38,16 +49,18 @@ def test_one_critical_finding_or_three_warnings_request_changes(severities, expe
 )
 def test_a_result_that_breaks_a_rule_is_refused_with_the_reason(kind, fields, problem):
     with pytest.raises(msgspec.ValidationError, match=problem):
-        msgspec.convert({"summary": "Done"} | fields, WRITTEN[kind])
+        msgspec.convert({"summary": "Done"} | fields, FINISH_ARGUMENTS[kind])
 
 
 def test_a_change_reads_as_its_status_and_summary():
-    assert Change("No `make`.", "failed").markdown() == "**Failed**\n\nNo `make`."
+    assert ChangeResult("No `make`.", "failed").markdown() == "**Failed**\n\nNo `make`."
 
 
 def test_findings_read_as_the_verdict_and_then_the_worst_first():
     findings = Finding("warning", "a.py", 1, "Slow"), Finding("critical", "b.py", 2, "<b>", "Why")
-    assert Findings("Read it.", findings, verdict(findings)).markdown().split("\n\n") == [
+    assert FindingsResult("Read it.", findings, compute_verdict(findings)).markdown().split(
+        "\n\n"
+    ) == [
         "**Changes requested** · 2 findings",
         "Read it.",
         *("### Critical: \\<b>", "b.py:2", "Why"),
@@ -56,8 +69,11 @@ def test_findings_read_as_the_verdict_and_then_the_worst_first():
 
 
 def test_a_plan_reads_as_its_tasks_and_questions():
-    tasks = Task("a", "Store", ""), Task("b", "Serve", "Add it.", ("api.py",), ("a",), ("200",))
-    assert Plan("Two steps.", "decompose", tasks, ("Who?",)).markdown().split("\n\n") == [
+    tasks = (
+        PlanTask("a", "Store", ""),
+        PlanTask("b", "Serve", "Add it.", ("api.py",), ("a",), ("200",)),
+    )
+    assert PlanResult("Two steps.", "decompose", tasks, ("Who?",)).markdown().split("\n\n") == [
         *("**Decompose**", "Two steps.", "### a: Store"),
         *("### b: Serve", "Add it.", "Files: api.py", "After: a", "Done when:", "- 200"),
         *("### Questions", "- Who?"),

@@ -14,7 +14,7 @@ from harness.runs import bash, eventually, finish, stalled
 from harness.script import Say
 from neo_tui.journal import entries as journal
 from neo_tui.runs import control
-from neo_tui.runs.records import list_runs
+from neo_tui.runs.store import list_runs
 
 DISPATCHER = """
 import sys

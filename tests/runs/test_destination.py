@@ -4,7 +4,7 @@ import pytest
 
 from harness.runs import bash, finish
 from neo_tui.config.errors import UsageError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.runs import control
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.order import Order
@@ -21,7 +21,7 @@ def fix(runs, repo, model):
     def fix(**terms):
         model.script(bash("touch fix.py"), finish())
         order = Order("developer", "Fix", **terms)
-        return runs.rest(dispatch(runs.db, Place.at(repo.path), order).run.id)
+        return runs.rest(dispatch(runs.db, Project.at(repo.path), order).run.id)
 
     return fix
 

@@ -9,10 +9,10 @@ from harness.repos import Repo
 from harness.runs import finish
 from neo_tui.cli.run import run as run_command
 from neo_tui.config.errors import UsageError
-from neo_tui.runs.brief import read_brief
-from neo_tui.runs.flags import parse_typed
+from neo_tui.runs.flags import parse_run_command
 from neo_tui.runs.order import Order
-from neo_tui.runs.records import list_runs, started_by
+from neo_tui.runs.spec import read_spec
+from neo_tui.runs.store import list_chat_runs, list_runs
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ from neo_tui.runs.records import list_runs, started_by
     ],
 )
 def test_flags_are_taken_out_of_the_goal(typed, goal, terms):
-    assert parse_typed("developer", typed).order == Order("developer", goal, **terms)
+    assert parse_run_command("developer", typed).order == Order("developer", goal, **terms)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_flags_are_taken_out_of_the_goal(typed, goal, terms):
     ],
 )
 def test_prose_stays_as_it_was_typed(goal):
-    assert parse_typed("developer", goal).order == Order("developer", goal)
+    assert parse_run_command("developer", goal).order == Order("developer", goal)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_prose_stays_as_it_was_typed(goal):
 )
 def test_what_cannot_be_obeyed_is_refused(typed, words):
     with pytest.raises(UsageError, match=words):
-        parse_typed("developer", typed)
+        parse_run_command("developer", typed)
 
 
 def test_every_flag_of_the_command_line_is_known_in_a_chat():
@@ -79,7 +79,7 @@ def test_every_flag_of_the_command_line_is_known_in_a_chat():
     for option in options:
         flag = option.opts[0]
         typed = flag if option.is_flag else f"{flag} {values.get(flag, '1')}"
-        assert parse_typed("developer", typed) != parse_typed("developer", ""), flag
+        assert parse_run_command("developer", typed) != parse_run_command("developer", ""), flag
 
 
 async def test_a_check_given_in_a_chat_is_run_in_the_repository_that_is_named(
@@ -90,7 +90,7 @@ async def test_a_check_given_in_a_chat_is_run_in_the_repository_that_is_named(
     model.script(finish())
     driver = open_chat()
     await driver.say("/run developer --check 'test -e other.txt' --repo ../other --sync it's fine")
-    (run,) = started_by(runs.db, driver.id)
+    (run,) = list_chat_runs(runs.db, driver.id)
     assert (run.status, run.title) == ("completed", "it's fine")
     assert [(c["command"], c["status"]) for c in run.result["checks"]] == [("test -e other.txt", 0)]
 
@@ -98,8 +98,8 @@ async def test_a_check_given_in_a_chat_is_run_in_the_repository_that_is_named(
 async def test_a_pipeline_as_a_slash_command_takes_the_flags_too(open_chat, runs):
     driver = open_chat()
     await driver.say("/hotfix mend it --budget 0 --check 'make test'")
-    (run,) = started_by(runs.db, driver.id)
-    order = read_brief(runs.db, run.id).order
+    (run,) = list_chat_runs(runs.db, driver.id)
+    order = read_spec(runs.db, run.id).order
     assert (order.goal, order.budget_usd, order.checks) == ("mend it", 0, ("make test",))
 
 
@@ -138,4 +138,4 @@ def test_one_turn_that_waits_for_a_run_fails_with_it(neo, runs, model):
     ran = neo("-p", "/run developer --sync --json Go", "--budget", "2")
     run = json.loads(ran.stdout)
     assert (ran.returncode, run["status"]) == (1, "failed")
-    assert read_brief(runs.db, run["id"]).order.budget_usd == 2
+    assert read_spec(runs.db, run["id"]).order.budget_usd == 2

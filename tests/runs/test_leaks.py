@@ -5,7 +5,7 @@ import sys
 from harness.runs import bash, finish, stalled
 from harness.script import Say, call
 from neo_tui.journal import entries as journal
-from neo_tui.runs.records import run_of_session, update
+from neo_tui.runs.store import find_run_by_session, update_run
 from neo_tui.store.database import database_path
 
 TOKEN = "q7w3e9r1t5y8u2i6o4p0zx"
@@ -59,7 +59,7 @@ def test_a_removed_run_and_its_deleted_session_leave_only_costs(runs, model, neo
 def test_deleting_a_chat_names_the_runs_that_have_its_words(runs, model, neo):
     model.script("Hello", finish())
     chat, run = runs.json("-p", "Hello")["session_id"], runs.through()
-    update(runs.db, run.id, chat_id=chat)
+    update_run(runs.db, run.id, chat_id=chat)
     told = neo("sessions", "delete", chat).stderr
     assert f"`neo runs remove {run.id}` and `neo sessions delete {run.session_id}`" in told
 
@@ -67,9 +67,9 @@ def test_deleting_a_chat_names_the_runs_that_have_its_words(runs, model, neo):
 def test_each_of_a_runs_sessions_leads_back_to_it(runs, model):
     model.script("Hello", finish())
     chat, run = runs.json("-p", "Hello")["session_id"], runs.through()
-    update(runs.db, run.id, session_id="later")
-    assert {run_of_session(runs.db, id).id for id in (run.session_id, "later")} == {run.id}
-    assert run_of_session(runs.db, chat) is None
+    update_run(runs.db, run.id, session_id="later")
+    assert {find_run_by_session(runs.db, id).id for id in (run.session_id, "later")} == {run.id}
+    assert find_run_by_session(runs.db, chat) is None
 
 
 def test_a_listing_as_json_holds_nothing_that_a_terminal_obeys(runs, model, neo):

@@ -8,15 +8,15 @@ from harness.driver import until
 from harness.runs import finish, stalled
 from harness.script import Say, call
 from neo_tui import api
-from neo_tui.runs.records import list_runs, mark_reported, unreported
+from neo_tui.runs.store import list_runs, list_unreported_runs, mark_reported
 from neo_tui.runs.tools import CHAT_TOOLS
-from neo_tui.session.entries import Told
+from neo_tui.session.entries import ModelNotification
 
 
 @pytest.fixture
 def driver(open_chat, runs):
     driver = open_chat()
-    driver.chat.wiring.extra_tools[:] = CHAT_TOOLS
+    driver.chat.runtime.extra_tools[:] = CHAT_TOOLS
     return driver
 
 
@@ -58,7 +58,7 @@ async def test_a_local_run_starts_unasked_and_sees_the_conversation(driver, mode
 async def test_a_run_that_reaches_further_asks(
     driver, model, runs, arguments, read_only, cap, reason
 ):
-    driver.chat.read_only, driver.chat.wiring.budget.cap_usd = read_only, cap
+    driver.chat.read_only, driver.chat.runtime.budget.cap_usd = read_only, cap
     chat_says(model, dispatching(**arguments), Say("Very well"))
     await driver.say("Go")
     assert reason in driver.questions[0].note and "Do the plan" in driver.questions[0].command
@@ -68,9 +68,12 @@ async def test_a_run_that_reaches_further_asks(
 def test_an_ended_run_is_unreported_until_it_is_marked(runs, model, repo):
     model.script(finish())
     run = api.wait(api.dispatch(api.Order("developer", "x", chat_id="abc"), repo.path).id)
-    assert unreported(runs.db, "abc") == [run] and unreported(runs.db, "other") == []
+    assert (
+        list_unreported_runs(runs.db, "abc") == [run]
+        and list_unreported_runs(runs.db, "other") == []
+    )
     mark_reported(runs.db, run.id)
-    assert unreported(runs.db, "abc") == []
+    assert list_unreported_runs(runs.db, "abc") == []
 
 
 async def test_news_in_mid_turn_goes_with_the_next_message_also_after_a_resume(open_chat, model):
@@ -78,7 +81,7 @@ async def test_news_in_mid_turn_goes_with_the_next_message_also_after_a_resume(o
     first = open_chat()
     await first.chat.submit("Look")
     await until(model.stalled.is_set)
-    first.chat.session.record(Told("Run 1 is over"))
+    first.chat.session.record(ModelNotification("Run 1 is over"))
     model.release.set()
     await first.chat.idle()
     assert "Run 1" not in str(model.requests) and not first.results[0].failed

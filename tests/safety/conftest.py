@@ -1,8 +1,8 @@
 import pytest
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.config.settings import Permissions
-from neo_tui.safety.actions import Execute
+from neo_tui.safety.actions import CommandAction
 from neo_tui.safety.gate import Gate
 from neo_tui.safety.grant import Access, Grant
 
@@ -23,7 +23,7 @@ def judge(shop):
     """The verdict on a command, which is never run."""
 
     def judge(command, access=Access.WRITE, yolo=False, **permissions):
-        gate = Gate(Place.at(shop), Permissions(**permissions))
-        return gate.judge("bash", Execute(command), Grant(access, yolo))
+        gate = Gate(Project.at(shop), Permissions(**permissions))
+        return gate.judge("bash", CommandAction(command), Grant(access, yolo))
 
     return judge

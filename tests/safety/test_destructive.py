@@ -1,13 +1,12 @@
 import pytest
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.config.settings import Permissions
-from neo_tui.safety.actions import Confinement, Execute
-from neo_tui.safety.allowances import LANDLOCK_RULE
+from neo_tui.safety.actions import Allow, Ask, CommandAction, Confinement
 from neo_tui.safety.gate import Gate
 from neo_tui.safety.grant import Grant
 from neo_tui.safety.needs import Needs
-from neo_tui.safety.verdicts import Allow, Ask
+from neo_tui.safety.rules import LANDLOCK_RULE
 
 DESTRUCTIVE = {
     "git push": [
@@ -84,10 +83,10 @@ def verdicts(shop, repo):
     def verdicts(rule, command):
         found = []
         for kind in ("git:", "outside:", ""):
-            gate = Gate(Place.at(shop), Permissions())
+            gate = Gate(Project.at(shop), Permissions())
             gate.allow([kind + rule])
             confinement = Confinement.FULL if kind else Confinement.NONE
-            found.append(gate.judge("bash", Execute(command, Needs(), confinement), Grant()))
+            found.append(gate.judge("bash", CommandAction(command, Needs(), confinement), Grant()))
         return found
 
     return verdicts
@@ -126,8 +125,8 @@ def test_a_rule_that_names_a_form_covers_that_form_alone(verdicts, rule, covered
 
 def test_the_first_question_offers_a_rule_only_if_it_would_cover_the_command(shop):
     def offered(command):
-        action = Execute(command, Needs(git=True), Confinement.FULL)
-        return Gate(Place.at(shop), Permissions()).judge("bash", action, Grant()).rules
+        action = CommandAction(command, Needs(git=True), Confinement.FULL)
+        return Gate(Project.at(shop), Permissions()).judge("bash", action, Grant()).rules
 
     assert offered("git rebase main") == ("git:git rebase",)
     assert offered("git stash clear") == ()
@@ -145,7 +144,7 @@ def test_an_outside_rule_sends_no_guarded_file_along(verdicts, shop, file):
     [("git stash clear", Ask), ("sh -c 'rm -rf .git'", Ask), ("rm -rf src; git stash", Allow)],
 )
 def test_a_sandbox_that_cannot_guard_git_asks_before_history_is_destroyed(shop, command, verdict):
-    gate = Gate(Place.at(shop), Permissions())
+    gate = Gate(Project.at(shop), Permissions())
     gate.allow([LANDLOCK_RULE])
-    action = Execute(command, Needs(), Confinement.PARTIAL)
+    action = CommandAction(command, Needs(), Confinement.PARTIAL)
     assert isinstance(gate.judge("bash", action, Grant()), verdict)

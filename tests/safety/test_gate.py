@@ -1,28 +1,27 @@
 import pytest
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.config.settings import Permissions
-from neo_tui.safety.actions import Execute, Read, Write
+from neo_tui.safety.actions import Allow, Ask, CommandAction, Deny, ReadAction, WriteAction
 from neo_tui.safety.gate import Gate
 from neo_tui.safety.grant import Access, Grant
-from neo_tui.safety.verdicts import Allow, Ask, Deny
 
 FILE_TOOLS = ("read_file", "edit_file")
 
 
 def verdicts(root, name, access=Access.WRITE, yolo=False):
     """For reading and for writing, with both tools allowed by name."""
-    gate = Gate(Place.at(root), Permissions(allow=FILE_TOOLS))
+    gate = Gate(Project.at(root), Permissions(allow=FILE_TOOLS))
     path = (root / name).resolve()
-    calls = zip(FILE_TOOLS, (Read(path), Write(path, "")), strict=True)
+    calls = zip(FILE_TOOLS, (ReadAction(path), WriteAction(path, "")), strict=True)
     return tuple(type(gate.judge(tool, action, Grant(access, yolo))) for tool, action in calls)
 
 
 @pytest.mark.parametrize("name", ["src/a.py", ".env.example", ".gitignore", ".github/ci.yml"])
 def test_the_workspace_is_open_without_any_rule(shop, name):
-    gate = Gate(Place.at(shop), Permissions())
-    assert gate.judge("read_file", Read(shop / name), Grant()) == Allow()
-    assert gate.judge("edit_file", Write(shop / name, ""), Grant()) == Allow()
+    gate = Gate(Project.at(shop), Permissions())
+    assert gate.judge("read_file", ReadAction(shop / name), Grant()) == Allow()
+    assert gate.judge("edit_file", WriteAction(shop / name, ""), Grant()) == Allow()
 
 
 @pytest.mark.parametrize("name", ["../shop2/a", "docs/out/a", ".env", "docs/notes.txt", "a/B.PEM"])
@@ -76,7 +75,7 @@ def test_deny_beats_ask_beats_allow(judge):
 
 
 def test_a_tool_that_touches_nothing_answers_only_to_its_name(shop):
-    gate = Gate(Place.at(shop), Permissions(ask=("agent",), deny=("jobs",)))
+    gate = Gate(Project.at(shop), Permissions(ask=("agent",), deny=("jobs",)))
     assert gate.judge("workflow", None, Grant(Access.READ)) == Allow()
     assert isinstance(gate.judge("agent", None, Grant()), Ask)
     assert isinstance(gate.judge("jobs", None, Grant(yolo=True)), Deny)
@@ -87,7 +86,7 @@ def test_a_prefix_that_starts_with_a_tools_name_is_not_that_tool(judge):
 
 
 def test_an_answer_lasts_for_the_gate_that_was_given_it(shop, judge):
-    gate = Gate(Place.at(shop), Permissions())
-    gate.allow(gate.judge("bash", Execute("pytest -q"), Grant()).rules)
-    assert gate.judge("bash", Execute("pytest -x"), Grant()) == Allow()
+    gate = Gate(Project.at(shop), Permissions())
+    gate.allow(gate.judge("bash", CommandAction("pytest -q"), Grant()).rules)
+    assert gate.judge("bash", CommandAction("pytest -x"), Grant()) == Allow()
     assert isinstance(judge("pytest -x"), Ask)

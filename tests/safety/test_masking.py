@@ -11,9 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from neo_tui.config.credentials import save_key
-from neo_tui.config.paths import Place
-from neo_tui.safety.env_files import SETTLING_SECONDS
-from neo_tui.safety.masking import Masker
+from neo_tui.config.paths import Project
+from neo_tui.masking.masker import SETTLING_SECONDS, Masker
 
 
 def noise(length, alphabet=ascii_letters + digits):
@@ -60,7 +59,7 @@ MASKED_KEY = [BEGIN, *["<PRIVATE_KEY>"] * len(BODY), END]
 def place(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTEST_CURRENT_TEST")  # it quotes the parameters, URLs included
     (tmp_path / "api").mkdir()
-    return Place(tmp_path / "api", tmp_path, None, None)
+    return Project(tmp_path / "api", tmp_path, None, None)
 
 
 @pytest.fixture

@@ -2,14 +2,13 @@
 
 import pytest
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.config.settings import Permissions, SandboxSettings
-from neo_tui.safety.actions import UseServer, Visit
-from neo_tui.safety.addresses import zone_of
+from neo_tui.safety.actions import Allow, Ask, Deny, FetchAction, McpAction
 from neo_tui.safety.gate import Gate
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.needs import Needs
-from neo_tui.safety.verdicts import Allow, Ask, Deny
+from neo_tui.tools.web.download import classify_address
 
 
 @pytest.mark.parametrize(
@@ -27,15 +26,17 @@ from neo_tui.safety.verdicts import Allow, Ask, Deny
     ],
 )
 def test_an_mcp_tool_is_judged_by_rules_and_by_the_grant(home, rules, grant, verdict):
-    gate = Gate(Place.at(home), Permissions(**rules))
-    assert isinstance(gate.judge("mcp_call", UseServer("shop/drop_table", "{}"), grant), verdict)
+    gate = Gate(Project.at(home), Permissions(**rules))
+    assert isinstance(gate.judge("mcp_call", McpAction("shop/drop_table", "{}"), grant), verdict)
 
 
 def test_a_host_rule_serves_fetch_but_does_not_open_a_private_network(home):
-    gate = Gate(Place.at(home), Permissions(), SandboxSettings(hosts=("*.shop.test",)))
+    gate = Gate(Project.at(home), Permissions(), SandboxSettings(hosts=("*.shop.test",)))
 
     def judge(host, private=None):
-        return gate.judge("fetch", Visit("", Needs(hosts=frozenset([host])), private), Grant())
+        return gate.judge(
+            "fetch", FetchAction("", Needs(hosts=frozenset([host])), private), Grant()
+        )
 
     assert judge("wiki.shop.test") == Allow()
     assert judge("other.test").rules == ("host:other.test",)
@@ -56,4 +57,4 @@ def test_a_host_rule_serves_fetch_but_does_not_open_a_private_network(home):
     ],
 )
 def test_an_address_is_placed_in_its_zone(zone, addresses):
-    assert set(map(zone_of, addresses.split())) == {zone}
+    assert set(map(classify_address, addresses.split())) == {zone}

@@ -1,8 +1,8 @@
 import pytest
 
+from neo_tui.safety.actions import Allow, Ask, Deny
+from neo_tui.safety.commands.read_only import MAX_PATHS, MAX_TREE_ENTRIES
 from neo_tui.safety.grant import Access
-from neo_tui.safety.reach import MAX_PATHS, MAX_TREE_ENTRIES
-from neo_tui.safety.verdicts import Allow, Ask, Deny
 
 
 @pytest.mark.parametrize("access", Access)

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from neo_tui.safety.read_only import only_reads
+from neo_tui.safety.commands.read_only import is_read_only_script
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ from neo_tui.safety.read_only import only_reads
     ],
 )
 def test_plain_reading_is_recognised(command):
-    assert only_reads(command)
+    assert is_read_only_script(command)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_plain_reading_is_recognised(command):
     ],
 )
 def test_whatever_might_write_is_not(command):
-    assert not only_reads(command)
+    assert not is_read_only_script(command)
 
 
 def test_the_parser_loads_on_first_use():

@@ -5,9 +5,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from neo_tui.config.errors import ConfigError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
+from neo_tui.safety.actions import Allow, Ask, Deny
 from neo_tui.safety.trust import load_trusted_config
-from neo_tui.safety.verdicts import Allow, Ask, Deny
 
 
 @pytest.mark.parametrize("rule", ["git\xa0push", " git  push ", "git push *", "Git push", "Bash"])
@@ -19,7 +19,7 @@ def test_a_deny_rule_holds_however_it_was_typed(judge, rule):
 def test_another_tools_kind_of_rule_stops_the_start(repo, rule):
     repo.write({"neo.yaml": f"permissions: {{deny: ['{rule}']}}"})
     with pytest.raises(ConfigError, match="would match nothing"):
-        load_trusted_config(Place.at(repo.path))
+        load_trusted_config(Project.at(repo.path))
 
 
 def test_allowed_commands_may_be_piped(judge):

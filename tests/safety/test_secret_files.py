@@ -2,7 +2,7 @@ from pathlib import PurePath
 
 import pytest
 
-from neo_tui.safety.secret_files import is_secret_file
+from neo_tui.masking.secret_files import is_secret_file
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from neo_tui.safety.secret_values import is_distinctive, is_secret_variable
+from neo_tui.masking.patterns import is_distinctive, is_secret_variable
 
 NOISE = "".join(f"{letter}{number}{letter.upper()}" for number, letter in enumerate("qwzrtpsdfg"))
 TOKEN = "ghp" + "_" + NOISE + NOISE[:6]

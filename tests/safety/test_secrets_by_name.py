@@ -4,12 +4,12 @@ import re
 
 import pytest
 
-from neo_tui.config.paths import Place
-from neo_tui.config.wording import one_line
-from neo_tui.safety import secret_assignments
-from neo_tui.safety.masking import Masker
-from neo_tui.safety.secret_values import is_secret_variable
-from neo_tui.tools.capture import HEAD_BYTES, TAIL_BYTES, Capture, bounded
+from neo_tui.config.format import one_line
+from neo_tui.config.paths import Project
+from neo_tui.masking import assignments
+from neo_tui.masking.masker import Masker
+from neo_tui.masking.patterns import is_secret_variable
+from neo_tui.tools.process import HEAD_BYTES, TAIL_BYTES, OutputBuffer, truncate_middle
 
 RANDOM, CHOSEN, WORD = "h7Qm2vXw9LpR4tZc", "Winter2031!", "walrus"
 
@@ -17,7 +17,7 @@ RANDOM, CHOSEN, WORD = "h7Qm2vXw9LpR4tZc", "Winter2031!", "walrus"
 @pytest.fixture
 def mask(repo, monkeypatch):
     monkeypatch.delenv("PYTEST_CURRENT_TEST")  # It quotes the parameters.
-    masker = Masker(Place.at(repo.path))
+    masker = Masker(Project.at(repo.path))
     return lambda text: re.sub(r"\[masked:.*?\]", "…", masker.mask(text))
 
 
@@ -168,16 +168,18 @@ def test_a_known_value_is_masked_as_json_writes_it(repo, mask):
 def test_what_a_cut_leaves_of_a_known_value_is_masked(repo, mask):
     repo.write({".env": f"DB_PASSWORD={RANDOM}{RANDOM.swapcase()}"})
     line = f"{'.' * (HEAD_BYTES - 12)}{RANDOM}{RANDOM.swapcase()}{'.' * (TAIL_BYTES - 10)}"
-    (capture := Capture()).add(line.encode())
+    (capture := OutputBuffer()).add(line.encode())
     assert mask(capture.take()).strip(".") == "…\n[10 bytes left out]\n…"
-    assert mask(bounded(line)).strip(".") == "…\n[10 characters left out]\n…"
+    assert mask(truncate_middle(line)).strip(".") == "…\n[10 characters left out]\n…"
     assert mask(f"a {RANDOM} [line cut]") == "a … [line cut]"
     assert mask(one_line(f"got {RANDOM}{RANDOM.swapcase()}", 16)) == "got ……"
     assert mask(f"{RANDOM[:8]}, and then…") == f"{RANDOM[:8]}, and then…"
 
 
 def test_a_run_of_names_is_not_read_again_for_each(mask, monkeypatch):
-    read, calls = secret_assignments._read, []
-    monkeypatch.setattr(secret_assignments, "_read", lambda *args: calls.append(1) or read(*args))
+    read, calls = assignments._parse_assignment, []
+    monkeypatch.setattr(
+        assignments, "_parse_assignment", lambda *args: calls.append(1) or read(*args)
+    )
     mask("token=" * 10_000)
     assert 0 < len(calls) < 200

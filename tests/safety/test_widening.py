@@ -1,12 +1,11 @@
 import pytest
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.config.settings import Permissions
-from neo_tui.safety.actions import Confinement, Execute
+from neo_tui.safety.actions import Allow, Ask, CommandAction, Confinement, Deny
 from neo_tui.safety.gate import Gate
 from neo_tui.safety.grant import Grant
 from neo_tui.safety.needs import parse_needs
-from neo_tui.safety.verdicts import Allow, Ask, Deny
 
 
 @pytest.fixture
@@ -14,9 +13,9 @@ def sandboxed(shop):
     """The verdict on a command, and the needs that it would run with."""
 
     def judge(command, *needs, given=(), yolo=False, **permissions):
-        gate, grant = Gate(Place.at(shop), Permissions(**permissions)), Grant(yolo=yolo)
+        gate, grant = Gate(Project.at(shop), Permissions(**permissions)), Grant(yolo=yolo)
         gate.allow(given)
-        action = Execute(command, parse_needs(needs, shop), Confinement.FULL)
+        action = CommandAction(command, parse_needs(needs, shop), Confinement.FULL)
         return gate.judge("bash", action, grant), gate.needs_of(action, grant)
 
     return judge

@@ -3,9 +3,9 @@ import os
 import pytest
 
 from harness.script import Say, call
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
+from neo_tui.safety.consents import read_saved_rules
 from neo_tui.safety.sandbox import probe
-from neo_tui.safety.saved_rules import saved_rules
 
 ONCE, CHAT, ALWAYS = range(3)
 
@@ -75,7 +75,7 @@ async def test_an_edit_in_a_read_only_phase_asks(act, chat, repo):
 
 async def test_each_part_of_a_command_is_judged(act, chat, repo):
     repo.write({"a": "x\n"})
-    chat.chat.wiring.approvals.gate.allow(["grep", "head", "git status"])
+    chat.chat.runtime.approvals.gate.allow(["grep", "head", "git status"])
     assert (await act("bash", command="grep x a 2>&1 | head")).text == "x"
     for command in ("git status && rm a", "env rm a", "git status $(rm a)"):
         await act("bash", command=command)
@@ -91,10 +91,10 @@ async def test_an_answer_lasts_as_it_says_until_it_is_revoked(
     chat.answers += [answer] * asked
     for _ in range(2):
         assert not (await act("bash", command="git add .")).failed
-    assert (len(chat.questions), saved_rules(Place.at(repo.path))) == (asked, saved)
-    chat.chat.wiring.approvals.revoke("git add")
+    assert (len(chat.questions), read_saved_rules(Project.at(repo.path))) == (asked, saved)
+    chat.chat.runtime.approvals.revoke("git add")
     assert (await act("bash", command="git add .")).failed
-    assert saved_rules(Place.at(repo.path)) == ()
+    assert read_saved_rules(Project.at(repo.path)) == ()
 
 
 async def test_words_in_place_of_a_yes_reach_the_model(act, chat):
@@ -108,5 +108,5 @@ async def test_yolo_keeps_deny_rules_and_read_only_agents(open_chat, model, user
     calls = call("bash", command="rm README.md"), call("agent", prompt="Look", name="reviewer")
     model.script(Say(*calls), Say(call("bash", command="touch a")), "Seen", "Done")
     await chat.say("Go")
-    assert len(chat.chat.wiring.approvals.refusals) == 2
+    assert len(chat.chat.runtime.approvals.refusals) == 2
     assert repo.git("status", "-s") == ""

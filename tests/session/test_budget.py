@@ -11,9 +11,9 @@ from harness.driver import until
 from harness.script import Refuse, Say, call
 from harness.terminal import NEO
 from neo_tui.agent.events import TextDelta
-from neo_tui.chat.events import Info
+from neo_tui.chat.events import CommandReply
 from neo_tui.journal import spending
-from neo_tui.session import meter
+from neo_tui.session import budget
 
 DIME = {"input_tokens": 0, "cache_read_input_tokens": 1_000, "output_tokens": 4_990}  # on opus
 
@@ -90,9 +90,9 @@ async def test_an_interrupted_reply_is_paid_for_and_a_refused_request_is_not(mod
     await until(lambda: driver.heard(TextDelta))
     driver.chat.interrupt()
     await driver.chat.idle()
-    total = spending.total(driver.chat.wiring.db)
+    total = spending.total_cost(driver.chat.runtime.db)
     assert (total.requests, total.usd) == (1, pytest.approx(0.004 + 101 * 20e-6))
-    assert driver.chat.wiring.ledger.standing().reserved_usd == 0
+    assert driver.chat.runtime.ledger.balance().reserved_usd == 0
 
 
 async def test_the_arguments_of_a_call_that_was_cut_off_are_paid_for(model, open_chat):
@@ -100,19 +100,21 @@ async def test_the_arguments_of_a_call_that_was_cut_off_are_paid_for(model, open
     model.script(Say(write, piece=17_500, fault="end", after=2), Refuse(400))
     driver = open_chat()
     await driver.say("go")
-    assert spending.total(driver.chat.wiring.db).usd > 0.004 + 10_000 * 20e-6
+    assert spending.total_cost(driver.chat.runtime.db).usd > 0.004 + 10_000 * 20e-6
 
 
 async def test_a_call_that_the_server_held_back_is_paid_for_by_the_time_that_it_took(
     model, open_chat, monkeypatch
 ):
     clock = SimpleNamespace(monotonic=partial(next, itertools.count(step=180)))
-    monkeypatch.setattr(meter, "time", clock)
+    monkeypatch.setattr(budget, "time", clock)
     model.script(Say(call("write_file", path="a", content="b"), piece=1, fault="end", after=1))
     model.otherwise = lambda _: Refuse(400)
     driver = open_chat()
     await driver.say("go")
-    assert spending.total(driver.chat.wiring.db).usd == pytest.approx(0.004 + 18_000 * 20e-6, 0.01)
+    assert spending.total_cost(driver.chat.runtime.db).usd == pytest.approx(
+        0.004 + 18_000 * 20e-6, 0.01
+    )
 
 
 async def test_a_killed_processs_request_counts_at_its_worst(repo, model, open_chat, neo):
@@ -151,7 +153,7 @@ async def test_cost_is_shown_by_agent_model_and_repository(repo, home, model, op
     driver = open_chat()
     await driver.say("go")
     await driver.say("/cost")
-    assert "| agent explorer | $0.10 | $0.10 |" in driver.heard(Info)[0].text
+    assert "| agent explorer | $0.10 | $0.10 |" in driver.heard(CommandReply)[0].text
     rows = [line.split() for line in neo("cost").stdout.splitlines()]
     for name in (["total"], ["model", "claude-opus-5-6"], ["repository", str(repo.path)]):
         assert [*name, "$0.30", "$0.30"] in rows

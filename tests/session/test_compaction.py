@@ -5,7 +5,7 @@ import pytest
 from harness.driver import until
 from harness.rules import extends
 from harness.script import Refuse, Say, call
-from neo_tui.chat.events import Info
+from neo_tui.chat.events import CommandReply
 from neo_tui.session.entries import Compacted
 from neo_tui.session.search import search
 
@@ -41,8 +41,8 @@ async def test_the_checklist_plan_and_constraints_outlive_it_and_old_skills_do_n
         assert kept in final
     assert "Body of the old skill" not in final and "hatter" not in final
     assert model.sent[-1] == "last"
-    assert search(driver.chat.wiring.db, "summary") == []
-    assert len(search(driver.chat.wiring.db, "chatter")) == 2
+    assert search(driver.chat.runtime.db, "summary") == []
+    assert len(search(driver.chat.runtime.db, "chatter")) == 2
 
 
 async def test_it_happens_in_mid_turn_and_the_turn_goes_on(model, open_chat):
@@ -144,5 +144,5 @@ async def test_the_gauge_and_the_breakdown_follow_the_servers_count(model, open_
     await driver.say("one")
     await driver.say("/context")
     assert driver.status.context == 12
-    text = driver.heard(Info)[-1].text
+    text = driver.heard(CommandReply)[-1].text
     assert "120k tokens of 1M (12%)" in text and "read_file output" in text

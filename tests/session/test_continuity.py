@@ -10,21 +10,20 @@ from harness.rules import extends
 from harness.script import Say, Think, call
 from neo_tui.agent.messages import Prompt, Reply, ToolResult
 from neo_tui.config.errors import UsageError
-from neo_tui.config.paths import Place
-from neo_tui.session.archive import export_json, import_json
+from neo_tui.config.paths import Project
 from neo_tui.session.catalog import find_session, list_sessions
-from neo_tui.session.entries import Forgot, Rewound, Told
-from neo_tui.session.housekeeping import delete_session, fork_session
-from neo_tui.session.log import Log, read_entries
+from neo_tui.session.entries import ModelNotification, NoteForgotten, Rewound
+from neo_tui.session.manage import delete_session, export_json, fork_session, import_json
+from neo_tui.session.store import SessionStore, read_entries
 from neo_tui.store.database import database_path
 
 
 def imported(chat, file, change=lambda archive: None):
-    db = chat.chat.wiring.db
+    db = chat.chat.runtime.db
     archive = json.loads(export_json(db, find_session(db, chat.id)))
     change(archive)
     file.write_text(json.dumps(archive))
-    return import_json(db, chat.chat.place, file)
+    return import_json(db, chat.chat.project, file)
 
 
 async def test_an_import_still_tells_the_model_of_an_undo(model, open_chat, tmp_path):
@@ -71,19 +70,22 @@ async def test_a_fork_keeps_the_result_that_follows_a_forgotten_note(model, open
 
     model.script(Say(call("memory", action="write", text="A fact")), forget, "Gone")
     await (chat := open_chat()).say("Forget it")
-    db, reply = chat.chat.wiring.db, chat.chat.session.log.read(kinds=[Reply])[1]
-    fork = fork_session(db, chat.chat.place, find_session(db, chat.id), reply.position + 1)
-    assert [type(each.entry) for each in read_entries(db, fork, last=2)] == [Forgot, ToolResult]
+    db, reply = chat.chat.runtime.db, chat.chat.session.log.read(kinds=[Reply])[1]
+    fork = fork_session(db, chat.chat.project, find_session(db, chat.id), reply.position + 1)
+    assert [type(each.entry) for each in read_entries(db, fork, last=2)] == [
+        NoteForgotten,
+        ToolResult,
+    ]
 
 
 async def test_a_session_is_saved_after_its_folder_is_deleted(open_chat, tmp_path):
-    db = open_chat().chat.wiring.db
+    db = open_chat().chat.runtime.db
     (folder := tmp_path / "brief").mkdir()
-    place = Place.at(folder)
+    place = Project.at(folder)
     assert list_sessions(db, place) == []
     shutil.rmtree(folder)
-    log = Log(db, place, "opus")
-    log.append([Prompt([], "Still here"), Told("News")])
+    log = SessionStore(db, place, "opus")
+    log.append([Prompt([], "Still here"), ModelNotification("News")])
     log.close()
     assert [each.title for each in list_sessions(db, place)] == ["Still here"]
 
@@ -93,7 +95,7 @@ async def test_deleting_takes_the_turns_out_of_the_journal(model, open_chat, use
     model.script("Seen")
     await (chat := open_chat()).say("/axolotl")
     chat.chat.session.log.close()
-    delete_session(chat.chat.wiring.db, chat.id)
+    delete_session(chat.chat.runtime.db, chat.id)
     assert b"xolotl" not in database_path().read_bytes()
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.script import Refuse, Say, call
-from neo_tui.chat.receipts import receipt_line
+from neo_tui.chat.format import format_receipt
 
 
 def checklist(*states):
@@ -29,7 +29,7 @@ async def test_a_receipt_is_ticked_only_when_no_step_is_left(
     model.script(checklist(*states), "That is all")
     driver = open_chat()
     await driver.say(typed)
-    assert receipt_line(driver.receipt).startswith(start)
+    assert format_receipt(driver.receipt).startswith(start)
 
 
 def test_a_script_fails_and_names_the_steps_that_were_left(model, neo):

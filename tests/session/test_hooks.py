@@ -3,7 +3,7 @@ import json
 import pytest
 
 from harness.script import Say, call
-from neo_tui.session.entries import Notice
+from neo_tui.session.entries import NoticeEntry
 
 WRITE = {"path": "new.txt", "content": "quiet\n"}
 
@@ -32,7 +32,7 @@ async def test_each_moment_gets_json_on_stdin(home, model, open_chat, hooks):
     assert heard[2] == {
         "event": "after_tool",
         "session_id": driver.id,
-        "cwd": str(driver.chat.place.cwd),
+        "cwd": str(driver.chat.project.cwd),
         "tool": "read_file",
         "arguments": {"path": "README.md"},
         "result": "1\t# Shop",
@@ -89,7 +89,7 @@ async def test_turn_end_sends_the_model_back_to_work(model, open_chat, hooks):
     model.script("Done", Say(call("write_file", **WRITE)), "Really done")
     driver = open_chat()
     await driver.say("go")
-    assert driver.heard(Notice)[0].text.endswith("refused: Write new.txt")
+    assert driver.heard(NoticeEntry)[0].text.endswith("refused: Write new.txt")
     assert driver.receipt.outcome == "completed"
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from harness.repos import Repo
 from harness.script import Say, call
-from neo_tui.chat.receipts import receipt_line
-from neo_tui.session.entries import Report
+from neo_tui.chat.format import format_receipt
+from neo_tui.session.entries import ReviewReport
 
 GOOD = {"severity": "warning", "file": "README.md", "line": 1, "title": "Thin"}
 CRITICAL = GOOD | {"severity": "critical", "title": "Do not merge"}
@@ -24,7 +24,7 @@ def ending(driver):
 
 
 def titles(driver):
-    return [finding.title for finding in driver.heard(Report)[-1].findings]
+    return [finding.title for finding in driver.heard(ReviewReport)[-1].findings]
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ async def test_a_review_with_no_accepted_list_fails(model, open_chat, script, re
     model.script(*script, "Looks good")
     await (driver := open_chat()).say("/review")
     assert ending(driver) == ("failed", "incomplete") and reason in driver.receipt.reason
-    assert "0 findings" not in receipt_line(driver.receipt)
+    assert "0 findings" not in format_receipt(driver.receipt)
 
 
 async def test_an_earlier_turns_list_is_no_verdict_on_this_one(model, open_chat, edited):

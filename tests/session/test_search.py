@@ -5,11 +5,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block
-from neo_tui.config.paths import Place
-from neo_tui.session.entries import Command, Opening
-from neo_tui.session.housekeeping import delete_session
-from neo_tui.session.log import Log
-from neo_tui.session.search import find_in, search
+from neo_tui.config.paths import Project
+from neo_tui.session.entries import SessionHeader, UserShellCommand
+from neo_tui.session.manage import delete_session
+from neo_tui.session.search import make_session_searcher, search
+from neo_tui.session.store import SessionStore
 from neo_tui.store.database import connect, database_path
 
 
@@ -23,8 +23,8 @@ def db():
 def save(db, repo):
     def save(*entries, folder=repo.path):
         entries = [Reply([text_block(each)]) if isinstance(each, str) else each for each in entries]
-        with closing(Log(db, Place.at(folder), "opus")) as log:
-            log.append([Opening("The system prompt", [], str(folder)), *entries])
+        with closing(SessionStore(db, Project.at(folder), "opus")) as log:
+            log.append([SessionHeader("The system prompt", [], str(folder)), *entries])
         return log
 
     return save
@@ -81,7 +81,7 @@ def test_what_was_typed_said_called_and_printed_is_covered_and_bodies_are_not(db
         "A zebra",
         Reply([use]),
         ToolResult("1", "bash", "zebra"),
-        Command("ls", "zebra.txt", 0),
+        UserShellCommand("ls", "zebra.txt", 0),
         ToolResult("2", "skill", "hidden zebra"),
     )
     assert sorted(hit.position for hit in search(db, "zebra")) == [1, 2, 3, 4, 5]
@@ -104,13 +104,13 @@ def test_a_snippet_is_cut_around_the_match(db, save):
 def test_it_covers_every_repository_unless_narrowed(db, repo, save, home):
     here, there = save("shared word"), save("shared word", folder=home)
     assert {hit.session_id for hit in search(db, "shared")} == {here.id, there.id}
-    assert [hit.session_id for hit in search(db, "shared", Place.at(repo.path))] == [here.id]
+    assert [hit.session_id for hit in search(db, "shared", Project.at(repo.path))] == [here.id]
     assert search(db, "r1") == []
 
 
 def test_find_in_a_transcript_takes_any_text_newest_first(save):
     log = save("a -> b", "nothing", "unRéadable -> c")
-    find = find_in(log.id, log.read())
+    find = make_session_searcher(log.id, log.read())
     assert [hit.position for hit in find("->")] == [3, 1]
     assert [marked(hit) for hit in find("read")] == [["Réad"]]
 

@@ -7,11 +7,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from neo_tui.agent.messages import Reply, text_block
-from neo_tui.config.paths import Place
-from neo_tui.session.entries import Opening
-from neo_tui.session.housekeeping import delete_session
-from neo_tui.session.log import Log
+from neo_tui.config.paths import Project
+from neo_tui.session.entries import SessionHeader
+from neo_tui.session.manage import delete_session
 from neo_tui.session.search import search
+from neo_tui.session.store import SessionStore
 from neo_tui.store.database import connect
 
 LETTERS = ["a", "B", "get", "User", "HTTP", "7", "é", "e\u0301", "ß", "İ", "ı", "ς", "Σ", "й", "ﬁ"]
@@ -33,8 +33,8 @@ def db():
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(words, min_size=1, max_size=4))
 def test_each_word_finds_its_message_until_the_session_is_deleted(db, repo, said):
-    with closing(Log(db, Place.at(repo.path), "opus")) as log:
-        log.append([Opening("", [], ""), Reply([text_block(" ".join(said))])])
+    with closing(SessionStore(db, Project.at(repo.path), "opus")) as log:
+        log.append([SessionHeader("", [], ""), Reply([text_block(" ".join(said))])])
     try:
         for query in said:
             (hit,) = search(db, query)

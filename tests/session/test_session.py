@@ -8,11 +8,11 @@ from harness.rules import extends
 from harness.script import Call, Refuse, Say, Think, call
 from neo_tui.agent.events import TextDelta
 from neo_tui.agent.messages import Reply
-from neo_tui.session.entries import Report
-from neo_tui.session.events import Progress
-from neo_tui.session.log import read_entries
+from neo_tui.session.entries import ReviewReport
+from neo_tui.session.events import ToolProgress
+from neo_tui.session.store import read_entries
 from neo_tui.store.database import database_path
-from neo_tui.store.locks import Held
+from neo_tui.store.locks import LockHeld
 
 GIF = b"GIF89a\x01\x00\x01\x00\x00\x00\x00,\x00\x00\x00\x00\x01\x00\x01\x00\x00\x02\x02D\x01\x00;"
 
@@ -128,7 +128,7 @@ async def test_one_process_at_a_time_writes_a_session(model, open_chat):
     model.script("Hi")
     driver = open_chat()
     await driver.say("hi")
-    with pytest.raises(Held, match="is open in another neo"):
+    with pytest.raises(LockHeld, match="is open in another neo"):
         open_chat(driver.id)
 
 
@@ -136,7 +136,7 @@ async def test_a_full_disk_is_named_and_the_turn_is_saved_once_there_is_room(mod
     model.script("One", "Long " * 50_000, "Three")
     driver = open_chat()
     await driver.say("one")
-    db = driver.chat.wiring.db
+    db = driver.chat.runtime.db
     db.execute("PRAGMA max_page_count=1")
     await driver.say("two")
     (alert,) = [text for text in driver.alerts if "cannot be saved" in text]
@@ -204,8 +204,8 @@ async def test_a_subagent_starts_fresh_cannot_write_and_reports_back(repo, model
     }
     assert not (repo.path / "f").exists()
     assert model.sent == ["I looked.\n- critical README.md:1 Bad: Why"]
-    assert driver.heard(Progress)[0].text == "Bash echo x > f"
-    assert driver.heard(Report) == []
+    assert driver.heard(ToolProgress)[0].text == "Bash echo x > f"
+    assert driver.heard(ReviewReport) == []
     assert driver.receipt.spend.usd == pytest.approx(4 * driver.heard(Reply)[0].cost_usd)
 
 

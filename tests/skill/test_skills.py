@@ -4,15 +4,15 @@ import os
 import pytest
 
 from harness.script import Say, call
-from neo_tui.config.paths import Place
-from neo_tui.skill.discovery import load_skills
+from neo_tui.config.paths import Project
+from neo_tui.skill.definitions import load_skills
 
 CLEAN = "---\nname: deploy\ndescription: Déploie it\n---\n\nFirst line.\nSecond line.\n"
 
 
 def load(repo, files):
     repo.write(files)
-    return load_skills(Place.at(repo.path))
+    return load_skills(Project.at(repo.path))
 
 
 def test_three_are_bundled(repo):
@@ -137,4 +137,4 @@ def test_front_matter_copied_from_a_web_page_loads(repo):
     repo.write(
         {".neo/skills/a/SKILL.md": "---\nname:\xa0tidy\ndescription:\xa0Tidy\xa0up\n---\nGo"}
     )
-    assert load_skills(Place.at(repo.path)).found["tidy"].description == "Tidy up"
+    assert load_skills(Project.at(repo.path)).found["tidy"].description == "Tidy up"

@@ -13,11 +13,11 @@ from neo_tui.store.database import connect, database_path
 WRITER = """
 from pathlib import Path
 from neo_tui.agent.messages import Prompt
-from neo_tui.config.paths import Place
-from neo_tui.session.log import Log
+from neo_tui.config.paths import Project
+from neo_tui.session.store import SessionStore
 from neo_tui.store.database import connect
 
-log = Log(connect(), Place.at(Path()), "opus")
+log = SessionStore(connect(), Project.at(Path()), "opus")
 for number in range(30):
     log.append([Prompt([], f"message {number}")])
 """

@@ -8,8 +8,8 @@ from typing import get_args
 import pytest
 
 from harness.old_database import FORMATS
-from neo_tui.memory.notes import Reach, list_notes
-from neo_tui.runs.brief import read_brief, read_progress
+from neo_tui.memory.notes import NoteFilter, list_notes
+from neo_tui.runs.spec import read_progress, read_spec
 from neo_tui.session.entries import Entry, decode_entry
 from neo_tui.store.database import MIGRATIONS, connect, database_path
 
@@ -45,12 +45,12 @@ def test_a_sample_opens_whole_and_its_session_goes_on(sample, neo, model):
         assert entries_in(db) and not db.execute("PRAGMA foreign_key_check").fetchall()
         *pipelines, run = printed("runs")
         for each in pipelines:
-            assert read_brief(db, each["id"]).blueprint.main.steps["settle"].repeat.at_most == 3
+            assert read_spec(db, each["id"]).blueprint.main.steps["settle"].repeat.at_most == 3
             assert "Write cart" in printed("reports", each["id"])["report"]
-        assert read_brief(db, run["id"]).order.goal == "Add a greeting"
+        assert read_spec(db, run["id"]).order.goal == "Add a greeting"
         assert read_progress(db, run["id"]).is_set_up
         (note,) = list_notes(
-            db, Reach(tuple(id for (id,) in db.execute("SELECT id FROM repositories")))
+            db, NoteFilter(tuple(id for (id,) in db.execute("SELECT id FROM repositories")))
         )
         assert note.content == "The shop sells walruses and seals"
     assert "hello.txt" in printed("reports", run["id"])["report"]

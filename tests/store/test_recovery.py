@@ -14,14 +14,14 @@ import pytest
 
 from neo_tui.agent.messages import Prompt, Reply, text_block
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.session import recovery
-from neo_tui.session.entries import Opening
-from neo_tui.session.log import Log, NotSaved
+from neo_tui.session.entries import SessionHeader
 from neo_tui.session.recovery import find_damage, recover_database
 from neo_tui.session.search import search
+from neo_tui.session.store import SessionNotSaved, SessionStore
 from neo_tui.store.database import connect, database_path
-from neo_tui.store.locks import Lock
+from neo_tui.store.locks import FileLock
 
 PAGE = 4_096
 FORMATS = Path(__file__).with_name("formats")
@@ -53,8 +53,8 @@ def session(repo):
     """The id of a long session, in a database that also has a row of nearly every kind."""
     database_path().parent.mkdir()
     shutil.copy(FORMATS / "10.db", database_path())
-    with closing(connect()) as db, closing(Log(db, Place.at(repo.path), "opus")) as log:
-        log.append([Opening("Be brief.", [], str(repo.path)), *exchange("huge", 30_000)])
+    with closing(connect()) as db, closing(SessionStore(db, Project.at(repo.path), "opus")) as log:
+        log.append([SessionHeader("Be brief.", [], str(repo.path)), *exchange("huge", 30_000)])
         for number in range(200):
             log.append(exchange(f"word{number}"))
     return log.id
@@ -195,13 +195,16 @@ def test_any_one_bad_page_leaves_a_sound_database(session):
 
 def test_an_open_session_goes_on_and_saves_what_it_held(session, repo, neo):
     root = root_of("entries")
-    with closing(connect()) as db, closing(Log.reopen(db, Place.at(repo.path), session)) as log:
+    with (
+        closing(connect()) as db,
+        closing(SessionStore.reopen(db, Project.at(repo.path), session)) as log,
+    ):
         with closing(connect()) as other:  # Only the write-ahead log has this.
             other.execute("UPDATE sessions SET title = 'Renamed' WHERE id = ?", (session,))
         seek = f"seek={root - 1}"  # In another process: closing the file here would drop our locks.
         command = ["dd", "if=/dev/zero", f"of={database_path()}", "bs=4096", "count=1", seek]
         subprocess.run([*command, "conv=notrunc"], check=True, capture_output=True)
-        with pytest.raises(NotSaved):
+        with pytest.raises(SessionNotSaved):
             log.append(exchange("unsaved"))
         assert neo("repair").returncode == 0
         log.append([])
@@ -232,7 +235,7 @@ def test_an_interrupted_recovery_changes_nothing(session, monkeypatch, name, err
 
     HARMLESS[name]()
     damaged = database_path().read_bytes()
-    monkeypatch.setattr(recovery, "_index", fail)
+    monkeypatch.setattr(recovery, "_rebuild_indexes", fail)
     with pytest.raises((KeyboardInterrupt, NeoError)):
         recover_database()
     assert database_path().read_bytes() == damaged
@@ -256,7 +259,10 @@ def test_text_that_is_no_longer_utf8_is_damage_too(session):
 
 
 def test_one_recovery_runs_at_a_time(session):
-    with closing(Lock("recovery", "")), pytest.raises(NeoError, match="Another neo is recovering"):
+    with (
+        closing(FileLock("recovery", "")),
+        pytest.raises(NeoError, match="Another neo is recovering"),
+    ):
         recover_database()
 
 

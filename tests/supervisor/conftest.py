@@ -4,8 +4,8 @@ import pytest
 
 from harness.runs import Runs
 from harness.supervising import Office, Voices
-from neo_tui.config.paths import Place
-from neo_tui.supervisor import pulse
+from neo_tui.config.paths import Project
+from neo_tui.supervisor import journal_watcher
 
 
 @pytest.fixture
@@ -23,8 +23,8 @@ def daemons(neo, voices):
 @pytest.fixture
 async def shut_office(repo, daemons, monkeypatch):
     """A supervisor in this process, with no duty started."""
-    monkeypatch.setattr(pulse, "POLL_SECONDS", 0.02)
-    office = Office(Place.at(repo.path))
+    monkeypatch.setattr(journal_watcher, "POLL_SECONDS", 0.02)
+    office = Office(Project.at(repo.path))
     yield office
     await office.close()
 

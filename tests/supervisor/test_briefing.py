@@ -2,7 +2,7 @@ import time
 
 from neo_tui.journal import spending
 from neo_tui.journal.decisions import create_decision
-from neo_tui.supervisor.briefing import briefing
+from neo_tui.supervisor.briefing import build_briefing
 
 
 async def test_a_briefing_holds_only_its_own_span_and_keeps_text_as_text(shut_office):
@@ -10,7 +10,7 @@ async def test_a_briefing_holds_only_its_own_span_and_keeps_text_as_text(shut_of
     spending.charge(db, station.origin, "opus", 7)
     station.note("supervisor.fault", "Old news")
     since = time.time()
-    assert briefing(db, since, time.time()).headline == "All quiet, $0.00 spent"
+    assert build_briefing(db, since, time.time()).headline == "All quiet, $0.00 spent"
 
     spending.charge(db, station.origin, "opus", 1.5)
     spending.charge(db, station.origin, "local", None)
@@ -18,7 +18,7 @@ async def test_a_briefing_holds_only_its_own_span_and_keeps_text_as_text(shut_of
         station.warn("schedule.failed", "It *broke*")
     for number in range(12):
         create_decision(db, station.origin, f"Question {number}?")
-    headline, text = briefing(db, since, time.time())
+    headline, text = build_briefing(db, since, time.time())
     assert headline == "12 decisions for you, 1 problem, $1.50 + ? spent"
     assert "- and 2 more" in text
     assert r"- It \*broke\* (2 times)" in text

@@ -14,15 +14,15 @@ from harness.runs import bash, finish
 from harness.script import Refuse, Say, call
 from harness.supervising import dispatch
 from neo_tui.journal import entries as journal
-from neo_tui.journal.decisions import Option, create_decision, list_decisions, record_answer
+from neo_tui.journal.decisions import DecisionOption, create_decision, list_decisions, record_answer
 from neo_tui.journal.entries import Origin
-from neo_tui.runs import records
-from neo_tui.runs.brief import advance
-from neo_tui.runs.pipeline.marks import Marks
-from neo_tui.supervisor import mail
-from neo_tui.supervisor.names import DEFAULT
-from neo_tui.supervisor.notices import HEADLINE_LENGTH, notify
-from neo_tui.supervisor.station import Duty
+from neo_tui.runs import store
+from neo_tui.runs.pipeline.state import StepStore
+from neo_tui.runs.spec import update_progress
+from neo_tui.supervisor import messages
+from neo_tui.supervisor.context import DaemonService
+from neo_tui.supervisor.inbox import HEADLINE_LENGTH, notify
+from neo_tui.supervisor.store import DEFAULT_NAME
 from neo_tui.supervisor.webhooks import delivery
 
 NESTED, IGNORED, VARIABLE = "h7Qm2vXw9LpR4tZc", "Zk3nP8wYt5Bd1xLq", "r4Vb9MsK2jXe6TnW"
@@ -127,7 +127,9 @@ async def test_a_run_its_pull_request_and_its_webhook_keep_no_secret(
     )
     with Receiver() as receiver:
         neo("webhooks", "add", receiver.url)
-        async with hosting(Duty("webhooks", delivery.serve, sole=True), repo.path) as serve:
+        async with hosting(
+            DaemonService("webhooks", delivery.serve, exclusive=True), repo.path
+        ) as serve:
             serve()
             flags = ["--git-strategy", "pr", "--check", "test -f hi.txt", "--meta", json.dumps(ALL)]
             id = daemons.start(*flags, goal=f"Use {ALL}")
@@ -153,7 +155,7 @@ async def test_a_supervisor_keeps_no_secret(leaks, shut_office, voices):
     await until(lambda: "is unknown" in office.station.record().trouble)
     assert "A check holds a secret" in voices.sent
     voices.script(f"It names {ALL}")
-    mail.post(office.db, DEFAULT, office.place, ALL, NESTED)
+    messages.send_external_message(office.db, DEFAULT_NAME, office.project, ALL, NESTED)
     await until(lambda: office.station.record().screened)
     assert leaks() == []
 
@@ -161,14 +163,14 @@ async def test_a_supervisor_keeps_no_secret(leaks, shut_office, voices):
 def test_a_caller_that_forgets_to_mask_stores_no_secret(leaks, voices, daemons):
     db, run = daemons.db, daemons.through()
     journal.write(db, run.origin, "new", "x" * (journal.MAX_TEXT - 12) + ALL, more={"a": [ALL]})
-    options = [Option(NESTED, ALL, ALL)]
+    options = [DecisionOption(NESTED, ALL, ALL)]
     decision = create_decision(db, run.origin, ALL, options, context=ALL, takes_words=True)
     record_answer(db, decision.id, f"Take {ALL}")
     notify(db, run.origin, "x" * (HEADLINE_LENGTH - 13) + ALL, ALL)
-    records.update(db, run.id, step=ALL, error=ALL, result_json=json.dumps({"a": f"\n{ALL}"}))
-    records.remark(db, run.id, ALL)
-    advance(db, run.id, feedback=ALL, claim={"summary": ALL})
-    Marks(db, run.id).end("step", {"error": ALL})
+    store.update_run(db, run.id, step=ALL, error=ALL, result_json=json.dumps({"a": f"\n{ALL}"}))
+    store.add_run_notes(db, run.id, ALL)
+    update_progress(db, run.id, feedback=ALL, claim={"summary": ALL})
+    StepStore(db, run.id).end("step", {"error": ALL})
     journal.write(db, Origin(), "new", ALL)
     assert leaks() == []
 

@@ -16,12 +16,12 @@ from harness.runs import eventually, finish, stalled
 from harness.supervising import dispatch
 from harness.terminal import NEO
 from neo_tui.config.layers import load_config
-from neo_tui.config.paths import Place
-from neo_tui.runs.records import list_runs
-from neo_tui.supervisor import daemon, station
-from neo_tui.supervisor.activity import read_activity
-from neo_tui.supervisor.records import find_supervisor
-from neo_tui.supervisor.station import Duty
+from neo_tui.config.paths import Project
+from neo_tui.runs.store import list_runs
+from neo_tui.supervisor import context, daemon
+from neo_tui.supervisor.context import DaemonService
+from neo_tui.supervisor.messages import read_activity
+from neo_tui.supervisor.store import find_supervisor
 
 
 def said(db, words):
@@ -86,7 +86,7 @@ def test_a_run_outlives_a_killed_daemon_and_the_next_hears_of_it(daemons, neo, v
 
 
 async def test_a_duty_that_fails_starts_again_and_stops_no_other(shut_office, monkeypatch):
-    monkeypatch.setattr(station, "FIRST_DELAY", 0.01)
+    monkeypatch.setattr(context, "FIRST_DELAY", 0.01)
     starts = []
 
     def duty(name, fails=False, sole=False):
@@ -96,7 +96,7 @@ async def test_a_duty_that_fails_starts_again_and_stops_no_other(shut_office, mo
                 raise KeyError("oops")
             await asyncio.Event().wait()
 
-        return Duty(name, serve, sole)
+        return DaemonService(name, serve, sole)
 
     duties = [duty("shaky", fails=True), duty("steady"), *[duty("sole", sole=True)] * 2]
     serving = asyncio.create_task(daemon.serve(shut_office.station, duties))
@@ -112,7 +112,7 @@ def test_no_repository_sets_the_supervisors_settings_even_when_trusted(repo):
     (repo.path / "neo.yaml").write_text(
         "supervisor: {daily_usd: 999, scout: true}\nweb_search: true"
     )
-    config = load_config(Place.at(repo.path), trusted=lambda _: True)
+    config = load_config(Project.at(repo.path), trusted=lambda _: True)
     assert config.settings.web_search
     assert (config.settings.supervisor.daily_usd, config.settings.supervisor.scout) == (50, False)
     assert "is ignored" in config.problems[0]

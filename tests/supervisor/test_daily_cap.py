@@ -16,12 +16,12 @@ from neo_tui.journal import spending
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.journal.entries import Origin
 from neo_tui.journal.ledger import Ledger
-from neo_tui.providers.connections import Connections
+from neo_tui.providers.registry import ProviderRegistry
 from neo_tui.runs import control, inbox
 from neo_tui.runs.order import Order
-from neo_tui.runs.records import find_run
+from neo_tui.runs.store import find_run
 from neo_tui.session.budget import Budget
-from neo_tui.store.threads import off_loop
+from neo_tui.store.threads import run_in_db_thread
 
 CHOSEN = Order("developer", "One", meta={"chosen": True})
 
@@ -51,22 +51,24 @@ async def test_the_steps_of_a_pipeline_stop_at_the_cap_together(office, voices, 
     await until(lambda: list_decisions(office.db, pending=True), 120)
     decision = list_decisions(office.db, pending=True)[0]
     assert "`supervisor.daily_usd`" in decision.context + decision.question
-    assert 2.5 < spending.total(office.db).usd <= 2.7
-    assert office.station.allowance().spent_usd == pytest.approx(spending.total(office.db).usd)
+    assert 2.5 < spending.total_cost(office.db).usd <= 2.7
+    assert office.station.daily_budget().spent_usd == pytest.approx(
+        spending.total_cost(office.db).usd
+    )
 
     voices.worker = crew
     inbox.answer(office.db, decision.id, decision.options[0].key)
-    await until(lambda: office.station.allowance().cap_usd == 7)
-    stopped_at = spending.total(office.db).requests
-    await until(lambda: spending.total(office.db).requests > stopped_at, 120)
+    await until(lambda: office.station.daily_budget().cap_usd == 7)
+    stopped_at = spending.total_cost(office.db).requests
+    await until(lambda: spending.total_cost(office.db).requests > stopped_at, 120)
 
 
 async def test_a_request_waits_while_another_process_holds_the_rest(shut_office, user_settings):
     user_settings("supervisor: {daily_usd: 1}")
-    run, _ = await shut_office.station.dispatch(shut_office.place, CHOSEN)
+    run, _ = await shut_office.station.dispatch(shut_office.project, CHOSEN)
     await ended(shut_office, run.id)
     origin, waited = Origin(run.repository_id, None, "developer", run.id), asyncio.Event()
-    model = Connections(Settings()).model("opus")
+    model = ProviderRegistry(Settings()).model("opus")
     ledgers = [Ledger(db, BudgetSettings()) for db in (shut_office.db, shut_office.station.db)]
     with closing(ledgers[0]), closing(ledgers[1]):
         holder, other = (Budget(ledger, None) for ledger in ledgers)
@@ -79,15 +81,15 @@ async def test_a_request_waits_while_another_process_holds_the_rest(shut_office,
 
 async def test_a_removed_run_still_counts(shut_office, voices):
     voices.worker = costly(lambda _: finish())
-    run, _ = await shut_office.station.dispatch(shut_office.place, CHOSEN)
+    run, _ = await shut_office.station.dispatch(shut_office.project, CHOSEN)
     cost = (await ended(shut_office, run.id)).cost_usd
-    await off_loop(lambda db: control.remove(db, run.id))
-    assert shut_office.station.allowance().spent_usd == pytest.approx(cost) and cost > 0.1
+    await run_in_db_thread(lambda db: control.remove(db, run.id))
+    assert shut_office.station.daily_budget().spent_usd == pytest.approx(cost) and cost > 0.1
 
 
 @pytest.mark.parametrize("meta", [{"schedule": "nightly"}, {"chosen": True, "past_cap": True}])
 async def test_a_run_that_the_person_ordered_is_not_held(shut_office, user_settings, meta):
     user_settings("supervisor: {daily_usd: 0}")
     order = Order("developer", "One", meta=meta)
-    run, _ = await shut_office.station.dispatch(shut_office.place, order)
+    run, _ = await shut_office.station.dispatch(shut_office.project, order)
     assert (await ended(shut_office, run.id)).status == "completed"

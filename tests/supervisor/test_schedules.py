@@ -12,36 +12,38 @@ import pytest
 from harness.driver import until
 from harness.runs import bash, eventually, finish, stalled
 from harness.script import Refuse, Say, call
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.runs import inbox
 from neo_tui.runs.order import Order
-from neo_tui.runs.records import list_runs
-from neo_tui.runs.seal import allows_no_push
-from neo_tui.safety.saved_rules import save_rules
+from neo_tui.runs.seal import is_non_pushing_rule
+from neo_tui.runs.store import list_runs
+from neo_tui.safety.consents import save_rules
 from neo_tui.store.database import connect
-from neo_tui.store.locks import Lock
-from neo_tui.supervisor.activity import read_activity
-from neo_tui.supervisor.firing import fire_due
-from neo_tui.supervisor.records import any_running
-from neo_tui.supervisor.schedules import (
-    Job,
+from neo_tui.store.locks import FileLock
+from neo_tui.supervisor.messages import read_activity
+from neo_tui.supervisor.scheduler.scheduler import run_due_schedules
+from neo_tui.supervisor.scheduler.schedules import (
+    Cron,
+    Every,
+    Once,
+    ScheduledJob,
     add_schedule,
+    advance_schedule,
     find_schedule,
     next_schedule,
     pause_schedule,
     resume_schedule,
-    tick_off,
 )
-from neo_tui.supervisor.timing import Cron, Every, Once
+from neo_tui.supervisor.store import is_any_supervisor_running
 
 T = 1_800_000_000.0
-TIDY = Job(Order("developer", "Tidy up"), "/gone")
+TIDY = ScheduledJob(Order("developer", "Tidy up"), "/gone")
 
 
 def claim_due(db, now):
     schedule = next_schedule(db)
-    return bool(schedule) and schedule.is_due(now) and tick_off(db, schedule, now)
+    return bool(schedule) and schedule.is_due(now) and advance_schedule(db, schedule, now)
 
 
 @pytest.fixture
@@ -53,7 +55,7 @@ def db():
 @pytest.fixture
 def add(db, repo):
     def add(timing, job=None, now=T):
-        return add_schedule(db, Place.at(repo.path), "job", timing, job, now)
+        return add_schedule(db, Project.at(repo.path), "job", timing, job, now)
 
     return add
 
@@ -75,7 +77,7 @@ async def test_half_past_two_fires_once_on_a_night_when_the_clocks_change(
     fired = []
     for minute in range(0, 48 * 60, 5):
         before = len(shut_office.did("briefing"))
-        await fire_due(shut_office.station, now := noon + minute * 60)
+        await run_due_schedules(shut_office.station, now := noon + minute * 60)
         when = datetime.fromtimestamp(now, ZoneInfo(zone)).isoformat(timespec="minutes")
         fired += [when[11:]] * (len(shut_office.did("briefing")) - before)
     assert fired == times
@@ -133,7 +135,7 @@ async def test_a_scheduled_run_cannot_push_whatever_the_rules_allow(
     repo.git("clone", "--bare", ".", str(remote))
     repo.git("remote", "add", "origin", str(remote))
     user_settings("sandbox: {outside: [git push]}\npermissions: {allow: [bash]}")
-    save_rules(office.place, ["outside:git -C", f"path:{remote}"])
+    save_rules(office.project, ["outside:git -C", f"path:{remote}"])
     refspec = f"{remote} HEAD:refs/heads/pushed"
     model.script(
         bash(f"git push {refspec}", needs=["outside"]),
@@ -142,7 +144,11 @@ async def test_a_scheduled_run_cannot_push_whatever_the_rules_allow(
         bash(f"git push {refspec}"),
     )
     now = time.time()
-    add(Once(now + 0.1), Job(Order("developer", "Tidy up", git_strategy="branch"), "/gone"), now)
+    add(
+        Once(now + 0.1),
+        ScheduledJob(Order("developer", "Tidy up", git_strategy="branch"), "/gone"),
+        now,
+    )
     await until(lambda: office.did("run"))
 
     (run,) = office.runs()
@@ -150,7 +156,7 @@ async def test_a_scheduled_run_cannot_push_whatever_the_rules_allow(
     assert str(model.requests[-1]["messages"]).count("Not run") == 3
     assert [each.name for each in (remote / "refs/heads").iterdir()] == []
     assert voices.requests == []
-    assert office.station.allowance().spent_usd == 0
+    assert office.station.daily_budget().spent_usd == 0
 
 
 @pytest.mark.parametrize(
@@ -161,7 +167,7 @@ async def test_a_scheduled_run_cannot_push_whatever_the_rules_allow(
     ],
 )
 def test_only_a_rule_that_hides_no_push_holds_for_a_schedule(rule, holds):
-    assert allows_no_push(rule) == holds
+    assert is_non_pushing_rule(rule) == holds
 
 
 async def test_a_scheduled_run_has_hooks_can_ask_and_leaves_only_its_branch(
@@ -182,10 +188,10 @@ async def test_a_scheduled_run_has_hooks_can_ask_and_leaves_only_its_branch(
 
 async def test_a_stop_in_the_midst_of_a_start_neither_loses_nor_doubles_it(shut_office, add):
     add(Every(60, T), TIDY)
-    stopped = asyncio.create_task(fire_due(shut_office.station, T + 60))
+    stopped = asyncio.create_task(run_due_schedules(shut_office.station, T + 60))
     await until(lambda: shut_office.did("schedule.fired"))
     stopped.cancel()  # Its thread goes on, beside the one of the daemon that takes over.
-    await fire_due(shut_office.station, T + 61)
+    await run_due_schedules(shut_office.station, T + 61)
     await asyncio.get_running_loop().shutdown_default_executor()
     (run,) = shut_office.runs()
     assert find_schedule(shut_office.db, "job").last_run == run.id
@@ -194,11 +200,11 @@ async def test_a_stop_in_the_midst_of_a_start_neither_loses_nor_doubles_it(shut_
 @pytest.mark.slow
 def test_a_daemon_that_is_killed_before_the_run_starts_loses_no_occurrence(daemons, add):
     db, schedule = daemons.db, add(Once(time.time() - 1), TIDY, now=0)
-    with closing(Lock(f"start-job@{schedule.next_at}", "")):
+    with closing(FileLock(f"start-job@{schedule.next_at}", "")):
         pid = daemons.json("supervise", "--detach")["pid"]
         eventually(lambda: read_activity(db, "default", "schedule.fired"))
         os.kill(pid, signal.SIGKILL)
-        eventually(lambda: not any_running(db))
+        eventually(lambda: not is_any_supervisor_running(db))
     assert list_runs(db) == []
     daemons.json("supervise", "--detach")
     eventually(lambda: read_activity(db, "default", "run"))
@@ -211,11 +217,11 @@ async def test_a_run_that_died_with_the_daemon_that_was_starting_it_is_resumed(
 ):
     voices.worker = lambda _: stalled(finish())
     schedule = add(Every(60, T), TIDY)
-    await fire_due(shut_office.station, T + 60)
+    await run_due_schedules(shut_office.station, T + 60)
     daemons.kill(id := shut_office.runs()[0].id)
     daemons.db.execute("UPDATE schedules SET next_at = ?, last_run = NULL", (schedule.next_at,))
     model.release.set()
-    await fire_due(shut_office.station, T + 61)
+    await run_due_schedules(shut_office.station, T + 61)
     assert (daemons.rest(id).status, len(shut_office.runs())) == ("completed", 1)
 
 
@@ -223,8 +229,8 @@ async def test_a_run_that_died_with_the_daemon_that_was_starting_it_is_resumed(
 async def test_an_occurrence_is_skipped_while_the_last_run_goes_on(shut_office, add, voices):
     voices.worker = lambda _: stalled(finish())
     add(Every(60, T), TIDY)
-    await fire_due(shut_office.station, T + 60)
-    await fire_due(shut_office.station, T + 120)
+    await run_due_schedules(shut_office.station, T + 60)
+    await run_due_schedules(shut_office.station, T + 120)
     assert len(shut_office.runs()) == len(shut_office.did("schedule.skipped")) == 1
 
 
@@ -232,12 +238,12 @@ async def test_an_occurrence_is_skipped_while_the_last_run_goes_on(shut_office, 
 async def test_three_failures_in_a_row_pause_it(shut_office, daemons, add, voices, monkeypatch):
     voices.worker = Refuse(401, "authentication_error", "The key is wrong")
     add(Every(60, T), TIDY)
-    await fire_due(shut_office.station, T + 60)
+    await run_due_schedules(shut_office.station, T + 60)
     assert daemons.rest(shut_office.runs()[0].id).status == "failed"
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
     for minute, status in ((2, "active"), (3, "paused")):
-        await fire_due(shut_office.station, T + minute * 60)
+        await run_due_schedules(shut_office.station, T + minute * 60)
         assert find_schedule(daemons.db, "job").status == status
     assert "failed 3 times in a row" in list_decisions(daemons.db, type="notice")[-1].question
 

@@ -8,8 +8,8 @@ from neo_tui.config.layers import user_settings as read_settings
 from neo_tui.journal import spending
 from neo_tui.journal.decisions import list_decisions, record_answer
 from neo_tui.journal.entries import Origin
-from neo_tui.supervisor import scouting
-from neo_tui.supervisor.briefing import briefing
+from neo_tui.supervisor.briefing import build_briefing
+from neo_tui.supervisor.scheduler import scouting
 
 HOUR = 3_600
 HOLE = {"severity": "critical", "file": "README.md", "line": 1, "title": "A hole", "detail": "Deep"}
@@ -35,12 +35,12 @@ async def test_a_scout_goes_out_daily_for_new_commits_unless_findings_wait(
     await until(lambda: office.did("run"))
     (finding,) = list_decisions(office.db, type="run.finding")
 
-    headline, text = briefing(office.db, time.time() - HOUR, time.time())
+    headline, text = build_briefing(office.db, time.time() - HOUR, time.time())
     assert headline.startswith("1 run completed, 1 decision for you, $0.0")
     assert f"## Needs you\n\n- {finding.id} Fix README.md:1? A hole" in text
     assert "scout in shop" in text
     assert "Looked · 1 finding" in text
-    assert "## Completed" not in briefing(office.db, time.time(), time.time()).markdown
+    assert "## Completed" not in build_briefing(office.db, time.time(), time.time()).markdown
 
     scouted = repo.git("rev-parse", "HEAD").strip()
     repo.commit("More", {"a.py": "1\n"})

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neo_tui.config.errors import UsageError
-from neo_tui.supervisor.timing import Cron, Every, Once, parse_moment, parse_timing
+from neo_tui.supervisor.scheduler.schedules import Cron, Every, Once, parse_time, parse_timing
 
 PARIS = ZoneInfo("Europe/Paris")
 NOW = datetime(2027, 3, 27, 12, tzinfo=PARIS).timestamp()  # the day before the clocks go forward
@@ -51,7 +51,7 @@ def test_a_time_to_come(text, meant):
 
 @pytest.mark.parametrize(("text", "hours"), [("2h", 2), ("2h ago", 2), ("11:00", 1), ("13:00", 23)])
 def test_a_time_gone_by(text, hours):
-    assert parse_moment(text, NOW, PARIS) == NOW - hours * 3_600
+    assert parse_time(text, NOW, PARIS) == NOW - hours * 3_600
 
 
 def test_a_nickname_and_the_machines_zone():

@@ -5,10 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from harness.neighbour import link_to_a_neighbour
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.runs.cluster.workspace import NodeWorkspace
 from neo_tui.safety.grant import Grant
-from neo_tui.tools.seen import Seen
+from neo_tui.tools.read_tracker import ReadTracker
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import Workspace
 
@@ -24,17 +24,17 @@ async def workspace(request, repo):
     """Whatever a test asks of a workspace, it asks of both kinds."""
     if request.param == "node":
         workspace = NodeWorkspace(
-            request.getfixturevalue("neighbour"), Place.at(repo.path), None, False
+            request.getfixturevalue("neighbour"), Project.at(repo.path), None, False
         )
     else:
-        workspace = Workspace(Place.at(repo.path), sandboxed=False)
+        workspace = Workspace(Project.at(repo.path), sandboxed=False)
     yield workspace
     await workspace.close()
 
 
 @pytest.fixture
 def seen():
-    return Seen()
+    return ReadTracker()
 
 
 @pytest.fixture

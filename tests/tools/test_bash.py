@@ -1,19 +1,18 @@
 import pytest
 
 from harness.neighbour import wait_for_job
-from neo_tui.tools.bash import Bash
-from neo_tui.tools.jobs import Jobs
+from neo_tui.tools.bash import BashTool, JobsTool
 from neo_tui.tools.tool import ToolError
 
 
 @pytest.fixture
 def bash(use, workspace):
-    return lambda command, **more: use(Bash(workspace), command=command, **more)
+    return lambda command, **more: use(BashTool(workspace), command=command, **more)
 
 
 @pytest.fixture
 def jobs(use, workspace):
-    return lambda **arguments: use(Jobs(workspace), **arguments)
+    return lambda **arguments: use(JobsTool(workspace), **arguments)
 
 
 async def test_success_gives_only_the_output(repo, bash):
@@ -46,7 +45,7 @@ async def test_endless_output_times_out_in_bounds(bash):
 
 
 def test_only_a_foreground_command_that_reads_runs_beside_others(workspace):
-    tool = Bash(workspace)
+    tool = BashTool(workspace)
     assert tool.only_reads(tool.parse({"command": "ls"}))
     assert not tool.only_reads(tool.parse({"command": "rm a"}))
     assert not tool.only_reads(tool.parse({"command": "ls", "background": True}))
@@ -54,7 +53,7 @@ def test_only_a_foreground_command_that_reads_runs_beside_others(workspace):
 
 async def test_a_job_gives_its_output_once(workspace, bash, jobs):
     assert (await bash("echo ready; exit 2", background=True)).summary == "job 1"
-    await workspace.do(wait_for_job, workspace, 1, 60)
+    await workspace.call_async(wait_for_job, workspace, 1, 60)
     assert (await jobs(id=1)).text == "Job 1 (exit 2): echo ready; exit 2\nready"
     assert (await jobs(id=1)).text.endswith("[No new output.]")
 

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.safety.grant import Grant
-from neo_tui.tools.changes import PAGE_BYTES, Changes
+from neo_tui.tools.changes import PAGE_BYTES, ChangesTool
 from neo_tui.tools.tool import Permit, ToolError
 from neo_tui.tools.workspace import Workspace
 
@@ -18,7 +18,7 @@ def feature(repo):
 
 
 async def call(folder, **arguments):
-    tool = Changes(Workspace(place := Place.at(folder)), place, print)
+    tool = ChangesTool(Workspace(place := Project.at(folder)), place, print)
     return await tool.run(tool.parse(arguments), Permit("call", Grant()))
 
 
@@ -120,5 +120,6 @@ async def test_a_folder_without_git_is_explained(tmp_path):
 
 def test_its_description_is_small(tmp_path):
     assert (
-        len(json.dumps(Changes(Workspace(place := Place.at(tmp_path)), place, print).spec())) < 600
+        len(json.dumps(ChangesTool(Workspace(place := Project.at(tmp_path)), place, print).spec()))
+        < 600
     )

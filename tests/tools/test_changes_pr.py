@@ -5,16 +5,16 @@ import pytest
 from harness.github.sample import visitors_pull
 from harness.runs import bash, finish
 from harness.script import Say, call
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.safety.grant import Grant
-from neo_tui.tools.changes import Changes
+from neo_tui.tools.changes import ChangesTool
 from neo_tui.tools.tool import Permit, ToolError
 from neo_tui.tools.workspace import Workspace
 
 
 @pytest.fixture
 def changes(repo):
-    tool = Changes(Workspace(place := Place.at(repo.path)), place, print)
+    tool = ChangesTool(Workspace(place := Project.at(repo.path)), place, print)
 
     async def call(**arguments):
         return (await tool.run(tool.parse(arguments), Permit("call", Grant()))).text

@@ -3,7 +3,7 @@ import resource
 
 import pytest
 
-from neo_tui.tools import disk
+from neo_tui.tools import file_io
 from neo_tui.tools.tool import ToolError
 
 ROOM = 5_000_000
@@ -19,7 +19,7 @@ def test_a_write_that_runs_out_of_room_leaves_all_as_it_was(tmp_path, names):
     resource.setrlimit(resource.RLIMIT_FSIZE, (ROOM, limits[1]))
     try:
         with pytest.raises(ToolError, match="Cannot write"):
-            disk.write(tmp_path / "a", b"x" * (ROOM + 1))
+            file_io.write(tmp_path / "a", b"x" * (ROOM + 1))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     left = {path.name: path.read_text() for path in tmp_path.iterdir()}

@@ -5,24 +5,24 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from neo_tui.safety.actions import Write
-from neo_tui.tools.edit_file import EditFile, EditFileArguments
-from neo_tui.tools.read_file import ReadFile
-from neo_tui.tools.rewrite import Original
+from neo_tui.safety.actions import WriteAction
+from neo_tui.tools.edit_file import EditFileArguments, EditFileTool
+from neo_tui.tools.file_change import OriginalFile
+from neo_tui.tools.read_file import ReadFileTool
 from neo_tui.tools.tool import ToolError
 
 
 @pytest.fixture
 def edit(use, workspace, seen):
     def edit(old, new, path="a.txt", **more):
-        return use(EditFile(workspace, seen), path=path, old_string=old, new_string=new, **more)
+        return use(EditFileTool(workspace, seen), path=path, old_string=old, new_string=new, **more)
 
     return edit
 
 
 @pytest.fixture
 def read(use, workspace, seen):
-    return lambda: use(ReadFile(workspace, seen), path="a.txt")
+    return lambda: use(ReadFileTool(workspace, seen), path="a.txt")
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_only_the_named_text_changes(around, inside, new, line_end):
     assume(not any(part.endswith("\r") for part in around))
     before = old.replace("\n", line_end).join(around)
     args = EditFileArguments("a.txt", old, f"[{new}]", replace_all=True)
-    after = EditFile.rewritten(args, Original(before, was_read=True))
+    after = EditFileTool.new_text(args, OriginalFile(before, was_read=True))
     replacement = "\r?\n".join(map(re.escape, f"[{new}]".split("\n")))
     assert re.fullmatch(replacement.join(map(re.escape, around)), after)
 
@@ -68,7 +68,7 @@ def test_an_edit_is_a_plain_replacement_in_the_line_ends_of_the_file(head, old, 
     assume(old and old != new)
     text = f"{head}{old}{tail}\n"
     args = EditFileArguments("a.txt", old, new, replace_all=True)
-    after = EditFile.rewritten(args, Original(text.replace("\n", end), was_read=True))
+    after = EditFileTool.new_text(args, OriginalFile(text.replace("\n", end), was_read=True))
     assert after == text.replace(old, new).replace("\n", end)
 
 
@@ -94,10 +94,10 @@ async def test_a_link_stays_a_link(repo, edit, link, new):
 
 async def test_the_person_sees_the_diff_before_and_after(repo, workspace, seen, permit):
     repo.write({"a.txt": "a\r\n-- b\r\nc\r\n"})
-    tool = EditFile(workspace, seen)
+    tool = EditFileTool(workspace, seen)
     args = tool.parse({"path": "a.txt", "old_string": "-- b", "new_string": "x\ny"})
     diff = "@@ -1,3 +1,4 @@\n a\n--- b\n+x\n+y\n c\n"
-    assert await tool.action(args) == Write(repo.path / "a.txt", diff)
+    assert await tool.action(args) == WriteAction(repo.path / "a.txt", diff)
     assert "-- b" in repo.read("a.txt")
     output = await tool.run(args, permit)
     assert (output.summary, output.diff) == ("+2 −1", diff)
@@ -106,7 +106,7 @@ async def test_the_person_sees_the_diff_before_and_after(repo, workspace, seen, 
 async def test_a_file_changed_during_the_question_is_kept(repo, workspace, seen, permit, read):
     repo.write({"a.txt": "one\nx\n"})
     await read()
-    tool = EditFile(workspace, seen)
+    tool = EditFileTool(workspace, seen)
     args = tool.parse({"path": "a.txt", "old_string": "one", "new_string": "two"})
     await tool.action(args)
     status = (repo.path / "a.txt").stat()

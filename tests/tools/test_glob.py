@@ -1,8 +1,8 @@
 import pytest
 
 from harness.repos import Repo
-from neo_tui.safety.actions import Read
-from neo_tui.tools.glob import Glob
+from neo_tui.safety.actions import ReadAction
+from neo_tui.tools.glob import GlobTool
 from neo_tui.tools.tool import ToolError
 
 FILES = ["a.py", "src/b.py", "src/c.ts", "src/[id]/d.tsx", "src/e.log", ".ci/run", "vendor/f.py"]
@@ -28,27 +28,27 @@ async def test_a_pattern_finds_the_files_that_git_does_not_ignore(
     repo, use, workspace, arguments, names
 ):
     repo.write({".gitignore": "*.log\nvendor/\n", **dict.fromkeys(FILES, "")})
-    assert (await use(Glob(workspace), **arguments)).text.split("\n") == names
+    assert (await use(GlobTool(workspace), **arguments)).text.split("\n") == names
 
 
 async def test_a_folder_in_a_nested_repository_has_that_ones_rules(repo, use, workspace):
     inner = Repo.create(repo.path / "libs/inner")
     inner.write({".gitignore": "*.log\n", "src/a.py": "", "src/b.log": "", "c.py": ""})
     for path, names in {"libs": "c.py src/a.py", "libs/inner/src": "src/a.py"}.items():
-        found = await use(Glob(workspace), pattern="*.{py,log}", path=path)
+        found = await use(GlobTool(workspace), pattern="*.{py,log}", path=path)
         assert found.text.replace("libs/inner/", "").split() == names.split()
 
 
 async def test_the_gate_sees_where_a_pattern_leads(repo, workspace, home):
-    tool = Glob(workspace)
+    tool = GlobTool(workspace)
     leads = {"../*": repo.path.parent, "~/*": home.resolve(), f"{home}/**/a": home.resolve()}
     for pattern, folder in leads.items():
-        assert await tool.action(tool.parse({"pattern": pattern})) == Read(folder)
+        assert await tool.action(tool.parse({"pattern": pattern})) == ReadAction(folder)
 
 
 async def test_a_long_list_is_cut_and_counted(repo, use, workspace):
     repo.write({f"{number}.txt": "" for number in range(250)})
-    output = await use(Glob(workspace), pattern="*.txt")
+    output = await use(GlobTool(workspace), pattern="*.txt")
     assert output.summary == "250 files"
     assert output.text.split("\n")[200:] == ["[50 more. Narrow the pattern or the path.]"]
 
@@ -56,4 +56,4 @@ async def test_a_long_list_is_cut_and_counted(repo, use, workspace):
 @pytest.mark.parametrize(("pattern", "message"), [("*.{a", "valid glob"), ("no/*", "no folder")])
 async def test_a_bad_pattern_names_its_fault(use, workspace, pattern, message):
     with pytest.raises(ToolError, match=message):
-        await use(Glob(workspace), pattern=pattern)
+        await use(GlobTool(workspace), pattern=pattern)

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from neo_tui.config.paths import Place
-from neo_tui.tools.grep import Grep
+from neo_tui.config.paths import Project
+from neo_tui.tools.grep import GrepTool
 from neo_tui.tools.tool import ToolError
 from neo_tui.tools.workspace import Workspace
 
@@ -21,7 +21,7 @@ def engine(request, tmp_path, monkeypatch):
 
 @pytest.fixture
 def grep(use, workspace):
-    return lambda pattern, **more: use(Grep(workspace), pattern=pattern, **more)
+    return lambda pattern, **more: use(GrepTool(workspace), pattern=pattern, **more)
 
 
 async def test_hidden_and_untracked_files_count_but_not_ignored_or_binary_ones(repo, grep):
@@ -39,7 +39,7 @@ async def test_a_folder_with_no_git_is_searched_alike(tmp_path, use):
     folder.mkdir()
     for name, content in {".gitignore": "b\n", "a": "hit\n", "b": "hit\n"}.items():
         (folder / name).write_text(content)
-    assert (await use(Grep(Workspace(Place.at(folder))), pattern="hit")).text == "a:1:hit"
+    assert (await use(GrepTool(Workspace(Project.at(folder))), pattern="hit")).text == "a:1:hit"
 
 
 @pytest.mark.parametrize(

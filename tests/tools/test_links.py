@@ -3,28 +3,28 @@
 import pytest
 from msgspec.structs import replace
 
-from neo_tui.tools import disk
-from neo_tui.tools.glob import Glob
-from neo_tui.tools.grep import Grep
-from neo_tui.tools.read_file import ReadFile
+from neo_tui.tools import file_io
+from neo_tui.tools.glob import GlobTool
+from neo_tui.tools.grep import GrepTool
+from neo_tui.tools.read_file import ReadFileTool
 from neo_tui.tools.tool import ToolError
-from neo_tui.tools.write_file import WriteFile
+from neo_tui.tools.write_file import WriteFileTool
 
 
 @pytest.mark.parametrize(
     ("kind", "arguments"),
     [
-        (ReadFile, {"path": "docs/a"}),
-        (WriteFile, {"path": "docs/b", "content": "x"}),
-        (Grep, {"path": "docs", "pattern": "."}),
-        (Glob, {"pattern": "docs/*"}),
+        (ReadFileTool, {"path": "docs/a"}),
+        (WriteFileTool, {"path": "docs/b", "content": "x"}),
+        (GrepTool, {"path": "docs", "pattern": "."}),
+        (GlobTool, {"pattern": "docs/*"}),
     ],
 )
 async def test_a_swap_before_the_run_is_noticed(
     workspace, seen, permit, repo, home, kind, arguments
 ):
     (home / "a").write_text("hush")
-    tool = kind(workspace) if kind in (Grep, Glob) else kind(workspace, seen)
+    tool = kind(workspace) if kind in (GrepTool, GlobTool) else kind(workspace, seen)
     args = tool.parse(arguments)
     permit = replace(permit, action=await tool.action(args))
     (repo.path / "docs").symlink_to(home)
@@ -39,7 +39,7 @@ def test_a_swap_at_the_last_moment_is_not_followed(repo, home, name):
     (repo.path / "folder").symlink_to(home)
     (repo.path / "file").symlink_to(home / "a")
     with pytest.raises(OSError):
-        disk.read_start(repo.path / name)
+        file_io.read_head(repo.path / name)
     with pytest.raises(ToolError, match="Cannot write"):
-        disk.write(repo.path / name, b"x")
+        file_io.write(repo.path / name, b"x")
     assert (home / "a").read_text() == "hush"

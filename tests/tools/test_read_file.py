@@ -5,14 +5,14 @@ import zlib
 
 import pytest
 
-from neo_tui.safety.actions import Read
-from neo_tui.tools.read_file import PAGE_CHARACTERS, ReadFile
+from neo_tui.safety.actions import ReadAction
+from neo_tui.tools.read_file import PAGE_CHARACTERS, ReadFileTool
 from neo_tui.tools.tool import ToolError
 
 
 @pytest.fixture
 def read(use, workspace, seen):
-    return lambda path, **more: use(ReadFile(workspace, seen), path=path, **more)
+    return lambda path, **more: use(ReadFileTool(workspace, seen), path=path, **more)
 
 
 def png(width, height, padding=0):
@@ -88,8 +88,8 @@ async def test_what_is_not_text_is_refused(repo, read, path, message):
 
 async def test_the_gate_is_shown_where_a_link_leads(repo, workspace, seen, home):
     (repo.path / "link").symlink_to(home / "notes")
-    tool = ReadFile(workspace, seen)
-    assert await tool.action(tool.parse({"path": "link"})) == Read(home.resolve() / "notes")
+    tool = ReadFileTool(workspace, seen)
+    assert await tool.action(tool.parse({"path": "link"})) == ReadAction(home.resolve() / "notes")
 
 
 async def test_an_image_is_sent_as_what_it_is_whatever_its_name(repo, read):

@@ -1,20 +1,19 @@
 import msgspec
 
-from neo_tui.tools.bash import Bash
-from neo_tui.tools.edit_file import EditFile
-from neo_tui.tools.glob import Glob
-from neo_tui.tools.grep import Grep
-from neo_tui.tools.jobs import Jobs
-from neo_tui.tools.read_file import ReadFile
-from neo_tui.tools.write_file import WriteFile
+from neo_tui.tools.bash import BashTool, JobsTool
+from neo_tui.tools.edit_file import EditFileTool
+from neo_tui.tools.glob import GlobTool
+from neo_tui.tools.grep import GrepTool
+from neo_tui.tools.read_file import ReadFileTool
+from neo_tui.tools.write_file import WriteFileTool
 
 
 def test_the_file_and_shell_tools_add_little_to_each_request(workspace, seen):
-    tools = [tool(workspace, seen) for tool in (ReadFile, WriteFile, EditFile)]
-    tools += [tool(workspace) for tool in (Grep, Glob, Bash, Jobs)]
+    tools = [tool(workspace, seen) for tool in (ReadFileTool, WriteFileTool, EditFileTool)]
+    tools += [tool(workspace) for tool in (GrepTool, GlobTool, BashTool, JobsTool)]
     assert len(msgspec.json.encode([tool.spec() for tool in tools])) < 3_600
 
 
 def test_needs_add_little_to_the_shell_tool(workspace):
-    needs = Bash(workspace).spec()["input_schema"]["properties"]["needs"]
+    needs = BashTool(workspace).spec()["input_schema"]["properties"]["needs"]
     assert len(msgspec.json.encode({"needs": needs})) <= 450

@@ -2,10 +2,10 @@
 
 import pytest
 
-from neo_tui.tools.edit_file import EditFile
-from neo_tui.tools.read_file import ReadFile
+from neo_tui.tools.edit_file import EditFileTool
+from neo_tui.tools.read_file import ReadFileTool
 from neo_tui.tools.tool import ToolError
-from neo_tui.tools.write_file import WriteFile
+from neo_tui.tools.write_file import WriteFileTool
 
 LONG = "".join(f"line {number}\n" for number in range(1, 3_001))
 CP1252 = "café = 1\nprice = 2\n".encode("cp1252")
@@ -13,17 +13,19 @@ CP1252 = "café = 1\nprice = 2\n".encode("cp1252")
 
 @pytest.fixture
 def read(use, workspace, seen):
-    return lambda **more: use(ReadFile(workspace, seen), path="a.txt", **more)
+    return lambda **more: use(ReadFileTool(workspace, seen), path="a.txt", **more)
 
 
 @pytest.fixture
 def write(use, workspace, seen):
-    return lambda content, path="a.txt": use(WriteFile(workspace, seen), path=path, content=content)
+    return lambda content, path="a.txt": use(
+        WriteFileTool(workspace, seen), path=path, content=content
+    )
 
 
 @pytest.fixture
 def edit(use, workspace, seen):
-    tool = EditFile(workspace, seen)
+    tool = EditFileTool(workspace, seen)
     return lambda old, new: use(tool, path="a.txt", old_string=old, new_string=new)
 
 

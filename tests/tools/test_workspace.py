@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from harness.neighbour import wait_for_job
-from neo_tui.config.paths import Place
-from neo_tui.tools.capture import Capture
+from neo_tui.config.paths import Project
+from neo_tui.tools.process import OutputBuffer
 from neo_tui.tools.tool import ToolError
 from neo_tui.tools.workspace import Workspace
 
@@ -29,7 +29,7 @@ def grandchild(repo, eventually):
 @pytest.mark.parametrize("name", ["a.py", "../README.md", "~/notes", "/etc", "./~", "./~$a.docx"])
 def test_a_path_is_shown_as_it_can_be_given(repo, name):
     repo.write({"src/a.py": ""})
-    workspace = Workspace(Place.at(repo.path / "src"))
+    workspace = Workspace(Project.at(repo.path / "src"))
     assert workspace.resolve(workspace.relative(workspace.resolve(name))) == workspace.resolve(name)
     assert workspace.relative(workspace.resolve("../src/a.py")) == "a.py"
 
@@ -72,7 +72,7 @@ async def test_a_150_mb_line_keeps_its_ends_in_little_memory(workspace):
 async def test_a_timeout_ends_the_whole_group(workspace, grandchild, eventually, has_ended):
     id = await workspace.start(STUBBORN)
     pid = await grandchild()
-    assert await workspace.do(wait_for_job, workspace, id, 0.01) is None
+    assert await workspace.call_async(wait_for_job, workspace, id, 0.01) is None
     await eventually(lambda: has_ended(pid))
 
 
@@ -96,10 +96,10 @@ async def test_closing_ends_the_jobs(workspace, grandchild, eventually, has_ende
 async def test_commands_end_when_neo_dies(repo, grandchild, eventually, has_ended, death):
     program = (
         "import asyncio, pathlib, signal, sys\n"
-        "from neo_tui.config.paths import Place\n"
+        "from neo_tui.config.paths import Project\n"
         "from neo_tui.tools.workspace import Workspace\n"
         "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
-        "asyncio.run(Workspace(Place.at(pathlib.Path())).run(sys.argv[1], 600))"
+        "asyncio.run(Workspace(Project.at(pathlib.Path())).run(sys.argv[1], 600))"
     )
     argv = [sys.executable, "-c", program, STUBBORN]
     with subprocess.Popen(argv, cwd=repo.path, start_new_session=True) as neo:
@@ -137,7 +137,7 @@ async def test_a_command_of_the_users_takes_input_and_variables(workspace):
 
 
 async def test_a_cancelled_command_leaves_its_output_with_the_caller(workspace, grandchild):
-    output = Capture()
+    output = OutputBuffer()
     task = asyncio.create_task(workspace.run(f"echo so far; {STUBBORN}", 600, output=output))
     await grandchild()
     task.cancel()

@@ -1,15 +1,15 @@
 import pytest
 
-from neo_tui.tools.edit_file import EditFile
-from neo_tui.tools.read_file import ReadFile
-from neo_tui.tools.seen import Seen
+from neo_tui.tools.edit_file import EditFileTool
+from neo_tui.tools.read_file import ReadFileTool
+from neo_tui.tools.read_tracker import ReadTracker
 from neo_tui.tools.tool import ToolError
-from neo_tui.tools.write_file import WriteFile
+from neo_tui.tools.write_file import WriteFileTool
 
 
 @pytest.fixture
 def write(use, workspace, seen):
-    return lambda path, content: use(WriteFile(workspace, seen), path=path, content=content)
+    return lambda path, content: use(WriteFileTool(workspace, seen), path=path, content=content)
 
 
 async def test_a_new_file_gets_its_folders_and_can_be_written_again(repo, write):
@@ -26,15 +26,17 @@ async def test_an_empty_file_can_be_created(repo, write):
 
 
 async def test_only_this_sessions_own_read_permits_overwriting(repo, use, workspace, seen, write):
-    await use(ReadFile(workspace, Seen()), path="README.md")
-    await use(EditFile(workspace, seen), path="README.md", old_string="Shop", new_string="Store")
+    await use(ReadFileTool(workspace, ReadTracker()), path="README.md")
+    await use(
+        EditFileTool(workspace, seen), path="README.md", old_string="Shop", new_string="Store"
+    )
     with pytest.raises(ToolError, match="you have not read it"):
         await write("README.md", "gone\n")
     assert repo.read("README.md") == "# Store\n"
 
 
 async def test_a_file_changed_since_the_read_is_kept(repo, use, workspace, seen, write):
-    await use(ReadFile(workspace, seen), path="README.md")
+    await use(ReadFileTool(workspace, seen), path="README.md")
     repo.write({"README.md": "# Mine\n"})
     with pytest.raises(ToolError, match="changed since you read it"):
         await write("README.md", "gone\n")
@@ -42,7 +44,7 @@ async def test_a_file_changed_since_the_read_is_kept(repo, use, workspace, seen,
 
 
 async def test_a_file_created_during_the_question_is_kept(repo, workspace, seen, permit):
-    tool = WriteFile(workspace, seen)
+    tool = WriteFileTool(workspace, seen)
     args = tool.parse({"path": "a.txt", "content": "theirs"})
     await tool.action(args)
     repo.write({"a.txt": "mine"})
@@ -53,7 +55,7 @@ async def test_a_file_created_during_the_question_is_kept(repo, workspace, seen,
 
 async def test_a_bom_and_crlf_are_kept(repo, use, workspace, seen, write):
     repo.write({"a.cs": "\ufeffa\r\nb\r\n"})
-    await use(ReadFile(workspace, seen), path="a.cs")
+    await use(ReadFileTool(workspace, seen), path="a.cs")
     assert (await write("a.cs", "a\nc\n")).summary == "+1 −1"
     assert (repo.path / "a.cs").read_bytes() == b"\xef\xbb\xbfa\r\nc\r\n"
 

@@ -4,11 +4,11 @@ from contextlib import asynccontextmanager
 import pytest
 
 from harness.driver import until
-from neo_tui.chat.faults import OUR_FAULT
-from neo_tui.chat.launch import Launch
-from neo_tui.config.paths import Place
+from neo_tui.chat.format import INTERNAL_ERROR
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.paths import Project
 from neo_tui.tui.app import NeoApp
-from neo_tui.tui.textual_fixes import WholePasteParser
+from neo_tui.tui.textual_compat.patches import WholePasteParser
 
 
 class Shell:
@@ -64,12 +64,12 @@ class Shell:
 def shell(repo, model):
     @asynccontextmanager
     async def open(session=None, size=(80, 24), faulty=False):
-        app = NeoApp(Launch.at(Place.at(repo.path)), session)
+        app = NeoApp(StartupOptions.at(Project.at(repo.path)), session)
         async with app.run_test(size=size, notifications=True) as pilot:
             await until(lambda: app.bench.tab.status.model)
             yield (screen := Shell(app, pilot))
-            if app.survived and not faulty:
-                raise app.survived
-            assert faulty or OUR_FAULT not in screen.text
+            if app.last_error and not faulty:
+                raise app.last_error
+            assert faulty or INTERNAL_ERROR not in screen.text
 
     return open

@@ -8,12 +8,12 @@ from textual.app import App
 from textual.geometry import Region
 from textual.widgets import Static
 
-from neo_tui.tui import block_view
-from neo_tui.tui.block_view import BlockView
 from neo_tui.tui.render.line import wrap
 from neo_tui.tui.render.markdown import Markdown
 from neo_tui.tui.render.palette import DARK, LIGHT, style
 from neo_tui.tui.render.viewport import CACHED_BLOCKS, Viewport
+from neo_tui.tui.widgets import block_view
+from neo_tui.tui.widgets.block_view import BlockView
 
 HEIGHT = 5
 
@@ -108,7 +108,7 @@ async def test_the_view_follows_until_scrolled_up_and_again_from_the_end():
         await host.shows(5, 6, 7, 8, 9)
         await host.mouse(events.MouseScrollUp, 0, 0)
         tail.text += "\n10"
-        view.changed(tail)
+        view.invalidate_block(tail)
         await host.shows(2, 3, 4, 5, 6)
         assert not view.following
         assert host.rows()[-1].endswith("more below")
@@ -120,7 +120,7 @@ async def test_the_view_follows_until_scrolled_up_and_again_from_the_end():
 
 async def test_the_hint_is_a_button():
     async with hosting(numbered(20)) as (host, view):
-        view.to_start()
+        view.scroll_to_first_block()
         await host.shows(0, 1, 2, 3, 4)
         await host.pilot.click(view, (25, 4))
         await host.shows(15, 16, 17, 18, 19)
@@ -130,7 +130,7 @@ async def test_the_hint_is_a_button():
 async def test_older_blocks_are_asked_for_once_and_leave_the_view_put():
     async with hosting(numbered(50, start=50)) as (host, view):
         assert host.near_start == 0
-        view.to_start()
+        view.scroll_to_first_block()
         await until(lambda: host.near_start)
         view.scroll_lines(1)
         await host.shows(51, 52, 53, 54, 55)
@@ -139,23 +139,23 @@ async def test_older_blocks_are_asked_for_once_and_leave_the_view_put():
         view.page(-1)
         await host.shows(48, 49, 50, 51, 52)
         assert host.near_start == 1
-        view.to_start()
+        view.scroll_to_first_block()
         await until(lambda: host.near_start == 2)
 
 
 async def test_a_row_shown_with_context_stays_in_view_even_at_the_end():
     blocks = numbered(20)
     async with hosting(blocks) as (host, view):
-        view.show(blocks[7], above=2)
+        view.scroll_to_block(blocks[7], above=2)
         await host.shows(5, 6, 7, 8, 9)
-        view.show(blocks[19], above=2)
+        view.scroll_to_block(blocks[19], above=2)
         await host.shows(15, 16, 17, 18, 19)
 
 
 async def test_removing_the_top_block_moves_the_next_one_up():
     blocks = numbered(20)
     async with hosting(blocks) as (host, view):
-        view.show(blocks[5])
+        view.scroll_to_block(blocks[5])
         view.remove(blocks[5])
         view.remove(blocks[0])
         await host.shows(6, 7, 8, 9, 10)
@@ -167,8 +167,8 @@ async def test_no_action_renders_more_than_the_blocks_near_the_view():
     blocks = numbered(20_000)
     async with hosting(blocks) as (host, view):
         view.page(-1)
-        view.changed(blocks[3])
-        view.show(blocks[10_000])
+        view.invalidate_block(blocks[3])
+        view.scroll_to_block(blocks[10_000])
         await host.shows(*range(10_000, 10_005))
         await host.pilot.resize_terminal(40, HEIGHT + 3)
         await host.shows(*range(10_000, 10_006))
@@ -182,7 +182,7 @@ async def test_no_action_renders_more_than_the_blocks_near_the_view():
 def test_rendered_blocks_are_kept_only_up_to_a_bound():
     viewport = Viewport(DARK)
     viewport.prepend(blocks := numbered(CACHED_BLOCKS * 2))
-    viewport.reshape(30, HEIGHT, DARK)
+    viewport.resize(30, HEIGHT, DARK)
     viewport.scroll(-10)
     viewport.scroll(10)
     assert blocks[-1].renders == 1
@@ -194,9 +194,9 @@ def test_rendered_blocks_are_kept_only_up_to_a_bound():
 def test_a_resize_keeps_the_same_text_at_the_top():
     viewport = Viewport(DARK)
     viewport.append(block := Text(" ".join(f"{number:03}" for number in range(200))))
-    viewport.reshape(17, HEIGHT, DARK)
+    viewport.resize(17, HEIGHT, DARK)
     viewport.move_to(viewport.place(block, 20))
-    viewport.reshape(9, HEIGHT, DARK)
+    viewport.resize(9, HEIGHT, DARK)
     assert viewport.visible()[0].line.text == "080 081"
 
 
@@ -205,7 +205,7 @@ async def test_unchanged_rows_are_not_painted_again():
     async with hosting(blocks) as (host, view):
         before = host.strips()
         blocks[2].text = "7"
-        view.changed(blocks[2])
+        view.invalidate_block(blocks[2])
         await host.shows(0, 1, 7)
         kept = [old is new for old, new in zip(before, host.strips(), strict=True)]
         assert kept == [True, True, False, True, True]
@@ -298,7 +298,7 @@ async def test_text_that_passes_by_the_screenful_gets_the_fewest_frames(monkeypa
             for block in numbered(rows):
                 host.view.append(block)
             host.view._advance()
-            return host.view._rest_until
+            return host.view._next_frame_at
 
         assert rest_after(HEIGHT) == block_view.SLOWEST_FRAME_SECONDS
         assert rest_after(HEIGHT - 1) == block_view.FRAME_SECONDS

@@ -5,9 +5,9 @@ import pytest
 from harness.driver import until
 from harness.github.sample import reviewing, visitors_pull
 from harness.runs import finish
-from neo_tui.chat.events import Info
-from neo_tui.config.paths import Place
-from neo_tui.runs.drafts.records import find_draft
+from neo_tui.chat.events import CommandReply
+from neo_tui.config.paths import Project
+from neo_tui.runs.draft_reviews import find_draft
 from neo_tui.store.database import connect
 
 
@@ -49,7 +49,7 @@ async def test_a_draft_opens_unasked_and_is_edited_dropped_and_submitted(
         ("cart.py", "LEFT", 20, "as right."),
     ]
     with closing(connect()) as db:
-        assert find_draft(db, Place.at(repo.path)).url == review["html_url"]
+        assert find_draft(db, Project.at(repo.path)).url == review["html_url"]
 
 
 @pytest.mark.slow
@@ -91,12 +91,12 @@ async def test_with_no_viewer_it_is_text_and_a_question(github, hosted, model, o
     driver = open_chat()
     await driver.say("/review-pr 1")
     await until(
-        lambda: driver.chat.background.look() or driver.status.runs[0].status == "completed",
+        lambda: driver.chat.background.poll() or driver.status.runs[0].status == "completed",
         seconds=90,
     )
     driver.answers.extend(["Words are no yes", 2])
 
     await driver.say("/drafts")
-    assert "## 1. cart.py:20" in driver.heard(Info)[-3].text and github.writes == []
+    assert "## 1. cart.py:20" in driver.heard(CommandReply)[-3].text and github.writes == []
     await driver.say("/drafts")
     assert pull.reviews[0]["state"] == "APPROVED"

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from neo_tui.tui.editor import arguments_for
+from neo_tui.tui.editor import format_editor_arguments
 
 
 @pytest.mark.parametrize(
@@ -18,4 +18,4 @@ from neo_tui.tui.editor import arguments_for
     ],
 )
 def test_each_editor_is_told_the_line_in_its_own_way(editor, arguments):
-    assert arguments_for(editor, Path("/a b.py"), 7) == arguments
+    assert format_editor_arguments(editor, Path("/a b.py"), 7) == arguments

@@ -6,8 +6,8 @@ import pytest
 
 from harness.driver import until
 from harness.script import Say
-from neo_tui.tui.blocks.item import Item
-from neo_tui.tui.picker import Choice, Source, pick_from
+from neo_tui.tui.blocks.base import TranscriptBlock
+from neo_tui.tui.screens.picker import Choice, PickerSource, pick_from
 
 
 async def broken(*_):
@@ -18,7 +18,7 @@ async def one_choice(*_):
     return [Choice(1, "One")]
 
 
-class Unshowable(Item):
+class Unshowable(TranscriptBlock):
     def rows(self, width, palette):
         raise KeyError("in a block")
 
@@ -27,11 +27,11 @@ async def test_an_unforeseen_error_is_shown_and_the_running_turn_goes_on(shell, 
     model.script(Say("Still here", fault="stall"))
     async with shell(faulty=True, size=(100, 40)) as screen:
         await screen.send("go")
-        screen.view.attempt(broken(), give_back="my words")
+        screen.view.run_task(broken(), give_back="my words")
         await screen.sees("! A fault in neo: KeyError('unforeseen')")
         assert screen.view.composer.text == "my words"
-        for source in (Source("List", broken), Source("Preview", one_choice, broken)):
-            screen.view.attempt(pick_from(screen.bench, source))
+        for source in (PickerSource("List", broken), PickerSource("Preview", one_choice, broken)):
+            screen.view.run_task(pick_from(screen.bench, source))
             await screen.sees(source.title)
             await screen.sees("unforeseen")
             await screen.press("down", "enter", *["escape"] * (source.title == "List"))

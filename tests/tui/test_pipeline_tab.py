@@ -1,10 +1,10 @@
 import asyncio
 
 from harness.driver import until
-from neo_tui.chat.events import PAUSE_SECONDS
-from neo_tui.runs.records import list_runs
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
+from neo_tui.runs.store import list_runs
 from neo_tui.store.database import connect
-from neo_tui.tui.run_tab import RunTab
+from neo_tui.tui.tabs.feed_tab import RunTab
 
 
 async def test_a_pipelines_tab_shows_its_checklist_and_asks_even_if_news_beats_the_mount(
@@ -18,15 +18,15 @@ async def test_a_pipelines_tab_shows_its_checklist_and_asks_even_if_news_beats_t
         await screen.send("/errand the cart")
         await until(lambda: list_runs(connect(), statuses=["waiting"]))
         bench, id = screen.bench, list_runs(connect())[0].id
-        tab = RunTab(bench.chat.launch, bench.palette, bench.backstage, id)
+        tab = RunTab(bench.chat.launch, bench.palette, bench.worker_loop, id)
         await tab.opened
         tab.deliver()
         await bench.add(tab)
         await screen.sees("Where to?")
         await screen.sees("○ Thank")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press(*"Till", "enter")
         await screen.sees("Why?")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press(*"Pay", "enter")
         await screen.sees("done: Thank")

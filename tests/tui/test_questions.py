@@ -6,8 +6,8 @@ import pytest
 
 from harness.driver import until
 from harness.script import Say, call
-from neo_tui.chat.events import PAUSE_SECONDS
-from neo_tui.chat.prompt_history import recall
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
+from neo_tui.chat.prompt_history import load_prompts
 from neo_tui.tui.blocks import question
 
 WRITE = call("write_file", path="neo.yaml", content="model: haiku\n")
@@ -19,7 +19,7 @@ def asked(model):
         model.script(Say(WRITE), "Fine")
         await screen.send("go")
         await screen.sees("Change this file?")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
 
     return ask
 
@@ -29,7 +29,7 @@ def just_shown(monkeypatch):
     """However slow the machine, a question that has been shown afresh is still too new."""
 
     def since(screen):
-        monkeypatch.setattr(question, "PAUSE_SECONDS", 600)
+        monkeypatch.setattr(question, "ANSWER_DELAY_SECONDS", 600)
         screen.view.question.shown_at -= 1200
         screen.view.composer.typed_at -= 1200
 
@@ -57,7 +57,7 @@ async def test_a_click_on_its_way_does_not_answer_but_a_later_one_does(
         await asked(screen)
         just_shown(screen)
         box = screen.view.question
-        screen.view.uncover()
+        screen.view.restart_question_delay()
         await screen.click("› 1")
         assert not box.answer.done()
         just_shown(screen)
@@ -82,7 +82,7 @@ async def test_words_given_as_an_answer_are_kept_in_the_history(shell, asked):
         await asked(screen)
         await screen.press(*"use toml", "enter")
         await screen.sees("✓ Done")
-        assert "use toml" in await screen.view.call(lambda c: recall(c.wiring.db, c.place))
+        assert "use toml" in await screen.view.call(lambda c: load_prompts(c.runtime.db, c.project))
 
 
 async def test_a_question_does_not_outlive_its_session(shell):

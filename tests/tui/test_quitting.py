@@ -5,14 +5,14 @@ import pytest
 from harness.driver import until
 from harness.script import Say
 from neo_tui.agent.messages import Reply
-from neo_tui.session.log import read_entries
+from neo_tui.session.store import read_entries
 from neo_tui.store.database import connect
 
 ROUTES = [["ctrl+d"], ["ctrl+c", "ctrl+c"], [*"/quit", "enter"]]
 
 
 async def limit_pages(screen, pages):
-    await screen.view.call(lambda chat: chat.wiring.db.execute(f"PRAGMA max_page_count={pages}"))
+    await screen.view.call(lambda chat: chat.runtime.db.execute(f"PRAGMA max_page_count={pages}"))
 
 
 @pytest.fixture

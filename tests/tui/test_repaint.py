@@ -11,7 +11,7 @@ from textual.strip import Strip
 
 from harness.driver import until
 from neo_tui.agent.events import TextDelta
-from neo_tui.tui.repaint import Change
+from neo_tui.tui.textual_compat.repaint import RowUpdate
 
 STRIPS = {letter: Strip([Segment(letter * 3)]) for letter in "abcdefgh"}
 
@@ -23,7 +23,7 @@ def test_the_terminal_ends_up_with_the_new_rows_and_keeps_those_around_them(rows
     stream = pyte.Stream(terminal)
     stream.feed("\r\n".join(letter * 3 for letter in f"^{before}$"))
     frames = ([STRIPS[letter] for letter in frame] for frame in (before, after))
-    stream.feed(Change(*frames).written(Offset(0, 1), True, Console()))
+    stream.feed(RowUpdate(*frames).to_escape_codes(Offset(0, 1), True, Console()))
     assert terminal.display == [letter * 3 for letter in f"^{after}$"]
 
 
@@ -46,7 +46,7 @@ class Mirror:
 
     async def stream(self, *numbers):
         for number in numbers:
-            self.screen.view.hear([TextDelta(f"- Line {number}.\n")])
+            self.screen.view.handle_events([TextDelta(f"- Line {number}.\n")])
             await self.shows(f"Line {number}.")
 
 
@@ -59,7 +59,7 @@ def mirrored(shell, monkeypatch):
             mirror = Mirror(screen, (columns, 20))
             monkeypatch.setattr(screen.app, "_display", mirror.display)
             screen.app.screen.refresh()
-            screen.view.hear([TextDelta("".join(f"- Line {n}.\n" for n in range(40)))])
+            screen.view.handle_events([TextDelta("".join(f"- Line {n}.\n" for n in range(40)))])
             await mirror.shows("Line 39.")
             yield mirror
 
@@ -86,7 +86,7 @@ async def test_a_fault_in_one_view_leaves_no_other_stale(mirrored, monkeypatch):
     async with mirrored(80) as mirror:
         view = mirror.screen.view
         view.footer._is_due = view.transcript._is_due = True
-        view.hear([TextDelta("- Line 40.\n")])
+        view.handle_events([TextDelta("- Line 40.\n")])
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
             patch.setattr(view.footer, "_advance", lambda: 1 / 0)
             view.transcript._frame()

@@ -8,14 +8,14 @@ from harness.driver import until
 from harness.repos import Repo
 from harness.script import Say
 from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block
-from neo_tui.chat.events import PAUSE_SECONDS
-from neo_tui.config.paths import Place
-from neo_tui.safety.saved_rules import save_rules, saved_rules
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
+from neo_tui.config.paths import Project
+from neo_tui.safety.consents import read_saved_rules, save_rules
 from neo_tui.session.catalog import find_session, list_sessions
-from neo_tui.session.entries import Opening
-from neo_tui.session.log import Log
+from neo_tui.session.entries import SessionHeader
+from neo_tui.session.store import SessionStore
 from neo_tui.store.database import connect
-from neo_tui.tui.blocks.tool_row import ToolRow
+from neo_tui.tui.blocks.tool_call import ToolCallBlock
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def db():
 @pytest.fixture
 def save(db, repo):
     def save(topic, rounds=1, folder=repo.path):
-        entries = [Opening("system", [], str(folder))]
+        entries = [SessionHeader("system", [], str(folder))]
         for n in range(rounds):
             use = {"type": "tool_use", "id": f"c{n}", "name": "glob", "input": {"pattern": f"p{n}"}}
             entries += [
@@ -36,7 +36,7 @@ def save(db, repo):
                 ToolResult(f"c{n}", "glob", f"output{n}x"),
                 Reply([text_block(f"Answer on {topic} {n}.")]),
             ]
-        with closing(Log(db, Place.at(folder), "opus")) as log:
+        with closing(SessionStore(db, Project.at(folder), "opus")) as log:
             log.append(entries)
         return find_session(db, log.id)
 
@@ -48,9 +48,9 @@ async def test_only_the_tail_is_loaded_and_the_rest_comes_as_you_scroll(shell, s
         await screen.sees("Answer on walrus 149.")
         transcript = screen.view.transcript
         assert len(transcript.blocks) < 60
-        await until(lambda: transcript.to_start() or transcript.oldest == 0)
-        await until(lambda: transcript.to_start() or "› walrus 0" in screen.text)
-        rows = [block for block in transcript.blocks if isinstance(block, ToolRow)]
+        await until(lambda: transcript.scroll_to_first_block() or transcript.oldest == 0)
+        await until(lambda: transcript.scroll_to_first_block() or "› walrus 0" in screen.text)
+        rows = [block for block in transcript.blocks if isinstance(block, ToolCallBlock)]
         assert [row.result.text for row in rows] == [f"output{n}x" for n in range(150)]
 
 
@@ -77,7 +77,7 @@ async def test_search_opens_another_repositorys_session_at_the_message(shell, sa
         await until(lambda: screen.view.status.session_id == wanted.id)
         await screen.sees("│ output7x")
         assert "Answer on walrus 7." in screen.text
-        assert screen.view.launch.config.place.root == other.path
+        assert screen.view.launch.config.project.root == other.path
 
 
 async def test_find_in_the_transcript_goes_to_a_part_of_a_word(shell, save):
@@ -93,7 +93,7 @@ async def test_a_session_that_is_open_elsewhere_is_offered_as_a_fork(shell, save
     open_chat(session.id)
     async with shell(session) as screen:
         await screen.sees("is open in another neo")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("enter")
         await screen.sees("Answer on walrus 0.")
         assert screen.view.status.title == "Fork of walrus 0"
@@ -138,7 +138,7 @@ async def test_rewind_picks_a_message_and_hands_it_back(shell, save):
         await screen.sees("Go back to before")
         await screen.press("down", "enter")
         await screen.sees("What should go back?")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("enter")
         await screen.sees("Went back to before “walrus 1”")
         assert screen.view.composer.text == "walrus 1"
@@ -154,7 +154,7 @@ async def test_trust_is_offered_and_a_message_typed_instead_is_sent(shell, repo,
         assert (model.sent, (repo.path / "ran").exists()) == (["hello"], False)
     async with shell() as screen:
         await screen.sees("touch ran")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("down", "enter")
         await until(lambda: not screen.view.launch.config.withheld)
         await screen.send("hello")
@@ -162,14 +162,14 @@ async def test_trust_is_offered_and_a_message_typed_instead_is_sent(shell, repo,
 
 
 async def test_the_palette_revokes_a_saved_rule(shell, repo):
-    save_rules(Place.at(repo.path), ["host:example.com", "make test"])
+    save_rules(Project.at(repo.path), ["host:example.com", "make test"])
     async with shell() as screen:
         await screen.press("f2", *"revoke", "enter")
         await screen.sees("make test")
         await screen.press(*"make", "enter")
         await screen.agree("Revoke this rule?")
         await screen.sees("Revoked")
-    assert saved_rules(Place.at(repo.path)) == ("host:example.com",)
+    assert read_saved_rules(Project.at(repo.path)) == ("host:example.com",)
 
 
 async def test_trust_given_during_a_turn_applies_after_it_and_keeps_read_only(shell, repo, model):
@@ -179,7 +179,7 @@ async def test_trust_given_during_a_turn_applies_after_it_and_keeps_read_only(sh
         await screen.sees("touch ran")
         screen.view.submit("given on the command line")
         await screen.press("shift+tab")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("down", "enter")
         await until(lambda: screen.view.question is None)
         model.release.set()

@@ -10,10 +10,10 @@ import pytest
 from harness.driver import until
 from harness.github.sample import reviewing, visitors_pull
 from harness.script import Say, call
-from neo_tui.config.paths import Place
-from neo_tui.runs.records import list_runs
-from neo_tui.safety.saved_rules import save_rules, saved_rules
-from neo_tui.session.questions import Question, Ticks, limit_question
+from neo_tui.config.paths import Project
+from neo_tui.runs.store import list_runs
+from neo_tui.safety.consents import read_saved_rules, save_rules
+from neo_tui.session.questions import Checkboxes, Question, limit_question
 from neo_tui.store.database import connect
 from neo_tui.tui.blocks import question
 from neo_tui.tui.keymap import ACTIONS
@@ -83,7 +83,7 @@ async def test_in_the_viewer(shell, repo, model, reviewed):
 
 
 async def test_in_the_palette_and_all_that_it_opens(shell, repo, model, reviewed):
-    chance, place = random.Random(0), Place.at(repo.path)
+    chance, place = random.Random(0), Project.at(repo.path)
     save_rules(place, ["host:example.com"])
     titles = [ACTIONS[name].title for name in ("delete", "revoke", "rewind", "quit", "suspend")]
     async with shell(size=(100, 30)) as screen:
@@ -98,7 +98,7 @@ async def test_in_the_palette_and_all_that_it_opens(shell, repo, model, reviewed
             assert screen.app.is_running and not screen.app._exit
     with closing(connect()) as db:
         assert db.execute("SELECT 1 FROM sessions WHERE id = ?", (session_id,)).fetchone()
-    assert list(saved_rules(place)) == ["host:example.com"] and len(model.requests) == 3
+    assert list(read_saved_rules(place)) == ["host:example.com"] and len(model.requests) == 3
 
 
 async def test_on_the_board(shell, repo, model):
@@ -141,7 +141,7 @@ async def test_in_a_draft_review(github, hosted, model, shell):
 
 QUESTIONS = [
     Question("Run this command?", ("Allow once", "No"), yes_or_no=True, topic="approval"),
-    Question("Undo?", ("Yes", "No"), yes_or_no=True, takes_words=False, ticks=Ticks(["a"])),
+    Question("Undo?", ("Yes", "No"), yes_or_no=True, takes_words=False, ticks=Checkboxes(["a"])),
     limit_question("Spend more?", "Raise it", ""),
 ]
 
@@ -151,7 +151,7 @@ async def test_at_a_question_that_appears_while_the_person_types(shell, model, m
     """The clock is moved by hand: the box ages while keys come, but they never pause."""
     chance = random.Random(0)
     model.otherwise = lambda _: Say("Heard")
-    monkeypatch.setattr(question, "PAUSE_SECONDS", 600)
+    monkeypatch.setattr(question, "ANSWER_DELAY_SECONDS", 600)
     async with shell() as screen:
         for _ in range(4):
             await screen.burst(chance.choice(["", "y", "some w"]))
@@ -162,7 +162,7 @@ async def test_at_a_question_that_appears_while_the_person_types(shell, model, m
                 box.shown_at -= 400
                 await screen.burst(f"{line}\r")
             assert not box.answer.done() or isinstance(box.answer.result(), str)
-            box.settle("")
+            box.set_answer("")
             await answer
 
 
@@ -171,12 +171,12 @@ async def test_enter_alone_neither_spends_nor_answers_what_was_typed_through(
     shell, model, monkeypatch, asked, typed
 ):
     model.script("Heard")
-    monkeypatch.setattr(question, "PAUSE_SECONDS", 600)
+    monkeypatch.setattr(question, "ANSWER_DELAY_SECONDS", 600)
     async with shell() as screen:
         answer = asyncio.ensure_future(screen.view.ask(asked))
         await screen.sees(asked.title)
         await screen.burst(typed)
-        monkeypatch.setattr(question, "PAUSE_SECONDS", 0)
+        monkeypatch.setattr(question, "ANSWER_DELAY_SECONDS", 0)
         await screen.press("enter")
         await screen.sees("choose with ↑ or ↓ first")
         await screen.press("1", "enter")

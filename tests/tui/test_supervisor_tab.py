@@ -7,14 +7,14 @@ from harness.runs import stalled
 from harness.script import Say, call
 from harness.supervising import Office, Voices
 from harness.terminal import Terminal
-from neo_tui.chat.events import PAUSE_SECONDS
-from neo_tui.config.paths import Place
-from neo_tui.supervisor.notices import notify
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
+from neo_tui.config.paths import Project
+from neo_tui.supervisor.inbox import notify
 
 
 @pytest.fixture
 async def office(repo):
-    office = Office(Place.at(repo.path))
+    office = Office(Project.at(repo.path))
     office.open()
     yield office
     await office.close()
@@ -35,7 +35,7 @@ async def test_the_palette_opens_it_and_it_talks_asks_and_is_interrupted(shell, 
 
         await screen.send("Paint it")
         await screen.sees("2 Blue")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("2", "enter")
         await screen.sees("Blue it is.")
         assert "The user answered: Blue" in voices.sent

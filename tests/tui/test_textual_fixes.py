@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from textual import events
 
-from neo_tui.chat import keyboard
-from neo_tui.tui.textual_fixes import WholePasteParser
+from neo_tui.chat import terminal_input
+from neo_tui.tui.textual_compat.patches import WholePasteParser
 
 PASTED = "\x1b[31mred\x1b[0m\r\x1b]0;title\x07" + "a long line\r" * 5 + "\x1b"
 INPUT = f"a\x1b[200~{PASTED}\x1b[201~\x1b[A\x1b[200~two\x1b[201~\r"
 
 
 def test_only_a_lone_key_after_a_silence_ends_a_paste_that_has_no_end(monkeypatch):
-    monkeypatch.setattr(keyboard, "STALLED_SECONDS", -1)
+    monkeypatch.setattr(terminal_input, "PASTE_TIMEOUT_SECONDS", -1)
     parser, reads = WholePasteParser(), ["\x1b[200~one\r", "a slow link sends more\r", "x"]
     paste, key = (event for data in reads for event in parser.feed(data))
     assert (paste.text, key.key) == ("one\ra slow link sends more\r", "x")
@@ -36,7 +36,7 @@ def test_a_paste_with_escapes_is_one_event_however_it_is_split(cuts):
 def test_a_frame_is_whole_although_python_is_unbuffered_and_a_signal_cuts_its_write():
     program = """
 import signal, sys
-from neo_tui.tui.textual_fixes import buffer_output
+from neo_tui.tui.textual_compat.patches import buffer_output
 buffer_output()
 signal.signal(signal.SIGALRM, lambda *_: None)
 signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)

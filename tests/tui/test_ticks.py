@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from neo_tui.chat.events import PAUSE_SECONDS
-from neo_tui.plain.questions import Questions
-from neo_tui.session.questions import Question, Ticks
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
+from neo_tui.plain.questions import LineAsker
+from neo_tui.session.questions import Checkboxes, Question
 
 FILES = [f"restore {folder}/{number}.txt" for folder in ("src", "data") for number in range(2500)]
 
@@ -23,19 +23,19 @@ FILES = [f"restore {folder}/{number}.txt" for folder in ("src", "data") for numb
     ],
 )
 def test_typed_lines_untick_and_tick_by_number_range_or_text(lines, ticked):
-    ticks = Ticks(["a.py", "a b.py", "data/1", "data/2"])
+    ticks = Checkboxes(["a.py", "a b.py", "data/1", "data/2"])
     assert all(ticks.edit(line) for line in lines)
     assert ticks.ticked == ticked
 
 
 @pytest.mark.parametrize("line", ["", "-", "1", "yes", "- a list\n- of things"])
 def test_other_lines_are_no_edit(line):
-    assert Ticks(["a"]).edit(line) == ""
+    assert Checkboxes(["a"]).edit(line) == ""
 
 
 async def test_thousands_of_items_are_filtered_and_unticked_on_the_screen(shell):
     async with shell() as screen:
-        ticks = Ticks(FILES)
+        ticks = Checkboxes(FILES)
         question = Question("Undo?", ("Yes", "No"), yes_or_no=True, ticks=ticks)
         answer = screen.view.call(lambda chat: chat.confirm(question))
         await screen.sees("5,000 of 5,000 ticked")
@@ -44,18 +44,18 @@ async def test_thousands_of_items_are_filtered_and_unticked_on_the_screen(shell)
         await screen.sees("[ ] restore data/0.txt")
         await screen.press("escape")
         await screen.sees("2,499 of 5,000 ticked")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press(*"-1", "enter", "y", "enter")
         assert await answer == 0 and ticks.ticked == list(range(2, 2500))
 
 
 async def test_line_mode_numbers_the_items_and_says_what_changed():
-    said, ticks = [], Ticks(FILES)
-    questions = Questions(said.append, lambda: None, attended=True)
+    said, ticks = [], Checkboxes(FILES)
+    questions = LineAsker(said.append, lambda: None, attended=True)
     question = Question("Undo?", ("Yes", "No"), yes_or_no=True, takes_words=False, ticks=ticks)
     answer = asyncio.ensure_future(questions.ask(question))
     await asyncio.sleep(0)
     assert "item 2: restore src/1.txt" in said[0] and "and 4,800 more" in said[0]
-    assert questions.claim("-2", float("inf")) and not answer.done()
+    assert questions.try_answer("-2", float("inf")) and not answer.done()
     assert said[-1] == "Unticked restore src/1.txt. 4,999 of 5,000 ticked."
-    assert questions.claim("y", float("inf")) and await answer == 0
+    assert questions.try_answer("y", float("inf")) and await answer == 0

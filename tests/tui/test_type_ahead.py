@@ -2,7 +2,7 @@
 
 import pytest
 
-from neo_tui.tui import type_ahead
+from neo_tui.tui import app
 
 F2, F4, F7, F9 = "\x1bOQ", "\x1bOS", "\x1b[18~", "\x1b[20~"
 NEW_TAB, CLOSE_TAB, DOWN = "\x1b[111;3u", "\x1b[119;3u", "\x1b[B"
@@ -11,7 +11,7 @@ NEW_TAB, CLOSE_TAB, DOWN = "\x1b[111;3u", "\x1b[119;3u", "\x1b[B"
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
     """On a busy machine, an action can outlast the time for which keys are held."""
-    monkeypatch.setattr(type_ahead, "LONGEST_HOLD_SECONDS", 60)
+    monkeypatch.setattr(app, "MAX_HOLD_SECONDS", 60)
 
 
 def paste(text):

@@ -5,9 +5,9 @@ import pytest
 
 from harness.driver import until
 from harness.script import Refuse, Say, Think, call
-from neo_tui.chat.events import PAUSE_SECONDS
-from neo_tui.tui.footer import Footer
-from neo_tui.tui.render.line import plain
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
+from neo_tui.tui.render.line import plain_text
+from neo_tui.tui.widgets.status import Footer
 
 GUARDED_WRITE = {"path": "neo.yaml", "content": "model: haiku\n"}
 
@@ -94,7 +94,7 @@ async def test_a_question_never_takes_keys_meant_for_the_composer(shell, repo, m
         await screen.press("e", "s", "enter")
         await screen.sees("↳ yes")
         assert screen.view.question and not (repo.path / "neo.yaml").exists()
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("1", "enter")
         await screen.sees("✓ Done")
     assert repo.read("neo.yaml") == GUARDED_WRITE["content"]
@@ -113,7 +113,7 @@ async def test_a_question_can_be_declined_with_or_without_words(shell, repo, mod
     async with shell() as screen:
         await screen.send("go")
         await screen.sees("Change this file?")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press(*keys, "enter")
         await screen.sees("✓ Done")
         assert "Change this file?" not in screen.text
@@ -185,7 +185,7 @@ async def test_the_footer_leaves_out_a_branch_that_it_would_cut_to_a_letter(shel
         await screen.sees("xylophone-lessons")
         footer = screen.app.query_one(Footer)
         lines = [footer._lines(width, footer.palette)[0] for width in range(20, 80)]
-        shown = {word for line in lines for word in re.findall(r" (x\S*)", plain(line.spans))}
+        shown = {word for line in lines for word in re.findall(r" (x\S*)", plain_text(line.spans))}
         assert min(shown, key=len) == "xylop…"
 
 

@@ -6,8 +6,7 @@ import pytest
 
 from harness.script import Say
 from neo_tui.agent.messages import Reply
-from neo_tui.session.titles import title_of
-from neo_tui.session.web_searches import searches_of
+from neo_tui.session.call_display import find_web_searches, format_call_title
 
 PAGE = {"type": "web_search_result", "title": "Calendar", "url": "https://example.com/today"}
 
@@ -54,5 +53,5 @@ def test_it_is_told_without_a_screen_and_exported(model, neo):
     ],
 )
 def test_openais_searches_read_alike(item, title, failed):
-    ((call, result),) = searches_of(Reply([{"type": "web_search_call", "echo": item}]))
-    assert (title_of(call, "/shop"), result.failed) == (f"Web search {title}", failed)
+    ((call, result),) = find_web_searches(Reply([{"type": "web_search_call", "echo": item}]))
+    assert (format_call_title(call, "/shop"), result.failed) == (f"Web search {title}", failed)

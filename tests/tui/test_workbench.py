@@ -8,14 +8,14 @@ import pytest
 
 from harness.driver import until
 from harness.script import Say, call
-from neo_tui.chat.events import PAUSE_SECONDS
-from neo_tui.chat.file_tree import visible
-from neo_tui.chat.launch import Launch
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
+from neo_tui.chat.pickers import visible_tree_paths
+from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.errors import ConfigError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.tui import actions
-from neo_tui.tui.blocks.messages import Said
-from neo_tui.tui.keymap import ACTIONS, keys_of
+from neo_tui.tui.blocks.messages import AssistantMessage
+from neo_tui.tui.keymap import ACTIONS, resolve_keys
 
 CODE = "".join(f"line_{number} = {number}\n" for number in range(1, 31))
 FINDING = {
@@ -55,7 +55,9 @@ async def test_each_tab_has_its_own_draft_and_a_hidden_one_draws_nothing(shell, 
         await screen.press(*"draft two")
         drawn = []
         monkeypatch.setattr(
-            Said, "rows", lambda *args, rows=Said.rows: drawn.append(1) or rows(*args)
+            AssistantMessage,
+            "rows",
+            lambda *args, rows=AssistantMessage.rows: drawn.append(1) or rows(*args),
         )
         model.release.set()
         await screen.sees("● first chat")
@@ -93,7 +95,15 @@ async def test_the_sidebar_follows_edits_made_outside_and_folds_away(shell, repo
 
 def test_the_tree_looks_only_into_open_folders():
     paths = sorted(["a.py", "b/x.py", "b/y/z.py", "b-c/x.py", "b0.py", "Z.md"])
-    assert list(visible(paths, {"b/"})) == ["b-c/", "b/", "b/y/", "b/x.py", "a.py", "b0.py", "Z.md"]
+    assert list(visible_tree_paths(paths, {"b/"})) == [
+        "b-c/",
+        "b/",
+        "b/y/",
+        "b/x.py",
+        "a.py",
+        "b0.py",
+        "Z.md",
+    ]
 
 
 async def test_a_finding_follows_its_code_and_can_be_fixed_here(shell, repo, model, reviewed):
@@ -163,7 +173,7 @@ async def test_a_reverted_hunk_can_be_undone(shell, repo, reviewed):
         await until(lambda: screen.view.composer.has_focus)
         await screen.send("/undo")
         await screen.sees("↑↓ enter")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("enter")
         await until(lambda: "= 13\nline_13" in repo.read("app.py"))
 
@@ -198,7 +208,7 @@ async def test_a_runs_tab_shows_its_work_takes_nudges_and_asks_its_questions(she
         assert (
             "Starting out." in screen.text and json.dumps(model.requests[-1]).count("use tabs") == 1
         )
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("down", "enter")
         await screen.sees("All done.")
     assert "Right" in model.sent[0]
@@ -224,7 +234,7 @@ async def test_the_inbox_answers_a_decision_and_the_footer_counts_them(shell, ne
         await screen.sees("1 needs you")
         await screen.send("/inbox")
         await screen.sees("2 Hold")
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("2", "enter")
         await until(lambda: "needs you" not in screen.text)
     assert json.loads(neo("decision", "list", "--json").stdout)[0]["answer"] == "no"
@@ -238,7 +248,7 @@ async def test_run_passes_on_the_conversation(model, open_chat):
     await driver.say("/plan it")
     await driver.say("/run developer implement the plan above")
     await until(
-        lambda: driver.chat.background.look() or driver.status.runs[0].status == "completed"
+        lambda: driver.chat.background.poll() or driver.status.runs[0].status == "completed"
     )
     assert "rename the walrus" in json.dumps(model.requests[1]["messages"])
 
@@ -291,7 +301,7 @@ async def test_keys_can_be_rebound(shell, user_settings, reviewed):
 def test_a_bad_key_is_a_configuration_error(repo, user_settings, keys, message):
     user_settings(f"keys: {keys}")
     with pytest.raises(ConfigError, match=re.escape(message)):
-        keys_of(Launch.at(Place.at(repo.path)).config)
+        resolve_keys(StartupOptions.at(Project.at(repo.path)).config)
 
 
 async def test_a_runs_tab_opens_from_a_search_and_spares_the_chat_behind_it(shell, model, neo):

@@ -11,23 +11,30 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from neo_tui.chat.review.revert import is_link
-from neo_tui.chat.review.subjects import Subject, named_from
+from neo_tui.chat.review.subjects import ReviewSubject, relative_name
 from neo_tui.config.errors import NeoError
-from neo_tui.repo.anchors import anchor_at, find_line
-from neo_tui.repo.diff import ChangedFile, Remark, Status
-from neo_tui.repo.hunks import DiffLine, Hunk, lines_of, parse_hunks
+from neo_tui.repo.anchors import find_line, make_anchor
+from neo_tui.repo.diff import (
+    ChangedFile,
+    DiffLine,
+    FileFlag,
+    FileStatus,
+    Hunk,
+    decode_lines,
+    parse_hunks,
+)
 
-GAP = "@"  # the sign of a line that stands for some that could not be read
+GAP_SIGN = "@"  # the sign of a line that stands for some that could not be read
 
 _MODES = re.compile(r"^old mode \d*(\d{3})\nnew mode \d*(\d{3})$", re.MULTILINE)
 _REMARKS = {
-    Remark.CONFLICTED: "This file has unresolved conflicts.",
-    Remark.FILTERED: "Git stores this file through a filter, so unstaged edits are not marked.",
-    Remark.REPOSITORY: "This is a repository of its own, and the work in it is not shown.",
+    FileFlag.CONFLICTED: "This file has unresolved conflicts.",
+    FileFlag.FILTERED: "Git stores this file through a filter, so unstaged edits are not marked.",
+    FileFlag.REPOSITORY: "This is a repository of its own, and the work in it is not shown.",
 }
 
 
-class Spot(NamedTuple):
+class AnchoredLine(NamedTuple):
     """A line, in a form that can be found in another version of the page."""
 
     line: DiffLine
@@ -35,7 +42,7 @@ class Spot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Page:
+class FilePage:
     path: str = ""
     file: ChangedFile | None = None
     notices: tuple[str, ...] = ()
@@ -45,11 +52,11 @@ class Page:
 
     @property
     def is_deleted(self) -> bool:
-        return self.file is not None and self.file.status is Status.DELETED
+        return self.file is not None and self.file.status is FileStatus.DELETED
 
     @property
     def has_two_sides(self) -> bool:
-        one_sided = (Status.ADDED, Status.DELETED)
+        one_sided = (FileStatus.ADDED, FileStatus.DELETED)
         return bool(self.hunks and self.file and self.file.status not in one_sided)
 
     def index_of(self, number: int) -> int:
@@ -57,19 +64,19 @@ class Page:
         side = attrgetter("old" if self.is_deleted else "new")
         return max(bisect_right(self.lines, number, key=side) - 1, 0)
 
-    def place_of(self, line: DiffLine) -> int:
+    def index_of_diff_line(self, line: DiffLine) -> int:
         if line.sign == "-" and self.lines:
             index = bisect_right(self.lines, line.old, key=attrgetter("old")) - 1
             if (self.lines[index].sign, self.lines[index].text) == (line.sign, line.text):
                 return index
         return self.index_of(line.new)
 
-    def spot_at(self, index: int) -> Spot:
-        return Spot(self.lines[index], anchor_at(self.texts, self.lines[index].new))
+    def anchored_line_at(self, index: int) -> AnchoredLine:
+        return AnchoredLine(self.lines[index], make_anchor(self.texts, self.lines[index].new))
 
-    def follow(self, spot: Spot) -> Spot:
+    def relocate(self, spot: AnchoredLine) -> AnchoredLine:
         number = find_line(self.texts, spot.anchor) or spot.line.new
-        return Spot(replace(spot.line, new=number), spot.anchor)
+        return AnchoredLine(replace(spot.line, new=number), spot.anchor)
 
     def hunk_at(self, index: int) -> Hunk | None:
         return next((hunk for span, hunk in self.hunks.items() if index in span), None)
@@ -79,43 +86,46 @@ class Page:
         return [next((at for at in span if self.lines[at].sign != " "), 0) for span in self.hunks]
 
 
-def read_page(subject: Subject, path: str = "") -> Page:
+def read_page(subject: ReviewSubject, path: str = "") -> FilePage:
     """With no path, the subject's first file. This blocks."""
     first = subject.first or next((file.path for file in subject.files), "")
     notices = [subject.caveat] * bool(subject.caveat)
-    if not (path := named_from(subject.root, path) if path else first):
-        return Page(notices=("Nothing has changed.", *notices))
+    if not (path := relative_name(subject.root, path) if path else first):
+        return FilePage(notices=("Nothing has changed.", *notices))
     file = next((file for file in subject.files if file.path == path), None)
     hunks = parse_hunks(file.diff) if file else []
     notices += _notices(file, hunks) if file else ()
     texts: list[str] = []
     try:
-        if not (file and (file.status is Status.DELETED or is_link(file))):
+        if not (file and (file.status is FileStatus.DELETED or is_link(file))):
             texts = _new_side(subject, path, hunks)
             notices += ["This file is empty."] * (not texts)
-            if file and Remark.BINARY in file.remarks:
+            if file and FileFlag.BINARY in file.remarks:
                 notices.append("Git takes this file for binary, so its changes are not marked.")
     except NeoError as error:
         notices.append(str(error))
-    lines, placed = _woven(texts, hunks)
-    return Page(path, file, tuple(notices), texts, lines, placed)
+    lines, placed = _interleave_hunks(texts, hunks)
+    return FilePage(path, file, tuple(notices), texts, lines, placed)
 
 
-def _new_side(subject: Subject, path: str, hunks: list[Hunk]) -> list[str]:
-    texts = lines_of(subject.read(path))
+def _new_side(subject: ReviewSubject, path: str, hunks: list[Hunk]) -> list[str]:
+    texts = decode_lines(subject.read(path))
     for line in (line for hunk in hunks for line in hunk.lines if line.sign != "-"):
         if line.new > len(texts) or (
-            texts[line.new - 1] != line.text and _bare(texts[line.new - 1]) != _bare(line.text)
+            texts[line.new - 1] != line.text
+            and _normalise_line(texts[line.new - 1]) != _normalise_line(line.text)
         ):
             raise NeoError("The file no longer matches this diff, so only the hunks are shown.")
     return texts
 
 
-def _bare(text: str) -> str:
+def _normalise_line(text: str) -> str:
     return text.encode(errors="surrogateescape").decode("utf-8-sig", "replace").rstrip("\r")
 
 
-def _woven(texts: list[str], hunks: list[Hunk]) -> tuple[list[DiffLine], dict[range, Hunk]]:
+def _interleave_hunks(
+    texts: list[str], hunks: list[Hunk]
+) -> tuple[list[DiffLine], dict[range, Hunk]]:
     lines: list[DiffLine] = []
     placed = {}
     old = new = 1
@@ -128,7 +138,7 @@ def _woven(texts: list[str], hunks: list[Hunk]) -> tuple[list[DiffLine], dict[ra
         if texts:
             lines += unchanged(first.new - 1)
         elif first.new > new:
-            lines.append(DiffLine(GAP, old, new, hunk.heading))
+            lines.append(DiffLine(GAP_SIGN, old, new, hunk.heading))
         placed[range(len(lines), len(lines) + len(hunk.lines))] = hunk
         lines += hunk.lines
         old, new = last.old + (last.sign != "+"), last.new + (last.sign != "-")
@@ -138,10 +148,10 @@ def _woven(texts: list[str], hunks: list[Hunk]) -> tuple[list[DiffLine], dict[ra
 
 def _notices(file: ChangedFile, hunks: list[Hunk]) -> Iterator[str]:
     if file.old_path:
-        same = not hunks and Remark.BINARY not in file.remarks
+        same = not hunks and FileFlag.BINARY not in file.remarks
         yield f"Renamed from {file.old_path}{', with no other change' * same}."
-    if file.status is Status.DELETED:
-        yield f"This {'binary ' * (Remark.BINARY in file.remarks)}file was deleted."
+    if file.status is FileStatus.DELETED:
+        yield f"This {'binary ' * (FileFlag.BINARY in file.remarks)}file was deleted."
     if is_link(file):
         yield "This is, or was, a link or a submodule. The diff shows where it points."
     if modes := _MODES.search(file.diff):

@@ -8,10 +8,9 @@ from typing import Literal
 
 from neo_tui.chat.review.subjects import read_file
 from neo_tui.config.errors import NeoError
-from neo_tui.repo.diff import ChangedFile, Status
+from neo_tui.repo.diff import ChangedFile, DiffLine, FileStatus, Hunk
 from neo_tui.repo.git import Git
-from neo_tui.repo.hunks import DiffLine, Hunk
-from neo_tui.tools.disk import write
+from neo_tui.tools.file_io import write
 
 _SPECIAL_MODE = re.compile(r"^(?:index \S+|\w[\w ]* mode) 1[26]0000$", re.MULTILINE)
 _BLOBS = re.compile(r"^index (?P<old>\w+)\.\.(?P<new>\w+)", re.MULTILINE)
@@ -28,10 +27,10 @@ def revert_hunk(root: Path, file: ChangedFile, hunk: Hunk) -> None:
     if is_link(file) or path.resolve() != path:
         raise NeoError(f"{file.path} is a link or a submodule, so it has no lines to revert.")
     exists = os.path.lexists(path)
-    if exists == (file.status is Status.DELETED):
-        raise _moved_on(file)
-    content = _without(root, file, hunk, read_file(root, file.path) if exists else b"")
-    if file.status is Status.ADDED:
+    if exists == (file.status is FileStatus.DELETED):
+        raise _file_changed_error(file)
+    content = _reverse_hunk(root, file, hunk, read_file(root, file.path) if exists else b"")
+    if file.status is FileStatus.ADDED:
         path.unlink()
         return
     write(path, content)
@@ -40,9 +39,9 @@ def revert_hunk(root: Path, file: ChangedFile, hunk: Hunk) -> None:
         path.chmod(mode | (mode & 0o444) >> 2)
 
 
-def _without(root: Path, file: ChangedFile, hunk: Hunk, content: bytes) -> bytes:
+def _reverse_hunk(root: Path, file: ChangedFile, hunk: Hunk, content: bytes) -> bytes:
     lines = io.BytesIO(content).readlines()
-    expected = [_encoded(line) for line in hunk.lines if line.sign != "-"]
+    expected = [_encode_line(line) for line in hunk.lines if line.sign != "-"]
     start = hunk.lines[0].new - 1
     # A hunk that ends with a change ends the file, which must not have grown since.
     stop = start + len(expected) if hunk.lines[-1].sign == " " else len(lines)
@@ -50,14 +49,14 @@ def _without(root: Path, file: ChangedFile, hunk: Hunk, content: bytes) -> bytes
     if blob := _blob_of_lossy_diff(file, "new"):
         (now,) = Git(root).lines("hash-object", "--", file.path)
         if not now.startswith(blob):
-            raise _moved_on(file)
+            raise _file_changed_error(file)
         found = found.decode(errors="replace").encode()
     # With `autocrlf`, git compares the file as it would store it.
     converted = found != b"".join(expected)
     if converted and found.replace(b"\r\n", b"\n") != b"".join(expected):
-        raise _moved_on(file)
+        raise _file_changed_error(file)
 
-    removed, current = _removed(root, file, hunk), iter(lines[start:stop])
+    removed, current = _removed_lines(root, file, hunk), iter(lines[start:stop])
     restored = []
     for line in hunk.lines:
         if line.sign == "-":
@@ -68,10 +67,10 @@ def _without(root: Path, file: ChangedFile, hunk: Hunk, content: bytes) -> bytes
     return b"".join([*lines[:start], *restored, *lines[stop:]])
 
 
-def _removed(root: Path, file: ChangedFile, hunk: Hunk) -> dict[int, bytes]:
+def _removed_lines(root: Path, file: ChangedFile, hunk: Hunk) -> dict[int, bytes]:
     if blob := _blob_of_lossy_diff(file, "old"):
         return dict(enumerate(io.BytesIO(Git(root).run("cat-file", "blob", blob)), 1))
-    return {line.old: _encoded(line) for line in hunk.lines if line.sign == "-"}
+    return {line.old: _encode_line(line) for line in hunk.lines if line.sign == "-"}
 
 
 def _blob_of_lossy_diff(file: ChangedFile, side: Literal["old", "new"]) -> str | None:
@@ -80,9 +79,9 @@ def _blob_of_lossy_diff(file: ChangedFile, side: Literal["old", "new"]) -> str |
     return found[side] if found and found[side].strip("0") else None
 
 
-def _encoded(line: DiffLine) -> bytes:
+def _encode_line(line: DiffLine) -> bytes:
     return line.text.encode(errors="surrogateescape") + b"\n" * line.ended
 
 
-def _moved_on(file: ChangedFile) -> NeoError:
+def _file_changed_error(file: ChangedFile) -> NeoError:
     return NeoError(f"{file.path} has changed since this diff was made. Nothing was reverted.")

@@ -1,108 +1,164 @@
-"""The checkpoints of one workspace: marks around tool calls, and the way back.
+"""The checkpoints of one workspace, which record, diff and undo what tool calls change.
 
 They are not kept in git, which knows only two modes, no empty folders and no nested repositories.
 """
 
 import os
+import stat
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.repo.checkpoints import tree
-from neo_tui.repo.checkpoints.diffs import diffs_since
-from neo_tui.repo.checkpoints.disk import Disk, stamp_at
-from neo_tui.repo.checkpoints.metadata import birth_time, file_clock
-from neo_tui.repo.checkpoints.plan import Planner
+from neo_tui.repo.checkpoints.disk import WorkspaceFiles, birth_time, file_clock, path_stamp
 from neo_tui.repo.checkpoints.prune import keep_links, pin_content
-from neo_tui.repo.checkpoints.restore import restore
-from neo_tui.repo.checkpoints.snapshots import Snapshots
-from neo_tui.repo.checkpoints.store import Store
-from neo_tui.repo.checkpoints.sweep import Closed
+from neo_tui.repo.checkpoints.restore import RestorePlanner, apply_restore_plan
+from neo_tui.repo.checkpoints.scan import CheckpointsClosed
+from neo_tui.repo.checkpoints.snapshots import Snapshotter
+from neo_tui.repo.checkpoints.store import ObjectStore
 from neo_tui.repo.checkpoints.values import (
     ONLY_COPY,
-    Change,
+    ChangeSet,
+    Checkpoint,
     FileChange,
-    Mark,
-    Restoration,
-    Version,
-    folders_above,
-    same,
-    shown,
+    FileVersion,
+    RestorePlan,
+    display_path,
+    is_same_version,
+    parent_folders,
 )
-from neo_tui.repo.diff import ChangedFile
+from neo_tui.repo.diff import ChangedFile, FileFlag, FileStatus, hunks_between
 
-FREEING_SECONDS = 60
+
+def diffs_since(
+    disk: WorkspaceFiles, changes: Sequence[ChangeSet]
+) -> tuple[list[ChangedFile], bool]:
+    steps = [file for change in changes for file in change.files]
+    found = {step.name: step.before for step in reversed(steps)}
+    left = {step.name: step.after for step in steps}
+    now = {name: _current_file_version(disk, name, left[name]) for name in left}
+    differing = [FileChange(name, found[name], now[name]) for name in sorted(now)]
+    differing = [file for file in differing if not is_same_version(file.before, file.after)]
+    texts = {file: pair for file in differing if (pair := _read_both_texts(disk, file))}
+    hunks = dict(zip(texts, hunks_between(list(texts.values())), strict=True))
+    edited_since = not all(is_same_version(now[name], left[name]) for name in left)
+    return [_to_changed_file(file, hunks.get(file)) for file in differing], edited_since
+
+
+def _current_file_version(
+    disk: WorkspaceFiles, name: bytes, expected: FileVersion | None
+) -> FileVersion | None:
+    version = disk.version(name, expected)
+    return None if version and version.is_folder else version
+
+
+def _read_both_texts(disk: WorkspaceFiles, file: FileChange) -> tuple[bytes, bytes] | None:
+    """Nothing if either side is binary or too large."""
+    old, new = disk.text(file.before), disk.text(file.after)
+    return None if old is None or new is None else (old, new)
+
+
+def _to_changed_file(file: FileChange, hunks: bytes | None) -> ChangedFile:
+    """With the lines about modes that git would write."""
+    old, new = (_git_mode(side) for side in (file.before, file.after))
+    status, header = FileStatus.MODIFIED, f"old mode {old}\nnew mode {new}\n"
+    if not old:
+        status, header = FileStatus.ADDED, f"new file mode {new}\n"
+    elif not new:
+        status, header = FileStatus.DELETED, f"deleted file mode {old}\n"
+    elif old == new:
+        header = f"same mode {new}\n"
+    text = (hunks or b"").decode(errors="surrogateescape")  # so that a hunk can be reverted
+    return ChangedFile(
+        os.fsdecode(file.name),
+        status,
+        added=text.count("\n+"),
+        removed=text.count("\n-"),
+        diff=header + text,
+        remarks=frozenset([FileFlag.BINARY] if hunks is None else []),
+    )
+
+
+def _git_mode(version: FileVersion | None) -> str:
+    if version is None:
+        return ""
+    if stat.S_ISLNK(version.mode):
+        return "120000"
+    return "100755" if version.mode & stat.S_IXUSR else "100644"
+
+
+FREE_INTERVAL_SECONDS = 60
 
 
 class Checkpoints:
     """Every method blocks, and may be called from any thread. Making one touches no file."""
 
-    def __init__(self, place: Place, key: str) -> None:
-        self._root = place.root
+    def __init__(self, project: Project, key: str) -> None:
+        self._root = project.root
         self._closed = threading.Event()
         self._idle = threading.Condition()
         self._calls = 0
-        self._store = Store(key)
+        self._store = ObjectStore(key)
         self.folder = self._store.folder
         self._freed = time.monotonic()
-        self._disk = Disk(place.root, self._store)
-        self._snapshots = Snapshots(place, self._store, self._closed)
+        self._disk = WorkspaceFiles(project.root, self._store)
+        self._snapshots = Snapshotter(project, self._store, self._closed)
 
-    def prime(self) -> list[str]:
+    def take_first_snapshot(self) -> list[str]:
         """Make the slow first snapshot, and return the paths that it could not cover."""
-        with suppress(Closed):
+        with suppress(CheckpointsClosed):
             self.before()
         return self._snapshots.gaps()
 
     def is_full(self) -> bool:
         """Return whether the store or its disk has no room for more copies."""
-        return self._store.room() <= 0
+        return self._store.free_bytes() <= 0
 
-    def before(self, path: Path | None = None) -> Mark:
+    def before(self, path: Path | None = None) -> Checkpoint:
         """Mark the one file that a call will write, or with no path the whole workspace."""
         with self._in_use():
             if path is None:
-                return Mark(tree=self._snapshots.take(may_rejudge=True), taken=file_clock())
+                return Checkpoint(tree=self._snapshots.take(may_rejudge=True), taken=file_clock())
             target = Path(os.path.realpath(self._root / path))
             name = target.relative_to(self._root) if self._root in target.parents else target
-            mark = self._mark(bytes(name))
+            mark = self._checkpoint_file(bytes(name))
             if mark.version and mark.version.link and mark.version.is_copied:
                 self._store.links.detach(target.lstat())
             return mark
 
-    def after(self, mark: Mark) -> Change:
+    def after(self, mark: Checkpoint) -> ChangeSet:
         with self._in_use():
             if mark.tree:
                 now = self._snapshots.take(may_rejudge=False)
                 change = tree.compare(self._store, mark.tree, now)
-                change = change.doubting(ONLY_COPY, self._moved_in(change, mark))
+                change = change.with_uncertain(ONLY_COPY, self._find_moved_in(change, mark))
             else:
-                change = self._compare(mark, self._mark(mark.name))
+                change = self._compare(mark, self._checkpoint_file(mark.name))
             pin_content(self._store, change)
             keep_links(self._store, change)
             return change
 
-    def latest(self) -> Mark | None:
+    def latest(self) -> Checkpoint | None:
         """Return a mark of the workspace as the last snapshot found it."""
         current = self._snapshots.current
-        return Mark(tree=current, taken=file_clock()) if current else None
+        return Checkpoint(tree=current, taken=file_clock()) if current else None
 
     def free_deleted(self) -> None:
         """Now and then, free the space of files that the person deleted. No mark may be open."""
-        if time.monotonic() - self._freed > FREEING_SECONDS:
+        if time.monotonic() - self._freed > FREE_INTERVAL_SECONDS:
             self._store.links.release_deleted()
             self._freed = time.monotonic()
 
-    def changed_since(self, mark: Mark) -> list[bytes]:
+    def changed_since(self, mark: Checkpoint) -> list[bytes]:
         """Return the files in which the last snapshot differs from a mark of any process."""
         with self._in_use():
             change = tree.compare(self._store, mark.tree, self._snapshots.current)
         return [file.name for file in change.files]
 
-    def written_since(self, change: Change, moment: int) -> list[bytes]:
+    def written_since(self, change: ChangeSet, moment: int) -> list[bytes]:
         """Return those of a change's files that were written or renamed after a moment."""
         names = []
         for file in change.files:
@@ -113,35 +169,37 @@ class Checkpoints:
                     names.append(file.name)
         return names
 
-    def diffs(self, changes: Sequence[Change]) -> tuple[list[ChangedFile], bool]:
+    def diffs(self, changes: Sequence[ChangeSet]) -> tuple[list[ChangedFile], bool]:
         """The files of `changes`, from before those to now, and whether any was edited since."""
         with self._in_use():
             return diffs_since(self._disk, changes)
 
     def plan(
-        self, changes: Sequence[Change], spared: Collection[str] = (), overwrite: bool = False
-    ) -> Restoration:
+        self, changes: Sequence[ChangeSet], spared: Collection[str] = (), overwrite: bool = False
+    ) -> RestorePlan:
         """How to take back `changes`, which are given oldest first. No file is touched."""
         with self._in_use():
-            return Planner(self._disk, changes, spared, overwrite).plan()
+            return RestorePlanner(self._disk, changes, spared, overwrite).plan()
 
-    def apply(self, restoration: Restoration) -> Change:
+    def apply(self, restoration: RestorePlan) -> ChangeSet:
         """Check again, restore, and return what was done. To redo, take that back."""
         with self._in_use(), self._store.locked("restore"):
-            change = restore(self._disk, restoration)
+            change = apply_restore_plan(self._disk, restoration)
             pin_content(self._store, change)
             return change
 
-    def finish(self, planned: Change, crash: int) -> Change:
+    def finish(self, planned: ChangeSet, crash: int) -> ChangeSet:
         """Finish a restoration that a crash cut short, and return all that it has then done."""
         wanted = [planned.inverse]
         # A file that was being written in place is half of each version, so it is overwritten.
         in_place = {it.name for it in planned.files if it.before and it.after}
         in_place -= set(self.written_since(planned, crash))
-        forced = {shown(name) for name in in_place if self._disk.status(name)}
+        forced = {display_path(name) for name in in_place if self._disk.status(name)}
         spared = {conflict.path for conflict in self.plan(wanted).conflicts} - forced
         self.apply(self.plan(wanted, spared, overwrite=True))
-        return Change(tuple(it for it in planned.files if it.path not in spared), planned.folders)
+        return ChangeSet(
+            tuple(it for it in planned.files if it.path not in spared), planned.folders
+        )
 
     def close(self) -> None:
         """Cut a snapshot short, and wait for any other call to end."""
@@ -151,29 +209,29 @@ class Checkpoints:
         self._snapshots.close()
         self._store.close()
 
-    def _mark(self, name: bytes) -> Mark:
-        stamp = stamp_at(self._root / os.fsdecode(name))
-        if _is_off_limits(name):
-            return Mark(name=name, stamp=stamp)
-        missing = tuple(it for it in folders_above(name) if not self._disk.status(it))
-        mark = Mark("", name, self._disk.version(name), stamp, missing)
+    def _checkpoint_file(self, name: bytes) -> Checkpoint:
+        stamp = path_stamp(self._root / os.fsdecode(name))
+        if _is_outside_or_in_git(name):
+            return Checkpoint(name=name, stamp=stamp)
+        missing = tuple(it for it in parent_folders(name) if not self._disk.status(it))
+        mark = Checkpoint("", name, self._disk.version(name), stamp, missing)
         pin_content(self._store, mark)
         return mark
 
-    def _compare(self, old: Mark, new: Mark) -> Change:
+    def _compare(self, old: Checkpoint, new: Checkpoint) -> ChangeSet:
         sides = (old.version, new.version)
-        if _is_off_limits(old.name) or any(side and not side.is_copied for side in sides):
-            changed = (shown(old.name),) if old.stamp != new.stamp else ()
-            return Change(uncovered=changed, lost=changed if old.stamp else ())
+        if _is_outside_or_in_git(old.name) or any(side and not side.is_copied for side in sides):
+            changed = (display_path(old.name),) if old.stamp != new.stamp else ()
+            return ChangeSet(uncovered=changed, lost=changed if old.stamp else ())
         made = (
-            FileChange(name, None, Version(status.st_mode))
+            FileChange(name, None, FileVersion(status.st_mode))
             for name in old.missing_folders
             if (status := self._disk.status(name))
         )
-        files = (FileChange(old.name, *sides),) if not same(*sides) else ()
-        return Change(files, tuple(made))
+        files = (FileChange(old.name, *sides),) if not is_same_version(*sides) else ()
+        return ChangeSet(files, tuple(made))
 
-    def _moved_in(self, change: Change, mark: Mark) -> list[bytes]:
+    def _find_moved_in(self, change: ChangeSet, mark: Checkpoint) -> list[bytes]:
         """Return the new files that are older than the call, and came from no covered place."""
         deleted = [file.before for file in change.files if file.before and not file.after]
         known = {content for it in deleted for content in (it.digest, it.link) if content}
@@ -194,7 +252,7 @@ class Checkpoints:
     def _in_use(self) -> Iterator[None]:
         with self._idle:
             if self._closed.is_set():
-                raise Closed
+                raise CheckpointsClosed
             self._calls += 1
         try:
             with self._store.in_use():
@@ -205,6 +263,6 @@ class Checkpoints:
                 self._idle.notify_all()
 
 
-def _is_off_limits(name: bytes) -> bool:
+def _is_outside_or_in_git(name: bytes) -> bool:
     """Outside the workspace, or git's own."""
     return name.startswith(b"/") or b".git" in name.split(b"/")[:-1]

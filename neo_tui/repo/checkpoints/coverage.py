@@ -5,72 +5,72 @@ import posixpath
 from contextlib import suppress
 from pathlib import Path
 
-from neo_tui.config.paths import Place, cache_dir, config_dir, data_dir
+from neo_tui.config.paths import Project, cache_dir, config_dir, data_dir
 from neo_tui.repo.checkpoints.store import checkpoints_dir
-from neo_tui.repo.checkpoints.tree import Kind
-from neo_tui.repo.files import ignored_among
+from neo_tui.repo.checkpoints.tree import FolderKind
+from neo_tui.repo.files import find_ignored
 from neo_tui.repo.git import Git, GitError
 
 # These come and go with every test run, and nobody wants to hear of it.
-CACHES = frozenset({b"__pycache__", b".pytest_cache", b".mypy_cache", b".ruff_cache"})
+CACHE_FOLDERS = frozenset({b"__pycache__", b".pytest_cache", b".mypy_cache", b".ruff_cache"})
 MAX_IGNORED_ENTRIES = 200
 MAX_IGNORED_BYTES = 20 << 20
 # A name proves nothing, so these are covered. They only do not use up the source's budget.
-_OFTEN_BUILT = {"build", "_build", "dist", "out", "target", "obj", "coverage", "htmlcov"}
-_OFTEN_BUILT |= {"vendor", "deps", "venv", "Pods", "bower_components", "site-packages"}
-_OFTEN_BUILT |= {".gradle", ".terraform", ".next", ".nuxt", ".cache", ".hypothesis"}
-_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+_BUILD_FOLDER_NAMES = {"build", "_build", "dist", "out", "target", "obj", "coverage", "htmlcov"}
+_BUILD_FOLDER_NAMES |= {"vendor", "deps", "venv", "Pods", "bower_components", "site-packages"}
+_BUILD_FOLDER_NAMES |= {".gradle", ".terraform", ".next", ".nuxt", ".cache", ".hypothesis"}
+_TOOL_FOLDER_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
 def is_tool_folder(folder: Path) -> bool:
     """Return whether a tool marks this folder as its own, and so can make it again."""
-    if folder.name == "node_modules" or os.fsencode(folder.name) in CACHES:
+    if folder.name == "node_modules" or os.fsencode(folder.name) in CACHE_FOLDERS:
         return True
-    return any(os.path.lexists(f"{folder}/{marker}") for marker in _MARKERS)
+    return any(os.path.lexists(f"{folder}/{marker}") for marker in _TOOL_FOLDER_MARKERS)
 
 
-class Coverage:
+class FolderClassifier:
     """It remembers what git said, so make one for each snapshot."""
 
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(self, project: Project) -> None:
+        self._project = project
         self._home = Path.home().resolve()
         own = (data_dir(), config_dir(), cache_dir(), checkpoints_dir())
         self._own = {folder.resolve() for folder in own}
         self._tracking: dict[Path, set[str]] = {}
 
-    def choose(self, names: list[bytes], within: Kind) -> dict[bytes, Kind]:
+    def classify(self, names: list[bytes], within: FolderKind) -> dict[bytes, FolderKind]:
         """Return the kind of each folder to be covered. Their parents are of the kind `within`."""
-        if within is Kind.GIT:
-            return dict.fromkeys(names, Kind.GIT)
-        root = self._place.root
-        covered = [name for name in map(os.fsdecode, names) if not self._is_left_out(root / name)]
-        asked = [name for name in covered if within is Kind.SOURCE and name != ".git"]
-        ignored = set(ignored_among(root, asked)) if asked else set()
+        if within is FolderKind.GIT:
+            return dict.fromkeys(names, FolderKind.GIT)
+        root = self._project.root
+        covered = [name for name in map(os.fsdecode, names) if not self._is_excluded(root / name)]
+        asked = [name for name in covered if within is FolderKind.SOURCE and name != ".git"]
+        ignored = set(find_ignored(root, asked)) if asked else set()
         return {
             os.fsencode(name): self._kind_of(root / name, within, name in ignored)
             for name in covered
         }
 
-    def _is_left_out(self, folder: Path) -> bool:
+    def _is_excluded(self, folder: Path) -> bool:
         # A home's hidden folders hold keys and other programs' state.
         if folder in self._own or (folder.name.startswith(".") and folder.parent == self._home):
             return True
-        if folder.name != ".git" and folder in (self._place.git_dir, self._place.common_dir):
+        if folder.name != ".git" and folder in (self._project.git_dir, self._project.common_dir):
             return True
         return is_tool_folder(folder) and not self._is_tracked(folder)
 
-    def _kind_of(self, folder: Path, within: Kind, is_ignored: bool) -> Kind:
+    def _kind_of(self, folder: Path, within: FolderKind, is_ignored: bool) -> FolderKind:
         if folder.name == ".git":
-            return Kind.GIT
-        if folder.name in _OFTEN_BUILT:
-            is_bulk = is_ignored or self._place.git_dir is None
+            return FolderKind.GIT
+        if folder.name in _BUILD_FOLDER_NAMES:
+            is_bulk = is_ignored or self._project.git_dir is None
         else:
             is_bulk = is_ignored and _is_large(folder)
-        return Kind.BULK if is_bulk and not self._is_tracked(folder) else within
+        return FolderKind.BULK if is_bulk and not self._is_tracked(folder) else within
 
     def _is_tracked(self, folder: Path) -> bool:
-        upwards = (it for it in (folder, *folder.parents) if it.is_relative_to(self._place.root))
+        upwards = (it for it in (folder, *folder.parents) if it.is_relative_to(self._project.root))
         repository = next((it for it in upwards if os.path.lexists(it / ".git")), None)
         if repository is None:
             return False

@@ -1,11 +1,16 @@
-"""Read and write a workspace's files by name, never following a link on the way."""
+"""Reading and writing a workspace's files and their attributes, without following symbolic links."""
 
+import ctypes
 import hashlib
 import os
 import shutil
 import stat
+import struct
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from io import BytesIO
 from operator import attrgetter
 from pathlib import Path
@@ -14,39 +19,100 @@ from typing import BinaryIO
 from msgspec import Struct, msgpack
 
 from neo_tui.config.errors import NeoError
-from neo_tui.repo.checkpoints.links import inode_of, key_of
-from neo_tui.repo.checkpoints.metadata import Attributes
-from neo_tui.repo.checkpoints.store import Store
-from neo_tui.repo.checkpoints.values import Version, shown
+from neo_tui.repo.checkpoints.links import link_inode, link_key
+from neo_tui.repo.checkpoints.store import ObjectStore
+from neo_tui.repo.checkpoints.values import FileVersion, display_path
 from neo_tui.repo.diff import MAX_TEXT_MB
 
-MAX_NAMED_BYTES = 128 << 20
+_CLOCK_REALTIME_COARSE = 5
+_AT_SYMLINK_NOFOLLOW = 0x100
+_STATX_BTIME = 0x800
+_STATX = struct.Struct("I76xqI164x")  # of `struct statx`: its mask, and the birth time
+
+
+class FileAttributes(Struct, frozen=True, array_like=True):
+    owner: int
+    group: int
+    extended: dict[bytes, bytes]
+
+    @classmethod
+    def of(cls, descriptor: int, status: os.stat_result) -> "FileAttributes":
+        extended = {}
+        if sys.platform == "linux":
+            with suppress(OSError):  # The file system has none.
+                for name in os.listxattr(descriptor):
+                    extended[os.fsencode(name)] = os.getxattr(descriptor, name)
+        return cls(status.st_uid, status.st_gid, extended)
+
+    @property
+    def are_default(self) -> bool:
+        return not self.extended and (self.owner, self.group) == (os.geteuid(), os.getegid())
+
+    def apply(self, descriptor: int) -> bool:
+        """Set as much as this user may, and return whether that included the owner and group."""
+        with suppress(OSError):
+            os.fchown(descriptor, self.owner, self.group)
+        if sys.platform == "linux":
+            for name, value in self.extended.items():
+                with suppress(OSError):
+                    os.setxattr(descriptor, name, value)
+        status = os.fstat(descriptor)
+        return (status.st_uid, status.st_gid) == (self.owner, self.group)
+
+
+def file_clock() -> int:
+    """Return the time in nanoseconds, by the clock that stamps files. On Linux it lags a little."""
+    if sys.platform == "linux":
+        return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
+    return time.time_ns()
+
+
+def birth_time(path: bytes) -> int:
+    """Return when a file was created, which a rename does not change, or 0 if that is unknown."""
+    if not hasattr(_libc(), "statx"):
+        with suppress(OSError):
+            return int(getattr(os.lstat(path), "st_birthtime", 0) * 10**9)
+        return 0
+    result = ctypes.create_string_buffer(_STATX.size)
+    _libc().statx(0, path, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, result)
+    mask, seconds, nanoseconds = _STATX.unpack(result.raw)
+    return int(seconds * 10**9 + nanoseconds) if mask & _STATX_BTIME else 0
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+MAX_COPIED_FILE_BYTES = 128 << 20
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _OPEN_FILE = os.O_NOFOLLOW | os.O_NONBLOCK
 _MAX_TEXT = MAX_TEXT_MB << 20
-_TELLING = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
+_STAMP_FIELDS = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
 
 
-def stamp_of(status: os.stat_result) -> int:
+def stat_stamp(status: os.stat_result) -> int:
     """A number that changes when the file does."""
-    return hash(_TELLING(status))
+    return hash(_STAMP_FIELDS(status))
 
 
-def stamp_at(path: bytes | Path) -> int:
+def path_stamp(path: bytes | Path) -> int:
     try:
-        return stamp_of(os.lstat(path))
+        return stat_stamp(os.lstat(path))
     except OSError:
         return 0
 
 
-def save(store: Store, folder: int, name: bytes, status: os.stat_result) -> Version | None:
+def save_by_copy(
+    store: ObjectStore, folder: int, name: bytes, status: os.stat_result
+) -> FileVersion | None:
     """Copy a file or a symlink. Return nothing for any other kind, or if it cannot be read."""
     try:
         if stat.S_ISLNK(status.st_mode):
-            return Version(stat.S_IFLNK, store.put(os.readlink(name, dir_fd=folder)))
+            return FileVersion(stat.S_IFLNK, store.put(os.readlink(name, dir_fd=folder)))
         if not stat.S_ISREG(status.st_mode):
             return None
-        with _opened(folder, name, os.O_RDONLY) as file:
+        with _open_file(folder, name, os.O_RDONLY) as file:
             content = file.read(status.st_size)
             attributes = save_attributes(store, file.fileno(), status)
     except OSError:
@@ -54,50 +120,57 @@ def save(store: Store, folder: int, name: bytes, status: os.stat_result) -> Vers
     link = ""
     if status.st_nlink > 1:  # Only a link can bring it back as the same file as its other names.
         store.links.hold(folder, name, status)
-        link = key_of(status)
-    return Version(status.st_mode, store.put(content), attributes, link)
+        link = link_key(status)
+    return FileVersion(status.st_mode, store.put(content), attributes, link)
 
 
-def save_by_link(store: Store, folder: int, name: bytes, status: os.stat_result) -> Version | None:
+def save_by_link(
+    store: ObjectStore, folder: int, name: bytes, status: os.stat_result
+) -> FileVersion | None:
     if not (stat.S_ISREG(status.st_mode) and store.links.hold(folder, name, status)):
         return None
-    store.links.uncopied.add(key := key_of(status))
-    return Version(status.st_mode, key, link=key)
+    store.links.uncopied.add(key := link_key(status))
+    return FileVersion(status.st_mode, key, link=key)
 
 
-def save_attributes(store: Store, descriptor: int, status: os.stat_result) -> str:
-    attributes = Attributes.of(descriptor, status)
+def save_attributes(store: ObjectStore, descriptor: int, status: os.stat_result) -> str:
+    attributes = FileAttributes.of(descriptor, status)
     return "" if attributes.are_default else store.put(msgpack.encode(attributes))
 
 
-class Disk(Struct, frozen=True):
+class WorkspaceFiles(Struct, frozen=True):
     root: Path
-    store: Store
+    store: ObjectStore
 
     def status(self, name: bytes) -> os.stat_result | None:
         """Nothing if it is missing, or lies behind a link."""
-        with suppress(FileNotFoundError, NotADirectoryError), self._beside(name) as (folder, leaf):
+        with (
+            suppress(FileNotFoundError, NotADirectoryError),
+            self._open_parent(name) as (folder, leaf),
+        ):
             return os.lstat(leaf, dir_fd=folder)
         return None
 
-    def version(self, name: bytes, expected: Version | None = None) -> Version | None:
+    def version(self, name: bytes, expected: FileVersion | None = None) -> FileVersion | None:
         """Save and return what is there now. It is not copied if `expected` is a link to it."""
         if (status := self.status(name)) is None:
             return None
-        is_linked = expected and expected.digest == key_of(status)
-        with self._beside(name) as (folder, leaf):
+        is_linked = expected and expected.digest == link_key(status)
+        with self._open_parent(name) as (folder, leaf):
             saved = None
-            if status.st_size <= MAX_NAMED_BYTES and not is_linked:
-                saved = save(self.store, folder, leaf, status)
+            if status.st_size <= MAX_COPIED_FILE_BYTES and not is_linked:
+                saved = save_by_copy(self.store, folder, leaf, status)
             return (
-                saved or save_by_link(self.store, folder, leaf, status) or Version(status.st_mode)
+                saved
+                or save_by_link(self.store, folder, leaf, status)
+                or FileVersion(status.st_mode)
             )
 
-    def can_restore(self, version: Version) -> bool:
+    def can_restore(self, version: FileVersion) -> bool:
         is_stored = version.is_copied and version.digest in self.store
         return is_stored or bool(self.store.links.find(version.link))
 
-    def text(self, version: Version | None) -> bytes | None:
+    def text(self, version: FileVersion | None) -> bytes | None:
         """Return a version's content, or nothing if it is binary, too large or not stored."""
         if version is None:
             return b""
@@ -107,17 +180,17 @@ class Disk(Struct, frozen=True):
         content = self.store.get(version.digest)
         return content if len(content) <= _MAX_TEXT and b"\0" not in content else None
 
-    def inside(self, name: bytes) -> list[bytes]:
-        with self._beside(name + b"/.") as (folder, _), os.scandir(folder) as entries:
+    def list_folder(self, name: bytes) -> list[bytes]:
+        with self._open_parent(name + b"/.") as (folder, _), os.scandir(folder) as entries:
             return [name + b"/" + os.fsencode(entry.name) for entry in entries]
 
-    def write(self, name: bytes, version: Version) -> None:
+    def write(self, name: bytes, version: FileVersion) -> None:
         """Replace the file in one step, unless only a write in place keeps its links or owner."""
         now = self.status(name)
         # The name is fixed, so that the next try removes the draft that a crash left.
         draft = f".neo-{hashlib.sha256(name).hexdigest()[:32]}"
-        with self._beside(name) as (folder, leaf):
-            _discard(folder, draft)
+        with self._open_parent(name) as (folder, leaf):
+            _remove_temporary(folder, draft)
             try:
                 if stat.S_ISLNK(version.mode):
                     os.symlink(self.store.get(version.digest), draft, dir_fd=folder)
@@ -129,24 +202,24 @@ class Disk(Struct, frozen=True):
                         return self._overwrite(folder, leaf, now, version)
                 os.replace(draft, leaf, src_dir_fd=folder, dst_dir_fd=folder)
             finally:
-                _discard(folder, draft)
+                _remove_temporary(folder, draft)
 
-    def remove(self, name: bytes, version: Version) -> None:
-        with self._beside(name) as (folder, leaf):
+    def remove(self, name: bytes, version: FileVersion) -> None:
+        with self._open_parent(name) as (folder, leaf):
             (os.rmdir if version.is_folder else os.unlink)(leaf, dir_fd=folder)
 
-    def make_folder(self, name: bytes, version: Version) -> None:
-        with self._beside(name) as (folder, leaf):
+    def make_folder(self, name: bytes, version: FileVersion) -> None:
+        with self._open_parent(name) as (folder, leaf):
             os.mkdir(leaf, 0o700, dir_fd=folder)
         if attributes := self._attributes(version):
-            with self._beside(name + b"/.") as (folder, _):
+            with self._open_parent(name + b"/.") as (folder, _):
                 attributes.apply(folder)
 
     def set_folder_mode(self, name: bytes, mode: int) -> None:
-        with self._beside(name + b"/.") as (folder, _):
+        with self._open_parent(name + b"/.") as (folder, _):
             os.fchmod(folder, stat.S_IMODE(mode))
 
-    def _link(self, folder: int, draft: str, version: Version) -> bool:
+    def _link(self, folder: int, draft: str, version: FileVersion) -> bool:
         """Bring back the very file that was there. Return False if that cannot be done."""
         if (source := self.store.links.find(version.link)) is None:
             return False
@@ -158,15 +231,15 @@ class Disk(Struct, frozen=True):
             return False
         return True
 
-    def _copy(self, folder: int, draft: str, leaf: bytes, version: Version) -> bool:
+    def _copy(self, folder: int, draft: str, leaf: bytes, version: FileVersion) -> bool:
         """Write a draft to replace `leaf`, and return whether it could be given the right owner."""
         attributes = self._attributes(version)
         if attributes is None:  # As after an edit, those of the file that is there are kept.
-            with suppress(OSError), _opened(folder, leaf, os.O_RDONLY) as current:
-                attributes = Attributes.of(current.fileno(), os.fstat(current.fileno()))
+            with suppress(OSError), _open_file(folder, leaf, os.O_RDONLY) as current:
+                attributes = FileAttributes.of(current.fileno(), os.fstat(current.fileno()))
         with (
             self._content(version) as content,
-            _opened(folder, draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file,
+            _open_file(folder, draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file,
         ):
             shutil.copyfileobj(content, file)
             file.flush()  # A later write would clear the set-id bits.
@@ -174,31 +247,33 @@ class Disk(Struct, frozen=True):
             os.fchmod(file.fileno(), stat.S_IMODE(version.mode))
         return has_owner
 
-    def _overwrite(self, folder: int, leaf: bytes, now: os.stat_result, version: Version) -> None:
+    def _overwrite(
+        self, folder: int, leaf: bytes, now: os.stat_result, version: FileVersion
+    ) -> None:
         self.store.links.detach(now)
-        with self._content(version) as content, _opened(folder, leaf, os.O_WRONLY) as file:
+        with self._content(version) as content, _open_file(folder, leaf, os.O_WRONLY) as file:
             file.truncate(0)
             shutil.copyfileobj(content, file)
             file.flush()
             if os.fstat(file.fileno()).st_mode != version.mode:
                 os.fchmod(file.fileno(), stat.S_IMODE(version.mode))
 
-    def _content(self, version: Version) -> BinaryIO:
+    def _content(self, version: FileVersion) -> BinaryIO:
         if source := self.store.links.find("" if version.is_copied else version.link):
             return source.open("rb")
         return BytesIO(self.store.get(version.digest))
 
-    def _attributes(self, version: Version) -> Attributes | None:
+    def _attributes(self, version: FileVersion) -> FileAttributes | None:
         if version.attributes not in self.store:
             return None
-        return msgpack.decode(self.store.get(version.attributes), type=Attributes)
+        return msgpack.decode(self.store.get(version.attributes), type=FileAttributes)
 
     @contextmanager
-    def _beside(self, name: bytes) -> Iterator[tuple[int, bytes]]:
+    def _open_parent(self, name: bytes) -> Iterator[tuple[int, bytes]]:
         """The open folder that holds `name`, and the name within it."""
         *steps, leaf = name.split(b"/")
         if {b"", b".."} & {*steps, leaf}:
-            raise NeoError(f"{shown(name)} is not a path inside the workspace.")
+            raise NeoError(f"{display_path(name)} is not a path inside the workspace.")
         folder = os.open(self.root, OPEN_FOLDER)
         try:
             for step in steps:
@@ -209,20 +284,22 @@ class Disk(Struct, frozen=True):
             os.close(folder)
 
 
-def _opened(folder: int, name: bytes | str, flags: int) -> BinaryIO:
+def _open_file(folder: int, name: bytes | str, flags: int) -> BinaryIO:
     descriptor = os.open(name, flags | _OPEN_FILE, 0o600, dir_fd=folder)
     return os.fdopen(descriptor, "wb" if flags & os.O_WRONLY else "rb")
 
 
-def _discard(folder: int, draft: str) -> None:
+def _remove_temporary(folder: int, draft: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(draft, dir_fd=folder)
 
 
-def _must_write_in_place(folder: int, leaf: bytes, now: os.stat_result, version: Version) -> bool:
+def _must_write_in_place(
+    folder: int, leaf: bytes, now: os.stat_result, version: FileVersion
+) -> bool:
     """Return whether the file's other names share the edit, or no rename can replace it."""
-    if stat.S_ISREG(now.st_mode) and inode_of(version.link) == str(now.st_ino):
-        return version.link != key_of(now) and os.access(leaf, os.W_OK, dir_fd=folder)
+    if stat.S_ISREG(now.st_mode) and link_inode(version.link) == str(now.st_ino):
+        return version.link != link_key(now) and os.access(leaf, os.W_OK, dir_fd=folder)
     can_rename = now.st_dev == os.fstat(folder).st_dev and os.access(".", os.W_OK, dir_fd=folder)
     return not can_rename and _can_write_alone(folder, leaf, now)
 

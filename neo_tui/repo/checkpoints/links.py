@@ -19,11 +19,11 @@ from pathlib import Path
 KEPT_DAYS = 7
 
 
-def key_of(status: os.stat_result) -> str:
+def link_key(status: os.stat_result) -> str:
     return f"{status.st_ino}_{status.st_size}_{status.st_mtime_ns}"
 
 
-def inode_of(key: str) -> str:
+def link_inode(key: str) -> str:
     return key.partition("_")[0]
 
 
@@ -39,13 +39,13 @@ def is_locked(path: Path) -> bool:
     return False
 
 
-class Links:
+class HardLinks:
     def __init__(self, folder: Path) -> None:
         self.uncopied: set[str] = set()  # the keys of held files of which there is no copy
         self._kept, self._all_held = folder / "kept", folder / "held"
         self._held = self._all_held / uuid.uuid4().hex
         self._inodes: dict[int, int] = {}  # of the held files, each with its device
-        self._guard = threading.Lock()
+        self._lock = threading.Lock()
         self._resources: ExitStack | None = None
 
     def hold(self, folder: int, leaf: bytes, status: os.stat_result) -> bool:
@@ -85,7 +85,7 @@ class Links:
 
     def detach(self, status: os.stat_result) -> None:
         """Replace a file's kept link with a copy, before the file is written in place."""
-        kept = self._kept / key_of(status)
+        kept = self._kept / link_key(status)
         if kept.exists() and os.path.samestat(kept.lstat(), status):
             draft = kept.with_suffix(".draft")
             shutil.copy2(kept, draft)
@@ -96,7 +96,7 @@ class Links:
         for key in filter(None, keys):
             with suppress(FileNotFoundError):
                 status = (self._kept / key).lstat()
-                if key_of(status) == key and status.st_nlink > (2 if self.holds(status) else 1):
+                if link_key(status) == key and status.st_nlink > (2 if self.holds(status) else 1):
                     (self._kept / key).unlink()
 
     def release_deleted(self) -> None:
@@ -128,11 +128,11 @@ class Links:
 
     def _candidates(self, key: str) -> Iterator[Path]:
         yield self._kept / key
-        yield self._held / inode_of(key)
-        yield from (folder / inode_of(key) for folder in self._all_held.glob("*"))
+        yield self._held / link_inode(key)
+        yield from (folder / link_inode(key) for folder in self._all_held.glob("*"))
 
     def _open(self) -> None:
-        with self._guard:
+        with self._lock:
             if self._resources is None:
                 # It gets its name once it is locked, or it would pass for an abandoned one.
                 draft = self._held.with_name(f".{self._held.name}")

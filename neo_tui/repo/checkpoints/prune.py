@@ -5,25 +5,25 @@ from contextlib import closing
 from itertools import chain, repeat
 
 from neo_tui.repo.checkpoints import tree
-from neo_tui.repo.checkpoints.store import Store
-from neo_tui.repo.checkpoints.values import Change, Mark, Version
+from neo_tui.repo.checkpoints.store import ObjectStore
+from neo_tui.repo.checkpoints.values import ChangeSet, Checkpoint, FileVersion
 
 HISTORY_BYTES = 1 << 30
 HISTORY_DAYS = 30
 _TREE = "tree:"
 
 
-def prune(
+def prune_store(
     key: str,
-    keep: Iterable[Change | Mark],
+    keep: Iterable[ChangeSet | Checkpoint],
     limit: int = HISTORY_BYTES,
-    recent: Iterable[Change | Mark] = (),
+    recent: Iterable[ChangeSet | Checkpoint] = (),
 ) -> None:
     """Erase all but `recent` and the first `limit` bytes of `keep`, which is given newest first.
 
     Give both as generators, so that they are read when no more can be added unseen.
     """
-    with closing(Store(key)) as store, store.in_use(alone=True):
+    with closing(ObjectStore(key)) as store, store.in_use(alone=True):
         pins = store.pinned()
         trees = {pin.removeprefix(_TREE) for pin in pins if pin.startswith(_TREE)}
         contents: set[str] = set()
@@ -33,42 +33,42 @@ def prune(
             if may_go and limit < 0:
                 break
             contents |= digests
-            if isinstance(value, Mark) and value.tree in store:
+            if isinstance(value, Checkpoint) and value.tree in store:
                 trees.add(value.tree)
 
         folders: set[str] = set()
         for root in trees:
-            for _, digest, folder in tree.descend(store, root, skipped=folders):
+            for _, digest, folder in tree.walk_folders(store, root, skipped=folders):
                 folders.add(digest)
                 contents.update((folder.versions, folder.attributes))
-                contents.update(_names_of(tree.versions_in(store, folder).values()))
+                contents.update(_storage_keys(tree.load_versions(store, folder).values()))
         store.erase_all_but(pins | contents | folders)
 
 
-def pin_tree(store: Store, digest: str) -> None:
+def pin_tree(store: ObjectStore, digest: str) -> None:
     store.pin([_TREE + digest])
 
 
-def pin_content(store: Store, value: Change | Mark) -> None:
+def pin_content(store: ObjectStore, value: ChangeSet | Checkpoint) -> None:
     """Keep what a value names for as long as the store is open, stored by the caller or not."""
     store.pin(_digests(value))
 
 
-def keep_links(store: Store, change: Change) -> None:
+def keep_links(store: ObjectStore, change: ChangeSet) -> None:
     """Keep the hard links that taking back a change would need, also once the store is closed."""
     store.links.keep(file.before.link for file in change.files if file.before)
 
 
-def _digests(value: Change | Mark) -> list[str]:
-    versions: list[Version | None]
-    if isinstance(value, Mark):
+def _digests(value: ChangeSet | Checkpoint) -> list[str]:
+    versions: list[FileVersion | None]
+    if isinstance(value, Checkpoint):
         versions = [value.version]
     else:
         versions = [
             side for step in (*value.files, *value.folders) for side in (step.before, step.after)
         ]
-    return _names_of(filter(None, versions))
+    return _storage_keys(filter(None, versions))
 
 
-def _names_of(versions: Iterable[Version]) -> list[str]:
+def _storage_keys(versions: Iterable[FileVersion]) -> list[str]:
     return [name for it in versions for name in (it.digest, it.attributes, it.link) if name]

@@ -1,50 +1,62 @@
-"""Take a workspace's snapshots, one at a time, each building on the last."""
+"""Incremental snapshots of a workspace, and the health check that tells whether they can be taken."""
 
+import os
 import threading
+from contextlib import closing, suppress
+from itertools import islice
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.config.paths import Place
+from neo_tui.config.inotify import InotifyWatcher
+from neo_tui.config.paths import Project
 from neo_tui.repo.checkpoints import tree
-from neo_tui.repo.checkpoints.disk import stamp_at
+from neo_tui.repo.checkpoints.disk import path_stamp
 from neo_tui.repo.checkpoints.prune import pin_tree
-from neo_tui.repo.checkpoints.store import Store
-from neo_tui.repo.checkpoints.sweep import Limits, Snapshot, Sweep, count_entries
-from neo_tui.repo.checkpoints.tree import Kind
-from neo_tui.repo.inotify import Watch
+from neo_tui.repo.checkpoints.scan import (
+    CannotCheckpoint,
+    ScanLimits,
+    Snapshot,
+    WorkspaceScan,
+    count_entries,
+)
+from neo_tui.repo.checkpoints.store import ObjectStore, checkpoints_dir
+from neo_tui.repo.checkpoints.tree import FolderKind
 
-IN_GIT = {
-    Kind.SOURCE: Limits(entries=300_000, saved_bytes=1 << 30, seconds=60),
-    Kind.BULK: Limits(entries=200_000, saved_bytes=256 << 20, seconds=20),
-    Kind.GIT: Limits(entries=100_000, saved_bytes=0, seconds=5),  # git replaces what it changes
+LIMITS_IN_GIT = {
+    FolderKind.SOURCE: ScanLimits(entries=300_000, saved_bytes=1 << 30, seconds=60),
+    FolderKind.BULK: ScanLimits(entries=200_000, saved_bytes=256 << 20, seconds=20),
+    FolderKind.GIT: ScanLimits(
+        entries=100_000, saved_bytes=0, seconds=5
+    ),  # git replaces what it changes
 }
-WITHOUT_GIT = IN_GIT | {  # It may be a whole home folder.
-    Kind.SOURCE: Limits(entries=20_000, saved_bytes=200 << 20, seconds=5),
-    Kind.BULK: Limits(entries=100_000, saved_bytes=256 << 20, seconds=5),
+LIMITS_WITHOUT_GIT = LIMITS_IN_GIT | {  # It may be a whole home folder.
+    FolderKind.SOURCE: ScanLimits(entries=20_000, saved_bytes=200 << 20, seconds=5),
+    FolderKind.BULK: ScanLimits(entries=100_000, saved_bytes=256 << 20, seconds=5),
 }
-WATCH_FROM = 2_000  # entries; fewer are quick enough to look over every time
+MIN_ENTRIES_TO_WATCH = 2_000  # entries; fewer are quick enough to look over every time
 
 
-def limits_of(place: Place) -> dict[Kind, Limits]:
-    return IN_GIT if place.git_dir else WITHOUT_GIT
+def scan_limits(project: Project) -> dict[FolderKind, ScanLimits]:
+    return LIMITS_IN_GIT if project.git_dir else LIMITS_WITHOUT_GIT
 
 
-class Snapshots:
-    def __init__(self, place: Place, store: Store, closed: threading.Event) -> None:
-        self._place, self._store, self._closed = place, store, closed
-        self._guard = threading.Lock()
-        self._watch = Watch()
+class Snapshotter:
+    def __init__(self, project: Project, store: ObjectStore, closed: threading.Event) -> None:
+        self._project, self._store, self._closed = project, store, closed
+        self._lock = threading.Lock()
+        self._watch = InotifyWatcher()
         self._last: Snapshot = {}
-        self._rules: int | None = None
+        self._gitignore_stamp: int | None = None
 
     def take(self, may_rejudge: bool) -> str:
         """The digest of the tree as it is now."""
-        with self._guard:
-            workspace = str(self._place.root.stat().st_ino)  # A rename keeps it.
+        with self._lock:
+            workspace = str(self._project.root.stat().st_ino)  # A rename keeps it.
             is_first = not self._last
             if is_first and (latest := self._store.latest(workspace)):
                 pin_tree(self._store, latest)
-                for name, digest, folder in tree.descend(self._store, latest):
+                for name, digest, folder in tree.walk_folders(self._store, latest):
                     # Links are held by each process, so without a stamp they are made again.
                     self._last[name] = (
                         digest,
@@ -52,17 +64,17 @@ class Snapshots:
                     )
             previous = self._last.get(b"")
 
-            rules = stamp_at(self._place.root / ".gitignore")
-            rejudge = may_rejudge and rules != self._rules
-            met_hard_link = self._sweep(rejudge)
+            rules = path_stamp(self._project.root / ".gitignore")
+            rejudge = may_rejudge and rules != self._gitignore_stamp
+            met_hard_link = self._scan(rejudge)
             if rejudge:
-                self._rules = rules
-            if is_first and count_entries(self._last) >= WATCH_FROM:
+                self._gitignore_stamp = rules
+            if is_first and count_entries(self._last) >= MIN_ENTRIES_TO_WATCH:
                 self._watch.start(len(self._last))
-                self._sweep(rejudge=False)  # This sets the watches, while nobody is waiting.
-            elif met_hard_link and self._watch.quiet:
-                self._watch.quiet.clear()  # The file's other names changed with no event.
-                self._sweep(rejudge=False)
+                self._scan(rejudge=False)  # This sets the watches, while nobody is waiting.
+            elif met_hard_link and self._watch.unchanged:
+                self._watch.unchanged.clear()  # The file's other names changed with no event.
+                self._scan(rejudge=False)
 
             if (root := self._last[b""]) != previous:
                 self._store.set_latest(workspace, root[0])
@@ -76,19 +88,19 @@ class Snapshots:
     def gaps(self) -> list[str]:
         """Return the paths that the last snapshot should have covered and did not."""
         folders = self._last.items()
-        return sorted(gap for name, (_, it) in folders for gap in tree.gaps_in(name, it))
+        return sorted(gap for name, (_, it) in folders for gap in tree.find_gaps(name, it))
 
     def close(self) -> None:
-        with self._guard:
+        with self._lock:
             self._watch.stop()
             self._last = {}
 
-    def _sweep(self, rejudge: bool) -> bool:
+    def _scan(self, rejudge: bool) -> bool:
         """Returns whether a changed file has other names."""
-        limits = limits_of(self._place)
-        self._watch.catch_up()
-        sweep = Sweep(
-            self._place, self._store, self._watch, self._last, limits, rejudge, self._closed
+        limits = scan_limits(self._project)
+        self._watch.read_events()
+        sweep = WorkspaceScan(
+            self._project, self._store, self._watch, self._last, limits, rejudge, self._closed
         )
         try:
             snapshot = sweep.run()
@@ -96,7 +108,45 @@ class Snapshots:
             if snapshot[b""] != self._last.get(b""):
                 pin_tree(self._store, snapshot[b""][0])
         except BaseException:
-            self._watch.quiet.clear()  # What the events told of was not saved.
+            self._watch.unchanged.clear()  # What the events told of was not saved.
             raise
         self._last = snapshot
-        return sweep.met_hard_link
+        return sweep.found_hard_link
+
+
+class CheckpointHealth(Struct, frozen=True):
+    size: int  # in bytes, of all repositories' checkpoints
+    is_full: bool
+    can_link: bool
+    gaps: list[str]  # as the workspace's last snapshot found them
+
+
+def check_health(project: Project, key: str) -> CheckpointHealth:
+    """Raise `NeoError` if the store cannot be used, or the workspace cannot be covered at all."""
+    with closing(ObjectStore(key)) as store, store.in_use():
+        most = max(limits.entries for limits in scan_limits(project).values())
+        with os.scandir(project.root) as entries:
+            if next(islice(entries, most, None), None):
+                raise CannotCheckpoint(project)
+        store.get(store.put(os.urandom(16)))
+        root = project.root.stat()
+        latest = store.latest(str(root.st_ino))
+        folders = tree.walk_folders(store, latest) if latest else ()
+        gaps = sorted(gap for name, _, folder in folders for gap in tree.find_gaps(name, folder))
+        can_link = root.st_dev == store.folder.stat().st_dev
+        return CheckpointHealth(_total_size(), store.free_bytes() <= 0, can_link, gaps)
+
+
+def _total_size() -> int:
+    """Count a linked file only if it has no name outside the checkpoints: until then it is free."""
+    names_elsewhere: dict[int, int] = {}
+    size = 0
+    for folder, _, names in os.walk(checkpoints_dir()):
+        for name in names:
+            with suppress(FileNotFoundError):
+                status = os.lstat(f"{folder}/{name}")
+                left = names_elsewhere.get(status.st_ino, status.st_nlink) - 1
+                names_elsewhere[status.st_ino] = left
+                if not left:
+                    size += status.st_size
+    return size

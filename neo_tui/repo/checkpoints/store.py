@@ -15,12 +15,12 @@ from urllib.parse import quote, unquote
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import abbreviate, data_dir
-from neo_tui.repo.checkpoints.links import Links
+from neo_tui.repo.checkpoints.links import HardLinks
 
 MAX_BYTES = 4 << 30
-_SPARED_DISK = 256 << 20
+_RESERVED_DISK_BYTES = 256 << 20
 _BATCH_BYTES = 4 << 20  # Short transactions let others write during a first snapshot.
-_COMPRESSED_UP_TO = 10 << 20  # A command would wait too long for a larger file.
+_MAX_COMPRESSED_BYTES = 10 << 20  # A command would wait too long for a larger file.
 _SETUP = """
 PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON;
 CREATE TABLE IF NOT EXISTS objects (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
@@ -37,14 +37,14 @@ def stored_keys() -> list[str]:
     return [unquote(folder.name.removeprefix("repository-")) for folder in folders]
 
 
-class Store:
+class ObjectStore:
     """Safe to share between threads. Read and write it inside `in_use`."""
 
     def __init__(self, key: str) -> None:
         self.folder = checkpoints_dir() / f"repository-{quote(key, safe='')}"
         self._path = self.folder / "objects.db"
-        self.links = Links(self.folder)
-        self._guard = threading.RLock()
+        self.links = HardLinks(self.folder)
+        self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._unwritten: dict[str, bytes] = {}
         self._unwritten_bytes = 0
@@ -77,8 +77,8 @@ class Store:
     def put(self, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
         if digest not in self:
-            packed = zlib.compress(content, 1 if len(content) <= _COMPRESSED_UP_TO else 0)
-            with self._guard:
+            packed = zlib.compress(content, 1 if len(content) <= _MAX_COMPRESSED_BYTES else 0)
+            with self._lock:
                 self._unwritten[digest] = packed
                 self._unwritten_bytes += len(packed)
                 if self._unwritten_bytes > _BATCH_BYTES:
@@ -99,17 +99,17 @@ class Store:
         return int(rows[0][0]) if rows else 0
 
     def flush(self) -> None:
-        with self._guard:
+        with self._lock:
             if self._unwritten:
                 with self._db() as db:
                     insert = "INSERT OR IGNORE INTO objects VALUES (?, ?)"
                     db.executemany(insert, self._unwritten.items())
                 self._unwritten, self._unwritten_bytes = {}, 0
 
-    def room(self, share: float = 1) -> int:
+    def free_bytes(self, share: float = 1) -> int:
         """Return how many more bytes snapshots may add, to fill this share of the store."""
         size = self._path.stat().st_size if self._path.exists() else 0
-        free = shutil.disk_usage(self.folder).free - _SPARED_DISK
+        free = shutil.disk_usage(self.folder).free - _RESERVED_DISK_BYTES
         return min(int(MAX_BYTES * share) - size, free)
 
     def latest(self, workspace: str) -> str | None:
@@ -122,7 +122,7 @@ class Store:
 
     def pin(self, words: Iterable[str]) -> None:
         """Leave words for `pinned`, which last until this store is closed or its process dies."""
-        with self._guard:
+        with self._lock:
             if self._pins is None:
                 pins = self.folder / f"{uuid.uuid4().hex}.pins"
                 fcntl.flock(self._resources.enter_context(pins.open("a")), fcntl.LOCK_EX)
@@ -146,7 +146,7 @@ class Store:
 
     def erase_all_but(self, kept: set[str]) -> None:
         """Overwrite the rest and give its space back."""
-        with self._guard:
+        with self._lock:
             db = self._db()
             gone = [row for row in db.execute("SELECT digest FROM objects") if row[0] not in kept]
             with db:
@@ -156,13 +156,13 @@ class Store:
         self.links.erase_all_but(kept)
 
     def close(self) -> None:
-        with self._guard:
+        with self._lock:
             self.links.close()
             self._resources.close()
             self._connection = self._pins = None
 
     def _query(self, sql: str, *values: str) -> list[sqlite3.Row]:
-        with self._guard, self._db() as db:
+        with self._lock, self._db() as db:
             return db.execute(sql, values).fetchall()
 
     def _db(self) -> sqlite3.Connection:

@@ -5,11 +5,17 @@ from enum import IntEnum, auto
 
 from msgspec import Struct, msgpack
 
-from neo_tui.repo.checkpoints.store import Store
-from neo_tui.repo.checkpoints.values import Change, FileChange, Version, same, shown
+from neo_tui.repo.checkpoints.store import ObjectStore
+from neo_tui.repo.checkpoints.values import (
+    ChangeSet,
+    FileChange,
+    FileVersion,
+    display_path,
+    is_same_version,
+)
 
 
-class Kind(IntEnum):
+class FolderKind(IntEnum):
     """Each kind of folder has a budget of its own, and they are looked over in this order."""
 
     SOURCE = auto()
@@ -17,7 +23,7 @@ class Kind(IntEnum):
     GIT = auto()
 
 
-class Folder(Struct, frozen=True, array_like=True, omit_defaults=True):
+class FolderSnapshot(Struct, frozen=True, array_like=True, omit_defaults=True):
     mode: int = 0
     stamp: int = 0
     stamps: dict[bytes, int] = {}  # of all that it holds, but for folders
@@ -25,7 +31,7 @@ class Folder(Struct, frozen=True, array_like=True, omit_defaults=True):
     saved_bytes: int = 0
     has_unsaved: bool = False
     children: dict[bytes, str | int] = {}  # a folder's digest, or the stamp of one left out
-    kind: Kind = Kind.SOURCE
+    kind: FolderKind = FolderKind.SOURCE
     attributes: str = ""
     large_bytes: int = 0  # of copies that count as bulk, whatever the folder's kind
     has_links: bool = False
@@ -34,29 +40,29 @@ class Folder(Struct, frozen=True, array_like=True, omit_defaults=True):
     born: int = 0  # only for `.git`, to tell when a new one has taken its place
 
 
-_FOLDER = msgpack.Decoder(Folder)
-_VERSIONS = msgpack.Decoder(dict[bytes, Version])
+_FOLDER = msgpack.Decoder(FolderSnapshot)
+_VERSIONS = msgpack.Decoder(dict[bytes, FileVersion])
 
 
-def join(folder: bytes, leaf: bytes) -> bytes:
+def join_name(folder: bytes, leaf: bytes) -> bytes:
     return folder + b"/" + leaf if folder else leaf
 
 
-def put(store: Store, value: Folder | dict[bytes, Version]) -> str:
+def put(store: ObjectStore, value: FolderSnapshot | dict[bytes, FileVersion]) -> str:
     return store.put(msgpack.encode(value))
 
 
-def load(store: Store, digest: str | None) -> Folder:
-    return _FOLDER.decode(store.get(digest)) if digest else Folder()
+def load(store: ObjectStore, digest: str | None) -> FolderSnapshot:
+    return _FOLDER.decode(store.get(digest)) if digest else FolderSnapshot()
 
 
-def versions_in(store: Store, folder: Folder) -> dict[bytes, Version]:
+def load_versions(store: ObjectStore, folder: FolderSnapshot) -> dict[bytes, FileVersion]:
     return _VERSIONS.decode(store.get(folder.versions)) if folder.versions else {}
 
 
-def descend(
-    store: Store, tree: str, skipped: set[str] | None = None
-) -> Iterator[tuple[bytes, str, Folder]]:
+def walk_folders(
+    store: ObjectStore, tree: str, skipped: set[str] | None = None
+) -> Iterator[tuple[bytes, str, FolderSnapshot]]:
     """The name, digest and content of each folder."""
     pending = [(b"", tree)]
     while pending:
@@ -65,30 +71,30 @@ def descend(
             folder = load(store, digest)
             yield name, digest, folder
             children = folder.children.items()
-            pending += ((join(name, leaf), it) for leaf, it in children if isinstance(it, str))
+            pending += ((join_name(name, leaf), it) for leaf, it in children if isinstance(it, str))
 
 
-def gaps_in(name: bytes, folder: Folder) -> list[str]:
+def find_gaps(name: bytes, folder: FolderSnapshot) -> list[str]:
     """Return the paths in a folder that should be covered and are not."""
-    if folder.kind is Kind.GIT:
+    if folder.kind is FolderKind.GIT:
         return []
     leaves = (*folder.at_risk, *(leaf + b"/" for leaf in folder.skipped if leaf != b".git"))
-    return [shown(join(name, leaf)) for leaf in leaves]
+    return [display_path(join_name(name, leaf)) for leaf in leaves]
 
 
-def compare(store: Store, before: str, after: str) -> Change:
+def compare(store: ObjectStore, before: str, after: str) -> ChangeSet:
     return _Comparison(store).run(before, after)
 
 
 class _Comparison:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: ObjectStore) -> None:
         self._store = store
         self._files: list[FileChange] = []
         self._folders: list[FileChange] = []
         self._uncovered: dict[str, bool] = {}  # whether its earlier content is lost, by path
         self._pending: list[tuple[bytes, str | None, str | None]] = []
 
-    def run(self, before: str, after: str) -> Change:
+    def run(self, before: str, after: str) -> ChangeSet:
         self._pending.append((b"", before, after))
         while self._pending:
             name, old_digest, new_digest = self._pending.pop()
@@ -99,31 +105,37 @@ class _Comparison:
             self._compare_children(name, old, new)
         uncovered = tuple(sorted(self._uncovered))
         lost = tuple(path for path in uncovered if self._uncovered[path])
-        return Change(by_name(self._files), by_name(self._folders), uncovered, lost)
+        return ChangeSet(sort_by_name(self._files), sort_by_name(self._folders), uncovered, lost)
 
-    def _compare_files(self, name: bytes, old: Folder, new: Folder) -> None:
-        was, now = versions_in(self._store, old), versions_in(self._store, new)
+    def _compare_files(self, name: bytes, old: FolderSnapshot, new: FolderSnapshot) -> None:
+        was, now = load_versions(self._store, old), load_versions(self._store, new)
         unsaved = (old.stamps.keys() - was.keys()) | (new.stamps.keys() - now.keys())
         had_content = {*was, *old.at_risk}
         for leaf in old.stamps.keys() | new.stamps.keys():
             left, right = was.get(leaf), now.get(leaf)
             if leaf in unsaved:
                 if old.stamps.get(leaf) != new.stamps.get(leaf):
-                    self._uncovered[shown(join(name, leaf))] = leaf in had_content
-            elif same(left, right):
+                    self._uncovered[display_path(join_name(name, leaf))] = leaf in had_content
+            elif is_same_version(left, right):
                 continue
             elif left and not left.is_copied and not self._store.links.find(left.link):
-                self._uncovered[shown(join(name, leaf))] = True  # It was written in place.
+                self._uncovered[display_path(join_name(name, leaf))] = (
+                    True  # It was written in place.
+                )
             else:
-                self._files.append(FileChange(join(name, leaf), left, right))
+                self._files.append(FileChange(join_name(name, leaf), left, right))
 
-    def _compare_children(self, name: bytes, old: Folder, new: Folder) -> None:
+    def _compare_children(self, name: bytes, old: FolderSnapshot, new: FolderSnapshot) -> None:
         for leaf in old.children.keys() | new.children.keys():
-            child, left, right = join(name, leaf), old.children.get(leaf), new.children.get(leaf)
+            child, left, right = (
+                join_name(name, leaf),
+                old.children.get(leaf),
+                new.children.get(leaf),
+            )
             if left == right:
                 continue
             if isinstance(left, int) or isinstance(right, int):
-                self._uncovered[f"{shown(child)}/"] = leaf in old.skipped or (
+                self._uncovered[f"{display_path(child)}/"] = leaf in old.skipped or (
                     left is not None and leaf in new.skipped
                 )
             elif leaf == b".git":
@@ -139,19 +151,21 @@ class _Comparison:
             self._pending.append((name, left, None))
         if not left:
             self._folders.append(FileChange(name, None, _version_of(new)))
-        if right and (is_deleted or not left or not same(self._reflog(old), self._reflog(new))):
-            self._uncovered[f"{shown(name)}/"] = False
+        if right and (
+            is_deleted or not left or not is_same_version(self._reflog(old), self._reflog(new))
+        ):
+            self._uncovered[f"{display_path(name)}/"] = False
 
-    def _reflog(self, git: Folder) -> Version | None:
+    def _reflog(self, git: FolderSnapshot) -> FileVersion | None:
         logs = git.children.get(b"logs")
         folder = load(self._store, logs if isinstance(logs, str) else None)
-        return versions_in(self._store, folder).get(b"HEAD")
+        return load_versions(self._store, folder).get(b"HEAD")
 
 
-def _version_of(folder: Folder) -> Version | None:
-    return Version(folder.mode, attributes=folder.attributes) if folder.mode else None
+def _version_of(folder: FolderSnapshot) -> FileVersion | None:
+    return FileVersion(folder.mode, attributes=folder.attributes) if folder.mode else None
 
 
-def by_name(changes: list[FileChange]) -> tuple[FileChange, ...]:
+def sort_by_name(changes: list[FileChange]) -> tuple[FileChange, ...]:
     """A folder sorts before what it holds."""
     return tuple(sorted(changes, key=lambda change: change.name))

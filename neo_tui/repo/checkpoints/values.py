@@ -13,7 +13,7 @@ from neo_tui.config.printable import printable_path
 ONLY_COPY = "may be the only copy"
 
 
-class Version(Struct, frozen=True, array_like=True, omit_defaults=True):
+class FileVersion(Struct, frozen=True, array_like=True, omit_defaults=True):
     mode: int  # with the bits that tell a file from a link or a folder
     digest: str = ""  # of the copy, else equal to `link`; none for a folder or an unsaved file
     attributes: str = ""  # the digest of its owner and extended attributes, if they are unusual
@@ -28,7 +28,7 @@ class Version(Struct, frozen=True, array_like=True, omit_defaults=True):
         return self.digest not in ("", self.link)
 
 
-def same(one: Version | None, other: Version | None) -> bool:
+def is_same_version(one: FileVersion | None, other: FileVersion | None) -> bool:
     """Return whether two versions have the same mode and content, however each was saved."""
     if one is None or other is None:
         return one is other
@@ -39,7 +39,7 @@ def same(one: Version | None, other: Version | None) -> bool:
     return one.digest == other.digest
 
 
-class Action(StrEnum):
+class RestoreAction(StrEnum):
     RESTORED = auto()
     REMOVED = auto()
     RECREATED = auto()
@@ -47,111 +47,115 @@ class Action(StrEnum):
 
 class FileChange(Struct, frozen=True):
     name: bytes  # from the root; bytes, since JSON cannot hold a name that is not UTF-8
-    before: Version | None
-    after: Version | None
+    before: FileVersion | None
+    after: FileVersion | None
 
     @property
     def path(self) -> str:
-        return shown(self.name)
+        return display_path(self.name)
 
     @property
-    def action(self) -> Action:
+    def action(self) -> RestoreAction:
         """What this does as a step of a restoration."""
         if self.after is None:
-            return Action.REMOVED
-        return Action.RESTORED if self.before else Action.RECREATED
+            return RestoreAction.REMOVED
+        return RestoreAction.RESTORED if self.before else RestoreAction.RECREATED
 
 
-class Doubt(Struct, frozen=True):
+class UncertainFiles(Struct, frozen=True):
     """Files of a change that undo leaves alone unless the person ticks them."""
 
     reason: str
     names: tuple[bytes, ...]
 
 
-class Change(Struct, frozen=True, omit_defaults=True):
+class ChangeSet(Struct, frozen=True, omit_defaults=True):
     files: tuple[FileChange, ...] = ()
     folders: tuple[FileChange, ...] = ()  # made, removed or given another mode
     uncovered: tuple[str, ...] = ()  # changed, but not saved; a folder ends with a slash
     lost: tuple[str, ...] = ()  # those of `uncovered` whose earlier content may be gone for good
-    doubts: tuple[Doubt, ...] = ()
+    doubts: tuple[UncertainFiles, ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.files or self.folders or self.uncovered)
 
     @property
-    def inverse(self) -> "Change":
+    def inverse(self) -> "ChangeSet":
         files, folders = (
             tuple(FileChange(step.name, step.after, step.before) for step in steps)
             for steps in (self.files, self.folders)
         )
-        return Change(files, folders)
+        return ChangeSet(files, folders)
 
-    def doubting(self, reason: str, names: Iterable[bytes]) -> "Change":
+    def with_uncertain(self, reason: str, names: Iterable[bytes]) -> "ChangeSet":
         """Return this change with a doubt about those of its files that are among `names`."""
         doubted = tuple(sorted({file.name for file in self.files}.intersection(names)))
-        return replace(self, doubts=(*self.doubts, Doubt(reason, doubted))) if doubted else self
+        return (
+            replace(self, doubts=(*self.doubts, UncertainFiles(reason, doubted)))
+            if doubted
+            else self
+        )
 
-    def without(self, known: Sequence["Change"]) -> "Change":
+    def without(self, known: Sequence["ChangeSet"]) -> "ChangeSet":
         """Return what this change did beyond some others, which were made during it."""
         left = {it.name: it.after for change in known for it in (*change.files, *change.folders)}
 
         def rest(steps: tuple[FileChange, ...]) -> tuple[FileChange, ...]:
             since = (replace(it, before=left.get(it.name, it.before)) for it in steps)
-            return tuple(step for step in since if not same(step.before, step.after))
+            return tuple(step for step in since if not is_same_version(step.before, step.after))
 
-        paths = {shown(name) for name in left}.union(*(change.uncovered for change in known))
+        paths = {display_path(name) for name in left}.union(*(change.uncovered for change in known))
         uncovered = tuple(path for path in self.uncovered if path not in paths)
         lost = tuple(path for path in self.lost if path not in paths)
-        change = Change(rest(self.files), rest(self.folders), uncovered, lost)
+        change = ChangeSet(rest(self.files), rest(self.folders), uncovered, lost)
         for doubt in self.doubts:
-            change = change.doubting(doubt.reason, doubt.names)
+            change = change.with_uncertain(doubt.reason, doubt.names)
         return change
 
 
-class Mark(Struct, frozen=True, omit_defaults=True):
+class Checkpoint(Struct, frozen=True, omit_defaults=True):
     """How things stood before a call: the whole workspace, or one file."""
 
     tree: str = ""
     name: bytes = b""  # absolute if the file is outside the workspace
-    version: Version | None = None
+    version: FileVersion | None = None
     stamp: int = 0
     missing_folders: tuple[bytes, ...] = ()
     taken: int = 0  # in nanoseconds, by the clock that stamps files
 
 
-class Conflict(Struct, frozen=True):
+class RestoreConflict(Struct, frozen=True):
     path: str
     reason: str
     diff: str = ""  # from what the agent left to what someone else made of it
 
 
-class Restoration(Struct, frozen=True):
+class RestorePlan(Struct, frozen=True):
     """Steps that each lead from what is there now, `before`, to what will be, `after`."""
 
     files: tuple[FileChange, ...]
     folders: tuple[FileChange, ...]
-    conflicts: tuple[Conflict, ...]
+    conflicts: tuple[RestoreConflict, ...]
     uncovered: tuple[str, ...]
     doubts: dict[str, str] = {}  # the reason, by the path of the file
 
 
-def shown(name: bytes) -> str:
+def display_path(name: bytes) -> str:
     return printable_path(os.fsdecode(name))
 
 
-def listed(paths: Sequence[str], most: int = 3) -> str:
+def format_path_list(paths: Sequence[str], most: int = 3) -> str:
     named = ", ".join(paths[:most])
     return f"{named} and {len(paths) - most:,} more" if len(paths) > most else named
 
 
-def unit_of(path: str) -> str:
+def restore_unit(path: str) -> str:
     """Return what is restored or left as one: the file, or the whole `.git` folder it is in."""
     above, git, _ = f"/{path}".partition("/.git/")
     return (above + git)[1:]
 
 
-def folders_above(name: bytes) -> list[bytes]:
+def parent_folders(name: bytes) -> list[bytes]:
     """Outermost first, without the root."""
     parts = name.split(b"/")
     return [b"/".join(parts[:depth]) for depth in range(1, len(parts))]

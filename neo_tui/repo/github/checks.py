@@ -9,9 +9,9 @@ from msgspec import Struct
 from neo_tui.repo.github.gh import Json
 from neo_tui.repo.github.repository import Repository
 
-State = Literal["passed", "failed", "pending", "skipped"]
+CiState = Literal["passed", "failed", "pending", "skipped"]
 
-_STATES: dict[str | None, State] = {
+_STATES: dict[str | None, CiState] = {
     None: "pending",
     "pending": "pending",
     "success": "passed",
@@ -20,9 +20,9 @@ _STATES: dict[str | None, State] = {
 }
 
 
-class Check(Struct, frozen=True):
+class CiCheck(Struct, frozen=True):
     name: str
-    state: State
+    state: CiState
     outcome: str  # GitHub's own word, such as failure, timed_out or in_progress
     url: str = ""
     summary: str = ""
@@ -31,30 +31,32 @@ class Check(Struct, frozen=True):
     has_annotations: bool = False
 
 
-def read_checks(repository: Repository, commit: str) -> list[Check]:
+def read_checks(repository: Repository, commit: str) -> list[CiCheck]:
     """The latest of each. A fork's pull request has its checks in the base repository."""
     with ThreadPoolExecutor() as pool:
         runs, statuses = pool.map(
-            lambda path, key: repository.every(f"commits/{commit}/{path}", key),
+            lambda path, key: repository.get_all_pages(f"commits/{commit}/{path}", key),
             ("check-runs", "status"),
             ("check_runs", "statuses"),
         )
-    return sorted([*map(_run, runs), *map(_status, statuses)], key=lambda check: check.name)
+    return sorted(
+        [*map(_parse_check_run, runs), *map(_parse_status, statuses)], key=lambda check: check.name
+    )
 
 
-def read_unreported(repository: Repository, commit: str) -> list[Check]:
+def read_unreported_workflows(repository: Repository, commit: str) -> list[CiCheck]:
     """Return the workflows of GitHub Actions whose jobs may not all be among the checks.
 
     A job is listed only once it can start, and a workflow that is held or broken lists none.
     """
-    suites = repository.every(f"commits/{commit}/check-suites", "check_suites")
-    states: dict[str | None, State] = {
+    suites = repository.get_all_pages(f"commits/{commit}/check-suites", "check_suites")
+    states: dict[str | None, CiState] = {
         None: "pending",
         "action_required": "pending",
         "startup_failure": "failed",
     }
     return [
-        Check(
+        CiCheck(
             "a workflow's start",
             states[it["conclusion"]],
             it["conclusion"] or "queued",
@@ -66,19 +68,19 @@ def read_unreported(repository: Repository, commit: str) -> list[Check]:
     ]
 
 
-def overall(checks: Sequence[Check]) -> State | None:
+def overall_state(checks: Sequence[CiCheck]) -> CiState | None:
     """None if there are none, as there are for some seconds after a push."""
     states = {check.state for check in checks}
-    order: tuple[State, ...] = ("pending", "failed", "passed", "skipped")
+    order: tuple[CiState, ...] = ("pending", "failed", "passed", "skipped")
     return next((state for state in order if state in states), None)
 
 
-def read_log(repository: Repository, check: Check) -> str:
+def read_log(repository: Repository, check: CiCheck) -> str:
     (log,) = repository.ask(f"actions/jobs/{check.id}/logs", what=f"log of {check.name}")
     return log.decode("utf-8-sig", "replace")
 
 
-def read_annotations(repository: Repository, check: Check) -> list[str]:
+def read_annotations(repository: Repository, check: CiCheck) -> list[str]:
     """The first page of what it says about lines, without mere notices."""
     items = repository.get(f"check-runs/{check.id}/annotations")
     return [
@@ -88,9 +90,9 @@ def read_annotations(repository: Repository, check: Check) -> list[str]:
     ]
 
 
-def _run(item: Json) -> Check:
+def _parse_check_run(item: Json) -> CiCheck:
     output = item["output"]
-    return Check(
+    return CiCheck(
         name=item["name"],
         state=_STATES.get(item["conclusion"], "failed"),
         outcome=item["conclusion"] or item["status"],
@@ -102,8 +104,8 @@ def _run(item: Json) -> Check:
     )
 
 
-def _status(item: Json) -> Check:
-    return Check(
+def _parse_status(item: Json) -> CiCheck:
+    return CiCheck(
         name=item["context"],
         state=_STATES.get(item["state"], "failed"),
         outcome=item["state"],

@@ -1,4 +1,6 @@
-"""What people say on a pull request, and saying something there."""
+"""Reading and posting a pull request's comments and reviews, and finding the lines that can take a
+comment.
+"""
 
 from collections.abc import Container, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,17 +9,18 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from neo_tui.repo.github.gh import Json, Refused
-from neo_tui.repo.github.pulls import MAX_BODY, PullRequest, author_of
+from neo_tui.repo.diff import parse_hunks
+from neo_tui.repo.github.gh import GitHubRefused, Json
+from neo_tui.repo.github.pulls import MAX_BODY, PullRequest, author_login
 from neo_tui.repo.github.repository import Repository
 
-Kind = Literal["comment", "review", "line"]
-Verdict = Literal["COMMENT", "APPROVE", "REQUEST_CHANGES"]
+CommentKind = Literal["comment", "review", "line"]
+GitHubVerdict = Literal["COMMENT", "APPROVE", "REQUEST_CHANGES"]
 
 # Neo posts under the person's login, so only this tells its words from theirs.
 _SIGNATURE = "\n\n<!-- neo -->"
 # Only GraphQL knows whether a thread is resolved.
-_THREADS = """
+_THREADS_QUERY = """
 query($owner: String!, $name: String!, $number: Int!, $endCursor: String) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) {
     reviewThreads(first: 100, after: $endCursor) {
@@ -28,8 +31,8 @@ query($owner: String!, $name: String!, $number: Int!, $endCursor: String) {
 }"""
 
 
-class Comment(Struct, frozen=True):
-    kind: Kind
+class PullComment(Struct, frozen=True):
+    kind: CommentKind
     id: int  # unique within its kind
     author: str
     body: str
@@ -57,37 +60,39 @@ class LineComment(Struct, frozen=True):
     side: Literal["LEFT", "RIGHT"] = "RIGHT"  # LEFT numbers the lines of the merge base
 
 
-def read_comments(pull: PullRequest) -> list[Comment]:
+def read_comments(pull: PullRequest) -> list[PullComment]:
     """The conversation, the reviews and the comments on lines, oldest first."""
     number = pull.number
     paths = (f"issues/{number}/comments", f"pulls/{number}/reviews", f"pulls/{number}/comments")
     with ThreadPoolExecutor() as pool:
-        talk, reviews, lines = pool.map(lambda p: pull.repository.every(p, what=pull.what), paths)
+        talk, reviews, lines = pool.map(
+            lambda p: pull.repository.get_all_pages(p, what=pull.what), paths
+        )
     resolved_nodes = _resolved_threads(pull) if lines else set()
     resolved = {item["id"] for item in lines if item["node_id"] in resolved_nodes}
-    comments = [_comment("comment", item) for item in talk]
+    comments = [_parse_comment("comment", item) for item in talk]
     # GitHub wraps each lone comment on a line in a review that says nothing.
     comments += [
-        _comment("review", item)
+        _parse_comment("review", item)
         for item in reviews
         if item["state"] != "PENDING" and (item["body"] or item["state"] != "COMMENTED")
     ]
     unsent = {item["id"] for item in reviews if item["state"] == "PENDING"}
     comments += [
-        _comment("line", item, resolved)
+        _parse_comment("line", item, resolved)
         for item in lines
         if item["pull_request_review_id"] not in unsent
     ]
     return sorted(comments, key=lambda comment: comment.created_at)
 
 
-def writers_among(repository: Repository, logins: Iterable[str]) -> set[str]:
+def filter_writers(repository: Repository, logins: Iterable[str]) -> set[str]:
     """Those who may push. GitHub tells only someone who may, so for anyone else there are none."""
 
     def may_write(login: str) -> bool:
         try:
             found = repository.get(f"collaborators/{quote(login, safe='')}/permission")
-        except Refused:
+        except GitHubRefused:
             return False
         return found["permission"] in ("admin", "write")
 
@@ -96,19 +101,19 @@ def writers_among(repository: Repository, logins: Iterable[str]) -> set[str]:
         return {login for login, may in zip(asked, pool.map(may_write, asked), strict=True) if may}
 
 
-def post_comment(pull: PullRequest, body: str, answering: Comment | None = None) -> Comment:
+def post_comment(pull: PullRequest, body: str, answering: PullComment | None = None) -> PullComment:
     """In neo's name. An answer to a comment on a line goes into its thread."""
     fields = {"body": body[: MAX_BODY - len(_SIGNATURE)] + _SIGNATURE}
     if answering and answering.thread:
         path = f"pulls/{pull.number}/comments/{answering.thread}/replies"
-        return _comment("line", pull.repository.send("POST", path, fields, pull.what))
+        return _parse_comment("line", pull.repository.send("POST", path, fields, pull.what))
     path = f"issues/{pull.number}/comments"
-    return _comment("comment", pull.repository.send("POST", path, fields, pull.what))
+    return _parse_comment("comment", pull.repository.send("POST", path, fields, pull.what))
 
 
 def post_review(
-    pull: PullRequest, verdict: Verdict, body: str, comments: Sequence[LineComment]
-) -> Comment:
+    pull: PullRequest, verdict: GitHubVerdict, body: str, comments: Sequence[LineComment]
+) -> PullComment:
     """In the person's name, on `pull.head`. One line outside the diff gets all of it refused."""
     fields = {
         "commit_id": pull.head,
@@ -120,12 +125,12 @@ def post_review(
         ],
     }
     path = f"pulls/{pull.number}/reviews"
-    return _comment("review", pull.repository.send("POST", path, fields, pull.what))
+    return _parse_comment("review", pull.repository.send("POST", path, fields, pull.what))
 
 
-def find_review(pull: PullRequest, words: str) -> Comment | None:
-    items = pull.repository.every(f"pulls/{pull.number}/reviews", what=pull.what)
-    sent = (_comment("review", item) for item in items if item["state"] != "PENDING")
+def find_review(pull: PullRequest, words: str) -> PullComment | None:
+    items = pull.repository.get_all_pages(f"pulls/{pull.number}/reviews", what=pull.what)
+    sent = (_parse_comment("review", item) for item in items if item["state"] != "PENDING")
     return next((review for review in sent if words in review.body), None)
 
 
@@ -133,19 +138,21 @@ def _resolved_threads(pull: PullRequest) -> set[str]:
     """The node id of the first comment of each."""
     return {
         first["id"]
-        for page in pull.repository.query_pull(pull.number, _THREADS, "--paginate")
+        for page in pull.repository.query_pull(pull.number, _THREADS_QUERY, "--paginate")
         for thread in page["reviewThreads"]["nodes"] or ()
         if thread and thread["isResolved"]
         for first in filter(None, thread["comments"]["nodes"] or ())
     }
 
 
-def _comment(kind: Kind, item: Json, resolved: Container[int | None] = ()) -> Comment:
+def _parse_comment(
+    kind: CommentKind, item: Json, resolved: Container[int | None] = ()
+) -> PullComment:
     thread = (item.get("in_reply_to_id") or item["id"]) if kind == "line" else None
-    return Comment(
+    return PullComment(
         kind=kind,
         id=item["id"],
-        author=author_of(item),
+        author=author_login(item),
         body=item.get("body") or "",
         url=item["html_url"],
         created_at=item["submitted_at" if kind == "review" else "created_at"],
@@ -155,3 +162,20 @@ def _comment(kind: Kind, item: Json, resolved: Container[int | None] = ()) -> Co
         thread=thread,
         is_resolved=thread in resolved,
     )
+
+
+def read_commentable_lines(
+    pull: PullRequest, merge_base: str, head: str
+) -> set[tuple[str, str, int]]:
+    """Each as path, side and number. Asked by file, since one huge file fails the whole diff."""
+    if head == pull.head:
+        files = pull.repository.get_all_pages(f"pulls/{pull.number}/files", what=pull.what)
+    else:  # This lists only the first 300.
+        compared = pull.repository.get(f"compare/{merge_base}...{head}", f"commit {head[:12]}")
+        files = compared.get("files", [])
+    return {
+        (file["filename"], *(("LEFT", line.old) if line.sign == "-" else ("RIGHT", line.new)))
+        for file in files
+        for hunk in parse_hunks(file.get("patch", ""))
+        for line in hunk.lines
+    }

@@ -11,41 +11,41 @@ from typing import Any, NamedTuple
 import msgspec
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.programs import find_program, own_path
-from neo_tui.config.wording import duration, one_line
-from neo_tui.safety.masking import masker_at
+from neo_tui.config.format import format_duration, one_line
+from neo_tui.config.programs import find_program, trusted_path
+from neo_tui.masking.masker import masker_at
 
 Json = dict[str, Any]
 
 TIMEOUT = 120
 _LOGGED_OUT = 4  # gh's exit status
-_UNSTATED_WAIT = 60  # what GitHub asks for when it names no time
-_DECORATING = ("GH_DEBUG", "DEBUG", "GH_FORCE_TTY", "CLICOLOR_FORCE")
+_DEFAULT_RETRY_SECONDS = 60  # what GitHub asks for when it names no time
+_OUTPUT_VARIABLES = ("GH_DEBUG", "DEBUG", "GH_FORCE_TTY", "CLICOLOR_FORCE")
 # A recent gh prints a coloured log only with this option, which an older one refuses.
-_COLOURS = "--allow-escape-sequences"
-_HEAD = re.compile(rb"(?:\A|\n)HTTP/[\d.]+ (\d{3})[^\n]*\n((?:[^\r\n]+\r\n)*)\r\n")
+_ALLOW_ESCAPES_FLAG = "--allow-escape-sequences"
+_RESPONSE_HEAD = re.compile(rb"(?:\A|\n)HTTP/[\d.]+ (\d{3})[^\n]*\n((?:[^\r\n]+\r\n)*)\r\n")
 
 
 class GitHubError(NeoError):
     """A request failed. If it is none of the kinds below, a later one may succeed."""
 
 
-class NoAccess(GitHubError):
+class GitHubAuthError(GitHubError):
     """gh is missing or logged out, which only the person can mend."""
 
 
-class Refused(GitHubError):
+class GitHubRefused(GitHubError):
     """GitHub understood, and said no."""
 
 
-class NotFound(Refused):
+class GitHubNotFound(GitHubRefused):
     """Or hidden from this login: GitHub does not tell the two apart."""
 
 
 class RateLimited(GitHubError):
     def __init__(self, until: float) -> None:
         clock = time.strftime("%H:%M", time.localtime(until))
-        wait = duration(max(until - time.time(), 0))
+        wait = format_duration(max(until - time.time(), 0))
         super().__init__(f"GitHub's rate limit is used up. Try again at {clock}, in {wait}.")
         self.until = until
 
@@ -56,26 +56,26 @@ class _Response(NamedTuple):
     body: bytes
 
 
-class _Fault(msgspec.Struct):
+class _ErrorDetail(msgspec.Struct):
     code: str
     field: str = "request"
     message: str = ""
 
 
-class _Refusal(msgspec.Struct):
-    errors: list[str | _Fault]
+class _ErrorBody(msgspec.Struct):
+    errors: list[str | _ErrorDetail]
 
 
 def run_gh(
     *arguments: str, folder: Path = Path("/"), stdin: bytes = b""
 ) -> subprocess.CompletedProcess[bytes]:
     if (program := find_program("gh")) is None:
-        raise NoAccess(
+        raise GitHubAuthError(
             "This needs GitHub's `gh`, which was not found. "
             "Install it from https://cli.github.com, then run `gh auth login`."
         )
-    env = {name: value for name, value in os.environ.items() if name not in _DECORATING}
-    env |= {"PATH": own_path(), "GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1"}
+    env = {name: value for name, value in os.environ.items() if name not in _OUTPUT_VARIABLES}
+    env |= {"PATH": trusted_path(), "GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1"}
     try:
         ran = subprocess.run(
             [program, *arguments],
@@ -86,9 +86,13 @@ def run_gh(
             timeout=TIMEOUT,
         )
     except subprocess.TimeoutExpired:
-        raise GitHubError(f"GitHub did not answer in {duration(TIMEOUT)}. Try again.") from None
+        raise GitHubError(
+            f"GitHub did not answer in {format_duration(TIMEOUT)}. Try again."
+        ) from None
     if ran.returncode == _LOGGED_OUT or b"(HTTP 401)" in ran.stderr or b"HTTP 401:" in ran.stderr:
-        raise NoAccess("`gh` is not logged in, or its login has expired. Run `gh auth login`.")
+        raise GitHubAuthError(
+            "`gh` is not logged in, or its login has expired. Run `gh auth login`."
+        )
     return ran
 
 
@@ -100,20 +104,22 @@ def request(
     stdin = json.dumps(masker_at(None).mask_all(body)).encode() if body else b""
     command = ("api", f"--hostname={host}", "--include", *options)
     ran = run_gh(*command, "--", path, stdin=stdin)
-    if not body and _COLOURS.encode() in ran.stderr:
-        ran = run_gh(*command, _COLOURS, "--", path)
+    if not body and _ALLOW_ESCAPES_FLAG.encode() in ran.stderr:
+        ran = run_gh(*command, _ALLOW_ESCAPES_FLAG, "--", path)
     # A log can hold anything, also what looks like the head of a further page.
-    _, *parts = _HEAD.split(ran.stdout, maxsplit=0 if "--paginate" in options else 1)
+    _, *parts = _RESPONSE_HEAD.split(ran.stdout, maxsplit=0 if "--paginate" in options else 1)
     pages = [
-        _Response(int(status), _headers(head), content)
+        _Response(int(status), _parse_headers(head), content)
         for status, head, content in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
     ]
     if ran.returncode or not pages:
-        raise _explain(pages[-1] if pages else _Response(0, {}, b""), complaint(ran), what)
+        raise _error_from_response(
+            pages[-1] if pages else _Response(0, {}, b""), format_stderr(ran), what
+        )
     return [page.body for page in pages]
 
 
-def parsed(page: bytes) -> Any:
+def parse_json(page: bytes) -> Any:
     try:
         return json.loads(page)
     except ValueError:
@@ -122,37 +128,41 @@ def parsed(page: bytes) -> Any:
         ) from None
 
 
-def complaint(ran: subprocess.CompletedProcess[bytes]) -> str:
+def format_stderr(ran: subprocess.CompletedProcess[bytes]) -> str:
     return one_line(ran.stderr.decode(errors="replace").removeprefix("gh: "), 400).rstrip(".")
 
 
-def not_found(what: str) -> NotFound:
-    return NotFound(f"GitHub has no {what}, or your login cannot see it. See `gh auth status`.")
+def not_found_error(what: str) -> GitHubNotFound:
+    return GitHubNotFound(
+        f"GitHub has no {what}, or your login cannot see it. See `gh auth status`."
+    )
 
 
-def _headers(head: bytes) -> dict[str, str]:
+def _parse_headers(head: bytes) -> dict[str, str]:
     pairs = (line.partition(": ") for line in head.decode(errors="replace").splitlines())
     return {name.lower(): value for name, _, value in pairs}
 
 
-def _explain(last: _Response, said: str, what: str) -> GitHubError:
+def _error_from_response(last: _Response, said: str, what: str) -> GitHubError:
     if last.status == 429 or "rate limit" in said.lower():
         if (wait := last.headers.get("retry-after", "")).isdecimal():
             return RateLimited(time.time() + int(wait))
         if last.headers.get("x-ratelimit-remaining") == "0":
             return RateLimited(float(last.headers["x-ratelimit-reset"]))
-        return RateLimited(time.time() + _UNSTATED_WAIT)
+        return RateLimited(time.time() + _DEFAULT_RETRY_SECONDS)
     if last.status in (404, 410):
-        return not_found(what)
+        return not_found_error(what)
     if 400 <= last.status < 500:
-        return Refused(f"GitHub refused a request about {what}: {_reasons(last.body) or said}.")
+        return GitHubRefused(
+            f"GitHub refused a request about {what}: {_format_error_details(last.body) or said}."
+        )
     return GitHubError(f"A request to GitHub about {what} failed: {said}.")
 
 
-def _reasons(body: bytes) -> str:
+def _format_error_details(body: bytes) -> str:
     """gh prints only the message, which is often just "Validation Failed"."""
     try:
-        errors = msgspec.json.decode(body, type=_Refusal).errors
+        errors = msgspec.json.decode(body, type=_ErrorBody).errors
     except msgspec.DecodeError:
         return ""
     reasons = (

@@ -5,8 +5,8 @@ from contextlib import suppress
 from msgspec import Struct
 
 from neo_tui.config.errors import UsageError
-from neo_tui.repo.github.gh import Json, NotFound
-from neo_tui.repo.github.pulls import author_of
+from neo_tui.repo.github.gh import GitHubNotFound, Json
+from neo_tui.repo.github.pulls import author_login
 from neo_tui.repo.github.repository import Repository
 
 
@@ -23,15 +23,15 @@ def read_issue(repository: Repository, number: int) -> Issue:
     item = repository.get(f"issues/{number}", f"issue {repository}#{number}")
     if "pull_request" in item:
         raise UsageError(f"{repository}#{number} is a pull request. Name an issue.")
-    return _issue(item)
+    return _parse_issue(item)
 
 
 def read_sub_issues(repository: Repository, number: int) -> list[Issue]:
-    with suppress(NotFound):  # An older Enterprise server has no such thing.
-        return [*map(_issue, repository.every(f"issues/{number}/sub_issues"))]
+    with suppress(GitHubNotFound):  # An older Enterprise server has no such thing.
+        return [*map(_parse_issue, repository.get_all_pages(f"issues/{number}/sub_issues"))]
     return []
 
 
-def _issue(item: Json) -> Issue:
+def _parse_issue(item: Json) -> Issue:
     body, is_open = item.get("body") or "", item["state"] == "open"
-    return Issue(item["number"], item["title"], body, author_of(item), item["html_url"], is_open)
+    return Issue(item["number"], item["title"], body, author_login(item), item["html_url"], is_open)

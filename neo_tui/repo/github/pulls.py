@@ -6,37 +6,37 @@ from urllib.parse import urlencode
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.repo.github.gh import Json, Refused
+from neo_tui.repo.github.gh import GitHubRefused, Json
 from neo_tui.repo.github.repository import Repository
 
 MAX_BODY = 65_536  # characters, in a description or a comment
 MAX_TITLE = 256
 
-_HINDRANCES = {
+_MERGE_BLOCKERS = {
     "blocked": "branch protection requires a review or a check that it lacks",
     "behind": "branch protection requires it to be up to date with its base",
     "dirty": "it conflicts with its base",
     "draft": "it is a draft",
 }
-_METHODS = {
+_MERGE_METHODS = {
     "merge": "allow_merge_commit",
     "squash": "allow_squash_merge",
     "rebase": "allow_rebase_merge",
 }
 # Version 2026-03-10 of the REST API drops `merge_commit_sha`, and gh chooses the version.
-_MERGE_COMMIT = """
+_MERGE_COMMIT_QUERY = """
 query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) { mergeCommit { oid } } }
 }"""
 
 
-class HeadMoved(Refused):
+class HeadMoved(GitHubRefused):
     """The pull request is no longer at the commit that was looked at."""
 
 
-class NotMergeable(Refused):
+class NotMergeable(GitHubRefused):
     def __init__(self, pull: "PullRequest", state: str) -> None:
-        why = _HINDRANCES.get(state, "GitHub has not yet worked out whether it can be")
+        why = _MERGE_BLOCKERS.get(state, "GitHub has not yet worked out whether it can be")
         super().__init__(
             f"{pull} was not merged, as {'it is closed' if state == 'closed' else why}."
         )
@@ -76,10 +76,10 @@ class PullRequest(Struct, frozen=True):
 
 def read_pull(repository: Repository, number: int) -> PullRequest:
     what = f"pull request {repository}#{number}"
-    pull = _pull(repository.host, repository.get(f"pulls/{number}", what))
+    pull = _parse_pull(repository.host, repository.get(f"pulls/{number}", what))
     if pull.state != "merged":
         return pull
-    commit = repository.query_pull(number, _MERGE_COMMIT)[0]["mergeCommit"]
+    commit = repository.query_pull(number, _MERGE_COMMIT_QUERY)[0]["mergeCommit"]
     return replace(pull, merge_commit=commit and commit["oid"])
 
 
@@ -92,7 +92,7 @@ def find_pull(
     """The latest from a branch, which is in `fork` if one is given."""
     source = fork or repository
     query = urlencode({"state": state, "head": f"{source.owner}:{branch}"})
-    pulls = (_pull(repository.host, item) for item in repository.get(f"pulls?{query}"))
+    pulls = (_parse_pull(repository.host, item) for item in repository.get(f"pulls?{query}"))
     # An organisation can own both a repository and its fork.
     return next((p for p in pulls if str(p.head_repository).lower() == str(source).lower()), None)
 
@@ -113,7 +113,7 @@ def open_pull(
     fields = {"head": head, "base": base, "title": title[:MAX_TITLE], "body": body[:MAX_BODY]}
     if source != repository and source.owner == repository.owner:
         fields["head_repo"] = source.name
-    return _pull(repository.host, repository.send("POST", "pulls", fields))
+    return _parse_pull(repository.host, repository.send("POST", "pulls", fields))
 
 
 def default_branch(repository: Repository) -> str:
@@ -132,16 +132,16 @@ def merge_pull(repository: Repository, number: int, head: str) -> str:
     if state not in ("clean", "unstable", "has_hooks"):
         raise NotMergeable(pull, state)
     settings = repository.get("")
-    method = next((name for name, key in _METHODS.items() if settings.get(key)), "merge")
+    method = next((name for name, key in _MERGE_METHODS.items() if settings.get(key)), "merge")
     fields = {"sha": head, "merge_method": method}
     return str(repository.send("PUT", f"pulls/{number}/merge", fields, pull.what)["sha"])
 
 
-def author_of(item: Json) -> str:
+def author_login(item: Json) -> str:
     return str((item["user"] or {}).get("login", "ghost"))
 
 
-def _pull(host: str, item: Json) -> PullRequest:
+def _parse_pull(host: str, item: Json) -> PullRequest:
     head, base = item["head"], item["base"]
     return PullRequest(
         repository=Repository(host, base["repo"]["full_name"]),
@@ -149,7 +149,7 @@ def _pull(host: str, item: Json) -> PullRequest:
         url=item["html_url"],
         title=item["title"],
         body=item["body"] or "",
-        author=author_of(item),
+        author=author_login(item),
         state="merged" if item["merged_at"] else item["state"],
         head=head["sha"],
         branch=head["ref"],

@@ -14,42 +14,48 @@ from neo_tui.repo.github.repository import Repository, find_repository
 FETCH_TIMEOUT = 600
 _URL = re.compile(r"(?P<server>.*[:/])(?P<name>[^:/]+/[^:/]+?)(\.git)?/?")
 # Only objects arrive: no branch, tag or FETCH_HEAD of the user's changes.
-_QUIETLY = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "-q")
+_FETCH_OPTIONS = (
+    "--no-tags",
+    "--no-write-fetch-head",
+    "--no-recurse-submodules",
+    "--refmap=",
+    "-q",
+)
 
 
-class Revision(Struct, frozen=True):
+class PullRevision(Struct, frozen=True):
     head: str
     merge_base: str
 
 
-def fetch_pull(root: Path, pull: PullRequest) -> Revision:
+def fetch_pull(root: Path, pull: PullRequest) -> PullRevision:
     """Bring exactly `pull.head` into the user's repository, also if it has moved since.
 
     No ref holds it, so git may drop it after two weeks unless a run starts from it.
     """
-    fetch_commits(root, pull.repository, pull.head, pull.base)
+    fetch_from_github(root, pull.repository, pull.head, pull.base)
     git = Git(root)
     if found := git.lines("merge-base", pull.base, pull.head, may_miss=True):
         # Only git as the user may fetch the files that a partial clone lacks.
         as_user = Git(root, as_user=True, timeout=FETCH_TIMEOUT)
         as_user.run("diff-tree", "-r", "--shortstat", found[0], pull.head)
-        return Revision(pull.head, found[0])
+        return PullRevision(pull.head, found[0])
     if git.lines("rev-parse", "--is-shallow-repository") == ["true"]:
         raise GitError(f"This clone is too shallow to hold {pull}. Run `git fetch --unshallow`.")
     raise GitError(f"{pull} shares no history with {pull.base_branch}.")
 
 
-def fetch_commits(root: Path, repository: Repository, *commits: str) -> None:
+def fetch_from_github(root: Path, repository: Repository, *commits: str) -> None:
     """A repository also serves the commits of pull requests from its forks."""
     require_safe_connection(root)
     git = Git(root, as_user=True, timeout=FETCH_TIMEOUT)
     # For what is here already, with all its history, git opens no connection.
-    git.run("fetch", *_QUIETLY, "--", remote_for(root, repository), *commits)
+    git.run("fetch", *_FETCH_OPTIONS, "--", find_remote(root, repository), *commits)
 
 
-def remote_for(root: Path, repository: Repository) -> str:
+def find_remote(root: Path, repository: Repository) -> str:
     """The name of the remote that leads to it: on its host, or else by what may be an alias."""
-    remotes = _remotes(root)
+    remotes = _read_remotes(root)
     named = [each for each in remotes if remotes[each]["name"].lower() == repository.name.lower()]
     if not named and remotes and find_repository(root) == repository:
         named = [*remotes]  # It was renamed, and GitHub redirects.
@@ -70,11 +76,11 @@ def head_url(root: Path, pull: PullRequest) -> str:
     """Where its branch is, also in a fork, by the protocol and host alias that the user has."""
     if pull.head_repository is None:
         raise GitError(f"The fork that {pull} came from was deleted.")
-    url = _remotes(root)[remote_for(root, pull.repository)]
+    url = _read_remotes(root)[find_remote(root, pull.repository)]
     return f"{url['server']}{pull.head_repository.name}.git"
 
 
-def pushed_to(root: Path, remote: str, repository: Repository) -> Repository:
+def find_push_repository(root: Path, remote: str, repository: Repository) -> Repository:
     """Where a push to that remote, or URL, goes: to `repository`, or to a fork of it."""
     if ":" not in remote:
         remote = Git(root).lines("remote", "get-url", "--push", "--", remote)[0]
@@ -85,7 +91,7 @@ def pushed_to(root: Path, remote: str, repository: Repository) -> Repository:
     return Repository(repository.host, named.get("")["full_name"])  # It may have been renamed.
 
 
-def _remotes(root: Path) -> dict[str, re.Match[str]]:
+def _read_remotes(root: Path) -> dict[str, re.Match[str]]:
     rows = (line.split() for line in Git(root).lines("remote", "--verbose"))
     urls = {row[0]: _URL.fullmatch(row[1]) for row in rows if "(fetch)" in row}
     return {remote: url for remote, url in urls.items() if url}

@@ -1,23 +1,25 @@
-"""Which repository on GitHub is meant, and requests about it."""
+"""A repository on GitHub: finding it, sending it requests, and reading its branches and releases."""
 
 import json
 import os
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from msgspec import Struct
 
 from neo_tui.config.errors import UsageError
-from neo_tui.config.wording import one_line
+from neo_tui.config.format import one_line
 from neo_tui.repo.github.gh import (
+    GitHubAuthError,
     GitHubError,
+    GitHubNotFound,
     Json,
-    NoAccess,
     RateLimited,
-    complaint,
-    not_found,
-    parsed,
+    format_stderr,
+    not_found_error,
+    parse_json,
     request,
     run_gh,
 )
@@ -44,15 +46,15 @@ class Repository(Struct, frozen=True):
         return self.name.partition("/")[0]
 
     def get(self, path: str, what: str = "") -> Any:
-        return parsed(self.ask(path, what=what)[0])
+        return parse_json(self.ask(path, what=what)[0])
 
-    def every(self, path: str, key: str | None = None, what: str = "") -> list[Json]:
+    def get_all_pages(self, path: str, key: str | None = None, what: str = "") -> list[Json]:
         """The items of all pages. Some listings keep theirs under a `key`."""
-        pages = map(parsed, self.ask(path, "--paginate", what=what))
+        pages = map(parse_json, self.ask(path, "--paginate", what=what))
         return [item for page in pages for item in (page[key] if key else page)]
 
     def send(self, method: str, path: str, body: Json, what: str = "") -> Any:
-        return parsed(self.ask(path, f"--method={method}", what=what, body=body)[0])
+        return parse_json(self.ask(path, f"--method={method}", what=what, body=body)[0])
 
     def query_pull(self, number: int, query: str, *options: str) -> list[Json]:
         """The `pullRequest` of each page of a GraphQL query on `$owner`, `$name` and `$number`."""
@@ -60,7 +62,7 @@ class Repository(Struct, frozen=True):
         texts = {"query": query, "owner": owner, "name": name}
         options += (f"--field=number={number}", *(f"--raw-field={k}={v}" for k, v in texts.items()))
         pages = request(self.host, "graphql", *options, what=f"pull request {self}#{number}")
-        return [parsed(page)["data"]["repository"]["pullRequest"] for page in pages]
+        return [parse_json(page)["data"]["repository"]["pullRequest"] for page in pages]
 
     def ask(
         self, path: str, *options: str, what: str = "", body: Json | None = None
@@ -75,12 +77,12 @@ def find_repository(folder: Path, name: str | None = None) -> Repository:
     Never pass a run's clone, whose remotes its agent can set.
     """
     if name is None:
-        return _view(folder)
+        return _view_repository(folder)
     if not (found := _REPOSITORY.fullmatch(name.strip())):
         raise UsageError(f"{one_line(name, 80)!r} is no repository. Write it like owner/name.")
     if found["host"]:
-        return Repository(_known(found["host"].lower()), found["name"])
-    return _view(folder, found["name"])
+        return Repository(_require_known_host(found["host"].lower()), found["name"])
+    return _view_repository(folder, found["name"])
 
 
 def is_reference(text: str) -> bool:
@@ -99,13 +101,13 @@ def find_reference(folder: Path, text: str) -> tuple[Repository, int]:
     )
 
 
-def own_login(repository: Repository) -> str:
-    return str(parsed(request(repository.host, "user", what="account for you")[0])["login"])
+def read_own_login(repository: Repository) -> str:
+    return str(parse_json(request(repository.host, "user", what="account for you")[0])["login"])
 
 
-def _view(folder: Path, *name: str) -> Repository:
+def _view_repository(folder: Path, *name: str) -> Repository:
     ran = run_gh("repo", "view", "--json=url", *name, folder=folder)
-    said = complaint(ran)
+    said = format_stderr(ran)
     if not ran.returncode and (found := _REPOSITORY.fullmatch(json.loads(ran.stdout)["url"])):
         return Repository(found["host"], found["name"])
     if "rate limit" in said.lower():
@@ -113,7 +115,7 @@ def _view(folder: Path, *name: str) -> Repository:
         if limits.strip().isdigit():
             raise RateLimited(float(limits))
     if missing := re.search(r"Could not resolve to a Repository with the name '(.*)'", said):
-        raise not_found(f"repository {missing[1]}")
+        raise not_found_error(f"repository {missing[1]}")
     if re.search(r"git remotes|not a git repository", said):
         raise UsageError(
             "This folder has no remote on a GitHub host that `gh` is logged in to. "
@@ -122,10 +124,39 @@ def _view(folder: Path, *name: str) -> Repository:
     raise GitHubError(f"gh could not find the repository: {said}.")
 
 
-def _known(host: str) -> str:
+def _require_known_host(host: str) -> str:
     """gh would send GH_ENTERPRISE_TOKEN to any host that it is given."""
     if host in ("github.com", os.environ.get("GH_HOST")):
         return host
     if not run_gh("config", "get", f"--host={host}", "user").stdout.strip():
-        raise NoAccess(f"`gh` is not logged in to {host}. Run `gh auth login --hostname {host}`.")
+        raise GitHubAuthError(
+            f"`gh` is not logged in to {host}. Run `gh auth login --hostname {host}`."
+        )
     return host
+
+
+def read_branch_tip(repository: Repository, branch: str) -> str | None:
+    try:
+        return str(repository.get(f"git/ref/heads/{quote(branch)}")["object"]["sha"])
+    except GitHubNotFound:
+        return None
+
+
+class Release(Struct, frozen=True):
+    tag: str
+    name: str
+    notes: str
+    url: str
+    published_at: str
+
+
+def latest_release(repository: Repository) -> Release | None:
+    """Neither a draft nor a prerelease counts."""
+    try:
+        item = repository.get("releases/latest")
+    except GitHubNotFound:
+        repository.get("")  # A missing repository gets the same answer, and is an error.
+        return None
+    tag = item["tag_name"]
+    notes, published_at = item.get("body") or "", item["published_at"] or ""
+    return Release(tag, item["name"] or tag, notes, item["html_url"], published_at)

@@ -1,1 +1,1 @@
-"""All the git of a run: where it starts, its clone, and how its work comes home."""
+"""The git side of a run: its start point, its clone, and the syncing and merging of its commits."""

@@ -11,8 +11,7 @@ from itertools import accumulate
 from pathlib import Path, PurePath
 
 from neo_tui.agent.messages import ToolCall
-from neo_tui.runs.clone.clone import Clone
-from neo_tui.runs.clone.inventory import Inventory
+from neo_tui.runs.clone.clone import Clone, FileInventory
 
 _BUILT = re.compile(
     r"""(?:.*?/)??
@@ -51,7 +50,7 @@ def _words(text: str) -> list[str]:
 
 def record_builds(clone: Clone, written: set[Path]) -> set[str]:
     """Record the build output as it is now. Return the folders in which the agent has made some."""
-    inventory, loose = Inventory.of(clone.folder), clone.loose_files()
+    inventory, loose = FileInventory.load(clone.folder), clone.unstaged_files()
     names = {name: match[0] for name in loose if (match := _BUILT.match(name))}
     if not names:
         return set()

@@ -18,18 +18,24 @@ import msgspec
 from msgspec import Struct
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place, write_private
-from neo_tui.repo.fork_point import resolve
-from neo_tui.repo.git import Git, as_records
-from neo_tui.runs.clone.parts import absent
-from neo_tui.runs.clone.start import PATIENCE
-from neo_tui.runs.clone.trees import changed, copy_of_index, is_on_disk, new_sizes, unstage
+from neo_tui.config.paths import Project, write_private
+from neo_tui.repo.fork_point import resolve_commit
+from neo_tui.repo.git import Git, encode_nul_separated
+from neo_tui.runs.clone.sources import find_missing_objects
+from neo_tui.runs.clone.start import GIT_TIMEOUT
+from neo_tui.runs.clone.trees import (
+    is_on_disk,
+    list_changed_paths,
+    read_new_sizes,
+    temporary_index,
+    unstage,
+)
 
-BLOCK = 4096  # bytes, the least that a file takes on disk
-SPARE = 1 << 20  # bytes, for git's refs and logs
+BLOCK_BYTES = 4096  # bytes, the least that a file takes on disk
+SPARE_BYTES = 1 << 20  # bytes, for git's refs and logs
 
 
-class Checkout(Struct, frozen=True):
+class CheckoutPlan(Struct, frozen=True):
     head: str
     before: str  # the tree of the files on disk
     after: str
@@ -39,24 +45,24 @@ class Checkout(Struct, frozen=True):
 
 
 @contextmanager
-def locked(place: Place) -> Iterator[Git]:
+def lock_worktree(project: Project) -> Iterator[Git]:
     """Wait for any other merge in this worktree, roll back one that died, and give its git."""
-    assert place.git_dir
-    lock = os.open(place.git_dir, os.O_RDONLY)
+    assert project.git_dir
+    lock = os.open(project.git_dir, os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        git = _git_holding(place.root, lock)
+        git = _git_with_lock(project.root, lock)
         if (record := _git_path(git, "neo-merge")).exists():
-            _roll_back(git, msgspec.json.decode(record.read_bytes(), type=Checkout))
+            _roll_back(git, msgspec.json.decode(record.read_bytes(), type=CheckoutPlan))
             record.unlink()
         yield git
     finally:
         os.close(lock)
 
 
-def check_out(git: Git, checkout: Checkout) -> None:
+def check_out(git: Git, checkout: CheckoutPlan) -> None:
     """Make the change, with the git that `locked` gave. It outlasts Ctrl+C."""
-    _require_room(git, checkout)
+    _require_disk_space(git, checkout)
     (lock,) = git.pass_fds
     plan = msgspec.json.encode(checkout)
     process = subprocess.Popen(
@@ -72,14 +78,16 @@ def check_out(git: Git, checkout: Checkout) -> None:
     except KeyboardInterrupt:  # A second one stops the waiting, and the merge still completes.
         _, errors = process.communicate()
     if process.returncode != 0:
-        raise NeoError(errors.decode(errors="replace").strip() or _cut_short("it was killed"))
+        raise NeoError(
+            errors.decode(errors="replace").strip() or _format_interruption("it was killed")
+        )
 
 
-def _require_room(git: Git, checkout: Checkout) -> None:
+def _require_disk_space(git: Git, checkout: CheckoutPlan) -> None:
     """Refuse early, since a rollback needs some room too."""
-    sizes = new_sizes(git, checkout.before, checkout.after).values()
+    sizes = read_new_sizes(git, checkout.before, checkout.after).values()
     index = _git_path(git, "index")
-    needed = sum(sizes) + BLOCK * len(sizes) + SPARE
+    needed = sum(sizes) + BLOCK_BYTES * len(sizes) + SPARE_BYTES
     needed += index.stat().st_size if index.exists() else 0
     if needed > (free := shutil.disk_usage(git.folder).free):
         raise NeoError(
@@ -88,19 +96,19 @@ def _require_room(git: Git, checkout: Checkout) -> None:
         )
 
 
-def _perform(git: Git, plan: bytes) -> None:
-    checkout = msgspec.json.decode(plan, type=Checkout)
+def _apply_plan(git: Git, plan: bytes) -> None:
+    checkout = msgspec.json.decode(plan, type=CheckoutPlan)
     write_private(record := _git_path(git, "neo-merge"), plan)
     try:
         _change_files(git, checkout)
     except (NeoError, OSError) as error:
         cause = "\n".join(str(error).splitlines()[:3])  # Git may have a line for every file.
-        if shutil.disk_usage(git.folder).free < SPARE:
+        if shutil.disk_usage(git.folder).free < SPARE_BYTES:
             cause = "the disk is full."
         try:
             _roll_back(git, checkout)
         except (NeoError, OSError):
-            raise NeoError(_cut_short(cause)) from None
+            raise NeoError(_format_interruption(cause)) from None
         record.unlink()
         raise NeoError(f"Nothing was merged: {cause}") from None
     record.unlink()
@@ -108,25 +116,28 @@ def _perform(git: Git, plan: bytes) -> None:
         git.run("update-ref", checkout.ref, checkout.tip)
 
 
-def _change_files(git: Git, checkout: Checkout) -> None:
+def _change_files(git: Git, checkout: CheckoutPlan) -> None:
     if checkout.commit:
         careful = ("--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures")
         git.run("merge", "--quiet", "--no-squash", "--ff-only", *careful, checkout.commit)
         return
-    with _index_of(git, checkout.before) as scratch:
+    with _scratch_index(git, checkout.before) as scratch:
         trees = (checkout.before, checkout.after)
         scratch.run("read-tree", "-m", "-u", "--no-recurse-submodules", *trees)
 
 
-def _roll_back(git: Git, checkout: Checkout) -> None:
+def _roll_back(git: Git, checkout: CheckoutPlan) -> None:
     """Restore the files that the merge changed, but none that the user has edited since."""
     before, after = checkout.before, checkout.after
-    if resolve(git, "HEAD") != checkout.head or absent(git, [before, after]):
+    if resolve_commit(git, "HEAD") != checkout.head or find_missing_objects(git, [before, after]):
         return  # The merge was completed, or the user has moved on.
-    names, added = changed(git, before, after), changed(git, before, after, "--diff-filter=A")
-    removed = changed(git, before, after, "--diff-filter=D")
-    touched = (names - added) & _differing(git, before) | added
-    unlike = _differing(git, after) | removed
+    names, added = (
+        list_changed_paths(git, before, after),
+        list_changed_paths(git, before, after, "--diff-filter=A"),
+    )
+    removed = list_changed_paths(git, before, after, "--diff-filter=D")
+    touched = (names - added) & _list_differing(git, before) | added
+    unlike = _list_differing(git, after) | removed
     present = {name for name in touched if is_on_disk(git.folder / name)}
     written = {
         name for name in present - removed if name not in unlike or _is_truncated(git, after, name)
@@ -137,8 +148,8 @@ def _roll_back(git: Git, checkout: Checkout) -> None:
         with suppress(OSError):
             os.removedirs(path.parent)
     missing = {name for name in touched - added if not os.path.lexists(git.folder / name)}
-    with _index_of(git, before) as scratch:
-        scratch.run("checkout-index", "-z", "--stdin", stdin=as_records(missing))
+    with _scratch_index(git, before) as scratch:
+        scratch.run("checkout-index", "-z", "--stdin", stdin=encode_nul_separated(missing))
     if checkout.commit:  # Git writes the index before it moves the branch.
         staged = git.records("diff-index", "--cached", "--name-only", "HEAD", "--")
         unlike = {*git.records("diff-index", "--cached", "--name-only", checkout.commit, "--")}
@@ -146,16 +157,16 @@ def _roll_back(git: Git, checkout: Checkout) -> None:
 
 
 @contextmanager
-def _index_of(git: Git, tree: str) -> Iterator[Git]:
+def _scratch_index(git: Git, tree: str) -> Iterator[Git]:
     """Git on the user's files, with `tree` in an index that is thrown away."""
-    with copy_of_index(git) as scratch:
+    with temporary_index(git) as scratch:
         scratch.run("read-tree", "--reset", tree)
         scratch.run("update-index", "-q", "--refresh", may_miss=True)
         yield scratch
 
 
-def _differing(git: Git, tree: str) -> set[str]:
-    with _index_of(git, tree) as scratch:
+def _list_differing(git: Git, tree: str) -> set[str]:
+    with _scratch_index(git, tree) as scratch:
         return set(scratch.records("diff-files", "--name-only"))
 
 
@@ -176,22 +187,22 @@ def _drop_index_lock(git: Git, written: set[str]) -> None:
             lock.unlink()
 
 
-def _git_holding(root: Path, lock: int) -> Git:
+def _git_with_lock(root: Path, lock: int) -> Git:
     """Each git inherits the lock, since it may outlive the process that started it."""
-    return Git(root, timeout=PATIENCE, as_user=True, pass_fds=(lock,))
+    return Git(root, timeout=GIT_TIMEOUT, as_user=True, pass_fds=(lock,))
 
 
 def _git_path(git: Git, name: str) -> Path:
     return git.folder / git.lines("rev-parse", "--git-path", name)[0]
 
 
-def _cut_short(cause: str) -> str:
+def _format_interruption(cause: str) -> str:
     return f"The merge stopped part way: {cause}\nMerge again, which first takes that part back."
 
 
 if __name__ == "__main__":
     folder, descriptor, encoded = sys.argv[1:]
     try:
-        _perform(_git_holding(Path(folder), int(descriptor)), encoded.encode())
+        _apply_plan(_git_with_lock(Path(folder), int(descriptor)), encoded.encode())
     except (NeoError, OSError) as failure:
         sys.exit(str(failure))

@@ -1,4 +1,4 @@
-"""Make a run's clone. It appears whole or not at all, so making it can always be tried again."""
+"""Create a run's clone atomically, with the ignored files that `runs.copy` names."""
 
 import glob
 import os
@@ -7,28 +7,77 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PurePath
 
-from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place, abbreviate, delete_folder
-from neo_tui.repo.branch import LOCAL, read_head
+from neo_tui.config.errors import ConfigError, NeoError
+from neo_tui.config.paths import Project, abbreviate, delete_folder, real_path
+from neo_tui.repo.branch import LOCAL_REF_PREFIX, read_head
 from neo_tui.repo.fork_point import find_default_branch
 from neo_tui.repo.git import Git, GitError
-from neo_tui.runs.clone.copies import copy_ignored
-from neo_tui.runs.clone.home import ASIDE
-from neo_tui.runs.clone.inventory import Inventory, stamp_of
-from neo_tui.runs.clone.parts import Part, find_parts, git_of
-from neo_tui.runs.clone.setup import MADE_BY_SETUP
-from neo_tui.runs.clone.start import PATIENCE, Start
-from neo_tui.runs.clone.trees import LARGE_FILE, filtered_among, listed
-from neo_tui.runs.clone.uncommitted import identity
+from neo_tui.runs.clone.clone import FileInventory, read_stamp
+from neo_tui.runs.clone.setup import SETUP_OUTPUT_PATTERNS
+from neo_tui.runs.clone.sources import SourceRepository, find_source_repositories, open_git_dir
+from neo_tui.runs.clone.start import GIT_TIMEOUT, StartPoint, read_git_identity
+from neo_tui.runs.clone.sync import ASIDE_REF_PREFIX
+from neo_tui.runs.clone.trees import LARGE_FILE_BYTES, find_filtered_paths, format_paths
 
-BORROWED_FILES = ("shallow", "info/exclude")
-_SETTINGS = {"commit.gpgSign": "false", "tag.gpgSign": "false", "gc.auto": "0"}
+_VIRTUALENV_MARKERS = ("pyvenv.cfg", "conda-meta")
+
+
+def copy_ignored(git: Git, clone: Path, patterns: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The names that were copied, and notes on those that were not."""
+
+    @cache
+    def environment_of(folder: PurePath) -> str | None:
+        """It points at the user's checkout, so tests would run their code and not the run's."""
+        if not folder.name:
+            return None
+        marked = any((git.folder / folder / mark).exists() for mark in _VIRTUALENV_MARKERS)
+        return environment_of(folder.parent) or (str(folder) if marked else None)
+
+    matches = {pattern: _find_ignored(git, pattern) for pattern in patterns}
+    copied, environments, strays = [], [], []
+    for name in sorted({name for names in matches.values() for name in names}):
+        target = clone / name
+        if environment := environment_of(PurePath(name).parent):
+            environments.append(environment)
+        elif name.endswith("/") or not real_path(target.parent).is_relative_to(clone):
+            strays.append(name)
+        elif not os.path.lexists(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(git.folder / name, target, follow_symlinks=False)
+            copied.append(name)
+    # Only now, since one link may lead through another.
+    for name in [name for name in copied if not real_path(clone / name).is_relative_to(clone)]:
+        (clone / name).unlink()
+        copied.remove(name)
+        strays.append(name)
+    reasons = {
+        "found no ignored file for": [pattern for pattern, names in matches.items() if not names],
+        "never copies a virtual environment, which runs.setup can make": environments,
+        "left out what is a repository, or a link that leads out of the clone": strays,
+    }
+    return copied, [
+        f"runs.copy {why}: {format_paths(names)}." for why, names in reasons.items() if names
+    ]
+
+
+def _find_ignored(git: Git, pattern: str) -> list[str]:
+    """Git follows no link as it looks."""
+    path = PurePath(pattern)
+    if path.is_absolute() or ".." in path.parts or not path.parts:
+        raise ConfigError(f"runs.copy takes paths inside the repository, and {pattern!r} is none.")
+    kinds = ("--others", "--ignored", "--exclude-standard")
+    return git.records("ls-files", *kinds, "--", f":(glob){path}", f":(glob){path}/**")
+
+
+COPIED_GIT_FILES = ("shallow", "info/exclude")
+_GIT_CONFIG = {"commit.gpgSign": "false", "tag.gpgSign": "false", "gc.auto": "0"}
 _ORIGIN = "refs/remotes/origin/"
 
 
-def create_clone(start: Start, folder: Path, copy: Sequence[str] = ()) -> list[str]:
+def create_clone(start: StartPoint, folder: Path, copy: Sequence[str] = ()) -> list[str]:
     """Notes on what the clone lacks. One that is already there is left as it is.
 
     One that was removed is made again with the work that had come home.
@@ -43,9 +92,11 @@ def create_clone(start: Start, folder: Path, copy: Sequence[str] = ()) -> list[s
             delete_folder(stale)
         draft = Path(tempfile.mkdtemp(prefix=draft_name, dir=folder.parent)).resolve()
         try:
-            copied, notes = _fill(start, draft, copy)
+            copied, notes = _populate(start, draft, copy)
             if copied:
-                Inventory({name: ("copy", stamp_of(draft / name)) for name in copied}).save(folder)
+                FileInventory({name: ("copy", read_stamp(draft / name)) for name in copied}).save(
+                    folder
+                )
             draft.rename(folder)
         finally:
             delete_folder(draft)
@@ -54,17 +105,17 @@ def create_clone(start: Start, folder: Path, copy: Sequence[str] = ()) -> list[s
     return notes
 
 
-def _fill(start: Start, draft: Path, copy: Sequence[str]) -> tuple[list[str], list[str]]:
+def _populate(start: StartPoint, draft: Path, copy: Sequence[str]) -> tuple[list[str], list[str]]:
     """Return the ignored files that were copied, and notes on what the clone lacks."""
-    settings = _SETTINGS | identity(start.git)
-    parts = find_parts(start)
+    settings = _GIT_CONFIG | read_git_identity(start.git)
+    parts = find_source_repositories(start)
     for part in parts:
         if part.source:
             commit = part.commit if part.path else start.tip()
             _check_out(part.source, commit, draft / part.path, settings)
-    git = Git(draft, timeout=PATIENCE)
-    git.run("update-ref", LOCAL + start.branch, "HEAD")
-    git.run("symbolic-ref", "HEAD", LOCAL + start.branch)
+    git = Git(draft, timeout=GIT_TIMEOUT)
+    git.run("update-ref", LOCAL_REF_PREFIX + start.branch, "HEAD")
+    git.run("symbolic-ref", "HEAD", LOCAL_REF_PREFIX + start.branch)
     _copy_refs(start, git)
     if not start.borrows:
         for part in parts:
@@ -72,34 +123,34 @@ def _fill(start: Start, draft: Path, copy: Sequence[str]) -> tuple[list[str], li
                 _dissociate(draft / part.path, part.commit)
 
     copied, notes = copy_ignored(start.git, draft, copy)
-    rules = [*MADE_BY_SETUP, *("/" + re.sub(r"[*?\[\\\s]", "?", name) for name in copied)]
+    rules = [*SETUP_OUTPUT_PATTERNS, *("/" + re.sub(r"[*?\[\\\s]", "?", name) for name in copied)]
     with (draft / ".git/info/exclude").open("ab") as file:
         file.write(os.fsencode("".join(f"\n{rule}" for rule in rules) + "\n"))
     _add_hook(draft / ".git/hooks/pre-commit")
-    return copied, notes + shortcomings(start, parts)
+    return copied, notes + describe_limitations(start, parts)
 
 
 def _add_hook(hook: Path) -> None:
     """Keep a very large file out of the agent's own commits, as after `git add -A`."""
     script = Path(__file__).with_name("pre-commit.sh").read_text("utf-8")
     hook.parent.mkdir()
-    hook.write_text(script.replace("LARGE_FILE", str(LARGE_FILE)))
+    hook.write_text(script.replace("LARGE_FILE", str(LARGE_FILE_BYTES)))
     hook.chmod(0o755)
 
 
-def shortcomings(start: Start, parts: Sequence[Part]) -> list[str]:
+def describe_limitations(start: StartPoint, parts: Sequence[SourceRepository]) -> list[str]:
     notes = []
     if missing := [part.path for part in parts if not part.source]:
         notes.append(
-            f"These submodules are empty in the clone: {listed(missing)}. "
+            f"These submodules are empty in the clone: {format_paths(missing)}. "
             "`git submodule update --init --recursive` fetches them for later runs."
         )
     every_file = ("-r", "--name-only", "--full-tree", start.base)
     names = start.git.records("ls-tree", *every_file) if start.git.filters() else ()
-    if names and (stored := filtered_among(start.git, names)):
+    if names and (stored := find_filtered_paths(start.git, names)):
         notes.append(
             "A clone runs no git filters, so it has these files as git stores them "
-            f"(for Git LFS, as pointers): {listed(stored)}."
+            f"(for Git LFS, as pointers): {format_paths(stored)}."
         )
     return notes
 
@@ -107,15 +158,15 @@ def shortcomings(start: Start, parts: Sequence[Part]) -> list[str]:
 def _check_out(source: Path, commit: str, folder: Path, settings: dict[str, str]) -> None:
     """Not `git clone --shared`, which silently copies everything from a shallow source."""
     folder.mkdir(parents=True, exist_ok=True)
-    git, own = Git(folder, timeout=PATIENCE), folder / ".git"
-    hashing = git_of(source).lines("rev-parse", "--show-object-format")[0]
+    git, own = Git(folder, timeout=GIT_TIMEOUT), folder / ".git"
+    hashing = open_git_dir(source).lines("rev-parse", "--show-object-format")[0]
     git.run("init", "--template=", f"--object-format={hashing}")
     (own / "objects/info/alternates").write_bytes(bytes(source / "objects") + b"\n")
     (own / "info").mkdir()
-    for name in BORROWED_FILES:
+    for name in COPIED_GIT_FILES:
         with suppress(FileNotFoundError):
             shutil.copyfile(source / name, own / name)
-    if git_of(source).filters():
+    if open_git_dir(source).filters():
         (own / "info/attributes").write_text("* -filter\n")  # so that every git here agrees
     for name, value in settings.items():
         git.run("config", "--", name, value)
@@ -123,7 +174,7 @@ def _check_out(source: Path, commit: str, folder: Path, settings: dict[str, str]
     try:
         git.run("read-tree", "--reset", "-u", "HEAD")
         if absent := git.records("ls-files", "--deleted"):  # It can fail with a status of 0.
-            raise GitError(f"git could not check out {listed(absent)}.")
+            raise GitError(f"git could not check out {format_paths(absent)}.")
     except GitError:
         if not any(source.glob("objects/pack/*.promisor")):
             raise
@@ -137,36 +188,40 @@ def _dissociate(folder: Path, base: str) -> None:
     """Copy the objects that a clone's refs and base lead to, and stop borrowing the others."""
     objects = folder / ".git/objects"
     options = ("--all", "--quiet", "--missing=allow-any")  # The source may be a partial clone.
-    git = Git(folder, timeout=PATIENCE)
+    git = Git(folder, timeout=GIT_TIMEOUT)
     git.run("pack-objects", *options, str(objects / "pack/pack"), stdin=f"{base}\n".encode())
     (objects / "info/alternates").unlink()
 
 
-def _default_branch(start: Start) -> tuple[str, str] | None:
+def _default_branch(start: StartPoint) -> tuple[str, str] | None:
     """Its name and commit. A clone that does not borrow gets only the history that they share."""
-    default = find_default_branch(start.git, read_head(Place.at(start.git.folder)))
+    default = find_default_branch(start.git, read_head(Project.at(start.git.folder)))
     if not default or start.borrows:
         return default
     shared = start.git.lines("merge-base", default[1], start.base, may_miss=True)
     return (default[0], shared[0]) if shared else None
 
 
-def users_refs(start: Start) -> dict[str, str]:
+def list_user_refs(start: StartPoint) -> dict[str, str]:
     """The user's branches to compare with, and the tags from which builds take a version."""
     shape = "--format=%(refname) %(objectname)"
-    branches = start.git.lines("for-each-ref", shape, LOCAL) if start.borrows else []
+    branches = start.git.lines("for-each-ref", shape, LOCAL_REF_PREFIX) if start.borrows else []
     tags = start.git.lines("for-each-ref", shape, f"--merged={start.base}", "refs/tags/")
     refs = dict(line.split(" ") for line in (*branches, *tags))
     if default := _default_branch(start):
-        refs.setdefault(LOCAL + default[0], default[1])
+        refs.setdefault(LOCAL_REF_PREFIX + default[0], default[1])
     return refs
 
 
-def _copy_refs(start: Start, clone: Git) -> None:
-    refs = {re.sub(f"^{LOCAL}", _ORIGIN, n): c for n, c in users_refs(start).items()}
+def _copy_refs(start: StartPoint, clone: Git) -> None:
+    refs = {re.sub(f"^{LOCAL_REF_PREFIX}", _ORIGIN, n): c for n, c in list_user_refs(start).items()}
     if default := _default_branch(start):
         clone.run("symbolic-ref", f"{_ORIGIN}HEAD", _ORIGIN + default[0])
     # What an earlier clone set aside stays at home only while the clone still has it.
-    refs |= {f"{LOCAL}aside-{c[:12]}": c for n, c in start.refs().items() if n.startswith(ASIDE)}
+    refs |= {
+        f"{LOCAL_REF_PREFIX}aside-{c[:12]}": c
+        for n, c in start.refs().items()
+        if n.startswith(ASIDE_REF_PREFIX)
+    }
     orders = "".join(f"create {name} {commit}\n" for name, commit in refs.items())
     clone.run("update-ref", "--stdin", stdin=os.fsencode(orders))

@@ -9,105 +9,118 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError, UsageError
-from neo_tui.config.paths import Place
-from neo_tui.config.wording import counted
+from neo_tui.config.format import pluralize
+from neo_tui.config.paths import Project
 from neo_tui.repo.branch import REBASE_FOLDERS, current_branch
 from neo_tui.repo.files import SUBMODULE_MODE
-from neo_tui.repo.fork_point import resolve
+from neo_tui.repo.fork_point import resolve_commit
 from neo_tui.repo.git import Git
 from neo_tui.repo.git_config import require_unchanged_programs
-from neo_tui.runs.clone.checkout import Checkout, check_out, locked
-from neo_tui.runs.clone.start import Start
+from neo_tui.runs.clone.checkout import CheckoutPlan, check_out, lock_worktree
+from neo_tui.runs.clone.start import StartPoint
+from neo_tui.runs.clone.sync import list_run_commits
 from neo_tui.runs.clone.trees import (
-    Conflict,
-    changed,
-    combine,
-    copy_of_index,
-    descends,
-    filtered_among,
+    MergeConflict,
+    find_filtered_paths,
+    format_paths,
+    is_descendant,
     is_on_disk,
-    listed,
+    list_changed_paths,
+    merge_trees,
+    resolve_tree,
     stage,
-    tree_of,
+    temporary_index,
 )
-from neo_tui.runs.clone.work import own_commits
 
-_UNDER_WAY = (*REBASE_FOLDERS, "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+_IN_PROGRESS_MARKERS = (*REBASE_FOLDERS, "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 
 
-class How(StrEnum):
+class MergeMode(StrEnum):
     COMMITS = "commits"
     SQUASH = "squash"
     APPLY = "apply"  # left uncommitted
 
 
-class Merged(Struct, frozen=True):
-    how: How | None  # as it was done, which may not be as it was asked; None: nothing was to do
+class MergeResult(Struct, frozen=True):
+    how: (
+        MergeMode | None
+    )  # as it was done, which may not be as it was asked; None: nothing was to do
     files: tuple[str, ...]
     summary: str
 
 
-def merge(start: Start, folder: Path, how: How = How.COMMITS, message: str = "") -> Merged:
+def merge(
+    start: StartPoint, folder: Path, how: MergeMode = MergeMode.COMMITS, message: str = ""
+) -> MergeResult:
     """Merge into the worktree at `folder`. `message` is for a squashed commit.
 
     Work that builds on changes that are still uncommitted can only join them, so it is applied.
     """
-    place = Place.at(folder)
-    require_own_repository(start, place)
-    with locked(place) as git:
-        return _merge(start, place, git, how, message)
+    project = Project.at(folder)
+    require_own_repository(start, project)
+    with lock_worktree(project) as git:
+        return _merge(start, project, git, how, message)
 
 
-def require_own_repository(start: Start, place: Place) -> None:
-    if place.git_dir is None or str(place.repository) != start.repository:
+def require_own_repository(start: StartPoint, project: Project) -> None:
+    if project.git_dir is None or str(project.repository) != start.repository:
         raise UsageError(f"This run belongs to {start.repository}. Merge it from there.")
 
 
-def _merge(start: Start, place: Place, git: Git, how: How, message: str) -> Merged:
-    head = _ready_head(place, git)
+def _merge(
+    start: StartPoint, project: Project, git: Git, how: MergeMode, message: str
+) -> MergeResult:
+    head = _require_mergeable_head(project, git)
     refs = start.refs()
     tip = refs.get("tip", start.base)
-    if not (touched := changed(git, start.base, tip)):
-        return Merged(None, (), "The run has changed nothing.")
-    require_unchanged_programs(place.root, touched)
+    if not (touched := list_changed_paths(git, start.base, tip)):
+        return MergeResult(None, (), "The run has changed nothing.")
+    require_unchanged_programs(project.root, touched)
 
-    with copy_of_index(git) as scratch:
-        now = _files_now(scratch, touched)
-        since = _not_yet_merged(git, start.base, refs.get("merged"), now)
-        result = _with_work(git, since, now, tip)
-        if not (files := changed(git, now, result)):
-            return Merged(None, (), "The run's work is already here.")
-        in_the_way = _untracked_in_the_way(scratch, changed(git, now, result, "--diff-filter=A"))
+    with temporary_index(git) as scratch:
+        now = _write_worktree_tree(scratch, touched)
+        since = _find_unmerged_base(git, start.base, refs.get("merged"), now)
+        result = _merge_run_tree(git, since, now, tip)
+        if not (files := list_changed_paths(git, now, result)):
+            return MergeResult(None, (), "The run's work is already here.")
+        in_the_way = _find_blocking_untracked(
+            scratch, list_changed_paths(git, now, result, "--diff-filter=A")
+        )
     staged = git.records("diff-index", "--cached", "--name-only", head, "--")
-    dirty = (files | changed(git, since, tip)) & {*changed(git, head, now), *staged}
-    if overlap := ((dirty & files) - changed(git, start.origin, since)) | in_the_way:
-        raise Conflict(
-            f"Nothing was merged: the run changed {listed(overlap)}, where you have "
+    dirty = (files | list_changed_paths(git, since, tip)) & {
+        *list_changed_paths(git, head, now),
+        *staged,
+    }
+    if overlap := ((dirty & files) - list_changed_paths(git, start.origin, since)) | in_the_way:
+        raise MergeConflict(
+            f"Nothing was merged: the run changed {format_paths(overlap)}, where you have "
             "uncommitted work. Commit it or move it away, then merge again."
         )
-    why = "" if how is How.APPLY else _why_no_commit(git, files, dirty)
-    if how is How.APPLY or why:
-        how, commit = How.APPLY, None
-        summary = f"Changed {counted(len(files), 'file')}, uncommitted{why}."
+    why = "" if how is MergeMode.APPLY else _explain_no_commit(git, files, dirty)
+    if how is MergeMode.APPLY or why:
+        how, commit = MergeMode.APPLY, None
+        summary = f"Changed {pluralize(len(files), 'file')}, uncommitted{why}."
     else:
-        how, made = _commit(start, git, head, since, tip, how, message)
+        how, made = _create_commits(start, git, head, since, tip, how, message)
         commit = made[-1]
-        summary = f"Merged {counted(len(made), 'commit')} into {current_branch(place)}."
-    summary += _moved_submodules(git, now, result)
-    check_out(git, Checkout(head, now, result, commit, start.ref("merged"), tip))
-    return Merged(how, tuple(sorted(files)), summary)
+        summary = f"Merged {pluralize(len(made), 'commit')} into {current_branch(project)}."
+    summary += _describe_moved_submodules(git, now, result)
+    check_out(git, CheckoutPlan(head, now, result, commit, start.ref("merged"), tip))
+    return MergeResult(how, tuple(sorted(files)), summary)
 
 
-def _ready_head(place: Place, git: Git) -> str:
-    assert place.git_dir
-    if any((place.git_dir / n).exists() for n in _UNDER_WAY) or git.run("ls-files", "--unmerged"):
+def _require_mergeable_head(project: Project, git: Git) -> str:
+    assert project.git_dir
+    if any((project.git_dir / n).exists() for n in _IN_PROGRESS_MARKERS) or git.run(
+        "ls-files", "--unmerged"
+    ):
         raise NeoError("Git is in the middle of a merge or rebase. Finish that, then merge again.")
-    if not (head := resolve(git, "HEAD")):
+    if not (head := resolve_commit(git, "HEAD")):
         raise NeoError("This branch has no commits yet. Switch to another, then merge again.")
     return head
 
 
-def _files_now(scratch: Git, touched: set[str]) -> str:
+def _write_worktree_tree(scratch: Git, touched: set[str]) -> str:
     """The tree of the tracked files as they are on disk, and of any other that the run has too."""
     scratch.run("update-index", "-q", "--refresh", may_miss=True)
     present = {name for name in touched if is_on_disk(scratch.folder / name)}
@@ -115,26 +128,26 @@ def _files_now(scratch: Git, touched: set[str]) -> str:
     return scratch.lines("write-tree")[0]
 
 
-def _not_yet_merged(git: Git, base: str, merged: str | None, now: str) -> str:
+def _find_unmerged_base(git: Git, base: str, merged: str | None, now: str) -> str:
     """Where the new work begins. An earlier merge counts unless it has been undone."""
     if merged:
-        with suppress(Conflict):
-            if combine(git, base, now, merged) == now:
+        with suppress(MergeConflict):
+            if merge_trees(git, base, now, merged) == now:
                 return merged
     return base
 
 
-def _with_work(git: Git, since: str, ours: str, tip: str) -> str:
+def _merge_run_tree(git: Git, since: str, ours: str, tip: str) -> str:
     try:
-        return combine(git, since, ours, tip)
-    except Conflict as names:
-        raise Conflict(
+        return merge_trees(git, since, ours, tip)
+    except MergeConflict as names:
+        raise MergeConflict(
             f"Nothing was merged: the run's work conflicts with yours in {names}. To settle it by "
             f"hand, commit your work and run `git cherry-pick {since[:12]}..{tip[:12]}`."
         ) from None
 
 
-def _untracked_in_the_way(scratch: Git, added: set[str]) -> set[str]:
+def _find_blocking_untracked(scratch: Git, added: set[str]) -> set[str]:
     """Git would write over those that are ignored."""
     parents = {str(parent) for name in added for parent in PurePath(name).parents}
     paths = {name: scratch.folder / name for name in parents}
@@ -144,54 +157,54 @@ def _untracked_in_the_way(scratch: Git, added: set[str]) -> set[str]:
     return set(scratch.records("ls-files", "--others", "--", *literal)) if literal else set()
 
 
-def _why_no_commit(git: Git, files: set[str], dirty: set[str]) -> str:
+def _explain_no_commit(git: Git, files: set[str], dirty: set[str]) -> str:
     if dirty:
-        return f", as it builds on your uncommitted work in {listed(dirty)}"
-    if filtered := filtered_among(git, files):
-        return f", so that your own commit puts {listed(filtered)} through its git filter"
+        return f", as it builds on your uncommitted work in {format_paths(dirty)}"
+    if filtered := find_filtered_paths(git, files):
+        return f", so that your own commit puts {format_paths(filtered)} through its git filter"
     return ""
 
 
-def _moved_submodules(git: Git, old: str, new: str) -> str:
+def _describe_moved_submodules(git: Git, old: str, new: str) -> str:
     records = git.records("diff-tree", "-r", old, new, "--")
     entries = zip(map(str.split, records[::2]), records[1::2], strict=True)
     return "".join(
-        f" The run has {listed([name])} at {commit[:12]}: check that out there yourself."
+        f" The run has {format_paths([name])} at {commit[:12]}: check that out there yourself."
         for (_, mode, _, commit, _), name in entries
         if mode == SUBMODULE_MODE
     )
 
 
-def _commit(
-    start: Start, git: Git, head: str, since: str, tip: str, how: How, message: str
-) -> tuple[How, list[str]]:
+def _create_commits(
+    start: StartPoint, git: Git, head: str, since: str, tip: str, how: MergeMode, message: str
+) -> tuple[MergeMode, list[str]]:
     """Make the commits to put on top of `head`, oldest first. No ref or file changes."""
-    tree = _with_work(git, since, head, tip)
-    made = _replay(git, head, since, tip) if how is How.COMMITS else []
+    tree = _merge_run_tree(git, since, head, tip)
+    made = _replay_commits(git, head, since, tip) if how is MergeMode.COMMITS else []
     if (
-        not made or tree_of(git, made[-1]) != tree
+        not made or resolve_tree(git, made[-1]) != tree
     ):  # A step on the way conflicts; the whole does not.
-        subjects = [commit.subject for commit in reversed(own_commits(start))]
+        subjects = [commit.subject for commit in reversed(list_run_commits(start))]
         text = message or "\n\n".join(subjects) or f"Merge {start.branch}"
-        how = How.SQUASH
+        how = MergeMode.SQUASH
         made = git.lines(
             "commit-tree", "-p", head, tree, stdin=f"{text}\n".encode(errors="replace")
         )
     return how, made
 
 
-def _replay(git: Git, head: str, since: str, tip: str) -> list[str]:
+def _replay_commits(git: Git, head: str, since: str, tip: str) -> list[str]:
     """Each of the run's commits on top of `head`, oldest first, or none if one conflicts."""
     commits = git.lines("rev-list", "--reverse", "--first-parent", f"{since}..{tip}", "--")
-    if head == since and descends(git, tip, head):
+    if head == since and is_descendant(git, tip, head):
         return commits
     made = [head]
     for previous, commit in zip([since, *commits], commits, strict=False):
         try:
-            tree = combine(git, previous, made[-1], commit)
-        except Conflict:
+            tree = merge_trees(git, previous, made[-1], commit)
+        except MergeConflict:
             return []
-        if tree != tree_of(git, made[-1]):
+        if tree != resolve_tree(git, made[-1]):
             shape = ("--date=raw", "--format=format:%an%x00%ae%x00%ad%x00%B")
             *author, text = git.run("log", "-1", *shape, commit, "--").split(b"\0", 3)
             names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")

@@ -7,24 +7,23 @@ from pathlib import Path
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import abbreviate, delete_folder
 from neo_tui.repo.git import Git
-from neo_tui.runs.clone.aside import settle
-from neo_tui.runs.clone.clone import Clone, by_repository
-from neo_tui.runs.clone.inventory import state_folder
-from neo_tui.runs.clone.parts import absent, git_of
-from neo_tui.runs.clone.start import Start
-from neo_tui.runs.clone.trees import listed
-from neo_tui.safety.clone_place import sealed_cache
+from neo_tui.runs.clone.clone import Clone, collapse_nested_repositories, state_folder
+from neo_tui.runs.clone.hidden_files import restore_hidden
+from neo_tui.runs.clone.sources import find_missing_objects, open_git_dir
+from neo_tui.runs.clone.start import StartPoint
+from neo_tui.runs.clone.trees import format_paths
+from neo_tui.safety.clone_project import sealed_cache
 
-MOST_NAMED = 20
+MAX_NAMED_FILES = 20
 
 
-def unsaved(clone: Clone) -> list[str]:
+def describe_unsaved_work(clone: Clone) -> list[str]:
     """Describe the work that is nowhere but in the clone, one phrase for each kind."""
     if not clone.folder.exists():
         return []
     try:
-        settle(clone)
-        clone.reveal_edits()
+        restore_hidden(clone)
+        clone.clear_index_flags()
         return [*_unsaved_files(clone), *_unsaved_commits(clone)]
     except (NeoError, OSError) as error:
         return [f"what could not be checked ({error})"]
@@ -32,7 +31,7 @@ def unsaved(clone: Clone) -> list[str]:
 
 def remove_clone(clone: Clone, force: bool = False) -> None:
     """The run can still be shown, merged and pushed afterwards."""
-    if not force and (only_here := unsaved(clone)):
+    if not force and (only_here := describe_unsaved_work(clone)):
         raise NeoError(
             f"The clone at {abbreviate(clone.folder)} was kept, as it holds "
             f"{'; '.join(only_here)}. Save that, or give it up with --force."
@@ -51,7 +50,7 @@ def delete_clone(folder: Path) -> None:
         delete_folder(each)
 
 
-def forget(start: Start, force: bool = False) -> list[str]:
+def delete_run_refs(start: StartPoint, force: bool = False) -> list[str]:
     """Drop the refs of a run whose clone is gone, but never its branch. Those that stay, because
     nothing else holds their commits, are returned."""
     git, refs = start.git, start.refs()
@@ -59,7 +58,9 @@ def forget(start: Start, force: bool = False) -> list[str]:
     kept = [
         start.ref(name)
         for name, commit in refs.items()
-        if not force and name.startswith(("tip", "aside/")) and not _holds(git, [commit], *others)
+        if not force
+        and name.startswith(("tip", "aside/"))
+        and not _are_reachable(git, [commit], *others)
     ]
     orders = "".join(f"delete {ref}\n" for ref in map(start.ref, refs) if ref not in kept)
     git.run("update-ref", "--stdin", stdin=orders.encode())
@@ -67,7 +68,7 @@ def forget(start: Start, force: bool = False) -> list[str]:
 
 
 def _unsaved_files(clone: Clone) -> Iterator[str]:
-    own = by_repository(clone.own_files())
+    own = collapse_nested_repositories(clone.agent_files())
     visible = clone.uncommitted("all") if own else set()
     nested = {name for name in own if name.endswith("/")}
     kinds = {
@@ -75,21 +76,26 @@ def _unsaved_files(clone: Clone) -> Iterator[str]:
         "files that git ignores": own - visible - nested,
         "nested repositories": nested,
     }
-    return (f"{kind} ({listed(names, MOST_NAMED)})" for kind, names in kinds.items() if names)
+    return (
+        f"{kind} ({format_paths(names, MAX_NAMED_FILES)})" for kind, names in kinds.items() if names
+    )
 
 
 def _unsaved_commits(clone: Clone) -> Iterator[str]:
     for part in clone.checkouts():
-        git, source = clone.git(part.path), git_of(part.source) if part.source else clone.start.git
+        git, source = (
+            clone.git(part.path),
+            open_git_dir(part.source) if part.source else clone.start.git,
+        )
         commits = git.lines("rev-list", "--no-walk", "--exclude=refs/remotes/*", "--all")
         commits = [it for it in {*commits, *clone.stashes(part.path)} if it != part.commit]
-        if not _holds(source, commits, "--all"):
-            where = f" in {listed([part.path])}" if part.path else ""
+        if not _are_reachable(source, commits, "--all"):
+            where = f" in {format_paths([part.path])}" if part.path else ""
             yield f"commits or stashes{where} that are not in your repository"
 
 
-def _holds(git: Git, commits: list[str], *refs: str) -> bool:
-    if absent(git, commits):
+def _are_reachable(git: Git, commits: list[str], *refs: str) -> bool:
+    if find_missing_objects(git, commits):
         return False
     asked = "".join(f"{commit}\n" for commit in commits).encode()
     return not git.lines("rev-list", "-1", "--stdin", "--not", *refs, stdin=asked)

@@ -1,14 +1,18 @@
-"""Propose the command that gives a clone an environment of its own, from its lock files."""
+"""Detect a repository's setup command from its lock files, and propose it to the user once."""
 
 from pathlib import Path
 
+from neo_tui.journal.decisions import Decision, DecisionOption, create_decision, list_decisions
+from neo_tui.journal.entries import Origin
+from neo_tui.store.database import Database, transaction
+
 # Never the run's work, even where the project has forgotten to ignore them.
-MADE_BY_SETUP = ("/.venv/", "node_modules/", "__pycache__/", "*.egg-info/", "/.bundle/")
+SETUP_OUTPUT_PATTERNS = ("/.venv/", "node_modules/", "__pycache__/", "*.egg-info/", "/.bundle/")
 
 _VENV = "python3 -m venv .venv"
 # For each language, the first file that is there decides. An environment that was active at
 # dispatch must not be the one that is filled.
-_LANGUAGES = (
+_SETUP_BY_LOCK_FILE = (
     {
         "uv.lock": "UV_PROJECT_ENVIRONMENT=.venv uv sync --frozen",
         "poetry.lock": f"{_VENV} && (. .venv/bin/activate && poetry install --no-interaction)",
@@ -24,16 +28,54 @@ _LANGUAGES = (
     {"go.sum": "go mod download"},
     {"Gemfile.lock": "bundle config set --local path .bundle/gems && bundle install"},
 )
-_FOR_TESTS = ("requirements-dev.txt", "requirements-test.txt")
+_TEST_REQUIREMENTS = ("requirements-dev.txt", "requirements-test.txt")
 
 
-def propose_setup(root: Path) -> str | None:
+def detect_setup_command(root: Path) -> str | None:
     """It names no hosts: the sandbox asks about each when it is first reached."""
     commands = []
-    for language in _LANGUAGES:
+    for language in _SETUP_BY_LOCK_FILE:
         if name := next((name for name in language if (root / name).is_file()), None):
-            more = _FOR_TESTS if name == "requirements.txt" else ()
+            more = _TEST_REQUIREMENTS if name == "requirements.txt" else ()
             commands.append(
                 language[name] + "".join(f" -r {x}" for x in more if (root / x).exists())
             )
     return " && ".join(commands) or None
+
+
+SETUP_DECISION_TYPE = (
+    "runs.setup"  # No decision that a person or a program creates has a dot in its type.
+)
+
+
+def propose_setup_once(db: Database, repository: int, root: Path) -> str:
+    """Words for the person, or nothing."""
+    if not (command := detect_setup_command(root)):
+        return ""
+    with transaction(db):
+        if _find_proposal(db, repository):
+            return ""
+        decision = create_decision(
+            db,
+            Origin(repository),
+            "Run this in each run's clone, in the sandbox, before the agent starts?",
+            (DecisionOption("yes", "Yes"), DecisionOption("no", "No")),
+            type=SETUP_DECISION_TYPE,
+            context=command,
+        )
+    return (
+        f"A clone has no dependencies. To run `{command}` in each from now on: "
+        f"`neo decision answer {decision.id} yes`, or set `runs.setup`."
+    )
+
+
+def find_accepted_setup(db: Database, repository: int) -> str | None:
+    proposal = _find_proposal(db, repository)
+    return proposal.context if proposal and proposal.given == "yes" else None
+
+
+def _find_proposal(db: Database, repository: int) -> Decision | None:
+    return next(
+        (d for d in list_decisions(db, type=SETUP_DECISION_TYPE) if d.repository_id == repository),
+        None,
+    )

@@ -1,20 +1,101 @@
-"""Where a run starts, settled at dispatch, and the refs that it keeps in the user's repository."""
+"""Resolve the commit and branch that a run starts from, with or without the user's uncommitted
+work.
+"""
 
-from pathlib import Path
+import os
+from pathlib import Path, PurePath
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError, UsageError
-from neo_tui.config.paths import Place, abbreviate
-from neo_tui.repo.branch import LOCAL, read_head
-from neo_tui.repo.fork_point import resolve
-from neo_tui.repo.git import Git
-from neo_tui.runs.clone.uncommitted import capture
+from neo_tui.config.format import pluralize
+from neo_tui.config.paths import Project, abbreviate
+from neo_tui.masking.secret_files import is_secret_file
+from neo_tui.repo.branch import LOCAL_REF_PREFIX, read_head
+from neo_tui.repo.changes import MAX_UNTRACKED, pin_filtered_files
+from neo_tui.repo.fork_point import resolve_commit
+from neo_tui.repo.git import Git, GitError
+from neo_tui.runs.clone.trees import (
+    TOO_LARGE,
+    find_filtered_paths,
+    format_paths,
+    is_large,
+    resolve_tree,
+    stage,
+    temporary_index,
+)
 
-PATIENCE = 600  # seconds, for a step that may write a whole tree or cross the network
+UNCOMMITTED_WORK_MESSAGE = "Uncommitted work, as it was when the run started"
 
 
-class Start(Struct, frozen=True):
+def describe_uncommitted(root: Path, patience: float = 2) -> str:
+    """A sentence on the work that a run without `--with-changes` does not get, or nothing.
+
+    It looks at every file, so print the run's id first.
+    """
+    try:
+        names = list_uncommitted(Git(root, timeout=patience))
+    except GitError:
+        return "Any uncommitted work stays behind. --with-changes takes it along."
+    if not names:
+        return ""
+    files = pluralize(len(names), "file")
+    return (
+        f"Uncommitted work in {files} stays behind: {format_paths(names)}. --with-changes takes it."
+    )
+
+
+def list_uncommitted(git: Git, untracked: str = "normal") -> list[str]:
+    """List the changed paths. `untracked` is as for `git status --untracked-files`."""
+    options = ("--porcelain", "--no-renames", f"--untracked-files={untracked}")
+    return [record[3:] for record in git.records("status", *options)]
+
+
+def snapshot_uncommitted(git: Git, head: str) -> tuple[str, tuple[str, ...]]:
+    """A commit of the files as they are now, or `head` if that is it, and what it leaves out."""
+    if git.run("ls-files", "--unmerged"):
+        raise UsageError("Some files have conflicts. Resolve them, or leave out --with-changes.")
+    new = git.records("ls-files", "--others", "--exclude-standard")
+    if len(new) > MAX_UNTRACKED:
+        raise UsageError(
+            f"--with-changes takes up to {MAX_UNTRACKED:,} untracked files, and there are "
+            f"{len(new):,}. Ignore those that are no part of your work."
+        )
+    with temporary_index(git) as scratch:
+        filtered = {*pin_filtered_files(scratch), *find_filtered_paths(git, new)}
+        names = {*new, *scratch.records("diff-files", "--name-only")}
+        reasons = {
+            "they go through a git filter": filtered,
+            "they may hold secrets": {name for name in new if is_secret_file(PurePath(name))},
+            TOO_LARGE: {name for name in new if is_large(git.folder / name)},
+            "they are repositories": {n for n in names if os.path.lexists(git.folder / n / ".git")},
+        }
+        stage(scratch, names.difference(*reasons.values()))
+        tree = scratch.lines("write-tree")[0]
+    notes = tuple(
+        f"Not taken along, as {why}: {format_paths(x)}." for why, x in reasons.items() if x
+    )
+    if tree == resolve_tree(git, head):
+        return head, notes
+    signed = replace(git, settings=tuple(f"{k}={v}" for k, v in read_git_identity(git).items()))
+    return signed.lines("commit-tree", "-p", head, "-m", UNCOMMITTED_WORK_MESSAGE, tree)[0], notes
+
+
+def read_git_identity(git: Git) -> dict[str, str]:
+    """The settings that make commits the user's, or neo's where git does not know them."""
+    try:
+        ident = replace(git, as_user=True).lines("var", "GIT_AUTHOR_IDENT")[0]
+    except GitError:
+        ident = "neo <neo@localhost>"
+    name, _, rest = ident.partition(" <")
+    return {"user.name": name, "user.email": rest.partition(">")[0]}
+
+
+GIT_TIMEOUT = 600  # seconds, for a step that may write a whole tree or cross the network
+
+
+class StartPoint(Struct, frozen=True):
     """All plain values, to be stored with the run."""
 
     run_id: str
@@ -33,7 +114,7 @@ class Start(Struct, frozen=True):
         """In the user's repository."""
         for folder in (Path(self.root), Path(self.repository)):
             if (folder / ".git").exists() or (folder / "HEAD").exists():
-                return Git(folder, timeout=PATIENCE)
+                return Git(folder, timeout=GIT_TIMEOUT)
         where = abbreviate(Path(self.repository))
         raise NeoError(f"The run's repository is no longer at {where}. Move it back to go on.")
 
@@ -50,7 +131,7 @@ class Start(Struct, frozen=True):
         return self.refs().get("tip", self.base)
 
 
-class Branch(Struct, frozen=True):
+class BranchState(Struct, frozen=True):
     commit: str | None
     checked_out: bool
     clash: str | None  # another branch that makes the name impossible, as `neo` does `neo/fix`
@@ -64,14 +145,14 @@ def resolve_start(
     writes: bool = True,
     with_changes: bool = False,
     at: str | None = None,
-) -> Start:
+) -> StartPoint:
     """Start at the tip of `branch`, if any, else `at` or HEAD. Only `with_changes` is slow."""
-    place = Place.at(folder)
-    if place.git_dir is None:
-        where = abbreviate(place.root)
+    project = Project.at(folder)
+    if project.git_dir is None:
+        where = abbreviate(project.root)
         raise UsageError(f"A run needs a git repository, and {where} is in none. Run `git init`.")
-    git = Git(place.root, timeout=PATIENCE)
-    _check_name(git, branch)
+    git = Git(project.root, timeout=GIT_TIMEOUT)
+    _check_branch_name(git, branch)
     found = look_up_branch(git, branch)
     if writes and found.clash:
         raise UsageError(
@@ -82,8 +163,8 @@ def resolve_start(
             f"{branch} is checked out, so a run cannot write to it. "
             "Leave out --branch, and merge the run afterwards."
         )
-    head = resolve(git, "HEAD")
-    if at and not (at := resolve(git, at)):
+    head = resolve_commit(git, "HEAD")
+    if at and not (at := resolve_commit(git, at)):
         raise UsageError("The commit that the run was to start from is not in this repository.")
     if not (origin := found.commit or at or head):
         raise UsageError("A run starts from a commit, and there is none yet. Commit first.")
@@ -91,41 +172,47 @@ def resolve_start(
         raise UsageError(
             f"Your uncommitted work is not based on {branch}. Leave out --with-changes or --branch."
         )
-    base, notes = capture(git, origin) if with_changes else (origin, ())
-    repository, continues = str(place.repository), found.commit is not None
-    onto = read_head(place).removeprefix(LOCAL) if origin == head and not continues else ""
-    start = Start(run_id, str(place.root), repository, branch, origin, base, continues, notes, onto)
+    base, notes = snapshot_uncommitted(git, origin) if with_changes else (origin, ())
+    repository, continues = str(project.repository), found.commit is not None
+    onto = (
+        read_head(project).removeprefix(LOCAL_REF_PREFIX)
+        if origin == head and not continues
+        else ""
+    )
+    start = StartPoint(
+        run_id, str(project.root), repository, branch, origin, base, continues, notes, onto
+    )
     git.run("update-ref", start.ref("base"), base)  # The clone borrows what gc could take away.
     return start
 
 
-def look_up_branch(git: Git, name: str) -> Branch:
-    ref, family = LOCAL + name, LOCAL + name.partition("/")[0]
+def look_up_branch(git: Git, name: str) -> BranchState:
+    ref, family = LOCAL_REF_PREFIX + name, LOCAL_REF_PREFIX + name.partition("/")[0]
     lines = git.lines("for-each-ref", "--format=%(refname) %(objectname)", family)
     commits = dict(line.split(" ") for line in lines)
     clashes = (
-        other.removeprefix(LOCAL)
+        other.removeprefix(LOCAL_REF_PREFIX)
         for other in commits
         if other.startswith(f"{ref}/") or ref.startswith(f"{other}/")
     )
-    return Branch(commits.get(ref), ref in _heads(git), next(clashes, None))
+    return BranchState(commits.get(ref), ref in _list_checked_out_refs(git), next(clashes, None))
 
 
-def common_dir(git: Git) -> Path:
+def find_common_dir(git: Git) -> Path:
     return (git.folder / git.lines("rev-parse", "--git-common-dir")[0]).resolve()
 
 
-def _heads(git: Git) -> set[str]:
+def _list_checked_out_refs(git: Git) -> set[str]:
     """What each worktree is on. `git worktree list` would miss a branch that is being rebased."""
-    common = common_dir(git)
+    common = find_common_dir(git)
     folders = list(common.glob("worktrees/*"))
     if (common / "index").exists():  # A bare repository has a HEAD too, but no files.
         folders.append(common)
-    return {read_head(Place(folder, folder, folder, common)) for folder in folders}
+    return {read_head(Project(folder, folder, folder, common)) for folder in folders}
 
 
-def _check_name(git: Git, name: str) -> None:
+def _check_branch_name(git: Git, name: str) -> None:
     plain = name.isprintable() and not name.startswith(("-", "refs/")) and name not in ("HEAD", "@")
-    check = ("check-ref-format", "--normalize", LOCAL + name)
-    if not plain or git.lines(*check, may_miss=True) != [LOCAL + name]:
+    check = ("check-ref-format", "--normalize", LOCAL_REF_PREFIX + name)
+    if not plain or git.lines(*check, may_miss=True) != [LOCAL_REF_PREFIX + name]:
         raise UsageError(f"{name!r} cannot be the name of a branch. Try one like fix/login.")

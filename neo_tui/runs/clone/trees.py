@@ -9,34 +9,34 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import real
+from neo_tui.config.paths import real_path
 from neo_tui.config.printable import printable_path
-from neo_tui.repo.git import Git, GitError, as_records
+from neo_tui.repo.git import Git, GitError, encode_nul_separated
 
-NAMED_FILES = 5
-LARGE_FILE = 50_000_000  # bytes. A new file over this is not committed unasked.
-TOO_LARGE = f"they are over {LARGE_FILE // 1_000_000} MB"
+DEFAULT_NAMED_FILES = 5
+LARGE_FILE_BYTES = 50_000_000  # bytes. A new file over this is not committed unasked.
+TOO_LARGE = f"they are over {LARGE_FILE_BYTES // 1_000_000} MB"
 
 
-class Conflict(NeoError):
+class MergeConflict(NeoError):
     """Two sides changed the same lines, or the same files where that cannot be allowed."""
 
 
-def listed(names: Iterable[str], most: int = NAMED_FILES) -> str:
+def format_paths(names: Iterable[str], most: int = DEFAULT_NAMED_FILES) -> str:
     ordered = sorted(set(names))
     shown = ", ".join(map(printable_path, ordered[:most]))
     return f"{shown} and {len(ordered) - most} more" if ordered[most:] else shown
 
 
-def tree_of(git: Git, commit: str) -> str:
+def resolve_tree(git: Git, commit: str) -> str:
     return git.lines("rev-parse", f"{commit}^{{tree}}")[0]
 
 
-def changed(git: Git, old: str, new: str, *options: str) -> set[str]:
+def list_changed_paths(git: Git, old: str, new: str, *options: str) -> set[str]:
     return set(git.records("diff-tree", "-r", "--name-only", *options, old, new, "--"))
 
 
-def new_sizes(git: Git, old: str, new: str, kinds: str = "AMT") -> dict[str, int]:
+def read_new_sizes(git: Git, old: str, new: str, kinds: str = "AMT") -> dict[str, int]:
     """The size in `new` of each file that differs from `old` in one of these ways."""
     records = git.records("diff-tree", "-r", f"--diff-filter={kinds}", old, new, "--")
     asked = "".join(f"{info.split()[3]}\n" for info in records[::2]).encode()
@@ -47,74 +47,76 @@ def new_sizes(git: Git, old: str, new: str, kinds: str = "AMT") -> dict[str, int
 
 def is_on_disk(path: Path) -> bool:
     """Whether a file or a link is there, and is not reached through a linked folder."""
-    return (path.is_symlink() or path.is_file()) and real(path.parent) == path.parent
+    return (path.is_symlink() or path.is_file()) and real_path(path.parent) == path.parent
 
 
 def is_large(path: Path) -> bool:
-    return is_on_disk(path) and path.lstat().st_size > LARGE_FILE
+    return is_on_disk(path) and path.lstat().st_size > LARGE_FILE_BYTES
 
 
-def descends(git: Git, commit: str, ancestor: str) -> bool:
+def is_descendant(git: Git, commit: str, ancestor: str) -> bool:
     return not git.lines("rev-list", "-1", ancestor, f"^{commit}", "--")
 
 
-def filtered_among(git: Git, names: Iterable[str]) -> set[str]:
+def find_filtered_paths(git: Git, names: Iterable[str]) -> set[str]:
     """Those that the user's git stores through a filter, such as Git LFS."""
     if not (filters := git.filters()):
         return set()
-    answers = git.records("check-attr", "--stdin", "filter", stdin=as_records(names))
+    answers = git.records("check-attr", "--stdin", "filter", stdin=encode_nul_separated(names))
     return {name for name, its in zip(answers[::3], answers[2::3], strict=True) if its in filters}
 
 
 def stage(git: Git, names: Iterable[str]) -> None:
     options = ("--add", "--remove", "--replace", "-z", "--stdin")
-    git.run("update-index", *options, stdin=as_records(sorted(names)))
+    git.run("update-index", *options, stdin=encode_nul_separated(sorted(names)))
 
 
 def unstage(git: Git, names: Iterable[str]) -> None:
-    if literal := as_records(f":(literal){name}" for name in names):
+    if literal := encode_nul_separated(f":(literal){name}" for name in names):
         git.run("reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=literal)
 
 
 @contextmanager
-def copy_of_index(git: Git) -> Iterator[Git]:
+def temporary_index(git: Git) -> Iterator[Git]:
     """Git on the user's files, with an index that is thrown away."""
     with tempfile.TemporaryDirectory(prefix="neo-") as folder:
         with suppress(FileNotFoundError):  # The copy keeps the time, by which git spots an edit.
             shutil.copy2(git.folder / git.lines("rev-parse", "--git-path", "index")[0], folder)
-        yield _indexed(git, folder)
+        yield _with_index_in(git, folder)
 
 
 @contextmanager
-def holding(git: Git, tree: str) -> Iterator[Git]:
+def temporary_worktree(git: Git, tree: str) -> Iterator[Git]:
     """Git with `tree` in an index that is thrown away, and an empty folder for a work tree."""
     git_dir = git.lines("rev-parse", "--absolute-git-dir")[0]
     with tempfile.TemporaryDirectory(prefix="neo-") as folder:
         files = Path(folder, "files")
         files.mkdir()
         away = replace(git, folder=files, env={"GIT_DIR": git_dir, "GIT_WORK_TREE": str(files)})
-        scratch = _indexed(away, folder)
+        scratch = _with_index_in(away, folder)
         scratch.run("read-tree", tree)
         yield scratch
 
 
-def combine(git: Git, base: str, ours: str, theirs: str) -> str:
+def merge_trees(git: Git, base: str, ours: str, theirs: str) -> str:
     """The tree of `ours` with what changed from `base` to `theirs`."""
     base, ours, theirs = git.lines("rev-parse", *(f"{x}^{{tree}}" for x in (base, ours, theirs)))
     if base == ours:
         return theirs
     if theirs in (base, ours):
         return ours
-    with holding(replace(git, as_user=False), ours) as scratch:
+    with temporary_worktree(replace(git, as_user=False), ours) as scratch:
         try:  # `git merge-tree` can be given a base only from 2.40 on.
             scratch.run("merge-recursive", base, "--", ours, theirs)
         except GitError:
             if entries := scratch.records("ls-files", "--unmerged"):
-                raise Conflict(listed(entry.partition("\t")[2] for entry in entries)) from None
+                raise MergeConflict(
+                    format_paths(entry.partition("\t")[2] for entry in entries)
+                ) from None
             raise
         return scratch.lines("write-tree")[0]
 
 
-def _indexed(git: Git, folder: str) -> Git:
+def _with_index_in(git: Git, folder: str) -> Git:
     settings = ("core.ignoreStat=false", "core.sparseCheckout=false", "index.sparse=false")
     return replace(git, env={**git.env, "GIT_INDEX_FILE": f"{folder}/index"}, settings=settings)

@@ -8,18 +8,18 @@ from neo_tui.config.errors import ConfigError, NeoError, UsageError
 from neo_tui.config.settings import ClusterSettings
 
 CLIENT_PORT = 10_001
-PATIENCE = 3  # seconds
+CONNECT_TIMEOUT = 3  # seconds
 
 
 def require_cluster(settings: ClusterSettings) -> str:
     """The head's address, as `ray://HOST:PORT`, once something has answered there."""
     if not settings.address:
         raise UsageError("There is no cluster yet. Set runs.cluster.address to its head's address.")
-    host, port = _parse(settings.address)
+    host, port = _parse_address(settings.address)
     require_ray()
     address = f"ray://[{host}]:{port}" if ":" in host else f"ray://{host}:{port}"
     try:
-        socket.create_connection((host, port), PATIENCE).close()
+        socket.create_connection((host, port), CONNECT_TIMEOUT).close()
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise NeoError(
@@ -34,11 +34,11 @@ def require_ray() -> None:
         raise UsageError("A cluster needs Ray. In neo's checkout: `pip install '.[cluster]'`.")
 
 
-def size_of(cpus: float, memory_gb: float) -> str:
+def format_resources(cpus: float, memory_gb: float) -> str:
     return f"{cpus:g} CPU{'s' * (cpus != 1)} and {round(memory_gb, 2):g} GB"
 
 
-def _parse(address: str) -> tuple[str, int]:
+def _parse_address(address: str) -> tuple[str, int]:
     try:
         url = urlsplit(address if "://" in address else f"ray://{address}")
         if url.scheme == "ray" and url.hostname and not (url.username or url.path.strip("/")):

@@ -31,45 +31,45 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.settings import ClusterSettings
+from neo_tui.runs.cluster.actor import NodeActor
 from neo_tui.runs.cluster.address import require_cluster
-from neo_tui.runs.cluster.hands import Hands
-from neo_tui.runs.cluster.link import POLL_SECONDS, Link, cause_of
-from neo_tui.store.locks import Held, Lock
+from neo_tui.runs.cluster.rpc import POLL_SECONDS, RpcClient, describe_ray_error
+from neo_tui.store.locks import FileLock, LockHeld
 from neo_tui.tools.workspace import WorkspaceLost
 
 GB = 2**30
-PATIENCE = 120  # seconds, for a head that has answered
-TRIES = 3
-DOORS = 2
+CONNECT_TIMEOUT = 120  # seconds, for a head that has answered
+CONNECT_ATTEMPTS = 3
+MAX_CONCURRENT_CONNECTS = 2
 
 
-class Node(NamedTuple):
+class ClusterNode(NamedTuple):
     id: str
     name: str
     cpus: float
     memory_gb: float
 
-    def room_for(self, settings: ClusterSettings) -> int:
+    def capacity(self, settings: ClusterSettings) -> int:
         """How many runs it holds when it has nothing else."""
         return int(round(min(self.cpus / settings.cpus, self.memory_gb / settings.memory_gb), 6))
 
 
 @contextmanager
-def connected(
+def connect_to_cluster(
     settings: ClusterSettings, on_wait: Callable[[], None] = lambda: None
 ) -> Iterator[None]:
     address = require_cluster(settings)
     logging.getLogger("ray").disabled = True
     outcome = Future[None]()
-    with closing(_turn(on_wait)):
+    with closing(_acquire_connect_lock(on_wait)):
         # Ray sets no limit on this wait, and on the main thread it would take over SIGTERM.
         threading.Thread(target=_connect, args=(address, outcome), daemon=True).start()
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + CONNECT_TIMEOUT
         while not wait([outcome], POLL_SECONDS).done and time.monotonic() < deadline:
             on_wait()
     if not outcome.done():
         raise NeoError(
-            f"The cluster at {address} did not let neo in within {PATIENCE} seconds. Its head is "
+            f"The cluster at {address} did not let neo in within {CONNECT_TIMEOUT} seconds. Its head is "
             "overloaded, or serves as many clients as RAY_CLIENT_SERVER_MAX_THREADS allows."
         )
     try:
@@ -80,10 +80,12 @@ def connected(
             "token in ~/.ray/auth_token or RAY_AUTH_TOKEN."
         ) from None
     except ConnectionAbortedError as error:
-        raise NeoError(f"The head at {address} could not serve neo: {cause_of(error)}.") from None
+        raise NeoError(
+            f"The head at {address} could not serve neo: {describe_ray_error(error)}."
+        ) from None
     except Exception as error:
         raise NeoError(
-            f"Cannot use the cluster at {address}: {cause_of(error)}. That must be the port of "
+            f"Cannot use the cluster at {address}: {describe_ray_error(error)}. That must be the port of "
             "Ray's client server, with the same versions of Ray and Python as here."
         ) from None
     try:
@@ -92,23 +94,25 @@ def connected(
         _disconnect()
 
 
-def live_nodes() -> list[Node]:
-    def described(node: dict[str, Any]) -> Node:
+def list_live_nodes() -> list[ClusterNode]:
+    def described(node: dict[str, Any]) -> ClusterNode:
         has = node["Resources"]
-        return Node(node["NodeID"], node["NodeName"], has.get("CPU", 0), has.get("memory", 0) / GB)
+        return ClusterNode(
+            node["NodeID"], node["NodeName"], has.get("CPU", 0), has.get("memory", 0) / GB
+        )
 
-    with _or_lost():
+    with _translate_ray_errors():
         every = ray.nodes()  # type: ignore[no-untyped-call]
     return [described(node) for node in every if node["Alive"]]
 
 
 @contextmanager
-def hands_for(
+def start_run_actor(
     run_id: str, settings: ClusterSettings, prefer: str | None, avoid: Collection[str]
-) -> Iterator[Link]:
+) -> Iterator[RpcClient]:
     """The first call waits until a node has room."""
     # A killed worker's actor lives on for a while, as the head waits for that worker to return.
-    with _or_lost(), suppress(ValueError):
+    with _translate_ray_errors(), suppress(ValueError):
         ray.kill(ray.get_actor(run_id))
     where: dict[str, Any] = {"scheduling_strategy": "SPREAD"}
     if avoid:
@@ -116,31 +120,31 @@ def hands_for(
     elif prefer:
         where["scheduling_strategy"] = NodeAffinitySchedulingStrategy(prefer, soft=True)
     memory = int(settings.memory_gb * GB)
-    with _hands(name=run_id, num_cpus=settings.cpus, memory=memory, **where) as link:
-        yield link
+    with _start_actor(name=run_id, num_cpus=settings.cpus, memory=memory, **where) as rpc:
+        yield rpc
 
 
 @contextmanager
-def hands_on(node: Node) -> Iterator[Link]:
+def start_probe_actor(node: ClusterNode) -> Iterator[RpcClient]:
     """For a look around. They take no room."""
     here = NodeAffinitySchedulingStrategy(node.id, soft=False)
-    with _hands(num_cpus=0, scheduling_strategy=here) as link:
-        yield link
+    with _start_actor(num_cpus=0, scheduling_strategy=here) as rpc:
+        yield rpc
 
 
-def _turn(on_wait: Callable[[], None]) -> Lock:
+def _acquire_connect_lock(on_wait: Callable[[], None]) -> FileLock:
     """The head starts a process for each client, and gives up on those that a crowd slows down."""
     while True:
-        for door in range(DOORS):
-            with suppress(Held):
-                return Lock(f"cluster-door-{door}", "")
+        for door in range(MAX_CONCURRENT_CONNECTS):
+            with suppress(LockHeld):
+                return FileLock(f"cluster-door-{door}", "")
         on_wait()
         time.sleep(POLL_SECONDS)
 
 
 def _connect(address: str, outcome: Future[None]) -> None:
     """Other people's clients may be the crowd, so a head that gives up is tried again."""
-    for tries_left in reversed(range(TRIES)):
+    for tries_left in reversed(range(CONNECT_ATTEMPTS)):
         try:
             ray.init(address, namespace="neo", log_to_driver=False, logging_level=logging.CRITICAL)
             return outcome.set_result(None)
@@ -156,19 +160,19 @@ def _disconnect() -> None:
 
 
 @contextmanager
-def _hands(**options: Any) -> Iterator[Link]:
-    with _or_lost():
-        actor: Any = ray.remote(Hands).options(enable_task_events=False, **options).remote()
+def _start_actor(**options: Any) -> Iterator[RpcClient]:
+    with _translate_ray_errors():
+        actor: Any = ray.remote(NodeActor).options(enable_task_events=False, **options).remote()
     try:
-        yield Link(actor)
+        yield RpcClient(actor)
     finally:
         with suppress(Exception):  # The head may be gone.
             ray.kill(actor)
 
 
 @contextmanager
-def _or_lost() -> Iterator[None]:
+def _translate_ray_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Once the head is gone, Ray raises errors of many kinds.
-        raise WorkspaceLost(cause_of(error)) from None
+        raise WorkspaceLost(describe_ray_error(error)) from None

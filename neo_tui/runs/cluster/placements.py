@@ -12,7 +12,7 @@ class Placement(NamedTuple):
     mark: str  # which tells this clone from one that the run left there earlier
 
 
-def placement_of(db: Database, id: str) -> Placement | None:
+def find_placement(db: Database, id: str) -> Placement | None:
     """Nothing once the clone has been removed, with all its work at home."""
     row = db.execute(
         "SELECT node_id, node, folder, mark FROM placements JOIN runs ON id = run_id WHERE id = ?",
@@ -31,7 +31,7 @@ def drop_placement(db: Database, id: str) -> None:
     db.execute("DELETE FROM placements WHERE run_id = ?", (id,))
 
 
-def live_by_node(db: Database) -> dict[str, list[str]]:
+def list_live_runs_by_node(db: Database) -> dict[str, list[str]]:
     """The runs that have a worker, by their node's id."""
     found: dict[str, list[str]] = {}
     query = "SELECT node_id, id FROM placements JOIN runs ON id = run_id WHERE pid ORDER BY id"

@@ -1,4 +1,4 @@
-"""A workspace on a node: each method is the local one's, done there."""
+"""Access a run's workspace and clone on a cluster node."""
 
 import asyncio
 import os
@@ -8,13 +8,29 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
-from neo_tui.config.paths import Place
+from msgspec.structs import replace
+
+from neo_tui.agent.messages import ToolCall
+from neo_tui.config.paths import Project
 from neo_tui.config.settings import SandboxSettings
-from neo_tui.runs.cluster.hands import twin
-from neo_tui.runs.cluster.link import Link
-from neo_tui.safety.actions import Confinement
-from neo_tui.tools.capture import Capture
-from neo_tui.tools.tool import Permit
+from neo_tui.runs.checkout import ReflogStamps, RunCheckout, stat_reflogs
+from neo_tui.runs.clone.clone import Clone
+from neo_tui.runs.clone.removal import describe_unsaved_work
+from neo_tui.runs.clone.start import StartPoint
+from neo_tui.runs.clone.sync import fetch_run_commits
+from neo_tui.runs.cluster.actor import remote_object
+from neo_tui.runs.cluster.rpc import RpcClient
+from neo_tui.runs.spec import RunSpec
+from neo_tui.safety.actions import Allow, CommandAction, Confinement
+from neo_tui.safety.gate import Gate
+from neo_tui.session.tool_calls import CallOutcome, GatedTool, target_folder
+from neo_tui.tools.bash import BashTool, JobsTool
+from neo_tui.tools.file_change import FileChangeTool
+from neo_tui.tools.glob import GlobTool
+from neo_tui.tools.grep import GrepTool
+from neo_tui.tools.process import OutputBuffer
+from neo_tui.tools.read_file import ReadFileTool
+from neo_tui.tools.tool import Permit, Tool
 from neo_tui.tools.workspace import CommandResult, Workspace, WorkspaceLost
 
 T = TypeVar("T")
@@ -26,34 +42,36 @@ class NodeWorkspace(Workspace):
 
     def __init__(
         self,
-        link: Link,
-        place: Place,
+        rpc: RpcClient,
+        project: Project,
         settings: SandboxSettings | None = None,
         sandboxed: bool = True,
     ) -> None:
-        self.place, self.root, self.cwd = place, place.root, place.cwd
-        self._link, self._key = link, f"workspace {place.root}"
+        self.project, self.root, self.cwd = project, project.root, project.cwd
+        self._rpc, self._key = rpc, f"workspace {project.root}"
         self._confinement: Confinement | None = None
-        self.platform, self.variables = link.look(_open, self._key, place, settings, sandboxed)
+        self.platform, self.variables = rpc.call_blocking(
+            _open_workspace, self._key, project, settings, sandboxed
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return twin, (self._key,)
+        return remote_object, (self._key,)
 
-    async def do(self, work: Callable[[*Ts], Awaitable[T]], *args: *Ts) -> T:
-        return await self._link.do(work, *args)
+    async def call_async(self, work: Callable[[*Ts], Awaitable[T]], *args: *Ts) -> T:
+        return await self._rpc.call_async(work, *args)
 
-    def look(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
-        return self._link.look(function, *args)
+    def call_sync(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
+        return self._rpc.call_blocking(function, *args)
 
     async def confinement(self) -> Confinement:
-        self._confinement = self._confinement or await self.do(Workspace.confinement, self)
+        self._confinement = self._confinement or await self.call_async(Workspace.confinement, self)
         return self._confinement
 
     async def call(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
-        return await self.do(asyncio.to_thread, partial(function, *args))
+        return await self.call_async(asyncio.to_thread, partial(function, *args))
 
     async def call_git(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
-        return await self.do(partial(Workspace.call_git, self, function, *args))
+        return await self.call_async(partial(Workspace.call_git, self, function, *args))
 
     async def run(
         self,
@@ -63,30 +81,95 @@ class NodeWorkspace(Workspace):
         *,
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
-        output: Capture | None = None,
+        output: OutputBuffer | None = None,
     ) -> CommandResult:
         run = partial(Workspace.run, stdin=stdin, env=env, output=output)
         try:
-            return await self.do(run, self, command, timeout, permit)
+            return await self.call_async(run, self, command, timeout, permit)
         except asyncio.CancelledError:
             if output:
-                output.add((await self.call(Capture.take, output)).encode())
+                output.add((await self.call(OutputBuffer.take, output)).encode())
             raise
 
     async def start(self, command: str, permit: Permit | None = None) -> int:
-        return await self.do(Workspace.start, self, command, permit)
+        return await self.call_async(Workspace.start, self, command, permit)
 
     async def stop_jobs(self) -> None:
-        await self.do(Workspace.stop_jobs, self)
+        await self.call_async(Workspace.stop_jobs, self)
 
     async def close(self) -> None:
-        await self._link.stop_listening()
+        await self._rpc.stop_listening()
         with suppress(WorkspaceLost):
-            await self.do(Workspace.close, self)
+            await self.call_async(Workspace.close, self)
 
 
-def _open(
-    key: str, place: Place, settings: SandboxSettings | None, sandboxed: bool
+def _open_workspace(
+    key: str, project: Project, settings: SandboxSettings | None, sandboxed: bool
 ) -> tuple[str, dict[str, str]]:
-    twin(key, partial(Workspace, place, settings, sandboxed))
+    remote_object(key, partial(Workspace, project, settings, sandboxed))
     return sys.platform, dict(os.environ)
+
+
+_NODE_ONLY_TOOLS = (ReadFileTool, FileChangeTool, GrepTool, GlobTool, BashTool, JobsTool)
+
+
+class NodeCheckout(RunCheckout):
+    def __init__(
+        self, spec: RunSpec, workspace: NodeWorkspace, stand_in: StartPoint, node: str
+    ) -> None:
+        super().__init__(spec, workspace, stand_in)
+        self.is_disposable = True  # all that it holds is at home too
+        self.shortcut, self._node = self._run_tool_call, node
+
+    async def save(self, leftovers: str | None = None) -> list[str]:
+        self.is_disposable &= not leftovers or self._spec.role.read_only
+        return await super().save(leftovers)
+
+    async def describe_unsaved(self) -> str:
+        if not self._spec.role.read_only and (
+            only_there := await self.call(_describe_unsaved_on_node)
+        ):
+            self.is_disposable = False
+            where = f"The clone stays on {self._node}, at {self.workspace.root}"
+            return f"{where}, as it holds {'; '.join(only_there)}."
+        self.is_disposable = True
+        return ""
+
+    async def _run_tool_call(self, gated: GatedTool, call: ToolCall, args: Any) -> CallOutcome:
+        """A call that asks nobody takes one round trip. Its commits are home before it returns."""
+        tool, runtime, hooks = gated.tool, gated.session.runtime, self._spec.settings.hooks
+        self.is_disposable &= self._spec.role.read_only or tool.only_reads(args)
+        done = stamps = None
+        if isinstance(tool, _NODE_ONLY_TOOLS) and not (hooks.before_tool or hooks.after_tool):
+            permit = Permit(call.id, grant := gated.session.grant())
+            if isinstance(tool, BashTool):
+                admit = partial(
+                    runtime.approvals.approve_connection, call, CommandAction(args.command), grant
+                )
+                permit = replace(permit, admit=admit)
+            done, stamps = await self.workspace.call_async(
+                _run_if_allowed, self.workspace, runtime.approvals.gate, tool, args, permit
+            )
+        done = done or await gated.step_by_step(call, args)
+        if isinstance(tool, BashTool):
+            await self.sync_if_changed(stamps)
+        return done
+
+
+async def _run_if_allowed(
+    workspace: Workspace, gate: Gate, tool: Tool[Any], args: Any, permit: Permit
+) -> tuple[CallOutcome | None, ReflogStamps | None]:
+    action = await tool.action(args)
+    if not isinstance(gate.judge(tool.name, action, permit.grant), Allow):
+        return None, None
+    permit = replace(permit, action=action)
+    if isinstance(action, CommandAction):
+        permit = replace(permit, needs=gate.needs_of(action, permit.grant))
+    output = await tool.run(args, permit)
+    return CallOutcome(output, target_folder(action)), stat_reflogs(workspace.root)
+
+
+def _describe_unsaved_on_node(clone: Clone) -> list[str]:
+    """Just after a save. The stand-in is given what home was, and can then answer for it."""
+    fetch_run_commits(clone)
+    return describe_unsaved_work(clone)

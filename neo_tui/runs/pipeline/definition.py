@@ -1,16 +1,19 @@
-"""What a pipeline's file says, and the whole that is frozen when one is dispatched."""
+"""Define the types of a pipeline file, and convert a pipeline's arguments to their declared types."""
 
-from typing import Annotated, Literal
+import math
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from neo_tui.role.definitions import Role, Source
+from neo_tui.config.errors import UsageError, did_you_mean
+from neo_tui.role.definitions import Role, RoleSource
 
-KINDS = ("agent", "run", "approval", "question", "pipeline", "steps", "action")
-MOST_ITEMS = 100  # of a for-each
+STEP_KINDS = ("agent", "run", "approval", "question", "pipeline", "steps", "action")
+MAX_ITEMS = 100  # of a for-each
 
 
-class Argument(Struct, frozen=True, omit_defaults=True):
+class PipelineArgument(Struct, frozen=True, omit_defaults=True):
     description: str = ""
     type: Literal["text", "integer", "number", "boolean"] = "text"
     required: bool = False
@@ -23,15 +26,15 @@ class Repeat(Struct, frozen=True):
     at_most: Annotated[int, Meta(ge=1, le=20)]
 
 
-class Step(Struct, frozen=True, omit_defaults=True):
-    """It has one of the `KINDS`. Once it is checked, `needs` and `read_only` are always set."""
+class PipelineStep(Struct, frozen=True, omit_defaults=True):
+    """It has one of the `STEP_KINDS`. Once it is checked, `needs` and `read_only` are always set."""
 
     agent: str = ""
     run: str = ""
     approval: str = ""
     question: str = ""
     pipeline: str = ""
-    steps: dict[str, "Step"] = field(default_factory=dict)
+    steps: dict[str, "PipelineStep"] = field(default_factory=dict)
     action: str = ""
 
     title: str = ""
@@ -53,16 +56,16 @@ class Step(Struct, frozen=True, omit_defaults=True):
 
     @property
     def kind(self) -> str:
-        return next(kind for kind in KINDS if getattr(self, kind))
+        return next(kind for kind in STEP_KINDS if getattr(self, kind))
 
 
 class Pipeline(Struct, frozen=True, omit_defaults=True):
     description: str = ""
     goal: str = ""  # for when none is given
-    args: dict[str, Argument] = field(default_factory=dict)
+    args: dict[str, PipelineArgument] = field(default_factory=dict)
     prepare: str = ""
     merges: bool = False  # it takes `--git-strategy merge`
-    steps: dict[str, Step] = field(default_factory=dict)
+    steps: dict[str, PipelineStep] = field(default_factory=dict)
     result: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
@@ -70,11 +73,11 @@ class Pipeline(Struct, frozen=True, omit_defaults=True):
         return all(step.read_only for step in self.steps.values())
 
 
-class Blueprint(Struct, frozen=True):
+class ResolvedPipeline(Struct, frozen=True):
     """A checked pipeline with all that it names, so that no later edit changes one under way."""
 
     name: str
-    source: Source
+    source: RoleSource
     pipelines: dict[str, Pipeline]
     roles: dict[str, Role]
     needs_trust: dict[str, list[str]]  # as settings: what a repository's files would do
@@ -88,3 +91,60 @@ class Blueprint(Struct, frozen=True):
         """For whatever asks only what is started, and whether that writes."""
         main = self.main
         return Role(self.name, main.description, read_only=main.read_only, source=self.source)
+
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_TYPE_DESCRIPTIONS = {"integer": "a whole number", "number": "a number", "boolean": "true or false"}
+
+
+def parse_argument_pairs(pairs: Iterable[str]) -> dict[str, str]:
+    given: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not (equals and (name := name.strip().lower())):
+            raise UsageError(f"--arg takes KEY=VALUE, not {pair!r}.")
+        if given.setdefault(name, text) != text:
+            raise UsageError(f"--arg {name} is given twice. Keep one.")
+    return given
+
+
+def bind_arguments(
+    name: str, declared: Mapping[str, PipelineArgument], given: Mapping[str, str]
+) -> dict[str, Any]:
+    """An empty value counts as none."""
+    for key in given.keys() - declared.keys():
+        hint = did_you_mean(key, declared) or f" It takes {', '.join(declared) or 'none'}."
+        raise UsageError(f"{name} has no argument {key!r}.{hint}")
+    values = {}
+    for key, argument in declared.items():
+        text = given[key] if given.get(key, "").strip() else argument.default
+        if text is None and argument.required:
+            about = f": {argument.description.rstrip('.')}" if argument.description else ""
+            raise UsageError(f"{name} needs --arg {key}={'|'.join(argument.enum) or '…'}{about}.")
+        try:
+            values[key] = None if text is None else convert_argument(argument, text)
+        except ValueError as error:
+            raise UsageError(f"The argument {key} of {name} {error}") from None
+    return values
+
+
+def convert_argument(argument: PipelineArgument, text: str) -> Any:
+    """Raises `ValueError` with the end of a sentence."""
+    word = text.strip().casefold()
+    if argument.enum:
+        if word not in (choices := {choice.casefold(): choice for choice in argument.enum}):
+            raise ValueError(f"must be one of {', '.join(argument.enum)}, not {text!r}.")
+        text = choices[word]
+    try:
+        match argument.type:
+            case "text":
+                return text
+            case "boolean":
+                return _BOOLEANS[word]
+            case "integer":
+                return int(word)
+            case "number" if math.isfinite(float(word)):
+                return int(number) if (number := float(word)).is_integer() else number
+    except (KeyError, ValueError):
+        pass
+    raise ValueError(f"must be {_TYPE_DESCRIPTIONS[argument.type]}, not {text!r}.")

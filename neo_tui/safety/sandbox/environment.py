@@ -1,13 +1,79 @@
-"""The variables that let ordinary tools work where the home folder is read-only."""
+"""The temporary and cache folders of sandboxed commands, and the environment variables that let
+ordinary tools work there.
+"""
 
+import fcntl
 import os
 import re
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import Project, abbreviate, cache_dir, delete_folder, real_path
 from neo_tui.repo.git import Git, GitError
+from neo_tui.safety.clone_project import is_sealed, sealed_cache
+from neo_tui.safety.consents import repository_key
+
+LOCK_GRACE_SECONDS = 60  # for another chat to lock the folder that it has just made
+
+
+class ScratchFolders:
+    """Nothing is made until the first command."""
+
+    def __init__(self, project: Project) -> None:
+        top = real_path(cache_dir())
+        self.cache = top / "packages" / repository_key(project)
+        self._is_sealed = is_sealed(project)
+        if self._is_sealed:  # What a stranger's code leaves there must reach no other build.
+            self.cache = sealed_cache(project.root)
+        self.own = top / "chats" / os.urandom(4).hex()  # Commands cannot write here.
+        self.temp = self.own / "tmp"
+        self._lock: int | None = None
+
+    def make(self) -> None:
+        try:
+            for folder in (*reversed(self.own.parents[:3]), self.own, self.temp):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self._is_sealed:
+                self.cache.mkdir(exist_ok=True)
+            elif not self.cache.exists():
+                self._make_cache()
+            if self._lock is None:
+                self._lock = os.open(self.own, os.O_RDONLY)
+                fcntl.flock(self._lock, fcntl.LOCK_SH)
+                _remove_stale_folders(self.own.parent)
+        except OSError as error:
+            raise NeoError(f"Cannot write {abbreviate(cache_dir())}: {error.strerror}.") from None
+
+    def remove(self) -> None:
+        if self._lock is not None:
+            delete_folder(self.own)
+            os.close(self._lock)
+            self._lock = None
+
+    def _make_cache(self) -> None:
+        """Cargo keeps its settings beside its downloads, so they must come along."""
+        (self.cache / "cargo").mkdir(parents=True, exist_ok=True)
+        settings = Path(os.getenv("CARGO_HOME") or Path.home() / ".cargo", "config.toml")
+        with suppress(FileExistsError):
+            (self.cache / "cargo/config.toml").symlink_to(settings)
+
+
+def _remove_stale_folders(chats: Path) -> None:
+    """Remove what killed chats have left."""
+    for folder in chats.iterdir():
+        with suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                if time.time() - os.fstat(descriptor).st_mtime > LOCK_GRACE_SECONDS:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    delete_folder(folder)
+            finally:
+                os.close(descriptor)
+
 
 _CACHES = {
     "XDG_CACHE_HOME": "xdg",
@@ -30,7 +96,7 @@ _CACHES = {
 _BROWSERS = {"PLAYWRIGHT_BROWSERS_PATH": "ms-playwright", "CYPRESS_CACHE_FOLDER": "Cypress"}
 _INSTALLED = _BROWSERS | {"POETRY_VIRTUALENVS_PATH": "pypoetry/virtualenvs"}
 # Each call home would be a question.
-_QUIET = {
+_NO_TELEMETRY = {
     "npm_config_update_notifier": "false",
     "npm_config_audit": "false",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
@@ -41,15 +107,15 @@ _QUIET = {
 }
 
 
-def for_tools(cache: Path, sealed: bool = False) -> dict[str, str]:
-    env = _QUIET | installed_programs(_BROWSERS if sealed else _INSTALLED)
+def tool_variables(cache: Path, sealed: bool = False) -> dict[str, str]:
+    env = _NO_TELEMETRY | cached_program_variables(_BROWSERS if sealed else _INSTALLED)
     env |= {name: str(cache / folder) for name, folder in _CACHES.items()}
     if sealed:  # Some tools give up on a settings file that exists but cannot be read.
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "XDG_CONFIG_HOME": str(cache / "config")}
     return env | {"UV_LINK_MODE": "copy"}  # No link spans two mounts.
 
 
-def installed_programs(folders: Mapping[str, str] = _BROWSERS) -> dict[str, str]:
+def cached_program_variables(folders: Mapping[str, str] = _BROWSERS) -> dict[str, str]:
     """Return the variables that lead to those of the folders that are in the user's cache."""
     users = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache")
     return {
@@ -59,20 +125,20 @@ def installed_programs(folders: Mapping[str, str] = _BROWSERS) -> dict[str, str]
     }
 
 
-def for_proxy(port: int) -> dict[str, str]:
+def proxy_variables(port: int) -> dict[str, str]:
     lower = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), f"http://127.0.0.1:{port}")
     lower["no_proxy"] = "localhost,127.0.0.1,::1,0.0.0.0"
     return lower | {name.upper(): value for name, value in lower.items()}
 
 
-def for_git(root: Path, unignored: Sequence[Path], folder: Path) -> dict[str, str]:
+def git_ignore_variables(root: Path, unignored: Sequence[Path], folder: Path) -> dict[str, str]:
     """Have git ignore hidden files, on top of the user's own list, which this setting replaces."""
     if not unignored:
         return {}
     names = [re.sub(r"[^\w/.-]", "?", str(path.relative_to(root))) for path in unignored]
     rules = b""
     with suppress(OSError):
-        rules = _users_ignore_file(root).read_bytes()
+        rules = _global_ignore_file(root).read_bytes()
     rules += os.fsencode("".join(f"\n/{name}" for name in names))
     file = folder / f"ignore-{hash(rules):x}"
     if not file.exists():
@@ -86,7 +152,7 @@ def for_git(root: Path, unignored: Sequence[Path], folder: Path) -> dict[str, st
 
 
 @lru_cache(maxsize=4)
-def _users_ignore_file(root: Path) -> Path:
+def _global_ignore_file(root: Path) -> Path:
     # Only the user's own settings: a command may have written the repository's.
     with suppress(GitError):
         asked = ("--global", "--includes", "--path", "core.excludesFile")

@@ -5,40 +5,44 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.sandbox.backend import Unavailable, script
-from neo_tui.safety.sandbox.policy import Mode, Policy
+from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy, SandboxUnavailable, script_argv
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/shm")
-_FOR_ANY_PROGRAM = ("/proc", "/dev/random", "/dev/urandom")
+_ALWAYS_READABLE = ("/proc", "/dev/random", "/dev/urandom")
 
 
 class Landlock:
     name = "landlock"
     confinement = Confinement.PARTIAL
 
-    def prefix(self, policy: Policy, proxy_port: int) -> list[str]:
-        hidden = {str(path) for path in policy.having(Mode.HIDDEN)}
-        above = {str(folder) for path in policy.having(Mode.HIDDEN) for folder in path.parents}
-        tops = [*(_FOR_ANY_PROGRAM if policy.is_sealed else ["/"])]
-        tops += map(str, policy.having(Mode.READ))
+    def prefix(self, policy: SandboxPolicy, proxy_port: int) -> list[str]:
+        hidden = {str(path) for path in policy.paths_with(PathMode.HIDDEN)}
+        above = {
+            str(folder) for path in policy.paths_with(PathMode.HIDDEN) for folder in path.parents
+        }
+        tops = [*(_ALWAYS_READABLE if policy.is_sealed else ["/"])]
+        tops += map(str, policy.paths_with(PathMode.READ))
         # A port is open on every host, so a sealed run gets the proxy's only if it has a use.
         proxy = [proxy_port] if policy.hosts or not policy.is_sealed else []
         rules = [
             *(f"list={top}" for top in tops),
-            *(f"read={path}" for top in tops for path in _around(top, hidden, above)),
-            *(f"write={path}" for path in (*policy.having(Mode.WRITE), policy.temp, *_DEVICES)),
+            *(f"read={path}" for top in tops for path in _paths_excluding(top, hidden, above)),
+            *(
+                f"write={path}"
+                for path in (*policy.paths_with(PathMode.WRITE), policy.temp, *_DEVICES)
+            ),
             *(f"port={port}" for port in (*proxy, *policy.ports)),
         ]
-        return [*script("landlocked.py"), *dict.fromkeys(rules), "--"]
+        return [*script_argv("landlocked.py"), *dict.fromkeys(rules), "--"]
 
-    def explain(self, failure: str) -> Unavailable:
-        return Unavailable(f"Landlock does not work here ({failure})")
+    def explain(self, failure: str) -> SandboxUnavailable:
+        return SandboxUnavailable(f"Landlock does not work here ({failure})")
 
     def close(self) -> None:
         pass
 
 
-def _around(path: str, hidden: set[str], above: set[str]) -> Iterator[str]:
+def _paths_excluding(path: str, hidden: set[str], above: set[str]) -> Iterator[str]:
     """The fewest paths that cover all of `path` but what is hidden in it."""
     if path in hidden:
         return
@@ -48,4 +52,4 @@ def _around(path: str, hidden: set[str], above: set[str]) -> Iterator[str]:
     with suppress(OSError), os.scandir(path) as entries:
         for entry in entries:
             if not entry.is_symlink():
-                yield from _around(entry.path, hidden, above)
+                yield from _paths_excluding(entry.path, hidden, above)

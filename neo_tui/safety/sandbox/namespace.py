@@ -1,32 +1,40 @@
-"""The private loopback that a chat's commands share under bubblewrap."""
+"""The network namespace that a chat's commands share under bubblewrap, and port forwarding into and
+out of it.
+"""
 
+import asyncio
 import errno
 import ipaddress
 import os
 import socket
 import struct
 import threading
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import count
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
-from neo_tui.safety.sandbox.backend import script
+from neo_tui.safety.sandbox.policy import script_argv
+from neo_tui.safety.sandbox.proxy import Stream, TcpListener, address_family, splice
 
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 _LISTENING = "0A"
 
 
-class Namespace:
+class NetworkNamespace:
     """Starts at once, and raises `OSError` with bubblewrap's own words if it cannot."""
 
     def __init__(self, bwrap: str) -> None:
-        self._turn = threading.Lock()
-        self._line, theirs = socket.socketpair()
-        self._line.settimeout(PATIENCE_SECONDS)
+        self._lock = threading.Lock()
+        self._channel, theirs = socket.socketpair()
+        self._channel.settimeout(TIMEOUT_SECONDS)
         unshared = (bwrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/")
         with theirs:
             self._holder = Popen(
-                [*unshared, *script("holder.py")],
+                [*unshared, *script_argv("holder.py")],
                 cwd="/",
                 env={
                     name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"
@@ -37,7 +45,7 @@ class Namespace:
                 start_new_session=True,
             )
         try:
-            self.pid = int(self._line.recv(32))
+            self.pid = int(self._channel.recv(32))
         except (OSError, ValueError):
             raise OSError(self.close() or "it did not start") from None
 
@@ -46,9 +54,9 @@ class Namespace:
         return self._holder.poll() is None
 
     def socket(self, family: socket.AddressFamily) -> socket.socket:
-        with self._turn:
-            self._line.send(bytes([family]))
-            _, descriptors, _, _ = socket.recv_fds(self._line, 1, 1)
+        with self._lock:
+            self._channel.send(bytes([family]))
+            _, descriptors, _, _ = socket.recv_fds(self._channel, 1, 1)
         if not descriptors:
             raise OSError(errno.EAFNOSUPPORT, "The sandbox's network gave no socket")
         os.set_inheritable(descriptors[0], False)
@@ -56,13 +64,13 @@ class Namespace:
 
     def socket_counts(self) -> list[list[str]]:
         """These change when a server starts, and cost far less to read than `listeners`."""
-        rows = self._table("sockstat") + self._table("sockstat6")
+        rows = self._read_proc_table("sockstat") + self._read_proc_table("sockstat6")
         return [row[:3] for row in rows if row[0].startswith("TCP")]
 
     def listeners(self) -> dict[int, str]:
         """The address at which each listening port answers."""
         found = {}
-        for row in self._table("tcp6") + self._table("tcp"):
+        for row in self._read_proc_table("tcp6") + self._read_proc_table("tcp"):
             if row[3] == _LISTENING:
                 digits, port = row[1].split(":")
                 words = struct.unpack(f">{len(digits) // 8}I", bytes.fromhex(digits))
@@ -73,12 +81,100 @@ class Namespace:
 
     def close(self) -> str:
         """What the holder complained of, if anything."""
-        self._line.close()
+        self._channel.close()
         self._holder.kill()
         return self._holder.communicate()[1].decode(errors="replace").strip()
 
-    def _table(self, name: str) -> list[list[str]]:
+    def _read_proc_table(self, name: str) -> list[list[str]]:
         with suppress(OSError):  # IPv6 may be turned off.
             rows = Path(f"/proc/{self.pid}/net/{name}").read_text().splitlines()
             return [row.split() for row in rows]
         return []
+
+
+POLL_SECONDS = 0.1
+FULL_SCAN_EVERY = 50  # One server may take another's place between two looks.
+
+
+class PortForwarder:
+    def __init__(self, namespace: NetworkNamespace) -> None:
+        self.namespace = namespace
+        self.conflicting_ports: set[int] = set()  # ports of servers inside that are in use outside
+        self._port_counts = Counter[int]()  # of each port on which neo itself listens inside
+        self._inward: dict[int, list[TcpListener]] = {}
+        self._outward: dict[int, TcpListener] = {}
+        self._servers: dict[int, str] = {}
+        self._jobs = 0
+        self._poll_task: asyncio.Task[None] | None = None
+
+    @contextmanager
+    def forward_in(self, ports: frozenset[int], proxy_port: int) -> Iterator[None]:
+        """Ports of the user's machine answer inside, for as long as a command has them."""
+        for port in ports - self._inward.keys():
+            self._inward[port] = []
+            for address in ("127.0.0.1", "::1"):
+                with suppress(OSError):  # A job's own server has it, or there is no IPv6.
+                    serve = partial(_forward_to_host, port)
+                    self._inward[port].append(
+                        TcpListener(self.namespace.socket, address, port, serve)
+                    )
+        held = Counter([*ports, proxy_port])
+        self._port_counts += held
+        try:
+            yield
+        finally:
+            self._port_counts -= held
+            for port in self._inward.keys() - self._port_counts.keys():
+                for listener in self._inward.pop(port):
+                    listener.close()
+
+    @contextmanager
+    def forward_out(self) -> Iterator[None]:
+        """Servers inside answer on the user's 127.0.0.1, for as long as any job runs."""
+        self._jobs += 1
+        self._poll_task = self._poll_task or asyncio.create_task(self._poll_servers())
+        try:
+            yield
+        finally:
+            self._jobs -= 1
+            if not self._jobs:
+                self._poll_task.cancel()
+                self._poll_task = None
+                self._publish({})
+
+    async def _poll_servers(self) -> None:
+        counts = None
+        for look in count():
+            earlier, counts = counts, self.namespace.socket_counts()
+            if counts != earlier or look % FULL_SCAN_EVERY == 0:
+                ours = {port for port in self._port_counts if self._inward.get(port, True)}
+                found = await asyncio.to_thread(self.namespace.listeners)
+                ours |= {port for port in self._port_counts if self._inward.get(port, True)}
+                self._publish({port: at for port, at in found.items() if port not in ours})
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _publish(self, servers: dict[int, str]) -> None:
+        self._servers, self.conflicting_ports = servers, set()
+        for port in self._outward.keys() - servers.keys():
+            self._outward.pop(port).close()
+        for port in servers.keys() - self._outward.keys():
+            try:
+                serve = partial(self._forward_to_server, port)
+                self._outward[port] = TcpListener(socket.socket, "127.0.0.1", port, serve)
+            except OSError:
+                self.conflicting_ports.add(port)
+
+    async def _forward_to_server(self, port: int, client: Stream) -> None:
+        address = self._servers[port]
+        inside = self.namespace.socket(address_family(address))
+        inside.setblocking(False)
+        try:
+            await asyncio.get_running_loop().sock_connect(inside, (address, port))
+        except BaseException:
+            inside.close()
+            raise
+        await splice(client, await asyncio.open_connection(sock=inside))
+
+
+async def _forward_to_host(port: int, client: Stream) -> None:
+    await splice(client, await asyncio.open_connection("localhost", port))

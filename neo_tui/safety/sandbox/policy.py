@@ -1,28 +1,34 @@
-"""What one sandboxed command may touch, whichever back end enforces it."""
+"""The policy for one sandboxed command, and the interface of the back ends that enforce it."""
 
+import os
+import sys
 from collections.abc import Mapping
 from enum import Enum, auto
 from pathlib import Path
+from typing import Protocol
 
 from msgspec import Struct, field
+
+from neo_tui.config.errors import NeoError
+from neo_tui.safety.actions import Confinement
 
 ROOT = Path("/")
 
 
-class Mode(Enum):
+class PathMode(Enum):
     HIDDEN = auto()
     READ = auto()
     WRITE = auto()
 
 
-class Policy(Struct, frozen=True):
+class SandboxPolicy(Struct, frozen=True):
     """The deepest path that covers a file decides. What none covers can be read, but not changed.
 
     Paths exist, and are free of symlinks.
     """
 
     temp: Path  # writable, and the command's /tmp where a back end can arrange that
-    paths: Mapping[Path, Mode]
+    paths: Mapping[Path, PathMode]
     hosts: frozenset[str] = frozenset()  # that the proxy lets through unasked
     ports: frozenset[int] = frozenset()  # of the user's own machine
     links: Mapping[Path, Path] = field(default_factory=dict)  # that must work in hidden folders
@@ -30,28 +36,55 @@ class Policy(Struct, frozen=True):
     @property
     def is_sealed(self) -> bool:
         """Whether all is hidden but what the policy names."""
-        return self.paths.get(ROOT) is Mode.HIDDEN
+        return self.paths.get(ROOT) is PathMode.HIDDEN
 
-    def outermost_first(self) -> list[tuple[Path, Mode]]:
+    def outermost_first(self) -> list[tuple[Path, PathMode]]:
         return sorted(self.paths.items(), key=lambda rule: rule[0].parts)
 
-    def having(self, mode: Mode) -> list[Path]:
+    def paths_with(self, mode: PathMode) -> list[Path]:
         return [path for path, its in self.outermost_first() if its is mode]
 
-    def pinned(self) -> list[Path]:
+    def pinned_folders(self) -> list[Path]:
         """The writable folders above an exception. Renamed, they would take it out of its rule."""
         above = {
             folder
             for path, mode in self.paths.items()
-            if mode is not Mode.WRITE
+            if mode is not PathMode.WRITE
             for folder in path.parents
         }
         return sorted(
             folder
             for folder in above - self.paths.keys()
-            if mode_at(self.paths, folder) is Mode.WRITE
+            if mode_at(self.paths, folder) is PathMode.WRITE
         )
 
 
-def mode_at(paths: Mapping[Path, Mode], path: Path) -> Mode | None:
+def mode_at(paths: Mapping[Path, PathMode], path: Path) -> PathMode | None:
     return next((paths[each] for each in (path, *path.parents) if each in paths), None)
+
+
+class SandboxUnavailable(NeoError):
+    """A back end does not work here."""
+
+    def __init__(self, cause: str, remedy: str = "", *, installs: bool = False) -> None:
+        super().__init__(f"{cause}: run `{remedy}`." if remedy else f"{cause}.")
+        self.cause, self.remedy, self.installs = cause, remedy, installs
+
+
+class SandboxBackend(Protocol):
+    """Making one raises `SandboxUnavailable` if its programs are missing."""
+
+    name: str
+    confinement: Confinement
+
+    def prefix(self, policy: SandboxPolicy, proxy_port: int) -> list[str]:
+        """The words that confine the program that follows them. This blocks."""
+
+    def explain(self, failure: str) -> SandboxUnavailable: ...
+
+    def close(self) -> None: ...
+
+
+def script_argv(name: str) -> list[str]:
+    """Run a file of this folder on a bare interpreter, which starts in a few milliseconds."""
+    return [os.path.realpath(sys.executable), "-IS", str(Path(__file__).with_name(name))]

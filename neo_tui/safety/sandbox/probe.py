@@ -8,21 +8,25 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
-from neo_tui.config.paths import real
-from neo_tui.config.wording import one_line
+from neo_tui.config.format import one_line
+from neo_tui.config.paths import real_path
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.sandbox.backend import Backend, Unavailable
 from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
 from neo_tui.safety.sandbox.landlock import Landlock
-from neo_tui.safety.sandbox.policy import Mode, Policy
+from neo_tui.safety.sandbox.policy import (
+    PathMode,
+    SandboxBackend,
+    SandboxPolicy,
+    SandboxUnavailable,
+)
 from neo_tui.safety.sandbox.seatbelt import Seatbelt
 
-BACKENDS: Sequence[type[Backend]] = (
+BACKENDS: Sequence[type[SandboxBackend]] = (
     (Seatbelt,) if sys.platform == "darwin" else (Bubblewrap, Landlock)
 )
 TIMEOUT_SECONDS = 10
 
-_TRIAL = """
+_SELF_TEST = """
 echo > open/file
 exec 2> /dev/null
 echo > shut/file
@@ -33,8 +37,8 @@ echo "read:$line"
 
 
 class SandboxState(Struct, frozen=True):
-    backend: Backend | None = None
-    fault: Unavailable | None = None  # of the best back end
+    backend: SandboxBackend | None = None
+    fault: SandboxUnavailable | None = None  # of the best back end
 
     @property
     def name(self) -> str:
@@ -56,18 +60,18 @@ def probe() -> SandboxState:
     for kind in BACKENDS:
         try:
             backend = kind()
-            _prove(backend)
-        except Unavailable as error:
+            _verify_backend(backend)
+        except SandboxUnavailable as error:
             fault = fault or error
         else:
             return SandboxState(backend, fault)
     return SandboxState(None, fault)
 
 
-def _prove(backend: Backend) -> None:
+def _verify_backend(backend: SandboxBackend) -> None:
     try:
         with TemporaryDirectory(prefix="neo-") as folder:
-            failure = _trial(backend, real(Path(folder)))
+            failure = _run_self_test(backend, real_path(Path(folder)))
     except subprocess.TimeoutExpired:
         failure = "it hangs"
     except OSError as error:
@@ -78,15 +82,15 @@ def _prove(backend: Backend) -> None:
         raise backend.explain(one_line(failure, 120))
 
 
-def _trial(backend: Backend, top: Path) -> str:
+def _run_self_test(backend: SandboxBackend, top: Path) -> str:
     """What went wrong, if anything."""
-    modes = {"open": Mode.WRITE, "open/guarded": Mode.READ, "secret": Mode.HIDDEN}
+    modes = {"open": PathMode.WRITE, "open/guarded": PathMode.READ, "secret": PathMode.HIDDEN}
     for name in (*modes, "shut", "temp"):
         (top / name).mkdir()
     (top / "secret/file").write_text("secret\n")
-    paths = {top: Mode.READ} | {top / name: mode for name, mode in modes.items()}
+    paths = {top: PathMode.READ} | {top / name: mode for name, mode in modes.items()}
     ran = subprocess.run(
-        [*backend.prefix(Policy(top / "temp", paths), 0), "/bin/sh", "-c", _TRIAL],
+        [*backend.prefix(SandboxPolicy(top / "temp", paths), 0), "/bin/sh", "-c", _SELF_TEST],
         cwd=top,
         env={},
         stdin=subprocess.DEVNULL,

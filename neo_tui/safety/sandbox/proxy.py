@@ -1,20 +1,94 @@
-"""One command's way to the network: an HTTP proxy that connects only where it is allowed to."""
+"""The HTTP proxy that lets a sandboxed command reach only allowed hosts, and the TCP relay under
+it.
+"""
 
 import asyncio
 import base64
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from neo_tui.safety.needs import Admit, Needs, covers_host, need_to_reach
-from neo_tui.safety.sandbox.policy import Policy
-from neo_tui.safety.sandbox.relay import CHUNK_BYTES, Stream, splice
+from neo_tui.safety.needs import ConnectionApprover, Needs, matches_host, needs_for_connection
+from neo_tui.safety.sandbox.policy import SandboxPolicy
+
+Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+SocketFactory = Callable[[socket.AddressFamily], socket.socket]
+
+CHUNK_BYTES = 1 << 16
+
+
+class TcpListener:
+    """Listens at once. Closing it ends its connections too."""
+
+    def __init__(
+        self,
+        make: SocketFactory,
+        address: str,
+        port: int,
+        serve: Callable[[Stream], Awaitable[None]],
+    ) -> None:
+        self._socket = make(address_family(address))
+        try:
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            self._socket.bind((address, port))
+            self._socket.listen(socket.SOMAXCONN)
+        except OSError:
+            self._socket.close()
+            raise
+        self._socket.setblocking(False)
+        self.port: int = self._socket.getsockname()[1]
+        self._serve = serve
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(self._socket, self._accept)
+
+    def close(self) -> None:
+        self._loop.remove_reader(self._socket)
+        self._socket.close()
+        for task in self._tasks:
+            task.cancel()
+
+    def _accept(self) -> None:
+        with suppress(OSError):  # The caller has given up already.
+            task = asyncio.create_task(self._handle(self._socket.accept()[0]))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    async def _handle(self, connection: socket.socket) -> None:
+        with suppress(OSError):
+            stream = await asyncio.open_connection(sock=connection)
+            with closing(stream[1]):
+                await self._serve(stream)
+
+
+def address_family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+async def splice(near: Stream, far: Stream) -> None:
+    """Until both have had their say. It closes `far`."""
+    with closing(far[1]):
+        await asyncio.gather(_copy_stream(near[0], far[1]), _copy_stream(far[0], near[1]))
+
+
+async def _copy_stream(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+    try:
+        while chunk := await source.read(CHUNK_BYTES):
+            sink.write(chunk)
+            await sink.drain()
+        sink.write_eof()
+    except OSError:
+        sink.close()
+
 
 CONNECT_SECONDS = 30
 
 
-class Proxy:
+class SandboxProxy:
     """What the policy does not name goes to `admit`, once, however many connections want it."""
 
-    def __init__(self, policy: Policy, admit: Admit | None) -> None:
+    def __init__(self, policy: SandboxPolicy, admit: ConnectionApprover | None) -> None:
         self._policy, self._admit = policy, admit
         self._answers: dict[Needs, asyncio.Task[bool]] = {}
 
@@ -38,22 +112,20 @@ class Proxy:
             tunnel = method == "CONNECT"
             url = urlsplit(f"https://{target}" if tunnel else target)
             host, port = url.hostname or "", url.port or (443 if tunnel else 80)
-            need = need_to_reach(host, port) if tunnel or url.scheme == "http" else None
+            need = needs_for_connection(host, port) if tunnel or url.scheme == "http" else None
         except (ValueError, EOFError, asyncio.LimitOverrunError):
             need = None
         if need is None:
-            return await _turn_away(client, "400 Bad Request", "This is neo's HTTP proxy.")
+            return await _reject(client, "400 Bad Request", "This is neo's HTTP proxy.")
         if not await self._allows(need):
-            return await _turn_away(
-                client, "403 Forbidden", f"neo's sandbox does not allow {host}."
-            )
-        onward = users_proxy(url) if need.hosts else None
+            return await _reject(client, "403 Forbidden", f"neo's sandbox does not allow {host}.")
+        onward = upstream_proxy(url) if need.hosts else None
         try:
             address = (onward.hostname, onward.port or 80) if onward else (host, port)
             async with asyncio.timeout(CONNECT_SECONDS):
                 server = await asyncio.open_connection(*address, happy_eyeballs_delay=0.25)
         except (OSError, ValueError) as error:
-            return await _turn_away(client, "502 Bad Gateway", f"Cannot reach {host}: {error}")
+            return await _reject(client, "502 Bad Gateway", f"Cannot reach {host}: {error}")
         if tunnel and not onward:
             client[1].write(b"HTTP/1.1 200 Connected\r\n\r\n")
         else:
@@ -61,12 +133,12 @@ class Proxy:
             # Built afresh, so that the next proxy cannot read another host into it.
             authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
             target = authority if tunnel else f"http://{authority}{path}" if onward else path
-            lines = [f"{method} {target} {version}", *_onward_headers(headers, tunnel, onward)]
+            lines = [f"{method} {target} {version}", *_forwarded_headers(headers, tunnel, onward)]
             server[1].write("\r\n".join([*lines, "", ""]).encode("latin-1"))
         await splice(client, server)
 
     async def _allows(self, need: Needs) -> bool:
-        named = all(covers_host(self._policy.hosts, host) for host in need.hosts)
+        named = all(matches_host(self._policy.hosts, host) for host in need.hosts)
         if named and need.ports <= self._policy.ports:
             return True
         if self._admit is None:
@@ -76,7 +148,7 @@ class Proxy:
         return await asyncio.shield(self._answers[need])
 
 
-def users_proxy(url: SplitResult) -> SplitResult | None:
+def upstream_proxy(url: SplitResult) -> SplitResult | None:
     """The proxy that neo itself was told to use, as on a company's network."""
     from urllib.request import getproxies, proxy_bypass
 
@@ -86,7 +158,7 @@ def users_proxy(url: SplitResult) -> SplitResult | None:
     return urlsplit(address if "//" in address else f"//{address}")
 
 
-def _onward_headers(headers: list[str], tunnel: bool, onward: SplitResult | None) -> list[str]:
+def _forwarded_headers(headers: list[str], tunnel: bool, onward: SplitResult | None) -> list[str]:
     kept = [line for line in headers if not line.lower().startswith(("proxy-", "connection:"))]
     if not tunnel:  # The client's next request may be for another host.
         kept.append("Connection: close")
@@ -96,7 +168,7 @@ def _onward_headers(headers: list[str], tunnel: bool, onward: SplitResult | None
     return kept
 
 
-async def _turn_away(client: Stream, status: str, text: str) -> None:
+async def _reject(client: Stream, status: str, text: str) -> None:
     body = f"{text}\n".encode()
     head = f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
     client[1].write(head.encode() + body)

@@ -1,7 +1,10 @@
-"""One chat's sandbox: it readies a cell for each command, and clears up after it."""
+"""One chat's sandbox, which prepares each command, cleans up after it and explains the failures
+that it caused.
+"""
 
 import asyncio
 import os
+import re
 import socket
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -11,54 +14,56 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place, config_dir, real
+from neo_tui.config.paths import Project, config_dir, real_path
+from neo_tui.masking.scanner import ScanResult, WorkspaceScanner
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.clone_place import ClonePlace, is_sealed
-from neo_tui.safety.dotfiles import Dotfiles, home_in, list_dotfiles, set_aside_new
-from neo_tui.safety.needs import Admit, Needs, short_name
+from neo_tui.safety.clone_project import CloneProject, is_sealed
+from neo_tui.safety.needs import ConnectionApprover, Needs, short_path
+from neo_tui.safety.protected_paths import (
+    Dotfiles,
+    home_in_workspace,
+    list_dotfiles,
+    quarantine_new_dotfiles,
+)
 from neo_tui.safety.sandbox import environment
-from neo_tui.safety.sandbox.backend import Backend
-from neo_tui.safety.sandbox.bridge import Bridge
 from neo_tui.safety.sandbox.bubblewrap import TMP, Bubblewrap
-from neo_tui.safety.sandbox.hints import hint, sealed_hint
+from neo_tui.safety.sandbox.environment import ScratchFolders
+from neo_tui.safety.sandbox.git_restore import GitSnapshot, restore_git, snapshot_git
+from neo_tui.safety.sandbox.namespace import PortForwarder
 from neo_tui.safety.sandbox.plan import make_plan
-from neo_tui.safety.sandbox.policy import Mode, Policy
+from neo_tui.safety.sandbox.policy import PathMode, SandboxBackend, SandboxPolicy
 from neo_tui.safety.sandbox.probe import SandboxState, probe
-from neo_tui.safety.sandbox.proxy import Proxy
-from neo_tui.safety.sandbox.put_back import Snapshot, put_back, snapshot
-from neo_tui.safety.sandbox.relay import Listener, MakeSocket
-from neo_tui.safety.sandbox.scratch import Scratch
-from neo_tui.safety.sandbox.survey import Found, Survey
+from neo_tui.safety.sandbox.proxy import SandboxProxy, SocketFactory, TcpListener
 
-NAMED_FILES = 10
+MAX_NAMED_FILES = 10
 
 
-class Cell(Struct, frozen=True):
+class SandboxedCommand(Struct, frozen=True):
     """Put `prefix` before a program and add `env`, and it runs under the policy."""
 
-    policy: Policy
+    policy: SandboxPolicy
     prefix: list[str]
     env: dict[str, str]
-    proxy: Proxy
+    proxy: SandboxProxy
     network: ExitStack  # Close it when the command has ended.
 
 
-class Watch(Struct, frozen=True):
+class PreCommandState(Struct, frozen=True):
     """How things stood before a command, where no policy could keep them so."""
 
-    found: Found | None = None
+    found: ScanResult | None = None
     git_folders: Sequence[Path] = ()
-    git: Snapshot = field(default_factory=dict)
+    git: GitSnapshot = field(default_factory=dict)
     dotfiles: Dotfiles | None = None  # if the command can add to them
 
 
 class Sandbox:
-    def __init__(self, place: Place, enabled: bool = True) -> None:
-        self.scratch = Scratch(place)
-        self._place, self._enabled = place, enabled
-        self._survey = Survey(place.root)
+    def __init__(self, project: Project, enabled: bool = True) -> None:
+        self.scratch = ScratchFolders(project)
+        self._project, self._enabled = project, enabled
+        self._scanner = WorkspaceScanner(project.root)
         self._probe: asyncio.Task[SandboxState] | None = None
-        self._bridge: Bridge | None = None
+        self._forwarder: PortForwarder | None = None
 
     async def state(self) -> SandboxState:
         if not self._enabled:
@@ -70,133 +75,199 @@ class Sandbox:
         self,
         writes: bool,
         needs: Needs,
-        admit: Admit | None,
+        admit: ConnectionApprover | None,
         background: bool,
         reads: Sequence[Path] = (),
-    ) -> tuple[Cell, Watch]:
+    ) -> tuple[SandboxedCommand, PreCommandState]:
         """For one command. It can read `reads`, even inside a folder that is hidden."""
         backend = await self._backend()
         policy, env, watch = await asyncio.to_thread(self._plan, backend, writes, needs, background)
-        policy = replace(policy, paths={**dict.fromkeys(reads, Mode.READ), **policy.paths})
+        policy = replace(policy, paths={**dict.fromkeys(reads, PathMode.READ), **policy.paths})
         cell = await self.open(policy, admit, background)
         return replace(cell, env=cell.env | env), watch
 
-    async def open(self, policy: Policy, admit: Admit | None = None, serves: bool = False) -> Cell:
+    async def open(
+        self, policy: SandboxPolicy, admit: ConnectionApprover | None = None, serves: bool = False
+    ) -> SandboxedCommand:
         backend = await self._backend()
         try:
-            bridge = await self._bridge_of(backend)
+            bridge = await self._get_forwarder(backend)
             with ExitStack() as stack:
-                make: MakeSocket = bridge.namespace.socket if bridge else socket.socket
-                proxy = stack.enter_context(closing(Proxy(policy, admit)))
-                door = stack.enter_context(closing(Listener(make, "127.0.0.1", 0, proxy.serve)))
+                make: SocketFactory = bridge.namespace.socket if bridge else socket.socket
+                proxy = stack.enter_context(closing(SandboxProxy(policy, admit)))
+                door = stack.enter_context(closing(TcpListener(make, "127.0.0.1", 0, proxy.serve)))
                 if bridge:
-                    stack.enter_context(bridge.lending(policy.ports, door.port))
+                    stack.enter_context(bridge.forward_in(policy.ports, door.port))
                 if bridge and serves:
-                    stack.enter_context(bridge.publishing())
+                    stack.enter_context(bridge.forward_out())
                 prefix = await asyncio.to_thread(backend.prefix, policy, door.port)
-                env = environment.for_proxy(door.port)
+                env = environment.proxy_variables(door.port)
                 env["TMPDIR"] = str(TMP if bridge else policy.temp)
-                return Cell(policy, prefix, env, proxy, stack.pop_all())
+                return SandboxedCommand(policy, prefix, env, proxy, stack.pop_all())
         except OSError as error:
             raise NeoError(f"The sandbox did not start: {error}. Run `neo doctor`.") from None
 
-    def review(self, watch: Watch) -> list[str]:
+    def restore_after(self, watch: PreCommandState) -> list[str]:
         """Put back what must not last, and say what the person should know. This blocks."""
         alerts = []
         try:
-            if undone := put_back(watch.git_folders, watch.git):
+            if undone := restore_git(watch.git_folders, watch.git):
                 alerts.append(
-                    f"neo put back {self._names(undone)}, which can make git run programs"
+                    f"neo put back {self._format_paths(undone)}, which can make git run programs"
                 )
         except OSError as error:
             alerts.append(f"neo could not check .git, so look at its config and hooks: {error}")
         if watch.dotfiles is not None:
-            alerts += self._review_dotfiles(watch.dotfiles)
-        if watch.found and (new := self._survey.take().controls - watch.found.controls):
-            names = self._names(sorted(path for path, _ in new))
+            alerts += self._restore_dotfiles(watch.dotfiles)
+        if watch.found and (new := self._scanner.scan().controls - watch.found.controls):
+            names = self._format_paths(sorted(path for path, _ in new))
             alerts.append(f"{names} appeared, and may control what git or neo runs")
         return alerts
 
-    def advice(self, cell: Cell, output: str, failed: bool) -> str:
-        denied = cell.proxy.denied().rules(self._place.root)
+    def advice(self, cell: SandboxedCommand, output: str, failed: bool) -> str:
+        denied = cell.proxy.denied().rules(self._project.root)
         if cell.policy.is_sealed:
-            return sealed_hint(output, failed, denied)
+            return sealed_failure_hint(output, failed, denied)
         if denied:
             return f"It had no leave to connect to {', '.join(denied)}."
-        advice = hint(output, failed, cell.policy, self._place.root)
-        if not advice and self._bridge and self._bridge.taken:
-            ports = ", ".join(map(str, sorted(self._bridge.taken)))
+        advice = failure_hint(output, failed, cell.policy, self._project.root)
+        if not advice and self._forwarder and self._forwarder.conflicting_ports:
+            ports = ", ".join(map(str, sorted(self._forwarder.conflicting_ports)))
             return f"Port {ports} is taken on the user's machine, so their browser cannot reach it."
         return advice
 
     def in_private_temp(self, path: Path) -> Path | None:
         """Where a file really is, if only the commands' own /tmp has it."""
-        if not self._bridge or not path.is_relative_to(TMP) or os.path.lexists(path):
+        if not self._forwarder or not path.is_relative_to(TMP) or os.path.lexists(path):
             return None
         private = self.scratch.temp / path.relative_to(TMP)
         return private if os.path.lexists(private) else None
 
     async def close(self) -> None:
-        self._survey.close()
+        self._scanner.close()
         if self._probe and (backend := (await self.state()).backend):
             backend.close()
             await asyncio.to_thread(self.scratch.remove)
 
-    async def _backend(self) -> Backend:
+    async def _backend(self) -> SandboxBackend:
         state = await self.state()
         if state.backend is None:
             raise NeoError(f"There is no sandbox. {state.problem}")
         return state.backend
 
-    async def _bridge_of(self, backend: Backend) -> Bridge | None:
+    async def _get_forwarder(self, backend: SandboxBackend) -> PortForwarder | None:
         """The other back ends leave commands on the user's own loopback."""
         if isinstance(backend, Bubblewrap) and not (
-            self._bridge and self._bridge.namespace.is_alive
+            self._forwarder and self._forwarder.namespace.is_alive
         ):
             namespace = await asyncio.to_thread(backend.namespace)
-            if not self._bridge or self._bridge.namespace is not namespace:
-                self._bridge = Bridge(namespace)
-        return self._bridge
+            if not self._forwarder or self._forwarder.namespace is not namespace:
+                self._forwarder = PortForwarder(namespace)
+        return self._forwarder
 
     def _plan(
-        self, backend: Backend, writes: bool, needs: Needs, background: bool
-    ) -> tuple[Policy, dict[str, str], Watch]:
+        self, backend: SandboxBackend, writes: bool, needs: Needs, background: bool
+    ) -> tuple[SandboxPolicy, dict[str, str], PreCommandState]:
         self.scratch.make()
         # All of a clone is the run's own: its .git, and the files that were copied for its tests.
-        is_clone = isinstance(self._place, ClonePlace)
-        found = Found((), frozenset()) if is_clone else self._survey.take()
+        is_clone = isinstance(self._project, CloneProject)
+        found = ScanResult((), frozenset()) if is_clone else self._scanner.scan()
         # A new dotfile is set aside when its command ends, which for a job would be too late.
         locks_home = background or backend.confinement is Confinement.PARTIAL
-        plan = make_plan(self._place, self.scratch, found, writes, needs, locks_home)
-        env = environment.for_tools(self.scratch.cache, is_sealed(self._place))
+        plan = make_plan(self._project, self.scratch, found, writes, needs, locks_home)
+        env = environment.tool_variables(self.scratch.cache, is_sealed(self._project))
         policy = plan.policy
         if plan.unignored:
-            env |= environment.for_git(self._place.root, plan.unignored, self.scratch.own)
-            policy = replace(policy, paths={**policy.paths, self.scratch.own: Mode.READ})
+            env |= environment.git_ignore_variables(
+                self._project.root, plan.unignored, self.scratch.own
+            )
+            policy = replace(policy, paths={**policy.paths, self.scratch.own: PathMode.READ})
         if is_clone:
-            return policy, env, Watch()
+            return policy, env, PreCommandState()
         if background or not (writes or needs.git):
             # Over a job's life, the person's own changes could not be told from the job's.
-            return policy, env, Watch(found if writes else None)
+            return policy, env, PreCommandState(found if writes else None)
         exposed = needs.git or backend.confinement is Confinement.PARTIAL
         git_folders = plan.git_folders if exposed else ()
         dotfiles = None
-        if not locks_home and (home := home_in(self._place.root)):
+        if not locks_home and (home := home_in_workspace(self._project.root)):
             # A rule that is saved meanwhile must not look like the command's new ~/.config.
             config_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
             dotfiles = list_dotfiles(home)
-        return policy, env, Watch(found, git_folders, snapshot(git_folders), dotfiles)
+        return policy, env, PreCommandState(found, git_folders, snapshot_git(git_folders), dotfiles)
 
-    def _review_dotfiles(self, before: Dotfiles) -> list[str]:
+    def _restore_dotfiles(self, before: Dotfiles) -> list[str]:
         try:
-            undone = set_aside_new(real(Path.home()), before)
+            undone = quarantine_new_dotfiles(real_path(Path.home()), before)
         except OSError as error:
             return [f"neo could not check your home folder, so look for new dotfiles: {error}"]
         if not undone:
             return []
         kept = "What the command wrote is in ~/unapproved*"
-        return [f"neo put back {self._names(undone)}, which your programs may run. {kept}"]
+        return [f"neo put back {self._format_paths(undone)}, which your programs may run. {kept}"]
 
-    def _names(self, paths: Sequence[Path]) -> str:
-        names = ", ".join(short_name(path, self._place.root) for path in paths[:NAMED_FILES])
-        return f"{names} and more" if len(paths) > NAMED_FILES else names
+    def _format_paths(self, paths: Sequence[Path]) -> str:
+        names = ", ".join(short_path(path, self._project.root) for path in paths[:MAX_NAMED_FILES])
+        return f"{names} and more" if len(paths) > MAX_NAMED_FILES else names
+
+
+_READ_ONLY = re.compile(r"read-only file system|EROFS|readonly database", re.IGNORECASE)
+_DENIED = re.compile(r"permission denied|operation not permitted|EACCES|EPERM", re.IGNORECASE)
+_BUSY = re.compile(r"resource busy|EBUSY")
+_NOT_FOUND = re.compile(r"no such file|ENOENT|not found|does not exist", re.IGNORECASE)
+_CONNECTING = re.compile(r"connect|urlopen|dial tcp", re.IGNORECASE)
+_PORT_HINT = "The user's ports are shut. For a server of theirs, add port:N to needs, and use TCP."
+_HINTS_BY_PATTERN = {
+    r"connection refused|ECONNREFUSED|(?:could ?n.t|failed to) connect|\.s\.PGSQL": _PORT_HINT,
+    r"name resolution|could not resolve|network is unreachable|EAI_AGAIN|ENOTFOUND|ENETUNREACH": (
+        "It reaches the network only through $HTTPS_PROXY. What cannot use that needs outside."
+    ),
+    r"docker\.sock|docker daemon|gpg failed|authentication agent|could not read username"
+    r"|new privileges|unable to locate credentials": (
+        "It has none of the user's logins, agents or daemons. If they are needed, ask for outside."
+    ),
+}
+
+
+def sealed_failure_hint(output: str, failed: bool, denied: list[str]) -> str:
+    """Explain a failure in a sealed run, which cannot ask for anything."""
+    signs = (_READ_ONLY.pattern, _DENIED.pattern, _NOT_FOUND.pattern, *_HINTS_BY_PATTERN)
+    if not denied and not (failed and re.search("|".join(signs), output, re.IGNORECASE)):
+        return ""
+    refused = f"It could not connect to {', '.join(denied)}. " if denied else ""
+    return (
+        f"{refused}A sealed run sees only its clone and the toolchains, and package registries "
+        "only during set-up. The user's `sealed` settings can name more."
+    )
+
+
+def failure_hint(output: str, failed: bool, policy: SandboxPolicy, root: Path) -> str:
+    """A pipeline hides the status of its first command, so the surest signs need no failure."""
+    denied = [line for line in output.split("\n") if _DENIED.search(line)]
+    blocked = [line for line in output.split("\n") if _READ_ONLY.search(line)] + denied * failed
+    missing = [line for line in output.split("\n") if failed and _NOT_FOUND.search(line)]
+    for path in policy.paths_with(PathMode.HIDDEN):
+        named = re.compile(rf"(?<![\w.]){re.escape(path.name)}(?![\w.-])")
+        inside = any(f"{path}/" in line for line in missing)
+        if inside or (path.is_file() and any(map(named.search, denied))):
+            name = short_path(path, root)
+            return f"It hides {name}. If that is needed, add path:{name} to needs."
+    for pattern, advice in _HINTS_BY_PATTERN.items():
+        if failed and re.search(pattern, output, re.IGNORECASE):
+            return advice
+    if failed and any(map(_CONNECTING.search, denied)):  # as Landlock refuses a connection
+        return _PORT_HINT
+    if blocked and home_in_workspace(root):
+        return "It may keep dotfiles, and the home folder itself, read-only. Add path:… to needs."
+    if blocked and policy.paths.get(root) is PathMode.READ:
+        return "This turn is read-only, so only $TMPDIR can be written."
+    if any(".git/" in line for line in blocked):
+        return "It keeps .git read-only. Add git to needs."
+    if blocked or (failed and _BUSY.search(output)):
+        return (
+            "It writes only to the workspace and $TMPDIR, and holds .git, neo.yaml and secret "
+            "files in place. For more, add path:FILE_OR_FOLDER to needs."
+        )
+    if any(re.search(r"(?<![\w/.])/tmp/", line) and str(root) not in line for line in missing):
+        return "Its /tmp is not the user's. For a file of theirs, add path:FILE to needs."
+    return ""

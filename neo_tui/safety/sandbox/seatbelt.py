@@ -4,13 +4,12 @@ import os
 from pathlib import Path
 
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.sandbox.backend import Unavailable
-from neo_tui.safety.sandbox.policy import Mode, Policy
+from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy, SandboxUnavailable
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
 # Of the system's services, only those that any program needs. Others open apps or the keychain.
-_GROUND = """\
+_BASE_PROFILE = """\
 (version 1)
 (deny default)
 (allow process-exec process-fork sysctl-read pseudo-tty user-preference-read)
@@ -36,10 +35,10 @@ _DEVICES = """\
   (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (literal "/dev/dtracehelper")
   (subpath "/dev/fd"))"""
 _RULES = {
-    Mode.WRITE: "(allow file-read* file-write* {0})",
-    Mode.READ: "(allow file-read* {0})\n(deny file-write* {0})",
+    PathMode.WRITE: "(allow file-read* file-write* {0})",
+    PathMode.READ: "(allow file-read* {0})\n(deny file-write* {0})",
     # A folder on the way to a path that is open must still answer `stat`.
-    Mode.HIDDEN: "(deny file-read* file-write* {0})\n(allow file-read-metadata {0})",
+    PathMode.HIDDEN: "(deny file-read* file-write* {0})\n(allow file-read-metadata {0})",
 }
 
 
@@ -49,27 +48,29 @@ class Seatbelt:
 
     def __init__(self) -> None:
         if not os.access(PROGRAM, os.X_OK):
-            raise Unavailable(f"{PROGRAM} is missing")
+            raise SandboxUnavailable(f"{PROGRAM} is missing")
 
-    def prefix(self, policy: Policy, proxy_port: int) -> list[str]:
-        text, parameters = profile(policy, proxy_port)
+    def prefix(self, policy: SandboxPolicy, proxy_port: int) -> list[str]:
+        text, parameters = build_profile(policy, proxy_port)
         values = [word for name, path in parameters.items() for word in ("-D", f"{name}={path}")]
         return [PROGRAM, "-p", text, *values, "--"]
 
-    def explain(self, failure: str) -> Unavailable:
-        return Unavailable(f"sandbox-exec does not work here ({failure})", "neo doctor")
+    def explain(self, failure: str) -> SandboxUnavailable:
+        return SandboxUnavailable(f"sandbox-exec does not work here ({failure})", "neo doctor")
 
     def close(self) -> None:
         pass
 
 
-def profile(policy: Policy, proxy_port: int = 0) -> tuple[str, dict[str, Path]]:
+def build_profile(policy: SandboxPolicy, proxy_port: int = 0) -> tuple[str, dict[str, Path]]:
     """Paths travel as parameters, so that no file's name can be read as a rule."""
-    parameters, rules = {"TEMP": policy.temp}, [_GROUND]
-    for number, (path, mode) in enumerate([*policy.outermost_first(), (policy.temp, Mode.WRITE)]):
+    parameters, rules = {"TEMP": policy.temp}, [_BASE_PROFILE]
+    for number, (path, mode) in enumerate(
+        [*policy.outermost_first(), (policy.temp, PathMode.WRITE)]
+    ):
         parameters[f"PATH{number}"] = path
         rules.append(_RULES[mode].format(f'(subpath (param "PATH{number}"))'))
-    for number, folder in enumerate(policy.pinned()):
+    for number, folder in enumerate(policy.pinned_folders()):
         parameters[f"PIN{number}"] = folder
         rules.append(f'(deny file-write-unlink (literal (param "PIN{number}")))')
     ports = ["*"]

@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from neo_tui.config.paths import real
-from neo_tui.safety.sandbox.environment import installed_programs
-from neo_tui.safety.sandbox.policy import Mode
-from neo_tui.safety.sandbox.survey import secrets_in
+from neo_tui.config.paths import real_path
+from neo_tui.masking.scanner import secret_files_in
+from neo_tui.safety.sandbox.environment import cached_program_variables
+from neo_tui.safety.sandbox.policy import PathMode
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc"),
@@ -38,39 +38,43 @@ _INTERPRETERS = (
 )
 
 
-def toolchains() -> dict[Path, Mode]:
+def toolchain_paths() -> dict[Path, PathMode]:
     """Return the paths to show, with their symlinks unresolved, and those to hide inside them."""
     home = Path.home()
-    named = [*filter(None, map(os.getenv, _VARIABLES)), *installed_programs().values()]
+    named = [*filter(None, map(os.getenv, _VARIABLES)), *cached_program_variables().values()]
     extras = (*map(Path, named), *(home / name for name in _IN_HOME))
-    return _toolchains(tuple(map(Path, os.get_exec_path())), extras, real(home))
+    return _find_toolchains(tuple(map(Path, os.get_exec_path())), extras, real_path(home))
 
 
 @lru_cache(maxsize=1)
-def _toolchains(search: tuple[Path, ...], extras: tuple[Path, ...], home: Path) -> dict[Path, Mode]:
+def _find_toolchains(
+    search: tuple[Path, ...], extras: tuple[Path, ...], home: Path
+) -> dict[Path, PathMode]:
     shown = [*map(Path, _SYSTEM), *extras]
     hidden = [*map(Path, _DATA), *_private_files(Path("/etc"))]
     subfolders: list[Path] = []  # of a plain folder of programs, in which anything may be kept
     for folder in filter(Path.is_absolute, search):
-        if not (needed := _needed_by(real(folder), real(folder), home)):
+        if not (needed := _required_paths(real_path(folder), real_path(folder), home)):
             continue
         entries = _entries(folder)
-        if real(folder) in needed and folder not in extras:
+        if real_path(folder) in needed and folder not in extras:
             subfolders += [Path(each) for each in entries if each.is_dir(follow_symlinks=False)]
-        hidden += secrets_in(folder)
+        hidden += secret_files_in(folder)
         shown += [folder, *needed]
         for link in (Path(each) for each in entries if each.is_symlink()):
-            target = real(link)
+            target = real_path(link)
             if not target.is_relative_to("/usr") and os.path.isfile(target):  # noqa: PTH113
-                more = _needed_by(target, target.parent, home)
+                more = _required_paths(target, target.parent, home)
                 shown += [link, *more] if more else []
-    shown = [path for path in shown if path.is_absolute() and not home.is_relative_to(real(path))]
-    paths = dict.fromkeys(subfolders, Mode.HIDDEN) | dict.fromkeys(shown, Mode.READ)
-    paths |= dict.fromkeys(hidden, Mode.HIDDEN)
+    shown = [
+        path for path in shown if path.is_absolute() and not home.is_relative_to(real_path(path))
+    ]
+    paths = dict.fromkeys(subfolders, PathMode.HIDDEN) | dict.fromkeys(shown, PathMode.READ)
+    paths |= dict.fromkeys(hidden, PathMode.HIDDEN)
     return {path: mode for path, mode in paths.items() if os.access(path, os.F_OK)}
 
 
-def _needed_by(programs: Path, folder: Path, home: Path) -> list[Path]:
+def _required_paths(programs: Path, folder: Path, home: Path) -> list[Path]:
     """Return what a program in `folder`, or all of them, need to run. A project's get nothing."""
     prefix = folder.parent
     is_manager = folder.name == "shims" or os.path.lexists(prefix / "Cellar")
@@ -92,7 +96,7 @@ def _is_installation(folder: Path, home: Path) -> bool:
         return False
     programs = filter(os.path.exists, (folder / name for name in _INTERPRETERS))
     is_venv = os.path.lexists(prefix / "pyvenv.cfg")
-    return is_venv or any(real(program).is_relative_to(prefix) for program in programs)
+    return is_venv or any(real_path(program).is_relative_to(prefix) for program in programs)
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -112,13 +116,13 @@ def _private_files(top: Path) -> Iterator[Path]:
             yield from _private_files(Path(entry))
 
 
-def links_to(paths: Iterable[Path]) -> dict[Path, Path]:
+def symlinks_leading_to(paths: Iterable[Path]) -> dict[Path, Path]:
     """Return each symlink on the way to these paths or to neo's interpreter, with its target."""
     links: dict[Path, Path] = {}
     pending = [Path(sys.executable), *paths]
     for path in pending:  # The list grows as it is read.
         for step in filter(os.path.islink, (path, *path.parents)):
-            link = real(step.parent) / step.name
+            link = real_path(step.parent) / step.name
             if link not in links:
                 links[link] = link.readlink()
                 pending.append(link.parent / links[link])

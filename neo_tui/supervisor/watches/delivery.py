@@ -1,154 +1,261 @@
-"""See a round through: wait for its run, then push and reply, or ask the person first."""
+"""Finish a fix round: wait for its run, ask for approval where the push policy requires it, then
+push and reply.
+"""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.wording import counted, one_line
-from neo_tui.journal.decisions import Option, create_decision, expire, find_decision, withdraw
-from neo_tui.repo.github.gh import Refused
-from neo_tui.repo.github.pulls import PullRequest
+from neo_tui.config.format import one_line, pluralize
+from neo_tui.journal.decisions import (
+    DecisionOption,
+    create_decision,
+    expire_decision,
+    expire_run_decisions,
+    find_decision,
+)
+from neo_tui.repo.github.comments import PullComment, post_comment, read_comments
+from neo_tui.repo.github.gh import GitHubRefused
+from neo_tui.repo.github.pulls import PullRequest, default_branch
 from neo_tui.repo.github.remotes import head_url
 from neo_tui.runs import control
-from neo_tui.runs.brief import read_brief
-from neo_tui.runs.clone.home import push
-from neo_tui.runs.clone.start import Start
-from neo_tui.runs.clone.trees import descends
-from neo_tui.runs.records import ENDED, LIVE, Run
+from neo_tui.runs.clone.start import StartPoint
+from neo_tui.runs.clone.sync import push
+from neo_tui.runs.clone.trees import is_descendant
+from neo_tui.runs.spec import read_spec
+from neo_tui.runs.store import ENDED, LIVE, Run
 from neo_tui.store.database import Database
-from neo_tui.supervisor.starting import run_if_kept
-from neo_tui.supervisor.watches.holds import hold_on
-from neo_tui.supervisor.watches.look import Look
-from neo_tui.supervisor.watches.records import Round
-from neo_tui.supervisor.watches.replies import is_silent, post_replies
+from neo_tui.supervisor.context import find_run_or_none
+from neo_tui.supervisor.watches.poll import WatchPoll
+from neo_tui.supervisor.watches.store import FixRound
 
-PUSH = "watch.push"
+# CI runs these with the repository's secrets, and neo heeds the others.
+_SENSITIVE_PATHS = (
+    *(".github/", ".gitlab-ci.yml", ".circleci/", ".buildkite/", "**/Jenkinsfile"),
+    *("**/neo.yaml", "**/.neo/**", "**/.mcp.json", ".gitmodules"),
+)
+
+
+def find_approval_reason(
+    poll: WatchPoll, pull: PullRequest, start: StartPoint, reply: str
+) -> str | None:
+    if poll.watch.mode != "autopilot":
+        return f"The watch's mode is {poll.watch.mode}."
+    source = pull.head_repository
+    if source is None:
+        return "The fork that it came from was deleted."
+    # Whoever wrote the code that the agent has read and run could have told it anything.
+    if pull.is_from_fork and not poll.writers({source.owner}):
+        return f"It comes from the fork of {source.owner}, who has no write access."
+    if start.tip() != start.base and pull.branch == default_branch(source):
+        return f"{pull.branch} is the default branch of {source}."
+    if poll.masker.holds_secret(reply):
+        return "The reply held a secret, which is masked."
+    return _find_approval_reason_in_commits(poll, start)
+
+
+def _find_approval_reason_in_commits(poll: WatchPoll, start: StartPoint) -> str | None:
+    git, own = start.git, f"{start.base}..{start.tip()}"
+    # The clone has the person's branches, with what they have not published.
+    only_own = ("--no-merges", own, "--not", f"--exclude={start.branch}", "--branches", "--")
+    if git.lines("rev-list", *only_own) != git.lines("rev-list", own, "--"):
+        return "It brings in commits from another branch."
+    paths = (f":(top,glob){path}" for path in _SENSITIVE_PATHS)
+    if changed := git.records("diff", "--name-only", "--no-renames", own, "--", *paths):
+        return f"It changes {changed[0]}, which says what CI or neo may run."
+    log = git.run("log", "--patch", "--text", "--unified=0", "--format=%w(0,1,1)%an %B", own, "--")
+    lines = log.decode(errors="replace").split("\n")
+    added = "\n".join(line for line in lines if line.startswith(("+", " ")))
+    if poll.masker.mask(added) != added:
+        return "Its commits seem to hold a secret."
+    return None
+
+
+MAX_THREADS = 20  # GitHub limits how fast comments come. Further answers go in the main one.
+MAX_REPLY_LENGTH = 10_000
+
+_SECTION = re.compile(r"^#+ *`?(line:\d+)`?[ \t:]*$", re.MULTILINE)
+_WORD_JOINER = "\u2060"
+
+
+def post_replies(pull: PullRequest, round: FixRound, summary: str, pushed: str | None) -> int:
+    """Safe to repeat. Returns how many there are."""
+    comments, mark = read_comments(pull), f"<!-- run {round.run_id} -->"
+    posted = {each.thread for each in comments if each.is_by_neo and mark in each.body}
+    asked = [each for each in comments if each.key in round.comments and each.thread]
+    threads = {each.thread: each for each in asked}
+    lead = f"neo pushed {pushed}, and says:" if pushed else "neo changed nothing, and says:"
+    replies = _split_by_thread(summary, asked)
+    for thread, words in replies.items():
+        if thread not in posted:
+            post_comment(pull, f"{lead}\n\n{quote_safely(words)}\n\n{mark}", threads.get(thread))
+    return len(replies)
+
+
+def is_no_reply(summary: str) -> bool:
+    return summary.strip("`. \n").lower() in ("no reply", "")
+
+
+def quote_safely(text: str) -> str:
+    """It is posted under the person's login, and bots obey `/approve` and `@bot merge` from that.
+    An image would be fetched, with whatever its address holds."""
+    inert = re.sub(r"[@<]|!(?=\[)|(?<!\S)/", rf"\g<0>{_WORD_JOINER}", text[:MAX_REPLY_LENGTH])
+    return "\n".join(f"> {line}" for line in inert.splitlines())
+
+
+def _split_by_thread(summary: str, asked: Sequence[PullComment]) -> dict[int | None, str]:
+    """What belongs in no thread is under None."""
+    by_key = {each.key: each for each in asked}
+    opening, *sections = _SECTION.split(summary)
+    parts: dict[int | None, list[str]] = {None: [] if is_no_reply(opening) else [opening.strip()]}
+    for key, words in zip(sections[::2], map(str.strip, sections[1::2]), strict=True):
+        if (comment := by_key.get(key)) and len(parts) <= MAX_THREADS:
+            parts.setdefault(comment.thread, []).append(words)
+        else:
+            parts[None].append(f"On `{comment.path}`: {words}" if comment else words)
+    return {thread: "\n\n".join(words) for thread, words in parts.items() if any(words)}
+
+
+PUSH_DECISION = "watch.push"
 EXPIRES_IN = 7 * 86_400
-MOST_RESUMES = 2
-MOST_OUTCOMES = 10
+MAX_RESUMES = 2
+MAX_OUTCOMES = 10
 
 _BUSY = (*LIVE, "paused")
-_CHOICES = (Option("yes", "Yes"), Option("no", "No", "The work stays on its branch here"))
+_PUSH_OPTIONS = (
+    DecisionOption("yes", "Yes"),
+    DecisionOption("no", "No", "The work stays on its branch here"),
+)
 
 
-def can_go_on(db: Database, round: Round) -> bool:
+def is_round_ready(db: Database, round: FixRound) -> bool:
     """Whether it waits neither for its run nor for the person. This asks nothing of GitHub."""
-    if (run := run_if_kept(db, round.run_id)) and run.status in _BUSY:
+    if (run := find_run_or_none(db, round.run_id)) and run.status in _BUSY:
         return False
     return not (run and round.decision and find_decision(db, round.decision).status == "pending")
 
 
-def see_through(look: Look, round: Round, pull: PullRequest | None) -> None:
+def advance_round(poll: WatchPoll, round: FixRound, pull: PullRequest | None) -> None:
     """With no pull request, the work stays on its branch."""
-    run = run_if_kept(look.db, round.run_id)
+    run = find_run_or_none(poll.db, round.run_id)
     if run and run.status in _BUSY:
         return
     if run and run.status == "completed" and pull:
-        _deliver(look, pull, round, run)
+        _deliver(poll, pull, round, run)
     elif run and run.status == "completed":
-        _end(look, "prepared", f"Run {run.id} has completed. See `neo runs {run.id}`.")
+        _end_round(poll, "prepared", f"Run {run.id} has completed. See `neo runs {run.id}`.")
     elif run is None or run.status == "cancelled":
-        _end(look, "dropped", f"Run {round.run_id} was stopped, so nothing is pushed.", False)
-    elif run.status == "interrupted" and round.resumes < MOST_RESUMES:
-        control.resume(look.db, run.id)
-        look.go_on(replace(round, resumes=round.resumes + 1))
+        _end_round(poll, "dropped", f"Run {round.run_id} was stopped, so nothing is pushed.", False)
+    elif run.status == "interrupted" and round.resumes < MAX_RESUMES:
+        control.resume(poll.db, run.id)
+        poll.set_round(replace(round, resumes=round.resumes + 1))
     else:
-        _end(look, "failed", f"Run {run.id} failed, so nothing is pushed. {run.error}")
+        _end_round(poll, "failed", f"Run {run.id} failed, so nothing is pushed. {run.error}")
 
 
-def abandon(db: Database, round: Round) -> None:
+def cancel_round(db: Database, round: FixRound) -> None:
     """Its commits stay on its branch."""
     if round.decision:
-        expire(db, round.decision)
-    if (run := run_if_kept(db, round.run_id)) and run.status not in ENDED:
+        expire_decision(db, round.decision)
+    if (run := find_run_or_none(db, round.run_id)) and run.status not in ENDED:
         with suppress(NeoError):  # It has been told, and stops when it can.
             control.cancel(db, run.id)
 
 
-def _deliver(look: Look, pull: PullRequest, round: Round, run: Run) -> None:
-    brief = read_brief(look.db, run.id)
-    start, tip = brief.start, brief.start.tip()
-    summary = (run.result or {})["summary"].replace(f"{brief.clone_folder}/", "")
-    if tip == start.base and (is_silent(summary) or not round.comments):
+def _deliver(poll: WatchPoll, pull: PullRequest, round: FixRound, run: Run) -> None:
+    spec = read_spec(poll.db, run.id)
+    start, tip = spec.start, spec.start.tip()
+    summary = (run.result or {})["summary"].replace(f"{spec.clone_folder}/", "")
+    if tip == start.base and (is_no_reply(summary) or not round.comments):
         text = f"Run {run.id} changed nothing. {summary}"
-        return _end(look, "unchanged", text, aloud=round.mends_checks)
+        return _end_round(poll, "unchanged", text, aloud=round.mends_checks)
     if not round.is_pushed:
         if tip != start.base and pull.head not in (round.head, tip):
-            return _start_over(look, round)
-        if not descends(start.git, tip, round.head):
-            return _end(look, "failed", f"Run {run.id} rewrote history, and neo never forces.")
-        if round.decision and not _is_approved(look, round.decision, run):
+            return _discard_stale_round(poll, round)
+        if not is_descendant(start.git, tip, round.head):
+            return _end_round(
+                poll, "failed", f"Run {run.id} rewrote history, and neo never forces."
+            )
+        if round.decision and not _is_approved(poll, round.decision, run):
             return None
-        hold = None if round.decision else hold_on(look, pull, start, summary)
-        if why := hold or _push(look, pull, start):
-            return _ask(look, pull, round, run, why, summary)
-        look.go_on(replace(round, is_pushed=True))
-    return _reply(look, pull, round, summary, None if tip == start.base else tip)
+        hold = None if round.decision else find_approval_reason(poll, pull, start, summary)
+        if why := hold or _push(poll, pull, start):
+            return _request_approval(poll, pull, round, run, why, summary)
+        poll.set_round(replace(round, is_pushed=True))
+    return _reply_and_end(poll, pull, round, summary, None if tip == start.base else tip)
 
 
-def _is_approved(look: Look, id: str, run: Run) -> bool:
+def _is_approved(poll: WatchPoll, id: str, run: Run) -> bool:
     """A no, or an expiry, ends the round."""
-    decision = find_decision(look.db, id)
+    decision = find_decision(poll.db, id)
     if decision.status != "pending" and decision.given != "yes":
         text = f"The work of run {run.id} was not approved, and stays on {run.branch}."
-        _end(look, "declined", text, aloud=False)
+        _end_round(poll, "declined", text, aloud=False)
     return decision.given == "yes"
 
 
-def _push(look: Look, pull: PullRequest, start: Start) -> str | None:
+def _push(poll: WatchPoll, pull: PullRequest, start: StartPoint) -> str | None:
     """Why it failed. The branch is the pull request's own, whatever the run has said or done."""
     if (tip := start.tip()) != start.base:
         try:
-            push(start, head_url(look.place.root, pull), pull.branch)
+            push(start, head_url(poll.project.root, pull), pull.branch)
         except NeoError as error:
             return f"The push failed. {error}"
-        look.known.head = tip
+        poll.state.head = tip
     return None
 
 
-def _reply(look: Look, pull: PullRequest, round: Round, summary: str, pushed: str | None) -> None:
+def _reply_and_end(
+    poll: WatchPoll, pull: PullRequest, round: FixRound, summary: str, pushed: str | None
+) -> None:
     did = f"Run {round.run_id} {f'pushed {pushed[:12]}' if pushed else 'changed nothing'}"
     try:
-        replies = post_replies(pull, round, look.clean(summary), pushed)
-    except Refused as error:  # as when the conversation is locked
-        return _end(look, "failed", f"{did}, and could not reply. {error}")
-    text = f"{did}, and left {counted(replies, 'comment')}. {summary}"
-    _end(look, "delivered", text, aloud=not round.decision)
+        replies = post_replies(pull, round, poll.mask(summary), pushed)
+    except GitHubRefused as error:  # as when the conversation is locked
+        return _end_round(poll, "failed", f"{did}, and could not reply. {error}")
+    text = f"{did}, and left {pluralize(replies, 'comment')}. {summary}"
+    _end_round(poll, "delivered", text, aloud=not round.decision)
 
 
-def _ask(look: Look, pull: PullRequest, round: Round, run: Run, why: str, summary: str) -> None:
+def _request_approval(
+    poll: WatchPoll, pull: PullRequest, round: FixRound, run: Run, why: str, summary: str
+) -> None:
     result = run.result or {}
     commits = "\n".join(f"- {one_line(subject, 200)}" for subject in result["commits"][:20])
-    question = f"Reply on {look.watch.subject}?"
+    question = f"Reply on {poll.watch.subject}?"
     if commits:
-        count = counted(len(result["commits"]), "commit")
-        question = f"Push {count} to {pull.branch} of {look.watch.subject}, and reply?"
+        count = pluralize(len(result["commits"]), "commit")
+        question = f"Push {count} to {pull.branch} of {poll.watch.subject}, and reply?"
         commits += f"\nSee `neo runs diff {run.id}`."
     parts = [why, commits, f"The reply:\n{summary}"]
-    withdraw(look.db, run.id, [PUSH])  # A crash may have left one that nothing awaits.
+    expire_run_decisions(
+        poll.db, run.id, [PUSH_DECISION]
+    )  # A crash may have left one that nothing awaits.
     decision = create_decision(
-        look.db,
+        poll.db,
         run.origin,
-        look.clean(question),
-        _CHOICES,
-        type=PUSH,
-        context=look.clean("\n\n".join(filter(None, parts))),
+        poll.mask(question),
+        _PUSH_OPTIONS,
+        type=PUSH_DECISION,
+        context=poll.mask("\n\n".join(filter(None, parts))),
         expires_in=EXPIRES_IN,
     )
-    look.tell("prepared", f"Run {run.id} awaits decision {decision.id}. {why}", aloud=False)
-    look.go_on(replace(round, decision=decision.id))
+    poll.report("prepared", f"Run {run.id} awaits decision {decision.id}. {why}", aloud=False)
+    poll.set_round(replace(round, decision=decision.id))
 
 
-def _start_over(look: Look, round: Round) -> None:
-    abandon(look.db, round)
-    look.known.settled.difference_update(round.comments)
+def _discard_stale_round(poll: WatchPoll, round: FixRound) -> None:
+    cancel_round(poll.db, round)
+    poll.state.settled.difference_update(round.comments)
     text = f"The branch moved, so the work of run {round.run_id} is not pushed."
-    _end(look, "stale", text, aloud=False)
+    _end_round(poll, "stale", text, aloud=False)
 
 
-def _end(look: Look, kind: str, text: str, aloud: bool = True) -> None:
-    outcome = one_line(look.clean(text), 1_000)
-    look.known.outcomes = [*look.known.outcomes, outcome][-MOST_OUTCOMES:]
-    look.tell(kind, text, aloud=aloud)
-    look.go_on(None)
+def _end_round(poll: WatchPoll, kind: str, text: str, aloud: bool = True) -> None:
+    outcome = one_line(poll.mask(text), 1_000)
+    poll.state.outcomes = [*poll.state.outcomes, outcome][-MAX_OUTCOMES:]
+    poll.report(kind, text, aloud=aloud)
+    poll.set_round(None)

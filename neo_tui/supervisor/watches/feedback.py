@@ -3,19 +3,19 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from neo_tui.repo.github.checks import Check, overall
-from neo_tui.repo.github.comments import Comment
-from neo_tui.supervisor.watches.look import Look
+from neo_tui.repo.github.checks import CiCheck, overall_state
+from neo_tui.repo.github.comments import PullComment
+from neo_tui.supervisor.watches.poll import WatchPoll
 
-MOST_CHARACTERS = 80_000  # of comments in one round. The rest wait for the next.
-LONGEST_COMMENT = 8_000
-MOST_EARLIER = 5  # comments of its thread that go with one
+MAX_CHARACTERS = 80_000  # of comments in one round. The rest wait for the next.
+MAX_COMMENT_LENGTH = 8_000
+MAX_EARLIER_COMMENTS = 5  # comments of its thread that go with one
 
 # A job that was cancelled, or that awaits approval, says nothing against the code.
-_FAULTS = ("failure", "timed_out", "error")
+_FAILED_OUTCOMES = ("failure", "timed_out", "error")
 
 
-def bygone(comments: Sequence[Comment]) -> set[str]:
+def find_settled_comments(comments: Sequence[PullComment]) -> set[str]:
     """Of what was said while the watch did not act, all but what visibly still awaits an answer:
     open threads in which neo has not spoken since, and requests for changes that stand."""
     verdicts = {c.author: c for c in comments if c.verdict not in ("", "commented")}
@@ -29,51 +29,57 @@ def bygone(comments: Sequence[Comment]) -> set[str]:
     return {each.key for each in comments} - waiting
 
 
-def to_answer(look: Look, comments: Sequence[Comment]) -> dict[str, str]:
+def select_comments_to_answer(poll: WatchPoll, comments: Sequence[PullComment]) -> dict[str, str]:
     """By its key, each comment that awaits a round, as the agent is given it."""
-    fresh = [each for each in comments if each.key not in look.known.settled and _asks(each)]
+    fresh = [
+        each for each in comments if each.key not in poll.state.settled and _needs_answer(each)
+    ]
     threads = {each.thread for each in fresh if each.thread}
     around = [each for each in comments if each.thread in threads]
-    writers = look.writers({each.author for each in (*fresh, *around)})
-    look.known.settled.update(each.key for each in fresh if each.author not in writers)
+    writers = poll.writers({each.author for each in (*fresh, *around)})
+    poll.state.settled.update(each.key for each in fresh if each.author not in writers)
     trusted = [each for each in around if each.author in writers]
-    return dict(_quoted(look, [each for each in fresh if each.author in writers], trusted))
+    return dict(_encode_comments(poll, [each for each in fresh if each.author in writers], trusted))
 
 
-def to_mend(look: Look, head: str, checks: Sequence[Check]) -> bool:
+def should_fix_checks(poll: WatchPoll, head: str, checks: Sequence[CiCheck]) -> bool:
     """Once for each commit, and only when all its checks have ended."""
-    has_fault = overall(checks) == "failed" and any(each.outcome in _FAULTS for each in checks)
-    return has_fault and head != look.known.mended_head
+    has_fault = overall_state(checks) == "failed" and any(
+        each.outcome in _FAILED_OUTCOMES for each in checks
+    )
+    return has_fault and head != poll.state.mended_head
 
 
-def as_data(value: object) -> str:
+def encode_untrusted(value: object) -> str:
     """One line, in which no outside text can close a tag or open one."""
     return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c")
 
 
-def _asks(comment: Comment) -> bool:
+def _needs_answer(comment: PullComment) -> bool:
     is_over = comment.is_resolved or comment.verdict in ("approved", "dismissed")
     return bool(comment.body.strip()) and not (is_over or comment.is_by_neo)
 
 
-def _quoted(
-    look: Look, comments: Sequence[Comment], around: Sequence[Comment]
+def _encode_comments(
+    poll: WatchPoll, comments: Sequence[PullComment], around: Sequence[PullComment]
 ) -> Iterator[tuple[str, str]]:
-    def words(comment: Comment, limit: int) -> dict[str, object]:
-        text = look.clean(comment.body)
+    def words(comment: PullComment, limit: int) -> dict[str, object]:
+        text = poll.mask(comment.body)
         return {"author": comment.author, "text": text[:limit] + " […]" * (len(text) > limit)}
 
-    room = MOST_CHARACTERS
+    room = MAX_CHARACTERS
     for each in comments:
-        earlier = [c for c in around if c.thread == each.thread and c.id < each.id][-MOST_EARLIER:]
+        earlier = [c for c in around if c.thread == each.thread and c.id < each.id][
+            -MAX_EARLIER_COMMENTS:
+        ]
         fields = {
             "key": each.key,
             "file": each.path,
             "line": each.line,
-            "in_reply_to": [words(c, LONGEST_COMMENT // 10) for c in earlier],
-            **words(each, LONGEST_COMMENT),
+            "in_reply_to": [words(c, MAX_COMMENT_LENGTH // 10) for c in earlier],
+            **words(each, MAX_COMMENT_LENGTH),
         }
-        line = as_data({name: value for name, value in fields.items() if value})
+        line = encode_untrusted({name: value for name, value in fields.items() if value})
         if (room := room - len(line)) < 0:
             return
         yield each.key, line

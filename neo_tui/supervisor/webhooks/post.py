@@ -9,16 +9,16 @@ from ssl import SSLContext
 import httpx2
 
 from neo_tui.config.errors import NeoError
-from neo_tui.supervisor.webhooks.payload import Payload
-from neo_tui.supervisor.webhooks.records import Target
+from neo_tui.supervisor.webhooks.payload import WebhookPayload
+from neo_tui.supervisor.webhooks.store import WebhookTarget
 
 MAX_SECONDS = 10
 
 # These fault the payload, so that another try would only hold up those behind it.
-_FINAL = (400, 413, 415, 422)
+_NO_RETRY_STATUSES = (400, 413, 415, 422)
 
 
-class Undelivered(NeoError):
+class DeliveryError(NeoError):
     """Its message never holds the address."""
 
     def __init__(self, message: str, final: bool = False, retry_after: float = 0) -> None:
@@ -26,7 +26,7 @@ class Undelivered(NeoError):
         self.final, self.retry_after = final, retry_after
 
 
-async def post(target: Target, payload: Payload) -> None:
+async def post(target: WebhookTarget, payload: WebhookPayload) -> None:
     """A redirect is not followed, and the answer's body is not read."""
     signature = hmac.new(target.secret.encode(), payload.body, "sha256").hexdigest()
     headers = {
@@ -36,7 +36,7 @@ async def post(target: Target, payload: Payload) -> None:
         "X-Neo-Delivery": payload.id,
         "X-Neo-Signature": f"sha256={signature}",
     }
-    client = _client()
+    client = _create_client()
     try:
         async with (
             asyncio.timeout(MAX_SECONDS),
@@ -45,11 +45,11 @@ async def post(target: Target, payload: Payload) -> None:
         ):
             status, wait = answer.status_code, answer.headers.get("retry-after", "")
     except TimeoutError:
-        raise Undelivered(f"It did not answer within {MAX_SECONDS} seconds.") from None
+        raise DeliveryError(f"It did not answer within {MAX_SECONDS} seconds.") from None
     except httpx2.ConnectError as error:
-        raise Undelivered(f"Cannot connect: {str(error).rstrip('.')}.") from None
+        raise DeliveryError(f"Cannot connect: {str(error).rstrip('.')}.") from None
     except Exception as error:  # Its words may quote the address.
-        raise Undelivered(f"The request failed ({type(error).__name__}).") from None
+        raise DeliveryError(f"The request failed ({type(error).__name__}).") from None
     finally:
         # A failure in the same instant takes the place of a cancellation, which would be lost.
         if (task := asyncio.current_task()) and task.cancelling():
@@ -57,20 +57,20 @@ async def post(target: Target, payload: Payload) -> None:
     if not answer.is_success:
         phrase = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
         seconds = float(wait) if wait.isdecimal() else 0
-        raise Undelivered(f"It answered {status}{phrase}.", status in _FINAL, seconds)
+        raise DeliveryError(f"It answered {status}{phrase}.", status in _NO_RETRY_STATUSES, seconds)
 
 
-def _client() -> httpx2.AsyncClient:
+def _create_client() -> httpx2.AsyncClient:
     try:
-        return httpx2.AsyncClient(verify=_certificates(), timeout=None)
+        return httpx2.AsyncClient(verify=_load_certificates(), timeout=None)
     except OSError:
-        raise Undelivered("Cannot load the certificates. Check SSL_CERT_FILE.") from None
+        raise DeliveryError("Cannot load the certificates. Check SSL_CERT_FILE.") from None
     except (ImportError, ValueError, httpx2.InvalidURL):
         remedy = "HTTP_PROXY, HTTPS_PROXY and ALL_PROXY take an http or https address."
-        raise Undelivered(f"Cannot use the proxy. {remedy}") from None
+        raise DeliveryError(f"Cannot use the proxy. {remedy}") from None
 
 
 @cache
-def _certificates() -> SSLContext:
+def _load_certificates() -> SSLContext:
     """Loading them takes longer than a delivery."""
     return httpx2.create_ssl_context()

@@ -23,33 +23,33 @@ from mcp.types import Implementation, Tool
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import config_dir
-from neo_tui.config.programs import own_path
+from neo_tui.config.programs import trusted_path
 from neo_tui.config.settings import McpServer
-from neo_tui.safety.server_entries import filled_in, folder_of
-from neo_tui.tools.capture import Capture
+from neo_tui.safety.mcp_entries import expand_variables, server_cwd
 from neo_tui.tools.environment import without_secrets
+from neo_tui.tools.process import OutputBuffer
 
 MAX_TOOLS = 5_000
 
 # Its input closes however neo ends, even by SIGKILL. A second later, or as soon as the server
 # exits, the whole process group is killed.
-_TETHER = (
+_KILL_ON_EXIT = (
     "{ command -p cat; exec >&-; command -p sleep 1; kill -s KILL 0; }"
     ' | { (exec "$@"); kill -s KILL 0; }'
 )
-_NEO = Implementation(name="neo", version=version("neo-tui"))
+_CLIENT_INFO = Implementation(name="neo", version=version("neo-tui"))
 
 for _name in ("mcp", "client"):  # Python would print the SDK's warnings over the screen.
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
 
-def client_for(entry: McpServer, root: Path, errors: Capture) -> Client:
+def create_client(entry: McpServer, root: Path, errors: OutputBuffer) -> Client:
     transport: AbstractAsyncContextManager[Any]
-    transport = _http(entry) if entry.url else _stdio(entry, root, errors)
-    return Client(transport, client_info=_NEO, validate_tool_results=False)
+    transport = _http_transport(entry) if entry.url else _stdio_transport(entry, root, errors)
+    return Client(transport, client_info=_CLIENT_INFO, validate_tool_results=False)
 
 
-async def all_tools(client: Client) -> dict[str, Tool]:
+async def list_all_tools(client: Client) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     cursor = None
     while len(tools) <= MAX_TOOLS:
@@ -65,10 +65,10 @@ def oauth(entry: McpServer, handler: AuthorizationHandler | None = None) -> User
     config_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
     store = FileOAuthStore(config_dir() / "mcp", encryption_key=None)
     app = OAuthApp("neo", store=store, authorization_handler=handler)
-    return app.auth(filled_in(entry.url or ""), user_id="local")
+    return app.auth(expand_variables(entry.url or ""), user_id="local")
 
 
-def explain(name: str, error: BaseException) -> str:
+def describe_mcp_error(name: str, error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error.__cause__, httpx2.RequestError):  # It says more than "Connection closed".
@@ -79,10 +79,12 @@ def explain(name: str, error: BaseException) -> str:
 
 
 @asynccontextmanager
-async def _http(entry: McpServer) -> AsyncIterator[Any]:
-    headers = httpx2.Headers({name: filled_in(value) for name, value in entry.headers.items()})
+async def _http_transport(entry: McpServer) -> AsyncIterator[Any]:
+    headers = httpx2.Headers(
+        {name: expand_variables(value) for name, value in entry.headers.items()}
+    )
     auth = None if "authorization" in headers else oauth(entry)
-    url = filled_in(entry.url or "")
+    url = expand_variables(entry.url or "")
     trusted = await asyncio.to_thread(httpx2.create_ssl_context)
     async with (
         httpx2.AsyncClient(headers=headers, auth=auth, timeout=None, verify=trusted) as http,
@@ -92,13 +94,15 @@ async def _http(entry: McpServer) -> AsyncIterator[Any]:
 
 
 @asynccontextmanager
-async def _stdio(entry: McpServer, root: Path, errors: Capture) -> AsyncIterator[Any]:
-    cwd = folder_of(entry, root)
-    env = without_secrets() | ({} if entry.cwd else {"PATH": own_path()})
-    env |= {name: filled_in(value) for name, value in entry.env.items()}
-    command = map(filled_in, (entry.command or "", *entry.args))
+async def _stdio_transport(
+    entry: McpServer, root: Path, errors: OutputBuffer
+) -> AsyncIterator[Any]:
+    cwd = server_cwd(entry, root)
+    env = without_secrets() | ({} if entry.cwd else {"PATH": trusted_path()})
+    env |= {name: expand_variables(value) for name, value in entry.env.items()}
+    command = map(expand_variables, (entry.command or "", *entry.args))
     launch = StdioServerParameters(
-        command="/bin/sh", args=["-c", _TETHER, "sh", *command], env=env, cwd=cwd
+        command="/bin/sh", args=["-c", _KILL_ON_EXIT, "sh", *command], env=env, cwd=cwd
     )
     loop, (source, sink) = asyncio.get_running_loop(), os.pipe()
     with os.fdopen(source, "rb", 0) as reader, os.fdopen(sink, "w") as writer:

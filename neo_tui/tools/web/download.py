@@ -1,18 +1,19 @@
-"""Get one URL, with each step judged: the host before its name is looked up, then its address."""
+"""Download one URL, asking the gate about its host, its addresses and each redirect."""
 
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+from typing import Literal
 from urllib.parse import urlsplit
 
 import httpx2
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.safety.actions import Visit
-from neo_tui.safety.addresses import zone_of
-from neo_tui.safety.needs import Needs, need_to_reach
-from neo_tui.safety.sandbox.proxy import users_proxy
+from neo_tui.safety.actions import FetchAction
+from neo_tui.safety.needs import Needs, needs_for_connection
+from neo_tui.safety.sandbox.proxy import upstream_proxy
 from neo_tui.tools.tool import ToolError
 
 MAX_BYTES = 5_000_000  # once decompressed
@@ -30,7 +31,7 @@ class Download(Struct, frozen=True):
     content: bytes
 
 
-def visit_to(text: str) -> Visit:
+def fetch_action(text: str) -> FetchAction:
     try:
         url = httpx2.URL(text.strip()).copy_with(fragment=None)
     except (httpx2.InvalidURL, ValueError) as error:
@@ -39,25 +40,27 @@ def visit_to(text: str) -> Visit:
         raise ToolError("Only http:// and https:// URLs can be fetched.")
     if url.userinfo:
         raise ToolError("A URL cannot hold a user name or a password.")
-    if not (0 < _port(url) < 65_536 and (needs := need_to_reach(_host(url), _port(url)))):
+    if not (0 < _port(url) < 65_536 and (needs := needs_for_connection(_host(url), _port(url)))):
         raise ToolError("That URL has no valid host and port.")
-    return Visit(str(url), needs)
+    return FetchAction(str(url), needs)
 
 
-async def download(visit: Visit, require: Callable[[Visit], Awaitable[object]]) -> Download:
+async def download(
+    visit: FetchAction, require: Callable[[FetchAction], Awaitable[object]]
+) -> Download:
     """`visit` has been allowed. `require` raises unless a further step is allowed too."""
     allowed = {(visit.needs, visit.private)}
 
-    async def judge(step: Visit) -> None:
+    async def judge(step: FetchAction) -> None:
         if (step.needs, step.private) not in allowed:
             await require(step)
             allowed.add((step.needs, step.private))
 
     for _ in range(MAX_REDIRECTS + 1):
-        url, proxy = httpx2.URL(visit.url), users_proxy(urlsplit(visit.url))
+        url, proxy = httpx2.URL(visit.url), upstream_proxy(urlsplit(visit.url))
         try:
             addresses = await _resolve(url, optional=bool(proxy))
-            zones = set(map(zone_of, addresses))
+            zones = set(map(classify_address, addresses))
             if "loopback" in zones:
                 await judge(replace(visit, needs=Needs(ports=frozenset([_port(url)]))))
             if "private" in zones:
@@ -71,7 +74,7 @@ async def download(visit: Visit, require: Callable[[Visit], Awaitable[object]]) 
             raise ToolError(f"Cannot fetch from {url.host}: {error}.") from None
         if not got.response.has_redirect_location:
             return got
-        visit = visit_to(str(url.join(got.response.headers["location"])))
+        visit = fetch_action(str(url.join(got.response.headers["location"])))
         await judge(visit)
     raise ToolError(f"It redirects more than {MAX_REDIRECTS} times.")
 
@@ -99,13 +102,15 @@ async def _get(url: httpx2.URL, addresses: list[str], proxy: str | None) -> Down
     ) as client:
         for target in first:
             try:
-                return await _read(client, url, target)
+                return await _read_response(client, url, target)
             except (httpx2.ConnectError, httpx2.ConnectTimeout):
                 continue
-        return await _read(client, url, last)
+        return await _read_response(client, url, last)
 
 
-async def _read(client: httpx2.AsyncClient, url: httpx2.URL, target: httpx2.URL) -> Download:
+async def _read_response(
+    client: httpx2.AsyncClient, url: httpx2.URL, target: httpx2.URL
+) -> Download:
     content = bytearray()
     async with client.stream("GET", target, extensions={"sni_hostname": _host(url)}) as response:
         if not response.has_redirect_location:
@@ -125,3 +130,18 @@ def _host(url: httpx2.URL) -> str:
 
 def _port(url: httpx2.URL) -> int:
     return {"http": 80, "https": 443}[url.scheme] if url.port is None else url.port
+
+
+_NAT64 = IPv6Network("64:ff9b::/96")
+
+
+def classify_address(text: str) -> Literal["public", "loopback", "private"]:
+    address = ip_address(text)
+    if isinstance(address, IPv6Address):  # Some only wrap an IPv4 address.
+        translated = IPv4Address(address.packed[-4:]) if address in _NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    if address.is_loopback or address.is_unspecified:
+        return "loopback"
+    special = address.is_multicast or address.is_reserved
+    site_local = isinstance(address, IPv6Address) and address.is_site_local
+    return "public" if address.is_global and not (special or site_local) else "private"

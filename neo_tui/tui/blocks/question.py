@@ -4,49 +4,49 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from neo_tui.chat.events import PAUSE_SECONDS
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
 from neo_tui.session.questions import Answer, Question
-from neo_tui.tui.blocks.item import Item, hanging
-from neo_tui.tui.render.code import code_lines
-from neo_tui.tui.render.diff import diff_lines
-from neo_tui.tui.render.line import BLANK, Line, cells, clip, indent, wrap
+from neo_tui.tui.blocks.base import TranscriptBlock, wrap_hanging
+from neo_tui.tui.render.code import render_code
+from neo_tui.tui.render.diff import render_diff
+from neo_tui.tui.render.line import BLANK, Line, cell_width, clip, indent, wrap
 from neo_tui.tui.render.palette import Palette, style
 
-MOST_ITEMS = 10
+MAX_ITEMS = 10
 
 
-class QuestionBox(Item):
+class QuestionBox(TranscriptBlock):
     numbered = True
 
     def __init__(self, question: Question) -> None:
         self.question = question
         self.answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self.gone = asyncio.Event()
+        self.removed = asyncio.Event()
         self.chosen = 0
         # Whether Enter alone chooses. Typing disarms it, and an arrow key arms it.
         self.armed = question.topic != "limit"
         self.shown_at = time.monotonic()
         self._options_by_row: dict[int, int] = {}
 
-    def takes_key_at(self, moment: float, last_typed: float) -> bool:
+    def accepts_key_at(self, moment: float, last_typed: float) -> bool:
         """A key that follows closely on the box, or on typing, was meant for the composer."""
-        return moment - max(self.shown_at, last_typed) >= PAUSE_SECONDS
+        return moment - max(self.shown_at, last_typed) >= ANSWER_DELAY_SECONDS
 
     def note_typing(self, moment: float) -> None:
         """Until the typing has paused, the box counts as not yet read."""
-        if not self.takes_key_at(moment, 0):
+        if not self.accepts_key_at(moment, 0):
             self.shown_at = max(self.shown_at, moment)
 
     def move(self, by: int) -> None:
         self.armed = True
         self.chosen = (self.chosen + by) % max(1, len(self.question.options))
 
-    def settle(self, answer: Answer) -> None:
+    def set_answer(self, answer: Answer) -> None:
         if not self.answer.done():
             self.answer.set_result(answer)
 
     def option_clicked(self, row: int) -> int | None:
-        return self._options_by_row.get(row) if self.takes_key_at(time.monotonic(), 0) else None
+        return self._options_by_row.get(row) if self.accepts_key_at(time.monotonic(), 0) else None
 
     @property
     def key_hints(self) -> str:
@@ -61,13 +61,13 @@ class QuestionBox(Item):
         if question.path:
             inside += wrap([(question.path, style(palette.accent))], room)
         if question.command:
-            inside += code_lines(question.command, "bash", room, palette)
+            inside += render_code(question.command, "bash", room, palette)
         if question.diff:
-            inside += diff_lines(question.diff, question.path, room, palette)
+            inside += render_diff(question.diff, question.path, room, palette)
         if ticks := question.ticks:
-            for index in range(min(len(ticks.items), MOST_ITEMS)):
+            for index in range(min(len(ticks.items), MAX_ITEMS)):
                 inside += wrap([(ticks.label(index), style(palette.text))], room)
-            more = "… " if len(ticks.items) > MOST_ITEMS else ""
+            more = "… " if len(ticks.items) > MAX_ITEMS else ""
             hint = f"{more}{ticks.summary} · tab lists them, to untick some"
             inside += wrap([(hint, style(palette.accent))], room)
         if question.note:
@@ -80,7 +80,7 @@ class QuestionBox(Item):
             if self.numbered:
                 glyph += f"{number + 1} "
             look = style(palette.accent if chosen else palette.text, bold=chosen)
-            for row in hanging(
+            for row in wrap_hanging(
                 (glyph, style(palette.accent if chosen else palette.faint)), [(option, look)], room
             ):
                 self._options_by_row[len(inside) + 2] = number  # Below the gap and the border.
@@ -94,11 +94,11 @@ class QuestionBox(Item):
         ]
         return [
             Line(margin=(("╭" + "─" * (width - 2) + "╮", edge),)),
-            *(_closed(row, width, palette) for row in indent(inside, [("│ ", edge)])),
+            *(_add_right_border(row, width, palette) for row in indent(inside, [("│ ", edge)])),
             Line(margin=clip(bottom, width).spans),
         ]
 
 
-def _closed(row: Line, width: int, palette: Palette) -> Line:
-    padding = (" " * (width - 2 - cells(row.shown)), style(bgcolor=row.fill))
+def _add_right_border(row: Line, width: int, palette: Palette) -> Line:
+    padding = (" " * (width - 2 - cell_width(row.shown)), style(bgcolor=row.fill))
     return row._replace(spans=(*row.spans, padding, (" │", style(palette.accent))), fill=None)

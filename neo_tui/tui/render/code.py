@@ -1,13 +1,129 @@
-"""Source code as rows on the raised surface, coloured a chunk at a time."""
+"""Source code rendered as rows, highlighted by Pygments a chunk at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, lru_cache, partial
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+from rich.style import Style
 
 from neo_tui.config.printable import printable
-from neo_tui.tui.render.line import Line, height, wrap
+from neo_tui.tui.render.line import (
+    DeferredRows,
+    Line,
+    Span,
+    StackedRows,
+    count_wrapped_rows,
+    split_lines,
+    wrap,
+)
 from neo_tui.tui.render.palette import Palette, style
-from neo_tui.tui.render.stack import Deferred, Stack
-from neo_tui.tui.render.syntax import highlight
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+# Some lexers take quadratic time on a long line, and such a line is data anyway.
+MAX_HIGHLIGHTED_LINE = 500
+
+# Names that Pygments lacks, or that several of its lexers claim.
+_PREFERRED_LEXERS = {"h": "c", "m": "objective-c", "txt": "text", "jsonc": "json", "env": "bash"}
+
+
+def highlight(
+    lines: Sequence[str], language_or_filename: str, palette: Palette
+) -> list[list[Span]]:
+    """The spans of each printable line."""
+    uncoloured = style(palette.text)
+    alias = palette.colours_code and _find_lexer_alias(language_or_filename)
+    short = "".join(f"{line if len(line) <= MAX_HIGHLIGHTED_LINE else ''}\n" for line in lines)
+    coloured = _coloured(short, alias, palette) if alias else []
+    # A few lexers drop or rewrite text, so a line keeps its colours only if it came back whole.
+    return [
+        coloured[number]
+        if number < len(coloured) and "".join(text for text, _ in coloured[number]) == line
+        else [(line, uncoloured)]
+        for number, line in enumerate(lines)
+    ]
+
+
+def load_lexer(filename: str) -> None:
+    """The slow part of a language's first use, for a caller that can do it off the loop."""
+    if alias := _find_lexer_alias(filename):
+        _lexer(alias)
+
+
+@lru_cache(maxsize=32)
+def _coloured(source: str, alias: str, palette: Palette) -> list[list[Span]]:
+    spans: list[Span] = []
+    for _, token, text in _lexer(alias).get_tokens_unprocessed(source):
+        look = _token_style(token, palette)
+        # Each span costs an escape sequence on every repaint, so neighbours are merged.
+        if spans and (spans[-1][1] is look or text.isspace()):
+            spans[-1] = (spans[-1][0] + text, spans[-1][1])
+        else:
+            spans.append((text, look))
+    return split_lines(spans)
+
+
+def _find_lexer_alias(language_or_filename: str) -> str | None:
+    # Pygments' own look-ups scan every installed package for plugins.
+    languages, filenames = _lexer_aliases()
+    name = PurePosixPath(language_or_filename.lower()).name
+    suffix = name.rpartition(".")[2]
+    return languages.get(name) or filenames.get(name) or filenames.get(f"*.{suffix}")
+
+
+@cache
+def _lexer_aliases() -> tuple[dict[str, str], dict[str, str]]:
+    from pygments.lexers import get_all_lexers
+
+    languages: dict[str, str] = {}
+    filenames: dict[str, str] = {}
+    for _, aliases, patterns, _ in get_all_lexers(plugins=False):
+        languages |= {alias: alias for alias in aliases}
+        for pattern in map(str.lower, patterns if aliases else ()):
+            if pattern not in filenames or pattern.removeprefix("*.") in aliases:
+                filenames[pattern] = aliases[0]
+    return languages, filenames | {
+        f"*.{suffix}": alias for suffix, alias in _PREFERRED_LEXERS.items()
+    }
+
+
+@cache
+def _lexer(alias: str) -> "Lexer":
+    from pygments.lexers import get_lexer_by_name
+
+    # Without `startinline`, PHP is coloured only after an opening tag.
+    return get_lexer_by_name(alias, startinline=True)
+
+
+@cache
+def _token_style(token: tuple[str, ...], palette: Palette) -> Style:
+    match token:
+        case ("Comment", "Preproc", *_) | ("Operator", "Word"):
+            return style(palette.keyword)
+        case ("Comment", *_):
+            return style(palette.comment, italic=True)
+        case ("Keyword", "Type") | ("Name", "Class" | "Exception" | "Builtin", *_):
+            return style(palette.type)
+        case ("Keyword", "Constant") | ("Literal", "Number", *_) | ("Name", "Constant"):
+            return style(palette.number)
+        case ("Literal", "String", "Escape" | "Interpol") | ("Name", "Decorator" | "Attribute"):
+            return style(palette.number)
+        case ("Keyword", *_):
+            return style(palette.keyword)
+        case ("Literal", "String", *_):
+            return style(palette.string)
+        case ("Name", "Function" | "Tag", *_) | ("Generic", "Heading" | "Subheading"):
+            return style(palette.function)
+        case ("Generic", "Inserted"):
+            return style(palette.good)
+        case ("Generic", "Deleted" | "Error"):
+            return style(palette.bad)
+        case ("Generic", "Prompt" | "Output"):
+            return style(palette.muted)
+    return style(palette.text)
+
 
 PADDING = " "
 
@@ -18,14 +134,14 @@ _ENDS_OUTSIDE_QUOTES = 60
 _ENDS_ANYWHERE = 240
 
 
-def code_lines(
+def render_code(
     source: str, language_or_filename: str, width: int, palette: Palette
 ) -> Sequence[Line]:
     lines = printable(source).removesuffix("\n").split("\n")
-    return Code(language_or_filename, width, palette).lines(lines)
+    return CodeLayout(language_or_filename, width, palette).lines(lines)
 
 
-class Code:
+class CodeLayout:
     """Printable lines of code that may arrive a few at a time."""
 
     def __init__(self, language_or_filename: str, width: int, palette: Palette) -> None:
@@ -35,16 +151,20 @@ class Code:
         self._finished: list[Sequence[Line]] = []
         self._open: list[str] = []
 
-    def settle(self, lines: Iterable[str]) -> None:
+    def commit_lines(self, lines: Iterable[str]) -> None:
         """Take lines that will not change."""
-        *finished, self._open = chunks([*self._open, *lines])
+        *finished, self._open = split_into_chunks([*self._open, *lines])
         self._finished += map(self._deferred, finished)
 
     def lines(self, unsettled: Iterable[str]) -> Sequence[Line]:
-        return Stack(*self._finished, *map(self._deferred, chunks([*self._open, *unsettled])))
+        return StackedRows(
+            *self._finished, *map(self._deferred, split_into_chunks([*self._open, *unsettled]))
+        )
 
     def _deferred(self, chunk: list[str]) -> Sequence[Line]:
-        return Deferred(height(chunk, self._width - len(PADDING)), partial(self._rows, chunk))
+        return DeferredRows(
+            count_wrapped_rows(chunk, self._width - len(PADDING)), partial(self._rows, chunk)
+        )
 
     def _rows(self, chunk: list[str]) -> list[Line]:
         margin = [(PADDING, style())]
@@ -55,25 +175,27 @@ class Code:
         ]
 
 
-def chunks(lines: list[str]) -> Iterator[list[str]]:
+def split_into_chunks(lines: list[str]) -> Iterator[list[str]]:
     """Runs of lines that can be coloured apart. No cut depends on a line after the next."""
     start = 0
-    while (end := _chunk_end(lines, start)) < len(lines):
+    while (end := _find_chunk_end(lines, start)) < len(lines):
         yield lines[start:end]
         start = end
     yield lines[start:]
 
 
-def _chunk_end(lines: list[str], start: int) -> int:
+def _find_chunk_end(lines: list[str], start: int) -> int:
     limit = min(start + _ENDS_ANYWHERE, len(lines))
     for end in range(start + _ENDS_BETWEEN_DEFINITIONS, limit):
         at_definition = not lines[end - 1] and lines[end][:1].strip()
-        if (at_definition or end - start >= _ENDS_OUTSIDE_QUOTES) and _closed(lines[start:end]):
+        if (at_definition or end - start >= _ENDS_OUTSIDE_QUOTES) and _ends_outside_quotes(
+            lines[start:end]
+        ):
             return end
     return limit
 
 
-def _closed(lines: list[str]) -> bool:
+def _ends_outside_quotes(lines: list[str]) -> bool:
     text = "\n".join(lines)
     in_quotes = any(text.count(quote) % 2 for quote in ('"""', "'''", "`"))
     return not in_quotes and text.rfind("/*") <= text.rfind("*/")

@@ -1,8 +1,12 @@
-"""One row of the screen, and how styled text is wrapped and clipped into rows."""
+"""Rows of styled text: wrapping, clipping, indenting, and lazy sequences of rows."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from abc import abstractmethod
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple, overload
 
 from rich.cells import cell_len, split_graphemes
 from rich.style import Style
@@ -29,11 +33,11 @@ class Line(NamedTuple):
 
     @property
     def text(self) -> str:
-        return plain(self.spans)
+        return plain_text(self.spans)
 
     @property
     def shown(self) -> str:
-        return plain(self.margin + self.spans).replace("\t", TAB)
+        return plain_text(self.margin + self.spans).replace("\t", TAB)
 
 
 BLANK = Line()
@@ -41,20 +45,20 @@ BLANK = Line()
 _NOT_SPACE = re.compile("[^ ]")
 
 
-def plain(spans: Iterable[Span]) -> str:
+def plain_text(spans: Iterable[Span]) -> str:
     return "".join([text for text, _ in spans])
 
 
-def cells(text: str) -> int:
+def cell_width(text: str) -> int:
     """How wide printable text is on screen."""
     text = text.replace("\t", TAB)
     return len(text) if text.isascii() else cell_len(text)
 
 
-def fitting(text: str, room: int, start: int = 0) -> int:
+def find_fit_end(text: str, room: int, start: int = 0) -> int:
     """Where the longest run from `start` that fits in `room` cells ends."""
     end = min(start + max(room, 0), len(text))
-    if text[end : end + 1].isascii() and cells(text[start:end]) == end - start:
+    if text[end : end + 1].isascii() and cell_width(text[start:end]) == end - start:
         return end
     end = start
     # Joined emoji take the most characters for their cells, and never as many as this.
@@ -66,15 +70,15 @@ def fitting(text: str, room: int, start: int = 0) -> int:
     return end
 
 
-def _breaks(text: str, room: int, later_room: int) -> Iterator[tuple[int, int]]:
+def _find_breaks(text: str, room: int, later_room: int) -> Iterator[tuple[int, int]]:
     """Where each row of one wrapped line starts and ends. Between rows there are only spaces."""
     start = 0
-    while (end := max(fitting(text, room, start), start + 1)) < len(text):
+    while (end := max(find_fit_end(text, room, start), start + 1)) < len(text):
         word = text.rfind(" ", start, end + 1) + 1
         before = text[start:word].rstrip(" ")
         # A word too long for any row is cut where it stands, which also serves Chinese.
         whole = len(text[word : word + later_room + 1].partition(" ")[0])
-        if before.strip() and (word > end or cells(text[word : word + whole]) <= later_room):
+        if before.strip() and (word > end or cell_width(text[word : word + whole]) <= later_room):
             end = start + len(before)
         yield start, end
         resumed = _NOT_SPACE.search(text, end)
@@ -82,12 +86,14 @@ def _breaks(text: str, room: int, later_room: int) -> Iterator[tuple[int, int]]:
     yield start, len(text)
 
 
-def height(lines: Sequence[str], room: int) -> int:
+def count_wrapped_rows(lines: Sequence[str], room: int) -> int:
     """How many rows `wrap` would make of these printable lines."""
-    return sum(1 if cells(line) <= room else len([*_breaks(line, room, room)]) for line in lines)
+    return sum(
+        1 if cell_width(line) <= room else len([*_find_breaks(line, room, room)]) for line in lines
+    )
 
 
-def divide(spans: Iterable[Span], ends: Iterable[int]) -> Iterator[tuple[Span, ...]]:
+def split_spans(spans: Iterable[Span], ends: Iterable[int]) -> Iterator[tuple[Span, ...]]:
     """The spans up to each of some rising character offsets."""
     remaining = iter(spans)
     text, look, used, position = "", style(), 0, 0
@@ -122,23 +128,28 @@ def wrap(
     fill: str | None = None,
 ) -> list[Line]:
     """Word-wrap into rows of `width` cells, behind the margin `first` and after it `rest`."""
-    margin, later_margin = tuple(_prepared(first, fill)), tuple(_prepared(rest, fill))
-    room, later_room = width - cells(plain(margin)), width - cells(plain(later_margin))
+    margin, later_margin = tuple(_sanitize_spans(first, fill)), tuple(_sanitize_spans(rest, fill))
+    room, later_room = (
+        width - cell_width(plain_text(margin)),
+        width - cell_width(plain_text(later_margin)),
+    )
     rows = []
-    for line in split_lines(_prepared(spans, fill)):
-        text = plain(line)
-        if not text or cells(text) <= room:
+    for line in split_lines(_sanitize_spans(spans, fill)):
+        text = plain_text(line)
+        if not text or cell_width(text) <= room:
             rows.append(Line(tuple(line), margin, "\n", fill))
         else:
-            pieces = divide(line, [at for row in _breaks(text, room, later_room) for at in row])
+            pieces = split_spans(
+                line, [at for row in _find_breaks(text, room, later_room) for at in row]
+            )
             for number, (gap, piece) in enumerate(zip(pieces, pieces, strict=True)):
-                rows.append(Line(piece, margin, plain(gap) if number else "\n", fill))
+                rows.append(Line(piece, margin, plain_text(gap) if number else "\n", fill))
                 margin = later_margin
         margin, room = later_margin, later_room
     return rows
 
 
-def _prepared(spans: Iterable[Span], fill: str | None = None) -> list[Span]:
+def _sanitize_spans(spans: Iterable[Span], fill: str | None = None) -> list[Span]:
     if fill is None:
         return [(printable(text), look) for text, look in spans]
     ground = style(bgcolor=fill)
@@ -147,26 +158,76 @@ def _prepared(spans: Iterable[Span], fill: str | None = None) -> list[Span]:
 
 def clip(spans: Iterable[Span], width: int, right: Iterable[Span] = ()) -> Line:
     """One row, cut with an ellipsis if need be, with `right` at the right edge."""
-    tail = _shortened(right, width)
-    room = width - cells(plain(tail))
+    tail = _truncate_spans(right, width)
+    room = width - cell_width(plain_text(tail))
     if not tail:
-        return Line(_shortened(spans, room))
-    head = _shortened(spans, room - 1)
-    return Line((*head, (" " * (room - cells(plain(head))), style()), *tail))
+        return Line(_truncate_spans(spans, room))
+    head = _truncate_spans(spans, room - 1)
+    return Line((*head, (" " * (room - cell_width(plain_text(head))), style()), *tail))
 
 
-def _shortened(spans: Iterable[Span], room: int) -> tuple[Span, ...]:
-    flat = tuple((text.replace("\n", " "), look) for text, look in _prepared(spans) if text)
-    text = plain(flat)
-    if fitting(text, room) == len(text):
+def _truncate_spans(spans: Iterable[Span], room: int) -> tuple[Span, ...]:
+    flat = tuple((text.replace("\n", " "), look) for text, look in _sanitize_spans(spans) if text)
+    text = plain_text(flat)
+    if find_fit_end(text, room) == len(text):
         return flat
     if room < 1:
         return ()
-    kept = next(divide(flat, [fitting(text, room - 1)]))
+    kept = next(split_spans(flat, [find_fit_end(text, room - 1)]))
     return (*kept, ("…", (kept or flat)[-1][1]))
 
 
 def indent(lines: Iterable[Line], margin_spans: Iterable[Span]) -> list[Line]:
     """Put a margin before rows that were wrapped narrow enough to leave room for it."""
-    outer = tuple(_prepared(margin_spans))
+    outer = tuple(_sanitize_spans(margin_spans))
     return [Line(row.spans, outer + row.margin, row.joint, row.fill, row.lead) for row in lines]
+
+
+class _LazyRows(Sequence[Line]):
+    @abstractmethod
+    def _row(self, index: int) -> Line: ...
+
+    @overload
+    def __getitem__(self, index: int) -> Line: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Line]: ...
+    def __getitem__(self, index: int | slice) -> Line | list[Line]:
+        if isinstance(index, int) and index >= 0:  # As for every row of every frame.
+            return self._row(index)
+        wanted = range(len(self))[index]
+        return self._row(wanted) if isinstance(wanted, int) else [*map(self._row, wanted)]
+
+
+class StackedRows(_LazyRows):
+    """Runs of rows, one under another and behind one margin, without copying any."""
+
+    def __init__(self, *parts: Sequence[Line], margin: Sequence[Span] = ()) -> None:
+        self._parts = parts
+        self._margin = margin
+        self._starts = list(accumulate(map(len, parts), initial=0))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def _row(self, index: int) -> Line:
+        part = bisect_right(self._starts, index) - 1
+        line = self._parts[part][index - self._starts[part]]
+        return indent([line], self._margin)[0] if self._margin else line
+
+
+class DeferredRows(_LazyRows):
+    """Rows whose number is known, made when the first of them is asked for."""
+
+    def __init__(self, length: int, make: Callable[[], Sequence[Line]]) -> None:
+        self._length = length
+        self._make = make
+
+    @cached_property
+    def _rendered(self) -> Sequence[Line]:
+        return self._make()
+
+    def __len__(self) -> int:
+        return self._length
+
+    def _row(self, index: int) -> Line:
+        return self._rendered[index]

@@ -7,29 +7,31 @@ from typing import NamedTuple
 from rich.segment import Segment
 from rich.style import Style
 
-from neo_tui.tui.render.line import TAB, Line, Span, divide, plain
+from neo_tui.tui.render.line import TAB, Line, Span, plain_text, split_spans
 from neo_tui.tui.render.palette import Palette, style
 
 
-class Mark(NamedTuple):
+class Highlight(NamedTuple):
     start: int
     end: int
     look: Style
 
 
-def found_style(palette: Palette) -> Style:
+def match_style(palette: Palette) -> Style:
     """Underlined, since without colour its ground is that of a selection."""
     return style(palette.text, palette.match, underline=True)
 
 
-def marked(spans: Sequence[Span], marks: Iterable[Mark]) -> Sequence[Span]:
+def apply_highlights(spans: Sequence[Span], marks: Iterable[Highlight]) -> Sequence[Span]:
     for start, end, added in marks:
-        before, inside, after = divide(spans, [start, end, len(plain(spans))])
+        before, inside, after = split_spans(spans, [start, end, len(plain_text(spans))])
         spans = (*before, *((text, look + added) for text, look in inside), *after)
     return spans
 
 
-def matches(lines: Sequence[Line], pattern: re.Pattern[str], palette: Palette) -> list[list[Mark]]:
+def find_match_highlights(
+    lines: Sequence[Line], pattern: re.Pattern[str], palette: Palette
+) -> list[list[Highlight]]:
     """The marks of each row. A match may run over a soft wrap."""
     whole = "".join(line.joint + line.text for line in lines)
     found = [match.span() for match in pattern.finditer(whole) if match[0]]
@@ -40,7 +42,7 @@ def matches(lines: Sequence[Line], pattern: re.Pattern[str], palette: Palette) -
         right = left + len(line.text)
         marks.append(
             [
-                Mark(max(start, left) - left, min(end, right) - left, found_style(palette))
+                Highlight(max(start, left) - left, min(end, right) - left, match_style(palette))
                 for start, end in found
                 if start < right and end > left
             ]
@@ -48,8 +50,10 @@ def matches(lines: Sequence[Line], pattern: re.Pattern[str], palette: Palette) -
     return marks
 
 
-def paint(line: Line, marks: Sequence[Mark], width: int, palette: Palette) -> list[Segment]:
-    spans = (*line.margin, *marked(line.spans, marks))
+def paint_line(
+    line: Line, marks: Sequence[Highlight], width: int, palette: Palette
+) -> list[Segment]:
+    spans = (*line.margin, *apply_highlights(line.spans, marks))
     ground = style(palette.text, palette.background)
     segments = [Segment(text.replace("\t", TAB), ground + look) for text, look in spans]
     rest = style(palette.text, line.fill or palette.background)

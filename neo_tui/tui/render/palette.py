@@ -1,9 +1,11 @@
-"""The colours of the screen, in each theme."""
+"""The colours of each theme, and the styles and severity marks made from them."""
 
 from functools import cache
 
 from msgspec import Struct
 from rich.style import Style
+
+from neo_tui.role.results import Severity
 
 
 # Compared by identity, since a palette is part of many cache keys.
@@ -195,3 +197,11 @@ def style(
         underline=underline or None,
         strike=strike or None,
     )
+
+
+def severity_glyph_and_colour(severity: Severity, palette: Palette) -> tuple[str, str]:
+    return {
+        "critical": ("✗", palette.bad),
+        "warning": ("!", palette.warning),
+        "suggestion": ("·", palette.accent),
+    }[severity]

@@ -1,30 +1,35 @@
-"""The viewer's title row, and its row of hints."""
+"""The viewer's title bar, its key hints, and its input for comments, searches and line numbers."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from neo_tui.chat.review.review import Review
+from msgspec import Struct
+from textual import events
+from textual.widget import Widget
+from textual.widgets import TextArea
+
+from neo_tui.chat.review.state import ReviewState
+from neo_tui.config.format import pluralize
 from neo_tui.config.printable import printable
-from neo_tui.config.wording import counted
-from neo_tui.repo.diff import ChangedFile, Status
-from neo_tui.tui.panel import Panel
-from neo_tui.tui.render.line import Line, Span, cells, clip, plain
+from neo_tui.repo.diff import ChangedFile, FileStatus
+from neo_tui.tui.render.line import Line, Span, cell_width, clip, plain_text
 from neo_tui.tui.render.palette import Palette, style
+from neo_tui.tui.widgets.panel import Panel
 
 _GAP = "  "
 
 
-class Hint(NamedTuple):
+class KeyHint(NamedTuple):
     key: str
     label: str
     action: str = ""
 
 
-class Hints(Panel):
+class HintBar(Panel):
     """As many as fit, and always the last ones, at the right."""
 
     def __init__(
-        self, palette: Palette, current: Callable[[], tuple[str, list[Hint], list[Hint]]]
+        self, palette: Palette, current: Callable[[], tuple[str, list[KeyHint], list[KeyHint]]]
     ) -> None:
         """`current` gives a remark to lead with, the hints, and the last ones."""
         super().__init__(palette, self._lines)
@@ -37,63 +42,69 @@ class Hints(Panel):
 
     def _lines(self, width: int, palette: Palette) -> list[Line]:
         remark, hints, last = self._current()
-        room = width - sum(map(_width, last)) + len(_GAP) - 1  # Up to a margin of one.
+        room = width - sum(map(_hint_width, last)) + len(_GAP) - 1  # Up to a margin of one.
         spans = [*clip([(f" {remark and remark + _GAP}", style(palette.text))], room).spans]
-        self._actions = [""] * len(plain(spans))
+        self._actions = [""] * len(plain_text(spans))
 
-        def add(hint: Hint, gap: str) -> None:
+        def add(hint: KeyHint, gap: str) -> None:
             key, label = (palette.accent, palette.muted) if self.active else (palette.faint,) * 2
             words = [(hint.key, style(key)), (f" {hint.label}", style(label))]
             spans.extend([*words, (gap, style())])
-            self._actions += [hint.action] * len(plain(words)) + [""] * len(gap)
+            self._actions += [hint.action] * len(plain_text(words)) + [""] * len(gap)
 
         for hint in hints:
-            if cells(plain(spans)) + _width(hint) > room:
+            if cell_width(plain_text(spans)) + _hint_width(hint) > room:
                 break
             add(hint, _GAP)
-        padding = " " * (room - cells(plain(spans)))
+        padding = " " * (room - cell_width(plain_text(spans)))
         spans.append((padding, style()))
         self._actions += [""] * len(padding)
         for hint in last:
             add(hint, _GAP * (hint is not last[-1]))
-        return [_on_surface(spans, palette)]
+        return [_with_surface_background(spans, palette)]
 
 
-def title_line(review: Review, loading: bool, width: int, palette: Palette) -> Line:
+def render_title(review: ReviewState, loading: bool, width: int, palette: Palette) -> Line:
     page, subject = review.page, review.subject
     title = "Loading…" if loading else subject.title if subject else ""
     files = subject.files if subject else ()
     place = f"{files.index(page.file) + 1:,}/{len(files):,}" if page.file in files else ""
     noun = "comment" if review.is_draft else "finding"
-    findings = counted(len(review.notes), noun) if review.notes else ""
-    counts = _counts(page.file, palette) if page.file else []
-    status = [_status(page.file, palette)] if page.file else []
-    room = width - 2 - cells(plain([*status, *counts]))
+    findings = pluralize(len(review.notes), noun) if review.notes else ""
+    counts = _count_spans(page.file, palette) if page.file else []
+    status = [_status_span(page.file, palette)] if page.file else []
+    room = width - 2 - cell_width(plain_text([*status, *counts]))
     path = printable(page.path)
     if not path:
         path, title = title, ""
     # The path comes first: what stands at the right gives way to it, a part at a time.
-    rights = [_joined(parts) for parts in ([title, findings, place], [findings, place], [place])]
-    right = next((each for each in rights if cells(path + each) + 2 <= room), place)
-    left = [*status, *_path(path, room - cells(right) - 2, bool(page.path), palette), *counts]
+    rights = [
+        _join_parts(parts) for parts in ([title, findings, place], [findings, place], [place])
+    ]
+    right = next((each for each in rights if cell_width(path + each) + 2 <= room), place)
+    left = [
+        *status,
+        *_path_spans(path, room - cell_width(right) - 2, bool(page.path), palette),
+        *counts,
+    ]
     spans = clip([(" ", style()), *left], width, [(f"{right} ", style(palette.muted))]).spans
-    return _on_surface(spans, palette)
+    return _with_surface_background(spans, palette)
 
 
-def _on_surface(spans: Iterable[Span], palette: Palette) -> Line:
+def _with_surface_background(spans: Iterable[Span], palette: Palette) -> Line:
     ground = style(bgcolor=palette.surface)
     return Line(tuple((text, ground + look) for text, look in spans), fill=palette.surface)
 
 
-def _width(hint: Hint) -> int:
-    return cells(f"{hint.key} {hint.label}{_GAP}")
+def _hint_width(hint: KeyHint) -> int:
+    return cell_width(f"{hint.key} {hint.label}{_GAP}")
 
 
-def _joined(parts: Iterable[str]) -> str:
+def _join_parts(parts: Iterable[str]) -> str:
     return " · ".join(filter(None, parts))
 
 
-def _path(path: str, room: int, is_path: bool, palette: Palette) -> Sequence[Span]:
+def _path_spans(path: str, room: int, is_path: bool, palette: Palette) -> Sequence[Span]:
     """A long one loses its start, since the end says more."""
     if len(path) > room > 1:
         path = "…" + path[1 - room :]
@@ -101,12 +112,73 @@ def _path(path: str, room: int, is_path: bool, palette: Palette) -> Sequence[Spa
     return [(folder + slash, style(palette.muted)), (name, style(palette.text, bold=True))]
 
 
-def _status(file: ChangedFile, palette: Palette) -> Span:
-    colours = {Status.ADDED: palette.good, Status.DELETED: palette.bad}
+def _status_span(file: ChangedFile, palette: Palette) -> Span:
+    colours = {FileStatus.ADDED: palette.good, FileStatus.DELETED: palette.bad}
     return f"{file.status} ", style(colours.get(file.status, palette.warning), bold=True)
 
 
-def _counts(file: ChangedFile, palette: Palette) -> list[Span]:
+def _count_spans(file: ChangedFile, palette: Palette) -> list[Span]:
     sides = (("+", file.added, palette.good), ("−", file.removed, palette.bad))
     spans = [(f" {sign}{count:,}", style(colour)) for sign, count, colour in sides if count]
     return [(" ", style()), *spans]
+
+
+class InputRequest(Struct, frozen=True):
+    label: str
+    verb: str  # what Enter does
+    done: Callable[[str], None]
+    cancelled: Callable[[], None] | None = None  # None: what was typed is too good to lose
+    edited: Callable[[str], None] | None = None
+
+
+class ViewerInput(TextArea):
+    DEFAULT_CSS = """
+    ViewerInput, ViewerInput:focus {
+        display: none; height: auto; max-height: 5; padding: 0 1;
+        border: none; border-left: outer $primary; background: $surface; scrollbar-size: 0 0;
+    }
+    ViewerInput .text-area--placeholder { color: $text-muted; }
+    """
+
+    def __init__(self, owner: Widget) -> None:
+        """The focus goes back to `owner`."""
+        super().__init__(highlight_cursor_line=False)
+        self.cursor_blink = self.match_cursor_bracket = False
+        self.request: InputRequest | None = None
+        self._owner = owner
+
+    def ask(self, request: InputRequest, text: str = "") -> None:
+        self.request, self.placeholder, self.text, self.display = request, request.label, text, True
+        self.move_cursor(self.document.end)
+        self.screen.set_focus(self)  # At once: `focus` would let the next key act as a command.
+
+    def finish(self, accepted: bool) -> None:
+        if (request := self.request) is None:
+            return
+        self.request = None
+        if self.screen.focused is self:
+            self.screen.set_focus(self._owner)
+        self.display = False
+        if accepted or request.cancelled is None:
+            request.done(self.text)
+        else:
+            request.cancelled()
+
+    async def _on_key(self, event: events.Key) -> None:
+        if event.key in ("enter", "escape"):
+            self.finish(accepted=event.key == "enter")
+        elif event.key in ("ctrl+j", "shift+enter"):
+            self.insert("\n")
+        else:
+            return
+        event.stop()
+        event.prevent_default()
+
+    def on_text_area_changed(self, event: TextArea.Changed) -> None:
+        event.stop()
+        if self.request and self.request.edited:
+            self.request.edited(self.text)
+
+    def on_blur(self) -> None:
+        if self.app.app_focus and self.screen.focused is not self:
+            self.finish(accepted=False)

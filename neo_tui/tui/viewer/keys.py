@@ -4,11 +4,9 @@ from collections.abc import Iterator
 
 from textual.binding import Binding
 
-from neo_tui.chat.review.comments import Comment
-from neo_tui.chat.review.findings import Pinned
-from neo_tui.chat.review.outline import Fold
-from neo_tui.chat.review.review import Review
-from neo_tui.config.wording import counted
+from neo_tui.chat.review.annotations import AnchoredFinding, ReviewComment
+from neo_tui.chat.review.state import Fold, ReviewState
+from neo_tui.config.format import pluralize
 
 _KEYS = (
     ("down", "down,j", "step(1)", "Next line"),
@@ -54,7 +52,7 @@ BINDINGS = {
 }
 
 
-def applies(action: str, review: Review) -> bool:
+def is_action_available(action: str, review: ReviewState) -> bool:
     page, stop = review.page, review.stop
     match action:
         case "hunk" | "file":
@@ -78,13 +76,13 @@ def applies(action: str, review: Review) -> bool:
         case "whole" | "split":
             return page.has_two_sides
         case "mark":
-            return isinstance(stop, Pinned)
+            return isinstance(stop, AnchoredFinding)
         case "fix" | "dismiss":
             return bool(review.chosen)
         case "comment":
-            return review.can_comment or isinstance(stop, Comment)
+            return review.can_comment or isinstance(stop, ReviewComment)
         case "delete_comment":
-            return isinstance(stop, Comment)
+            return isinstance(stop, ReviewComment)
         case "send":
             return bool(review.comments) or review.is_draft
         case "ask":
@@ -94,10 +92,10 @@ def applies(action: str, review: Review) -> bool:
     return True
 
 
-def hints(review: Review) -> Iterator[tuple[str, str]]:
+def list_hints(review: ReviewState) -> Iterator[tuple[str, str]]:
     """Names of bindings with their labels, the most pressing first. Not all of them apply."""
     marked = f" {len(review.marked)} marked" if review.marked else ""
-    on_comment = isinstance(review.stop, Comment)
+    on_comment = isinstance(review.stop, ReviewComment)
     yield "fix", f"fix{marked}"
     yield "fix_in_background", "in background"
     yield "dismiss", "dismiss"
@@ -105,15 +103,15 @@ def hints(review: Review) -> Iterator[tuple[str, str]]:
     yield "unfold", "unfold"
     yield (
         "send",
-        "submit…" if review.is_draft else f"send {counted(len(review.comments), 'comment')}",
+        "submit…" if review.is_draft else f"send {pluralize(len(review.comments), 'comment')}",
     )
     yield "merge", "merge"
     yield "next_match", "next match"
-    if isinstance(review.stop, Pinned) and len(review.findings) > 1:
+    if isinstance(review.stop, AnchoredFinding) and len(review.findings) > 1:
         yield "next_finding", "next"
     yield "comment", "edit" if on_comment else "comment"
     yield "delete_comment", "delete"
-    if not isinstance(review.stop, Pinned):
+    if not isinstance(review.stop, AnchoredFinding):
         yield "next_finding", "next comment" if review.is_draft else "finding"
     yield "ask", "ask"
     yield "next_hunk", "hunk"
@@ -124,5 +122,5 @@ def hints(review: Review) -> Iterator[tuple[str, str]]:
     yield "open", "open"
     yield "edit", "$EDITOR"
     yield "whole", "changes only" if review.whole else "whole file"
-    yield "split", "unified" if review.outline.split else "side by side"
+    yield "split", "unified" if review.layout.split else "side by side"
     yield "go_to_line", "line"

@@ -5,39 +5,43 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from neo_tui.chat.faults import message_of
-from neo_tui.chat.review.page import Page, read_page
-from neo_tui.chat.review.review import Review
-from neo_tui.chat.review.subjects import Subject
+from neo_tui.chat.format import format_error
+from neo_tui.chat.review.page import FilePage, read_page
+from neo_tui.chat.review.state import ReviewState
+from neo_tui.chat.review.subjects import ReviewSubject
 from neo_tui.config.errors import NeoError
-from neo_tui.tui.backstage import Backstage
-from neo_tui.tui.render.syntax import load_lexer
+from neo_tui.tui.bridge import WorkerLoop
+from neo_tui.tui.render.code import load_lexer
 
 T = TypeVar("T")
 
 
-class Loader:
-    def __init__(self, review: Review, backstage: Backstage) -> None:
-        self.awaited = 0  # subjects that have been asked for, and are not shown yet
-        self._review, self._backstage = review, backstage
-        self._load: Callable[[], Subject] | None = None
-        self._turn = asyncio.Lock()
+class PageLoader:
+    def __init__(self, review: ReviewState, backstage: WorkerLoop) -> None:
+        self.pending_loads = 0  # subjects that have been asked for, and are not shown yet
+        self._review, self._worker_loop = review, backstage
+        self._load: Callable[[], ReviewSubject] | None = None
+        self._lock = asyncio.Lock()
 
-    async def show(self, load: Callable[[], Subject], path: str, line: int | None) -> None:
-        self.awaited += 1
+    async def show(self, load: Callable[[], ReviewSubject], path: str, line: int | None) -> None:
+        self.pending_loads += 1
         try:
-            async with self._turn:
-                subject, page = await self.off_loop(partial(_loaded, load, path))
+            async with self._lock:
+                subject, page = await self.run_in_thread(
+                    partial(_load_subject_and_page, load, path)
+                )
                 self._load = load
                 self._review.open(subject, page, line)
         finally:
-            self.awaited -= 1
+            self.pending_loads -= 1
 
     async def reload(self) -> None:
-        async with self._turn:
+        async with self._lock:
             while self._load:
                 path = self._review.page.path
-                subject, page = await self.off_loop(partial(_loaded, self._load, path))
+                subject, page = await self.run_in_thread(
+                    partial(_load_subject_and_page, self._load, path)
+                )
                 if path == self._review.page.path:  # Else the person has moved on meanwhile.
                     self._review.refresh(subject, page)
                     return
@@ -45,27 +49,29 @@ class Loader:
     async def open(self, path: str) -> None:
         """It waits for no reload, since a key is waiting for it."""
         while subject := self._review.subject:
-            page = await self.off_loop(partial(_read, subject, path))
+            page = await self.run_in_thread(partial(_read_page_or_notice, subject, path))
             if subject is self._review.subject:
                 self._review.open(subject, page)
                 return
 
-    async def off_loop(self, work: Callable[[], T]) -> T:
-        return await self._backstage.run(lambda: asyncio.to_thread(work))
+    async def run_in_thread(self, work: Callable[[], T]) -> T:
+        return await self._worker_loop.run(lambda: asyncio.to_thread(work))
 
 
-def _loaded(load: Callable[[], Subject], path: str) -> tuple[Subject | None, Page]:
+def _load_subject_and_page(
+    load: Callable[[], ReviewSubject], path: str
+) -> tuple[ReviewSubject | None, FilePage]:
     try:
         subject = load()
     except (NeoError, OSError) as error:
-        return None, Page(path, notices=(str(error),))
-    return subject, _read(subject, path)
+        return None, FilePage(path, notices=(str(error),))
+    return subject, _read_page_or_notice(subject, path)
 
 
-def _read(subject: Subject, path: str) -> Page:
+def _read_page_or_notice(subject: ReviewSubject, path: str) -> FilePage:
     try:
         page = read_page(subject, path)
     except Exception as error:  # A key's handler awaits this, and must not fail.
-        return Page(path, notices=(message_of(error),))
+        return FilePage(path, notices=(format_error(error),))
     load_lexer(page.path)
     return page

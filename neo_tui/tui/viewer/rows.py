@@ -1,4 +1,4 @@
-"""How each stop of an outline looks: code, folds, findings, comments and notices."""
+"""The viewer's highlighted code, folds, findings and comments, rendered as rows."""
 
 import re
 from collections.abc import Sequence
@@ -6,54 +6,91 @@ from itertools import cycle, zip_longest
 
 from msgspec import Struct
 
-from neo_tui.chat.review.comments import Comment
-from neo_tui.chat.review.findings import Pinned
-from neo_tui.chat.review.outline import Fold, Outline, Pair
-from neo_tui.chat.review.page import GAP
-from neo_tui.config.wording import counted, one_line
+from neo_tui.chat.review.annotations import AnchoredFinding, ReviewComment
+from neo_tui.chat.review.page import GAP_SIGN, FilePage
+from neo_tui.chat.review.state import Fold, LinePair, PageLayout
+from neo_tui.config.format import one_line, pluralize
+from neo_tui.config.printable import printable
 from neo_tui.role.results import Finding
-from neo_tui.tui.render.diff import number_of
-from neo_tui.tui.render.line import Line, Span, cells, clip, indent, plain, wrap
-from neo_tui.tui.render.paint import Mark, found_style, marked
-from neo_tui.tui.render.palette import Palette, style
-from neo_tui.tui.render.severity import severity_mark
-from neo_tui.tui.render.words import changed_words
-from neo_tui.tui.viewer.colours import LONGEST_LINE, Colours
+from neo_tui.tui.render.code import highlight, split_into_chunks
+from neo_tui.tui.render.diff import highlight_changed_words, shown_line_number
+from neo_tui.tui.render.line import Line, Span, cell_width, clip, indent, plain_text, wrap
+from neo_tui.tui.render.paint import Highlight, apply_highlights, match_style
+from neo_tui.tui.render.palette import Palette, severity_glyph_and_colour, style
+
+MAX_LINE_LENGTH = 2_000  # Past this it is data, and would fill screen after screen.
+_SECTION_LINES = 2_000  # lines that are cut into chunks at once
+
+
+class PageHighlighter:
+    def __init__(self, page: FilePage, palette: Palette) -> None:
+        self.page, self.palette = page, palette
+        self._chunks: dict[int, dict[int, str]] = {}  # each line's chunk: its texts, by index
+        self._spans: dict[int, Sequence[Span]] = {}
+
+    def spans(self, index: int) -> Sequence[Span]:
+        if index not in self._spans:
+            if index not in self._chunks:
+                self._chunk_section(
+                    index - index % _SECTION_LINES, self.page.lines[index].sign == "-"
+                )
+            chunk = self._chunks[index]
+            coloured = highlight(list(chunk.values()), self.page.path, self.palette)
+            self._spans |= {
+                at: spans
+                for at, spans in zip(chunk, coloured, strict=True)
+                if self._chunks.get(at) is chunk
+            }
+        return self._spans[index]
+
+    def _chunk_section(self, start: int, removed: bool) -> None:
+        """Each side is lexed alone: interleaved, they would not be a program."""
+        lines = self.page.lines
+        section = range(start, min(start + _SECTION_LINES, len(lines)))
+        side = [at for at in section if lines[at].sign != ("+" if removed else "-")]
+        texts = [printable(lines[at].text[:MAX_LINE_LENGTH].removesuffix("\r")) for at in side]
+        indices = iter(side)
+        for part in split_into_chunks(texts):
+            chunk = {next(indices): text for text in part}
+            self._chunks |= {at: chunk for at in chunk if (lines[at].sign == "-") == removed}
+
 
 CURSOR = "▌"
-_WIDEST_NOTE = 100
-_LONGEST_HEADING = 48
+_MAX_CARD_WIDTH = 100
+_MAX_HEADING_LENGTH = 48
 _CODE = re.compile(r"`([^`\n]+)`")
 
 
-class Rows(Struct, frozen=True):
+class StopRenderer(Struct, frozen=True):
     """All that a stop's look depends on, but for the cursor."""
 
-    outline: Outline
-    colours: Colours
+    outline: PageLayout
+    colours: PageHighlighter
     width: int
     pattern: re.Pattern[str] | None
     marked: frozenset[Finding]
     focused: bool
 
-    def of(self, position: int, current: bool) -> list[Line]:
+    def render_stop(self, position: int, current: bool) -> list[Line]:
         palette, width = self._palette, self.width - len(CURSOR)
         match stop := self.outline.stops[position]:
-            case int() if self.outline.page.lines[stop].sign == GAP:
-                rows = self._fold("", self.outline.page.lines[stop].text, width, current)
+            case int() if self.outline.page.lines[stop].sign == GAP_SIGN:
+                rows = self._render_fold("", self.outline.page.lines[stop].text, width, current)
             case int() if not self.outline.split:
-                rows = self._code(stop, width, current)
+                rows = self._render_code(stop, width, current)
             case int():
-                rows = self._beside(Pair(stop, stop), width, current)
-            case Pair():
-                rows = self._beside(stop, width, current)
+                rows = self._render_side_by_side(LinePair(stop, stop), width, current)
+            case LinePair():
+                rows = self._render_side_by_side(stop, width, current)
             case Fold(lines, heading):
-                rows = self._fold(counted(len(lines), "unchanged line"), heading, width, current)
-            case Pinned():
-                rows = self._finding(stop, width, current)
-            case Comment():
+                rows = self._render_fold(
+                    pluralize(len(lines), "unchanged line"), heading, width, current
+                )
+            case AnchoredFinding():
+                rows = self._render_finding(stop, width, current)
+            case ReviewComment():
                 spans = [(stop.text, style(palette.text))]
-                rows = self._card("›", palette.accent, spans, width, current)
+                rows = self._render_card("›", palette.accent, spans, width, current)
             case str():
                 margin = [(" ", style())]
                 rows = wrap([(stop, style(palette.muted))], width, margin, margin)
@@ -74,7 +111,7 @@ class Rows(Struct, frozen=True):
         lines = self.outline.page.lines
         return max(len(str(max(lines[-1].old, lines[-1].new))), 3) if lines else 0
 
-    def _code(self, index: int, width: int, current: bool, old: bool = False) -> list[Line]:
+    def _render_code(self, index: int, width: int, current: bool, old: bool = False) -> list[Line]:
         palette, lines = self._palette, self.outline.page.lines
         line = lines[index]
         ink, fill = {
@@ -82,49 +119,58 @@ class Rows(Struct, frozen=True):
             "-": (palette.bad, palette.removed),
             " ": (palette.faint, palette.surface if current else None),
         }[line.sign]
-        spans = marked(self.colours.spans(index), changed_words(lines, index, palette))
+        spans = apply_highlights(
+            self.colours.spans(index), highlight_changed_words(lines, index, palette)
+        )
         if self.pattern:
-            found = self.pattern.finditer(plain(spans))
-            spans = marked(spans, [Mark(*each.span(), found_style(palette)) for each in found])
-        if (cut := len(line.text) - LONGEST_LINE) > 0:
-            spans = (*spans, (f" … {counted(cut, 'more character')}", style(palette.faint)))
+            found = self.pattern.finditer(plain_text(spans))
+            spans = apply_highlights(
+                spans, [Highlight(*each.span(), match_style(palette)) for each in found]
+            )
+        if (cut := len(line.text) - MAX_LINE_LENGTH) > 0:
+            spans = (*spans, (f" … {pluralize(cut, 'more character')}", style(palette.faint)))
         if not line.ended and line.sign != " ":
             spans = (*spans, ("  no newline at the end", style(palette.faint, italic=True)))
-        number = f"{line.old if old else number_of(line):>{self._digits + 1}}"
+        number = f"{line.old if old else shown_line_number(line):>{self._digits + 1}}"
         look = style(palette.text, bold=True) if current else style(ink)
         first = [(number, look), (f" {line.sign} ", style(ink))]
         # A wrapped row hangs inside its own indentation, so that the code keeps its shape.
-        text = plain(spans)
-        hang = min(cells(text[: len(text) - len(text.lstrip())]) + 2, width // 4)
+        text = plain_text(spans)
+        hang = min(cell_width(text[: len(text) - len(text.lstrip())]) + 2, width // 4)
         rest = [(" " * len(number) + f" {line.sign} " + " " * hang, style(ink))]
         return wrap(spans, width, first, rest, fill)
 
-    def _beside(self, pair: Pair, width: int, current: bool) -> list[Line]:
+    def _render_side_by_side(self, pair: LinePair, width: int, current: bool) -> list[Line]:
         """The left half is margin, so that a selection copies the new side alone."""
         half = (width - 1) // 2
-        left = [] if pair.left is None else self._code(pair.left, half, current, old=True)
-        right = [] if pair.right is None else self._code(pair.right, width - half - 1, current)
+        left = [] if pair.left is None else self._render_code(pair.left, half, current, old=True)
+        right = (
+            [] if pair.right is None else self._render_code(pair.right, width - half - 1, current)
+        )
         rule = self._cursor_or("│", current)
         rows = []
         blanks = [Line(fill=side[0].fill if side else None, joint="") for side in (left, right)]
         for old, new in zip_longest(left, right):
-            margin = (*_padded(old or blanks[0], half), rule, *(new or blanks[1]).margin)
+            margin = (*_pad_line(old or blanks[0], half), rule, *(new or blanks[1]).margin)
             rows.append((new or blanks[1])._replace(margin=margin))
         return rows
 
-    def _fold(self, hidden: str, heading: str, width: int, current: bool) -> list[Line]:
+    def _render_fold(self, hidden: str, heading: str, width: int, current: bool) -> list[Line]:
         palette = self._palette
         ink = style(palette.text if current else palette.faint)
         label = [(f"{'⋮':>{self._digits + 1}}   {hidden}", ink)]
-        if heading := one_line(heading, _LONGEST_HEADING):
+        if heading := one_line(heading, _MAX_HEADING_LENGTH):
             label.append((f"{' · ' * bool(hidden)}{heading}", style(palette.faint)))
         shown = clip(label, width).spans
-        rule = (f" {'─' * width}"[: max(width - cells(plain(shown)) - 1, 0)], style(palette.border))
+        rule = (
+            f" {'─' * width}"[: max(width - cell_width(plain_text(shown)) - 1, 0)],
+            style(palette.border),
+        )
         return [Line(margin=(*shown, rule))]
 
-    def _finding(self, pinned: Pinned, width: int, current: bool) -> list[Line]:
+    def _render_finding(self, pinned: AnchoredFinding, width: int, current: bool) -> list[Line]:
         palette, finding = self._palette, pinned.finding
-        glyph, colour = severity_mark(finding.severity, palette)
+        glyph, colour = severity_glyph_and_colour(finding.severity, palette)
         colour = palette.faint if pinned.stale else colour
         spans = [
             (f"{finding.severity}  ", style(colour)),
@@ -139,9 +185,9 @@ class Rows(Struct, frozen=True):
         if pinned.stale:
             words = f"\nStale: what was line {finding.line} has changed since the review."
             spans.append((words, style(palette.warning, italic=True)))
-        return self._card(glyph, colour, spans, width, current)
+        return self._render_card(glyph, colour, spans, width, current)
 
-    def _card(
+    def _render_card(
         self, glyph: str, colour: str, spans: Sequence[Span], width: int, current: bool
     ) -> list[Line]:
         """Under the code that it is about: the new side's, if there are two."""
@@ -149,11 +195,11 @@ class Rows(Struct, frozen=True):
         margin = [(" " * (self._digits + 2), style())]
         if left:
             margin = [(" " * left, style()), self._cursor_or("│", current), *margin]
-        room = min(width - len(plain(margin)) - 1, _WIDEST_NOTE)
+        room = min(width - len(plain_text(margin)) - 1, _MAX_CARD_WIDTH)
         first, rest = ([(f"┃ {mark} ", style(colour, bold=True))] for mark in (glyph, " "))
         return indent(wrap(spans, room, first, rest, self._palette.surface), margin)
 
 
-def _padded(line: Line, width: int) -> tuple[Span, ...]:
-    padding = (" " * (width - cells(line.shown)), style(bgcolor=line.fill))
+def _pad_line(line: Line, width: int) -> tuple[Span, ...]:
+    padding = (" " * (width - cell_width(line.shown)), style(bgcolor=line.fill))
     return (*line.margin, *line.spans, padding)

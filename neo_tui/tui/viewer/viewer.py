@@ -10,29 +10,26 @@ from textual.binding import Binding
 from textual.message import Message
 from textual.widget import Widget
 
-from neo_tui.chat.review.comments import Comment, comments_message
-from neo_tui.chat.review.findings import Pinned
-from neo_tui.chat.review.outline import Fold
+from neo_tui.chat.review.annotations import AnchoredFinding, ReviewComment, format_comments_prompt
 from neo_tui.chat.review.revert import revert_hunk
-from neo_tui.chat.review.review import Review, place_of
-from neo_tui.chat.review.subjects import Subject
+from neo_tui.chat.review.state import Fold, ReviewState, annotation_position
+from neo_tui.chat.review.subjects import ReviewSubject
 from neo_tui.config.errors import NeoError
-from neo_tui.config.wording import counted
-from neo_tui.repo.diff import Status
-from neo_tui.tui.backstage import Backstage
-from neo_tui.tui.block_view import BlockView
-from neo_tui.tui.dialog import Dialog
+from neo_tui.config.format import pluralize
+from neo_tui.repo.diff import FileStatus
+from neo_tui.tui.bridge import WorkerLoop
 from neo_tui.tui.editor import edit_file
-from neo_tui.tui.panel import Panel
-from neo_tui.tui.picker import Picker
 from neo_tui.tui.render.line import Line
 from neo_tui.tui.render.palette import Palette
+from neo_tui.tui.screens.dialog import Dialog
+from neo_tui.tui.screens.picker import Picker
 from neo_tui.tui.viewer import keys
-from neo_tui.tui.viewer.bars import Hint, Hints, title_line
-from neo_tui.tui.viewer.choices import file_source, key_source
-from neo_tui.tui.viewer.loader import Loader
-from neo_tui.tui.viewer.prompt import Prompt, Request
-from neo_tui.tui.viewer.sheet import Sheet
+from neo_tui.tui.viewer.bars import HintBar, InputRequest, KeyHint, ViewerInput, render_title
+from neo_tui.tui.viewer.content import ViewerContent
+from neo_tui.tui.viewer.loader import PageLoader
+from neo_tui.tui.viewer.pickers import file_source, key_source
+from neo_tui.tui.widgets.block_view import BlockView
+from neo_tui.tui.widgets.panel import Panel
 
 
 class Viewer(Widget, can_focus=True):
@@ -52,12 +49,12 @@ class Viewer(Widget, can_focus=True):
 
     @dataclass
     class Fix(Message):
-        findings: tuple[Pinned, ...]
+        findings: tuple[AnchoredFinding, ...]
         background: bool
 
     @dataclass
     class Dismiss(Message):
-        findings: tuple[Pinned, ...]
+        findings: tuple[AnchoredFinding, ...]
 
     @dataclass
     class Commented(Message):
@@ -72,43 +69,45 @@ class Viewer(Widget, can_focus=True):
     class Failed(Message):
         text: str
 
-    def __init__(self, palette: Palette, backstage: Backstage) -> None:
+    def __init__(self, palette: Palette, backstage: WorkerLoop) -> None:
         super().__init__()
-        self.review = Review()
-        self._loader = Loader(self.review, backstage)
+        self.review = ReviewState()
+        self._loader = PageLoader(self.review, backstage)
         self._title = Panel(palette, self._title_lines)
-        self._sheet = Sheet(palette, self.review, self._redraw_bars)
-        self._prompt = Prompt(self)
-        self._hints = Hints(palette, self._current_hints)
+        self._content_view = ViewerContent(palette, self.review, self._redraw_bars)
+        self._prompt = ViewerInput(self)
+        self._hints = HintBar(palette, self._current_hints)
         self._mergeable = False
-        self._remark = ""
-        self._writing: Comment | None = None
+        self._status_text = ""
+        self._edited_comment: ReviewComment | None = None
 
     def compose(self) -> ComposeResult:
-        yield from (self._title, self._sheet, self._prompt, self._hints)
+        yield from (self._title, self._content_view, self._prompt, self._hints)
 
     @property
     def unsent(self) -> str:
         """The message that the comments would make, with the one being typed; or nothing."""
         review, typed = self.review, self._prompt.text.strip()
-        writing = self._writing
-        return comments_message(review.with_comment(writing, typed) if writing else review.comments)
+        writing = self._edited_comment
+        return format_comments_prompt(
+            review.with_comment(writing, typed) if writing else review.comments
+        )
 
     def set_palette(self, palette: Palette) -> None:
-        for view in (self._title, self._sheet, self._hints):
+        for view in (self._title, self._content_view, self._hints):
             view.palette = palette
 
-    def set_findings(self, findings: Iterable[Pinned]) -> None:
+    def set_findings(self, findings: Iterable[AnchoredFinding]) -> None:
         self.review.set_findings(findings)
-        self._sync(self._remark)
+        self._sync(self._status_text)
 
-    def set_comment(self, comment: Comment, text: str) -> None:
+    def set_comment(self, comment: ReviewComment, text: str) -> None:
         self.review.set_comments(self.review.with_comment(comment, text))
         self._sync()
 
     async def show(
         self,
-        load: Callable[[], Subject],
+        load: Callable[[], ReviewSubject],
         path: str | None = None,
         line: int | None = None,
         mergeable: bool = False,
@@ -121,20 +120,20 @@ class Viewer(Widget, can_focus=True):
 
     async def reload(self) -> None:
         await self._loader.reload()
-        self._sync(self._remark)
+        self._sync(self._status_text)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if self._prompt.request or action == "answer":
             return bool(self._prompt.request) and action == "answer"
         if action == "merge":
-            return self._mergeable and not self._loader.awaited
-        return keys.applies(action, self.review)
+            return self._mergeable and not self._loader.pending_loads
+        return keys.is_action_available(action, self.review)
 
     def focus_on_click(self) -> bool:
         return self._prompt.request is None  # Or a click on its own hints would close the prompt.
 
     def on_focus(self) -> None:
-        self._sync(self._remark)
+        self._sync(self._status_text)
 
     on_blur = on_resize = on_focus
 
@@ -145,17 +144,17 @@ class Viewer(Widget, can_focus=True):
                 await self.run_action(action)
         elif event.block in self._title.blocks:
             await self.run_action("open")
-        elif (position := self._sheet.position_at(event)) is not None:
-            self._sheet.take_cursor(position)
+        elif (position := self._content_view.position_at(event)) is not None:
+            self._content_view.move_cursor_to(position)
             await self.run_action("unfold")
             self._sync()
 
     def action_step(self, by: int) -> None:
-        self._sheet.step(by)
+        self._content_view.step(by)
         self._sync()
 
     def action_page(self, by: int) -> None:
-        self._sheet.page(by)
+        self._content_view.page(by)
         self._sync()
 
     def action_top(self) -> None:
@@ -163,7 +162,7 @@ class Viewer(Widget, can_focus=True):
         self._sync()
 
     def action_bottom(self) -> None:
-        self.review.move_to(len(self.review.outline.stops))
+        self.review.move_to(len(self.review.layout.stops))
         self._sync()
 
     async def action_hunk(self, by: int) -> None:
@@ -172,7 +171,7 @@ class Viewer(Widget, can_focus=True):
         elif path := self.review.next_file(by):
             await self._open(path)
             if by < 0 and (changes := self.review.page.first_changes()):
-                self.review.visit(changes[-1])
+                self.review.go_to_line(changes[-1])
         else:
             self._sync("No more hunks.")
 
@@ -184,18 +183,18 @@ class Viewer(Widget, can_focus=True):
 
     async def action_finding(self, by: int) -> None:
         note = self.review.next_note(by)
-        if (path := place_of(note)[0]) != self.review.page.path:
+        if (path := annotation_position(note)[0]) != self.review.page.path:
             await self._open(path)
-        self.review.visit_note(note)
+        self.review.go_to_note(note)
         self._sync(jumped=True)
 
     def action_go_to_line(self) -> None:
         def go(typed: str) -> None:
             if re.fullmatch(r"\s*[0-9]{1,12}\s*", typed):
-                self.review.visit(self.review.page.index_of(int(typed)))
+                self.review.go_to_line(self.review.page.index_of(int(typed)))
             self._sync("" if typed.strip().isdigit() else "That is not a line number.", True)
 
-        self._ask(Request("Go to line", "go", go, self._sync))
+        self._ask(InputRequest("Go to line", "go", go, self._sync))
 
     def action_find(self) -> None:
         def mark(typed: str) -> None:
@@ -208,7 +207,7 @@ class Viewer(Widget, can_focus=True):
             if typed:
                 self.action_match(0)
 
-        self._ask(Request("Find in this file", "find", go, partial(mark, ""), mark))
+        self._ask(InputRequest("Find in this file", "find", go, partial(mark, ""), mark))
 
     def action_match(self, by: int) -> None:
         number, count = self.review.step_match(by)
@@ -220,16 +219,16 @@ class Viewer(Widget, can_focus=True):
                 await self._open(path)
 
         assert self.review.subject
-        source = file_source(self.review.subject, self._loader.off_loop)
-        self.app.push_screen(Picker(source, self._sheet.palette), chosen)
+        source = file_source(self.review.subject, self._loader.run_in_thread)
+        self.app.push_screen(Picker(source, self._content_view.palette), chosen)
 
     def action_keys(self) -> None:
         async def chosen(action: str | None) -> None:
             if action and not await self.app.run_action(action, self):
                 self._sync("That does not apply here.")
 
-        source = key_source((each, self._key_of(each)) for each in keys.BINDINGS.values())
-        self.app.push_screen(Picker(source, self._sheet.palette), chosen)
+        source = key_source((each, self._format_key(each)) for each in keys.BINDINGS.values())
+        self.app.push_screen(Picker(source, self._content_view.palette), chosen)
 
     def action_edit(self) -> None:
         self._confirm(f"Open {self.review.page.path} in your editor?", self._edit)
@@ -254,12 +253,12 @@ class Viewer(Widget, can_focus=True):
         self._sync()
 
     def action_split(self) -> None:
-        self._sheet.wants_split = not self.review.outline.split
-        self.review.set_split(self._sheet.wants_split)
+        self._content_view.wants_split = not self.review.layout.split
+        self.review.set_split(self._content_view.wants_split)
         self._sync()
 
     def action_mark(self) -> None:
-        assert isinstance(self.review.stop, Pinned)
+        assert isinstance(self.review.stop, AnchoredFinding)
         self.review.marked ^= {self.review.stop.finding}
         self._sync()
 
@@ -270,25 +269,25 @@ class Viewer(Widget, can_focus=True):
 
     def action_fix(self, background: bool) -> None:
         how = "Start a background run to fix" if background else "Ask the model to fix"
-        self._hand_over(how, self.Fix(self.review.chosen, background))
+        self._confirm_and_post(how, self.Fix(self.review.chosen, background))
 
     def action_dismiss(self) -> None:
-        self._hand_over("Dismiss", self.Dismiss(self.review.chosen))
+        self._confirm_and_post("Dismiss", self.Dismiss(self.review.chosen))
 
     def action_undismiss(self) -> None:
         self.post_message(self.Undismiss())
 
     def action_comment(self) -> None:
-        comment = self._writing = self.review.comment_here()
+        comment = self._edited_comment = self.review.comment_here()
 
         def keep(typed: str) -> None:
-            self._writing = None
+            self._edited_comment = None
             self.set_comment(comment, typed.strip())
 
-        self._ask(Request("Comment on this line", "keep", keep), comment.text)
+        self._ask(InputRequest("Comment on this line", "keep", keep), comment.text)
 
     def action_delete_comment(self) -> None:
-        assert isinstance(self.review.stop, Comment)
+        assert isinstance(self.review.stop, ReviewComment)
         self._confirm("Delete this comment?", partial(self.set_comment, self.review.stop, ""))
 
     def action_send(self) -> None:
@@ -297,13 +296,13 @@ class Viewer(Widget, can_focus=True):
             self.review.set_comments([])
             self._sync()
 
-        self._confirm(f"Send {counted(len(self.review.comments), 'comment')} to the model?", send)
+        self._confirm(f"Send {pluralize(len(self.review.comments), 'comment')} to the model?", send)
 
     def action_revert(self) -> None:
         subject, file, hunk = self.review.subject, self.review.page.file, self.review.hunk
         assert subject and file and hunk
         revert = self.Revert(file.path, partial(revert_hunk, subject.root, file, hunk))
-        what = "Delete the new file" if file.status is Status.ADDED else "Revert this hunk of"
+        what = "Delete the new file" if file.status is FileStatus.ADDED else "Revert this hunk of"
         self._confirm(f"{what} {file.path}?", partial(self.post_message, revert))
 
     def action_merge(self) -> None:
@@ -329,17 +328,17 @@ class Viewer(Widget, can_focus=True):
             if option:
                 act()
 
-        self.app.push_screen(Dialog(self._sheet.palette, title, ("No", "Yes")), answered)
+        self.app.push_screen(Dialog(self._content_view.palette, title, ("No", "Yes")), answered)
 
-    def _hand_over(self, verb: str, message: Fix | Dismiss) -> None:
+    def _confirm_and_post(self, verb: str, message: Fix | Dismiss) -> None:
         def post() -> None:
             self.post_message(message)
             self.review.marked = frozenset()
             self._sync()
 
-        self._confirm(f"{verb} {counted(len(message.findings), 'finding')}?", post)
+        self._confirm(f"{verb} {pluralize(len(message.findings), 'finding')}?", post)
 
-    def _ask(self, request: Request, text: str = "") -> None:
+    def _ask(self, request: InputRequest, text: str = "") -> None:
         self._prompt.ask(request, text)
         self._sync()
 
@@ -348,10 +347,10 @@ class Viewer(Widget, can_focus=True):
         self._sync(jumped=True)
 
     def _sync(self, remark: str = "", jumped: bool = False) -> None:
-        self._remark = remark
-        self._sheet.active = self.is_attached and self.screen.focused in (self, self._prompt)
-        self._hints.active = self._sheet.active
-        self._sheet.sync(jumped)
+        self._status_text = remark
+        self._content_view.active = self.is_attached and self.screen.focused in (self, self._prompt)
+        self._hints.active = self._content_view.active
+        self._content_view.sync(jumped)
         self._redraw_bars()
 
     def _redraw_bars(self) -> None:
@@ -360,27 +359,27 @@ class Viewer(Widget, can_focus=True):
             bar.follow()
 
     def _title_lines(self, width: int, palette: Palette) -> list[Line]:
-        return [title_line(self.review, self._loader.awaited > 0, width, palette)]
+        return [render_title(self.review, self._loader.pending_loads > 0, width, palette)]
 
-    def _key_of(self, binding: Binding) -> str:
+    def _format_key(self, binding: Binding) -> str:
         # Textual's public list holds only the keys that apply to the focused widget just now.
         bound = self.app._keymap.get(binding.id or "") or binding.key
         return self.app.get_key_display(binding.with_key(bound.partition(",")[0].strip()))
 
-    def _current_hints(self) -> tuple[str, list[Hint], list[Hint]]:
+    def _current_hints(self) -> tuple[str, list[KeyHint], list[KeyHint]]:
         if request := self._prompt.request:
-            second = Hint("esc", "cancel", "answer(False)")
-            second = second if request.cancelled else Hint("ctrl+j", "new line")
-            return request.label, [], [Hint("enter", request.verb, "answer(True)"), second]
+            second = KeyHint("esc", "cancel", "answer(False)")
+            second = second if request.cancelled else KeyHint("ctrl+j", "new line")
+            return request.label, [], [KeyHint("enter", request.verb, "answer(True)"), second]
 
-        def offered(pairs: Iterable[tuple[str, str]]) -> list[Hint]:
+        def offered(pairs: Iterable[tuple[str, str]]) -> list[KeyHint]:
             bindings = ((keys.BINDINGS[name], label) for name, label in pairs)
             return [
-                Hint(self._key_of(binding), label, binding.action)
+                KeyHint(self._format_key(binding), label, binding.action)
                 for binding, label in bindings
                 if self.check_action(binding.action.partition("(")[0], ())
             ]
 
         leaving = "clear" if self.review.pattern or self.review.marked else "close"
         last = offered([("keys", "keys"), ("close", leaving)])
-        return self._remark, offered(keys.hints(self.review)), last
+        return self._status_text, offered(keys.list_hints(self.review)), last

@@ -1,6 +1,6 @@
 from harness.script import Say, call
-from neo_tui.chat.review.findings import fix_message, located, open_findings
-from neo_tui.session.entries import Dismissed
+from neo_tui.chat.review.annotations import format_fix_prompt, open_findings, relocate_findings
+from neo_tui.session.entries import FindingsDismissed
 
 
 def finding(line, severity="warning"):
@@ -16,16 +16,19 @@ async def test_findings_follow_their_code_until_they_are_dismissed(repo, model, 
     session = driver.chat.session
     repo.write({"a.py": "zero\r\none\r\nTWO\r\nthree\r\n"})
 
-    pinned = located(repo.path, open_findings(session.log))
+    pinned = relocate_findings(repo.path, open_findings(session.log))
     assert [(p.finding.line, p.line, p.stale) for p in pinned] == [
         (3, 4, False),
         (1, 2, False),
         (2, 2, True),
     ]
-    assert "a.py:4\ncritical: Fault 3" in fix_message(pinned)
-    assert "a.py:2 (that line has changed" in fix_message(pinned)
+    assert "a.py:4\ncritical: Fault 3" in format_fix_prompt(pinned)
+    assert "a.py:2 (that line has changed" in format_fix_prompt(pinned)
 
-    session.record(Dismissed((pinned[0].finding,)))
+    session.record(FindingsDismissed((pinned[0].finding,)))
     assert [p.finding.title for p in open_findings(session.log)] == ["Fault 1", "Fault 2"]
     (repo.path / "a.py").unlink()
-    assert [p.stale for p in located(repo.path, open_findings(session.log))] == [True, True]
+    assert [p.stale for p in relocate_findings(repo.path, open_findings(session.log))] == [
+        True,
+        True,
+    ]

@@ -5,7 +5,7 @@ import pytest
 
 from neo_tui.chat.review.page import read_page
 from neo_tui.chat.review.subjects import branch_subject, commit_subject, file_subject, turn_subject
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.repo.checkpoints.checkpoints import Checkpoints
 
 LINES = "".join(f"line {number}\n" for number in range(1, 31))
@@ -84,7 +84,7 @@ def test_a_commit_is_read_from_git_and_not_from_the_working_tree(repo):
 
 
 def test_a_turn_is_one_diff_of_its_own_files_and_owns_up_to_later_edits(repo):
-    with closing(Checkpoints(Place.at(repo.path), "test")) as checkpoints:
+    with closing(Checkpoints(Project.at(repo.path), "test")) as checkpoints:
         changes = []
         for files in ({"README.md": "one\n", "b.bin": b"\0"}, {"README.md": "two\n"}):
             mark = checkpoints.before()

@@ -5,9 +5,9 @@ import pytest
 from neo_tui.chat.review.revert import revert_hunk
 from neo_tui.chat.review.subjects import branch_subject, turn_subject
 from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.repo.checkpoints.checkpoints import Checkpoints
-from neo_tui.repo.hunks import parse_hunks
+from neo_tui.repo.diff import parse_hunks
 
 MIDDLE = b"".join(b"line %d\n" % number for number in range(20))
 
@@ -17,7 +17,7 @@ def changed(request, repo):
     """Do something to a committed repository, and get the one file that it changed."""
 
     def change(do):
-        with closing(Checkpoints(Place.at(repo.path), "test")) as checkpoints:
+        with closing(Checkpoints(Project.at(repo.path), "test")) as checkpoints:
             mark = checkpoints.before()
             do()
             changes = [checkpoints.after(mark)]

@@ -4,7 +4,7 @@ import subprocess
 import msgspec
 import pytest
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.repo.checkpoints import snapshots
 from neo_tui.repo.checkpoints.checkpoints import Checkpoints
 
@@ -14,7 +14,7 @@ class Agent:
 
     def __init__(self, root):
         self.root = root
-        self.checkpoints = Checkpoints(Place.at(root), "1")
+        self.checkpoints = Checkpoints(Project.at(root), "1")
 
     def shell(self, command):
         subprocess.run(["bash", "-ec", command], cwd=self.root, check=True)
@@ -56,7 +56,7 @@ def stored(value):
 @pytest.fixture(params=["swept", "watched"])
 def open_agent(request, monkeypatch):
     if request.param == "watched":
-        monkeypatch.setattr(snapshots, "WATCH_FROM", 0)
+        monkeypatch.setattr(snapshots, "MIN_ENTRIES_TO_WATCH", 0)
     agents = []
 
     def open(root):

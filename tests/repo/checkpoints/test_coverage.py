@@ -2,11 +2,11 @@ import sys
 
 import pytest
 
-from neo_tui.repo.checkpoints import snapshots, store, sweep
+from neo_tui.repo.checkpoints import scan, snapshots, store
 from neo_tui.repo.checkpoints.coverage import MAX_IGNORED_ENTRIES
-from neo_tui.repo.checkpoints.disk import MAX_NAMED_BYTES
-from neo_tui.repo.checkpoints.sweep import MAX_FILE_BYTES, Limits
-from neo_tui.repo.checkpoints.tree import Kind
+from neo_tui.repo.checkpoints.disk import MAX_COPIED_FILE_BYTES
+from neo_tui.repo.checkpoints.scan import MAX_FILE_BYTES, ScanLimits
+from neo_tui.repo.checkpoints.tree import FolderKind
 
 CROWD = f"mkdir data; touch data/{{0..{MAX_IGNORED_ENTRIES}}}"
 
@@ -48,7 +48,7 @@ def test_a_large_file_is_copied_so_that_a_write_in_place_can_be_undone(agent, re
 
 
 def test_a_file_that_grows_too_large_to_copy_is_undone_and_redone(agent, repo):
-    size = MAX_NAMED_BYTES + 1
+    size = MAX_COPIED_FILE_BYTES + 1
     undone = agent.undo(agent.run("echo x > a.py"), agent.run(f"truncate -s {size} a.py"))
     assert repo.read("a.py") == "one\n"
     agent.undo(undone)
@@ -87,18 +87,22 @@ def test_a_home_folder_keeps_its_hidden_folders_and_neos_own_files_out(open_agen
 
 
 def test_a_huge_folder_is_covered_from_the_top_down_to_the_limit(open_agent, tmp_path, monkeypatch):
-    for kind in (Kind.SOURCE, Kind.BULK):
-        monkeypatch.setitem(snapshots.WITHOUT_GIT, kind, Limits(20, saved_bytes=100, seconds=60))
+    for kind in (FolderKind.SOURCE, FolderKind.BULK):
+        monkeypatch.setitem(
+            snapshots.LIMITS_WITHOUT_GIT, kind, ScanLimits(20, saved_bytes=100, seconds=60)
+        )
     agent = open_agent(tmp_path)
     agent.shell("mkdir -p a/crowd a/some z; touch a/crowd/{1..30} a/some/{1..18} z/f")
-    assert agent.checkpoints.prime() == ["a/crowd/"]
+    assert agent.checkpoints.take_first_snapshot() == ["a/crowd/"]
     change = agent.run("mkdir new; touch new/{1..30}; rm -r a/crowd a/some/1; echo x > z/f")
     assert (paths(change), change.uncovered) == (["a/some/1", "z/f"], ("a/crowd/", "new/"))
     assert change.lost == ("a/crowd/",)
 
 
 def test_ignored_data_does_not_use_up_the_budget_of_the_source(agent, repo, monkeypatch):
-    monkeypatch.setitem(snapshots.IN_GIT, Kind.SOURCE, Limits(100, saved_bytes=100, seconds=60))
+    monkeypatch.setitem(
+        snapshots.LIMITS_IN_GIT, FolderKind.SOURCE, ScanLimits(100, saved_bytes=100, seconds=60)
+    )
     repo.write({".gitignore": "out", "out/big": "x" * 70, "src/deep/c.py": "y" * 50})
     agent.undo(agent.run("echo > src/deep/c.py"))
     assert repo.read("src/deep/c.py") == "y" * 50
@@ -115,10 +119,10 @@ def test_a_full_store_still_covers_deleting_and_edits(agent, repo, monkeypatch):
 @pytest.mark.parametrize("open_agent", ["watched"], indirect=True)
 def test_only_the_folders_that_changed_are_looked_at_again(agent, repo, monkeypatch):
     repo.write({f"part{number}/f": "" for number in range(20)})
-    agent.checkpoints.prime()
+    agent.checkpoints.take_first_snapshot()
     looks = []
-    look = sweep._is_untouched
-    monkeypatch.setattr(sweep, "_is_untouched", lambda *given: looks.append(1) or look(*given))
+    look = scan._is_untouched
+    monkeypatch.setattr(scan, "_is_untouched", lambda *given: looks.append(1) or look(*given))
     assert paths(agent.run("echo x > part7/f")) == ["part7/f"]
     assert len(looks) == 1
 

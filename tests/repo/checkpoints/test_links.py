@@ -9,12 +9,12 @@ import msgspec
 import pytest
 
 from neo_tui.config.paths import data_dir
-from neo_tui.repo.checkpoints import checkpoints, links, snapshots, sweep
-from neo_tui.repo.checkpoints.metadata import birth_time, file_clock
-from neo_tui.repo.checkpoints.prune import prune
-from neo_tui.repo.checkpoints.sweep import Limits
-from neo_tui.repo.checkpoints.tree import Kind
-from neo_tui.repo.checkpoints.values import ONLY_COPY, Change
+from neo_tui.repo.checkpoints import checkpoints, links, scan, snapshots
+from neo_tui.repo.checkpoints.disk import birth_time, file_clock
+from neo_tui.repo.checkpoints.prune import prune_store
+from neo_tui.repo.checkpoints.scan import ScanLimits
+from neo_tui.repo.checkpoints.tree import FolderKind
+from neo_tui.repo.checkpoints.values import ONLY_COPY, ChangeSet
 
 NOBODY = 65_534
 
@@ -22,7 +22,9 @@ NOBODY = 65_534
 @pytest.fixture
 def data(repo, monkeypatch):
     """An ignored folder for whose copies there is no budget."""
-    monkeypatch.setitem(snapshots.IN_GIT, Kind.BULK, Limits(1_000, saved_bytes=0, seconds=60))
+    monkeypatch.setitem(
+        snapshots.LIMITS_IN_GIT, FolderKind.BULK, ScanLimits(1_000, saved_bytes=0, seconds=60)
+    )
     repo.write({".gitignore": "out\n", "out/one": "1\n", "out/two": "2\n", "out/in/three": "3\n"})
     return repo.path / "out"
 
@@ -74,16 +76,18 @@ def test_an_edit_of_a_moved_linked_file_is_undone_with_the_move(agent, data):
 
 
 def test_a_moved_folder_takes_its_copy_budget_with_it(agent, data, monkeypatch):
-    monkeypatch.setitem(snapshots.IN_GIT, Kind.BULK, Limits(1_000, 3 * (16 << 10), seconds=60))
+    monkeypatch.setitem(
+        snapshots.LIMITS_IN_GIT, FolderKind.BULK, ScanLimits(1_000, 3 * (16 << 10), seconds=60)
+    )
     agent.shell("echo build >> .gitignore")
     agent.run("mv out build")
     assert agent.run("echo more >> build/one").lost == ()
 
 
 def test_closing_removes_the_links_and_the_next_launch_makes_them_again(agent, data, open_agent):
-    agent.checkpoints.prime()
+    agent.checkpoints.take_first_snapshot()
     overlapping = open_agent(agent.root)
-    overlapping.checkpoints.prime()
+    overlapping.checkpoints.take_first_snapshot()
     agent.checkpoints.close()
     overlapping.undo(overlapping.run("rm out/two"))
     overlapping.checkpoints.close()
@@ -91,8 +95,8 @@ def test_closing_removes_the_links_and_the_next_launch_makes_them_again(agent, d
 
 
 def test_the_space_of_a_file_that_the_person_deleted_is_freed(agent, data, monkeypatch):
-    monkeypatch.setattr(checkpoints, "FREEING_SECONDS", -1)
-    agent.checkpoints.prime()
+    monkeypatch.setattr(checkpoints, "FREE_INTERVAL_SECONDS", -1)
+    agent.checkpoints.take_first_snapshot()
     with (data / "one").open() as file:
         (data / "one").unlink()
         agent.checkpoints.free_deleted()
@@ -102,10 +106,10 @@ def test_the_space_of_a_file_that_the_person_deleted_is_freed(agent, data, monke
 def test_kept_links_expire(agent, data, open_agent, monkeypatch):
     change = agent.run("rm out/one")
     agent.checkpoints.close()
-    prune("1", [change])
+    prune_store("1", [change])
     assert len(list(data_dir().glob("checkpoints/*/kept/*"))) == 1
     monkeypatch.setattr(links, "KEPT_DAYS", -1)
-    prune("1", [change])
+    prune_store("1", [change])
     assert open_agent(agent.root).plan(change).uncovered == ("out/one",)
 
 
@@ -116,8 +120,8 @@ def test_where_no_link_can_be_made_files_are_copied_past_the_budget(agent, data,
 
 
 def test_what_can_be_neither_linked_nor_copied_is_named(agent, data, no_links, monkeypatch):
-    monkeypatch.setattr(sweep, "UNLINKABLE_BYTES", 0)
-    assert agent.checkpoints.prime() == ["out/in/three", "out/one", "out/two"]
+    monkeypatch.setattr(scan, "UNLINKABLE_BYTES", 0)
+    assert agent.checkpoints.take_first_snapshot() == ["out/in/three", "out/one", "out/two"]
     change = agent.run("rm out/one; mv out/two two")
     assert change.lost == ("out/one", "out/two")
     assert agent.plan(change).doubts == {"two": ONLY_COPY}
@@ -155,8 +159,8 @@ def test_a_move_stored_in_the_first_format_is_undone_or_doubted(agent):
     """It had two fields for a version, and no record of a large ignored folder's files."""
     (made,) = agent.run("echo rows > samples").files
     step = {"name": b"samples", "before": None, "after": [made.after.mode, made.after.digest]}
-    plain = msgspec.convert({"files": [step]}, Change)
-    moved = msgspec.convert({"files": [step], "uncovered": ["data/"]}, Change)
+    plain = msgspec.convert({"files": [step]}, ChangeSet)
+    moved = msgspec.convert({"files": [step], "uncovered": ["data/"]}, ChangeSet)
     assert agent.plan(moved).doubts == {"samples": ONLY_COPY}
     agent.undo(plain)
     assert not (agent.root / "samples").exists()

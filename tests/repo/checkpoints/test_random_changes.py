@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from neo_tui.repo.checkpoints import disk, snapshots, sweep
-from neo_tui.repo.checkpoints.prune import prune
-from neo_tui.repo.checkpoints.sweep import Limits
-from neo_tui.repo.checkpoints.tree import Kind
+from neo_tui.repo.checkpoints import disk, scan, snapshots
+from neo_tui.repo.checkpoints.prune import prune_store
+from neo_tui.repo.checkpoints.scan import ScanLimits
+from neo_tui.repo.checkpoints.tree import FolderKind
 
 LARGE = 500
 NAMES = ["a", "b", "big", "src/a", "src/big", "out/a", "out/b", "out/in/a", "src", "out", "new"]
@@ -30,9 +30,11 @@ COMMANDS = [
 @pytest.fixture
 def project(repo, monkeypatch):
     """What is large or in `out` has only a link."""
-    monkeypatch.setitem(snapshots.IN_GIT, Kind.BULK, Limits(1_000, saved_bytes=0, seconds=60))
-    monkeypatch.setattr(sweep, "MAX_FILE_BYTES", LARGE)
-    monkeypatch.setattr(disk, "MAX_NAMED_BYTES", LARGE)
+    monkeypatch.setitem(
+        snapshots.LIMITS_IN_GIT, FolderKind.BULK, ScanLimits(1_000, saved_bytes=0, seconds=60)
+    )
+    monkeypatch.setattr(scan, "MAX_FILE_BYTES", LARGE)
+    monkeypatch.setattr(disk, "MAX_COPIED_FILE_BYTES", LARGE)
     repo.write({name: name * (LARGE if "big" in name else 1) for name in NAMES[:8]})
     repo.write({".gitignore": "out\n"})
     return repo.path
@@ -64,7 +66,7 @@ def test_undo_and_redo_lose_no_content(project, open_agent, seed):
         history += changes
         if chance.random() < 0.3:
             agent.checkpoints.close()
-            prune("1", history)
+            prune_store("1", history)
             agent = open_agent(project)
         plan = agent.plan(*changes)
         has_lost = any(change.lost for change in changes)

@@ -9,17 +9,17 @@ import pytest
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import data_dir
-from neo_tui.repo.checkpoints.prune import prune
-from neo_tui.repo.checkpoints.values import Change
+from neo_tui.repo.checkpoints.prune import prune_store
+from neo_tui.repo.checkpoints.values import ChangeSet
 
 OTHER_NEO = """
 import os, sys, msgspec
 from pathlib import Path
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.repo.checkpoints.checkpoints import Checkpoints
 
-checkpoints, path = Checkpoints(Place.at(Path()), "1"), Path(sys.argv[1])
-checkpoints.prime()
+checkpoints, path = Checkpoints(Project.at(Path()), "1"), Path(sys.argv[1])
+checkpoints.take_first_snapshot()
 mark = checkpoints.before(path)
 path.write_text("changed")
 os.write(1, msgspec.json.encode(checkpoints.after(mark)))
@@ -58,7 +58,7 @@ def test_undo_survives_gc_and_a_renamed_folder(agent, open_agent, repo, tmp_path
 
 
 def test_the_store_is_private(agent):
-    agent.checkpoints.prime()
+    agent.checkpoints.take_first_snapshot()
     (database,) = data_dir().rglob("objects.db")
     modes = [stat.S_IMODE(path.stat().st_mode) for path in (database, *database.parents[:2])]
     assert modes == [0o600, 0o700, 0o700]
@@ -98,8 +98,8 @@ def test_several_processes_share_a_store_and_one_that_died_pins_nothing(agent, r
         )
         for name in "wxyz"
     ]
-    changes = [msgspec.json.decode(other.communicate()[0], type=Change) for other in others]
-    prune("1", changes[1:])
+    changes = [msgspec.json.decode(other.communicate()[0], type=ChangeSet) for other in others]
+    prune_store("1", changes[1:])
     assert not is_stored(noise("w"))
     agent.undo(*changes)
     assert agent.state() == state | {"w": (state["w"][0], b"changed")}
@@ -110,7 +110,7 @@ def test_pruning_erases_what_only_a_deleted_session_named(agent, open_agent, rep
     kept, deleted = agent.run("rm kept"), agent.run("rm secret")
     agent.checkpoints.close()
     assert is_stored(noise(2))
-    prune("1", [kept])
+    prune_store("1", [kept])
     assert not is_stored(noise(2))
     later = open_agent(repo.path)
     assert later.plan(kept, deleted).uncovered == ("secret",)
@@ -124,9 +124,9 @@ def test_pruning_spares_a_call_that_is_under_way_and_a_change_not_yet_stored(age
     edit = agent.edit("a.py", "x")
     mark = agent.checkpoints.before()
     agent.shell("rm -r src")
-    prune("1", [])
+    prune_store("1", [])
     command = agent.checkpoints.after(mark)
-    prune("1", [])
+    prune_store("1", [])
     agent.undo(edit, command)
     assert agent.state() == state
 
@@ -135,7 +135,7 @@ def test_a_kept_mark_can_be_finished_after_a_restart(agent, open_agent, repo):
     state, mark = agent.state(), agent.checkpoints.before()
     agent.shell("rm -r src")
     agent.checkpoints.close()
-    prune("1", [mark])
+    prune_store("1", [mark])
     later = open_agent(repo.path)
     later.undo(later.checkpoints.after(mark))
     assert agent.state() == state
@@ -145,14 +145,14 @@ def test_history_past_the_limit_goes_oldest_first_and_frees_the_disk(agent, open
     repo.write({"old": noise(1, 1 << 20), "new": noise(2, 1 << 20)})
     old, new = agent.run("rm old"), agent.run("rm new")
     agent.checkpoints.close()
-    prune("1", [new, old], limit=3 << 19)
+    prune_store("1", [new, old], limit=3 << 19)
     assert sum(path.stat().st_size for path in data_dir().rglob("objects.db*")) < 3 << 19
     plan = open_agent(repo.path).plan(old, new)
     assert ([file.path for file in plan.files], plan.uncovered) == (["new"], ("old",))
 
 
 def test_a_damaged_store_is_named_with_the_remedy(agent, open_agent, repo):
-    agent.checkpoints.prime()
+    agent.checkpoints.take_first_snapshot()
     agent.checkpoints.close()
     next(data_dir().rglob("objects.db")).write_bytes(noise(1))
     with pytest.raises(NeoError, match=r"repository-1.*delete that folder"):

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from neo_tui.config.errors import NeoError
-from neo_tui.repo.checkpoints.restore import Conflicted
-from neo_tui.repo.checkpoints.values import Change, FileChange
+from neo_tui.repo.checkpoints.restore import RestoreConflictError
+from neo_tui.repo.checkpoints.values import ChangeSet, FileChange
 
 
 def test_undo_takes_back_sed_and_spares_the_users_edits_before_between_and_after(agent, repo):
@@ -30,7 +30,7 @@ def test_a_file_edited_by_both_shows_the_conflict_and_nothing_changes(agent, rep
     state = agent.state()
     (conflict,) = agent.plan(change).conflicts
     assert conflict.diff == "--- a.py\n+++ a.py\n@@ -1 +1,2 @@\n agent\n+user\n"
-    with pytest.raises(Conflicted, match=r"a\.py"):
+    with pytest.raises(RestoreConflictError, match=r"a\.py"):
         agent.undo(change)
     assert agent.state() == state
 
@@ -47,7 +47,7 @@ def test_an_edit_between_two_calls_conflicts_only_when_both_are_undone(agent, re
 def test_an_edit_made_after_the_plan_was_shown_stops_it(agent, repo):
     plan = agent.plan(agent.run("echo agent | tee a.py src/b.py"))
     repo.write({"src/b.py": "user\n"})
-    with pytest.raises(Conflicted):
+    with pytest.raises(RestoreConflictError):
         agent.checkpoints.apply(plan)
     assert (repo.read("a.py"), repo.read("src/b.py")) == ("agent\n", "user\n")
 
@@ -147,7 +147,7 @@ def test_nothing_is_written_through_a_folder_that_the_user_made_a_link(agent, tm
     plan = agent.plan(change)
     agent.shell("mv src ../outside; ln -s ../outside src")
     assert [conflict.path for conflict in agent.plan(change).conflicts] == ["src"]
-    with pytest.raises(Conflicted):
+    with pytest.raises(RestoreConflictError):
         agent.checkpoints.apply(plan)
     assert list((tmp_path / "outside").iterdir()) == []
 
@@ -162,7 +162,7 @@ def test_a_folder_that_the_agent_made_a_link_comes_back_and_the_outside_stays(ag
 def test_a_record_that_names_a_path_outside_is_refused(agent):
     (file,) = agent.run("rm a.py").files
     with pytest.raises(NeoError, match="not a path inside"):
-        agent.undo(Change((FileChange(b"../a.py", file.before, None),)))
+        agent.undo(ChangeSet((FileChange(b"../a.py", file.before, None),)))
 
 
 def test_the_users_file_in_a_folder_that_replaced_a_file_is_a_conflict(agent, repo):

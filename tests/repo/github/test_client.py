@@ -8,11 +8,17 @@ from harness.github.routes import Reply, refusal
 from neo_tui.config.errors import UsageError
 from neo_tui.repo.diff import diff_files
 from neo_tui.repo.git import Git, GitError
-from neo_tui.repo.github.briefing import describe
-from neo_tui.repo.github.checks import overall, read_annotations, read_checks, read_log
-from neo_tui.repo.github.comments import find_review, post_comment, read_comments, writers_among
-from neo_tui.repo.github.gh import GitHubError, NoAccess, NotFound, RateLimited, Refused
+from neo_tui.repo.github.checks import overall_state, read_annotations, read_checks, read_log
+from neo_tui.repo.github.comments import filter_writers, find_review, post_comment, read_comments
+from neo_tui.repo.github.gh import (
+    GitHubAuthError,
+    GitHubError,
+    GitHubNotFound,
+    GitHubRefused,
+    RateLimited,
+)
 from neo_tui.repo.github.issues import read_issue
+from neo_tui.repo.github.pull_context import describe_pull
 from neo_tui.repo.github.pulls import (
     HeadMoved,
     NotMergeable,
@@ -21,9 +27,13 @@ from neo_tui.repo.github.pulls import (
     open_pull,
     read_pull,
 )
-from neo_tui.repo.github.releases import latest_release
-from neo_tui.repo.github.remotes import fetch_pull, head_url, remote_for
-from neo_tui.repo.github.repository import Repository, find_reference, find_repository
+from neo_tui.repo.github.remotes import fetch_pull, find_remote, head_url
+from neo_tui.repo.github.repository import (
+    Repository,
+    find_reference,
+    find_repository,
+    latest_release,
+)
 
 SHOP = Repository("github.test", "acme/shop")
 
@@ -49,7 +59,7 @@ def test_anything_else_is_refused_before_gh_runs(repo, text):
 
 def test_no_token_goes_to_a_host_that_gh_is_not_logged_in_to(repo, github, monkeypatch):
     monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "secret")
-    with pytest.raises(NoAccess, match=r"gh auth login --hostname other\.test"):
+    with pytest.raises(GitHubAuthError, match=r"gh auth login --hostname other\.test"):
         find_reference(repo.path, "https://other.test/acme/shop/pull/1")
     assert github.requests == []
 
@@ -58,18 +68,18 @@ def test_each_way_to_have_no_access_gets_one_message(repo, github, tmp_path, mon
     with pytest.raises(UsageError, match="no remote on a GitHub host"):
         find_repository(repo.path)
     github.host(repo)
-    with pytest.raises(NotFound, match="no repository acme/other"):
+    with pytest.raises(GitHubNotFound, match="no repository acme/other"):
         find_repository(repo.path, "acme/other")
-    with pytest.raises(NotFound, match=r"no pull request github\.test/acme/shop#9"):
+    with pytest.raises(GitHubNotFound, match=r"no pull request github\.test/acme/shop#9"):
         read_pull(SHOP, 9)
     for spoil in (lambda: setattr(github, "token", "newer"), github.log_out):
         spoil()
         for ask in (lambda: find_repository(repo.path), lambda: read_pull(SHOP, 1)):
-            with pytest.raises(NoAccess, match=r"not logged in.*gh auth login"):
+            with pytest.raises(GitHubAuthError, match=r"not logged in.*gh auth login"):
                 ask()
     (tmp_path / "git").symlink_to(shutil.which("git"))
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(NoAccess, match="`gh`, which was not found"):
+    with pytest.raises(GitHubAuthError, match="`gh`, which was not found"):
         read_pull(SHOP, 1)
 
 
@@ -122,9 +132,9 @@ def test_300_comments_come_whole_with_their_threads(github, pull, monkeypatch):
 
 def test_write_access_is_asked_of_github_and_is_none_when_it_will_not_tell(hosted):
     hosted.permissions |= {"maintainer": "write"}
-    assert writers_among(SHOP, ["maintainer", "visitor", "ci[bot]"]) == {"maintainer"}
+    assert filter_writers(SHOP, ["maintainer", "visitor", "ci[bot]"]) == {"maintainer"}
     hosted.permissions["me"] = "read"
-    assert writers_among(SHOP, ["maintainer"]) == set()
+    assert filter_writers(SHOP, ["maintainer"]) == set()
 
 
 def test_neo_answers_in_the_thread_and_knows_its_own_words(pull):
@@ -145,11 +155,11 @@ def test_checks_and_statuses_are_one_list(hosted, pull):
     hosted.check(pull.head, "test", "timed_out", log, annotations=[("cart.py", 1, "Slow")])
     hosted.status(pull.head, "deploy", "success")
     deploy, test = checks = read_checks(SHOP, pull.head)
-    assert (deploy.state, test.state, overall(checks)) == ("passed", "failed", "failed")
+    assert (deploy.state, test.state, overall_state(checks)) == ("passed", "failed", "failed")
     assert read_log(SHOP, test) == log
     assert read_annotations(SHOP, test) == ["cart.py:1: Slow"]
     hosted.check(pull.head, "lint", None)
-    assert (overall(read_checks(SHOP, pull.head)), overall([])) == ("pending", None)
+    assert (overall_state(read_checks(SHOP, pull.head)), overall_state([])) == ("pending", None)
 
 
 def test_the_exact_head_of_a_fork_is_fetched_and_no_ref_changes(repo, github, hosted):
@@ -184,7 +194,7 @@ def test_a_partial_clone_gets_the_files_and_a_shallow_one_is_told_how(repo, host
 def test_a_flood_of_comments_fits_the_room_that_it_is_given(pull):
     for number in range(120):
         pull.comment(f"Remark {number}" + "\n." * 5_000)
-    text = "\n\n".join(describe(read_pull(SHOP, 1), 26_000))
+    text = "\n\n".join(describe_pull(read_pull(SHOP, 1), 26_000))
     assert len(text) < 26_000 and "100 comments, and 20 older left out" in text
     assert "Remark 119" in text and "Remark 19\n" not in text
 
@@ -200,7 +210,7 @@ def test_a_pull_request_is_opened_once_also_if_the_answer_is_lost(github, hosted
         open_pull(SHOP, "a&b#c", "main", "Cart", "Words")
     assert open_pull(SHOP, "a&b#c", "main", "Cart", "Words").number == 1
     assert len(github.writes) == 1
-    with pytest.raises(Refused, match="No commits between main and main"):
+    with pytest.raises(GitHubRefused, match="No commits between main and main"):
         open_pull(SHOP, "main", "main", "Nothing", "")
 
 
@@ -217,7 +227,7 @@ def test_an_administrator_merges_only_the_exact_head_and_only_past_no_protection
 
 def test_releases_and_issues(hosted, pull):
     assert latest_release(SHOP) is None
-    with pytest.raises(NotFound):
+    with pytest.raises(GitHubNotFound):
         latest_release(Repository(SHOP.host, "acme/other"))
     hosted.release("v1", "Notes")
     hosted.release("v2rc1", prerelease=True)
@@ -270,7 +280,7 @@ def test_a_login_that_may_not_read_checks_still_gets_the_discussion(github, pull
 
     pull.comment("Is that right?")
     github.before = forbid
-    text = "\n".join(describe(read_pull(SHOP, 1), 10_000))
+    text = "\n".join(describe_pull(read_pull(SHOP, 1), 10_000))
     assert "Is that right?" in text and "Checks: not known" in text
 
 
@@ -278,7 +288,7 @@ def test_a_mirror_of_the_same_name_is_not_taken_for_github(repo, hosted, pull):
     repo.git("remote", "add", "backup", "git@mirror.test:acme/shop.git")
     assert head_url(repo.path, read_pull(SHOP, 1)) == hosted.ssh_url
     repo.git("remote", "set-url", "origin", "git@work-alias:acme/shop.git")
-    assert remote_for(repo.path, SHOP) == "origin"
+    assert find_remote(repo.path, SHOP) == "origin"
 
 
 def test_a_fork_in_the_same_organisation_is_told_from_its_upstream(repo, github, hosted, pull):

@@ -1,5 +1,4 @@
-from neo_tui.repo.github.dossier import write_dossier
-from neo_tui.repo.github.job_log import excerpt
+from neo_tui.repo.github.ci_report import build_ci_report, excerpt_log
 from neo_tui.repo.github.repository import Repository
 
 
@@ -20,7 +19,7 @@ def job_log(*failing):
 def test_an_error_deep_in_a_long_log_is_kept_with_its_step_and_its_end():
     noise = [f"test_{number} PASSED" for number in range(20_000)]
     failure = ["def test_total():", "\x1b[31mE   assert 3 == 4\x1b[0m", "\x1b]0;title\x07"]
-    lines = excerpt(job_log(*noise, *failure, *noise, "10%\r100%", "x" * 99_999)).split("\n")
+    lines = excerpt_log(job_log(*noise, *failure, *noise, "10%\r100%", "x" * 99_999)).split("\n")
 
     assert lines[:2] == ["Run pytest", "[… 19,998 more]"]
     assert lines[5:8] == ["def test_total():", "E   assert 3 == 4", "␛]0;title␇"]
@@ -29,8 +28,8 @@ def test_an_error_deep_in_a_long_log_is_kept_with_its_step_and_its_end():
 
 
 def test_a_log_with_no_marks_gives_its_end():
-    assert excerpt("") == ""
-    assert excerpt("\n".join(map(str, range(100)))).startswith("0\n[… 69 more]\n70\n")
+    assert excerpt_log("") == ""
+    assert excerpt_log("\n".join(map(str, range(100)))).startswith("0\n[… 69 more]\n70\n")
 
 
 def test_a_dossier_says_each_thing_once_and_outlives_an_expired_log(repo, hosted):
@@ -41,7 +40,7 @@ def test_a_dossier_says_each_thing_once_and_outlives_an_expired_log(repo, hosted
     hosted.check(head, "docs", "success")
     hosted.status(head, "cover*age", "failure", "Down by 2%")
 
-    dossier = write_dossier(repo.path, Repository("github.test", "acme/shop"), head, base)
+    dossier = build_ci_report(repo.path, Repository("github.test", "acme/shop"), head, base)
 
     assert f"At {head[:12]}: 4 failed, 1 passed." in dossier
     assert "### cover\\*age: failure\n\n```\nDown by 2%" in dossier

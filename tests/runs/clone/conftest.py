@@ -6,8 +6,8 @@ import pytest
 from harness.repos import Repo
 from neo_tui.runs.clone.clone import Clone
 from neo_tui.runs.clone.create import create_clone
-from neo_tui.runs.clone.home import bring_home
 from neo_tui.runs.clone.start import resolve_start
+from neo_tui.runs.clone.sync import fetch_run_commits
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Run(Repo):
 
     def deliver(self, message, files=None):
         self.commit(message, files)
-        return bring_home(self.clone)
+        return fetch_run_commits(self.clone)
 
 
 @pytest.fixture

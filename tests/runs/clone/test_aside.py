@@ -9,12 +9,12 @@ import pytest
 from harness.repos import Repo
 from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
-from neo_tui.runs.clone import aside
+from neo_tui.runs.clone import hidden_files
 from neo_tui.runs.clone.builds import record_builds, written_by
 from neo_tui.runs.clone.clone import commit_leftovers
-from neo_tui.runs.clone.home import bring_home
-from neo_tui.runs.clone.removal import remove_clone, unsaved
-from neo_tui.runs.clone.trees import LARGE_FILE
+from neo_tui.runs.clone.removal import describe_unsaved_work, remove_clone
+from neo_tui.runs.clone.sync import fetch_run_commits
+from neo_tui.runs.clone.trees import LARGE_FILE_BYTES
 
 
 @pytest.fixture(autouse=True)
@@ -23,14 +23,14 @@ def ignoring(repo):
 
 
 def by(maker, run, files):
-    aside.begin(run.clone, maker)
+    hidden_files.begin_tracking(run.clone, maker)
     run.write(files)
-    aside.end(run.clone)
+    hidden_files.end_tracking(run.clone)
 
 
 def save_and_set_aside(run):
     commit_leftovers(run.clone, "Work")
-    return aside.set_aside(run.clone, bring_home(run.clone).tip)
+    return hidden_files.hide_uncommitted(run.clone, fetch_run_commits(run.clone).tip)
 
 
 def contents(run):
@@ -40,7 +40,7 @@ def contents(run):
 
 def write_large(path):
     with path.open("wb") as file:
-        file.truncate(LARGE_FILE + 1)
+        file.truncate(LARGE_FILE_BYTES + 1)
 
 
 def test_checks_see_only_the_commits_and_then_everything_is_back(repo, dispatch):
@@ -55,9 +55,9 @@ def test_checks_see_only_the_commits_and_then_everything_is_back(repo, dispatch)
 
     save_and_set_aside(run)
     assert contents(run) == committed
-    aside.settle(run.clone)
+    hidden_files.restore_hidden(run.clone)
     assert contents(run) == whole
-    assert unsaved(run.clone) == [
+    assert describe_unsaved_work(run.clone) == [
         "uncommitted work (.env, old.key, test.pem)",
         "files that git ignores (mine.txt, src/out/util.py)",
         "nested repositories (nested/)",
@@ -70,7 +70,7 @@ def test_checks_see_the_runs_branch_when_the_agent_has_left_it(dispatch):
     run.git("switch", "-q", "--detach", "HEAD~")
     save_and_set_aside(run)
     assert run.read("a.py") == "broken\n"
-    aside.settle(run.clone)
+    hidden_files.restore_hidden(run.clone)
     assert run.read("a.py") == "a\n"
 
 
@@ -83,7 +83,7 @@ def test_checks_do_not_see_work_in_a_submodule(library, dispatch):
     save_and_set_aside(run)
     assert (run.read("lib/outer.py"), run.read("lib/deep/inner.py")) == ("outer\n", "inner\n")
     assert not (run.path / "lib/more.py").exists()
-    aside.settle(run.clone)
+    hidden_files.restore_hidden(run.clone)
     assert contents(run) == whole
 
 
@@ -104,9 +104,9 @@ def test_what_tools_the_setup_and_the_checks_make_is_not_work(repo, dispatch):
     tools = ("env/pyvenv.cfg", "env/lib/x.py", "out/t/CACHEDIR.TAG", "src/__pycache__/a.pyc")
     run.write(dict.fromkeys((*tools, "x.egg-info/PKG-INFO", "out/report.xml"), "agent"))
     assert save_and_set_aside(run) == (["out/report.xml"], False)
-    aside.begin(run.clone, "checks")
+    hidden_files.begin_tracking(run.clone, "checks")
     run.write({"out/report.xml": "agent", "junit.xml": ""})
-    aside.settle(run.clone)
+    hidden_files.restore_hidden(run.clone)
 
     commit_leftovers(run.clone, "Rest")
     assert run.git("rev-parse", "HEAD") == run.start.base
@@ -128,8 +128,8 @@ def test_build_output_is_work_only_if_a_command_wrote_it_by_name(dispatch, comma
     run.write({".git/info/exclude": "dist/\n", "dist/a b.js": "1", "build/new.py": ""})
     written = written_by([ToolCall("", "bash", {"command": command})], run.path)
     assert record_builds(run.clone, written) == (set() if is_work else {"dist/"})
-    assert ("dist/a b.js" in run.clone.own_files()) == is_work
-    assert "build/new.py" in run.clone.own_files()
+    assert ("dist/a b.js" in run.clone.agent_files()) == is_work
+    assert "build/new.py" in run.clone.agent_files()
 
 
 def test_a_check_does_not_pass_on_what_it_wrote_in_an_earlier_round(dispatch):
@@ -143,11 +143,11 @@ def test_a_check_that_writes_another_version_leaves_the_agents_file_as_work(disp
     run = dispatch()
     run.write({"data.local": "rows"})
     save_and_set_aside(run)
-    aside.begin(run.clone, "checks")
+    hidden_files.begin_tracking(run.clone, "checks")
     run.write({"data.local": ""})
-    aside.settle(run.clone)
+    hidden_files.restore_hidden(run.clone)
     assert run.read("data.local") == "rows"
-    assert unsaved(run.clone) == ["files that git ignores (data.local)"]
+    assert describe_unsaved_work(run.clone) == ["files that git ignores (data.local)"]
 
 
 def test_an_edit_to_a_given_file_is_work_unless_the_setup_makes_the_same(repo, dispatch):
@@ -158,15 +158,15 @@ def test_an_edit_to_a_given_file_is_work_unless_the_setup_makes_the_same(repo, d
     assert save_and_set_aside(run).needs_setup
     assert run.read("given.local") == "given"
     by("setup", run, {"out/built": "22", "out/patched": "22"})
-    aside.settle(run.clone)
-    assert unsaved(run.clone) == ["files that git ignores (given.local, out/patched)"]
+    hidden_files.restore_hidden(run.clone)
+    assert describe_unsaved_work(run.clone) == ["files that git ignores (given.local, out/patched)"]
 
 
 def test_files_that_a_crash_left_aside_stop_a_removal(dispatch):
     run = dispatch()
     run.write({"out/util.py": "only copy"})
     save_and_set_aside(run)
-    aside.begin(run.clone, "checks")
+    hidden_files.begin_tracking(run.clone, "checks")
     with pytest.raises(NeoError, match=r"out/util\.py"):
         remove_clone(run.clone)
     assert run.read("out/util.py") == "only copy"
@@ -179,7 +179,7 @@ def test_a_file_is_not_put_back_through_a_link(dispatch, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     shutil.rmtree(run.path / "out")
     (run.path / "out").symlink_to(tmp_path / "elsewhere")
-    aside.settle(run.clone)
+    hidden_files.restore_hidden(run.clone)
     assert (run.read("out/util.py"), list((tmp_path / "elsewhere").iterdir())) == ("mine", [])
 
 
@@ -192,11 +192,11 @@ def test_a_large_file_is_committed_only_on_purpose(dispatch, capfd):
     notes = commit_leftovers(run.clone, "Rest")
     assert notes == ["Not committed, as they are over 50 MB: a dump.bin."]
     assert run.git("show", "--format=", "--name-only") == "new.py"
-    assert "uncommitted work (a dump.bin)" in unsaved(run.clone)
+    assert "uncommitted work (a dump.bin)" in describe_unsaved_work(run.clone)
 
     run.git("add", "-A")
     run.git("commit", "-qm", "On purpose", "--no-verify")
-    assert "although they are over 50 MB: a dump.bin" in bring_home(run.clone).notes[0]
+    assert "although they are over 50 MB: a dump.bin" in fetch_run_commits(run.clone).notes[0]
 
 
 def test_a_large_file_of_the_users_is_not_taken_along(repo, dispatch):
@@ -210,6 +210,6 @@ def test_of_what_a_command_step_writes_only_ignored_files_may_be_lost(dispatch):
     run = dispatch()
     by("command", run, {"out/app.o": "", "new.py": "", "made.pem": ""})
     commit_leftovers(run.clone, "Generate")
-    bring_home(run.clone)
+    fetch_run_commits(run.clone)
     assert run.git("show", "--format=", "--name-only") == "new.py"
-    assert unsaved(run.clone) == ["uncommitted work (made.pem)"]
+    assert describe_unsaved_work(run.clone) == ["uncommitted work (made.pem)"]

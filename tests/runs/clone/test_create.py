@@ -10,9 +10,9 @@ from neo_tui.config.errors import ConfigError, NeoError
 from neo_tui.runs.clone.clone import commit_leftovers
 from neo_tui.runs.clone.create import create_clone
 from neo_tui.runs.clone.merge import merge
-from neo_tui.runs.clone.parts import borrowed_folders
 from neo_tui.runs.clone.removal import remove_clone
-from neo_tui.runs.clone.setup import propose_setup
+from neo_tui.runs.clone.setup import detect_setup_command
+from neo_tui.runs.clone.sources import find_alternates
 from neo_tui.runs.clone.start import resolve_start
 
 
@@ -41,7 +41,7 @@ def test_a_clone_borrows_its_objects_and_has_no_remote(repo, dispatch):
         "v1",
         "",
     )
-    assert borrowed_folders(run.start) == [repo.path / ".git/objects"]
+    assert find_alternates(run.start) == [repo.path / ".git/objects"]
 
 
 def test_commits_carry_the_sources_identity(repo, dispatch):
@@ -74,7 +74,7 @@ def test_a_source_that_lacks_files_is_refused_with_a_remedy_that_works(cloned, d
 def test_what_the_source_borrows_must_be_readable_too(repo, dispatch, tmp_path):
     repo.git("clone", "-q", "--shared", ".", str(tmp_path / "copy"))
     run = dispatch(source=Repo(tmp_path / "copy"))
-    assert borrowed_folders(run.start)[1:] == [repo.path / ".git/objects"]
+    assert find_alternates(run.start)[1:] == [repo.path / ".git/objects"]
 
 
 def test_a_run_outlasts_the_linked_worktree_that_it_came_from(repo, dispatch, tmp_path):
@@ -90,7 +90,7 @@ def test_submodules_are_there_without_the_network(repo, library, dispatch):
     run = dispatch()
     assert (run.read("lib/deep/inner.py"), run.notes) == ("inner\n", [])
     assert run.git("status", "--porcelain") == ""
-    assert len(borrowed_folders(run.start)) == 3
+    assert len(find_alternates(run.start)) == 3
 
 
 def test_a_submodule_that_the_user_lacks_is_named(repo, library, dispatch):
@@ -136,14 +136,14 @@ KILLED_AT_A_STEP = """
 import json, os, sys
 from pathlib import Path
 from neo_tui.runs.clone.create import create_clone
-from neo_tui.runs.clone.start import Start
+from neo_tui.runs.clone.start import StartPoint
 
 def die(event, _, steps=iter(range(int(sys.argv[2]), -1, -1))):
     if event == "subprocess.Popen" and not next(steps):
         os.kill(os.getpid(), 9)
 
 sys.addaudithook(die)
-create_clone(Start(**json.loads(sys.argv[1])), Path(sys.argv[3]))
+create_clone(StartPoint(**json.loads(sys.argv[1])), Path(sys.argv[3]))
 """
 
 
@@ -181,6 +181,6 @@ def test_creation_can_be_repeated_after_a_kill(repo, tmp_path, step):
     ],
 )
 def test_a_setup_is_proposed_from_the_lock_files(repo, names, ending):
-    assert propose_setup(repo.path) is None
+    assert detect_setup_command(repo.path) is None
     repo.write(dict.fromkeys(names, ""))
-    assert propose_setup(repo.path).endswith(ending)
+    assert detect_setup_command(repo.path).endswith(ending)

@@ -5,9 +5,8 @@ import pytest
 from harness.repos import Repo
 from neo_tui.config.errors import NeoError
 from neo_tui.runs.clone.clone import clear_locks, commit_leftovers
-from neo_tui.runs.clone.home import Home, bring_home, push
 from neo_tui.runs.clone.removal import remove_clone
-from neo_tui.runs.clone.work import own_diff
+from neo_tui.runs.clone.sync import SyncResult, fetch_run_commits, push, read_run_diff
 
 
 @pytest.fixture
@@ -32,8 +31,8 @@ def test_a_whole_run_leaves_the_users_things_as_they_were(repo, remote, dispatch
     run.git("stash", "-q")
     run.write({"fix.py": "fix\n"})
     commit_leftovers(run.clone, "Fix")
-    home = bring_home(run.clone)
-    assert [file.path for file in own_diff(run.start)] == ["fix.py"]
+    home = fetch_run_commits(run.clone)
+    assert [file.path for file in read_run_diff(run.start)] == ["fix.py"]
     assert push(run.start) == "origin/neo/fix"
     remove_clone(run.clone)
 
@@ -46,10 +45,10 @@ def test_a_whole_run_leaves_the_users_things_as_they_were(repo, remote, dispatch
 def test_no_branch_is_made_until_there_is_work(repo, dispatch):
     run = dispatch()
     assert commit_leftovers(run.clone, "Nothing") == []
-    assert bring_home(run.clone) == Home(run.start.base, False)
+    assert fetch_run_commits(run.clone) == SyncResult(run.start.base, False)
     assert repo.git("branch", "--list", "neo/*") == ""
     home = run.deliver("Fix")
-    assert (home.is_new, bring_home(run.clone)) == (True, Home(home.tip, False))
+    assert (home.is_new, fetch_run_commits(run.clone)) == (True, SyncResult(home.tip, False))
 
 
 @pytest.mark.parametrize("move", [("switch", "-qc", "other"), ("switch", "-q", "--detach")])
@@ -65,14 +64,14 @@ def test_a_look_at_an_older_commit_does_not_take_the_branch_back(repo, dispatch)
     run = dispatch()
     tip = run.deliver("One").tip
     run.git("switch", "-q", "--detach", "HEAD~")
-    assert bring_home(run.clone) == Home(tip, False)
+    assert fetch_run_commits(run.clone) == SyncResult(tip, False)
 
 
 def test_what_was_amended_stays_in_the_reflog(repo, dispatch):
     run = dispatch()
     first = run.deliver("One", {"a.py": "1"}).tip
     run.git("commit", "-q", "--amend", "-m", "Better")
-    second = bring_home(run.clone).tip
+    second = fetch_run_commits(run.clone).tip
     assert repo.git("rev-list", "-g", "neo/fix").split() == [second, first]
 
 
@@ -84,7 +83,7 @@ def test_stashes_and_other_branches_are_kept_aside(repo, dispatch):
     for text in ("one", "two"):
         run.write({"README.md": text})
         run.git("stash", "-q")
-    assert "refs/neo/runs/r1/aside/" in bring_home(run.clone).notes[0]
+    assert "refs/neo/runs/r1/aside/" in fetch_run_commits(run.clone).notes[0]
     kept = repo.git("for-each-ref", "--format=%(objectname)", "refs/neo/runs/r1/aside").split()
     assert set(kept) == set(run.git("rev-parse", "idea", "stash@{0}", "stash@{1}").split())
 
@@ -114,14 +113,14 @@ def test_the_branch_catches_up_once_the_user_has_left_it(repo, dispatch):
     repo.git("switch", "-q", "neo/fix")
     tip = run.deliver("Two").tip
     repo.git("switch", "-q", "main")
-    assert (bring_home(run.clone).notes, repo.git("rev-parse", "neo/fix")) == ((), tip)
+    assert (fetch_run_commits(run.clone).notes, repo.git("rev-parse", "neo/fix")) == ((), tip)
 
 
 def test_the_users_own_commits_are_not_rewritten(repo, dispatch):
     repo.git("branch", "topic")
     run = dispatch("topic")
     run.git("commit", "-q", "--amend", "-m", "Mine now")
-    assert "rewrote" in bring_home(run.clone).notes[0]
+    assert "rewrote" in fetch_run_commits(run.clone).notes[0]
     assert repo.git("rev-parse", "topic") == run.start.origin
 
 
@@ -130,7 +129,7 @@ def test_a_wrecked_clone_takes_nothing_with_it(repo, dispatch):
     tip = run.deliver("One").tip
     shutil.rmtree(run.path / ".git")
     with pytest.raises(NeoError):
-        bring_home(run.clone)
+        fetch_run_commits(run.clone)
     assert repo.git("rev-parse", "neo/fix") == tip
 
 

@@ -13,13 +13,13 @@ import pytest
 
 from harness.runs import eventually
 from neo_tui.config.errors import NeoError
-from neo_tui.runs.clone.merge import How, merge
+from neo_tui.runs.clone.merge import MergeMode, merge
 
 MERGE = """
 import signal, sys, pathlib, msgspec
 signal.signal(signal.SIGINT, signal.default_int_handler)
-from neo_tui.runs.clone.merge import How, Start, merge
-print(merge(msgspec.json.decode(sys.argv[1], type=Start), pathlib.Path(), How(sys.argv[2])).summary)
+from neo_tui.runs.clone.merge import MergeMode, Start, merge
+print(merge(msgspec.json.decode(sys.argv[1], type=Start), pathlib.Path(), MergeMode(sys.argv[2])).summary)
 """
 OLD = {"a.txt": "old\n", "gone.txt": "old\n", "m.gate": "old\n", "z.txt": "old\n"}
 NEW = {"a.txt": "new\n", "b/new.txt": "new\n", "m.gate": "new\n", "z.txt": "new\n"}
@@ -88,11 +88,11 @@ def files(repo):
 @pytest.mark.parametrize(
     ("how", "number"),
     [
-        (How.COMMITS, signal.SIGINT),
-        (How.APPLY, signal.SIGINT),
-        (How.SQUASH, signal.SIGTERM),
-        (How.COMMITS, signal.SIGHUP),
-        (How.APPLY, signal.SIGKILL),
+        (MergeMode.COMMITS, signal.SIGINT),
+        (MergeMode.APPLY, signal.SIGINT),
+        (MergeMode.SQUASH, signal.SIGTERM),
+        (MergeMode.COMMITS, signal.SIGHUP),
+        (MergeMode.APPLY, signal.SIGKILL),
     ],
 )
 def test_a_merge_that_has_begun_outlasts_any_signal_to_neo(repo, run, gate, how, number):
@@ -106,7 +106,7 @@ def test_a_merge_that_has_begun_outlasts_any_signal_to_neo(repo, run, gate, how,
     assert files(repo) == NEW
 
 
-@pytest.mark.parametrize("how", How)
+@pytest.mark.parametrize("how", MergeMode)
 def test_a_merge_whose_git_is_killed_is_taken_back(repo, run, gate, state, how):
     before = state()
     process = halfway(repo, run, gate, how)
@@ -116,7 +116,7 @@ def test_a_merge_whose_git_is_killed_is_taken_back(repo, run, gate, state, how):
     assert not (repo.path / "b").exists() and not (repo.path / ".git/index.lock").exists()
 
 
-@pytest.mark.parametrize("how", [How.COMMITS, How.APPLY])
+@pytest.mark.parametrize("how", [MergeMode.COMMITS, MergeMode.APPLY])
 def test_after_every_process_is_killed_the_next_merge_completes(repo, run, gate, how):
     kill_everything(halfway(repo, run, gate, how), gate)
     repo.write({"m.gate": "ne"})
@@ -125,7 +125,7 @@ def test_after_every_process_is_killed_the_next_merge_completes(repo, run, gate,
 
 
 def test_an_edit_made_after_the_crash_is_not_taken_back(repo, run, gate):
-    kill_everything(halfway(repo, run, gate, How.COMMITS), gate)
+    kill_everything(halfway(repo, run, gate, MergeMode.COMMITS), gate)
     repo.write({"a.txt": "mine\n"})
     with pytest.raises(NeoError, match=r"conflicts with yours in a\.txt\."):
         merge(run.start, repo.path)

@@ -2,11 +2,10 @@ import pytest
 
 from harness.repos import Repo
 from neo_tui.config.errors import NeoError, UsageError
-from neo_tui.repo.diff import Status
-from neo_tui.runs.clone.home import bring_home
-from neo_tui.runs.clone.merge import How, merge
-from neo_tui.runs.clone.trees import Conflict
-from neo_tui.runs.clone.work import own_commits, own_diff
+from neo_tui.repo.diff import FileStatus
+from neo_tui.runs.clone.merge import MergeMode, merge
+from neo_tui.runs.clone.sync import fetch_run_commits, list_run_commits, read_run_diff
+from neo_tui.runs.clone.trees import MergeConflict
 
 
 def lines(**changes):
@@ -29,11 +28,15 @@ def test_the_diff_is_the_runs_own_work_alone(repo, dispatch):
     run.deliver("Fix", {"app.py": lines(a="mine", p="fixed")})
     repo.write({"app.py": "something else\n"})
 
-    app, moved = own_diff(run.start)
+    app, moved = read_run_diff(run.start)
     assert (app.path, app.added, app.removed) == ("app.py", 1, 1)
     assert "+fixed" in app.diff
-    assert (moved.path, moved.old_path, moved.status) == ("café.md", "README.md", Status.RENAMED)
-    assert [commit.subject for commit in own_commits(run.start)] == ["Fix"]
+    assert (moved.path, moved.old_path, moved.status) == (
+        "café.md",
+        "README.md",
+        FileStatus.RENAMED,
+    )
+    assert [commit.subject for commit in list_run_commits(run.start)] == ["Fix"]
 
 
 def test_an_unmoved_branch_gets_the_very_commits(repo, dispatch):
@@ -57,7 +60,7 @@ def test_commits_follow_a_rename_and_keep_their_author_and_message(repo, dispatc
     assert repo.git("log", "-1", "--format=%an %B", "HEAD~") == "Sample One\n\nBecause."
 
 
-@pytest.mark.parametrize("how", How)
+@pytest.mark.parametrize("how", MergeMode)
 def test_only_the_runs_work_comes_from_another_branch_and_only_once(repo, dispatch, state, how):
     repo.git("switch", "-qc", "feature")
     repo.commit("Feature", {"feature.py": "x\n", "app.py": lines(p="feature")})
@@ -71,14 +74,18 @@ def test_only_the_runs_work_comes_from_another_branch_and_only_once(repo, dispat
     assert (merged.how, merged.files) == (how, ("README.md", "app.py", "new/two.py"))
     assert repo.read("app.py") == lines(a="one")
     assert sorted(path.name for path in repo.path.glob("[!.]*")) == ["app.py", "new"]
-    expected = {How.COMMITS: ["Two", "One"], How.SQUASH: ["All of it"], How.APPLY: []}
+    expected = {
+        MergeMode.COMMITS: ["Two", "One"],
+        MergeMode.SQUASH: ["All of it"],
+        MergeMode.APPLY: [],
+    }
     assert subjects(repo) == expected[how]
     before = state()
-    assert [merge(run.start, repo.path, again).how for again in How] == [None] * 3
+    assert [merge(run.start, repo.path, again).how for again in MergeMode] == [None] * 3
     assert state() == before
 
 
-@pytest.mark.parametrize("how", How)
+@pytest.mark.parametrize("how", MergeMode)
 def test_a_fix_joins_the_uncommitted_work_that_it_was_given(repo, dispatch, state, how):
     repo.write({"app.py": lines(a="bug"), "new.py": "bug\n"})
     repo.git("add", "app.py")
@@ -87,7 +94,7 @@ def test_a_fix_joins_the_uncommitted_work_that_it_was_given(repo, dispatch, stat
     repo.write({"app.py": lines(a="bug", p="since")})
     before = state()
 
-    assert merge(run.start, repo.path, how).how is How.APPLY
+    assert merge(run.start, repo.path, how).how is MergeMode.APPLY
     files = {"app.py": lines(a="fix", p="since"), "new.py": "fix\n", "test.py": "test\n"}
     assert state() == before | {repo.path / name: text.encode() for name, text in files.items()}
     assert merge(run.start, repo.path, how).how is None
@@ -117,12 +124,12 @@ def test_an_amended_start_gives_only_the_difference(repo, dispatch):
     run = dispatch(with_changes=True)
     run.write({"app.py": lines(a="fix")})
     run.git("commit", "-qa", "--amend", "-m", "Fix")
-    bring_home(run.clone)
+    fetch_run_commits(run.clone)
     assert merge(run.start, repo.path).files == ("app.py",)
     assert repo.git("status", "--porcelain") == "?? notes.txt"
 
 
-@pytest.mark.parametrize("how", How)
+@pytest.mark.parametrize("how", MergeMode)
 @pytest.mark.parametrize(
     ("files", "commits", "words"),
     [
@@ -144,7 +151,7 @@ def test_a_clash_changes_nothing(repo, dispatch, state, how, files, commits, wor
     if commits:
         repo.commit("Mine")
     before = state()
-    with pytest.raises(Conflict, match=words):
+    with pytest.raises(MergeConflict, match=words):
         merge(run.start, repo.path, how)
     assert state() == before
 
@@ -154,11 +161,11 @@ def test_steps_that_conflict_on_the_way_are_squashed(repo, dispatch):
     run.commit("Try", {"app.py": lines(a="try")})
     run.deliver("Settle", {"app.py": lines(p="fix")})
     repo.commit("Mine", {"app.py": lines(a="mine")})
-    assert merge(run.start, repo.path).how is How.SQUASH
+    assert merge(run.start, repo.path).how is MergeMode.SQUASH
     assert repo.read("app.py") == lines(a="mine", p="fix")
 
 
-@pytest.mark.parametrize("how", How)
+@pytest.mark.parametrize("how", MergeMode)
 def test_a_run_that_went_on_can_be_merged_again(repo, dispatch, how):
     run = dispatch()
     run.deliver("One", {"app.py": lines(a="one")})
@@ -171,9 +178,9 @@ def test_a_run_that_went_on_can_be_merged_again(repo, dispatch, how):
 def test_a_merge_that_was_undone_can_be_made_again(repo, dispatch):
     run = dispatch()
     run.deliver("Fix", {"app.py": lines(a="fix")})
-    merge(run.start, repo.path, How.APPLY)
+    merge(run.start, repo.path, MergeMode.APPLY)
     repo.git("restore", ".")
-    assert merge(run.start, repo.path).how is How.COMMITS
+    assert merge(run.start, repo.path).how is MergeMode.COMMITS
 
 
 def test_filtered_files_are_smudged_and_left_for_the_users_own_commit(repo, shouting, dispatch):
@@ -184,7 +191,7 @@ def test_filtered_files_are_smudged_and_left_for_the_users_own_commit(repo, shou
     assert repo.git("status", "--porcelain") == "M a.up"
 
 
-@pytest.mark.parametrize("how", How)
+@pytest.mark.parametrize("how", MergeMode)
 def test_line_ends_are_the_users(repo, dispatch, how):
     repo.commit("Windows", {".gitattributes": "*.bat eol=crlf\n", "go.bat": "one\r\n"})
     run = dispatch()
@@ -193,7 +200,7 @@ def test_line_ends_are_the_users(repo, dispatch, how):
     assert (repo.path / "go.bat").read_bytes() == b"two\r\n"
 
 
-@pytest.mark.parametrize("how", How)
+@pytest.mark.parametrize("how", MergeMode)
 def test_a_sparse_checkout_stays_sparse(repo, dispatch, how):
     repo.commit("More", {"near/a.py": "a\n", "far/b.py": "b\n"})
     repo.git("sparse-checkout", "init", "--cone")
@@ -223,10 +230,10 @@ def test_what_the_user_has_already_done_by_hand_is_no_clash(repo, dispatch):
     run.deliver("Fix", {"app.py": lines(a="fix"), "test.py": "test\n"})
     repo.write({"app.py": lines(a="fix")})
     merged = merge(run.start, repo.path)
-    assert (merged.how, merged.files) == (How.APPLY, ("test.py",))
+    assert (merged.how, merged.files) == (MergeMode.APPLY, ("test.py",))
 
 
-@pytest.mark.parametrize("how", How)
+@pytest.mark.parametrize("how", MergeMode)
 def test_a_submodule_that_the_run_moved_is_named_and_left_alone(repo, library, dispatch, how):
     run = dispatch()
     inside = Repo(run.path / "lib").commit("Inside", {"outer.py": "moved\n"})

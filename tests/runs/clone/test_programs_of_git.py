@@ -3,8 +3,8 @@
 import pytest
 
 from neo_tui.config.errors import NeoError
-from neo_tui.runs.clone.home import push
 from neo_tui.runs.clone.merge import merge
+from neo_tui.runs.clone.sync import push
 
 ESCAPE = "#!/bin/sh\ntouch ~/escaped\n"
 

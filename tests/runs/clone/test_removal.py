@@ -5,7 +5,7 @@ import pytest
 from harness.repos import Repo
 from neo_tui.config.errors import NeoError
 from neo_tui.runs.clone.create import create_clone
-from neo_tui.runs.clone.removal import forget, remove_clone, unsaved
+from neo_tui.runs.clone.removal import delete_run_refs, describe_unsaved_work, remove_clone
 from neo_tui.runs.cluster import mirror
 
 
@@ -48,11 +48,11 @@ def test_only_force_removes_work_that_is_nowhere_else(dispatch, act, words):
 
 def test_work_in_a_submodule_counts(library, dispatch):
     run = dispatch()
-    assert unsaved(run.clone) == []
+    assert describe_unsaved_work(run.clone) == []
     Repo(run.path / "lib").commit("Inside")
     run.deliver("Point at it")
     run.write({"lib/deep/inner.py": "edited"})
-    assert unsaved(run.clone) == [
+    assert describe_unsaved_work(run.clone) == [
         "uncommitted work (lib/deep/inner.py)",
         "commits or stashes in lib that are not in your repository",
     ]
@@ -73,14 +73,14 @@ def test_refs_are_forgotten_unless_they_alone_hold_work(repo, dispatch):
     run = dispatch()
     stash(run)
     tip = run.deliver("Fix").tip
-    assert forget(run.start) == [f"refs/neo/runs/r1/aside/{run.git('rev-parse', 'stash')}"]
-    assert forget(run.start, force=True) == []
+    assert delete_run_refs(run.start) == [f"refs/neo/runs/r1/aside/{run.git('rev-parse', 'stash')}"]
+    assert delete_run_refs(run.start, force=True) == []
     assert (repo.git("for-each-ref", "refs/neo"), repo.git("rev-parse", "neo/fix")) == ("", tip)
 
 
 def test_a_run_that_returns_to_a_node_keeps_its_earlier_clone():
-    mirror.clear_for("r1")
-    Repo(mirror.folder_of("r1")).write({"mark": "first", "clone/idea.py": "only copy"})
-    mirror.clear_for("r1")
-    assert list(mirror.folder_of("r1").iterdir()) == []
-    assert (mirror.folder_of("r1-first") / "clone/idea.py").read_text() == "only copy"
+    mirror.reset_run_folder("r1")
+    Repo(mirror.run_folder("r1")).write({"mark": "first", "clone/idea.py": "only copy"})
+    mirror.reset_run_folder("r1")
+    assert list(mirror.run_folder("r1").iterdir()) == []
+    assert (mirror.run_folder("r1-first") / "clone/idea.py").read_text() == "only copy"

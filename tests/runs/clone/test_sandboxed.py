@@ -4,27 +4,29 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.repo.git import GitError
 from neo_tui.runs.clone.clone import commit_leftovers
-from neo_tui.runs.clone.home import bring_home
-from neo_tui.runs.clone.parts import borrowed_folders
-from neo_tui.runs.clone.removal import unsaved
+from neo_tui.runs.clone.removal import describe_unsaved_work
+from neo_tui.runs.clone.sources import find_alternates
+from neo_tui.runs.clone.sync import fetch_run_commits
 from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
-from neo_tui.safety.sandbox.policy import Mode, Policy
+from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy
 from neo_tui.safety.sandbox.sandbox import Sandbox
 
 
 @pytest.fixture
 async def run(library, dispatch, tmp_path):
     run = dispatch()
-    sandbox = Sandbox(Place.at(run.path))
+    sandbox = Sandbox(Project.at(run.path))
     try:
         if not isinstance((await sandbox.state()).backend, Bubblewrap):
             (pytest.fail if os.getenv("CI") == "true" else pytest.skip)("needs bubblewrap")
         (tmp_path / "temp").mkdir()
-        paths = dict.fromkeys(borrowed_folders(run.start), Mode.READ) | {run.path: Mode.WRITE}
-        cell = await sandbox.open(Policy(tmp_path / "temp", paths))
+        paths = dict.fromkeys(find_alternates(run.start), PathMode.READ) | {
+            run.path: PathMode.WRITE
+        }
+        cell = await sandbox.open(SandboxPolicy(tmp_path / "temp", paths))
         with cell.network:
             yield dataclasses.replace(
                 run, clone=replace(run.clone, prefix=cell.prefix, env=cell.env)
@@ -36,9 +38,9 @@ async def run(library, dispatch, tmp_path):
 async def test_work_comes_home_through_the_sandbox(repo, run):
     run.write({"fix.py": "fix\n"})
     commit_leftovers(run.clone, "Fix")
-    assert unsaved(run.clone) != []
-    bring_home(run.clone)
-    assert (repo.git("show", "neo/fix:fix.py"), unsaved(run.clone)) == ("fix", [])
+    assert describe_unsaved_work(run.clone) != []
+    fetch_run_commits(run.clone)
+    assert (repo.git("show", "neo/fix:fix.py"), describe_unsaved_work(run.clone)) == ("fix", [])
 
 
 async def test_git_in_the_clone_cannot_write_to_what_it_borrows(repo, run):

@@ -4,20 +4,19 @@ import pytest
 from harness.repos import Repo
 from neo_tui.config.errors import UsageError
 from neo_tui.runs.clone.create import create_clone
-from neo_tui.runs.clone.start import Start, resolve_start
-from neo_tui.runs.clone.uncommitted import left_behind
+from neo_tui.runs.clone.start import StartPoint, describe_uncommitted, resolve_start
 
 
 def test_a_run_starts_at_head_and_says_what_stays_behind(repo, dispatch):
-    assert left_behind(repo.path) == ""
+    assert describe_uncommitted(repo.path) == ""
     repo.git("switch", "-qc", "feature")
     head = [repo.commit(f"Step {step}") for step in range(3)][-1]
     repo.write({"README.md": "dirty\n"})
     run = dispatch()
     assert (run.git("rev-parse", "HEAD"), run.read("README.md")) == (head, "# Shop\n")
-    assert "1 file stays behind: README.md" in left_behind(repo.path)
-    assert left_behind(repo.path, patience=0).startswith("Any uncommitted work")
-    assert msgspec.json.decode(msgspec.json.encode(run.start), type=Start) == run.start
+    assert "1 file stays behind: README.md" in describe_uncommitted(repo.path)
+    assert describe_uncommitted(repo.path, patience=0).startswith("Any uncommitted work")
+    assert msgspec.json.decode(msgspec.json.encode(run.start), type=StartPoint) == run.start
 
 
 def test_an_existing_branch_is_continued(repo, dispatch):

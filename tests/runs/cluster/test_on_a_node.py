@@ -15,7 +15,7 @@ from harness.cluster import TOKEN, Tap
 from harness.runs import bash, eventually, finish, stalled
 from harness.script import Say, call
 from harness.terminal import NEO
-from neo_tui.runs.cluster.placements import placement_of
+from neo_tui.runs.cluster.placements import find_placement
 
 slow = pytest.mark.slow
 ON = ("--on", "cluster")
@@ -213,7 +213,7 @@ def test_a_killed_worker_finds_its_clone_again_and_a_paused_one_a_new_one(
     assert "as you left them" in json.dumps(model.requests[1])
 
     assert neo("runs", "pause", id).returncode == 0
-    eventually(lambda: placement_of(runs.db, id) is None)
+    eventually(lambda: find_placement(runs.db, id) is None)
     neo("runs", "resume", id)
     run = runs.rest(id)
     assert (run.status, run.result["files"]) == ("completed", ["work"])
@@ -256,7 +256,7 @@ def test_hooks_deny_rules_and_findings_hold(cluster, runs, model, user_settings)
     model.script(bash("rm README.md"), bash("echo x > .env"), finish())
     run = runs.through(*ON)
     assert "permissions.deny" in results(model)[0]
-    assert "The clone stays on one" in run.result["notes"][-1] and placement_of(runs.db, run.id)
+    assert "The clone stays on one" in run.result["notes"][-1] and find_placement(runs.db, run.id)
 
     user_settings(cluster.settings(more=hooks))
     found = {

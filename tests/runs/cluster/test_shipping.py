@@ -11,17 +11,17 @@ from harness.repos import Repo
 from neo_tui.config.errors import NeoError
 from neo_tui.config.settings import ClusterSettings
 from neo_tui.runs.clone.clone import Clone
-from neo_tui.runs.clone.home import at_home, gather, receive
 from neo_tui.runs.clone.start import resolve_start
+from neo_tui.runs.clone.sync import list_known_commits, pack_commits, unpack_commits
 from neo_tui.runs.cluster import address, mirror
-from neo_tui.runs.cluster.shipping import ship
+from neo_tui.runs.cluster.mirror import upload_repository
 
 
 class Counted:
     sent = 0
 
     def look(self, function, *args):
-        self.sent += len(args[-1]) if function is mirror.append else 0
+        self.sent += len(args[-1]) if function is mirror.append_chunk else 0
         return function(*args)
 
     def on_wait(self):
@@ -29,8 +29,8 @@ class Counted:
 
 
 def shipped(start, copy=()):
-    notes = ship(link := Counted(), start, copy)
-    return Repo(mirror.folder_of(start.run_id) / "clone"), link.sent, notes
+    notes = upload_repository(link := Counted(), start, copy)
+    return Repo(mirror.run_folder(start.run_id) / "clone"), link.sent, notes
 
 
 def start_of(repo, id="1"):
@@ -60,7 +60,12 @@ def test_a_new_clone_has_all_that_came_home_from_the_last(repo):
         clone.commit(f"Step {number}", {f"{number}": "x"})
         clone.write({"README.md": f"Stashed {number}"})
         clone.git("stash")
-        receive(start, gather(Clone(mirror.stand_in(start), clone.path), at_home(start)))
+        unpack_commits(
+            start,
+            pack_commits(
+                Clone(mirror.node_start_point(start), clone.path), list_known_commits(start)
+            ),
+        )
     assert repo.git("log", "--format=%s", "neo/1").split("\n") == ["Step 1", "Step 0", "Start"]
     aside = repo.git("for-each-ref", "--format=%(objectname)", start.ref("aside/")).split()
     assert {repo.git("show", f"{each}:README.md") for each in aside} == {"Stashed 0", "Stashed 1"}
@@ -98,7 +103,7 @@ def test_a_partial_clone_is_refused_with_a_remedy(repo, tmp_path):
 
 
 def test_many_small_packs_are_joined_under_a_clone_that_borrows_from_them(repo, monkeypatch):
-    monkeypatch.setattr(mirror, "MOST_PACKS", 1)
+    monkeypatch.setattr(mirror, "MAX_PACKS", 1)
     first = shipped(start_of(repo, "1"))[0]
     repo.git("commit", "-q", "--amend", "-m", "Rewritten")
     shipped(start_of(repo, "2"))
@@ -124,6 +129,6 @@ def test_a_cluster_that_is_not_there_stops_the_dispatch(neo, model, user_setting
 
 
 def test_ray_is_loaded_only_for_a_run_on_a_cluster():
-    modules = "runs.shift", "runs.control", "runs.dispatch", "cli.doctor", "tui.board"
+    modules = "runs.shift", "runs.control", "runs.dispatch", "cli.doctor", "tui.screens.runs_board"
     program = f"import sys, neo_tui.{', neo_tui.'.join(modules)}; sys.exit('ray' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -11,23 +11,28 @@ from harness.runs import bash, finish
 from harness.script import Say, call
 from neo_tui.chat.review.drafts import open_draft
 from neo_tui.config.errors import NeoError, UsageError
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.repo.github.comments import LineComment
 from neo_tui.repo.github.gh import GitHubError, RateLimited
 from neo_tui.repo.github.pulls import HeadMoved
 from neo_tui.runs import dispatch as dispatching
 from neo_tui.runs.dispatch import dispatch
-from neo_tui.runs.drafts.records import add_comment, find_draft, read_draft, set_summary
-from neo_tui.runs.drafts.submission import submit
+from neo_tui.runs.draft_reviews import (
+    add_comment,
+    find_draft,
+    read_draft,
+    set_summary,
+    submit_draft,
+)
 from neo_tui.runs.order import Order
-from neo_tui.runs.records import list_runs
 from neo_tui.runs.report import report_of
+from neo_tui.runs.store import list_runs
 
 
 @pytest.fixture
 def through(runs, repo):
     def run(name, goal="", **more):
-        started, _ = dispatch(runs.db, Place.at(repo.path), Order(name, goal, **more))
+        started, _ = dispatch(runs.db, Project.at(repo.path), Order(name, goal, **more))
         ended = runs.rest(started.id)
         assert ended.status == "completed", ended.error
         return ended
@@ -99,7 +104,7 @@ def test_a_forks_pull_request_is_reviewed_on_the_users_terms_and_posted_only_whe
         "Did you mean 20?",
     )
     with pytest.raises(NeoError, match="was submitted"):
-        submit(runs.db, run.id, "COMMENT")
+        submit_draft(runs.db, run.id, "COMMENT")
 
 
 @pytest.mark.slow
@@ -122,12 +127,12 @@ def test_a_head_that_moves_is_noticed_and_questions_still_see_the_reviewed_one(
     assert "price_20 = 200" in model.sent[0] and "Wrong price" in json.dumps(model.requests[-1])
 
     with pytest.raises(HeadMoved, match="nothing was posted"):
-        submit(runs.db, run.id, "COMMENT")
+        submit_draft(runs.db, run.id, "COMMENT")
     with pytest.raises(UsageError, match="cannot approve"):
-        submit(runs.db, run.id, "APPROVE", even_if_moved=True)
+        submit_draft(runs.db, run.id, "APPROVE", even_if_moved=True)
     github.remaining = 1
     with pytest.raises(RateLimited):
-        submit(runs.db, run.id, "COMMENT", even_if_moved=True)
+        submit_draft(runs.db, run.id, "COMMENT", even_if_moved=True)
     assert github.writes == []
 
     def lose_the_answer(method, path):
@@ -137,8 +142,8 @@ def test_a_head_that_moves_is_noticed_and_questions_still_see_the_reviewed_one(
     github.remaining, github.after = 100, lose_the_answer
     set_summary(runs.db, run.id, "With sk-ant-test-0123456789abcdef")
     with pytest.raises(GitHubError, match="Bad Gateway"):
-        submit(runs.db, run.id, "COMMENT", even_if_moved=True)
-    assert "reached GitHub already" in submit(runs.db, run.id, "COMMENT")
+        submit_draft(runs.db, run.id, "COMMENT", even_if_moved=True)
+    assert "reached GitHub already" in submit_draft(runs.db, run.id, "COMMENT")
     (review,) = pull.reviews
     assert (review["commit_id"], read_draft(runs.db, run.id).url) == (seen, review["html_url"])
     assert [each["line"] for each in pull.line_comments] == [20, 1]
@@ -253,13 +258,13 @@ def test_comments_land_on_their_lines_in_awkward_files_also_from_a_subfolder(
     found = [{"severity": "warning", "file": f, "line": n, "title": secret} for f, n in spots]
     model.script(Say(call("findings", findings=found)), Say(call("finish", summary=secret)))
 
-    started, _ = dispatch(runs.db, Place.at(repo.path / "web"), Order("review-pr", "1 {{ x }}"))
+    started, _ = dispatch(runs.db, Project.at(repo.path / "web"), Order("review-pr", "1 {{ x }}"))
     run = runs.rest(started.id)
     assert run.status == "completed", run.error
     for path, line in (("gone.py", 2), ("né w.py", 10)):
         add_comment(runs.db, run.id, LineComment(path, line, "Why?", "LEFT"))
-    shown = open_draft(runs.db, Place.at(repo.path), run.id).comments.values()
-    submit(runs.db, run.id, "COMMENT")
+    shown = open_draft(runs.db, Project.at(repo.path), run.id).comments.values()
+    submit_draft(runs.db, run.id, "COMMENT")
 
     texts = [each.spot.line.text.rstrip("\r") for each in shown]
     assert texts == ["ten", "C", "c", "e", "line 1", "y", "line 10"]
@@ -279,7 +284,7 @@ def test_a_review_starts_from_a_folder_that_the_pull_request_lacks(
     visitors_pull(github, hosted)
     repo.write({"mine/notes.txt": ""})
     model.script(bash("cat tax.py"), *reviewing())
-    started, _ = dispatch(runs.db, Place.at(repo.path / "mine"), Order("review-pr", "1"))
+    started, _ = dispatch(runs.db, Project.at(repo.path / "mine"), Order("review-pr", "1"))
     assert runs.rest(started.id).status == "completed"
     assert "rate = 0.2" in results(model.requests[-1])[0]
 
@@ -288,7 +293,7 @@ def test_a_review_starts_from_a_folder_that_the_pull_request_lacks(
 def test_each_of_several_drafts_is_found_by_its_pull_request(
     repo, github, hosted, model, runs, monkeypatch
 ):
-    place, pull = Place.at(repo.path), visitors_pull(github, hosted)
+    place, pull = Project.at(repo.path), visitors_pull(github, hosted)
     hosted.open_pull(pull.branch, fork=pull.source)
     for number, id in (("1", "2aaaaaaa"), ("2", "bbbbbbbb"), ("2", "1ccccccc")):
         model.script(*reviewing())
@@ -298,5 +303,5 @@ def test_each_of_several_drafts_is_found_by_its_pull_request(
 
     names = ("2", "1", "2a", "Acme/shop#1", f"{pull.url}/files")
     assert [find_draft(runs.db, place, name).number for name in names] == [2, 1, 1, 1, 1]
-    submit(runs.db, "1ccccccc", "COMMENT")
+    submit_draft(runs.db, "1ccccccc", "COMMENT")
     assert open_draft(runs.db, place, "").draft.id == "2aaaaaaa"

@@ -7,8 +7,8 @@ from harness.crew import build, commit, plan, review, task
 from harness.runs import eventually
 from neo_tui.journal import entries as journal
 from neo_tui.runs import control, inbox
-from neo_tui.runs.records import LIVE, steps_of
 from neo_tui.runs.report import report_of
+from neo_tui.runs.store import LIVE, list_step_runs
 
 FEATURE = ["architect", "developer", "developer", "reviewer", "fixer", "reviewer"]
 
@@ -56,7 +56,7 @@ def test_feature_designs_builds_reviews_and_mends(runs, repo, team, home):
     assert "model.txt is there" in team.turns[1].task and "About Bug" in team.turns[4].task
     assert "done: Fix · " in report_of(run) and "skipped" not in report_of(run)
     assert run.base in team.turns[3].task
-    steps = steps_of(runs.db, run.id)
+    steps = list_step_runs(runs.db, run.id)
     assert run.cost_usd == pytest.approx(sum(step.cost_usd for step in steps)) and run.cost_usd > 0
     assert not any((home / "neo/clones").iterdir())
     assert [each["id"] for each in runs.json("runs")] == [run.id]

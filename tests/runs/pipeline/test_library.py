@@ -3,17 +3,17 @@ import json
 import pytest
 
 from neo_tui.config.errors import ConfigError
-from neo_tui.config.paths import Place
-from neo_tui.runs.pipeline.library import Library
+from neo_tui.config.paths import Project
+from neo_tui.runs.pipeline.registry import PipelineRegistry
 
 
 @pytest.fixture
 def library(repo):
-    return lambda: Library(Place.at(repo.path))
+    return lambda: PipelineRegistry(Project.at(repo.path))
 
 
 def test_the_built_in_pipelines_are_sound(library):
-    found, problems = library().survey()
+    found, problems = library().load_all()
     assert problems == []
     reads = {each.name: each.main.read_only for each in found}
     assert (
@@ -63,7 +63,7 @@ def test_the_built_in_pipelines_are_sound(library):
 def test_a_mistake_is_refused_with_its_line(define, library, step, words):
     define(f"steps:\n  a: {{agent: reviewer}}\n  b: {step}\n")
     with pytest.raises(ConfigError) as error:
-        library().startable("mine")
+        library().find_agent_or_pipeline("mine")
     assert words in str(error.value)
     assert "mine.yml:3: " in str(error.value) or "mine.yml:4: " in str(error.value)
 
@@ -88,7 +88,7 @@ def test_a_mistake_is_refused_with_its_line(define, library, step, words):
 def test_a_mistake_outside_a_step_is_refused_too(define, library, text, words):
     define(text)
     with pytest.raises(ConfigError, match=words):
-        library().startable("mine")
+        library().find_agent_or_pipeline("mine")
 
 
 def test_a_bad_pipeline_disables_only_itself_and_its_callers(define, neo):
@@ -111,10 +111,10 @@ def test_a_file_saved_on_windows_is_the_same_pipeline(define, library, home):
     text = "description: Café\nsteps:\n  a:\n    agent: Fixer\n"
     text += "    prompt: |\n      é\n\n      {{ goal }}\n"
     define(text)
-    clean = library().startable("mine")
+    clean = library().find_agent_or_pipeline("mine")
     (home / "neo/pipelines/mine.yml").unlink()
     (home / "neo/pipelines/Mine.YAML").write_text(text, "utf-8-sig", newline="\r\n")
-    assert library().startable("MINE") == clean
+    assert library().find_agent_or_pipeline("MINE") == clean
 
 
 def test_independent_writers_take_turns_and_readers_do_not(define, library):
@@ -125,7 +125,7 @@ def test_independent_writers_take_turns_and_readers_do_not(define, library):
           c: {run: x, read_only: false, needs: []}
           d: {agent: developer, read_only: true, needs: []}
     """)
-    steps = library().startable("mine").main.steps
+    steps = library().find_agent_or_pipeline("mine").main.steps
     assert {name: step.needs for name, step in steps.items()} == {
         "a": (),
         "b": (),
@@ -139,12 +139,12 @@ def test_a_repository_needs_trust_to_run_commands_or_to_take_a_known_name(define
     define("steps: {a: {steps: {b: {agent: fixer, checks: make}}}}", "checked", repo.path)
     define("steps: {a: {pipeline: checked}}", "caller", repo.path)
     define("steps: {a: {agent: developer}}", "audit", repo.path)
-    assert library().startable("words").needs_trust == {}
-    assert library().startable("caller").needs_trust == {"pipelines.checked": ["make"]}
-    [agreed] = library().startable("audit").needs_trust["pipelines.audit"]
+    assert library().find_agent_or_pipeline("words").needs_trust == {}
+    assert library().find_agent_or_pipeline("caller").needs_trust == {"pipelines.checked": ["make"]}
+    [agreed] = library().find_agent_or_pipeline("audit").needs_trust["pipelines.audit"]
     assert agreed.startswith("replaces audit")
     define("steps: {a: {agent: fixer}}", "audit", repo.path)
-    [changed] = library().startable("audit").needs_trust["pipelines.audit"]
+    [changed] = library().find_agent_or_pipeline("audit").needs_trust["pipelines.audit"]
     assert changed != agreed
 
 
@@ -153,11 +153,14 @@ def test_neither_a_deeper_file_nor_an_agent_takes_a_known_name_unasked(define, r
         define("steps: {a: {agent: developer}}", "feature", folder)
     (repo.path / ".neo/agents").mkdir()
     (repo.path / ".neo/agents/audit.yml").write_text("extends: developer\n")
-    library = Library(Place.at(repo.path / "sub"))
-    [(name, [power])] = library.startable("feature").needs_trust.items()
+    library = PipelineRegistry(Project.at(repo.path / "sub"))
+    [(name, [power])] = library.find_agent_or_pipeline("feature").needs_trust.items()
     assert name == "pipelines.feature" and power.startswith("replaces feature")
-    assert library.startable("epic").needs_trust == library.startable("feature").needs_trust
-    assert library.startable("audit").source == "bundled"
+    assert (
+        library.find_agent_or_pipeline("epic").needs_trust
+        == library.find_agent_or_pipeline("feature").needs_trust
+    )
+    assert library.find_agent_or_pipeline("audit").source == "bundled"
 
 
 def test_a_repository_cannot_link_to_a_file_outside_it(repo, library, home):
@@ -165,4 +168,4 @@ def test_a_repository_cannot_link_to_a_file_outside_it(repo, library, home):
     (repo.path / ".neo/pipelines").mkdir(parents=True)
     (repo.path / ".neo/pipelines/link.yml").symlink_to(home / "private.yml")
     with pytest.raises(ConfigError, match="must lie inside it"):
-        library().startable("link")
+        library().find_agent_or_pipeline("link")

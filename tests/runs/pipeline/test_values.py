@@ -3,9 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neo_tui.config.errors import UsageError
-from neo_tui.runs.pipeline.arguments import bind, split_pairs
-from neo_tui.runs.pipeline.definition import Argument
-from neo_tui.runs.pipeline.values import evaluate, fill, items_of, value_of
+from neo_tui.runs.pipeline.definition import PipelineArgument, bind_arguments, parse_argument_pairs
+from neo_tui.runs.pipeline.templates import evaluate, render_items, render_template, render_value
 
 SCOPE = {
     "goal": "Ship",
@@ -39,36 +38,41 @@ def test_an_expression_has_its_value(expression, value):
 
 @given(st.text(min_size=1) | st.sampled_from(["{{ n }}", r"\{{", "a\n\n{{ none }}", r"\1"]))
 def test_a_value_is_never_read_again(text):
-    assert fill("<{{ goal }}>", SCOPE | {"goal": text}) == f"<{text}>"
+    assert render_template("<{{ goal }}>", SCOPE | {"goal": text}) == f"<{text}>"
 
 
 def test_a_paragraph_with_nothing_to_say_is_left_out():
     template = "{{ goal }}\n\nAnswers:\n{{ none }}\n\nList:\n{{ a.list }}\n\n\\{{ n }}"
-    assert fill(template, SCOPE) == "Ship\n\nList:\n- x\n- y\n\n{{ n }}"
+    assert render_template(template, SCOPE) == "Ship\n\nList:\n- x\n- y\n\n{{ n }}"
 
 
 def test_a_lone_value_keeps_its_type():
-    assert value_of(" {{ n }} ", SCOPE) == 2
-    assert value_of("{{ n }}{{ n }}", SCOPE) == "22"
-    assert items_of(("{{ a.list }}", "{{ none }}", "z"), SCOPE) == ["x", "y", "z"]
+    assert render_value(" {{ n }} ", SCOPE) == 2
+    assert render_value("{{ n }}{{ n }}", SCOPE) == "22"
+    assert render_items(("{{ a.list }}", "{{ none }}", "z"), SCOPE) == ["x", "y", "z"]
 
 
 DECLARED = {
-    "size": Argument(enum=("small", "Large"), required=True),
-    "rounds": Argument(type="integer", default="3"),
-    "fast": Argument(type="boolean"),
-    "share": Argument(type="number"),
+    "size": PipelineArgument(enum=("small", "Large"), required=True),
+    "rounds": PipelineArgument(type="integer", default="3"),
+    "fast": PipelineArgument(type="boolean"),
+    "share": PipelineArgument(type="number"),
 }
 
 
 def test_arguments_get_their_types_and_defaults():
-    given = split_pairs(["Size=LARGE", "fast=Yes", "rounds=", "share= 0.5"])
-    assert bind("p", DECLARED, given) == {"size": "Large", "rounds": 3, "fast": True, "share": 0.5}
+    given = parse_argument_pairs(["Size=LARGE", "fast=Yes", "rounds=", "share= 0.5"])
+    assert bind_arguments("p", DECLARED, given) == {
+        "size": "Large",
+        "rounds": 3,
+        "fast": True,
+        "share": 0.5,
+    }
 
 
 def test_a_whole_number_reads_as_one():
-    args = bind("p", DECLARED, {"size": "small", "share": "1"})
-    assert fill("{{ share }} {{ share == 1 }}", args) == "1 true"
+    args = bind_arguments("p", DECLARED, {"size": "small", "share": "1"})
+    assert render_template("{{ share }} {{ share == 1 }}", args) == "1 true"
 
 
 @pytest.mark.parametrize(
@@ -86,5 +90,5 @@ def test_a_whole_number_reads_as_one():
 )
 def test_a_wrong_argument_is_named(pairs, words):
     with pytest.raises(UsageError) as error:
-        bind("p", DECLARED, split_pairs(pairs))
+        bind_arguments("p", DECLARED, parse_argument_pairs(pairs))
     assert words in str(error.value)

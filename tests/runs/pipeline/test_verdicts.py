@@ -122,9 +122,9 @@ def test_a_story_is_not_merged_while_a_workflow_has_jobs_that_are_not_listed(rep
     merger = _Merger(find_repository(repo.path), pull.number)
     for conclusion in (None, "action_required"):
         hosted.suite(pull.head, conclusion)
-        assert (merger.look(), merger.look()) == (None, None)
+        assert (merger.try_merge(), merger.try_merge()) == (None, None)
     hosted.suite(pull.head, "startup_failure")
     with pytest.raises(NeoError, match="these checks failed"):
-        merger.look()
+        merger.try_merge()
     hosted.suite(pull.head, "success")
-    assert merger.look() is None and merger.look()
+    assert merger.try_merge() is None and merger.try_merge()

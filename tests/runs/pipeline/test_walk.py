@@ -9,8 +9,8 @@ from harness.runs import bash, eventually, finish, stalled
 from harness.script import Say, call
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.runs import control, inbox
-from neo_tui.runs.brief import read_brief, read_progress
-from neo_tui.runs.records import list_runs, steps_of
+from neo_tui.runs.spec import read_progress, read_spec
+from neo_tui.runs.store import list_runs, list_step_runs
 
 
 def statuses(run):
@@ -73,7 +73,7 @@ def test_what_a_person_commits_is_built_on_and_delivered(runs, define, repo, mod
     run = runs.rest(run.id)
     assert (run.result["commits"], run.result["notes"]) == (["one", "help", "two", "polish"], [])
     with pytest.raises(NeoError, match="has left behind"):
-        control.resume(runs.db, steps_of(runs.db, run.id)[0].id)
+        control.resume(runs.db, list_step_runs(runs.db, run.id)[0].id)
 
 
 @pytest.mark.slow
@@ -102,7 +102,7 @@ def test_a_command_that_was_cut_short_or_failed_leaves_nothing_behind(runs, defi
           bad: {run: echo y >> f.txt; false, read_only: false, may_fail: true}
     """)
     id = runs.start(agent="mine")
-    step = eventually(lambda: steps_of(runs.db, id))[0]
+    step = eventually(lambda: list_step_runs(runs.db, id))[0]
     eventually((runs.clone(step.id) / "f.txt").exists)
     runs.kill(step.id)
     assert "may have had effects" in runs.rest(id).error
@@ -119,7 +119,7 @@ def test_a_killed_pipeline_is_merged_with_the_step_that_outlived_it(runs, define
     runs.kill(id)
     assert "is running" in runs.neo("runs", "merge", id).stderr
     model.release.set()
-    runs.rest(steps_of(runs.db, id)[0].id)
+    runs.rest(list_step_runs(runs.db, id)[0].id)
     assert runs.json("runs", "merge", id)["files"] == ["one.txt"]
 
 
@@ -135,7 +135,7 @@ def test_an_approval_holds_no_slot_outlives_a_kill_and_a_no_stops_it(runs, defin
     assert decision.question == "Ship it?"
     assert runs.kill(id).status == "interrupted"
     assert inbox.answer(runs.db, decision.id, "no").notes == [f"Resumed run {id}."]
-    assert "You said no" in runs.rest(id).error and steps_of(runs.db, id) == []
+    assert "You said no" in runs.rest(id).error and list_step_runs(runs.db, id) == []
     control.resume(runs.db, id)
     inbox.answer(runs.db, runs.asked(id).id, "yes")
     assert runs.rest(id).status == "completed"
@@ -162,7 +162,7 @@ def test_a_nested_pipeline_only_narrows(runs, define, model):
         "Look b" in str(model.requests[0]["messages"]) and "Read-only file system" in model.sent[0]
     )
     assert "edit_file" not in [tool["name"] for tool in model.requests[0]["tools"]]
-    assert read_progress(runs.db, steps_of(runs.db, run.id)[0].id).budget_usd == 2
+    assert read_progress(runs.db, list_step_runs(runs.db, run.id)[0].id).budget_usd == 2
 
 
 def test_steering_a_pipeline_steers_its_step(runs, define, model):
@@ -171,7 +171,7 @@ def test_steering_a_pipeline_steers_its_step(runs, define, model):
     id = runs.start(agent="mine")
     assert model.stalled.wait(60)
     assert control.pause(runs.db, id).status == "paused"
-    (step,) = steps_of(runs.db, id)
+    (step,) = list_step_runs(runs.db, id)
     assert step.status == "paused" and [f.path for f in control.diff(runs.db, id)] == ["x.txt"]
     control.nudge(runs.db, id, "Use tabs")
     control.resume(runs.db, id)
@@ -180,7 +180,7 @@ def test_steering_a_pipeline_steers_its_step(runs, define, model):
     os.kill(runs.get(step.id).pid, signal.SIGKILL)  # The pipeline brings it back by itself.
     eventually(lambda: len(model.requests) == 4)
     assert control.cancel(runs.db, id).status == "cancelled"
-    assert [each.status for each in steps_of(runs.db, id)] == ["cancelled"]
+    assert [each.status for each in list_step_runs(runs.db, id)] == ["cancelled"]
     with pytest.raises(UsageError, match=f"Only its pipeline, {id}"):
         control.remove(runs.db, step.id)
 
@@ -200,8 +200,8 @@ def test_parallel_steps_share_one_budget(runs, define, crew):
     define("steps: {a: {agent: reviewer}, b: {agent: reviewer, needs: []}}")
     crew(reviewer=lambda _: review())
     run = runs.through("--budget", "3", agent="mine")
-    first, second = steps_of(runs.db, run.id)
-    caps = [read_brief(runs.db, step.id).order.budget_usd for step in (first, second)]
+    first, second = list_step_runs(runs.db, run.id)
+    caps = [read_spec(runs.db, step.id).order.budget_usd for step in (first, second)]
     assert caps == [3, 3 - first.cost_usd] and second.created_at >= first.ended_at
 
 

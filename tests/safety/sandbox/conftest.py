@@ -46,7 +46,7 @@ def landlock(use_backend):
 @pytest.fixture(params=[Bubblewrap, Landlock], ids=lambda backend: backend.name)
 def either(request, use_backend, chat):
     use_backend(request.param)
-    chat.chat.wiring.approvals.gate.allow(["sandbox:landlock"])
+    chat.chat.runtime.approvals.gate.allow(["sandbox:landlock"])
 
 
 @pytest.fixture(autouse=True)

@@ -151,13 +151,13 @@ async def test_tmp_is_private_but_file_tools_find_what_was_put_there(bubblewrap,
 
 async def test_temp_goes_with_the_chat_and_no_other_chat_sees_it(either, bash, act, open_chat):
     other = open_chat()
-    other.chat.wiring.approvals.gate.allow(["sandbox:landlock"])
+    other.chat.runtime.approvals.gate.allow(["sandbox:landlock"])
     await act(
         other, "bash", command='mkdir "$TMPDIR/d"; echo hush > "$TMPDIR/d/f"; chmod 500 "$TMPDIR/d"'
     )
     [file] = cache_dir().glob("chats/*/tmp/d/f")
     assert "hush" not in (await bash(f'cat {file} "$TMPDIR/d/f"')).text
-    await other.chat.wiring.workspace.close()
+    await other.chat.runtime.workspace.close()
     assert not file.parent.exists()
 
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from harness.script import Say, call
-from neo_tui.config.paths import Place
-from neo_tui.safety.saved_rules import saved_rules
+from neo_tui.config.paths import Project
+from neo_tui.safety.consents import read_saved_rules
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -33,9 +33,9 @@ async def test_always_shows_its_rules_and_lasts_until_revoked(bash, act, chat, o
     )
     later = open_chat()
     assert not (await act(later, "bash", command=COMMIT)).failed
-    later.chat.wiring.approvals.revoke("git:git commit")
+    later.chat.runtime.approvals.revoke("git:git commit")
     assert (await act(later, "bash", command=COMMIT)).failed
-    assert saved_rules(Place.at(repo.path)) == ("git:git add",)
+    assert read_saved_rules(Project.at(repo.path)) == ("git:git add",)
     assert later.questions == []
 
 
@@ -45,7 +45,7 @@ async def test_this_chat_covers_a_message_from_a_here_document(bash, chat, repo)
     await bash(f"git commit --allow-empty -m {message}", needs=["git"])
     assert repo.git("log", "-1", "--format=%b") == "It's (much) clearer."
     assert len(chat.questions) == 1
-    assert saved_rules(Place.at(repo.path)) == ()
+    assert read_saved_rules(Project.at(repo.path)) == ()
 
 
 async def test_a_path_is_given_for_one_command(bash, chat, repo, home):
@@ -73,7 +73,7 @@ async def test_the_home_folder_comes_without_its_keys(bash, home):
 
 
 async def test_a_path_rule_does_not_follow_a_planted_link(bash, chat, home):
-    chat.chat.wiring.approvals.gate.allow(["path:data"])
+    chat.chat.runtime.approvals.gate.allow(["path:data"])
     await bash("ln -s ~ data")
     assert (await bash("touch data/a")).failed
     await bash("touch data/a", needs=["path:data"])
@@ -113,7 +113,7 @@ async def test_an_allow_rule_never_lifts_the_sandbox(open_chat, act, user_settin
 
 
 async def test_a_read_only_turn_gets_no_git_by_rule_and_paths_only_to_read(bash, chat, home):
-    chat.chat.wiring.approvals.gate.allow(["git:git", "outside:touch", "path:~"])
+    chat.chat.runtime.approvals.gate.allow(["git:git", "outside:touch", "path:~"])
     chat.chat.toggle_read_only()
     assert (await bash(COMMIT)).failed and (await bash("touch ~/a")).failed
     await bash(COMMIT, needs=["git"])
@@ -153,9 +153,9 @@ async def test_a_wrong_need_is_explained_and_asks_nothing(bash, chat, need, mess
 
 async def test_a_job_never_has_git(bash, chat):
     assert "foreground" in (await bash(COMMIT, background=True, needs=["git"])).text
-    chat.chat.wiring.approvals.gate.allow(["git:git"])
+    chat.chat.runtime.approvals.gate.allow(["git:git"])
     await bash(COMMIT, background=True)
-    assert await chat.chat.wiring.workspace.jobs[1].wait(30) != 0
+    assert await chat.chat.runtime.workspace.jobs[1].wait(30) != 0
 
 
 def test_with_nobody_to_ask_a_need_is_refused_and_its_flag_is_named(neo, model, repo):

@@ -6,7 +6,7 @@ from urllib.request import urlopen
 import pytest
 
 from harness.driver import until
-from neo_tui.safety.sandbox.namespace import Namespace
+from neo_tui.safety.sandbox.namespace import NetworkNamespace
 
 ONCE, CHAT = 0, 1
 
@@ -60,7 +60,7 @@ async def test_the_proxy_asks_once_on_first_contact(either, bash, chat, site, ge
     [question] = chat.questions
     assert question.options[CHAT] == "Allow `host:shop.test` in this chat"
     assert site.requests[0][0] == "GET /?a=1 HTTP/1.1"
-    chat.chat.wiring.approvals.revoke("host:shop.test")
+    chat.chat.runtime.approvals.revoke("host:shop.test")
     assert (await bash(command)).failed
 
 
@@ -110,7 +110,7 @@ async def test_a_question_is_withdrawn_when_its_command_ends(bubblewrap, bash, c
         finally:
             withdrawn.set()
 
-    chat.chat.wiring.approvals._asker = dither
+    chat.chat.runtime.approvals._asker = dither
     result = await bash(
         f"({tunnel('shop.test', site.port)}) & until [ -e asked ]; do sleep .01; done"
     )
@@ -157,4 +157,4 @@ def test_a_holder_that_cannot_start_gives_its_reason(tmp_path):
     (blocked := tmp_path / "bwrap").write_text("#!/bin/sh\necho not here >&2")
     blocked.chmod(0o755)
     with pytest.raises(OSError, match="not here"):
-        Namespace(str(blocked))
+        NetworkNamespace(str(blocked))

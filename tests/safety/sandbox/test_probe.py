@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.safety.sandbox import probe
 from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
 from neo_tui.safety.sandbox.landlock import Landlock
@@ -34,12 +34,12 @@ async def test_with_no_sandbox_commands_ask_and_the_remedy_is_named(
     programs, monkeypatch, bash, chat
 ):
     monkeypatch.setattr(probe, "BACKENDS", (Bubblewrap,))
-    state = await chat.chat.wiring.sandbox_state()
+    state = await chat.chat.runtime.sandbox_state()
     assert state.name == ""
     assert state.problem.startswith("bubblewrap is not installed: run `")
     assert (await bash("ls")).text == "README.md"
     assert "declined" in (await bash("touch a")).text
-    chat.chat.wiring.approvals.gate.allow(["touch"])
+    chat.chat.runtime.approvals.gate.allow(["touch"])
     assert not (await bash("touch a")).failed
     assert len(chat.questions) == 1
 
@@ -64,7 +64,7 @@ def test_a_back_end_that_confines_nothing_is_not_believed(monkeypatch):
 def test_a_bubblewrap_in_the_workspace_is_never_run(bubblewrap, repo, monkeypatch):
     plant(repo.path / ".venv/bin", f": > {repo.path}/ran")
     monkeypatch.setenv("PATH", f"{repo.path}/.venv/bin:{os.environ['PATH']}")
-    Place.at(repo.path)
+    Project.at(repo.path)
     assert probe.probe().name == "bubblewrap"
     assert not (repo.path / "ran").exists()
 
@@ -74,7 +74,7 @@ async def test_landlock_stands_in_and_takes_one_yes_for_writing_turns(
 ):
     plant(programs, BLOCKED)
     monkeypatch.setattr(probe, "BACKENDS", (Bubblewrap, Landlock))
-    state = await chat.chat.wiring.sandbox_state()
+    state = await chat.chat.runtime.sandbox_state()
     assert state.name == "landlock" and "bubblewrap" in state.problem
     assert (await act(chat, "bash", "/plan", command="touch a")).failed
     assert not (await bash("ls")).failed and chat.questions == []

@@ -29,13 +29,13 @@ def seconds():
 async def test_nothing_runs_until_the_first_command_or_after_the_chat(bubblewrap, chat, bash):
     me = psutil.Process()
     before = set(me.children())
-    state = await chat.chat.wiring.sandbox_state()
+    state = await chat.chat.runtime.sandbox_state()
     assert (state.name, state.problem) == ("bubblewrap", "")
     assert set(me.children()) <= before
     await bash("true")
     holder = [each for top in set(me.children()) - before for each in (top, *top.children())]
     assert holder
-    await chat.chat.wiring.workspace.close()
+    await chat.chat.runtime.workspace.close()
     await until(lambda: not living(holder))
 
 

@@ -9,12 +9,12 @@ import pytest
 from harness.repos import Repo
 from harness.runs import Runs, bash, finish
 from harness.script import Say, call
-from neo_tui.config.paths import Place
-from neo_tui.runs import queueing
-from neo_tui.runs.brief import read_brief
+from neo_tui.config.paths import Project
+from neo_tui.runs import dispatch as queueing
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.order import Order
-from neo_tui.safety.saved_rules import save_rules
+from neo_tui.runs.spec import read_spec
+from neo_tui.safety.consents import save_rules
 
 CANARY = "yellow canary"
 
@@ -43,7 +43,7 @@ def sealed(runs, repo, model):
 
     def through(*replies):
         model.script(*replies, finish())
-        started, _ = dispatch(runs.db, Place.at(repo.path), Order("developer", "Go", sealed=True))
+        started, _ = dispatch(runs.db, Project.at(repo.path), Order("developer", "Go", sealed=True))
         through.run = runs.rest(started.id)
         assert through.run.status == "completed", through.run.error
         blocks = [block for each in model.requests[-1]["messages"] for block in each["content"]]
@@ -151,7 +151,7 @@ def test_what_the_user_allowed_for_their_own_work_is_shut(
     backend, sealed, repo, site, user_settings
 ):
     user_settings(f"sandbox: {{hosts: [set.test], ports: [{site.port}]}}")
-    save_rules(Place.at(repo.path), ["host:saved.test", f"port:{site.port}"])
+    save_rules(Project.at(repo.path), ["host:saved.test", f"port:{site.port}"])
     sealed(bash(f"{fetch(site.port)}; curl -sS http://set.test/ http://saved.test/"))
     assert site.requests == []
 
@@ -159,7 +159,7 @@ def test_what_the_user_allowed_for_their_own_work_is_shut(
 def test_a_brief_that_an_older_neo_stored_runs_without_the_users_ports(
     bubblewrap, sealed, runs, site, user_settings, monkeypatch
 ):
-    save = queueing._save
+    save = queueing._insert_run
 
     def as_released(db, brief, *rest):
         save(db, brief, *rest)
@@ -168,10 +168,10 @@ def test_a_brief_that_an_older_neo_stored_runs_without_the_users_ports(
         stored["settings"]["sandbox"]["ports"] = [site.port]
         db.execute("UPDATE briefs SET brief = ?", [json.dumps(stored)])
 
-    monkeypatch.setattr(queueing, "_save", as_released)
+    monkeypatch.setattr(queueing, "_insert_run", as_released)
     (seen,) = sealed(bash(f"git log --oneline; {fetch(site.port)}"))
     assert "Start" in seen and site.requests == []
-    assert read_brief(runs.db, sealed.run.id).start.borrows
+    assert read_spec(runs.db, sealed.run.id).start.borrows
 
 
 def test_registries_are_open_only_during_set_up(backend, sealed, site, user_settings, monkeypatch):

@@ -3,19 +3,21 @@
 import re
 from pathlib import Path
 
-from neo_tui.safety.sandbox.policy import Mode, Policy
-from neo_tui.safety.sandbox.seatbelt import profile
+from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy
+from neo_tui.safety.sandbox.seatbelt import build_profile
 
 ODD = '/shop/a") (allow default) ("/.env'
 PATHS = {
-    ODD: Mode.HIDDEN,
-    "/shop/.git": Mode.READ,
-    "/shop": Mode.WRITE,
-    "/me/.ssh/known_hosts": Mode.WRITE,
-    "/me/.ssh": Mode.HIDDEN,
-    "/me/neo": Mode.HIDDEN,
+    ODD: PathMode.HIDDEN,
+    "/shop/.git": PathMode.READ,
+    "/shop": PathMode.WRITE,
+    "/me/.ssh/known_hosts": PathMode.WRITE,
+    "/me/.ssh": PathMode.HIDDEN,
+    "/me/neo": PathMode.HIDDEN,
 }
-TEXT, PARAMETERS = profile(Policy(Path("/me/neo/tmp"), {Path(k): v for k, v in PATHS.items()}))
+TEXT, PARAMETERS = build_profile(
+    SandboxPolicy(Path("/me/neo/tmp"), {Path(k): v for k, v in PATHS.items()})
+)
 
 
 def last_word(operation, path):
@@ -53,8 +55,10 @@ def test_the_folder_of_a_secret_cannot_be_renamed():
 
 
 def test_a_sealed_run_reads_only_what_is_named_and_reaches_only_its_ports():
-    paths = {Path("/"): Mode.HIDDEN, Path("/usr"): Mode.READ}
-    text, parameters = profile(Policy(Path("/me/tmp"), paths, ports=frozenset([5432])), 3128)
+    paths = {Path("/"): PathMode.HIDDEN, Path("/usr"): PathMode.READ}
+    text, parameters = build_profile(
+        SandboxPolicy(Path("/me/tmp"), paths, ports=frozenset([5432])), 3128
+    )
     assert (parameters["PATH0"], parameters["PATH1"]) == (Path("/"), Path("/usr"))
     rules = (
         "(allow file-read*)",

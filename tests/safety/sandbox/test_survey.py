@@ -6,18 +6,18 @@ from contextlib import closing
 import pytest
 
 from harness.repos import Repo
-from neo_tui.repo import inotify
-from neo_tui.safety.sandbox import survey
-from neo_tui.safety.sandbox.survey import Survey
+from neo_tui.config import inotify
+from neo_tui.masking import scanner
+from neo_tui.masking.scanner import WorkspaceScanner
 
 
 def test_only_a_folder_that_has_changed_is_listed_again(repo, monkeypatch):
     repo.write({f"{number}/a.py": "" for number in range(20)})
-    monkeypatch.setattr(survey, "SETTLED_NANOSECONDS", 0)
+    monkeypatch.setattr(scanner, "SETTLED_NANOSECONDS", 0)
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
-    taken = Survey(repo.path)
-    assert taken.take().secrets == ()
+    taken = WorkspaceScanner(repo.path)
+    assert taken.scan().secrets == ()
     folder = repo.path / "7"
     before = folder.stat().st_ctime_ns
     while folder.stat().st_ctime_ns == before:  # until the disk's clock has ticked
@@ -25,25 +25,25 @@ def test_only_a_folder_that_has_changed_is_listed_again(repo, monkeypatch):
         folder.touch()
     repo.write({"7/.env": ""})
     listed.clear()
-    assert taken.take().secrets == (folder / ".env",)
+    assert taken.scan().secrets == (folder / ".env",)
     assert listed == [str(folder)]
 
 
 def test_past_the_limit_the_deepest_folders_are_left_out(repo, monkeypatch):
     repo.write({".env": "", "a/.env": "", "a/b/.env": ""})
-    monkeypatch.setattr(survey, "MAX_FOLDERS", 2)
-    assert Survey(repo.path).take().secrets == (repo.path / ".env", repo.path / "a/.env")
+    monkeypatch.setattr(scanner, "MAX_FOLDERS", 2)
+    assert WorkspaceScanner(repo.path).scan().secrets == (repo.path / ".env", repo.path / "a/.env")
 
 
 @pytest.fixture
 def watched(tmp_path, monkeypatch):
     """A survey that has set its watches."""
-    monkeypatch.setattr(survey, "WATCH_FROM", 0)
+    monkeypatch.setattr(scanner, "MIN_FOLDERS_TO_WATCH", 0)
     repo = Repo(tmp_path / "above/shop")
     repo.write({f"{number}/deep/a.py": "" for number in range(20)})
-    with closing(Survey(repo.path)) as taken:
-        assert taken.take().secrets == taken.take().secrets == ()
-        if not taken._watch.is_on:
+    with closing(WorkspaceScanner(repo.path)) as taken:
+        assert taken.scan().secrets == taken.scan().secrets == ()
+        if not taken._watch.is_active:
             pytest.skip("needs inotify")
         yield repo, taken
 
@@ -82,5 +82,5 @@ def test_a_watched_survey_finds_what_a_fresh_one_does(watched, command):
         subprocess.run(["sh", "-c", step], cwd=repo.path, check=True)
         found = taken.take()
         assert found.secrets or step == "rm -r 8"
-        with closing(Survey(repo.path)) as fresh:
-            assert found == fresh.take()
+        with closing(WorkspaceScanner(repo.path)) as fresh:
+            assert found == fresh.scan()

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from harness.script import Say, call
-from neo_tui.config.paths import Place
-from neo_tui.safety.saved_rules import save_rules
+from neo_tui.config.paths import Project
+from neo_tui.safety.consents import save_rules
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -126,7 +126,7 @@ async def test_a_rule_from_before_asks_once_about_code_that_nobody_agreed_to(
     prepare, repo, act, open_chat
 ):
     prepare({".husky/pre-push": GUARD}, {"core.hooksPath": ".husky"})
-    save_rules(Place.at(repo.path), ["outside:git push"])
+    save_rules(Project.at(repo.path), ["outside:git push"])
     later = open_chat()
     later.answers.append(ONCE)
     await act(later, "bash", command=PUSH)

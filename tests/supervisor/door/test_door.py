@@ -14,12 +14,12 @@ from harness.driver import until
 from harness.duties import hosting
 from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import list_decisions
-from neo_tui.runs.records import list_runs
+from neo_tui.runs.store import list_runs
 from neo_tui.store.database import connect
-from neo_tui.supervisor.door import duty, server
-from neo_tui.supervisor.door.address import door_url, token_file
-from neo_tui.supervisor.station import Duty
-from neo_tui.supervisor.watches.records import list_watches
+from neo_tui.supervisor.context import DaemonService
+from neo_tui.supervisor.http import server, service
+from neo_tui.supervisor.http.address import read_server_url, token_file
+from neo_tui.supervisor.watches.store import list_watches
 
 HELLO = {"from": "ci", "text": "The nightly build is red"}
 
@@ -32,17 +32,17 @@ def db():
 
 @pytest.fixture
 async def start(repo):
-    async with hosting(Duty("door", duty.serve, sole=True), repo.path) as start:
+    async with hosting(DaemonService("door", service.serve, exclusive=True), repo.path) as start:
         yield start
 
 
 @pytest.fixture
 async def door(start):
     start()
-    await until(door_url)
+    await until(read_server_url)
     headers = {"Authorization": f"Bearer {token_file().read_text().strip()}"}
     options = {"headers": headers, "trust_env": False, "verify": False}
-    async with httpx2.AsyncClient(base_url=door_url(), **options) as client:
+    async with httpx2.AsyncClient(base_url=read_server_url(), **options) as client:
         yield client
 
 
@@ -58,7 +58,7 @@ async def test_a_message_and_a_notification_arrive_with_their_source(door, db):
     assert notice.id == answer.json()["id"] and notice.question.startswith("From ci: Déployé")
     assert token not in "".join(db.iterdump())
 
-    assert urlsplit(door_url()).hostname == "127.0.0.1"
+    assert urlsplit(read_server_url()).hostname == "127.0.0.1"
     assert stat.S_IMODE(token_file().stat().st_mode) == 0o600
 
 
@@ -123,11 +123,11 @@ async def test_a_body_that_never_comes_holds_up_nobody(door, monkeypatch):
 
 async def test_another_daemon_takes_it_over_with_a_new_token(start):
     first, _ = start("one"), start("two")
-    await until(door_url)
+    await until(read_server_url)
     token = token_file().read_text()
     first.cancel()
     await asyncio.wait([first])
-    await until(door_url)
+    await until(read_server_url)
     assert token_file().read_text() != token
 
 

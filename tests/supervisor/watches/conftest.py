@@ -3,21 +3,21 @@ from contextlib import closing
 import pytest
 
 from harness.runs import Runs
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.supervisor.watches.control import add_watch
-from neo_tui.supervisor.watches.polling import look_at
-from neo_tui.supervisor.watches.records import find_watch
+from neo_tui.supervisor.watches.polling import poll_watch
+from neo_tui.supervisor.watches.store import find_watch
 
 
 class Watching:
     """One watch, looked at when the test says."""
 
     def __init__(self, runs, place):
-        self.runs, self.db, self.place = runs, runs.db, place
+        self.runs, self.db, self.project = runs, runs.db, place
 
     def add(self, subject, mode="notify", **terms):
-        self.id = add_watch(self.db, self.place, subject, mode, **terms).watch.id
+        self.id = add_watch(self.db, self.project, subject, mode, **terms).watch.id
 
     @property
     def watch(self):
@@ -28,7 +28,7 @@ class Watching:
         return list_decisions(self.db, pending=True)
 
     def look(self):
-        news = look_at(self.db, self.id)
+        news = poll_watch(self.db, self.id)
         assert self.watch.error is None
         return "\n".join(news)
 
@@ -41,7 +41,7 @@ class Watching:
 @pytest.fixture
 def watching(neo, model, repo):
     with closing(Runs(neo)) as runs:
-        yield Watching(runs, Place.at(repo.path))
+        yield Watching(runs, Project.at(repo.path))
 
 
 @pytest.fixture

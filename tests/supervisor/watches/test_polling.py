@@ -9,11 +9,11 @@ from harness.driver import until
 from harness.duties import hosting
 from harness.github.routes import refusal
 from neo_tui.journal import entries as journal
-from neo_tui.runs.records import list_runs
-from neo_tui.supervisor.station import Duty
+from neo_tui.runs.store import list_runs
+from neo_tui.supervisor.context import DaemonService
 from neo_tui.supervisor.watches import polling
-from neo_tui.supervisor.watches.polling import look_at
-from neo_tui.supervisor.watches.records import list_watches
+from neo_tui.supervisor.watches.polling import poll_watch
+from neo_tui.supervisor.watches.store import list_watches
 
 
 def test_it_tells_each_change_once_calls_no_model_and_ends_with_the_pull_request(
@@ -70,7 +70,7 @@ async def test_a_rate_limit_stops_every_watch_until_it_ends(watching, pull, gith
     pull.comment("Hello", "ada")
     github.remaining = 0
     github.requests.clear()
-    async with hosting(Duty("watches", polling.serve, sole=True), repo.path) as start:
+    async with hosting(DaemonService("watches", polling.serve, exclusive=True), repo.path) as start:
         start()
         await until(lambda: journal.read(watching.db, "watch.limited"))
     assert len(github.requests) == 1 and watching.inbox == []
@@ -115,7 +115,7 @@ def test_an_outage_is_told_only_when_it_lasts_and_doubles_no_news(watching, pull
     pull.hosted.check(pull.head, "tests", "failure")
     github.before, told = fail, []
     for _ in range(4):
-        look_at(watching.db, watching.id)
+        poll_watch(watching.db, watching.id)
         told.append(len(journal.read(watching.db, "watch.error")))
     assert told == [0, 0, 1, 1] and watching.watch.due_at > time.time() + 400
     github.before = lambda *_: None

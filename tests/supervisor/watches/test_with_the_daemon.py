@@ -12,7 +12,7 @@ import pytest
 from harness.receiver import Receiver
 from harness.runs import bash, eventually, finish, stalled
 from harness.terminal import NEO
-from neo_tui.supervisor.records import find_supervisor
+from neo_tui.supervisor.store import find_supervisor
 
 SKILL = Path(__file__).parents[3] / "skills/neo-handoff/SKILL.md"
 

@@ -7,7 +7,7 @@ import pytest
 from harness.receiver import Receiver
 from neo_tui.config.errors import UsageError
 from neo_tui.store.database import connect
-from neo_tui.supervisor.webhooks.records import Target, add_webhook, list_webhooks
+from neo_tui.supervisor.webhooks.store import WebhookTarget, add_webhook, list_webhooks
 
 SECRET = "9f2c41d7b8e05a36c1d4"
 
@@ -40,7 +40,7 @@ def test_add_test_list_and_remove(neo):
 )
 def test_an_environment_that_cannot_post_is_named(variable, value, message, neo, monkeypatch):
     with Receiver() as receiver, closing(connect()) as db:
-        add_webhook(db, Target(receiver.url, SECRET))
+        add_webhook(db, WebhookTarget(receiver.url, SECRET))
         monkeypatch.setenv(variable, value.format(port=receiver.server_port))
         failed = neo("webhooks", "test")
     assert (failed.returncode, failed.stderr) == (1, "") and message in failed.stdout
@@ -61,5 +61,5 @@ def test_an_environment_that_cannot_post_is_named(variable, value, message, neo,
 def test_a_mistake_adds_nothing(url, secret, event, message, home):
     with closing(connect()) as db:
         with pytest.raises(UsageError, match=message):
-            add_webhook(db, Target(url, secret), [event])
+            add_webhook(db, WebhookTarget(url, secret), [event])
         assert list_webhooks(db) == [] and not (home / "neo/webhooks").exists()

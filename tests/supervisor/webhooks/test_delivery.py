@@ -14,15 +14,20 @@ from harness.driver import until
 from harness.duties import hosting
 from harness.receiver import Receiver
 from harness.runs import Runs, finish
-from neo_tui.config.paths import Place
+from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
 from neo_tui.journal.entries import Origin
 from neo_tui.store.database import connect
 from neo_tui.store.repositories import repository_id
-from neo_tui.supervisor.station import Duty
+from neo_tui.supervisor.context import DaemonService
 from neo_tui.supervisor.webhooks import delivery, post
-from neo_tui.supervisor.webhooks.payload import Payload
-from neo_tui.supervisor.webhooks.records import Target, add_webhook, find_webhook, remove_webhook
+from neo_tui.supervisor.webhooks.payload import WebhookPayload
+from neo_tui.supervisor.webhooks.store import (
+    WebhookTarget,
+    add_webhook,
+    find_webhook,
+    remove_webhook,
+)
 
 SECRET = "9f2c41d7b8e05a36c1d4"
 
@@ -44,7 +49,9 @@ async def serve(repo, monkeypatch):
     """Start a daemon that only delivers."""
     monkeypatch.setattr(delivery, "FIRST_DELAY", 0.02)
     monkeypatch.setattr(post, "MAX_SECONDS", 100)  # A busy machine must not cause a second try.
-    async with hosting(Duty("webhooks", delivery.serve, sole=True), repo.path) as start:
+    async with hosting(
+        DaemonService("webhooks", delivery.serve, exclusive=True), repo.path
+    ) as start:
         yield start
 
 
@@ -82,7 +89,7 @@ async def test_a_run_ends_while_its_webhook_hangs_and_its_end_arrives_signed(
 
 async def test_only_the_chosen_types_since_it_was_added_are_sent(receiver, serve, db):
     happen(db, "before")
-    add_webhook(db, Target(receiver.url, SECRET), ["run.failed", "watch"])
+    add_webhook(db, WebhookTarget(receiver.url, SECRET), ["run.failed", "watch"])
     journal.write(db, Origin(), "run.failed", "a pipeline's step", parent_id="7f3a")
     for type in ("run.completed", "watchful", "watch.comment", "run.failed.badly", "run.failed"):
         happen(db, type, type=type)
@@ -92,7 +99,7 @@ async def test_only_the_chosen_types_since_it_was_added_are_sent(receiver, serve
 
 
 async def test_a_failure_is_tried_again_in_order_under_the_same_id(receiver, serve, db):
-    webhook = add_webhook(db, Target(receiver.url, SECRET), ["all"])
+    webhook = add_webhook(db, WebhookTarget(receiver.url, SECRET), ["all"])
     receiver.answers += [(500, {}), (302, {"location": "/elsewhere"}), (401, {})]
     happen(db, "one", "two")
     serve()
@@ -104,7 +111,7 @@ async def test_a_failure_is_tried_again_in_order_under_the_same_id(receiver, ser
 
 
 async def test_it_waits_as_told_until_a_test_gets_through(receiver, serve, db, neo):
-    webhook = add_webhook(db, Target(receiver.url, SECRET))
+    webhook = add_webhook(db, WebhookTarget(receiver.url, SECRET))
     receiver.answers.append((429, {"retry-after": "900"}))
     happen(db, "one")
     serve()
@@ -118,7 +125,7 @@ async def test_it_waits_as_told_until_a_test_gets_through(receiver, serve, db, n
 
 
 async def test_an_event_that_is_rejected_or_too_old_holds_up_no_other(receiver, serve, db):
-    add_webhook(db, Target(receiver.url, SECRET))
+    add_webhook(db, WebhookTarget(receiver.url, SECRET))
     _, old, _ = happen(db, "rejected", "old", "fine")
     db.execute("UPDATE journal SET at = at - 4 * 86400 WHERE id = ?", (old,))
     receiver.answers += [(422, {}), (503, {})]
@@ -131,8 +138,8 @@ async def test_an_event_that_is_rejected_or_too_old_holds_up_no_other(receiver, 
 async def test_a_silent_receiver_times_out_and_delays_no_other(receiver, serve, db, monkeypatch):
     with Receiver() as silent:
         silent.answering.clear()
-        webhook = add_webhook(db, Target(silent.url, SECRET))
-        add_webhook(db, Target(receiver.url, SECRET))
+        webhook = add_webhook(db, WebhookTarget(silent.url, SECRET))
+        add_webhook(db, WebhookTarget(receiver.url, SECRET))
         happen(db, "one", "two")
         task = serve()
         await until(lambda: receiver.texts == ["one", "two"] and silent.received)
@@ -145,17 +152,20 @@ async def test_a_silent_receiver_times_out_and_delays_no_other(receiver, serve, 
 
 
 async def test_a_stop_at_any_moment_of_a_failing_request_is_not_lost():
-    target, payload = Target("http://127.0.0.1:99999", SECRET), Payload("1", "run", 0, b"{}")
+    target, payload = (
+        WebhookTarget("http://127.0.0.1:99999", SECRET),
+        WebhookPayload("1", "run", 0, b"{}"),
+    )
     for ticks in range(20):
         posting = asyncio.create_task(post.post(target, payload))
         for _ in range(ticks):
             await asyncio.sleep(0)
-        with pytest.raises(asyncio.CancelledError if posting.cancel() else post.Undelivered):
+        with pytest.raises(asyncio.CancelledError if posting.cancel() else post.DeliveryError):
             await posting
 
 
 async def test_several_daemons_deliver_each_event_once_and_take_over(receiver, serve, db):
-    webhook = add_webhook(db, Target(receiver.url, SECRET))
+    webhook = add_webhook(db, WebhookTarget(receiver.url, SECRET))
     first, *_ = [serve(name) for name in "abc"]
     texts = [str(number) for number in range(40)]
     happen(db, *texts[:20])
@@ -167,12 +177,12 @@ async def test_several_daemons_deliver_each_event_once_and_take_over(receiver, s
 
 
 async def test_one_added_or_removed_meanwhile_is_heeded(receiver, serve, db):
-    old = add_webhook(db, Target(receiver.url + "/old", SECRET))
+    old = add_webhook(db, WebhookTarget(receiver.url + "/old", SECRET))
     serve()
     happen(db, "one")
     await until(lambda: find_webhook(db, old.id).delivered)
     remove_webhook(db, old)
-    add_webhook(db, Target(receiver.url + "/new", SECRET))
+    add_webhook(db, WebhookTarget(receiver.url + "/new", SECRET))
     happen(db, "two", "three")
     await until(lambda: "three" in receiver.texts)
     assert [each.path[-3:] for each in receiver.received] == ["old", "new", "new"]
@@ -182,7 +192,7 @@ async def test_one_added_or_removed_meanwhile_is_heeded(receiver, serve, db):
 async def test_no_secret_is_in_a_payload_or_in_the_database(receiver, serve, db, repo, home):
     repo.write({".env": "DB_PASSWORD=k8Hq2vXw91LmZp\n"})
     url = receiver.url.replace("//", "//robot:pw-73Kd92hsQ1@")
-    webhook = add_webhook(db, Target(url, SECRET))
+    webhook = add_webhook(db, WebhookTarget(url, SECRET))
     receiver.answers.append((500, {}))
     serve()
     happen(db, "first")
@@ -192,7 +202,7 @@ async def test_no_secret_is_in_a_payload_or_in_the_database(receiver, serve, db,
     assert not any(word.encode() in stored for word in (SECRET, "pw-73Kd92hsQ1", "T0k3n"))
     assert stat.S_IMODE(webhook.file.stat().st_mode) == 0o600
 
-    origin = Origin(repository_id(db, Place.at(repo.path)))
+    origin = Origin(repository_id(db, Project.at(repo.path)))
     secrets = ["k8Hq2vXw91LmZp", "ghp_" + "a1B2c3D4e5F6" * 3, SECRET]
     text = " ".join(secrets)
     journal.write(db, origin, "run.failed", text, answer=text, output="all that a command printed")
@@ -207,9 +217,9 @@ async def test_no_secret_is_in_a_payload_or_in_the_database(receiver, serve, db,
     [("{", "add it again"), ('{"url": "http://127.0.0.1:99999", "secret": ""}', "request failed")],
 )
 async def test_a_spoilt_file_stops_only_its_own_webhook(receiver, serve, db, text, error):
-    spoilt = add_webhook(db, Target(receiver.url, SECRET))
+    spoilt = add_webhook(db, WebhookTarget(receiver.url, SECRET))
     spoilt.file.write_text(text)
-    add_webhook(db, Target(receiver.url, SECRET))
+    add_webhook(db, WebhookTarget(receiver.url, SECRET))
     happen(db, "one")
     serve()
     await until(lambda: receiver.received and find_webhook(db, spoilt.id).error)

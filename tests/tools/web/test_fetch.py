@@ -12,12 +12,12 @@ import httpx2
 import pytest
 
 from harness.script import Say, call
-from neo_tui.config.paths import Place
-from neo_tui.safety.masking import Masker
+from neo_tui.config.paths import Project
+from neo_tui.masking.masker import Masker
 from neo_tui.safety.needs import Needs
 from neo_tui.tools.tool import ToolError
 from neo_tui.tools.web import download
-from neo_tui.tools.web.fetch import Fetch, FetchArguments
+from neo_tui.tools.web.fetch import FetchArguments, FetchTool
 
 HTML = {"Content-Type": "text/html"}
 
@@ -71,7 +71,7 @@ def fetch(model, open_chat):
 
 
 def test_it_adds_little_to_each_request(home):
-    assert len(json.dumps(Fetch(Masker(Place.at(home))).spec())) <= 330
+    assert len(json.dumps(FetchTool(Masker(Project.at(home))).spec())) <= 330
 
 
 async def test_a_page_comes_as_markdown_after_one_question(site, fetch):
@@ -106,7 +106,7 @@ async def test_a_host_answer_does_not_cover_a_name_that_leads_to_this_machine(si
         steps.append((step.needs, len(server.asked)))
 
     # 127.1 is not spelt like the loopback, but the resolver takes it there.
-    visit = download.visit_to(f"http://127.1:{server.server_port}/")
+    visit = download.fetch_action(f"http://127.1:{server.server_port}/")
     assert visit.needs == Needs(hosts=frozenset(["127.1"]))
     assert (await download.download(visit, require)).content == b"inside"
     assert steps == [(Needs(ports=frozenset([server.server_port])), 0)]
@@ -152,7 +152,7 @@ async def test_what_is_past_a_limit_is_refused(site, fetch, monkeypatch, page, w
 
 async def test_a_url_that_must_not_be_sent_is_refused_before_any_question(home, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "q7Lm2xR9vK4pZ8wB")
-    masker = Masker(Place.at(home))
+    masker = Masker(Project.at(home))
     for url, words in {
         "ftp://localhost/": "Only http",
         "http://": "no valid host",
@@ -163,4 +163,4 @@ async def test_a_url_that_must_not_be_sent_is_refused_before_any_question(home, 
         f"http://localhost/?k={masker.mask('q7Lm2xR9vK4pZ8wB')}": "secret",
     }.items():
         with pytest.raises(ToolError, match=words):
-            await Fetch(masker).action(FetchArguments(url))
+            await FetchTool(masker).action(FetchArguments(url))

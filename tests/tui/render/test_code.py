@@ -5,8 +5,8 @@ import pytest
 from rich.cells import cell_len
 
 from neo_tui.tui.render import code
-from neo_tui.tui.render.code import code_lines
-from neo_tui.tui.render.diff import diff_lines
+from neo_tui.tui.render.code import render_code
+from neo_tui.tui.render.diff import render_diff
 from neo_tui.tui.render.palette import DARK
 
 
@@ -18,24 +18,24 @@ def colour_of(word, line):
     "name", ["python", "Python", "py", "src/a.py", "a.h", "a.rs", "a.ts", "a.go", "php", "a.tsx"]
 )
 def test_a_language_is_known_by_its_name_or_a_file(name):
-    assert colour_of("return", code_lines("return x", name, 40, DARK)[0]) == DARK.keyword
+    assert colour_of("return", render_code("return x", name, 40, DARK)[0]) == DARK.keyword
 
 
 @pytest.mark.parametrize("name", ["", "no-such-language", "notes.txt", "../.."])
 def test_an_unknown_language_is_plain(name):
-    assert colour_of("return", code_lines("return x", name, 40, DARK)[0]) == DARK.text
+    assert colour_of("return", render_code("return x", name, 40, DARK)[0]) == DARK.text
 
 
 @pytest.mark.parametrize("language", ["python", "console", "robotframework", "make", "json"])
 def test_code_survives_colouring_and_wrapping(language):
     source = "\n$ if a:\n\tb = '日本' + " + "long " * 200 + "\n\nend"
-    lines = code_lines("\ufeff" + source.replace("\n", "\r\n") + "\r\n", language, 30, DARK)
+    lines = render_code("\ufeff" + source.replace("\n", "\r\n") + "\r\n", language, 30, DARK)
     assert "".join(line.joint + line.text for line in lines) == "\n" + source
     assert all(cell_len(line.shown) <= 30 for line in lines)
 
 
 def test_a_long_string_keeps_its_colour_to_the_end():
-    lines = code_lines('"""\n' + "if so\n\n" * 50 + '"""\nreturn', "python", 40, DARK)
+    lines = render_code('"""\n' + "if so\n\n" * 50 + '"""\nreturn', "python", 40, DARK)
     assert colour_of("if", lines[99]) == DARK.string
     assert colour_of("return", lines[-1]) == DARK.keyword
 
@@ -49,7 +49,7 @@ def test_only_the_part_that_is_looked_at_is_coloured():
 
     sys.setprofile(count)
     try:
-        lines = code_lines("x = 1\n" * 5_000, "python", 40, DARK)
+        lines = render_code("x = 1\n" * 5_000, "python", 40, DARK)
         middle = lines[2_500:2_540]
     finally:
         sys.setprofile(None)
@@ -71,7 +71,7 @@ def test_a_real_diff_is_numbered_tinted_and_coloured(repo):
     filler = "pass\n" * 8
     repo.commit("Old", {"a.py": f"-- old\n{filler}return 1"})
     repo.commit("New", {"a.py": f"++ new\n{filler}return 2"})
-    lines = diff_lines(repo.git("diff", "-U1", "HEAD~"), "a.py", 40, DARK)
+    lines = render_diff(repo.git("diff", "-U1", "HEAD~"), "a.py", 40, DARK)
     assert [line.shown.rstrip() for line in lines] == [
         "  1 - -- old",
         "  1 + ++ new",
@@ -86,10 +86,10 @@ def test_a_real_diff_is_numbered_tinted_and_coloured(repo):
 
 
 def test_a_long_changed_line_wraps_behind_the_gutter():
-    lines = diff_lines("@@ -0,0 +1 @@\n+one two three\n", "a", 13, DARK)
+    lines = render_diff("@@ -0,0 +1 @@\n+one two three\n", "a", 13, DARK)
     assert [line.shown for line in lines] == [" 1 + one two", "     three"]
 
 
 def test_a_diff_without_hunks_is_shown_as_it_is():
-    assert diff_lines("Binary files differ\n", "a", 40, DARK)[0].text == "Binary files differ"
-    assert not diff_lines("", "a", 40, DARK)
+    assert render_diff("Binary files differ\n", "a", 40, DARK)[0].text == "Binary files differ"
+    assert not render_diff("", "a", 40, DARK)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from neo_tui.config.printable import printable
-from neo_tui.tui.render.line import clip, height, indent, wrap
+from neo_tui.tui.render.line import clip, count_wrapped_rows, indent, wrap
 from neo_tui.tui.render.palette import style
 
 PLAIN, BOLD = style(), style(bold=True)
@@ -36,14 +36,14 @@ def test_wrapped_rows_fit_and_join_back_into_their_source(parts, width):
     source = "".join(parts)
     assert all(cell_len(line.shown) <= width for line in lines)
     assert "".join(line.joint + line.text for line in lines) == "\n" + source
-    assert height(source.split("\n"), width) == len(lines)
+    assert count_wrapped_rows(source.split("\n"), width) == len(lines)
 
 
 @given(texts, st.integers(-2, 3))
 def test_no_width_is_too_narrow_to_keep_the_text(text, width):
     lines = wrap([(text, PLAIN)], width)
     assert "".join(line.joint + line.text for line in lines) == "\n" + text
-    assert height(text.split("\n"), width) == len(lines)
+    assert count_wrapped_rows(text.split("\n"), width) == len(lines)
 
 
 @pytest.mark.parametrize(

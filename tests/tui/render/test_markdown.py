@@ -5,7 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from neo_tui.tui.render import markdown_tree
+from neo_tui.tui.render import markdown_parser
 from neo_tui.tui.render.markdown import Markdown
 from neo_tui.tui.render.palette import DARK, LIGHT
 
@@ -73,7 +73,7 @@ def test_a_frame_parses_only_the_open_tail(opening, line):
     parsed = []
 
     def count(frame, event, _):
-        if event == "call" and frame.f_code is markdown_tree.parse.__code__:
+        if event == "call" and frame.f_code is markdown_parser.parse_markdown.__code__:
             parsed.append(len(frame.f_locals["lines"]))
 
     sys.setprofile(count)

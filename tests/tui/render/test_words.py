@@ -1,6 +1,6 @@
 import pytest
 
-from neo_tui.tui.render.diff import diff_lines
+from neo_tui.tui.render.diff import render_diff
 from neo_tui.tui.render.palette import DARK
 
 
@@ -19,4 +19,4 @@ def test_only_the_words_that_changed_are_marked(changes, words):
         runs = "".join(text if look.bold else "|" for text, look in line.spans)
         return [run for run in runs.split("|") if run]
 
-    assert [*map(marked, diff_lines(f"@@ -1 +1 @@\n{changes}\n", "a", 80, DARK))] == words
+    assert [*map(marked, render_diff(f"@@ -1 +1 @@\n{changes}\n", "a", 80, DARK))] == words

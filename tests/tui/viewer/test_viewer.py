@@ -8,12 +8,12 @@ from textual import events
 from textual.app import App
 
 from harness.driver import until
-from neo_tui.chat.review.findings import Pinned
+from neo_tui.chat.review.annotations import AnchoredFinding
 from neo_tui.chat.review.subjects import branch_subject, commit_subject, file_subject
 from neo_tui.role.results import Finding
-from neo_tui.tui.backstage import Backstage
+from neo_tui.tui.bridge import WorkerLoop
 from neo_tui.tui.render.palette import DARK, LIGHT
-from neo_tui.tui.viewer import colours
+from neo_tui.tui.viewer import rows
 from neo_tui.tui.viewer.viewer import Viewer
 
 OLD = "".join(f"value_{number} = {number}\n" for number in range(1, 101))
@@ -21,7 +21,7 @@ NEW = OLD.replace("= 10\n", "= ten\n").replace("= 60\n", "= sixty\n")
 
 
 def pinned(file, line, title, stale=False, detail=""):
-    return Pinned(Finding("warning", file, line, title, detail), "", line, stale)
+    return AnchoredFinding(Finding("warning", file, line, title, detail), "", line, stale)
 
 
 FINDINGS = [
@@ -89,7 +89,7 @@ def viewing(repo):
     repo.commit("Old", {"a.py": OLD, "b.py": "b = 1\n"})
     repo.git("checkout", "-qb", "feature")
     repo.write({"a.py": NEW, "b.py": "b = 2\n"})
-    backstage = Backstage()
+    backstage = WorkerLoop()
     backstage.start()
 
     @asynccontextmanager
@@ -280,9 +280,9 @@ async def test_outside_text_stays_text(viewing, repo):
 
 
 async def test_a_long_file_is_coloured_only_where_it_is_seen(viewing, repo, monkeypatch):
-    counts, highlight = [], colours.highlight
+    counts, highlight = [], rows.highlight
     monkeypatch.setattr(
-        colours, "highlight", lambda *given: counts.append(len(given[0])) or highlight(*given)
+        rows, "highlight", lambda *given: counts.append(len(given[0])) or highlight(*given)
     )
     repo.write({"long.py": OLD * 200})
     async with viewing(partial(file_subject, repo.path, "long.py"), line=15_050) as host:

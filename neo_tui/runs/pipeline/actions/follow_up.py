@@ -3,26 +3,30 @@
 from contextlib import closing
 
 from neo_tui.config.errors import UsageError
-from neo_tui.config.paths import Place
-from neo_tui.repo.github.briefing import untrusted
-from neo_tui.repo.github.remotes import Revision
-from neo_tui.runs.brief import read_brief
-from neo_tui.runs.drafts.records import find_draft
+from neo_tui.config.paths import Project
+from neo_tui.repo.github.pull_context import wrap_untrusted
+from neo_tui.repo.github.remotes import PullRevision
+from neo_tui.runs.draft_reviews import find_draft
 from neo_tui.runs.order import Order
-from neo_tui.runs.pipeline.target import require_apart, sealed_at
+from neo_tui.runs.pipeline.github_target import require_unaffected_checkout, seal_order
+from neo_tui.runs.spec import read_spec
 from neo_tui.store.database import connect
 
-ROOM = 40_000  # characters of the review
+MAX_REVIEW_CHARACTERS = 40_000  # characters of the review
 
 
-def prepare(place: Place, order: Order) -> Order:
+def prepare(project: Project, order: Order) -> Order:
     if not order.goal:
         raise UsageError("ask-pr needs a question about the pull request that was reviewed.")
     with closing(connect()) as db:
-        draft = find_draft(db, place, order.args.get("review", ""))
-        said = read_brief(db, draft.id).order.facts["said"]
-    require_apart(
-        place.root, draft.repository, draft.number, Revision(draft.head, draft.merge_base)
+        draft = find_draft(db, project, order.args.get("review", ""))
+        said = read_spec(db, draft.id).order.facts["said"]
+    require_unaffected_checkout(
+        project.root, draft.repository, draft.number, PullRevision(draft.head, draft.merge_base)
     )
-    facts = {"pull": draft.pull, "said": said, "review": untrusted(draft.markdown()[:ROOM])}
-    return sealed_at(order, order.goal, draft.head, draft.merge_base, facts)
+    facts = {
+        "pull": draft.pull,
+        "said": said,
+        "review": wrap_untrusted(draft.markdown()[:MAX_REVIEW_CHARACTERS]),
+    }
+    return seal_order(order, order.goal, draft.head, draft.merge_base, facts)

@@ -7,41 +7,41 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from neo_tui.config.errors import UsageError
-from neo_tui.config.paths import Place
-from neo_tui.repo.github.branches import tip_of
-from neo_tui.repo.github.comments import writers_among
+from neo_tui.config.paths import Project
+from neo_tui.masking.masker import Masker
+from neo_tui.repo.github.comments import filter_writers
 from neo_tui.repo.github.issues import Issue, read_issue, read_sub_issues
 from neo_tui.repo.github.pulls import default_branch
-from neo_tui.repo.github.remotes import fetch_commits
+from neo_tui.repo.github.remotes import fetch_from_github
 from neo_tui.repo.github.repository import (
     Repository,
     find_reference,
     find_repository,
     is_reference,
-    own_login,
+    read_branch_tip,
+    read_own_login,
 )
 from neo_tui.runs.order import Order
-from neo_tui.runs.pipeline.definition import MOST_ITEMS
-from neo_tui.safety.masking import Masker
+from neo_tui.runs.pipeline.definition import MAX_ITEMS
 
-_BOX = re.compile(r"\[([ xX])\]\s+(.+)")
+_CHECKBOX = re.compile(r"\[([ xX])\]\s+(.+)")
 
 
-def prepare(place: Place, order: Order) -> Order:
+def prepare(project: Project, order: Order) -> Order:
     reference = order.args.get("issue", "").strip()
     if not reference and is_reference(order.goal):
         reference, order = order.goal, replace(order, goal="")
     if reference:
-        order = _from_issue(order, Masker(place), *find_reference(place.root, reference))
-    return _for_merging(place, order) if order.git_strategy == "merge" else order
+        order = _from_issue(order, Masker(project), *find_reference(project.root, reference))
+    return _prepare_for_merge(project, order) if order.git_strategy == "merge" else order
 
 
 def _from_issue(order: Order, masker: Masker, repository: Repository, number: int) -> Order:
     epic = read_issue(repository, number)
-    listed = read_sub_issues(repository, number) or [*_task_list(epic)]
-    if len(listed) > MOST_ITEMS:
-        raise UsageError(f"{repository}#{number} has over {MOST_ITEMS} stories. Split it.")
-    stories = [story for each in listed if (story := _resolved(repository, each)).is_open]
+    listed = read_sub_issues(repository, number) or [*_parse_task_list(epic)]
+    if len(listed) > MAX_ITEMS:
+        raise UsageError(f"{repository}#{number} has over {MAX_ITEMS} stories. Split it.")
+    stories = [story for each in listed if (story := _resolve_story(repository, each)).is_open]
     if listed and not stories:
         raise UsageError(f"Every story of {repository}#{number} is done already.")
     goal = "\n\n".join(filter(None, [epic.title, order.goal, epic.body, f"From {epic.url}"]))
@@ -50,13 +50,13 @@ def _from_issue(order: Order, masker: Masker, repository: Repository, number: in
         for each in stories
     ]
     order = replace(order, goal=goal, facts={"stories": told, "titles": [s["title"] for s in told]})
-    return _guarded(order, repository, [epic, *stories])
+    return _seal_if_untrusted(order, repository, [epic, *stories])
 
 
-def _guarded(order: Order, repository: Repository, issues: list[Issue]) -> Order:
+def _seal_if_untrusted(order: Order, repository: Repository, issues: list[Issue]) -> Order:
     """Whoever wrote an issue can rewrite it at any time, also after the person has read it."""
-    others = {issue.author for issue in issues} - {own_login(repository)}
-    strangers = others - writers_among(repository, others)
+    others = {issue.author for issue in issues} - {read_own_login(repository)}
+    strangers = others - filter_writers(repository, others)
     if not (theirs := next((issue for issue in issues if issue.author in strangers), None)):
         return order
     if order.git_strategy == "merge":
@@ -67,25 +67,25 @@ def _guarded(order: Order, repository: Repository, issues: list[Issue]) -> Order
     return replace(order, sealed=True, yolo=False)
 
 
-def _task_list(epic: Issue) -> Iterator[Issue]:
+def _parse_task_list(epic: Issue) -> Iterator[Issue]:
     """The outermost boxes, each with all that is indented under it."""
     tokens, lines, taken = MarkdownIt().parse(epic.body), re.split(r"\r\n?|\n", epic.body), 0
     for item, text in zip(tokens, tokens[2:], strict=False):
         is_outermost = item.type == "list_item_open" and item.map and item.map[0] >= taken
-        if is_outermost and item.map and (box := _BOX.match(text.content)):
+        if is_outermost and item.map and (box := _CHECKBOX.match(text.content)):
             first, taken = item.map
             body = "\n".join(lines[first + 1 : taken]).strip()
             yield replace(epic, title=box[2].strip(), body=body, url="", is_open=box[1] == " ")
 
 
-def _resolved(repository: Repository, story: Issue) -> Issue:
+def _resolve_story(repository: Repository, story: Issue) -> Issue:
     """A box that holds only `#12`, or that issue's URL, stands for that issue."""
     own = rf"(?:#|https://{re.escape(f'{repository.host}/{repository.name}')}/issues/)(\d{{1,9}})"
     found = story.is_open and not story.url and re.fullmatch(own, story.title)
     return read_issue(repository, int(found[1])) if found else story
 
 
-def _for_merging(place: Place, order: Order) -> Order:
+def _prepare_for_merge(project: Project, order: Order) -> Order:
     """It starts from what is on GitHub, or the first story would merge the user's own commits."""
     given = {
         "--with-changes": order.with_changes,
@@ -97,10 +97,10 @@ def _for_merging(place: Place, order: Order) -> Order:
             f"{flag} does not go with --git-strategy merge, which starts from the default branch "
             "on GitHub and goes by the checks there."
         )
-    repository = find_repository(place.root)
+    repository = find_repository(project.root)
     onto = default_branch(repository)
-    if not (tip := tip_of(repository, onto)):
+    if not (tip := read_branch_tip(repository, onto)):
         raise UsageError(f"{repository} has no commit yet. Push {onto} first.")
-    fetch_commits(place.root, repository, tip)
+    fetch_from_github(project.root, repository, tip)
     merges = {"host": repository.host, "name": repository.name, "onto": onto}
     return replace(order, at=tip, facts=order.facts | {"merges": merges})

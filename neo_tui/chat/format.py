@@ -1,0 +1,92 @@
+"""Format a turn's current activity, its receipt and any error as text for the user."""
+
+import sqlite3
+from pathlib import Path
+
+from neo_tui.agent.events import (
+    Retrying,
+    TextDelta,
+    ThinkingDelta,
+    ToolCallStarted,
+    ToolExecutionStarted,
+)
+from neo_tui.agent.messages import Prompt, ToolResult
+from neo_tui.agent.protocols import ProviderError
+from neo_tui.config.errors import NeoError
+from neo_tui.config.format import format_duration, pluralize
+from neo_tui.session.call_display import format_call_title, format_tool_name
+from neo_tui.session.entries import Compacted, Receipt
+from neo_tui.session.events import SavedEntry, SessionEvent, Waiting
+from neo_tui.store.database import describe_db_error
+
+INTERNAL_ERROR = "A fault in neo"
+
+
+def format_error(error: BaseException) -> str:
+    if isinstance(error, sqlite3.Error):
+        return describe_db_error(error)
+    expected = isinstance(error, NeoError | ProviderError | OSError)
+    return str(error) if expected else f"{INTERNAL_ERROR}: {error!r}"
+
+
+WAITING_FOR_MODEL = "Waiting for the model"
+
+
+class TurnActivity:
+    def __init__(self, cwd: Path) -> None:
+        self.text = ""
+        self._cwd = cwd
+        self._running: dict[str, str] = {}
+
+    def on_event(self, event: SessionEvent) -> None:
+        match event:
+            case TextDelta():
+                self.text = "Writing"
+            case ThinkingDelta():
+                self.text = "Thinking"
+            case ToolCallStarted(name):
+                self.text = f"Preparing {format_tool_name(name)}"
+            case Retrying(reason, attempt, attempts, delay):
+                self.text = (
+                    f"{reason} Try {attempt} of {attempts} after {format_duration(max(delay, 1))}"
+                )
+            case Waiting(reason):
+                self.text = reason
+            case ToolExecutionStarted(call):
+                self.text = self._running[call.id] = format_call_title(call, self._cwd)
+            case SavedEntry(entry=ToolResult() as result):
+                self._running.pop(result.call_id, None)
+                self.text = next(reversed(self._running.values()), WAITING_FOR_MODEL)
+            case SavedEntry(entry=Prompt() | Compacted()):
+                self.text = WAITING_FOR_MODEL
+            case SavedEntry(entry=Receipt()):
+                self.text = ""
+
+
+_OUTCOME_GLYPHS = {"completed": "✓", "unfinished": "○", "interrupted": "■"}
+_OUTCOME_LABELS = {"truncated": "cut short", "refused": "declined"}
+
+
+def receipt_glyph(receipt: Receipt) -> str:
+    return _OUTCOME_GLYPHS.get(receipt.outcome, "✗")
+
+
+def receipt_headline(receipt: Receipt) -> str:
+    if receipt.outcome == "completed":
+        return receipt.label or "Done"
+    ending = _OUTCOME_LABELS.get(receipt.outcome, receipt.outcome)
+    return f"{receipt.label} {ending}" if receipt.label else ending.capitalize()
+
+
+def receipt_details(receipt: Receipt) -> str:
+    steps = []
+    if receipt.steps:
+        done, total = receipt.steps[0], pluralize(receipt.steps[1], "step")
+        is_plan = receipt.outcome == "completed" and not done
+        steps = [f"{total} planned" if is_plan else f"{done}/{total}"]
+    findings = [] if receipt.findings is None else [pluralize(receipt.findings, "finding")]
+    return " · ".join([*steps, *findings, format_duration(receipt.seconds), str(receipt.spend)])
+
+
+def format_receipt(receipt: Receipt) -> str:
+    return f"{receipt_glyph(receipt)} {receipt_headline(receipt)} · {receipt_details(receipt)}"

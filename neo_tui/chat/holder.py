@@ -1,0 +1,109 @@
+"""Hold a front end's chat, and replace it for a session of another repository, or after trust."""
+
+import asyncio
+from collections.abc import Callable
+
+from neo_tui.chat.chat import Chat
+from neo_tui.chat.events import ChatEvent
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.safety.trust import format_trust_lines, save_trust
+from neo_tui.session.catalog import find_session, project_for_session
+from neo_tui.session.manage import fork_session
+from neo_tui.session.questions import Asker, Question
+from neo_tui.store.locks import LockHeld
+
+_TRUST_QUESTION = (
+    "Trust this repository's settings? They would run programs, or widen what neo may do."
+)
+
+
+class ChatHolder:
+    """`chat` is ready at once. Await `greet` beside the first input, since it may ask questions."""
+
+    def __init__(
+        self,
+        launch: StartupOptions,
+        emit: Callable[[ChatEvent], None],
+        asker: Asker,
+        session_id: str | None,
+    ) -> None:
+        self._emit, self._asker = emit, asker
+        self._locked_session_id: str | None = None
+        try:
+            self._open_chat(launch, session_id)
+        except LockHeld:
+            self._locked_session_id = session_id
+            self._open_chat(launch, None)
+
+    async def ask_startup_questions(self) -> None:
+        if self._locked_session_id:
+            await self.resume(self._locked_session_id)
+        await self._offer_trust()
+        await self._offer_local_model()
+
+    async def resume(self, session_id: str) -> bool:
+        """Whether that session, or a fork of it, is now the chat's."""
+        old = self.chat
+        session = find_session(old.runtime.db, session_id)
+        if session.id == old.session.log.id:
+            return True
+        project = project_for_session(session, old.project)
+        try:
+            if project is old.project:
+                old.switch_to(session.id)
+            else:
+                await self._replace(
+                    StartupOptions.at(project, old.launch.flags, old.launch.yolo), session.id
+                )
+        except LockHeld as held:
+            question = Question(str(held), ("Go on in a copy of it", "Leave it"), yes_or_no=True)
+            if await old.confirm(question) != 0:
+                return False
+            return await self.resume(fork_session(old.runtime.db, project, session))
+        return True
+
+    async def close(self) -> None:
+        self._background_task.cancel()
+        await self.chat.close()
+
+    async def _offer_local_model(self) -> None:
+        chat = self.chat
+        if not (chat.missing_key and (models := await chat.runtime.providers.local_models())):
+            return
+        title = "There is no key, but Ollama is running here. Use one of its models?"
+        note = "To keep to one, set `model` in your config.yaml."
+        chosen = await chat.confirm(Question(title, (*models, "Not now"), note))
+        if chosen is not None and chosen < len(models):
+            chat.use_model(models[chosen])
+
+    async def _offer_trust(self) -> None:
+        chat = self.chat
+        if not (withheld := chat.launch.config.withheld):
+            return
+        question = Question(
+            _TRUST_QUESTION,
+            ("Not now", "Trust it until this changes"),
+            "\n".join(format_trust_lines(withheld)),
+        )
+        if await chat.confirm(question) == 1:
+            save_trust(chat.project, withheld)
+            await chat.idle()
+            chat.require_saved()
+            launch = StartupOptions.at(chat.project, chat.launch.flags, chat.launch.yolo)
+            chat.session.close()
+            await self._replace(launch, chat.session.log.id if chat.session.log.length else None)
+
+    async def _replace(self, launch: StartupOptions, session_id: str | None) -> None:
+        """If the new chat cannot open, the old one stays."""
+        old, warming = self.chat, self._background_task
+        old.require_idle()
+        old.require_saved()
+        self._open_chat(launch, session_id)
+        if old.read_only:
+            self.chat.toggle_read_only()
+        warming.cancel()
+        await old.close()
+
+    def _open_chat(self, launch: StartupOptions, session_id: str | None) -> None:
+        self.chat: Chat = Chat(launch, self._emit, self._asker, session_id)
+        self._background_task = asyncio.create_task(self.chat.run_background_tasks())

@@ -1,0 +1,123 @@
+"""The findings and user comments attached to lines of code, and the prompts that ask the model to
+address them.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import chain, count, repeat
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from neo_tui.chat.review.page import AnchoredLine
+from neo_tui.chat.review.subjects import read_file
+from neo_tui.config.errors import NeoError
+from neo_tui.config.format import code_fence, one_line, pluralize
+from neo_tui.repo.anchors import find_line
+from neo_tui.repo.diff import decode_lines
+from neo_tui.role.results import Finding
+from neo_tui.session.entries import FindingsDismissed, ReviewReport
+from neo_tui.session.store import SessionStore, live_entries
+
+if TYPE_CHECKING:
+    from neo_tui.session.session import Session
+
+_QUOTED_CHARACTERS = 300
+
+
+class ReviewComment(Struct, frozen=True):
+    source: str  # the title of its subject, unless that is the working tree
+    path: str
+    spot: AnchoredLine
+    text: str = ""
+    id: int = field(default_factory=count().__next__)  # It outlasts edits and moves.
+
+
+def format_comments_prompt(comments: Sequence[ReviewComment]) -> str:
+    if not comments:
+        return ""
+    which = "this comment" if len(comments) == 1 else f"these {len(comments)} comments"
+    parts = [f"Address {which} on the code."]
+    for comment in sorted(comments, key=lambda each: (each.source, each.path, each.spot.line.new)):
+        line = comment.spot.line
+        where = f"{comment.path}:{line.new}"
+        if line.sign == "-":
+            where = f"{comment.path}, the removed line {line.old}"
+        source = f" (in {comment.source})" if comment.source else ""
+        quote = one_line(line.text, _QUOTED_CHARACTERS)
+        parts.append("\n".join([where + source, *[code_fence(quote)] * bool(quote), comment.text]))
+    return "\n\n".join(parts)
+
+
+class AnchoredFinding(Struct, frozen=True):
+    finding: Finding  # as it was reported, which is how `FindingsDismissed` names it
+    anchor: str
+    line: int
+    stale: bool = False  # Its code has changed or gone, and `line` is where it was.
+
+
+def open_findings(log: SessionStore) -> list[AnchoredFinding]:
+    """Those of the last report that have not been dismissed since."""
+    pinned, dismissals = _last_report(log)
+    return [each for each in pinned if not any(each.finding in gone for gone in dismissals)]
+
+
+def undo_dismissal(session: "Session") -> str:
+    """Bring back the findings of the latest dismissal that still stands, and say so."""
+    _, dismissals = _last_report(session.log)
+    if not dismissals:
+        return "No finding is dismissed."
+    session.record(FindingsDismissed(dismissals[-1], undone=True))
+    return f"Brought back {pluralize(len(dismissals[-1]), 'finding')}."
+
+
+def _last_report(log: SessionStore) -> tuple[list[AnchoredFinding], list[tuple[Finding, ...]]]:
+    """Return all its findings, and the dismissals since that have not been undone."""
+    pinned: list[AnchoredFinding] = []
+    dismissals: list[tuple[Finding, ...]] = []
+    for entry in live_entries(log, [ReviewReport, FindingsDismissed]):
+        match entry:
+            case ReviewReport(findings, anchors):
+                pairs = zip(findings, chain(anchors, repeat("")), strict=False)
+                pinned = [
+                    AnchoredFinding(finding, anchor, finding.line) for finding, anchor in pairs
+                ]
+                dismissals = []
+            case FindingsDismissed(findings, undone=False):
+                dismissals.append(findings)
+            case FindingsDismissed():
+                del dismissals[-1:]
+    return pinned, dismissals
+
+
+def relocate_findings(root: Path, pinned: Iterable[AnchoredFinding]) -> list[AnchoredFinding]:
+    """Each at its line in the files as they are now. This blocks."""
+
+    @cache
+    def lines(name: str) -> list[str] | None:
+        try:
+            return decode_lines(read_file(root, name))
+        except NeoError:
+            return None
+
+    def locate(each: AnchoredFinding) -> AnchoredFinding:
+        name, reported = each.finding.file, each.finding.line
+        line = find_line(lines(name) or [], each.anchor) if each.anchor else reported
+        return replace(each, line=line or reported, stale=line is None)
+
+    return [locate(each) for each in pinned]
+
+
+def format_fix_prompt(pinned: Sequence[AnchoredFinding]) -> str:
+    """It stands alone, since a background run has not seen the review."""
+    which = "this finding" if len(pinned) == 1 else f"these {len(pinned)} findings"
+    parts = [f"Fix {which} from a review: {'; '.join(each.finding.title for each in pinned)}"]
+    for each in pinned:
+        finding = each.finding
+        stale = " (that line has changed since, so it may be fixed already)" * each.stale
+        heading = f"{finding.file}:{each.line}{stale}\n{finding.severity}: {finding.title}"
+        parts.append(f"{heading}\n{finding.detail}".rstrip())
+    closing = "Confirm a fault before you fix it, change nothing else, and run the relevant tests."
+    return "\n\n".join([*parts, closing])

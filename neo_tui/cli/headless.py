@@ -1,0 +1,236 @@
+"""`neo -p`, which runs one turn with nobody to ask and prints it as text, JSON or JSON lines."""
+
+import asyncio
+import shlex
+import signal
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from neo_tui.agent.events import Retrying, TextDelta, ThinkingDelta, ToolExecutionStarted
+from neo_tui.agent.messages import ContentBlock, Reply, ToolResult
+from neo_tui.chat.attachments import MAX_BYTES, piped_block
+from neo_tui.chat.chat import Chat
+from neo_tui.chat.events import ChatEvent, ChatStatus, CommandReply
+from neo_tui.chat.format import format_error, format_receipt
+from neo_tui.chat.router import CommandInput
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.cli.output import print_error, print_json, print_note, print_text
+from neo_tui.config.errors import UsageError
+from neo_tui.config.format import parse_duration, pluralize
+from neo_tui.role.results import SEVERITIES, Finding, ReviewVerdict, Severity
+from neo_tui.session.approvals import Refusal
+from neo_tui.session.call_display import find_web_searches, format_call_title
+from neo_tui.session.catalog import SessionSummary
+from neo_tui.session.entries import Receipt, ReviewReport, Spend, UserShellCommand, entry_kind
+from neo_tui.session.events import Alert, SavedEntry
+from neo_tui.session.manage import fork_session
+from neo_tui.store.database import connect
+from neo_tui.store.locks import LockHeld
+
+_STREAM_EVENT_TYPES = {
+    TextDelta: "text_delta",
+    ThinkingDelta: "thinking_delta",
+    ToolExecutionStarted: "call_started",
+    Retrying: "retrying",
+    Alert: "alert",
+}
+
+
+class TurnPrinter:
+    def __init__(self, output: str, cwd: Path) -> None:
+        self.findings: tuple[Finding, ...] = ()
+        self.verdict: ReviewVerdict | None = None
+        self.error: str | None = None
+        self.interrupted = False
+        self._output, self._cwd = output, cwd
+        self._session_id = self._text = ""
+        self._calls: dict[str, dict[str, Any]] = {}
+        self._spend = Spend()
+        self._receipt = self._last_alert = ""
+
+    def handle_event(self, event: ChatEvent) -> None:
+        if self._output == "stream-json":
+            self._stream(event)
+        if isinstance(event, SavedEntry) and isinstance(event.entry, Reply):
+            for call, _ in find_web_searches(event.entry):
+                self._print_progress(f"· {format_call_title(call, self._cwd)}")
+        match event:
+            case ChatStatus():
+                self._session_id = event.session_id
+            case (
+                CommandReply(text)
+                | SavedEntry(entry=Reply(text=text) | UserShellCommand(output=text))
+            ) if text:
+                self._text = text
+            case ToolExecutionStarted(call):
+                self._calls[call.id] = {"name": call.name, "arguments": call.arguments}
+                self._print_progress(f"· {format_call_title(call, self._cwd)}")
+            case SavedEntry(entry=ToolResult() as result) if result.call_id in self._calls:
+                self._calls[result.call_id]["ok"] = not result.failed
+            case SavedEntry(entry=ReviewReport(findings)):
+                self.findings = findings
+            case SavedEntry(entry=Receipt() as receipt):
+                self._record_receipt(receipt)
+            case Retrying():
+                print_note(f"{event.reason} Try {event.attempt} of {event.attempts} follows.")
+            case Alert(text):
+                self._last_alert = text
+                print_error(text)
+        if (
+            isinstance(event, SavedEntry)
+            and isinstance(event.entry, UserShellCommand)
+            and event.entry.status != 0
+        ):
+            self.error = "The command failed."
+
+    def finish(self, error: str | None, refusals: list[Refusal]) -> None:
+        for refusal in refusals:
+            flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in refusal.rules)
+            remedy = f" To allow it: {flags}" if flags else ""
+            print_error(
+                f"Refused {format_call_title(refusal.call, self._cwd)}. {refusal.reason}{remedy}"
+            )
+        if self._output == "text":
+            located = [f"{f.file}:{f.line}: {f.severity}: {f.title}" for f in self.findings]
+            if results := "\n\n".join(filter(None, [self._text, "\n".join(located)])):
+                print_text(results)
+            self._print_progress(self._receipt)
+        else:
+            kind = {"type": "done"} if self._output == "stream-json" else {}
+            print_json(kind | self._summary(error, refusals))
+        if error and error != self._last_alert:
+            print_error(error)
+
+    def _summary(self, error: str | None, refusals: list[Refusal]) -> dict[str, Any]:
+        return {
+            "ok": error is None,
+            "session_id": self._session_id or None,
+            "text": self._text,
+            "error": error,
+            "tool_calls": list(self._calls.values()),
+            "denied": [
+                {"name": each.call.name, "arguments": each.call.arguments, "reason": each.reason}
+                for each in refusals
+            ],
+            "findings": msgspec.to_builtins(self.findings),
+            "verdict": self.verdict,
+            "cost_usd": self._spend.total,
+        }
+
+    def _record_receipt(self, receipt: Receipt) -> None:
+        self._spend, self._receipt = receipt.spend, format_receipt(receipt)
+        self.verdict = receipt.verdict
+        if receipt.outcome == "completed" and receipt.reason:
+            self._receipt += f"\n{receipt.reason}"
+        self.interrupted = receipt.outcome == "interrupted"
+        if receipt.outcome != "completed":
+            self.error = receipt.reason or "Interrupted."
+
+    def _print_progress(self, text: str) -> None:
+        if self._output == "text" and text:
+            print_note(text)
+
+    def _stream(self, event: ChatEvent) -> None:
+        if isinstance(event, SavedEntry):
+            fields = msgspec.to_builtins(event.entry)
+            del fields["kind"]
+            print_json({"type": entry_kind(event.entry), **fields})
+        elif kind := _STREAM_EVENT_TYPES.get(type(event)):
+            print_json({"type": kind, **msgspec.to_builtins(event)})
+
+
+class HeadlessTurn(Struct, frozen=True):
+    typed: str
+    output: str
+    allow: tuple[str, ...]
+    fork: bool
+    budget: float | None
+    timeout: str | None
+    fail_on: Severity | None
+
+    def run(self, launch: StartupOptions, session: SessionSummary | None) -> int:
+        if not self.typed.strip():
+            raise UsageError("-p needs some text.")
+        seconds = parse_duration(self.timeout) if self.timeout else None
+        piped = (
+            sys.stdin.buffer.read(MAX_BYTES + 1) if sys.stdin and not sys.stdin.isatty() else b""
+        )
+        attached = [piped_block(piped)] if piped.strip() else []
+        session_id = session.id if session else None
+        if self.fork and session:
+            with closing(connect()) as db:
+                session_id = fork_session(db, launch.config.project, session)
+        return asyncio.run(self._run_turn(launch, session_id, attached, seconds))
+
+    async def _run_turn(
+        self,
+        launch: StartupOptions,
+        session_id: str | None,
+        attached: list[ContentBlock],
+        seconds: float | None,
+    ) -> int:
+        report = TurnPrinter(self.output, launch.config.project.cwd)
+        try:
+            chat = Chat(launch, report.handle_event, None, session_id)
+        except LockHeld as held:
+            raise LockHeld(f"{held} Add --fork to go on in a copy.") from None
+        if any(rule.startswith(("outside:", "git:", "mcp")) for rule in self.allow):
+            await (
+                chat.runtime.checkpointer.uncovered_paths()
+            )  # Its links would look like changes to the code.
+        chat.runtime.approvals.gate.allow(self.allow)
+        if self.budget is not None:
+            chat.runtime.budget.cap_usd = self.budget
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, chat.interrupt)
+        warming = asyncio.create_task(chat.warm_up())
+        timed_out = False
+        try:
+            if (
+                isinstance(route := chat.router.route(self.typed), CommandInput)
+                and route.name == "run"
+            ):
+                self._refuse_turn_flags()
+            await chat.submit(self.typed, attached)
+            tasks = chat.queue.tasks
+            await asyncio.wait_for(chat.idle(), seconds)
+            for task in tasks:
+                if not task.cancelled() and (fault := task.exception()):
+                    report.error = format_error(fault)
+        except TimeoutError:
+            timed_out = True
+        finally:
+            warming.cancel()
+            await chat.close()
+        refusals = chat.runtime.approvals.refusals
+        error = f"Timed out after {self.timeout}." if timed_out else report.error
+        if not error and (unasked := sum(refusal.unasked for refusal in refusals)):
+            error = f"{pluralize(unasked, 'call')} needed someone to allow it."
+        error = error or self._findings_error(report)
+        report.finish(error, refusals)
+        return 130 if report.interrupted and not timed_out else int(bool(error))
+
+    def _refuse_turn_flags(self) -> None:
+        """These limit the chat's own turn, and a background run would escape them."""
+        flags = {
+            "--allow": self.allow or None,
+            "--timeout": self.timeout,
+            "--fail-on": self.fail_on,
+        }
+        if given := [flag for flag, value in flags.items() if value is not None]:
+            raise UsageError(
+                f"{given[0]} does not apply to a background run. See `neo run --help`."
+            )
+
+    def _findings_error(self, report: TurnPrinter) -> str | None:
+        if self.fail_on and report.verdict is None:
+            return "No review was recorded, so --fail-on has nothing to judge. Use /review."
+        failing = SEVERITIES[: SEVERITIES.index(self.fail_on) + 1] if self.fail_on else ()
+        count = sum(finding.severity in failing for finding in report.findings)
+        return f"{pluralize(count, 'finding')} at or above {self.fail_on}." if count else None

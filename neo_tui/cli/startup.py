@@ -1,0 +1,69 @@
+"""Settle where and with what a chat starts, while a mistake can still be one line on stderr."""
+
+import os
+import sys
+from contextlib import closing
+
+from neo_tui.chat.events import TAIL_ENTRIES
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.cli.output import print_note
+from neo_tui.cli.root import GlobalOptions
+from neo_tui.config.errors import UsageError
+from neo_tui.providers import lazy_sdk
+from neo_tui.session.catalog import (
+    SessionSummary,
+    find_session,
+    latest_session,
+    project_for_session,
+)
+from neo_tui.session.events import SavedEntry
+from neo_tui.store.database import connect
+from neo_tui.tui.textual_compat import command_stub
+
+
+def prepare_startup(
+    options: GlobalOptions, latest: bool, id: str | None
+) -> tuple[StartupOptions, SessionSummary | None]:
+    lazy_sdk.install()
+    project, session = options.project, None
+    with closing(connect()) as db:
+        if latest or id is not None:
+            session = latest_session(db, project) if id is None else find_session(db, id)
+            project = project_for_session(session, project)
+    return StartupOptions.at(project, {"model": options.model}, options.yolo), session
+
+
+def open_shell(
+    launch: StartupOptions, session: SessionSummary | None, typed: str = "", plain: bool = False
+) -> int:
+    if plain or (os.environ.get("TERM") == "dumb" and sys.stdin.isatty()):
+        import asyncio
+
+        from neo_tui.plain.repl import run_repl
+
+        status, last = asyncio.run(run_repl(launch, session.id if session else None, typed))
+    else:
+        status, last = _run_full_screen(launch, session, typed)
+    if last:
+        print_note(f"Resume with: neo {'--plain ' * plain}resume {last}")
+    return status
+
+
+def _run_full_screen(
+    launch: StartupOptions, session: SessionSummary | None, typed: str
+) -> tuple[int, str]:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("The shell needs a terminal. To run one turn without, use `neo -p TEXT`.")
+    command_stub.install()
+    from neo_tui.tui.app import NeoApp
+
+    app = NeoApp(launch, session, typed, _read_tail(session) if session else ())
+    app.run()
+    return app.return_code or 0, app.last_session
+
+
+def _read_tail(session: SessionSummary) -> list[SavedEntry]:
+    from neo_tui.session.store import read_entries
+
+    with closing(connect()) as db:
+        return read_entries(db, session.id, last=TAIL_ENTRIES)

@@ -1,0 +1,82 @@
+"""How counts, times, money and quoted text are written for people."""
+
+import re
+import time
+
+from neo_tui.config.errors import UsageError
+
+
+def pluralize(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def format_duration(seconds: float) -> str:
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h{minute:02}m"
+    return f"{minute}m{second:02}s" if minute else f"{second}s"
+
+
+def format_age(moment: float) -> str:
+    seconds = int(time.time() - moment)
+    for unit, length in (("y", 365 * 86_400), ("d", 86_400), ("h", 3_600), ("m", 60)):
+        if seconds >= length:
+            return f"{seconds // length}{unit} ago"
+    return "just now"
+
+
+def format_usd(amount: float) -> str:
+    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+
+
+def format_cost(usd: float, unpriced: int) -> str:
+    """What is not known shows as a question mark, never as nothing."""
+    if not unpriced:
+        return format_usd(usd)
+    return f"{format_usd(usd)} + ?" if usd else "$?"
+
+
+def format_tokens(count: int) -> str:
+    if count >= 1_000_000:
+        return f"{count / 1_000_000:.3g}M"
+    return f"{count / 1_000:.3g}k" if count >= 1_000 else str(count)
+
+
+def one_line(text: str, limit: int) -> str:
+    flat = " ".join(text[: limit * 8].split())
+    return flat if len(flat) <= limit else flat[: limit - 1].rstrip() + "…"
+
+
+def iso_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+
+
+def format_local_time(moment: float) -> str:
+    """By this machine's clock, with as much of the date as is needed."""
+    then, today = time.localtime(moment), time.localtime()
+    if then[:3] == today[:3]:
+        return time.strftime("%H:%M", then)
+    is_near = abs(moment - time.time()) < 150 * 86_400
+    return time.strftime(f"%a {then.tm_mday} %b {'' if is_near else '%Y '}%H:%M", then)
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from `90`, `90s`, `10m` or `1h30m`."""
+    units = {"": 1, "s": 1, "m": 60, "h": 3_600, "d": 86_400}
+    compact = "".join(text.lower().split())
+    if re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?[smhd])+", compact):
+        parts = re.findall(r"([\d.]+)([smhd]?)", compact)
+        if seconds := sum(float(number) * units[unit] for number, unit in parts):
+            return seconds
+    raise UsageError(f"{text!r} is not a length of time. Write it like 90s, 10m or 1h30m.")
+
+
+def escape_markdown(text: str) -> str:
+    """Outside text, to stand in Markdown as it is."""
+    return re.sub(r"[\\`*<\[|]|(?<!\w)_", r"\\\g<0>", text)
+
+
+def code_fence(text: str, language: str = "") -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

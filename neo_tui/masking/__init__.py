@@ -1,0 +1,1 @@
+"""Detect secrets in text and files, and replace them with masks."""

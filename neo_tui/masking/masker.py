@@ -1,0 +1,316 @@
+"""Replace secrets with masks, using the values found in the environment and in the workspace's
+configuration files.
+"""
+
+import json
+import os
+import re
+import threading
+import time
+from binascii import crc32
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+from urllib.parse import unquote
+
+from msgspec import Struct, structs
+
+from neo_tui.config.credentials import key_files
+from neo_tui.config.errors import UsageError
+from neo_tui.config.paths import Project, config_dir
+from neo_tui.masking.assignments import (
+    FileKind,
+    find_assignments,
+    find_unnamed_secrets,
+    is_secret_value,
+)
+from neo_tui.masking.patterns import (
+    URL_LOGIN,
+    SecretSpan,
+    find_by_context,
+    find_tokens,
+    is_distinctive,
+    is_dummy_value,
+    is_secret_variable,
+)
+from neo_tui.masking.scanner import MIN_FOLDERS_TO_WATCH, WorkspaceScanner
+from neo_tui.masking.secret_files import is_configuration, is_vault_name, may_hold_secrets
+
+MAX_FOLDERS = (
+    MIN_FOLDERS_TO_WATCH - 1
+)  # More would take inotify watches, in each of many processes.
+MAX_FILES = 300
+MAX_FILE_CHARACTERS = 100_000
+ALWAYS_CHECKED = 20  # files
+# File times are coarse, so a file this fresh can change again and keep its time.
+SETTLING_SECONDS = 0.1
+# After a search of the workspace, the next waits this many times as long as that one took.
+PAUSE_FACTOR = 30
+MAX_PAUSE_SECONDS = 1.0
+
+
+class EnvFileWatcher:
+    """A change in the working directory, or to a secret file, is noticed at once. The rest is
+    searched as often as costs little: every few milliseconds in a small project."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._folders = root, {root}
+        self._scanner = WorkspaceScanner(root, may_hold_secrets, MAX_FOLDERS)
+        self._read_ctimes: dict[Path, float | None] = {}  # when each had changed. None: too lately
+        self._checked: dict[Path, float | None] = {}
+        self._found: tuple[Path, ...] = ()
+        self._files: list[Path] = []
+        self._next_scan_at = 0.0
+
+    def always_check(self, folders: list[Path]) -> None:
+        if not self._folders.issuperset(folders):
+            self._folders, self._next_scan_at = self._folders.union(folders), 0
+
+    def changed(self) -> Iterator[tuple[str, str]]:
+        """Yield the path and the text of each file that is new or has changed."""
+        if time.monotonic() < self._next_scan_at and all(
+            _ctime(path) == when for path, when in self._checked.items()
+        ):
+            return
+        began = time.thread_time()
+        checked = {folder: _if_settled(_ctime(folder)) for folder in self._folders}
+        if (found := self._scanner.scan().secrets) != self._found:
+            self._found, self._files = found, self._select_files(found)
+        for path in self._files:
+            if (when := _ctime(path)) != self._read_ctimes.get(path):
+                self._read_ctimes[path] = _if_settled(when)
+                yield str(path.relative_to(self._root)), read_text_head(path)
+            if len(checked) <= ALWAYS_CHECKED and is_vault_name(path.name):
+                checked[path] = self._read_ctimes[path]
+        pause = min((time.thread_time() - began) * PAUSE_FACTOR, MAX_PAUSE_SECONDS)
+        self._checked, self._next_scan_at = checked, time.monotonic() + pause
+
+    def _select_files(self, found: tuple[Path, ...]) -> list[Path]:
+        """Secret files come first, and then the shallowest."""
+        files = [path for path in found if is_configuration(str(path.relative_to(self._root)))]
+        return sorted(files, key=lambda path: not is_vault_name(path.name))[:MAX_FILES]
+
+
+def _if_settled(changed_at: float) -> float | None:
+    return changed_at if abs(time.time() - changed_at) > SETTLING_SECONDS else None
+
+
+def _ctime(path: Path) -> float:
+    try:
+        return path.stat().st_ctime
+    except OSError:
+        return 0
+
+
+def read_text_head(path: Path) -> str:
+    with suppress(OSError):
+        if path.is_file():  # `.env` can be a virtual environment, or a password manager's pipe
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                return file.read(MAX_FILE_CHARACTERS)
+    return ""
+
+
+T = TypeVar("T")
+
+_MASK = re.compile(r"\[masked:([\w.-]+)#[0-9a-f]{4}\]")
+_MIN_SECRET_LENGTH = 4
+_SHORTEST_PIECE = 8
+# Where neo shortens a line, a command's output or a title. Each opens with fixed text, for speed.
+_CUTS = tuple(map(re.compile, (r" \[line cut\]", r"\n\[[\d,]+ \w+ left out\]\n", "…")))
+
+
+class _KnownSecrets:
+    """The secrets that this process has learned. What one masker learns, all of them mask."""
+
+    def __init__(self) -> None:
+        self.labels: dict[str, str] = {}  # by value
+        # These are too plain to mask except in their URL, or beside their name.
+        self.logins: set[str] = set()
+        self.pairs: set[tuple[str, str]] = set()
+        self.workspaces: dict[Path, EnvFileWatcher] = {}
+        self.reading = threading.Lock()
+
+
+@cache
+def _known_secrets(home: Path) -> _KnownSecrets:
+    """A program that uses the API may switch between several of neo's homes."""
+    return _KnownSecrets()
+
+
+class Masker:
+    """Masks the values that it knows to be secret, and whatever has a secret's shape or name."""
+
+    def __init__(self, project: Project | None, variables: Mapping[str, str] = os.environ) -> None:
+        """It learns from the configuration files under `place`. `variables` are those of the
+        machine on which commands run."""
+        self._known = _known_secrets(config_dir())
+        self._files: EnvFileWatcher | None = None
+        if project:
+            self._files = self._known.workspaces.setdefault(
+                project.root, EnvFileWatcher(project.root)
+            )
+            self._files.always_check(project.folders)
+        for file in key_files():
+            self.learn(read_text_head(file))
+        for name, value in dict.fromkeys([*os.environ.items(), *variables.items()]):
+            if is_secret_variable(name, value):
+                self.learn(value, name)
+            self._learn_logins(value)
+
+    def learn(self, value: str, label: str = "API_KEY") -> None:
+        for line in map(str.strip, value.splitlines()):
+            if is_distinctive(line) and not line.startswith("-----"):
+                for form in (line, json.dumps(line)[1:-1]):
+                    self._known.labels.setdefault(form, _to_label(label))
+
+    def mask(self, text: str) -> str:
+        return self.mask_all(text)
+
+    def mask_all(self, value: T, by_name: bool = True) -> T:
+        """Mask each text within lists, tuples, dictionaries and structs.
+
+        Without `by_name`, a value is not taken for a secret only because of the name beside it.
+        """
+        self._read_files()
+        return cast(T, self._mask_nested(value, by_name))
+
+    def holds_mask(self, text: str) -> bool:
+        return any(_find_masks(text))
+
+    def holds_secret(self, value: object) -> bool:
+        """Whether it holds a secret, or the mask of one."""
+        return self.holds_mask(str(self.mask_all(value)))
+
+    def refuse_secrets(self, value: object, what: str) -> None:
+        """For what is saved to be run later, and so would not work with a mask in it."""
+        if self.holds_secret(value):
+            raise UsageError(
+                f"{what} holds a secret, and would be saved. Put the secret in a variable, list "
+                "that under `sandbox.env` in your settings, and refer to it as $NAME."
+            )
+
+    def _mask_nested(self, value: Any, by_name: bool) -> Any:
+        match value:
+            case str() if len(value) >= _MIN_SECRET_LENGTH:
+                # A mask ends a word, which can reveal a token that was joined to the secret.
+                while (masked := _apply_masks(value, self._find_secrets(value, by_name))) != value:
+                    value = masked
+            case dict():
+                return {name: self._mask_entry(name, each, by_name) for name, each in value.items()}
+            case list() | tuple():
+                items = [self._mask_nested(each, by_name) for each in value]
+                if items != list(value):
+                    return getattr(value, "_make", type(value))(items)
+            case Struct():
+                fields = structs.asdict(value)
+                new = {name: self._mask_nested(each, by_name) for name, each in fields.items()}
+                if new != fields:
+                    return structs.replace(value, **new)
+        return value
+
+    def _mask_entry(self, name: object, value: object, by_name: bool) -> object:
+        masked = self._mask_nested(value, by_name)
+        is_named = by_name and isinstance(masked, str) and not self.holds_mask(masked)
+        if is_named and is_secret_value(str(name), masked):
+            return _mask_for(_to_label(str(name)))
+        return masked
+
+    def _read_files(self) -> None:
+        if self._files:
+            with self._known.reading:
+                for path, text in self._files.changed():
+                    self._learn_file(path, text)
+
+    def _learn_file(self, path: str, text: str) -> None:
+        source = FileKind.of(path)
+        for name, value, _, is_secret in find_assignments(text, source):
+            if is_secret:
+                self._known.pairs.add((name, value))
+                # In other files, a plain value is often also the name of a user or a database.
+                if not value.isdecimal() and (
+                    source is FileKind.VAULT or is_secret_value(name, value)
+                ):
+                    self.learn(value, name)
+        if source is FileKind.VAULT:
+            self._learn_logins(text)
+            for value in find_unnamed_secrets(path, text):
+                self.learn(value, "SECRET")
+
+    def _learn_logins(self, text: str) -> None:
+        for login in URL_LOGIN.finditer(text):
+            password = login["password"]
+            if password != login["user"] and not is_dummy_value(password):
+                self._known.logins.add(login[0])
+                self.learn(password, "URL_PASSWORD")
+                self.learn(unquote(password), "URL_PASSWORD")
+
+    def _find_secrets(self, text: str, by_name: bool) -> Iterator[SecretSpan]:
+        known, cuts = self._known, [cut.span() for each in _CUTS for cut in each.finditer(text)]
+        for value, label in known.labels.copy().items():  # another thread may be learning
+            end = 0
+            while (start := text.find(value, end)) >= 0:
+                end = start + len(value)
+                yield SecretSpan(start, end, label)
+            for cut in cuts:
+                yield from (SecretSpan(*piece, label) for piece in _find_pieces(text, value, *cut))
+        yield from find_tokens(text)
+        for login in URL_LOGIN.finditer(text):
+            if login[0] in known.logins or is_distinctive(unquote(login["password"])):
+                yield SecretSpan(*login.span("password"), "URL_PASSWORD")
+        yield from find_by_context(text)
+        if by_name:
+            for name, value, start, is_secret in find_assignments(text):
+                if (is_secret or (name, value) in known.pairs) and "[masked:" not in value:
+                    yield SecretSpan(start, start + len(value), _to_label(name))
+
+
+def masker_at(folder: str | None) -> Masker:
+    """Return a masker that is kept, since making one takes longer than masking a row."""
+    return _cached_masker(config_dir(), folder)
+
+
+@cache
+def _cached_masker(home: Path, folder: str | None) -> Masker:
+    with suppress(UsageError):  # The folder may be gone.
+        if folder:
+            return Masker(Project.at(Path(folder)))
+    return Masker(None)
+
+
+def _find_pieces(text: str, value: str, before: int, after: int) -> Iterator[tuple[int, int]]:
+    """Find a start of `value` that ends at `before`, and an end of it that starts at `after`."""
+    start = text.find(value[:_SHORTEST_PIECE], max(before - len(value), 0), before)
+    if start >= 0 and value.startswith(piece := text[start:before]) and is_distinctive(piece):
+        yield start, before
+    end = text.rfind(value[-_SHORTEST_PIECE:], after, after + len(value)) + _SHORTEST_PIECE
+    if end - after >= _SHORTEST_PIECE and value.endswith(text[after:end]):
+        yield after, end
+
+
+def _to_label(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name)
+
+
+def _mask_for(label: str) -> str:
+    """The check digits tell a real mask, from any process, from a text that speaks of masks."""
+    return f"[masked:{label}#{crc32(label.encode()) & 0xFFFF:04x}]"
+
+
+def _find_masks(text: str) -> Iterator[re.Match[str]]:
+    return (match for match in _MASK.finditer(text) if match[0] == _mask_for(match[1]))
+
+
+def _apply_masks(text: str, found: Iterable[SecretSpan]) -> str:
+    """Spans that overlap share the first one's mask. Masks that are there already stay."""
+    masks = [(start, end, _mask_for(label)) for start, end, label in found]
+    if not masks:
+        return text
+    masks = [(*match.span(), match[0]) for match in _find_masks(text)] + masks
+    pieces, covered = [], 0
+    for start, end, mask in sorted(masks, key=lambda mask: (mask[0], -mask[1])):
+        if start >= covered:
+            pieces += [text[covered:start], mask]
+        covered = max(covered, end)
+    return "".join([*pieces, text[covered:]])

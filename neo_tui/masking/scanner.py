@@ -1,0 +1,137 @@
+"""Find a workspace's secret files and control files, quickly enough to do so for every command."""
+
+import os
+import stat
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from msgspec import Struct
+
+from neo_tui.config.inotify import InotifyWatcher
+from neo_tui.masking.secret_files import is_secret_name
+
+# What is written here decides which programs git and neo run.
+CONTROL_NAMES = (".git", ".neo", "neo.yaml")
+MAX_FOLDERS = 10_000  # the shallowest ones
+MIN_FOLDERS_TO_WATCH = 1_000  # folders; fewer are quick enough to look over every time
+SETTLED_NANOSECONDS = 2 * 10**9  # Within one tick of its clock, a folder may change unseen.
+
+_OWNER_ACCESS = stat.S_IRUSR | stat.S_IXUSR
+# Huge, and the keys in them are public: a bundle of root certificates, a library's fixtures.
+_DEPENDENCIES = {
+    *("node_modules", "site-packages", "__pycache__", "target", "Pods"),
+    *(".venv", "venv", ".tox", ".nox", ".mypy_cache", ".ruff_cache", ".gradle", ".next"),
+}
+
+
+class ScanResult(Struct, frozen=True):
+    secrets: tuple[Path, ...]  # the shallowest first
+    controls: frozenset[tuple[Path, int]]  # each `.git`, `.neo` and `neo.yaml`, with its inode
+    inaccessible: tuple[Path, ...] = ()  # see `is_shut`
+
+
+class _Listing(Struct, frozen=True):
+    changed: int | None  # None: too lately to go by
+    folders: list[bytes]
+    secrets: list[Path]
+    controls: list[tuple[Path, int]]
+    is_shut: bool = False
+
+
+class WorkspaceScanner:
+    """Lists again only the folders that have changed."""
+
+    def __init__(
+        self, root: Path, wanted: Callable[[str], bool] = is_secret_name, limit: int | None = None
+    ) -> None:
+        """`wanted` says by its name whether a file is secret. `limit` counts folders."""
+        self._is_secret, self._limit = wanted, limit or MAX_FOLDERS
+        self._root, self._inode = bytes(root), 0
+        self._listings: dict[bytes, _Listing] = {}
+        self._found: ScanResult | None = None
+        self._watch, self._lock = InotifyWatcher(), threading.Lock()
+
+    def scan(self) -> ScanResult:
+        with self._lock:
+            self._watch.read_events()
+            was, self._inode = self._inode, _inode_of(self._root)
+            if was != self._inode:  # No event tells that a folder above it was replaced.
+                self._watch.unchanged.clear()
+            for folder in self._listings.keys() - self._watch.unchanged:
+                self._scan_folder(folder)
+            self._found = self._found or self._collect()
+            if not was and len(self._listings) >= MIN_FOLDERS_TO_WATCH:
+                self._watch.start(len(self._listings))
+            return self._found
+
+    def close(self) -> None:
+        with self._lock:
+            self._watch.stop()
+
+    def _collect(self) -> ScanResult:
+        listings, folders = {}, [self._root]
+        for folder in islice(folders, self._limit):  # The list grows as it is read.
+            listings[folder] = listing = self._listings.get(folder) or self._scan_folder(folder)
+            folders += listing.folders
+        self._listings = listings
+        return ScanResult(
+            tuple(path for listing in listings.values() for path in listing.secrets),
+            frozenset(each for listing in listings.values() for each in listing.controls),
+            tuple(Path(os.fsdecode(name)) for name, each in listings.items() if each.is_shut),
+        )
+
+    def _scan_folder(self, folder: bytes) -> _Listing:
+        if self._watch.is_active:
+            with suppress(OSError):  # Unwatched, it is looked at each time.
+                opened = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                self._watch.add(folder, opened)
+                os.close(opened)
+        try:
+            status = os.lstat(folder)
+            changed, shut = status.st_ctime_ns, is_inaccessible(status)
+        except OSError:
+            changed, shut = 0, False
+        listing = self._listings.get(folder)
+        if listing is None or listing.changed != changed:
+            listing = _list_folder(os.fsdecode(folder), self._is_secret, changed, shut)
+            self._listings[folder], self._found = listing, None
+        return listing
+
+
+def secret_files_in(folder: Path) -> list[Path]:
+    return _list_folder(str(folder), is_secret_name, 0).secrets
+
+
+def _inode_of(folder: bytes) -> int:
+    try:
+        return os.lstat(folder).st_ino
+    except OSError:
+        return 0
+
+
+def is_inaccessible(folder: os.stat_result) -> bool:
+    """Its mode keeps neo out, but a command could change that."""
+    return folder.st_mode & _OWNER_ACCESS != _OWNER_ACCESS and folder.st_uid == os.geteuid()
+
+
+def _list_folder(
+    folder: str, wanted: Callable[[str], bool], changed: int, shut: bool = False
+) -> _Listing:
+    settled = time.time_ns() - changed > SETTLED_NANOSECONDS
+    listing = _Listing(changed if settled else None, [], [], [], shut)
+    if shut:
+        return listing
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.casefold() in CONTROL_NAMES:
+                listing.controls.append((Path(entry.path), entry.inode()))
+            elif entry.is_dir(follow_symlinks=False):
+                if entry.name not in _DEPENDENCIES:
+                    listing.folders.append(os.fsencode(entry.path))
+            elif wanted(entry.name):
+                listing.secrets.append(Path(entry.path))
+    return listing

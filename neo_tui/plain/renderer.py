@@ -1,0 +1,234 @@
+"""Render a chat's events and questions as whole lines of plain text."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from textwrap import indent
+
+from neo_tui.agent.events import Retrying, TextDelta
+from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult
+from neo_tui.chat.events import ChatEvent, ChatStatus, CommandReply, SessionOpened
+from neo_tui.chat.format import receipt_details, receipt_headline
+from neo_tui.config.format import format_tokens, one_line, pluralize
+from neo_tui.config.paths import abbreviate
+from neo_tui.session.call_display import (
+    TOOLS_SHOWN_ELSEWHERE,
+    find_web_searches,
+    format_call_title,
+    format_tool_name,
+)
+from neo_tui.session.entries import (
+    ChecklistUpdated,
+    Compacted,
+    Entry,
+    Receipt,
+    ReviewReport,
+    UserShellCommand,
+)
+from neo_tui.session.events import Alert, SavedEntry, Waiting
+from neo_tui.session.questions import Question
+from neo_tui.workflow.checklist import Checklist
+
+MAX_LISTED_ITEMS = 200
+_MARKUP = re.compile(r"\\([\\`*<\[|_])|\*\*|[█▏]")
+
+
+def format_entry(entry: Entry) -> str:
+    """For what stands between the messages. An entry that the screen does not show has none."""
+    match entry:
+        case ReviewReport(findings):
+            lines = [f"{pluralize(len(findings), 'finding')}."]
+            for found in findings:
+                lines += [f"  {found.severity}, {found.file}:{found.line}: {found.title}"]
+                lines += [indent(found.detail, "    ")] * bool(found.detail)
+            return "\n".join(lines)
+        case UserShellCommand(command, output, status):
+            ending = "stopped" if status is None else f"exit status {status}"
+            return f"{output.rstrip()}\nRan {command}: {ending}.".lstrip("\n")
+        case Receipt():
+            details = receipt_details(entry).replace(" · ", ", ")
+            name = receipt_headline(entry)
+            done = " done" * (entry.outcome == "completed" and bool(entry.label))
+            return f"{name}{done}: {details}. {entry.reason}".rstrip()
+        case Compacted():
+            return f"Compacted the conversation from {format_tokens(entry.tokens_before)} tokens."
+    return getattr(entry, "text", "")
+
+
+def format_checklist(checklist: Checklist, earlier: Checklist) -> str:
+    """Only the steps that have changed, since each line is read aloud."""
+    heard = set(enumerate(earlier.steps, 1))
+    lines = [
+        f"  {number}. {step.status}: {step.text}"
+        for number, step in enumerate(checklist.steps, 1)
+        if (number, step) not in heard
+    ]
+    return "\n".join([f"Checklist, {checklist.done} of {len(checklist.steps)} done.", *lines])
+
+
+def format_question(question: Question) -> str:
+    action = (question.path, question.command, question.diff, question.note)
+    lines = [f"Question: {question.title}"]
+    if question.ticks:
+        items = question.ticks.items
+        lines += [
+            f"    item {number}: {item}" for number, item in enumerate(items[:MAX_LISTED_ITEMS], 1)
+        ]
+        if len(items) > MAX_LISTED_ITEMS:
+            lines.append(f"    and {len(items) - MAX_LISTED_ITEMS:,} more")
+        lines.append("    To untick items, type -2, -2 5-9, -some/text or -*. A + ticks them.")
+    lines += [indent(part.rstrip("\n"), "    ") for part in action if part]
+    lines += [f"  {number}. {option}" for number, option in enumerate(question.options, 1)]
+    return "\n".join(lines)
+
+
+def format_answer_hint(question: Question) -> str:
+    if not question.options:
+        return "Type your answer."
+    choice = "a number, y or n" if question.yes_or_no else "a number"
+    return f"Type {choice}, or {'your own words' if question.takes_words else 'Enter to skip'}."
+
+
+def strip_markdown(markdown: str) -> str:
+    """For neo's own Markdown. A table's row names its columns, since a listener cannot look up."""
+    return "\n".join(_plain_lines(markdown))
+
+
+def _plain_lines(markdown: str) -> Iterator[str]:
+    fence, columns = "", list[str]()
+    for line in markdown.split("\n"):
+        if fence:
+            fence = "" if line == fence else fence
+            yield from [f"    {line}"] * bool(fence)
+        elif opening := re.match("`{3,}", line):
+            fence = opening[0]
+        elif not line.startswith("|"):
+            columns = []
+            yield _MARKUP.sub(r"\1", line)
+        elif line.strip("|-: "):
+            cells = [_MARKUP.sub(r"\1", cell).strip() for cell in re.split(r"(?<!\\)\|", line)[1:]]
+            if columns:
+                pairs = zip(columns[1:], cells[1:], strict=False)
+                yield f"{cells[0]}: " + ", ".join(f"{name} {cell}" for name, cell in pairs if cell)
+            columns = columns or cells
+
+
+DIFF_LINES = 80
+FAILURE_LINES = 12
+REPLAYED_PROMPTS = 2  # Every line of a resumed session is read aloud.
+
+
+class LineRenderer:
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self.status = ChatStatus()
+        self._print_line = say
+        self._cwd, self._checklist = Path(), Checklist()
+        self._titles: dict[str, str] = {}  # of the calls that await a result
+        self._partial_line: list[str] = []  # the pieces of a line that is still arriving
+        self._streamed = self._in_turn = False
+
+    def on_event(self, event: ChatEvent) -> None:
+        match event:
+            case TextDelta(text):
+                self._stream(text)
+            case Retrying(reason, attempt, attempts):
+                again = " The reply starts again." * self._end_stream()
+                self._print_line(f"{reason} Try {attempt} of {attempts} follows.{again}")
+            case SavedEntry(entry=Prompt(typed=typed)) if self._in_turn:
+                self._print_line(f"Delivered: {one_line(typed, 60)}")
+            case SavedEntry(entry=Prompt()):
+                self._in_turn = True
+                self._print_line("Working.")
+            case SavedEntry(entry=entry):
+                self._print_entry(entry)
+            case SessionOpened():
+                self._print_opened(event)
+            case ChatStatus():
+                self._print_status_changes(self.status, event)
+                self.status = event
+            case Waiting(reason):
+                self._print_line(reason)
+            case Alert(text):
+                self._print_line(f"Warning: {text}")
+            case CommandReply(text):
+                self._print_line(strip_markdown(text))
+
+    def _print_opened(self, opened: SessionOpened) -> None:
+        self._cwd, tail = opened.launch.config.project.cwd, opened.tail
+        self._checklist = Checklist()
+        self._print_line(f"{'Resumed a' if tail else 'New'} session in {abbreviate(self._cwd)}.")
+        prompts = [index for index, each in enumerate(tail) if isinstance(each.entry, Prompt)]
+        if len(prompts) > REPLAYED_PROMPTS:
+            tail = tail[prompts[-REPLAYED_PROMPTS] :]
+        if tail and tail[0].position:
+            self._print_line("Earlier messages are not shown.")
+        for each in tail:
+            self._print_entry(each.entry)
+
+    def _print_status_changes(self, old: ChatStatus, new: ChatStatus) -> None:
+        if new.model != old.model and not (old.model and new.session_id == old.session_id != ""):
+            self._print_line(
+                f"The model is {new.model}."
+            )  # A saved session has a notice for a change.
+        if new.read_only != old.read_only:
+            self._print_line("Read-only: edits will ask." if new.read_only else "Writable again.")
+        if new.decisions > old.decisions:
+            self._print_line(f"{pluralize(new.decisions, 'decision')} to make: see /inbox.")
+
+    def _print_entry(self, entry: Entry) -> None:
+        match entry:
+            case Prompt(typed=typed):
+                if typed:
+                    self._print_line(f"You: {typed}")
+            case Reply():
+                if not self._end_stream() and entry.text.strip():
+                    self._print_line(entry.text.rstrip())
+                for call, result in find_web_searches(entry):
+                    self._print_call(call)
+                    self._print_result(result)
+                for call in entry.calls:
+                    self._print_call(call)
+            case ToolResult():
+                self._print_result(entry)
+            case ChecklistUpdated(checklist):
+                self._print_line(format_checklist(checklist, self._checklist))
+                self._checklist = checklist
+            case _ if words := format_entry(entry):
+                if isinstance(entry, Receipt):
+                    self._end_stream()
+                    self._in_turn = False
+                self._print_line(words)
+
+    def _print_call(self, call: ToolCall) -> None:
+        self._titles[call.id] = format_call_title(call, self._cwd).replace(" · ", ", ")
+        if call.name not in TOOLS_SHOWN_ELSEWHERE:
+            self._print_line(f"Tool: {self._titles[call.id]}")
+
+    def _print_result(self, result: ToolResult) -> None:
+        title = self._titles.pop(result.call_id, format_tool_name(result.tool))
+        if result.failed and result.summary != "interrupted":
+            lines = result.text.rstrip().split("\n")
+            cut = f" The last {FAILURE_LINES} lines:" * (len(lines) > FAILURE_LINES)
+            self._print_line(
+                f"Failed: {title}.{cut}\n" + indent("\n".join(lines[-FAILURE_LINES:]), "    ")
+            )
+        elif result.diff:
+            lines = result.diff.rstrip("\n").split("\n")
+            more = len(lines) - DIFF_LINES
+            shown = lines[:DIFF_LINES] + [f"and {pluralize(more, 'more line')}"] * (more > 0)
+            self._print_line(f"Changed: {title}\n" + indent("\n".join(shown), "    "))
+
+    def _stream(self, text: str) -> None:
+        self._streamed = True
+        ended, newline, rest = text.rpartition("\n")
+        if newline:
+            self._print_line("".join([*self._partial_line, ended]).removesuffix("\r"))
+            self._partial_line.clear()
+        self._partial_line.append(rest)
+
+    def _end_stream(self) -> bool:
+        """Whether any text had arrived."""
+        if rest := "".join(self._partial_line):
+            self._print_line(rest)
+        streamed, self._streamed, self._partial_line = self._streamed, False, []
+        return streamed

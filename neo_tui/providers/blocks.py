@@ -1,0 +1,116 @@
+"""Store a reply's content blocks with their origin, and send provider-specific ones back only to
+that provider.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from neo_tui.agent.messages import (
+    ContentBlock,
+    Reply,
+    Usage,
+    join_cited_text,
+    replace_surrogates,
+    text_block,
+)
+from neo_tui.agent.protocols import ModelRequest
+from neo_tui.config.providers import PROVIDERS
+from neo_tui.providers.models import Model
+
+# MERGED: Send what only one provider can read back to that provider, and to no other.
+#
+# A stored block names its `origin`, unless that is Anthropic, whose format all are stored in.
+# Under `echo` is whatever else its maker wants back with it.
+T = TypeVar("T")
+ApiMessage = dict[str, Any]
+
+
+def tag_with_origin(content: list[ContentBlock], model: Model) -> list[ContentBlock]:
+    origin = _origin(model)
+    if origin != "anthropic":
+        content = [{**block, "origin": origin} for block in content]
+    return replace_surrogates(content)
+
+
+def translate_messages(
+    request: ModelRequest, model: Model, convert: Callable[[ApiMessage], list[T]]
+) -> list[T]:
+    """The messages as this model gets them. Only those since the last request are worked on."""
+    origin = _origin(model)
+
+    def of(turns: Iterable[ApiMessage]) -> list[T]:
+        readable = (_readable_by(origin, turn) for turn in turns)
+        return [item for turn in readable if turn["content"] for item in convert(turn)]
+
+    done, settled = request.memo.get(origin, (0, []))
+    settled += of(request.messages[done:-1])
+    request.memo[origin] = len(request.messages) - 1, settled
+    return [*settled, *of(request.messages[-1:])]
+
+
+def _readable_by(origin: str, turn: ApiMessage) -> ApiMessage:
+    """Of another's reply, only the words and the calls remain."""
+    if turn["role"] == "user":
+        return turn
+    blocks = turn["content"]
+    if all(block.get("origin", "anthropic") != origin for block in blocks):
+        blocks = join_cited_text(blocks)
+    return {
+        **turn,
+        "content": [kept for block in blocks if (kept := _translate_block(origin, block))],
+    }
+
+
+def _origin(model: Model) -> str:
+    """One server of OpenAI's kind may stand for many makers, so there the model counts too."""
+    if PROVIDERS[model.provider].sdk == "openai":
+        return f"{model.provider}/{model.id}"
+    return model.provider
+
+
+def _translate_block(origin: str, block: ContentBlock) -> ContentBlock | None:
+    if block.get("origin", "anthropic") == origin:
+        return {key: value for key, value in block.items() if key != "origin"}
+    if block["type"] == "tool_use":
+        return {key: block[key] for key in ("type", "id", "name", "input")}
+    return text_block(block["text"]) if block["type"] == "text" else None
+
+
+_TRUNCATED_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
+
+
+def build_reply(
+    content: list[ContentBlock],
+    model: Model,
+    stop_reason: str,
+    usage: Usage,
+    cost: float | None = None,
+) -> Reply:
+    """A call's arguments come as text, under `partial_json`."""
+    garbled, ids = [], set()
+    for block in content:
+        if block["type"] == "tool_use":
+            while block["id"] in ids:  # Or every such call would get the first one's result.
+                block["id"] += "_"
+            ids.add(block["id"])
+        cut_off = block is content[-1] and stop_reason in _TRUNCATED_STOP_REASONS
+        if "partial_json" in block or block["type"] == "tool_use":
+            arguments = _parse_arguments(block)
+            block["input"] = arguments or {}
+            if arguments is None or cut_off:
+                garbled.append(block["id"])
+        if block["type"] == "tool_use" and stop_reason == "end_turn":
+            stop_reason = "tool_use"  # Not every server says so.
+    return Reply(
+        tag_with_origin(content, model), model.id, stop_reason, usage, cost, tuple(garbled)
+    )
+
+
+def _parse_arguments(block: ContentBlock) -> dict[str, Any] | None:
+    source = block.pop("partial_json", "")
+    try:
+        arguments = json.loads(source) if source.strip() else block.get("input") or {}
+    except ValueError:
+        return None
+    return arguments if isinstance(arguments, dict) else None

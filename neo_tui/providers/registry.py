@@ -1,0 +1,136 @@
+"""The way to the models, shared by a chat and its subagents."""
+
+import asyncio
+import re
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from neo_tui.agent.protocols import Provider, ProviderError
+from neo_tui.config.credentials import key_variable, provider_of_model
+from neo_tui.config.providers import CLOUD_PROVIDERS, MODEL_ALIASES, PROVIDERS
+from neo_tui.config.settings import Settings
+from neo_tui.providers.anthropic import AnthropicProvider
+from neo_tui.providers.connection import ProviderConnection
+from neo_tui.providers.models import Model
+from neo_tui.providers.openai_chat import ChatCompletionsProvider
+from neo_tui.providers.openai_responses import ResponsesProvider
+
+MAX_WEB_SEARCHES = 5  # in one request
+MAX_LISTED_MODELS = 20  # models of one server
+_OPENAI_MODEL_ID = re.compile(r"gpt-\d|o\d")
+
+
+class ProviderRegistry:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.connections = {
+            name: ProviderConnection(settings.base_url if name == settings.provider else None, name)
+            for name in PROVIDERS
+        }
+
+    @property
+    def needs_key(self) -> bool:
+        """For the model that the settings name."""
+        return self.missing_key(self._settings.model) is not None
+
+    def missing_key(self, name: str) -> str | None:
+        """What to tell the person, if this model cannot be reached without a key."""
+        provider, _ = self._split_name(name)
+        if not self.connections[provider].needs_key:
+            return None
+        server = f", or a local server in {PROVIDERS[provider].url_variable}"
+        local = server if provider in ("anthropic", "openai") else ""
+        return f"neo needs a model: a key in {key_variable(provider)}{local}."
+
+    def model(self, name: str, lead: Model | None = None) -> Model:
+        """An agent's `opus` or `sonnet` stays with the provider of the `lead` that it works for."""
+        provider, id = self._split_name(name)
+        if lead and name.lower() in MODEL_ALIASES:
+            provider = lead.provider
+            if provider == "anthropic" and not lead.is_claude:
+                return lead
+        if id.lower() in MODEL_ALIASES and self._is_self_hosted(provider):
+            if lead and lead.provider == provider:
+                return lead
+            configured, configured_id = self._split_name(self._settings.model)
+            id = configured_id if configured == provider else id
+        model, connection = Model.named(id, provider), self.connections[provider]
+        compatible = self._is_self_hosted(provider) and not _OPENAI_MODEL_ID.match(model.id)
+        searches = self._settings.web_search and PROVIDERS[provider].searches and not compatible
+        return replace(
+            model,
+            compatible=compatible,
+            # A local Ollama passes a model named so on to its paid service.
+            free=provider == "ollama" and connection.is_loopback and not id.endswith("cloud"),
+            searches=MAX_WEB_SEARCHES if searches else 0,
+        )
+
+    def provider(self, model: Model) -> Provider:
+        parts = self.connections[model.provider], model, self._settings.effort
+        if PROVIDERS[model.provider].sdk == "anthropic":
+            return AnthropicProvider(*parts)
+        if model.provider == "openai" and not model.compatible:
+            return ResponsesProvider(*parts)
+        return ChatCompletionsProvider(*parts)
+
+    def window(self, model: str | Model) -> int | None:
+        model = self.model(model) if isinstance(model, str) else model
+        return self._settings.context_window or model.pricing.window
+
+    async def available_models(self) -> list[str]:
+        """Names for `/model`, the configured provider's first."""
+        providers = dict.fromkeys([self._settings.provider, *PROVIDERS])
+        offers = await asyncio.gather(*map(self._list_models, providers))
+        return [name for offer in offers for name in offer]
+
+    async def local_models(self) -> list[str]:
+        return await self._list_models("ollama")
+
+    def name(self, provider: str, id: str) -> str:
+        """The shortest name that means this provider's model."""
+        names = (id, f"{provider}/{id}", f"{provider}:{id}")
+        return next(name for name in names if self._split_name(name) == (provider, id))
+
+    async def warm_up(self, name: str) -> None:
+        model = self.model(name)
+        with suppress(ProviderError):  # The first request reports it.
+            await self.connections[model.provider].client()
+        await asyncio.to_thread(lambda: model.pricing)
+
+    async def close(self) -> None:
+        for connection in self.connections.values():
+            await connection.close()
+
+    def _split_name(self, name: str) -> tuple[str, str]:
+        configured, provider = self._settings.provider, provider_of_model(name)
+        if not provider or self._is_configured_id(name):
+            return configured, name
+        return provider, name[len(provider) + 1 :]
+
+    def _is_configured_id(self, name: str) -> bool:
+        """Some ids open with their maker's name, which is also that of a provider."""
+        if self._settings.provider == "openrouter":
+            return bool(re.fullmatch(r"(anthropic|openai|openrouter)/[^/]+", name))
+        is_compatible = self._settings.provider == "openai" and self.connections["openai"].is_custom
+        return is_compatible and name.startswith("openai/")
+
+    def _is_self_hosted(self, provider: str) -> bool:
+        return provider == "ollama" or (
+            provider == "openai" and self.connections[provider].is_custom
+        )
+
+    async def _list_models(self, provider: str) -> list[str]:
+        if self._is_self_hosted(provider):
+            ids = (await self.connections[provider].list_models())[:MAX_LISTED_MODELS]
+        elif provider == self._settings.provider:
+            ids = list(
+                MODEL_ALIASES
+                if PROVIDERS[provider].sdk == "anthropic"
+                else PROVIDERS[provider].tiers
+            )
+        elif provider in CLOUD_PROVIDERS or self.connections[provider].needs_key:
+            ids = []  # Only a request would show whether a cloud lets the user in.
+        else:
+            ids = list(PROVIDERS[provider].tiers)
+        return [self.name(provider, id) for id in ids]

@@ -1,0 +1,159 @@
+"""Run the checks on what will be merged, and note which files neo's own commands make.
+
+All that is in the clone but not in the run's commits is moved aside for the checks, unless the
+setup or a build made it. Each step is saved first, so `settle` can finish after a crash.
+"""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import delete_folder
+from neo_tui.repo.git import encode_nul_separated
+from neo_tui.runs.clone.clone import (
+    Clone,
+    FileCreator,
+    FileInventory,
+    is_inside_clone,
+    read_stamp,
+    state_folder,
+)
+from neo_tui.runs.clone.sources import SourceRepository, find_missing_objects, open_git_dir
+from neo_tui.runs.clone.trees import is_on_disk
+
+
+class HiddenFiles(NamedTuple):
+    names: list[str]
+    needs_setup: bool  # the agent has changed files that the setup made
+
+
+def begin_tracking(clone: Clone, maker: FileCreator) -> None:
+    """Note the files as they are, before `maker`'s commands run."""
+    inventory = FileInventory.load(clone.folder)
+    inventory.running, inventory.before = maker, clone.unstaged_files()
+    inventory.save(clone.folder)
+
+
+def end_tracking(clone: Clone) -> None:
+    """Record the files that have changed since `begin` as made by those commands."""
+    inventory = FileInventory.load(clone.folder)
+    if not (maker := inventory.running):
+        return
+    now = clone.unstaged_files()
+    written = {name for name, stamp in now.items() if inventory.before.get(name) != stamp}
+    if maker == "command":  # What a pipeline's command writes is work, unless git ignores it.
+        written -= clone.uncommitted("all")
+    new = written.difference(inventory.aside)
+    inventory.made |= {name: (maker, now[name]) for name in new}
+    inventory.running, inventory.before = None, {}
+    inventory.save(clone.folder)
+
+
+def hide_uncommitted(clone: Clone, tip: str) -> HiddenFiles:
+    """Make the clone's files those of `tip`, with what the setup, `runs.copy` and builds made."""
+    folder, inventory = clone.folder, FileInventory.load(clone.folder)
+    loose = clone.unstaged_files()
+    given = {name for name, stamp in loose.items() if inventory.is_for_checks(name, stamp)}
+    names, restores = loose.keys() - given, []
+    for part in clone.checkouts():
+        git, commit = clone.git(part.path), _commit_to_merge(clone, part, tip)
+        git.run("update-index", "-q", "--refresh", may_miss=True)  # or a mere `touch` would count
+        options = ("--name-status", "--ignore-submodules=all", commit, "--")
+        records = git.records("diff-index", *options)
+        kinds = dict(zip(records[1::2], records[::2], strict=True))
+        whole = {n: path for n in kinds if (path := str(Path(part.path, n))) not in given}
+        names.update(whole.values())
+        restores.append((git, commit, [name for name in whole if kinds[name] != "A"]))
+    inventory.aside = sorted(
+        n for n in names if is_inside_clone(folder, n) and is_on_disk(folder / n)
+    )
+    inventory.deleted = sorted(name for name in names if not os.path.lexists(folder / name))
+    inventory.save(folder)
+
+    makers = {name: inventory.made[name][0] for name in inventory.aside if name in inventory.made}
+    with _translate_os_errors():
+        for name in inventory.aside:
+            _hidden_path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).rename(_hidden_path(folder, name))
+            if makers.get(name) == "copy" and is_on_disk(original := clone.start.git.folder / name):
+                shutil.copy2(original, folder / name, follow_symlinks=False)
+    for git, commit, tracked in restores:
+        if literal := encode_nul_separated(f":(literal){name}" for name in tracked):
+            from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
+            git.run("restore", f"--source={commit}", *from_stdin, stdin=literal)
+    return HiddenFiles(inventory.aside, "setup" in makers.values())
+
+
+def restore_hidden(clone: Clone) -> None:
+    """End any commands under way, and put back what was set aside. It can be repeated.
+
+    A file stops counting as the agent's if the setup or a check made it again byte for byte.
+    """
+    end_tracking(clone)
+    inventory = FileInventory.load(folder := clone.folder)
+    if not (inventory.aside or inventory.deleted):
+        return
+    with _translate_os_errors():
+        for name in inventory.deleted:
+            if is_inside_clone(folder, name) and is_on_disk(folder / name):
+                (folder / name).unlink()
+        for name in inventory.aside:
+            if not os.path.lexists(kept := _hidden_path(folder, name)):
+                continue
+            if _are_equal(kept, folder / name):
+                maker = inventory.made[name][0] if name in inventory.made else "checks"
+                inventory.made[name] = (maker, read_stamp(kept))
+            _clear_path(folder, name)
+            kept.replace(folder / name)
+    inventory.aside, inventory.deleted = [], []
+    inventory.save(folder)
+    delete_folder(_hidden_path(folder, ""))
+
+
+def _commit_to_merge(clone: Clone, part: SourceRepository, tip: str) -> str:
+    """A submodule's new commit counts only if the user has it, or can fetch it."""
+    if not part.path:
+        return tip
+    assert part.source
+    git = clone.git(part.path)
+    found = clone.git().lines("rev-parse", "-q", "--verify", f"{tip}:{part.path}", may_miss=True)
+    if not found or find_missing_objects(git, found):
+        return part.commit
+    is_published = git.run("for-each-ref", f"--contains={found[0]}", "refs/remotes/")
+    return (
+        found[0]
+        if is_published or not find_missing_objects(open_git_dir(part.source), found)
+        else part.commit
+    )
+
+
+def _hidden_path(clone: Path, name: str) -> Path:
+    return state_folder(clone) / "aside" / name
+
+
+def _are_equal(one: Path, other: Path) -> bool:
+    are_plain = all(is_on_disk(path) and not path.is_symlink() for path in (one, other))
+    return are_plain and filecmp.cmp(one, other, shallow=False)
+
+
+def _clear_path(clone: Path, name: str) -> None:
+    """Remove what a check has put in a file's way. A link could lead out of the clone."""
+    for parent in reversed(Path(name).parents[:-1]):
+        if is_on_disk(folder := clone / parent):
+            folder.unlink()
+        folder.mkdir(exist_ok=True)
+    if not is_on_disk(clone / name):
+        delete_folder(clone / name)
+
+
+@contextmanager
+def _translate_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NeoError(f"Cannot move {error.filename} for the checks: {error.strerror}.") from None

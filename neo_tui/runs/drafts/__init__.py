@@ -1,1 +1,0 @@
-"""The review of a pull request while it is the person's to edit, and not yet on GitHub."""

@@ -1,0 +1,290 @@
+"""Execute a pipeline's steps in its worker, replaying saved outputs after a crash, and deliver its
+branch.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from msgspec.structs import replace
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.format import one_line
+from neo_tui.journal.decisions import list_decisions
+from neo_tui.runs.delivery import deliver, record_result, summarize_work
+from neo_tui.runs.pipeline.context import PipelineContext, StepPaused
+from neo_tui.runs.pipeline.definition import MAX_ITEMS, PipelineStep, Repeat, bind_arguments
+from neo_tui.runs.pipeline.outputs import build_pipeline_output
+from neo_tui.runs.pipeline.progress import ProgressReport
+from neo_tui.runs.pipeline.state import StepOutput, StepPath
+from neo_tui.runs.pipeline.steps import StepRunner, ask_user
+from neo_tui.runs.pipeline.templates import (
+    Scope,
+    evaluate,
+    format_value,
+    render_template,
+    render_value,
+)
+from neo_tui.runs.report import MAX_OUTPUT_CHARACTERS, TRUNCATION_MARK
+from neo_tui.runs.slots import POLL_SECONDS
+from neo_tui.runs.spec import read_spec
+from neo_tui.runs.store import (
+    BLOCKING_DECISIONS,
+    RunStatus,
+    add_run_notes,
+    find_run,
+    requested_status,
+    set_status,
+)
+from neo_tui.store.database import Database, transaction
+
+# MERGED: Walk a pipeline's steps. After a crash the walk starts again at the top: a step that had ended
+# gives its saved value at once, so the same turns are taken and nothing is done twice.
+MAX_EXECUTED_STEPS = 1_000  # steps, with every round and item counted
+TITLE_LENGTH = 60
+_DONE = {"status": "done"}
+
+
+class PipelineExecutor:
+    def __init__(
+        self, context: PipelineContext, story: ProgressReport, children: StepRunner
+    ) -> None:
+        self._context, self._progress, self._step_runner = context, story, children
+        self._outputs: dict[tuple[int, ...], StepOutput] = {}
+
+    @property
+    def checks(self) -> list[Any]:
+        """The latest outcome of each command that was run."""
+        ran = (check for value in self._list_outputs() for check in value.get("checks", ()))
+        return list({check["command"]: check for check in ran}.values())
+
+    async def run_pipeline(
+        self, name: str, goal: str, args: Mapping[str, str], step_path: StepPath
+    ) -> StepOutput:
+        pipeline, spec = self._context.blueprint.pipelines[name], self._context.spec
+        if not (began := self._context.step_store.value(key := f"{step_path.key}@base")):
+            self._context.step_store.end(key, began := {"base": spec.start.tip()})
+        scope = began | {"goal": goal, "branch": spec.start.branch, "facts": spec.order.facts}
+        scope |= {"args": bind_arguments(name, pipeline.args, args), "steps": {}}
+        ended = await self._run_group(pipeline.steps, scope, step_path)
+        told = [value for value in self._list_outputs(step_path) if "summary" in value]
+        told.sort(
+            key=lambda value: "exit_status" not in value
+        )  # An agent says more than a command.
+        summaries = [value["summary"] for value in told]
+        return build_pipeline_output(pipeline, scope | {"steps": ended}, "".join(summaries[-1:]))
+
+    def _list_outputs(self, step_path: StepPath = StepPath()) -> list[StepOutput]:  # noqa: B008
+        orders = (
+            order
+            for order in sorted(self._outputs)
+            if order[: len(step_path.order)] == step_path.order
+        )
+        return [self._outputs[order] for order in orders]
+
+    async def _run_group(
+        self, steps: Mapping[str, PipelineStep], scope: Scope, step_path: StepPath
+    ) -> StepOutput:
+        """Each step starts once those that it needs have ended, and sees only their values."""
+
+        async def in_turn(name: str, step: PipelineStep, own: StepPath) -> StepOutput:
+            seen: StepOutput = {}
+            for need in step.needs or ():
+                seen |= await tasks[need]
+            value = await self._run_step(name, step, {**scope, "steps": scope["steps"] | seen}, own)
+            return seen | {name: value}
+
+        self._progress.remove_row(step_path)
+        tasks: dict[str, asyncio.Task[StepOutput]] = {}
+        for position, (name, step) in enumerate(steps.items()):
+            own = step_path.child(name, position).with_limits(step)
+            self._progress.set_status(_with_step_title(own, name, step, scope), "pending")
+            tasks[name] = asyncio.create_task(in_turn(name, step, own))
+        endings = await asyncio.gather(*tasks.values(), return_exceptions=True)
+        for ending in endings:
+            if isinstance(ending, Exception):
+                raise ending
+        return {name: task.result()[name] for name, task in tasks.items()}
+
+    async def _run_step(
+        self, name: str, step: PipelineStep, scope: Scope, step_path: StepPath
+    ) -> StepOutput:
+        try:
+            if step.when and not evaluate(step.when, scope):
+                self._progress.set_status(_with_step_title(step_path, name, step, scope), "skipped")
+                return {"status": "skipped"}
+            if step.repeat:
+                return await self._run_repeat(name, step, step.repeat, scope, step_path)
+            if step.for_each:
+                return await self._run_for_each(name, step, scope, step_path)
+            return await self._run_once(name, step, scope, step_path)
+        except Exception:
+            self._context.has_failed = True
+            raise
+
+    async def _run_repeat(
+        self, name: str, step: PipelineStep, repeat: Repeat, scope: Scope, step_path: StepPath
+    ) -> StepOutput:
+        self._progress.remove_row(step_path)
+        for number in range(1, repeat.at_most + 1):
+            scope, own = (
+                {**scope, "round": number},
+                replace(step_path.child(number, number), round=number),
+            )
+            value = await self._run_once(name, step, scope, own) | {"rounds": number}
+            inner = {each: value[each] for each in step.steps}
+            scope["steps"] = scope["steps"] | {name: value} | inner
+            if evaluate(repeat.until, scope):
+                break
+        return value
+
+    async def _run_for_each(
+        self, name: str, step: PipelineStep, scope: Scope, step_path: StepPath
+    ) -> StepOutput:
+        items = evaluate(step.for_each, scope) or []
+        if isinstance(items, str):
+            if items.startswith(TRUNCATION_MARK):
+                raise NeoError(
+                    f"`{step.for_each}` is over {MAX_OUTPUT_CHARACTERS:,} characters, so it was cut."
+                )
+            items = [line.strip() for line in items.splitlines() if line.strip()]
+        if not isinstance(items, list) or len(items) > MAX_ITEMS:
+            raise NeoError(f"`{step.for_each}` must be a list of at most {MAX_ITEMS} items.")
+        turns = []
+        for number, item in enumerate(items, 1):
+            is_task = isinstance(item, dict)
+            lead = one_line(format_value(item.get("title") if is_task else item), TITLE_LENGTH)
+            own = replace(
+                step_path.child(number, number), item_titles=(*step_path.item_titles, lead)
+            )
+            turns.append(({**scope, "item": item | {"number": number} if is_task else item}, own))
+            self._progress.remove_row(step_path)
+            self._progress.set_status(own.with_title(lead), "pending")
+        if not turns:
+            self._progress.set_status(_with_step_title(step_path, name, step, scope), "skipped")
+        return {"items": [await self._run_once("", step, *turn) for turn in turns]} | _DONE
+
+    async def _run_once(
+        self, name: str, step: PipelineStep, scope: Scope, step_path: StepPath
+    ) -> StepOutput:
+        if step.steps:
+            return await self._run_group(step.steps, scope, step_path) | _DONE
+        if step.pipeline:
+            args = {key: render_template(template, scope) for key, template in step.given.items()}
+            goal = render_template(step.prompt, scope).strip() or scope["goal"]
+            return await self.run_pipeline(step.pipeline.lower(), goal, args, step_path)
+        step_path = _with_step_title(step_path, name, step, scope)
+        try:
+            value = self._context.step_store.value(step_path.key) or await self._run_leaf(
+                step, scope, step_path
+            )
+        except Exception as error:
+            self._progress.set_status(
+                step_path, "pending" if isinstance(error, StepPaused) else "failed"
+            )
+            raise
+        self._progress.set_status(step_path, value["status"])
+        self._outputs[step_path.order] = value
+        if value["status"] == "failed" and not step.may_fail:
+            raise NeoError(f"{step_path.title}: {value['error']}")
+        return value
+
+    async def _run_leaf(self, step: PipelineStep, scope: Scope, step_path: StepPath) -> StepOutput:
+        context = self._context
+        if context.has_failed:
+            raise asyncio.CancelledError
+        if len(context.step_store) >= MAX_EXECUTED_STEPS:
+            raise NeoError(f"A pipeline can take at most {MAX_EXECUTED_STEPS:,} steps.")
+        self._progress.set_status(step_path, "running")
+        if step.action:
+            action = import_module(f"neo_tui.runs.pipeline.actions.{step.action}")
+            given = {key: render_value(template, scope) for key, template in step.given.items()}
+            value: StepOutput = _DONE | await action.perform(context, **given)
+        elif step.approval or step.question:
+            value = await ask_user(context, step, scope, step_path.key)
+        else:
+            value = await self._step_runner.run_step(step, scope, step_path)
+        if value["status"] != "failed" or step.may_fail:
+            context.step_store.end(step_path.key, value)
+        self._progress.record_output(step_path, value)
+        return value
+
+
+def _with_step_title(step_path: StepPath, name: str, step: PipelineStep, scope: Scope) -> StepPath:
+    # The title of a for-each is the whole's. Each of its items has its own.
+    title = render_template(step.title, scope) if name else ""
+    plain = name.replace("-", " ").replace("_", " ").capitalize()
+    return step_path.with_title(one_line(title or plain, TITLE_LENGTH))
+
+
+def execute_pipeline(db: Database, id: str) -> None:
+    """Leaves the pipeline in a status that needs no worker."""
+    asyncio.run(_PipelineWorker(PipelineContext(db, read_spec(db, id))).execute())
+
+
+class _PipelineWorker:
+    def __init__(self, context: PipelineContext) -> None:
+        self._context, self._db, self._id = context, context.db, context.id
+        self._progress, self._step_runner = ProgressReport(context), StepRunner(context)
+        self._executor = PipelineExecutor(context, self._progress, self._step_runner)
+
+    async def execute(self) -> None:
+        status: RunStatus
+        try:
+            status, error = await self._attempt(), None
+        except NeoError as failure:
+            status, error = "paused" if isinstance(failure, StepPaused) else "failed", str(failure)
+        if status != "completed":
+            self._step_runner.stop("cancelled" if status == "cancelled" else "paused")
+            self._progress.reset_running()
+            if self._progress.publish() or status == "failed":
+                self._record_result((find_run(self._db, self._id).result or {}).get("values", {}))
+        self._progress.close()
+        self._set_status(status, error)
+
+    async def _attempt(self) -> RunStatus:
+        if wanted := requested_status(self._db, self._id):
+            return wanted
+        spec = self._context.spec
+        criteria = "".join(f"\n- {each}" for each in spec.order.criteria)
+        goal = spec.order.goal + (criteria and f"\n\nDone when:{criteria}")
+        self._set_status("running")
+        walking = asyncio.create_task(
+            self._executor.run_pipeline(spec.role.name, goal, spec.order.args, StepPath())
+        )
+        while not walking.done():
+            await asyncio.wait([walking], timeout=POLL_SECONDS)
+            if wanted := requested_status(self._db, self._id):
+                walking.cancel()
+                await asyncio.gather(walking, return_exceptions=True)
+                return wanted
+            self._publish_progress()
+        values = walking.result()
+        self._context.adopt_manual_commits_if_idle()
+        self._record_result(values)
+        if spec.order.git_strategy != "merge":  # That has delivered each part as it went.
+            add_run_notes(self._db, self._id, deliver(spec, find_run(self._db, self._id)))
+            self._record_result(values)
+        return "completed"
+
+    def _publish_progress(self) -> None:
+        if self._progress.publish():
+            self._record_result({})
+        pending = list_decisions(self._db, self._id, pending=True)
+        self._set_status(
+            "waiting" if any(each.type in BLOCKING_DECISIONS for each in pending) else "running"
+        )
+
+    def _record_result(self, values: StepOutput) -> None:
+        result: dict[str, Any] = {"kind": "change", "status": "completed"}
+        if "findings" in values:
+            result = {"kind": "findings"} | {key: values[key] for key in ("findings", "verdict")}
+        result |= {"summary": values.get("summary", ""), "values": values}
+        result |= {"steps": self._progress.steps(), "checks": self._executor.checks}
+        record_result(self._db, self._id, result | summarize_work(self._context.spec.start))
+
+    def _set_status(self, status: RunStatus, error: str | None = None) -> None:
+        if find_run(self._db, self._id).status != status:
+            with transaction(self._db):
+                set_status(self._db, self._id, status, error)

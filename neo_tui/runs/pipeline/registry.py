@@ -1,0 +1,141 @@
+"""Find the pipelines of a place: neo's, the user's, then the repository's. Each is read when it
+is first asked for, and a bad one disables only itself and those that call it."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from neo_tui.config.errors import ConfigError, UsageError, did_you_mean
+from neo_tui.config.layers import fingerprint
+from neo_tui.config.paths import Project, abbreviate, config_dir
+from neo_tui.role.definitions import Role, RoleSource
+from neo_tui.role.discovery import Roles
+from neo_tui.runs.pipeline.definition import Pipeline, ResolvedPipeline
+from neo_tui.session.roles import load_roles
+
+MAX_NESTING = 8
+
+
+class _PipelineFile(NamedTuple):
+    path: Path
+    source: RoleSource
+    replaces: "_PipelineFile | None"
+
+    @property
+    def is_known(self) -> bool:
+        """Its name is that of a built-in pipeline, or of one of the user's."""
+        return self.source != "repository" or bool(self.replaces and self.replaces.is_known)
+
+
+class PipelineRegistry:
+    def __init__(self, project: Project, roles: Roles | None = None) -> None:
+        self._project, self._given_roles = project, roles
+        self._resolved: dict[str, ResolvedPipeline] = {}
+        self._files: dict[str, _PipelineFile] = {}
+        self._add_folder(Path(__file__).with_name("builtin"), "bundled")
+        self._add_folder(own := config_dir() / "pipelines", "user")
+        for folder in project.folders:
+            if folder / ".neo/pipelines" != own:
+                self._add_folder(folder / ".neo/pipelines", "repository")
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self._files)
+
+    @property
+    def known_names(self) -> list[str]:
+        """Those of the built-in pipelines and of the user's own."""
+        return [name for name in self.names if self._files[name].is_known]
+
+    @cached_property
+    def roles(self) -> Roles:
+        return self._given_roles or load_roles(self._project)
+
+    def find_agent_or_pipeline(self, name: str) -> Role | ResolvedPipeline:
+        """The agent of that name, or else the pipeline."""
+        if role := self._find_agent(name.lower()):
+            return role
+        if name.lower() in self._files:
+            return self._resolve(name.lower(), ())
+        names = [*self.roles.found, *self.names]
+        hint = did_you_mean(name, names) or f" The names are {', '.join(names)}."
+        raise UsageError(f"There is no agent or pipeline {name!r}.{hint}")
+
+    def load_all(self) -> tuple[list[ResolvedPipeline], list[str]]:
+        """All that can be started, and what is wrong with the others."""
+        found, problems = [], []
+        for name in self.names:
+            try:
+                found.append(self._resolve(name, ()))
+            except ConfigError as error:
+                problems.append(f"The pipeline {name} is not loaded: {error}")
+        return found, problems
+
+    def _find_agent(self, name: str) -> Role | None:
+        """A repository's agent cannot take a known pipeline's place."""
+        role, file = self.roles.found.get(name), self._files.get(name)
+        return None if role and role.source == "repository" and file and file.is_known else role
+
+    def _add_folder(self, folder: Path, source: RoleSource) -> None:
+        for path in sorted(folder.glob("[!.]*")):
+            if path.suffix.lower() in (".yml", ".yaml"):
+                name = path.stem.lower()
+                self._files[name] = _PipelineFile(path, source, self._files.get(name))
+
+    def _resolve(self, name: str, callers: tuple[str, ...]) -> ResolvedPipeline:
+        if name not in self._files:
+            raise ValueError(f"there is no pipeline {name!r}.{did_you_mean(name, self._files)}")
+        if name in callers:
+            raise ValueError(f"pipelines call each other: {' calls '.join((*callers, name))}.")
+        if len(callers) == MAX_NESTING:
+            raise ValueError(f"pipelines are nested more than {MAX_NESTING} deep.")
+        if name not in self._resolved:
+            self._resolved[name] = self._load(name, self._files[name], (*callers, name))
+        return self._resolved[name]
+
+    def _load(self, name: str, file: _PipelineFile, callers: tuple[str, ...]) -> ResolvedPipeline:
+        from neo_tui.config.yaml_reader import read_document  # YAML is slow to import.
+        from neo_tui.runs.pipeline.validation import PipelineValidator
+
+        whole = ResolvedPipeline(name, file.source, {}, {}, {})
+
+        def role(named: str) -> Role:
+            return whole.roles.setdefault(named.lower(), self.roles.named(named))
+
+        def pipeline(named: str) -> Pipeline:
+            called = self._resolve(named.lower(), callers)
+            whole.pipelines.update(called.pipelines)
+            whole.roles.update(called.roles)
+            whole.needs_trust.update(called.needs_trust)
+            return called.main
+
+        top = f"{abbreviate(file.path)}:1"
+        if fault := self._find_problem(name, file):
+            raise ConfigError(f"{top}: {fault}")
+        document = read_document(file.path, Pipeline)
+        checker = PipelineValidator(
+            {(): top, **document.origins}, role, pipeline, file.source == "bundled"
+        )
+        whole.pipelines[name] = checker.check(msgspec.convert(document.values, Pipeline))
+        # Whoever starts a pipeline by a name that they know relies on what that one does.
+        powers = list(checker.commands)
+        if file.is_known:
+            powers.insert(0, f"replaces {name} ({fingerprint(repr(document.values))})")
+        if powers and file.source == "repository":
+            whole.needs_trust[f"pipelines.{name}"] = powers
+        return whole
+
+    def _find_problem(self, name: str, file: _PipelineFile) -> str | None:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
+            return "a name holds only letters, digits, - and _. Rename the file."
+        if file.source != "bundled" and self._find_agent(name):
+            return f"there is an agent named {name}. Rename the file."
+        if file.replaces and file.replaces.path.parent == file.path.parent:
+            return f"{file.replaces.path.name} has the same name. Keep one."
+        is_outside = not file.path.resolve().is_relative_to(self._project.root)
+        if not file.path.is_file() or (file.source == "repository" and is_outside):
+            return "it must be a file, and a repository's must lie inside it."
+        return None

@@ -1,0 +1,217 @@
+"""Execute one pipeline step: an agent or command as a child run, or an approval or question as a
+decision.
+"""
+
+import asyncio
+import math
+import os
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from neo_tui.config.errors import NeoError
+from neo_tui.journal.decisions import (
+    Decision,
+    DecisionOption,
+    create_decision,
+    find_decision,
+    mark_used,
+)
+from neo_tui.role.definitions import EDIT_TOOLS, Role
+from neo_tui.runs import control
+from neo_tui.runs.dispatch import enqueue_run
+from neo_tui.runs.order import Order
+from neo_tui.runs.pipeline.context import PipelineContext, StepPaused
+from neo_tui.runs.pipeline.definition import PipelineStep
+from neo_tui.runs.pipeline.outputs import build_step_output, describe_step_failure
+from neo_tui.runs.pipeline.state import StepOutput, StepPath
+from neo_tui.runs.pipeline.templates import Scope, format_value, render_items, render_template
+from neo_tui.runs.slots import POLL_SECONDS
+from neo_tui.runs.spec import RunSpec, read_progress
+from neo_tui.runs.store import COMMAND_AGENT, ENDED, LIVE, Run, RunStatus, find_run
+from neo_tui.store.database import transaction
+
+DECISION_EXPIRES_IN = 7 * 86_400
+
+
+async def ask_user(
+    context: PipelineContext, step: PipelineStep, scope: Scope, key: str
+) -> StepOutput:
+    id = context.step_store.handle(key)
+    if id is None or _must_ask_again(find_decision(context.db, id), step):
+        id = _create_step_decision(context, step, scope, key).id
+    while (decision := find_decision(context.db, id)).status == "pending":
+        if context.has_failed:
+            raise asyncio.CancelledError
+        await asyncio.sleep(POLL_SECONDS)
+    mark_used(context.db, id)
+    if _is_accepted(decision, step):
+        return {"status": "done", "answer": decision.given}
+    outcome = "You said no" if decision.given else "Nobody answered in time"
+    return {"status": "failed", "error": f"{outcome}: {decision.question}"}
+
+
+def _is_accepted(decision: Decision, step: PipelineStep) -> bool:
+    return bool(decision.given and step.question) or decision.given == "yes"
+
+
+def _must_ask_again(decision: Decision, step: PipelineStep) -> bool:
+    """It was withdrawn, or it has stopped the pipeline before. So it is put again."""
+    return decision.used and not (
+        _is_accepted(decision, step) or (decision.given and step.may_fail)
+    )
+
+
+def _create_step_decision(
+    context: PipelineContext, step: PipelineStep, scope: Scope, key: str
+) -> Decision:
+    with transaction(context.db):
+        decision = create_decision(
+            context.db,
+            find_run(context.db, context.id).origin,
+            render_template(step.approval or step.question, scope).strip() or "Go on?",
+            (DecisionOption("yes", "Yes"), DecisionOption("no", "No")) if step.approval else (),
+            type="run.approval" if step.approval else "run.question",
+            context=render_template(step.details, scope).strip(),
+            expires_in=DECISION_EXPIRES_IN,
+        )
+        context.step_store.begin(key, decision.id)
+    return decision
+
+
+MAX_AUTO_RESUMES = 2
+MAX_VARIABLE_BYTES = 100_000  # Linux refuses one of 128 KiB
+
+
+class StepRunner:
+    def __init__(self, context: PipelineContext) -> None:
+        self._context, self._db = context, context.db
+
+    async def run_step(self, step: PipelineStep, scope: Scope, step_path: StepPath) -> StepOutput:
+        """It takes up the run that an earlier worker had started for this step, if there is one."""
+        id = self._context.step_store.runs().get(step_path.key)
+        if id is None or not self._reuse_run(find_run(self._db, id), step, step_path):
+            id = await self._start(step, scope, step_path)
+        run = await self._wait_for_run(id)
+        self._context.adopt_step_commits(run)
+        if run.status == "paused":
+            raise StepPaused(f"Run {id}, one of its steps, was paused.")
+        if run.status == "completed":
+            self._drop_clone(run)
+        is_review = self._build_role(step, step_path.read_only).result == "findings"
+        return build_step_output(run, scope["goal"], is_review)
+
+    def stop(self, wanted: RunStatus) -> None:
+        """Pause or cancel the steps under way, and keep what they have done."""
+        runs = self._context.unfinished_runs()
+        for run in runs:
+            if run.status in LIVE or (wanted == "cancelled" and run.status not in ENDED):
+                with suppress(NeoError):  # It has just ended.
+                    control.request_stop(self._db, run.id, wanted)
+        for run in runs:
+            self._context.adopt_step_commits(control.wait(self._db, run.id, control.STOP_SECONDS))
+
+    def _reuse_run(self, run: Run, step: PipelineStep, step_path: StepPath) -> bool:
+        """False if the step has to start afresh."""
+        if run.status in LIVE:
+            return True
+        self._context.adopt_step_commits(run)
+        if run.status not in control.RESUMABLE:
+            if step.may_fail or not describe_step_failure(run):
+                return True
+        # Half a command's changes are no start for it, and an old clone lacks a person's commits.
+        elif not step.run and (
+            run.status == "interrupted" or not self._context.has_moved_past(run)
+        ):
+            control.resume(self._db, run.id)
+            return True
+        if run.status not in ENDED:
+            control.cancel(self._db, run.id)
+        self._drop_clone(run)
+        self._context.step_store.forget(step_path.key)
+        return False
+
+    def _drop_clone(self, run: Run) -> None:
+        with suppress(NeoError):  # It holds work that is nowhere else, so it stays.
+            control.drop_clone(self._db, run)
+
+    async def _start(self, step: PipelineStep, scope: Scope, step_path: StepPath) -> str:
+        context, own = self._context, self._context.spec
+        order = replace(
+            self._build_order(step, scope), budget_usd=await self._allocate_budget(step, step_path)
+        )
+        role = self._build_role(step, step_path.read_only)
+        start = context.create_start_point(id := os.urandom(4).hex())
+        context.step_store.begin(step_path.key, id)
+        parent = find_run(self._db, context.id)
+        spec = RunSpec(order, role, start, own.settings, own.subfolder)
+        enqueue_run(self._db, spec, step_path.title, parent.repository_id, parent.cwd)
+        return id
+
+    def _build_order(self, step: PipelineStep, scope: Scope) -> Order:
+        env = {name: render_template(template, scope) for name, template in step.env.items()}
+        for name, text in env.items():
+            if len(text.encode(errors="replace")) > MAX_VARIABLE_BYTES:
+                raise NeoError(f"{name} is over the limit of {MAX_VARIABLE_BYTES:,} bytes.")
+        order = self._context.spec.order
+        return replace(
+            order,
+            agent=step.agent.lower() or COMMAND_AGENT,
+            goal=step.run or render_template(step.prompt, scope).strip() or scope["goal"],
+            criteria=tuple(map(format_value, render_items(step.criteria, scope))),
+            checks=step.checks,
+            against=scope["base"] if step.since_base else order.against,
+            command=step.run,
+            env=env,
+            parent_id=self._context.id,
+            git_strategy="local",  # Only the pipeline as a whole is delivered.
+            chat_id=None,
+            args={},
+            facts={},
+        )
+
+    def _build_role(self, step: PipelineStep, read_only: bool) -> Role:
+        if step.run:
+            return Role(COMMAND_AGENT, read_only=read_only)
+        role = self._context.blueprint.roles[step.agent.lower()]
+        tools = tuple(tool for tool in role.tools if not (read_only and tool in EDIT_TOOLS))
+        return replace(role, tools=tools, read_only=read_only)
+
+    async def _allocate_budget(self, step: PipelineStep, step_path: StepPath) -> float | None:
+        """Its cap. Under a cap for the whole, it waits for money that other steps may yet spend."""
+        spec = self._context.spec
+        if step.run or (spec.order.budget_usd is None and step_path.budget is None):
+            return None
+        wanted = min(
+            spec.settings.budget.run_usd, math.inf if step_path.budget is None else step_path.budget
+        )
+        while spec.order.budget_usd is not None:
+            left = spec.order.budget_usd - find_run(self._db, self._context.id).cost_usd
+            held = sum(
+                max(0, read_progress(self._db, run.id).budget_usd - run.cost_usd)
+                for run in self._context.unfinished_runs()
+                if run.status != "completed" and run.agent != COMMAND_AGENT
+            )
+            if not held or left - held >= wanted:
+                return max(0, min(wanted, left))
+            await asyncio.sleep(POLL_SECONDS)
+            if self._context.has_failed:
+                raise asyncio.CancelledError
+        return wanted
+
+    async def _wait_for_run(self, id: str) -> Run:
+        revivals = 0
+        while True:
+            run = find_run(self._db, id)
+            # A command that was cut short may have had effects, so only a person runs it again.
+            if (
+                run.status == "interrupted"
+                and run.agent != COMMAND_AGENT
+                and revivals < MAX_AUTO_RESUMES
+            ):
+                revivals += 1
+                with suppress(NeoError):  # Someone else has just resumed it.
+                    control.resume(self._db, id)
+            elif run.status not in LIVE:
+                return run
+            await asyncio.sleep(POLL_SECONDS / 2)

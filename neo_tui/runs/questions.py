@@ -1,0 +1,118 @@
+"""A run has nobody to ask, so each question is a decision, and the run waits with no slot."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+
+from neo_tui.journal.decisions import (
+    Decision,
+    DecisionOption,
+    create_decision,
+    find_decision,
+    list_decisions,
+    mark_used,
+)
+from neo_tui.journal.entries import Origin, T, mask_for_origin
+from neo_tui.runs.slots import POLL_SECONDS, acquire_slot
+from neo_tui.runs.store import BLOCKING_DECISIONS, RunStatus, add_run_notes, find_run, set_status
+from neo_tui.session.questions import Answer, Question
+from neo_tui.store.database import Database, transaction
+
+EXPIRES_IN = 24 * 3_600
+UNANSWERED = "Nobody answered in time. Take the safest option and say which."
+_NOT_ASKED = "A command was refused: the mask of a secret in it would have hidden shell syntax."
+_SHELL_SYNTAX = re.compile(r"[\s;&|<>$`()]")
+
+
+class DecisionAsker:
+    def __init__(
+        self,
+        db: Database,
+        id: str,
+        standstill: asyncio.Lock,
+        save: Callable[[bool], Awaitable[None]],
+    ) -> None:
+        """`save` is told whether to commit what is not yet committed."""
+        self.decisions_created = 0
+        self._db, self._id, self._pause_lock, self._save = db, id, standstill, save
+        self._waits: set[asyncio.Task[Decision]] = set()
+
+    async def ask(self, question: Question) -> Answer:
+        """The wait outlasts its asker, such as a connection that times out. If the same question
+        is put again, by this worker or a later one, it gets that answer."""
+        if self._hides_shell_syntax(question.command or ""):
+            add_run_notes(self._db, self._id, _NOT_ASKED)
+            return len(question.keys) - 1
+        await self._save(question.topic == "limit")
+        wait = asyncio.create_task(self._wait_for(self._find_or_create_decision(question)))
+        self._waits.add(wait)
+        wait.add_done_callback(self._waits.discard)
+        decision = await asyncio.shield(wait)
+        mark_used(self._db, decision.id)
+        if not question.yes_or_no:
+            return decision.given or UNANSWERED
+        return question.keys.index(decision.given or question.keys[-1])
+
+    async def wait_for_pending(self) -> None:
+        """Wait for whatever is still asked, also by an earlier worker."""
+        async with self._pause_lock:
+            pending = list_decisions(self._db, self._id, pending=True)
+        for decision in pending:
+            if decision.type in BLOCKING_DECISIONS:
+                await self._wait_for(decision)
+
+    async def close(self) -> None:
+        for wait in self._waits:
+            wait.cancel()
+        await asyncio.gather(*self._waits, return_exceptions=True)
+
+    def _mask(self, value: T) -> T:
+        return mask_for_origin(self._db, Origin(run_id=self._id), value)
+
+    def _hides_shell_syntax(self, command: str) -> bool:
+        """A decision is masked, and nobody can agree to a command that they see only part of."""
+        return _SHELL_SYNTAX.findall(self._mask(command)) != _SHELL_SYNTAX.findall(command)
+
+    def _find_or_create_decision(self, question: Question) -> Decision:
+        title, type = question.title.strip(), f"run.{question.topic}"
+        parts = (question.command, question.path, question.diff, question.note)
+        context = "\n\n".join(filter(None, parts))
+        title, context, options = self._mask((title, context, _build_options(question)))
+        for each in list_decisions(self._db, self._id, type):
+            is_open = not each.used and each.status != "expired"
+            if is_open and (each.question, each.context, each.options) == (title, context, options):
+                return each
+        self.decisions_created += 1
+        return create_decision(
+            self._db,
+            find_run(self._db, self._id).origin,
+            title,
+            options,
+            type=type,
+            context=context,
+            takes_words=not question.yes_or_no,
+            expires_in=EXPIRES_IN,
+        )
+
+    async def _wait_for(self, decision: Decision) -> Decision:
+        async with self._pause_lock:
+            if (decision := find_decision(self._db, decision.id)).status != "pending":
+                return decision
+            self._set_status("waiting")
+            while (decision := find_decision(self._db, decision.id)).status == "pending":
+                await asyncio.sleep(POLL_SECONDS)
+            self._set_status("queued")
+            while not acquire_slot(self._db, self._id):
+                await asyncio.sleep(POLL_SECONDS)
+            return decision
+
+    def _set_status(self, status: RunStatus) -> None:
+        with transaction(self._db):
+            set_status(self._db, self._id, status)
+
+
+def _build_options(question: Question) -> tuple[DecisionOption, ...]:
+    if question.keys:
+        return tuple(map(DecisionOption, question.keys, question.options))
+    labels = {text.strip().casefold(): text.strip() for text in question.options if text.strip()}
+    return tuple(DecisionOption(label, label) for label in labels.values())

@@ -1,0 +1,383 @@
+"""Execute a run in its worker: set up, run the agent, verify with the checks, deliver, and save the
+work however it stops.
+"""
+
+import asyncio
+import shlex
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from neo_tui.agent.messages import Reply, ToolCall, replace_surrogates
+from neo_tui.config.errors import NeoError
+from neo_tui.config.format import format_duration, one_line, pluralize
+from neo_tui.config.layers import Config
+from neo_tui.journal import entries as journal
+from neo_tui.providers import lazy_sdk
+from neo_tui.runs.checkout import RunCheckout
+from neo_tui.runs.clone import hidden_files
+from neo_tui.runs.clone.builds import record_builds, written_by
+from neo_tui.runs.clone.clone import clear_locks
+from neo_tui.runs.clone.create import create_clone
+from neo_tui.runs.clone.removal import MAX_NAMED_FILES
+from neo_tui.runs.clone.setup import find_accepted_setup
+from neo_tui.runs.clone.trees import format_paths
+from neo_tui.runs.cluster.address import require_ray
+from neo_tui.runs.conversation import RunConversation
+from neo_tui.runs.delivery import create_finding_decisions, deliver, record_result, summarize_work
+from neo_tui.runs.questions import DecisionAsker
+from neo_tui.runs.report import CommandOutcome, truncate_output
+from neo_tui.runs.seal import reseal_spec, setup_needs
+from neo_tui.runs.slots import POLL_SECONDS
+from neo_tui.runs.spawn import require_model
+from neo_tui.runs.spec import RunSpec, read_progress, read_spec, update_progress
+from neo_tui.runs.store import (
+    Run,
+    RunStatus,
+    add_run_notes,
+    find_run,
+    requested_status,
+    set_status,
+    update_run,
+)
+from neo_tui.safety.actions import CommandAction
+from neo_tui.safety.grant import Grant
+from neo_tui.safety.needs import Needs
+from neo_tui.session.approvals import CallRefused
+from neo_tui.session.entries import UserShellCommand
+from neo_tui.session.questions import limit_question
+from neo_tui.session.runtime import Runtime
+from neo_tui.session.store import read_entries
+from neo_tui.store.database import Database, transaction
+from neo_tui.store.repositories import valid_utf8
+from neo_tui.tools.workspace import WorkspaceLost
+
+
+async def run_command(
+    runtime: Runtime,
+    asker: DecisionAsker,
+    command: str,
+    yolo: bool,
+    env: Mapping[str, str] | None = None,
+    needs: Needs = Needs(),  # noqa: B008
+) -> CommandOutcome:
+    """Run a command that gets `needs` without a question. Only the run's time limit bounds it."""
+    workspace, call = runtime.workspace, ToolCall("", "bash", {"command": command})
+    shown = replace_surrogates(command)
+    action = CommandAction(command, confinement=await workspace.confinement())
+    while True:
+        try:
+            permit = await runtime.approvals.require(call, action, Grant(yolo=yolo))
+        except CallRefused as refused:
+            return CommandOutcome(shown, None, str(refused))
+        permit = replace(permit, needs=permit.needs | needs)
+        raised, refused_before = asker.decisions_created, len(runtime.approvals.refusals)
+        result = await workspace.run(command, None, permit, env=env)
+        await asker.wait_for_pending()
+        # It may have given up on a connection that a person has allowed since.
+        may_pass_now = (
+            asker.decisions_created > raised and len(runtime.approvals.refusals) == refused_before
+        )
+        if result.status == 0 or not may_pass_now:
+            # Masked before it is cut, since the cut could leave the end of a secret.
+            output = runtime.masker.mask(
+                replace_surrogates(f"{result.output}\n{result.advice}".strip())
+            )
+            return CommandOutcome(shown, result.status, truncate_output(output))
+
+
+MAX_CHECK_ROUNDS = 3
+
+RunOutcome = tuple[RunStatus, str | None]
+
+
+def execute_run(db: Database, id: str) -> None:
+    """Leaves the run in a status that needs no worker."""
+    spec = reseal_spec(read_spec(db, id))
+    lazy_sdk.install()
+
+    def work(checkout: RunCheckout) -> None:
+        asyncio.run(Runner(spec, checkout).execute())
+
+    if spec.order.on == "cluster":
+        require_ray()
+        from neo_tui.runs.cluster.runner import ClusterRunner
+
+        return ClusterRunner(db, spec, work).execute()
+    if (wanted := requested_status(db, id)) and not spec.clone_folder.exists():
+        with transaction(db):
+            return set_status(db, id, wanted)
+    add_run_notes(db, id, *create_clone(spec.start, spec.clone_folder, spec.settings.runs.copy))
+    work(RunCheckout.open_local(spec))
+
+
+class Runner:
+    def __init__(self, spec: RunSpec, checkout: RunCheckout) -> None:
+        self._spec, self._id, self._checkout = spec, spec.start.run_id, checkout
+        config = Config(checkout.workspace.project, spec.settings, {}, {})
+        self._runtime = Runtime(
+            config, lambda q: self._asker.ask(q), run_id=self._id, workspace=checkout.workspace
+        )
+        self._runtime.shortcut, self._db = checkout.shortcut, self._runtime.db
+        self._asker: DecisionAsker = DecisionAsker(
+            self._db, self._id, self._runtime.pause_lock, self._save_work
+        )
+        self._conversation = RunConversation(self._runtime, spec)
+
+    async def execute(self) -> None:
+        try:
+            await self._checkout.call(clear_locks)
+            await self._checkout.call(
+                hidden_files.restore_hidden
+            )  # A worker may have died during the checks.
+            while not self._try_finish(*await self._attempt()):
+                update_progress(
+                    self._db, self._id, claim=None, feedback="Before you finish, read this."
+                )
+        finally:
+            self._conversation.session.close()
+            await self._runtime.close()
+
+    @property
+    def _run(self) -> Run:
+        return find_run(self._db, self._id)
+
+    async def _attempt(self) -> RunOutcome:
+        following, error = asyncio.create_task(self._checkout.sync_continuously()), None
+        try:
+            if await _run_until_stopped(
+                lambda: requested_status(self._db, self._id), self._run_with_time_limit
+            ):
+                return "completed", None
+        except NeoError as failure:
+            error = str(failure)
+        finally:
+            following.cancel()
+            await self._asker.close()
+            with suppress(WorkspaceLost):  # Work that is done stays done. A save will find it out.
+                await self._runtime.workspace.stop_jobs()
+        await self._save_work(True)
+        return requested_status(self._db, self._id) or "failed", error
+
+    def _try_finish(self, status: RunStatus, error: str | None) -> bool:
+        """In one transaction with a look for nudges, so that none is accepted and then dropped."""
+        with transaction(self._db):
+            if status == "completed":
+                if self._conversation.undelivered_messages():
+                    return False
+                result = self._run.result or {}
+                create_finding_decisions(self._db, self._spec, result.get("findings", ()))
+            set_status(self._db, self._id, status, error)
+        return True
+
+    async def _run_with_time_limit(self) -> None:
+        def limit() -> float:
+            return read_progress(self._db, self._id).minutes * 60
+
+        await self._asker.wait_for_pending()
+        while not await _run_until_stopped(lambda: self._run.seconds > limit(), self._run_task):
+            more = self._spec.settings.runs.max_minutes
+            reason = f"It has worked for its {format_duration(limit())} (`runs.max_minutes`)."
+            offer = limit_question("Work on?", f"Give it {format_duration(more * 60)} more", reason)
+            if await self._asker.ask(offer) != 0:
+                raise NeoError(reason)
+            update_progress(self._db, self._id, minutes=self._run.seconds / 60 + more)
+
+    async def _run_task(self) -> None:
+        if self._spec.order.command:
+            return await self._run_command_step()
+        require_model(self._spec.settings, self._spec.role.model)
+        await self._ensure_setup()
+        self._apply_budget()
+        while not await self._verify(
+            read_progress(self._db, self._id).claim or await self._conversation.run_until_finish()
+        ):
+            pass
+        add_run_notes(self._db, self._id, await asyncio.to_thread(deliver, self._spec, self._run))
+        record_result(self._db, self._id, self._run.result or {})
+
+    async def _run_command_step(self) -> None:
+        """A pipeline's step with no model. Whatever its status, it is the pipeline's to judge."""
+        await self._ensure_setup()
+        if not (claim := read_progress(self._db, self._id).claim):
+            order = self._spec.order
+            async with self._checkout.tracking_files("command"):
+                ran = await self._run_logged_command("command", order.command, order.env)
+            update_progress(self._db, self._id, claim=(claim := ran.as_result()))
+        message = self._run.title if claim["exit_status"] == 0 else None
+        add_run_notes(self._db, self._id, *await self._checkout.save(message))
+        await self._note_unsaved_work()
+        record_result(
+            self._db, self._id, claim | await asyncio.to_thread(summarize_work, self._spec.start)
+        )
+
+    async def _ensure_setup(self) -> None:
+        order = self._spec.order
+        # A setup would run a stranger's code, which an agent that only reads has no need of.
+        is_spared = order.sealed and self._spec.role.read_only and not order.command
+        if is_spared or read_progress(self._db, self._id).is_set_up:
+            return
+        if (ran := await self._run_setup()) and ran.status != 0:
+            raise NeoError(f"The setup failed, so the agent was not started. {ran.failure}")
+        update_progress(self._db, self._id, is_set_up=True)
+
+    async def _run_setup(self) -> CommandOutcome | None:
+        workspace = self._runtime.workspace
+        setup = self._spec.settings.runs.setup or find_accepted_setup(
+            self._db, self._run.repository_id
+        )
+        if not setup:
+            return None
+        if workspace.cwd != workspace.root:
+            setup = f"cd {shlex.quote(str(workspace.root))}\n{setup}"
+        async with self._checkout.tracking_files("setup"):
+            return await self._run_logged_command("setup", setup)
+
+    def _apply_budget(self) -> None:
+        budget = self._runtime.budget
+        with transaction(self._db):
+            self._runtime.ledger.balance()  # It charges what a killed worker had reserved.
+        budget.spent_usd = self._run.cost_usd
+        budget.cap_usd = read_progress(self._db, self._id).budget_usd
+        budget.needs_prices = self._spec.order.budget_usd is not None
+        budget.on_raise = lambda usd: update_progress(self._db, self._id, budget_usd=usd)
+
+    async def _verify(self, claim: dict[str, Any]) -> bool:
+        """False sends the agent back to work. Raises `NeoError` if the run has failed."""
+        await self._runtime.workspace.stop_jobs()
+        add_run_notes(self._db, self._id, *await self._checkout.save(self._run.title))
+        await self._record_builds()
+        session, gave_up = (
+            self._conversation.session,
+            claim.get("status", "completed") != "completed",
+        )
+        checks, hidden = ([], []) if gave_up else await self._run_checks()
+        if not (failed := [ran for ran in checks if ran.status != 0]):
+            await self._note_unsaved_work()
+        for ran in checks:
+            session.record(UserShellCommand(ran.command, ran.output, ran.status))
+        evidence = await asyncio.to_thread(summarize_work, self._spec.start) | {
+            "checks": [ran._asdict() for ran in checks],
+            "steps": msgspec.to_builtins(session.checklist.steps),
+        }
+        record_result(self._db, self._id, claim | evidence)
+        if gave_up:
+            update_progress(self._db, self._id, claim=None, feedback="The user wants you to go on.")
+            verb = "needs a person" if claim["status"] == "escalated" else "gave up"
+            raise NeoError(f"The agent {verb}: {one_line(claim['summary'], 500)}")
+        if not failed:
+            return True
+        failures = "\n\n".join(ran.failure for ran in failed)
+        feedback = f"neo ran the checks. Mend the cause, then call `finish` again.\n\n{failures}"
+        if hidden:
+            feedback += (
+                f"\n\nThey ran without these, which are in no commit: {format_paths(hidden, MAX_NAMED_FILES)}."
+                " If any is a part of your work, commit it, with `git add -f` if git ignores it."
+                " Never commit dependencies or build output: if a check needs those, escalate,"
+                " since the user's `runs.setup` or the check itself has to make them."
+            )
+        rounds = read_progress(self._db, self._id).failed_rounds + 1
+        update_progress(self._db, self._id, claim=None, feedback=feedback, failed_rounds=rounds)
+        if rounds % MAX_CHECK_ROUNDS == 0:  # So a run that is resumed gets as many again.
+            names = ", ".join(f"`{ran.command}`" for ran in failed)
+            raise NeoError(f"The checks failed {pluralize(rounds, 'time')}: {names}.")
+        return False
+
+    async def _run_checks(self) -> tuple[list[CommandOutcome], list[str]]:
+        """Run the checks on what a merge would bring. Also return the files hidden from them."""
+        checkout, commands = self._checkout, self._spec.order.checks
+        if self._spec.role.read_only or not commands:
+            return [await self._run_logged_command("check", each) for each in commands], []
+        try:
+            hidden = await checkout.call(
+                hidden_files.hide_uncommitted, await asyncio.to_thread(self._spec.start.tip)
+            )
+            if hidden.needs_setup:
+                await self._run_setup()
+            await checkout.call(hidden_files.begin_tracking, "checks")
+            checks = [await self._run_logged_command("check", each) for each in commands]
+        finally:
+            await checkout.call(hidden_files.restore_hidden)
+        if all(ran.status == 0 for ran in checks):
+            # One may have passed only on what another did to a tracked file.
+            add_run_notes(self._db, self._id, *await checkout.save("Keep what the checks changed"))
+        return checks, hidden.names
+
+    async def _record_builds(self) -> None:
+        if self._spec.role.read_only:
+            return
+        written = written_by(_calls_of(self._db, self._id), self._runtime.workspace.cwd)
+        if folders := await self._checkout.call(record_builds, written):
+            add_run_notes(
+                self._db,
+                self._id,
+                f"Not committed, as it is build output: {format_paths(folders)}.",
+            )
+
+    async def _note_unsaved_work(self) -> None:
+        """A pipeline's report repeats it, since that is the one that the user reads."""
+        if note := await self._checkout.describe_unsaved():
+            add_run_notes(self._db, self._id, note)
+            if parent := self._spec.order.parent_id:
+                add_run_notes(self._db, parent, f"Step {self._id}: {note}")
+
+    async def _run_logged_command(
+        self, purpose: str, command: str, env: dict[str, str] | None = None
+    ) -> CommandOutcome:
+        step, shown = self._run.step, one_line(valid_utf8(command), 60)
+        update_run(self._db, self._id, step=f"{purpose.capitalize()}: {shown}")
+        yolo = self._spec.order.yolo
+        needs = setup_needs(self._spec) if purpose == "setup" else Needs()
+        try:
+            ran = await run_command(self._runtime, self._asker, command, yolo, env, needs)
+        finally:
+            update_run(self._db, self._id, step=step)
+        type = f"run.{purpose}{'' if ran.status == 0 else '.failed'}"
+        journal.try_write(self._db, self._run.origin, type, ran.command, output=ran.output)
+        return ran
+
+    async def _save_work(self, leftovers: bool) -> None:
+        """A clone that cannot be saved is kept, and is no reason not to stop."""
+        started = leftovers and self._run.session_id  # Half a setup is not the agent's work.
+        try:
+            notes = await self._checkout.save(f"Unfinished: {self._run.title}" if started else None)
+            add_run_notes(self._db, self._id, *notes)
+            if started:
+                await self._record_builds()
+                await self._note_unsaved_work()
+        except NeoError as error:
+            add_run_notes(self._db, self._id, f"Some work is only in the clone: {error}")
+
+
+def _calls_of(db: Database, id: str) -> Iterator[ToolCall]:
+    """Yield the tool calls of all of a run's contexts, and of their subagents."""
+    sessions = db.execute(
+        "WITH own AS (SELECT session_id FROM journal WHERE run_id = ?)"
+        " SELECT id FROM sessions WHERE id IN own OR parent_id IN own",
+        (id,),
+    )
+    for (session,) in sessions.fetchall():
+        for each in read_entries(db, session, kinds=[Reply]):
+            assert isinstance(each.entry, Reply)
+            yield from each.entry.calls
+
+
+async def _run_until_stopped(
+    stop: Callable[[], object], work: Callable[[], Coroutine[Any, Any, None]]
+) -> bool:
+    """Whether the work came to its end before `stop` held."""
+    if stop():
+        return False
+    task = asyncio.create_task(work())
+    try:
+        while not (task.done() or stop()):
+            await asyncio.wait([task], timeout=POLL_SECONDS)
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()
+    return not task.cancelled()

@@ -1,0 +1,35 @@
+"""Hand out the slots: by priority and then by age, within `max_total` and `max_per_repo`."""
+
+from collections import Counter
+
+from neo_tui.runs.store import PRIORITIES, reap_dead_workers, set_status
+from neo_tui.store.database import Database, transaction
+
+POLL_SECONDS = 0.2
+
+
+def acquire_slot(db: Database, id: str) -> bool:
+    """Turn a queued run into a running one, if its turn has come."""
+    while id not in (entitled := _list_admitted(db)):
+        if not reap_dead_workers(db, entitled):
+            return False
+    with transaction(db):
+        if admitted := id in _list_admitted(db):
+            set_status(db, id, "running")
+    return admitted
+
+
+def _list_admitted(db: Database) -> list[str]:
+    """The runs that hold a slot, and the queued ones that the free slots belong to."""
+    rows = db.execute(
+        "SELECT id, status, priority, repository_id, max_total, max_per_repo FROM runs"
+        " WHERE status IN ('running', 'queued') AND NOT is_pipeline ORDER BY rowid"
+    ).fetchall()
+    rows.sort(key=lambda row: (row["status"] == "queued", PRIORITIES.index(row["priority"])))
+    entitled: list[str] = []
+    taken: Counter[int] = Counter()
+    for id, status, _, repository, max_total, max_per_repo in rows:
+        if status == "running" or (len(entitled) < max_total and taken[repository] < max_per_repo):
+            entitled.append(id)
+            taken[repository] += 1
+    return entitled

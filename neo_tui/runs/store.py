@@ -1,0 +1,298 @@
+"""Runs as the database has them. Kept light, since `neo runs` and the board load little else."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, get_args
+
+from neo_tui.config.format import format_cost
+from neo_tui.config.paths import Project
+from neo_tui.journal import entries as journal
+from neo_tui.journal.decisions import LATER, expire_run_decisions
+from neo_tui.journal.entries import Origin
+from neo_tui.store.database import Database, find_by_id_prefix, scrub, transaction
+from neo_tui.store.locks import is_held
+from neo_tui.store.repositories import repository_condition, valid_utf8
+
+RunStatus = Literal[
+    "queued", "running", "waiting", "paused", "interrupted", "completed", "failed", "cancelled"
+]
+Priority = Literal["critical", "high", "medium", "low"]
+NoteKind = Literal["progress", "checkpoint", "next_step", "learning", "blocker"]
+
+NOTE_KINDS: tuple[NoteKind, ...] = get_args(NoteKind)
+BLOCKING_DECISIONS = (
+    "run.question",
+    "run.approval",
+    "run.limit",
+)  # the decisions that a run waits for
+FINDING_DECISION = "run.finding"
+COMMAND_AGENT = "(command)"  # in place of an agent, for a step that has no model
+STATUSES: tuple[RunStatus, ...] = get_args(RunStatus)
+PRIORITIES: tuple[Priority, ...] = get_args(Priority)  # most urgent first
+LIVE: tuple[RunStatus, ...] = ("queued", "running", "waiting")  # it has a worker
+ENDED: tuple[RunStatus, ...] = ("completed", "failed", "cancelled")
+
+
+class Run(NamedTuple):
+    id: str
+    agent: str
+    status: RunStatus
+    title: str  # the start of its goal
+    branch: str | None  # None: the agent is read-only
+    base: str  # the commit that it started at
+    repository_id: int
+    cwd: str  # where it was dispatched from, in the source repository
+    priority: Priority
+    chat_id: str | None  # the session that started it
+    pid: int | None
+    session_id: str | None  # of its latest context
+    step: str  # as in `2/4 Run the checks`
+    cost_usd: float
+    unpriced: int  # requests to models with no known price
+    worked: float  # seconds, up to `running_since`
+    running_since: float | None
+    created_at: float
+    ended_at: float | None
+    error: str | None
+    result_json: str | None
+    meta_json: str
+    is_pipeline: bool
+    parent_id: str | None  # the pipeline that it is a step of
+    node: str | None  # of the cluster, that it has or last had
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        """What the agent gave `finish`, with the findings, the checks and the changes."""
+        return json.loads(self.result_json) if self.result_json else None
+
+    @property
+    def meta(self) -> Any:
+        return json.loads(self.meta_json)
+
+    @property
+    def seconds(self) -> float:
+        """Of work: queueing and waiting do not count."""
+        return self.worked + (time.time() - self.running_since if self.running_since else 0)
+
+    @property
+    def cost(self) -> str:
+        return format_cost(self.cost_usd, self.unpriced)
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.repository_id, self.session_id, self.agent, self.id)
+
+
+class RunListRow(NamedTuple):
+    """What a table shows of a run. Reading the rest would take most of a long listing's time."""
+
+    id: str
+    status: RunStatus
+    agent: str
+    title: str
+    step: str  # while it has not ended
+    created_at: float
+    seconds: float
+    cost_usd: float
+    unpriced: int
+
+
+_SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"
+_SECONDS = "worked + coalesce(:now - running_since, 0)"
+_SELECT_LIST_ROW = (
+    "SELECT id, status, agent, title, iif(ended_at IS NULL, step, ''), created_at,"
+    f" {_SECONDS}, cost_usd, unpriced FROM runs"
+)
+# SQLite writes a long listing several times as fast as Python would.
+_SELECT_JSON = f"""SELECT json_object(
+    'id', id, 'agent', agent, 'status', status, 'title', title, 'branch', branch, 'base', base,
+    'cwd', cwd, 'priority', priority, 'pid', pid, 'session_id', session_id, 'chat_id', chat_id,
+    'step', step, 'parent_id', parent_id, 'node', node,
+    'cost_usd', CASE unpriced WHEN 0 THEN round(cost_usd, 6) END,
+    'seconds', round({_SECONDS}, 1),
+    'created_at', strftime('%Y-%m-%dT%H:%M:%SZ', CAST(created_at AS INTEGER), 'unixepoch'),
+    'ended_at', strftime('%Y-%m-%dT%H:%M:%SZ', CAST(ended_at AS INTEGER), 'unixepoch'),
+    'result', json(result_json), 'error', error, 'meta', json(meta_json)
+) FROM runs"""
+
+
+def list_runs(
+    db: Database,
+    project: Project | None = None,
+    statuses: Sequence[RunStatus] = (),
+    last: int | None = None,
+    steps: bool = False,
+) -> list[Run]:
+    """Newest first: those of one repository, or with no place, all. `steps` adds pipelines'."""
+    return list(map(Run._make, _query_runs(db, _SELECT, project, statuses, last, steps)))
+
+
+def list_run_rows(
+    db: Database,
+    project: Project | None = None,
+    statuses: Sequence[RunStatus] = (),
+    last: int | None = None,
+    steps: bool = False,
+) -> list[RunListRow]:
+    return list(
+        map(RunListRow._make, _query_runs(db, _SELECT_LIST_ROW, project, statuses, last, steps))
+    )
+
+
+def list_runs_json(
+    db: Database,
+    project: Project | None = None,
+    statuses: Sequence[RunStatus] = (),
+    last: int | None = None,
+    steps: bool = False,
+) -> Iterator[str]:
+    """`list_runs`, each as JSON text."""
+    return (text for (text,) in _query_runs(db, _SELECT_JSON, project, statuses, last, steps))
+
+
+def read_run_json(db: Database, id: str) -> dict[str, Any]:
+    row = db.execute(f"{_SELECT_JSON} WHERE id = :id", {"id": id, "now": time.time()}).fetchone()
+    return dict(json.loads(row[0]))
+
+
+def find_run(db: Database, prefix: str) -> Run:
+    run = Run._make(find_by_id_prefix(db, f"{_SELECT} WHERE 1", prefix, "run", "neo runs"))
+    return find_run(db, run.id) if run.status in LIVE and reap_dead_workers(db, [run.id]) else run
+
+
+def find_run_by_session(db: Database, session_id: str) -> Run | None:
+    """The run that this session is a context of, the latest or an earlier one."""
+    row = db.execute(
+        f"{_SELECT} WHERE session_id = :id OR id ="
+        " (SELECT run_id FROM journal WHERE run_id IS NOT NULL AND session_id = :id)",
+        {"id": session_id},
+    ).fetchone()
+    return find_run(db, row["id"]) if row else None
+
+
+def list_chat_runs(db: Database, chat_id: str) -> list[Run]:
+    """Oldest first."""
+    query = f"{_SELECT} WHERE chat_id = ? ORDER BY rowid"
+    return list(map(Run._make, db.execute(query, (chat_id,))))
+
+
+def list_step_runs(db: Database, id: str) -> list[Run]:
+    """The runs that a pipeline has started, oldest first."""
+    query = f"{_SELECT} WHERE parent_id = ? ORDER BY rowid"
+    return list(map(Run._make, db.execute(query, (id,))))
+
+
+def delete_run(db: Database, run: Run) -> None:
+    """Leave only its costs, its sessions, and the findings that can still be taken up."""
+    with transaction(db):
+        db.execute("DELETE FROM runs WHERE id = ?", (run.id,))
+        db.execute("DELETE FROM journal WHERE run_id = ? AND type != 'cost'", (run.id,))
+        db.execute(
+            "DELETE FROM decisions WHERE run_id = ? AND (type != ? OR given != ?)",
+            (run.id, FINDING_DECISION, LATER),
+        )
+        journal.write(db, run.origin, "run.removed", run.id)
+    scrub(db)
+
+
+def list_unreported_runs(db: Database, chat_id: str) -> list[Run]:
+    """The runs of a chat that have ended without its being told, oldest first."""
+    query = f"{_SELECT} WHERE chat_id = ? AND reported = 0 AND ended_at IS NOT NULL ORDER BY rowid"
+    return list(map(Run._make, db.execute(query, (chat_id,))))
+
+
+def mark_reported(db: Database, id: str) -> None:
+    update_run(db, id, reported=True)
+
+
+def requested_status(db: Database, id: str) -> RunStatus | None:
+    """The status in which a person has asked its worker to stop."""
+    wanted: RunStatus | None = db.execute("SELECT wanted FROM runs WHERE id = ?", (id,)).fetchone()[
+        0
+    ]
+    return wanted
+
+
+def add_run_notes(db: Database, id: str, *texts: str) -> None:
+    """What the person should know of a run, such as a file that was left out. Each is kept once."""
+    for text in map(valid_utf8, texts):
+        if text and text[: journal.MAX_TEXT] not in list_run_notes(db, id):
+            journal.try_write(db, Origin(run_id=id), "run.remark", text)
+
+
+def list_run_notes(db: Database, id: str) -> list[str]:
+    return list(dict.fromkeys(entry.text for entry in journal.read(db, "run.remark", run_id=id)))
+
+
+def update_run(db: Database, id: str, **columns: Any) -> None:
+    origin = Origin(run_id=id)
+    for name in columns.keys() & {"step", "error"}:
+        columns[name] = journal.mask_for_origin(db, origin, columns[name])
+    if result := columns.get("result_json"):
+        columns["result_json"] = json.dumps(journal.mask_for_origin(db, origin, json.loads(result)))
+    settings = ", ".join(f"{name} = :{name}" for name in columns)
+    db.execute(f"UPDATE runs SET {settings} WHERE id = :id", columns | {"id": id})
+
+
+def set_status(db: Database, id: str, status: RunStatus, error: str | None = None) -> None:
+    """Call it inside a transaction."""
+    run, now = Run._make(db.execute(f"{_SELECT} WHERE id = ?", (id,)).fetchone()), time.time()
+    worked = run.seconds
+    if status == "interrupted" and run.running_since:  # It died some time after its last word.
+        last_word = journal.read(db, last=1, run_id=id)[0].at
+        worked = run.worked + max(0, last_word - run.running_since)
+    update_run(
+        db,
+        id,
+        status=status,
+        error=error and valid_utf8(error),
+        worked=worked,
+        running_since=now if status == "running" else None,
+        ended_at=now if status in ENDED else None,
+        pid=run.pid if status in LIVE else None,
+        reported=False,
+    )
+    of_pipeline = {"parent_id": run.parent_id} if run.parent_id else {}
+    journal.write(db, run.origin, f"run.{status}", valid_utf8(error or run.title), **of_pipeline)
+    if status in ENDED:
+        expire_run_decisions(db, id, BLOCKING_DECISIONS)
+
+
+def run_lock_name(id: str) -> str:
+    """A run's worker holds this lock for as long as it lives."""
+    return f"run-{id}"
+
+
+def reap_dead_workers(db: Database, ids: Iterable[str]) -> bool:
+    """Mark those of these live runs that have no worker. True if any had none."""
+    suspects = [id for id in ids if not is_held(run_lock_name(id))]
+    for id in suspects:
+        with transaction(db):  # It may have ended, or been resumed, since it was read.
+            row = db.execute("SELECT status FROM runs WHERE id = ?", (id,)).fetchone()
+            if row and row["status"] in LIVE and not is_held(run_lock_name(id)):
+                error = f"Its process died. `neo runs resume {id}` goes on from where it was."
+                set_status(db, id, "interrupted", error)
+    return bool(suspects)
+
+
+def _query_runs(
+    db: Database,
+    select: str,
+    project: Project | None,
+    statuses: Sequence[RunStatus],
+    last: int | None,
+    steps: bool,
+) -> sqlite3.Cursor:
+    live = db.execute("SELECT id FROM runs WHERE status IN (?, ?, ?)", LIVE).fetchall()
+    reap_dead_workers(db, (id for (id,) in live))
+    where = repository_condition(db, project) if project else "1"
+    where += " AND status IN (SELECT value FROM json_each(:statuses))" if statuses else ""
+    where += "" if steps else " AND parent_id IS NULL"
+    cursor = db.cursor()
+    cursor.row_factory = None  # Plain tuples are quicker.
+    return cursor.execute(
+        f"{select} WHERE {where} ORDER BY rowid DESC LIMIT coalesce(:last, -1)",
+        {"statuses": json.dumps(statuses), "last": last, "now": time.time()},
+    )

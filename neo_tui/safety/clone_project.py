@@ -1,0 +1,41 @@
+"""The place of a run: a clone that is all its own, and that stands for its source repository."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from neo_tui.config.paths import Project, real_path
+
+
+@dataclass(frozen=True)
+class CloneProject(Project):
+    """Never found by looking, as other places are: whatever a clone says of itself is untrusted."""
+
+    source: Project
+    borrowed: tuple[Path, ...]  # the folders of git objects that it reads
+    is_sealed: bool = False  # its files may be a stranger's
+    under_review: tuple[str, str] | None = None  # the two commits that `changes` compares
+
+    @classmethod
+    def of(cls, root: Path, source: Project, borrowed: tuple[Path, ...]) -> "CloneProject":
+        cwd = root / source.cwd.relative_to(source.root)
+        cwd = cwd if cwd.is_dir() and real_path(cwd) == cwd else root
+        return cls(cwd, root, root / ".git", root / ".git", source, borrowed)
+
+    @property
+    def repository(self) -> Path:
+        """So that it shares the source's rules, cache and costs."""
+        return self.source.repository
+
+
+def is_sealed(project: Project) -> bool:
+    return isinstance(project, CloneProject) and project.is_sealed
+
+
+def sealed_cache(clone: Path) -> Path:
+    """Return the folder of a sealed run's package cache, which is removed with its clone."""
+    return clone.with_name(f".{clone.name}.packages")
+
+
+def source_project(project: Project) -> Project:
+    """The person's own checkout."""
+    return project.source if isinstance(project, CloneProject) else project

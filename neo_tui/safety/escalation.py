@@ -1,0 +1,195 @@
+"""Judge what one command wants beyond the sandbox."""
+
+import os
+import re
+from collections.abc import Mapping
+from itertools import islice
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from neo_tui.config.paths import Project, real_path
+from neo_tui.safety.actions import Allow, Ask, CommandAction, Deny, Verdict, strictest
+from neo_tui.safety.clone_project import CloneProject
+from neo_tui.safety.commands.destructive import DestructiveForms, format_warning
+from neo_tui.safety.commands.parser import ShellCommand, ShellScript, word_texts
+from neo_tui.safety.commands.read_only import ReadChecker, secret_files_read
+from neo_tui.safety.commands.unwrap import unwrap_script
+from neo_tui.safety.commands.workspace_code import (
+    ExecutedCode,
+    WorkspaceCodeFinder,
+    code_approval_key,
+    warning_about,
+)
+from neo_tui.safety.grant import Access
+from neo_tui.safety.needs import Needs, short_path
+from neo_tui.safety.protected_paths import PathGuard
+from neo_tui.safety.rules import Rule, SandboxRules, allows, strip_timer, suggest_escalation_rule
+
+_REASONS = {
+    "git": "It may change this repository's history, index and branches.",
+    "outside": "Full access: it runs outside the sandbox, with all your files, keys and network.",
+}
+
+
+class Escalation(Struct, frozen=True):
+    project: Project
+    guards: PathGuard
+    allowances: SandboxRules
+    action: CommandAction
+    script: ShellScript
+    access: Access
+    forms: DestructiveForms
+    agreed: Mapping[str, int]  # when workspace code was agreed to: by a command's key, or a rule
+
+    def needs(self) -> Needs:
+        """All that the command gets if it is let through."""
+        by_rule = Needs(git=self._has_rule("git"), outside=self._has_rule("outside"))
+        needs = self._requested_needs() | by_rule | self.allowances.always_granted()
+        if needs.outside or (needs.git and not isinstance(self.project, CloneProject)):
+            code = ExecutedCode.join(map(self._code.run_by, self.script.commands))
+            return replace(needs, own_path=not code.anything)
+        return needs
+
+    def verdict(self) -> Verdict:
+        wanted = self._requested_needs()
+        if wanted.outside or self._has_rule("outside"):
+            return self._judge_need("outside")
+        git = self._judge_need("git") if wanted.git or self._has_rule("git") else Allow()
+        missing = self.allowances.missing(wanted)
+        return strictest(git, ask_for_needs(missing, self.project, self.access))
+
+    def judge_git_writes(self) -> Verdict:
+        """Judge a command that can write `.git` without asking for it, as under Landlock."""
+        rules = self._rules("git")
+        forms = {
+            form
+            for each in unwrap_script(self.script)
+            for form in self.forms.not_allowed_by(rules, each)
+        }
+        harmful = {form for form in forms if re.search(r"^git |\.git\b", form, re.IGNORECASE)}
+        return Ask(format_warning(harmful)) if harmful else Allow()
+
+    @property
+    def _code(self) -> WorkspaceCodeFinder:
+        return WorkspaceCodeFinder(self.project, self.forms.config)
+
+    def _rules(self, need: str) -> list[Rule]:
+        kinds = (need, "unchecked") if need == "outside" else (need,)
+        return [rule for kind in kinds for rule in self.allowances.prefixes(kind)]
+
+    def _requested_needs(self) -> Needs:
+        """`cat .env` says what it needs, and so gets the question that `read_file` would."""
+        names = [name for command in self.script.commands for name in secret_files_read(command)]
+        files = (
+            self.project.cwd / os.path.expanduser(name) for name in names if name.isprintable()
+        )
+        paths = [real_path(file) for file in files if os.path.isfile(file)]  # noqa: PTH113
+        shown = frozenset(path for path in paths if str(path).isprintable())
+        return replace(self.action.needs, paths=self.action.needs.paths | shown)
+
+    def _judge_need(self, need: str) -> Verdict:
+        if self.access is Access.READ:
+            return Deny(f"This agent is read-only, so it cannot have `{need}`.")
+        if self.access is Access.ASK:
+            return Ask(f"This turn is read-only. {_REASONS[need]}")
+        if need == "git" and isinstance(self.project, CloneProject):
+            return Allow()
+        offers = [suggest_escalation_rule(command) for command in self._commands_without_rule(need)]
+        offered = tuple(dict.fromkeys(filter(None, offers)))
+        rules = [*self._rules(need), *map(Rule.of, offered)]
+        beyond = {
+            form for each in self.script.commands for form in self._not_allowed(need, rules, each)
+        }
+        code = self._ask_about_code(need, rules)
+        if self._has_rule(need) and not beyond and not code:
+            return Allow()
+        reasons = [
+            _REASONS[need],
+            format_warning(beyond) if beyond else "",
+            code.reason if code else "",
+        ]
+        if beyond or not self.script.plain or None in offers:
+            offered = ()
+        return Ask(
+            " ".join(filter(None, reasons)),
+            tuple(f"{need}:{each}" for each in offered),
+            code.code if code else (),
+        )
+
+    def _not_allowed(self, need: str, rules: list[Rule], command: ShellCommand) -> set[str]:
+        """Return what the command does that its rule does not name."""
+        forms = self.forms.not_allowed_by(rules, command)
+        if need == "outside":  # Such as `gh pr create --body-file .env`.
+            named = {word for rule in rules if allows([rule], command) for word in rule.words}
+            forms |= {
+                word for word in word_texts(command[1:]) if self._is_guarded_file(word)
+            } - named
+        return forms
+
+    def _is_guarded_file(self, word: str) -> bool:
+        name = re.split(r"[=@]|^-[A-Za-z]", word)[-1]
+        path = self.project.cwd / os.path.expanduser(name)  # noqa: PTH111
+        if not os.path.isfile(path) or real_path(path) in self.allowances.always_granted().paths:  # noqa: PTH113
+            return False
+        return self.guards.check_read(real_path(path)) is not None
+
+    def _ask_about_code(self, need: str, rules: list[Rule]) -> Ask | None:
+        """Ask if the script runs code of the workspace that is newer than the last yes to it."""
+        changed: list[Path] = []
+        keys, is_first = [], False
+        for command in map(strip_timer, self.script.commands):
+            if need == "outside" and allows(self.allowances.prefixes("unchecked"), command):
+                continue
+            code = self._code.run_by(command)
+            if need == "git":  # It stays in the sandbox, and most commits run hooks on new code.
+                code = replace(code, anything=False)
+            names = [f"{need}:{rule.text}" for rule in rules if allows([rule], command)]
+            key = code_approval_key(self.project, need, command, code.files)
+            since = max(self.agreed.get(name, 0) for name in (key, *names))
+            if newer := list(islice(self._code.changed(code, since), MAX_NAMED_FILES + 1)):
+                keys.append(key)
+                is_first |= not since
+                changed += newer if since else sorted(code.files)
+        if not keys:
+            return None
+        return Ask(warning_about(changed, self.project.root, is_first), code=tuple(keys))
+
+    def _has_rule(self, need: str) -> bool:
+        rules = self._rules(need)
+        return (
+            self.access is Access.WRITE
+            and self.script.plain
+            and any(allows(rules, command) for command in self.script.commands)
+            and not self._commands_without_rule(need)
+        )
+
+    def _commands_without_rule(self, need: str) -> list[ShellCommand]:
+        """The whole script shares a need, so each part must have a rule or be harmless."""
+        rules, reach = self._rules(need), ReadChecker(self.project, self.guards)
+        return [
+            bare
+            for command in self.script.commands
+            if (reach.find_risk(bare := strip_timer(command)) or self._changes_folder(bare))
+            and not allows(rules, command)
+        ]
+
+    def _changes_folder(self, command: ShellCommand) -> bool:
+        """In another folder, the same words may act on a repository that a command has made."""
+        home = (self.project.cwd, self.project.root)
+        return (
+            command[0].text == "cd" and real_path(self.project.cwd / command[-1].text) not in home
+        )
+
+
+def ask_for_needs(missing: Needs, project: Project, access: Access) -> Ask | Allow:
+    use = "read and change" if access is Access.WRITE else "read"
+    wishes = [
+        *(f"reach {host}" for host in sorted(missing.hosts)),
+        *(f"use port {port} of this machine" for port in sorted(missing.ports)),
+        *(f"{use} {short_path(path, project.root)}" for path in sorted(missing.paths)),
+    ]
+    if not wishes:
+        return Allow()
+    return Ask(f"It wants to {', and to '.join(wishes)}.", tuple(missing.rules(project.root)))

@@ -1,0 +1,62 @@
+"""Check an MCP server's entry in the settings, and fill in the variables that it refers to."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.settings import McpServer
+from neo_tui.masking.patterns import URL_LOGIN, find_tokens, is_secret_variable
+
+VARIABLE_REFERENCE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
+_NAMED_VALUE = re.compile(r"--([\w-]+)[= ]([^\s-]\S*)|[?&]([\w-]+)=([^&\s]+)")
+
+
+def find_entry_error(name: str, server: McpServer) -> str | None:
+    if not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
+        return "a name holds only letters, digits, ., - and _."
+    if bool(server.command) == bool(server.url):
+        return "it needs a `command` or a `url`, and not both."
+    if server.type not in (None, *(("http", "streamable-http") if server.url else ("stdio",))):
+        return f"its type is {server.type}. neo speaks stdio to a command, and http to a url."
+    if server.url and not server.url.startswith(("http://", "https://", "${")):
+        return "its url must start with https:// or http://."
+    if _has_literal_secret(server):
+        return "it spells out a secret. Put that in a variable, and write ${VARIABLE} here."
+    return None
+
+
+def server_address(server: McpServer) -> str:
+    return server.url or shlex.join([server.command or "", *server.args])
+
+
+def expand_variables(text: str) -> str:
+    def value(reference: re.Match[str]) -> str:
+        if (found := os.getenv(reference["name"]) or reference["default"]) is None:
+            raise NeoError(f"It needs the variable {reference['name']}. Set it, and restart neo.")
+        return found
+
+    return VARIABLE_REFERENCE.sub(value, text)
+
+
+def _has_literal_secret(server: McpServer) -> bool:
+    line = " ".join([server.url or server.command or "", *server.args])
+    named = [*server.env.items(), *server.headers.items()]
+    named += [(flag or key, a or b) for flag, a, key, b in _NAMED_VALUE.findall(line)]
+    whole = " ".join([line, *(value for _, value in named)])
+    return (
+        any(find_tokens(whole))
+        or any("${" not in login["password"] for login in URL_LOGIN.finditer(whole))
+        or any(is_credential(name, value) for name, value in named if "${" not in value)
+    )
+
+
+def is_credential(name: str, value: str) -> bool:
+    """Whether this variable or header carries a secret."""
+    return name.lower() in ("authorization", "cookie") or is_secret_variable(name, value)
+
+
+def server_cwd(entry: McpServer, root: Path) -> Path:
+    """Return where a server starts: by default the home, since `npx` runs what it finds there."""
+    return root / Path(expand_variables(entry.cwd or "~")).expanduser()

@@ -1,0 +1,378 @@
+"""Checkpoint the calls and the jobs that can change files, and record what each of them did."""
+
+import asyncio
+import os
+import re
+import sqlite3
+import time
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec.structs import replace
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import Project
+from neo_tui.repo.branch import read_head
+from neo_tui.repo.checkpoints.checkpoints import Checkpoints
+from neo_tui.repo.checkpoints.values import ChangeSet, Checkpoint, RestorePlan, format_path_list
+from neo_tui.session.checkpoint_expiry import expire_checkpoints
+from neo_tui.session.entries import FilesEdited, FilesRestored, Receipt
+from neo_tui.session.pending_edits import PendingEdit, PendingEdits, WriteClaim
+from neo_tui.tools.workspace import ShellJob, Workspace
+
+if TYPE_CHECKING:
+    from neo_tui.session.session import Session
+
+T = TypeVar("T")
+
+FIRST_SNAPSHOT_DELAY_SECONDS = 0.1
+SHORT_CALL_SECONDS = 1  # Another tab's command is unlikely to write during a call as brief as this.
+_BY_ANOTHER_TAB = "another tab may have written it"
+_BY_A_JOB = "changed by a job, or by you"
+_AFTER_THE_CRASH = "changed after neo was killed"
+_DISK_FULL_WARNING = (
+    "There is no room for checkpoints, so /undo cannot take back what a command writes in place, "
+    "and what it deletes frees no space. `neo doctor` says how to make room."
+)
+_CHECKPOINT_ERRORS = (NeoError, OSError)
+
+
+@dataclass
+class _WriteInterval:
+    """A time during which a call or the jobs may write, and the file that says so."""
+
+    pending: PendingEdit
+    path: Path
+    alert: Callable[[str], None]
+    began: float = field(default_factory=time.monotonic)
+    explained: list[ChangeSet] = field(default_factory=list)  # what neo itself did meanwhile
+
+
+class Checkpointer:
+    def __init__(
+        self, workspace: Workspace, project: Project, repository: int, wanted: bool = True
+    ) -> None:
+        self.enabled = wanted
+        self.checkpoints = Checkpoints(project, str(repository))
+        self._workspace, self._project, self._repository = workspace, project, repository
+        self._pending = PendingEdits(self.checkpoints.folder)
+        self._process_tag = uuid.uuid4().hex[:8]
+        self._turn = ""  # of the latest call
+        self._running_commands = 0  # that are running
+        self._job_interval: _WriteInterval | None = None  # between commands, while jobs run
+        self._lock = asyncio.Lock()
+        self._watchers: dict[int, asyncio.Task[None]] = {}  # by the id of the job
+        self._shown_alerts: set[str] = set()
+        self._first_snapshot: asyncio.Task[None] | None = None
+        self._closed = asyncio.Event()
+
+    def start_first_snapshot(
+        self, alert: Callable[[str], None], connected: Callable[[], Awaitable[None]]
+    ) -> None:
+        """Make the slow first snapshot while the model thinks: sooner would delay the request."""
+        if self.enabled and not self._first_snapshot:
+            self._first_snapshot = asyncio.create_task(self._take_first_snapshot(alert, connected))
+
+    async def uncovered_paths(self) -> list[str] | None:
+        """Return the paths that have no checkpoint now, or None if none can be taken at all."""
+        with suppress(*_CHECKPOINT_ERRORS):
+            return await self._workspace.call(self.checkpoints.take_first_snapshot)
+        return None
+
+    @asynccontextmanager
+    async def record_changes(
+        self, path: Path | None, session: "Session", command: str = "", by_hand: bool = False
+    ) -> AsyncIterator[list[str]]:
+        """Record what a call does to one file or the whole workspace, even if it is interrupted.
+
+        Afterwards the list holds what the call's row must say.
+        """
+        warnings: list[str] = []
+        receipts = [each.position for each in session.log.read(kinds=[Receipt], last=1)]
+        turn = f"{self._process_tag}-{uuid.uuid4().hex if by_hand else max(receipts, default=0)}"
+        async with self._lock:
+            mark = await self._checkpoint_before(path, session)
+            self._turn = turn
+            call = (
+                self._begin_interval(mark, session.log.id, session.alert)
+                if isinstance(mark, Checkpoint)
+                else mark
+            )
+            self._running_commands += path is None
+        try:
+            yield warnings
+        finally:
+            self._running_commands -= path is None
+            warnings += await _run_uninterrupted(self._finish_interval(call, session, command))
+
+    async def restore(self, plan: RestorePlan, entry: FilesRestored, session: "Session") -> None:
+        """Carry out an undo or a redo. Esc cannot stop it, and after a crash it is finished."""
+        entry = replace(entry, branches=self._branches(()))
+        planned = replace(entry, change=ChangeSet(plan.files, plan.folders))
+        path = self._pending.begin(PendingEdit(self._inode(), session.log.id, planned))
+
+        async def apply() -> None:
+            try:
+                done = await self._workspace.call(self.checkpoints.apply, plan)
+                session.record(replace(entry, change=done))
+                self._claim_change(done, session.log.id)
+            finally:
+                self._pending.end(path)
+
+        await _run_uninterrupted(apply())
+
+    async def record_pending(self, session: "Session") -> bool:
+        """Record what jobs did and what a crash left. Return whether an undo was finished."""
+        async with self._lock:
+            await _run_uninterrupted(self._record_jobs(session))
+            return await _run_uninterrupted(self._collect_pending(session, is_idle=True))
+
+    async def close(self) -> None:
+        self._closed.set()
+        await self._workspace.stop_jobs()
+        await asyncio.gather(*self._watchers.values())
+        await self._workspace.call(self.checkpoints.close)
+        self._pending.close()
+        if self._first_snapshot:
+            await self._first_snapshot
+
+    async def _take_first_snapshot(
+        self, alert: Callable[[str], None], connected: Callable[[], Awaitable[None]]
+    ) -> None:
+        with suppress(*_CHECKPOINT_ERRORS):  # The request will say what is wrong.
+            await connected()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._closed.wait(), FIRST_SNAPSHOT_DELAY_SECONDS)
+            return
+        try:
+            gaps = await self._workspace.call(self.checkpoints.take_first_snapshot)
+            is_full = not self._closed.is_set() and self.checkpoints.is_full()
+        except _CHECKPOINT_ERRORS as error:
+            return self._alert_once(alert, _format_failure(error))
+        if is_full:
+            alert(_DISK_FULL_WARNING)
+        elif gaps and not self._closed.is_set():
+            alert(f"No checkpoint covers {format_path_list(gaps)}. `neo doctor` says more.")
+        if not self._closed.is_set():
+            with suppress(
+                *_CHECKPOINT_ERRORS, sqlite3.Error
+            ):  # It is tried again at the next launch.
+                await self._workspace.call(expire_checkpoints, self._repository)
+
+    async def _checkpoint_before(
+        self, path: Path | None, session: "Session"
+    ) -> Checkpoint | Exception:
+        """On a full disk the call still runs, since it may be the one that makes room."""
+        if self._watchers:
+            await _run_uninterrupted(self._record_jobs(session))
+            await _run_uninterrupted(self._collect_pending(session, is_idle=False))
+        try:
+            if (
+                path is None
+                and self._job_interval
+                and self._job_interval.pending.mark
+                and not self._running_commands
+            ):
+                # What they write from here on counts as the command's.
+                self._pending.end(self._job_interval.path)
+                mark, self._job_interval = self._job_interval.pending.mark, None
+                return mark
+            if not (self._running_commands or self._job_interval):
+                await self._workspace.call(self.checkpoints.free_deleted)
+            return await self._workspace.call(self.checkpoints.before, path)
+        except _CHECKPOINT_ERRORS as error:
+            self._alert_once(session.alert, _format_failure(error))
+            return error
+
+    def _begin_interval(
+        self, mark: Checkpoint, session_id: str, alert: Callable[[str], None], by_job: bool = False
+    ) -> _WriteInterval:
+        entry = FilesEdited(ChangeSet(), self._turn, self._branches(()), by_job)
+        pending = PendingEdit(self._inode(), session_id, entry, mark)
+        return _WriteInterval(pending, self._pending.begin(pending), alert)
+
+    async def _finish_interval(
+        self, call: _WriteInterval | Exception, session: "Session", command: str
+    ) -> list[str]:
+        if isinstance(call, Exception):
+            session.record(FilesEdited(_unknown_change(call), self._turn))
+            return ["no checkpoint, so this cannot be undone"]
+        is_brief = time.monotonic() - call.began < SHORT_CALL_SECONDS
+        words = set(re.findall(r"[\w.-]+", command))
+
+        def is_own(name: bytes) -> bool:
+            return is_brief or os.fsdecode(name.rpartition(b"/")[2]) in words
+
+        async with self._lock:
+            entry = await self._workspace.call(self._entry_for, call.pending, is_own)
+            if entry.change:
+                session.record(entry)
+            self._claim_change(entry.change, session.log.id)
+            self._pending.end(call.path)
+            self._watch_jobs(session)
+        if not (lost := entry.change.lost):
+            return []
+        self._alert_once(session.alert, f"/undo cannot restore {format_path_list(lost)}.")
+        return [f"cannot restore {format_path_list(lost)}"]
+
+    def _entry_for(self, pending: PendingEdit, is_own: Callable[[bytes], bool]) -> FilesEdited:
+        """Work out what was changed since a mark, and which of it other tabs may have written."""
+        assert pending.mark and isinstance(pending.entry, FilesEdited)
+        try:
+            change = self.checkpoints.after(pending.mark)
+            if pending.mark.tree and change.files:
+                certain, possible = self._other_sessions_writes(pending, pending.mark.taken)
+                doubted = [*certain, *(name for name in possible if not is_own(name))]
+                change = change.with_uncertain(_BY_ANOTHER_TAB, doubted)
+        except _CHECKPOINT_ERRORS as error:
+            change = _unknown_change(error)
+        if pending.entry.by_job:  # Bringing back a deleted file can harm nobody's work.
+            change = change.with_uncertain(
+                _BY_A_JOB, [file.name for file in change.files if file.after]
+            )
+        return replace(
+            pending.entry, change=change, branches=self._branches(pending.entry.branches)
+        )
+
+    def _other_sessions_writes(
+        self, own: PendingEdit, since: int
+    ) -> tuple[list[bytes], list[bytes]]:
+        """Return the files that other sessions have written since a moment, and may have."""
+        certain: list[bytes] = []
+        possible: list[bytes] = []
+        for other in self._other_sessions_pending(own.session):
+            if isinstance(other.entry, FilesRestored):
+                certain += (file.name for file in other.entry.change.files)
+            elif other.mark and not other.mark.tree:
+                certain.append(other.mark.name)
+            elif other.mark and not other.entry.by_job:
+                possible += self.checkpoints.changed_since(other.mark)
+        # These are read second, since a call leaves its claim before it ends.
+        for claim in self._pending.claims_since(since):
+            if claim.workspace == own.workspace and claim.session != own.session:
+                certain += claim.certain
+                possible += claim.possible
+        return certain, possible
+
+    def _other_sessions_pending(self, session_id: str) -> list[PendingEdit]:
+        return [
+            other
+            for _, other, is_live in self._pending.all()
+            if is_live and other.session != session_id and other.workspace == self._inode()
+        ]
+
+    def _claim_change(self, change: ChangeSet, session_id: str) -> None:
+        """Keep a change from being taken for the work of the jobs, or of another tab's command."""
+        if self._job_interval:
+            self._job_interval.explained.append(change)
+        if change.files and self._other_sessions_pending(session_id):
+            possible = {name for doubt in change.doubts for name in doubt.names}
+            certain = [file.name for file in change.files if file.name not in possible]
+            self._pending.save_finished(
+                WriteClaim(self._inode(), session_id, certain, list(possible))
+            )
+
+    def _watch_jobs(self, session: "Session") -> None:
+        """After the last running command, have what the jobs write from here on recorded."""
+        for id, job in self._workspace.jobs.items():
+            if id not in self._watchers:
+                self._watchers[id] = asyncio.create_task(self._record_when_job_ends(job))
+        if (
+            self._running_commands
+            or self._job_interval
+            or all(it.done() for it in self._watchers.values())
+        ):
+            return
+        if now := self.checkpoints.latest():
+            self._job_interval = self._begin_interval(
+                now, session.log.id, session.alert, by_job=True
+            )
+
+    async def _record_when_job_ends(self, job: ShellJob) -> None:
+        await job.process.ended()
+        async with self._lock:
+            await self._record_jobs(None)
+
+    async def _record_jobs(self, session: "Session | None") -> None:
+        """Store what has changed since the jobs were last looked at, for `_collect` to save."""
+        if (jobs := self._job_interval) is None or self._running_commands:
+            return
+        are_running = any(not job.process.exit for job in self._workspace.jobs.values())
+        entry = await self._workspace.call(self._entry_for, jobs.pending, lambda _: False)
+        entry = replace(entry, change=entry.change.without(jobs.explained), turn=self._turn)
+        if entry.change:
+            self._pending.save_finished(replace(jobs.pending, entry=entry, mark=None))
+        if entry.change.lost:
+            self._alert_once(
+                jobs.alert, f"/undo cannot restore {format_path_list(entry.change.lost)}."
+            )
+        self._pending.end(jobs.path)
+        self._job_interval = None
+        if are_running and (mark := self.checkpoints.latest()):
+            session_id = session.log.id if session else jobs.pending.session
+            self._job_interval = self._begin_interval(mark, session_id, jobs.alert, by_job=True)
+
+    async def _collect_pending(self, session: "Session", is_idle: bool) -> bool:
+        """Save the work that was left for this session. Return whether an undo was among it."""
+        has_restored = False
+        for path, pending, is_live in self._pending.all():
+            if is_live or (pending.session, pending.workspace) != (session.log.id, self._inode()):
+                continue
+            may_restore = is_idle and pending.entry.branches == self._branches(())
+            if isinstance(pending.entry, FilesRestored) and not may_restore:
+                continue
+            try:
+                entry = await self._workspace.call(self._recover, pending, path.stat().st_mtime_ns)
+            finally:
+                self._pending.end(path)
+            if entry.change:
+                session.record(entry)
+                has_restored |= isinstance(entry, FilesRestored)
+        return has_restored
+
+    def _recover(self, pending: PendingEdit, crash: int) -> FilesEdited | FilesRestored:
+        if isinstance(pending.entry, FilesRestored):
+            done = self.checkpoints.finish(pending.entry.change, crash)
+            return replace(pending.entry, change=done)
+        if pending.mark is None:
+            return pending.entry
+        entry = self._entry_for(pending, lambda _: False)
+        later = self.checkpoints.written_since(entry.change, crash)
+        return replace(entry, change=entry.change.with_uncertain(_AFTER_THE_CRASH, later))
+
+    def _branches(self, earlier: Sequence[str]) -> tuple[str, ...]:
+        with suppress(NeoError):
+            earlier = [*earlier, read_head(self._project)]
+        return tuple(dict.fromkeys(filter(None, earlier)))
+
+    def _inode(self) -> int:
+        with suppress(OSError):
+            return self._project.root.stat().st_ino
+        return 0
+
+    def _alert_once(self, alert: Callable[[str], None], text: str) -> None:
+        if text not in self._shown_alerts:
+            self._shown_alerts.add(text)
+            alert(text)
+
+
+async def _run_uninterrupted(work: Coroutine[Any, Any, T]) -> T:
+    """Await work that must not be cut short. A cancellation takes effect once it is done."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        await task
+
+
+def _format_failure(error: Exception) -> str:
+    return f"/undo cannot take back what the agent does. {error}"
+
+
+def _unknown_change(error: Exception) -> ChangeSet:
+    what = f"whatever a call changed that had no checkpoint ({error})"
+    return ChangeSet(uncovered=(what,), lost=("anything: the checkpoint failed",))

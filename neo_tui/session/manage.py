@@ -1,0 +1,172 @@
+"""Export, import, fork and delete saved sessions."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from neo_tui.agent.messages import ContentBlock, Prompt, Reply, ToolResult
+from neo_tui.config.credentials import provider_of_model
+from neo_tui.config.errors import UsageError
+from neo_tui.config.format import one_line
+from neo_tui.config.paths import Project
+from neo_tui.config.text_files import UnreadableFile, read_text
+from neo_tui.masking.masker import Masker
+from neo_tui.repo.checkpoints.values import ChangeSet
+from neo_tui.session.catalog import TITLE_LENGTH, SessionSummary, make_title
+from neo_tui.session.checkpoint_expiry import prune_checkpoints
+from neo_tui.session.entries import (
+    ChecklistUpdated,
+    Compacted,
+    Entry,
+    FilesEdited,
+    FilesRestored,
+    ModelNotification,
+    NoteForgotten,
+    Receipt,
+    ReviewReport,
+    Rewound,
+    SessionHeader,
+    Spend,
+    decode_entry,
+    entry_kind,
+)
+from neo_tui.session.masking import mask_entry
+from neo_tui.session.search import index_entry
+from neo_tui.session.store import END_POSITION, SessionStore, lock_session, read_entries
+from neo_tui.store.database import Database, scrub, transaction
+
+ARCHIVE_VERSION = 1
+MAX_ARCHIVE_BYTES = 1_000_000_000
+
+
+class _ArchiveHeader(msgspec.Struct):
+    format: Literal["neo-session"]
+    version: int
+
+
+class _Archive(_ArchiveHeader):
+    title: str
+    model: str
+    spend: Spend
+    entries: list[Entry]
+
+
+def export_json(db: Database, session: SessionSummary) -> str:
+    entries = [each.entry for each in read_entries(db, session.id)]
+    spend = Spend(session.cost_usd, session.unpriced)
+    archive = _Archive("neo-session", ARCHIVE_VERSION, session.title, session.model, spend, entries)
+    return msgspec.json.format(msgspec.json.encode(archive)).decode() + "\n"
+
+
+def import_json(db: Database, project: Project, path: Path) -> str:
+    """As a new session of this place. Returns its id."""
+    try:
+        archive = _read_archive(path)
+    except (UnreadableFile, ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot import {path}: {error}.") from None
+    # A file from elsewhere does not choose where the conversation is sent.
+    with closing(
+        SessionStore(db, project, "opus" if provider_of_model(archive.model) else archive.model)
+    ) as log:
+        masker = Masker(project)
+        log.title, log.spend = one_line(masker.mask(archive.title), TITLE_LENGTH), archive.spend
+        log.append(mask_entry(masker, _without_checkpoints(each)) for each in archive.entries)
+    return log.id
+
+
+def _read_archive(path: Path) -> _Archive:
+    source = read_text(path, MAX_ARCHIVE_BYTES)
+    try:
+        if msgspec.json.decode(source, type=_ArchiveHeader).version > ARCHIVE_VERSION:
+            raise ValueError("a newer neo wrote it. Upgrade neo to import it")
+        archive = msgspec.json.decode(source, type=_Archive)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"it is not a JSON export of a neo session ({error})") from None
+    if not archive.entries or not isinstance(archive.entries[0], SessionHeader):
+        raise ValueError("its first entry is not the session's opening")
+    for number, entry in enumerate(archive.entries):
+        if not all(map(_is_valid_block, _content_blocks(entry))):
+            raise ValueError(f"entry {number} holds a malformed content block")
+        if isinstance(entry, Rewound) and not 0 < entry.to < number:
+            raise ValueError(f"entry {number} goes back to one that does not come before it")
+    return archive
+
+
+def _without_checkpoints(entry: Entry) -> Entry:
+    """They name content in another machine's store. Positions must stay, so the entries do."""
+    if isinstance(entry, FilesEdited):
+        return FilesEdited(ChangeSet())
+    if isinstance(entry, FilesRestored):  # The model was told of it, so its words must stay too.
+        paths = entry.paths or tuple(file.path for file in entry.change.files)
+        return FilesRestored(ChangeSet(), (), entry.redo, paths)
+    return entry
+
+
+def _content_blocks(entry: Entry) -> list[ContentBlock]:
+    if isinstance(entry, Prompt | Reply | Compacted):
+        return entry.content
+    return list(entry.images) if isinstance(entry, ToolResult) else []
+
+
+def _is_valid_block(block: ContentBlock) -> bool:
+    match block:
+        case {"type": "text", "text": str()} | {"type": "thinking", "thinking": str()}:
+            return True
+        case {"type": "tool_use", "id": str(), "name": str(), "input": dict()}:
+            return True
+        case {"type": str(kind)}:
+            return kind not in ("text", "thinking", "tool_use", "tool_result")
+    return False
+
+
+_MID_TURN_ENTRIES = (
+    ToolResult,
+    ChecklistUpdated,
+    ReviewReport,
+    FilesEdited,
+    NoteForgotten,
+    ModelNotification,
+    Receipt,
+)
+
+
+def fork_session(
+    db: Database, project: Project, source: SessionSummary, stop: int = END_POSITION
+) -> str:
+    """A new session with the entries before `stop`, and the results of the last of their calls."""
+    entries: list[Entry] = []
+    for each in read_entries(db, source.id):
+        if each.position >= stop and not isinstance(each.entry, _MID_TURN_ENTRIES):
+            break
+        entries.append(each.entry)
+    if not entries:
+        raise UsageError(f"Session {source.id} has been deleted.")
+    with closing(SessionStore(db, project, source.model)) as log:
+        log.title = make_title(f"Fork of {source.title.removeprefix('Fork of ')}")
+        log.append(entries)
+    return log.id
+
+
+def delete_session(db: Database, id: str) -> None:
+    """Leave none of its words in the file, its index, its write-ahead log or the checkpoints."""
+    with closing(lock_session(id)), transaction(db):
+        rows = db.execute(
+            "SELECT entries.id, repository_id, entries.kind, body FROM entries"
+            " JOIN sessions ON sessions.id = session_id WHERE session_id = ?",
+            (id,),
+        ).fetchall()
+        for entry_id, repository, _, body in rows:
+            index_entry(db, entry_id, repository, decode_entry(body), remove=True)
+        db.execute("DELETE FROM typed WHERE session_id = ?", (id,))
+        db.execute(
+            "DELETE FROM journal WHERE session_id = ? AND (type GLOB 'tool*' OR type GLOB 'turn*')",
+            (id,),
+        )
+        db.execute("DELETE FROM sessions WHERE id = ?", (id,))
+    scrub(db, "words")
+    for repository in {
+        row["repository_id"] for row in rows if row["kind"] == entry_kind(FilesEdited)
+    }:
+        prune_checkpoints(db, repository)

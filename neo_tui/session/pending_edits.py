@@ -1,0 +1,134 @@
+"""Keep a file for each call or undo that is under way, until its session has a record of it.
+
+After a crash the file lets the session work out what was done. While its process lives, it tells
+the other tabs of the workspace whose writes they may be seeing.
+"""
+
+import fcntl
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+from typing import BinaryIO, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from neo_tui.repo.checkpoints.links import KEPT_DAYS, is_locked
+from neo_tui.repo.checkpoints.values import Checkpoint
+from neo_tui.session.entries import FilesEdited, FilesRestored
+
+T = TypeVar("T")
+
+# Its input closes however neo ends, so each file's time becomes that of the crash.
+_WATCHDOG = ("/bin/sh", "-c", 'read _; touch -c "$0"*.call')
+
+
+class PendingEdit(Struct, frozen=True):
+    workspace: int  # the inode of its root, which a rename keeps
+    session: str
+    entry: FilesEdited | FilesRestored
+    mark: Checkpoint | None = None  # from before a call whose change is not yet known
+
+
+class WriteClaim(Struct, frozen=True):
+    """What a finished call wrote, for the calls of other sessions that overlapped it."""
+
+    workspace: int
+    session: str
+    certain: list[bytes]
+    possible: list[bytes]
+
+
+class PendingEdits:
+    """The pending work of every neo in one repository. A full disk only makes it incomplete."""
+
+    def __init__(self, checkpoints: Path) -> None:
+        self._folder = checkpoints / "pending"
+        self._prefix = f"{self._folder}/{uuid.uuid4().hex}-"
+        self._locks: dict[Path, BinaryIO] = {}
+        self._watchdog: Popen[bytes] | None = None
+
+    def begin(self, pending: PendingEdit) -> Path:
+        path = self._write(pending, ".call")
+        with suppress(OSError):
+            self._watchdog = self._watchdog or Popen(
+                [*_WATCHDOG, self._prefix],
+                env={"PATH": os.defpath},
+                stdin=PIPE,
+                stdout=DEVNULL,
+                stderr=DEVNULL,
+                start_new_session=True,
+            )
+        return path
+
+    def end(self, path: Path) -> None:
+        with suppress(OSError):
+            path.unlink()
+        self._unlock(path)
+
+    def save_finished(self, value: PendingEdit | WriteClaim) -> None:
+        """Store a claim, or a finished change that its session will collect later."""
+        self._unlock(self._write(value, ".claim" if isinstance(value, WriteClaim) else ".call"))
+
+    def all(self) -> list[tuple[Path, PendingEdit, bool]]:
+        """Return each file, oldest first, with its content and whether its process is at work."""
+        found = []
+        for path, pending in self._read(".call", PendingEdit):
+            with suppress(FileNotFoundError):
+                found.append((path, pending, is_locked(path)))
+        return found
+
+    def claims_since(self, moment: int) -> list[WriteClaim]:
+        return [
+            claim
+            for path, claim in self._read(".claim", WriteClaim)
+            if _created_at_ns(path) >= moment
+        ]
+
+    def remove_expired(self) -> None:
+        """Remove the claims that no running call overlaps, and the calls that nobody came for."""
+        now, starts = time.time_ns(), []
+        for path, _, is_live in self.all():
+            if is_live:
+                starts.append(_created_at_ns(path))
+            elif now - _created_at_ns(path) > KEPT_DAYS * 86_400 * 10**9:
+                self.end(path)
+        # A call takes its snapshot before it is entered here, which may take a minute.
+        oldest = min(starts, default=now) - 300 * 10**9
+        for path in self._folder.glob("*.claim"):
+            if _created_at_ns(path) < oldest:
+                self.end(path)
+
+    def close(self) -> None:
+        for path in list(self._locks):
+            self._unlock(path)
+        if self._watchdog:
+            self._watchdog.kill()
+            self._watchdog.communicate()
+            self._watchdog = None
+
+    def _write(self, value: PendingEdit | WriteClaim, suffix: str) -> Path:
+        path = Path(f"{self._prefix}{time.time_ns()}{suffix}")
+        with suppress(OSError):
+            self._folder.mkdir(exist_ok=True)
+            self._locks[path] = file = path.open("xb", buffering=0)
+            fcntl.flock(file, fcntl.LOCK_EX)  # Readers skip it until it is whole, and so locked.
+            file.write(msgspec.json.encode(value))
+        return path
+
+    def _unlock(self, path: Path) -> None:
+        if file := self._locks.pop(path, None):
+            file.close()
+
+    def _read(self, suffix: str, kind: type[T]) -> Iterator[tuple[Path, T]]:
+        for path in sorted(self._folder.glob(f"*{suffix}"), key=_created_at_ns):
+            with suppress(OSError, msgspec.DecodeError):
+                yield path, msgspec.json.decode(path.read_bytes(), type=kind)
+
+
+def _created_at_ns(path: Path) -> int:
+    return int(path.stem.rpartition("-")[2])

@@ -1,0 +1,214 @@
+"""Build the system prompt from AGENTS.md and similar files, and detect when its sources have
+changed.
+"""
+
+import datetime
+import hashlib
+import operator
+from collections.abc import Callable, Iterable
+from itertools import takewhile
+from pathlib import Path
+from stat import S_ISREG
+from typing import NamedTuple
+
+from neo_tui.agent.messages import Prompt, replace_surrogates
+from neo_tui.config.paths import Project, abbreviate, config_dir
+from neo_tui.config.text_files import UnreadableFile, read_text
+from neo_tui.masking.secret_files import is_secret_file
+from neo_tui.memory.notes import NoteFilter, get_notes, last_change_time
+from neo_tui.memory.search import recall_notes
+from neo_tui.role.definitions import Role
+from neo_tui.safety.clone_project import is_sealed, source_project
+from neo_tui.session.context import ModelContext
+from neo_tui.session.entries import NoteForgotten, decode_entry, entry_kind
+from neo_tui.session.store import SessionStore
+from neo_tui.skill.definitions import find_skill_files
+from neo_tui.store.database import Database
+from neo_tui.tools.workspace import Workspace
+
+INSTRUCTION_FILE_NAMES = ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md")
+MAX_INSTRUCTION_BYTES = 100_000
+
+
+def soul_file() -> Path:
+    return config_dir() / "SOUL.md"
+
+
+def instruction_files(project: Project) -> list[Path]:
+    """Where standing instructions may be: the person's own, then from the root down."""
+    return [
+        config_dir() / INSTRUCTION_FILE_NAMES[0],
+        *(each / name for each in project.folders for name in INSTRUCTION_FILE_NAMES),
+    ]
+
+
+class InstructionFile(NamedTuple):
+    path: Path
+    text: str = ""
+    problem: str = ""
+
+
+class InstructionLoader:
+    """Hands out each text once. The person's own are read at home, the rest in the workspace."""
+
+    def __init__(self, workspace: Workspace, warn: Callable[[str], None]) -> None:
+        self._is_sealed = is_sealed(project := workspace.project)
+        # Then only the person's own checkout instructs.
+        self._project = source_project(project) if self._is_sealed else project
+        self._in_workspace = operator.call if self._is_sealed else workspace.call_sync
+        self._warn = warn
+        self._visited = set(self._project.folders)
+        self._loaded_texts: set[str] = set()
+
+    def load_initial(self) -> str:
+        own, *shared = instruction_files(self._project)
+        return self._format(
+            _read_instruction_files([own])
+            + self._in_workspace(_read_instruction_files, shared, self._project.root)
+        )
+
+    def load_soul(self) -> str:
+        """The character and tone that the person wants."""
+        return self._format(_read_instruction_files([soul_file()]), "voice")
+
+    def load_for_folder(self, folder: Path) -> str:
+        """Those of a folder and of the ones above it, the first time that the model goes there."""
+        if (
+            self._is_sealed
+            or folder in self._visited
+            or not folder.is_relative_to(self._project.root)
+        ):
+            return ""
+        new = [*takewhile(lambda each: each not in self._visited, (folder, *folder.parents))]
+        self._visited.update(new)
+        files = [each / name for each in reversed(new) for name in INSTRUCTION_FILE_NAMES]
+        return self._format(self._in_workspace(_read_instruction_files, files, self._project.root))
+
+    def _format(self, found: Iterable[InstructionFile], tag: str = "instructions") -> str:
+        sections = []
+        for path, text, problem in found:
+            if problem:
+                self._warn(f"{abbreviate(path)} is not loaded: {problem}.")
+            elif text and text not in self._loaded_texts:
+                self._loaded_texts.add(text)
+                sections.append(f'<{tag} from="{path}">\n{text}\n</{tag}>')
+        return "\n\n".join(sections)
+
+
+def _read_instruction_files(
+    paths: Iterable[Path], root: Path | None = None
+) -> list[InstructionFile]:
+    """With a root, they are that repository's."""
+    found = []
+    for path in filter(Path.is_file, paths):
+        try:
+            if root:
+                _reject_unsafe_symlink(path, root)
+            found.append(InstructionFile(path, read_text(path, MAX_INSTRUCTION_BYTES).strip()))
+        except UnreadableFile as cause:
+            found.append(InstructionFile(path, problem=str(cause)))
+    return found
+
+
+def _reject_unsafe_symlink(path: Path, root: Path) -> None:
+    """A cloned repository could link one to a private file, which would then be sent."""
+    target = path.resolve()
+    inside = target.is_relative_to(root) and not is_secret_file(target)
+    inside = inside and ".git" not in target.relative_to(root).parts  # A remote's URL may log in.
+    if not (inside or target.name in INSTRUCTION_FILE_NAMES):
+        raise UnreadableFile(f"it links to {abbreviate(target)}")
+
+
+def build_system_prompt(
+    workspace: Workspace, role: Role | None, soul: str, instructions: str
+) -> str:
+    job = role.prompt if role else Path(__file__).with_name("system.md").read_text("utf-8")
+    project = workspace.project
+    facts = [
+        f"Working directory: {project.cwd}",
+        f"Git repository: {project.root if project.git_dir else 'none'}",
+        f"Platform: {workspace.platform}",
+        f"This session began on {datetime.date.today()}.",
+    ]
+    if instructions:
+        instructions = f"The user's standing instructions follow. Later ones win.\n\n{instructions}"
+    if soul:
+        soul = f"The user wants you to have this character and tone.\n\n{soul}"
+    parts = [job.strip(), soul, "\n".join(facts), instructions]
+    return replace_surrogates("\n\n".join(filter(None, parts)))
+
+
+class StalenessChecker:
+    """Files count by their content, which is read again only when `stat` shows a change."""
+
+    def __init__(self, db: Database, project: Project, log: SessionStore) -> None:
+        self._db, self._project, self._log = db, project, log
+        self._files: dict[Path, tuple[tuple[int, ...], bytes]] = {}
+        self._memory_as_of = 0.0
+        self._newer: list[str] = []
+
+    def digests(self) -> dict[str, str]:
+        return {
+            "instructions": self._digest(instruction_files(self._project)),
+            "SOUL.md": self._digest([soul_file()]),
+            "skills": self._digest(path for path, _, _ in find_skill_files(self._project)),
+        }
+
+    def changes(self, context: ModelContext) -> list[str]:
+        then = context.header.sources
+        changed = [name for name, now in self.digests().items() if then.get(name, now) != now]
+        loaded = context.recalled.versions if context.recalled else {}
+        return changed + ["memory"] * (
+            self._has_changed_notes(loaded) or self._has_new_notes(loaded)
+        )
+
+    def _digest(self, paths: Iterable[Path]) -> str:
+        return hashlib.sha256(b"".join(map(self._file_digest, paths))).hexdigest()[:12]
+
+    def _file_digest(self, path: Path) -> bytes:
+        try:
+            if not S_ISREG((status := path.stat()).st_mode):
+                return b""
+            stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
+            if path not in self._files or self._files[path][0] != stamp:
+                with path.open("rb") as file:
+                    self._files[path] = (
+                        stamp,
+                        hashlib.sha256(file.read(MAX_INSTRUCTION_BYTES + 1)).digest(),
+                    )
+        except OSError:
+            return b""
+        return self._files[path][1]
+
+    def _has_changed_notes(self, loaded: dict[str, float]) -> bool:
+        """Whether a note that it was given has expired, or someone else changed or forgot it."""
+        notes = get_notes(self._db, "id", loaded)
+        if gone := loaded.keys() - {note.id for note in notes}:
+            own = [each.entry for each in self._log.read(kinds=[NoteForgotten])]
+            if any(NoteForgotten(id) not in own for id in gone):
+                return True
+        return any(
+            note.expired or note.updated_at != loaded[note.id]
+            for note in notes
+            if note.session_id != self._log.id
+        )
+
+    def _has_new_notes(self, loaded: dict[str, float]) -> bool:
+        """Whether its first message would now recall a note that someone else has written since."""
+        if (latest := last_change_time(self._db)) != self._memory_as_of:
+            self._memory_as_of, self._newer = latest, self._newer_notes(latest)
+        newer = get_notes(self._db, "id", self._newer)
+        return any(note.id not in loaded and not note.expired for note in newer)
+
+    def _newer_notes(self, latest: float) -> list[str]:
+        first = self._db.execute(
+            "SELECT created_at, body FROM entries WHERE session_id = ? AND kind = ?"
+            " ORDER BY position LIMIT 1",
+            (self._log.id, entry_kind(Prompt)),
+        ).fetchone()
+        if first is None or (began := first["created_at"]) > latest:
+            return []
+        prompt = decode_entry(first["body"])
+        assert isinstance(prompt, Prompt)
+        notes = recall_notes(self._db, NoteFilter.of(self._db, self._project), prompt.typed)
+        return [n.id for n in notes if n.updated_at > began and n.session_id != self._log.id]

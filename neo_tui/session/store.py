@@ -1,0 +1,180 @@
+"""Save and read a session's entries in the database, with one writing process at a time."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+
+from neo_tui.agent.messages import Prompt
+from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.paths import Project
+from neo_tui.session.catalog import SessionSummary, make_title
+from neo_tui.session.entries import Compacted, Entry, Rewound, Spend, decode_entry, entry_kind
+from neo_tui.session.events import SavedEntry
+from neo_tui.session.search import index_entry
+from neo_tui.store.database import Database, describe_db_error, is_corruption, transaction
+from neo_tui.store.locks import FileLock
+from neo_tui.store.repositories import repository_id, valid_utf8
+
+SessionKind = Literal["chat", "run", "subagent", "supervisor"]
+END_POSITION = 2**62
+
+
+class SessionNotSaved(NeoError):
+    """The entries are kept in memory, and are saved with the next ones."""
+
+
+class SessionDeleted(NeoError):
+    pass
+
+
+def lock_session(session_id: str) -> FileLock:
+    return FileLock(f"session-{session_id}", f"Session {session_id} is open in another neo.")
+
+
+def read_entries(
+    db: Database,
+    session_id: str,
+    start: int = 0,
+    stop: int = END_POSITION,
+    kinds: Sequence[type[Entry]] = (),
+    last: int = -1,
+) -> list[SavedEntry]:
+    """In order: those from `start` up to `stop`, of these kinds if any, and only the `last` few."""
+    of_kinds = f"AND kind IN ({', '.join('?' * len(kinds))})" if kinds else ""
+    rows = db.execute(
+        "SELECT position, body FROM entries WHERE session_id = ? AND position >= ? AND position < ?"
+        f" {of_kinds} ORDER BY position DESC LIMIT ?",
+        (session_id, start, stop, *map(entry_kind, kinds), last),
+    ).fetchall()
+    return [SavedEntry(position, decode_entry(body)) for position, body in reversed(rows)]
+
+
+class SessionStore:
+    """Nothing is stored until the first entry, so that an unused session leaves no trace."""
+
+    def __init__(
+        self,
+        db: Database,
+        project: Project,
+        model: str,
+        kind: SessionKind = "chat",
+        parent: str | None = None,
+    ) -> None:
+        self.id = os.urandom(6).hex()
+        self.title = ""
+        self.model = model
+        self.spend = Spend()
+        self.length = 0
+        self._db, self._project, self._kind, self._parent = db, project, kind, parent
+        self._repository: int | None = None
+        self._lock: FileLock | None = None
+        self._unsaved: list[SavedEntry] = []
+
+    @classmethod
+    def reopen(
+        cls, db: Database, project: Project, id: str, kind: SessionKind = "chat"
+    ) -> "SessionStore":
+        lock = lock_session(id)
+        row = db.execute(
+            f"SELECT {', '.join(SessionSummary._fields)}, kind, repository_id, (SELECT max(position) + 1"
+            " FROM entries WHERE session_id = :id) AS length FROM sessions WHERE id = :id",
+            {"id": id},
+        ).fetchone()
+        if row is None:
+            lock.close()
+            raise SessionDeleted(f"Session {id} has been deleted.")
+        if row["kind"] != kind:
+            lock.close()
+            whose = f"Session {id} is a {row['kind']}'s."
+            raise UsageError(f"{whose} `neo sessions show {id}` prints it.")
+        log = cls(db, project, row["model"], kind)
+        log.id, log.title, log.length = id, row["title"], row["length"]
+        log.spend = Spend(row["cost_usd"], row["unpriced"])
+        log._repository, log._lock = row["repository_id"], lock
+        return log
+
+    @property
+    def unsaved(self) -> bool:
+        """Whether some entries are only in memory, because saving them failed."""
+        return bool(self._unsaved)
+
+    def append(self, entries: Iterable[Entry]) -> None:
+        """All in one transaction, with any that an earlier failure left behind."""
+        for entry in entries:
+            if isinstance(entry, Prompt) and not self.title and entry.typed.strip():
+                self.title = make_title(entry.typed)
+            self._unsaved.append(SavedEntry(self.length, entry))
+            self.length += 1
+        if not self.length:
+            return
+        try:
+            self._lock = self._lock or lock_session(self.id)
+            self._repository = self._repository or repository_id(self._db, self._project)
+            with transaction(self._db):
+                self._write(self._repository)
+        except (sqlite3.Error, OSError) as error:
+            cause = f". {describe_db_error(error)}" if is_corruption(error) else f": {error}."
+            raise SessionNotSaved(f"This session cannot be saved{cause}") from None
+        self._unsaved.clear()
+
+    def read(
+        self,
+        start: int = 0,
+        stop: int = END_POSITION,
+        kinds: Sequence[type[Entry]] = (),
+        last: int = -1,
+    ) -> list[SavedEntry]:
+        found = read_entries(self._db, self.id, start, stop, kinds, last) + [
+            each
+            for each in self._unsaved
+            if start <= each.position < stop and (not kinds or type(each.entry) in kinds)
+        ]
+        return found[-last:] if last > 0 else found
+
+    def close(self) -> None:
+        if self._lock:
+            self._lock.close()
+            self._lock = None
+
+    def _write(self, repository: int) -> None:
+        now = time.time()
+        session = (self.id, self._kind, self._parent, repository, valid_utf8(self._project.cwd))
+        self._db.execute(
+            "INSERT INTO sessions (id, kind, parent_id, repository_id, cwd, title, model, cost_usd,"
+            " unpriced, created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            # Another process may have renamed it, so a title is only ever filled in.
+            " ON CONFLICT (id) DO UPDATE SET title = coalesce(nullif(title, ''), excluded.title),"
+            " model = excluded.model, cost_usd = excluded.cost_usd, unpriced = excluded.unpriced,"
+            " updated_at = excluded.updated_at",
+            (*session, self.title, self.model, self.spend.usd, self.spend.unpriced, now, now),
+        )
+        for each in self._unsaved:
+            body = msgspec.json.encode(each.entry).decode()
+            added = self._db.execute(
+                "INSERT INTO entries (session_id, position, kind, body, created_at)"
+                " VALUES (?, ?, ?, ?, ?)",
+                (self.id, each.position, entry_kind(each.entry), body, now),
+            )
+            if self._kind != "subagent":  # What it found is in its report to the parent.
+                index_entry(self._db, added.lastrowid or 0, repository, each.entry)
+
+
+def live_entries(
+    log: SessionStore, kinds: Sequence[type[Entry]] = (), summarised: bool = True
+) -> list[Entry]:
+    """All that no rewind took back. Without `summarised`, only from the last compaction on."""
+    spans, start, stop = [], 0, END_POSITION
+    for marker in reversed(log.read(kinds=[Rewound] if summarised else [Rewound, Compacted])):
+        if marker.position >= stop:
+            continue
+        if not isinstance(marker.entry, Rewound):
+            start = marker.position
+            break
+        spans.append((marker.position + 1, stop))
+        stop = marker.entry.to
+    spans.append((start, stop))
+    return [each.entry for span in reversed(spans) for each in log.read(*span, kinds)]

@@ -1,0 +1,183 @@
+"""Run a tool call through the hooks, the gate, a confirmation of deletions and a checkpoint."""
+
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from neo_tui.agent.messages import ToolCall, ToolResult, replace_surrogates
+from neo_tui.config.errors import NeoError
+from neo_tui.journal import entries as journal
+from neo_tui.repo.checkpoints.values import format_path_list
+from neo_tui.safety.actions import Action, CommandAction, McpAction, ReadAction, WriteAction
+from neo_tui.safety.commands.parser import ShellWord, parse_script, word_texts
+from neo_tui.safety.commands.unwrap import program_name, unwrap_script
+from neo_tui.session.approvals import CallRefused, Refusal
+from neo_tui.session.call_display import format_call_title
+from neo_tui.session.hooks import HookRefused
+from neo_tui.tools.bash import add_sandbox_notes
+from neo_tui.tools.tool import Output, Tool, ToolError
+from neo_tui.tools.workspace import WorkspaceLost
+
+if TYPE_CHECKING:
+    from neo_tui.session.session import Session
+
+_EVERYTHING = ShellWord(".")
+
+
+def deletion_targets(source: str) -> list[ShellWord]:
+    """Return the words that name what a command deletes, and where. Scripts are not read."""
+    targets: list[ShellWord] = []
+    entered: list[ShellWord] = []
+    for command in unwrap_script(parse_script(source)):
+        name, words = program_name(command), word_texts(command[1:])
+        if name in ("rm", "shred", "unlink"):
+            operands = [word for word in command[1:] if not word.text.startswith("-")]
+            targets += operands or [_EVERYTHING]  # With none, `xargs` gives them.
+        elif (name == "git" and "clean" in words) or (name == "find" and "-delete" in words):
+            targets.append(_EVERYTHING)
+        elif name == "cd":
+            entered += command[1:]
+    return [*targets, *entered] if targets else []
+
+
+def may_match_path(target: ShellWord, path: str) -> bool:
+    """Return whether a word may stand for a path, a folder above it or a file within it.
+
+    The command may have changed its folder, so one name in common is enough.
+    """
+    names = PurePosixPath(target.text).parts
+    if target.computed or not names or names[-1] == ".." or target.text == "{}":
+        return True
+    parts = [PurePosixPath(part) for part in PurePosixPath(path).parts]
+    return any(part.match(name) for part in parts for name in names if name != "/")
+
+
+_MASKED_ARGUMENT_ERROR = (
+    "This holds a [masked:…] stand-in for a secret, which is not what the file really says. "
+    "Edit around it, or refer to the secret by its variable."
+)
+
+
+class CallOutcome(NamedTuple):
+    output: Output
+    folder: Path | None  # that the call went to
+
+
+# Another way to do what `GatedTool.step_by_step` does.
+Shortcut = Callable[["GatedTool", ToolCall, Any], Awaitable[CallOutcome]]
+
+
+class GatedTool(Struct, frozen=True):
+    tool: Tool[Any]
+    session: "Session"
+
+    def only_reads(self, call: ToolCall) -> bool:
+        try:
+            return self.tool.only_reads(self.tool.parse(call.arguments))
+        except NeoError:
+            return True  # It will not run at all.
+
+    async def __call__(self, call: ToolCall) -> ToolResult:
+        runtime, began = self.session.runtime, time.monotonic()
+        try:
+            output = await self._run(call)
+        except (CallRefused, HookRefused) as error:
+            output = Output(str(error), "not allowed", failed=True)
+        except NeoError as error:
+            output = Output(str(error), failed=True)
+        except WorkspaceLost:
+            raise
+        except Exception as error:  # Whatever went wrong, the model can try another way.
+            output = Output(f"{type(error).__name__}: {error}", failed=True)
+        texts = [
+            output.text,
+            output.summary,
+            output.diff,
+            format_call_title(call, runtime.workspace.cwd),
+        ]
+        text, summary, diff, title = replace_surrogates(texts)
+        kind, seconds = "tool.failed" if output.failed else "tool", time.monotonic() - began
+        journal.try_write(runtime.db, self.session.origin, kind, title, seconds=round(seconds, 3))
+        async with runtime.pause_lock:
+            return ToolResult(call.id, call.name, text, output.failed, output.images, summary, diff)
+
+    async def _run(self, call: ToolCall) -> Output:
+        session, args = self.session, self.tool.parse(call.arguments)
+        only_reads = self.tool.only_reads(args)
+        holds_mask = session.runtime.masker.holds_mask(str(call.arguments))
+        if holds_mask and not only_reads and {"path", "command", "arguments"} & set(call.arguments):
+            raise ToolError(_MASKED_ARGUMENT_ERROR)
+        output, folder = await (session.runtime.shortcut or GatedTool.step_by_step)(
+            self, call, args
+        )
+        return (
+            _append_note(output, session.instructions.load_for_folder(folder)) if folder else output
+        )
+
+    async def step_by_step(self, call: ToolCall, args: Any) -> CallOutcome:
+        session = self.session
+        action = await self.tool.action(args)
+        path = action.path if isinstance(action, ReadAction | WriteAction) else None
+        await session.hooks.run("before_tool", call, path)
+        permit = await session.runtime.approvals.require(call, action, session.grant())
+        changes_files = isinstance(action, WriteAction | CommandAction | McpAction)
+        recording: AbstractAsyncContextManager[list[str]] = nullcontext([])
+        if (
+            session.runtime.checkpointer.enabled
+            and changes_files
+            and not self.tool.only_reads(args)
+        ):
+            command = action.command if isinstance(action, CommandAction) else ""
+            await self._confirm_deletion(call, command)
+            written = action.path if isinstance(action, WriteAction) else None
+            recording = session.runtime.checkpointer.record_changes(
+                written, session.root_session, command
+            )
+        async with recording as warnings:
+            output = await self.tool.run(args, permit)
+            try:
+                facts = {"result": output.text, "failed": output.failed}
+                output = _append_note(
+                    output, await session.hooks.run("after_tool", call, path, **facts)
+                )
+            except HookRefused as error:
+                output = _append_note(replace(output, failed=True), str(error))
+        output = add_sandbox_notes(output, "", warnings)
+        return CallOutcome(
+            output, session.runtime.workspace.call_sync(target_folder, action) if path else None
+        )
+
+    async def _confirm_deletion(self, call: ToolCall, command: str) -> None:
+        """Ask before a command deletes what has no checkpoint. Raise `CallRefused` without a yes."""
+        runtime = self.session.runtime
+        if self.session.grant().yolo or not (targets := deletion_targets(command)):
+            return
+        gaps = await runtime.checkpointer.uncovered_paths()
+        if gaps is None:
+            reason = "Checkpoints are not working, so what this deletes cannot be restored."
+        elif exposed := [gap for gap in gaps if any(may_match_path(word, gap) for word in targets)]:
+            reason = f"This may delete {format_path_list(exposed)}, which cannot be restored."
+        else:
+            return
+        answer = await runtime.approvals.ask_choice(f"{reason} Run it?", ("No", "Run it"))
+        if answer != "Run it":
+            outcome = (
+                "Nobody is here to allow it." if answer is None else f"The user said: {answer}"
+            )
+            runtime.approvals.refusals.append(Refusal(call, reason, unasked=answer is None))
+            raise CallRefused(f"Not run. {reason} {outcome}")
+
+
+def target_folder(action: Action | None) -> Path | None:
+    if not isinstance(action, ReadAction | WriteAction):
+        return None
+    return action.path if action.path.is_dir() else action.path.parent
+
+
+def _append_note(output: Output, note: str) -> Output:
+    return replace(output, text="\n\n".join(filter(None, [output.text, note])))

@@ -1,0 +1,1 @@
+"""The supervisor's agent: its turns, its tools, and the events and messages that it reads."""

@@ -1,0 +1,193 @@
+"""Open a supervisor's read-only session under its daily cap, and run one turn of it."""
+
+import math
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from neo_tui.agent.messages import Prompt, Reply, replace_surrogates, text_block
+from neo_tui.agent.protocols import ProviderError
+from neo_tui.config.errors import NeoError
+from neo_tui.config.format import format_usd
+from neo_tui.journal import spending
+from neo_tui.journal.entries import JournalEntry
+from neo_tui.role.definitions import Role
+from neo_tui.runs.tools import RunsTool
+from neo_tui.safety.grant import Access, Grant
+from neo_tui.safety.trust import load_trusted_config
+from neo_tui.session.budget import OverBudget
+from neo_tui.session.entries import ModelNotification, Receipt, TurnOutcome
+from neo_tui.session.events import Alert, SavedEntry, SessionEvent
+from neo_tui.session.runtime import Runtime
+from neo_tui.session.session import Session
+from neo_tui.session.store import SessionDeleted, SessionKind, SessionStore
+from neo_tui.store.repositories import valid_utf8
+from neo_tui.supervisor.agent.tools import SteerTool, SupervisorAskTool, SupervisorDispatchTool
+from neo_tui.supervisor.catalog import format_catalog
+from neo_tui.supervisor.context import DaemonContext
+from neo_tui.supervisor.inbox import CapIncreaseRequest, create_request
+from neo_tui.supervisor.messages import EVENT_MESSAGE, REPLY_ENTRY, USER_MESSAGE, read_messages
+from neo_tui.supervisor.status import midnight
+from neo_tui.supervisor.store import supervisor_agent_name, update_supervisor
+
+
+@asynccontextmanager
+async def open_supervisor_session(
+    context: DaemonContext,
+    prompt: str,
+    tools: tuple[str, ...],
+    kind: SessionKind,
+    id: str | None = None,
+    hear: Callable[[SessionEvent], None] = lambda _: None,
+) -> AsyncIterator[Session]:
+    """Afresh for each turn, so that a sleeping daemon holds nothing, and sees changed settings."""
+    config = load_trusted_config(context.project, {"model": context.model})
+    settings, rules = config.settings, config.settings.permissions
+    # `dispatch` keeps to such a rule by itself, with a decision. The gate would have nobody to ask.
+    rules = replace(rules, ask=tuple(rule for rule in rules.ask if rule != "dispatch"))
+    settings = replace(settings, permissions=rules, mcp={}, web_search=False)
+    runtime, log = Runtime(replace(config, settings=settings), asker=None), None
+    try:
+        model = context.model or settings.supervisor.model or settings.model
+        with suppress(SessionDeleted):
+            log = SessionStore.reopen(runtime.db, context.project, id, kind) if id else None
+        log = log or SessionStore(runtime.db, context.project, model, kind)
+        log.model, log.title = model, f"Supervisor {context.name}"
+        job = Path(__file__).with_name(prompt).read_text("utf-8")
+        role = Role(supervisor_agent_name(context.name), prompt=job, tools=tools)
+        session = Session(runtime, log, hear, lambda: Grant(Access.READ), role)
+        try:
+            await runtime.warm_up(model)
+            apply_daily_cap(context, session)
+            yield session
+        finally:
+            session.close()
+    finally:
+        await runtime.close()
+
+
+def apply_daily_cap(context: DaemonContext, session: Session) -> None:
+    """A model of unknown price is left to the daily count of such requests."""
+    allowance, budget = context.daily_budget(), session.runtime.budget
+    budget.cap_usd, budget.spent_usd = allowance.cap_usd, allowance.spent_usd + allowance.held_usd
+    budget.needs_prices = False
+
+
+READ_ONLY_TOOLS = ("read_file", "grep", "glob", "memory")
+# The cache has mostly lapsed by the next turn, which then pays for every token of the history.
+COMPACT_AT = 60_000
+
+
+class DailyCapReached(NeoError):
+    """Nothing more can be spent today."""
+
+
+async def run_supervisor_turn(context: DaemonContext) -> None:
+    """Raises `NeoError` if it does not reach its end."""
+    post, id = _MessageFeed(context), context.record().session_id
+    async with open_supervisor_session(
+        context, "supervisor.md", READ_ONLY_TOOLS, "supervisor", id, post.on_event
+    ) as session:
+        session.runtime.extra_tools += [
+            lambda session: SupervisorDispatchTool(context, session),
+            RunsTool,
+            lambda _: SteerTool(context),
+            lambda _: SupervisorAskTool(context),
+        ]
+        began, spent = time.monotonic(), session.log.spend
+        outcome: TurnOutcome = "interrupted"  # It stays so if the task is cancelled.
+        reason = ""
+        try:
+            stopped = await session.turn(
+                post.first_prompt(session), lambda: post.next_prompts(session)
+            )
+            outcome, reason = stopped.outcome, stopped.reason
+        finally:
+            seconds, spend = round(time.monotonic() - began, 2), session.log.spend.since(spent)
+            session.record(Receipt("", outcome, seconds, spend, reason))
+        if isinstance(session.failure, OverBudget):
+            _request_higher_cap(context, session.failure)
+            raise DailyCapReached(reason)
+        if outcome != "completed":
+            raise NeoError(reason)
+        update_supervisor(context.db, context.name, owes_turn=False)
+        if session.context.tokens > COMPACT_AT:
+            with suppress(ProviderError):  # It is tried again after the next turn.
+                await session.compact("each open goal, its runs, and what is awaited")
+
+
+class _MessageFeed:
+    """Brings letters to the session. One counts as heard once it is saved there."""
+
+    def __init__(self, context: DaemonContext) -> None:
+        self._context, self._last_id, self._session_id = context, context.record().heard, ""
+
+    def first_prompt(self, session: Session) -> Prompt:
+        self._session_id, context = session.log.id, self._context
+        allowance, catalog = (
+            context.daily_budget(),
+            replace_surrogates(format_catalog(context.project)),
+        )
+        held = (block for turn in session.context.history.turns() for block in turn["content"])
+        is_known = any(block.get("text") == catalog for block in held)
+        state = (
+            f"(It is {time.strftime('%A %Y-%m-%d %H:%M %Z')}. Of today's cap of"
+            f" {format_usd(allowance.cap_usd)}, {format_usd(allowance.spent_usd)} is spent."
+            + " Your last turn broke off: see what it did, and finish it."
+            * context.record().owes_turn
+            + ")"
+        )
+        blocks = [*[text_block(catalog)] * (not is_known), text_block(state)]
+        prompt = next(iter(self.next_prompts(session)), Prompt([]))
+        return Prompt(blocks + prompt.content, prompt.typed)
+
+    def next_prompts(self, session: Session) -> list[Prompt]:
+        context = self._context
+        apply_daily_cap(context, session)  # A run that it has just started holds part of it.
+        unheard = read_messages(
+            context.db, context.name, (USER_MESSAGE, EVENT_MESSAGE), self._last_id
+        )
+        if not any(each.data.get("wakes", True) for each in unheard):
+            return []
+        self._last_id = unheard[-1].id
+        for each in unheard:
+            if each.type == EVENT_MESSAGE:
+                session.record(ModelNotification(each.data["words"]))
+        messages = [each for each in unheard if each.type == USER_MESSAGE]
+        texts = [text for each in messages for text in self._format_message(each)]
+        blocks = map(text_block, texts or ["(There is news. Do what it calls for, if anything.)"])
+        return [Prompt(list(blocks), "\n\n".join(each.data["words"] for each in messages))]
+
+    def on_event(self, event: SessionEvent) -> None:
+        context = self._context
+        match event:
+            case SavedEntry(entry=Prompt()):
+                saved = {"heard": self._last_id, "session_id": self._session_id, "owes_turn": True}
+                update_supervisor(context.db, context.name, **saved)
+            case SavedEntry(entry=Reply() as reply) if reply.text.strip():
+                context.note(REPLY_ENTRY, reply.text, words=reply.text)
+            case Alert(text):
+                context.note("supervisor.alert", text)
+
+    def _format_message(self, message: JournalEntry) -> Iterator[str]:
+        if (folder := message.data["folder"]) != valid_utf8(self._context.project.root):
+            yield f"(The user writes from {folder}. For work there, give that as `repo`.)"
+        yield message.data["words"]
+
+
+def _request_higher_cap(context: DaemonContext, over: OverBudget) -> None:
+    if not over.own:
+        return context.warn("supervisor.capped", "The supervisor waits for tomorrow.", str(over))
+    more = math.ceil(over.own)
+    create_request(
+        context.db,
+        context.name,
+        context.origin,
+        CapIncreaseRequest(spending.today(), more),
+        f"Raise the supervisor's cap to {format_usd(more)} for today?",
+        f"{over} Otherwise it goes on tomorrow. The setting is `supervisor.daily_usd`.",
+        until=midnight(days_ahead=1),
+    )

@@ -1,0 +1,142 @@
+"""The duty that turns the end of a run, or an answer, into news for the model."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.format import escape_markdown, format_usd
+from neo_tui.config.paths import Project
+from neo_tui.journal import entries as journal
+from neo_tui.journal.decisions import Decision, mark_used
+from neo_tui.runs import control
+from neo_tui.runs.report import report_of
+from neo_tui.runs.store import LIVE, Run, mark_reported, reap_dead_workers
+from neo_tui.store.database import transaction
+from neo_tui.store.threads import run_in_db_thread
+from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext, describe_error, find_run_or_none
+from neo_tui.supervisor.inbox import (
+    CapIncreaseRequest,
+    LaunchRequest,
+    QuestionRequest,
+    SupervisorRequest,
+    close_request,
+    is_from_outside,
+    list_open_requests,
+)
+from neo_tui.supervisor.messages import ANSWERED, EVENT_MESSAGE
+from neo_tui.supervisor.store import update_supervisor
+
+MAX_REPORT_CHARACTERS = 8_000  # of a report. The `runs` tool has the rest.
+
+_SELECT_UNREPORTED = (
+    "SELECT id FROM runs WHERE chat_id = ? AND reported = 0 AND parent_id IS NULL AND status"
+)
+_STOPPED = ("completed", "failed", "cancelled", "interrupted")
+
+
+async def serve(context: DaemonContext) -> NoReturn:
+    db = context.db
+    while True:
+        seen = context.journal_watcher.newest
+        for decision, terms in list_open_requests(db, context.name):
+            if decision.status != "pending":
+                await _resolve_request(context, decision, terms)
+        # Anyone's, since a webhook may await that too.
+        reap_dead_workers(
+            db, [id for (id,) in db.execute(f"SELECT id FROM runs WHERE status IN {LIVE}")]
+        )
+        stopped = db.execute(
+            f"{_SELECT_UNREPORTED} IN {_STOPPED} ORDER BY rowid", (context.origin.agent,)
+        )
+        for (id,) in stopped.fetchall():
+            if run := find_run_or_none(db, id):
+                await _remove_finished_clone(run)
+                _report_run(context, run)
+        await context.journal_watcher.wait_past(seen, MAX_SLEEP)
+
+
+async def _remove_finished_clone(run: Run) -> None:
+    """Schedules and scouts come round for ever, so their clones would fill the disk."""
+    if run.status == "completed" and not run.meta.get("chosen"):
+        with suppress(NeoError, OSError):  # It holds work that is nowhere else, so it stays.
+            await run_in_db_thread(lambda db: control.drop_clone(db, run))
+
+
+def _report_run(context: DaemonContext, run: Run) -> None:
+    """The model is not paid to read of runs that it did not choose, such as a schedule's."""
+    db, origin = context.db, context.origin._replace(run_id=run.id)
+    with transaction(db):
+        if not db.execute(
+            f"{_SELECT_UNREPORTED} = ? AND id = ?", (origin.agent, run.status, run.id)
+        ).fetchone():
+            return  # It has been resumed since.
+        mark_reported(db, run.id)
+        text = f"Run {run.id} {run.status}: {run.title}"
+        journal.write(db, origin, "supervisor.run", text, status=run.status, **run.meta)
+        if run.meta.get("chosen"):
+            away = run.repository_id != origin.repository_id
+            words = (
+                report_of(run)[:MAX_REPORT_CHARACTERS] + f"\n\nIn {escape_markdown(run.cwd)}" * away
+            )
+            journal.write(
+                db, origin, EVENT_MESSAGE, run.id, words=words, wakes=run.status != "cancelled"
+            )
+
+
+async def _resolve_request(
+    context: DaemonContext, decision: Decision, terms: SupervisorRequest
+) -> None:
+    """A yes is forgotten only once its run is saved, so that no crash loses it."""
+    db = context.db
+    if isinstance(terms, LaunchRequest) and decision.given == "yes":
+        if not decision.used:
+            with transaction(db):
+                _apply_answer(context, decision, terms)
+                mark_used(db, decision.id)
+        await _start_approved_run(context, decision, terms)
+        close_request(db, decision)
+    else:
+        with transaction(db):
+            _apply_answer(context, decision, terms)
+            close_request(db, decision)
+
+
+def _apply_answer(context: DaemonContext, decision: Decision, terms: SupervisorRequest) -> None:
+    """Only a person's answer allows anything, or is worth a turn. An expiry is neither."""
+    if decision.given is not None:
+        is_own_yes = decision.given == "yes" and not is_from_outside(terms)
+        is_say = is_own_yes or isinstance(terms, QuestionRequest)
+        context.note(ANSWERED, f"{decision.question} {decision.said}", is_say=is_say)
+    match terms, decision.given:
+        case CapIncreaseRequest(day, usd), "yes":
+            update_supervisor(context.db, context.name, raised_day=day, raised_usd=usd)
+            _post_event(context, f"Today's cap is now {format_usd(usd)}.", wakes=True)
+        case LaunchRequest(), "yes":
+            pass
+        case QuestionRequest() | LaunchRequest(from_outside=False), given:
+            said = f"The user answered: {decision.said}" if given else "Nobody answered in time."
+            _post_event(context, f"{decision.question}\n\n{said}", wakes=given is not None)
+
+
+async def _start_approved_run(
+    context: DaemonContext, decision: Decision, launch: LaunchRequest
+) -> None:
+    try:
+        run = await context.dispatch_once(
+            Project.at(Path(launch.folder)), launch.order, decision.id
+        )
+    except Exception as error:
+        problem = f"The run of decision {decision.id} did not start."
+        context.warn("supervisor.failed", problem, describe_error(error))
+        if not launch.from_outside:
+            _post_event(context, f"{problem} {describe_error(error)}", wakes=True)
+    else:
+        _post_event(
+            context, f"The user agreed to decision {decision.id}: run {run.id} began.", False
+        )
+
+
+def _post_event(context: DaemonContext, text: str, wakes: bool) -> None:
+    # Markdown's escapes would disguise a secret from the journal.
+    context.note(EVENT_MESSAGE, text, words=escape_markdown(context.masker.mask(text)), wakes=wakes)

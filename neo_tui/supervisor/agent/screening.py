@@ -1,0 +1,63 @@
+"""The duty that reads messages from outside.
+
+Words that a model has read can steer any later turn. So these never enter the supervisor's own
+conversation: each gets a throwaway one, whose only tool proposes a run to the person.
+"""
+
+import json
+from pathlib import Path
+from typing import NoReturn
+
+from neo_tui.agent.messages import Prompt, Reply, replace_surrogates, text_block
+from neo_tui.config.paths import Project
+from neo_tui.journal.entries import JournalEntry
+from neo_tui.supervisor.context import DaemonContext, describe_error
+from neo_tui.supervisor.inbox import notify
+from neo_tui.supervisor.messages import EXTERNAL_MESSAGE, read_messages
+from neo_tui.supervisor.store import update_supervisor
+
+MAX_USD = 1.0  # for one message
+
+
+async def serve(context: DaemonContext) -> NoReturn:
+    while True:
+        seen = context.journal_watcher.newest
+        for message in read_messages(
+            context.db, context.name, (EXTERNAL_MESSAGE,), context.record().screened
+        ):
+            try:
+                remark = await _screen_message(context, message)
+            except Exception as error:
+                remark = f"It was not screened. {describe_error(error)}"
+            if remark is not None:
+                text = f"A message from {message.data['source']}. {remark}"
+                notify(context.db, context.origin, text, message.data["words"])
+            update_supervisor(context.db, context.name, screened=message.id)
+        await context.journal_watcher.wait_past(seen)
+
+
+async def _screen_message(context: DaemonContext, message: JournalEntry) -> str | None:
+    """What to tell the person, or nothing if a proposal tells them already."""
+    if (
+        not context.has_spare_budget()
+    ):  # Strangers must not use up what the person's own goals need.
+        return "It was not screened, since half of today's cap is gone."
+    from neo_tui.supervisor.agent.conversation import open_supervisor_session
+    from neo_tui.supervisor.agent.tools import ProposeRunTool
+    from neo_tui.supervisor.catalog import format_catalog
+
+    source, project = message.data["source"], Project.at(Path(message.data["folder"]))
+    quoted = json.dumps({"from": source, "text": message.data["words"]}, ensure_ascii=False)
+    async with open_supervisor_session(context, "screening.md", (), "subagent") as session:
+        budget = session.runtime.budget
+        budget.cap_usd = min(budget.cap_usd, budget.spent_usd + MAX_USD)
+        session.runtime.extra_tools.append(
+            lambda each: ProposeRunTool(context, each, project, source)
+        )
+        texts = replace_surrogates([format_catalog(project), quoted])
+        stopped = await session.turn(Prompt(list(map(text_block, texts))))
+        if stopped.outcome != "completed":
+            return f"It was not screened. {stopped.reason}"
+        last = session.log.read(kinds=[Reply], last=1)[0].entry
+        assert isinstance(last, Reply)
+        return None if last.calls else last.text[:500]

@@ -1,0 +1,296 @@
+"""Define the supervisor's `dispatch`, `steer` and `ask` tools, and the limits past which they need
+the user's approval.
+"""
+
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from neo_tui.config.format import format_usd, pluralize
+from neo_tui.config.paths import Project, abbreviate
+from neo_tui.journal.decisions import DecisionOption
+from neo_tui.masking.masker import Masker
+from neo_tui.runs import control
+from neo_tui.runs.dispatch import mask_order
+from neo_tui.runs.order import Order
+from neo_tui.runs.spec import read_progress, read_spec
+from neo_tui.runs.store import Run, find_run
+from neo_tui.runs.tools import DispatchArguments
+from neo_tui.safety.trust import load_trusted_config
+from neo_tui.session.session import Session
+from neo_tui.store.database import Database
+from neo_tui.store.repositories import listed_repositories, repository_id, valid_utf8
+from neo_tui.store.threads import run_in_db_thread
+from neo_tui.supervisor.briefing import DAY
+from neo_tui.supervisor.catalog import require_startable
+from neo_tui.supervisor.context import DaemonContext
+from neo_tui.supervisor.inbox import LaunchRequest, QuestionRequest, create_request
+from neo_tui.supervisor.messages import ANSWERED, USER_MESSAGE
+from neo_tui.supervisor.store import supervisor_agent_name
+from neo_tui.tools.ask import AskArguments
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
+
+MAX_SIMILAR_FAILURES = 2  # of work much like this, within a day
+MAX_FAILURES = 4  # since the person last had a say, since a goal is easily put in other words
+MAX_RUNS = 20  # likewise: no cap stops a model that costs nothing
+SIMILARITY_THRESHOLD = 0.6  # the share of their words that two goals have in common
+
+_STARTED_BY_MODEL = "chat_id = :agent AND parent_id IS NULL AND json_extract(meta_json, '$.chosen')"
+
+
+def find_exceeded_limit(db: Database, name: str, repository: int, goal: str) -> str | None:
+    """Why a person should have a say before this work starts, if one should."""
+    values = {
+        "agent": supervisor_agent_name(name),
+        "day_ago": time.time() - DAY,
+        "say": _last_approval_time(db, name),
+    }
+    failures = db.execute(
+        "SELECT at, runs.repository_id, json_extract(brief, '$.order.goal') AS goal FROM runs"
+        " JOIN journal ON journal.run_id = runs.id AND type IN ('run.failed', 'run.interrupted')"
+        f" JOIN briefs ON briefs.run_id = runs.id WHERE {_STARTED_BY_MODEL} AND status != 'completed'"
+        " AND at > min(:day_ago, :say)",
+        values,
+    ).fetchall()
+    same = sum(
+        at > values["day_ago"] and where == repository and _are_similar(goal, failed)
+        for at, where, failed in failures
+    )
+    if same >= MAX_SIMILAR_FAILURES:
+        return f"Work like this has failed {same} times in the last day."
+    if (count := sum(each["at"] > values["say"] for each in failures)) >= MAX_FAILURES:
+        return f"{count} runs have failed since you last had a say."
+    started = f"SELECT count(*) FROM runs WHERE {_STARTED_BY_MODEL} AND created_at > :say"
+    if (count := db.execute(started, values).fetchone()[0]) >= MAX_RUNS:
+        return f"It has started {pluralize(count, 'run')} since you last had a say."
+    return None
+
+
+def _last_approval_time(db: Database, name: str) -> float:
+    """A no is none: it would let through the very run that was refused."""
+    latest = db.execute(
+        "SELECT max(at) FROM journal WHERE agent GLOB 'supervisor:*' AND agent = ?"
+        " AND type IN (?, ?) AND json_extract(data, '$.is_say') IS NOT 0",
+        (supervisor_agent_name(name), USER_MESSAGE, ANSWERED),
+    )
+    return latest.fetchone()[0] or 0
+
+
+def _are_similar(one: str, other: str) -> bool:
+    these, those = (set(re.findall(r"\w+", text.casefold())) for text in (one, other))
+    return len(these & those) >= SIMILARITY_THRESHOLD * len(these | those)
+
+
+MIN_BUDGET_USD = 1.0  # dollars: a run with less would only stop to ask for more
+
+
+class SupervisorDispatchArguments(DispatchArguments, frozen=True):
+    repo: str | None = None
+    after: str | None = None
+    pull_request: bool = False
+
+
+@dataclass(frozen=True)
+class SupervisorDispatchTool(Tool[SupervisorDispatchArguments]):
+    """Start an agent or a pipeline in the background, in a clone of HEAD. `checks` are commands
+    that must pass; `args` are a pipeline's. `after` is a run of yours whose branch it starts from
+    and adds to. `repo` is the path of another repository. `push` and `pull_request` wait for the
+    user's yes."""
+
+    name = "dispatch"
+    arguments = SupervisorDispatchArguments
+
+    context: DaemonContext
+    session: Session
+
+    async def run(self, args: SupervisorDispatchArguments, permit: Permit) -> Output:
+        context, (project, order) = self.context, self._build_order(args, self.context.project)
+        repository, settings = (
+            repository_id(context.db, project),
+            load_trusted_config(project).settings,
+        )
+        allowance, usual = context.daily_budget(), settings.budget.run_usd
+        room = allowance.for_runs_usd
+        is_short = room < min(usual, MIN_BUDGET_USD)
+        if is_short and room + allowance.held_usd >= MIN_BUDGET_USD:
+            raise ToolError(
+                "Your runs under way hold the rest of today's cap. Wait for one to end."
+            )
+        reasons = [
+            "It would push its branch." * (order.git_strategy != "local"),
+            "Your permissions.ask covers dispatch." * (self.name in settings.permissions.ask),
+            f"It could pass today's cap of {format_usd(allowance.cap_usd)}." * is_short,
+            find_exceeded_limit(context.db, context.name, repository, order.goal),
+        ]
+        if self.name in settings.permissions.deny:
+            raise ToolError("The rule `dispatch` in permissions.deny forbids this.")
+        if is_short:  # A yes lets it pass the cap.
+            order = replace(order, meta=order.meta | {"past_cap": True})
+        else:
+            order = context.fit_to_budget(order, settings)
+        if why := " ".join(filter(None, reasons)):
+            return self._request_approval(
+                LaunchRequest(valid_utf8(project.cwd), order), project, why
+            )
+        run, notes = await context.dispatch(project, order)
+        started = f"Started run {run.id}" + (f" on {run.branch}." if run.branch else ".")
+        return Output("\n".join([started, *notes]), f"run {run.id}")
+
+    def _build_order(
+        self, args: SupervisorDispatchArguments, here: Project
+    ) -> tuple[Project, Order]:
+        earlier = args.after and _find_own_run(self.context, args.after)
+        if earlier and not earlier.branch:
+            raise ToolError(f"Run {earlier.id} only read, so it has no branch to go on from.")
+        project = Project.at(Path(earlier.cwd)) if earlier else self._find_project(args.repo, here)
+        order = Order(
+            args.name,
+            valid_utf8(args.prompt),
+            tuple(map(valid_utf8, args.criteria)),
+            tuple(map(valid_utf8, args.checks)),
+            branch=earlier.branch if earlier else None,
+            git_strategy="pr" if args.pull_request else "branch" if args.push else "local",
+            with_changes=args.with_changes,
+            meta={"chosen": True},
+            # Its branch may hold what a stranger asked for.
+            sealed=read_spec(self.context.db, earlier.id).order.sealed if earlier else False,
+            args={valid_utf8(name): valid_utf8(text) for name, text in args.args.items()},
+        )
+        require_startable(project, order)
+        return project, mask_order(Masker(project), order)
+
+    def _find_project(self, repo: str | None, here: Project) -> Project:
+        if not repo:
+            return here
+        listed = listed_repositories(self.context.db)
+        named = [each for each in listed if repo in (str(each), abbreviate(each), each.name)]
+        if len(named) != 1:
+            raise ToolError(f"`repo` is the path of one of: {', '.join(map(str, listed))}.")
+        return Project.at(named[0])
+
+    def _request_approval(self, launch: LaunchRequest, project: Project, why: str) -> Output:
+        context, order = self.context, launch.order
+        lines = [
+            order.goal,
+            *(f"Done when: {each}" for each in order.criteria),
+            *(f"Check: {each}" for each in order.checks),
+            *(f"Argument: {name}={value}" for name, value in order.args.items()),
+            *[f"On {order.branch}."] * bool(order.branch),
+            *["With your uncommitted work."] * order.with_changes,
+            *["Then open a pull request."] * (order.git_strategy == "pr"),
+        ]
+        decision = create_request(
+            context.db,
+            context.name,
+            context.origin._replace(repository_id=repository_id(context.db, project)),
+            launch,
+            f"Start {order.agent} in {abbreviate(project.root)}? {why}",
+            "\n".join(lines),
+        )
+        text = f"Not started: it awaits the user's yes (decision {decision.id}). {why}"
+        return Output(f"{text} If they agree it starts by itself.", "waits for you")
+
+
+@dataclass(frozen=True)
+class ProposeRunTool(SupervisorDispatchTool):
+    """Propose that an agent or a pipeline is started. The user reads the whole order and decides.
+    `checks` are commands that must pass."""
+
+    project: Project
+    source: str
+
+    async def run(self, args: SupervisorDispatchArguments, permit: Permit) -> Output:
+        if args.push or args.pull_request or args.with_changes or args.after or args.repo:
+            raise ToolError("A message from outside can lead only to a plain, local run.")
+        project, order = self._build_order(args, self.project)
+        launch = LaunchRequest(
+            valid_utf8(project.cwd), replace(order, sealed=True), from_outside=True
+        )
+        output = self._request_approval(
+            launch, project, f"A message from {self.source} led to this."
+        )
+        self.session.end_turn()
+        return output
+
+
+class SteerArguments(Arguments, frozen=True):
+    id: str
+    action: Literal["nudge", "resume", "cancel"]
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class SteerTool(Tool[SteerArguments]):
+    """Act on a run of yours: nudge it with `text`, resume one that failed or was interrupted, or
+    cancel it."""
+
+    name = "steer"
+    arguments = SteerArguments
+
+    context: DaemonContext
+
+    async def run(self, args: SteerArguments, permit: Permit) -> Output:
+        run = _find_own_run(self.context, args.id)
+        if args.action == "cancel":
+            run = await run_in_db_thread(lambda db: control.cancel(db, run.id))
+            return Output(f"Run {run.id} is {run.status}.", run.status)
+        self._require_permission(run, args.action)
+        if args.text or args.action == "nudge":
+            control.nudge(
+                self.context.db, run.id, f"(From your supervisor, not the user:) {args.text}"
+            )
+        if args.action == "resume":
+            run = await run_in_db_thread(lambda db: control.resume(db, run.id))
+        return Output(f"Run {run.id} is {run.status}.", run.status)
+
+    def _require_permission(self, run: Run, action: str) -> None:
+        db, order = self.context.db, read_spec(self.context.db, run.id).order
+        reason = None
+        if order.git_strategy != "local":
+            reason = "It pushes, and the user agreed only to the order as it stood."
+        elif action == "resume" and run.status == "paused":
+            reason = "The user paused it."
+        elif action == "resume":
+            needs = read_progress(db, run.id).budget_usd - run.cost_usd
+            reason = find_exceeded_limit(db, self.context.name, run.repository_id, order.goal)
+            if needs > self.context.daily_budget().left_usd:
+                reason = "It could pass today's cap."
+        if reason:
+            raise ToolError(f"{reason} Tell the user, who can `neo runs {action} {run.id}`.")
+
+
+@dataclass(frozen=True)
+class SupervisorAskTool(Tool[AskArguments]):
+    """Leave the user a question. It returns at once, and you are woken with the answer. Put the
+    option you recommend first; they may answer freely."""
+
+    name = "ask"
+    arguments = AskArguments
+
+    context: DaemonContext
+
+    async def run(self, args: AskArguments, permit: Permit) -> Output:
+        context = self.context
+        question, *labels = (valid_utf8(each).strip() for each in (args.question, *args.options))
+        options = {label.casefold(): DecisionOption(label, label) for label in labels if label}
+        decision = create_request(
+            context.db,
+            context.name,
+            context.origin,
+            QuestionRequest(),
+            question,
+            "",
+            [*options.values()],
+        )
+        return Output(f"Asked, as decision {decision.id}. Do not wait for it.", "waits for you")
+
+
+def _find_own_run(context: DaemonContext, id: str) -> Run:
+    run = find_run(context.db, id)
+    if run.chat_id != context.origin.agent or run.parent_id or not (run.meta or {}).get("chosen"):
+        raise ToolError(f"Run {run.id} is not one that you started.")
+    return run

@@ -1,0 +1,70 @@
+"""The duty that wakes the model: for a message, for news, or to finish a turn that broke off."""
+
+import asyncio
+import gc
+import math
+import time
+from typing import NoReturn
+
+from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext, describe_error
+from neo_tui.supervisor.journal_watcher import newest_entry_id
+from neo_tui.supervisor.messages import EVENT_MESSAGE, INTERRUPT, USER_MESSAGE, read_messages
+from neo_tui.supervisor.status import midnight
+from neo_tui.supervisor.store import update_supervisor
+
+RETRY_DELAYS = (60, 600, 3_600)  # seconds, after each failed turn in a row. Then it awaits news.
+
+
+async def serve(context: DaemonContext) -> NoReturn:
+    retry_at = 0 if context.record().owes_turn else math.inf
+    failures = tried = 0
+    while True:
+        seen = context.journal_watcher.newest
+        unheard = read_messages(
+            context.db, context.name, (USER_MESSAGE, EVENT_MESSAGE), context.record().heard
+        )
+        woken = any(each.id > tried and each.data.get("wakes", True) for each in unheard)
+        if not (woken or retry_at <= time.time()):
+            await context.journal_watcher.wait_past(seen, MAX_SLEEP)
+            continue
+        tried, retry_at = unheard[-1].id if unheard else tried, math.inf
+        trouble, is_capped = await _try_turn(context)
+        gc.collect()  # A sleeping daemon allocates too little to set this off by itself.
+        update_supervisor(context.db, context.name, trouble=trouble)
+        if is_capped:
+            retry_at = midnight(days_ahead=1)
+        elif trouble and failures < len(RETRY_DELAYS):
+            retry_at = time.time() + RETRY_DELAYS[failures]
+        if trouble:
+            report = context.note if failures or is_capped else context.warn
+            report("supervisor.failed", f"The supervisor's turn failed. {trouble}")
+        failures = failures + 1 if trouble else 0
+
+
+async def _try_turn(context: DaemonContext) -> tuple[str, bool]:
+    """One turn, unless the person interrupts it. Why it failed, if it did, and if for a cap."""
+    from neo_tui.supervisor.agent.conversation import (  # Not until there is work.
+        DailyCapReached,
+        run_supervisor_turn,
+    )
+
+    update_supervisor(context.db, context.name, thinking_since=time.time())
+    turn = asyncio.create_task(run_supervisor_turn(context))
+    watching = asyncio.create_task(_wait_for_interrupt(context, newest_entry_id(context.db)))
+    try:
+        await asyncio.wait([turn, watching], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        turn.cancel()
+        watching.cancel()
+        await asyncio.wait([turn, watching])
+        update_supervisor(context.db, context.name, thinking_since=None)
+    if turn.cancelled():
+        update_supervisor(context.db, context.name, owes_turn=False)
+    elif error := turn.exception():
+        return describe_error(error), isinstance(error, DailyCapReached)
+    return "", False
+
+
+async def _wait_for_interrupt(context: DaemonContext, after: int) -> None:
+    while not read_messages(context.db, context.name, (INTERRUPT,), after):
+        await context.journal_watcher.wait_past(context.journal_watcher.newest)

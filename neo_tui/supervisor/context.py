@@ -1,0 +1,186 @@
+"""Provide what the daemon's services share, including crash-safe dispatch, and restart a service
+that fails.
+"""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import closing, nullcontext, suppress
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from msgspec.structs import replace
+
+from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.layers import user_settings
+from neo_tui.config.paths import Project
+from neo_tui.config.settings import Settings
+from neo_tui.journal import entries as journal
+from neo_tui.journal.decisions import list_decisions
+from neo_tui.journal.entries import Origin
+from neo_tui.journal.ledger import Ledger
+from neo_tui.masking.masker import Masker
+from neo_tui.runs import control
+from neo_tui.runs.order import Order
+from neo_tui.runs.store import Run, find_run
+from neo_tui.store.database import Database, describe_db_error, transaction
+from neo_tui.store.locks import FileLock, LockHeld
+from neo_tui.store.repositories import repository_id, valid_utf8
+from neo_tui.store.threads import run_in_db_thread
+from neo_tui.supervisor.inbox import NOTICE, format_headline, notify
+from neo_tui.supervisor.journal_watcher import JournalWatcher
+from neo_tui.supervisor.status import DailyBudget, read_daily_budget
+from neo_tui.supervisor.store import Supervisor, find_supervisor, supervisor_agent_name
+
+if TYPE_CHECKING:
+    from neo_tui.runs.dispatch import DispatchResult
+
+START_LOCK_TIMEOUT = 600  # seconds, for a daemon that is stopping to finish the same start
+
+_SELECT_BY_IDEMPOTENCY_KEY = (
+    "SELECT id FROM runs WHERE chat_id GLOB 'supervisor:*'"
+    " AND json_extract(meta_json, '$.occasion') = ?"
+)
+
+
+def start_run(db: Database, origin: Origin, project: Project, order: Order) -> "DispatchResult":
+    from neo_tui.runs.dispatch import dispatch
+
+    run, _ = started = dispatch(db, project, replace(order, chat_id=origin.agent))
+    text = f"Started {run.id} {run.agent}: {run.title}"
+    journal.try_write(db, origin._replace(run_id=run.id), "supervisor.dispatch", text, **order.meta)
+    return started
+
+
+def start_run_once(
+    db: Database, origin: Origin, project: Project, order: Order, occasion: str
+) -> Run:
+    """Safe to repeat, since the run is saved with its occasion. So a caller ticks that off last."""
+    with closing(
+        FileLock(f"start-{occasion}", "Another process is starting it.", START_LOCK_TIMEOUT)
+    ):
+        if row := db.execute(_SELECT_BY_IDEMPOTENCY_KEY, (occasion,)).fetchone():
+            run = find_run(db, row["id"])
+            return control.resume(db, run.id) if run.status == "interrupted" else run
+        return start_run(
+            db, origin, project, replace(order, meta=order.meta | {"occasion": occasion})
+        ).run
+
+
+def find_run_or_none(db: Database, id: str | None) -> Run | None:
+    """None once it is removed."""
+    with suppress(UsageError):
+        return find_run(db, id) if id else None
+    return None
+
+
+# Seconds. A timer sees neither a suspend nor a clock that is set, and a death writes no entry.
+MAX_SLEEP = 20.0
+FIRST_DELAY = 1.0  # seconds before a failed duty starts again, doubled each time
+MAX_DELAY = 600.0
+TAKEOVER_SECONDS = 2.0
+
+
+class DaemonContext:
+    """The duties share one thread and one connection, so none may await inside a transaction."""
+
+    def __init__(self, db: Database, name: str, project: Project, model: str | None = None) -> None:
+        self.db, self.name, self.project, self.model = db, name, project, model
+        self.journal_watcher = JournalWatcher(db)
+        self.masker = Masker(project)
+        self.origin = Origin(repository_id(db, project), agent=supervisor_agent_name(name))
+
+    def note(self, type: str, text: str, **data: object) -> None:
+        """Write in the journal, as this supervisor."""
+        journal.try_write(self.db, self.origin, type, valid_utf8(text), **data)
+
+    def warn(self, type: str, text: str, context: str = "") -> None:
+        """Also in the inbox, since nobody may be watching, unless it is there already."""
+        self.note(type, f"{text} {context}".strip())
+        text, context = valid_utf8(text), valid_utf8(context)
+        waiting = list_decisions(self.db, type=NOTICE, pending=True)
+        if format_headline(self.db, self.origin, text) not in (each.question for each in waiting):
+            notify(self.db, self.origin, text, context)
+
+    def record(self) -> Supervisor:
+        return find_supervisor(self.db, self.name)
+
+    def daily_budget(self) -> DailyBudget:
+        return read_daily_budget(self.db, self.record())
+
+    def has_spare_budget(self) -> bool:
+        """For what nobody asked for: more than half is left of its own cap, and of the day's."""
+        own = self.daily_budget()
+        with transaction(self.db):
+            day = Ledger(self.db, user_settings().budget).balance()
+        return (
+            own.left_usd > own.cap_usd / 2
+            and day.spent.usd < day.cap_usd / 2
+            and day.spent.unpriced <= day.cap_unpriced / 2
+        )
+
+    def fit_to_budget(self, order: Order, settings: Settings) -> Order:
+        """With a smaller budget if the cap leaves less than usual, and the price is known."""
+        from neo_tui.agent.messages import Usage
+        from neo_tui.providers.registry import ProviderRegistry
+
+        if (room := self.daily_budget().for_runs_usd) >= settings.budget.run_usd:
+            return order
+        model = ProviderRegistry(settings).model(self.model or settings.model)
+        is_priced = model.pricing.cost(Usage(output=1)) is not None
+        return replace(order, budget_usd=round(room, 2)) if is_priced else order
+
+    async def dispatch(self, project: Project, order: Order) -> "DispatchResult":
+        """Start a run that reports to this supervisor."""
+        return await run_in_db_thread(
+            lambda db: start_run(db, self.origin, project, self._with_default_model(order))
+        )
+
+    async def dispatch_once(self, project: Project, order: Order, occasion: str) -> Run:
+        order = self._with_default_model(order)
+        return await run_in_db_thread(
+            lambda db: start_run_once(db, self.origin, project, order, occasion)
+        )
+
+    def _with_default_model(self, order: Order) -> Order:
+        return replace(order, model=order.model or self.model)
+
+
+class DaemonService(NamedTuple):
+    name: str
+    serve: Callable[[DaemonContext], Awaitable[object]]  # runs until it is cancelled
+    exclusive: bool = False  # of all the supervisors that run, only one at a time serves it
+
+
+def describe_error(error: BaseException) -> str:
+    if isinstance(error, sqlite3.Error):
+        return describe_db_error(error)
+    return str(error) if isinstance(error, NeoError) else f"A fault in neo: {error!r}"
+
+
+async def run_with_restart(service: DaemonService, context: DaemonContext) -> NoReturn:
+    """A duty that fails is journalled and started again, and stops no other."""
+    delay = FIRST_DELAY
+    while True:
+        began = time.monotonic()
+        try:
+            with (
+                closing(await _acquire_service_lock(service))
+                if service.exclusive
+                else nullcontext()
+            ):
+                await service.serve(context)
+        except Exception as error:
+            context.note(
+                "supervisor.fault", f"{service.name}: {describe_error(error)}", duty=service.name
+            )
+        delay = FIRST_DELAY if time.monotonic() - began > MAX_DELAY else delay
+        await asyncio.sleep(delay)
+        delay = min(delay * 2, MAX_DELAY)
+
+
+async def _acquire_service_lock(service: DaemonService) -> FileLock:
+    while True:
+        with suppress(LockHeld):
+            return FileLock(f"duty-{service.name}", "")
+        await asyncio.sleep(TAKEOVER_SECONDS)

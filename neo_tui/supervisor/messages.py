@@ -1,0 +1,101 @@
+"""Write messages to a supervisor in the journal, and read them and its activity back."""
+
+import json
+import math
+from collections.abc import Sequence
+
+from neo_tui.config.errors import UsageError
+from neo_tui.config.format import one_line
+from neo_tui.config.paths import Project
+from neo_tui.journal import entries as journal
+from neo_tui.journal.entries import JournalEntry, Origin
+from neo_tui.store.database import Database
+from neo_tui.store.repositories import repository_id, valid_utf8
+from neo_tui.supervisor.store import supervisor_agent_name, validate_name
+
+USER_MESSAGE, EXTERNAL_MESSAGE = "supervisor.message", "supervisor.outside"
+EVENT_MESSAGE, INTERRUPT = "supervisor.news", "supervisor.interrupt"
+ANSWERED = "supervisor.answered"
+MAX_CHARACTERS = 64_000
+
+
+def send_user_message(db: Database, name: str, project: Project, text: str) -> int:
+    """The person's own words. Returns the entry's id."""
+    return _write_message(db, name, project, USER_MESSAGE, text, "you")
+
+
+def send_external_message(db: Database, name: str, project: Project, text: str, source: str) -> int:
+    """Words from anyone else, about the repository at `place`. The model reads them as data, apart
+    from its conversation, and can at most ask the person about them. Returns the entry's id."""
+    return _write_message(db, name, project, EXTERNAL_MESSAGE, text, source)
+
+
+def interrupt(db: Database, name: str) -> None:
+    """End the turn that is under way, if one is."""
+    journal.write(db, Origin(agent=supervisor_agent_name(name)), INTERRUPT, "You interrupted it.")
+
+
+def read_messages(db: Database, name: str, types: Sequence[str], after: int) -> list[JournalEntry]:
+    """Oldest first."""
+    rows = db.execute(
+        f"SELECT {', '.join(JournalEntry._fields)} FROM journal INDEXED BY journal_by_supervisor"
+        " WHERE agent GLOB 'supervisor:*' AND agent = ? AND id > ?"
+        f" AND type IN ({', '.join('?' * len(types))}) ORDER BY id",
+        (supervisor_agent_name(name), after, *types),
+    )
+    return [JournalEntry._make([*row[:-1], json.loads(row["data"])]) for row in rows]
+
+
+def _write_message(
+    db: Database, name: str, project: Project, type: str, text: str, source: str
+) -> int:
+    from neo_tui.masking.masker import Masker
+
+    if not 0 < len(text := text.strip()) <= MAX_CHARACTERS:
+        raise UsageError(f"A message needs some text, of at most {MAX_CHARACTERS:,} characters.")
+    words, source = map(Masker(project).mask, map(valid_utf8, (text, one_line(source, 80))))
+    origin = Origin(repository_id(db, project), agent=supervisor_agent_name(validate_name(name)))
+    folder = valid_utf8(project.root)
+    return journal.write(db, origin, type, words, words=words, source=source, folder=folder)
+
+
+REPLY_ENTRY = "supervisor.said"
+_HIDDEN_TYPES = ("cost", "tool", EVENT_MESSAGE)  # shown only when asked for by type
+_TYPE_PREFIXES = (":type", "'supervisor.' || :type")
+
+
+def read_activity(
+    db: Database,
+    name: str,
+    type: str | None = None,
+    since: float = 0,
+    until: float = math.inf,
+    last: int = -1,
+    after: int = 0,
+) -> list[JournalEntry]:
+    """Oldest first. A type covers its subtypes, and may leave out `supervisor.`."""
+    is_of_type = " OR ".join(f"instr(type || '.', {start} || '.') = 1" for start in _TYPE_PREFIXES)
+    wanted = f"({is_of_type})" if type else f"type NOT IN {_HIDDEN_TYPES}"
+    rows = db.execute(
+        f"SELECT {', '.join(JournalEntry._fields)} FROM journal WHERE agent GLOB 'supervisor:*'"
+        f" AND agent = :agent AND id > :after AND at BETWEEN :since AND :until AND {wanted}"
+        " ORDER BY id DESC LIMIT :last",
+        {"agent": supervisor_agent_name(name), "type": type, "since": since, "until": until}
+        | {"last": last, "after": after},
+    ).fetchall()
+    return [JournalEntry._make([*row[:-1], json.loads(row["data"])]) for row in reversed(rows)]
+
+
+def activity_type(entry: JournalEntry) -> str:
+    return entry.type.removeprefix("supervisor.")
+
+
+def format_activity(entry: JournalEntry, limit: int = 300) -> str:
+    opening = {
+        USER_MESSAGE: "You: ",
+        EXTERNAL_MESSAGE: f"From {entry.data.get('source')}: ",
+        ANSWERED: "You answered: ",
+        "supervisor.briefing": "Briefing: ",
+        "decision.raised": f"Decision {entry.data.get('decision')}: ",
+    }
+    return opening.get(entry.type, "") + one_line(entry.text, limit)

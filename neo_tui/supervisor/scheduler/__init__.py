@@ -1,0 +1,1 @@
+"""Start runs on a schedule, or when the machine is idle."""

@@ -1,0 +1,79 @@
+"""Validate supervisors' names, and read and update their rows (kept light for `neo supervisor`)."""
+
+import re
+from typing import NamedTuple
+
+from neo_tui.config.errors import UsageError
+from neo_tui.journal.entries import Origin, mask_for_origin
+from neo_tui.store.database import Database
+from neo_tui.store.locks import is_held
+
+DEFAULT_NAME = "default"
+
+
+def validate_name(name: str, noun: str = "supervisor") -> str:
+    """It goes into the names of files and units, so it is kept plain."""
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name.lower()):
+        raise UsageError(f"{name[:60]!r} cannot name a {noun}. Use up to 40 of a-z, 0-9, - and _.")
+    return name.lower()
+
+
+def supervisor_agent_name(name: str) -> str:
+    """In the journal and the costs. No agent's name has a colon."""
+    return f"supervisor:{name}"
+
+
+def supervisor_lock_name(name: str) -> str:
+    """Its daemon holds this lock for as long as it lives."""
+    return f"supervisor-{name}"
+
+
+class Supervisor(NamedTuple):
+    name: str
+    folder: str = ""
+    pid: int = 0
+    started_at: float = 0  # 0: never
+    session_id: str | None = None
+    heard: int = 0
+    screened: int = 0
+    owes_turn: bool = False
+    thinking_since: float | None = None
+    trouble: str = ""
+    raised_day: str | None = None
+    raised_usd: float = 0
+
+    @property
+    def is_running(self) -> bool:
+        return is_held(supervisor_lock_name(self.name))
+
+
+_SELECT = f"SELECT {', '.join(Supervisor._fields)} FROM supervisors"
+
+
+def list_supervisors(db: Database) -> list[Supervisor]:
+    """Each that has ever been started."""
+    return list(map(Supervisor._make, db.execute(f"{_SELECT} ORDER BY name")))
+
+
+def find_supervisor(db: Database, name: str) -> Supervisor:
+    row = db.execute(f"{_SELECT} WHERE name = ?", (name,)).fetchone()
+    return Supervisor._make(row) if row else Supervisor(name)
+
+
+def is_any_supervisor_running(db: Database) -> bool:
+    return any(each.is_running for each in list_supervisors(db))
+
+
+def update_supervisor(db: Database, name: str, **columns: object) -> None:
+    if "trouble" in columns:
+        columns["trouble"] = mask_for_origin(db, Origin(), columns["trouble"])
+    settings = ", ".join(f"{column} = :{column}" for column in columns)
+    db.execute(f"UPDATE supervisors SET {settings} WHERE name = :name", columns | {"name": name})
+
+
+def format_supervise_command(name: str, flag: str) -> str:
+    return f"`neo supervise {flag}{f' --name {name}' * (name != DEFAULT_NAME)}`"
+
+
+def format_start_hint(name: str = DEFAULT_NAME) -> str:
+    return f"{format_supervise_command(name, '--detach')} starts it."

@@ -1,0 +1,53 @@
+"""Call one of neo's own functions in a sandboxed interpreter, where git can start nothing harmful.
+
+The call goes in as a pickle. What comes out is JSON, and is checked: it may have been forged.
+"""
+
+import json
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar, cast, get_type_hints
+
+import msgspec
+
+from neo_tui.config.errors import NeoError
+from neo_tui.safety.sandbox.sandbox import SandboxedCommand
+from neo_tui.tools import environment
+from neo_tui.tools.process import OutputBuffer, Process
+from neo_tui.tools.tool import ToolError
+
+T = TypeVar("T")
+
+TIMEOUT_SECONDS = 300
+_PACKAGE = Path(__file__).resolve().parents[1]
+# What the interpreter needs to see, wherever neo is installed.
+INTERPRETER_PATHS = (Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve(), _PACKAGE)
+# It names the package's own folder, since the one above may be hidden.
+_BOOTSTRAP = f"""
+import sys, types
+sys.modules["neo_tui"] = package = types.ModuleType("neo_tui")
+package.__path__ = [sys.argv[1]]
+from {__name__} import serve
+serve()
+"""
+
+
+async def call_in_sandbox(
+    cell: SandboxedCommand, cwd: Path, function: Callable[..., T], args: tuple[object, ...]
+) -> T:
+    argv = [*cell.prefix, sys.executable, "-I", "-c", _BOOTSTRAP, str(_PACKAGE)]
+    env, output, errors = environment.without_secrets() | cell.env, bytearray(), OutputBuffer()
+    process = Process(argv, cwd, env, output.extend, errors.add, pickle.dumps((function, args)))
+    if (await process.wait(TIMEOUT_SECONDS)).status != 0:
+        raise ToolError(errors.take() or f"It took over {TIMEOUT_SECONDS} seconds.")
+    return cast(T, msgspec.convert(json.loads(output), get_type_hints(function)["return"]))
+
+
+def serve() -> None:
+    function, args = pickle.load(sys.stdin.buffer)
+    try:
+        json.dump(msgspec.to_builtins(function(*args)), sys.stdout)
+    except NeoError as error:
+        sys.exit(str(error))

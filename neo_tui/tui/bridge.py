@@ -1,0 +1,128 @@
+"""The worker thread's event loop, and the bridge that carries calls to it and events back to the
+screen.
+"""
+
+import asyncio
+import concurrent.futures
+import inspect
+import threading
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, Generic, Protocol, TypeVar, overload
+
+from neo_tui.chat.events import ChatEvent, ChatStatus
+from neo_tui.config.errors import NeoError
+from neo_tui.session.questions import Answer, Asker, Question
+
+T = TypeVar("T")
+
+
+class WorkerLoop:
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._serve, name="backstage", daemon=True)
+
+    def start(self) -> None:
+        """Work that is handed over before this waits for it."""
+        if self._thread.ident is None:
+            self._thread.start()
+
+    @overload
+    def run(self, work: Callable[[], Awaitable[T]]) -> asyncio.Future[T]: ...
+    @overload
+    def run(self, work: Callable[[], T]) -> asyncio.Future[T]: ...
+    def run(self, work: Callable[[], T | Awaitable[T]]) -> asyncio.Future[T]:
+        """Pieces of work start in the order in which they are handed over."""
+
+        async def perform() -> T:
+            result = work()
+            return await result if inspect.isawaitable(result) else result
+
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(perform(), self._loop))
+
+    def finish(self, work: Coroutine[Any, Any, object], seconds: float) -> None:
+        """Block until some work is done, for a caller whose own loop cannot be relied on."""
+        concurrent.futures.wait([asyncio.run_coroutine_threadsafe(work, self._loop)], seconds)
+
+    def stop(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop):  # It ends the tasks that are left.
+            self._loop.run_forever()
+
+
+class Closable(Protocol):
+    async def close(self) -> None: ...
+
+
+ResultT = TypeVar("ResultT")
+TargetT = TypeVar("TargetT", bound=Closable)
+Emit = Callable[[ChatEvent], None]
+FRAME_SECONDS = 1 / 15  # What streaming costs goes by its frames, far more than by its words.
+
+
+class ThreadBridge(Generic[TargetT]):
+    def __init__(
+        self, backstage: WorkerLoop, hear: Callable[[Iterable[ChatEvent]], None], ask: Asker
+    ) -> None:
+        self._worker_loop, self._handle_events, self._ask = backstage, hear, ask
+        self._loop = asyncio.get_running_loop()
+        self._target: TargetT | None = None
+        self._events: deque[ChatEvent] = deque()
+        self._closed = self._delivery_due = False
+        self._delivered_at = 0.0
+
+    def open(self, make: Callable[[Emit, Asker], TargetT]) -> asyncio.Future[None]:
+        def perform() -> None:
+            self._target = make(self._emit, self._ask_on_screen)
+
+        return self._worker_loop.run(perform)
+
+    @overload
+    def call(self, work: Callable[[TargetT], Awaitable[ResultT]]) -> asyncio.Future[ResultT]: ...
+    @overload
+    def call(self, work: Callable[[TargetT], ResultT]) -> asyncio.Future[ResultT]: ...
+    def call(self, work: Callable[[TargetT], Any]) -> asyncio.Future[Any]:
+        def perform() -> Any:
+            if self._target is None:
+                raise NeoError("This tab is not open.")
+            return work(self._target)
+
+        return self._worker_loop.run(perform)
+
+    async def close(self, last: Callable[[TargetT], object] = lambda far: None) -> None:
+        """Runs backstage. Nothing more is shown from here on."""
+        far, self._target, self._closed = self._target, None, True
+        if far:
+            last(far)
+            await far.close()
+
+    def deliver(self) -> None:
+        """Hand over the events so far."""
+        self._delivery_due, self._delivered_at = False, time.monotonic()
+        if not self._closed:
+            self._handle_events([self._events.popleft() for _ in range(len(self._events))])
+
+    def _emit(self, event: ChatEvent) -> None:
+        self._events.append(event)
+        if self._closed:
+            return
+        if (
+            isinstance(event, ChatStatus) and not event.busy_since
+        ):  # A turn's end waits for no frame.
+            self._loop.call_soon_threadsafe(self.deliver)
+        elif not self._delivery_due:
+            self._delivery_due = True
+            self._loop.call_soon_threadsafe(self._schedule_delivery)
+
+    def _schedule_delivery(self) -> None:
+        self._loop.call_later(self._delivered_at + FRAME_SECONDS - time.monotonic(), self.deliver)
+
+    async def _ask_on_screen(self, question: Question) -> Answer:
+        async def ask() -> Answer:
+            self.deliver()  # So that the question follows the call that it is about.
+            return await self._ask(question)
+
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(ask(), self._loop))

@@ -1,0 +1,63 @@
+"""Tell the terminal, and through it the desktop: the title, notifications and the clipboard."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from textual.app import App
+
+from neo_tui.config.format import one_line
+from neo_tui.config.printable import printable
+from neo_tui.config.programs import find_program
+
+AWAY_SECONDS = 10  # with no key pressed
+
+
+class TerminalNotifier:
+    def __init__(self, app: App[None], notifies: bool) -> None:
+        self.last_key = time.monotonic()
+        self._app, self._notifies = app, notifies
+        self._title: str | None = None
+
+    def title(self, text: str) -> None:
+        if text != self._title:
+            keep = "\x1b[22;0t" if self._title is None else ""
+            self._title = text
+            self._write(f"{keep}\x1b]2;{_sanitize(text)}\a")
+
+    def restore_title(self) -> None:
+        self._title = None
+        self._write("\x1b]2;\a\x1b[23;0t")
+
+    def notify(self, text: str) -> None:
+        """The bell reaches every terminal, and tmux. Some terminals also show the words."""
+        away = not self._app.app_focus or time.monotonic() - self.last_key > AWAY_SECONDS
+        if self._notifies and away:
+            self._write(f"\x1b]9;neo: {_sanitize(text)}\a\a")
+
+    async def copy(self, text: str) -> None:
+        """The escape sequence works over ssh, but tmux and macOS's Terminal drop it."""
+        self._app.copy_to_clipboard(text)
+        if "TMUX" in os.environ:
+            await asyncio.to_thread(_pipe_to_program, text, "tmux", "load-buffer", "-w", "-")
+        if sys.platform == "darwin" and "SSH_CONNECTION" not in os.environ:
+            await asyncio.to_thread(_pipe_to_program, text, "pbcopy")
+
+    def _write(self, sequence: str) -> None:
+        if driver := self._app._driver:
+            driver.write(sequence)
+
+
+def _sanitize(text: str) -> str:
+    return printable(one_line(text, 120))
+
+
+def _pipe_to_program(text: str, name: str, *arguments: str) -> None:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        if program := find_program(name):
+            subprocess.run(
+                [program, *arguments], input=text.encode(), capture_output=True, timeout=5
+            )

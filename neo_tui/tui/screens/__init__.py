@@ -1,0 +1,3 @@
+"""The modal screens: the picker, the confirmation dialog, the help, the session search and the
+board of runs.
+"""

@@ -1,0 +1,90 @@
+"""Ask before deleting, discarding or spending, in a way that no typed text can answer."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.screen import ModalScreen
+
+from neo_tui.session.questions import Question
+from neo_tui.tui.blocks.question import QuestionBox
+from neo_tui.tui.render.palette import Palette
+from neo_tui.tui.widgets.block_view import BlockView
+from neo_tui.tui.widgets.panel import Panel
+
+if TYPE_CHECKING:
+    from neo_tui.tui.workbench import Workbench
+
+
+class _DialogBox(QuestionBox):
+    numbered = False
+
+    @property
+    def key_hints(self) -> str:
+        shortcut = ", or ctrl+y for yes" if len(self.question.options) == 2 else ""
+        return f"↑↓ enter{shortcut} · esc"
+
+
+class Dialog(ModalScreen[int]):
+    """Gives the index of an option. The first must be harmless: Esc, or Enter alone, chooses it.
+
+    Any other takes an arrow key and Enter, a click, or Ctrl+Y if it is the only one.
+    """
+
+    DEFAULT_CSS = "Dialog { background: $background 0%; align-vertical: bottom; }"
+    BLANK = False  # What it asks about stays in view behind it.
+    BINDINGS = [
+        Binding("escape,ctrl+c", "choose(0)"),
+        Binding("up,ctrl+p", "move(-1)"),
+        Binding("down,ctrl+n", "move(1)"),
+        Binding("enter", "accept"),
+        Binding("ctrl+y", "yes"),
+    ]
+
+    def __init__(
+        self, palette: Palette, title: str, options: Sequence[str], note: str = ""
+    ) -> None:
+        super().__init__()
+        self._box = _DialogBox(Question(title, tuple(options), note))
+        self._panel = Panel(palette, self._box.lines)
+
+    def compose(self) -> ComposeResult:
+        yield self._panel
+
+    def on_resize(self) -> None:
+        rows = self._box.lines(self.size.width - self._panel.gutter.width, self._panel.palette)
+        self._panel.styles.height = min(len(rows), self.size.height)
+        self._panel.follow()
+
+    def on_key(self, event: events.Key) -> None:
+        if event.is_printable:  # Whoever types words has not read the dialog.
+            self.action_move(-self._box.chosen)
+
+    def on_block_view_clicked(self, event: BlockView.Clicked) -> None:
+        if (option := self._box.option_clicked(event.row)) is not None:
+            self.action_choose(option)
+
+    def action_move(self, by: int) -> None:
+        self._box.move(by)
+        self._panel.redraw()
+
+    def action_accept(self) -> None:
+        self.action_choose(self._box.chosen)
+
+    def action_yes(self) -> None:
+        if len(self._box.question.options) == 2:
+            self.action_choose(1)
+
+    def action_choose(self, option: int) -> None:
+        if self.is_active:  # A second time, it would close the screen below.
+            self.dismiss(option)
+
+
+async def choose(bench: "Workbench", title: str, options: Sequence[str], note: str = "") -> int:
+    return await bench.app.push_screen_wait(Dialog(bench.palette, title, options, note))
+
+
+async def confirm(bench: "Workbench", title: str, note: str = "") -> bool:
+    return await choose(bench, title, ("No", "Yes"), note) == 1

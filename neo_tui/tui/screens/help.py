@@ -1,0 +1,106 @@
+"""F1: the keys, and all that can be typed."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.screen import ModalScreen
+
+from neo_tui.chat.commands import COMMANDS, PREFIX_HELP
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.tui.blocks.base import TranscriptBlock, wrap_hanging
+from neo_tui.tui.keymap import ACTIONS, resolve_keys, viewer_bindings
+from neo_tui.tui.render.line import Line, clip
+from neo_tui.tui.render.palette import Palette, style
+from neo_tui.tui.widgets.block_view import BlockView
+from neo_tui.tui.widgets.panel import Panel
+
+BASIC_KEYS = (
+    ("enter", "Send. In a turn, prose steers it and a phase waits"),
+    ("ctrl+j, \\ enter", "New line. In some terminals, shift+enter too"),
+    ("esc", "Interrupt"),
+    ("ctrl+u k w, ctrl+y", "Cut to the start, the end or a word; put it back"),
+    ("↑ ↓", "Earlier messages"),
+    ("pgup pgdn, ctrl+end", "Scroll, and back to the end"),
+    ("click, drag", "Unfold, or open a path:line. Select and copy"),
+    ("ctrl+c", "Clear the draft, or interrupt. Twice: quit"),
+)
+UNATTENDED_COMMANDS = (
+    ("neo supervise", "Give the supervisor a goal, and walk away"),
+    ("neo schedule", "Start runs at set times"),
+    ("neo watch", "Watch pull requests and releases"),
+)
+KEY_COLUMN_WIDTH = 22
+
+
+class _Section(TranscriptBlock):
+    def __init__(self, title: str, pairs: Iterable[tuple[str, str]]) -> None:
+        self.title, self.pairs = title, list(pairs)
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        rows = [clip([(self.title, style(palette.accent, bold=True))], width)]
+        for name, about in self.pairs:
+            key = (f"{name} ".ljust(KEY_COLUMN_WIDTH), style(palette.text))
+            rows += wrap_hanging(key, [(about, style(palette.muted))], width)
+        return rows
+
+
+class Help(ModalScreen[None]):
+    DEFAULT_CSS = "Help { background: $background; } Help > BlockView { padding: 0 2; }"
+    BINDINGS = [
+        Binding("escape,f1,enter,ctrl+c", "dismiss"),
+        Binding("up", "scroll(-1)"),
+        Binding("down", "scroll(1)"),
+        Binding("pageup", "scroll(-15)"),
+        Binding("pagedown,space", "scroll(15)"),
+    ]
+
+    def __init__(self, launch: StartupOptions, palette: Palette) -> None:
+        super().__init__()
+        keys = resolve_keys(launch.config)
+        viewing = [(keys.get(b.id or "", b.key), b.description) for b in viewer_bindings()]
+        self._project = launch.config.project
+        self._view = BlockView(palette)
+        self._view.replace_all(
+            [
+                _Section(
+                    "Keys",
+                    [*BASIC_KEYS, *((keys[n], a.title) for n, a in ACTIONS.items() if keys[n])],
+                ),
+                _Section("In a message", PREFIX_HELP),
+                _Section(
+                    "Phases", ((f"/{n}", each.description) for n, each in launch.phases.items())
+                ),
+                _Section("Commands", ((f"/{n}", each.description) for n, each in COMMANDS.items())),
+                _Section("In the viewer", [pair for pair in viewing if all(pair)]),
+            ]
+        )
+        self._view.scroll_to_first_block()
+
+    def compose(self) -> ComposeResult:
+        yield self._view
+        yield Panel(self._view.palette, _render_key_hints)
+
+    async def on_mount(self) -> None:
+        """These are read from the disk, which is no work for the screen's thread."""
+        from neo_tui.chat.completion import describe_pipelines
+
+        found = await asyncio.to_thread(describe_pipelines, self._project)
+        pipelines = _Section("Pipelines, in the background", ((f"/{n}", found[n]) for n in found))
+        *before, viewer = self._view.blocks
+        self._view.replace_all(
+            [*before, pipelines, _Section("Unattended", UNATTENDED_COMMANDS), viewer]
+        )
+        self._view.scroll_to_first_block()
+
+    def on_block_view_clicked(self, event: BlockView.Clicked) -> None:
+        if event.block not in self._view.blocks and self.is_active:
+            self.dismiss()
+
+    def action_scroll(self, rows: int) -> None:
+        self._view.scroll_lines(rows)
+
+
+def _render_key_hints(width: int, palette: Palette) -> list[Line]:
+    return [clip([], width, [("↑↓ scroll · esc close", style(palette.faint))])]

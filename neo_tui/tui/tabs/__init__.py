@@ -1,0 +1,1 @@
+"""The tabs for a chat, a background run and a supervisor."""

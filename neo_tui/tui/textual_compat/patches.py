@@ -1,0 +1,107 @@
+"""The places where neo reaches into Textual. Its version is bounded for their sake."""
+
+import codecs
+import os
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from textual import events, screen
+from textual._parser import Peek1, Read1, TokenCallback
+from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
+from textual.app import App
+from textual.drivers import linux_driver
+from textual.message import Message
+
+from neo_tui.chat.terminal_input import PasteRepairer
+from neo_tui.config.printable import printable
+
+MAX_SCREEN_SIDE = 2_000  # cells
+
+
+class WholePasteParser(XTermParser):
+    """Textual reads whatever follows an escape in pasted text as keys, Enter among them."""
+
+    _recent = ""  # A marker may be split between two reads.
+    _pasted: str | None = None
+
+    def __init__(self, debug: bool = False) -> None:
+        super().__init__(debug)
+        self._pastes = PasteRepairer()
+
+    def parse(self, token_callback: TokenCallback[Message]) -> Generator[Read1 | Peek1, str, None]:
+        """Drop a sequence with impossible numbers in it. Textual would end the app."""
+
+        def pass_on(message: Message) -> None:
+            sides = message.size if isinstance(message, events.Resize) else ()
+            if all(0 < side <= MAX_SCREEN_SIDE for side in sides):
+                token_callback(message)
+
+        while True:
+            with suppress(ValueError, ArithmeticError):
+                return (yield from super().parse(pass_on))
+
+    def feed(self, data: str) -> Iterator[Message]:
+        data = self._pastes.repair(data)
+        if not data:
+            yield from super().feed(data)
+        while data:
+            if self._pasted is None:
+                seen = self._recent + data
+                before, marker, rest = seen.partition(BRACKETED_PASTE_START)
+                yield from super().feed((before + marker)[len(self._recent) :])
+                self._recent = "" if marker else seen[1 - len(BRACKETED_PASTE_START) :]
+                self._pasted, data = "" if marker else None, rest
+            else:
+                self._pasted, marker, data = (self._pasted + data).partition(BRACKETED_PASTE_END)
+                if marker:
+                    list(super().feed(marker))  # It saw only the markers, so its paste is empty.
+                    yield events.Paste(self._pasted)
+                    self._pasted = None
+
+
+def _is_printable_key(key: events.Key) -> bool:
+    """Textual drops an ideographic space, the joiners of Persian and emoji, and new characters."""
+    typed = key.character
+    return typed is not None and typed >= " " and printable(typed) == typed
+
+
+def _lenient_decoder(encoding: str) -> partial[codecs.IncrementalDecoder]:
+    """Textual's own ends the app at the first byte that is not UTF-8."""
+    return partial(codecs.getincrementaldecoder(encoding), errors="replace")
+
+
+def apply_patches() -> None:
+    buffer_output()
+    events.Key.is_printable = property(_is_printable_key)  # type: ignore[method-assign, assignment]
+    vars(linux_driver)["XTermParser"] = WholePasteParser
+    vars(linux_driver)["getincrementaldecoder"] = _lenient_decoder
+    # It paints on a 60 Hz tick, which every key would wait for. Streaming views pace themselves.
+    vars(screen)["UPDATE_PERIOD"] = 0.001
+    # A screen's bare ground is else drawn row by row. Only NO_COLOR's filter needs that.
+    screen.Screen.BLANK = "NO_COLOR" not in os.environ
+
+
+def buffer_output() -> None:
+    """Under PYTHONUNBUFFERED, the rest of a frame is lost when a signal cuts its write short."""
+    streams = vars(sys)
+    encoding, errors = streams["__stderr__"].encoding, streams["__stderr__"].errors
+    streams["__stderr__"] = os.fdopen(2, "w", encoding=encoding, errors=errors, closefd=False)
+
+
+def resize_at_once(app: App[Any]) -> None:
+    """Textual waits 8 ms for a later size, although its queues drop the stale ones anyway."""
+    app.call_next(app._check_resize)
+
+
+def toggle_mouse(app: App[Any]) -> bool:
+    """Whether neo has the mouse now. Textual only lets this be chosen before it starts."""
+    driver = app._driver
+    if not isinstance(driver, linux_driver.LinuxDriver):
+        return False
+    driver._disable_mouse_support()
+    driver._mouse = not driver._mouse
+    driver._enable_mouse_support()
+    return driver._mouse

@@ -1,0 +1,49 @@
+"""An app that outlives a fault in one of its parts. Textual would end it, and every turn too."""
+
+from traceback import walk_tb
+
+from textual.app import App
+from textual.message import Message
+from textual.message_pump import MessagePump
+from textual.worker import WorkerFailed
+
+from neo_tui.chat.format import format_error
+from neo_tui.config.printable import printable
+
+_original_dispatch = MessagePump._dispatch_message
+
+
+async def _dispatch_catching_errors(self: MessagePump, message: Message) -> None:
+    """A widget whose handler raises would otherwise never hear another message."""
+    try:
+        await _original_dispatch(self, message)
+    except Exception as error:
+        self.app._handle_exception(error)
+
+
+MessagePump._dispatch_message = _dispatch_catching_errors  # type: ignore[method-assign]
+
+
+class ResilientApp(App[None], inherit_bindings=False):
+    last_error: Exception | None = None  # the latest error of a handler or a timer
+
+    def _handle_exception(self, error: Exception) -> None:
+        if isinstance(error, WorkerFailed):
+            self._notify_error(error.error)
+        elif self._dom_ready and not self._exit and not _is_compositor_error(error):
+            self.last_error = error
+            self._notify_error(error)
+        else:
+            super()._handle_exception(error)
+
+    def _notify_error(self, error: BaseException) -> None:
+        """A timer or a held key can raise the same error many times a second."""
+        text = printable(format_error(error))
+        if all(shown.message != text for shown in self._notifications):
+            self.notify(text, markup=False)
+
+
+def _is_compositor_error(error: Exception) -> bool:
+    """No message could be seen then, and the screen would only seem to hang."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__))
+    return "textual._compositor" in modules

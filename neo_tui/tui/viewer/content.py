@@ -1,0 +1,177 @@
+"""The viewer's content: a review's stops on a block view, scrolled to keep the cursor in sight."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from neo_tui.chat.review.state import ReviewState
+from neo_tui.tui.render.line import Line
+from neo_tui.tui.render.palette import Palette
+from neo_tui.tui.render.viewport import RowPosition, ViewportRow
+from neo_tui.tui.viewer.rows import PageHighlighter, StopRenderer
+from neo_tui.tui.widgets.block_view import BlockView
+
+MIN_WIDTH_FOR_SPLIT = 140  # columns
+_STOPS_PER_GROUP = 16
+_MARGIN = 2  # rows kept in sight past the cursor
+
+
+@dataclass(eq=False, slots=True)
+class _StopGroup:
+    stops: range
+    draw: Callable[[int], list[Line]]
+    starts: list[int] = field(default_factory=list)  # the first row of each stop, once drawn
+
+    def lines(self, width: int, palette: Palette) -> Sequence[Line]:
+        rows: list[Line] = []
+        self.starts = []
+        for position in self.stops:
+            self.starts.append(len(rows))
+            rows += self.draw(position)
+        return rows
+
+    def stop_at(self, row: int) -> int:
+        return self.stops[bisect_right(self.starts, row) - 1]
+
+
+class ViewerContent(BlockView):
+    SHOWS_MORE_BELOW = False
+
+    def __init__(self, palette: Palette, review: ReviewState, moved: Callable[[], None]) -> None:
+        """`moved` is called when scrolling takes the cursor along."""
+        super().__init__(palette)
+        self.wants_split: bool | None = None  # None: if there is room
+        self.active = False
+        self._review, self._moved = review, moved
+        self._renderer = self._build_renderer(PageHighlighter(review.page, palette))
+        self._groups: list[_StopGroup] = []
+        self._cursor = 0
+        self._jumped = False
+
+    def sync(self, jumped: bool = False) -> None:
+        """Show the review as it is now. After a jump, with room around the cursor."""
+        self._jumped |= jumped
+        self._draw_soon(at_once=True)
+
+    def position_at(self, click: BlockView.Clicked) -> int | None:
+        return self._stop_in(click.block, click.row) if click.block in self._groups else None
+
+    def step(self, by: int) -> None:
+        """A stop that is taller than the view is read through before it is left."""
+        shown = self._visible_stops()
+        if set(shown) == {self._review.cursor}:
+            top = self._viewport.visible()[0].place
+            self.scroll_lines(by)
+            if self._viewport.visible()[0].place != top:
+                return
+        self._review.move_to(self._review.cursor + by)
+
+    def page(self, direction: int) -> None:
+        """The cursor keeps its row, until an end is reached."""
+        before, cursor = self._visible_stops(), self._review.cursor
+        top = self._viewport.visible()[:1]
+        super().page(direction)
+        if [row.place for row in self._viewport.visible()[:1]] == [row.place for row in top]:
+            self._review.move_to(cursor + direction * len(before))
+        elif cursor in before:
+            self.move_cursor_to(self._visible_stops()[before.index(cursor)])
+
+    def scroll_lines(self, count: int) -> None:
+        super().scroll_lines(count)
+        if shown := self._visible_stops():
+            self.move_cursor_to(max(shown[0], min(self._review.cursor, shown[-1])))
+
+    def move_cursor_to(self, position: int) -> None:
+        self._review.move_to(position)
+        self._redraw_cursor()
+        self._moved()
+
+    def _fit_viewport(self, width: int, height: int) -> None:
+        review, old = self._review, self._renderer
+        shown = self._stops_of(self._rows)
+        row = shown.index(self._cursor) if self._cursor in shown else height // 3
+        resized = (width, height) != (self._viewport.width, self._viewport.height)
+        super()._fit_viewport(width, height)
+        review.set_split(
+            width >= MIN_WIDTH_FOR_SPLIT if self.wants_split is None else self.wants_split
+        )
+        self._renderer = self._build_renderer(old.colours)
+        relaid = self._renderer.outline is not old.outline or not self._groups
+        moved = self._cursor != review.cursor
+        if relaid:
+            self._rebuild_groups()
+        elif self._renderer != old:
+            self._viewport.clear_cache()
+        self._redraw_cursor()
+        if self._jumped and (relaid or self._cursor not in shown[: height * 2 // 3]):
+            self._scroll_cursor_to_row(height // 3)
+            self._skip_partial_stop()
+        elif relaid or resized:
+            self._scroll_cursor_to_row(min(row, height - 1))
+        if relaid or resized or moved or self._jumped:
+            self._keep_cursor_visible(height, 0 if relaid else _MARGIN)
+        self._jumped = False
+
+    def _build_renderer(self, colours: PageHighlighter) -> StopRenderer:
+        review = self._review
+        if colours.page is not review.page or colours.palette is not self.palette:
+            colours = PageHighlighter(review.page, self.palette)
+        width = self._viewport.width
+        return StopRenderer(
+            review.layout, colours, width, review.pattern, review.marked, self.active
+        )
+
+    def _rebuild_groups(self) -> None:
+        stops = range(len(self._renderer.outline.stops))
+        self._groups = [
+            _StopGroup(stops[start : start + _STOPS_PER_GROUP], self._draw_stop)
+            for start in stops[::_STOPS_PER_GROUP]
+        ]
+        self._cursor = self._review.cursor
+        self.replace_all(self._groups)
+
+    def _draw_stop(self, position: int) -> list[Line]:
+        return self._renderer.render_stop(position, position == self._cursor)
+
+    def _redraw_cursor(self) -> None:
+        if self._cursor != self._review.cursor:
+            for position in (self._cursor, self._review.cursor):
+                self._viewport.invalidate_block(self._groups[position // _STOPS_PER_GROUP])
+            self._cursor = self._review.cursor
+
+    def _scroll_cursor_to_row(self, above: int) -> None:
+        passage = self._groups[self._cursor // _STOPS_PER_GROUP]
+        start = self._viewport.place(passage, 0)
+        next(self._viewport.rows_from(start))  # Only drawing it tells where its stops start.
+        row = passage.starts[self._cursor % _STOPS_PER_GROUP]
+        self._viewport.move_to(RowPosition(start.rank, row), max(above, 0))
+
+    def _skip_partial_stop(self) -> None:
+        """So that the view does not open on the tail of a wrapped line."""
+        for row in self._viewport.visible():
+            if isinstance(row.block, _StopGroup) and row.place.row in row.block.starts:
+                self._viewport.move_to(row.place)
+                return
+
+    def _keep_cursor_visible(self, height: int, margin: int) -> None:
+        shown, tall = self._stops_of(self._viewport.visible()), len(self._draw_stop(self._cursor))
+        if not shown:
+            return
+        margin = max(min(margin, (height - tall) // 2), 0)
+        if self._cursor <= shown[min(margin, len(shown) - 1)]:
+            self._scroll_cursor_to_row(margin)
+        elif self._cursor not in shown or shown.index(self._cursor) + tall + margin > height:
+            self._scroll_cursor_to_row(height - tall - margin)
+
+    def _visible_stops(self) -> list[int]:
+        """The stop of each row in view, once all that is pending has been applied."""
+        self._fit_viewport(self._viewport.width, self._viewport.height)
+        self._rows = self._viewport.visible()
+        return self._stops_of(self._rows)
+
+    def _stops_of(self, rows: list[ViewportRow]) -> list[int]:
+        return [self._stop_in(row.block, row.place.row) for row in rows]
+
+    def _stop_in(self, block: object, row: int) -> int:
+        assert isinstance(block, _StopGroup)
+        return block.stop_at(row)

@@ -1,0 +1,1 @@
+"""The widgets of the main screen: the transcript, the composer, the status rows and the sidebar."""

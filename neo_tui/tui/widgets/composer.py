@@ -1,0 +1,241 @@
+"""The message input, with its history and its placeholders for long pastes."""
+
+import re
+from collections.abc import Callable
+
+from textual import events
+from textual.binding import Binding
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widgets import TextArea
+
+from neo_tui.chat.router import token_before_cursor
+from neo_tui.config.credentials import looks_like_key
+from neo_tui.config.format import pluralize
+from neo_tui.config.printable import printable
+
+MAX_PASTE_LINES, MAX_PASTE_CHARACTERS = 20, 2_000
+_PLACEHOLDER = re.compile(r"\[(?:paste|key) \d+(?:: [\d,]+ lines?)?\]")
+
+
+class PastePlaceholders:
+    def __init__(self) -> None:
+        self._texts: dict[str, str] = {}
+
+    def fold(self, text: str) -> str:
+        """The text itself, or a token that stands for it."""
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        lines, number = text.rstrip("\n").count("\n") + 1, len(self._texts) + 1
+        if looks_like_key(text):
+            token = f"[key {number}]"
+        elif lines > MAX_PASTE_LINES or len(text) > MAX_PASTE_CHARACTERS or printable(text) != text:
+            token = f"[paste {number}: {pluralize(lines, 'line')}]"
+        else:
+            return text
+        self._texts[token] = text
+        return token
+
+    def unfold(self, draft: str) -> str:
+        return _PLACEHOLDER.sub(lambda found: self._texts.get(found[0], found[0]), draft)
+
+
+class InputHistory:
+    """Walks through earlier messages. Edits on the way are kept, and so is the draft."""
+
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+        self._edits: dict[int, str] = {}
+        self._back = 0
+
+    def load(self, older: list[str]) -> None:
+        self._texts = [text for text in older if text not in self._texts] + self._texts
+
+    def add(self, text: str) -> None:
+        draft = self._edits.get(0) if self._back else None
+        self._edits, self._back = {}, 0
+        for each in (draft, text):
+            if each and not looks_like_key(each):
+                self._texts = [*(other for other in self._texts if other != each), each]
+
+    def step(self, by: int, current: str) -> str | None:
+        if not 0 <= self._back + by <= len(self._texts):
+            return None
+        self._edits[self._back] = current
+        self._back += by
+        return self._edits[self._back] if self._back in self._edits else self._texts[-self._back]
+
+
+class Composer(TextArea):
+    DEFAULT_CSS = """
+    Composer, Composer:focus {
+        height: auto;
+        max-height: 10;
+        padding: 0 2 0 0;
+        border: none;
+        background: $surface;
+        scrollbar-size: 0 0;
+    }
+    Composer .text-area--placeholder { color: $text-muted; }
+    """
+    BINDINGS = [
+        Binding("ctrl+j,shift+enter,alt+enter", "newline"),
+        Binding("up,ctrl+p", "up"),
+        Binding("down,ctrl+n", "down"),
+        Binding("ctrl+b", "cursor_left"),
+        Binding("ctrl+f", "cursor_right"),
+        Binding("alt+b,alt+left", "cursor_word_left"),
+        Binding("alt+f,alt+right", "cursor_word_right"),
+        Binding("ctrl+u", "kill('delete_to_start_of_line')"),
+        Binding("ctrl+k", "kill('delete_to_end_of_line_or_delete_line')"),
+        Binding("ctrl+w", "kill('delete_to_space')"),
+        Binding("alt+backspace,ctrl+backspace", "kill('delete_word_left')"),
+        Binding("alt+d", "kill('delete_word_right')"),
+        Binding("ctrl+y", "yank"),
+        Binding("ctrl+t", "transpose"),
+        Binding("ctrl+underscore", "undo"),
+    ]
+
+    def __init__(self, claim: Callable[[events.Key], bool], edited: Callable[[], None]) -> None:
+        """Both callbacks run before the next key is read, which messages would not."""
+        super().__init__(highlight_cursor_line=False, placeholder="Ask anything, or / for commands")
+        self.cursor_blink = self.match_cursor_bracket = False
+        self.disable_messages(self.Changed, self.SelectionChanged)  # They would wake each ancestor.
+        self.input_history = InputHistory()
+        self.begun_at = self.typed_at = 0.0
+        self._route_key, self._edited = claim, edited
+        self._pastes = PastePlaceholders()
+        self._recalled: str | None = None
+        self._styled: object = None
+        self._killed = self._text_after_kill = ""
+
+    def notify_style_update(self) -> None:
+        self._styled = None
+        super().notify_style_update()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """A `TextArea` works out all its colours for each frame: a third of a key's cost."""
+        if self._styled is self._theme:
+            return super(TextArea, self).render_lines(crop)
+        self._styled = self._theme
+        return super().render_lines(crop)
+
+    @property
+    def draft(self) -> str:
+        return self._pastes.unfold(self.text)
+
+    @draft.setter
+    def draft(self, text: str) -> None:
+        self._replace_text(self._pastes.fold(text))
+
+    @property
+    def token(self) -> str:
+        """The word to complete. A recalled message has none, or Up could not get past it."""
+        if self.text == self._recalled:
+            return ""
+        return token_before_cursor(self.get_text_range((0, 0), self.cursor_location))
+
+    def pop_draft(self) -> str:
+        draft = self.draft
+        self.input_history.add(draft)
+        self.draft = ""
+        return draft
+
+    def restore_draft(self, text: str) -> None:
+        self._replace_text("\n".join(filter(None, [self._pastes.fold(text), self.text])))
+        self._recalled = self.text
+
+    def complete(self, text: str) -> None:
+        row, column = self.cursor_location
+        self.replace(f"{text} ", (row, column - len(self.token)), (row, column))
+
+    def accept_redirected_input(self, event: events.Key | events.Paste) -> None:
+        """Typing that reached another pane."""
+        self.screen.set_focus(self)
+        self._note_typing(event)
+        text = event.text if isinstance(event, events.Paste) else event.character or ""
+        self._replace_via_keyboard(self._pastes.fold(text), *self.selection)
+        self._edited()
+
+    def continue_line(self) -> bool:
+        """A backslash before Enter makes a new line, in any terminal."""
+        row, column = self.cursor_location
+        if continued := self.document[row][:column].endswith("\\"):
+            self.replace("\n", (row, column - 1), (row, column))
+        return continued
+
+    def action_newline(self) -> None:
+        self._replace_via_keyboard("\n", *self.selection)
+
+    async def action_kill(self, deletion: str) -> None:
+        """As in readline, what several kills in a row have taken comes back as one."""
+        before, row_and_column = self.text, self.cursor_location
+        await self.run_action(deletion)
+        start = len(self.get_text_range((0, 0), self.cursor_location))
+        if cut := before[start : start + len(before) - len(self.text)]:
+            earlier = self._killed if before == self._text_after_kill else ""
+            backwards = self.cursor_location < row_and_column
+            self._killed = cut + earlier if backwards else earlier + cut
+            self._text_after_kill = self.text
+
+    def action_delete_to_space(self) -> None:
+        row, column = self.cursor_location
+        word = re.match(r"\s*\S*", self.document[row][:column][::-1])
+        if word and word.end():
+            self.delete((row, column - word.end()), (row, column))
+        else:
+            self.action_delete_left()
+
+    def action_yank(self) -> None:
+        self._replace_via_keyboard(self._killed, *self.selection)
+
+    def action_transpose(self) -> None:
+        row, column = self.cursor_location
+        line = self.document[row]
+        if column and (end := min(column + 1, len(line))) > 1:
+            self._replace_via_keyboard(line[end - 2 : end][::-1], (row, end - 2), (row, end))
+
+    def action_up(self) -> None:
+        if not (
+            self.navigator.is_first_wrapped_line(self.cursor_location) and self._step_history(1)
+        ):
+            self.action_cursor_up()
+
+    def action_down(self) -> None:
+        if not (
+            self.navigator.is_last_wrapped_line(self.cursor_location) and self._step_history(-1)
+        ):
+            self.action_cursor_down()
+
+    async def _on_key(self, event: events.Key) -> None:
+        event.prevent_default()
+        if self._route_key(event):
+            event.stop()
+        elif event.is_printable:
+            self._note_typing(event)
+            await super()._on_key(event)
+        elif bindings := self._bindings.key_to_bindings.get(event.key):
+            # Left to bubble, a Backspace could be overtaken by the letters typed after it.
+            event.stop()
+            await self.run_action(bindings[0].action)
+        self._edited()
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        event.prevent_default().stop()
+        self._note_typing(event)
+        await super()._on_paste(events.Paste(self._pastes.fold(event.text)))
+        self._edited()
+
+    def _note_typing(self, event: events.Event) -> None:
+        self.typed_at = event.time
+        if not self.text:
+            self.begun_at = self.typed_at
+
+    def _step_history(self, by: int) -> bool:
+        if (text := self.input_history.step(by, self.draft)) is not None:
+            self.draft = text
+            self._recalled = self.text
+        return text is not None
+
+    def _replace_text(self, text: str) -> None:
+        self.replace(text, (0, 0), self.document.end)
+        self.move_cursor(self.document.end)

@@ -1,0 +1,197 @@
+"""The rows around the composer: the tray of completions and steps, the status line and the footer."""
+
+import time
+from collections.abc import Callable
+
+from neo_tui.chat.events import ChatStatus, Completion
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.format import format_duration, one_line
+from neo_tui.config.paths import abbreviate
+from neo_tui.tui.keymap import resolve_keys
+from neo_tui.tui.render.line import BLANK, Line, Span, cell_width, clip, plain_text
+from neo_tui.tui.render.palette import Palette, style
+from neo_tui.tui.widgets.panel import Panel, visible_range
+from neo_tui.workflow.checklist import ChecklistStep
+
+MAX_COMPLETIONS = 8
+MAX_QUEUED_SHOWN = 3
+RESERVED_ROWS = 8  # of the screen, so that the composer stays on a short one
+
+
+class Tray(Panel):
+    DEFAULT_CSS = "Tray { height: 0; }"
+
+    def __init__(self, palette: Palette, accept: Callable[[str], None]) -> None:
+        super().__init__(palette, self._lines)
+        self._accept = accept
+        self.status = ChatStatus()
+        self.completions: list[Completion] = []
+        self.chosen = 0
+
+    def set_completions(self, completions: list[Completion]) -> None:
+        if completions != self.completions:
+            self.completions, self.chosen = completions, 0
+            self.fit_to_content()
+
+    def move(self, by: int) -> None:
+        self.chosen = (self.chosen + by) % len(self.completions)
+        self.fit_to_content()
+
+    def on_block_view_clicked(self, event: Panel.Clicked) -> None:
+        shown = visible_range(
+            len(self.completions), self.chosen, min(self._max_rows, MAX_COMPLETIONS)
+        )
+        if 0 < event.row <= len(shown):
+            self._accept(self.completions[shown[event.row - 1]].text)
+            self.set_completions([])
+
+    @property
+    def _max_rows(self) -> int:
+        return max(1, self.app.size.height - RESERVED_ROWS)
+
+    def _lines(self, width: int, palette: Palette) -> list[Line]:
+        if self.completions:
+            return [BLANK, *self._render_completions(width, palette)]
+        lines = self._render_checklist(width, palette) + self._render_queued(width, palette)
+        return [BLANK, *lines[-self._max_rows :]] if lines else []
+
+    def _render_completions(self, width: int, palette: Palette) -> list[Line]:
+        shown = visible_range(
+            len(self.completions), self.chosen, min(self._max_rows, MAX_COMPLETIONS)
+        )
+        column = max(len(each.text) for each in self.completions) + 2
+        lines = []
+        for number in shown:
+            each, chosen = self.completions[number], number == self.chosen
+            name = each.text.ljust(column) if each.description else each.text
+            spans = [
+                ("› " if chosen else "  ", style(palette.accent)),
+                (name, style(palette.accent if chosen else palette.text, bold=chosen)),
+                (each.description, style(palette.muted if chosen else palette.faint)),
+            ]
+            more = len(self.completions) - shown.stop if number == shown.stop - 1 else 0
+            lines.append(clip(spans, width, [(f"{more} more", style(palette.faint))] * bool(more)))
+        return lines
+
+    def _render_checklist(self, width: int, palette: Palette) -> list[Line]:
+        checklist = self.status.checklist
+        if not checklist.is_open:
+            return []
+        size = max(3, self.app.size.height // 6)
+        shown = visible_range(len(checklist.steps), checklist.current, size)
+        return [render_step(checklist.steps[number], width, palette) for number in shown]
+
+    def _render_queued(self, width: int, palette: Palette) -> list[Line]:
+        waiting, faint = self.status.waiting, style(palette.faint)
+        lines = [
+            clip(
+                [("↳ ", faint), (one_line(typed, 300), style(palette.muted))],
+                width,
+                [("queued", faint)],
+            )
+            for typed in waiting[:MAX_QUEUED_SHOWN]
+        ]
+        more = len(waiting) - MAX_QUEUED_SHOWN
+        return lines + [clip([(f"  and {more} more", faint)], width)] * (more > 0)
+
+
+def render_step(step: ChecklistStep, width: int, palette: Palette) -> Line:
+    glyph, mark, words = {
+        "pending": ("○", palette.faint, palette.muted),
+        "running": ("●", palette.accent, palette.text),
+        "done": ("✓", palette.good, palette.faint),
+        "failed": ("✗", palette.bad, palette.text),
+        "skipped": ("–", palette.faint, palette.faint),
+    }[step.status]
+    return clip([(f"{glyph} ", style(mark)), (step.text, style(words))], width)
+
+
+SPINNER = "◐◓◑◒"
+TICK_SECONDS = 0.25
+HINT_SECONDS = 2.0
+
+
+class StatusLine(Panel):
+    def __init__(self, palette: Palette) -> None:
+        super().__init__(palette, self._lines)
+        self.status = ChatStatus()
+        self.asking = False
+        self.interruptible = True
+        self._hint, self._hint_until = "", 0.0
+
+    def hint(self, text: str) -> None:
+        """A few words that go away by themselves."""
+        self._hint, self._hint_until = text, time.monotonic() + HINT_SECONDS
+        self.set_timer(HINT_SECONDS + 0.05, self.redraw)
+        self.redraw()
+
+    def _lines(self, width: int, palette: Palette) -> list[Line]:
+        status, now, faint = self.status, time.monotonic(), style(palette.faint)
+        hint = [(self._hint, style(palette.accent))] if now < self._hint_until else []
+        if status.busy_since is None:
+            return [clip([], width, hint)]
+        glyph = "?" if self.asking else SPINNER[int(now / TICK_SECONDS) % len(SPINNER)]
+        parts = (
+            (status.label, style(palette.accent, bold=True)),
+            (status.checklist.progress, style(palette.text)),
+            ("Waiting for you" if self.asking else status.activity, style(palette.muted)),
+        )
+        spans: list[Span] = []
+        for text, look in parts:
+            if text:
+                spans += [(" · " if spans else "", faint), (text, look)]
+        escape = " · esc to interrupt" * self.interruptible
+        elapsed = (f" {format_duration(int(now - status.busy_since))}{escape}", faint)
+        return [clip([(f"{glyph} ", style(palette.accent)), *spans], width, hint or [elapsed])]
+
+
+GAP = "  "
+CONTEXT_WARNING_PERCENT = 70  # per cent of the window
+MIN_BRANCH_LETTERS = 6  # Fewer letters of a branch's name tell nothing.
+
+
+class Footer(Panel):
+    def __init__(self, palette: Palette, launch: StartupOptions) -> None:
+        super().__init__(palette, self._lines)
+        self.launch = launch
+        key = resolve_keys(launch.config)["help"].replace("f1", "F1")
+        self._help = f"{key} help" if key else "/help"
+        self.status = ChatStatus(model=launch.config.settings.model)
+
+    async def on_block_view_clicked(self) -> None:
+        """The mouse's way to every action."""
+        await self.app.run_action("do('palette')")
+
+    def _lines(self, width: int, palette: Palette) -> list[Line]:
+        status, cwd = self.status, self.launch.config.project.cwd
+        muted, faint = style(palette.muted), style(palette.faint)
+        right: list[Span] = [("read-only" + GAP, style(palette.accent))] * status.read_only
+        right += [("stale context" + GAP, style(palette.warning))] * bool(status.stale)
+        if status.unsaved:
+            right.append(("not saved" + GAP, style(palette.bad, bold=True)))
+        if self.launch.yolo:
+            right.append(("yolo: full access" + GAP, style(palette.bad, bold=True)))
+        elif status.sandbox is not None:
+            look = faint if status.sandbox else style(palette.warning)
+            right.append(((status.sandbox or "no sandbox") + GAP, look))
+        right.append((self._help, faint))
+        figures: list[Span] = [(status.model + GAP, muted)]
+        if status.context is not None:
+            look = style(palette.warning) if status.context >= CONTEXT_WARNING_PERCENT else faint
+            figures.append((f"context {status.context}%{GAP}", look))
+        if status.session_id:
+            figures.append((f"{status.spend}{GAP}", faint))
+        if active := sum(run.status in ("running", "queued") for run in status.runs):
+            figures.append((f"{active} running{GAP}", style(palette.accent)))
+        if status.decisions:
+            needs = "needs" if status.decisions == 1 else "need"
+            figures.append((f"{status.decisions} {needs} you{GAP}", style(palette.warning)))
+        # The place gives way first: to its last name, and then to an ellipsis.
+        room = width - cell_width(plain_text(figures + right)) - len(GAP) - 1
+        folder = abbreviate(cwd)
+        if len(folder) + len(GAP) + len(status.branch) > room:
+            folder = cwd.name
+        fits = len(folder + GAP + status.branch[:MIN_BRANCH_LETTERS]) <= room
+        branch = GAP + status.branch if status.branch and fits else ""
+        place = clip([(folder, muted), (branch, faint)], room)
+        return [clip([*place.spans, (GAP, faint), *figures], width, right)]
