@@ -14,12 +14,12 @@ from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import Decision
 from neo_tui.journal.entries import JournalEntry as Event
 from neo_tui.runs import control, inbox
-from neo_tui.runs import dispatch as dispatching
+from neo_tui.runs.dispatch import dispatch as dispatch_run
 from neo_tui.runs.order import Order
 from neo_tui.runs.report import report_of
 from neo_tui.runs.store import LIVE, Run, find_run, list_runs
-from neo_tui.session import search as searching
 from neo_tui.session.search import Hit
+from neo_tui.session.search import search as search_sessions
 from neo_tui.store.database import connect
 
 __all__ = [
@@ -46,7 +46,7 @@ __all__ = [
 def dispatch(order: Order, repo: Path | str = ".") -> Run:
     """Start a run. It goes on after this program ends."""
     with closing(connect()) as db:
-        return dispatching.dispatch(db, Project.at(Path(repo)), order, notes=False).run
+        return dispatch_run(db, Project.at(Path(repo)), order, notes=False).run
 
 
 def get(id: str) -> Run:
@@ -55,13 +55,16 @@ def get(id: str) -> Run:
 
 
 def runs(repo: Path | str | None = None) -> list[Run]:
-    """Newest first."""
+    """Return the runs of one repository, or of all, newest first."""
     with closing(connect()) as db:
         return list_runs(db, _find_project(repo))
 
 
 def wait(id: str, timeout: float | None = None) -> Run:
-    """Until it has ended, or is paused or interrupted. Raises `TimeoutError`; the run goes on."""
+    """Wait until a run has ended, or is paused or interrupted.
+
+    Raises `TimeoutError` if the time runs out first. The run goes on.
+    """
     with closing(connect()) as db:
         if (run := control.wait(db, id, timeout)).status in LIVE:
             raise TimeoutError(f"Run {run.id} is still {run.status}.")
@@ -69,7 +72,7 @@ def wait(id: str, timeout: float | None = None) -> Run:
 
 
 def follow(id: str) -> Iterator[Event]:
-    """A run's journal from its start, and then as it is written, until `wait` would return."""
+    """Yield a run's journal from its start, and then live, until `wait` would return."""
     with closing(connect()) as db:
         seen = 0
         while True:
@@ -103,9 +106,9 @@ def answer(decision_id: str, key: str) -> Decision:
 
 
 def search(words: str, repo: Path | str | None = None, limit: int = 20) -> list[Hit]:
-    """In the sessions of chats and runs."""
+    """Search the sessions of chats and runs."""
     with closing(connect()) as db:
-        return searching.search(db, words, _find_project(repo), limit)
+        return search_sessions(db, words, _find_project(repo), limit)
 
 
 def _find_project(repo: Path | str | None) -> Project | None:

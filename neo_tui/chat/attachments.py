@@ -1,4 +1,4 @@
-"""What goes along with a message: `@files`, piped input, and the output of `!commands`."""
+"""Build a message's attachments: `@files`, piped input, and the output of `!commands`."""
 
 import os
 import re
@@ -22,7 +22,10 @@ _MENTION = re.compile(
 async def read_attachments(
     typed: str, workspace: Workspace, seen: ReadTracker
 ) -> list[ContentBlock]:
-    """An `@word` that names no file is left alone: it may be a person or a decorator."""
+    """Read the files that a message mentions with `@`.
+
+    An `@word` that names no file is left alone: it may be a person or a decorator.
+    """
     blocks: list[ContentBlock] = []
     for mention in {found[0]: found for found in _MENTION.finditer(typed)}.values():
         name = mention["quoted"] or mention["bare"]
@@ -63,10 +66,9 @@ def _read_first_existing(
         if not os.path.exists(path):  # noqa: PTH110  `Path.exists` raises on an overlong word.
             continue
         if path.is_dir():
-            names = sorted(child.name + "/" * child.is_dir() for child in path.iterdir())
-            more = [f"[and {len(names) - _MAX_FOLDER_ENTRIES} more]"] * (
-                len(names) > _MAX_FOLDER_ENTRIES
-            )
+            names = sorted(child.name + ("/" if child.is_dir() else "") for child in path.iterdir())
+            hidden = len(names) - _MAX_FOLDER_ENTRIES
+            more = [f"[and {hidden} more]"] if hidden > 0 else []
             return path, ReadFilePage("\n".join(names[:_MAX_FOLDER_ENTRIES] + more), "", b"")
         if path.stat().st_size > MAX_BYTES:
             raise UsageError("it is over the limit of 20 MB.")

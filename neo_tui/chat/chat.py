@@ -1,4 +1,4 @@
-"""One conversation as a person has it: what they type, what waits its turn, and what is shown."""
+"""Run one conversation for a front end: take its input, queue turns, and emit events."""
 
 import asyncio
 import sqlite3
@@ -46,7 +46,7 @@ SAVE_RETRY_SECONDS = 1.0  # between attempts to save what is only in memory
 
 
 class Chat:
-    """Every method belongs to one event loop, which need not be the screen's."""
+    """One conversation. Call every method on one event loop, which need not be the screen's."""
 
     def __init__(
         self,
@@ -96,11 +96,11 @@ class Chat:
         self.publish_status()
 
     async def run_background_tasks(self) -> None:
-        """What a chat with a person at it does by itself. Cancel it before closing."""
+        """Save and poll periodically, in an interactive chat. Cancel this before closing."""
         await asyncio.gather(self._save_periodically(), self._poll_periodically())
 
     async def _save_periodically(self) -> None:
-        """This has a loop of its own, since a full disk may well end the other."""
+        """Retry failed saves. This is a separate loop, since a full disk may end the polling."""
         while True:
             await asyncio.sleep(SAVE_RETRY_SECONDS)
             self.save()
@@ -130,7 +130,7 @@ class Chat:
             raise UsageError(f"{NOT_SAVED_WARNING} Leaving the session now would lose that part.")
 
     def switch_to(self, session_id: str | None, discard: bool = False) -> None:
-        """A saved session, or a new one. A new one picks up changed instructions and skills.
+        """Open a saved session, or a new one, which picks up changed instructions and skills.
 
         With `discard`, it does not matter if the present session could not be saved.
         """
@@ -185,13 +185,13 @@ class Chat:
         return await self.asker(question)
 
     async def confirm(self, question: Question) -> int | None:
-        """For neo's own questions: the option chosen, or nothing if the person typed on."""
+        """Ask one of neo's own questions. Return the option chosen, or None for typed text."""
         answer = await self.ask(replace(question, takes_words=False))
         return answer if isinstance(answer, int) else None
 
     def interrupt(self) -> None:
         for task in self.queue.tasks:
-            if not task.cancelling():  # A second Esc must not cut the tidying short.
+            if not task.cancelling():  # A second Esc must not cut the cleanup short.
                 task.cancel()
 
     async def idle(self) -> None:

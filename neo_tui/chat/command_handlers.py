@@ -1,6 +1,4 @@
-"""The handlers of /clear, /compact, /model, /context, /cost, /diff and /memory, and of a pasted API
-key.
-"""
+"""Handle a pasted API key, and /clear, /compact, /model, /context, /cost, /diff and /memory."""
 
 import asyncio
 from typing import TYPE_CHECKING
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
 
 
 async def save_pasted_key(chat: "Chat", key: str) -> None:
-    """A pasted key is a command too: it is neither sent as a message nor kept in the history."""
+    """Save a pasted API key. It is neither sent as a message nor kept in the history."""
     chat.require_idle()
     provider, connections = credentials.provider_of_key(key) or "anthropic", chat.runtime.providers
     connection = connections.connections[provider]
@@ -81,7 +79,8 @@ async def context_command(chat: "Chat", _: str) -> None:
     ]
     heading = f"**Context** holds about {format_tokens(context.tokens)} tokens {of}.\n"
     stale = chat.session.staleness()
-    rows += [f"\nChanged since this session began: {stale}. `/clear` picks that up."] * bool(stale)
+    if stale:
+        rows.append(f"\nChanged since this session began: {stale}. `/clear` picks that up.")
     chat.emit(
         CommandReply("\n".join([heading, "| Part | Tokens | Share |", "|---|--:|---|", *rows]))
     )
@@ -91,7 +90,8 @@ async def cost_command(chat: "Chat", _: str) -> None:
     from neo_tui.journal.spending import cost_report
 
     report, cap = cost_report(chat.runtime.db), chat.runtime.ledger.caps()[0]
-    heading = f"**This session** has cost {chat.session.log.spend}. Today's budget is {format_usd(cap)}.\n"
+    spend = chat.session.log.spend
+    heading = f"**This session** has cost {spend}. Today's budget is {format_usd(cap)}.\n"
     rows = [f"| {escape_markdown(name)} | {day} | {ever} |" for name, day, ever in report.rows()]
     chat.emit(
         CommandReply("\n".join([heading, "| Spent | Today | All time |", "|---|--:|--:|", *rows]))
@@ -99,7 +99,7 @@ async def cost_command(chat: "Chat", _: str) -> None:
 
 
 async def diff_command(chat: "Chat", path: str) -> None:
-    """As text, for a front end that has no viewer."""
+    """Show the branch's changes as text, for a front end that has no viewer."""
     from neo_tui.repo.changes import read_changes_or_uncommitted
 
     changes = await chat.runtime.workspace.call(
@@ -111,11 +111,13 @@ async def diff_command(chat: "Chat", path: str) -> None:
     if changes.caveat:
         parts.append(escape_markdown(changes.caveat))
     for file in changes.files:
-        parts.append(
-            f"{file.status.name.capitalize()} {escape_markdown(file.path)}, +{file.added} −{file.removed}"
-        )
-        parts += [code_fence(file.diff, "diff")] * bool(path and file.diff)
-    chat.emit(CommandReply("\n\n".join(parts + ["`/diff PATH` shows a diff."] * (not path))))
+        status = file.status.name.capitalize()
+        parts.append(f"{status} {escape_markdown(file.path)}, +{file.added} −{file.removed}")
+        if path and file.diff:
+            parts.append(code_fence(file.diff, "diff"))
+    if not path:
+        parts.append("`/diff PATH` shows a diff.")
+    chat.emit(CommandReply("\n\n".join(parts)))
 
 
 async def memory_command(chat: "Chat", typed: str) -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from neo_tui.tools.workspace import Workspace
 
 MAX_FILES = 30
-_FILE_LIST_TTL_SECONDS = 10  # seconds
+_FILE_LIST_TTL_SECONDS = 10
 
 
 class Completer:
@@ -41,7 +41,7 @@ class Completer:
             self._pipelines = await asyncio.to_thread(describe_pipelines, self._project)
 
     def _complete_name(self, token: str) -> list[Completion]:
-        """Phases, commands, skills, then pipelines. An exact name leads, for Enter to run."""
+        """List phases, commands, skills, then pipelines. An exact match is first, for Enter."""
         router, slash, typed = self._router(), token[0] == "/", token[1:].lower()
         described: dict[str, str] = {}
         for group in (router.phases, COMMANDS, router.skills) if slash else (router.skills,):
@@ -62,9 +62,11 @@ class Completer:
 
 
 def describe_pipelines(project: Project) -> dict[str, str]:
-    library = PipelineRegistry(project)
-    described = {each.name: each.main.description for each in library.load_all()[0]}
-    return {name: described.get(name, "It has a mistake. Enter shows it") for name in library.names}
+    registry = PipelineRegistry(project)
+    described = {each.name: each.main.description for each in registry.load_all()[0]}
+    return {
+        name: described.get(name, "It has a mistake. Enter shows it") for name in registry.names
+    }
 
 
 def _create_path_finder(root: Path) -> FuzzyPathFinder:

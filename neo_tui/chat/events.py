@@ -1,4 +1,4 @@
-"""What a chat tells its front end: its session's events, and a few of its own."""
+"""The events that a chat sends to its front end: its session's, and a few of its own."""
 
 from msgspec import Struct
 
@@ -8,9 +8,8 @@ from neo_tui.session.events import SavedEntry, SessionEvent
 from neo_tui.workflow.checklist import Checklist
 
 TAIL_ENTRIES = 60  # entries that a session opens with: more than any screen shows
-ANSWER_DELAY_SECONDS = (
-    0.5  # Keys that come sooner were on their way before a question could be read.
-)
+# Keys that come sooner were typed before the question could be read, so they do not answer it.
+ANSWER_DELAY_SECONDS = 0.5
 NOT_SAVED_WARNING = (
     "Part of this session is only in memory. neo saves it as soon as the disk has room."
 )

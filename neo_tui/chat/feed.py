@@ -68,14 +68,14 @@ class SessionFeed(ABC):
         self._publish_status(replace(self._status, busy_since=None))
 
     def _emit_new_entries(self, session_id: str) -> list[SavedEntry]:
-        """Returns what is new."""
+        """Emit the entries saved since the last poll, and return them."""
         if session_id == self._session_id:
             entries = read_entries(self._db, session_id, self._length)
             for each in entries:
                 self._emit(each)
                 for call in each.entry.calls[:1] if isinstance(each.entry, Reply) else ():
                     self._emit(ToolExecutionStarted(call))
-        else:  # Its first context, or a fresh one.
+        else:  # This is the first poll, or a fresh context has begun a new session.
             entries = read_entries(self._db, session_id, last=TAIL_ENTRIES)
             self._session_id, self._length = session_id, 0
             self._emit(SessionOpened(self._launch, entries))
@@ -84,7 +84,7 @@ class SessionFeed(ABC):
         return entries
 
     def _ask_pending(self, pending: list[Decision]) -> None:
-        """Each once, and one at a time."""
+        """Ask each pending decision once, one at a time."""
         for id, task in self._asking.items():
             if id not in (decision.id for decision in pending):
                 task.cancel()  # It was answered elsewhere, or has expired.

@@ -20,6 +20,9 @@ from neo_tui.session.events import SavedEntry, SessionEvent, Waiting
 from neo_tui.store.database import describe_db_error
 
 INTERNAL_ERROR = "A fault in neo"
+WAITING_FOR_MODEL = "Waiting for the model"
+_OUTCOME_GLYPHS = {"completed": "✓", "unfinished": "○", "interrupted": "■"}
+_OUTCOME_LABELS = {"truncated": "cut short", "refused": "declined"}
 
 
 def format_error(error: BaseException) -> str:
@@ -27,9 +30,6 @@ def format_error(error: BaseException) -> str:
         return describe_db_error(error)
     expected = isinstance(error, NeoError | ProviderError | OSError)
     return str(error) if expected else f"{INTERNAL_ERROR}: {error!r}"
-
-
-WAITING_FOR_MODEL = "Waiting for the model"
 
 
 class TurnActivity:
@@ -61,10 +61,6 @@ class TurnActivity:
                 self.text = WAITING_FOR_MODEL
             case SavedEntry(entry=Receipt()):
                 self.text = ""
-
-
-_OUTCOME_GLYPHS = {"completed": "✓", "unfinished": "○", "interrupted": "■"}
-_OUTCOME_LABELS = {"truncated": "cut short", "refused": "declined"}
 
 
 def receipt_glyph(receipt: Receipt) -> str:

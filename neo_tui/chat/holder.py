@@ -18,7 +18,10 @@ _TRUST_QUESTION = (
 
 
 class ChatHolder:
-    """`chat` is ready at once. Await `greet` beside the first input, since it may ask questions."""
+    """Owns the current chat, which is ready as soon as this is constructed.
+
+    Await `ask_startup_questions` while input is being read, since it may need answers.
+    """
 
     def __init__(
         self,
@@ -42,7 +45,7 @@ class ChatHolder:
         await self._offer_local_model()
 
     async def resume(self, session_id: str) -> bool:
-        """Whether that session, or a fork of it, is now the chat's."""
+        """Switch to a saved session, or to a fork if it is locked. Return whether it opened."""
         old = self.chat
         session = find_session(old.runtime.db, session_id)
         if session.id == old.session.log.id:
@@ -94,14 +97,14 @@ class ChatHolder:
             await self._replace(launch, chat.session.log.id if chat.session.log.length else None)
 
     async def _replace(self, launch: StartupOptions, session_id: str | None) -> None:
-        """If the new chat cannot open, the old one stays."""
-        old, warming = self.chat, self._background_task
+        """Open a new chat and close the old one. If the new one cannot open, the old stays."""
+        old, old_task = self.chat, self._background_task
         old.require_idle()
         old.require_saved()
         self._open_chat(launch, session_id)
         if old.read_only:
             self.chat.toggle_read_only()
-        warming.cancel()
+        old_task.cancel()
         await old.close()
 
     def _open_chat(self, launch: StartupOptions, session_id: str | None) -> None:

@@ -1,4 +1,4 @@
-"""A session as Markdown for people to read. It shows what was typed, never a phase's body."""
+"""Export a session as Markdown. It shows what was typed, never a phase's expanded prompt."""
 
 from collections.abc import Iterable
 
@@ -44,7 +44,8 @@ def _format_entry(entry: Entry, titles: dict[str, str]) -> Iterable[str]:
             yield entry.text
         case ToolResult() if entry.tool not in TOOLS_SHOWN_ELSEWHERE or entry.failed:
             title = escape_markdown(titles.get(entry.call_id, entry.tool))
-            yield f"{'✗' if entry.failed else '✓'} **{title}** {escape_markdown(entry.summary)}".strip()
+            glyph = "✗" if entry.failed else "✓"
+            yield f"{glyph} **{title}** {escape_markdown(entry.summary)}".strip()
             if entry.diff:
                 yield code_fence(entry.diff, "diff")
             elif entry.text and entry.tool != "skill":

@@ -18,17 +18,21 @@ from neo_tui.store.full_text import fold
 T = TypeVar("T")
 LINE_LENGTH = 120
 MAX_SESSIONS = 200
+_PATHS_PER_CHUNK = 2_000  # A search holds the GIL for only one chunk at a time.
 
 
 def filter_by_words(folded: Sequence[tuple[str, T]], typed: str) -> list[T]:
-    """The values whose text holds each typed word, in any case and with or without accents."""
+    """Return the values whose text holds each typed word, ignoring case and accents."""
     for word in fold(typed).split():
         folded = [pair for pair in folded if word in pair[0]]
     return [value for _, value in folded]
 
 
 def filter_sessions(db: Database, project: Project | None, typed: str) -> list[SessionSummary]:
-    """The newest. With no place they are every repository's, and their folders match too."""
+    """Return the newest sessions that match the typed words.
+
+    With no project, every repository's sessions are searched, and their folders match too.
+    """
     words = fold(typed).split()
 
     def matches(session: SessionSummary) -> bool:
@@ -42,7 +46,7 @@ def filter_sessions(db: Database, project: Project | None, typed: str) -> list[S
 def list_messages(
     log: SessionStore, kinds: Iterable[type[Prompt | Reply]]
 ) -> list[tuple[str, SavedEntry]]:
-    """Those that have words, each as one line, latest first."""
+    """Return the messages that have text, each with a one-line label, latest first."""
     messages = []
     for each in reversed(log.read(kinds=list(kinds))):
         entry = each.entry
@@ -50,9 +54,6 @@ def list_messages(
         if line := one_line(entry.typed if isinstance(entry, Prompt) else entry.text, LINE_LENGTH):
             messages.append((line, each))
     return messages
-
-
-_PATHS_PER_CHUNK = 2_000  # A search holds the interpreter for one chunk at a time.
 
 
 class _PathChunk:
@@ -79,12 +80,13 @@ class FuzzyPathFinder:
         ordered = sorted((path for path in paths if path.isprintable()), key=len)
         starts = range(0, len(ordered), _PATHS_PER_CHUNK)
         self._whole = [_PathChunk(ordered[start : start + _PATHS_PER_CHUNK]) for start in starts]
-        self._narrowed = list(self._whole)  # The next key looks only at what this one left.
+        self._narrowed = list(self._whole)  # A longer query searches only the last one's matches.
 
     def find(self, query: str, limit: int) -> list[str]:
-        """Names that start with it, then paths that hold it, then those with its letters in order.
+        """Return the paths that match a query, best first.
 
-        Within each rank the shorter path comes first.
+        Names that start with it lead, then paths that contain it, then paths with its letters in
+        order. Within each rank the shorter path comes first.
         """
         found: dict[str, None] = {}
         for path in self._ranked(fold(query)):
@@ -110,7 +112,10 @@ class FuzzyPathFinder:
 def visible_tree_paths(
     paths: Sequence[str], opened: Collection[str], folder: str = ""
 ) -> Iterator[str]:
-    """Depth first, and folders before files. A folder's path ends with a slash."""
+    """Yield a file tree's visible rows, depth first and folders before files.
+
+    A folder's path ends with a slash.
+    """
     folders, files = [], []
     index = bisect_left(paths, folder)
     while index < len(paths) and paths[index].startswith(folder):

@@ -1,4 +1,4 @@
-"""What was typed in this repository, for the Up key."""
+"""Save and load the prompts typed in a repository, which the Up key recalls."""
 
 import sqlite3
 from contextlib import suppress
@@ -11,7 +11,10 @@ MAX_HISTORY = 500
 
 
 def save_prompt(db: Database, project: Project, session_id: str, text: str) -> None:
-    """Nothing that holds a secret: masked, a `!command` could be run again with its mask."""
+    """Save a prompt, unless it holds a secret.
+
+    It is not saved masked either, since a `!command` could then be run again with the mask in it.
+    """
     from neo_tui.masking.masker import Masker  # It is not needed for the first paint.
 
     if Masker(project).mask(text) != text:
@@ -23,9 +26,9 @@ def save_prompt(db: Database, project: Project, session_id: str, text: str) -> N
 
 
 def load_prompts(db: Database, project: Project) -> list[str]:
-    """Oldest first, each text once."""
+    """Return the repository's recent prompts, oldest first and without duplicates."""
+    condition = repository_condition(db, project)
     rows = db.execute(
-        f"SELECT text FROM typed WHERE {repository_condition(db, project)} ORDER BY id DESC LIMIT ?",
-        (MAX_HISTORY,),
+        f"SELECT text FROM typed WHERE {condition} ORDER BY id DESC LIMIT ?", (MAX_HISTORY,)
     )
     return list(dict.fromkeys(row["text"] for row in rows))[::-1]

@@ -40,19 +40,22 @@ class TurnInput(Struct, frozen=True):
 
 
 def token_before_cursor(cursor_text: str) -> str:
-    """The word to complete, given the text up to the cursor, or nothing."""
+    """Return the word to complete, given the text up to the cursor, or an empty string."""
     found = _TOKEN.search(cursor_text, max(0, len(cursor_text) - 300))
     return found[0] if found and not cursor_text.startswith("!") else ""
 
 
 def parse_slash_command(typed: str) -> CommandInput | None:
-    """The name and arguments of a line that starts with `/name`. `/etc/hosts` is no name."""
+    """Parse a line that starts with `/name`. A path such as `/etc/hosts` gives None."""
     found = _SLASH.fullmatch(typed)
     return CommandInput(found[1].lower(), (found[2] or "").rstrip()) if found else None
 
 
 def is_command_or_key(typed: str) -> bool:
-    """A native command, a `!command` or a key: never words to answer or to nudge with."""
+    """Return whether a line is a native command, a `!command` or an API key.
+
+    Such a line is never used as an answer or a nudge.
+    """
     command = parse_slash_command(typed)
     return (
         command.name in COMMANDS
@@ -69,8 +72,8 @@ class Router(Struct, frozen=True):
     native: Collection[str]
     phases: Mapping[str, Phase]
     skills: Mapping[str, Skill]
-    pipelines: Callable[[], Collection[str]] = tuple  # Finding them takes a look at the disk.
-    untrusted: Callable[[], Collection[str]] = tuple  # names that stay their pipeline's
+    pipelines: Callable[[], Collection[str]] = tuple  # lazy, since it reads the disk
+    untrusted: Callable[[], Collection[str]] = tuple  # pipelines with an untrusted override
 
     def route(self, typed: str) -> CommandInput | ShellInput | TurnInput:
         if line := _parse_shell_command(typed):
@@ -98,6 +101,6 @@ class Router(Struct, frozen=True):
         return TurnInput(typed, self._with_skills(typed, typed))
 
     def _with_skills(self, text: str, mentions: str) -> str:
-        """Case matters here, so that `$INIT` stays the shell variable that it looks like."""
+        """Prepend each skill mentioned as `$name`. Case matters, so `$INIT` stays a variable."""
         names = dict.fromkeys(_SKILL_MENTION.findall(mentions))
         return "\n\n".join([*(self.skills[n].render() for n in names if n in self.skills), text])

@@ -1,4 +1,4 @@
-"""A chat's dealings with background runs: it starts them, keeps an eye on them, and is told."""
+"""Start and poll a chat's background runs, report their results, and ask their decisions."""
 
 import asyncio
 import json
@@ -36,7 +36,7 @@ from neo_tui.store.threads import run_in_db_thread
 if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat
 
-ACTIVE_POLL_SECONDS, IDLE_POLL_SECONDS = 0.5, 2.0  # between looks, with and without a live run
+ACTIVE_POLL_SECONDS, IDLE_POLL_SECONDS = 0.5, 2.0  # between polls, with and without a live run
 RECENT_RUNS = 5
 MAX_LISTED_RUNS = 20
 
@@ -76,7 +76,10 @@ class ChatRuns:
         chat.publish_status()
 
     def report_ended(self, ended: list[Run]) -> None:
-        """Between turns only, where it neither starts one nor breaks into one."""
+        """Add the reports of ended runs to the session, unless a turn is under way.
+
+        A report neither starts a turn nor interrupts one.
+        """
         for run in () if self._chat.busy else ended:
             self._chat.session.record(ModelNotification(report_of(run)))
             mark_reported(self._chat.runtime.db, run.id)
@@ -102,7 +105,7 @@ class ChatRuns:
         return run
 
     async def fix(self, message: str) -> str:
-        """The fault may be in work that is not committed yet, so that goes along."""
+        """Start a fixer run, with the uncommitted changes, since the fault may be in them."""
         return await self.start(Order("fixer", message, with_changes=True))
 
     async def merge(self, id: str, how: Literal["commits", "squash", "apply"]) -> str:
@@ -117,17 +120,17 @@ async def run_command(chat: "Chat", arguments: str) -> None:
     from neo_tui.runs.dispatch import format_recent_conversation
     from neo_tui.runs.flags import parse_run_command
 
-    library = PipelineRegistry(project := chat.project, chat.runtime.roles)
+    registry = PipelineRegistry(project := chat.project, chat.runtime.roles)
     name, rest = [*arguments.split(maxsplit=1), "", ""][:2]
     if not name or name.startswith("-"):
-        names = ", ".join([*library.roles.found, *library.names])
+        names = ", ".join([*registry.roles.found, *registry.names])
         raise UsageError(f"Type /run NAME [FLAGS] GOAL. The names are {names}.")
     order, repo, sync, as_json = parse_run_command(name, rest)
     if repo:
-        library = PipelineRegistry(project := find_project(chat.runtime.db, project.cwd, repo))
+        registry = PipelineRegistry(project := find_project(chat.runtime.db, project.cwd, repo))
     if sync:
         chat.require_idle()
-    if isinstance(found := library.find_agent_or_pipeline(name), ResolvedPipeline):
+    if isinstance(found := registry.find_agent_or_pipeline(name), ResolvedPipeline):
         await _require_trust(chat, project, found)
         if found.main.prepare:  # That may wait on the network.
             chat.emit(CommandReply(f"Preparing {found.name}…"))
@@ -137,7 +140,7 @@ async def run_command(chat: "Chat", arguments: str) -> None:
         chat.queue.start(lambda: _wait_for_run(chat, run.id, as_json))
     elif as_json:
         chat.emit(_run_json_info(chat, run.id))
-    elif not chat.asker:  # `neo -p` prints an answer, and no news.
+    elif not chat.asker:  # `neo -p` prints replies, but not notifications.
         chat.emit(CommandReply(_format_started(run)))
 
 
@@ -174,7 +177,8 @@ def _format_started(run: Run) -> str:
 async def runs_command(chat: "Chat", _: str) -> None:
     runs = list_runs(chat.runtime.db, chat.project, last=MAX_LISTED_RUNS)
     rows = [
-        f"- {run.id} {run.agent}, {escape_markdown(run.title)}: {escape_markdown(format_run_state(run))}"
+        f"- {run.id} {run.agent}, {escape_markdown(run.title)}: "
+        f"{escape_markdown(format_run_state(run))}"
         for run in runs
     ]
     chat.emit(
@@ -183,7 +187,7 @@ async def runs_command(chat: "Chat", _: str) -> None:
 
 
 async def inbox_command(chat: "Chat", _: str) -> None:
-    """It takes no turn, so it can be answered while one is under way."""
+    """Ask each pending decision. This takes no turn, so it works while one is under way."""
     if not (pending := inbox.list_pending(chat.runtime.db)):
         return chat.emit(CommandReply("Nothing needs you."))
     for decision in pending:
@@ -196,7 +200,10 @@ async def inbox_command(chat: "Chat", _: str) -> None:
 
 
 async def ask_decision(decision: Decision, ask: Asker) -> list[str] | None:
-    """What the answer has started. Nothing at all if the person has gone on to something else."""
+    """Ask a decision, save the answer, and return notes on what the answer has started.
+
+    Return None if the user has gone on to something else instead of answering.
+    """
     labels = [
         f"{each.label}: {each.description}" if each.description else each.label
         for each in decision.options

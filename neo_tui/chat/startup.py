@@ -1,4 +1,4 @@
-"""All that must be right before a chat opens. Light, since it runs before the first paint."""
+"""Load and check the settings that a chat starts with. This runs before the first paint."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""What the full screen and line mode both need to make sense of input from a terminal."""
+"""Recognise commands and repair pastes in terminal input, for the full screen and line mode."""
 
 import os
 import time

@@ -35,6 +35,9 @@ from neo_tui.tools.process import OutputBuffer
 if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat
 
+REVIEW_LABEL = "Review"  # the label of a /review turn
+QueuedJob = Callable[[], Awaitable[object]]
+
 
 class QueuedMessage(Struct, frozen=True):
     turn: TurnInput
@@ -51,20 +54,19 @@ class MessageQueue:
 
     @property
     def typed(self) -> tuple[str, ...]:
-        return tuple(letter.turn.typed for letter in self.messages)
+        return tuple(message.turn.typed for message in self.messages)
 
     def pop_steering(self, commands: list[UserShellCommand]) -> list[Prompt]:
-        """Prose joins the running turn. A phase or a skill waits for a turn of its own."""
-        prose = [letter for letter in self.messages if letter.turn.is_prose]
-        self.messages = [letter for letter in self.messages if not letter.turn.is_prose]
-        return [letter.to_prompt([] if number else commands) for number, letter in enumerate(prose)]
+        """Remove and return the prose, which steers the running turn. Phases and skills wait."""
+        prose = [message for message in self.messages if message.turn.is_prose]
+        self.messages = [message for message in self.messages if not message.turn.is_prose]
+        return [
+            message.to_prompt([] if number else commands) for number, message in enumerate(prose)
+        ]
 
     def pop_all_text(self) -> str:
         typed, self.messages = self.typed, []
         return "\n".join(typed)
-
-
-REVIEW_LABEL = "Review"  # the label of a /review turn
 
 
 async def run_turn(
@@ -75,9 +77,8 @@ async def run_turn(
     reason = ""
     try:
         if label == REVIEW_LABEL:
-            from neo_tui.chat.pull_request_guard import (
-                guard_review,  # It loads git and GitHub's client.
-            )
+            # Imported late, since it loads git and GitHub's client.
+            from neo_tui.chat.pull_request_guard import guard_review
 
             await guard_review(session, prompt.typed)
         stopped = await run_turn_with_hooks(session, prompt, pending)
@@ -115,7 +116,7 @@ def _with_steps(receipt: Receipt, session: Session, start: int) -> Receipt:
 
 
 def _asks_for_findings(label: str, prompt: Prompt) -> bool:
-    """The user's own prompt for /review may ask for a review in words alone."""
+    """Return whether this is a /review that asks for findings. A custom prompt may not."""
     return label == REVIEW_LABEL and any(
         "`findings`" in it.get("text", "") for it in prompt.content
     )
@@ -142,9 +143,6 @@ async def run_shell(session: Session, command: str) -> None:
         session.record(UserShellCommand(command, printed or output.take(), status))
 
 
-QueuedJob = Callable[[], Awaitable[object]]
-
-
 class TurnQueue:
     def __init__(self, chat: "Chat", ended: Callable[[], None]) -> None:
         self.waiting = MessageQueue()
@@ -158,16 +156,16 @@ class TurnQueue:
     def tasks(self) -> list[asyncio.Task[None]]:
         return [task for task in (self.main_task, *self.shells) if task]
 
-    def post(self, letter: QueuedMessage) -> None:
+    def post(self, message: QueuedMessage) -> None:
         has_just_ended = self.main_task and self.main_task.done() and not self.waiting.messages
-        self.waiting.messages.append(letter)
+        self.waiting.messages.append(message)
         if self.main_task and not has_just_ended:
             self._chat.publish_status()
         else:
             self.start()
 
     def start(self, first: QueuedJob | None = None) -> None:
-        """Be busy with `first`, if given, and then with each turn that waits."""
+        """Start a task that runs `first`, if given, and then each queued turn."""
         self.main_task = self._track(asyncio.create_task(self._process_queue(first)))
 
     def start_shell_command(self, command: str) -> None:
@@ -185,10 +183,10 @@ class TurnQueue:
         session = self._chat.session
         await self._chat.runtime.checkpointer.record_pending(session)
         while self.waiting.messages:
-            letter = self.waiting.messages.pop(0)
-            self.turn, self.busy_since = letter.turn, time.monotonic()
-            prompt = letter.to_prompt(session.context.commands)
-            receipt = await run_turn(session, prompt, letter.turn.label, self._pop_steering)
+            message = self.waiting.messages.pop(0)
+            self.turn, self.busy_since = message.turn, time.monotonic()
+            prompt = message.to_prompt(session.context.commands)
+            receipt = await run_turn(session, prompt, message.turn.label, self._pop_steering)
             if receipt.outcome != "completed":
                 return
 

@@ -27,7 +27,7 @@ _VERBS = {"restored": "restore", "removed": "remove", "recreated": "bring back"}
 
 @dataclass
 class _EditHistory:
-    """A session's edits that still stand, by position, and the undos that can be redone."""
+    """A session's edits that are not undone, by position, and the undos that can be redone."""
 
     applied: dict[int, FilesEdited] = field(default_factory=dict)
     redoable: list[FilesRestored] = field(default_factory=list)
@@ -72,7 +72,7 @@ class _EditHistory:
     def last_turn(self) -> dict[int, FilesEdited]:
         turns: dict[str, dict[int, FilesEdited]] = {}
         for position, edit in self.since(0).items():
-            # A server that keeps writing its log must not keep an undone turn in the way.
+            # A server that keeps writing its log must not make an undone turn the latest again.
             is_noise = edit.by_job and all(file.after for file in edit.change.files)
             if not (is_noise and edit.turn in self.undone_turns):
                 turns.setdefault(edit.turn, {})[position] = edit
@@ -82,7 +82,7 @@ class _EditHistory:
 
 
 def last_edits(log: SessionStore) -> dict[int, ChangeSet]:
-    """Of the latest turn that has any still standing, by position."""
+    """Return, by position, the edits of the latest turn that has any left to undo."""
     return {
         position: edit.change for position, edit in _EditHistory.from_store(log).last_turn().items()
     }
@@ -124,7 +124,7 @@ async def _prepare_restore(chat: "Chat") -> bool:
 
 
 def rewind(chat: "Chat", position: int) -> None:
-    """To just before the person's message at this position."""
+    """Offer to rewind to just before the user's message at this position."""
     chat.require_idle()
     chat.queue.start(lambda: _rewind(chat, position))
 
@@ -156,14 +156,14 @@ async def _restore(
     chat: "Chat", title: str, taken: Sequence[FilesEdited | FilesRestored], entry: FilesRestored
 ) -> bool:
     """Ask the person what to take back, do it, and save `entry`. Return whether it was done."""
-    call, recorder = chat.runtime.workspace.call, chat.runtime.checkpointer
+    call, checkpointer = chat.runtime.workspace.call, chat.runtime.checkpointer
     changes = [each.change for each in taken]
     branch = read_head(chat.project)
     if not await _confirm_branch(chat, branch, taken):
         return False
     spared: set[str] = set()
     overwrite = False
-    plan = await call(recorder.checkpoints.plan, changes)
+    plan = await call(checkpointer.checkpoints.plan, changes)
     if plan.conflicts:
         chat.emit(CommandReply(chat.runtime.masker.mask(_format_conflicts(plan))))
         # A server's log, say, changes all the time, and must not block the rest for ever.
@@ -171,18 +171,18 @@ async def _restore(
         if not (answer := await chat.confirm(Question("What about the other files?", options))):
             return False
         if overwrite := answer == 2:
-            plan = await call(recorder.checkpoints.plan, changes, spared, overwrite)
+            plan = await call(checkpointer.checkpoints.plan, changes, spared, overwrite)
         while plan.conflicts:
             spared |= _conflicting_paths(plan)
-            plan = await call(recorder.checkpoints.plan, changes, spared, overwrite)
+            plan = await call(checkpointer.checkpoints.plan, changes, spared, overwrite)
     if (unticked := await _confirm_files(chat, title, plan)) is None:
         return False
     if read_head(chat.project) != branch:
         raise UsageError("Nothing was restored: another branch has been checked out meanwhile.")
     if unticked:  # It is planned from what was shown, so that an edit made since is a conflict.
         shown = ChangeSet(plan.files, plan.folders).inverse
-        plan = await call(recorder.checkpoints.plan, [shown], unticked)
-    await recorder.restore(plan, entry, chat.session)
+        plan = await call(checkpointer.checkpoints.plan, [shown], unticked)
+    await checkpointer.restore(plan, entry, chat.session)
     return True
 
 
@@ -216,7 +216,7 @@ async def _confirm_files(chat: "Chat", title: str, plan: RestorePlan) -> set[str
     """Return the paths that the person leaves unticked, or None if they say no."""
     verbs = {restore_unit(file.path): _VERBS[file.action] for file in plan.files}
     doubts = {restore_unit(path): reason for path, reason in plan.doubts.items()}
-    paths = sorted(verbs, key=lambda path: path not in doubts)  # Those that need thought go first.
+    paths = sorted(verbs, key=lambda path: path not in doubts)  # Doubtful files go first.
     labels = [f"{verbs[path]:<15}{path}" for path in paths]
     for index, path in enumerate(paths[: len(doubts)]):
         labels[index] += f" ({doubts[path]})"

@@ -1,1 +1,1 @@
-"""Reading changes, findings and comments together, with no screen in it."""
+"""The logic of reviewing changes, findings and comments, without any widgets."""

@@ -1,6 +1,4 @@
-"""The findings and user comments attached to lines of code, and the prompts that ask the model to
-address them.
-"""
+"""Findings and user comments on lines of code, and prompts that ask the model to address them."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -32,7 +30,7 @@ class ReviewComment(Struct, frozen=True):
     path: str
     spot: AnchoredLine
     text: str = ""
-    id: int = field(default_factory=count().__next__)  # It outlasts edits and moves.
+    id: int = field(default_factory=count().__next__)  # It survives edits and moves.
 
 
 def format_comments_prompt(comments: Sequence[ReviewComment]) -> str:
@@ -47,7 +45,8 @@ def format_comments_prompt(comments: Sequence[ReviewComment]) -> str:
             where = f"{comment.path}, the removed line {line.old}"
         source = f" (in {comment.source})" if comment.source else ""
         quote = one_line(line.text, _QUOTED_CHARACTERS)
-        parts.append("\n".join([where + source, *[code_fence(quote)] * bool(quote), comment.text]))
+        quoted = [code_fence(quote)] if quote else []
+        parts.append("\n".join([where + source, *quoted, comment.text]))
     return "\n\n".join(parts)
 
 
@@ -59,13 +58,13 @@ class AnchoredFinding(Struct, frozen=True):
 
 
 def open_findings(log: SessionStore) -> list[AnchoredFinding]:
-    """Those of the last report that have not been dismissed since."""
-    pinned, dismissals = _last_report(log)
-    return [each for each in pinned if not any(each.finding in gone for gone in dismissals)]
+    """Return the findings of the last report that have not been dismissed since."""
+    anchored, dismissals = _last_report(log)
+    return [each for each in anchored if not any(each.finding in gone for gone in dismissals)]
 
 
 def undo_dismissal(session: "Session") -> str:
-    """Bring back the findings of the latest dismissal that still stands, and say so."""
+    """Undo the latest dismissal that is still in force, and return a message for the user."""
     _, dismissals = _last_report(session.log)
     if not dismissals:
         return "No finding is dismissed."
@@ -74,14 +73,14 @@ def undo_dismissal(session: "Session") -> str:
 
 
 def _last_report(log: SessionStore) -> tuple[list[AnchoredFinding], list[tuple[Finding, ...]]]:
-    """Return all its findings, and the dismissals since that have not been undone."""
-    pinned: list[AnchoredFinding] = []
+    """Return the last report's findings, and the later dismissals that have not been undone."""
+    anchored: list[AnchoredFinding] = []
     dismissals: list[tuple[Finding, ...]] = []
     for entry in live_entries(log, [ReviewReport, FindingsDismissed]):
         match entry:
             case ReviewReport(findings, anchors):
                 pairs = zip(findings, chain(anchors, repeat("")), strict=False)
-                pinned = [
+                anchored = [
                     AnchoredFinding(finding, anchor, finding.line) for finding, anchor in pairs
                 ]
                 dismissals = []
@@ -89,11 +88,11 @@ def _last_report(log: SessionStore) -> tuple[list[AnchoredFinding], list[tuple[F
                 dismissals.append(findings)
             case FindingsDismissed():
                 del dismissals[-1:]
-    return pinned, dismissals
+    return anchored, dismissals
 
 
-def relocate_findings(root: Path, pinned: Iterable[AnchoredFinding]) -> list[AnchoredFinding]:
-    """Each at its line in the files as they are now. This blocks."""
+def relocate_findings(root: Path, anchored: Iterable[AnchoredFinding]) -> list[AnchoredFinding]:
+    """Return the findings at their lines in the files as they are now. This blocks."""
 
     @cache
     def lines(name: str) -> list[str] | None:
@@ -107,16 +106,16 @@ def relocate_findings(root: Path, pinned: Iterable[AnchoredFinding]) -> list[Anc
         line = find_line(lines(name) or [], each.anchor) if each.anchor else reported
         return replace(each, line=line or reported, stale=line is None)
 
-    return [locate(each) for each in pinned]
+    return [locate(each) for each in anchored]
 
 
-def format_fix_prompt(pinned: Sequence[AnchoredFinding]) -> str:
-    """It stands alone, since a background run has not seen the review."""
-    which = "this finding" if len(pinned) == 1 else f"these {len(pinned)} findings"
-    parts = [f"Fix {which} from a review: {'; '.join(each.finding.title for each in pinned)}"]
-    for each in pinned:
+def format_fix_prompt(anchored: Sequence[AnchoredFinding]) -> str:
+    """Return a self-contained prompt to fix findings, since a run has not seen the review."""
+    which = "this finding" if len(anchored) == 1 else f"these {len(anchored)} findings"
+    parts = [f"Fix {which} from a review: {'; '.join(each.finding.title for each in anchored)}"]
+    for each in anchored:
         finding = each.finding
-        stale = " (that line has changed since, so it may be fixed already)" * each.stale
+        stale = " (that line has changed since, so it may be fixed already)" if each.stale else ""
         heading = f"{finding.file}:{each.line}{stale}\n{finding.severity}: {finding.title}"
         parts.append(f"{heading}\n{finding.detail}".rstrip())
     closing = "Confirm a fault before you fix it, change nothing else, and run the relevant tests."

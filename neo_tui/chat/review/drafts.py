@@ -1,4 +1,4 @@
-"""A draft review in a chat: as something to view, and as text where there is no viewer."""
+"""Open a draft review for the viewer, or show it as text, and offer to submit it."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cache, partial
@@ -44,7 +44,7 @@ class OpenDraft(Struct, frozen=True):
 
 
 def open_draft(db: Database, project: Project, name: str) -> OpenDraft:
-    """This blocks."""
+    """Load an unsubmitted draft, with its diff and its anchored comments. This blocks."""
     require_unsubmitted(draft := _resolve_draft(db, project, name))
     root, title = (
         find_draft_checkout(db, draft.id),
@@ -71,7 +71,7 @@ def as_line_comment(comment: ReviewComment) -> LineComment:
 
 
 async def offer_to_submit(id: str, choose: Choose) -> str:
-    """Say what was posted, if the person chose to post anything."""
+    """Ask for a verdict and submit the draft. Return what was posted, or an empty string."""
     require_unsubmitted(draft := await run_in_db_thread(lambda db: read_draft(db, id)))
     title = f"Post the summary and {pluralize(len(draft.comments), 'comment')} to {draft.pull}?"
     if not (chosen := await choose(title, ["Not now", *VERDICTS.values()])):
@@ -103,7 +103,7 @@ async def drafts_command(chat: "Chat", name: str) -> None:
 
 
 def _resolve_draft(db: Database, project: Project, name: str) -> DraftReview:
-    """With no name, the latest that is neither posted nor overtaken by a later review."""
+    """Find a draft by name, or else the latest that is neither posted nor superseded."""
     seen = set()
     for draft in () if name else list_drafts(db, project):
         if not draft.url and draft.pull not in seen:

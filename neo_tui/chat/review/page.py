@@ -1,4 +1,4 @@
-"""One file of a subject as numbered lines: all of its new side, with what was removed between."""
+"""Build the page of one reviewed file: all its new lines, with the removed ones between them."""
 
 import re
 from bisect import bisect_right
@@ -48,7 +48,7 @@ class FilePage:
     notices: tuple[str, ...] = ()
     texts: Sequence[str] = ()  # the new side, if it could be read
     lines: Sequence[DiffLine] = field(default=(), compare=False)
-    hunks: dict[range, Hunk] = field(default_factory=dict, compare=False)  # by place in `lines`
+    hunks: dict[range, Hunk] = field(default_factory=dict, compare=False)  # by range of `lines`
 
     @property
     def is_deleted(self) -> bool:
@@ -60,7 +60,7 @@ class FilePage:
         return bool(self.hunks and self.file and self.file.status not in one_sided)
 
     def index_of(self, number: int) -> int:
-        """Where a line is, or the nearest to it."""
+        """Return the index of the line with this number, or of the nearest one."""
         side = attrgetter("old" if self.is_deleted else "new")
         return max(bisect_right(self.lines, number, key=side) - 1, 0)
 
@@ -82,14 +82,14 @@ class FilePage:
         return next((hunk for span, hunk in self.hunks.items() if index in span), None)
 
     def first_changes(self) -> list[int]:
-        """Where each hunk's changes begin."""
+        """Return the index of each hunk's first changed line."""
         return [next((at for at in span if self.lines[at].sign != " "), 0) for span in self.hunks]
 
 
 def read_page(subject: ReviewSubject, path: str = "") -> FilePage:
-    """With no path, the subject's first file. This blocks."""
+    """Read the page of a file, or with no path of the subject's first file. This blocks."""
     first = subject.first or next((file.path for file in subject.files), "")
-    notices = [subject.caveat] * bool(subject.caveat)
+    notices = [subject.caveat] if subject.caveat else []
     if not (path := relative_name(subject.root, path) if path else first):
         return FilePage(notices=("Nothing has changed.", *notices))
     file = next((file for file in subject.files if file.path == path), None)
@@ -99,7 +99,8 @@ def read_page(subject: ReviewSubject, path: str = "") -> FilePage:
     try:
         if not (file and (file.status is FileStatus.DELETED or is_link(file))):
             texts = _new_side(subject, path, hunks)
-            notices += ["This file is empty."] * (not texts)
+            if not texts:
+                notices.append("This file is empty.")
             if file and FileFlag.BINARY in file.remarks:
                 notices.append("Git takes this file for binary, so its changes are not marked.")
     except NeoError as error:
@@ -149,9 +150,9 @@ def _interleave_hunks(
 def _notices(file: ChangedFile, hunks: list[Hunk]) -> Iterator[str]:
     if file.old_path:
         same = not hunks and FileFlag.BINARY not in file.remarks
-        yield f"Renamed from {file.old_path}{', with no other change' * same}."
+        yield f"Renamed from {file.old_path}{', with no other change' if same else ''}."
     if file.status is FileStatus.DELETED:
-        yield f"This {'binary ' * (FileFlag.BINARY in file.remarks)}file was deleted."
+        yield f"This {'binary ' if FileFlag.BINARY in file.remarks else ''}file was deleted."
     if is_link(file):
         yield "This is, or was, a link or a submodule. The diff shows where it points."
     if modes := _MODES.search(file.diff):

@@ -17,12 +17,12 @@ _BLOBS = re.compile(r"^index (?P<old>\w+)\.\.(?P<new>\w+)", re.MULTILINE)
 
 
 def is_link(file: ChangedFile) -> bool:
-    """A symbolic link or a submodule: its diff shows where it points, not what it holds."""
+    """Return whether a file is a symlink or a submodule, whose diff shows only its target."""
     return bool(_SPECIAL_MODE.search(file.diff))
 
 
 def revert_hunk(root: Path, file: ChangedFile, hunk: Hunk) -> None:
-    """The one hunk of a new file removes it, and that of a deleted file brings it back."""
+    """Revert a hunk. That removes a file that was added, and restores one that was deleted."""
     path = root.resolve() / file.path
     if is_link(file) or path.resolve() != path:
         raise NeoError(f"{file.path} is a link or a submodule, so it has no lines to revert.")
@@ -80,7 +80,7 @@ def _blob_of_lossy_diff(file: ChangedFile, side: Literal["old", "new"]) -> str |
 
 
 def _encode_line(line: DiffLine) -> bytes:
-    return line.text.encode(errors="surrogateescape") + b"\n" * line.ended
+    return line.text.encode(errors="surrogateescape") + (b"\n" if line.ended else b"")
 
 
 def _file_changed_error(file: ChangedFile) -> NeoError:

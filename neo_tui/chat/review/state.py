@@ -1,6 +1,4 @@
-"""The state of an open review: the page's layout and folds, the cursor, marked findings and unsent
-comments.
-"""
+"""The state of an open review: layout, folds, cursor, marked findings and unsent comments."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -20,6 +18,7 @@ from neo_tui.role.results import Finding
 
 CONTEXT_LINES = 3
 _MIN_FOLD_LINES = 3
+T = TypeVar("T", int, str, tuple[int, int])
 
 
 class LinePair(Struct, frozen=True):
@@ -35,9 +34,8 @@ class Fold(Struct, frozen=True):
 
 
 Annotation = AnchoredFinding | ReviewComment
-CursorStop = (
-    int | LinePair | Fold | Annotation | str
-)  # A number is an index of the page's lines; text is a notice.
+# A number is an index of the page's lines; text is a notice.
+CursorStop = int | LinePair | Fold | Annotation | str
 
 
 def context_range(index: int) -> range:
@@ -45,7 +43,7 @@ def context_range(index: int) -> range:
 
 
 class PageLayout:
-    """The places at which the cursor can stop. There is always one."""
+    """The rows of a page at which the cursor can stop. There is always at least one."""
 
     def __init__(
         self,
@@ -76,11 +74,11 @@ class PageLayout:
             self.stops += notes
 
     def stop_of(self, index: int) -> int:
-        """The stop that shows a line, or the fold that hides it."""
+        """Return the position of the stop that shows a line, or of the fold that hides it."""
         return self._stop_of[index] if self._stop_of else 0
 
     def index_at(self, position: int) -> int:
-        """The line that a stop shows or belongs to."""
+        """Return the index of the line that a stop shows or belongs to."""
         match stop := self.stops[position]:
             case int():
                 return stop
@@ -106,7 +104,7 @@ class PageLayout:
             index += len(plain) or self._add_special_lines(range(index, span.stop))
 
     def _add_special_lines(self, rest: range) -> int:
-        """How many lines it took."""
+        """Add the next line, or block of changed lines in split view. Return the line count."""
         if not self.split or self.page.lines[rest.start].sign not in "+-":
             self._add(rest.start, rest.start)
             return 1
@@ -137,11 +135,8 @@ def _merge_spans(spans: list[range], total: int) -> Iterator[range]:
     yield range(start, total if total - stop < _MIN_FOLD_LINES else stop)
 
 
-T = TypeVar("T", int, str, tuple[int, int])
-
-
 class ReviewState:
-    """Nothing here reads a file: to reach another one, it names the path for its caller to open."""
+    """The state of one review. It reads no files: it returns a path for its caller to open."""
 
     def __init__(self) -> None:
         self.subject: ReviewSubject | None = None
@@ -174,12 +169,12 @@ class ReviewState:
 
     @property
     def findings(self) -> list[AnchoredFinding]:
-        """In reading order. Their lines mean nothing in any tree but the working one."""
+        """The findings in reading order. Their lines apply only to the working tree."""
         return self._findings if self.is_working_tree else []
 
     @property
     def notes(self) -> Sequence[Annotation]:
-        """What there is to go through, in reading order: the findings, or a draft's comments."""
+        """The findings, or a draft's comments, in reading order."""
         return sorted(self.comments, key=annotation_position) if self.is_draft else self.findings
 
     @property
@@ -188,22 +183,22 @@ class ReviewState:
 
     @property
     def chosen(self) -> tuple[AnchoredFinding, ...]:
-        """The marked findings, or with none the one at the cursor."""
+        """The marked findings or, if none is marked, the one at the cursor."""
         marked = tuple(each for each in self.findings if each.finding in self.marked)
         return marked or ((self.stop,) if isinstance(self.stop, AnchoredFinding) else ())
 
     def open(self, subject: ReviewSubject | None, page: FilePage, line: int | None = None) -> None:
-        """At a line, or at the finding on it. With none, at the first change."""
+        """Show a page at a line, or at the finding on it. The default is the first change."""
         self._set_page(subject, page, [])
         if line is None:
             self.cursor = self.layout.stop_of(page.first_changes()[0]) if page.hunks else 0
             return
         self.go_to_line(page.index_of(line))
-        if pinned := [each for each in self._findings_on_page() if each.line == line]:
-            self.go_to_note(pinned[0])
+        if anchored := [each for each in self._findings_on_page() if each.line == line]:
+            self.go_to_note(anchored[0])
 
     def refresh(self, subject: ReviewSubject | None, page: FilePage) -> None:
-        """Take a newer version of the page, and keep the place."""
+        """Show a newer version of the page, and keep the cursor on its line."""
         if page == self.page:
             self.subject = subject
         elif page.path == self.page.path and self.page.lines:
@@ -226,7 +221,7 @@ class ReviewState:
             self._refresh_layout()
 
     def toggle_whole(self) -> None:
-        """Folding leaves the cursor on the fold that takes its line."""
+        """Toggle showing the whole file. If the cursor's line is folded, it goes to the fold."""
         stop, index = self.stop, self.index
         self.whole, self._unfolded = not self.whole, []
         self._lay_out(self.page)
@@ -253,7 +248,7 @@ class ReviewState:
             self.cursor = self.layout.stops.index(note)
 
     def step_hunk(self, by: int) -> bool:
-        """False if there is no more that way on this page."""
+        """Move to the next or previous hunk. Return False if this page has no more that way."""
         stops = [self.layout.stop_of(index) for index in self.page.first_changes()]
         if 0 <= (number := _neighbour_index(stops, self.cursor, by)) < len(stops):
             self.cursor = stops[number]
@@ -261,7 +256,10 @@ class ReviewState:
         return False
 
     def step_match(self, by: int) -> tuple[int, int]:
-        """Which of how many matching lines it went to. With `by` 0, the cursor's own counts."""
+        """Move to the next or previous matching line, and return its number and the total.
+
+        With `by` 0, the cursor's own line counts.
+        """
         if self.pattern is None:
             return 0, 0
         search = self.pattern.search
@@ -269,11 +267,11 @@ class ReviewState:
         if not hits:
             return 0, 0
         # In the order of the screen, where two lines may share a stop.
-        places = sorted({self._screen_position(index): index for index in hits}.items())
-        keys, here = [place for place, _ in places], self._screen_position(self.index)
+        matches = sorted({self._screen_position(index): index for index in hits}.items())
+        keys, here = [position for position, _ in matches], self._screen_position(self.index)
         number = (_neighbour_index(keys, here, by) if by else bisect_left(keys, here)) % len(keys)
-        self.go_to_line(places[number][1])
-        return number + 1, len(places)
+        self.go_to_line(matches[number][1])
+        return number + 1, len(matches)
 
     def next_file(self, by: int) -> str | None:
         paths = [file.path for file in self.subject.files] if self.subject else []
@@ -281,7 +279,7 @@ class ReviewState:
         return paths[number] if 0 <= number < len(paths) else None
 
     def next_note(self, by: int) -> Annotation:
-        """Round and round, through all files."""
+        """Return the next or previous annotation in any file, wrapping around at the ends."""
         notes = self.notes
         if isinstance(self.stop, Annotation) and self.stop in notes:
             return notes[(notes.index(self.stop) + by) % len(notes)]
@@ -290,7 +288,7 @@ class ReviewState:
         return notes[number % len(notes)]
 
     def comment_here(self) -> ReviewComment:
-        """The one at the cursor, or a blank one for its line."""
+        """Return the comment at the cursor, or a blank one for its line."""
         if isinstance(self.stop, ReviewComment):
             return self.stop
         return ReviewComment(self._source, self.page.path, self.page.anchored_line_at(self.index))
@@ -303,7 +301,7 @@ class ReviewState:
         )
 
     def with_comment(self, comment: ReviewComment, text: str) -> list[ReviewComment]:
-        """The comments as they would be if this one had another text. With none, it goes."""
+        """Return the comments with this one's text replaced. An empty text removes it."""
         others = [each for each in self.comments if not _is_same(each, comment)]
         return [*others, replace(comment, text=text)] if text else others
 
@@ -373,7 +371,7 @@ def annotation_position(note: Annotation) -> tuple[str, int]:
 
 
 def _is_same(one: Annotation, other: Annotation) -> bool:
-    """Wherever its line has moved to."""
+    """Return whether two annotations are the same one, even if its line has moved."""
     if isinstance(one, AnchoredFinding) and isinstance(other, AnchoredFinding):
         return one.finding == other.finding
     return (

@@ -1,7 +1,6 @@
-"""Load what there is to review (a branch, a turn's edits, a run's commit or a file), with blocking
-calls.
+"""Load what there is to review: a branch, a turn's edits, a run's commit or a file.
 
-Whatever makes a subject or reads from one blocks.
+Every call that makes a subject or reads from one blocks.
 """
 
 import os
@@ -54,7 +53,7 @@ def branch_subject(root: Path) -> ReviewSubject:
 def turn_subject(
     checkpoints: Checkpoints, changes: Sequence[ChangeSet], root: Path
 ) -> ReviewSubject:
-    """The files that a turn changed, from how it found them to how they are now."""
+    """Load the files that a turn changed, comparing how it found them with how they are now."""
     files, edited_since = checkpoints.diffs(changes)
     title = "The turn's edits and later ones" if edited_since else "The turn's edits"
     uncovered = sorted({path for change in changes for path in change.uncovered})
@@ -77,7 +76,7 @@ def commit_subject(
 
 
 def relative_name(root: Path, path: str | Path) -> str:
-    """As diffs and findings name it. A file outside the root keeps its whole path."""
+    """Return a path as diffs and findings name it. One outside the root stays absolute."""
     whole = Path(os.path.normpath(root / path))
     with suppress(ValueError):
         return str(whole.relative_to(root))
