@@ -1,4 +1,4 @@
-"""The commands that belong to a front end, as numbered lists."""
+"""Line mode's /help, /resume, /search and /rewind, which offer choices as numbered lists."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -27,17 +27,17 @@ Ctrl+C interrupts, or clears the line. Ctrl+D leaves.
 Tab completes. Up and Down recall earlier messages. Shift+Tab turns read-only on and off."""
 
 
-async def _help(seat: ChatHolder, _: str) -> None:
+async def _help(holder: ChatHolder, _: str) -> None:
     lines = [KEY_HELP, "In a message:", *(f"  {typed}: {about}" for typed, about in PREFIX_HELP)]
-    for heading, named in (("Phases:", seat.chat.launch.phases), ("Commands:", COMMANDS)):
+    for heading, named in (("Phases:", holder.chat.launch.phases), ("Commands:", COMMANDS)):
         lines += [heading, *(f"  /{name}: {each.description}" for name, each in named.items())]
-    pipelines = await asyncio.to_thread(describe_pipelines, seat.chat.project)
+    pipelines = await asyncio.to_thread(describe_pipelines, holder.chat.project)
     lines += ["Pipelines:", *(f"  /{name}: {about}" for name, about in pipelines.items())]
-    seat.chat.emit(CommandReply(escape_markdown("\n".join(lines))))
+    holder.chat.emit(CommandReply(escape_markdown("\n".join(lines))))
 
 
-async def _resume(seat: ChatHolder, query: str) -> None:
-    chat = seat.chat
+async def _resume(holder: ChatHolder, query: str) -> None:
+    chat = holder.chat
     chat.require_idle()
     choices = [
         (f"{each.title or 'Untitled'}, {format_age(each.updated_at)}", each.id)
@@ -45,10 +45,10 @@ async def _resume(seat: ChatHolder, query: str) -> None:
     ]
     none = "No session here has such a title." if query else "No session is saved here."
     if id := await _pick(chat, "Resume which session?", choices, f"{none} Try /search WORDS."):
-        await seat.resume(id)
+        await holder.resume(id)
 
 
-async def _search(seat: ChatHolder, query: str) -> None:
+async def _search(holder: ChatHolder, query: str) -> None:
     if not query:
         raise UsageError("Say what to look for: /search WORDS.")
     choices = [
@@ -57,14 +57,14 @@ async def _search(seat: ChatHolder, query: str) -> None:
             f"{Path(hit.cwd).name}, {format_age(hit.created_at)})",
             hit.session_id,
         )
-        for hit in search(seat.chat.runtime.db, query)
+        for hit in search(holder.chat.runtime.db, query)
     ]
-    if id := await _pick(seat.chat, "Open which match's session?", choices, "Nothing matches."):
-        await seat.resume(id)
+    if id := await _pick(holder.chat, "Open which match's session?", choices, "Nothing matches."):
+        await holder.resume(id)
 
 
-async def _rewind(seat: ChatHolder, _: str) -> None:
-    chat = seat.chat
+async def _rewind(holder: ChatHolder, _: str) -> None:
+    chat = holder.chat
     chat.require_idle()
     choices = list_messages(chat.session.log, [Prompt])
     title = "Go back to before which message? The latest is first."
@@ -77,7 +77,7 @@ async def _pick(chat: Chat, title: str, choices: list[tuple[str, T]], none: str)
         chat.emit(CommandReply(none))
     while choices:
         page, choices = choices[:PAGE_SIZE], choices[PAGE_SIZE:]
-        more = [f"More: {len(choices):,} left"] * bool(choices)
+        more = [f"More: {len(choices):,} left"] if choices else []
         answer = await chat.confirm(Question(title, (*(label for label, _ in page), *more)))
         if answer != PAGE_SIZE:
             return None if answer is None else page[answer][1]

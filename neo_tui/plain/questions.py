@@ -1,4 +1,4 @@
-"""Put questions one at a time, and tell an answer from a line that was meant for something else."""
+"""Ask questions one at a time, and tell an answer from a line meant for something else."""
 
 import asyncio
 import time
@@ -37,7 +37,7 @@ class LineAsker:
             self._print_line(f"{format_question(question)}\nSkipped: only a terminal can answer.")
             return UNATTENDED_ANSWER
         if self._open and self.waiting and not self._open.question.takes_words:
-            self._open.answer.set_result("")  # One of neo's own that was left open gives way.
+            self._open.answer.set_result("")  # Dismiss neo's own question to make way for this one.
         async with self._lock:
             self._print_line(f"{format_question(question)}\n{format_answer_hint(question)}")
             answer = asyncio.get_running_loop().create_future()
@@ -54,7 +54,7 @@ class LineAsker:
             self._open.answer.cancel()
 
     def try_answer(self, line: str, begun: float) -> bool:
-        """Whether the line is dealt with. If not, it is a message or a command."""
+        """Try a line as the open question's answer. Return False for a message or a command."""
         if not (self._open and self.waiting) or is_command(line):
             return False
         question, answer = self._open.question, self._open.question.interpret(line)

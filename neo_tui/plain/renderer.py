@@ -30,17 +30,21 @@ from neo_tui.session.questions import Question
 from neo_tui.workflow.checklist import Checklist
 
 MAX_LISTED_ITEMS = 200
+DIFF_LINES = 80
+FAILURE_LINES = 12
+REPLAYED_PROMPTS = 2  # Every line of a resumed session is read aloud.
 _MARKUP = re.compile(r"\\([\\`*<\[|_])|\*\*|[█▏]")
 
 
 def format_entry(entry: Entry) -> str:
-    """For what stands between the messages. An entry that the screen does not show has none."""
+    """Format an entry that is not a message. Return "" for one that the screen does not show."""
     match entry:
         case ReviewReport(findings):
             lines = [f"{pluralize(len(findings), 'finding')}."]
             for found in findings:
                 lines += [f"  {found.severity}, {found.file}:{found.line}: {found.title}"]
-                lines += [indent(found.detail, "    ")] * bool(found.detail)
+                if found.detail:
+                    lines.append(indent(found.detail, "    "))
             return "\n".join(lines)
         case UserShellCommand(command, output, status):
             ending = "stopped" if status is None else f"exit status {status}"
@@ -48,7 +52,7 @@ def format_entry(entry: Entry) -> str:
         case Receipt():
             details = receipt_details(entry).replace(" · ", ", ")
             name = receipt_headline(entry)
-            done = " done" * (entry.outcome == "completed" and bool(entry.label))
+            done = " done" if entry.outcome == "completed" and entry.label else ""
             return f"{name}{done}: {details}. {entry.reason}".rstrip()
         case Compacted():
             return f"Compacted the conversation from {format_tokens(entry.tokens_before)} tokens."
@@ -56,7 +60,7 @@ def format_entry(entry: Entry) -> str:
 
 
 def format_checklist(checklist: Checklist, earlier: Checklist) -> str:
-    """Only the steps that have changed, since each line is read aloud."""
+    """Format only the steps that have changed, since a screen reader speaks every line."""
     heard = set(enumerate(earlier.steps, 1))
     lines = [
         f"  {number}. {step.status}: {step.text}"
@@ -90,7 +94,10 @@ def format_answer_hint(question: Question) -> str:
 
 
 def strip_markdown(markdown: str) -> str:
-    """For neo's own Markdown. A table's row names its columns, since a listener cannot look up."""
+    """Convert neo's own Markdown to plain text.
+
+    Each table row repeats the column names, since a listener cannot look back at the header.
+    """
     return "\n".join(_plain_lines(markdown))
 
 
@@ -99,7 +106,8 @@ def _plain_lines(markdown: str) -> Iterator[str]:
     for line in markdown.split("\n"):
         if fence:
             fence = "" if line == fence else fence
-            yield from [f"    {line}"] * bool(fence)
+            if fence:
+                yield f"    {line}"
         elif opening := re.match("`{3,}", line):
             fence = opening[0]
         elif not line.startswith("|"):
@@ -111,11 +119,6 @@ def _plain_lines(markdown: str) -> Iterator[str]:
                 pairs = zip(columns[1:], cells[1:], strict=False)
                 yield f"{cells[0]}: " + ", ".join(f"{name} {cell}" for name, cell in pairs if cell)
             columns = columns or cells
-
-
-DIFF_LINES = 80
-FAILURE_LINES = 12
-REPLAYED_PROMPTS = 2  # Every line of a resumed session is read aloud.
 
 
 class LineRenderer:
@@ -132,7 +135,7 @@ class LineRenderer:
             case TextDelta(text):
                 self._stream(text)
             case Retrying(reason, attempt, attempts):
-                again = " The reply starts again." * self._end_stream()
+                again = " The reply starts again." if self._end_stream() else ""
                 self._print_line(f"{reason} Try {attempt} of {attempts} follows.{again}")
             case SavedEntry(entry=Prompt(typed=typed)) if self._in_turn:
                 self._print_line(f"Delivered: {one_line(typed, 60)}")
@@ -167,9 +170,8 @@ class LineRenderer:
 
     def _print_status_changes(self, old: ChatStatus, new: ChatStatus) -> None:
         if new.model != old.model and not (old.model and new.session_id == old.session_id != ""):
-            self._print_line(
-                f"The model is {new.model}."
-            )  # A saved session has a notice for a change.
+            # Within a saved session, a notice entry reports the change instead.
+            self._print_line(f"The model is {new.model}.")
         if new.read_only != old.read_only:
             self._print_line("Read-only: edits will ask." if new.read_only else "Writable again.")
         if new.decisions > old.decisions:
@@ -208,14 +210,16 @@ class LineRenderer:
         title = self._titles.pop(result.call_id, format_tool_name(result.tool))
         if result.failed and result.summary != "interrupted":
             lines = result.text.rstrip().split("\n")
-            cut = f" The last {FAILURE_LINES} lines:" * (len(lines) > FAILURE_LINES)
+            cut = f" The last {FAILURE_LINES} lines:" if len(lines) > FAILURE_LINES else ""
             self._print_line(
                 f"Failed: {title}.{cut}\n" + indent("\n".join(lines[-FAILURE_LINES:]), "    ")
             )
         elif result.diff:
             lines = result.diff.rstrip("\n").split("\n")
             more = len(lines) - DIFF_LINES
-            shown = lines[:DIFF_LINES] + [f"and {pluralize(more, 'more line')}"] * (more > 0)
+            shown = lines[:DIFF_LINES]
+            if more > 0:
+                shown.append(f"and {pluralize(more, 'more line')}")
             self._print_line(f"Changed: {title}\n" + indent("\n".join(shown), "    "))
 
     def _stream(self, text: str) -> None:
@@ -227,7 +231,7 @@ class LineRenderer:
         self._partial_line.append(rest)
 
     def _end_stream(self) -> bool:
-        """Whether any text had arrived."""
+        """Print the rest of a streamed reply, and return whether any text had arrived."""
         if rest := "".join(self._partial_line):
             self._print_line(rest)
         streamed, self._streamed, self._partial_line = self._streamed, False, []

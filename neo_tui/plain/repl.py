@@ -1,4 +1,4 @@
-"""`neo --plain`: join a chat to lines in and lines out."""
+"""`neo --plain`: run a chat that reads lines and prints lines."""
 
 import asyncio
 import signal
@@ -27,7 +27,7 @@ from neo_tui.plain.terminal import KeyboardCallbacks, KeyboardInput, PipeInput
 
 
 async def run_repl(launch: StartupOptions, session_id: str | None, typed: str) -> tuple[int, str]:
-    """The exit status, and the id of the session that was open at the end, if it is saved."""
+    """Run line mode. Return the exit status, and the last open session's id if it is saved."""
     return await _Repl(launch, session_id).run(typed)
 
 
@@ -139,10 +139,10 @@ class _Repl:
         await chat.submit(line)
         if line in self._renderer.status.waiting:
             self._input.print_line("Queued.")
-        await asyncio.sleep(0)  # A turn that has just been started says that it is busy.
+        await asyncio.sleep(0)  # Let a turn that has just started report that it is busy.
 
     async def _run_reporting_errors(self, work: Awaitable[None], give_back: str = "") -> None:
-        """This is where line mode turns an error into a message."""
+        """Await `work`, and print any error. This is line mode's one error handler."""
         try:
             await work
         except Exception as error:
@@ -176,10 +176,11 @@ class _Repl:
         return self._renderer.status.busy_since is not None
 
     def _show_prompt(self) -> None:
-        """There is none during a turn, or a screen reader would repeat it after every line."""
+        """Update the prompt. A turn hides it, or screen readers would repeat it after each line."""
         if isinstance(self._input, KeyboardInput):
             ready = not (self._busy or self._handling or self._ended.done()) and self._lines.empty()
-            self._input.set_prompt("answer> " if self._questions.waiting else "> " * ready)
+            prompt = "> " if ready else ""
+            self._input.set_prompt("answer> " if self._questions.waiting else prompt)
 
     def _interrupt(self) -> bool:
         if self._busy:

@@ -18,7 +18,10 @@ INITIAL_ENTRIES = 10  # entries that it opens with
 
 
 def forward_stdin(name: str, project: Project, complain: Callable[[str], None]) -> threading.Event:
-    """The event is set when the person ends the input of a terminal."""
+    """Send each line of stdin to a supervisor, from a thread.
+
+    Return an event that is set when the user ends the input of a terminal.
+    """
     left = threading.Event()
 
     def pass_lines_on() -> None:
@@ -42,7 +45,7 @@ def forward_stdin(name: str, project: Project, complain: Callable[[str], None]) 
 def follow_activity(
     db: Database, name: str, show: Callable[[JournalEntry], None], left: threading.Event | None
 ) -> None:
-    """Until the supervisor stops, or the person has left."""
+    """Show a supervisor's activity until it stops, or the user has left."""
     left, shown, seen = left or threading.Event(), 0, -1
     while True:
         is_running = find_supervisor(db, name).is_running

@@ -1,4 +1,4 @@
-"""Read lines from a keyboard or a pipe, and print output without disturbing the line being typed."""
+"""Read lines from a keyboard or a pipe, and print without disturbing the line being typed."""
 
 import asyncio
 import sys
@@ -32,6 +32,8 @@ from neo_tui.config.credentials import looks_like_key
 from neo_tui.config.format import one_line
 from neo_tui.config.printable import printable
 
+MAX_LISTED_COMPLETIONS = 10
+
 
 def write(text: str) -> None:
     sys.stdout.write(printable(text))
@@ -39,7 +41,7 @@ def write(text: str) -> None:
 
 
 class CursorDisplay:
-    """prompt-toolkit draws the typed line. Only that line is ever drawn twice."""
+    """A display on which prompt-toolkit draws the typed line, the only one ever redrawn."""
 
     def __init__(self, app: Application[str]) -> None:
         self._app = app
@@ -57,7 +59,7 @@ class CursorDisplay:
 
 
 class DumbDisplay:
-    """Uses nothing but backspace and newline."""
+    """A display for dumb terminals, which uses only backspace and newline."""
 
     def __init__(self) -> None:
         self._shown = ""
@@ -89,7 +91,7 @@ class PipeInput:
     draft = ""
 
     def __init__(self, take: Callable[[str], Awaitable[bool]]) -> None:
-        """`take` says whether to read on."""
+        """`take` handles a line, and returns whether to keep reading."""
         self._submit = take
 
     async def listen(self) -> None:
@@ -107,16 +109,13 @@ class PipeInput:
 
 
 def _next_line() -> asyncio.Future[bytes]:
-    """Not on the loop's own threads, which it would wait for when Ctrl+C ends it."""
+    """Read a line on a daemon thread. The loop would wait for its own threads after Ctrl+C."""
     line = Future[bytes]()
     line.set_running_or_notify_cancel()
     threading.Thread(
         target=lambda: line.set_result(sys.stdin.buffer.readline()), daemon=True
     ).start()
     return asyncio.wrap_future(line)
-
-
-MAX_LISTED_COMPLETIONS = 10
 
 
 class KeyboardCallbacks(Struct, frozen=True):
@@ -153,7 +152,7 @@ class KeyboardInput:
         return self._buffer.text
 
     async def listen(self) -> None:
-        """Until the terminal closes."""
+        """Read keys until the terminal closes."""
         try:
             with suppress(EOFError):
                 await self._session.prompt_async(default=self.draft, handle_sigint=False)
@@ -229,7 +228,7 @@ class KeyboardInput:
         self._display.draw_input(self._line)
 
     async def _complete(self) -> None:
-        """The first Tab lists the choices, and each further one takes the next."""
+        """Complete the word at the cursor. One Tab lists the choices; more cycle through them."""
         before = self._buffer.document
         token = token_before_cursor(before.text_before_cursor)
         found = await self._actions.complete(token) if token else []
