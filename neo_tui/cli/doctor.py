@@ -1,4 +1,4 @@
-"""`neo doctor`: what works, what does not, and the command that mends it."""
+"""`neo doctor`: check what works, and name the command that fixes what does not."""
 
 import asyncio
 import os
@@ -213,7 +213,7 @@ def _check_git(project: Project) -> Diagnostic:
     except NeoError as error:
         missing = not find_program("git")
         return Diagnostic(
-            "git", "failed", str(error), install_command("git") * missing, fixable=missing
+            "git", "failed", str(error), install_command("git") if missing else "", fixable=missing
         )
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_GIT_VERSION:
         detail = f"{version} is older than {'.'.join(map(str, MIN_GIT_VERSION))}."
@@ -229,16 +229,16 @@ def _check_ripgrep() -> Diagnostic:
 
 
 def _check_definitions(project: Project) -> Diagnostic:
-    skills, library = load_skills(project), PipelineRegistry(project)
-    pipelines, problems = library.load_all()
-    if problems := [*skills.problems, *library.roles.problems, *problems]:
+    skills, registry = load_skills(project), PipelineRegistry(project)
+    pipelines, problems = registry.load_all()
+    if problems := [*skills.problems, *registry.roles.problems, *problems]:
         return Diagnostic("definitions", "warning", " ".join(problems))
     if waiting := [each.name for each in pipelines if not is_trusted(project, each.needs_trust)]:
         detail = f"Pipelines of this repository are not trusted: {', '.join(waiting)}."
         return Diagnostic("definitions", "warning", detail, "neo trust")
     found = {
         "skill": len(skills.found),
-        "agent": len(library.roles.found),
+        "agent": len(registry.roles.found),
         "pipeline": len(pipelines),
     }
     return Diagnostic(
@@ -247,10 +247,10 @@ def _check_definitions(project: Project) -> Diagnostic:
 
 
 def _check_github(project: Project) -> list[Diagnostic]:
-    """Only where a remote shows a use for it."""
+    """Check `gh` and its login, if the repository has a GitHub remote."""
     try:
         remotes = " ".join(Git(project.cwd).lines("remote", "--verbose")).lower()
-    except NeoError:  # It is no repository, or another check tells what ails git.
+    except NeoError:  # It is no repository, or another check reports git's problem.
         return []
     if not (host := _GITHUB_HOST.search(remotes)):
         return []
@@ -268,18 +268,18 @@ def _check_github(project: Project) -> list[Diagnostic]:
 
 
 def _check_supervisor() -> list[Diagnostic]:
-    """Only if one runs, or something waits for one."""
+    """Check the running supervisors, or warn if work waits for one and none is running."""
     try:
         with closing(connect()) as db:
             running = [each for each in list_supervisors(db) if each.is_running]
-            duties = {
+            configured = {
                 "schedules": any(each.status == "active" for each in list_schedules(db)),
                 "watches": list_watches(db),
                 "webhooks": list_webhooks(db),
             }
     except (NeoError, sqlite3.Error):  # The database has its own check.
         return []
-    if not running and (waiting := ", ".join(name for name in duties if duties[name])):
+    if not running and (waiting := ", ".join(name for name in configured if configured[name])):
         detail = f"None is running, so these wait: {waiting}."
         return [Diagnostic("supervisor", "warning", detail, "neo supervise --detach")]
     return [
@@ -320,7 +320,8 @@ def _check_cluster(settings: ClusterSettings) -> list[Diagnostic]:
     for node, objection in nodes:
         runs = ", ".join(placed.get(node.id, ()))
         parts = [format_resources(node.cpus, node.memory_gb), runs and f"runs {runs}", objection]
-        parts += ["too small for a run"] * (not node.capacity(settings))
+        if not node.capacity(settings):
+            parts.append("too small for a run")
         detail = " · ".join(filter(None, parts))
         checks.append(Diagnostic(f"node {node.name}", "warning" if objection else "ok", detail))
         room += 0 if objection else node.capacity(settings)
@@ -352,7 +353,7 @@ def _list_trial_commands(project: Project) -> Iterator[str]:
 async def _check_sandboxed_command(
     command: str, workspace: Workspace, config: Config
 ) -> Diagnostic:
-    """As in a read-only turn, with what the settings and the saved rules grant."""
+    """Try a command as a read-only turn would, with what settings and saved rules grant."""
     program, grant = command.split()[0], Grant(Access.READ)
     name = f"sandboxed {program}"
     try:
@@ -366,4 +367,4 @@ async def _check_sandboxed_command(
         return Diagnostic(name, "warning", "This project uses it, but it is not installed.")
     detail = one_line(result.output, 300) or "It failed without a word."
     remedy = "Add what it cannot reach to sandbox.paths, sandbox.hosts or sandbox.ports."
-    return Diagnostic(name, "failed", detail, remedy * bool(result.advice))
+    return Diagnostic(name, "failed", detail, remedy if result.advice else "")

@@ -13,7 +13,6 @@ from neo_tui.config.format import pluralize
 from neo_tui.repo.github.comments import GitHubVerdict
 from neo_tui.repo.github.pulls import MAX_BODY, HeadMoved
 from neo_tui.runs import draft_reviews
-from neo_tui.runs import draft_reviews as submission
 from neo_tui.runs.draft_reviews import DraftReview, find_draft, list_drafts, read_draft
 
 
@@ -127,6 +126,6 @@ def submit(
     )
     id = find_draft(db := open_database(), options.project, id).id
     try:
-        _print_result(output, id, submission.submit_draft(db, id, verdict, anyway))
+        _print_result(output, id, draft_reviews.submit_draft(db, id, verdict, anyway))
     except HeadMoved as moved:
         raise HeadMoved(f"{moved} Review it again, or add --anyway.") from None

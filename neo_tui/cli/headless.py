@@ -180,9 +180,8 @@ class HeadlessTurn(Struct, frozen=True):
         except LockHeld as held:
             raise LockHeld(f"{held} Add --fork to go on in a copy.") from None
         if any(rule.startswith(("outside:", "git:", "mcp")) for rule in self.allow):
-            await (
-                chat.runtime.checkpointer.uncovered_paths()
-            )  # Its links would look like changes to the code.
+            # Take the first snapshot now. Later, its links would look like changes to the code.
+            await chat.runtime.checkpointer.uncovered_paths()
         chat.runtime.approvals.gate.allow(self.allow)
         if self.budget is not None:
             chat.runtime.budget.cap_usd = self.budget
@@ -217,7 +216,7 @@ class HeadlessTurn(Struct, frozen=True):
         return 130 if report.interrupted and not timed_out else int(bool(error))
 
     def _refuse_turn_flags(self) -> None:
-        """These limit the chat's own turn, and a background run would escape them."""
+        """Reject the flags that limit only the chat's own turn, which a run would escape."""
         flags = {
             "--allow": self.allow or None,
             "--timeout": self.timeout,

@@ -15,7 +15,7 @@ RESERVED_TYPES = ("cost", "budget", "run", "tool", "turn", "step", "supervisor",
 
 
 def validate_custom_type(word: str, noun: str) -> str:
-    """A type that a person chose. It has no dot, so it cannot pass for one of neo's."""
+    """Validate a type that the user chose. It has no dot, so it cannot pass for one of neo's."""
     if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", word := word.lower()) or word in RESERVED_TYPES:
         raise UsageError(f"The {noun} is one short word, and none of {', '.join(RESERVED_TYPES)}.")
     return word

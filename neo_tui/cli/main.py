@@ -7,15 +7,15 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
-    # Imports make many objects and no garbage. `Wiring.warm_up` turns this back on.
+    # Imports make many objects and no garbage. `Runtime.warm_up` turns this back on.
     gc.disable()
-    gc.set_threshold(10_000)  # A frame alone makes more than the usual 700.
+    gc.set_threshold(10_000)  # One screen frame allocates more than the default 700.
     status = _run()
     try:
         sys.stdout.flush()
         sys.stderr.flush()
     finally:
-        os._exit(status)  # All is saved and closed. Taking the modules apart would only be slow.
+        os._exit(status)  # All is saved and closed. Interpreter shutdown would only be slow.
 
 
 def _run() -> int:

@@ -176,7 +176,7 @@ def _with_oauth(
 async def _check_servers(
     options: GlobalOptions, entries: dict[str, McpServer], rows: list[dict[str, str]]
 ) -> bool:
-    """Put the outcome in each row's status, and say whether any failed."""
+    """Start each server, put the outcome in its row's status, and return whether any failed."""
     from neo_tui.config.format import pluralize
     from neo_tui.masking.masker import Masker
     from neo_tui.tools.mcp.server import McpConnection

@@ -31,7 +31,7 @@ _SEVERITIES = ("critical", "warning", "suggestion")
 
 
 def _field_options(command: CommandT) -> CommandT:
-    """They set a note's fields, or choose notes by them."""
+    """Add the options that set a note's fields, or filter notes by them."""
     for option in (
         json_option,
         click.option("--outcome", metavar="TEXT", help="How a task ended."),
@@ -61,7 +61,7 @@ def _given_flags(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _resolve_scopes(db: Database, options: GlobalOptions, scope: str) -> tuple[int | None, ...]:
-    """The first is where a new note goes."""
+    """Return the repository ids that a scope covers. A new note goes in the first."""
     if scope.lower() in ("user", "global"):
         return (None,)
     project = (
@@ -84,12 +84,12 @@ def _build_filter(
 ) -> NoteFilter:
     having = _given_flags(flags)
     scope, tags = having.pop("scope", None), parse_tags(having.pop("tags", ""))
-    reach = (
+    note_filter = (
         NoteFilter(_resolve_scopes(db, options, scope))
         if scope
         else NoteFilter.of(db, options.project)
     )
-    return replace(reach, having=having, tags=tags, expired=expired)
+    return replace(note_filter, having=having, tags=tags, expired=expired)
 
 
 def _user_writer(options: GlobalOptions) -> NoteWriter:
@@ -166,9 +166,9 @@ def search(
     **flags: Any,
 ) -> None:
     """Find notes, best first."""
-    reach = _build_filter(db := open_database(), options, expired, flags)
+    note_filter = _build_filter(db := open_database(), options, expired, flags)
     _print_notes(
-        search_notes(db, reach, valid_utf8(" ".join(words)), print_note, limit),
+        search_notes(db, note_filter, valid_utf8(" ".join(words)), print_note, limit),
         output,
         "No matches.",
     )
@@ -190,10 +190,10 @@ def list_(
     **flags: Any,
 ) -> None:
     """List your notes and this repository's, newest first."""
-    reach = _build_filter(db := open_database(), options, expired, flags)
+    note_filter = _build_filter(db := open_database(), options, expired, flags)
     is_narrowed = playbook or _given_flags(flags)
     empty = "No note matches." if is_narrowed else "No notes yet. `neo memory write TEXT` adds one."
-    _print_notes(list_notes(db, reach, limit or -1, playbook), output, empty)
+    _print_notes(list_notes(db, note_filter, limit or -1, playbook), output, empty)
 
 
 @memory.command()
@@ -214,7 +214,8 @@ def show(id: str, output: str) -> None:
     ]
     facts += [found.category, found.tags, found.source and f"from {found.source}"]
     history = [
-        f"{format_age(change.at)}, {change.author} changed {name}. It was: {one_line(str(value), 2_000)}"
+        f"{format_age(change.at)}, {change.author} changed {name}. "
+        f"It was: {one_line(str(value), 2_000)}"
         for change in changes
         for name, value in change.as_json()["was"].items()
     ]
@@ -262,8 +263,7 @@ def stats(options: GlobalOptions, /, output: str, **flags: Any) -> None:
     if output == "json":
         counts = {"total": len(live), "by_type": types, "by_scope": scopes, **states}
         return print_json(counts | {"embeddings": embeddings.is_installed()})
-    print_text(
-        f"{pluralize(len(live), 'note')}, searched by words{' and meaning' * embeddings.is_installed()}"
-    )
+    method = "words and meaning" if embeddings.is_installed() else "words"
+    print_text(f"{pluralize(len(live), 'note')}, searched by {method}")
     rows = (*types.items(), *scopes.items(), *states.items())
     print_table(((name, f"{count:,}") for name, count in rows), "")

@@ -17,7 +17,7 @@ CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
 
 def json_option(command: CommandT) -> CommandT:
-    """`--json`, also spelt `--output json`."""
+    """Add the option `--json`, also spelt `--output json`."""
     formats = click.Choice(["text", "json", "stream-json"])
     spelt_out = click.option(
         "--output", "output", type=formats, default="text", hidden=True, callback=_check_format
@@ -33,7 +33,7 @@ def _check_format(context: click.Context, _: click.Parameter, name: str) -> str:
 
 
 def pass_to_subcommand(context: click.Context, **options: object) -> bool:
-    """Options typed before a verb hold for it too. False if there is no verb."""
+    """Pass the options typed before a subcommand on to it. Return False if there is none."""
     if not (verb := context.invoked_subcommand):
         return False
     group = context.command
@@ -65,7 +65,7 @@ def print_json(value: object) -> None:
 
 
 def print_json_array(items: Iterable[str]) -> None:
-    """Of items that are JSON already. In ASCII, so that none of it can command a terminal."""
+    """Print JSON texts as an array, in ASCII, so that none of it can control a terminal."""
     sys.stdout.write("[")
     for number, text in enumerate(items):
         if not text.isascii() or "\x7f" in text:
@@ -75,7 +75,7 @@ def print_json_array(items: Iterable[str]) -> None:
 
 
 def print_table(rows: Iterable[Sequence[str]], empty: str) -> None:
-    """Columns line up, and on a terminal the last one is cut to fit."""
+    """Print rows in aligned columns. On a terminal, the last column is cut to fit."""
     if not (table := list(rows)):
         return print_note(empty)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]

@@ -24,23 +24,23 @@ def pipelines(options: GlobalOptions, output: str) -> None:
     print_table((_format_row(each, trusted[each.name]) for each in found), "No pipelines.")
 
 
-def _as_json(blueprint: ResolvedPipeline) -> dict[str, object]:
-    main = blueprint.main
+def _as_json(pipeline: ResolvedPipeline) -> dict[str, object]:
+    main = pipeline.main
     return {
-        "name": blueprint.name,
+        "name": pipeline.name,
         "description": main.description,
-        "source": blueprint.source,
+        "source": pipeline.source,
         "read_only": main.read_only,
         "args": {name: asdict(argument) for name, argument in main.args.items()},
         "steps": list(main.steps),
     }
 
 
-def _format_row(blueprint: ResolvedPipeline, trusted: bool) -> tuple[str, ...]:
-    main = blueprint.main
+def _format_row(pipeline: ResolvedPipeline, trusted: bool) -> tuple[str, ...]:
+    main = pipeline.main
     access = "needs `neo trust`" if not trusted else "read-only" if main.read_only else "writes"
     words = [main.description, *(_format_usage(name, each) for name, each in main.args.items())]
-    return blueprint.name, blueprint.source, access, " ".join(filter(None, words))
+    return pipeline.name, pipeline.source, access, " ".join(filter(None, words))
 
 
 def _format_usage(name: str, argument: PipelineArgument) -> str:

@@ -33,7 +33,7 @@ def repos(context: click.Context, output: str) -> None:
     found = listed_repositories(open_database())
     if output == "json":
         return print_json(list(map(_as_json, found)))
-    rows = ((path.name, abbreviate(path) + " (gone)" * (not path.is_dir())) for path in found)
+    rows = ((path.name, abbreviate(path) + ("" if path.is_dir() else " (gone)")) for path in found)
     print_table(rows, "No repositories yet. `neo repos add` adds this one.")
 
 

@@ -1,6 +1,4 @@
-"""The `neo` command: its own options, the lazy loading of its subcommands, and the messages for a
-mistyped command line.
-"""
+"""The `neo` command: its options, its lazily loaded subcommands, and its usage errors."""
 
 import math
 from contextlib import closing
@@ -18,7 +16,7 @@ from neo_tui.config.programs import ignore_libraries_in
 if TYPE_CHECKING:
     from neo_tui.store.database import Database
 
-# Each is the object of that name in the module of that name, loaded only when it is used.
+# Each command is defined in the module of its name, which is imported only when it is used.
 SECTIONS = {
     "Sessions": {
         "resume": "Reopen a saved session.",
@@ -62,7 +60,7 @@ SECTIONS = {
     },
 }
 COMMANDS = [name for section in SECTIONS.values() for name in section]
-# They list with no verb, and people who know `neo mcp list` type one all the same.
+# These list without a subcommand, but also accept `list`, as `neo mcp` does.
 _LISTINGS = ("sessions", "runs", "reports", "drafts", "repos", "agents", "pipelines", "skills")
 
 # The commands that use each of neo's own options, by their first words.
@@ -71,9 +69,12 @@ _COMMANDS_BY_OPTION = {
     "yolo": ("resume", "run", "runs shell", "schedule add", "supervise"),
 }
 
+# The shell's names for what the command line calls something else.
+_SLASH_COMMAND_EQUIVALENTS = {"inbox": "decision", "search": "sessions search"}
+
 
 class GlobalOptions(NamedTuple):
-    """What stands before a command's name."""
+    """The options that are typed before a command's name."""
 
     folder: Path
     model: str | None
@@ -87,14 +88,14 @@ class GlobalOptions(NamedTuple):
         return project
 
     def place_of(self, repo: str) -> Project:
-        """By its path, or by its name in `neo repos`."""
+        """Find a project by its path, or by its name in `neo repos`."""
         from neo_tui.store.repositories import find_project
 
         return find_project(open_database(), self.folder, repo)
 
 
 def open_database() -> "Database":
-    """It is closed when the command ends."""
+    """Open the database, which is closed when the command ends."""
     from neo_tui.store.database import connect
 
     return click.get_current_context().with_resource(closing(connect()))
@@ -217,10 +218,6 @@ def _first_given_flag(options: dict[str, Any]) -> str | None:
     return None
 
 
-# The shell's names for what the command line calls something else.
-_SLASH_COMMAND_EQUIVALENTS = {"inbox": "decision", "search": "sessions search"}
-
-
 def format_unknown_command(name: str) -> str:
     if meant := _SLASH_COMMAND_EQUIVALENTS.get(name):
         hint = f" Did you mean `neo {meant}`?"
@@ -231,7 +228,7 @@ def format_unknown_command(name: str) -> str:
 
 
 def format_click_error(error: click.ClickException) -> str:
-    """On one line, with a way on."""
+    """Format a usage error on one line, with a hint about what to do next."""
     context = error.ctx if isinstance(error, click.UsageError) else None
     command = context.command_path if context else "neo"
     if isinstance(error, click.NoSuchOption) and (option := _find_global_option(error.option_name)):
@@ -243,7 +240,7 @@ def format_click_error(error: click.ClickException) -> str:
 
 
 def _find_global_option(name: str) -> str | None:
-    """As it is typed, if it is one of those that hold for every command."""
+    """Return a global option as it is typed, or None if `name` is not one."""
     for each in neo.params:
         if name in each.opts and each.name in GlobalOptions._fields:
             return f"{name} {each.metavar or ''}".strip()

@@ -141,7 +141,8 @@ def _print_result(found: Schedule, verb: str, output: str) -> None:
     if output == "json":
         print_json(found.as_json())
     else:
-        print_text(f"{verb} {found.name}." + f" Next: {_format_next_time(found)}." * is_active)
+        next_time = f" Next: {_format_next_time(found)}." if is_active else ""
+        print_text(f"{verb} {found.name}.{next_time}")
     if is_active:
         _warn_if_no_supervisor()
 

@@ -161,7 +161,7 @@ def delete(id: str, output: str) -> None:
     delete_session(db, session.id)
     for run in keepers:
         own = run.session_id not in (None, session.id)
-        more = f" and `neo sessions delete {run.session_id}`" * own
+        more = f" and `neo sessions delete {run.session_id}`" if own else ""
         print_note(
             f"Run {run.id} has some of its words. To erase them: `neo runs remove {run.id}`{more}."
         )

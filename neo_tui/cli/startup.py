@@ -1,4 +1,4 @@
-"""Settle where and with what a chat starts, while a mistake can still be one line on stderr."""
+"""Choose a chat's project and session while errors can still go to stderr, then open it."""
 
 import os
 import sys
@@ -45,7 +45,7 @@ def open_shell(
     else:
         status, last = _run_full_screen(launch, session, typed)
     if last:
-        print_note(f"Resume with: neo {'--plain ' * plain}resume {last}")
+        print_note(f"Resume with: neo {'--plain ' if plain else ''}resume {last}")
     return status
 
 

@@ -52,7 +52,8 @@ def supervise(
     and pipelines, follows them, and asks through decisions. It also fires the schedules."""
     options: GlobalOptions = context.obj
     given = [flag for flag, is_given in {**flags, "unit": unit}.items() if is_given]
-    given += ["message"] * (message is not None and given != ["detach"])
+    if message is not None and given != ["detach"]:
+        given.append("message")
     if len(given) > 1:
         raise UsageError(f"Give --{given[0]} or --{given[1]}, not both.")
     if options.yolo:
@@ -107,7 +108,10 @@ def _start(options: GlobalOptions, name: str, tell: Callable[[str], None]) -> No
 
 
 def _check_settings(options: GlobalOptions) -> None:
-    """A daemon has no terminal to complain on. With no key, it still has its other duties."""
+    """Report problems in the settings now, since the daemon has no terminal.
+
+    A missing key is only a warning, since the supervisor's other work needs no model.
+    """
     from neo_tui.runs.spawn import require_model
     from neo_tui.safety.trust import load_trusted_config
 
@@ -177,9 +181,8 @@ def _print_entry(output: str, entry: JournalEntry) -> None:
     if output != "text":
         return print_json(entry.as_json())
     is_long = entry.type in (REPLY_ENTRY, "supervisor.briefing")
-    print_text(
-        f"{format_local_time(entry.at)}  {entry.data['words'] if is_long else format_activity(entry)}"
-    )
+    text = entry.data["words"] if is_long else format_activity(entry)
+    print_text(f"{format_local_time(entry.at)}  {text}")
     if id := entry.type == "decision.raised" and entry.data["decision"]:
         print_text(
             f"Read it with `neo decision get {id}`, and then `neo decision answer {id} ANSWER`."

@@ -64,12 +64,12 @@ def _status_rows(overview: SupervisorStatus) -> list[tuple[str, str]]:
     it, coming, asked = overview.supervisor, overview.next_schedule, overview.decisions
     where = f"{it.pid}, started {format_age(it.started_at)} in {abbreviate(Path(it.folder))}"
     return [
-        ("Process", where * (overview.state != "stopped")),
+        ("Process", where if overview.state != "stopped" else ""),
         ("Trouble", one_line(it.trouble, 300)),
-        ("Spent", overview.spending * bool(it.started_at)),
+        ("Spent", overview.spending if it.started_at else ""),
         *(("Run", f"{r.id} {r.agent} {r.status}: {r.title}") for r in overview.runs),
-        ("Unread", pluralize(len(overview.unread), "message") * bool(overview.unread)),
-        ("Needs you", f"{pluralize(len(asked), 'decision')}: `neo decision`" * bool(asked)),
+        ("Unread", pluralize(len(overview.unread), "message") if overview.unread else ""),
+        ("Needs you", f"{pluralize(len(asked), 'decision')}: `neo decision`" if asked else ""),
         ("Next", f"{coming.name}, {format_local_time(coming.next_at or 0)}" if coming else ""),
     ]
 

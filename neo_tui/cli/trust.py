@@ -10,8 +10,8 @@ from neo_tui.cli.root import GlobalOptions
 from neo_tui.config.layers import load_config
 from neo_tui.config.paths import Project
 from neo_tui.runs.pipeline.registry import PipelineRegistry
-from neo_tui.safety import trust as trusting
 from neo_tui.safety.consents import outside_consents
+from neo_tui.safety.trust import format_trust_lines, revoke_trust, save_trust
 from neo_tui.skill.definitions import load_skills
 
 
@@ -24,24 +24,22 @@ def trust(options: GlobalOptions, revoke: bool, output: str) -> None:
     project = options.project
     settings = {} if revoke else _find_untrusted(project)
     if revoke:
-        trusting.revoke_trust(project)
+        revoke_trust(project)
     elif settings:
-        trusting.save_trust(project, settings)
+        save_trust(project, settings)
     if output == "json":
         print_json({"trusted": settings})
     elif settings:
-        print_text(
-            "\n  ".join(["Trusted until they change:", *trusting.format_trust_lines(settings)])
-        )
+        print_text("\n  ".join(["Trusted until they change:", *format_trust_lines(settings)]))
     else:
         print_text("Nothing here is trusted now." if revoke else "Nothing here needs trust.")
 
 
 def _find_untrusted(project: Project) -> dict[str, Any]:
-    waiting, library = dict(load_config(project).withheld), PipelineRegistry(project)
-    for blueprint in library.load_all()[0]:
-        waiting |= blueprint.needs_trust
-    waiting |= library.roles.needs_trust
+    waiting, registry = dict(load_config(project).withheld), PipelineRegistry(project)
+    for pipeline in registry.load_all()[0]:
+        waiting |= pipeline.needs_trust
+    waiting |= registry.roles.needs_trust
     for wanted in (
         StartupOptions.at(project).pipeline_overrides(load_skills(project).found).values()
     ):

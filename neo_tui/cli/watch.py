@@ -101,7 +101,8 @@ def add(
     db, project = open_database(), options.project
     added, is_new = add_watch(db, project, subject, mode or "notify", words, rounds)
     if not is_new:
-        print_note(f"It is watched already.{' To change its note, remove it first.' * bool(words)}")
+        hint = " To change its note, remove it first." if words else ""
+        print_note(f"It is watched already.{hint}")
         added = set_mode(db, project, added.id, mode, rounds) if mode else added
     print_watch(added, output)
 

@@ -40,8 +40,8 @@ def _format_events(webhook: Webhook) -> str:
 
 def _format_state(db: Database, webhook: Webhook) -> str:
     waiting, wait = store.count_backlog(db, webhook), webhook.retry_at - time.time()
-    parts = [f"{webhook.delivered:,} sent", f"{waiting:,} waiting" * bool(waiting)]
-    parts += [f"next try in {format_duration(wait)}" * (wait > 0), webhook.error or ""]
+    parts = [f"{webhook.delivered:,} sent", f"{waiting:,} waiting" if waiting else ""]
+    parts += [f"next try in {format_duration(wait)}" if wait > 0 else "", webhook.error or ""]
     return " · ".join(filter(None, parts))
 
 
