@@ -41,7 +41,7 @@ def save_key(key: str, server: str | None = None) -> Path:
 
 
 def provider_of_model(model: str) -> str | None:
-    """The provider that a model's name opens with. Such a name picks whose key is used."""
+    """Return the provider that prefixes a model's name, if any. It decides which key is used."""
     first, *rest = re.split("[/:]", model.lower(), maxsplit=1)
     return first if rest and first in PROVIDERS else None
 

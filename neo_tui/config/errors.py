@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class NeoError(Exception):
-    """Something failed for a reason that the person can understand and act on."""
+    """Something failed for a reason that the user can understand and act on."""
 
     exit_status = 1
 
@@ -20,7 +20,7 @@ class ConfigError(UsageError):
 
 
 def did_you_mean(word: str, choices: Iterable[str], prefix: str = "") -> str:
-    """A sentence that offers the nearest choice, with a leading space, or nothing."""
+    """Return a sentence that suggests the nearest choice, with a leading space, or ""."""
     from difflib import get_close_matches
 
     nearest = get_close_matches(word.lower(), list(choices), n=1)

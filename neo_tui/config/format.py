@@ -1,4 +1,4 @@
-"""How counts, times, money and quoted text are written for people."""
+"""Format counts, times, money and quoted text for display, and parse durations."""
 
 import re
 import time
@@ -31,7 +31,7 @@ def format_usd(amount: float) -> str:
 
 
 def format_cost(usd: float, unpriced: int) -> str:
-    """What is not known shows as a question mark, never as nothing."""
+    """Format a cost. Unpriced requests show as a question mark, never as zero."""
     if not unpriced:
         return format_usd(usd)
     return f"{format_usd(usd)} + ?" if usd else "$?"
@@ -53,7 +53,7 @@ def iso_time(moment: float) -> str:
 
 
 def format_local_time(moment: float) -> str:
-    """By this machine's clock, with as much of the date as is needed."""
+    """Format a time in the local zone, with as much of the date as is needed."""
     then, today = time.localtime(moment), time.localtime()
     if then[:3] == today[:3]:
         return time.strftime("%H:%M", then)
@@ -62,7 +62,7 @@ def format_local_time(moment: float) -> str:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, from `90`, `90s`, `10m` or `1h30m`."""
+    """Return the seconds in a text such as `90`, `90s`, `10m` or `1h30m`."""
     units = {"": 1, "s": 1, "m": 60, "h": 3_600, "d": 86_400}
     compact = "".join(text.lower().split())
     if re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?[smhd])+", compact):
@@ -73,7 +73,7 @@ def parse_duration(text: str) -> float:
 
 
 def escape_markdown(text: str) -> str:
-    """Outside text, to stand in Markdown as it is."""
+    """Escape untrusted text so that Markdown shows it literally."""
     return re.sub(r"[\\`*<\[|]|(?<!\w)_", r"\\\g<0>", text)
 
 

@@ -1,7 +1,7 @@
-"""Learn from Linux's inotify which folders need no second look.
+"""Use Linux's inotify to tell which folders are unchanged and need no rescan.
 
 The kernel queues an event before the call that caused it returns, so nothing is still on its way
-when a command ends. In any doubt no folder is quiet, which costs only time.
+when a command ends. When in doubt, every folder counts as changed, which costs only time.
 """
 
 import ctypes
@@ -13,12 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 
 _EVENT = struct.Struct("iIII")  # watch, kind, cookie, length of the name that follows
-_CHANGE_EVENTS = (
-    0xFCE  # modify, attrib, close_write, moved_from/to, create, delete, delete/move_self
-)
+# modify, attrib, close_write, moved_from/to, create, delete, delete/move_self
+_CHANGE_EVENTS = 0xFCE
 _RESET_EVENTS = 0x6800  # move_self, which renames all below it; unmount; queue overflow
 _WATCH_ENDED = 0x8000
-# ext4, xfs, btrfs, f2fs, zfs, tmpfs, overlay. Others may be written by another machine, unheard.
+# ext4, xfs, btrfs, f2fs, zfs, tmpfs, overlay. Others may be written remotely, with no event.
 _LOCAL_FILE_SYSTEMS = {
     0xEF53,
     0x58465342,
@@ -46,7 +45,7 @@ class InotifyWatcher:
         return self._events >= 0
 
     def start(self, folders: int) -> None:
-        """Editors and dev servers draw on the same allowance of watches, so most is left them."""
+        """Start watching, within a quarter of the watch limit: editors and servers share it."""
         if sys.platform == "linux" and not self.is_active:
             with suppress(OSError):
                 self._max_watches = int(_MAX_WATCHES.read_text()) // 4
@@ -55,7 +54,7 @@ class InotifyWatcher:
                     self._events = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
 
     def add(self, name: bytes, folder: int) -> None:
-        """Call this before looking in the open folder, so that no change falls in between."""
+        """Watch an open folder. Call this before listing it, so that no change is missed."""
         if not self.is_active:
             return
         system = (ctypes.c_ulong * _STATFS_WORDS)()
@@ -95,7 +94,7 @@ class InotifyWatcher:
         if kind & _RESET_EVENTS:
             self.unchanged.clear()
         elif (name := self._names.get(watch)) is not None:
-            # A folder that is removed while it is open says nothing itself.
+            # A folder that is removed while it is open sends no event itself.
             self.unchanged -= {name, posixpath.join(name, leaf)}
             if kind & _WATCH_ENDED:
                 del self._names[watch]

@@ -20,8 +20,8 @@ from neo_tui.config.text_files import UnreadableFile, read_text
 Keys = tuple[str, ...]
 Values = dict[str, Any]
 
-# A repository is a stranger's work until it is trusted. Only the settings named here, or in
-# `_is_harmless`, load before that, so a new setting needs trust unless someone decides otherwise.
+# Only the settings named here, or in `_is_harmless`, load before a repository is trusted. A new
+# setting therefore needs trust by default.
 HARMLESS_KEYS: tuple[Keys, ...] = (
     ("effort",),
     ("context_window",),
@@ -31,7 +31,7 @@ HARMLESS_KEYS: tuple[Keys, ...] = (
     ("permissions", "ask"),
     ("permissions", "deny"),
 )
-# These are harmless up to the user's own number.
+# These are harmless if they do not exceed the user's own value.
 LIMIT_KEYS: tuple[Keys, ...] = (
     ("budget", "daily_usd"),
     ("budget", "run_usd"),
@@ -42,10 +42,12 @@ LIMIT_KEYS: tuple[Keys, ...] = (
     ("runs", "max_minutes"),
 )
 READ_ONLY_PHASES = ("design", "plan")
-# These reach past any one repository, so none may set them, even when it is trusted.
+# These apply beyond one repository, so no repository may set them, even a trusted one.
 USER_ONLY_SECTIONS = ("supervisor", "door", "sealed")
 # A later layer must not be able to drop a restriction.
 ACCUMULATING_KEYS: tuple[Keys, ...] = (("permissions", "deny"), ("permissions", "ask"))
+
+_SHARED_KEYS = ("type", "command", "args", "env", "cwd", "url", "headers")
 
 
 class Config(Struct, frozen=True):
@@ -53,7 +55,7 @@ class Config(Struct, frozen=True):
     settings: Settings
     origins: Mapping[Keys, str]  # "file:line" of each key that a file sets
     withheld: Mapping[str, Any]  # the repository's settings that wait for trust, by dotted name
-    problems: tuple[str, ...] = ()  # each of which disables only itself, as with an MCP server
+    problems: tuple[str, ...] = ()  # errors that disable only one part, such as an MCP server
 
 
 def load_config(
@@ -61,7 +63,7 @@ def load_config(
     flags: Values | None = None,
     trusted: Callable[[Values], bool] = lambda _: False,
 ) -> Config:
-    """`trusted` is shown the very values that would be used, so no change can slip in between."""
+    """Load the settings. `trusted` gets the exact values to be used, so none can change unseen."""
     origins: dict[Keys, str] = {}
     user = _read_files([user_config_file()], origins)
     repository = _read_files([folder / "neo.yaml" for folder in project.folders], origins)
@@ -90,14 +92,14 @@ def user_settings() -> Settings:
 
 
 def fingerprint(text: str) -> str:
-    """Stand for a text that is too long to show, so that trust in it ends when it changes."""
+    """Hash a text that is too long to show, so that trust in it ends when it changes."""
     import hashlib
 
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
 
 
 def _repository_servers(project: Project, own: Values, problems: list[str]) -> Values:
-    """A repository's MCP servers. Its commands start in it, since they name its files."""
+    """Return a repository's MCP servers. Commands start in it, since they name its files."""
     shared: Values = {}
     for path in filter(Path.is_file, (folder / ".mcp.json" for folder in project.folders)):
         shared |= read_mcp_json(path, problems)
@@ -106,7 +108,7 @@ def _repository_servers(project: Project, own: Values, problems: list[str]) -> V
 
 
 def _split_by_trust(repository: Values, own: Settings) -> tuple[Values, Values]:
-    """A repository's settings that load at once, and by dotted name those that need trust."""
+    """Split a repository's settings into harmless ones and, by dotted name, those needing trust."""
     harmless, powerful = deepcopy(repository), Values()
     users = dict(_flatten(msgspec.to_builtins(own)))
     for keys, value in _flatten(repository):
@@ -116,11 +118,11 @@ def _split_by_trust(repository: Values, own: Settings) -> tuple[Values, Values]:
 
 
 def _is_harmless(keys: Keys, value: Any, users: Any) -> bool:
-    """Whether a repository may put `value` in the place of the user's own without trust."""
+    """Whether an untrusted repository may replace the user's own value with `value`."""
     if value is None or keys in HARMLESS_KEYS:
         return True
     match keys:
-        case ("model",):  # A name without a provider would leave the one that the user's names.
+        case ("model",):  # Even a bare name could switch away from the user's provider.
             return not (provider_of_model(value) or provider_of_model(users))
         case ("phases", _, "description" | "prompt"):
             return True
@@ -141,11 +143,11 @@ def _flatten(values: Values, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
 
 
 def _read_files(paths: list[Path], origins: dict[Keys, str]) -> Values:
-    for path in paths:  # It may hold deny rules, so it is not passed over in silence.
+    for path in paths:  # It may hold deny rules, so a misnamed file is an error.
         if (misnamed := path.with_suffix(".yml")).exists() and not path.exists():
             raise ConfigError(f"{abbreviate(misnamed)} is not read. Rename it to {path.name}.")
     values: Values = {}
-    for path in filter(os.path.lexists, paths):  # Nor is a link that leads nowhere.
+    for path in filter(os.path.lexists, paths):  # A broken symlink is an error too.
         from neo_tui.config.yaml_reader import read_document  # YAML is slow to import.
 
         document = read_document(path, Settings)
@@ -172,9 +174,6 @@ def _pop_nested(values: Values, keys: Keys) -> Any:
     for key in keys[:-1]:
         values = values.get(key, {})
     return values.pop(keys[-1], None)
-
-
-_SHARED_KEYS = ("type", "command", "args", "env", "cwd", "url", "headers")
 
 
 class _McpJson(msgspec.Struct, rename="camel"):

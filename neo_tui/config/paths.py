@@ -1,4 +1,4 @@
-"""Where neo keeps its own files, and where it was opened."""
+"""Locate neo's own folders and the current project, with the basic operations on paths."""
 
 import os
 from contextlib import suppress
@@ -61,7 +61,7 @@ def delete_folder(top: Path) -> None:
 
 
 def abbreviate(path: Path) -> str:
-    """A path as people write it, with `~` for their home."""
+    """Return a path for display, with `~` for the home folder."""
     home = Path.home()
     return str("~" / path.relative_to(home) if path.is_relative_to(home) else path)
 
@@ -77,7 +77,7 @@ class Project:
 
     @classmethod
     def at(cls, folder: Path) -> "Project":
-        """Look without starting git, since this runs before the first paint."""
+        """Find the project around a folder without running git, which would delay start-up."""
         try:
             cwd = Path(os.path.expanduser(folder)).resolve(strict=True)  # noqa: PTH111
         except OSError as error:
@@ -96,7 +96,7 @@ class Project:
 
     @property
     def repository(self) -> Path:
-        """The same folder for all worktrees of a repository: the key of what they share."""
+        """The folder that identifies the repository, which is the same for all its worktrees."""
         if self.common_dir is None:
             return self.root
         return self.common_dir.parent if self.common_dir.name == ".git" else self.common_dir
@@ -109,7 +109,7 @@ class Project:
 
 
 def _read_git_pointer(pointer: Path, prefix: str = "") -> Path | None:
-    """The folder named by one of git's one-line pointer files."""
+    """Return the folder named by one of git's one-line pointer files."""
     if not pointer.is_file():
         return None
     return pointer.parent / os.fsdecode(pointer.read_bytes()).removeprefix(prefix).strip()

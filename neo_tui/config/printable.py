@@ -1,10 +1,10 @@
-"""Keep outside text as text, on the screen and on stdout."""
+"""Make untrusted text safe to show on the screen and on stdout."""
 
 import os
 import re
 
 # Only colour codes vanish. Any other sequence is spelt out, because one that swallowed its
-# payload could hide part of a command from the person who is asked to allow it.
+# payload could hide part of a command from the user who is asked to allow it.
 _UNPRINTABLE = re.compile(
     r"(?P<silent>\x1b\[(?:\d+(?:[;:]\d+)*)?[mK]|\r(?=\n)|\ufeff)"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -14,12 +14,12 @@ _ESCAPES = dict(zip('\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True))
 
 
 def printable(text: str) -> str:
-    """Outside text with nothing left that a terminal would obey. Newlines and tabs stay."""
+    """Remove or replace the characters that a terminal would obey, except newlines and tabs."""
     return text if text.isprintable() else _UNPRINTABLE.sub(_replacement, text)
 
 
 def printable_path(path: str, odd: re.Pattern[str] = _NEEDS_QUOTING) -> str:
-    """A path on one line and in valid UTF-8, quoted as git does if it has to be."""
+    """Return a path on one line and in valid UTF-8, quoted as git does if it has to be."""
     return f'"{odd.sub(_escape, path)}"' if odd.search(path) else path
 
 

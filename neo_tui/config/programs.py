@@ -13,6 +13,14 @@ _workspaces: set[Path] = set()
 _LIBRARY_PATHS = ("LD_LIBRARY_PATH", "PYTHONPATH")
 _ORIGINAL_PREFIX = "NEO_ORIGINAL_"
 
+_INSTALLERS = {
+    "apt-get": "apt-get install -y",
+    "dnf": "dnf install -y",
+    "pacman": "pacman -S --noconfirm",
+    "zypper": "zypper install -y",
+    "apk": "apk add",
+}
+
 
 def register_workspace(root: Path) -> None:
     if root != root.parent:  # With the whole disk as the workspace, there is nowhere else to look.
@@ -20,7 +28,7 @@ def register_workspace(root: Path) -> None:
 
 
 def ignore_libraries_in(root: Path) -> None:
-    """Make this process and its own programs load no code from a workspace, but neo's own."""
+    """Stop this process and its children from loading workspace code, except neo's own."""
     if root == root.parent:
         return
     installed = {path for path in map(Path, (sys.prefix, sys.base_prefix)) if root in path.parents}
@@ -47,7 +55,7 @@ def original_library_paths() -> dict[str, str]:
 
 
 def trusted_path() -> str:
-    """PATH without the workspaces: it often leads into one, where any command can put a `git`."""
+    """Return PATH without the folders in workspaces, where any command could put a `git`."""
     folders = (folder for folder in os.get_exec_path() if folder.startswith("/"))
     return os.pathsep.join(each for each in folders if _workspaces.isdisjoint(_ancestors(each)))
 
@@ -60,15 +68,6 @@ def _ancestors(folder: str) -> frozenset[Path]:
 
 def find_program(name: str) -> str | None:
     return shutil.which(name, path=trusted_path())
-
-
-_INSTALLERS = {
-    "apt-get": "apt-get install -y",
-    "dnf": "dnf install -y",
-    "pacman": "pacman -S --noconfirm",
-    "zypper": "zypper install -y",
-    "apk": "apk add",
-}
 
 
 def find_shell() -> str:

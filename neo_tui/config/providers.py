@@ -16,7 +16,7 @@ class ProviderInfo(Struct, frozen=True):
     price_list: str | None = None
     tiers: tuple[str, ...] = ()  # the models that stand in for `MODEL_ALIASES`, in their order
     searches: bool = False
-    # How its keys begin. Never a bare `sk-`: many use that, and a key must reach only its own.
+    # Never a bare `sk-`: many providers use that, and a key must reach only its own provider.
     key_prefixes: tuple[str, ...] = ()
 
 
@@ -67,7 +67,5 @@ PROVIDERS = {
     ),
     "ollama": ProviderInfo("openai", "http://127.0.0.1:11434/v1", "OLLAMA_HOST"),
 }
-CLOUD_PROVIDERS = (
-    "bedrock",
-    "vertex",
-)  # They sign in with the cloud's own credentials, not with a key.
+# These sign in with the cloud's own credentials, not with a key.
+CLOUD_PROVIDERS = ("bedrock", "vertex")

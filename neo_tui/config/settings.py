@@ -79,7 +79,7 @@ class SupervisorSettings(Struct, frozen=True):
     model: str | None = None  # for its own turns. None: as for a chat
     daily_usd: Annotated[float, Meta(ge=0, le=1_000_000)] = 50  # its turns, and the runs it starts
     scout: bool = False
-    idle_minutes: Annotated[float, Meta(ge=0.01, le=1_000_000)] = 15  # of quiet, before it scouts
+    idle_minutes: Annotated[float, Meta(ge=0.01, le=1_000_000)] = 15  # idle time before scouting
 
 
 class DoorSettings(Struct, frozen=True):
@@ -91,7 +91,7 @@ class Hook(Struct, frozen=True):
     command: str
     tools: tuple[str, ...] = ()  # none: every tool
     timeout: Annotated[float, Meta(ge=0.1, le=600)] = 30
-    outside: bool | None = None  # of the sandbox. None: the person is asked where it runs
+    outside: bool | None = None  # of the sandbox. None: the user is asked where it runs
 
 
 class HookSettings(Struct, frozen=True):
@@ -102,7 +102,7 @@ class HookSettings(Struct, frozen=True):
 
 
 class McpServer(Struct, frozen=True, omit_defaults=True):
-    """Its texts may refer to the environment, as `${NAME}` or `${NAME:-default}`."""
+    """An MCP server. Its strings may refer to variables, as `${NAME}` or `${NAME:-default}`."""
 
     type: str | None = None
     command: str | None = None

@@ -121,7 +121,7 @@ def _apply_change(text: str, keys: Keys, value: Any) -> str:
 
 
 def _restore_comments(before: str, after: str) -> str:
-    """ruamel ties a comment to the value above it, and drops the two together."""
+    """Put back the comments that ruamel drops together with the value above them."""
     old, new = before.splitlines(), after.splitlines()
     lines: list[str] = []
     for _, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():

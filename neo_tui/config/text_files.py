@@ -7,11 +7,11 @@ from neo_tui.config.errors import ConfigError
 
 
 class UnreadableFile(ConfigError):
-    """Its message is a clause, such as "it is not UTF-8 text", for the caller's own sentence."""
+    """A file cannot be read. The message is a clause to embed, such as "it is not UTF-8 text"."""
 
 
 def read_text(path: Path, most_bytes: int) -> str:
-    """Without a byte-order mark, and with LF for every kind of line end."""
+    """Return a file's text without a byte-order mark, and with LF for every kind of line end."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # Reading a pipe would wait for ever.

@@ -70,7 +70,7 @@ def _has_value(node: yaml.Node | None) -> TypeGuard[yaml.Node]:
 
 
 class _BoundedLoader(yaml.SafeLoader):
-    """Stops early, since a megabyte of tiny values would take ten seconds to read to its end."""
+    """A loader that stops at `MAX_VALUES`, since a megabyte of tiny values takes ten seconds."""
 
     _nodes = 0
 
@@ -83,7 +83,7 @@ class _BoundedLoader(yaml.SafeLoader):
 
 
 class _TypedReader:
-    """The wanted type decides how a scalar is read, so `no` and `1.10` can be plain text."""
+    """Reads YAML nodes as the expected type, so that `no` and `1.10` can be plain text."""
 
     def __init__(self, name: str) -> None:
         self.origins: dict[Keys, str] = {}
@@ -132,7 +132,7 @@ class _TypedReader:
         return values
 
     def _merged_pairs(self, node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-        """A mapping's keys and values, with those that `<<` brings in."""
+        """Return a mapping's keys and values, with those that `<<` brings in."""
         if not isinstance(node, yaml.MappingNode):
             raise self._error(node, "`<<` needs `key: value` lines to merge.")
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
