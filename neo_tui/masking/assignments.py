@@ -68,7 +68,7 @@ _NAMES_ITSELF = re.compile(r"pass|pw|secret|token|key|credential", re.IGNORECASE
 
 
 class FileKind(Enum):
-    """Where a line stands."""
+    """The kind of file that a line comes from."""
 
     UNKNOWN = auto()  # perhaps in source code
     CONFIGURATION = auto()
@@ -104,7 +104,7 @@ def find_assignments(text: str, source: FileKind = FileKind.UNKNOWN) -> Iterator
 
 
 def find_unnamed_secrets(path: str, text: str) -> Iterator[str]:
-    """Find the secrets that only the name of their file gives away, as that of `master.key`."""
+    """Yield the secrets that are identified only by their file's name, such as `master.key`."""
     name = path.rpartition("/")[2]
     if len(words := text.split()) == 1 and _LONE_VALUE.fullmatch(words[0]):
         yield words[0]
@@ -148,7 +148,7 @@ def is_secret_value(name: str, value: str, source: FileKind = FileKind.UNKNOWN) 
 
 
 def _parse_assignment(text: str, rest: re.Match[str], source: FileKind) -> Assignment | None:
-    """`rest` is a match of `_REST`, which begins somewhere within the name."""
+    """Parse the assignment at `rest`, a match of `_REST` that begins within the name."""
     before = text[max(rest.start() - _MAX_LEAD_LENGTH, 0) : rest.start()].rpartition("\n")[2]
     opening = _match_prefix(_NAME_BACKWARDS, before[::-1])[::-1]
     name = (opening + rest["name"]).lstrip("-.")
@@ -175,7 +175,7 @@ def _parse_assignment(text: str, rest: re.Match[str], source: FileKind) -> Assig
         if source is not FileKind.VAULT and _is_code(value):
             return None
     if source is not FileKind.VAULT and fills_line and name.isupper() and rest["separator"] == "=":
-        source = FileKind.VAULT  # Only an environment is written so.
+        source = FileKind.VAULT  # Only environment files are written this way.
     elif source is FileKind.UNKNOWN and fills_line and name.isupper() and rest["separator"] == ": ":
         source = FileKind.CONFIGURATION
     elif source is FileKind.CONFIGURATION and quoting == "bare" and not lead:

@@ -38,9 +38,8 @@ from neo_tui.masking.patterns import (
 from neo_tui.masking.scanner import MIN_FOLDERS_TO_WATCH, WorkspaceScanner
 from neo_tui.masking.secret_files import is_configuration, is_vault_name, may_hold_secrets
 
-MAX_FOLDERS = (
-    MIN_FOLDERS_TO_WATCH - 1
-)  # More would take inotify watches, in each of many processes.
+# More would take inotify watches, in each of many processes.
+MAX_FOLDERS = MIN_FOLDERS_TO_WATCH - 1
 MAX_FILES = 300
 MAX_FILE_CHARACTERS = 100_000
 ALWAYS_CHECKED = 20  # files
@@ -50,15 +49,26 @@ SETTLING_SECONDS = 0.1
 PAUSE_FACTOR = 30
 MAX_PAUSE_SECONDS = 1.0
 
+T = TypeVar("T")
+
+_MASK = re.compile(r"\[masked:([\w.-]+)#[0-9a-f]{4}\]")
+_MIN_SECRET_LENGTH = 4
+_SHORTEST_PIECE = 8
+# Where neo shortens a line, a command's output or a title. Each opens with fixed text, for speed.
+_CUTS = tuple(map(re.compile, (r" \[line cut\]", r"\n\[[\d,]+ \w+ left out\]\n", "…")))
+
 
 class EnvFileWatcher:
-    """A change in the working directory, or to a secret file, is noticed at once. The rest is
-    searched as often as costs little: every few milliseconds in a small project."""
+    """Watches a workspace's configuration and secret files for changes.
+
+    A change in the working directory, or to a secret file, is noticed at once. The rest is
+    rescanned as often as is cheap: every few milliseconds in a small project.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root, self._folders = root, {root}
         self._scanner = WorkspaceScanner(root, may_hold_secrets, MAX_FOLDERS)
-        self._read_ctimes: dict[Path, float | None] = {}  # when each had changed. None: too lately
+        self._read_ctimes: dict[Path, float | None] = {}  # None: too recent to rely on
         self._checked: dict[Path, float | None] = {}
         self._found: tuple[Path, ...] = ()
         self._files: list[Path] = []
@@ -88,7 +98,7 @@ class EnvFileWatcher:
         self._checked, self._next_scan_at = checked, time.monotonic() + pause
 
     def _select_files(self, found: tuple[Path, ...]) -> list[Path]:
-        """Secret files come first, and then the shallowest."""
+        """Choose the files to read: secret files first, and then the shallowest."""
         files = [path for path in found if is_configuration(str(path.relative_to(self._root)))]
         return sorted(files, key=lambda path: not is_vault_name(path.name))[:MAX_FILES]
 
@@ -112,15 +122,6 @@ def read_text_head(path: Path) -> str:
     return ""
 
 
-T = TypeVar("T")
-
-_MASK = re.compile(r"\[masked:([\w.-]+)#[0-9a-f]{4}\]")
-_MIN_SECRET_LENGTH = 4
-_SHORTEST_PIECE = 8
-# Where neo shortens a line, a command's output or a title. Each opens with fixed text, for speed.
-_CUTS = tuple(map(re.compile, (r" \[line cut\]", r"\n\[[\d,]+ \w+ left out\]\n", "…")))
-
-
 class _KnownSecrets:
     """The secrets that this process has learned. What one masker learns, all of them mask."""
 
@@ -135,7 +136,7 @@ class _KnownSecrets:
 
 @cache
 def _known_secrets(home: Path) -> _KnownSecrets:
-    """A program that uses the API may switch between several of neo's homes."""
+    """Return the secrets known under one config folder. An API user may switch between several."""
     return _KnownSecrets()
 
 
@@ -143,8 +144,9 @@ class Masker:
     """Masks the values that it knows to be secret, and whatever has a secret's shape or name."""
 
     def __init__(self, project: Project | None, variables: Mapping[str, str] = os.environ) -> None:
-        """It learns from the configuration files under `place`. `variables` are those of the
-        machine on which commands run."""
+        """Learn secrets from the project's configuration files and from `variables`, the
+        environment of the machine on which commands run.
+        """
         self._known = _known_secrets(config_dir())
         self._files: EnvFileWatcher | None = None
         if project:
@@ -180,11 +182,11 @@ class Masker:
         return any(_find_masks(text))
 
     def holds_secret(self, value: object) -> bool:
-        """Whether it holds a secret, or the mask of one."""
+        """Whether a value holds a secret, or the mask of one."""
         return self.holds_mask(str(self.mask_all(value)))
 
     def refuse_secrets(self, value: object, what: str) -> None:
-        """For what is saved to be run later, and so would not work with a mask in it."""
+        """Raise if a value to be saved and run later holds a secret: masked, it would not work."""
         if self.holds_secret(value):
             raise UsageError(
                 f"{what} holds a secret, and would be saved. Put the secret in a variable, list "
@@ -267,7 +269,7 @@ class Masker:
 
 
 def masker_at(folder: str | None) -> Masker:
-    """Return a masker that is kept, since making one takes longer than masking a row."""
+    """Return a cached masker, since making one takes longer than masking a row."""
     return _cached_masker(config_dir(), folder)
 
 
@@ -294,7 +296,7 @@ def _to_label(name: str) -> str:
 
 
 def _mask_for(label: str) -> str:
-    """The check digits tell a real mask, from any process, from a text that speaks of masks."""
+    """Return a label's mask. Its checksum tells it, in any process, from text about masks."""
     return f"[masked:{label}#{crc32(label.encode()) & 0xFFFF:04x}]"
 
 
@@ -303,7 +305,7 @@ def _find_masks(text: str) -> Iterator[re.Match[str]]:
 
 
 def _apply_masks(text: str, found: Iterable[SecretSpan]) -> str:
-    """Spans that overlap share the first one's mask. Masks that are there already stay."""
+    """Replace spans with masks. Overlapping spans share the first mask; existing masks stay."""
     masks = [(start, end, _mask_for(label)) for start, end, label in found]
     if not masks:
         return text

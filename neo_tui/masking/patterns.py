@@ -9,15 +9,6 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
-
-class SecretSpan(NamedTuple):
-    """Where a text holds a secret, and what to call it."""
-
-    start: int
-    end: int
-    label: str
-
-
 # A label, the fixed text that a token opens with, and a pattern for the rest. Every repeat is
 # either bounded or ends its pattern, so that a search takes linear time.
 TOKEN_PATTERNS = (
@@ -49,7 +40,7 @@ URL_LOGIN = re.compile(
     r"(?P<password>[^\s/\[\"'`<>,\\]{1,2000})@[\w.\[-]+"
 )
 
-# Each name that `judge_name` accepts holds one of these, so a search can skip all other text.
+# Each name that `classify_name` accepts holds one of these, so a search can skip all other text.
 NAME_STEMS = ("pass", "pw", "secret", "token", "key", "credential", "auth", "salt", "_pat")
 _PASSWORD = r"(?:PASSWORD|PASSWD|PASSPHRASE|(?:SSH|REQUIRE|STORE|KEY|DB)PASS|SECRET)"
 _SECRET = (
@@ -102,10 +93,32 @@ _WORDS = re.compile(r"(?:[A-Z]?[a-z]{2,15}+(?![a-z])|[A-Z]{2,15}+(?![A-Za-z])|a?
 _LETTER_RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _UNPRONOUNCEABLE = re.compile(r"[^aeiouy]{5}|^[^aeiouy]*$|^[a-f]*$|q[^ul]|[jvz][^aeiouy]", re.I)
 
+_AUTHORIZATION = (
+    r"""["'\]]{0,2} ?[:=,] ?b?["'`]?"""
+    r"(?:(?P<scheme>(?i:bearer|basic|token|bot|apikey)) |(?=[A-Za-z\d-]{32}))"
+    r"(?P<credential>[\w.~+/-]{12,}=*)"
+)
+_COMMAND_LOGIN = r"""\b[^\n|;]{0,300}? (?:-u|--user)[ =]?["']?[\w.@-]*:([^\s"']+)"""
+_KEY_BOUNDARY = r"\n|\\{1,2}[nr]|-----(BEGIN|END) [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----|\Z"
+# A line of a key, inside what read_file, grep, a diff or a string literal puts around it.
+_KEY_LINE = r"""(?:\ *+\d++\t | (?:[^\s:]*+:)?\d++: | [^\s:]{1,200}?-\d++-)?
+    [-+\s\#>]*+ (?:b?["'`])?
+    (?: (?:Proc-Type|DEK-Info|Version|Comment):.*+
+      | (?P<body>(?:[A-Za-z\d+/]{40,}+\ (?=[A-Za-z\d+/]))*+ [A-Za-z\d+/=]*+) )
+    (?:[\s"'`,;+\\] | \[line\ cut\])*+"""
+
+
+class SecretSpan(NamedTuple):
+    """Where a text holds a secret, and what to call it."""
+
+    start: int
+    end: int
+    label: str
+
 
 @lru_cache(maxsize=4096)
 def classify_name(name: str) -> Literal["password", "secret", "doubtful"] | None:
-    """Say what a name promises of its value. A password may be chosen by a person, and be weak."""
+    """Return the kind of secret that a name implies. A password may be hand-picked, and weak."""
     if is_setting_name(name):
         return None
     words = _normalize_name(name)
@@ -159,9 +172,9 @@ def find_tokens(text: str) -> Iterator[SecretSpan]:
 
 @cache
 def _token_pattern(opening: str, rest: str) -> re.Pattern[str]:
-    """A token starts a word, or follows an escape: `\\n`, `%3D`, or a colour's.
+    """Compile the pattern of a token that starts a word or follows `\\n`, `%3D` or a colour code.
 
-    The opening goes ahead of that test, since `re` is quick only at finding a fixed start.
+    The opening comes before that test, since `re` is quick only at finding a fixed start.
     """
     fixed = re.escape(opening)
     escapes = "|".join(f"(?<={escape}{fixed})" for escape in (r"\\[nrt]", "%..", r"[\[\d]m"))
@@ -169,13 +182,13 @@ def _token_pattern(opening: str, rest: str) -> re.Pattern[str]:
 
 
 def is_placeholder(value: str) -> bool:
-    """Whether a value only holds a secret's place: `changeme`, `${TOKEN}`, `postgres`."""
+    """Whether a value is a placeholder for a secret: `changeme`, `${TOKEN}`, `postgres`."""
     is_template = _TEMPLATE.match(value) or _PLACEHOLDER.search(value)
     return bool(is_template or _COMMON_WORD.fullmatch(value))
 
 
 def is_dummy_value(value: str) -> bool:
-    """Whether a value is a placeholder, or is made of stock words, as `postgres123` is."""
+    """Whether a value is a placeholder, or is made of common words, as `postgres123` is."""
     if is_placeholder(value):
         return True
     rest = _COMMON_WORD.sub("", value)
@@ -183,7 +196,7 @@ def is_dummy_value(value: str) -> bool:
 
 
 def is_distinctive(value: str) -> bool:
-    """Whether a text that holds this value can only have got it from the secret."""
+    """Whether a value is unusual enough that it would not appear in a text by chance."""
     if len(value) < 8 or is_dummy_value(value):
         return False
     if _WORDS.fullmatch(value):
@@ -207,21 +220,6 @@ def looks_random(value: str) -> bool:
     return readable < 0.6 * sum(map(str.isalnum, value))
 
 
-_AUTHORIZATION = (
-    r"""["'\]]{0,2} ?[:=,] ?b?["'`]?"""
-    r"(?:(?P<scheme>(?i:bearer|basic|token|bot|apikey)) |(?=[A-Za-z\d-]{32}))"
-    r"(?P<credential>[\w.~+/-]{12,}=*)"
-)
-_COMMAND_LOGIN = r"""\b[^\n|;]{0,300}? (?:-u|--user)[ =]?["']?[\w.@-]*:([^\s"']+)"""
-_KEY_BOUNDARY = r"\n|\\{1,2}[nr]|-----(BEGIN|END) [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----|\Z"
-# A line of a key, inside what read_file, grep, a diff or a string literal puts around it.
-_KEY_LINE = r"""(?:\ *+\d++\t | (?:[^\s:]*+:)?\d++: | [^\s:]{1,200}?-\d++-)?
-    [-+\s\#>]*+ (?:b?["'`])?
-    (?: (?:Proc-Type|DEK-Info|Version|Comment):.*+
-      | (?P<body>(?:[A-Za-z\d+/]{40,}+\ (?=[A-Za-z\d+/]))*+ [A-Za-z\d+/=]*+) )
-    (?:[\s"'`,;+\\] | \[line\ cut\])*+"""
-
-
 def find_by_context(text: str) -> Iterator[SecretSpan]:
     yield from _find_authorizations(text)
     yield from _find_command_logins(text)
@@ -230,7 +228,7 @@ def find_by_context(text: str) -> Iterator[SecretSpan]:
 
 @cache
 def _lazy_pattern(pattern: str) -> re.Pattern[str]:
-    """Most sessions never need it, so it is compiled on first use."""
+    """Compile a pattern on first use, since most sessions never need it."""
     return re.compile(pattern, re.ASCII)
 
 
@@ -261,7 +259,7 @@ def _is_credential(scheme: str, value: str) -> bool:
 
 
 def _find_private_keys(text: str) -> Iterator[SecretSpan]:
-    """The base64 lines that follow a key's first line or lead up to its last."""
+    """Yield the base64 lines that follow a key's BEGIN line or precede its END line."""
     if "PRIVATE KEY" not in text:
         return
     key_line = _lazy_pattern("(?x)" + _KEY_LINE)

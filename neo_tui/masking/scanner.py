@@ -17,7 +17,7 @@ from neo_tui.masking.secret_files import is_secret_name
 # What is written here decides which programs git and neo run.
 CONTROL_NAMES = (".git", ".neo", "neo.yaml")
 MAX_FOLDERS = 10_000  # the shallowest ones
-MIN_FOLDERS_TO_WATCH = 1_000  # folders; fewer are quick enough to look over every time
+MIN_FOLDERS_TO_WATCH = 1_000  # Fewer folders are quick enough to check on every scan.
 SETTLED_NANOSECONDS = 2 * 10**9  # Within one tick of its clock, a folder may change unseen.
 
 _OWNER_ACCESS = stat.S_IRUSR | stat.S_IXUSR
@@ -31,11 +31,11 @@ _DEPENDENCIES = {
 class ScanResult(Struct, frozen=True):
     secrets: tuple[Path, ...]  # the shallowest first
     controls: frozenset[tuple[Path, int]]  # each `.git`, `.neo` and `neo.yaml`, with its inode
-    inaccessible: tuple[Path, ...] = ()  # see `is_shut`
+    inaccessible: tuple[Path, ...] = ()  # see `is_inaccessible`
 
 
 class _Listing(Struct, frozen=True):
-    changed: int | None  # None: too lately to go by
+    changed: int | None  # the ctime. None: too recent to rely on
     folders: list[bytes]
     secrets: list[Path]
     controls: list[tuple[Path, int]]
@@ -43,7 +43,7 @@ class _Listing(Struct, frozen=True):
 
 
 class WorkspaceScanner:
-    """Lists again only the folders that have changed."""
+    """Scans a workspace repeatedly, listing again only the folders that have changed."""
 
     def __init__(
         self, root: Path, wanted: Callable[[str], bool] = is_secret_name, limit: int | None = None
@@ -114,7 +114,7 @@ def _inode_of(folder: bytes) -> int:
 
 
 def is_inaccessible(folder: os.stat_result) -> bool:
-    """Its mode keeps neo out, but a command could change that."""
+    """Whether a folder's mode denies neo access although a command could change that mode."""
     return folder.st_mode & _OWNER_ACCESS != _OWNER_ACCESS and folder.st_uid == os.geteuid()
 
 

@@ -34,13 +34,13 @@ SECRET_NAMES = (
 )
 # These match a name above, but are made to be shared.
 PUBLIC_NAMES = ("*.dist", "*.example", "*.pub", "*.sample", "*.template", "example.env")
-# These are open to the model, but their values are secrets as likely as those of a `.env` file.
+# The model may read these, but their values are as likely to be secrets as those in `.env`.
 VAULT_NAMES = ("*secret*", "*credential*", "*password*", "*token", "*token.txt", "*.tfvars")
 CONFIGURATION_NAMES = (
     *("*.cfg", "*.cnf", "*.conf", "*.config", "*.ini", "*.properties", "*.tfvars", "*.toml"),
     *("*.json", "*.yaml", "*.yml", "*settings*.xml", "*settings.py", "wp-config.php", ".dev.vars"),
 )
-# Translations, schemas and lock files have entries called `password` that are none.
+# Translations, schemas and lock files have entries called `password` that are not secrets.
 _NOT_CONFIGURATION = re.compile(
     r"(?:^|[/._-])(?:i18n|l10n|lang|locales?|translations?|messages|schemas?|openapi|swagger|lock)"
     r"[/._-]|(?:^|/)package\.json$",
