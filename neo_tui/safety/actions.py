@@ -34,14 +34,14 @@ class CommandAction(Struct, frozen=True):
 class DispatchAction(Struct, frozen=True):
     """Start a background run."""
 
-    description: str  # the whole order, to be shown with a question
+    description: str  # the whole task, to be shown with a question
     writes: bool
     pushes: bool
-    escapes_budget: bool  # whoever starts it has a cap of its own, which the run is not under
+    escapes_budget: bool  # the caller has its own budget, which would not cover the run
 
 
 class McpAction(Struct, frozen=True):
-    """Call a tool of an MCP server. What the server says of that tool is no part of this."""
+    """Call a tool of an MCP server. The server's own claims about the tool are ignored."""
 
     name: str  # server/tool
     arguments: str  # whole, to be shown with a question
@@ -77,8 +77,8 @@ class Allow(Struct, frozen=True):
 
 class Ask(Struct, frozen=True):
     reason: str
-    rules: tuple[str, ...] = ()  # that would let this through from now on
-    code: tuple[str, ...] = ()  # the keys of the commands whose workspace code a yes agrees to
+    rules: tuple[str, ...] = ()  # rules that would allow this from now on
+    code: tuple[str, ...] = ()  # keys of the commands whose workspace code is approved with this
 
 
 class Deny(Struct, frozen=True):
@@ -89,7 +89,7 @@ Verdict = Allow | Ask | Deny
 
 
 def strictest(*verdicts: Verdict) -> Verdict:
-    """Several questions become one, which leaves out none of their reasons."""
+    """Return the strictest verdict. Several questions merge into one with all their reasons."""
     if denial := next((each for each in verdicts if isinstance(each, Deny)), None):
         return denial
     if not (asks := [each for each in verdicts if isinstance(each, Ask)]):

@@ -1,4 +1,4 @@
-"""The place of a run: a clone that is all its own, and that stands for its source repository."""
+"""The project of a run: a private clone that stands in for its source repository."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +8,11 @@ from neo_tui.config.paths import Project, real_path
 
 @dataclass(frozen=True)
 class CloneProject(Project):
-    """Never found by looking, as other places are: whatever a clone says of itself is untrusted."""
+    """A run's clone. It is never read from disk as other projects are: its .git is untrusted."""
 
     source: Project
     borrowed: tuple[Path, ...]  # the folders of git objects that it reads
-    is_sealed: bool = False  # its files may be a stranger's
+    is_sealed: bool = False  # its files may be untrusted
     under_review: tuple[str, str] | None = None  # the two commits that `changes` compares
 
     @classmethod
@@ -23,7 +23,7 @@ class CloneProject(Project):
 
     @property
     def repository(self) -> Path:
-        """So that it shares the source's rules, cache and costs."""
+        """The source repository, so that the clone shares its rules, cache and costs."""
         return self.source.repository
 
 
@@ -37,5 +37,5 @@ def sealed_cache(clone: Path) -> Path:
 
 
 def source_project(project: Project) -> Project:
-    """The person's own checkout."""
+    """Return the user's own checkout, even for a clone of it."""
     return project.source if isinstance(project, CloneProject) else project

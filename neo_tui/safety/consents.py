@@ -16,6 +16,10 @@ from neo_tui.config.settings import Hook, HookSettings
 
 ConsentKind = Literal["rules", "trust", "code"]
 
+# Where the user has agreed that a hook runs. The answer is stored with the repository's trust, so
+# `neo trust --revoke` removes it.
+HookSide = Literal["inside", "outside"]
+
 
 def read_consents(project: Project, kind: ConsentKind) -> tuple[str, ...]:
     file = _consents_file(project, kind)
@@ -45,7 +49,7 @@ def update_consents(
 
 
 def repository_key(project: Project) -> str:
-    """A file name under which neo keeps something for one repository."""
+    """Return the file name under which neo stores data for one repository."""
     digest = hashlib.sha256(bytes(project.repository)).hexdigest()[:16]
     return f"{project.repository.name[:40]}-{digest}"
 
@@ -64,11 +68,6 @@ def save_rules(project: Project, rules: Iterable[str]) -> None:
 
 def revoke_rule(project: Project, rule: str) -> None:
     update_consents(project, "rules", lambda saved: (each for each in saved if each != rule))
-
-
-# MERGED: Where the person has agreed that each hook runs. The answers are kept with a repository's trust,
-# so `neo trust --revoke` takes them back.
-HookSide = Literal["inside", "outside"]
 
 
 def hook_consent(hook: Hook, side: HookSide) -> dict[str, str]:

@@ -58,6 +58,11 @@ _LANDLOCK_WARNING = (
     "and read files such as .env."
 )
 
+_WOULD_WRITE = (
+    "This agent is read-only, and no sandbox would stop this command from writing. "
+    "Use the file tools, or plain commands such as `git diff`, `git log` and `ls`."
+)
+
 
 class Gate:
     def __init__(
@@ -68,7 +73,7 @@ class Gate:
         temp: Path | None = None,
     ) -> None:
         self.given: tuple[str, ...] = ()  # the rules from answers and flags, not from settings
-        self.agreed: dict[str, int] = {}  # when a command's workspace code was last agreed to
+        self.agreed: dict[str, int] = {}  # when each command's workspace code was last approved
         self._given_at: dict[str, int] = {}
         self._project = project
         self._guards = PathGuard(project, temp)
@@ -76,16 +81,16 @@ class Gate:
         self._sandbox_settings_rules = rules_from_settings(sandbox)
         self._ask = [Rule.of(text) for text in permissions.ask]
         self._deny = [Rule.of(text) for text in permissions.deny]
-        self._untrusted: dict[str, str] = {}  # a stranger's code, by the rule that allows it
+        self._untrusted: dict[str, str] = {}  # sources of untrusted code, by the rule for each
 
     def allow(self, rules: Iterable[str]) -> None:
-        """Add rules that the person names now, and so for the workspace's code as it is now."""
+        """Add rules that the user gives now, which also approves the current workspace code."""
         now = dict.fromkeys(map(str.strip, rules), time.time_ns())
         self._given_at |= now
         self.remember(now)
 
     def remember(self, rules: Iterable[str]) -> None:
-        """Each is a tool, the first words of a command, or a need such as `host:example.com`."""
+        """Add rules: tool names, command prefixes, or needs such as `host:example.com`."""
         self.given = tuple(dict.fromkeys([*self.given, *map(str.strip, rules)]))
 
     def revoke(self, rule: str) -> None:
@@ -113,22 +118,22 @@ class Gate:
             case FetchAction():
                 verdict = self._judge_fetch(tool, action, grant.access)
             case CommandAction():
-                widening = self._escalation(action, grant)
-                started = unwrap_script(widening.script) if self._deny or self._ask else []
-                verdict = self._judge_command(tool, widening)
+                escalation = self._escalation(action, grant)
+                started = unwrap_script(escalation.script) if self._deny or self._ask else []
+                verdict = self._judge_command(tool, escalation)
                 if (asks := self._untrusted_code_questions()) and not self._only_reads(
-                    widening.script
+                    escalation.script
                 ):
                     verdict = strictest(*asks, verdict)
         verdict = strictest(self._judge_restrictions(tool, started, grant), verdict)
         return Allow() if grant.yolo and isinstance(verdict, Ask) else verdict
 
     def judge_connection(self, needs: Needs, grant: Grant) -> Ask | Allow:
-        """For a host or a port that a running command did not name beforehand."""
+        """Judge a connection to a host or port that the running command did not declare."""
         return ask_for_needs(self._sandbox_rules.missing(needs), self._project, grant.access)
 
     def needs_of(self, action: CommandAction, grant: Grant) -> Needs:
-        """What a command gets once it is let through: what it asked for, and what rules add."""
+        """Return the access that an allowed command gets: what it requested and what rules add."""
         return self._escalation(action, grant).needs()
 
     @property
@@ -162,16 +167,15 @@ class Gate:
         ]
 
     def _only_reads(self, script: ShellScript) -> bool:
-        reach = ReadChecker(self._project, self._guards)
-        doubts = [reach.find_risk(strip_timer(command)) for command in script.commands]
-        return script.plain and MAY_WRITE not in doubts
+        checker = ReadChecker(self._project, self._guards)
+        risks = [checker.find_risk(strip_timer(command)) for command in script.commands]
+        return script.plain and MAY_WRITE not in risks
 
     def _judge_restrictions(self, tool: str, started: list[ShellCommand], grant: Grant) -> Verdict:
         if rule := _find_matching_rule(self._deny, tool, started):
             return Deny(f"The rule `{rule.text}` in permissions.deny forbids this.")
-        if grant.yolo and _find_matching_rule(
-            self._deny, tool, started, guess=True
-        ):  # Nobody is asked.
+        # With yolo a question is skipped, so a possible match must be denied.
+        if grant.yolo and _find_matching_rule(self._deny, tool, started, guess=True):
             return Deny(
                 "This cannot be checked against permissions.deny. Name what it runs plainly."
             )
@@ -181,26 +185,30 @@ class Gate:
             return Ask("What this command runs cannot be checked against your rules.")
         return Allow()
 
-    def _judge_command(self, tool: str, widening: Escalation) -> Verdict:
-        verdict, confinement = widening.verdict(), widening.action.confinement
-        if confinement is Confinement.FULL or widening.needs().outside:
+    def _judge_command(self, tool: str, escalation: Escalation) -> Verdict:
+        verdict, confinement = escalation.verdict(), escalation.action.confinement
+        if confinement is Confinement.FULL or escalation.needs().outside:
             return verdict
         unconfined = judge_unconfined(
-            widening.script,
-            widening.access,
+            escalation.script,
+            escalation.access,
             ReadChecker(self._project, self._guards),
-            widening.forms,
+            escalation.forms,
             self._allow,
             self._permits(tool),
         )
         if confinement is Confinement.NONE:
             return unconfined
-        is_exposed = widening.access is Access.WRITE and not isinstance(self._project, CloneProject)
+        is_exposed = escalation.access is Access.WRITE and not isinstance(
+            self._project, CloneProject
+        )
         if not is_exposed or unconfined == Allow():
             return verdict
         if LANDLOCK_RULE in self.given:
             return (
-                verdict if widening.needs().git else strictest(widening.judge_git_writes(), verdict)
+                verdict
+                if escalation.needs().git
+                else strictest(escalation.judge_git_writes(), verdict)
             )
         return strictest(Ask(_LANDLOCK_WARNING, (LANDLOCK_RULE,)), verdict)
 
@@ -218,9 +226,12 @@ class Gate:
             return Ask("This turn is read-only, and the run would write to a branch.")
         if self._permits(tool):
             return Allow()
-        pushing = Ask("The run would push its branch.", (tool,))
-        spending = Ask("The run would spend outside this budget.", (tool,))
-        return strictest(*[pushing] * dispatch.pushes, *[spending] * dispatch.escapes_budget)
+        asks = []
+        if dispatch.pushes:
+            asks.append(Ask("The run would push its branch.", (tool,)))
+        if dispatch.escapes_budget:
+            asks.append(Ask("The run would spend outside this budget.", (tool,)))
+        return strictest(*asks)
 
     def _judge_mcp(self, tool: str, exact: str, grant: Grant) -> Verdict:
         if grant.access is Access.READ:
@@ -233,7 +244,7 @@ class Gate:
         return strictest(self._judge_restrictions(exact, [], grant), verdict)
 
     def _judge_start(self, server: str) -> Verdict:
-        """Ask if the workspace has changed since the last yes, or since a flag allowed a server."""
+        """Ask if the workspace has changed since the servers were last approved, even by flag."""
         if f"unchecked:{server}" in self._sandbox_rules.rules:
             return Allow()
         project = source_project(self._project)  # No server starts in a clone.
@@ -248,13 +259,13 @@ class Gate:
         warning = warning_about(changed if since else (), project.root, is_first=not since)
         return Ask(f"{warning} `{server}` in sandbox.unchecked skips this question.", code=(key,))
 
-    def _judge_fetch(self, tool: str, visit: FetchAction, access: Access) -> Verdict:
-        if visit.private:
-            rule, reason = f"private:{visit.private}", f"{visit.private} is on a private network."
+    def _judge_fetch(self, tool: str, fetch: FetchAction, access: Access) -> Verdict:
+        if fetch.private:
+            rule, reason = f"private:{fetch.private}", f"{fetch.private} is on a private network."
             return Allow() if self._permits(rule) else Ask(reason, (rule,))
-        if visit.needs.hosts and self._permits(tool):
+        if fetch.needs.hosts and self._permits(tool):
             return Allow()
-        return ask_for_needs(self._sandbox_rules.missing(visit.needs), self._project, access)
+        return ask_for_needs(self._sandbox_rules.missing(fetch.needs), self._project, access)
 
     def _permits(self, name: str) -> bool:
         return any(Rule.of(text).matches_tool(name) for text in (*self._permitted, *self.given))
@@ -271,22 +282,16 @@ def _find_matching_rule(
     return None
 
 
-_WOULD_WRITE = (
-    "This agent is read-only, and no sandbox would stop this command from writing. "
-    "Use the file tools, or plain commands such as `git diff`, `git log` and `ls`."
-)
-
-
 def judge_unconfined(
     script: ShellScript,
     access: Access,
-    reach: ReadChecker,
+    checker: ReadChecker,
     forms: DestructiveForms,
     rules: list[Rule],
     tool_is_allowed: bool,
 ) -> Verdict:
-    doubts = [(it, doubt) for it in script.commands if (doubt := reach.find_risk(strip_timer(it)))]
-    if not script.plain or any(doubt == MAY_WRITE for _, doubt in doubts):
+    risks = [(it, risk) for it in script.commands if (risk := checker.find_risk(strip_timer(it)))]
+    if not script.plain or any(risk == MAY_WRITE for _, risk in risks):
         if access is Access.READ:
             return Deny(_WOULD_WRITE)
         if access is Access.ASK:
@@ -297,9 +302,9 @@ def judge_unconfined(
         return Allow()
     if not script.plain:
         return Ask(MAY_WRITE)
-    if beyond := {form for it, _ in doubts for form in forms.not_allowed_by(rules, it)}:
-        return Ask(f"{doubts[0][1]} {format_warning(beyond)}")
-    if not (uncovered := [(it, doubt) for it, doubt in doubts if not allows(rules, it)]):
+    if beyond := {form for it, _ in risks for form in forms.not_allowed_by(rules, it)}:
+        return Ask(f"{risks[0][1]} {format_warning(beyond)}")
+    if not (uncovered := [(it, risk) for it, risk in risks if not allows(rules, it)]):
         return Allow()
     offers = dict.fromkeys(suggest_rule(strip_timer(command)) for command, _ in uncovered)
     return Ask(uncovered[0][1], () if None in offers else tuple(filter(None, offers)))

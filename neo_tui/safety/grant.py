@@ -1,4 +1,4 @@
-"""What a turn may touch. Code can only narrow a grant; a person widens one."""
+"""The access that a turn has. Code can only narrow a grant; only the user can widen one."""
 
 from enum import IntEnum
 

@@ -58,5 +58,5 @@ def is_credential(name: str, value: str) -> bool:
 
 
 def server_cwd(entry: McpServer, root: Path) -> Path:
-    """Return where a server starts: by default the home, since `npx` runs what it finds there."""
+    """Return a server's working folder: by default `~`, since `npx` runs what it finds there."""
     return root / Path(expand_variables(entry.cwd or "~")).expanduser()

@@ -34,7 +34,7 @@ class Needs(Struct, frozen=True):
         )
 
     def rules(self, root: Path) -> list[str]:
-        """For the hosts, ports and paths. The rest are granted by command."""
+        """Return rules for the hosts, ports and paths. The other needs are granted per command."""
         return [
             *(f"host:{host}" for host in sorted(self.hosts)),
             *(f"port:{port}" for port in sorted(self.ports)),
@@ -53,7 +53,7 @@ def parse_needs(texts: Iterable[str], cwd: Path) -> Needs:
 
 
 def needs_for_connection(host: str, port: int) -> Needs | None:
-    """What a connection takes, or nothing if that is no host's name."""
+    """Return the need for a connection, or None if `host` is not a valid host name."""
     name = normalize_host(host)
     if _LOOPBACK.fullmatch(name):
         return Needs(ports=frozenset([port]))

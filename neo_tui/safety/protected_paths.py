@@ -32,6 +32,11 @@ _CONFIG_CREDENTIALS = (
     *("github-copilot", "containers/auth.json", "google-chrome", "chromium", "BraveSoftware"),
 )
 
+Dotfiles = Mapping[Path, Path | None]  # each with its target, if it is a symlink
+
+# Tests and linters leave these wherever they run, and no program reads them as it starts.
+_HARMLESS_DOTFILE = re.compile(r"\.(\w+_cache|venv|tox|hypothesis|coverage)")
+
 
 def neo_folders() -> list[Path]:
     folders = (config_dir(), data_dir(), cache_dir())
@@ -39,7 +44,7 @@ def neo_folders() -> list[Path]:
 
 
 def credential_paths() -> list[Path]:
-    """Those that exist, with symlinks resolved."""
+    """Return the well-known credential paths that exist, with symlinks resolved."""
     home = Path.home()
     config = os.getenv("XDG_CONFIG_HOME") or f"{home}/.config"
     names = [
@@ -50,19 +55,10 @@ def credential_paths() -> list[Path]:
 
 
 def without_private(folder: Path, names: Iterable[str]) -> list[str]:
-    """Leave to search a folder is no leave to search the private ones beneath it."""
+    """Drop the names inside private paths, which permission to search `folder` does not cover."""
     private = (*neo_folders(), *credential_paths())
     below = tuple(f"{path.relative_to(folder)}/" for path in private if folder in path.parents)
     return [name for name in names if not f"{name}/".startswith(below)]
-
-
-# MERGED: Guard the parts of a workspace that run outside the sandbox without anybody asking for it.
-#
-# These are the dotfiles and the programs of a home folder, and neo's own installation.
-Dotfiles = Mapping[Path, Path | None]  # each with its target, if it is a symlink
-
-# Tests and linters leave these wherever they run, and no program reads them as it starts.
-_HARMLESS_DOTFILE = re.compile(r"\.(\w+_cache|venv|tox|hypothesis|coverage)")
 
 
 def home_in_workspace(root: Path) -> Path | None:
@@ -80,7 +76,10 @@ def is_dotfile(path: Path, home: Path) -> bool:
 
 
 def guarded_paths(root: Path) -> list[Path]:
-    """Return the existing paths in a workspace that change only with the person's consent."""
+    """Return the existing paths in a workspace that change only with the user's consent.
+
+    They run unprompted outside the sandbox: dotfiles, programs in `~`, and neo's installation.
+    """
     paths = [Path(sys.prefix), Path(sys.base_prefix)]
     if home := home_in_workspace(root):
         # Managers of dotfiles link them to a folder with an ordinary name.
@@ -113,11 +112,11 @@ def quarantine_new_dotfiles(home: Path, before: Dotfiles) -> list[Path]:
 
 
 class PathGuard:
-    """Each method takes a path that is free of symlinks, and gives the reason to ask, if any."""
+    """Checks paths, which must be free of symlinks, and returns the reason to ask, if any."""
 
     def __init__(self, project: Project, temp: Path | None = None) -> None:
         self._root = project.root.parts
-        self._temp = temp  # of the chat's commands, which is as open as the workspace
+        self._temp = temp  # the commands' temporary folder, as accessible as the workspace
         self._clone = project.root if isinstance(project, CloneProject) else None
         self._home = home_in_workspace(project.root)
         self._guarded = [_casefold_path(path) for path in guarded_paths(project.root)]
@@ -144,7 +143,7 @@ class PathGuard:
     def check_write(self, path: Path) -> str | None:
         if reason := self.check_read(path):
             return reason
-        if self._in_clone(path):  # Nothing there is obeyed outside the sandbox.
+        if self._in_clone(path):  # Nothing there is run outside the sandbox.
             return None
         names = path.parts[len(self._root) :]
         if any(name.casefold() in CONTROL_NAMES for name in names) or _is_within(
@@ -160,7 +159,7 @@ class PathGuard:
 
 
 def _casefold_path(path: Path) -> str:
-    """On macOS, names that differ only in case are one file."""
+    """Return a path in a form for comparing. On macOS, names that differ in case are one file."""
     return f"{path}/".casefold()
 
 

@@ -15,154 +15,10 @@ from neo_tui.safety.commands.parser import ShellCommand, ShellWord, word_texts
 from neo_tui.safety.commands.unwrap import first_operands, is_wrapper, program_name
 from neo_tui.safety.needs import Needs, is_port, matches_host, normalize_host
 
-
-class Rule(Struct, frozen=True):
-    """The name of a tool, or the first words of a command."""
-
-    text: str
-    words: tuple[str, ...]
-
-    @classmethod
-    def of(cls, text: str) -> "Rule":
-        prefix = text.replace("\xa0", " ").strip().removesuffix(" *")  # as copied from a page
-        try:
-            words = shlex.split(prefix)
-        except ValueError:  # A lone quote is just a character.
-            words = prefix.split()
-        return cls(text.strip(), tuple(words) or ("",))
-
-    @property
-    def command(self) -> ShellCommand:
-        return tuple(map(ShellWord, self.words))
-
-    def matches_tool(self, tool: str) -> bool:
-        """An MCP tool is `mcp:server/tool`. Its rule may hold `*`, or name only the server."""
-        if self.text.startswith("mcp:"):
-            return fnmatchcase(tool, self.text if "/" in self.text else f"{self.text}/*")
-        return self.text.lower() == tool
-
-    def matches_exactly(self, command: ShellCommand) -> bool:
-        # `xargs` or `find` alone says nothing about the program that it is told to run.
-        if len(self.words) == 1 and is_wrapper(command):
-            return False
-        return word_texts(command[: len(self.words)]) == self.words
-
-    def matches_loosely(self, command: ShellCommand, *, guess: bool = False) -> bool:
-        """With `guess`, a word that the shell has yet to work out may be anything."""
-        if program_name(command) != program_name((ShellWord(self.words[0]),)):
-            return guess and _is_dynamic(command[0])
-        rest = command[1:]
-        has_flags = _flag_set(self.words[1:]) <= _flag_set(word_texts(rest))
-        if not has_flags and not (guess and any(word.computed for word in rest)):
-            return False
-        operands = [word for word in self.words[1:] if not word.startswith("-")]
-        return _begins_with(rest, operands, guess)
-
-
-def allows(rules: Iterable[Rule], command: ShellCommand) -> bool:
-    return any(
-        rule.matches_exactly(command) or rule.matches_exactly(strip_timer(command))
-        for rule in rules
-    )
-
-
-def strip_timer(command: ShellCommand) -> ShellCommand:
-    """`time` and `timeout` change nothing about what a command may do."""
-    match word_texts(command):
-        case ["time", name, *_] if not name.startswith("-"):
-            return command[1:]
-        case ["timeout", limit, _, *_] if re.fullmatch(r"[\d.]+[smh]?", limit):
-            return command[2:]
-    return command
-
-
-def _begins_with(words: ShellCommand, operands: list[str], guess: bool) -> bool:
-    if not operands:
-        return True
-    return any(
-        _begins_with(words[index + 1 :], operands[1:], guess)
-        for index in first_operands(words)
-        if words[index].text == operands[0] or (guess and _is_dynamic(words[index]))
-    )
-
-
-def _is_dynamic(word: ShellWord) -> bool:
-    return word.computed or word.glob
-
-
-def _flag_set(words: tuple[str, ...]) -> set[str]:
-    """So that `-rf`, `-fr` and `-r -f` are the same, wherever they stand."""
-    flags: set[str] = set()
-    for word in words:
-        if word.startswith("--"):
-            flags.add(word.partition("=")[0])
-        elif word.startswith("-"):
-            flags.update(word[1:])
-    return flags
-
-
 # Consent to a sandbox that cannot guard anything inside a writable workspace.
 LANDLOCK_RULE = "sandbox:landlock"
 
 _NEED_RULE = re.compile(r"(host|port|path|git|outside|unchecked|sandbox|private|mcp):\s*(\S.*)")
-
-
-def is_need_rule(text: str) -> bool:
-    return bool(_NEED_RULE.fullmatch(text))
-
-
-def rules_from_settings(settings: SandboxSettings) -> list[str]:
-    kinds: dict[str, Iterable[object]] = {
-        "host": settings.hosts,
-        "port": settings.ports,
-        "path": settings.paths,
-        "git": settings.git,
-        "outside": settings.outside,
-        "unchecked": settings.unchecked,
-    }
-    return [f"{kind}:{value}" for kind, values in kinds.items() for value in values]
-
-
-class SandboxRules(Struct, frozen=True):
-    rules: tuple[str, ...]
-    root: Path
-
-    def prefixes(self, need: str) -> list[Rule]:
-        """The commands that get `git`, or `outside`."""
-        return [Rule.of(prefix) for prefix in self._values(need)]
-
-    def always_granted(self) -> Needs:
-        """What every command gets. Hosts are not here: the proxy checks each as it is called."""
-        return Needs(
-            ports=frozenset(map(int, filter(is_port, self._values("port")))),
-            paths=frozenset(filter(None, map(self._path, self._values("path")))),
-        )
-
-    def missing(self, needs: Needs) -> Needs:
-        """The hosts, ports and paths that no rule grants."""
-        standing, hosts = (
-            self.always_granted(),
-            [normalize_host(host) for host in self._values("host")],
-        )
-        return Needs(
-            hosts=frozenset(host for host in needs.hosts if not matches_host(hosts, host)),
-            ports=needs.ports - standing.ports,
-            # Not by folder: a grant of the home folder does not uncover the keys in it.
-            paths=needs.paths - standing.paths,
-        )
-
-    def _values(self, kind: str) -> list[str]:
-        found = map(_NEED_RULE.fullmatch, self.rules)
-        return [match[2] for match in found if match and match[1] == kind]
-
-    def _path(self, name: str) -> Path | None:
-        if not name.isprintable():
-            return None
-        path = Path(os.path.normpath(self.root / os.path.expanduser(name)))  # noqa: PTH111
-        # Any command can lay a link in the workspace, so a rule follows none there.
-        planted = path.is_relative_to(self.root) and real_path(path) != path
-        return None if planted or not os.path.lexists(path) else real_path(path)
-
 
 _NAME = r"\w[\w:.-]*"
 _FOLDER = r"(?:[\w./-]*/)?"
@@ -188,12 +44,154 @@ _ESCALATION_PREFIX = (
 )
 
 
+class Rule(Struct, frozen=True):
+    """The name of a tool, or the first words of a command."""
+
+    text: str
+    words: tuple[str, ...]
+
+    @classmethod
+    def of(cls, text: str) -> "Rule":
+        prefix = text.replace("\xa0", " ").strip().removesuffix(" *")  # as copied from a page
+        try:
+            words = shlex.split(prefix)
+        except ValueError:  # A lone quote is just a character.
+            words = prefix.split()
+        return cls(text.strip(), tuple(words) or ("",))
+
+    @property
+    def command(self) -> ShellCommand:
+        return tuple(map(ShellWord, self.words))
+
+    def matches_tool(self, tool: str) -> bool:
+        """Whether this names a tool. For `mcp:server/tool`, it may use `*` or only the server."""
+        if self.text.startswith("mcp:"):
+            return fnmatchcase(tool, self.text if "/" in self.text else f"{self.text}/*")
+        return self.text.lower() == tool
+
+    def matches_exactly(self, command: ShellCommand) -> bool:
+        # `xargs` or `find` alone says nothing about the program that it is told to run.
+        if len(self.words) == 1 and is_wrapper(command):
+            return False
+        return word_texts(command[: len(self.words)]) == self.words
+
+    def matches_loosely(self, command: ShellCommand, *, guess: bool = False) -> bool:
+        """Match with flags in any order. With `guess`, an unexpanded word matches anything."""
+        if program_name(command) != program_name((ShellWord(self.words[0]),)):
+            return guess and _is_dynamic(command[0])
+        rest = command[1:]
+        has_flags = _flag_set(self.words[1:]) <= _flag_set(word_texts(rest))
+        if not has_flags and not (guess and any(word.computed for word in rest)):
+            return False
+        operands = [word for word in self.words[1:] if not word.startswith("-")]
+        return _begins_with(rest, operands, guess)
+
+
+def allows(rules: Iterable[Rule], command: ShellCommand) -> bool:
+    return any(
+        rule.matches_exactly(command) or rule.matches_exactly(strip_timer(command))
+        for rule in rules
+    )
+
+
+def strip_timer(command: ShellCommand) -> ShellCommand:
+    """Remove a leading `time` or `timeout`, which does not change what a command may do."""
+    match word_texts(command):
+        case ["time", name, *_] if not name.startswith("-"):
+            return command[1:]
+        case ["timeout", limit, _, *_] if re.fullmatch(r"[\d.]+[smh]?", limit):
+            return command[2:]
+    return command
+
+
+def _begins_with(words: ShellCommand, operands: list[str], guess: bool) -> bool:
+    if not operands:
+        return True
+    return any(
+        _begins_with(words[index + 1 :], operands[1:], guess)
+        for index in first_operands(words)
+        if words[index].text == operands[0] or (guess and _is_dynamic(words[index]))
+    )
+
+
+def _is_dynamic(word: ShellWord) -> bool:
+    return word.computed or word.glob
+
+
+def _flag_set(words: tuple[str, ...]) -> set[str]:
+    """Return the flags as a set, so that `-rf`, `-fr` and `-r -f` are equal in any position."""
+    flags: set[str] = set()
+    for word in words:
+        if word.startswith("--"):
+            flags.add(word.partition("=")[0])
+        elif word.startswith("-"):
+            flags.update(word[1:])
+    return flags
+
+
+def is_need_rule(text: str) -> bool:
+    return bool(_NEED_RULE.fullmatch(text))
+
+
+def rules_from_settings(settings: SandboxSettings) -> list[str]:
+    kinds: dict[str, Iterable[object]] = {
+        "host": settings.hosts,
+        "port": settings.ports,
+        "path": settings.paths,
+        "git": settings.git,
+        "outside": settings.outside,
+        "unchecked": settings.unchecked,
+    }
+    return [f"{kind}:{value}" for kind, values in kinds.items() for value in values]
+
+
+class SandboxRules(Struct, frozen=True):
+    rules: tuple[str, ...]
+    root: Path
+
+    def prefixes(self, need: str) -> list[Rule]:
+        """Return the rules for the commands that get a need such as `git` or `outside`."""
+        return [Rule.of(prefix) for prefix in self._values(need)]
+
+    def always_granted(self) -> Needs:
+        """Return the ports and paths that every command gets. The proxy checks hosts later."""
+        return Needs(
+            ports=frozenset(map(int, filter(is_port, self._values("port")))),
+            paths=frozenset(filter(None, map(self._path, self._values("path")))),
+        )
+
+    def missing(self, needs: Needs) -> Needs:
+        """Return the hosts, ports and paths that no rule grants."""
+        granted, hosts = (
+            self.always_granted(),
+            [normalize_host(host) for host in self._values("host")],
+        )
+        return Needs(
+            hosts=frozenset(host for host in needs.hosts if not matches_host(hosts, host)),
+            ports=needs.ports - granted.ports,
+            # Not by folder: a grant of the home folder does not uncover the keys in it.
+            paths=needs.paths - granted.paths,
+        )
+
+    def _values(self, kind: str) -> list[str]:
+        found = map(_NEED_RULE.fullmatch, self.rules)
+        return [match[2] for match in found if match and match[1] == kind]
+
+    def _path(self, name: str) -> Path | None:
+        if not name.isprintable():
+            return None
+        path = Path(os.path.normpath(self.root / os.path.expanduser(name)))  # noqa: PTH111
+        # Any command can create a symlink in the workspace, so a rule follows none there.
+        planted = path.is_relative_to(self.root) and real_path(path) != path
+        return None if planted or not os.path.lexists(path) else real_path(path)
+
+
 def suggest_rule(command: ShellCommand) -> str | None:
     return _match_prefix(_RULE_PREFIX, command)
 
 
 def suggest_escalation_rule(command: ShellCommand) -> str | None:
-    """The prefix for a rule that grants `git` or `outside`."""
+    """Return the command prefix for a rule that grants `git` or `outside`."""
     return _match_prefix(_ESCALATION_PREFIX, command) or suggest_rule(command)
 
 

@@ -1,4 +1,4 @@
-"""Which of a repository's powerful settings the person has seen and agreed to, by their content."""
+"""Record and check which of a repository's sensitive settings the user trusts, by their values."""
 
 import json
 import re
@@ -29,7 +29,7 @@ def is_trusted(project: Project, settings: Mapping[str, Any]) -> bool:
 
 
 def format_trust_lines(settings: Mapping[str, Any]) -> list[str]:
-    """One line each, and in ASCII, so that nothing in them can hide from the person."""
+    """Format each setting as one ASCII line, so that nothing in it is hidden from the user."""
     return [
         f"{json.dumps(name)[1:-1]}: {json.dumps(value, sort_keys=True)}"
         for name, value in settings.items()
@@ -37,12 +37,12 @@ def format_trust_lines(settings: Mapping[str, Any]) -> list[str]:
 
 
 def save_trust(project: Project, settings: Mapping[str, Any]) -> None:
-    """Adds to what was agreed before, since branches and folders differ in their settings."""
+    """Add settings to those already trusted, since branches and folders differ in theirs."""
     from neo_tui.safety.commands.workspace_code import key_of_servers, save_code_approvals
     from neo_tui.safety.consents import update_consents
 
     update_consents(project, "trust", lambda agreed: (*agreed, *format_trust_lines(settings)))
-    if any(name.startswith("mcp.") for name in settings):  # A yes to a server is one to its code.
+    if any(name.startswith("mcp.") for name in settings):  # This approves their code too.
         save_code_approvals(project, {key_of_servers(project): time.time_ns()})
 
 
@@ -63,7 +63,7 @@ def _check_rules(config: Config) -> None:
 
 
 def _without_bad_servers(config: Config) -> Config:
-    """At once, so that a secret that is spelt out is never saved with a run."""
+    """Drop invalid MCP servers at load time, so that no literal secret is saved with a run."""
     from neo_tui.safety.mcp_entries import find_entry_error
 
     servers, problems = {}, list(config.problems)

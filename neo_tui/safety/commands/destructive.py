@@ -109,13 +109,13 @@ _DESTRUCTIVE_WORDS = {
 }
 # The rest of the word is the value of these short options, and holds no further ones.
 _VALUED_LETTERS = {"commit": "CFScmtu", "tag": "Fmu", "checkout": "b", "switch": "c", "push": "o"}
-# Each is an option in its own right, and never the abbreviation of a longer one.
+# Each is a complete option, and never the abbreviation of a longer one.
 _NEVER_ABBREVIATIONS = ("--force", "--prune", "--volume", "--volumes", "--rm")
 _TRANSFERS = ("push", "fetch", "pull")
 
 
 class DestructiveForms:
-    """Finds the destructive forms of commands that run in one place."""
+    """Finds the destructive forms of the commands that run in one project."""
 
     def __init__(self, project: Project) -> None:
         self._project = project

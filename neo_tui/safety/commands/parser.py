@@ -1,4 +1,4 @@
-"""Split a shell command into the programs it names, and say whether that is all there is to it."""
+"""Parse a shell script into its commands, and tell whether it does anything besides run them."""
 
 import re
 from collections.abc import Iterator
@@ -48,15 +48,14 @@ ShellCommand = tuple[ShellWord, ...]
 
 
 class ShellScript(Struct, frozen=True):
-    commands: tuple[ShellCommand, ...]  # wherever they stand: in loops and substitutions too
+    commands: tuple[ShellCommand, ...]  # all of them, including those in loops and substitutions
     plain: bool  # it runs just these words: nothing is computed, set or redirected to a file
     inputs: tuple[str, ...]  # here-documents and here-strings
-    missed: tuple[str, ...]  # text that bash may run although the parser did not see it so
+    missed: tuple[str, ...]  # text that bash may run but the parser did not read as commands
 
 
-UNKNOWN_COMMAND: ShellCommand = (
-    ShellWord("", computed=True),
-)  # what cannot be told without running the script
+# Stands for a command that cannot be known without running the script.
+UNKNOWN_COMMAND: ShellCommand = (ShellWord("", computed=True),)
 _TOO_LARGE = ShellScript((UNKNOWN_COMMAND,), plain=False, inputs=(), missed=())
 
 
@@ -126,7 +125,7 @@ def _find_commands(nodes: list["Node"], data: bytes) -> tuple[ShellCommand, ...]
             by_end[node.end_byte] = [
                 part for part in node.children if part.type not in _NOT_ARGUMENTS
             ]
-    # In `git >log push`, the parser hangs `push` on the redirect.
+    # In `git >log push`, the parser attaches `push` to the redirect.
     for node in nodes:
         if node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
             for redirect in node.children_by_field_name("redirect"):
@@ -140,7 +139,7 @@ def _find_commands(nodes: list["Node"], data: bytes) -> tuple[ShellCommand, ...]
 
 
 def _join_split_words(parts: list["Node"], data: bytes) -> Iterator[str]:
-    """The source of each word. The parser cuts some in two, such as `"r"\\m`."""
+    """Yield the source of each word, rejoining those that the parser splits, like `"r"\\m`."""
     start = None
     for part, following in zip(parts, [*parts[1:], None], strict=False):
         start = part.start_byte if start is None else start
@@ -150,7 +149,7 @@ def _join_split_words(parts: list["Node"], data: bytes) -> Iterator[str]:
 
 
 def _is_plain(root: "Node", data: bytes) -> bool:
-    """The parser skips some text that bash does not, so what lies between tokens counts too."""
+    """Whether all tokens are plain, and the gaps too: the parser skips text that bash runs."""
     tokens = [node for node in _walk(root, _GROUPS) if node.type not in _GROUPS]
     if not tokens or not all(map(_is_plain_token, tokens)):
         return False

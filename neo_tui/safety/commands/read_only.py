@@ -15,12 +15,6 @@ from neo_tui.safety.clone_project import CloneProject, is_sealed
 from neo_tui.safety.commands.parser import ShellCommand, ShellWord, parse_script, word_texts
 from neo_tui.safety.protected_paths import PathGuard
 
-
-class CommandReads(Struct, frozen=True):
-    paths: Sequence[str] = ()  # every word that may name a file
-    recursive: bool = False  # it reads the files within a folder too
-
-
 # Only the flags listed pass. None writes, runs a program, follows links or names a file to read.
 _READ_ONLY_FLAGS = {
     "basename": r"-[as]",
@@ -66,6 +60,19 @@ _EXACT_COMMANDS = re.compile(
 _NAMES_ONLY = ("basename", "cd", "dirname", "du", "find", "ls", "stat", "which")
 _SED_PRINT = re.compile(r"(?:(?:\d+|\$)(?:,(?:\+?\d+|\$))?p;?)+")
 
+# The gate must answer quickly, so beyond these limits it asks instead of looking further.
+MAX_PATHS = 500
+MAX_TREE_ENTRIES = 5_000
+MAX_FOLDERS = 8
+
+MAY_WRITE = "No sandbox confines this command, and it may change things."
+_MAY_READ_PROTECTED = "This command may read outside the workspace, or a file that holds secrets."
+
+
+class CommandReads(Struct, frozen=True):
+    paths: Sequence[str] = ()  # every word that may name a file
+    recursive: bool = False  # it reads the files within a folder too
+
 
 class _SearchFlags(Struct, frozen=True):
     switches: str  # single letters
@@ -100,13 +107,13 @@ def is_read_only_command(command: ShellCommand) -> bool:
 
 
 def secret_files_read(command: ShellCommand) -> list[str]:
-    """The files that may hold secrets, among those whose content a command plainly reads."""
+    """Return the files that a read-only command reads and that may hold secrets."""
     read = None if command[0].text in _NAMES_ONLY else analyze_reads(word_texts(command))
     return [name for name in read.paths if is_secret_file(PurePath(name))] if read else []
 
 
 def analyze_reads(words: Sequence[str]) -> CommandReads | None:
-    """What a command reads, or nothing if it might do more than read."""
+    """Return what a command reads, or None if it might do more than read."""
     match words:
         case ["echo" | "tr", *_]:
             return CommandReads()
@@ -164,17 +171,8 @@ def _analyze_search(program: str, arguments: Sequence[str]) -> CommandReads | No
     return CommandReads(paths or ["."], recursive)
 
 
-# The gate answers at once, so past these it asks instead of looking further.
-MAX_PATHS = 500
-MAX_TREE_ENTRIES = 5_000
-MAX_FOLDERS = 8
-
-MAY_WRITE = "No sandbox confines this command, and it may change things."
-_MAY_READ_PROTECTED = "This command may read outside the workspace, or a file that holds secrets."
-
-
 class ReadChecker:
-    """Follows one script, command by command."""
+    """Checks the commands of one script in order, tracking its working directory."""
 
     def __init__(self, project: Project, guards: PathGuard) -> None:
         self._project = project
@@ -186,9 +184,9 @@ class ReadChecker:
         self._entries_left = MAX_TREE_ENTRIES
 
     def find_risk(self, command: ShellCommand) -> str | None:
-        """Why the command cannot run on its own merits, if it cannot."""
-        doubts = [self._find_risk_in(folder, command) for folder in sorted(self._folders)]
-        return next(filter(None, doubts), None)
+        """Return the reason why a command cannot run without a rule or approval, if any."""
+        risks = [self._find_risk_in(folder, command) for folder in sorted(self._folders)]
+        return next(filter(None, risks), None)
 
     def _find_risk_in(self, folder: Path, command: ShellCommand) -> str | None:
         program = command[0].text
@@ -213,7 +211,7 @@ class ReadChecker:
         return None
 
     def _may_be_shadowed(self, program: str) -> bool:
-        """A clone's own `.venv` comes first on its PATH, and may hold an `ls` of its own."""
+        """Whether a workspace program may shadow this one: a clone's `.venv` leads its PATH."""
         own = self._project.root / ".venv/bin" / program
         return is_sealed(self._project) or os.path.lexists(own)
 
@@ -243,7 +241,7 @@ class ReadChecker:
         return True
 
     def _is_own_repository(self, folder: Path) -> bool:
-        """Git takes any folder with a HEAD for a repository, and runs what its config names."""
+        """Whether git would use the user's repository here. Any other's config may run programs."""
         root = self._project.root
         below_root = (each for each in (folder, *folder.parents) if root in each.parents)
         planted = any(os.path.lexists(each / "HEAD") for each in below_root)

@@ -32,6 +32,16 @@ _RUNNERS = {"bundle", "npm", "pdm", "pipenv", "pnpm", "poetry", "uv", "yarn"}
 _SHELLS = {"bash", "dash", "fish", "ksh", "sh", "su", "zsh"}
 _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
 
+_GIT_VALUE_OPTIONS = (
+    *("-C", "-c", "--attr-source", "--config-env", "--git-dir", "--namespace"),
+    *("--super-prefix", "--work-tree"),
+)
+_HARMLESS_GIT_OPTIONS = (
+    *("-P", "--no-pager", "--no-optional-locks", "--literal-pathspecs", "--version", "-C ."),
+    *("-c core.editor=true", "-c core.pager=cat"),
+)
+_HARMLESS_GIT_SETTINGS = ("-c user.name=", "-c user.email=", "-c color.", "-c advice.")
+
 
 def unwrap_script(script: ShellScript) -> list[ShellCommand]:
     found = dict.fromkeys(script.commands)
@@ -71,7 +81,7 @@ def program_name(command: ShellCommand) -> str:
 
 
 def first_operands(words: Sequence[ShellWord], skip: int = 0) -> Iterator[int]:
-    """Where the first operand may stand, given that any flag may take the next word as a value."""
+    """Yield each index that may be the first operand, since any flag may take a value."""
     after_flag = False
     passed = 0
     for index, word in enumerate(words):
@@ -87,7 +97,7 @@ def first_operands(words: Sequence[ShellWord], skip: int = 0) -> Iterator[int]:
 
 
 def _wrapped_commands(command: ShellCommand) -> Iterator[ShellCommand | str]:
-    """Commands, and source text, that this one hands on to be run."""
+    """Yield the commands and the script text that this command would run."""
     name, arguments = program_name(command), command[1:]
     words = word_texts(arguments)
     if name in _WRAPPERS and (name, *words[:1]) not in (("command", "-v"), ("command", "-V")):
@@ -114,17 +124,6 @@ def _has_script_flag(command: ShellCommand) -> bool:
 
 def _only_flags(words: ShellCommand) -> bool:
     return all(word.text.startswith("-") for word in words)
-
-
-_GIT_VALUE_OPTIONS = (
-    *("-C", "-c", "--attr-source", "--config-env", "--git-dir", "--namespace"),
-    *("--super-prefix", "--work-tree"),
-)
-_HARMLESS_GIT_OPTIONS = (
-    *("-P", "--no-pager", "--no-optional-locks", "--literal-pathspecs", "--version", "-C ."),
-    *("-c core.editor=true", "-c core.pager=cat"),
-)
-_HARMLESS_GIT_SETTINGS = ("-c user.name=", "-c user.email=", "-c color.", "-c advice.")
 
 
 class GitCommand(NamedTuple):

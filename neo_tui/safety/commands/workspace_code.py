@@ -1,5 +1,6 @@
-"""Find the workspace code that a command would run, and tell whether it has changed since the user
-approved it.
+"""Find the workspace code that a command would run, and tell whether it has changed since approval.
+
+Any sandboxed command can write that code, so a rule alone must not let it run outside the sandbox.
 """
 
 import hashlib
@@ -39,10 +40,7 @@ from neo_tui.safety.commands.unwrap import (
 from neo_tui.safety.consents import read_consents, update_consents
 from neo_tui.safety.needs import short_path
 
-# MERGED: Find the code in the workspace that a command would run, and tell whether it has changed.
-#
-# Any sandboxed command can write that code, so a rule alone must not let it out of the sandbox.
-MAX_ENTRIES = 300_000  # A workspace with more counts as changed, since nobody would wait.
+MAX_ENTRIES = 300_000  # A larger workspace counts as changed, since checking takes too long.
 
 # These take files only as data. Any program that is not listed may run anything in the workspace.
 _RUNS_NO_FILES = re.compile(
@@ -76,6 +74,9 @@ _GH_RUNS: dict[Sequence[str], Sequence[str]] = {
     **dict.fromkeys([("pr", "checkout"), ("pr", "merge"), ("pr", "close")], ("pull",)),
     **dict.fromkeys([("repo", "sync"), ("issue", "develop")], ("pull",)),
 }
+
+MAX_APPROVALS = 500  # The oldest are forgotten, and so ask again.
+MAX_NAMED_FILES = 5  # files in one question
 
 
 class ExecutedCode(Struct, frozen=True):
@@ -123,7 +124,7 @@ class WorkspaceCodeFinder:
         yield from map(Path, islice(everything, 1))
 
     def _all_paths(self) -> Iterator[str]:
-        """Ignored files are included: `node_modules` and `.venv` are code like any other."""
+        """Yield every workspace path, even ignored ones: `node_modules` and `.venv` are code."""
         for folder, folders, files in os.walk(self._project.root):
             if ".git" in folders and not self._is_writable(Path(folder, ".git")):
                 folders.remove(".git")
@@ -157,7 +158,7 @@ class WorkspaceCodeFinder:
         return not find_program(name) and bool(shutil.which(name))
 
     def _read_by_docker(self, command: ShellCommand) -> ExecutedCode:
-        """These files decide what a container gets of the machine. The container holds the rest."""
+        """Return the compose and build files, which decide a container's access to the host."""
         words = word_texts(command)
         if program_name(command) != "docker-compose" and not {"compose", "build", "buildx"} & {
             *words
@@ -176,7 +177,7 @@ class WorkspaceCodeFinder:
         )
 
     def _run_by_git(self, git: GitCommand) -> ExecutedCode:
-        # A clone's config and hooks are the run's own work, and so may another folder's be.
+        # The model can write a clone's config and hooks, and perhaps another folder's.
         if git.options or self._is_in_untrusted_repository():
             return ExecutedCode(anything=True)
         if git.is_script or self._is_workspace_program(f"git-{git.subcommand}"):
@@ -202,9 +203,7 @@ class WorkspaceCodeFinder:
         hooks = [path for path in folder.glob("*") if events.fullmatch(path.name)]
         parts = [self._run_by_hook(hook) for hook in hooks if os.access(hook, os.X_OK)]
         if git.subcommand in _CHECKS_OUT and self._is_writable(folder):
-            parts.append(
-                ExecutedCode(anything=True)
-            )  # It may bring the very hook that it then runs.
+            parts.append(ExecutedCode(anything=True))  # It may check out a hook and then run it.
         for key, value, _ in self._config.settings:
             if re.fullmatch(r"hook\..+\.event", key) and events.fullmatch(value):
                 parts.append(ExecutedCode(anything=True))
@@ -233,7 +232,7 @@ class WorkspaceCodeFinder:
         return ExecutedCode(named.union(files), anything=True)
 
     def _is_in_untrusted_repository(self) -> bool:
-        """Git takes any folder with a HEAD for a repository, and runs what its config names."""
+        """Whether git may use a repository that a command could write, and run its config."""
         project = self._project
         names = [folder / name for folder in project.folders for name in ("HEAD", ".git")]
         if project.git_dir:
@@ -241,7 +240,7 @@ class WorkspaceCodeFinder:
         return isinstance(project, CloneProject) or any(map(os.path.lexists, names))
 
     def _submodule_configs(self) -> list[Path]:
-        """Git obeys the config of each repository in its index, even one that a command made."""
+        """Return the submodules' config files. Git obeys them, even if a command made them."""
         records: list[str] = []
         with suppress(GitError):
             records = Git(self._project.root).records("ls-files", "--stage")
@@ -288,10 +287,6 @@ def _try_read_text(file: Path) -> str | None:
         return None
 
 
-MAX_APPROVALS = 500  # The oldest are forgotten, and so ask again.
-MAX_NAMED_FILES = 5  # files in one question
-
-
 def code_approval_key(
     project: Project, need: str, command: ShellCommand, files: Iterable[Path]
 ) -> str:
@@ -309,7 +304,7 @@ def code_approval_key(
 
 
 def key_of_servers(project: Project) -> str:
-    """Return the one key of all MCP servers. Each is trusted apart, so a yes is about the code."""
+    """Return the approval key that all MCP servers share. It covers only the workspace code."""
     return code_approval_key(project, "outside", (ShellWord("mcp:"),), ())
 
 
@@ -321,7 +316,7 @@ def warning_about(changed: Iterable[Path], root: Path, is_first: bool) -> str:
 
 
 def read_code_approvals(project: Project) -> dict[str, int]:
-    """Return the time of each yes, in nanoseconds, by `key_of` its command."""
+    """Return the time of each approval, in nanoseconds, by `code_approval_key`."""
     pairs = (line.partition(" ") for line in read_consents(project, "code"))
     return {key: int(time) for key, _, time in pairs if time.isdecimal()}
 

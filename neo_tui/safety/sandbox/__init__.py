@@ -1,1 +1,1 @@
-"""The OS sandbox: what a command may touch, and the back ends that hold it to that."""
+"""The OS sandbox: the policy for each command, and the back ends that enforce it."""

@@ -1,4 +1,4 @@
-"""The Linux back end: mounts of its own for each command, and one private network for them all."""
+"""The Linux back end: separate mounts for each command, and one private network for them all."""
 
 import os
 import threading
@@ -17,9 +17,9 @@ TMP, RUN = Path("/tmp"), Path("/run")
 # Not --die-with-parent, which would leave a command no time to tidy up. The first process of the
 # new namespace stays in the command's group, and when it is killed, so is everything else.
 _ISOLATION = ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
-# A socket or a secret file may go between the planning of its cover and the mounting, and then
-# bubblewrap gives up. This tries again with that cover's source missing too, so that it is skipped.
-# Descriptor 9 tells of an exit only if the command began, so no command runs twice.
+# A socket or a secret file may vanish before the mount that hides it is made, and then bubblewrap
+# fails. This retries with that mount's source missing too, so that the mount is skipped. Descriptor
+# 9 reports an exit code only if the command started, so no command runs twice.
 _RETRY_SCRIPT = """
 exec 8>&1
 until _report=$("$@" 9>&1 >&8 8>&-); do
@@ -57,7 +57,7 @@ class Bubblewrap:
         self._starting = threading.Lock()
 
     def namespace(self) -> NetworkNamespace:
-        """Started on first use, and again if something has killed it. This blocks."""
+        """Return the network namespace, starting it if it is missing or dead. This blocks."""
         with self._starting:
             if self._namespace and not self._namespace.is_alive:
                 self.close()
@@ -114,7 +114,7 @@ def _mount_arguments(policy: SandboxPolicy) -> list[str]:
         name = str(path)
         if paths[path] is PathMode.WRITE:
             # A folder with a mount on it cannot be renamed, even once that mount is covered.
-            # Covered it must be, or files could not be moved in and out of the folder.
+            # It must be covered, or files could not be moved in and out of the folder.
             if pins := [str(pin) for pin in reversed(pinned) if path in pin.parents]:
                 words += ["--bind", name, name, *(w for pin in pins for w in ("--tmpfs", pin))]
             words += ["--dev-bind" if path.is_relative_to("/dev") else "--bind", name, name]
@@ -123,9 +123,8 @@ def _mount_arguments(policy: SandboxPolicy) -> list[str]:
         elif not _is_visible(paths, path.parent):
             continue
         elif path.is_dir():
-            if is_inaccessible(
-                path.stat()
-            ):  # If it seemed empty, git would take its files for deleted.
+            # If it seemed empty, git would take its files for deleted.
+            if is_inaccessible(path.stat()):
                 words += ["--perms", "0000"]
             words += ["--tmpfs", name]
             covers.append(path)
@@ -138,7 +137,7 @@ def _mount_arguments(policy: SandboxPolicy) -> list[str]:
 
 
 def _link_exists(policy: SandboxPolicy, link: Path) -> bool:
-    """The commands' /tmp lasts, so an earlier command's link is still there."""
+    """Whether an earlier command left this symlink in the commands' /tmp, which persists."""
     return link.is_relative_to(TMP) and os.path.lexists(policy.temp / link.relative_to(TMP))
 
 
@@ -152,12 +151,11 @@ def _is_under_private_mount(path: Path) -> bool:
 
 
 def _paths_to_remount(policy: SandboxPolicy) -> list[Path]:
-    """A home or a toolchain that happens to lie in one of the folders that are replaced."""
+    """Return the home folder and toolchains that lie under /tmp or /run, which are replaced."""
     folders = [Path(name) for name in os.get_exec_path() if name.startswith((f"{TMP}/", f"{RUN}/"))]
     tools = [folder.parent if folder.name == "bin" else folder for folder in folders]
-    home = real_path(
-        Path.home()
-    )  # It brings its tools along, and nothing can be mounted on a link.
+    # Mounting it includes the tools inside it. Nothing can be mounted on a symlink.
+    home = real_path(Path.home())
     return [
         path
         for path in (home, *(tool for tool in tools if home not in tool.parents))
@@ -168,7 +166,7 @@ def _paths_to_remount(policy: SandboxPolicy) -> list[Path]:
 
 
 def _user_sockets(paths: dict[Path, PathMode]) -> list[Path]:
-    """The sockets of the user's own programs, wherever else they are: an editor's, an agent's."""
+    """Return the visible Unix sockets of the user's programs, such as an editor or an agent."""
     rows = (row.split(None, 7) for row in Path("/proc/net/unix").read_bytes().splitlines())
     names = {os.fsdecode(row[7]) for row in rows if len(row) == 8 and row[7].startswith(b"/")}
     found = {real_path(Path(name)) for name in names if os.access(name, os.W_OK)}

@@ -19,15 +19,46 @@ from neo_tui.safety.consents import repository_key
 
 LOCK_GRACE_SECONDS = 60  # for another chat to lock the folder that it has just made
 
+_CACHES = {
+    "XDG_CACHE_HOME": "xdg",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "npm_config_cache": "npm",
+    "YARN_CACHE_FOLDER": "yarn",
+    "YARN_GLOBAL_FOLDER": "yarn-global",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "DENO_DIR": "deno",
+    "CARGO_HOME": "cargo",
+    "GOCACHE": "go-build",
+    "GOPATH": "go",
+    "GOMODCACHE": "go/pkg/mod",
+    "GRADLE_USER_HOME": "gradle",
+    "NUGET_PACKAGES": "nuget",
+    "CCACHE_DIR": "ccache",
+}
+# Installed programs that live in the user's cache, and would be lost when it moves.
+_BROWSERS = {"PLAYWRIGHT_BROWSERS_PATH": "ms-playwright", "CYPRESS_CACHE_FOLDER": "Cypress"}
+_INSTALLED = _BROWSERS | {"POETRY_VIRTUALENVS_PATH": "pypoetry/virtualenvs"}
+# Each telemetry request would prompt the user.
+_NO_TELEMETRY = {
+    "npm_config_update_notifier": "false",
+    "npm_config_audit": "false",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "DO_NOT_TRACK": "1",
+    "NEXT_TELEMETRY_DISABLED": "1",
+    "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
+    "CHECKPOINT_DISABLE": "1",
+}
+
 
 class ScratchFolders:
-    """Nothing is made until the first command."""
+    """A chat's temporary and cache folders. They are not created until the first command."""
 
     def __init__(self, project: Project) -> None:
         top = real_path(cache_dir())
         self.cache = top / "packages" / repository_key(project)
         self._is_sealed = is_sealed(project)
-        if self._is_sealed:  # What a stranger's code leaves there must reach no other build.
+        if self._is_sealed:  # Untrusted code's cache must not reach any other build.
             self.cache = sealed_cache(project.root)
         self.own = top / "chats" / os.urandom(4).hex()  # Commands cannot write here.
         self.temp = self.own / "tmp"
@@ -55,7 +86,7 @@ class ScratchFolders:
             self._lock = None
 
     def _make_cache(self) -> None:
-        """Cargo keeps its settings beside its downloads, so they must come along."""
+        """Create the cache, with a link to Cargo's settings, which it keeps beside downloads."""
         (self.cache / "cargo").mkdir(parents=True, exist_ok=True)
         settings = Path(os.getenv("CARGO_HOME") or Path.home() / ".cargo", "config.toml")
         with suppress(FileExistsError):
@@ -75,48 +106,16 @@ def _remove_stale_folders(chats: Path) -> None:
                 os.close(descriptor)
 
 
-_CACHES = {
-    "XDG_CACHE_HOME": "xdg",
-    "PIP_CACHE_DIR": "pip",
-    "UV_CACHE_DIR": "uv",
-    "npm_config_cache": "npm",
-    "YARN_CACHE_FOLDER": "yarn",
-    "YARN_GLOBAL_FOLDER": "yarn-global",
-    "BUN_INSTALL_CACHE_DIR": "bun",
-    "DENO_DIR": "deno",
-    "CARGO_HOME": "cargo",
-    "GOCACHE": "go-build",
-    "GOPATH": "go",
-    "GOMODCACHE": "go/pkg/mod",
-    "GRADLE_USER_HOME": "gradle",
-    "NUGET_PACKAGES": "nuget",
-    "CCACHE_DIR": "ccache",
-}
-# Installed programs that live in the user's cache, and would be lost when it moves.
-_BROWSERS = {"PLAYWRIGHT_BROWSERS_PATH": "ms-playwright", "CYPRESS_CACHE_FOLDER": "Cypress"}
-_INSTALLED = _BROWSERS | {"POETRY_VIRTUALENVS_PATH": "pypoetry/virtualenvs"}
-# Each call home would be a question.
-_NO_TELEMETRY = {
-    "npm_config_update_notifier": "false",
-    "npm_config_audit": "false",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "DO_NOT_TRACK": "1",
-    "NEXT_TELEMETRY_DISABLED": "1",
-    "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
-    "CHECKPOINT_DISABLE": "1",
-}
-
-
 def tool_variables(cache: Path, sealed: bool = False) -> dict[str, str]:
     env = _NO_TELEMETRY | cached_program_variables(_BROWSERS if sealed else _INSTALLED)
     env |= {name: str(cache / folder) for name, folder in _CACHES.items()}
     if sealed:  # Some tools give up on a settings file that exists but cannot be read.
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "XDG_CONFIG_HOME": str(cache / "config")}
-    return env | {"UV_LINK_MODE": "copy"}  # No link spans two mounts.
+    return env | {"UV_LINK_MODE": "copy"}  # Hard links cannot cross mounts.
 
 
 def cached_program_variables(folders: Mapping[str, str] = _BROWSERS) -> dict[str, str]:
-    """Return the variables that lead to those of the folders that are in the user's cache."""
+    """Return the variables that point to whichever of these folders the user's cache has."""
     users = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache")
     return {
         name: os.getenv(name, str(users / folder))
@@ -132,7 +131,7 @@ def proxy_variables(port: int) -> dict[str, str]:
 
 
 def git_ignore_variables(root: Path, unignored: Sequence[Path], folder: Path) -> dict[str, str]:
-    """Have git ignore hidden files, on top of the user's own list, which this setting replaces."""
+    """Return variables that make git ignore hidden files as well as the user's global list."""
     if not unignored:
         return {}
     names = [re.sub(r"[^\w/.-]", "?", str(path.relative_to(root))) for path in unignored]

@@ -1,4 +1,4 @@
-"""Undo what a command did, in a git folder that it could write, to make git run a program."""
+"""Undo a command's changes to a git folder that could make git run a program."""
 
 import os
 import re
@@ -40,7 +40,7 @@ def snapshot_git(git_folders: Iterable[Path]) -> GitSnapshot:
 
 
 def restore_git(git_folders: Sequence[Path], before: GitSnapshot) -> list[Path]:
-    """Return the files that had to be put back or removed. A copy of each change is kept."""
+    """Restore or remove the unsafe files and return them. A copy of each change is kept."""
     after = snapshot_git(git_folders)
     changed = [
         path
@@ -50,7 +50,7 @@ def restore_git(git_folders: Sequence[Path], before: GitSnapshot) -> list[Path]:
     ]
     for path in changed:
         _restore(path, before.get(path))
-    for path in changed:  # The person may have made the change while the command ran.
+    for path in changed:  # The user may have made the change while the command ran.
         if path in after and stat.S_ISREG(after[path].mode):
             copy, _ = tempfile.mkstemp(prefix=f"unapproved-{path.name[:50]}-", dir=git_folders[0])
             with os.fdopen(copy, "wb") as file:
@@ -59,7 +59,7 @@ def restore_git(git_folders: Sequence[Path], before: GitSnapshot) -> list[Path]:
 
 
 def _watched_files(folder: Path) -> Iterator[Path]:
-    """No link is followed, and each is watched: it could stand in for any of these."""
+    """Yield the files that can make git run a program, and all symlinks, which may fake them."""
     with suppress(FileNotFoundError):
         if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
             with suppress(PermissionError):  # It is another user's.

@@ -1,4 +1,4 @@
-"""A program that keeps a network namespace alive and hands neo sockets in it, until neo is gone."""
+"""A program that keeps a network namespace alive and creates sockets in it, until neo exits."""
 
 import _socket  # `socket` takes longer to import than the interpreter takes to start.
 import os
@@ -6,16 +6,16 @@ import sys
 
 
 def main() -> None:
-    line = _socket.socket(fileno=0)
-    line.send(str(os.getpid()).encode())
-    while family := line.recv(1):
+    channel = _socket.socket(fileno=0)
+    channel.send(str(os.getpid()).encode())
+    while family := channel.recv(1):
         try:
             made = _socket.socket(family[0])
         except OSError:
-            line.send(b"-")
+            channel.send(b"-")
             continue
         descriptor = made.fileno().to_bytes(4, sys.byteorder)
-        line.sendmsg([b"+"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
+        channel.sendmsg([b"+"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
         made.close()
 
 

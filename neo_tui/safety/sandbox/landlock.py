@@ -22,7 +22,7 @@ class Landlock:
         }
         tops = [*(_ALWAYS_READABLE if policy.is_sealed else ["/"])]
         tops += map(str, policy.paths_with(PathMode.READ))
-        # A port is open on every host, so a sealed run gets the proxy's only if it has a use.
+        # Landlock opens a port on every host, so a sealed run gets the proxy's only if needed.
         proxy = [proxy_port] if policy.hosts or not policy.is_sealed else []
         rules = [
             *(f"list={top}" for top in tops),
@@ -43,7 +43,7 @@ class Landlock:
 
 
 def _paths_excluding(path: str, hidden: set[str], above: set[str]) -> Iterator[str]:
-    """The fewest paths that cover all of `path` but what is hidden in it."""
+    """Yield the fewest paths that cover all of `path` except what is hidden in it."""
     if path in hidden:
         return
     if path not in above:

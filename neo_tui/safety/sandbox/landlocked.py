@@ -1,4 +1,4 @@
-"""A program that confines itself, and then becomes another: `RULE... -- PROGRAM ARGUMENT...`."""
+"""A program that confines itself and then executes another: `RULE... -- PROGRAM ARGUMENT...`."""
 
 import ctypes
 import os
@@ -62,12 +62,12 @@ def restrict_files_and_ports(rules: list[str]) -> None:
 
 
 def allow_only_tcp() -> None:
-    """Landlock does not see UDP, or Unix sockets such as Docker's, so none may be made."""
+    """Block all sockets but TCP with seccomp. Landlock misses UDP and Unix ones, like Docker's."""
     if (machine := os.uname().machine) not in MACHINES:
         raise OSError(f"neo has no filter for {machine}")
     architecture, socket = MACHINES[machine]
     load, mask, equals, at_least, answer = 0x20, 0x54, 0x15, 0x35, 0x06
-    refuse, allow = 14, 15  # the places of the last two steps
+    refuse, allow = 14, 15  # the indexes of the last two steps
     steps = [  # Each has its code, its operand, and where to go if true and if false.
         (load, 4, 0, 0),
         (equals, architecture, 0, refuse),
@@ -95,7 +95,7 @@ def allow_only_tcp() -> None:
 
 
 def drop_capabilities() -> None:
-    """Root keeps only what it needs to work in a folder that another user owns."""
+    """Drop all capabilities but the one that root needs to work in another user's folder."""
     header, held = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
     call("capget", header, ctypes.addressof(held))
     kept = struct.unpack_from("I", held)[0] & DAC_OVERRIDE

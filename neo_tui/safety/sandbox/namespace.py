@@ -23,9 +23,12 @@ from neo_tui.safety.sandbox.proxy import Stream, TcpListener, address_family, sp
 TIMEOUT_SECONDS = 10
 _LISTENING = "0A"
 
+POLL_SECONDS = 0.1
+FULL_SCAN_EVERY = 50  # One server may replace another between polls, leaving the counts equal.
+
 
 class NetworkNamespace:
-    """Starts at once, and raises `OSError` with bubblewrap's own words if it cannot."""
+    """A private network. Creating one starts it, or raises `OSError` with bubblewrap's message."""
 
     def __init__(self, bwrap: str) -> None:
         self._lock = threading.Lock()
@@ -63,12 +66,12 @@ class NetworkNamespace:
         return socket.socket(fileno=descriptors[0])
 
     def socket_counts(self) -> list[list[str]]:
-        """These change when a server starts, and cost far less to read than `listeners`."""
+        """Return TCP socket counts, a cheaper sign than `listeners` that a server has started."""
         rows = self._read_proc_table("sockstat") + self._read_proc_table("sockstat6")
         return [row[:3] for row in rows if row[0].startswith("TCP")]
 
     def listeners(self) -> dict[int, str]:
-        """The address at which each listening port answers."""
+        """Return the address of each listening port."""
         found = {}
         for row in self._read_proc_table("tcp6") + self._read_proc_table("tcp"):
             if row[3] == _LISTENING:
@@ -80,7 +83,7 @@ class NetworkNamespace:
         return found
 
     def close(self) -> str:
-        """What the holder complained of, if anything."""
+        """Stop the holder process, and return its error output."""
         self._channel.close()
         self._holder.kill()
         return self._holder.communicate()[1].decode(errors="replace").strip()
@@ -90,10 +93,6 @@ class NetworkNamespace:
             rows = Path(f"/proc/{self.pid}/net/{name}").read_text().splitlines()
             return [row.split() for row in rows]
         return []
-
-
-POLL_SECONDS = 0.1
-FULL_SCAN_EVERY = 50  # One server may take another's place between two looks.
 
 
 class PortForwarder:
@@ -109,7 +108,7 @@ class PortForwarder:
 
     @contextmanager
     def forward_in(self, ports: frozenset[int], proxy_port: int) -> Iterator[None]:
-        """Ports of the user's machine answer inside, for as long as a command has them."""
+        """Forward ports of the user's machine into the namespace while a command uses them."""
         for port in ports - self._inward.keys():
             self._inward[port] = []
             for address in ("127.0.0.1", "::1"):
@@ -130,7 +129,7 @@ class PortForwarder:
 
     @contextmanager
     def forward_out(self) -> Iterator[None]:
-        """Servers inside answer on the user's 127.0.0.1, for as long as any job runs."""
+        """Publish the namespace's servers on the user's 127.0.0.1 while any job runs."""
         self._jobs += 1
         self._poll_task = self._poll_task or asyncio.create_task(self._poll_servers())
         try:
@@ -144,9 +143,9 @@ class PortForwarder:
 
     async def _poll_servers(self) -> None:
         counts = None
-        for look in count():
+        for poll in count():
             earlier, counts = counts, self.namespace.socket_counts()
-            if counts != earlier or look % FULL_SCAN_EVERY == 0:
+            if counts != earlier or poll % FULL_SCAN_EVERY == 0:
                 ours = {port for port in self._port_counts if self._inward.get(port, True)}
                 found = await asyncio.to_thread(self.namespace.listeners)
                 ours |= {port for port in self._port_counts if self._inward.get(port, True)}

@@ -1,4 +1,4 @@
-"""Turn a place, a grant and a command's needs into a policy."""
+"""Build the sandbox policy for a command from its project, its write access and its needs."""
 
 import os
 import shlex
@@ -42,9 +42,9 @@ def make_plan(
     needs: Needs,
     locks_home: bool,
 ) -> SandboxPlan:
-    """With `locks_home`, nothing can be added to or removed from the home folder itself."""
+    """Plan a command's sandbox. `locks_home` forbids adding or removing entries of `~` itself."""
     given = PathMode.WRITE if writes else PathMode.READ
-    # A shut folder is hidden whole, since a command could open it and find nothing guarded.
+    # An inaccessible folder is hidden whole, or a command could chmod it and reach unguarded files.
     if project.root in found.inaccessible or len(found.inaccessible) > MAX_SECRET_FILES:
         remedy = shlex.join(["chmod", "-R", "u+rX", str(project.root)])
         raise NeoError(f"Folders' modes keep neo from guarding this workspace. Run `{remedy}`.")
@@ -112,7 +112,7 @@ def _sealed_policy(
 
 
 def _modes_around_clone(project: CloneProject) -> dict[Path, PathMode]:
-    """With the user's checkout in view, an editable install would test that, and pass falsely."""
+    """Hide the user's checkout, or an editable install would test it instead of the clone."""
     home = real_path(Path.home())
     checkouts = [c for c in (project.source.root, project.repository) if not home.is_relative_to(c)]
     hidden = dict.fromkeys(_existing(checkouts), PathMode.HIDDEN)
@@ -124,10 +124,10 @@ def _existing(paths: Iterable[Path]) -> list[Path]:
 
 
 def _secret_files_to_hide(project: Project, found: ScanResult) -> tuple[list[Path], list[Path]]:
-    """The files to hide, and those among them that git neither tracks nor ignores.
+    """Return the files to hide, and those among them that git neither tracks nor ignores.
 
-    One that is just as git has it stays in view: git would show it anyway, and would take its
-    absence for a change.
+    A tracked, unchanged file stays visible: git would show it anyway, and would take its absence
+    for a change.
     """
     around = [
         path for each in {Path.home(), *project.root.parents} for path in secret_files_in(each)
@@ -146,7 +146,7 @@ def _secret_files_to_hide(project: Project, found: ScanResult) -> tuple[list[Pat
 
 @lru_cache(maxsize=4)
 def _git_tags(root: Path, stamps: tuple[tuple[Path, int], ...]) -> dict[Path, str]:
-    """`H` for tracked and unchanged, `?` for untracked and not ignored."""
+    """Return git's tag for each file: `H` if tracked and unchanged, `?` if new and not ignored."""
     names = [f":(literal){path.relative_to(root)}" for path, _ in stamps]
     kinds = ("--cached", "--modified", "--others", "--exclude-standard")
     try:

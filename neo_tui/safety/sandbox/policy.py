@@ -22,9 +22,9 @@ class PathMode(Enum):
 
 
 class SandboxPolicy(Struct, frozen=True):
-    """The deepest path that covers a file decides. What none covers can be read, but not changed.
+    """What one command may access. Its paths exist, and are free of symlinks.
 
-    Paths exist, and are free of symlinks.
+    The deepest path that covers a file decides its mode. A file that none covers is read-only.
     """
 
     temp: Path  # writable, and the command's /tmp where a back end can arrange that
@@ -35,7 +35,7 @@ class SandboxPolicy(Struct, frozen=True):
 
     @property
     def is_sealed(self) -> bool:
-        """Whether all is hidden but what the policy names."""
+        """Whether everything is hidden except what the policy names."""
         return self.paths.get(ROOT) is PathMode.HIDDEN
 
     def outermost_first(self) -> list[tuple[Path, PathMode]]:
@@ -45,7 +45,7 @@ class SandboxPolicy(Struct, frozen=True):
         return [path for path, its in self.outermost_first() if its is mode]
 
     def pinned_folders(self) -> list[Path]:
-        """The writable folders above an exception. Renamed, they would take it out of its rule."""
+        """Return the writable folders above a restricted path. Renaming one would expose it."""
         above = {
             folder
             for path, mode in self.paths.items()
@@ -72,13 +72,13 @@ class SandboxUnavailable(NeoError):
 
 
 class SandboxBackend(Protocol):
-    """Making one raises `SandboxUnavailable` if its programs are missing."""
+    """Enforces policies. Creating one raises `SandboxUnavailable` if its programs are missing."""
 
     name: str
     confinement: Confinement
 
     def prefix(self, policy: SandboxPolicy, proxy_port: int) -> list[str]:
-        """The words that confine the program that follows them. This blocks."""
+        """Return the arguments to put before a program to confine it. This blocks."""
 
     def explain(self, failure: str) -> SandboxUnavailable: ...
 
@@ -86,5 +86,5 @@ class SandboxBackend(Protocol):
 
 
 def script_argv(name: str) -> list[str]:
-    """Run a file of this folder on a bare interpreter, which starts in a few milliseconds."""
+    """Return the command to run a file of this folder on a bare interpreter, for a fast start."""
     return [os.path.realpath(sys.executable), "-IS", str(Path(__file__).with_name(name))]

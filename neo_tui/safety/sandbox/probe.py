@@ -1,4 +1,4 @@
-"""Choose a back end by trying it: one that cannot enforce a policy does not pretend to."""
+"""Choose a sandbox back end by testing that it really enforces a policy."""
 
 import subprocess
 import sys
@@ -46,7 +46,7 @@ class SandboxState(Struct, frozen=True):
 
     @property
     def problem(self) -> str:
-        """Nothing, or one sentence with the cause and the command that mends it."""
+        """One sentence with the cause of the fault and the command that fixes it, or empty."""
         return str(self.fault or "")
 
     @property
@@ -55,7 +55,7 @@ class SandboxState(Struct, frozen=True):
 
 
 def probe() -> SandboxState:
-    """This blocks, and leaves nothing running."""
+    """Return the best back end that works. This blocks, and leaves nothing running."""
     fault = None
     for kind in BACKENDS:
         try:
@@ -83,7 +83,7 @@ def _verify_backend(backend: SandboxBackend) -> None:
 
 
 def _run_self_test(backend: SandboxBackend, top: Path) -> str:
-    """What went wrong, if anything."""
+    """Run a test command under the back end, and return what went wrong, if anything."""
     modes = {"open": PathMode.WRITE, "open/guarded": PathMode.READ, "secret": PathMode.HIDDEN}
     for name in (*modes, "shut", "temp"):
         (top / name).mkdir()
@@ -100,7 +100,7 @@ def _run_self_test(backend: SandboxBackend, top: Path) -> str:
     )
     if not (top / "open/file").exists():
         return ran.stderr.decode(errors="replace") or "it ran no command"
-    shut = ["shut", *["open/guarded"] * (backend.confinement is Confinement.FULL)]
+    shut = ["shut", "open/guarded"] if backend.confinement is Confinement.FULL else ["shut"]
     if any((top / name / "file").exists() for name in shut):
         return "it let a command write where none may"
     return "" if ran.stdout == b"read:\n" else "it let a command read a hidden file"

@@ -17,9 +17,11 @@ SocketFactory = Callable[[socket.AddressFamily], socket.socket]
 
 CHUNK_BYTES = 1 << 16
 
+CONNECT_SECONDS = 30
+
 
 class TcpListener:
-    """Listens at once. Closing it ends its connections too."""
+    """A TCP server that listens from its creation. Closing it ends its connections too."""
 
     def __init__(
         self,
@@ -67,7 +69,7 @@ def address_family(address: str) -> socket.AddressFamily:
 
 
 async def splice(near: Stream, far: Stream) -> None:
-    """Until both have had their say. It closes `far`."""
+    """Copy data both ways until both streams end, and then close `far`."""
     with closing(far[1]):
         await asyncio.gather(_copy_stream(near[0], far[1]), _copy_stream(far[0], near[1]))
 
@@ -82,18 +84,15 @@ async def _copy_stream(source: asyncio.StreamReader, sink: asyncio.StreamWriter)
         sink.close()
 
 
-CONNECT_SECONDS = 30
-
-
 class SandboxProxy:
-    """What the policy does not name goes to `admit`, once, however many connections want it."""
+    """One command's proxy. It asks `admit` once about each host or port not in the policy."""
 
     def __init__(self, policy: SandboxPolicy, admit: ConnectionApprover | None) -> None:
         self._policy, self._admit = policy, admit
         self._answers: dict[Needs, asyncio.Task[bool]] = {}
 
     def denied(self) -> Needs:
-        """What was refused, or still waits for an answer."""
+        """Return the hosts and ports that were refused, or still wait for an answer."""
         denied = Needs()
         for need, answer in self._answers.items():
             if not answer.done() or answer.cancelled() or answer.exception() or not answer.result():
@@ -149,7 +148,7 @@ class SandboxProxy:
 
 
 def upstream_proxy(url: SplitResult) -> SplitResult | None:
-    """The proxy that neo itself was told to use, as on a company's network."""
+    """Return the proxy that neo itself is set to use, as on a company's network."""
     from urllib.request import getproxies, proxy_bypass
 
     address = getproxies().get(url.scheme)

@@ -37,9 +37,26 @@ from neo_tui.safety.sandbox.proxy import SandboxProxy, SocketFactory, TcpListene
 
 MAX_NAMED_FILES = 10
 
+_READ_ONLY = re.compile(r"read-only file system|EROFS|readonly database", re.IGNORECASE)
+_DENIED = re.compile(r"permission denied|operation not permitted|EACCES|EPERM", re.IGNORECASE)
+_BUSY = re.compile(r"resource busy|EBUSY")
+_NOT_FOUND = re.compile(r"no such file|ENOENT|not found|does not exist", re.IGNORECASE)
+_CONNECTING = re.compile(r"connect|urlopen|dial tcp", re.IGNORECASE)
+_PORT_HINT = "The user's ports are shut. For a server of theirs, add port:N to needs, and use TCP."
+_HINTS_BY_PATTERN = {
+    r"connection refused|ECONNREFUSED|(?:could ?n.t|failed to) connect|\.s\.PGSQL": _PORT_HINT,
+    r"name resolution|could not resolve|network is unreachable|EAI_AGAIN|ENOTFOUND|ENETUNREACH": (
+        "It reaches the network only through $HTTPS_PROXY. What cannot use that needs outside."
+    ),
+    r"docker\.sock|docker daemon|gpg failed|authentication agent|could not read username"
+    r"|new privileges|unable to locate credentials": (
+        "It has none of the user's logins, agents or daemons. If they are needed, ask for outside."
+    ),
+}
+
 
 class SandboxedCommand(Struct, frozen=True):
-    """Put `prefix` before a program and add `env`, and it runs under the policy."""
+    """The `prefix` and `env` that make a program run under the policy, and its network."""
 
     policy: SandboxPolicy
     prefix: list[str]
@@ -49,7 +66,7 @@ class SandboxedCommand(Struct, frozen=True):
 
 
 class PreCommandState(Struct, frozen=True):
-    """How things stood before a command, where no policy could keep them so."""
+    """The state before a command of the things that its policy cannot protect."""
 
     found: ScanResult | None = None
     git_folders: Sequence[Path] = ()
@@ -79,65 +96,69 @@ class Sandbox:
         background: bool,
         reads: Sequence[Path] = (),
     ) -> tuple[SandboxedCommand, PreCommandState]:
-        """For one command. It can read `reads`, even inside a folder that is hidden."""
+        """Prepare the sandbox for one command. It can read `reads`, even in a hidden folder."""
         backend = await self._backend()
-        policy, env, watch = await asyncio.to_thread(self._plan, backend, writes, needs, background)
+        policy, env, before = await asyncio.to_thread(
+            self._plan, backend, writes, needs, background
+        )
         policy = replace(policy, paths={**dict.fromkeys(reads, PathMode.READ), **policy.paths})
-        cell = await self.open(policy, admit, background)
-        return replace(cell, env=cell.env | env), watch
+        command = await self.open(policy, admit, background)
+        return replace(command, env=command.env | env), before
 
     async def open(
         self, policy: SandboxPolicy, admit: ConnectionApprover | None = None, serves: bool = False
     ) -> SandboxedCommand:
         backend = await self._backend()
         try:
-            bridge = await self._get_forwarder(backend)
+            forwarder = await self._get_forwarder(backend)
             with ExitStack() as stack:
-                make: SocketFactory = bridge.namespace.socket if bridge else socket.socket
+                make: SocketFactory = forwarder.namespace.socket if forwarder else socket.socket
                 proxy = stack.enter_context(closing(SandboxProxy(policy, admit)))
-                door = stack.enter_context(closing(TcpListener(make, "127.0.0.1", 0, proxy.serve)))
-                if bridge:
-                    stack.enter_context(bridge.forward_in(policy.ports, door.port))
-                if bridge and serves:
-                    stack.enter_context(bridge.forward_out())
-                prefix = await asyncio.to_thread(backend.prefix, policy, door.port)
-                env = environment.proxy_variables(door.port)
-                env["TMPDIR"] = str(TMP if bridge else policy.temp)
+                listener = stack.enter_context(
+                    closing(TcpListener(make, "127.0.0.1", 0, proxy.serve))
+                )
+                if forwarder:
+                    stack.enter_context(forwarder.forward_in(policy.ports, listener.port))
+                if forwarder and serves:
+                    stack.enter_context(forwarder.forward_out())
+                prefix = await asyncio.to_thread(backend.prefix, policy, listener.port)
+                env = environment.proxy_variables(listener.port)
+                env["TMPDIR"] = str(TMP if forwarder else policy.temp)
                 return SandboxedCommand(policy, prefix, env, proxy, stack.pop_all())
         except OSError as error:
             raise NeoError(f"The sandbox did not start: {error}. Run `neo doctor`.") from None
 
-    def restore_after(self, watch: PreCommandState) -> list[str]:
-        """Put back what must not last, and say what the person should know. This blocks."""
+    def restore_after(self, before: PreCommandState) -> list[str]:
+        """Undo a command's unsafe changes, and return alerts for the user. This blocks."""
         alerts = []
         try:
-            if undone := restore_git(watch.git_folders, watch.git):
+            if undone := restore_git(before.git_folders, before.git):
                 alerts.append(
                     f"neo put back {self._format_paths(undone)}, which can make git run programs"
                 )
         except OSError as error:
             alerts.append(f"neo could not check .git, so look at its config and hooks: {error}")
-        if watch.dotfiles is not None:
-            alerts += self._restore_dotfiles(watch.dotfiles)
-        if watch.found and (new := self._scanner.scan().controls - watch.found.controls):
+        if before.dotfiles is not None:
+            alerts += self._restore_dotfiles(before.dotfiles)
+        if before.found and (new := self._scanner.scan().controls - before.found.controls):
             names = self._format_paths(sorted(path for path, _ in new))
             alerts.append(f"{names} appeared, and may control what git or neo runs")
         return alerts
 
-    def advice(self, cell: SandboxedCommand, output: str, failed: bool) -> str:
-        denied = cell.proxy.denied().rules(self._project.root)
-        if cell.policy.is_sealed:
+    def advice(self, command: SandboxedCommand, output: str, failed: bool) -> str:
+        denied = command.proxy.denied().rules(self._project.root)
+        if command.policy.is_sealed:
             return sealed_failure_hint(output, failed, denied)
         if denied:
             return f"It had no leave to connect to {', '.join(denied)}."
-        advice = failure_hint(output, failed, cell.policy, self._project.root)
+        advice = failure_hint(output, failed, command.policy, self._project.root)
         if not advice and self._forwarder and self._forwarder.conflicting_ports:
             ports = ", ".join(map(str, sorted(self._forwarder.conflicting_ports)))
             return f"Port {ports} is taken on the user's machine, so their browser cannot reach it."
         return advice
 
     def in_private_temp(self, path: Path) -> Path | None:
-        """Where a file really is, if only the commands' own /tmp has it."""
+        """Return a file's real path, if it exists only in the commands' private /tmp."""
         if not self._forwarder or not path.is_relative_to(TMP) or os.path.lexists(path):
             return None
         private = self.scratch.temp / path.relative_to(TMP)
@@ -156,7 +177,7 @@ class Sandbox:
         return state.backend
 
     async def _get_forwarder(self, backend: SandboxBackend) -> PortForwarder | None:
-        """The other back ends leave commands on the user's own loopback."""
+        """Return the port forwarder. Only bubblewrap has one: others use the host's loopback."""
         if isinstance(backend, Bubblewrap) and not (
             self._forwarder and self._forwarder.namespace.is_alive
         ):
@@ -172,7 +193,7 @@ class Sandbox:
         # All of a clone is the run's own: its .git, and the files that were copied for its tests.
         is_clone = isinstance(self._project, CloneProject)
         found = ScanResult((), frozenset()) if is_clone else self._scanner.scan()
-        # A new dotfile is set aside when its command ends, which for a job would be too late.
+        # A new dotfile is quarantined when its command ends, which for a job would be too late.
         locks_home = background or backend.confinement is Confinement.PARTIAL
         plan = make_plan(self._project, self.scratch, found, writes, needs, locks_home)
         env = environment.tool_variables(self.scratch.cache, is_sealed(self._project))
@@ -185,7 +206,7 @@ class Sandbox:
         if is_clone:
             return policy, env, PreCommandState()
         if background or not (writes or needs.git):
-            # Over a job's life, the person's own changes could not be told from the job's.
+            # While a job runs, the user's own changes cannot be told from the job's.
             return policy, env, PreCommandState(found if writes else None)
         exposed = needs.git or backend.confinement is Confinement.PARTIAL
         git_folders = plan.git_folders if exposed else ()
@@ -211,24 +232,6 @@ class Sandbox:
         return f"{names} and more" if len(paths) > MAX_NAMED_FILES else names
 
 
-_READ_ONLY = re.compile(r"read-only file system|EROFS|readonly database", re.IGNORECASE)
-_DENIED = re.compile(r"permission denied|operation not permitted|EACCES|EPERM", re.IGNORECASE)
-_BUSY = re.compile(r"resource busy|EBUSY")
-_NOT_FOUND = re.compile(r"no such file|ENOENT|not found|does not exist", re.IGNORECASE)
-_CONNECTING = re.compile(r"connect|urlopen|dial tcp", re.IGNORECASE)
-_PORT_HINT = "The user's ports are shut. For a server of theirs, add port:N to needs, and use TCP."
-_HINTS_BY_PATTERN = {
-    r"connection refused|ECONNREFUSED|(?:could ?n.t|failed to) connect|\.s\.PGSQL": _PORT_HINT,
-    r"name resolution|could not resolve|network is unreachable|EAI_AGAIN|ENOTFOUND|ENETUNREACH": (
-        "It reaches the network only through $HTTPS_PROXY. What cannot use that needs outside."
-    ),
-    r"docker\.sock|docker daemon|gpg failed|authentication agent|could not read username"
-    r"|new privileges|unable to locate credentials": (
-        "It has none of the user's logins, agents or daemons. If they are needed, ask for outside."
-    ),
-}
-
-
 def sealed_failure_hint(output: str, failed: bool, denied: list[str]) -> str:
     """Explain a failure in a sealed run, which cannot ask for anything."""
     signs = (_READ_ONLY.pattern, _DENIED.pattern, _NOT_FOUND.pattern, *_HINTS_BY_PATTERN)
@@ -242,9 +245,14 @@ def sealed_failure_hint(output: str, failed: bool, denied: list[str]) -> str:
 
 
 def failure_hint(output: str, failed: bool, policy: SandboxPolicy, root: Path) -> str:
-    """A pipeline hides the status of its first command, so the surest signs need no failure."""
+    """Return advice if the sandbox seems to have blocked a command.
+
+    The surest signs count even without `failed`, since a pipeline hides its first command's status.
+    """
     denied = [line for line in output.split("\n") if _DENIED.search(line)]
-    blocked = [line for line in output.split("\n") if _READ_ONLY.search(line)] + denied * failed
+    blocked = [line for line in output.split("\n") if _READ_ONLY.search(line)]
+    if failed:
+        blocked += denied
     missing = [line for line in output.split("\n") if failed and _NOT_FOUND.search(line)]
     for path in policy.paths_with(PathMode.HIDDEN):
         named = re.compile(rf"(?<![\w.]){re.escape(path.name)}(?![\w.-])")

@@ -63,7 +63,7 @@ class Seatbelt:
 
 
 def build_profile(policy: SandboxPolicy, proxy_port: int = 0) -> tuple[str, dict[str, Path]]:
-    """Paths travel as parameters, so that no file's name can be read as a rule."""
+    """Return a profile and its parameters. Paths are parameters, so none can be read as a rule."""
     parameters, rules = {"TEMP": policy.temp}, [_BASE_PROFILE]
     for number, (path, mode) in enumerate(
         [*policy.outermost_first(), (policy.temp, PathMode.WRITE)]

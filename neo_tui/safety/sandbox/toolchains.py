@@ -75,7 +75,7 @@ def _find_toolchains(
 
 
 def _required_paths(programs: Path, folder: Path, home: Path) -> list[Path]:
-    """Return what a program in `folder`, or all of them, need to run. A project's get nothing."""
+    """Return the paths that the programs in `folder` need, or none if they belong to a project."""
     prefix = folder.parent
     is_manager = folder.name == "shims" or os.path.lexists(prefix / "Cellar")
     if is_manager or _is_installation(folder, home):
