@@ -40,9 +40,16 @@ from neo_tui.tui.workbench import Workbench
 if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat
 
+# A stray word may match any row of the palette. These actions cost money or leave neo.
+_NEEDS_CONFIRMATION = (
+    ACTIONS["quit"].title,
+    ACTIONS["suspend"].title,
+    CHAT_COMMANDS["compact"].description,
+)
+
 
 async def fork(bench: Workbench) -> None:
-    """From a reply, the fork ends with it. From a message of the person's, they can reword it."""
+    """Fork the session after a reply, or before a user's message, which becomes the draft."""
     session = await _require_chat_tab(bench).call(_require_saved_session)
     await bench.chat.call(lambda chat: chat.require_idle())
     await bench.chat.call(lambda chat: chat.require_saved())
@@ -94,7 +101,7 @@ async def rename(bench: Workbench) -> None:
     session = await _require_chat_tab(bench).call(_require_saved_session)
 
     async def as_typed(typed: str, _: bool) -> list[Choice[str]]:
-        return [Choice(typed, f"Call it {typed}")] * bool(typed.strip())
+        return [Choice(typed, f"Call it {typed}")] if typed.strip() else []
 
     source = PickerSource("What should this session be called?", as_typed, empty=session.title)
     if not (title := await pick_from(bench, source)):
@@ -144,22 +151,16 @@ def _require_saved_session(chat: "Chat") -> SessionSummary:
 
 def _export(chat: "Chat", render: Callable[[Database, SessionSummary], str], suffix: str) -> None:
     session = _require_saved_session(chat)
-    names = (f"neo-{session.id}{f'-{number}' * (number > 1)}.{suffix}" for number in count(1))
+    names = (
+        f"neo-{session.id}{f'-{number}' if number > 1 else ''}.{suffix}" for number in count(1)
+    )
     path = next(path for name in names if not (path := Path(chat.project.cwd, name)).exists())
     write_private(path, render(chat.runtime.db, session).encode())
     chat.emit(CommandReply(f"Exported to `{path.name}`."))
 
 
-# A word typed into the palette may match any row. These would spend, or hand the keys to a shell.
-_NEEDS_CONFIRMATION = (
-    ACTIONS["quit"].title,
-    ACTIONS["suspend"].title,
-    CHAT_COMMANDS["compact"].description,
-)
-
-
 async def perform_action(name: str, bench: Workbench, argument: str = "") -> None:
-    """An action with a second parameter gets what was typed after its slash command."""
+    """Run the named action. A second parameter gets the text typed after its slash command."""
     action = globals()[name]
     done = action(*[bench, argument][: len(signature(action).parameters)])
     if isawaitable(done):
@@ -318,7 +319,8 @@ async def copy_reply(bench: Workbench) -> None:
 
 async def theme(bench: Workbench) -> None:
     choices = [
-        Choice(each, name, "in use" * (each is bench.palette)) for name, each in PALETTES.items()
+        Choice(each, name, "in use" if each is bench.palette else "")
+        for name, each in PALETTES.items()
     ]
     if chosen := await pick(bench, "Theme", choices):
         apply_palette(bench.app, chosen)

@@ -31,24 +31,26 @@ from neo_tui.tui.theme import apply_palette, choose_palette
 from neo_tui.tui.widgets.composer import Composer
 from neo_tui.tui.workbench import Workbench
 
-# MERGED: Hand keys on in order, each only once the keys before it have had their effect.
-#
-# Textual sends a key to whatever has the focus on its arrival. What is typed just after a key that
-# opens a picker or changes the tab would land where that key was pressed.
-# A key gives the app the focus, so one that came before a blur must not be handed on after it.
+# A key gives the app the focus, so focus events must stay in order with the keys.
 QueuedInput = events.Key | events.Paste | events.AppBlur | events.AppFocus
 MAX_HOLD_SECONDS = 2.0
 POLL_SECONDS = 0.002
 
 
 class TypeAhead:
+    """Dispatches keys in order, each after the earlier ones have taken effect.
+
+    Textual sends a key to whatever has the focus when it arrives, so text typed just after a key
+    that opens a picker or changes the tab would go to the wrong widget.
+    """
+
     def __init__(self, app: App[Any], send: Callable[[events.Event], Awaitable[None]]) -> None:
         self.keys = asyncio.Queue[QueuedInput]()
         self._app, self._send = app, send
         self._actions: list[Worker[None]] = []
 
     def hold_for(self, action: Worker[None]) -> None:
-        """Until it ends, or has opened a screen to take the keys."""
+        """Hold input until this action ends or opens a screen."""
         self._actions.append(action)
 
     def release(self) -> None:
@@ -69,15 +71,15 @@ class TypeAhead:
         text = (
             event.is_printable if isinstance(event, events.Key) else isinstance(event, events.Paste)
         )
-        focused = self._app.focused  # Only what one can type into keeps a letter for itself.
+        focused = self._app.focused  # Only a text input consumes a letter.
         return text and focused is not None and focused.check_consume_key("a", "a")
 
     async def _deliver(self, event: QueuedInput) -> None:
         if isinstance(event, events.Paste) and not isinstance(self._app.focused, Composer):
-            event.text = printable(event.text)  # Only the composer can fold it out of sight.
+            event.text = printable(event.text)  # Only the composer uses a placeholder.
         try:
             await self._send(event)
-        except Exception as error:  # Or no key would ever be handed on again.
+        except Exception as error:  # Otherwise dispatching would stop for good.
             self._app.notify(printable(format_error(error)), markup=False)
 
     async def _wait_until_idle(self) -> None:
@@ -101,7 +103,7 @@ class TypeAhead:
 
 
 async def _wait_for_messages(node: MessagePump) -> None:
-    """Wait until it has dealt with every message that it has now, or has been closed."""
+    """Wait until the node has handled its queued messages, or has closed."""
     reached = asyncio.Event()
     if node.call_later(reached.set):
         while node.is_running and not reached.is_set():
@@ -161,7 +163,7 @@ class NeoApp(ResilientApp, inherit_bindings=False):
         yield self.bench
 
     def on_mount(self) -> None:
-        sys.setswitchinterval(0.0003)  # So that neither loop holds the other up for longer.
+        sys.setswitchinterval(0.0003)  # Neither thread blocks the other for longer.
         if not self.is_headless:
             signal.signal(signal.SIGHUP, self._handle_sighup)
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
@@ -181,7 +183,7 @@ class NeoApp(ResilientApp, inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         pointer = event.screen_offset if isinstance(event, events.MouseEvent) else None
         if pointer and not (self.size.contains_point(pointer) or self.mouse_captured):
-            return  # Textual would take the keys away from every pane.
+            return  # Textual would take the focus from every pane.
         if isinstance(event, QueuedInput) and not event.is_forwarded:
             self._notifier.last_key = event.time
             self.type_ahead.keys.put_nowait(event)
@@ -232,6 +234,6 @@ class NeoApp(ResilientApp, inherit_bindings=False):
             self.action_do(*self._first_action)
 
     def _handle_sighup(self, number: int, _: object) -> None:
-        """The terminal is gone, and with it any orderly way to take the screen down."""
+        """Close the sessions and exit. The terminal is gone, so the screen cannot be restored."""
         self._worker_loop.finish(self.bench.close_sessions(), seconds=5)
         os._exit(128 + number)

@@ -16,6 +16,9 @@ from neo_tui.config.errors import NeoError
 from neo_tui.session.questions import Answer, Asker, Question
 
 T = TypeVar("T")
+ResultT = TypeVar("ResultT")
+Emit = Callable[[ChatEvent], None]
+FRAME_SECONDS = 1 / 15  # The cost of streaming depends mostly on the number of frames.
 
 
 class WorkerLoop:
@@ -24,7 +27,7 @@ class WorkerLoop:
         self._thread = threading.Thread(target=self._serve, name="backstage", daemon=True)
 
     def start(self) -> None:
-        """Work that is handed over before this waits for it."""
+        """Start the thread. Work submitted earlier waits until then."""
         if self._thread.ident is None:
             self._thread.start()
 
@@ -33,7 +36,7 @@ class WorkerLoop:
     @overload
     def run(self, work: Callable[[], T]) -> asyncio.Future[T]: ...
     def run(self, work: Callable[[], T | Awaitable[T]]) -> asyncio.Future[T]:
-        """Pieces of work start in the order in which they are handed over."""
+        """Run `work` on the worker loop. Calls start in the order of submission."""
 
         async def perform() -> T:
             result = work()
@@ -49,7 +52,7 @@ class WorkerLoop:
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     def _serve(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop):  # It ends the tasks that are left.
+        with asyncio.Runner(loop_factory=lambda: self._loop):  # It cancels the remaining tasks.
             self._loop.run_forever()
 
 
@@ -57,17 +60,17 @@ class Closable(Protocol):
     async def close(self) -> None: ...
 
 
-ResultT = TypeVar("ResultT")
 TargetT = TypeVar("TargetT", bound=Closable)
-Emit = Callable[[ChatEvent], None]
-FRAME_SECONDS = 1 / 15  # What streaming costs goes by its frames, far more than by its words.
 
 
 class ThreadBridge(Generic[TargetT]):
     def __init__(
-        self, backstage: WorkerLoop, hear: Callable[[Iterable[ChatEvent]], None], ask: Asker
+        self,
+        worker_loop: WorkerLoop,
+        handle_events: Callable[[Iterable[ChatEvent]], None],
+        ask: Asker,
     ) -> None:
-        self._worker_loop, self._handle_events, self._ask = backstage, hear, ask
+        self._worker_loop, self._handle_events, self._ask = worker_loop, handle_events, ask
         self._loop = asyncio.get_running_loop()
         self._target: TargetT | None = None
         self._events: deque[ChatEvent] = deque()
@@ -92,15 +95,15 @@ class ThreadBridge(Generic[TargetT]):
 
         return self._worker_loop.run(perform)
 
-    async def close(self, last: Callable[[TargetT], object] = lambda far: None) -> None:
-        """Runs backstage. Nothing more is shown from here on."""
-        far, self._target, self._closed = self._target, None, True
-        if far:
-            last(far)
-            await far.close()
+    async def close(self, last: Callable[[TargetT], object] = lambda target: None) -> None:
+        """Stop delivering events and close the target. Call this on the worker loop."""
+        target, self._target, self._closed = self._target, None, True
+        if target:
+            last(target)
+            await target.close()
 
     def deliver(self) -> None:
-        """Hand over the events so far."""
+        """Pass the queued events to the screen."""
         self._delivery_due, self._delivered_at = False, time.monotonic()
         if not self._closed:
             self._handle_events([self._events.popleft() for _ in range(len(self._events))])
@@ -109,9 +112,7 @@ class ThreadBridge(Generic[TargetT]):
         self._events.append(event)
         if self._closed:
             return
-        if (
-            isinstance(event, ChatStatus) and not event.busy_since
-        ):  # A turn's end waits for no frame.
+        if isinstance(event, ChatStatus) and not event.busy_since:  # Show a turn's end at once.
             self._loop.call_soon_threadsafe(self.deliver)
         elif not self._delivery_due:
             self._delivery_due = True

@@ -1,4 +1,4 @@
-"""Open the draft, or a file at a line, in the person's own editor."""
+"""Open the draft, or a file at a line, in the user's editor."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.programs import trusted_path
 from neo_tui.tui.widgets.composer import Composer
 
-# How each family is told the line. Any other editor might take it for a second file.
+# How each editor takes a line number. An unknown one might read it as a second file.
 _LINE_ARGUMENTS = {
     r"[gmn]?vim?|vis|nano|pico|emacs\w*|mg|micro|kak|joe|ne|gedit|editor": "+{line} {path}",
     r"code|codium|cursor|windsurf": "-g {path}:{line}",
@@ -54,7 +54,7 @@ def _editor_command() -> str:
 def _run_editor(app: App[Any], arguments: str, consequence: str = "") -> None:
     env = os.environ | {"PATH": trusted_path()}  # The model could plant a `vi` in the workspace.
     try:
-        with app.suspend():  # It would not bring the screen back after an exception.
+        with app.suspend():  # It does not restore the screen after an exception.
             status = subprocess.call(f"{_editor_command()} {arguments}", shell=True, env=env)
     except (OSError, SuspendNotSupported) as error:
         raise NeoError(f"Cannot open the editor: {error}") from None

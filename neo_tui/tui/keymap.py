@@ -12,7 +12,7 @@ from neo_tui.config.layers import Config
 
 class KeyAction(Struct, frozen=True):
     title: str
-    key: str = ""  # None of tmux's, and none that edits a line in readline.
+    key: str = ""  # Avoid the keys of tmux and readline.
 
 
 ACTIONS = {
@@ -50,7 +50,7 @@ ACTIONS = {
     "mouse": KeyAction("Let the terminal have the mouse, or take it back"),
     "quit": KeyAction("Leave neo"),
 }
-# The slash commands that need the screen. The rest are the chat's own.
+# The slash commands that need the screen. The chat handles the rest.
 COMMANDS = {
     **{name: name for name in ("help", "diff", "runs", "resume", "search", "rewind", "quit")},
     "exit": "quit",
@@ -61,7 +61,7 @@ _COMPOSER_KEYS = ("enter", "escape", "tab", "backspace", "space", "up", "down", 
 
 
 def resolve_keys(config: Config) -> dict[str, str]:
-    """By action, with the person's own choices in place. `none` takes a key away."""
+    """Return each action's key, with the user's settings applied. `none` unbinds a key."""
     keys = {name: action.key for name, action in ACTIONS.items()}
     if not config.settings.keys:
         return keys
@@ -89,7 +89,7 @@ def viewer_bindings() -> list[Binding]:
 
 
 def _normalize_keys(keys: str) -> str:
-    """As Textual spells them. Case matters only in a lone letter."""
+    """Return the keys as Textual spells them. Case matters only in a single letter."""
     each = "".join(keys.split()).split(",")
     return ",".join(key if len(key) == 1 else key.lower() for key in each)
 

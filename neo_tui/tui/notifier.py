@@ -1,4 +1,4 @@
-"""Tell the terminal, and through it the desktop: the title, notifications and the clipboard."""
+"""Set the terminal's title, send desktop notifications and copy to the clipboard."""
 
 import asyncio
 import os
@@ -33,13 +33,16 @@ class TerminalNotifier:
         self._write("\x1b]2;\a\x1b[23;0t")
 
     def notify(self, text: str) -> None:
-        """The bell reaches every terminal, and tmux. Some terminals also show the words."""
+        """Notify a user who is away. The bell works everywhere; some terminals show the text."""
         away = not self._app.app_focus or time.monotonic() - self.last_key > AWAY_SECONDS
         if self._notifies and away:
             self._write(f"\x1b]9;neo: {_sanitize(text)}\a\a")
 
     async def copy(self, text: str) -> None:
-        """The escape sequence works over ssh, but tmux and macOS's Terminal drop it."""
+        """Copy text to the clipboard.
+
+        The escape sequence works over ssh, but tmux and macOS's Terminal ignore it.
+        """
         self._app.copy_to_clipboard(text)
         if "TMUX" in os.environ:
             await asyncio.to_thread(_pipe_to_program, text, "tmux", "load-buffer", "-w", "-")

@@ -1,4 +1,4 @@
-"""The sidebar and the viewer: where they stand, and keeping them true to the files."""
+"""Lay out the sidebar and the viewer, and refresh them when files change."""
 
 import asyncio
 import os
@@ -63,7 +63,7 @@ class SidePanes:
 
     @property
     def focused(self) -> str:
-        """The name of the side pane that has the keys, if one has."""
+        """The name of the side pane that has the focus, or an empty string."""
         if self.viewer and self.viewer.has_focus_within:
             return "viewer"
         return "sidebar" if self.sidebar.has_focus_within else ""
@@ -112,7 +112,7 @@ class SidePanes:
             viewer.set_palette(palette)
 
     def sync_with_chat(self) -> None:
-        """The chat in front, or what it has found or started, is another now."""
+        """Update the panes after the current chat, its findings or its runs have changed."""
         if self._watched and self._watched.root != self._workbench.project.root:
             self.close_viewer()
         self.sidebar.update(runs=self._workbench.chat.status.runs)
@@ -120,7 +120,7 @@ class SidePanes:
             self._workbench.chat.run_task(self._locate_findings())
 
     async def open_changes(self, path: str = "", line: int | None = None) -> None:
-        """At the first finding, if there is one and no path is given."""
+        """Open the viewer at `path`, or without one at the first finding, if any."""
         await self._locate_findings()
         if not path and self.findings:
             path, line = self.findings[0].finding.file, self.findings[0].line
@@ -158,7 +158,7 @@ class SidePanes:
             viewer.focus()
 
     def offer_draft(self, id: str) -> None:
-        """Unasked, so only where it covers nothing, and without the focus."""
+        """Open a draft review without taking the focus, and only if it would cover nothing."""
         if self._workbench.app.size.width >= MIN_WIDTH_FOR_CHAT_AND_VIEWER and not self.viewing:
             self._workbench.run_task_with_toast(self.open_draft(id, focus=False))
 
@@ -172,7 +172,7 @@ class SidePanes:
         return self._workbench.worker_loop.run(lambda: asyncio.to_thread(work))
 
     async def _get_or_mount_viewer(self, kind: type[V]) -> V:
-        """A draft has its own, so that its comments never mix with those for the model."""
+        """Return the viewer of this kind. Drafts have their own, to keep their comments apart."""
         if kind not in self._viewers:
             made = self._viewers[kind] = kind(self._workbench)
             made.display = False
@@ -198,7 +198,7 @@ class SidePanes:
                 self._workbench.tab.run_task(pick_run_action(self._workbench, id))
 
     def _watch(self, project: Project | None) -> None:
-        """Only while there is a pane to show it."""
+        """Watch this project's files, or stop watching if None because no pane is shown."""
         if project == self._watched:
             return
         if self._watching:
@@ -268,7 +268,7 @@ def _load_branch_or_file(project: Project, path: str) -> ReviewSubject:
 
 
 def _resolve_mentioned_path(project: Project, path: str) -> str:
-    """The model names files from the working directory, and findings from the root."""
+    """Find a file from the working directory (the model's paths) or the root (findings')."""
     for folder in (project.cwd, project.root):
         if (whole := folder / os.path.expanduser(path)).is_file():  # noqa: PTH111
             return relative_name(project.root, whole)

@@ -1,4 +1,4 @@
-"""Choose a palette, and lend its colours to Textual's own widgets."""
+"""Choose a palette, and apply its colours to Textual's own widgets."""
 
 import os
 from typing import Any
@@ -10,7 +10,7 @@ from neo_tui.tui.render.palette import DARK, LIGHT, PALETTES, Palette
 
 
 def choose_palette(setting: str) -> Palette:
-    """`auto` goes by the background that the terminal names in COLORFGBG."""
+    """Return the named palette. `auto` follows the terminal's background in COLORFGBG."""
     background = os.environ.get("COLORFGBG", "").rpartition(";")[2]
     return PALETTES.get(setting, LIGHT if background in ("7", "15") else DARK)
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 MIN_TAB_WIDTH, MAX_TAB_WIDTH = 14, 32
 CLOSE_BUTTON = " × "
+MIN_WIDTH_FOR_SIDEBAR = 140  # columns
 
 
 class TabBar(Panel):
@@ -81,7 +82,7 @@ class TabBar(Panel):
             self._right_edges.append((cell_width(plain_text(spans)), tab))
         rule = clip([("─" * width, style(palette.border))], width)
         more = count - len(shown)
-        return [clip(spans, width, [(f"+{more}", style(palette.faint))] * bool(more)), rule]
+        return [clip(spans, width, [(f"+{more}", style(palette.faint))] if more else []), rule]
 
 
 def _tab_state_mark(tab: Tab, palette: Palette) -> tuple[str, str]:
@@ -90,9 +91,6 @@ def _tab_state_mark(tab: Tab, palette: Palette) -> tuple[str, str]:
     if tab.status.busy_since:
         return "◐", palette.accent
     return ("●", palette.good) if tab.unread else ("○", palette.faint)
-
-
-MIN_WIDTH_FOR_SIDEBAR = 140  # columns
 
 
 class Workbench(Widget):
@@ -110,17 +108,19 @@ class Workbench(Widget):
         session_id: str | None,
         tail: Sequence[SavedEntry],
         palette: Palette,
-        backstage: WorkerLoop,
-        signals: TerminalNotifier,
+        worker_loop: WorkerLoop,
+        notifier: TerminalNotifier,
     ) -> None:
         super().__init__()
-        self.palette, self.worker_loop, self.notifier = palette, backstage, signals
-        self.chat = ChatTab(launch, palette, backstage, session_id, tail)  # the one last looked at
+        self.palette, self.worker_loop, self.notifier = palette, worker_loop, notifier
+        self.chat = ChatTab(
+            launch, palette, worker_loop, session_id, tail
+        )  # the one last looked at
         self.tab: Tab = self.chat
         self.tabs: list[Tab] = [self.tab]
         self.transcript_area = Container(self.tab.transcript, id="stage")
         self.row = Horizontal(self.transcript_area)
-        self._reviews: dict[str, str] = {}  # the status of each pull request's, as last seen
+        self._reviews: dict[str, str] = {}  # each PR review run's last known status
         self._bar = TabBar(
             palette, self.select_tab, lambda tab: self.chat.run_task(self.close(tab))
         )
@@ -158,7 +158,7 @@ class Workbench(Widget):
         self.on_chat_tab_reviewed()
 
     def uncover_transcript(self) -> None:
-        """Something is about to happen in the transcript, which the viewer may be covering."""
+        """Close the viewer if it hides the transcript."""
         if not self.transcript_area.display:
             self.panes.close_viewer()
 
@@ -166,7 +166,7 @@ class Workbench(Widget):
         self.select_tab(self.tabs[(self.tabs.index(self.tab) + by) % len(self.tabs)])
 
     async def close(self, tab: Tab) -> None:
-        """A chat always remains, since the other tabs and panes work through one."""
+        """Close a tab. One chat always stays open, since the other tabs and panes need it."""
         if isinstance(tab, ChatTab):
             await tab.call(lambda chat: chat.require_idle())
             if not await tab.call(lambda chat: chat.save()):
@@ -192,7 +192,7 @@ class Workbench(Widget):
         await tab.remove()
 
     def list_quit_warnings(self) -> list[str]:
-        """Describe what quitting would lose, and the work out of sight that it would cut short."""
+        """Describe what quitting would lose, and the work in other tabs that it would stop."""
         reasons = []
         for tab in list(self.tabs):
             tab.deliver()
@@ -228,14 +228,15 @@ class Workbench(Widget):
         self._if_panes(lambda panes: self.tab.show_focus(panes.focused))
 
     def on_paste(self, event: events.Paste) -> None:
-        """The sidebar or the viewer has the focus, and no use for it."""
+        """Send a paste to the composer when the sidebar or the viewer has the focus."""
         self.tab.composer.accept_redirected_input(event)
 
     def on_tab_changed(self) -> None:
         self._bar.set_tabs(self.tabs, self.tab)
-        state = "? " * any(tab.question for tab in self.tabs) or "◐ " * bool(
-            self.tab.status.busy_since
-        )
+        if any(tab.question for tab in self.tabs):
+            state = "? "
+        else:
+            state = "◐ " if self.tab.status.busy_since else ""
         self.notifier.title(f"{state}{self.tab.status.title or self.project.root.name} · neo")
 
     def on_tab_calling(self, event: Tab.Calling) -> None:

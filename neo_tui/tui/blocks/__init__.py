@@ -1,1 +1,1 @@
-"""What the transcript is made of. Each block turns itself into rows."""
+"""The blocks of the transcript, each of which renders itself as rows."""

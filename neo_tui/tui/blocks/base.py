@@ -10,13 +10,13 @@ from neo_tui.tui.render.palette import Palette, style
 
 
 class TranscriptBlock(ABC):
-    joins_previous = False  # Tool rows in a run stand together.
+    joins_previous = False  # Consecutive tool calls have no gap between them.
     unfolded = False
 
     def lines(self, width: int, palette: Palette) -> Sequence[Line]:
         try:
             rows = self.rows(width, palette)
-        except Exception as error:  # Or a saved message could end every shell that reopens it.
+        except Exception as error:  # Or a saved message could crash neo whenever it is opened.
             rows = wrap([(format_error(error), style(palette.bad))], width)
         return rows if self.joins_previous or not rows else StackedRows([BLANK], rows)
 

@@ -14,6 +14,16 @@ from neo_tui.tui.render.markdown import Markdown
 from neo_tui.tui.render.palette import Palette, severity_glyph_and_colour, style
 
 THINKING_ROWS = 2
+MAX_PHASES = 8
+_API_KEY_NAMES = {"anthropic": "an Anthropic API key", "openai": "an OpenAI API key"}
+_BASE_URL_VARIABLES = {"openai": "OPENAI_BASE_URL"}
+_PREFIX_HINTS = (
+    ("/", "commands"),
+    ("@", "files"),
+    ("$", "skills"),
+    ("!", "shell"),
+    ("F2", "actions"),
+)
 
 
 class UserMessage(TranscriptBlock):
@@ -40,7 +50,7 @@ class AssistantMessage(TranscriptBlock):
 
 
 class NotificationMessage(AssistantMessage):
-    """From outside the conversation, such as a run's report."""
+    """A message from outside the conversation, such as a run's report."""
 
     def rows(self, width: int, palette: Palette) -> Sequence[Line]:
         bar = [("▏ ", style(palette.accent))]
@@ -48,7 +58,7 @@ class NotificationMessage(AssistantMessage):
 
 
 class Thinking(TranscriptBlock):
-    """Folded, it shows its latest words, which lead up to whatever the model does next."""
+    """The model's thinking. When folded it shows the end, which leads to the next action."""
 
     def __init__(self, text: str = "") -> None:
         self.text = text
@@ -97,9 +107,9 @@ class FindingList(TranscriptBlock):
                 (f"{finding.file}:{finding.line}  ", style(palette.accent)),
                 (finding.title, style(palette.text, bold=True)),
             ]
-            rows += [BLANK] * bool(rows) + wrap_hanging(
-                (f"{glyph} ", style(colour, bold=True)), heading, width
-            )
+            if rows:
+                rows.append(BLANK)
+            rows += wrap_hanging((f"{glyph} ", style(colour, bold=True)), heading, width)
             if finding.detail:
                 rows += wrap_hanging(
                     ("  ", style()), [(finding.detail, style(palette.muted))], width
@@ -156,18 +166,6 @@ class CompactionDivider(TranscriptBlock):
         return [clip(spans, width), *summary]
 
 
-MAX_PHASES = 8
-_API_KEY_NAMES = {"anthropic": "an Anthropic API key", "openai": "an OpenAI API key"}
-_BASE_URL_VARIABLES = {"openai": "OPENAI_BASE_URL"}
-_PREFIX_HINTS = (
-    ("/", "commands"),
-    ("@", "files"),
-    ("$", "skills"),
-    ("!", "shell"),
-    ("F2", "actions"),
-)
-
-
 class Welcome(TranscriptBlock):
     def __init__(self, launch: StartupOptions, needs_key: bool) -> None:
         self.phases = list(launch.phases.values())[:MAX_PHASES]
@@ -185,10 +183,10 @@ class Welcome(TranscriptBlock):
             )
             for phase in self.phases
         ]
-        sigils = [
+        prefixes = [
             span for key, use in _PREFIX_HINTS for span in ((key, muted), (f" {use}   ", faint))
         ]
-        rows = [clip(title, width), BLANK, *phases, BLANK, clip(sigils, width)]
+        rows = [clip(title, width), BLANK, *phases, BLANK, clip(prefixes, width)]
         if self.needs_key:
             text = style(palette.text)
             ways: list[Span] = [

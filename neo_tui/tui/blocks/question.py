@@ -1,4 +1,4 @@
-"""A question for the person. It sits in the transcript, so that a long action can be read whole."""
+"""A question for the user, shown in the transcript so that a long one can be read whole."""
 
 import asyncio
 import time
@@ -29,11 +29,14 @@ class QuestionBox(TranscriptBlock):
         self._options_by_row: dict[int, int] = {}
 
     def accepts_key_at(self, moment: float, last_typed: float) -> bool:
-        """A key that follows closely on the box, or on typing, was meant for the composer."""
+        """Return whether a key pressed at `moment` may answer the question.
+
+        A key just after the question appeared, or just after typing, was meant for the composer.
+        """
         return moment - max(self.shown_at, last_typed) >= ANSWER_DELAY_SECONDS
 
     def note_typing(self, moment: float) -> None:
-        """Until the typing has paused, the box counts as not yet read."""
+        """Restart the answer delay if it is still running, since the user has not read the box."""
         if not self.accepts_key_at(moment, 0):
             self.shown_at = max(self.shown_at, moment)
 
@@ -72,7 +75,8 @@ class QuestionBox(TranscriptBlock):
             inside += wrap([(hint, style(palette.accent))], room)
         if question.note:
             inside += wrap([(question.note, style(palette.muted))], room)
-        inside += [BLANK] * bool(question.options)
+        if question.options:
+            inside.append(BLANK)
         self._options_by_row = {}
         for number, option in enumerate(question.options):
             chosen = self.armed and number == self.chosen

@@ -27,12 +27,18 @@ MAX_HIGHLIGHTED_LINE = 500
 
 # Names that Pygments lacks, or that several of its lexers claim.
 _PREFERRED_LEXERS = {"h": "c", "m": "objective-c", "txt": "text", "jsonc": "json", "env": "bash"}
+PADDING = " "
+# Each chunk is lexed separately, so it should end where the lexer has no state. The longer a
+# chunk gets, the looser the rule for its end.
+_ENDS_BETWEEN_DEFINITIONS = 16
+_ENDS_OUTSIDE_QUOTES = 60
+_ENDS_ANYWHERE = 240
 
 
 def highlight(
     lines: Sequence[str], language_or_filename: str, palette: Palette
 ) -> list[list[Span]]:
-    """The spans of each printable line."""
+    """Return the coloured spans of each line. The lines must be printable."""
     uncoloured = style(palette.text)
     alias = palette.colours_code and _find_lexer_alias(language_or_filename)
     short = "".join(f"{line if len(line) <= MAX_HIGHLIGHTED_LINE else ''}\n" for line in lines)
@@ -47,7 +53,7 @@ def highlight(
 
 
 def load_lexer(filename: str) -> None:
-    """The slow part of a language's first use, for a caller that can do it off the loop."""
+    """Load a file's lexer ahead of use. This is slow, so call it off the event loop."""
     if alias := _find_lexer_alias(filename):
         _lexer(alias)
 
@@ -125,15 +131,6 @@ def _token_style(token: tuple[str, ...], palette: Palette) -> Style:
     return style(palette.text)
 
 
-PADDING = " "
-
-# Each chunk is lexed afresh, so it should end where a lexer would hold no state. The longer it
-# gets, the less particular we are.
-_ENDS_BETWEEN_DEFINITIONS = 16
-_ENDS_OUTSIDE_QUOTES = 60
-_ENDS_ANYWHERE = 240
-
-
 def render_code(
     source: str, language_or_filename: str, width: int, palette: Palette
 ) -> Sequence[Line]:
@@ -142,7 +139,7 @@ def render_code(
 
 
 class CodeLayout:
-    """Printable lines of code that may arrive a few at a time."""
+    """The layout of printable lines of code, which may arrive a few at a time."""
 
     def __init__(self, language_or_filename: str, width: int, palette: Palette) -> None:
         self._language = language_or_filename
@@ -152,7 +149,7 @@ class CodeLayout:
         self._open: list[str] = []
 
     def commit_lines(self, lines: Iterable[str]) -> None:
-        """Take lines that will not change."""
+        """Add lines that will not change."""
         *finished, self._open = split_into_chunks([*self._open, *lines])
         self._finished += map(self._deferred, finished)
 
@@ -176,7 +173,7 @@ class CodeLayout:
 
 
 def split_into_chunks(lines: list[str]) -> Iterator[list[str]]:
-    """Runs of lines that can be coloured apart. No cut depends on a line after the next."""
+    """Yield chunks that can be highlighted separately. A cut looks at most one line ahead."""
     start = 0
     while (end := _find_chunk_end(lines, start)) < len(lines):
         yield lines[start:end]

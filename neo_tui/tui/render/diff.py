@@ -23,7 +23,10 @@ _Ranges = list[tuple[int, int]]
 def highlight_changed_words(
     lines: Sequence[DiffLine], index: int, palette: Palette
 ) -> list[Highlight]:
-    """By offsets in the printable text. Bold, for screens without colour."""
+    """Return highlights for a line's changed words, by offset in its printable text.
+
+    They are bold, for screens without colour.
+    """
     sign = lines[index].sign
     if sign not in "+-":
         return []
@@ -45,7 +48,10 @@ def highlight_changed_words(
 
 @lru_cache(maxsize=256)
 def _find_changed_ranges(run: tuple[DiffLine, ...]) -> list[_Ranges]:
-    """Each side is one run of words, so lines that were split or joined still match."""
+    """Return each line's changed ranges.
+
+    Each side is compared as one list of words, so split or joined lines still match.
+    """
     from difflib import SequenceMatcher
 
     texts = [printable(line.text.removesuffix("\r")) for line in run]
@@ -54,7 +60,9 @@ def _find_changed_ranges(run: tuple[DiffLine, ...]) -> list[_Ranges]:
     matcher = SequenceMatcher(None, [w[0] for _, w in old], [w[0] for _, w in new], autojunk=False)
     ranges: list[_Ranges] = [[] for _ in run]
     for kind, old_start, old_stop, new_start, new_stop in matcher.get_opcodes():
-        for row, word in (*old[old_start:old_stop], *new[new_start:new_stop]) * (kind != "equal"):
+        if kind == "equal":
+            continue
+        for row, word in (*old[old_start:old_stop], *new[new_start:new_stop]):
             start = word.start()
             if ranges[row] and not texts[row][ranges[row][-1][1] : start].strip():
                 start = ranges[row].pop()[0]

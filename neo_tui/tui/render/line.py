@@ -25,7 +25,7 @@ class Line(NamedTuple):
     margin: tuple[Span, ...] = ()
     """Drawn before the text, and never copied."""
     joint: str = "\n"
-    """What parts this row from the one above in the source: spaces or nothing at a soft wrap."""
+    """The source text between the row above and this one: spaces or nothing at a soft wrap."""
     fill: str | None = None
     """The background colour of the rest of the row."""
     lead: str = ""
@@ -50,18 +50,18 @@ def plain_text(spans: Iterable[Span]) -> str:
 
 
 def cell_width(text: str) -> int:
-    """How wide printable text is on screen."""
+    """Return the width of printable text in terminal cells."""
     text = text.replace("\t", TAB)
     return len(text) if text.isascii() else cell_len(text)
 
 
 def find_fit_end(text: str, room: int, start: int = 0) -> int:
-    """Where the longest run from `start` that fits in `room` cells ends."""
+    """Return the end of the longest text from `start` that fits in `room` cells."""
     end = min(start + max(room, 0), len(text))
     if text[end : end + 1].isascii() and cell_width(text[start:end]) == end - start:
         return end
     end = start
-    # Joined emoji take the most characters for their cells, and never as many as this.
+    # Joined emoji have the most characters per cell, and always fewer than six.
     for left, right, size in split_graphemes(text[start : start + room * 6])[0]:
         room -= size + len(TAB) * text.count("\t", start + left, start + right)
         if room < 0:
@@ -71,7 +71,7 @@ def find_fit_end(text: str, room: int, start: int = 0) -> int:
 
 
 def _find_breaks(text: str, room: int, later_room: int) -> Iterator[tuple[int, int]]:
-    """Where each row of one wrapped line starts and ends. Between rows there are only spaces."""
+    """Yield the start and end of each row of a wrapped line. Only spaces lie between rows."""
     start = 0
     while (end := max(find_fit_end(text, room, start), start + 1)) < len(text):
         word = text.rfind(" ", start, end + 1) + 1
@@ -87,14 +87,14 @@ def _find_breaks(text: str, room: int, later_room: int) -> Iterator[tuple[int, i
 
 
 def count_wrapped_rows(lines: Sequence[str], room: int) -> int:
-    """How many rows `wrap` would make of these printable lines."""
+    """Return how many rows `wrap` would make of these printable lines."""
     return sum(
         1 if cell_width(line) <= room else len([*_find_breaks(line, room, room)]) for line in lines
     )
 
 
 def split_spans(spans: Iterable[Span], ends: Iterable[int]) -> Iterator[tuple[Span, ...]]:
-    """The spans up to each of some rising character offsets."""
+    """Split spans at ascending character offsets, and yield the piece before each."""
     remaining = iter(spans)
     text, look, used, position = "", style(), 0, 0
     for end in ends:
@@ -127,7 +127,7 @@ def wrap(
     rest: Sequence[Span] = (),
     fill: str | None = None,
 ) -> list[Line]:
-    """Word-wrap into rows of `width` cells, behind the margin `first` and after it `rest`."""
+    """Wrap into rows of `width` cells. `first` is the first row's margin, `rest` the others'."""
     margin, later_margin = tuple(_sanitize_spans(first, fill)), tuple(_sanitize_spans(rest, fill))
     room, later_room = (
         width - cell_width(plain_text(margin)),
@@ -157,7 +157,7 @@ def _sanitize_spans(spans: Iterable[Span], fill: str | None = None) -> list[Span
 
 
 def clip(spans: Iterable[Span], width: int, right: Iterable[Span] = ()) -> Line:
-    """One row, cut with an ellipsis if need be, with `right` at the right edge."""
+    """Return one row, cut with an ellipsis if needed, with `right` at the right edge."""
     tail = _truncate_spans(right, width)
     room = width - cell_width(plain_text(tail))
     if not tail:
@@ -192,14 +192,14 @@ class _LazyRows(Sequence[Line]):
     @overload
     def __getitem__(self, index: slice) -> list[Line]: ...
     def __getitem__(self, index: int | slice) -> Line | list[Line]:
-        if isinstance(index, int) and index >= 0:  # As for every row of every frame.
+        if isinstance(index, int) and index >= 0:  # The fast path, used in every frame.
             return self._row(index)
         wanted = range(len(self))[index]
         return self._row(wanted) if isinstance(wanted, int) else [*map(self._row, wanted)]
 
 
 class StackedRows(_LazyRows):
-    """Runs of rows, one under another and behind one margin, without copying any."""
+    """Several sequences of rows joined under one margin, without copying."""
 
     def __init__(self, *parts: Sequence[Line], margin: Sequence[Span] = ()) -> None:
         self._parts = parts

@@ -63,7 +63,7 @@ class MarkdownRenderer(Struct, frozen=True):
     def block(
         self, unit: MarkdownUnit, begun: CodeLayout | TableLayout | None = None
     ) -> Sequence[Line]:
-        """The rows of one unit. `begun` holds the settled start of a fence or table."""
+        """Render one unit. `begun` holds the committed start of a fence or table."""
         node = unit.node
         match node.kind:
             case "list_item":
@@ -166,7 +166,7 @@ def warm_up() -> None:
     list(Markdown(sample).lines(80, DARK))
 
 
-# Kept apart from the documents, so that a long history does not hold all that was ever shown.
+# Cached outside the documents, so that a long history does not keep every layout.
 @lru_cache(maxsize=16)
 def _cached_layout(document: Markdown, width: int, palette: Palette) -> "_Layout":
     return _Layout(MarkdownRenderer(width, palette, style(palette.text)))
@@ -175,8 +175,8 @@ def _cached_layout(document: Markdown, width: int, palette: Palette) -> "_Layout
 class _Layout:
     """One document at one width: committed rows, and the source lines that are still open."""
 
-    def __init__(self, typesetter: MarkdownRenderer) -> None:
-        self._renderer = typesetter
+    def __init__(self, renderer: MarkdownRenderer) -> None:
+        self._renderer = renderer
         self._read = 0
         self._tail = [""]
         self._committed: list[Sequence[Line]] = []

@@ -39,7 +39,7 @@ class MarkdownNode(Struct):
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    # A reference could restyle any earlier block, so then none could be committed.
+    # A link reference could restyle any earlier block, so no block could be committed.
     parser = MarkdownIt("js-default", {"html": False}).disable("reference")
     # A target is shown as it was written, not percent-encoded.
     parser.normalizeLink = parser.normalizeLinkText = lambda url: url  # type: ignore[method-assign,assignment]

@@ -16,7 +16,7 @@ _Row = list[tuple[Span, ...]]
 
 
 class TableLayout:
-    """Rows may arrive a few at a time. Settled ones are laid out again only if a column moves."""
+    """The layout of a streamed table. Committed rows are redone only if a column changes."""
 
     def __init__(self, table: MarkdownNode, width: int, palette: Palette, base: Style) -> None:
         self._width = width
@@ -31,7 +31,7 @@ class TableLayout:
         self._laid_out: list[list[Line]] = []
 
     def commit_rows(self, rows: Sequence[MarkdownNode]) -> None:
-        """Take rows that will not change."""
+        """Add rows that will not change."""
         parsed = [self._parse_row(row, self._base) for row in rows]
         self._rows += parsed
         self._natural_widths = _widen_columns(self._natural_widths, parsed)
@@ -90,7 +90,7 @@ class TableLayout:
         return lines
 
     def _render_as_list(self, row: _Row, header: _Row) -> list[Line]:
-        """A row's cells one under another, for when they cannot stand side by side."""
+        """Render a row's cells one under another, for when the columns do not fit."""
         labels = [[(f"{plain_text(cell)}: ", style(self._palette.muted))] for cell in header]
         return [
             line
@@ -112,7 +112,10 @@ def _widen_columns(widths: list[int], rows: list[_Row]) -> list[int]:
 
 
 def _distribute_widths(wanted: list[int], room: int) -> list[int]:
-    """Narrow columns get what they want and wide ones share the rest; empty if none would read."""
+    """Return the columns' widths, or an empty list if they would be too narrow to read.
+
+    Narrow columns get their full width, and wide ones share the rest.
+    """
     if sum(min(width, _MIN_COLUMN_WIDTH) for width in wanted) > room:
         return []
     widths = wanted.copy()

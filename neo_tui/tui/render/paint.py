@@ -18,7 +18,7 @@ class Highlight(NamedTuple):
 
 
 def match_style(palette: Palette) -> Style:
-    """Underlined, since without colour its ground is that of a selection."""
+    """Return a match's style. The underline tells it from a selection when colour is off."""
     return style(palette.text, palette.match, underline=True)
 
 
@@ -32,7 +32,7 @@ def apply_highlights(spans: Sequence[Span], marks: Iterable[Highlight]) -> Seque
 def find_match_highlights(
     lines: Sequence[Line], pattern: re.Pattern[str], palette: Palette
 ) -> list[list[Highlight]]:
-    """The marks of each row. A match may run over a soft wrap."""
+    """Return each row's highlights for a pattern. A match may cross a soft wrap."""
     whole = "".join(line.joint + line.text for line in lines)
     found = [match.span() for match in pattern.finditer(whole) if match[0]]
     marks = []

@@ -188,7 +188,7 @@ def style(
     underline: bool = False,
     strike: bool = False,
 ) -> Style:
-    """A shared style. What it does not turn on is inherited from the style it is added to."""
+    """Return a cached style. Unset attributes are inherited from the style it is added to."""
     return Style(
         color=color,
         bgcolor=bgcolor,

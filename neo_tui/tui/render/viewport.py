@@ -13,6 +13,8 @@ from neo_tui.tui.render.line import Line, cell_width, find_fit_end, plain_text
 from neo_tui.tui.render.palette import Palette
 
 CACHED_BLOCKS = 256
+# A path or an address counts as one word; the punctuation after it does not.
+_WORD = re.compile(r"[\w~./@$-]*\w(?:[./:@?=&#%+-]+\w+)*|\S")
 
 
 class RenderableBlock(Protocol):
@@ -138,10 +140,6 @@ class Viewport:
         return self._rendered[id(block)]
 
 
-# A path or an address counts as one word; the punctuation after it does not.
-_WORD = re.compile(r"[\w~./@$-]*\w(?:[./:@?=&#%+-]+\w+)*|\S")
-
-
 class SelectionPoint(NamedTuple):
     """The characters under one cell. In the margin, both offsets are -1."""
 
@@ -159,7 +157,7 @@ class TextSelection(NamedTuple):
         return cls(min(one, other), max(one, other))
 
     def range_in(self, row: ViewportRow) -> tuple[int, int]:
-        """The offsets of the selected characters of a row."""
+        """Return the offsets of a row's selected characters."""
         if not self.first.place <= row.place <= self.last.place:
             return 0, 0
         length = len(row.line.text)
@@ -168,7 +166,7 @@ class TextSelection(NamedTuple):
         return min(max(start, 0), length), min(max(end, 0), length)
 
     def text(self, rows: Iterable[ViewportRow]) -> str:
-        """What is selected, given the rows from the first selected one on."""
+        """Return the selected text, given the rows from the first selected one on."""
         parts: list[str] = []
         for row in takewhile(lambda row: row.place <= self.last.place, rows):
             line = row.line

@@ -28,13 +28,14 @@ class _DialogBox(QuestionBox):
 
 
 class Dialog(ModalScreen[int]):
-    """Gives the index of an option. The first must be harmless: Esc, or Enter alone, chooses it.
+    """A dialog that returns the index of the chosen option.
 
-    Any other takes an arrow key and Enter, a click, or Ctrl+Y if it is the only one.
+    The first must be harmless, since Esc or Enter alone chooses it. Any other takes an arrow
+    key and Enter, a click, or Ctrl+Y if it is the only other one.
     """
 
     DEFAULT_CSS = "Dialog { background: $background 0%; align-vertical: bottom; }"
-    BLANK = False  # What it asks about stays in view behind it.
+    BLANK = False  # The screen behind it stays visible.
     BINDINGS = [
         Binding("escape,ctrl+c", "choose(0)"),
         Binding("up,ctrl+p", "move(-1)"),
@@ -78,7 +79,7 @@ class Dialog(ModalScreen[int]):
             self.action_choose(1)
 
     def action_choose(self, option: int) -> None:
-        if self.is_active:  # A second time, it would close the screen below.
+        if self.is_active:  # A second call would close the screen below.
             self.dismiss(option)
 
 

@@ -1,4 +1,4 @@
-"""F1: the keys, and all that can be typed."""
+"""The help screen, which lists the keys and commands."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -83,7 +83,7 @@ class Help(ModalScreen[None]):
         yield Panel(self._view.palette, _render_key_hints)
 
     async def on_mount(self) -> None:
-        """These are read from the disk, which is no work for the screen's thread."""
+        """Add the last sections. Pipelines are read from disk, so another thread lists them."""
         from neo_tui.chat.completion import describe_pipelines
 
         found = await asyncio.to_thread(describe_pipelines, self._project)

@@ -57,12 +57,12 @@ class PickerSource(Struct, Generic[T], frozen=True):
     preview: Callable[[T], Awaitable[Preview]] | None = None
     scopes: tuple[str, str] | None = None  # Tab switches between them
     empty: str = NO_MATCH
-    live: bool = False  # it is asked again every second
+    live: bool = False  # whether to refresh the choices every second
 
 
 class _ChoiceList(Panel):
     def scroll_lines(self, count: int) -> None:
-        """It holds only the rows around the choice, so the wheel moves that."""
+        """Move the selection instead of scrolling, since only the rows around it are rendered."""
         if count:
             self.call_next(self.screen.run_action, f"move({1 if count > 0 else -1})")
 
@@ -115,7 +115,7 @@ class Picker(ModalScreen[T | None]):
                 yield self._preview
 
     async def on_mount(self) -> None:
-        """The first frame is held back a moment, so that it is whole and is the only one."""
+        """Wait briefly for the choices, so that the picker is drawn once and complete."""
         self.on_resize()
         self.on_input_changed()
         with suppress(TimeoutError):
@@ -124,7 +124,7 @@ class Picker(ModalScreen[T | None]):
             self.set_interval(1, self._poll_choices)
 
     def on_screen_resume(self, event: events.ScreenResume) -> None:
-        event.refresh_styles = False  # They were worked out a moment ago.
+        event.refresh_styles = False  # They have just been computed.
 
     def on_resize(self) -> None:
         self.set_class(self.app.size.width >= MIN_WIDTH_FOR_SIDE_PREVIEW, "wide")
@@ -173,7 +173,7 @@ class Picker(ModalScreen[T | None]):
         return f"tab {scopes[not self._other_scope]} · {_KEY_HINTS}" if scopes else _KEY_HINTS
 
     def _finish(self, value: T | None) -> None:
-        if self.is_active:  # A second time, it would close the screen below.
+        if self.is_active:  # A second call would close the screen below.
             self.dismiss(value)
 
     @property
@@ -193,7 +193,7 @@ class Picker(ModalScreen[T | None]):
             choices = await self._find()
             if (
                 wanted == self._current_query != self._shown_query
-            ):  # Else another look has overtaken it.
+            ):  # Otherwise a newer search has replaced this one.
                 self._choices, self._shown_query = choices, wanted
                 self._choose(0)
 
@@ -264,7 +264,7 @@ async def pick(
     empty: str = NO_MATCH,
     preview: Callable[[T], Awaitable[Preview]] | None = None,
 ) -> T | None:
-    """From a list that is already at hand."""
+    """Let the user pick from a fixed list. Return None if they cancel."""
 
     folded = [(fold(f"{each.title} {each.note}"), each) for each in choices]
 

@@ -67,7 +67,7 @@ async def pick_run_action(bench: Workbench, id: str) -> None:
         (
             True,
             f"Open its {'progress' if run.is_pipeline else 'transcript'}"
-            + ", to nudge it" * (run.status not in ENDED),
+            + (", to nudge it" if run.status not in ENDED else ""),
             partial(open_run_tab, bench, id),
         ),
         (run.is_pipeline, "Open a step", partial(_pick_step, bench, id)),

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 PREVIEW_ENTRIES = 12  # entries on each side of a hit, and at the end of a session
 HERE, EVERYWHERE = "this repository", "all repositories"
+_SPEAKERS = {"prompt": "You", "reply": "Reply", "result": "Tool output", "command": "Your command"}
 
 
 async def resume(bench: Workbench, query: str) -> None:
@@ -28,7 +29,7 @@ async def resume(bench: Workbench, query: str) -> None:
             Choice(
                 each,
                 each.title or "(untitled)",
-                _format_folder_and_age(each.cwd * everywhere, each.updated_at),
+                _format_folder_and_age(each.cwd if everywhere else "", each.updated_at),
             )
             for each in filter_sessions(
                 chat.runtime.db, None if everywhere else chat.project, typed
@@ -99,11 +100,11 @@ async def find(bench: Workbench) -> None:
     await _go_to_hit(bench, await pick_from(bench, source))
 
 
-_SPEAKERS = {"prompt": "You", "reply": "Reply", "result": "Tool output", "command": "Your command"}
-
-
 async def open_session(bench: Workbench, session_id: str) -> bool:
-    """In the tab that has it, else in this chat's, or a new one if that is at work or unsaved."""
+    """Show a session, and return whether it opened.
+
+    Use the tab that has it, else the current chat's, or a new one if that is busy or unsaved.
+    """
     bench.uncover_transcript()
     if holder := next((tab for tab in bench.tabs if tab.status.session_id == session_id), None):
         bench.select_tab(holder)
@@ -127,7 +128,7 @@ def _preview_hit(chat: "Chat", hit: Hit) -> Preview:
 
 
 def _hit_pattern(hit: Hit) -> re.Pattern[str]:
-    """The words as this message spells them."""
+    """Return a pattern for the matched words, as this message spells them."""
     words = sorted({hit.snippet[start:end] for start, end in hit.marks}, key=len, reverse=True)
     return re.compile("|".join(map(re.escape, words)) or "(?!)", re.IGNORECASE)
 

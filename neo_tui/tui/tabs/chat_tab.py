@@ -1,4 +1,4 @@
-"""A live chat on screen."""
+"""The tab that shows a live chat."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -28,22 +28,22 @@ T = TypeVar("T")
 
 class ChatTab(Tab):
     class Reviewed(Message):
-        """Its findings or its runs are no longer what they were."""
+        """The chat's findings or runs have changed."""
 
     def __init__(
         self,
         launch: StartupOptions,
         palette: Palette,
-        backstage: WorkerLoop,
+        worker_loop: WorkerLoop,
         session_id: str | None,
         tail: Sequence[SavedEntry] = (),
     ) -> None:
-        """With the session's `tail` at hand, the first paint shows it."""
+        """Create the tab. `tail`, the session's last entries, is shown in the first paint."""
         super().__init__(launch, palette)
         self.saved_as = ""  # the session that it held when it closed
-        self.unsent: list[str] = []  # words typed elsewhere, to be kept in the history at the end
+        self.unsent: list[str] = []  # text typed elsewhere, saved in the history on closing
         self._bridge: ThreadBridge[ChatHolder] = ThreadBridge(
-            backstage, self.handle_events, self.ask
+            worker_loop, self.handle_events, self.ask
         )
         self._welcome: Welcome | None = None
         self._preloaded_tail = tail
@@ -53,19 +53,19 @@ class ChatTab(Tab):
             self.transcript.palette = replace(palette, colours_code=False)
         self.transcript.load_earlier(list(tail))
 
-        def seat(emit: Emit, asker: Asker) -> "ChatHolder":
+        def make_holder(emit: Emit, asker: Asker) -> "ChatHolder":
             from neo_tui.chat.holder import ChatHolder  # Not before the first paint.
 
             return ChatHolder(launch, emit, asker, session_id)
 
-        self.opened = self._bridge.open(seat)
+        self.opened = self._bridge.open(make_holder)
 
     @overload
     def call(self, work: Callable[["Chat"], Awaitable[T]]) -> asyncio.Future[T]: ...
     @overload
     def call(self, work: Callable[["Chat"], T]) -> asyncio.Future[T]: ...
     def call(self, work: Callable[["Chat"], Any]) -> asyncio.Future[Any]:
-        return self._bridge.call(lambda seat: work(seat.chat))
+        return self._bridge.call(lambda holder: work(holder.chat))
 
     def on_mount(self) -> None:
         self.run_task(self._start())
@@ -73,8 +73,8 @@ class ChatTab(Tab):
             self.run_task(self._enable_highlighting())
 
     async def resume(self, session_id: str) -> bool:
-        """Whether that session, or a fork of it, is now on screen."""
-        resumed: bool = await self._bridge.call(lambda seat: seat.resume(session_id))
+        """Resume a session, and return whether it, or a fork of it, is now on screen."""
+        resumed: bool = await self._bridge.call(lambda holder: holder.resume(session_id))
         self.deliver()
         return resumed
 
@@ -98,11 +98,11 @@ class ChatTab(Tab):
         self.run_task(self.call(lambda chat: chat.interrupt()))
 
     async def close_session(self) -> None:
-        def last(seat: "ChatHolder") -> None:
-            log = seat.chat.session.log
+        def last(holder: "ChatHolder") -> None:
+            log = holder.chat.session.log
             self.saved_as = log.id if log.length else ""
             for typed in (*self.unsent, self.composer.draft):
-                seat.chat.add_to_history(typed)
+                holder.chat.add_to_history(typed)
 
         await self._bridge.close(last)
 
@@ -134,8 +134,8 @@ class ChatTab(Tab):
 
     async def _start(self) -> None:
         await self.opened
-        await self._bridge.call(lambda seat: seat.ask_startup_questions())
-        await self._bridge.call(lambda seat: seat.chat.warmed.wait())
+        await self._bridge.call(lambda holder: holder.ask_startup_questions())
+        await self._bridge.call(lambda holder: holder.chat.warmed.wait())
         await asyncio.to_thread(markdown.warm_up)
 
     async def _enable_highlighting(self) -> None:

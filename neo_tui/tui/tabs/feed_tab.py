@@ -20,11 +20,11 @@ class FeedTab(Tab, Generic[F]):
         self,
         launch: StartupOptions,
         palette: Palette,
-        backstage: WorkerLoop,
+        worker_loop: WorkerLoop,
         feed: Callable[[Emit, Asker], F],
     ) -> None:
         super().__init__(launch, palette)
-        self._bridge: ThreadBridge[F] = ThreadBridge(backstage, self.handle_events, self.ask)
+        self._bridge: ThreadBridge[F] = ThreadBridge(worker_loop, self.handle_events, self.ask)
         self.opened = self._bridge.open(feed)
 
     def send(self, text: str) -> None:
@@ -42,9 +42,9 @@ class FeedTab(Tab, Generic[F]):
 
 class RunTab(FeedTab[RunFeed]):
     def __init__(
-        self, launch: StartupOptions, palette: Palette, backstage: WorkerLoop, run_id: str
+        self, launch: StartupOptions, palette: Palette, worker_loop: WorkerLoop, run_id: str
     ) -> None:
-        super().__init__(launch, palette, backstage, partial(RunFeed, launch, run_id))
+        super().__init__(launch, palette, worker_loop, partial(RunFeed, launch, run_id))
         self.run_id = run_id
         self.composer.placeholder = "Nudge this run"
         self.status_line.interruptible = False

@@ -1,4 +1,4 @@
-"""Follow a supervisor from outside its process: its conversation, and what its duties do."""
+"""Follow a supervisor's conversation and activity from outside its process."""
 
 import time
 from collections.abc import Callable
@@ -31,9 +31,9 @@ COMMANDS = {
     "start": "Start the supervisor",
     "stop": "Stop the supervisor. Its runs go on",
 }
-INITIAL_ACTIVITY_LINES = 5  # lines of activity that it opens with
+INITIAL_ACTIVITY_LINES = 5
 MAX_ACTIVITY_PER_POLL = 100
-STALE_SECONDS = 5.0  # A death, an expiry and the passing of time write no entry.
+STALE_SECONDS = 5.0  # A crash, an expiry and the passing of time write no journal entry.
 _IN_TRANSCRIPT = (
     messages.USER_MESSAGE,
     messages.INTERRUPT,
@@ -107,7 +107,7 @@ class SupervisorFeed(SessionFeed):
         if it.session_id:
             if (
                 not self._session_id and self._last_polled_state
-            ):  # It has just begun, below the welcome.
+            ):  # The session has just begun, so keep the welcome text.
                 self._session_id = it.session_id
             for each in self._emit_new_entries(it.session_id):
                 self._reason = each.entry.reason if isinstance(each.entry, Receipt) else ""
@@ -123,7 +123,7 @@ class SupervisorFeed(SessionFeed):
         )
 
     def _own_decisions(self, overview: SupervisorStatus) -> set[str]:
-        """They are put unasked. The rest of the inbox waits for /inbox."""
+        """Return the ids of the decisions to ask at once. The others wait for /inbox."""
         held_up = (list_decisions(self._db, run.id, pending=True) for run in overview.runs)
         asked = (each.decision for each in list_open_requests(self._db, self._name))
         return {each.id for each in chain(asked, *held_up)}
@@ -153,7 +153,7 @@ class SupervisorFeed(SessionFeed):
         models = self._db.execute("SELECT model FROM sessions WHERE id = ?", (it.session_id,))
         (model,) = models.fetchone() or (settings.supervisor.model or settings.model,)
         return SupervisorTabStatus(
-            title="Supervisor" + f" {it.name}" * (it.name != DEFAULT_NAME),
+            title="Supervisor" if it.name == DEFAULT_NAME else f"Supervisor {it.name}",
             model=model,
             busy_since=began,
             label="Supervisor",

@@ -60,7 +60,7 @@ def _render_run(run: Run, column: int, width: int, palette: Palette) -> Line:
         (run.title, style(palette.text)),
     ]
     state = {"queued": "queued", "waiting": "needs you"}.get(run.status)
-    facts = [line.steps, f"{run.seconds // 60:.0f}m" * (run.seconds >= 60), run.cost]
+    facts = [line.steps, f"{run.seconds // 60:.0f}m" if run.seconds >= 60 else "", run.cost]
     right = (state, style(colour)) if state else (" · ".join(filter(None, facts)), faint)
     return clip(left, width, [right])
 
@@ -79,9 +79,9 @@ def _render_state(overview: SupervisorStatus, width: int, palette: Palette) -> L
 
 class SupervisorTab(FeedTab[SupervisorFeed]):
     def __init__(
-        self, launch: StartupOptions, palette: Palette, backstage: WorkerLoop, name: str
+        self, launch: StartupOptions, palette: Palette, worker_loop: WorkerLoop, name: str
     ) -> None:
-        super().__init__(launch, palette, backstage, partial(SupervisorFeed, launch, name))
+        super().__init__(launch, palette, worker_loop, partial(SupervisorFeed, launch, name))
         self.supervisor, self.runs_panel = name, SupervisorRunsPanel(palette)
         self.composer.placeholder = "Give it a goal"
         self.transcript.add(_SupervisorWelcome())
@@ -136,7 +136,7 @@ class _SupervisorWelcome(TranscriptBlock):
 
 
 async def open_supervisor(bench: Workbench, name: str | None) -> None:
-    """With no name: the only one there is, or the one that the person picks."""
+    """Open a supervisor's tab. Without a name, use the only one or let the user pick."""
     if not (name := name or await _pick_supervisor(bench)):
         return
     for tab in bench.tabs:

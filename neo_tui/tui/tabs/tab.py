@@ -31,6 +31,8 @@ from neo_tui.tui.widgets.status import TICK_SECONDS, Footer, StatusLine, Tray
 from neo_tui.tui.widgets.transcript import Transcript
 
 QUIT_SECONDS = 2.0
+ENTRIES_PER_PAGE = 200
+LONG_TURN_SECONDS = 20
 
 
 class KeyRouter:
@@ -83,7 +85,10 @@ class KeyRouter:
         return True
 
     def _route_to_question(self, event: events.Key) -> bool:
-        """Letters always go to the composer. A draft older than the question is not its answer."""
+        """Handle a key for the open question, and return whether it was used.
+
+        Letters always go to the composer. A draft older than the question is not its answer.
+        """
         tab, box = self._tab, self._tab.question
         if box is None or tab.covered:  # Nobody has read a covered question.
             return False
@@ -179,12 +184,8 @@ class KeyRouter:
         tab.status_line.hint("ctrl+c again to quit")
 
 
-ENTRIES_PER_PAGE = 200  # entries
-LONG_TURN_SECONDS = 20
-
-
 class Tab(Widget):
-    """Its transcript is mounted elsewhere, between the side panes."""
+    """A tab's composer and status rows. Its transcript is mounted between the side panes."""
 
     DEFAULT_CSS = """
     Tab { layout: vertical; height: auto; }
@@ -214,14 +215,14 @@ class Tab(Widget):
         text: str
 
     class Changed(Message):
-        """Its title or its state."""
+        """The tab's title or state has changed."""
 
     class Quit(Message):
-        """The person has pressed the keys that leave neo."""
+        """The user has pressed the keys that quit neo."""
 
     @dataclass
     class Calling(Message):
-        """Something that the person may want to come back for."""
+        """The tab needs the user's attention."""
 
         text: str
         toast: bool = False
@@ -258,7 +259,7 @@ class Tab(Widget):
         return []
 
     def remember(self, typed: str) -> None:
-        """Save words that are not sent as a message in the history."""
+        """Add text that is not sent as a message to the input history."""
 
     @property
     def title(self) -> str:
@@ -266,7 +267,7 @@ class Tab(Widget):
 
     @property
     def covered(self) -> bool:
-        """It is in front, but the viewer stands in its transcript's place."""
+        """Whether this is the current tab and the viewer hides its transcript."""
         return self.display and not all(each.display for each in self.transcript.ancestors)
 
     def compose(self) -> ComposeResult:
@@ -277,7 +278,7 @@ class Tab(Widget):
         self._ticker = self.set_interval(TICK_SECONDS, self._tick, pause=True)
 
     def set_shown(self, shown: bool) -> None:
-        """A hidden tab goes on hearing, and draws nothing."""
+        """Show or hide the tab. A hidden tab still receives events, but draws nothing."""
         self.display = self.transcript.display = shown
         if shown:
             self.unread = False
@@ -286,7 +287,7 @@ class Tab(Widget):
         self._update_ticker()
 
     def show_focus(self, pane: str) -> None:
-        """Dim the composer and name the pane that has the keys. With no pane, show it as live."""
+        """Dim the composer and name the focused pane. An empty name undoes this."""
         self.set_class(bool(pane), "inactive")
         key = resolve_keys(self.launch.config)["next_pane"].upper() if pane else ""
         way_back = f"{key} or a click" if key else "click"
@@ -294,7 +295,7 @@ class Tab(Widget):
         self._frame.border_title = Content(title) if pane else None
 
     def restart_question_delay(self) -> None:
-        """A question that was out of sight is as new, and takes no key that was on its way."""
+        """Restart the answer delay, so that a key meant for another view cannot answer."""
         if self.question:
             self.question.shown_at = time.monotonic()
 
@@ -317,23 +318,22 @@ class Tab(Widget):
             self.cancel_question()
 
     def run_task(self, work: Awaitable[object], give_back: str = "") -> Worker[None]:
-        """Start some work. This is where the screen turns an error into a message."""
+        """Start `work`. If it fails, show the error and put `give_back` in the composer."""
 
         async def guarded() -> None:
             try:
                 await work
             except Exception as error:
                 self.deliver()
-                self.handle_events(
-                    [Alert(format_error(error)), *[InputReturned(give_back)] * bool(give_back)]
-                )
+                returned = [InputReturned(give_back)] if give_back else []
+                self.handle_events([Alert(format_error(error)), *returned])
                 if self.covered:
                     self.post_message(self.Calling(format_error(error), toast=True))
 
         return self.app.run_worker(guarded())
 
     async def ask(self, question: Question) -> Answer:
-        while self.question:  # One at a time. One of neo's own that was left open gives way.
+        while self.question:  # One at a time. A question that takes no text is dismissed.
             if not self.question.question.takes_words:
                 self.question.set_answer("")
             await self.question.removed.wait()
@@ -341,7 +341,7 @@ class Tab(Widget):
         box.armed = box.armed and not self.composer.text
         self.transcript.add(box)
         self._set_asking(asking=True)
-        where = " Close the viewer to answer." * self.covered
+        where = " Close the viewer to answer." if self.covered else ""
         self.post_message(self.Calling(question.title + where, toast=self.covered))
         try:
             return await box.answer

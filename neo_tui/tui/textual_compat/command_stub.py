@@ -1,4 +1,4 @@
-"""Spare the start Textual's command palette, which neo turns off, and the widgets that it loads."""
+"""Speed up the start by not importing Textual's command palette, which neo turns off."""
 
 import sys
 from types import ModuleType
@@ -8,7 +8,7 @@ _STUBBED_NAMES = "CommandListItem CommandPalette DiscoveryHit Hit Hits Provider 
 
 
 def install() -> None:
-    """Before Textual is imported, and for neo's own process only."""
-    stand_in = ModuleType("textual.command")
-    vars(stand_in).update(dict.fromkeys(_STUBBED_NAMES.split(), object))
-    sys.modules.setdefault(stand_in.__name__, stand_in)
+    """Install the stub. Call this before importing Textual, and only in neo's own process."""
+    stub = ModuleType("textual.command")
+    vars(stub).update(dict.fromkeys(_STUBBED_NAMES.split(), object))
+    sys.modules.setdefault(stub.__name__, stub)

@@ -1,4 +1,4 @@
-"""The places where neo reaches into Textual. Its version is bounded for their sake."""
+"""Patches to Textual's internals, which are the reason that its version is restricted."""
 
 import codecs
 import os
@@ -22,7 +22,10 @@ MAX_SCREEN_SIDE = 2_000  # cells
 
 
 class WholePasteParser(XTermParser):
-    """Textual reads whatever follows an escape in pasted text as keys, Enter among them."""
+    """A parser that keeps a paste whole.
+
+    Textual's own reads whatever follows an escape in pasted text as keys, including Enter.
+    """
 
     _recent = ""  # A marker may be split between two reads.
     _pasted: str | None = None
@@ -63,13 +66,16 @@ class WholePasteParser(XTermParser):
 
 
 def _is_printable_key(key: events.Key) -> bool:
-    """Textual drops an ideographic space, the joiners of Persian and emoji, and new characters."""
+    """Return whether a key is text.
+
+    Textual's own test drops ideographic spaces, Persian and emoji joiners, and new characters.
+    """
     typed = key.character
     return typed is not None and typed >= " " and printable(typed) == typed
 
 
 def _lenient_decoder(encoding: str) -> partial[codecs.IncrementalDecoder]:
-    """Textual's own ends the app at the first byte that is not UTF-8."""
+    """Return a decoder that replaces invalid UTF-8, on which Textual's own ends the app."""
     return partial(codecs.getincrementaldecoder(encoding), errors="replace")
 
 
@@ -80,24 +86,24 @@ def apply_patches() -> None:
     vars(linux_driver)["getincrementaldecoder"] = _lenient_decoder
     # It paints on a 60 Hz tick, which every key would wait for. Streaming views pace themselves.
     vars(screen)["UPDATE_PERIOD"] = 0.001
-    # A screen's bare ground is else drawn row by row. Only NO_COLOR's filter needs that.
+    # Otherwise the background is drawn row by row, which only NO_COLOR's filter needs.
     screen.Screen.BLANK = "NO_COLOR" not in os.environ
 
 
 def buffer_output() -> None:
-    """Under PYTHONUNBUFFERED, the rest of a frame is lost when a signal cuts its write short."""
+    """Buffer stderr. Under PYTHONUNBUFFERED, a signal during a write loses part of a frame."""
     streams = vars(sys)
     encoding, errors = streams["__stderr__"].encoding, streams["__stderr__"].errors
     streams["__stderr__"] = os.fdopen(2, "w", encoding=encoding, errors=errors, closefd=False)
 
 
 def resize_at_once(app: App[Any]) -> None:
-    """Textual waits 8 ms for a later size, although its queues drop the stale ones anyway."""
+    """Apply a resize without Textual's 8 ms wait. Its queues drop stale sizes anyway."""
     app.call_next(app._check_resize)
 
 
 def toggle_mouse(app: App[Any]) -> bool:
-    """Whether neo has the mouse now. Textual only lets this be chosen before it starts."""
+    """Toggle mouse capture and return whether it is on. Textual sets it only at startup."""
     driver = app._driver
     if not isinstance(driver, linux_driver.LinuxDriver):
         return False

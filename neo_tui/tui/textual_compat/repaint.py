@@ -1,4 +1,4 @@
-"""Send widgets' changed rows straight to the terminal, and have it move those that only moved.
+"""Write widgets' changed rows straight to the terminal, and scroll the rows that only moved.
 
 Textual would compose every widget again, and write a whole screenful for each line of scrolling.
 """
@@ -16,13 +16,13 @@ from textual.widget import Widget
 
 
 class RowUpdate(NamedTuple):
-    """Of a widget's rows, which are compared by identity."""
+    """A widget's rows before and after a change. Rows are compared by identity."""
 
     before: Sequence[Strip]
     after: Sequence[Strip]
 
     def rows(self, shift: int = 0) -> list[int]:
-        """Those to write, once the old ones have moved up by `shift`."""
+        """Return the rows to write once the old ones have moved up by `shift`."""
         before = self.before
         return [
             y
@@ -43,7 +43,7 @@ class RowUpdate(NamedTuple):
         return f"\x1b[{top + 1};{top + len(self.after)}r{move}\x1b[r{rows}"
 
     def _find_scroll_shift(self) -> int:
-        """By how many rows most have moved up, if moving them leaves fewer to write."""
+        """Return how far most rows have moved up, or 0 if scrolling would save no writes."""
         was_at = {id(strip): y for y, strip in enumerate(self.before)}
         moves = Counter(was_at[id(s)] - y for y, s in enumerate(self.after) if id(s) in was_at)
         shift = max(moves, key=moves.__getitem__, default=0)
@@ -63,7 +63,7 @@ def widgets_in_view(screen: Screen[Any]) -> Iterable[Widget]:
 
 
 def repaint(screen: Screen[Any], changes: Mapping[Widget, RowUpdate]) -> None:
-    """All in one frame. Each `before` is what the widget last gave Textual or this function."""
+    """Paint all changes in one frame. Each `before` must be the widget's last painted rows."""
     changes = {widget: change for widget, change in changes.items() if change.rows()}
     if changes and (text := _render_updates(screen, changes)):
         screen.app._display(screen, _RawUpdate(text))  # type: ignore[arg-type]
@@ -75,7 +75,7 @@ def repaint(screen: Screen[Any], changes: Mapping[Widget, RowUpdate]) -> None:
 
 
 def _render_updates(screen: Screen[Any], changes: Mapping[Widget, RowUpdate]) -> str | None:
-    """Nothing if Textual has a frame of its own in hand, or any of them is not in plain view."""
+    """Return the escape codes, or None if Textual has a frame pending or a widget is covered."""
     app, parts = screen.app, []
     if screen is not app.screen or app._batch_count:
         return None

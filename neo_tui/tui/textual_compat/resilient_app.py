@@ -1,4 +1,4 @@
-"""An app that outlives a fault in one of its parts. Textual would end it, and every turn too."""
+"""An app that survives a widget's error, on which Textual would exit and end every turn."""
 
 from traceback import walk_tb
 
@@ -14,7 +14,7 @@ _original_dispatch = MessagePump._dispatch_message
 
 
 async def _dispatch_catching_errors(self: MessagePump, message: Message) -> None:
-    """A widget whose handler raises would otherwise never hear another message."""
+    """Dispatch a message and report any error, which would otherwise stop the widget."""
     try:
         await _original_dispatch(self, message)
     except Exception as error:
@@ -37,13 +37,13 @@ class ResilientApp(App[None], inherit_bindings=False):
             super()._handle_exception(error)
 
     def _notify_error(self, error: BaseException) -> None:
-        """A timer or a held key can raise the same error many times a second."""
+        """Show an error unless it is shown already. A timer or a held key can repeat it quickly."""
         text = printable(format_error(error))
         if all(shown.message != text for shown in self._notifications):
             self.notify(text, markup=False)
 
 
 def _is_compositor_error(error: Exception) -> bool:
-    """No message could be seen then, and the screen would only seem to hang."""
+    """Return whether painting failed. No message could be shown then, so neo must exit."""
     modules = (frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__))
     return "textual._compositor" in modules

@@ -26,12 +26,12 @@ class KeyHint(NamedTuple):
 
 
 class HintBar(Panel):
-    """As many as fit, and always the last ones, at the right."""
+    """A row of as many key hints as fit. The last ones are always shown, at the right."""
 
     def __init__(
         self, palette: Palette, current: Callable[[], tuple[str, list[KeyHint], list[KeyHint]]]
     ) -> None:
-        """`current` gives a remark to lead with, the hints, and the last ones."""
+        """`current` returns a status text, the hints, and the hints that are always shown."""
         super().__init__(palette, self._lines)
         self.active = True  # Its keys are dimmed while another pane has the focus.
         self._current = current
@@ -60,7 +60,7 @@ class HintBar(Panel):
         spans.append((padding, style()))
         self._actions += [""] * len(padding)
         for hint in last:
-            add(hint, _GAP * (hint is not last[-1]))
+            add(hint, "" if hint is last[-1] else _GAP)
         return [_with_surface_background(spans, palette)]
 
 
@@ -68,7 +68,7 @@ def render_title(review: ReviewState, loading: bool, width: int, palette: Palett
     page, subject = review.page, review.subject
     title = "Loading…" if loading else subject.title if subject else ""
     files = subject.files if subject else ()
-    place = f"{files.index(page.file) + 1:,}/{len(files):,}" if page.file in files else ""
+    position = f"{files.index(page.file) + 1:,}/{len(files):,}" if page.file in files else ""
     noun = "comment" if review.is_draft else "finding"
     findings = pluralize(len(review.notes), noun) if review.notes else ""
     counts = _count_spans(page.file, palette) if page.file else []
@@ -77,11 +77,12 @@ def render_title(review: ReviewState, loading: bool, width: int, palette: Palett
     path = printable(page.path)
     if not path:
         path, title = title, ""
-    # The path comes first: what stands at the right gives way to it, a part at a time.
+    # The path has priority, so the parts at the right are dropped one by one.
     rights = [
-        _join_parts(parts) for parts in ([title, findings, place], [findings, place], [place])
+        _join_parts(parts)
+        for parts in ([title, findings, position], [findings, position], [position])
     ]
-    right = next((each for each in rights if cell_width(path + each) + 2 <= room), place)
+    right = next((each for each in rights if cell_width(path + each) + 2 <= room), position)
     left = [
         *status,
         *_path_spans(path, room - cell_width(right) - 2, bool(page.path), palette),
@@ -105,7 +106,7 @@ def _join_parts(parts: Iterable[str]) -> str:
 
 
 def _path_spans(path: str, room: int, is_path: bool, palette: Palette) -> Sequence[Span]:
-    """A long one loses its start, since the end says more."""
+    """Return a path's spans. A long path is cut at the start, since the end says more."""
     if len(path) > room > 1:
         path = "…" + path[1 - room :]
     folder, slash, name = path.rpartition("/") if is_path else ("", "", path)
@@ -127,7 +128,7 @@ class InputRequest(Struct, frozen=True):
     label: str
     verb: str  # what Enter does
     done: Callable[[str], None]
-    cancelled: Callable[[], None] | None = None  # None: what was typed is too good to lose
+    cancelled: Callable[[], None] | None = None  # None: cancelling keeps the text too
     edited: Callable[[str], None] | None = None
 
 

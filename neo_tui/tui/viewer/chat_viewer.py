@@ -1,4 +1,4 @@
-"""The review loop: what the viewer asks for, done through the chat in front."""
+"""The viewer whose actions, such as fixing a finding, go through the current chat."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""The viewer's content: a review's stops on a block view, scrolled to keep the cursor in sight."""
+"""The viewer's scrolling content, made of stops: the items that the cursor can be on."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -57,7 +57,7 @@ class ViewerContent(BlockView):
         return self._stop_in(click.block, click.row) if click.block in self._groups else None
 
     def step(self, by: int) -> None:
-        """A stop that is taller than the view is read through before it is left."""
+        """Move the cursor. A stop taller than the view is scrolled through first."""
         shown = self._visible_stops()
         if set(shown) == {self._review.cursor}:
             top = self._viewport.visible()[0].place
@@ -67,7 +67,7 @@ class ViewerContent(BlockView):
         self._review.move_to(self._review.cursor + by)
 
     def page(self, direction: int) -> None:
-        """The cursor keeps its row, until an end is reached."""
+        """Scroll by a page. The cursor stays on its screen row until an end is reached."""
         before, cursor = self._visible_stops(), self._review.cursor
         top = self._viewport.visible()[:1]
         super().page(direction)
@@ -140,14 +140,14 @@ class ViewerContent(BlockView):
             self._cursor = self._review.cursor
 
     def _scroll_cursor_to_row(self, above: int) -> None:
-        passage = self._groups[self._cursor // _STOPS_PER_GROUP]
-        start = self._viewport.place(passage, 0)
+        group = self._groups[self._cursor // _STOPS_PER_GROUP]
+        start = self._viewport.place(group, 0)
         next(self._viewport.rows_from(start))  # Only drawing it tells where its stops start.
-        row = passage.starts[self._cursor % _STOPS_PER_GROUP]
+        row = group.starts[self._cursor % _STOPS_PER_GROUP]
         self._viewport.move_to(RowPosition(start.rank, row), max(above, 0))
 
     def _skip_partial_stop(self) -> None:
-        """So that the view does not open on the tail of a wrapped line."""
+        """Scroll to the start of a stop, so that the view does not begin inside a wrapped line."""
         for row in self._viewport.visible():
             if isinstance(row.block, _StopGroup) and row.place.row in row.block.starts:
                 self._viewport.move_to(row.place)
@@ -164,7 +164,7 @@ class ViewerContent(BlockView):
             self._scroll_cursor_to_row(height - tall - margin)
 
     def _visible_stops(self) -> list[int]:
-        """The stop of each row in view, once all that is pending has been applied."""
+        """Apply pending changes, and return the stop of each visible row."""
         self._fit_viewport(self._viewport.width, self._viewport.height)
         self._rows = self._viewport.visible()
         return self._stops_of(self._rows)

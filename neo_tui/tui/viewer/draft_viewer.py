@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class DraftViewer(ChatViewer):
-    # What goes out in the person's name should be in sight.
+    # The user should see all the text that is posted in their name.
     DEFAULT_CSS = "DraftViewer ViewerInput, DraftViewer ViewerInput:focus { max-height: 80%; }"
 
     def __init__(self, bench: "Workbench") -> None:
@@ -31,7 +31,7 @@ class DraftViewer(ChatViewer):
         self._summary = ""
         self._numbers: dict[int, int] = {}  # in the draft, by the id of a comment on screen
         self._save_lock = asyncio.Lock()
-        self._is_saved = True  # all that is on screen
+        self._is_saved = True  # whether every edit has been saved
 
     @property
     def unsent(self) -> str:
@@ -79,13 +79,14 @@ class DraftViewer(ChatViewer):
             self._workbench.run_task_with_toast(self._submit())
 
         lines = len(self._summary.splitlines())
-        label = "The review's summary" + f", {lines:,} lines" * (lines > 1)
+        label = "The review's summary" + (f", {lines:,} lines" if lines > 1 else "")
         self._ask(InputRequest(label, "go on", go_on, keep), self._summary)
 
     def action_ask(self) -> None:
         about = ""
         if self.review.can_comment:
-            about = f" (about {draft_reviews.format_comment_location(as_line_comment(self.review.comment_here()))})"
+            comment = as_line_comment(self.review.comment_here())
+            about = f" (about {draft_reviews.format_comment_location(comment)})"
 
         def start(typed: str) -> None:
             self._sync()

@@ -93,7 +93,7 @@ def is_action_available(action: str, review: ReviewState) -> bool:
 
 
 def list_hints(review: ReviewState) -> Iterator[tuple[str, str]]:
-    """Names of bindings with their labels, the most pressing first. Not all of them apply."""
+    """Yield binding names and labels, most important first. The caller drops unavailable ones."""
     marked = f" {len(review.marked)} marked" if review.marked else ""
     on_comment = isinstance(review.stop, ReviewComment)
     yield "fix", f"fix{marked}"

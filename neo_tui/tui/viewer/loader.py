@@ -1,4 +1,4 @@
-"""Read subjects and pages for a review, off the screen's loop, so that none overtakes another."""
+"""Load a review's subjects and pages in a thread, without showing an outdated result."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,9 +17,9 @@ T = TypeVar("T")
 
 
 class PageLoader:
-    def __init__(self, review: ReviewState, backstage: WorkerLoop) -> None:
+    def __init__(self, review: ReviewState, worker_loop: WorkerLoop) -> None:
         self.pending_loads = 0  # subjects that have been asked for, and are not shown yet
-        self._review, self._worker_loop = review, backstage
+        self._review, self._worker_loop = review, worker_loop
         self._load: Callable[[], ReviewSubject] | None = None
         self._lock = asyncio.Lock()
 
@@ -42,12 +42,12 @@ class PageLoader:
                 subject, page = await self.run_in_thread(
                     partial(_load_subject_and_page, self._load, path)
                 )
-                if path == self._review.page.path:  # Else the person has moved on meanwhile.
+                if path == self._review.page.path:  # Otherwise the user opened another file.
                     self._review.refresh(subject, page)
                     return
 
     async def open(self, path: str) -> None:
-        """It waits for no reload, since a key is waiting for it."""
+        """Open a file without waiting for a reload, since a key's handler awaits this."""
         while subject := self._review.subject:
             page = await self.run_in_thread(partial(_read_page_or_notice, subject, path))
             if subject is self._review.subject:

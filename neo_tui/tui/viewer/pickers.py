@@ -15,9 +15,9 @@ _MAX_FILES = 200
 
 
 def file_source(
-    subject: ReviewSubject, off_loop: Callable[[Any], Awaitable[Any]]
+    subject: ReviewSubject, run_in_thread: Callable[[Any], Awaitable[Any]]
 ) -> PickerSource[str]:
-    """The changed files come first."""
+    """Return a picker source of all files, with the changed ones first."""
     notes = {file.path: f"{file.status} +{file.added} −{file.removed}" for file in subject.files}
 
     @cache
@@ -32,11 +32,11 @@ def file_source(
         paths = dict.fromkeys([*(changed if query else list(notes)[:_MAX_FILES]), *every])
         return [Choice(path, path, notes.get(path, "")) for path in paths]
 
-    return PickerSource("Open a file", lambda query, _: off_loop(lambda: find(query.strip())))
+    return PickerSource("Open a file", lambda query, _: run_in_thread(lambda: find(query.strip())))
 
 
 def key_source(bindings: Iterable[tuple[Binding, str]]) -> PickerSource[str]:
-    """Each binding comes with its key as it is shown. The choice is an action."""
+    """Return a picker source of actions, given each binding with its displayed key."""
     choices = [Choice(binding.action, binding.description, key) for binding, key in bindings]
 
     async def find(query: str, _: bool) -> list[Choice[str]]:

@@ -20,6 +20,10 @@ from neo_tui.tui.render.palette import Palette, severity_glyph_and_colour, style
 
 MAX_LINE_LENGTH = 2_000  # Past this it is data, and would fill screen after screen.
 _SECTION_LINES = 2_000  # lines that are cut into chunks at once
+CURSOR = "▌"
+_MAX_CARD_WIDTH = 100
+_MAX_HEADING_LENGTH = 48
+_CODE = re.compile(r"`([^`\n]+)`")
 
 
 class PageHighlighter:
@@ -44,7 +48,7 @@ class PageHighlighter:
         return self._spans[index]
 
     def _chunk_section(self, start: int, removed: bool) -> None:
-        """Each side is lexed alone: interleaved, they would not be a program."""
+        """Split one side of the diff into chunks. Both sides together would not be valid code."""
         lines = self.page.lines
         section = range(start, min(start + _SECTION_LINES, len(lines)))
         side = [at for at in section if lines[at].sign != ("+" if removed else "-")]
@@ -55,14 +59,8 @@ class PageHighlighter:
             self._chunks |= {at: chunk for at in chunk if (lines[at].sign == "-") == removed}
 
 
-CURSOR = "▌"
-_MAX_CARD_WIDTH = 100
-_MAX_HEADING_LENGTH = 48
-_CODE = re.compile(r"`([^`\n]+)`")
-
-
 class StopRenderer(Struct, frozen=True):
-    """All that a stop's look depends on, but for the cursor."""
+    """Renders the viewer's stops. Its fields are all that they depend on, except the cursor."""
 
     outline: PageLayout
     colours: PageHighlighter
@@ -97,7 +95,7 @@ class StopRenderer(Struct, frozen=True):
         return indent(rows, [self._cursor_or(" ", current)])
 
     def _cursor_or(self, glyph: str, current: bool) -> Span:
-        """The cursor stands before each side."""
+        """Return the cursor for the current stop, else `glyph`. Each side of a split has one."""
         if not current:
             return glyph, style(self._palette.border)
         return CURSOR, style(self._palette.accent if self.focused else self._palette.faint)
@@ -141,7 +139,7 @@ class StopRenderer(Struct, frozen=True):
         return wrap(spans, width, first, rest, fill)
 
     def _render_side_by_side(self, pair: LinePair, width: int, current: bool) -> list[Line]:
-        """The left half is margin, so that a selection copies the new side alone."""
+        """Render both sides. The left is a margin, so that a selection copies only the new side."""
         half = (width - 1) // 2
         left = [] if pair.left is None else self._render_code(pair.left, half, current, old=True)
         right = (
@@ -160,7 +158,7 @@ class StopRenderer(Struct, frozen=True):
         ink = style(palette.text if current else palette.faint)
         label = [(f"{'⋮':>{self._digits + 1}}   {hidden}", ink)]
         if heading := one_line(heading, _MAX_HEADING_LENGTH):
-            label.append((f"{' · ' * bool(hidden)}{heading}", style(palette.faint)))
+            label.append((f" · {heading}" if hidden else heading, style(palette.faint)))
         shown = clip(label, width).spans
         rule = (
             f" {'─' * width}"[: max(width - cell_width(plain_text(shown)) - 1, 0)],
@@ -190,7 +188,7 @@ class StopRenderer(Struct, frozen=True):
     def _render_card(
         self, glyph: str, colour: str, spans: Sequence[Span], width: int, current: bool
     ) -> list[Line]:
-        """Under the code that it is about: the new side's, if there are two."""
+        """Render a finding or comment under its code, on the new side of a split view."""
         left = (width - 1) // 2 if self.outline.split else 0
         margin = [(" " * (self._digits + 2), style())]
         if left:

@@ -33,7 +33,7 @@ from neo_tui.tui.widgets.panel import Panel
 
 
 class Viewer(Widget, can_focus=True):
-    """It changes nothing but its own state. Whatever else is asked for, it posts."""
+    """The viewer of files and diffs. It changes only its own state, and posts other requests."""
 
     DEFAULT_CSS = "Viewer { width: 1fr; height: 1fr; } Viewer > Panel { padding: 0; }"
     BINDINGS = [*keys.BINDINGS.values()]
@@ -69,10 +69,10 @@ class Viewer(Widget, can_focus=True):
     class Failed(Message):
         text: str
 
-    def __init__(self, palette: Palette, backstage: WorkerLoop) -> None:
+    def __init__(self, palette: Palette, worker_loop: WorkerLoop) -> None:
         super().__init__()
         self.review = ReviewState()
-        self._loader = PageLoader(self.review, backstage)
+        self._loader = PageLoader(self.review, worker_loop)
         self._title = Panel(palette, self._title_lines)
         self._content_view = ViewerContent(palette, self.review, self._redraw_bars)
         self._prompt = ViewerInput(self)
@@ -86,7 +86,7 @@ class Viewer(Widget, can_focus=True):
 
     @property
     def unsent(self) -> str:
-        """The message that the comments would make, with the one being typed; or nothing."""
+        """The message made of the comments, including one being typed, or an empty string."""
         review, typed = self.review, self._prompt.text.strip()
         writing = self._edited_comment
         return format_comments_prompt(
@@ -113,7 +113,7 @@ class Viewer(Widget, can_focus=True):
         mergeable: bool = False,
     ) -> None:
         self._prompt.finish(accepted=False)
-        self._redraw_bars()  # By their next frame the loader is at work, and they say so.
+        self._redraw_bars()  # They will show "Loading…" in their next frame.
         await self._loader.show(load, path or "", line)
         self._mergeable = mergeable and self.review.subject is not None
         self._sync(jumped=True)
@@ -309,7 +309,7 @@ class Viewer(Widget, can_focus=True):
         self.post_message(self.Merge())
 
     def action_close(self) -> None:
-        """A search, and then marks, are put away first."""
+        """Clear the search if there is one, else the marks, else close the viewer."""
         if self.review.pattern:
             self.review.pattern = None
         elif self.review.marked:
@@ -322,7 +322,7 @@ class Viewer(Widget, can_focus=True):
         self._prompt.finish(accepted)
 
     def _confirm(self, title: str, act: Callable[[], object]) -> None:
-        """A letter may be part of a word meant for the composer, so alone it does no harm."""
+        """Ask before acting, since the key may be part of a word meant for the composer."""
 
         def answered(option: int | None) -> None:
             if option:

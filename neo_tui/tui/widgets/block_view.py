@@ -1,4 +1,4 @@
-"""A scrolling, selectable view of blocks of text, whose cost is that of the rows in view."""
+"""A scrolling, selectable view of blocks of text, which renders only the visible rows."""
 
 import asyncio
 import re
@@ -30,7 +30,7 @@ from neo_tui.tui.render.viewport import (
 )
 from neo_tui.tui.textual_compat.repaint import RowUpdate, repaint, widgets_in_view
 
-# Under the time between two batches of a chat's events, so that none of them is held up.
+# Shorter than the time between two batches of chat events, so that none is delayed.
 FRAME_SECONDS = 0.045
 # Text that is costly to draw, such as one endless paragraph, gets fewer frames instead.
 DRAWING_SHARE = 0.1
@@ -44,7 +44,7 @@ _RowContent = tuple[Line, tuple[Highlight, ...], bool]
 
 @dataclass(slots=True)
 class _MousePress:
-    """The mouse button, while it is down."""
+    """The state of a mouse press, until the button is released."""
 
     origin: SelectionPoint
     pointer: Offset
@@ -53,7 +53,7 @@ class _MousePress:
 
 
 class BlockView(Widget, can_focus=False):
-    """Draws its own background and honours CSS padding, but no border."""
+    """A view of blocks. It draws its own background and honours CSS padding, but no border."""
 
     DEFAULT_CSS = "BlockView { width: 100%; height: 1fr; }"
     ALLOW_SELECT = False
@@ -67,7 +67,7 @@ class BlockView(Widget, can_focus=False):
         index: int  # in the line's text: -1 in the margin, and its length past the end
 
     class NearStart(Message):
-        """The first blocks are close. Sent once, until older ones are added."""
+        """The view is near the first block. Sent once, until older blocks are added."""
 
     @dataclass
     class Copied(Message):
@@ -129,7 +129,7 @@ class BlockView(Widget, can_focus=False):
         self._draw_soon()
 
     def remove(self, block: RenderableBlock | None = None) -> AwaitRemove:
-        """Take a block out; with none, the widget itself, as for any widget."""
+        """Remove a block. Without one, remove the widget itself, as `Widget.remove` does."""
         if block is None:
             return super().remove()
         self._viewport.remove(block)
@@ -198,7 +198,7 @@ class BlockView(Widget, can_focus=False):
         self.call_next(self._frame)
 
     def _frame(self) -> None:
-        """Views that are due together are drawn together, so that no frame is half new."""
+        """Draw all the views that are due, so that no frame is only partly updated."""
         if not self._is_due:  # Another view has drawn it.
             return
         views = (each for each in widgets_in_view(self.screen) if isinstance(each, BlockView))
@@ -206,7 +206,7 @@ class BlockView(Widget, can_focus=False):
         try:
             for view in dict.fromkeys([self, *(view for view in views if view._is_due)]):
                 changes[view] = view._advance()
-        finally:  # A fault in one must not keep the rows of the others from the terminal.
+        finally:  # An error in one view must not stop the others from being painted.
             repaint(self.screen, changes)
 
     def _advance(self) -> RowUpdate:
@@ -246,7 +246,7 @@ class BlockView(Widget, can_focus=False):
             self.post_message(self.NearStart())
 
     def _fit_viewport(self, width: int, height: int) -> None:
-        """The last moment to choose what is drawn."""
+        """Resize the viewport just before drawing. A subclass may update its content here."""
         if width != self._viewport.width:
             self._selected, self._strip_cache = None, {}
         self._viewport.resize(width, height, self.palette)

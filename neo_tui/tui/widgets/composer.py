@@ -23,7 +23,7 @@ class PastePlaceholders:
         self._texts: dict[str, str] = {}
 
     def fold(self, text: str) -> str:
-        """The text itself, or a token that stands for it."""
+        """Return the text, or a placeholder if it is long, unprintable or an API key."""
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         lines, number = text.rstrip("\n").count("\n") + 1, len(self._texts) + 1
         if looks_like_key(text):
@@ -40,7 +40,7 @@ class PastePlaceholders:
 
 
 class InputHistory:
-    """Walks through earlier messages. Edits on the way are kept, and so is the draft."""
+    """Earlier messages to step through. The draft and any edits are kept meanwhile."""
 
     def __init__(self) -> None:
         self._texts: list[str] = []
@@ -95,14 +95,14 @@ class Composer(TextArea):
         Binding("ctrl+underscore", "undo"),
     ]
 
-    def __init__(self, claim: Callable[[events.Key], bool], edited: Callable[[], None]) -> None:
-        """Both callbacks run before the next key is read, which messages would not."""
+    def __init__(self, route_key: Callable[[events.Key], bool], edited: Callable[[], None]) -> None:
+        """Take callbacks, which unlike messages run before the next key is read."""
         super().__init__(highlight_cursor_line=False, placeholder="Ask anything, or / for commands")
         self.cursor_blink = self.match_cursor_bracket = False
         self.disable_messages(self.Changed, self.SelectionChanged)  # They would wake each ancestor.
         self.input_history = InputHistory()
         self.begun_at = self.typed_at = 0.0
-        self._route_key, self._edited = claim, edited
+        self._route_key, self._edited = route_key, edited
         self._pastes = PastePlaceholders()
         self._recalled: str | None = None
         self._styled: object = None
@@ -113,7 +113,7 @@ class Composer(TextArea):
         super().notify_style_update()
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        """A `TextArea` works out all its colours for each frame: a third of a key's cost."""
+        """Render without recomputing `TextArea`'s colours, which is a third of a key's cost."""
         if self._styled is self._theme:
             return super(TextArea, self).render_lines(crop)
         self._styled = self._theme
@@ -149,7 +149,7 @@ class Composer(TextArea):
         self.replace(f"{text} ", (row, column - len(self.token)), (row, column))
 
     def accept_redirected_input(self, event: events.Key | events.Paste) -> None:
-        """Typing that reached another pane."""
+        """Take the focus and insert a key or paste that another pane received."""
         self.screen.set_focus(self)
         self._note_typing(event)
         text = event.text if isinstance(event, events.Paste) else event.character or ""
@@ -157,7 +157,7 @@ class Composer(TextArea):
         self._edited()
 
     def continue_line(self) -> bool:
-        """A backslash before Enter makes a new line, in any terminal."""
+        """Turn a backslash before the cursor into a new line, and return whether there was one."""
         row, column = self.cursor_location
         if continued := self.document[row][:column].endswith("\\"):
             self.replace("\n", (row, column - 1), (row, column))
@@ -167,7 +167,7 @@ class Composer(TextArea):
         self._replace_via_keyboard("\n", *self.selection)
 
     async def action_kill(self, deletion: str) -> None:
-        """As in readline, what several kills in a row have taken comes back as one."""
+        """Delete text and keep it for yanking. As in readline, consecutive kills are joined."""
         before, row_and_column = self.text, self.cursor_location
         await self.run_action(deletion)
         start = len(self.get_text_range((0, 0), self.cursor_location))

@@ -47,6 +47,6 @@ class Panel(BlockView):
 
 
 def visible_range(count: int, index: int, size: int) -> range:
-    """The `size` items of a list to show so that item `index` is among them."""
+    """Return the range of at most `size` items to show, which includes item `index`."""
     start = max(0, min(index - size // 2, count - size))
     return range(start, min(count, start + size))

@@ -156,14 +156,15 @@ class Sidebar(Panel, can_focus=True):
                 return [(name + fold, style(palette.text, bold=True)), (f"  {note}", faint)], []
             case ChangedFile():
                 folder, _, name = item.path.rpartition("/")
-                counts = [(f" +{item.added}", style(palette.good))] * bool(item.added)
-                counts += [(f" −{item.removed}", style(palette.bad))] * bool(item.removed)
+                counts = [(f" +{item.added}", style(palette.good))] if item.added else []
+                if item.removed:
+                    counts.append((f" −{item.removed}", style(palette.bad)))
                 mark = (f"{item.status} ", style(_status_colour(item.status, palette)))
                 return [mark, (name, text), (f" {folder}", faint)], counts
             case AnchoredFinding(finding):
                 glyph, colour = severity_glyph_and_colour(finding.severity, palette)
                 where = f"{PurePosixPath(finding.file).name}:{item.line} "
-                stale = [(" stale", faint)] * item.stale
+                stale = [(" stale", faint)] if item.stale else []
                 return [(f"{glyph} ", style(colour)), (where, text), (finding.title, muted)], stale
             case RunLine():
                 colour = palette.warning if item.status == "waiting" else palette.accent

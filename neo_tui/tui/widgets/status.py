@@ -1,4 +1,4 @@
-"""The rows around the composer: the tray of completions and steps, the status line and the footer."""
+"""The rows around the composer: completions and steps, the status line and the footer."""
 
 import time
 from collections.abc import Callable
@@ -16,6 +16,12 @@ from neo_tui.workflow.checklist import ChecklistStep
 MAX_COMPLETIONS = 8
 MAX_QUEUED_SHOWN = 3
 RESERVED_ROWS = 8  # of the screen, so that the composer stays on a short one
+SPINNER = "◐◓◑◒"
+TICK_SECONDS = 0.25
+HINT_SECONDS = 2.0
+GAP = "  "
+CONTEXT_WARNING_PERCENT = 70  # per cent of the window
+MIN_BRANCH_LETTERS = 6  # Fewer letters of a branch's name tell nothing.
 
 
 class Tray(Panel):
@@ -70,7 +76,8 @@ class Tray(Panel):
                 (each.description, style(palette.muted if chosen else palette.faint)),
             ]
             more = len(self.completions) - shown.stop if number == shown.stop - 1 else 0
-            lines.append(clip(spans, width, [(f"{more} more", style(palette.faint))] * bool(more)))
+            right = [(f"{more} more", style(palette.faint))] if more else []
+            lines.append(clip(spans, width, right))
         return lines
 
     def _render_checklist(self, width: int, palette: Palette) -> list[Line]:
@@ -92,7 +99,9 @@ class Tray(Panel):
             for typed in waiting[:MAX_QUEUED_SHOWN]
         ]
         more = len(waiting) - MAX_QUEUED_SHOWN
-        return lines + [clip([(f"  and {more} more", faint)], width)] * (more > 0)
+        if more > 0:
+            lines.append(clip([(f"  and {more} more", faint)], width))
+        return lines
 
 
 def render_step(step: ChecklistStep, width: int, palette: Palette) -> Line:
@@ -106,11 +115,6 @@ def render_step(step: ChecklistStep, width: int, palette: Palette) -> Line:
     return clip([(f"{glyph} ", style(mark)), (step.text, style(words))], width)
 
 
-SPINNER = "◐◓◑◒"
-TICK_SECONDS = 0.25
-HINT_SECONDS = 2.0
-
-
 class StatusLine(Panel):
     def __init__(self, palette: Palette) -> None:
         super().__init__(palette, self._lines)
@@ -120,7 +124,7 @@ class StatusLine(Panel):
         self._hint, self._hint_until = "", 0.0
 
     def hint(self, text: str) -> None:
-        """A few words that go away by themselves."""
+        """Show a short message for `HINT_SECONDS`."""
         self._hint, self._hint_until = text, time.monotonic() + HINT_SECONDS
         self.set_timer(HINT_SECONDS + 0.05, self.redraw)
         self.redraw()
@@ -140,14 +144,9 @@ class StatusLine(Panel):
         for text, look in parts:
             if text:
                 spans += [(" · " if spans else "", faint), (text, look)]
-        escape = " · esc to interrupt" * self.interruptible
+        escape = " · esc to interrupt" if self.interruptible else ""
         elapsed = (f" {format_duration(int(now - status.busy_since))}{escape}", faint)
         return [clip([(f"{glyph} ", style(palette.accent)), *spans], width, hint or [elapsed])]
-
-
-GAP = "  "
-CONTEXT_WARNING_PERCENT = 70  # per cent of the window
-MIN_BRANCH_LETTERS = 6  # Fewer letters of a branch's name tell nothing.
 
 
 class Footer(Panel):
@@ -159,14 +158,17 @@ class Footer(Panel):
         self.status = ChatStatus(model=launch.config.settings.model)
 
     async def on_block_view_clicked(self) -> None:
-        """The mouse's way to every action."""
+        """Open the palette, so that the mouse can reach every action."""
         await self.app.run_action("do('palette')")
 
     def _lines(self, width: int, palette: Palette) -> list[Line]:
         status, cwd = self.status, self.launch.config.project.cwd
         muted, faint = style(palette.muted), style(palette.faint)
-        right: list[Span] = [("read-only" + GAP, style(palette.accent))] * status.read_only
-        right += [("stale context" + GAP, style(palette.warning))] * bool(status.stale)
+        right: list[Span] = []
+        if status.read_only:
+            right.append(("read-only" + GAP, style(palette.accent)))
+        if status.stale:
+            right.append(("stale context" + GAP, style(palette.warning)))
         if status.unsaved:
             right.append(("not saved" + GAP, style(palette.bad, bold=True)))
         if self.launch.yolo:
@@ -186,12 +188,12 @@ class Footer(Panel):
         if status.decisions:
             needs = "needs" if status.decisions == 1 else "need"
             figures.append((f"{status.decisions} {needs} you{GAP}", style(palette.warning)))
-        # The place gives way first: to its last name, and then to an ellipsis.
+        # The folder is shortened first: to its last name, and then with an ellipsis.
         room = width - cell_width(plain_text(figures + right)) - len(GAP) - 1
         folder = abbreviate(cwd)
         if len(folder) + len(GAP) + len(status.branch) > room:
             folder = cwd.name
         fits = len(folder + GAP + status.branch[:MIN_BRANCH_LETTERS]) <= room
         branch = GAP + status.branch if status.branch and fits else ""
-        place = clip([(folder, muted), (branch, faint)], room)
-        return [clip([*place.spans, (GAP, faint), *figures], width, right)]
+        location = clip([(folder, muted), (branch, faint)], room)
+        return [clip([*location.spans, (GAP, faint), *figures], width, right)]

@@ -46,7 +46,7 @@ from neo_tui.tui.blocks.tool_call import ToolCallBlock
 from neo_tui.tui.render.palette import Palette
 from neo_tui.tui.widgets.block_view import BlockView
 
-MENTION_SEARCH_BLOCKS = 60  # blocks
+MENTION_SEARCH_BLOCKS = 60
 # As the model and compilers write it, or as a Python traceback does. `12:30` is a time.
 _MENTION = re.compile(
     r'(?<![\w./~:@+-])(?P<path>(?!\d[\d.]*:)[\w./~@+-]++)(?::|", line )(?P<line>\d{1,9})'
@@ -133,11 +133,11 @@ class Transcript(BlockView):
         self.append(item)
 
     def discard(self, item: TranscriptBlock) -> None:
-        with suppress(KeyError):  # Another session has taken the screen since.
+        with suppress(KeyError):  # The transcript now shows another session.
             self.remove(item)
 
     def mentions(self) -> list[tuple[str, int]]:
-        """Each `path:line` in the latest blocks, newest first."""
+        """Return each `path:line` in the latest blocks, newest first."""
         blocks = reversed(self.blocks[-MENTION_SEARCH_BLOCKS:])
         texts = (line.text for block in blocks for line in block.lines(1_000, self.palette)[:200])
         found = (each for text in texts for each in _MENTION.finditer(text))
@@ -198,7 +198,7 @@ class Transcript(BlockView):
         self._streaming = []
 
     def _apply_entry(self, recorded: SavedEntry) -> list[TranscriptBlock]:
-        """The new blocks that an entry brings."""
+        """Apply an entry to the existing blocks, and return the new ones to add."""
         entry, shown = recorded.entry, list[TranscriptBlock]()
         if isinstance(entry, ToolResult):
             if (row := self._pending_calls.pop(entry.call_id, None)) is None:
@@ -209,7 +209,7 @@ class Transcript(BlockView):
             return [row] if entry.tool in TOOLS_SHOWN_ELSEWHERE and entry.failed else []
         if isinstance(entry, Reply) and find_web_searches(entry):  # Their rows go amid its text.
             self._drop_streamed()
-        if isinstance(entry, Reply | Receipt):  # What was streamed stays, so the view does too.
+        if isinstance(entry, Reply | Receipt):  # Reuse streamed blocks, so the view holds still.
             shown, self._streaming = list(self._streaming), []
         items = [
             item
