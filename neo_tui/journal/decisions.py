@@ -1,4 +1,4 @@
-"""Questions that await a person. Expiry is worked out on reading, so nothing has to watch it."""
+"""Store questions for the user. Expiry is computed on reading, so no process has to watch it."""
 
 import json
 import os
@@ -49,7 +49,7 @@ class Decision(NamedTuple):
 
     @property
     def said(self) -> str | None:
-        """The answer in words."""
+        """Return the chosen option's label, or else the answer as typed."""
         return next((each.label for each in self.options if each.key == self.answer), self.answer)
 
     def as_json(self) -> dict[str, object]:
@@ -78,7 +78,7 @@ def create_decision(
     default_answer: str | None = None,
     expires_in: float | None = None,
 ) -> Decision:
-    """With no options, any words answer it."""
+    """Save and journal a question. If it has no options, any text is a valid answer."""
     question, options, context = mask_for_origin(db, origin, (question, options, context))
     default_answer = mask_for_origin(db, origin, default_answer)
     if not question.strip():
@@ -107,7 +107,7 @@ def find_decision(db: Database, prefix: str) -> Decision:
 def list_decisions(
     db: Database, run_id: str | None = None, type: str | None = None, pending: bool = False
 ) -> list[Decision]:
-    """Oldest first."""
+    """Return the matching decisions, oldest first."""
     filters = {RUN_CONDITION: run_id, "type = :type": type, _PENDING: pending}
     where = " AND ".join(condition for condition, given in filters.items() if given) or "1"
     values = {"run_id": run_id, "type": type, "now": time.time()}
@@ -116,7 +116,7 @@ def list_decisions(
 
 
 def record_answer(db: Database, prefix: str, typed: str) -> Decision:
-    """`typed` is an option's key, label or number."""
+    """Save the user's answer. `typed` is an option's key, label or number, or free text."""
     with transaction(db):
         decision = find_decision(db, prefix)
         if decision.status != "pending" and decision.answer != LATER:

@@ -12,7 +12,7 @@ from neo_tui.store.database import Database
 T = TypeVar("T")
 
 MAX_TEXT = 2_000
-# What is about a pipeline's step is about the pipeline too.
+# Matches a run and, if it is a pipeline, its steps.
 RUN_CONDITION = "run_id IN (SELECT :run_id UNION ALL SELECT id FROM runs WHERE parent_id = :run_id)"
 
 
@@ -62,7 +62,7 @@ def write(db: Database, origin: Origin, type: str, text: str, **data: object) ->
 
 
 def try_write(db: Database, origin: Origin, type: str, text: str, **data: object) -> None:
-    """For what is only worth knowing: a full disk must not stop the work that it describes."""
+    """Write an entry if possible. A full disk must not stop the work that it describes."""
     with suppress(sqlite3.OperationalError):
         write(db, origin, type, text, **data)
 
@@ -70,7 +70,7 @@ def try_write(db: Database, origin: Origin, type: str, text: str, **data: object
 def read(
     db: Database, type: str | None = None, after: int = 0, last: int = -1, run_id: str | None = None
 ) -> list[JournalEntry]:
-    """Oldest first. A type covers its subtypes: `budget` finds `budget.raised`."""
+    """Return entries, oldest first. A type covers its subtypes: `budget` finds `budget.raised`."""
     of_run = f"AND {RUN_CONDITION}" if run_id else ""
     rows = db.execute(
         f"SELECT {', '.join(JournalEntry._fields)} FROM journal WHERE id > :after {of_run}"

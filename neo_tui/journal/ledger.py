@@ -1,4 +1,4 @@
-"""The daily caps, held across processes: a request's worst case is reserved before it is sent."""
+"""Enforce the daily caps across processes, by reserving each request's maximum cost first."""
 
 import os
 from contextlib import closing, suppress
@@ -44,14 +44,14 @@ class Ledger:
         self._liveness_lock: FileLock | None = None
 
     def caps(self) -> tuple[float, int]:
-        """Today's, in dollars and in unpriced requests."""
+        """Return today's caps, in dollars and in unpriced requests."""
         raised = "SELECT usd, unpriced FROM raised_caps WHERE day = ?"
         usd, unpriced = self.db.execute(raised, (spending.today(),)).fetchone() or (0, 0)
         settings = self._settings
         return max(settings.daily_usd, usd), max(settings.daily_unpriced_requests, unpriced)
 
     def balance(self, origin: Origin | None = None) -> LedgerBalance:
-        """To act on it, hold a transaction around this and the reservation."""
+        """Return today's balance. Hold one transaction around this and any reservation."""
         self._charge_orphaned_reservations()
         cap_usd, cap_unpriced = self.caps()
         spent = spending.total_cost(self.db, spending.today())
@@ -73,7 +73,7 @@ class Ledger:
         self.db.execute("DELETE FROM reservations WHERE id = ?", (reservation,))
 
     def alert(self, origin: Origin, added: float) -> str | None:
-        """Words for the person, if what was just added took the day past the threshold."""
+        """Journal and return a warning if the added cost took today past the alert threshold."""
         cap, spent = self.caps()[0], spending.total_cost(self.db, spending.today()).usd
         if not spent - added < cap * self._settings.alert_percent / 100 <= spent:
             return None
@@ -82,7 +82,7 @@ class Ledger:
         return text
 
     def raise_caps(self, origin: Origin, usd: float, unpriced: int) -> None:
-        """For today, and for every process."""
+        """Raise the caps for today, for every process."""
         with transaction(self.db):
             self.db.execute(
                 "INSERT INTO raised_caps VALUES (?, ?, ?) ON CONFLICT DO UPDATE"
@@ -97,7 +97,7 @@ class Ledger:
             entries.write(self.db, origin, "budget.raised", text)
 
     def raise_supervisor_cap(self, origin: Origin, agent: str, usd: float) -> None:
-        """Raise it for today, for the supervisor and all its runs."""
+        """Raise today's cap for a supervisor and all its runs."""
         with transaction(self.db):
             self.db.execute(
                 "UPDATE supervisors SET raised_day = ?, raised_usd = ? WHERE name = ?",
@@ -131,7 +131,7 @@ class Ledger:
         return SupervisorCap(payer.agent, cap, spent, reserved, kept)
 
     def _charge_orphaned_reservations(self) -> None:
-        """Nobody knows what a killed process's request cost, so it counts at its worst."""
+        """Charge dead processes' reservations in full, since their real cost is unknown."""
         others = self.db.execute("SELECT * FROM reservations WHERE holder != ?", (self._holder,))
         for row in others.fetchall():
             with suppress(LockHeld), closing(FileLock(f"spender-{row['holder']}", "")):

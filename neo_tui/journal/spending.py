@@ -17,7 +17,7 @@ _COLUMNS = {"agent": "agent", "model": "model", "repository": "path"}
 
 SUPERVISOR_PREFIX = "supervisor:"  # how the agent name of each one starts
 
-# A step goes by its pipeline. A schedule's run is the person's own order.
+# A step is charged like its pipeline. Scheduled runs are the user's, so no supervisor pays.
 _SUPERVISOR_OF_RUN = """
 SELECT top.chat_id, json_extract(top.meta_json, '$.past_cap')
 FROM runs JOIN runs AS top ON top.id = coalesce(runs.parent_id, runs.id)
@@ -33,7 +33,7 @@ WHERE id > coalesce((SELECT id FROM journal WHERE at < :midnight ORDER BY id DES
 
 class PayingSupervisor(NamedTuple):
     agent: str  # of the supervisor
-    may_pass_cap: bool  # The person agreed to this run, knowing that it could.
+    may_pass_cap: bool  # The user approved this run, knowing that it could pass the cap.
 
 
 class CostTotal(NamedTuple):
@@ -75,7 +75,7 @@ def supervisor_spent_usd(db: Database, agent: str) -> float:
 
 
 def charge(db: Database, origin: Origin, model: str, usd: float | None, **data: object) -> None:
-    """Call it inside a transaction."""
+    """Record the cost of one request. Call this inside a transaction."""
     price = format_cost(usd or 0, usd is None)
     if origin.run_id and (payer := paying_supervisor(db, origin.agent, origin.run_id)):
         data["supervisor"] = payer.agent
@@ -89,7 +89,7 @@ def charge(db: Database, origin: Origin, model: str, usd: float | None, **data: 
 
 
 def total_cost(db: Database, day: str | None = None, where: str = "1") -> CostTotal:
-    """Of one day, or of all time."""
+    """Return the total cost of one day, or of all time."""
     return costs_by(db, None, day, where)[""]
 
 
