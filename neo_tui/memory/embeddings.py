@@ -13,7 +13,7 @@ from neo_tui.memory.notes import NoteFilter, get_notes
 from neo_tui.store.database import Database, transaction
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-MAX_COMPARED = 2_000  # the newest notes in reach
+MAX_COMPARED = 2_000  # the newest notes that match the filter
 MAX_EMBEDDED_PER_SEARCH = 64  # notes that one search embeds, so that none takes long
 MIN_SIMILARITY = 0.3  # cosine; unrelated sentences seldom reach it
 
@@ -25,10 +25,10 @@ def is_installed() -> bool:
 
 
 def nearest_notes(
-    db: Database, reach: NoteFilter, query: str, warn: Callable[[str], None]
+    db: Database, note_filter: NoteFilter, query: str, warn: Callable[[str], None]
 ) -> list[int]:
-    """The numbers of notes, nearest first."""
-    if not is_installed() or not (vectors := _stored_vectors(db, reach)):
+    """Return the numbers of similar notes, nearest first."""
+    if not is_installed() or not (vectors := _stored_vectors(db, note_filter)):
         return []
     with _model_lock:
         model = _load_model()
@@ -44,8 +44,8 @@ def nearest_notes(
     return [number for score, number in scored if score >= MIN_SIMILARITY]
 
 
-def _stored_vectors(db: Database, reach: NoteFilter) -> dict[int, bytes | None]:
-    condition, values = reach.condition()
+def _stored_vectors(db: Database, note_filter: NoteFilter) -> dict[int, bytes | None]:
+    condition, values = note_filter.condition()
     rows = db.execute(
         "SELECT number, vector FROM notes LEFT JOIN note_vectors USING (number)"
         f" WHERE {condition} ORDER BY number DESC LIMIT {MAX_COMPARED}",
@@ -70,7 +70,7 @@ def _embed(db: Database, model: Any, numbers: list[int]) -> dict[int, bytes]:
 
 @cache
 def _load_model() -> Any:
-    """Or the error that kept it from loading, so that a process waits for a download only once."""
+    """Return the model or the error from loading it, so that a download is tried only once."""
     try:
         embedding = import_module("fastembed").TextEmbedding
         described = import_module("fastembed.common.model_description")

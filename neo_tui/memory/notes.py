@@ -1,4 +1,4 @@
-"""What a note is, and how notes are read."""
+"""Define notes, and read them from the database."""
 
 import json
 import sqlite3
@@ -46,15 +46,17 @@ class Note(NamedTuple):
 
     @property
     def searchable(self) -> str:
-        """The index keeps no copy of it, so a change here needs the index rebuilt."""
+        """Return the text to index. The index keeps no copy, so a change here needs a rebuild."""
         return unicodedata.normalize("NFC", f"{self.content}\n{self.category} {self.tags}".strip())
 
     @property
     def labels(self) -> list[str]:
-        """Whatever sets it apart, for a listing."""
+        """Return the labels that a listing shows beside the note."""
         ending = "expired" if self.expired else f"until {iso_time(self.expires_at or 0)}"
-        labels = [self.type, self.severity, self.outcome, "playbook" * self.promoted]
-        return [*filter(None, labels), *[ending] * (self.expires_at is not None)]
+        labels = [self.type, self.severity, self.outcome, "playbook" if self.promoted else ""]
+        if self.expires_at is not None:
+            labels.append(ending)
+        return [*filter(None, labels)]
 
     def as_json(self) -> dict[str, Any]:
         return _for_json(self._asdict())
@@ -75,14 +77,14 @@ class NoteFilter(Struct, frozen=True):
     scopes: tuple[int | None, ...]  # repositories, and None for the user
     having: Mapping[str, str] = field(default_factory=dict)  # a value for some fields of a Note
     tags: tuple[str, ...] = ()
-    expired: bool = False  # those too
+    expired: bool = False  # whether to include expired notes
 
     @classmethod
     def of(cls, db: Database, project: Project) -> "NoteFilter":
         return cls((None, *repository_ids(db, project)))
 
     def condition(self) -> tuple[str, list[object]]:
-        """For SQL, with its parameters."""
+        """Return the filter as an SQL condition and its parameters."""
         tests: list[tuple[str, object]] = [
             *((f"{name} = ? COLLATE NOCASE", value) for name, value in self.having.items()),
             *(("instr(',' || tags || ',', ?)", f",{tag},") for tag in self.tags),
@@ -101,24 +103,26 @@ def find_note(db: Database, id: str) -> Note:
 
 
 def list_notes(
-    db: Database, reach: NoteFilter, limit: int = -1, playbook: bool = False
+    db: Database, note_filter: NoteFilter, limit: int = -1, playbook: bool = False
 ) -> list[Note]:
-    """Newest first."""
-    condition, values = reach.condition()
-    query = f"{_SELECT} WHERE {'promoted AND ' * playbook}{condition} ORDER BY number DESC LIMIT ?"
+    """Return the matching notes, newest first."""
+    condition, values = note_filter.condition()
+    if playbook:
+        condition = f"promoted AND {condition}"
+    query = f"{_SELECT} WHERE {condition} ORDER BY number DESC LIMIT ?"
     return [*map(_from_row, db.execute(query, (*values, limit)))]
 
 
 def get_notes(
     db: Database, key: Literal["id", "number"], values: Iterable[str | int]
 ) -> list[Note]:
-    """Those that still exist, in the order asked for."""
+    """Return the notes that still exist, in the order asked for."""
     query = f"{_SELECT} WHERE {key} = ?"
     return [_from_row(row) for value in values for row in db.execute(query, (value,))]
 
 
 def note_history(db: Database, note: Note) -> list[NoteChange]:
-    """Oldest first."""
+    """Return a note's changes, oldest first."""
     query = "SELECT at, author, was FROM note_changes WHERE number = ? ORDER BY rowid"
     return [
         NoteChange(at, by, json.loads(was)) for at, by, was in db.execute(query, (note.number,))

@@ -50,9 +50,9 @@ class NoteWriter(Struct, frozen=True):
         )
         with transaction(self.db):
             note = self._validate(blank._replace(**self._normalize(fields)))
-            places = ", ".join("?" * len(note))
+            placeholders = ", ".join("?" * len(note))
             added = self.db.execute(
-                f"INSERT INTO notes ({', '.join(Note._fields)}) VALUES ({places})", note
+                f"INSERT INTO notes ({', '.join(Note._fields)}) VALUES ({placeholders})", note
             )
             update_index(self.db, note := note._replace(number=added.lastrowid))
         return note
@@ -81,7 +81,7 @@ class NoteWriter(Struct, frozen=True):
         return new
 
     def forget(self, id: str) -> Note:
-        """With its history, and from the bytes of the file too."""
+        """Delete a note and its history, and erase their bytes from the database file."""
         with transaction(self.db):
             self._check_permission(note := find_note(self.db, id))
             update_index(self.db, note, remove=True)
@@ -90,7 +90,7 @@ class NoteWriter(Struct, frozen=True):
         return note
 
     def _check_permission(self, note: Note) -> None:
-        """A model can be misled by what it reads, so it gets no say in what a person has set."""
+        """Refuse a model's change to what the user has set, since what it reads can mislead it."""
         its_own = note.session_id and note.repository_id == self.repository_id
         if self.session_id and (note.promoted or not its_own):
             raise UsageError(f"Only the user can change note {note.id}. Tell them what is wrong.")
@@ -136,7 +136,7 @@ def parse_tags(text: str) -> tuple[str, ...]:
 
 
 def parse_expiry(text: str) -> float | None:
-    """A moment, from a length of time, an ISO date or time, or `never`."""
+    """Parse a duration, an ISO date or time, or `never` into a timestamp or None."""
     if (text := text.strip()).lower() == "never":
         return None
     try:
