@@ -1,4 +1,4 @@
-"""What happened since a given time, from the journal's facts. No model writes a word of it."""
+"""Summarise what happened since a given time, from the journal and without a model."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -40,7 +40,8 @@ def build_briefing(db: Database, since: float, now: float) -> Briefing:
     done = [id for id, status in stopped if status == "completed"]
     failed = [id for id, status in stopped if status in ("failed", "interrupted")]
     troubles = db.execute(
-        f"SELECT text, count(*) {lately} AND type IN {_PROBLEM_TYPES} GROUP BY text ORDER BY max(id)",
+        f"SELECT text, count(*) {lately} AND type IN {_PROBLEM_TYPES}"
+        " GROUP BY text ORDER BY max(id)",
         span,
     ).fetchall()
     usd, unpriced = db.execute(
@@ -59,11 +60,11 @@ def build_briefing(db: Database, since: float, now: float) -> Briefing:
         return [_describe_run(find_run(db, id)) for id in ids[:MAX_LISTED]]
 
     counts = [
-        f"{pluralize(len(done), 'run')} completed" * bool(done),
-        f"{pluralize(len(failed), 'run')} failed" * bool(failed),
-        f"{pluralize(len(asked), 'decision')} for you" * bool(asked),
-        pluralize(len(troubles), "problem") * bool(troubles),
-        f"{pluralize(len(going), 'run')} under way" * bool(going),
+        f"{pluralize(len(done), 'run')} completed" if done else "",
+        f"{pluralize(len(failed), 'run')} failed" if failed else "",
+        f"{pluralize(len(asked), 'decision')} for you" if asked else "",
+        pluralize(len(troubles), "problem") if troubles else "",
+        f"{pluralize(len(going), 'run')} under way" if going else "",
     ]
     headline = (
         f"{', '.join(filter(None, counts)) or 'All quiet'}, {format_cost(usd, unpriced)} spent"
@@ -74,14 +75,16 @@ def build_briefing(db: Database, since: float, now: float) -> Briefing:
         _format_section("Failed", runs(failed), len(failed)),
         _format_section("Completed", runs(done), len(done)),
         _format_section("Under way", list(map(_describe_run, going))),
-        _format_section("Problems", [text + f" ({n} times)" * (n > 1) for text, n in troubles]),
+        _format_section(
+            "Problems", [f"{text} ({n} times)" if n > 1 else text for text, n in troubles]
+        ),
         _format_section("Coming up", coming),
     ]
     return Briefing(headline, "\n\n".join(filter(None, sections)))
 
 
 def first_entry_since(db: Database, since: float) -> int:
-    """From the end, so that the time taken goes by the span and not by the journal's age."""
+    """Return the first entry id since a time. It searches backwards, to skip old entries."""
     row = db.execute("SELECT id FROM journal WHERE at < ? ORDER BY id DESC", (since,)).fetchone()
     return row[0] + 1 if row else 0
 
@@ -100,5 +103,6 @@ def _describe_run(run: Run) -> str:
 def _format_section(heading: str, items: Sequence[str], count: int = 0) -> str:
     lines = [f"- {escape_markdown(one_line(item, 400))}" for item in items[:MAX_LISTED]]
     more = (count or len(items)) - MAX_LISTED
-    lines += [f"- and {more:,} more"] * (more > 0)
+    if more > 0:
+        lines.append(f"- and {more:,} more")
     return "\n".join([f"## {heading}", "", *lines]) if lines else ""

@@ -1,4 +1,4 @@
-"""What a supervisor or a schedule can start."""
+"""List the agents and pipelines that a supervisor or a schedule can start, and check orders."""
 
 from collections.abc import Iterator
 
@@ -10,15 +10,15 @@ from neo_tui.runs.pipeline.registry import PipelineRegistry
 
 
 def format_catalog(project: Project) -> str:
-    """For the model."""
-    library = PipelineRegistry(project)
-    agents = [f"{role.name}: {role.description}" for role in library.roles.found.values()]
-    pipelines = [" ".join(_describe_pipeline(each)) for each in library.load_all()[0]]
+    """Describe the available agents and pipelines for the model."""
+    registry = PipelineRegistry(project)
+    agents = [f"{role.name}: {role.description}" for role in registry.roles.found.values()]
+    pipelines = [" ".join(_describe_pipeline(each)) for each in registry.load_all()[0]]
     return "\n".join(["<agents>", *agents, "</agents>", "<pipelines>", *pipelines, "</pipelines>"])
 
 
 def require_startable(project: Project, order: Order) -> None:
-    """For an order that starts later: a mistake is better found while its author is here."""
+    """Validate an order that will start later, while its author is still there to correct it."""
     if project.git_dir is None:
         raise UsageError("A run needs a git repository, and this folder is not in one.")
     found = PipelineRegistry(project).find_agent_or_pipeline(order.agent)
@@ -28,8 +28,8 @@ def require_startable(project: Project, order: Order) -> None:
         raise UsageError(f"{found.name} needs a prompt: say what it is to do.")
 
 
-def _describe_pipeline(blueprint: ResolvedPipeline) -> Iterator[str]:
-    yield f"{blueprint.name}: {blueprint.main.description}"
-    for name, argument in blueprint.main.args.items():
+def _describe_pipeline(pipeline: ResolvedPipeline) -> Iterator[str]:
+    yield f"{pipeline.name}: {pipeline.main.description}"
+    for name, argument in pipeline.main.args.items():
         kind = "|".join(argument.enum) or argument.type
-        yield f"[{'required ' * argument.required}arg {name}={kind}]"
+        yield f"[{'required ' if argument.required else ''}arg {name}={kind}]"

@@ -36,6 +36,11 @@ if TYPE_CHECKING:
     from neo_tui.runs.dispatch import DispatchResult
 
 START_LOCK_TIMEOUT = 600  # seconds, for a daemon that is stopping to finish the same start
+# Seconds. Timers miss a suspend or a clock change, and a dying worker writes no journal entry.
+MAX_SLEEP = 20.0
+FIRST_DELAY = 1.0  # seconds before a failed service starts again, doubled each time
+MAX_DELAY = 600.0
+TAKEOVER_SECONDS = 2.0
 
 _SELECT_BY_IDEMPOTENCY_KEY = (
     "SELECT id FROM runs WHERE chat_id GLOB 'supervisor:*'"
@@ -55,7 +60,8 @@ def start_run(db: Database, origin: Origin, project: Project, order: Order) -> "
 def start_run_once(
     db: Database, origin: Origin, project: Project, order: Order, occasion: str
 ) -> Run:
-    """Safe to repeat, since the run is saved with its occasion. So a caller ticks that off last."""
+    """Start a run, or return the one already saved under the idempotency key `occasion`. This is
+    safe to repeat, so a caller marks its own work as done only afterwards."""
     with closing(
         FileLock(f"start-{occasion}", "Another process is starting it.", START_LOCK_TIMEOUT)
     ):
@@ -68,21 +74,14 @@ def start_run_once(
 
 
 def find_run_or_none(db: Database, id: str | None) -> Run | None:
-    """None once it is removed."""
+    """Return the run, or None if it has been removed."""
     with suppress(UsageError):
         return find_run(db, id) if id else None
     return None
 
 
-# Seconds. A timer sees neither a suspend nor a clock that is set, and a death writes no entry.
-MAX_SLEEP = 20.0
-FIRST_DELAY = 1.0  # seconds before a failed duty starts again, doubled each time
-MAX_DELAY = 600.0
-TAKEOVER_SECONDS = 2.0
-
-
 class DaemonContext:
-    """The duties share one thread and one connection, so none may await inside a transaction."""
+    """The services' shared state. They have one connection, so none may await in a transaction."""
 
     def __init__(self, db: Database, name: str, project: Project, model: str | None = None) -> None:
         self.db, self.name, self.project, self.model = db, name, project, model
@@ -109,7 +108,8 @@ class DaemonContext:
         return read_daily_budget(self.db, self.record())
 
     def has_spare_budget(self) -> bool:
-        """For what nobody asked for: more than half is left of its own cap, and of the day's."""
+        """Return whether unrequested work may run: over half of its cap and of the day's is
+        left."""
         own = self.daily_budget()
         with transaction(self.db):
             day = Ledger(self.db, user_settings().budget).balance()
@@ -120,7 +120,7 @@ class DaemonContext:
         )
 
     def fit_to_budget(self, order: Order, settings: Settings) -> Order:
-        """With a smaller budget if the cap leaves less than usual, and the price is known."""
+        """Lower the order's budget to what the cap leaves, if the model's price is known."""
         from neo_tui.agent.messages import Usage
         from neo_tui.providers.registry import ProviderRegistry
 
@@ -159,7 +159,7 @@ def describe_error(error: BaseException) -> str:
 
 
 async def run_with_restart(service: DaemonService, context: DaemonContext) -> NoReturn:
-    """A duty that fails is journalled and started again, and stops no other."""
+    """Run a service forever. If it fails, journal that and restart it, leaving the others alone."""
     delay = FIRST_DELAY
     while True:
         began = time.monotonic()

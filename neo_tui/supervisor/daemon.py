@@ -1,4 +1,4 @@
-"""The supervisor's process: a few duties, side by side."""
+"""Run the supervisor's process, whose services share one event loop."""
 
 import asyncio
 import gc
@@ -14,7 +14,7 @@ from neo_tui.store.database import connect
 from neo_tui.store.locks import FileLock
 from neo_tui.supervisor.agent import run_events, screening, turn_loop
 from neo_tui.supervisor.context import DaemonContext, DaemonService, run_with_restart
-from neo_tui.supervisor.http import service as door
+from neo_tui.supervisor.http import service as http_service
 from neo_tui.supervisor.process import STARTED
 from neo_tui.supervisor.scheduler import scheduler, scouting
 from neo_tui.supervisor.store import supervisor_lock_name
@@ -29,22 +29,22 @@ SERVICES = (
     DaemonService("scouting", scouting.serve, exclusive=True),
     DaemonService("webhooks", webhooks.serve, exclusive=True),
     DaemonService("watches", watches.serve, exclusive=True),
-    DaemonService("door", door.serve, exclusive=True),
+    DaemonService("door", http_service.serve, exclusive=True),
 )
 
 
-async def serve(context: DaemonContext, duties: Sequence[DaemonService] = SERVICES) -> None:
-    """Until it is cancelled."""
+async def serve(context: DaemonContext, services: Sequence[DaemonService] = SERVICES) -> None:
+    """Run the services until cancelled."""
     async with asyncio.TaskGroup() as group:
         for service in (
             DaemonService("pulse", lambda _: context.journal_watcher.poll_forever()),
-            *duties,
+            *services,
         ):
             group.create_task(run_with_restart(service, context))
 
 
 def run_daemon(name: str, project: Project, model: str | None, lock: FileLock) -> None:
-    """Until a signal ends it."""
+    """Run the daemon until a signal ends it."""
     gc.enable()  # The command line turns it off.
     lazy_sdk.install()
     with closing(lock), closing(connect()) as db:

@@ -17,10 +17,13 @@ from neo_tui.store.database import Database, transaction
 NOTICE = "notice"
 NOTICE_EXPIRES_IN = 7 * 86_400
 HEADLINE_LENGTH = 300
+REQUEST_EXPIRES_IN = 3 * 86_400
+MAX_OPEN_REQUESTS = 10
+YES_OR_NO = (DecisionOption("yes", "Yes"), DecisionOption("no", "No"))
 
 
 def format_headline(db: Database, origin: Origin, text: str) -> str:
-    """Masking comes first, since the cut could leave the start of a secret."""
+    """Mask a text and then shorten it, since cutting first could leave the start of a secret."""
     return one_line(mask_for_origin(db, origin, text), HEADLINE_LENGTH)
 
 
@@ -36,17 +39,12 @@ def notify(db: Database, origin: Origin, headline: str, detail: str = "") -> Dec
     )
 
 
-REQUEST_EXPIRES_IN = 3 * 86_400
-MAX_OPEN_REQUESTS = 10
-YES_OR_NO = (DecisionOption("yes", "Yes"), DecisionOption("no", "No"))
-
-
 class QuestionRequest(Struct, frozen=True, tag="question"):
     pass
 
 
 class LaunchRequest(Struct, frozen=True, tag="launch"):
-    """A yes starts this very order. No model comes between."""
+    """A request to start a run. Approval starts exactly this order, without asking the model."""
 
     folder: str
     order: Order
@@ -80,7 +78,7 @@ def create_request(
     options: Sequence[DecisionOption] = YES_OR_NO,
     until: float | None = None,
 ) -> Decision:
-    """What is open already is not asked twice."""
+    """Put a request in the inbox, or return the same one if it is already pending."""
     type = f"supervisor.{terms.__struct_config__.tag}"
     terms, question, context = mask_for_origin(db, origin, (terms, question, context))
     with transaction(db):
@@ -91,7 +89,7 @@ def create_request(
             is_same = (each.question, each.context) == (question.strip(), context)
             if each.type == type and (is_same or isinstance(terms, CapIncreaseRequest)):
                 return each
-        # Counted apart, so that strangers cannot crowd out the supervisor's own.
+        # External requests are counted apart, so that they cannot crowd out the supervisor's own.
         alike = sum(is_from_outside(each.terms) == is_from_outside(terms) for each in waiting)
         if alike >= MAX_OPEN_REQUESTS and not isinstance(terms, CapIncreaseRequest):
             raise NeoError(
@@ -113,7 +111,7 @@ def create_request(
 
 
 def list_open_requests(db: Database, name: str) -> list[OpenRequest]:
-    """Those that are open, and those whose outcome has not been acted on. Oldest first."""
+    """Return the requests that are pending or whose outcome is not yet acted on, oldest first."""
     query = "SELECT decision_id, terms FROM supervisor_requests WHERE supervisor = ? ORDER BY rowid"
     return [
         OpenRequest(find_decision(db, id), msgspec.json.decode(terms, type=SupervisorRequest))

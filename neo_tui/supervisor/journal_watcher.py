@@ -1,4 +1,4 @@
-"""Await the journal's next entry. One cheap look serves everyone who waits."""
+"""Wait for the journal's next entry. One cheap poll serves all waiters."""
 
 import asyncio
 from contextlib import suppress
@@ -10,20 +10,20 @@ POLL_SECONDS = 0.25
 
 
 def newest_entry_id(db: Database) -> int:
-    """It never goes down, even when entries are erased."""
+    """Return the id of the newest entry. It never decreases, even when entries are erased."""
     row = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'journal'").fetchone()
     return int(row[0]) if row else 0
 
 
 class JournalWatcher:
-    """Note `newest`, do what is due, then wait until the journal is `past` what was noted."""
+    """Wakes services on new entries. Read `newest`, do the work, then `wait_past` that id."""
 
     def __init__(self, db: Database) -> None:
         self.newest = newest_entry_id(db)
         self._db, self._changed = db, asyncio.Event()
 
     async def wait_past(self, id: int, within: float | None = None) -> None:
-        """Until the journal has an entry after this one, or `within` seconds have gone."""
+        """Wait until the journal has an entry after `id`, or `within` seconds have passed."""
         with suppress(TimeoutError):
             async with asyncio.timeout(within):
                 while self.newest <= id:

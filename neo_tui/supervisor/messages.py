@@ -17,16 +17,19 @@ USER_MESSAGE, EXTERNAL_MESSAGE = "supervisor.message", "supervisor.outside"
 EVENT_MESSAGE, INTERRUPT = "supervisor.news", "supervisor.interrupt"
 ANSWERED = "supervisor.answered"
 MAX_CHARACTERS = 64_000
+REPLY_ENTRY = "supervisor.said"
+_HIDDEN_TYPES = ("cost", "tool", EVENT_MESSAGE)  # shown only when asked for by type
+_TYPE_PREFIXES = (":type", "'supervisor.' || :type")
 
 
 def send_user_message(db: Database, name: str, project: Project, text: str) -> int:
-    """The person's own words. Returns the entry's id."""
+    """Send the user's message to a supervisor, and return the journal entry's id."""
     return _write_message(db, name, project, USER_MESSAGE, text, "you")
 
 
 def send_external_message(db: Database, name: str, project: Project, text: str, source: str) -> int:
-    """Words from anyone else, about the repository at `place`. The model reads them as data, apart
-    from its conversation, and can at most ask the person about them. Returns the entry's id."""
+    """Send someone else's message about `project`, and return the entry's id. The model reads it as
+    data, outside its conversation, and can at most ask the user about it."""
     return _write_message(db, name, project, EXTERNAL_MESSAGE, text, source)
 
 
@@ -36,7 +39,7 @@ def interrupt(db: Database, name: str) -> None:
 
 
 def read_messages(db: Database, name: str, types: Sequence[str], after: int) -> list[JournalEntry]:
-    """Oldest first."""
+    """Return a supervisor's entries of the given types, oldest first."""
     rows = db.execute(
         f"SELECT {', '.join(JournalEntry._fields)} FROM journal INDEXED BY journal_by_supervisor"
         " WHERE agent GLOB 'supervisor:*' AND agent = ? AND id > ?"
@@ -59,11 +62,6 @@ def _write_message(
     return journal.write(db, origin, type, words, words=words, source=source, folder=folder)
 
 
-REPLY_ENTRY = "supervisor.said"
-_HIDDEN_TYPES = ("cost", "tool", EVENT_MESSAGE)  # shown only when asked for by type
-_TYPE_PREFIXES = (":type", "'supervisor.' || :type")
-
-
 def read_activity(
     db: Database,
     name: str,
@@ -73,7 +71,8 @@ def read_activity(
     last: int = -1,
     after: int = 0,
 ) -> list[JournalEntry]:
-    """Oldest first. A type covers its subtypes, and may leave out `supervisor.`."""
+    """Return a supervisor's entries, oldest first. A type covers its subtypes, and may leave out
+    `supervisor.`."""
     is_of_type = " OR ".join(f"instr(type || '.', {start} || '.') = 1" for start in _TYPE_PREFIXES)
     wanted = f"({is_of_type})" if type else f"type NOT IN {_HIDDEN_TYPES}"
     rows = db.execute(

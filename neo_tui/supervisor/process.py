@@ -16,13 +16,13 @@ from neo_tui.supervisor.messages import read_messages
 from neo_tui.supervisor.store import find_supervisor, format_supervise_command, supervisor_lock_name
 
 STARTED = "supervisor.started"
-LOCK_TIMEOUT = 0.2  # seconds: whoever asks if it runs takes its lock for an instant
+LOCK_TIMEOUT = 0.2  # seconds: a check of whether it is running takes its lock for an instant
 START_SECONDS, STOP_SECONDS = 60, 20
 POLL_SECONDS = 0.02
 
 
 def register_foreground(db: Database, name: str, project: Project) -> FileLock:
-    """For a daemon in this process. Raises `Held` if there is one already."""
+    """Lock and register a daemon in this process. Raises `LockHeld` if one is running."""
     with transaction(db):
         lock = _acquire_lock(name)
         _register(db, name, project, os.getpid())
@@ -30,7 +30,7 @@ def register_foreground(db: Database, name: str, project: Project) -> FileLock:
 
 
 def start(db: Database, name: str, project: Project, model: str | None = None) -> None:
-    """A detached daemon, with this process's environment. It returns once that is at work."""
+    """Start a detached daemon with this process's environment, and wait until it has started."""
     with transaction(db):
         lock, before = _acquire_lock(name), newest_entry_id(db)
         pid = spawn_detached(
@@ -46,8 +46,8 @@ def start(db: Database, name: str, project: Project, model: str | None = None) -
 
 
 def stop(db: Database, name: str) -> bool:
-    """Its runs go on. False if it was not running."""
-    with transaction(db):  # None starts meanwhile, so the id is that of the lock's holder.
+    """Stop the daemon, but not its runs. Return False if it was not running."""
+    with transaction(db):  # No daemon can start meanwhile, so the pid is the lock holder's.
         if not (supervisor := find_supervisor(db, name)).is_running:
             return False
     for number in (signal.SIGTERM, signal.SIGKILL):
@@ -62,7 +62,8 @@ def stop(db: Database, name: str) -> bool:
 
 
 def _acquire_lock(name: str) -> FileLock:
-    held = f"The supervisor {name} is running already. {format_supervise_command(name, '--attach')} shows it."
+    attach = format_supervise_command(name, "--attach")
+    held = f"The supervisor {name} is running already. {attach} shows it."
     return FileLock(supervisor_lock_name(name), held, LOCK_TIMEOUT)
 
 

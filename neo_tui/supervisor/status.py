@@ -45,7 +45,7 @@ class SupervisorStatus(NamedTuple):
     state: str  # stopped, thinking, stuck, working or idle
     allowance: DailyBudget
     runs: list[Run]  # under way, oldest first
-    decisions: list[Decision]  # all that await the person, since it is where they look
+    decisions: list[Decision]  # all pending ones, not only this supervisor's
     unread: list[str]  # messages that it has not yet taken up
     next_schedule: Schedule | None
 

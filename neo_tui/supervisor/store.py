@@ -12,19 +12,19 @@ DEFAULT_NAME = "default"
 
 
 def validate_name(name: str, noun: str = "supervisor") -> str:
-    """It goes into the names of files and units, so it is kept plain."""
+    """Return the name in lower case. It must be plain, since file and unit names include it."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name.lower()):
         raise UsageError(f"{name[:60]!r} cannot name a {noun}. Use up to 40 of a-z, 0-9, - and _.")
     return name.lower()
 
 
 def supervisor_agent_name(name: str) -> str:
-    """In the journal and the costs. No agent's name has a colon."""
+    """Return the name used in the journal and in costs. No other agent's name has a colon."""
     return f"supervisor:{name}"
 
 
 def supervisor_lock_name(name: str) -> str:
-    """Its daemon holds this lock for as long as it lives."""
+    """Return the name of the lock that the daemon holds for as long as it lives."""
     return f"supervisor-{name}"
 
 
@@ -51,7 +51,7 @@ _SELECT = f"SELECT {', '.join(Supervisor._fields)} FROM supervisors"
 
 
 def list_supervisors(db: Database) -> list[Supervisor]:
-    """Each that has ever been started."""
+    """Return every supervisor that has ever been started."""
     return list(map(Supervisor._make, db.execute(f"{_SELECT} ORDER BY name")))
 
 
@@ -72,7 +72,8 @@ def update_supervisor(db: Database, name: str, **columns: object) -> None:
 
 
 def format_supervise_command(name: str, flag: str) -> str:
-    return f"`neo supervise {flag}{f' --name {name}' * (name != DEFAULT_NAME)}`"
+    name_option = "" if name == DEFAULT_NAME else f" --name {name}"
+    return f"`neo supervise {flag}{name_option}`"
 
 
 def format_start_hint(name: str = DEFAULT_NAME) -> str:

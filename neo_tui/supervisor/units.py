@@ -1,4 +1,4 @@
-"""A unit with which systemd or launchd keeps a supervisor running. It holds no key."""
+"""Generate the systemd or launchd unit that keeps a supervisor running. It holds no API key."""
 
 import os
 import plistlib
@@ -55,7 +55,8 @@ def _build_command(name: str, project: Project, model: str | None) -> list[str]:
 
 
 def _build_environment() -> dict[str, str]:
-    """A service starts with next to nothing, and runs need the person's tools."""
+    """Return the variables to pass on. A service starts with few, and runs need the user's
+    tools."""
     kept = ("PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME")
     variables = {key: os.environ[key] for key in kept if key in os.environ} | absolute_home_env()
     return {key: _require_printable(value) for key, value in variables.items()}

@@ -33,6 +33,10 @@ from neo_tui.supervisor.messages import EVENT_MESSAGE, REPLY_ENTRY, USER_MESSAGE
 from neo_tui.supervisor.status import midnight
 from neo_tui.supervisor.store import supervisor_agent_name, update_supervisor
 
+READ_ONLY_TOOLS = ("read_file", "grep", "glob", "memory")
+# The cache has mostly lapsed by the next turn, which then pays for every token of the history.
+COMPACT_AT = 60_000
+
 
 @asynccontextmanager
 async def open_supervisor_session(
@@ -41,12 +45,12 @@ async def open_supervisor_session(
     tools: tuple[str, ...],
     kind: SessionKind,
     id: str | None = None,
-    hear: Callable[[SessionEvent], None] = lambda _: None,
+    on_event: Callable[[SessionEvent], None] = lambda _: None,
 ) -> AsyncIterator[Session]:
-    """Afresh for each turn, so that a sleeping daemon holds nothing, and sees changed settings."""
+    """Open a session for one turn, so that an idle daemon holds nothing and sees new settings."""
     config = load_trusted_config(context.project, {"model": context.model})
     settings, rules = config.settings, config.settings.permissions
-    # `dispatch` keeps to such a rule by itself, with a decision. The gate would have nobody to ask.
+    # `dispatch` enforces its own `ask` rule with a decision, since the gate has nobody to ask.
     rules = replace(rules, ask=tuple(rule for rule in rules.ask if rule != "dispatch"))
     settings = replace(settings, permissions=rules, mcp={}, web_search=False)
     runtime, log = Runtime(replace(config, settings=settings), asker=None), None
@@ -58,7 +62,7 @@ async def open_supervisor_session(
         log.model, log.title = model, f"Supervisor {context.name}"
         job = Path(__file__).with_name(prompt).read_text("utf-8")
         role = Role(supervisor_agent_name(context.name), prompt=job, tools=tools)
-        session = Session(runtime, log, hear, lambda: Grant(Access.READ), role)
+        session = Session(runtime, log, on_event, lambda: Grant(Access.READ), role)
         try:
             await runtime.warm_up(model)
             apply_daily_cap(context, session)
@@ -70,15 +74,10 @@ async def open_supervisor_session(
 
 
 def apply_daily_cap(context: DaemonContext, session: Session) -> None:
-    """A model of unknown price is left to the daily count of such requests."""
-    allowance, budget = context.daily_budget(), session.runtime.budget
-    budget.cap_usd, budget.spent_usd = allowance.cap_usd, allowance.spent_usd + allowance.held_usd
+    """Limit the session to today's cap. Unpriced models are limited by the daily request count."""
+    daily, budget = context.daily_budget(), session.runtime.budget
+    budget.cap_usd, budget.spent_usd = daily.cap_usd, daily.spent_usd + daily.held_usd
     budget.needs_prices = False
-
-
-READ_ONLY_TOOLS = ("read_file", "grep", "glob", "memory")
-# The cache has mostly lapsed by the next turn, which then pays for every token of the history.
-COMPACT_AT = 60_000
 
 
 class DailyCapReached(NeoError):
@@ -86,10 +85,10 @@ class DailyCapReached(NeoError):
 
 
 async def run_supervisor_turn(context: DaemonContext) -> None:
-    """Raises `NeoError` if it does not reach its end."""
-    post, id = _MessageFeed(context), context.record().session_id
+    """Run one turn on the unread messages. Raises `NeoError` if it does not complete."""
+    feed, id = _MessageFeed(context), context.record().session_id
     async with open_supervisor_session(
-        context, "supervisor.md", READ_ONLY_TOOLS, "supervisor", id, post.on_event
+        context, "supervisor.md", READ_ONLY_TOOLS, "supervisor", id, feed.on_event
     ) as session:
         session.runtime.extra_tools += [
             lambda session: SupervisorDispatchTool(context, session),
@@ -102,7 +101,7 @@ async def run_supervisor_turn(context: DaemonContext) -> None:
         reason = ""
         try:
             stopped = await session.turn(
-                post.first_prompt(session), lambda: post.next_prompts(session)
+                feed.first_prompt(session), lambda: feed.next_prompts(session)
             )
             outcome, reason = stopped.outcome, stopped.reason
         finally:
@@ -120,43 +119,42 @@ async def run_supervisor_turn(context: DaemonContext) -> None:
 
 
 class _MessageFeed:
-    """Brings letters to the session. One counts as heard once it is saved there."""
+    """Feeds messages to the session. A message counts as read once the session has saved it."""
 
     def __init__(self, context: DaemonContext) -> None:
         self._context, self._last_id, self._session_id = context, context.record().heard, ""
 
     def first_prompt(self, session: Session) -> Prompt:
         self._session_id, context = session.log.id, self._context
-        allowance, catalog = (
+        daily, catalog = (
             context.daily_budget(),
             replace_surrogates(format_catalog(context.project)),
         )
         held = (block for turn in session.context.history.turns() for block in turn["content"])
         is_known = any(block.get("text") == catalog for block in held)
+        unfinished = " Your last turn broke off: see what it did, and finish it."
         state = (
             f"(It is {time.strftime('%A %Y-%m-%d %H:%M %Z')}. Of today's cap of"
-            f" {format_usd(allowance.cap_usd)}, {format_usd(allowance.spent_usd)} is spent."
-            + " Your last turn broke off: see what it did, and finish it."
-            * context.record().owes_turn
-            + ")"
+            f" {format_usd(daily.cap_usd)}, {format_usd(daily.spent_usd)} is spent."
+            f"{unfinished if context.record().owes_turn else ''})"
         )
-        blocks = [*[text_block(catalog)] * (not is_known), text_block(state)]
+        blocks = [text_block(state)] if is_known else [text_block(catalog), text_block(state)]
         prompt = next(iter(self.next_prompts(session)), Prompt([]))
         return Prompt(blocks + prompt.content, prompt.typed)
 
     def next_prompts(self, session: Session) -> list[Prompt]:
         context = self._context
         apply_daily_cap(context, session)  # A run that it has just started holds part of it.
-        unheard = read_messages(
+        unread = read_messages(
             context.db, context.name, (USER_MESSAGE, EVENT_MESSAGE), self._last_id
         )
-        if not any(each.data.get("wakes", True) for each in unheard):
+        if not any(each.data.get("wakes", True) for each in unread):
             return []
-        self._last_id = unheard[-1].id
-        for each in unheard:
+        self._last_id = unread[-1].id
+        for each in unread:
             if each.type == EVENT_MESSAGE:
                 session.record(ModelNotification(each.data["words"]))
-        messages = [each for each in unheard if each.type == USER_MESSAGE]
+        messages = [each for each in unread if each.type == USER_MESSAGE]
         texts = [text for each in messages for text in self._format_message(each)]
         blocks = map(text_block, texts or ["(There is news. Do what it calls for, if anything.)"])
         return [Prompt(list(blocks), "\n\n".join(each.data["words"] for each in messages))]

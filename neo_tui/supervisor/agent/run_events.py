@@ -1,4 +1,4 @@
-"""The duty that turns the end of a run, or an answer, into news for the model."""
+"""The service that acts on finished runs and the user's answers, and reports them to the model."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -42,7 +42,7 @@ async def serve(context: DaemonContext) -> NoReturn:
         for decision, terms in list_open_requests(db, context.name):
             if decision.status != "pending":
                 await _resolve_request(context, decision, terms)
-        # Anyone's, since a webhook may await that too.
+        # Check every live run, not only this supervisor's, since a webhook may await its end.
         reap_dead_workers(
             db, [id for (id,) in db.execute(f"SELECT id FROM runs WHERE status IN {LIVE}")]
         )
@@ -57,14 +57,14 @@ async def serve(context: DaemonContext) -> NoReturn:
 
 
 async def _remove_finished_clone(run: Run) -> None:
-    """Schedules and scouts come round for ever, so their clones would fill the disk."""
+    """Remove the clone of a completed recurring run, such as a schedule's, to save disk space."""
     if run.status == "completed" and not run.meta.get("chosen"):
         with suppress(NeoError, OSError):  # It holds work that is nowhere else, so it stays.
             await run_in_db_thread(lambda db: control.drop_clone(db, run))
 
 
 def _report_run(context: DaemonContext, run: Run) -> None:
-    """The model is not paid to read of runs that it did not choose, such as a schedule's."""
+    """Journal a run's end. To save tokens, the model is told only of runs that it started."""
     db, origin = context.db, context.origin._replace(run_id=run.id)
     with transaction(db):
         if not db.execute(
@@ -75,10 +75,9 @@ def _report_run(context: DaemonContext, run: Run) -> None:
         text = f"Run {run.id} {run.status}: {run.title}"
         journal.write(db, origin, "supervisor.run", text, status=run.status, **run.meta)
         if run.meta.get("chosen"):
-            away = run.repository_id != origin.repository_id
-            words = (
-                report_of(run)[:MAX_REPORT_CHARACTERS] + f"\n\nIn {escape_markdown(run.cwd)}" * away
-            )
+            words = report_of(run)[:MAX_REPORT_CHARACTERS]
+            if run.repository_id != origin.repository_id:
+                words += f"\n\nIn {escape_markdown(run.cwd)}"
             journal.write(
                 db, origin, EVENT_MESSAGE, run.id, words=words, wakes=run.status != "cancelled"
             )
@@ -87,7 +86,8 @@ def _report_run(context: DaemonContext, run: Run) -> None:
 async def _resolve_request(
     context: DaemonContext, decision: Decision, terms: SupervisorRequest
 ) -> None:
-    """A yes is forgotten only once its run is saved, so that no crash loses it."""
+    """Act on a request's outcome. An approval is kept until its run is saved, to survive a
+    crash."""
     db = context.db
     if isinstance(terms, LaunchRequest) and decision.given == "yes":
         if not decision.used:
@@ -103,7 +103,7 @@ async def _resolve_request(
 
 
 def _apply_answer(context: DaemonContext, decision: Decision, terms: SupervisorRequest) -> None:
-    """Only a person's answer allows anything, or is worth a turn. An expiry is neither."""
+    """Apply the user's answer. An expired request allows nothing, and does not wake the model."""
     if decision.given is not None:
         is_own_yes = decision.given == "yes" and not is_from_outside(terms)
         is_say = is_own_yes or isinstance(terms, QuestionRequest)

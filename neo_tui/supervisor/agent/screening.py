@@ -1,4 +1,4 @@
-"""The duty that reads messages from outside.
+"""The service that reads messages from outside.
 
 Words that a model has read can steer any later turn. So these never enter the supervisor's own
 conversation: each gets a throwaway one, whose only tool proposes a run to the person.
@@ -37,10 +37,8 @@ async def serve(context: DaemonContext) -> NoReturn:
 
 
 async def _screen_message(context: DaemonContext, message: JournalEntry) -> str | None:
-    """What to tell the person, or nothing if a proposal tells them already."""
-    if (
-        not context.has_spare_budget()
-    ):  # Strangers must not use up what the person's own goals need.
+    """Return a notice for the user, or None if the model has proposed a run instead."""
+    if not context.has_spare_budget():  # Outsiders must not use up the user's budget.
         return "It was not screened, since half of today's cap is gone."
     from neo_tui.supervisor.agent.conversation import open_supervisor_session
     from neo_tui.supervisor.agent.tools import ProposeRunTool

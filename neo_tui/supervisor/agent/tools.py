@@ -35,15 +35,16 @@ from neo_tui.tools.ask import AskArguments
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
 MAX_SIMILAR_FAILURES = 2  # of work much like this, within a day
-MAX_FAILURES = 4  # since the person last had a say, since a goal is easily put in other words
-MAX_RUNS = 20  # likewise: no cap stops a model that costs nothing
+MAX_FAILURES = 4  # since the last approval, whatever the goal, as goals are easily reworded
+MAX_RUNS = 20  # since the last approval, because no cap stops a free model
 SIMILARITY_THRESHOLD = 0.6  # the share of their words that two goals have in common
+MIN_BUDGET_USD = 1.0  # dollars: a run with less would only stop to ask for more
 
 _STARTED_BY_MODEL = "chat_id = :agent AND parent_id IS NULL AND json_extract(meta_json, '$.chosen')"
 
 
 def find_exceeded_limit(db: Database, name: str, repository: int, goal: str) -> str | None:
-    """Why a person should have a say before this work starts, if one should."""
+    """Return the reason why this work needs the user's approval, or None if it needs none."""
     values = {
         "agent": supervisor_agent_name(name),
         "day_ago": time.time() - DAY,
@@ -52,8 +53,8 @@ def find_exceeded_limit(db: Database, name: str, repository: int, goal: str) -> 
     failures = db.execute(
         "SELECT at, runs.repository_id, json_extract(brief, '$.order.goal') AS goal FROM runs"
         " JOIN journal ON journal.run_id = runs.id AND type IN ('run.failed', 'run.interrupted')"
-        f" JOIN briefs ON briefs.run_id = runs.id WHERE {_STARTED_BY_MODEL} AND status != 'completed'"
-        " AND at > min(:day_ago, :say)",
+        f" JOIN briefs ON briefs.run_id = runs.id WHERE {_STARTED_BY_MODEL}"
+        " AND status != 'completed' AND at > min(:day_ago, :say)",
         values,
     ).fetchall()
     same = sum(
@@ -71,7 +72,8 @@ def find_exceeded_limit(db: Database, name: str, repository: int, goal: str) -> 
 
 
 def _last_approval_time(db: Database, name: str) -> float:
-    """A no is none: it would let through the very run that was refused."""
+    """Return the time of the user's last message or approval. A refusal does not count, since it
+    would reset the limits and let the refused run start."""
     latest = db.execute(
         "SELECT max(at) FROM journal WHERE agent GLOB 'supervisor:*' AND agent = ?"
         " AND type IN (?, ?) AND json_extract(data, '$.is_say') IS NOT 0",
@@ -83,9 +85,6 @@ def _last_approval_time(db: Database, name: str) -> float:
 def _are_similar(one: str, other: str) -> bool:
     these, those = (set(re.findall(r"\w+", text.casefold())) for text in (one, other))
     return len(these & those) >= SIMILARITY_THRESHOLD * len(these | those)
-
-
-MIN_BUDGET_USD = 1.0  # dollars: a run with less would only stop to ask for more
 
 
 class SupervisorDispatchArguments(DispatchArguments, frozen=True):
@@ -113,17 +112,19 @@ class SupervisorDispatchTool(Tool[SupervisorDispatchArguments]):
             repository_id(context.db, project),
             load_trusted_config(project).settings,
         )
-        allowance, usual = context.daily_budget(), settings.budget.run_usd
-        room = allowance.for_runs_usd
+        budget, usual = context.daily_budget(), settings.budget.run_usd
+        room = budget.for_runs_usd
         is_short = room < min(usual, MIN_BUDGET_USD)
-        if is_short and room + allowance.held_usd >= MIN_BUDGET_USD:
+        if is_short and room + budget.held_usd >= MIN_BUDGET_USD:
             raise ToolError(
                 "Your runs under way hold the rest of today's cap. Wait for one to end."
             )
         reasons = [
-            "It would push its branch." * (order.git_strategy != "local"),
-            "Your permissions.ask covers dispatch." * (self.name in settings.permissions.ask),
-            f"It could pass today's cap of {format_usd(allowance.cap_usd)}." * is_short,
+            "It would push its branch." if order.git_strategy != "local" else "",
+            "Your permissions.ask covers dispatch."
+            if self.name in settings.permissions.ask
+            else "",
+            f"It could pass today's cap of {format_usd(budget.cap_usd)}." if is_short else "",
             find_exceeded_limit(context.db, context.name, repository, order.goal),
         ]
         if self.name in settings.permissions.deny:
@@ -179,10 +180,13 @@ class SupervisorDispatchTool(Tool[SupervisorDispatchArguments]):
             *(f"Done when: {each}" for each in order.criteria),
             *(f"Check: {each}" for each in order.checks),
             *(f"Argument: {name}={value}" for name, value in order.args.items()),
-            *[f"On {order.branch}."] * bool(order.branch),
-            *["With your uncommitted work."] * order.with_changes,
-            *["Then open a pull request."] * (order.git_strategy == "pr"),
         ]
+        if order.branch:
+            lines.append(f"On {order.branch}.")
+        if order.with_changes:
+            lines.append("With your uncommitted work.")
+        if order.git_strategy == "pr":
+            lines.append("Then open a pull request.")
         decision = create_request(
             context.db,
             context.name,

@@ -1,4 +1,4 @@
-"""The duty that wakes the model: for a message, for news, or to finish a turn that broke off."""
+"""The service that runs a turn for a message, for an event, or to finish a broken-off turn."""
 
 import asyncio
 import gc
@@ -12,7 +12,7 @@ from neo_tui.supervisor.messages import EVENT_MESSAGE, INTERRUPT, USER_MESSAGE, 
 from neo_tui.supervisor.status import midnight
 from neo_tui.supervisor.store import update_supervisor
 
-RETRY_DELAYS = (60, 600, 3_600)  # seconds, after each failed turn in a row. Then it awaits news.
+RETRY_DELAYS = (60, 600, 3_600)  # seconds, after each failure in a row. Then it awaits a message.
 
 
 async def serve(context: DaemonContext) -> NoReturn:
@@ -20,14 +20,14 @@ async def serve(context: DaemonContext) -> NoReturn:
     failures = tried = 0
     while True:
         seen = context.journal_watcher.newest
-        unheard = read_messages(
+        unread = read_messages(
             context.db, context.name, (USER_MESSAGE, EVENT_MESSAGE), context.record().heard
         )
-        woken = any(each.id > tried and each.data.get("wakes", True) for each in unheard)
+        woken = any(each.id > tried and each.data.get("wakes", True) for each in unread)
         if not (woken or retry_at <= time.time()):
             await context.journal_watcher.wait_past(seen, MAX_SLEEP)
             continue
-        tried, retry_at = unheard[-1].id if unheard else tried, math.inf
+        tried, retry_at = unread[-1].id if unread else tried, math.inf
         trouble, is_capped = await _try_turn(context)
         gc.collect()  # A sleeping daemon allocates too little to set this off by itself.
         update_supervisor(context.db, context.name, trouble=trouble)
@@ -42,8 +42,8 @@ async def serve(context: DaemonContext) -> NoReturn:
 
 
 async def _try_turn(context: DaemonContext) -> tuple[str, bool]:
-    """One turn, unless the person interrupts it. Why it failed, if it did, and if for a cap."""
-    from neo_tui.supervisor.agent.conversation import (  # Not until there is work.
+    """Run one interruptible turn. Return its error, if any, and whether a cap caused it."""
+    from neo_tui.supervisor.agent.conversation import (  # Slow to import.
         DailyCapReached,
         run_supervisor_turn,
     )

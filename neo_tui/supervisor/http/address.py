@@ -1,4 +1,4 @@
-"""Where the door is, and its token. Both are new each time that it opens."""
+"""Publish and read the HTTP server's URL and token. Both are new each time that it starts."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ def token_file() -> Path:
 
 
 def read_server_url() -> str | None:
-    """A killed daemon leaves its files behind, and anyone may have its port by now."""
+    """Return the URL if the server is running. A killed daemon's port may now be anyone's."""
     try:
         return _url_file().read_text("ascii").strip() if is_held("duty-door") else None
     except FileNotFoundError:

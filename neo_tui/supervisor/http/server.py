@@ -27,6 +27,10 @@ from neo_tui.supervisor.inbox import HEADLINE_LENGTH, notify
 from neo_tui.supervisor.store import find_supervisor, validate_name
 from neo_tui.supervisor.watches.control import add_external_watch
 
+MAX_BYTES = 64 * 1_024
+MAX_REQUESTS_PER_MINUTE = 60
+READ_SECONDS = 10
+
 NonBlankText = Annotated[str, Meta(pattern=r"\S")]
 
 
@@ -51,7 +55,7 @@ class NotificationBody(RequestBody, frozen=True):
     text: NonBlankText
 
     def handle(self, db: Database, context: DaemonContext) -> dict[str, object]:
-        # The entry is about no repository, so the journal would not read the station's files.
+        # The entry is about no repository, so the journal would miss this project's secrets.
         source, text = context.masker.mask_all((one_line(self.source, 80), self.text.strip()))
         headline = f"From {source}: {text}"
         with transaction(db):
@@ -78,26 +82,21 @@ ROUTES: dict[str, type[MessageBody | NotificationBody | WatchBody]] = {
 }
 
 
-MAX_BYTES = 64 * 1_024
-MAX_REQUESTS_PER_MINUTE = 60
-READ_SECONDS = 10
-
-
 async def run_server(context: DaemonContext, port: int) -> None:
-    """Until it is cancelled."""
+    """Serve requests until cancelled."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise NeoError(f"Cannot listen on port {port}: {cause}. Change `door.port`.") from None
     with listener:
-        door = _RequestHandler(context, listener.getsockname()[1])
-        server = web.Server(door.respond, access_log=None, auto_decompress=False)
+        handler = _RequestHandler(context, listener.getsockname()[1])
+        server = web.Server(handler.respond, access_log=None, auto_decompress=False)
         runner = web.ServerRunner(server, shutdown_timeout=1)
         await runner.setup()
         try:
             await web.SockSite(runner, listener).start()
-            address.publish_address(f"http://{door.hosts[0]}", door.token)
+            address.publish_address(f"http://{handler.hosts[0]}", handler.token)
             await asyncio.Event().wait()
         finally:
             address.remove_address()
@@ -127,7 +126,7 @@ class _RequestHandler:
             return web.json_response(body, status=refusal.status, headers=headers)
 
     def _check_caller(self, request: web.BaseRequest) -> None:
-        """A web page can reach loopback too, also under a name of its own that leads here."""
+        """Check the token, and refuse web pages, which can reach loopback by DNS rebinding too."""
         if request.headers.get("Host", "").lower() not in self.hosts:
             raise _HttpError(403, f"The Host must be {self.hosts[0]}.")
         if "Origin" in request.headers:
@@ -145,13 +144,13 @@ class _RequestHandler:
             raise _HttpError(405, "The door takes only POST.", Allow="POST")
         body = await _read_body(request)
         try:
-            handoff = msgspec.json.decode(body.decode("utf-8-sig"), type=kind)
+            parsed = msgspec.json.decode(body.decode("utf-8-sig"), type=kind)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             fields = ", ".join(field.encode_name for field in msgspec.structs.fields(kind))
             raise _HttpError(400, f"{error}. Send a JSON object, in UTF-8, of {fields}.") from None
         self._check_rate_limit()
         try:
-            return await run_in_db_thread(lambda db: handoff.handle(db, self._context))
+            return await run_in_db_thread(lambda db: parsed.handle(db, self._context))
         except GitHubError as error:
             raise _HttpError(
                 404 if isinstance(error, GitHubNotFound) else 502, str(error)

@@ -1,4 +1,4 @@
-"""Keep the door open, if the person wants one."""
+"""Run the HTTP server, if the user has enabled it."""
 
 import asyncio
 

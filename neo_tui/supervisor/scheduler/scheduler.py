@@ -1,4 +1,4 @@
-"""The duty that does what the schedules say. It needs no model of its own."""
+"""The service that starts scheduled runs and sends briefings. It needs no model of its own."""
 
 import time
 from pathlib import Path

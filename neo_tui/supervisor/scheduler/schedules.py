@@ -39,8 +39,8 @@ class Cron(Struct, frozen=True, tag="cron"):
     zone: str
 
     def after(self, moment: float) -> float | None:
-        """A fixed time that the clocks skip falls at the end of the gap, and one that they repeat
-        counts the first time. Asked in the repeated hour, cronsim offers that first time again."""
+        """Return the next occurrence. A time that the clocks skip falls at the end of the gap, and
+        a repeated one counts only once, although cronsim offers it again in the repeated hour."""
         times = CronSim(self.expression, datetime.fromtimestamp(moment, ZoneInfo(self.zone)))
         return next((each.timestamp() for each in times if each.timestamp() > moment), None)
 
@@ -53,7 +53,7 @@ class Every(Struct, frozen=True, tag="every"):
     start: float
 
     def after(self, moment: float) -> float | None:
-        """Counted from the start, so that a late occurrence does not shift the next."""
+        """Return the next occurrence, counted from the start so that a late one shifts no other."""
         passed = math.floor((moment - self.start) / self.seconds)
         candidates = (self.start + (passed + ahead) * self.seconds for ahead in (1, 2))
         return next(each for each in candidates if each > moment)
@@ -98,7 +98,7 @@ def parse_timing(
 
 
 def find_time_zone(name: str | None) -> ZoneInfo:
-    """With no name, this machine's."""
+    """Return the named time zone, or this machine's if no name is given."""
     try:
         if name is None:
             from tzlocal import get_localzone_name
@@ -116,7 +116,7 @@ def find_time_zone(name: str | None) -> ZoneInfo:
 
 
 def parse_time(text: str, now: float, zone: ZoneInfo | None = None, ahead: bool = False) -> float:
-    """From `2027-03-01 09:00`, `09:00` or `2h`. The last two lie `ahead` of now, or else behind."""
+    """Parse `2027-03-01 09:00`, `09:00` or `2h`. The last two are in the past unless `ahead`."""
     text, way, moment = text.strip(), 1 if ahead else -1, math.inf
     with suppress(ValueError, OverflowError, UsageError):
         if clock := re.fullmatch(r"(\d\d?):(\d\d)", text):
@@ -201,7 +201,7 @@ _SELECT = (
 def add_schedule(
     db: Database, project: Project, name: str, timing: Timing, job: ScheduledJob | None, now: float
 ) -> Schedule:
-    """It may take the name of one that is over."""
+    """Save a new schedule. It may reuse the name of one that has finished."""
     from neo_tui.masking.masker import Masker  # A listing does not need it.
 
     Masker(project).refuse_secrets(job and job.order, "The schedule")
@@ -220,7 +220,7 @@ def add_schedule(
 
 
 def list_schedules(db: Database) -> list[Schedule]:
-    """The soonest first, and last those that are paused or over."""
+    """Return all schedules, soonest first, with paused and finished ones last."""
     return list(
         map(_schedule_from_row, db.execute(f"{_SELECT} ORDER BY next_at IS NULL, paused, next_at"))
     )
@@ -243,7 +243,7 @@ def pause_schedule(db: Database, name: str) -> Schedule:
 
 
 def resume_schedule(db: Database, name: str, now: float) -> Schedule:
-    """What fell in the pause is not made up for, unless it was to happen only once."""
+    """Resume a schedule. Occurrences missed in the pause are skipped, except a one-off's."""
     with transaction(db):
         if (schedule := _find_unfinished_schedule(db, name)).paused:
             timing, since = schedule.timing, max(now, schedule.last_at or 0)
@@ -267,8 +267,8 @@ def next_schedule(db: Database) -> Schedule | None:
 
 
 def advance_schedule(db: Database, schedule: Schedule, now: float) -> bool:
-    """Move it past now: so whatever was missed counts as one, and a clock that is set back repeats
-    nothing. False if it has been moved or removed since it was read."""
+    """Move a schedule past `now`, so that missed occurrences count as one and a clock that is set
+    back repeats nothing. Return False if it was moved or removed since it was read."""
     values = schedule._asdict() | {"now": now, "after": schedule.timing.after(now)}
     moved = db.execute(
         "UPDATE schedules SET next_at = :after, last_at = :now, last_run = :last_run,"
@@ -285,7 +285,7 @@ def _find_unfinished_schedule(db: Database, name: str) -> Schedule:
 
 
 def _log_change(db: Database, schedule: Schedule, verb: str) -> Schedule:
-    """The entry also wakes the daemons."""
+    """Journal a change to a schedule, which also wakes the daemons."""
     journal.write(db, Origin(schedule.repository_id), f"schedule.{verb}", schedule.name)
     return schedule
 

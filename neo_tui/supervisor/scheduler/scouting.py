@@ -1,4 +1,4 @@
-"""The duty that sends a scout through each repository when there is nothing else to do."""
+"""The service that runs the scout agent in each repository when neo is idle."""
 
 import asyncio
 import time
@@ -27,7 +27,7 @@ async def serve(context: DaemonContext) -> NoReturn:
 
 
 async def scout_if_due(context: DaemonContext, settings: Settings, now: float) -> None:
-    """At most one, since the next must wait for quiet again."""
+    """Start at most one scout, since the next must wait until neo is idle again."""
     own = settings.supervisor
     if not (
         own.scout and _is_idle(context, now - own.idle_minutes * 60) and context.has_spare_budget()
@@ -50,7 +50,7 @@ def _is_idle(context: DaemonContext, since: float) -> bool:
 
 
 async def _start_scout(context: DaemonContext, project: Project, now: float) -> bool:
-    """Once a day, if it has new commits, and no earlier finding there awaits an answer."""
+    """Start a scout once a day, if the repository has new commits and no unanswered finding."""
     from neo_tui.repo.git import Git
     from neo_tui.safety.trust import load_trusted_config
 

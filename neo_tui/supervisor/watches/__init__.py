@@ -1,1 +1,1 @@
-"""Follow pull requests and releases by polling, and mend a pull request if so asked."""
+"""Follow pull requests and releases by polling, and fix a pull request if asked to."""

@@ -55,7 +55,7 @@ def add_watch(
     note: str = "",
     rounds: int = DEFAULT_ROUNDS,
 ) -> AddWatchResult:
-    """`subject` is a pull request, or else a repository whose releases to watch."""
+    """Watch `subject`, which is a pull request, or else a repository whose releases to watch."""
     if is_reference(subject) or "#" in subject or "/" not in subject or "/pull/" in subject:
         repository, number = find_reference(project.cwd, subject)
     else:
@@ -70,7 +70,7 @@ def add_watch(
 def add_external_watch(
     db: Database, project: Project, pull: str, source: str, note: str = ""
 ) -> AddWatchResult:
-    """For other programs: such a watch only notifies, until the person gives it another mode."""
+    """Add a watch for another program. It only notifies until the user changes its mode."""
     if not (source := one_line(Masker(project).mask(valid_utf8(source)), 80)):
         raise UsageError("Say who hands it over, such as the name of your tool.")
     repository, number = find_reference(project.cwd, pull)
@@ -86,7 +86,8 @@ def add_external_watch(
 def set_mode(
     db: Database, project: Project, id: str, mode: WatchMode, rounds: int = DEFAULT_ROUNDS
 ) -> Watch:
-    """It gets that many more rounds. One that is under way asks, unless the mode is autopilot."""
+    """Set a watch's mode and give it `rounds` more rounds. A round that is under way asks before it
+    pushes, unless the mode is autopilot."""
     with store.lock_watch((watch := find_watch(db, id)).id):
         if (watch := find_watch(db, watch.id)).ended:
             raise UsageError(f"{watch.subject} is {watch.ended}, so its watch has ended.")
@@ -112,7 +113,7 @@ def set_mode(
 
 
 def remove_watch(db: Database, id: str) -> Watch:
-    """A round that is under way is cancelled."""
+    """Remove a watch, and cancel its round if one is under way."""
     from neo_tui.supervisor.watches.delivery import cancel_round
 
     with store.lock_watch((watch := find_watch(db, id)).id):
@@ -160,7 +161,7 @@ def _insert_watch(
 
 
 def _read_initial_state(repository: Repository, number: int) -> tuple[str, str, WatchState]:
-    """Its title and address, and what is no news."""
+    """Return the subject's title, URL and current state, which is not to be reported as new."""
     if number == RELEASES:
         latest, url = latest_release(repository), f"https://{repository.host}/{repository.name}"
         return "", f"{url}/releases", WatchState(updated_at=latest.published_at if latest else "")
@@ -178,7 +179,7 @@ def _read_initial_state(repository: Repository, number: int) -> tuple[str, str, 
 def _find_checkout(
     db: Database, project: Project, repository: Repository, number: int, mode: WatchMode, note: str
 ) -> int | None:
-    """Where its runs start: here, or else in a repository that neo knows."""
+    """Return the id of the repository where its runs start: this one, or another known one."""
     if mode == "notify":
         return None
     if number == RELEASES:

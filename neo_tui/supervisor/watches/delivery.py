@@ -38,6 +38,23 @@ _SENSITIVE_PATHS = (
     *("**/neo.yaml", "**/.neo/**", "**/.mcp.json", ".gitmodules"),
 )
 
+MAX_THREADS = 20  # GitHub limits how fast comments come. Further answers go in the main one.
+MAX_REPLY_LENGTH = 10_000
+
+_SECTION = re.compile(r"^#+ *`?(line:\d+)`?[ \t:]*$", re.MULTILINE)
+_WORD_JOINER = "\u2060"
+
+PUSH_DECISION = "watch.push"
+EXPIRES_IN = 7 * 86_400
+MAX_RESUMES = 2
+MAX_OUTCOMES = 10
+
+_BUSY = (*LIVE, "paused")
+_PUSH_OPTIONS = (
+    DecisionOption("yes", "Yes"),
+    DecisionOption("no", "No", "The work stays on its branch here"),
+)
+
 
 def find_approval_reason(
     poll: WatchPoll, pull: PullRequest, start: StartPoint, reply: str
@@ -74,15 +91,8 @@ def _find_approval_reason_in_commits(poll: WatchPoll, start: StartPoint) -> str 
     return None
 
 
-MAX_THREADS = 20  # GitHub limits how fast comments come. Further answers go in the main one.
-MAX_REPLY_LENGTH = 10_000
-
-_SECTION = re.compile(r"^#+ *`?(line:\d+)`?[ \t:]*$", re.MULTILINE)
-_WORD_JOINER = "\u2060"
-
-
 def post_replies(pull: PullRequest, round: FixRound, summary: str, pushed: str | None) -> int:
-    """Safe to repeat. Returns how many there are."""
+    """Post the replies that are not yet posted, and return how many there are in all."""
     comments, mark = read_comments(pull), f"<!-- run {round.run_id} -->"
     posted = {each.thread for each in comments if each.is_by_neo and mark in each.body}
     asked = [each for each in comments if each.key in round.comments and each.thread]
@@ -100,14 +110,14 @@ def is_no_reply(summary: str) -> bool:
 
 
 def quote_safely(text: str) -> str:
-    """It is posted under the person's login, and bots obey `/approve` and `@bot merge` from that.
-    An image would be fetched, with whatever its address holds."""
+    """Quote a text with its commands, mentions and images disabled. It is posted under the user's
+    login, so bots would obey `/approve`, and fetching an image would leak its address."""
     inert = re.sub(r"[@<]|!(?=\[)|(?<!\S)/", rf"\g<0>{_WORD_JOINER}", text[:MAX_REPLY_LENGTH])
     return "\n".join(f"> {line}" for line in inert.splitlines())
 
 
 def _split_by_thread(summary: str, asked: Sequence[PullComment]) -> dict[int | None, str]:
-    """What belongs in no thread is under None."""
+    """Split a summary into replies by thread. Text for no thread is under the key None."""
     by_key = {each.key: each for each in asked}
     opening, *sections = _SECTION.split(summary)
     parts: dict[int | None, list[str]] = {None: [] if is_no_reply(opening) else [opening.strip()]}
@@ -119,27 +129,15 @@ def _split_by_thread(summary: str, asked: Sequence[PullComment]) -> dict[int | N
     return {thread: "\n\n".join(words) for thread, words in parts.items() if any(words)}
 
 
-PUSH_DECISION = "watch.push"
-EXPIRES_IN = 7 * 86_400
-MAX_RESUMES = 2
-MAX_OUTCOMES = 10
-
-_BUSY = (*LIVE, "paused")
-_PUSH_OPTIONS = (
-    DecisionOption("yes", "Yes"),
-    DecisionOption("no", "No", "The work stays on its branch here"),
-)
-
-
 def is_round_ready(db: Database, round: FixRound) -> bool:
-    """Whether it waits neither for its run nor for the person. This asks nothing of GitHub."""
+    """Return whether the round waits for neither its run nor the user. GitHub is not asked."""
     if (run := find_run_or_none(db, round.run_id)) and run.status in _BUSY:
         return False
     return not (run and round.decision and find_decision(db, round.decision).status == "pending")
 
 
 def advance_round(poll: WatchPoll, round: FixRound, pull: PullRequest | None) -> None:
-    """With no pull request, the work stays on its branch."""
+    """Take a round's next step once its run stops. With no pull request, nothing is pushed."""
     run = find_run_or_none(poll.db, round.run_id)
     if run and run.status in _BUSY:
         return
@@ -157,7 +155,7 @@ def advance_round(poll: WatchPoll, round: FixRound, pull: PullRequest | None) ->
 
 
 def cancel_round(db: Database, round: FixRound) -> None:
-    """Its commits stay on its branch."""
+    """Cancel a round's decision and run. Its commits stay on its branch."""
     if round.decision:
         expire_decision(db, round.decision)
     if (run := find_run_or_none(db, round.run_id)) and run.status not in ENDED:
@@ -189,7 +187,7 @@ def _deliver(poll: WatchPoll, pull: PullRequest, round: FixRound, run: Run) -> N
 
 
 def _is_approved(poll: WatchPoll, id: str, run: Run) -> bool:
-    """A no, or an expiry, ends the round."""
+    """Return whether the user approved the push. A refusal or an expiry ends the round."""
     decision = find_decision(poll.db, id)
     if decision.status != "pending" and decision.given != "yes":
         text = f"The work of run {run.id} was not approved, and stays on {run.branch}."
@@ -198,7 +196,7 @@ def _is_approved(poll: WatchPoll, id: str, run: Run) -> bool:
 
 
 def _push(poll: WatchPoll, pull: PullRequest, start: StartPoint) -> str | None:
-    """Why it failed. The branch is the pull request's own, whatever the run has said or done."""
+    """Push to the pull request's own branch, whatever the run did. Return the error, if any."""
     if (tip := start.tip()) != start.base:
         try:
             push(start, head_url(poll.project.root, pull), pull.branch)
@@ -231,9 +229,7 @@ def _request_approval(
         question = f"Push {count} to {pull.branch} of {poll.watch.subject}, and reply?"
         commits += f"\nSee `neo runs diff {run.id}`."
     parts = [why, commits, f"The reply:\n{summary}"]
-    expire_run_decisions(
-        poll.db, run.id, [PUSH_DECISION]
-    )  # A crash may have left one that nothing awaits.
+    expire_run_decisions(poll.db, run.id, [PUSH_DECISION])  # A crash may have left one pending.
     decision = create_decision(
         poll.db,
         run.origin,

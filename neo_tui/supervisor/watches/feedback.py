@@ -1,4 +1,4 @@
-"""Which comments and checks call for a round, and how its agent is given them."""
+"""Select the comments and checks that need a fix round, and encode them for its agent."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -16,8 +16,8 @@ _FAILED_OUTCOMES = ("failure", "timed_out", "error")
 
 
 def find_settled_comments(comments: Sequence[PullComment]) -> set[str]:
-    """Of what was said while the watch did not act, all but what visibly still awaits an answer:
-    open threads in which neo has not spoken since, and requests for changes that stand."""
+    """Return the keys of the comments, made while the watch did not act, that need no round: all
+    but open threads that neo has not answered since, and standing requests for changes."""
     verdicts = {c.author: c for c in comments if c.verdict not in ("", "commented")}
     waiting = {c.key for c in verdicts.values() if c.verdict == "changes_requested"}
     answered = set()
@@ -30,7 +30,7 @@ def find_settled_comments(comments: Sequence[PullComment]) -> set[str]:
 
 
 def select_comments_to_answer(poll: WatchPoll, comments: Sequence[PullComment]) -> dict[str, str]:
-    """By its key, each comment that awaits a round, as the agent is given it."""
+    """Return each comment that awaits a round, by key, encoded for the agent."""
     fresh = [
         each for each in comments if each.key not in poll.state.settled and _needs_answer(each)
     ]
@@ -43,7 +43,7 @@ def select_comments_to_answer(poll: WatchPoll, comments: Sequence[PullComment]) 
 
 
 def should_fix_checks(poll: WatchPoll, head: str, checks: Sequence[CiCheck]) -> bool:
-    """Once for each commit, and only when all its checks have ended."""
+    """Return whether failed checks need a round: once per commit, after all have ended."""
     has_fault = overall_state(checks) == "failed" and any(
         each.outcome in _FAILED_OUTCOMES for each in checks
     )
@@ -51,7 +51,7 @@ def should_fix_checks(poll: WatchPoll, head: str, checks: Sequence[CiCheck]) -> 
 
 
 def encode_untrusted(value: object) -> str:
-    """One line, in which no outside text can close a tag or open one."""
+    """Encode a value as one line of JSON, in which outside text cannot open or close a tag."""
     return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c")
 
 
@@ -63,9 +63,11 @@ def _needs_answer(comment: PullComment) -> bool:
 def _encode_comments(
     poll: WatchPoll, comments: Sequence[PullComment], around: Sequence[PullComment]
 ) -> Iterator[tuple[str, str]]:
-    def words(comment: PullComment, limit: int) -> dict[str, object]:
+    def encode(comment: PullComment, limit: int) -> dict[str, object]:
         text = poll.mask(comment.body)
-        return {"author": comment.author, "text": text[:limit] + " […]" * (len(text) > limit)}
+        if len(text) > limit:
+            text = text[:limit] + " […]"
+        return {"author": comment.author, "text": text}
 
     room = MAX_CHARACTERS
     for each in comments:
@@ -76,8 +78,8 @@ def _encode_comments(
             "key": each.key,
             "file": each.path,
             "line": each.line,
-            "in_reply_to": [words(c, MAX_COMMENT_LENGTH // 10) for c in earlier],
-            **words(each, MAX_COMMENT_LENGTH),
+            "in_reply_to": [encode(c, MAX_COMMENT_LENGTH // 10) for c in earlier],
+            **encode(each, MAX_COMMENT_LENGTH),
         }
         line = encode_untrusted({name: value for name, value in fields.items() if value})
         if (room := room - len(line)) < 0:

@@ -19,13 +19,16 @@ from neo_tui.supervisor.inbox import NOTICE, notify
 from neo_tui.supervisor.watches.store import FixRound, Watch, read_watch_state, update_watch
 
 MAX_NOTICE_LINES = 20  # in a notice
+MAX_QUOTED_COMMENTS = 3
+
+_VERDICTS = {"approved": "approved", "changes_requested": "requested changes"}
 
 
 class WatchPoll:
-    """Nothing is written until `save`, and then all of it, so news is neither lost nor doubled."""
+    """One poll of a watch. `save` writes everything at once, so no event is lost or repeated."""
 
     def __init__(self, db: Database, watch: Watch, agent: str | None = None) -> None:
-        """`agent` is the supervisor that looks, in whose activity the news shows."""
+        """`agent` names the polling supervisor, whose activity shows the events."""
         self.db, self.watch = db, watch
         self._origin = watch.origin._replace(agent=agent)
         self.state, self.round = read_watch_state(db, watch.id), watch.round
@@ -45,7 +48,7 @@ class WatchPoll:
         return read_own_login(self.repository)
 
     def writers(self, logins: set[str]) -> set[str]:
-        """Those whose word counts: whoever may push to the repository, and the person."""
+        """Return the trusted logins among these: the user's, and those with push access."""
         own = logins and logins & {self.login}
         return own | filter_writers(self.repository, logins - own)
 
@@ -53,7 +56,7 @@ class WatchPoll:
         return self.masker.mask(valid_utf8(text))
 
     def report(self, kind: str, text: str, url: str = "", aloud: bool = True) -> None:
-        """In the journal, and if `aloud` in the inbox too."""
+        """Queue an event for the journal, and for the inbox too if `aloud`."""
         self._pending_events.append(
             (kind, one_line(self.mask(text), 600), url or self.watch.url, aloud)
         )
@@ -74,7 +77,7 @@ class WatchPoll:
         self._pending_events.clear()
 
     def _notify(self, lines: list[str]) -> None:
-        """A watch has one notice in the inbox, which gathers all that is unread."""
+        """Replace the watch's one notice in the inbox, keeping its unread lines."""
         for unread in list_decisions(self.db, type=NOTICE, pending=True):
             if unread.id == self.state.notice:
                 lines = [*unread.context.splitlines()[:-1], *lines]
@@ -82,11 +85,6 @@ class WatchPoll:
         detail = "\n".join([*lines[-MAX_NOTICE_LINES:], self.watch.url])
         headline = f"{self.watch.subject}: {lines[-1]}"
         self.state.notice = notify(self.db, self.watch.origin, headline, detail).id
-
-
-MAX_QUOTED_COMMENTS = 3
-
-_VERDICTS = {"approved": "approved", "changes_requested": "requested changes"}
 
 
 def report_pull_changes(poll: WatchPoll, pull: PullRequest) -> None:
@@ -101,7 +99,7 @@ def report_pull_changes(poll: WatchPoll, pull: PullRequest) -> None:
 
 
 def report_checks(poll: WatchPoll, head: str, checks: Sequence[CiCheck]) -> None:
-    """A failure is told at once, and a success when all have ended."""
+    """Report failed checks at once, and success when all checks have ended."""
     failed = ", ".join(check.name for check in checks if check.state == "failed")
     if failed:
         kind, text = "ci.failed", f"Checks failed at {head[:12]}: {failed}."
@@ -115,7 +113,7 @@ def report_checks(poll: WatchPoll, head: str, checks: Sequence[CiCheck]) -> None
 
 
 def report_comments(poll: WatchPoll, comments: Sequence[PullComment]) -> None:
-    """The person knows what they wrote themselves."""
+    """Report new comments and reviews, except the user's own and neo's."""
     unseen = [each for each in comments if each.key not in poll.state.seen]
     new = [each for each in unseen if not each.is_by_neo and each.author != poll.login]
     remarks = [each for each in new if each.verdict not in _VERDICTS]

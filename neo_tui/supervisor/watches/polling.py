@@ -1,4 +1,4 @@
-"""Poll each watched pull request or repository when it is due, backing off while nothing changes."""
+"""Poll each watched pull request or repository when due, backing off while nothing changes."""
 
 import time
 from contextlib import suppress
@@ -18,14 +18,18 @@ from neo_tui.runs.order import Order
 from neo_tui.store.database import Database
 from neo_tui.store.threads import run_in_db_thread
 from neo_tui.supervisor.context import DaemonContext, describe_error
-from neo_tui.supervisor.watches import poll
 from neo_tui.supervisor.watches.delivery import advance_round, cancel_round, is_round_ready
 from neo_tui.supervisor.watches.feedback import (
     encode_untrusted,
     find_settled_comments,
     should_fix_checks,
 )
-from neo_tui.supervisor.watches.poll import WatchPoll
+from neo_tui.supervisor.watches.poll import (
+    WatchPoll,
+    report_checks,
+    report_comments,
+    report_pull_changes,
+)
 from neo_tui.supervisor.watches.rounds import (
     find_next_round_run,
     may_start_round,
@@ -41,47 +45,51 @@ from neo_tui.supervisor.watches.store import (
     update_watch,
 )
 
+MAX_RELEASE_NOTES = 20_000
+FIRST_DELAY = 30.0  # seconds, doubled by each poll that finds nothing or fails
+MAX_DELAY = 600.0
+RELEASE_DELAY_FACTOR = 6
+FAILURES_BEFORE_NOTICE = 3  # failures in a row before the person hears of one that may pass
 
-def poll_pull(look: WatchPoll) -> None:
-    watch, known = look.watch, look.state
-    pull = read_pull(look.repository, watch.number)
+
+def poll_pull(poll: WatchPoll) -> None:
+    watch, known = poll.watch, poll.state
+    pull = read_pull(poll.repository, watch.number)
     if pull.state != "open":
-        if look.round:
-            cancel_round(look.db, look.round)
-        look.report(pull.state, f"It is {pull.state}, so the watch has ended.")
-        return look.set_round(None, ended=pull.state)
-    poll.report_pull_changes(look, pull)
-    if look.round:
-        look.save()
-        advance_round(look, look.round, pull)
+        if poll.round:
+            cancel_round(poll.db, poll.round)
+        poll.report(pull.state, f"It is {pull.state}, so the watch has ended.")
+        return poll.set_round(None, ended=pull.state)
+    report_pull_changes(poll, pull)
+    if poll.round:
+        poll.save()
+        advance_round(poll, poll.round, pull)
         if known.head != pull.head:  # What was read is from before its own push.
             return None
-    checks = read_checks(look.repository, pull.head)
-    poll.report_checks(look, pull.head, checks)
-    may_act = watch.mode != "notify" and look.round is None
-    look.found_change |= pull.updated_at != known.updated_at
-    # The time has only seconds, so the look after a change reads the comments once more.
+    checks = read_checks(poll.repository, pull.head)
+    report_checks(poll, pull.head, checks)
+    may_act = watch.mode != "notify" and poll.round is None
+    poll.found_change |= pull.updated_at != known.updated_at
+    # The timestamp has only whole seconds, so the poll after a change reads the comments once more.
     if (
-        look.found_change
+        poll.found_change
         or not watch.quiet
-        or (may_act and should_fix_checks(look, pull.head, checks))
+        or (may_act and should_fix_checks(poll, pull.head, checks))
     ):
         comments = read_comments(pull)
-        poll.report_comments(look, comments)
+        report_comments(poll, comments)
         if watch.mode == "notify":
             known.settled |= find_settled_comments(comments)
         known.updated_at = pull.updated_at
-        look.save(title=look.mask(pull.title))
+        poll.save(title=poll.mask(pull.title))
         if may_act:
-            start_round(look, pull, comments, checks)
+            start_round(poll, pull, comments, checks)
     return None
 
 
-MAX_RELEASE_NOTES = 20_000
-
-
 def poll_releases(poll: WatchPoll) -> None:
-    """By its date, since an older one is the latest again when a release is taken back."""
+    """Poll for a new release. Dates are compared, since a withdrawal makes an older one the
+    latest."""
     if poll.round:
         advance_round(poll, poll.round, None)
     release, known = latest_release(poll.repository), poll.state
@@ -118,14 +126,8 @@ def _build_release_order(poll: WatchPoll, release: Release) -> Order:
     )
 
 
-FIRST_DELAY = 30.0  # seconds, doubled by each look that finds nothing or fails
-MAX_DELAY = 600.0
-RELEASE_DELAY_FACTOR = 6
-FAILURES_BEFORE_NOTICE = 3  # failures in a row before the person hears of one that may pass
-
-
 async def serve(context: DaemonContext) -> NoReturn:
-    """One at a time, as GitHub asks of its clients."""
+    """Poll the due watches one at a time, as GitHub asks of its clients."""
     while True:
         seen, watches = context.journal_watcher.newest, list_watches(context.db)
         if due := [each for each in watches if _is_due(context.db, each)]:
@@ -138,7 +140,7 @@ async def serve(context: DaemonContext) -> NoReturn:
 
 
 def poll_watch(db: Database, id: str, agent: str | None = None) -> list[str]:
-    """Returns the news. A failure becomes the watch's `error`. This blocks."""
+    """Poll one watch, blocking, and return what it reported. A failure becomes its `error`."""
     with lock_watch(id):
         if (watch := find_watch(db, id)).ended:
             return []

@@ -29,7 +29,7 @@ MAX_DESCRIPTION_LENGTH = 4_000
 def start_round(
     poll: WatchPoll, pull: PullRequest, comments: Sequence[PullComment], checks: Sequence[CiCheck]
 ) -> None:
-    """If there is anything to do, and a round is left."""
+    """Start a fix round, if there is feedback to address and the watch has a round left."""
     if (run := find_next_round_run(poll)) is None:
         asked, failing = (
             select_comments_to_answer(poll, comments),
@@ -42,8 +42,9 @@ def start_round(
     poll.state.settled.update(round.comments)
     if round.mends_checks:
         poll.state.mended_head = round.head
-    work = [pluralize(len(round.comments), "comment")] * bool(round.comments)
-    work += ["the failing checks"] * round.mends_checks
+    work = [pluralize(len(round.comments), "comment")] if round.comments else []
+    if round.mends_checks:
+        work.append("the failing checks")
     poll.report("round", f"Run {run.id} takes up {' and '.join(work)}.", aloud=False)
     poll.set_round(round, rounds=poll.watch.rounds + 1)
 
@@ -55,14 +56,15 @@ def next_round_branch(poll: WatchPoll) -> str:
 
 
 def find_next_round_run(poll: WatchPoll) -> Run | None:
-    """One that was started just before the daemon died."""
+    """Return the next round's run if it exists already, as when the daemon died after starting
+    it."""
     query = "SELECT id FROM runs WHERE branch = ? ORDER BY rowid"
     row = poll.db.execute(query, (next_round_branch(poll),)).fetchone()
     return find_run(poll.db, row["id"]) if row else None
 
 
 def may_start_round(poll: WatchPoll) -> bool:
-    """With none left, the watch goes back to notifying."""
+    """Return whether a round is left. If none is, switch the watch to `notify` mode."""
     watch = poll.watch
     if watch.rounds < watch.max_rounds:
         return True
@@ -75,7 +77,7 @@ def may_start_round(poll: WatchPoll) -> bool:
 def _build_order(poll: WatchPoll, pull: PullRequest, asked: dict[str, str], failing: bool) -> Order:
     watch, root = poll.watch, poll.project.root
     revision = fetch_pull(root, pull)
-    dossier = (
+    ci_report = (
         build_ci_report(root, poll.repository, pull.head, revision.merge_base) if failing else ""
     )
     about = {"title": pull.title, "description": poll.mask(pull.body)[:MAX_DESCRIPTION_LENGTH]}
@@ -83,11 +85,11 @@ def _build_order(poll: WatchPoll, pull: PullRequest, asked: dict[str, str], fail
         "pull_request": encode_untrusted(about | {"merge_base": revision.merge_base}),
         "your_earlier_rounds": "\n".join(map(encode_untrusted, poll.state.outcomes)),
         "comments": "\n".join(asked.values()),
-        "failing_checks": dossier and wrap_untrusted(dossier),
+        "failing_checks": ci_report and wrap_untrusted(ci_report),
     }
     context = "\n\n".join(f"<{name}>\n{text}\n</{name}>" for name, text in sections.items() if text)
     rules = Path(__file__).with_name("round.md").read_text("utf-8").strip().split("\n\n")
-    own_note = [watch.note] * bool(watch.note and watch.source is None)
+    own_note = [watch.note] if watch.note and watch.source is None else []
     round = FixRound(pull.head, tuple(asked), failing)
     return Order(
         "fixer",

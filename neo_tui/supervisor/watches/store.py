@@ -1,4 +1,4 @@
-"""Watches as the database has them."""
+"""Define watches, and read and update them in the database."""
 
 import sqlite3
 from contextlib import closing
@@ -59,7 +59,7 @@ class Watch(NamedTuple):
     rounds: int
     max_rounds: int
     due_at: float
-    quiet: int  # looks in a row that found nothing
+    quiet: int  # polls in a row that found nothing
     failures: int  # in a row
     error: str | None
     created_at: float
@@ -97,7 +97,7 @@ def list_watches(db: Database, ended_too: bool = False) -> list[Watch]:
 
 
 def find_watch(db: Database, text: str) -> Watch:
-    """By a prefix of its id, or as OWNER/NAME#12, OWNER/NAME or its URL."""
+    """Find a watch by a prefix of its id, by OWNER/NAME#12 or OWNER/NAME, or by its URL."""
     named = f"""{_SELECT} WHERE url = :text OR
         name || CASE number WHEN {RELEASES} THEN '' ELSE '#' || number END = :text COLLATE NOCASE
         ORDER BY rowid DESC"""
@@ -124,7 +124,7 @@ def encode_struct(value: Struct) -> str:
 
 
 def lock_watch(id: str, patience: float = 60) -> closing[FileLock]:
-    """So that a change of mode, or a removal, never crosses a push."""
+    """Lock a watch, so that a change of mode or a removal never overlaps a push."""
     return closing(
         FileLock(f"watch-{id}", f"Watch {id} is being looked at. Try again soon.", patience)
     )

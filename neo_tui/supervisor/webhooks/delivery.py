@@ -1,4 +1,4 @@
-"""Take each webhook through the journal, in order. Whoever writes an entry never waits for this."""
+"""Deliver journal entries to each webhook, in order. Writers of entries never wait for this."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ GIVE_UP_AFTER = 3 * 86_400  # seconds since the entry was written
 
 
 async def serve(context: DaemonContext) -> NoReturn:
-    """Each webhook has a task of its own, so that a slow one holds up no other."""
+    """Run one task for each webhook, so that a slow one delays no other."""
     followed: set[str] = set()
     async with asyncio.TaskGroup() as group:
         while True:
@@ -29,7 +29,7 @@ async def serve(context: DaemonContext) -> NoReturn:
 
 
 async def send_test_event(db: Database, webhook: Webhook) -> str | None:
-    """Why a test did not arrive. If it did, what was put off is due at once."""
+    """Send a test event, and return the error, if any. Success makes delayed entries due now."""
     from neo_tui.supervisor.webhooks.post import post
 
     try:
@@ -42,7 +42,7 @@ async def send_test_event(db: Database, webhook: Webhook) -> str | None:
 
 
 async def _deliver_entries(context: DaemonContext, id: str) -> None:
-    """Until it is removed."""
+    """Deliver entries to one webhook until it is removed."""
     while webhook := _reload_webhook(context.db, id):
         seen = context.journal_watcher.newest
         if (wait := webhook.retry_at - time.time()) > 0:

@@ -1,4 +1,4 @@
-"""What a webhook is sent: one entry of the journal, with no secret and none of a run's output."""
+"""Build a webhook's payload from one journal entry, without secrets or a run's output."""
 
 import json
 import time
@@ -12,8 +12,8 @@ from neo_tui.supervisor.webhooks.store import Webhook, WebhookTarget
 
 # The rest of an entry's data may be a command's output, or a long message.
 _SENT_FIELDS = ("decision", "answer", "watch", "url", "source", "usd", "model")
-_SELECT_ENTRY = """SELECT at, type, text, data, journal.agent, run_id, path, title, branch FROM journal
-    LEFT JOIN repositories ON repositories.id = journal.repository_id
+_SELECT_ENTRY = """SELECT at, type, text, data, journal.agent, run_id, path, title, branch
+    FROM journal LEFT JOIN repositories ON repositories.id = journal.repository_id
     LEFT JOIN runs ON runs.id = run_id WHERE journal.id = ?"""
 
 
@@ -27,7 +27,7 @@ class WebhookPayload(NamedTuple):
 def build_payload(
     db: Database, webhook: Webhook, target: WebhookTarget, entry: int
 ) -> WebhookPayload | None:
-    """None if the entry has just been erased with its run."""
+    """Return an entry's payload, or None if the entry has just been erased with its run."""
     if (row := db.execute(_SELECT_ENTRY, (entry,)).fetchone()) is None:
         return None
     masker = masker_at(row["path"])

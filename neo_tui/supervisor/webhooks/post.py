@@ -14,12 +14,12 @@ from neo_tui.supervisor.webhooks.store import WebhookTarget
 
 MAX_SECONDS = 10
 
-# These fault the payload, so that another try would only hold up those behind it.
+# These reject the payload itself, so a retry would only delay later entries.
 _NO_RETRY_STATUSES = (400, 413, 415, 422)
 
 
 class DeliveryError(NeoError):
-    """Its message never holds the address."""
+    """A failed delivery. Its message never contains the URL, which may be a secret."""
 
     def __init__(self, message: str, final: bool = False, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -27,7 +27,7 @@ class DeliveryError(NeoError):
 
 
 async def post(target: WebhookTarget, payload: WebhookPayload) -> None:
-    """A redirect is not followed, and the answer's body is not read."""
+    """Post a signed payload. Redirects are not followed, and the response body is not read."""
     signature = hmac.new(target.secret.encode(), payload.body, "sha256").hexdigest()
     headers = {
         "Content-Type": "application/json",
@@ -72,5 +72,5 @@ def _create_client() -> httpx2.AsyncClient:
 
 @cache
 def _load_certificates() -> SSLContext:
-    """Loading them takes longer than a delivery."""
+    """Load the certificates once, since that takes longer than a delivery."""
     return httpx2.create_ssl_context()

@@ -1,4 +1,4 @@
-"""The webhooks. An address is often a secret too, so it is in a private file beside the key."""
+"""Store webhooks. A URL is often a secret too, so it is in a private file with the signing key."""
 
 import json
 import os
@@ -58,7 +58,7 @@ class Webhook(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(Webhook._fields)} FROM webhooks"
-# A pipeline speaks for its steps, and a webhook's own failures would feed on themselves.
+# Skip a pipeline's steps, since it reports for them, and webhook entries, which would loop.
 _FROM_SUBSCRIBED = f"""FROM journal WHERE id > :cursor AND type NOT LIKE 'webhook.%' AND EXISTS (
     SELECT 1 FROM json_each(:events) AS event
     WHERE event.value = '{ALL_EVENTS}' OR instr(journal.type || '.', event.value || '.') = 1
@@ -66,7 +66,7 @@ _FROM_SUBSCRIBED = f"""FROM journal WHERE id > :cursor AND type NOT LIKE 'webhoo
 
 
 def add_webhook(db: Database, target: WebhookTarget, events: Sequence[str] = ()) -> Webhook:
-    """It hears of what happens from now on."""
+    """Add a webhook, which receives only the entries written from now on."""
     host, id = _parse_host(target.url), os.urandom(4).hex()
     if not (MIN_SECRET_LENGTH <= len(target.secret) <= MAX_CHARACTERS and target.secret.isascii()):
         raise UsageError(f"A secret is {MIN_SECRET_LENGTH} to {MAX_CHARACTERS:,} ASCII characters.")
@@ -131,7 +131,7 @@ def _target_file(id: str) -> Path:
 
 
 def _check_event(event: str) -> None:
-    """People make up types too, so only a near miss of a usual one is taken for a slip."""
+    """Refuse a malformed type, or a near miss of a default one. Users may define other types."""
     from difflib import get_close_matches
 
     if not re.fullmatch(r"[a-z][a-z0-9_.-]{0,79}(?<!\.)", event):
@@ -141,7 +141,7 @@ def _check_event(event: str) -> None:
 
 
 def _parse_host(url: str) -> str:
-    """The message does not repeat the address."""
+    """Return a URL's host. The error does not repeat the URL, which may be a secret."""
     try:
         parts = urlsplit(url)
         plain = len(url) <= MAX_CHARACTERS and url.isprintable() and " " not in url
