@@ -1,8 +1,8 @@
-"""Change the user's files for a merge: all of them, or none.
+"""Apply a merge to the user's files atomically: all of them change, or none.
 
-The change is made by a process of its own, which no signal to neo or to its terminal reaches. That
-process saves what it is about to do, and rolls back if git fails. If it is killed too, the next
-merge finds what it saved and rolls back first.
+A separate process makes the change, so that no signal to neo or to its terminal reaches it. That
+process saves its plan first, and rolls back if git fails. If it is killed too, the next merge finds
+the plan and rolls back first.
 """
 
 import fcntl
@@ -46,7 +46,7 @@ class CheckoutPlan(Struct, frozen=True):
 
 @contextmanager
 def lock_worktree(project: Project) -> Iterator[Git]:
-    """Wait for any other merge in this worktree, roll back one that died, and give its git."""
+    """Lock the worktree against other merges, roll back one that died, and yield its `Git`."""
     assert project.git_dir
     lock = os.open(project.git_dir, os.O_RDONLY)
     try:
@@ -61,7 +61,7 @@ def lock_worktree(project: Project) -> Iterator[Git]:
 
 
 def check_out(git: Git, checkout: CheckoutPlan) -> None:
-    """Make the change, with the git that `locked` gave. It outlasts Ctrl+C."""
+    """Apply the plan, with the `Git` from `lock_worktree`. Ctrl+C does not interrupt it."""
     _require_disk_space(git, checkout)
     (lock,) = git.pass_fds
     plan = msgspec.json.encode(checkout)
@@ -84,7 +84,7 @@ def check_out(git: Git, checkout: CheckoutPlan) -> None:
 
 
 def _require_disk_space(git: Git, checkout: CheckoutPlan) -> None:
-    """Refuse early, since a rollback needs some room too."""
+    """Refuse early if the disk is too full, since a rollback needs some room too."""
     sizes = read_new_sizes(git, checkout.before, checkout.after).values()
     index = _git_path(git, "index")
     needed = sum(sizes) + BLOCK_BYTES * len(sizes) + SPARE_BYTES
@@ -158,7 +158,7 @@ def _roll_back(git: Git, checkout: CheckoutPlan) -> None:
 
 @contextmanager
 def _scratch_index(git: Git, tree: str) -> Iterator[Git]:
-    """Git on the user's files, with `tree` in an index that is thrown away."""
+    """Yield a `Git` for the user's files, with `tree` in a temporary index."""
     with temporary_index(git) as scratch:
         scratch.run("read-tree", "--reset", tree)
         scratch.run("update-index", "-q", "--refresh", may_miss=True)
@@ -188,7 +188,7 @@ def _drop_index_lock(git: Git, written: set[str]) -> None:
 
 
 def _git_with_lock(root: Path, lock: int) -> Git:
-    """Each git inherits the lock, since it may outlive the process that started it."""
+    """Return a `Git` whose processes inherit the lock, since they may outlive their parent."""
     return Git(root, timeout=GIT_TIMEOUT, as_user=True, pass_fds=(lock,))
 
 

@@ -1,5 +1,8 @@
-"""Run sandboxed git in a run's clone, and tell the agent's files from those that setup or checks
-made.
+"""Run sandboxed git in a run's clone, and record which files are the agent's work.
+
+Git cannot tell the agent's files from those that the setup or the checks made: it ignores
+`src/lib/util.py` and `build/app.o` alike. So an inventory is kept beside the clone, where the
+agent's commands cannot write.
 """
 
 import json
@@ -22,10 +25,6 @@ from neo_tui.runs.clone.sources import SourceRepository, find_source_repositorie
 from neo_tui.runs.clone.start import GIT_TIMEOUT, StartPoint, list_uncommitted
 from neo_tui.runs.clone.trees import TOO_LARGE, format_paths, is_large, is_on_disk, stage, unstage
 
-# MERGED: Tell the files that the agent wrote in a clone from those that its setup or its checks made.
-#
-# Git cannot: it ignores `src/lib/util.py` and `build/app.o` alike. The inventory is kept beside the
-# clone, where the agent's commands cannot write.
 FileStamp = tuple[int, int]  # a file's size, and the time of its last change
 FileCreator = Literal["copy", "setup", "checks", "command"]
 
@@ -34,9 +33,7 @@ class FileInventory(Struct):
     made: dict[str, tuple[FileCreator, FileStamp]] = field(default_factory=dict)
     built: dict[str, FileStamp] = field(default_factory=dict)  # see `builds.py`
     running: FileCreator | None = None  # whose commands are under way
-    before: dict[str, FileStamp] = field(
-        default_factory=dict
-    )  # the files as those commands found them
+    before: dict[str, FileStamp] = field(default_factory=dict)  # the files before those commands
     aside: list[str] = field(default_factory=list)  # moved out of the way of the checks
     deleted: list[str] = field(default_factory=list)  # brought back for the checks
 
@@ -93,8 +90,11 @@ def _is_made_by_setup(folder: str) -> bool:
 
 
 class Clone(Struct, frozen=True):
-    """`prefix` and `env` are a cell's, in which the folder and its `.git` can be written and the
-    `borrowed_folders` read. They are empty where there is no sandbox."""
+    """A run's clone, and how to run git in it.
+
+    `prefix` and `env` are those of a sandbox that can write the folder and its `.git`, and read the
+    borrowed object folders. They are empty where there is no sandbox.
+    """
 
     start: StartPoint
     folder: Path
@@ -138,7 +138,7 @@ class Clone(Struct, frozen=True):
         return {name: read_stamp(self.folder / name) for name in names}
 
     def agent_files(self) -> set[str]:
-        """Find the loose files that neither the setup, the checks nor a build made."""
+        """Find the unstaged files that neither the setup, the checks nor a build made."""
         inventory, loose = FileInventory.load(self.folder), self.unstaged_files()
         return {name for name, stamp in loose.items() if inventory.is_work(name, stamp)}
 
@@ -203,7 +203,7 @@ def collapse_nested_repositories(names: set[str]) -> set[str]:
 
 
 def clear_locks(clone: Clone) -> None:
-    """After a crash, and only while nothing runs in the clone."""
+    """Delete the git lock files left by a crash. Call it only while nothing runs in the clone."""
     for part in find_source_repositories(clone.start):
         own = real_path(clone.folder) / part.path / ".git"
         if real_path(own) == own:

@@ -23,14 +23,21 @@ from neo_tui.runs.clone.sync import ASIDE_REF_PREFIX
 from neo_tui.runs.clone.trees import LARGE_FILE_BYTES, find_filtered_paths, format_paths
 
 _VIRTUALENV_MARKERS = ("pyvenv.cfg", "conda-meta")
+COPIED_GIT_FILES = ("shallow", "info/exclude")
+_GIT_CONFIG = {"commit.gpgSign": "false", "tag.gpgSign": "false", "gc.auto": "0"}
+_ORIGIN = "refs/remotes/origin/"
 
 
 def copy_ignored(git: Git, clone: Path, patterns: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The names that were copied, and notes on those that were not."""
+    """Copy the ignored files that match. Return their names, and notes on those left out."""
 
     @cache
     def environment_of(folder: PurePath) -> str | None:
-        """It points at the user's checkout, so tests would run their code and not the run's."""
+        """Return the virtual environment that holds a folder, if any.
+
+        It points at the user's checkout, so with a copy the tests would run the user's code and not
+        the run's.
+        """
         if not folder.name:
             return None
         marked = any((git.folder / folder / mark).exists() for mark in _VIRTUALENV_MARKERS)
@@ -64,7 +71,7 @@ def copy_ignored(git: Git, clone: Path, patterns: Sequence[str]) -> tuple[list[s
 
 
 def _find_ignored(git: Git, pattern: str) -> list[str]:
-    """Git follows no link as it looks."""
+    """List the ignored files that match a pattern. Git follows no symlinks as it searches."""
     path = PurePath(pattern)
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise ConfigError(f"runs.copy takes paths inside the repository, and {pattern!r} is none.")
@@ -72,15 +79,10 @@ def _find_ignored(git: Git, pattern: str) -> list[str]:
     return git.records("ls-files", *kinds, "--", f":(glob){path}", f":(glob){path}/**")
 
 
-COPIED_GIT_FILES = ("shallow", "info/exclude")
-_GIT_CONFIG = {"commit.gpgSign": "false", "tag.gpgSign": "false", "gc.auto": "0"}
-_ORIGIN = "refs/remotes/origin/"
-
-
 def create_clone(start: StartPoint, folder: Path, copy: Sequence[str] = ()) -> list[str]:
-    """Notes on what the clone lacks. One that is already there is left as it is.
+    """Create the clone unless it exists, and return notes on what it lacks.
 
-    One that was removed is made again with the work that had come home.
+    A clone that was removed is recreated with the commits that were fetched from it.
     """
     try:
         if folder.is_dir() and any(folder.iterdir()):
@@ -194,7 +196,10 @@ def _dissociate(folder: Path, base: str) -> None:
 
 
 def _default_branch(start: StartPoint) -> tuple[str, str] | None:
-    """Its name and commit. A clone that does not borrow gets only the history that they share."""
+    """Return the default branch's name and commit.
+
+    A clone that does not borrow objects gets only the history that the branch shares with its base.
+    """
     default = find_default_branch(start.git, read_head(Project.at(start.git.folder)))
     if not default or start.borrows:
         return default
@@ -203,7 +208,7 @@ def _default_branch(start: StartPoint) -> tuple[str, str] | None:
 
 
 def list_user_refs(start: StartPoint) -> dict[str, str]:
-    """The user's branches to compare with, and the tags from which builds take a version."""
+    """List the user's branches, to compare with, and the tags that builds take a version from."""
     shape = "--format=%(refname) %(objectname)"
     branches = start.git.lines("for-each-ref", shape, LOCAL_REF_PREFIX) if start.borrows else []
     tags = start.git.lines("for-each-ref", shape, f"--merged={start.base}", "refs/tags/")
@@ -217,7 +222,7 @@ def _copy_refs(start: StartPoint, clone: Git) -> None:
     refs = {re.sub(f"^{LOCAL_REF_PREFIX}", _ORIGIN, n): c for n, c in list_user_refs(start).items()}
     if default := _default_branch(start):
         clone.run("symbolic-ref", f"{_ORIGIN}HEAD", _ORIGIN + default[0])
-    # What an earlier clone set aside stays at home only while the clone still has it.
+    # The user's repository keeps an earlier clone's `aside/` refs only if this clone has them.
     refs |= {
         f"{LOCAL_REF_PREFIX}aside-{c[:12]}": c
         for n, c in start.refs().items()

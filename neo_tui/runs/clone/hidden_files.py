@@ -1,7 +1,8 @@
-"""Run the checks on what will be merged, and note which files neo's own commands make.
+"""Hide uncommitted files from the checks, and record which files neo's own commands make.
 
-All that is in the clone but not in the run's commits is moved aside for the checks, unless the
-setup or a build made it. Each step is saved first, so `settle` can finish after a crash.
+The checks must run on what will be merged. So each file that is not in the run's commits is moved
+aside, unless the setup or a build made it. Each step is saved first, so that `restore_hidden` can
+finish after a crash.
 """
 
 import filecmp
@@ -40,7 +41,7 @@ def begin_tracking(clone: Clone, maker: FileCreator) -> None:
 
 
 def end_tracking(clone: Clone) -> None:
-    """Record the files that have changed since `begin` as made by those commands."""
+    """Record the files changed since `begin_tracking` as made by the tracked commands."""
     inventory = FileInventory.load(clone.folder)
     if not (maker := inventory.running):
         return
@@ -90,7 +91,7 @@ def hide_uncommitted(clone: Clone, tip: str) -> HiddenFiles:
 
 
 def restore_hidden(clone: Clone) -> None:
-    """End any commands under way, and put back what was set aside. It can be repeated.
+    """End any tracking, and put back the files that were hidden. It is safe to repeat.
 
     A file stops counting as the agent's if the setup or a check made it again byte for byte.
     """
@@ -116,7 +117,10 @@ def restore_hidden(clone: Clone) -> None:
 
 
 def _commit_to_merge(clone: Clone, part: SourceRepository, tip: str) -> str:
-    """A submodule's new commit counts only if the user has it, or can fetch it."""
+    """Return the commit that a merge would bring.
+
+    A submodule's new commit counts only if the user has it, or can fetch it.
+    """
     if not part.path:
         return tip
     assert part.source

@@ -1,4 +1,4 @@
-"""Put a run's own work on the user's current branch. The outcome is known before a file changes."""
+"""Merge a run's work into the user's branch. The result is computed before any file changes."""
 
 import os
 from contextlib import suppress
@@ -42,9 +42,7 @@ class MergeMode(StrEnum):
 
 
 class MergeResult(Struct, frozen=True):
-    how: (
-        MergeMode | None
-    )  # as it was done, which may not be as it was asked; None: nothing was to do
+    how: MergeMode | None  # the mode used, maybe not the one asked for; None: nothing to merge
     files: tuple[str, ...]
     summary: str
 
@@ -121,7 +119,7 @@ def _require_mergeable_head(project: Project, git: Git) -> str:
 
 
 def _write_worktree_tree(scratch: Git, touched: set[str]) -> str:
-    """The tree of the tracked files as they are on disk, and of any other that the run has too."""
+    """Write a tree of the tracked files as they are on disk, and any others in `touched`."""
     scratch.run("update-index", "-q", "--refresh", may_miss=True)
     present = {name for name in touched if is_on_disk(scratch.folder / name)}
     stage(scratch, present.union(scratch.records("diff-files", "--name-only")))
@@ -129,7 +127,7 @@ def _write_worktree_tree(scratch: Git, touched: set[str]) -> str:
 
 
 def _find_unmerged_base(git: Git, base: str, merged: str | None, now: str) -> str:
-    """Where the new work begins. An earlier merge counts unless it has been undone."""
+    """Return the commit where unmerged work begins. An earlier merge counts unless undone."""
     if merged:
         with suppress(MergeConflict):
             if merge_trees(git, base, now, merged) == now:
@@ -148,7 +146,7 @@ def _merge_run_tree(git: Git, since: str, ours: str, tip: str) -> str:
 
 
 def _find_blocking_untracked(scratch: Git, added: set[str]) -> set[str]:
-    """Git would write over those that are ignored."""
+    """Find the untracked files in the way of `added`. Git would overwrite the ignored ones."""
     parents = {str(parent) for name in added for parent in PurePath(name).parents}
     paths = {name: scratch.folder / name for name in parents}
     blocking = {name for name, path in paths.items() if path.is_symlink() or path.is_file()}
@@ -181,9 +179,8 @@ def _create_commits(
     """Make the commits to put on top of `head`, oldest first. No ref or file changes."""
     tree = _merge_run_tree(git, since, head, tip)
     made = _replay_commits(git, head, since, tip) if how is MergeMode.COMMITS else []
-    if (
-        not made or resolve_tree(git, made[-1]) != tree
-    ):  # A step on the way conflicts; the whole does not.
+    # One commit may conflict although the whole change does not.
+    if not made or resolve_tree(git, made[-1]) != tree:
         subjects = [commit.subject for commit in reversed(list_run_commits(start))]
         text = message or "\n\n".join(subjects) or f"Merge {start.branch}"
         how = MergeMode.SQUASH
@@ -194,7 +191,7 @@ def _create_commits(
 
 
 def _replay_commits(git: Git, head: str, since: str, tip: str) -> list[str]:
-    """Each of the run's commits on top of `head`, oldest first, or none if one conflicts."""
+    """Recreate the run's commits on `head`, oldest first. Return none if one conflicts."""
     commits = git.lines("rev-list", "--reverse", "--first-parent", f"{since}..{tip}", "--")
     if head == since and is_descendant(git, tip, head):
         return commits

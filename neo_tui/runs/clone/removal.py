@@ -30,7 +30,10 @@ def describe_unsaved_work(clone: Clone) -> list[str]:
 
 
 def remove_clone(clone: Clone, force: bool = False) -> None:
-    """The run can still be shown, merged and pushed afterwards."""
+    """Delete a clone, unless it holds unsaved work.
+
+    The run can still be shown, merged and pushed afterwards.
+    """
     if not force and (only_here := describe_unsaved_work(clone)):
         raise NeoError(
             f"The clone at {abbreviate(clone.folder)} was kept, as it holds "
@@ -41,7 +44,7 @@ def remove_clone(clone: Clone, force: bool = False) -> None:
 
 def delete_clone(folder: Path) -> None:
     """Delete a clone and all that is kept beside it, or finish a deletion that was cut short."""
-    # Half a clone must never pass for a whole one in which the agent has deleted files.
+    # Rename first, or a half-deleted clone would look as if the agent had deleted files.
     doomed = folder.with_name(f".{folder.name}.removed")
     delete_folder(doomed)
     with suppress(FileNotFoundError):
@@ -51,8 +54,10 @@ def delete_clone(folder: Path) -> None:
 
 
 def delete_run_refs(start: StartPoint, force: bool = False) -> list[str]:
-    """Drop the refs of a run whose clone is gone, but never its branch. Those that stay, because
-    nothing else holds their commits, are returned."""
+    """Delete the refs of a run whose clone is gone, but never its branch.
+
+    Return the refs that were kept because nothing else holds their commits.
+    """
     git, refs = start.git, start.refs()
     others = (f"--exclude={start.ref()}*", "--all")
     kept = [

@@ -10,8 +10,8 @@ from neo_tui.store.database import Database, transaction
 SETUP_OUTPUT_PATTERNS = ("/.venv/", "node_modules/", "__pycache__/", "*.egg-info/", "/.bundle/")
 
 _VENV = "python3 -m venv .venv"
-# For each language, the first file that is there decides. An environment that was active at
-# dispatch must not be the one that is filled.
+# For each language, the first file that exists decides. The commands must not install into a
+# virtual environment that was active at dispatch.
 _SETUP_BY_LOCK_FILE = (
     {
         "uv.lock": "UV_PROJECT_ENVIRONMENT=.venv uv sync --frozen",
@@ -29,10 +29,15 @@ _SETUP_BY_LOCK_FILE = (
     {"Gemfile.lock": "bundle config set --local path .bundle/gems && bundle install"},
 )
 _TEST_REQUIREMENTS = ("requirements-dev.txt", "requirements-test.txt")
+# It cannot clash: no decision that a user or a program creates has a dot in its type.
+SETUP_DECISION_TYPE = "runs.setup"
 
 
 def detect_setup_command(root: Path) -> str | None:
-    """It names no hosts: the sandbox asks about each when it is first reached."""
+    """Return the setup command for the lock files, if any.
+
+    It names no hosts: the sandbox asks about each when it is first reached.
+    """
     commands = []
     for language in _SETUP_BY_LOCK_FILE:
         if name := next((name for name in language if (root / name).is_file()), None):
@@ -43,13 +48,8 @@ def detect_setup_command(root: Path) -> str | None:
     return " && ".join(commands) or None
 
 
-SETUP_DECISION_TYPE = (
-    "runs.setup"  # No decision that a person or a program creates has a dot in its type.
-)
-
-
 def propose_setup_once(db: Database, repository: int, root: Path) -> str:
-    """Words for the person, or nothing."""
+    """Create a decision on the setup command, once. Return a note for the user, or ""."""
     if not (command := detect_setup_command(root)):
         return ""
     with transaction(db):

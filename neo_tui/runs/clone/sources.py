@@ -1,4 +1,4 @@
-"""The repositories that a clone borrows from: the user's own, and those of its submodules."""
+"""Find the repositories that a clone borrows objects from: the user's own, and its submodules."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,10 @@ class SourceRepository(Struct, frozen=True):
 
 
 def find_source_repositories(start: StartPoint) -> list[SourceRepository]:
-    """Outermost first. They are read from the user's side, since a clone could name any folder."""
+    """List the repository and its submodules, outermost first.
+
+    They are read from the user's repository, since a clone could name any folder.
+    """
     source = find_common_dir(start.git)
     return list(
         _walk_repositories(SourceRepository("", start.base, source), source, start.git.folder)
@@ -28,7 +31,7 @@ def find_source_repositories(start: StartPoint) -> list[SourceRepository]:
 
 
 def find_alternates(start: StartPoint) -> list[Path]:
-    """What git in the clone must be able to read, outside it."""
+    """List the object folders outside the clone that its git must be able to read."""
     if not start.borrows:
         return []
     folders = [part.source / "objects" for part in find_source_repositories(start) if part.source]
@@ -41,7 +44,7 @@ def find_alternates(start: StartPoint) -> list[Path]:
 
 
 def open_git_dir(source: Path) -> Git:
-    """For refs and objects only. A submodule's settings may name a work tree that is gone."""
+    """Return a `Git` for refs and objects only, since a submodule's work tree may be gone."""
     return Git(source, {"GIT_DIR": str(source), "GIT_WORK_TREE": str(source)}, timeout=GIT_TIMEOUT)
 
 
@@ -57,13 +60,13 @@ def _walk_repositories(
     yield part
     for name, path, commit in _list_submodules(open_git_dir(source), part.commit):
         whole = f"{part.path}/{path}".removeprefix("/")
-        places = [] if ".." in Path(name).parts else [Path(f"{source}/modules/{name}")]
+        candidates = [] if ".." in Path(name).parts else [Path(f"{source}/modules/{name}")]
         if (root / whole / ".git").exists() and (own := Project.at(root / whole).common_dir):
-            places.insert(0, own)
+            candidates.insert(0, own)
         found = next(
             (
                 p
-                for p in places
+                for p in candidates
                 if (p / "HEAD").is_file() and resolve_commit(open_git_dir(p), commit)
             ),
             None,
@@ -73,7 +76,7 @@ def _walk_repositories(
 
 
 def _list_submodules(git: Git, commit: str) -> Iterator[tuple[str, str, str]]:
-    """The name, path and commit of each."""
+    """Yield the name, path and commit of each submodule."""
     asked = ("--blob", f"{commit}:.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
     try:
         settings = [record.partition("\n") for record in git.records("config", *asked)]

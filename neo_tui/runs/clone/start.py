@@ -1,6 +1,4 @@
-"""Resolve the commit and branch that a run starts from, with or without the user's uncommitted
-work.
-"""
+"""Resolve a run's start commit and branch, with or without the user's uncommitted work."""
 
 import os
 from pathlib import Path, PurePath
@@ -27,12 +25,13 @@ from neo_tui.runs.clone.trees import (
 )
 
 UNCOMMITTED_WORK_MESSAGE = "Uncommitted work, as it was when the run started"
+GIT_TIMEOUT = 600  # seconds, for a step that may write a whole tree or cross the network
 
 
 def describe_uncommitted(root: Path, patience: float = 2) -> str:
-    """A sentence on the work that a run without `--with-changes` does not get, or nothing.
+    """Describe the work that a run without `--with-changes` does not get, or return "".
 
-    It looks at every file, so print the run's id first.
+    It looks at every file and may be slow, so print the run's id first.
     """
     try:
         names = list_uncommitted(Git(root, timeout=patience))
@@ -53,7 +52,7 @@ def list_uncommitted(git: Git, untracked: str = "normal") -> list[str]:
 
 
 def snapshot_uncommitted(git: Git, head: str) -> tuple[str, tuple[str, ...]]:
-    """A commit of the files as they are now, or `head` if that is it, and what it leaves out."""
+    """Return a commit of the current files (`head` if unchanged), and notes on any left out."""
     if git.run("ls-files", "--unmerged"):
         raise UsageError("Some files have conflicts. Resolve them, or leave out --with-changes.")
     new = git.records("ls-files", "--others", "--exclude-standard")
@@ -83,7 +82,7 @@ def snapshot_uncommitted(git: Git, head: str) -> tuple[str, tuple[str, ...]]:
 
 
 def read_git_identity(git: Git) -> dict[str, str]:
-    """The settings that make commits the user's, or neo's where git does not know them."""
+    """Return the user's name and email as git settings, or neo's if git does not know them."""
     try:
         ident = replace(git, as_user=True).lines("var", "GIT_AUTHOR_IDENT")[0]
     except GitError:
@@ -92,18 +91,15 @@ def read_git_identity(git: Git) -> dict[str, str]:
     return {"user.name": name, "user.email": rest.partition(">")[0]}
 
 
-GIT_TIMEOUT = 600  # seconds, for a step that may write a whole tree or cross the network
-
-
 class StartPoint(Struct, frozen=True):
-    """All plain values, to be stored with the run."""
+    """The repository, branch and commit that a run starts from, as plain values for storing."""
 
     run_id: str
     root: str  # the worktree that it was dispatched from
-    repository: str  # which outlasts a linked worktree
+    repository: str  # the main repository, which outlasts a linked worktree
     branch: str
     origin: str  # the user's commit
-    base: str  # the same, or a commit on top with their uncommitted work; the rest is the run's
+    base: str  # `origin`, or a commit on it with their uncommitted work; later ones are the run's
     continues: bool = False  # the branch was there before
     notes: tuple[str, ...] = ()
     onto: str = ""  # the user's branch, if it starts at the tip of that
@@ -111,7 +107,7 @@ class StartPoint(Struct, frozen=True):
 
     @property
     def git(self) -> Git:
-        """In the user's repository."""
+        """Git in the user's repository."""
         for folder in (Path(self.root), Path(self.repository)):
             if (folder / ".git").exists() or (folder / "HEAD").exists():
                 return Git(folder, timeout=GIT_TIMEOUT)
@@ -122,12 +118,14 @@ class StartPoint(Struct, frozen=True):
         return f"refs/neo/runs/{self.run_id}/{name}"
 
     def refs(self) -> dict[str, str]:
-        """The commits of `base`, `tip`, `placed` (on the branch), `merged` and each `aside/…`."""
+        """Map `base`, `tip`, `placed` (the last put on the branch), `merged` and each `aside/…` to
+        its commit.
+        """
         lines = self.git.lines("for-each-ref", "--format=%(refname) %(objectname)", self.ref())
         return dict(line.removeprefix(self.ref()).split(" ") for line in lines)
 
     def tip(self) -> str:
-        """The newest work that has come home."""
+        """Return the run's newest commit that has been fetched into the user's repository."""
         return self.refs().get("tip", self.base)
 
 
@@ -182,7 +180,7 @@ def resolve_start(
     start = StartPoint(
         run_id, str(project.root), repository, branch, origin, base, continues, notes, onto
     )
-    git.run("update-ref", start.ref("base"), base)  # The clone borrows what gc could take away.
+    git.run("update-ref", start.ref("base"), base)  # Keep gc from pruning the clone's base.
     return start
 
 
@@ -203,7 +201,7 @@ def find_common_dir(git: Git) -> Path:
 
 
 def _list_checked_out_refs(git: Git) -> set[str]:
-    """What each worktree is on. `git worktree list` would miss a branch that is being rebased."""
+    """Return each worktree's HEAD. `git worktree list` would miss a branch being rebased."""
     common = find_common_dir(git)
     folders = list(common.glob("worktrees/*"))
     if (common / "index").exists():  # A bare repository has a HEAD too, but no files.

@@ -1,4 +1,4 @@
-"""Fetch a clone's commits into the user's repository, read them there, and push them to the remote."""
+"""Fetch a clone's commits into the user's repository, read them there, and push them."""
 
 import os
 import shlex
@@ -27,6 +27,8 @@ from neo_tui.runs.clone.trees import (
     temporary_worktree,
 )
 
+ASIDE_REF_PREFIX = "aside/"
+
 
 def read_run_diff(start: StartPoint) -> list[ChangedFile]:
     with temporary_worktree(start.git, start.tip()) as git:
@@ -36,13 +38,10 @@ def read_run_diff(start: StartPoint) -> list[ChangedFile]:
 
 
 def list_run_commits(start: StartPoint) -> list[Commit]:
-    """Newest first."""
+    """List the run's commits, newest first."""
     options = ("-z", "--first-parent", "--encoding=UTF-8", "--format=%H %s")
     log = start.git.run("log", *options, f"{start.base}..{start.tip()}", "--")
     return [Commit(*entry.split(" ", 1)) for entry in log.decode(errors="replace").split("\0")[:-1]]
-
-
-ASIDE_REF_PREFIX = "aside/"
 
 
 class SyncResult(Struct, frozen=True):
@@ -52,10 +51,14 @@ class SyncResult(Struct, frozen=True):
 
 
 class CommitBundle(Struct, frozen=True):
-    """A bare pack crosses over, so the user's git never opens the clone, and checks each object."""
+    """A clone's heads and new objects.
+
+    They travel as a bare pack, so that the user's git never opens the clone, and checks each
+    object.
+    """
 
     heads: dict[str, str]
-    commits: set[str]  # those, and the stashes
+    commits: set[str]  # the heads' commits, and the stashes
     pack: bytes
 
 
@@ -68,7 +71,7 @@ def list_known_commits(start: StartPoint) -> set[str]:
 
 
 def pack_commits(clone: Clone, known: set[str]) -> CommitBundle:
-    """The clone's half of bringing it home."""
+    """Pack the clone's commits that are not `known`, for `unpack_commits`."""
     git = clone.git()
     lines = git.lines("show-ref", "--head", "--heads", may_miss=True)
     heads = {name: commit for commit, _, name in (line.partition(" ") for line in lines)}
@@ -116,7 +119,7 @@ def unpack_commits(start: StartPoint, bundle: CommitBundle) -> SyncResult:
 
 
 def push(start: StartPoint, remote: str | None = None, branch: str | None = None) -> str:
-    """Send the work that has come home to the remote's branch, and name that. It never forces.
+    """Push the run's fetched commits, never with force, and return the remote branch's name.
 
     A `branch` is one that the remote has already, at the run's start.
     """
@@ -137,7 +140,7 @@ def push(start: StartPoint, remote: str | None = None, branch: str | None = None
 
 
 def _choose_tip(start: StartPoint, heads: dict[str, str]) -> str | None:
-    """HEAD, unless the agent has only gone to look at an older commit or at another line."""
+    """Choose the run's tip: HEAD, unless the agent checked out an older or unrelated commit."""
     head, own = heads.get("HEAD"), heads.get(LOCAL_REF_PREFIX + start.branch)
     if not head or not own or head == own:
         return head or own
@@ -155,7 +158,7 @@ def _find_unreachable(git: Git, commits: set[str], *tips: str) -> set[str]:
 
 
 def move_branch(start: StartPoint, tip: str, placed: str | None) -> str | None:
-    """Move the branch, or say why not."""
+    """Move the run's branch to `tip`, or return the reason why it cannot be moved."""
     branch = look_up_branch(start.git, start.branch)
     orders = [f"update {start.ref('placed')} {tip}"]
     if branch.commit != tip:
@@ -174,7 +177,7 @@ def move_branch(start: StartPoint, tip: str, placed: str | None) -> str | None:
 
 
 def _update_refs(start: StartPoint, orders: list[str]) -> None:
-    """All or none. The reflog keeps what the agent has amended or reset away."""
+    """Update refs atomically. The reflog keeps what the agent has amended or reset away."""
     if orders:
         options = ("--create-reflog", "-m", f"neo run {start.run_id}", "--stdin")
         start.git.run("update-ref", *options, stdin=_encode_lines(["start", *orders, "commit"]))

@@ -37,7 +37,7 @@ def list_changed_paths(git: Git, old: str, new: str, *options: str) -> set[str]:
 
 
 def read_new_sizes(git: Git, old: str, new: str, kinds: str = "AMT") -> dict[str, int]:
-    """The size in `new` of each file that differs from `old` in one of these ways."""
+    """Return the size in `new` of each file that differs from `old` in one of these `kinds`."""
     records = git.records("diff-tree", "-r", f"--diff-filter={kinds}", old, new, "--")
     asked = "".join(f"{info.split()[3]}\n" for info in records[::2]).encode()
     sizes = git.lines("cat-file", "--batch-check=%(objectsize)", stdin=asked)
@@ -59,7 +59,7 @@ def is_descendant(git: Git, commit: str, ancestor: str) -> bool:
 
 
 def find_filtered_paths(git: Git, names: Iterable[str]) -> set[str]:
-    """Those that the user's git stores through a filter, such as Git LFS."""
+    """Return the paths that the user's git stores through a filter, such as Git LFS."""
     if not (filters := git.filters()):
         return set()
     answers = git.records("check-attr", "--stdin", "filter", stdin=encode_nul_separated(names))
@@ -78,16 +78,16 @@ def unstage(git: Git, names: Iterable[str]) -> None:
 
 @contextmanager
 def temporary_index(git: Git) -> Iterator[Git]:
-    """Git on the user's files, with an index that is thrown away."""
+    """Yield a `Git` for the user's files, with a temporary copy of the index."""
     with tempfile.TemporaryDirectory(prefix="neo-") as folder:
-        with suppress(FileNotFoundError):  # The copy keeps the time, by which git spots an edit.
+        with suppress(FileNotFoundError):  # copy2 keeps the mtime, which git uses to spot edits.
             shutil.copy2(git.folder / git.lines("rev-parse", "--git-path", "index")[0], folder)
         yield _with_index_in(git, folder)
 
 
 @contextmanager
 def temporary_worktree(git: Git, tree: str) -> Iterator[Git]:
-    """Git with `tree` in an index that is thrown away, and an empty folder for a work tree."""
+    """Yield a `Git` with `tree` in a temporary index, and an empty folder as its work tree."""
     git_dir = git.lines("rev-parse", "--absolute-git-dir")[0]
     with tempfile.TemporaryDirectory(prefix="neo-") as folder:
         files = Path(folder, "files")
@@ -99,7 +99,7 @@ def temporary_worktree(git: Git, tree: str) -> Iterator[Git]:
 
 
 def merge_trees(git: Git, base: str, ours: str, theirs: str) -> str:
-    """The tree of `ours` with what changed from `base` to `theirs`."""
+    """Return the tree of `ours` with the changes from `base` to `theirs`."""
     base, ours, theirs = git.lines("rev-parse", *(f"{x}^{{tree}}" for x in (base, ours, theirs)))
     if base == ours:
         return theirs
