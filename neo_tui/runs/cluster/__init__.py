@@ -1,1 +1,1 @@
-"""Runs whose files and commands are on a node of a Ray cluster. Only here is Ray imported."""
+"""Runs whose files and commands are on a node of a Ray cluster. Only this package imports Ray."""

@@ -1,6 +1,6 @@
-"""The actor on a node. It does what a `Link` sends, and its process serves that one run.
+"""The Ray actor on a node, which executes the calls of one run's `RpcClient`.
 
-It loads nothing heavy, since the head loads it too.
+It imports nothing heavy, since the head imports it too.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class PermissionQuery(NamedTuple):
-    """A command's question for home."""
+    """A command's request for permission, sent from the node to the run's worker."""
 
     ticket: int
     asker: int
@@ -32,7 +32,7 @@ class NodeActor:
         self._cancelled: set[int] = set()
 
     async def perform(self, number: int, request: bytes) -> bytes:
-        """It never raises, so any error that Ray gives means that the node is lost."""
+        """Execute a pickled call. It never raises, so any error from Ray means a lost node."""
         task = self._tasks[number] = asyncio.create_task(_execute_request(request))
         if number in self._cancelled:  # Ray may hand calls over in any order.
             task.cancel()
@@ -50,7 +50,7 @@ class NodeActor:
 
 
 def remote_object(key: object, make: Callable[[], T] | None = None) -> T:
-    """What stands here for an object at home, and lasts from one call to the next."""
+    """Return the node's counterpart of an object in the worker. It is kept between calls."""
     if make and key not in _remote_objects:
         _remote_objects[key] = make()
     found: T = _remote_objects[key]

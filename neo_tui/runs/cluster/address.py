@@ -12,7 +12,7 @@ CONNECT_TIMEOUT = 3  # seconds
 
 
 def require_cluster(settings: ClusterSettings) -> str:
-    """The head's address, as `ray://HOST:PORT`, once something has answered there."""
+    """Check that the head accepts connections, and return its address as `ray://HOST:PORT`."""
     if not settings.address:
         raise UsageError("There is no cluster yet. Set runs.cluster.address to its head's address.")
     host, port = _parse_address(settings.address)
@@ -35,7 +35,7 @@ def require_ray() -> None:
 
 
 def format_resources(cpus: float, memory_gb: float) -> str:
-    return f"{cpus:g} CPU{'s' * (cpus != 1)} and {round(memory_gb, 2):g} GB"
+    return f"{cpus:g} {'CPU' if cpus == 1 else 'CPUs'} and {round(memory_gb, 2):g} GB"
 
 
 def _parse_address(address: str) -> tuple[str, int]:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 # Ray reads these as it loads.
 os.environ |= {
-    # Under `uv run` it would upload the working directory. A worker's holds the database.
+    # Under `uv run` Ray would upload the working directory, which holds a worker's database.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     # Or a call made after the head is lost would start a cluster here, with our environment.
     "RAY_ENABLE_AUTO_CONNECT": "0",
@@ -50,7 +50,7 @@ class ClusterNode(NamedTuple):
     memory_gb: float
 
     def capacity(self, settings: ClusterSettings) -> int:
-        """How many runs it holds when it has nothing else."""
+        """Return how many runs fit on the node when it is idle."""
         return int(round(min(self.cpus / settings.cpus, self.memory_gb / settings.memory_gb), 6))
 
 
@@ -69,8 +69,9 @@ def connect_to_cluster(
             on_wait()
     if not outcome.done():
         raise NeoError(
-            f"The cluster at {address} did not let neo in within {CONNECT_TIMEOUT} seconds. Its head is "
-            "overloaded, or serves as many clients as RAY_CLIENT_SERVER_MAX_THREADS allows."
+            f"The cluster at {address} did not let neo in within {CONNECT_TIMEOUT} seconds. "
+            "Its head is overloaded, or serves as many clients as "
+            "RAY_CLIENT_SERVER_MAX_THREADS allows."
         )
     try:
         outcome.result()
@@ -85,8 +86,9 @@ def connect_to_cluster(
         ) from None
     except Exception as error:
         raise NeoError(
-            f"Cannot use the cluster at {address}: {describe_ray_error(error)}. That must be the port of "
-            "Ray's client server, with the same versions of Ray and Python as here."
+            f"Cannot use the cluster at {address}: {describe_ray_error(error)}. "
+            "That must be the port of Ray's client server, "
+            "with the same versions of Ray and Python as here."
         ) from None
     try:
         yield
@@ -110,7 +112,7 @@ def list_live_nodes() -> list[ClusterNode]:
 def start_run_actor(
     run_id: str, settings: ClusterSettings, prefer: str | None, avoid: Collection[str]
 ) -> Iterator[RpcClient]:
-    """The first call waits until a node has room."""
+    """Start a run's actor, and yield its client. The first call waits until a node has room."""
     # A killed worker's actor lives on for a while, as the head waits for that worker to return.
     with _translate_ray_errors(), suppress(ValueError):
         ray.kill(ray.get_actor(run_id))
@@ -126,24 +128,27 @@ def start_run_actor(
 
 @contextmanager
 def start_probe_actor(node: ClusterNode) -> Iterator[RpcClient]:
-    """For a look around. They take no room."""
+    """Start an actor for checking a node. It reserves no resources."""
     here = NodeAffinitySchedulingStrategy(node.id, soft=False)
     with _start_actor(num_cpus=0, scheduling_strategy=here) as rpc:
         yield rpc
 
 
 def _acquire_connect_lock(on_wait: Callable[[], None]) -> FileLock:
-    """The head starts a process for each client, and gives up on those that a crowd slows down."""
+    """Limit concurrent connects.
+
+    The head starts a process for each client, and gives up on those that start slowly under load.
+    """
     while True:
-        for door in range(MAX_CONCURRENT_CONNECTS):
+        for slot in range(MAX_CONCURRENT_CONNECTS):
             with suppress(LockHeld):
-                return FileLock(f"cluster-door-{door}", "")
+                return FileLock(f"cluster-door-{slot}", "")
         on_wait()
         time.sleep(POLL_SECONDS)
 
 
 def _connect(address: str, outcome: Future[None]) -> None:
-    """Other people's clients may be the crowd, so a head that gives up is tried again."""
+    """Connect, and retry if the head gives up, since other people's clients may overload it."""
     for tries_left in reversed(range(CONNECT_ATTEMPTS)):
         try:
             ray.init(address, namespace="neo", log_to_driver=False, logging_level=logging.CRITICAL)

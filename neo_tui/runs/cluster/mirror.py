@@ -1,7 +1,7 @@
 """Upload a repository to a node's mirror, and create a run's clone from it there.
 
-A stand-in has the user's refs and borrows the mirror's objects. So a clone is made from it, and
-judged against it, by the same code as at home.
+A source repository on the node has the user's refs and borrows the mirror's objects. So the code
+that creates and checks a local clone works on the node too.
 """
 
 import fcntl
@@ -40,6 +40,8 @@ from neo_tui.safety.clone_project import CloneProject
 
 MAX_PACKS = 50
 BUNDLE, COPIES = "incoming.bundle", "copies.tar"
+CHUNK_BYTES = 8_000_000
+SEARCHED_CHARACTERS = 1_000_000  # of each file that `runs.copy` names
 
 
 class MirrorSource(Struct, frozen=True):
@@ -59,7 +61,7 @@ class MirrorSource(Struct, frozen=True):
 class MirrorState(Struct, frozen=True):
     lock: int
     missing: list[str]
-    held: list[str]  # with all their history
+    held: list[str]  # the commits that it holds, each with all its history
 
 
 def run_folder(run_id: str) -> Path:
@@ -81,7 +83,10 @@ def append_chunk(run_id: str, name: str, chunk: bytes) -> None:
 
 
 def open_mirror(source: MirrorSource) -> MirrorState:
-    """It stays locked until `close_mirror`, so that runs which start together send it once."""
+    """Lock a mirror, and report which commits it lacks.
+
+    It stays locked until `close_mirror`, so that runs which start together upload only once.
+    """
     source.mirror.mkdir(mode=0o700, parents=True, exist_ok=True)
     fcntl.flock(lock := os.open(source.mirror, os.O_RDONLY), fcntl.LOCK_EX)
     Git(source.mirror).run("init", "--bare", "--template=", f"--object-format={source.hashing}")
@@ -92,17 +97,17 @@ def open_mirror(source: MirrorSource) -> MirrorState:
     return MirrorState(lock, find_missing_objects(git, set(source.refs.values())), held)
 
 
-def close_mirror(run_id: str, source: MirrorSource, lack: MirrorState) -> None:
+def close_mirror(run_id: str, source: MirrorSource, state: MirrorState) -> None:
     try:
-        if lack.missing:
+        if state.missing:
             git, bundle = open_git_dir(source.mirror), run_folder(run_id) / BUNDLE
             git.run("bundle", "unbundle", str(bundle))
             bundle.unlink()
-            _update_refs(git, {f"refs/sent/{commit}": commit for commit in lack.missing})
+            _update_refs(git, {f"refs/sent/{commit}": commit for commit in state.missing})
             if len(list(source.mirror.glob("objects/pack/*.pack"))) > MAX_PACKS:
                 git.run("repack", "-a", "-d", "--keep-unreachable", "--quiet")
     finally:
-        os.close(lack.lock)
+        os.close(state.lock)
 
 
 def node_start_point(start: StartPoint) -> StartPoint:
@@ -123,7 +128,7 @@ def create_node_clone(
         with tarfile.open(top / COPIES) as archive:
             archive.extractall(start.root, filter="data")
         (top / COPIES).unlink()
-    create_clone(start, top / "clone", ["**"] * has_copies)
+    create_clone(start, top / "clone", ["**"] if has_copies else [])
 
 
 def read_clone_marker(run_id: str) -> str | None:
@@ -157,22 +162,21 @@ def _update_refs(git: Git, refs: Mapping[str, str]) -> None:
     git.run("update-ref", "--stdin", stdin=os.fsencode(orders))
 
 
-CHUNK_BYTES = 8_000_000
-SEARCHED_CHARACTERS = 1_000_000  # of each file that `runs.copy` names
-
-
 def upload_repository(rpc: RpcClient, start: StartPoint, copy: Sequence[str]) -> list[str]:
-    """Make the clone afresh, with all that has come home. Returns notes on what it lacks."""
+    """Create a new clone on the node, with the run's fetched commits.
+
+    Return notes on what it lacks.
+    """
     parts, sources = find_source_repositories(start), []
     rpc.call_blocking(reset_run_folder, start.run_id)
     for part in parts:
         if part.source:
             refs = {start.ref("base"): part.commit} if part.path else _list_refs(start)
             sources.append(source := _describe_source(part.path, part.source, refs))
-            lack = rpc.call_blocking(open_mirror, source)
-            if lack.missing:
-                _send_bundle(rpc, start, part.source, lack)
-            rpc.call_blocking(close_mirror, start.run_id, source, lack)
+            state = rpc.call_blocking(open_mirror, source)
+            if state.missing:
+                _send_bundle(rpc, start, part.source, state)
+            rpc.call_blocking(close_mirror, start.run_id, source, state)
     notes = _send_copies(rpc, start, copy) if copy else []
     rpc.call_blocking(create_node_clone, start, sources, read_git_identity(start.git))
     return notes + describe_limitations(start, parts)
@@ -204,11 +208,11 @@ def _lacks_history(folder: Path, refs: dict[str, str]) -> bool:
     )
 
 
-def _send_bundle(rpc: RpcClient, start: StartPoint, folder: Path, lack: MirrorState) -> None:
+def _send_bundle(rpc: RpcClient, start: StartPoint, folder: Path, state: MirrorState) -> None:
     git, ref = open_git_dir(folder), start.ref("sent")
-    shared = set(lack.held).difference(find_missing_objects(git, lack.held))
-    revisions = "".join(f"{each}\n" for each in (ref, *lack.missing, *(f"^{c}" for c in shared)))
-    git.run("update-ref", ref, lack.missing[0])  # Git makes no bundle without a ref in it.
+    shared = set(state.held).difference(find_missing_objects(git, state.held))
+    revisions = "".join(f"{each}\n" for each in (ref, *state.missing, *(f"^{c}" for c in shared)))
+    git.run("update-ref", ref, state.missing[0])  # Git makes no bundle without a ref in it.
     try:
         with TemporaryDirectory(prefix="neo-") as scratch:
             file = Path(scratch, BUNDLE)

@@ -19,7 +19,10 @@ MAX_CONCURRENT_CHECKS = 16
 
 
 def check_nodes(settings: ClusterSettings) -> list[tuple[ClusterNode, str]]:
-    """Each node, with why it would be refused, if it is large enough to be tried at all."""
+    """Return each node with the reason why it would be refused, or "".
+
+    Nodes that are too small for a run are not checked.
+    """
     try:
         return _check_nodes(settings)
     except WorkspaceLost as loss:

@@ -1,4 +1,4 @@
-"""Which node has each run's clone. Kept light, since the board reads it."""
+"""Record which node has each run's clone. It imports little, since the runs board loads it."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ class Placement(NamedTuple):
 
 
 def find_placement(db: Database, id: str) -> Placement | None:
-    """Nothing once the clone has been removed, with all its work at home."""
+    """Return where a run's clone is, or None once its work is fetched and it is removed."""
     row = db.execute(
         "SELECT node_id, node, folder, mark FROM placements JOIN runs ON id = run_id WHERE id = ?",
         (id,),

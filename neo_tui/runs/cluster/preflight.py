@@ -1,4 +1,4 @@
-"""On a node: which one it is, and whether it can be given a run."""
+"""Checks that run on a node: which node it is, and whether it can take a run."""
 
 from importlib.metadata import version
 
@@ -15,9 +15,9 @@ def neo_version() -> str:
     return version("neo-tui")
 
 
-def find_node_problem(home_version: str) -> str:
-    """Why it cannot, or nothing."""
-    if neo_version() != home_version:
-        return f"It has neo {neo_version()}, and this machine has {home_version}."
+def find_node_problem(client_version: str) -> str:
+    """Return why this node cannot take a run, or ""."""
+    if neo_version() != client_version:
+        return f"It has neo {neo_version()}, and this machine has {client_version}."
     state = probe()
     return "" if state.backend else f"It has no sandbox. {state.problem}".strip()

@@ -1,7 +1,7 @@
 """Call neo's own functions on a node. Each call is one round trip.
 
-Only the arguments go. Plain pickle names a function and never carries one, so no closure can take
-along something of the worker's, such as a key.
+Only the arguments are sent. Plain pickle names a function and never serializes one, so no closure
+can leak the worker's data, such as an API key.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from typing import Any, TypeVar, TypeVarTuple
 from msgspec.structs import replace
 
 from neo_tui.config.format import one_line
-from neo_tui.runs.cluster import actor as hands
+from neo_tui.runs.cluster import actor as node_actor
 from neo_tui.safety.needs import ConnectionApprover, Needs
 from neo_tui.tools.process import OutputBuffer
 from neo_tui.tools.read_tracker import ReadRecords
@@ -33,18 +33,16 @@ POLL_SECONDS = 0.2
 
 class RpcClient:
     def __init__(self, actor: Any) -> None:
-        self.on_wait: Callable[[], None] = lambda: None  # It may raise, to end a long `look`.
+        self.on_wait: Callable[[], None] = lambda: None  # It may raise, to end `call_blocking`.
         self._actor = actor
         self._numbers = count()
         self._sender = ThreadPoolExecutor(1)  # Ray's client blocks until the head has a call.
-        self._remote_objects: dict[
-            int, object
-        ] = {}  # held, so that no other object gets the same id
+        self._remote_objects: dict[int, object] = {}  # held, so that no other gets the same id
         self._askers: list[ConnectionApprover] = []
         self._listening: asyncio.Task[None] | None = None
 
     async def call_async(self, work: Callable[[*Ts], Awaitable[T]], *args: *Ts) -> T:
-        """Cancelling it cancels the work, and waits for that to end."""
+        """Await `work` on the node. Cancelling this cancels the work, and waits for it to end."""
         number = next(self._numbers)
         reply = asyncio.wrap_future(self._send("perform", number, self._pack(work, args)))
         if self._askers and not self._listening:
@@ -59,7 +57,7 @@ class RpcClient:
         return value
 
     def call_blocking(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
-        """This blocks."""
+        """Call a function on the node, and block until it returns."""
         request = self._pack(asyncio.to_thread, (function, *args))
         reply = self._send("perform", next(self._numbers), request)
         while True:
@@ -104,13 +102,13 @@ class RpcClient:
 
     def _reduce_remote_object(self, changing: object) -> tuple[Any, ...]:
         self._remote_objects[id(changing)] = changing
-        return hands.remote_object, (id(changing), type(changing))
+        return node_actor.remote_object, (id(changing), type(changing))
 
     def _reduce_permit(self, permit: Permit) -> tuple[Any, ...]:
-        """Who may allow a connection stays here, and is asked from there."""
+        """Pickle a permit so that its approver stays in the worker, and the node queries it."""
         if permit.admit:
             self._askers.append(permit.admit)
-        admit = permit.admit and partial(hands.ask_client, len(self._askers) - 1)
+        admit = permit.admit and partial(node_actor.ask_client, len(self._askers) - 1)
         return replace(permit, admit=admit, require=None).__reduce__()  # type: ignore[return-value]
 
     async def _listen(self) -> None:
@@ -118,7 +116,7 @@ class RpcClient:
         try:
             with suppress(WorkspaceLost):
                 while True:
-                    ticket, asker, about = await self.call_async(hands.next_query)
+                    ticket, asker, about = await self.call_async(node_actor.next_query)
                     if isinstance(about, Needs):
                         asking[ticket] = asyncio.create_task(self._answer(ticket, asker, about))
                     else:
@@ -129,14 +127,14 @@ class RpcClient:
 
     async def _answer(self, ticket: int, asker: int, need: Needs) -> None:
         allowed = False
-        with suppress(Exception):  # As at home, a question that fails is a no.
+        with suppress(Exception):  # As in a local run, a failed question is a refusal.
             allowed = await self._askers[asker](need)
         with suppress(WorkspaceLost):
-            await self.call_async(hands.answer_query, ticket, allowed)
+            await self.call_async(node_actor.answer_query, ticket, allowed)
 
 
 def describe_ray_error(error: BaseException) -> str:
-    """Ray's errors hold whole tracebacks, and end with what matters."""
+    """Return the last line of a Ray error, since the rest is a traceback."""
     return one_line(str(error).strip().rpartition("\n")[2], 300).rstrip(".") or repr(error)
 
 

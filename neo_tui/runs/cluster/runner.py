@@ -1,4 +1,4 @@
-"""Find a run a node, and another whenever that one is lost."""
+"""Execute a run on a cluster node, and move it to another whenever its node is lost."""
 
 import os
 import time
@@ -46,17 +46,17 @@ class _StopRequested(Exception):
 
 
 class ClusterRunner:
-    """One worker's time on the cluster."""
+    """Places one run on a node, and recovers when the node is lost."""
 
     def __init__(self, db: Database, spec: RunSpec, work: Callable[[NodeCheckout], None]) -> None:
         self._db, self._spec, self._id, self._work = db, spec, spec.start.run_id, work
         self._settings = spec.settings.runs.cluster
         self._refused: dict[str, str] = {}  # why, by node
-        self._losses: list[str] = []  # the run's tip at each
+        self._losses: list[str] = []  # the run's tip at each loss of a node
         self._began = time.monotonic()
 
     def execute(self) -> None:
-        """Leaves the run in a status that needs no worker, or raises `NeoError`."""
+        """Execute the run until it needs no worker, or raise `NeoError`."""
         while True:
             try:
                 self._stop_if_requested()
@@ -78,7 +78,7 @@ class ClusterRunner:
         return find_run(self._db, self._id)
 
     def _reacquire_slot(self) -> None:
-        """The node may have been lost while the run waited for an answer, with no slot."""
+        """Take a slot again if the node was lost while the run waited, slotless, for an answer."""
         if self._losses and self._run.status != "running":
             with transaction(self._db):
                 set_status(self._db, self._id, "queued")
@@ -118,7 +118,7 @@ class ClusterRunner:
         try:
             id = rpc.call_blocking(current_node_id)
             return id, next((node.name for node in list_live_nodes() if node.id == id), id[:8])
-        finally:  # Waiting is not work.
+        finally:  # Waiting does not count against the time limit.
             waited = (time.monotonic() - began) / 60
             update_progress(
                 self._db, self._id, minutes=read_progress(self._db, self._id).minutes + waited
@@ -134,7 +134,7 @@ class ClusterRunner:
         if not is_kept:
             mark = os.urandom(8).hex()
             add_run_notes(self._db, self._id, *upload_repository(rpc, start, settings.runs.copy))
-        project, stand_in = rpc.call_blocking(
+        project, node_start = rpc.call_blocking(
             mirror.open_clone, start, source_project(self._spec), mark
         )
         with transaction(self._db):
@@ -143,7 +143,7 @@ class ClusterRunner:
             self._notify_agent(last, is_kept)
         project = apply_order_restrictions(project, self._spec)
         workspace = NodeWorkspace(rpc, project, settings.sandbox, not self._spec.order.yolo)
-        checkout = NodeCheckout(self._spec, workspace, stand_in, name)
+        checkout = NodeCheckout(self._spec, workspace, node_start, name)
         checkout.is_disposable = self._spec.role.read_only or not (is_kept and self._run.session_id)
         return checkout
 
@@ -179,7 +179,11 @@ class ClusterRunner:
             )
 
     def _stop_if_requested(self) -> None:
-        """A clone that a killed worker left is worth a visit, but not a wait for room."""
+        """Raise `_StopRequested` if the run was told to stop.
+
+        If a killed worker left a clone, allow `SAVING_SECONDS` to reach and save it, but no long
+        wait for resources.
+        """
         if not requested_status(self._db, self._id):
             return
         may_save = find_placement(self._db, self._id) and not self._losses

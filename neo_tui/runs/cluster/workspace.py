@@ -35,10 +35,14 @@ from neo_tui.tools.workspace import CommandResult, Workspace, WorkspaceLost
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
+_NODE_ONLY_TOOLS = (ReadFileTool, FileChangeTool, GrepTool, GlobTool, BashTool, JobsTool)
 
 
 class NodeWorkspace(Workspace):
-    """It has no `sandbox` and no `jobs` here, so code that would use them at home fails."""
+    """A proxy for a workspace on a node.
+
+    It has no `sandbox` and no `jobs`, so code that would use them locally fails.
+    """
 
     def __init__(
         self,
@@ -110,15 +114,12 @@ def _open_workspace(
     return sys.platform, dict(os.environ)
 
 
-_NODE_ONLY_TOOLS = (ReadFileTool, FileChangeTool, GrepTool, GlobTool, BashTool, JobsTool)
-
-
 class NodeCheckout(RunCheckout):
     def __init__(
-        self, spec: RunSpec, workspace: NodeWorkspace, stand_in: StartPoint, node: str
+        self, spec: RunSpec, workspace: NodeWorkspace, node_start: StartPoint, node: str
     ) -> None:
-        super().__init__(spec, workspace, stand_in)
-        self.is_disposable = True  # all that it holds is at home too
+        super().__init__(spec, workspace, node_start)
+        self.is_disposable = True  # all its work is in the user's repository too
         self.shortcut, self._node = self._run_tool_call, node
 
     async def save(self, leftovers: str | None = None) -> list[str]:
@@ -136,7 +137,10 @@ class NodeCheckout(RunCheckout):
         return ""
 
     async def _run_tool_call(self, gated: GatedTool, call: ToolCall, args: Any) -> CallOutcome:
-        """A call that asks nobody takes one round trip. Its commits are home before it returns."""
+        """Run a tool call, in one round trip if it needs no approval.
+
+        Its commits are fetched before it returns.
+        """
         tool, runtime, hooks = gated.tool, gated.session.runtime, self._spec.settings.hooks
         self.is_disposable &= self._spec.role.read_only or tool.only_reads(args)
         done = stamps = None
@@ -170,6 +174,10 @@ async def _run_if_allowed(
 
 
 def _describe_unsaved_on_node(clone: Clone) -> list[str]:
-    """Just after a save. The stand-in is given what home was, and can then answer for it."""
+    """Describe the work that only the node's clone holds. Call it just after a save.
+
+    The node's source repository fetches the same commits as the user's did, so that it can be
+    compared with in its place.
+    """
     fetch_run_commits(clone)
     return describe_unsaved_work(clone)
