@@ -25,12 +25,12 @@ class PipelineContext:
         self.has_failed = False  # Steps under way may end, but no other starts.
 
     def unfinished_runs(self) -> list[Run]:
-        """The runs of the steps that have begun, and whose end has not been taken in."""
+        """List the runs of the steps that have begun, and have no saved output yet."""
         ids = self.step_store.unfinished()
         return [run for run in list_step_runs(self.db, self.id) if run.id in ids]
 
     def create_start_point(self, id: str) -> StartPoint:
-        """Where a step's run starts. It moves the branch on the same terms as the pipeline."""
+        """Create a step's start point. Its run moves the branch under the pipeline's rules."""
         self.adopt_manual_commits_if_idle()
         start = self.spec.start
         own = replace(start, run_id=id, base=start.tip(), notes=())
@@ -40,13 +40,13 @@ class PipelineContext:
         return own
 
     def adopt_step_commits(self, step: Run) -> None:
-        """Make a step's work the pipeline's."""
+        """Move the pipeline's tip to a step's newest commit."""
         refs = read_spec(self.db, step.id).start.refs()
         if "tip" in refs:
             self.move_tip(refs["tip"], refs.get("placed"))
 
     def find_manual_commit(self) -> str | None:
-        """The branch's commit, if someone has put it on top of the pipeline's work."""
+        """Return the branch's commit, if someone has added it on top of the pipeline's work."""
         start, tip = self.spec.start, self.spec.start.tip()
         commit = look_up_branch(start.git, start.branch).commit
         return (
@@ -58,12 +58,12 @@ class PipelineContext:
         return own != (self.find_manual_commit() or self.spec.start.tip())
 
     def adopt_manual_commits_if_idle(self) -> None:
-        """Go on from what a person has added, unless a step is writing: then it may be that."""
+        """Adopt the user's commits, unless a step is writing: then they may be that step's."""
         if not any(run.branch for run in self.unfinished_runs()):
             self._adopt_manual_commits()
 
     def sync_branch(self) -> None:
-        """Its steps go on, and may end, while it has no worker."""
+        """Adopt new commits, since steps go on, and may end, while the pipeline has no worker."""
         for run in self.unfinished_runs():
             self.adopt_step_commits(run)
         self._adopt_manual_commits()
@@ -73,7 +73,10 @@ class PipelineContext:
             self.move_tip(commit, commit)
 
     def move_tip(self, tip: str, placed: str | None = None) -> None:
-        """`placed` is where the branch is known to have been put."""
+        """Move the pipeline's tip and branch.
+
+        `placed` is where the branch is known to have been put.
+        """
         start = self.spec.start
         start.git.run("update-ref", "--create-reflog", start.ref("tip"), tip)
         if placed:

@@ -1,4 +1,4 @@
-"""Define the types of a pipeline file, and convert a pipeline's arguments to their declared types."""
+"""Define the types of a pipeline file, and convert arguments to their declared types."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -11,6 +11,8 @@ from neo_tui.role.definitions import Role, RoleSource
 
 STEP_KINDS = ("agent", "run", "approval", "question", "pipeline", "steps", "action")
 MAX_ITEMS = 100  # of a for-each
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_TYPE_DESCRIPTIONS = {"integer": "a whole number", "number": "a number", "boolean": "true or false"}
 
 
 class PipelineArgument(Struct, frozen=True, omit_defaults=True):
@@ -27,7 +29,7 @@ class Repeat(Struct, frozen=True):
 
 
 class PipelineStep(Struct, frozen=True, omit_defaults=True):
-    """It has one of the `STEP_KINDS`. Once it is checked, `needs` and `read_only` are always set."""
+    """A step of one of the `STEP_KINDS`. Validation always sets `needs` and `read_only`."""
 
     agent: str = ""
     run: str = ""
@@ -74,7 +76,7 @@ class Pipeline(Struct, frozen=True, omit_defaults=True):
 
 
 class ResolvedPipeline(Struct, frozen=True):
-    """A checked pipeline with all that it names, so that no later edit changes one under way."""
+    """A validated pipeline with all that it names, so that later edits cannot change a run."""
 
     name: str
     source: RoleSource
@@ -88,13 +90,9 @@ class ResolvedPipeline(Struct, frozen=True):
 
     @property
     def as_role(self) -> Role:
-        """For whatever asks only what is started, and whether that writes."""
+        """The pipeline as a `Role`, for code that needs only its name and whether it writes."""
         main = self.main
         return Role(self.name, main.description, read_only=main.read_only, source=self.source)
-
-
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_TYPE_DESCRIPTIONS = {"integer": "a whole number", "number": "a number", "boolean": "true or false"}
 
 
 def parse_argument_pairs(pairs: Iterable[str]) -> dict[str, str]:
@@ -111,7 +109,7 @@ def parse_argument_pairs(pairs: Iterable[str]) -> dict[str, str]:
 def bind_arguments(
     name: str, declared: Mapping[str, PipelineArgument], given: Mapping[str, str]
 ) -> dict[str, Any]:
-    """An empty value counts as none."""
+    """Convert the given arguments, and apply defaults. An empty value counts as not given."""
     for key in given.keys() - declared.keys():
         hint = did_you_mean(key, declared) or f" It takes {', '.join(declared) or 'none'}."
         raise UsageError(f"{name} has no argument {key!r}.{hint}")
@@ -129,7 +127,7 @@ def bind_arguments(
 
 
 def convert_argument(argument: PipelineArgument, text: str) -> Any:
-    """Raises `ValueError` with the end of a sentence."""
+    """Convert text to the argument's type, or raise `ValueError` with the end of a sentence."""
     word = text.strip().casefold()
     if argument.enum:
         if word not in (choices := {choice.casefold(): choice for choice in argument.enum}):

@@ -1,5 +1,7 @@
-"""Execute a pipeline's steps in its worker, replaying saved outputs after a crash, and deliver its
-branch.
+"""Execute a pipeline's steps in its worker, and deliver its branch.
+
+After a crash, execution starts again at the top. A step that had ended returns its saved output at
+once, so the same branches are taken and nothing is done twice.
 """
 
 import asyncio
@@ -39,8 +41,6 @@ from neo_tui.runs.store import (
 )
 from neo_tui.store.database import Database, transaction
 
-# MERGED: Walk a pipeline's steps. After a crash the walk starts again at the top: a step that had ended
-# gives its saved value at once, so the same turns are taken and nothing is done twice.
 MAX_EXECUTED_STEPS = 1_000  # steps, with every round and item counted
 TITLE_LENGTH = 60
 _DONE = {"status": "done"}
@@ -48,9 +48,9 @@ _DONE = {"status": "done"}
 
 class PipelineExecutor:
     def __init__(
-        self, context: PipelineContext, story: ProgressReport, children: StepRunner
+        self, context: PipelineContext, progress: ProgressReport, step_runner: StepRunner
     ) -> None:
-        self._context, self._progress, self._step_runner = context, story, children
+        self._context, self._progress, self._step_runner = context, progress, step_runner
         self._outputs: dict[tuple[int, ...], StepOutput] = {}
 
     @property
@@ -69,9 +69,8 @@ class PipelineExecutor:
         scope |= {"args": bind_arguments(name, pipeline.args, args), "steps": {}}
         ended = await self._run_group(pipeline.steps, scope, step_path)
         told = [value for value in self._list_outputs(step_path) if "summary" in value]
-        told.sort(
-            key=lambda value: "exit_status" not in value
-        )  # An agent says more than a command.
+        # Prefer an agent's summary to a command's.
+        told.sort(key=lambda value: "exit_status" not in value)
         summaries = [value["summary"] for value in told]
         return build_pipeline_output(pipeline, scope | {"steps": ended}, "".join(summaries[-1:]))
 
@@ -86,7 +85,7 @@ class PipelineExecutor:
     async def _run_group(
         self, steps: Mapping[str, PipelineStep], scope: Scope, step_path: StepPath
     ) -> StepOutput:
-        """Each step starts once those that it needs have ended, and sees only their values."""
+        """Run each step once those that it needs have ended. It sees only their outputs."""
 
         async def in_turn(name: str, step: PipelineStep, own: StepPath) -> StepOutput:
             seen: StepOutput = {}
@@ -146,7 +145,8 @@ class PipelineExecutor:
         if isinstance(items, str):
             if items.startswith(TRUNCATION_MARK):
                 raise NeoError(
-                    f"`{step.for_each}` is over {MAX_OUTPUT_CHARACTERS:,} characters, so it was cut."
+                    f"`{step.for_each}` is over {MAX_OUTPUT_CHARACTERS:,} characters, "
+                    "so it was cut."
                 )
             items = [line.strip() for line in items.splitlines() if line.strip()]
         if not isinstance(items, list) or len(items) > MAX_ITEMS:
@@ -212,14 +212,14 @@ class PipelineExecutor:
 
 
 def _with_step_title(step_path: StepPath, name: str, step: PipelineStep, scope: Scope) -> StepPath:
-    # The title of a for-each is the whole's. Each of its items has its own.
+    # A for-each's `title` names the whole step. Each of its items has its own title.
     title = render_template(step.title, scope) if name else ""
     plain = name.replace("-", " ").replace("_", " ").capitalize()
     return step_path.with_title(one_line(title or plain, TITLE_LENGTH))
 
 
 def execute_pipeline(db: Database, id: str) -> None:
-    """Leaves the pipeline in a status that needs no worker."""
+    """Execute a pipeline until it is in a status that needs no worker."""
     asyncio.run(_PipelineWorker(PipelineContext(db, read_spec(db, id))).execute())
 
 
@@ -250,17 +250,17 @@ class _PipelineWorker:
         criteria = "".join(f"\n- {each}" for each in spec.order.criteria)
         goal = spec.order.goal + (criteria and f"\n\nDone when:{criteria}")
         self._set_status("running")
-        walking = asyncio.create_task(
+        execution = asyncio.create_task(
             self._executor.run_pipeline(spec.role.name, goal, spec.order.args, StepPath())
         )
-        while not walking.done():
-            await asyncio.wait([walking], timeout=POLL_SECONDS)
+        while not execution.done():
+            await asyncio.wait([execution], timeout=POLL_SECONDS)
             if wanted := requested_status(self._db, self._id):
-                walking.cancel()
-                await asyncio.gather(walking, return_exceptions=True)
+                execution.cancel()
+                await asyncio.gather(execution, return_exceptions=True)
                 return wanted
             self._publish_progress()
-        values = walking.result()
+        values = execution.result()
         self._context.adopt_manual_commits_if_idle()
         self._record_result(values)
         if spec.order.git_strategy != "merge":  # That has delivered each part as it went.

@@ -1,4 +1,4 @@
-"""What an order for one of the GitHub pipelines is about, and how its run is kept apart."""
+"""Find the pull request or branch that a GitHub pipeline works on, and seal its order."""
 
 import re
 from pathlib import Path
@@ -40,7 +40,7 @@ class PullTarget(NamedTuple):
 
 
 def find_target(project: Project, prompt: str) -> PullTarget:
-    """The pull request that the prompt starts with, or else the current branch's."""
+    """Find the pull request that the prompt starts with, or else the current branch's."""
     head = read_head(project)
     branch = head.removeprefix(LOCAL_REF_PREFIX) if head.startswith(LOCAL_REF_PREFIX) else ""
     if _MEANT_AS_REFERENCE.match(prompt):
@@ -58,7 +58,10 @@ def find_target(project: Project, prompt: str) -> PullTarget:
 def require_unaffected_checkout(
     root: Path, repository: Repository, number: int, revision: PullRevision
 ) -> None:
-    """A sealed run is set up by the checkout, so a pull request must not have its say there."""
+    """Refuse a checkout that has another's unmerged changes to instructions or settings.
+
+    A sealed run is configured from the checkout, so the pull request must not control those files.
+    """
     git = Git(root)
     shared = git.lines("merge-base", "HEAD", revision.head, may_miss=True)
     span = shared and f"{revision.merge_base}...{shared[0]}"
@@ -77,7 +80,10 @@ def require_unaffected_checkout(
 def seal_order(
     order: Order, goal: str, commit: str, against: str | None, facts: dict[str, Any]
 ) -> Order:
-    """It reads other people's words and code, so neither --yolo nor the conversation goes along."""
+    """Seal an order, and start it at `commit`.
+
+    It reads other people's words and code, so it gets neither --yolo nor the conversation.
+    """
     if order.with_changes or order.branch is not None:
         raise UsageError(
             f"{order.agent} starts at a commit on GitHub. Leave out --branch and --with-changes."
@@ -87,7 +93,10 @@ def seal_order(
 
 
 def _find_branch_pull(root: Path, repository: Repository, branch: str) -> PullRequest | None:
-    """`gh pr checkout` has a fork's branch follow a pull request's ref, or else the fork's URL."""
+    """Find a branch's pull request.
+
+    `gh pr checkout` makes a fork's branch track the pull request's ref, or else the fork's URL.
+    """
 
     def setting(*keys: str) -> str:
         values = (value for key in keys for value in Git(root).lines("config", key, may_miss=True))

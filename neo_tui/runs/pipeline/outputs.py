@@ -1,4 +1,4 @@
-"""What a step gives to later ones, and what a whole pipeline gives."""
+"""Build the output that a step passes to later ones, and the output of a whole pipeline."""
 
 import re
 from graphlib import TopologicalSorter
@@ -18,7 +18,7 @@ from neo_tui.runs.store import Run
 
 
 def describe_step_failure(run: Run) -> str | None:
-    """Why a step's run, which is at rest, does not count as done."""
+    """Return why a step's stopped run does not count as done, or None if it does."""
     if run.status == "interrupted":
         return "Its process died, and may have had effects."
     if run.status != "completed":
@@ -88,7 +88,7 @@ def _sort_tasks(tasks: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _merge_findings(found: list[Any]) -> list[Finding]:
-    """Worst first. Those on one line become one, which keeps what each of them said."""
+    """Sort findings worst first, and combine those on one line, keeping the text of each."""
     try:
         findings = msgspec.convert(found, list[Finding])
     except msgspec.ValidationError:

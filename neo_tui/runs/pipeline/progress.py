@@ -1,4 +1,4 @@
-"""A pipeline as people see it: a checklist, and a session that tells what each step gave."""
+"""Show a pipeline's progress: a checklist, and a session with the output of each step."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +19,7 @@ from neo_tui.workflow.checklist import Checklist, ChecklistStatus, ChecklistStep
 
 
 class _Row(NamedTuple):
-    spot: StepPath
+    path: StepPath
     status: ChecklistStatus
 
 
@@ -34,7 +34,7 @@ class ProgressReport:
         self._rows[step_path.order] = _Row(step_path, status)
 
     def remove_row(self, step_path: StepPath) -> None:
-        """The steps within it take its place."""
+        """Remove a step's row, so that its inner steps can replace it."""
         self._rows.pop(step_path.order, None)
 
     def record_output(self, step_path: StepPath, value: StepOutput) -> None:
@@ -47,15 +47,15 @@ class ProgressReport:
         self._append(ModelNotification(replace_surrogates(f"{title}\n\n{words}".strip())))
 
     def reset_running(self) -> None:
-        """The steps that were under way when the pipeline stopped are still to do."""
+        """Mark as pending the steps that were running when the pipeline stopped."""
         for row in self._rows.values():
             if row.status == "running":
-                self.set_status(row.spot, "pending")
+                self.set_status(row.path, "pending")
 
     def publish(self) -> bool:
-        """Whether anything had changed."""
+        """Save the checklist if it has changed, and return whether it had."""
         checklist = Checklist(
-            tuple(ChecklistStep(row.spot.title, row.status) for row in self._sorted_rows())
+            tuple(ChecklistStep(row.path.title, row.status) for row in self._sorted_rows())
         )
         if changed := checklist != self._shown:
             self._shown = checklist
@@ -67,7 +67,7 @@ class ProgressReport:
     def steps(self) -> list[dict[str, Any]]:
         runs = self._context.step_store.runs()
         return [
-            {"text": row.spot.title, "status": row.status, "run": runs.get(row.spot.key)}
+            {"text": row.path.title, "status": row.status, "run": runs.get(row.path.key)}
             for row in self._sorted_rows()
         ]
 

@@ -1,5 +1,7 @@
-"""Find the pipelines of a place: neo's, the user's, then the repository's. Each is read when it
-is first asked for, and a bad one disables only itself and those that call it."""
+"""Find and load a project's pipelines: neo's, the user's, then the repository's.
+
+Each is read when it is first asked for. A bad one disables only itself and those that call it.
+"""
 
 import re
 from functools import cached_property
@@ -26,7 +28,7 @@ class _PipelineFile(NamedTuple):
 
     @property
     def is_known(self) -> bool:
-        """Its name is that of a built-in pipeline, or of one of the user's."""
+        """Whether its name is that of a built-in pipeline, or of one of the user's."""
         return self.source != "repository" or bool(self.replaces and self.replaces.is_known)
 
 
@@ -47,7 +49,7 @@ class PipelineRegistry:
 
     @property
     def known_names(self) -> list[str]:
-        """Those of the built-in pipelines and of the user's own."""
+        """The names of the built-in pipelines and of the user's own."""
         return [name for name in self.names if self._files[name].is_known]
 
     @cached_property
@@ -65,7 +67,7 @@ class PipelineRegistry:
         raise UsageError(f"There is no agent or pipeline {name!r}.{hint}")
 
     def load_all(self) -> tuple[list[ResolvedPipeline], list[str]]:
-        """All that can be started, and what is wrong with the others."""
+        """Return the pipelines that can be started, and what is wrong with the others."""
         found, problems = [], []
         for name in self.names:
             try:
@@ -75,7 +77,7 @@ class PipelineRegistry:
         return found, problems
 
     def _find_agent(self, name: str) -> Role | None:
-        """A repository's agent cannot take a known pipeline's place."""
+        """Find an agent by name. A repository's agent cannot replace a known pipeline."""
         role, file = self.roles.found.get(name), self._files.get(name)
         return None if role and role.source == "repository" and file and file.is_known else role
 
@@ -120,7 +122,7 @@ class PipelineRegistry:
             {(): top, **document.origins}, role, pipeline, file.source == "bundled"
         )
         whole.pipelines[name] = checker.check(msgspec.convert(document.values, Pipeline))
-        # Whoever starts a pipeline by a name that they know relies on what that one does.
+        # Replacing a known pipeline needs trust, since the user relies on what that name does.
         powers = list(checker.commands)
         if file.is_known:
             powers.insert(0, f"replaces {name} ({fingerprint(repr(document.values))})")

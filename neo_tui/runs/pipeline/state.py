@@ -14,7 +14,7 @@ StepOutput = dict[str, Any]
 
 
 class StepStore:
-    """A step's key is its place in the pipeline, as in `build/2/develop`."""
+    """The saved state of a pipeline's steps, each keyed by its path, as in `build/2/develop`."""
 
     def __init__(self, db: Database, id: str) -> None:
         self._db, self._id = db, id
@@ -24,7 +24,10 @@ class StepStore:
         return int(self._db.execute(query, (self._id,)).fetchone()[0])
 
     def begin(self, key: str, handle: str) -> None:
-        """`handle` is the id of the run or the decision that the step waits for."""
+        """Record that a step has begun.
+
+        `handle` is the id of the run or decision that it awaits.
+        """
         values = (self._id, key, handle)
         self._db.execute("INSERT OR REPLACE INTO steps VALUES (?, ?, ?, NULL)", values)
 
@@ -36,7 +39,7 @@ class StepStore:
         )
 
     def forget(self, key: str) -> None:
-        """So that the step starts afresh when the pipeline is resumed."""
+        """Delete a step's state, so that it starts afresh when the pipeline is resumed."""
         self._db.execute("DELETE FROM steps WHERE run_id = ? AND key = ?", (self._id, key))
 
     def handle(self, key: str) -> str | None:

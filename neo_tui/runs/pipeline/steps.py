@@ -1,6 +1,4 @@
-"""Execute one pipeline step: an agent or command as a child run, or an approval or question as a
-decision.
-"""
+"""Execute one step: an agent or command as a child run, an approval or question as a decision."""
 
 import asyncio
 import math
@@ -32,6 +30,8 @@ from neo_tui.runs.store import COMMAND_AGENT, ENDED, LIVE, Run, RunStatus, find_
 from neo_tui.store.database import transaction
 
 DECISION_EXPIRES_IN = 7 * 86_400
+MAX_AUTO_RESUMES = 2
+MAX_VARIABLE_BYTES = 100_000  # Linux refuses one of 128 KiB
 
 
 async def ask_user(
@@ -56,7 +56,7 @@ def _is_accepted(decision: Decision, step: PipelineStep) -> bool:
 
 
 def _must_ask_again(decision: Decision, step: PipelineStep) -> bool:
-    """It was withdrawn, or it has stopped the pipeline before. So it is put again."""
+    """Whether the decision was withdrawn, or has stopped the pipeline before."""
     return decision.used and not (
         _is_accepted(decision, step) or (decision.given and step.may_fail)
     )
@@ -79,16 +79,12 @@ def _create_step_decision(
     return decision
 
 
-MAX_AUTO_RESUMES = 2
-MAX_VARIABLE_BYTES = 100_000  # Linux refuses one of 128 KiB
-
-
 class StepRunner:
     def __init__(self, context: PipelineContext) -> None:
         self._context, self._db = context, context.db
 
     async def run_step(self, step: PipelineStep, scope: Scope, step_path: StepPath) -> StepOutput:
-        """It takes up the run that an earlier worker had started for this step, if there is one."""
+        """Run a step and return its output. A run that an earlier worker began for it is reused."""
         id = self._context.step_store.runs().get(step_path.key)
         if id is None or not self._reuse_run(find_run(self._db, id), step, step_path):
             id = await self._start(step, scope, step_path)
@@ -112,14 +108,14 @@ class StepRunner:
             self._context.adopt_step_commits(control.wait(self._db, run.id, control.STOP_SECONDS))
 
     def _reuse_run(self, run: Run, step: PipelineStep, step_path: StepPath) -> bool:
-        """False if the step has to start afresh."""
+        """Reuse or resume a step's earlier run. Return False if the step has to start afresh."""
         if run.status in LIVE:
             return True
         self._context.adopt_step_commits(run)
         if run.status not in control.RESUMABLE:
             if step.may_fail or not describe_step_failure(run):
                 return True
-        # Half a command's changes are no start for it, and an old clone lacks a person's commits.
+        # A command cannot go on from half its changes, and an old clone lacks the user's commits.
         elif not step.run and (
             run.status == "interrupted" or not self._context.has_moved_past(run)
         ):
@@ -178,7 +174,10 @@ class StepRunner:
         return replace(role, tools=tools, read_only=read_only)
 
     async def _allocate_budget(self, step: PipelineStep, step_path: StepPath) -> float | None:
-        """Its cap. Under a cap for the whole, it waits for money that other steps may yet spend."""
+        """Return a step's cost cap, if any.
+
+        Under a cap for the whole pipeline, wait while other steps may yet spend the money.
+        """
         spec = self._context.spec
         if step.run or (spec.order.budget_usd is None and step_path.budget is None):
             return None
@@ -200,16 +199,16 @@ class StepRunner:
         return wanted
 
     async def _wait_for_run(self, id: str) -> Run:
-        revivals = 0
+        resumes = 0
         while True:
             run = find_run(self._db, id)
             # A command that was cut short may have had effects, so only a person runs it again.
             if (
                 run.status == "interrupted"
                 and run.agent != COMMAND_AGENT
-                and revivals < MAX_AUTO_RESUMES
+                and resumes < MAX_AUTO_RESUMES
             ):
-                revivals += 1
+                resumes += 1
                 with suppress(NeoError):  # Someone else has just resumed it.
                     control.resume(self._db, id)
             elif run.status not in LIVE:

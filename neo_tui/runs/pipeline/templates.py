@@ -1,4 +1,4 @@
-"""Look values up and put them in text. They are data: what is put in is never read again."""
+"""Evaluate expressions and render templates. An inserted value is never parsed again."""
 
 import json
 import re
@@ -29,7 +29,7 @@ class ExpressionTerm(NamedTuple):
 
 
 def parse_expression(expression: str) -> list[list[ExpressionTerm]]:
-    """Alternatives, each of terms that must all hold. Raises `ValueError`."""
+    """Parse into `or` alternatives, each a list of `and` terms. Raises `ValueError`."""
     alternatives: list[list[list[str]]] = [[[]]]
     for word in _WORD.findall(_match_lone_placeholder(expression) or expression):
         if word == "or":
@@ -42,7 +42,10 @@ def parse_expression(expression: str) -> list[list[ExpressionTerm]]:
 
 
 def evaluate(expression: str, scope: Scope) -> Any:
-    """`a or b` is the first that is not empty, and `a and b` the last if none is."""
+    """Evaluate an expression.
+
+    `a or b` is the first that is not empty, and `a and b` the last if none is.
+    """
     value = None
     for terms in parse_expression(expression):
         for term in terms:
@@ -54,31 +57,37 @@ def evaluate(expression: str, scope: Scope) -> Any:
 
 
 def find_expressions(template: str) -> list[str]:
-    return [hole[1] for hole in _PLACEHOLDER.finditer(template) if hole[1] is not None]
+    return [
+        placeholder[1]
+        for placeholder in _PLACEHOLDER.finditer(template)
+        if placeholder[1] is not None
+    ]
 
 
 def render_template(template: str, scope: Scope) -> str:
-    """A paragraph whose values are all empty is left out."""
+    """Fill in a template's placeholders. A paragraph whose values are all empty is left out."""
 
-    def text_of(hole: re.Match[str]) -> str:
-        return "{{" if hole[1] is None else format_value(evaluate(hole[1], scope))
+    def text_of(placeholder: re.Match[str]) -> str:
+        return "{{" if placeholder[1] is None else format_value(evaluate(placeholder[1], scope))
 
     def is_empty(paragraph: str) -> bool:
-        holes = find_expressions(paragraph)
-        return bool(holes) and not any(format_value(evaluate(each, scope)) for each in holes)
+        expressions = find_expressions(paragraph)
+        return bool(expressions) and not any(
+            format_value(evaluate(each, scope)) for each in expressions
+        )
 
     paragraphs = template.split("\n\n")
     return "\n\n".join(_PLACEHOLDER.sub(text_of, each) for each in paragraphs if not is_empty(each))
 
 
 def render_value(template: str, scope: Scope) -> Any:
-    """As `fill`, but a value that stands alone stays a list or a number."""
+    """Render as `render_template` does, but let a lone placeholder keep its value's type."""
     lone = _match_lone_placeholder(template)
     return evaluate(lone, scope) if lone else render_template(template, scope)
 
 
 def render_items(templates: tuple[str, ...], scope: Scope) -> list[Any]:
-    """One list of them all, with none empty."""
+    """Render the templates into one flat list, without empty items."""
     values = (render_value(template, scope) for template in templates)
     lists = (value if isinstance(value, list | tuple) else [value] for value in values)
     return [item for items in lists for item in items if item]
@@ -96,8 +105,8 @@ def format_value(value: Any) -> str:
 
 
 def _match_lone_placeholder(template: str) -> str | None:
-    hole = _PLACEHOLDER.match(template.strip())
-    return hole[1] if hole and hole[0] == template.strip() else None
+    placeholder = _PLACEHOLDER.match(template.strip())
+    return placeholder[1] if placeholder and placeholder[0] == template.strip() else None
 
 
 def _parse_term(text: str) -> ExpressionTerm:

@@ -1,6 +1,4 @@
-"""Validate a pipeline file and the values that it refers to, and resolve each step's order and
-write access.
-"""
+"""Validate a pipeline and its references, and resolve each step's order and write access."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,8 +20,25 @@ from neo_tui.runs.pipeline.definition import (
 )
 from neo_tui.runs.pipeline.templates import ExpressionTerm, find_expressions, parse_expression
 
-# Named parts; or a plain value, with the words that it can be if they are few; or anything.
+# A mapping of named fields; a scalar, with its allowed words if they are few; or None for anything.
 Schema = Mapping[str, "Schema"] | tuple[str, ...] | None
+
+KeyPath = tuple[str, ...]
+Schemas = dict[str, Schema]
+
+MAX_STEPS = 200
+_ALLOWED_STEP_KINDS = {
+    "prompt": ("agent", "pipeline"),
+    "criteria": ("agent",),
+    "checks": ("agent",),
+    "since_base": ("agent",),
+    "env": ("run",),
+    "details": ("approval", "question"),
+    "given": ("pipeline", "action"),
+    "may_fail": ("agent", "run", "approval"),
+}
+# These would decide what starts the sandbox, or what a shell runs before the command.
+_UNSAFE_VARIABLE = re.compile(r"(LD|DYLD|BASH|GCONV|GLIBC)_.*|PYTHON.*|PATH|ENV|SHELLOPTS|PS4")
 
 
 def scalar_fields(*names: str) -> dict[str, Schema]:
@@ -31,8 +46,8 @@ def scalar_fields(*names: str) -> dict[str, Schema]:
 
 
 def status_field(may_fail: bool) -> dict[str, Schema]:
-    """Nothing comes after any other failure, so nothing could see it."""
-    return {"status": ("done", "skipped", *["failed"] * may_fail)}
+    """Return the schema of `status`. Without `may_fail`, no later step could see a failure."""
+    return {"status": ("done", "skipped", "failed") if may_fail else ("done", "skipped")}
 
 
 def argument_schema(argument: PipelineArgument) -> Schema:
@@ -62,7 +77,7 @@ RESULT_SCHEMAS: dict[str, dict[str, Schema]] = {
 
 
 def check_references(expression: str, shape: Schema) -> None:
-    """Raises `ValueError` unless all that it names is there."""
+    """Raise `ValueError` unless the schema has every name that the expression uses."""
     for terms in parse_expression(expression):
         for term in terms:
             _check_term(term, shape)
@@ -86,26 +101,8 @@ def _check_term(term: ExpressionTerm, shape: Schema) -> None:
         raise ValueError(f"`{name}` is one of {', '.join(shape or ())}, never {term.word!r}.")
 
 
-KeyPath = tuple[str, ...]
-Schemas = dict[str, Schema]
-
-MAX_STEPS = 200
-_ALLOWED_STEP_KINDS = {
-    "prompt": ("agent", "pipeline"),
-    "criteria": ("agent",),
-    "checks": ("agent",),
-    "since_base": ("agent",),
-    "env": ("run",),
-    "details": ("approval", "question"),
-    "given": ("pipeline", "action"),
-    "may_fail": ("agent", "run", "approval"),
-}
-# These would decide what starts the sandbox, or what a shell runs before the command.
-_UNSAFE_VARIABLE = re.compile(r"(LD|DYLD|BASH|GCONV|GLIBC)_.*|PYTHON.*|PATH|ENV|SHELLOPTS|PS4")
-
-
 class PipelineValidator:
-    """Each mistake is a `ConfigError` that names the line."""
+    """Validates a pipeline. Each mistake is a `ConfigError` that names the line."""
 
     def __init__(
         self,
@@ -184,7 +181,7 @@ class PipelineValidator:
         return needs
 
     def _output_schema(self, step: PipelineStep, keys: KeyPath, once: bool = False) -> Schema:
-        """Of what the step gives to later ones; with `once`, of what one round of it gives."""
+        """Return the schema of a step's output or, with `once`, of one round's output."""
         with self._errors_at(*keys):
             kind = _find_step_kind(step)
         with self._errors_at(*keys, kind):

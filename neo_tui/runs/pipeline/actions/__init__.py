@@ -1,5 +1,5 @@
-"""The code that built-in pipelines call, a file for each action.
+"""The code that built-in pipelines call, one file for each action.
 
-A file has `prepare(place, order) -> Order`, which blocks and is called at dispatch, or
-`async perform(scene, **given) -> dict`, which is a step and must be safe to repeat, or both.
+A file has one or both of two functions. `prepare(project, order) -> Order` blocks, and is called at
+dispatch. `async perform(context, **given) -> dict` is a step, and must be safe to repeat.
 """

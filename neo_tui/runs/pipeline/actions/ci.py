@@ -1,4 +1,4 @@
-"""Aim `explain-ci` and `fix-ci` at the commit whose checks fail, and write its dossier."""
+"""Start `explain-ci` and `fix-ci` at the commit whose checks fail, and build its CI report."""
 
 import asyncio
 from typing import Any
@@ -19,8 +19,11 @@ from neo_tui.runs.pipeline.github_target import find_target, require_unaffected_
 
 
 def prepare(project: Project, order: Order) -> Order:
-    """A branch with no pull request, such as the default one, is taken as it is on GitHub."""
-    repository, pull, branch, wishes = find_target(project, order.goal)
+    """Point the order at the failing commit.
+
+    A branch with no pull request, such as the default one, is taken as it is on GitHub.
+    """
+    repository, pull, branch, instructions = find_target(project, order.goal)
     if not (commit := pull.head if pull else read_branch_tip(repository, branch)):
         raise UsageError(f"{branch} is not on {repository}. Push it, or name a pull request.")
     name, checks = str(pull or branch), read_checks(repository, commit)
@@ -45,13 +48,13 @@ def prepare(project: Project, order: Order) -> Order:
     if not (pull and pull.is_from_fork):  # A fork's `main` is not the user's.
         facts["onto"] = pull.branch if pull else branch
     verb = order.agent.partition("-")[0].capitalize()
-    goal = f"{verb} the CI of {name}" + f": {wishes}" * bool(wishes)
+    goal = f"{verb} the CI of {name}" + (f": {instructions}" if instructions else "")
     return seal_order(order, goal, commit, since, facts)
 
 
 async def perform(context: PipelineContext) -> dict[str, Any]:
     order, start = context.spec.order, context.spec.start
     root, repository = start.git.folder, Repository(**order.facts["repository"])
-    dossier = await asyncio.to_thread(build_ci_report, root, repository, start.base, order.against)
-    text = Masker(Project.at(root)).mask(dossier)
+    report = await asyncio.to_thread(build_ci_report, root, repository, start.base, order.against)
+    text = Masker(Project.at(root)).mask(report)
     return {"text": text, "quoted": wrap_untrusted(text)}

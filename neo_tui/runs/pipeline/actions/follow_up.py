@@ -1,4 +1,4 @@
-"""Aim `ask-pr` at the revision that a review saw, whatever has been pushed since."""
+"""Start `ask-pr` at the revision that was reviewed, whatever has been pushed since."""
 
 from contextlib import closing
 

@@ -1,4 +1,4 @@
-"""Merge a story's pull request once its checks pass, and go on from what that made."""
+"""Merge a story's pull request once its checks pass, and continue from the merge commit."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ from neo_tui.runs.pipeline.actions.open_story import LAST_MERGE_KEY
 from neo_tui.runs.pipeline.context import PipelineContext
 from neo_tui.runs.store import add_run_notes
 
-FIRST_WAIT, MAX_WAIT = 2, 60  # seconds between looks
+FIRST_WAIT, MAX_WAIT = 2, 60  # seconds between polls
 FIRST_CHECK_TIMEOUT = 300
 TOTAL_TIMEOUT = 6 * 3_600  # GitHub's own limit on a job
 
@@ -52,7 +52,7 @@ class _Merger:
         return time.monotonic() - self._began
 
     def try_merge(self) -> tuple[PullRequest, str] | None:
-        """The pull request and its merge commit, or nothing while it is too early."""
+        """Merge if possible. Return the pull request and its merge commit, or None if too early."""
         pull = read_pull(self._repository, self._number)
         if pull.merge_commit:
             return pull, pull.merge_commit

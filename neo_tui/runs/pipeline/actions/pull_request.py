@@ -1,4 +1,4 @@
-"""Aim `review-pr` at a pull request's exact head, and turn its findings into a draft review."""
+"""Start `review-pr` at a pull request's exact head, and turn its findings into a draft review."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +26,7 @@ MAX_COMMENT_CHARACTERS = 80_000  # characters of comments
 
 
 def prepare(project: Project, order: Order) -> Order:
-    _, pull, branch, wishes = find_target(project, order.goal)
+    _, pull, branch, instructions = find_target(project, order.goal)
     if pull is None:
         raise UsageError(f"{branch} has no open pull request. Name one, as in /review-pr 12.")
     with ThreadPoolExecutor() as pool:
@@ -38,7 +38,7 @@ def prepare(project: Project, order: Order) -> Order:
         "number": pull.number,
         "said": wrap_untrusted(Masker(project).mask("\n\n".join(said.result()))),
     }
-    goal = f"Review {pull}" + f": {wishes}" * bool(wishes)
+    goal = f"Review {pull}" + (f": {instructions}" if instructions else "")
     return seal_order(order, goal, revision.head, revision.merge_base, facts)
 
 
@@ -70,4 +70,6 @@ def _describe_moved_head(draft: DraftReview) -> str:
         head = read_pull(draft.repository, draft.number).head
     except GitHubError:  # No reason to hold back a finished review. Submitting it looks again.
         return ""
-    return f"**It has moved on to {head[:12]}**, which was not reviewed." * (head != draft.head)
+    if head == draft.head:
+        return ""
+    return f"**It has moved on to {head[:12]}**, which was not reviewed."

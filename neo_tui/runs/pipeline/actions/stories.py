@@ -54,7 +54,10 @@ def _from_issue(order: Order, masker: Masker, repository: Repository, number: in
 
 
 def _seal_if_untrusted(order: Order, repository: Repository, issues: list[Issue]) -> Order:
-    """Whoever wrote an issue can rewrite it at any time, also after the person has read it."""
+    """Seal the order if another author of these issues has no write access.
+
+    An author can rewrite an issue at any time, even after the user has read it.
+    """
     others = {issue.author for issue in issues} - {read_own_login(repository)}
     strangers = others - filter_writers(repository, others)
     if not (theirs := next((issue for issue in issues if issue.author in strangers), None)):
@@ -68,7 +71,7 @@ def _seal_if_untrusted(order: Order, repository: Repository, issues: list[Issue]
 
 
 def _parse_task_list(epic: Issue) -> Iterator[Issue]:
-    """The outermost boxes, each with all that is indented under it."""
+    """Yield a story for each outermost checkbox, with all that is indented under it."""
     tokens, lines, taken = MarkdownIt().parse(epic.body), re.split(r"\r\n?|\n", epic.body), 0
     for item, text in zip(tokens, tokens[2:], strict=False):
         is_outermost = item.type == "list_item_open" and item.map and item.map[0] >= taken
@@ -79,14 +82,17 @@ def _parse_task_list(epic: Issue) -> Iterator[Issue]:
 
 
 def _resolve_story(repository: Repository, story: Issue) -> Issue:
-    """A box that holds only `#12`, or that issue's URL, stands for that issue."""
+    """Replace a checkbox that holds only `#12`, or that issue's URL, by that issue."""
     own = rf"(?:#|https://{re.escape(f'{repository.host}/{repository.name}')}/issues/)(\d{{1,9}})"
     found = story.is_open and not story.url and re.fullmatch(own, story.title)
     return read_issue(repository, int(found[1])) if found else story
 
 
 def _prepare_for_merge(project: Project, order: Order) -> Order:
-    """It starts from what is on GitHub, or the first story would merge the user's own commits."""
+    """Start the order from the default branch on GitHub.
+
+    Otherwise the first story would merge the user's own commits.
+    """
     given = {
         "--with-changes": order.with_changes,
         "--branch": order.branch,
