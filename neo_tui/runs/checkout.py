@@ -1,6 +1,4 @@
-"""Access a run's clone through its sandboxed workspace, for neo's git commands and for the user's
-shell.
-"""
+"""Access a run's clone through its sandbox, for neo's git commands and the user's shell."""
 
 import asyncio
 import dataclasses
@@ -60,7 +58,7 @@ class RunCheckout:
     shortcut: "Shortcut | None" = None
 
     def __init__(self, spec: RunSpec, workspace: Workspace, start: StartPoint) -> None:
-        """`start` is the run's, as the workspace's machine knows it."""
+        """`start` is the start point, with the paths that it has on the machine of `workspace`."""
         self.workspace = workspace
         self._spec, self._start = spec, start
         self._lock = asyncio.Lock()
@@ -75,14 +73,17 @@ class RunCheckout:
         return await self._run_shielded(lambda: self._call_in_clone(work, *args))
 
     async def save(self, leftovers: str | None = None) -> list[str]:
-        """Bring the commits home; with a message, commit what is left first. Returns notes."""
+        """Fetch the clone's commits into the user's repository, and return notes for the user.
+
+        If `leftovers` is given, uncommitted work is first committed with it as the message.
+        """
         if self._spec.role.read_only:
             return []
         notes = await self.call(commit_leftovers, leftovers) if leftovers else []
         return [*notes, *await self._run_shielded(self._fetch_commits)]
 
     async def describe_unsaved(self) -> str:
-        """Just after a save, name the work that has not come home, if there is any."""
+        """Describe the work that only the clone holds, if any. Call it just after a save."""
         if self._spec.role.read_only or not (phrases := await self.call(describe_unsaved_work)):
             return ""
         return (
@@ -103,7 +104,7 @@ class RunCheckout:
             await self.call(hidden_files.end_tracking)
 
     async def sync_if_changed(self, stamps: ReflogStamps | None = None) -> None:
-        """Save if a commit may have been made since the last save. To look starts no process."""
+        """Save if a commit may have been made since the last save. The test starts no process."""
 
         async def if_moved() -> None:
             now = stamps or await self.workspace.call(stat_reflogs, self.workspace.root)
@@ -115,7 +116,7 @@ class RunCheckout:
                 await self._run_shielded(if_moved)
 
     async def sync_continuously(self) -> None:
-        """Bring each commit home as it is made, until this is cancelled."""
+        """Fetch each commit into the user's repository as it is made, until cancelled."""
         seen = None
         with suppress(WorkspaceLost):  # The next call will find that out too.
             while not self._spec.role.read_only:
@@ -125,21 +126,21 @@ class RunCheckout:
                 await self.sync_if_changed(seen)
 
     async def _run_shielded(self, step: Callable[[], Awaitable[T]]) -> T:
-        """Git is never cut short: cancelling the caller lets the step end."""
+        """Run a step under the lock. Cancelling the caller never interrupts the step's git."""
 
-        async def in_turn() -> T:
+        async def locked() -> T:
             async with self._lock:
                 return await step()
 
-        return await asyncio.shield(in_turn())
+        return await asyncio.shield(locked())
 
     async def _fetch_commits(self) -> tuple[str, ...]:
         start = self._spec.start
         known = await asyncio.to_thread(list_known_commits, start)
         stamps, bundle = await self._call_in_clone(_stamp_and_pack, known)
-        home = await asyncio.to_thread(unpack_commits, start, bundle)
+        result = await asyncio.to_thread(unpack_commits, start, bundle)
         self._saved_at = stamps
-        return home.notes
+        return result.notes
 
     async def _call_in_clone(self, work: Callable[[Clone, *Ts], T], *args: *Ts) -> T:
         return await self.workspace.call_async(
@@ -148,9 +149,12 @@ class RunCheckout:
 
 
 def with_clone(spec: RunSpec, work: Callable[[Clone], T]) -> T:
-    """From outside the worker. It blocks, and may be called where an event loop is running."""
+    """Call `work` on a run's clone from outside its worker.
 
-    async def briefly() -> T:
+    It blocks, and may be called where an event loop is running.
+    """
+
+    async def call_and_close() -> T:
         checkout = RunCheckout.open_local(spec)
         try:
             return await checkout.call(work)
@@ -158,7 +162,7 @@ def with_clone(spec: RunSpec, work: Callable[[Clone], T]) -> T:
             await checkout.workspace.close()
 
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, briefly()).result()
+        return thread.submit(asyncio.run, call_and_close()).result()
 
 
 def stat_reflogs(root: Path) -> ReflogStamps:
@@ -173,9 +177,9 @@ def stat_reflogs(root: Path) -> ReflogStamps:
 async def _call_in_sandbox(
     workspace: Workspace, start: StartPoint, work: Callable[[Clone, *Ts], T], *args: *Ts
 ) -> T:
-    async with workspace.internal_sandbox() as cell:
+    async with workspace.internal_sandbox() as sandbox:
         clone = Clone(start, workspace.root)
-        clone = replace(clone, prefix=cell.prefix, env=cell.env) if cell else clone
+        clone = replace(clone, prefix=sandbox.prefix, env=sandbox.env) if sandbox else clone
         return await workspace.call(work, clone, *args)
 
 
@@ -201,13 +205,13 @@ async def open_shell(spec: RunSpec, yolo: bool) -> int:
     project = clone_project(spec)
     workspace = Workspace(project, sandboxed=not yolo)
     try:
-        async with workspace.internal_sandbox() as cell:
-            if not (cell or yolo):
+        async with workspace.internal_sandbox() as sandbox:
+            if not (sandbox or yolo):
                 raise NeoError("There is no sandbox for the shell. `neo --yolo` goes without.")
             env = environment.without_secrets(but=spec.settings.sandbox.env)
             env |= {name: os.environ[name] for name in ("TERM", "EDITOR") if name in os.environ}
-            env = environment.in_clone(env | (cell.env if cell else {}), project)
-            argv = [*(cell.prefix if cell else ()), os.getenv("SHELL") or find_shell()]
+            env = environment.in_clone(env | (sandbox.env if sandbox else {}), project)
+            argv = [*(sandbox.prefix if sandbox else ()), os.getenv("SHELL") or find_shell()]
             asyncio.get_running_loop().add_signal_handler(signal.SIGINT, lambda: None)
             process = await asyncio.create_subprocess_exec(*argv, cwd=project.cwd, env=env)
             return await process.wait()

@@ -1,4 +1,7 @@
-"""What a person can do to a run. Each function blocks, and takes any unique prefix of an id."""
+"""Control a run: nudge, pause, cancel, resume, wait, diff, open a shell, merge and remove.
+
+Each function blocks, and takes any unique prefix of an id.
+"""
 
 import time
 from collections.abc import Callable
@@ -35,7 +38,7 @@ POLL_SECONDS = 0.05
 
 
 def nudge(db: Database, id: str, text: str) -> Run:
-    """The agent gets it at its next tool boundary, or when it is resumed."""
+    """Send a run a message. The agent gets it at its next tool boundary, or when it is resumed."""
     from neo_tui.agent.messages import replace_surrogates
 
     if not 0 < len(text := replace_surrogates(text.strip())) <= MAX_CHARACTERS:
@@ -48,17 +51,17 @@ def nudge(db: Database, id: str, text: str) -> Run:
 
 
 def pause(db: Database, id: str) -> Run:
-    """Its work is committed and brought home, and its process ends."""
+    """Pause a run: its work is committed and fetched, and its process ends."""
     return _stop(db, id, "paused")
 
 
 def cancel(db: Database, id: str) -> Run:
-    """As a pause, but for good. Its branch and its clone stay."""
+    """Stop a run as `pause` does, but for good. Its branch and its clone stay."""
     return _stop(db, id, "cancelled")
 
 
 def resume(db: Database, id: str) -> Run:
-    """With this process's environment, and so with its key."""
+    """Restart a stopped run. Its worker gets this process's environment, and so its API key."""
     from neo_tui.runs.pipeline.state import StepStore
 
     run = find_run(db, id)
@@ -72,7 +75,7 @@ def resume(db: Database, id: str) -> Run:
 def wait(
     db: Database, id: str, timeout: float | None = None, watch: Callable[[], object] = lambda: None
 ) -> Run:
-    """Until it has no worker, or the time is up. `watch` is called at each look."""
+    """Wait until the run has no worker, or the time is up. `watch` is called at each poll."""
     began = time.monotonic()
     while True:
         run = find_run(db, id)
@@ -83,7 +86,7 @@ def wait(
 
 
 def diff(db: Database, id: str) -> "list[ChangedFile]":
-    """The run's own work, as far as it is committed."""
+    """Return the diff of the run's committed work."""
     from neo_tui.runs.clone.sync import read_run_diff
 
     return read_run_diff(_sync_run(db, find_run(db, id)).start)
@@ -134,7 +137,7 @@ def remove(db: Database, id: str, force: bool = False) -> list[str]:
 
 
 def drop_clone(db: Database, run: Run, force: bool = False) -> None:
-    """Raises `NeoError` if it holds work that is nowhere else."""
+    """Delete a run's clone. Unless forced, raise `NeoError` if it holds unsaved work."""
     from neo_tui.runs.checkout import with_clone
     from neo_tui.runs.clone.removal import delete_clone, remove_clone
     from neo_tui.runs.cluster.placements import find_placement
@@ -175,9 +178,8 @@ def _delete_records(db: Database, run: Run, force: bool) -> list[str]:
             raise
         delete_run(db, run)
         return []
-    delete_run(
-        db, run
-    )  # First, since a run that had lost its refs would seem to have changed nothing.
+    # First, since a run that had lost its refs would seem to have changed nothing.
+    delete_run(db, run)
     return delete_run_refs(start)
 
 
@@ -220,7 +222,10 @@ def _find_stopped_run(db: Database, id: str, verb: str) -> Run:
 
 
 def _sync_run(db: Database, run: Run) -> "RunSpec":
-    """A worker may have died just after a commit, or a person may have made one in the clone."""
+    """Fetch any new commits of a stopped run, and return its spec.
+
+    A worker may have died just after a commit, or the user may have made one in the clone.
+    """
     from neo_tui.runs.checkout import with_clone
     from neo_tui.runs.clone.hidden_files import restore_hidden
     from neo_tui.runs.clone.sync import fetch_run_commits
@@ -238,6 +243,6 @@ def _sync_run(db: Database, run: Run) -> "RunSpec":
     if run.status not in LIVE and run.branch and spec.clone_folder.exists():
         try:
             with_clone(spec, recover)
-        except NeoError as error:  # What came home earlier is still good.
+        except NeoError as error:  # What was fetched earlier is still good.
             journal.try_write(db, run.origin, "run.unsaved", str(error))
     return spec

@@ -1,8 +1,8 @@
-"""Run the agent's session, with its task prompt and its `finish` and `note` tools, until it
-finishes, and recover from failures.
+"""Run the agent's session until it calls `finish`, and recover from failures.
 
-A request is retried inside the loop. Past that, the session is resumed, and then a fresh context
-starts in the same clone.
+This file also has the task prompt and the `finish` and `note` tools. The agent loop retries a
+failed request. If that is not enough, the session is resumed, and then a fresh context starts in
+the same clone.
 """
 
 import asyncio
@@ -48,12 +48,19 @@ from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.workflow.checklist import Checklist, ChecklistStep
 
 MAX_NOTES = 40
+_BOOKKEEPING_TOOLS = ("workflow", "note")  # Their results could not change what the agent claims.
+RECOVERY_STEPS = ("resume", "resume", "fresh")  # after each failure in a row
+FIRST_DELAY = 1.0  # seconds, doubled at each step
+MAX_RECOVERIES = 12
+
+_NO_FINISH = "The agent stopped without calling `finish`."
+_FATAL_HTTP_STATUSES = (401, 403, 404)  # a wrong key or model, which no context can mend
 
 
 def build_task_prompt(db: Database, spec: RunSpec, carried_on: bool) -> Prompt:
     order, id = spec.order, spec.start.run_id
     notes = sorted(note for kind in NOTE_KINDS for note in journal.read(db, kind, run_id=id))
-    # Learnings stay true, however old. The rest is overtaken.
+    # Learnings stay true however old they are. Other old notes are outdated.
     kept = [n for n in notes[:-MAX_NOTES] if n.type == "learning"][-MAX_NOTES:]
     answers = [d for d in list_decisions(db, id, "run.question") if d.used and d.given]
     lists = {
@@ -78,11 +85,11 @@ def build_task_prompt(db: Database, spec: RunSpec, carried_on: bool) -> Prompt:
     )
 
 
-def list_undelivered_messages(db: Database, id: str, heard: Collection[str]) -> list[Prompt]:
-    """Nudges, and answers that their asker never got. Each opens with a block that is its alone.
+def list_undelivered_messages(db: Database, id: str, delivered: Collection[str]) -> list[Prompt]:
+    """List the nudges, notices of a move and answers that the agent has not yet received.
 
-    `heard` is the text of the blocks that a session holds. So a message counts as delivered just
-    when it is saved, and no crash can lose it or double it.
+    Each opens with a unique block, and `delivered` is the text of the blocks that a session holds.
+    So a message counts as delivered exactly when it is saved, and no crash can lose or repeat it.
     """
     if (run := find_run(db, id)).agent == COMMAND_AGENT:
         return []
@@ -107,11 +114,8 @@ def list_undelivered_messages(db: Database, id: str, heard: Collection[str]) -> 
     return [
         Prompt([text_block(opening), text_block(text)], text)
         for opening, text in messages.items()
-        if opening not in heard
+        if opening not in delivered
     ]
-
-
-_BOOKKEEPING_TOOLS = ("workflow", "note")  # Their results could not change what the agent claims.
 
 
 class FinishTool(Tool[Any]):
@@ -171,14 +175,6 @@ class NoteTool(Tool[NoteArguments]):
         return Output("Noted.", args.kind)
 
 
-RECOVERY_STEPS = ("resume", "resume", "fresh")  # after each setback in a row
-FIRST_DELAY = 1.0  # seconds, doubled at each rung
-MAX_RECOVERIES = 12
-
-_NO_FINISH = "The agent stopped without calling `finish`."
-_FATAL_HTTP_STATUSES = (401, 403, 404)  # a wrong key or model, which no context can mend
-
-
 class RunConversation:
     def __init__(self, runtime: Runtime, spec: RunSpec) -> None:
         self._runtime, self._db, self._spec, self._id = runtime, runtime.db, spec, spec.start.run_id
@@ -199,8 +195,8 @@ class RunConversation:
         self.session = self._open_session(log)
 
     async def run_until_finish(self) -> dict[str, Any]:
-        """What the agent gave `finish`. Raises `NeoError` when nothing more can be tried."""
-        rung, words = 0, read_progress(self._db, self._id).feedback or "You were stopped. Go on."
+        """Return what the agent gave `finish`. Raise `NeoError` when nothing more can be tried."""
+        attempt, words = 0, read_progress(self._db, self._id).feedback or "You were stopped. Go on."
         for _ in range(MAX_RECOVERIES):
             self._made_calls = False
             stopped = await run_turn_with_hooks(
@@ -209,15 +205,17 @@ class RunConversation:
             claim = read_progress(self._db, self._id).claim
             if claim and stopped.outcome == "completed":
                 return claim
-            update_progress(
-                self._db, self._id, claim=None
-            )  # A `turn_end` hook may have refused it.
+            # A `turn_end` hook may have refused the result.
+            update_progress(self._db, self._id, claim=None)
             reason = stopped.reason or _NO_FINISH
-            rung = 0 if self._made_calls and self._is_transient(stopped) else rung
-            if rung == len(RECOVERY_STEPS) or self._is_fatal():
+            attempt = 0 if self._made_calls and self._is_transient(stopped) else attempt
+            if attempt == len(RECOVERY_STEPS) or self._is_fatal():
                 break
-            await self._recover(rung, reason)
-            rung, words = rung + 1, f"{reason} Go on with the task, and end by calling `finish`."
+            await self._recover(attempt, reason)
+            attempt, words = (
+                attempt + 1,
+                f"{reason} Go on with the task, and end by calling `finish`.",
+            )
         raise NeoError(reason)
 
     def undelivered_messages(self) -> list[Prompt]:
@@ -236,7 +234,7 @@ class RunConversation:
         return Prompt([block for prompt in prompts for block in prompt.content], typed)
 
     def _is_transient(self, stopped: TurnEnded) -> bool:
-        """Whether the setback says nothing against this context."""
+        """Whether the turn stopped for a reason that is no fault of this context."""
         cause = self.session.failure and self.session.failure.__cause__
         return stopped.outcome == "completed" or isinstance(cause, TransientError)
 
@@ -245,12 +243,12 @@ class RunConversation:
         status = getattr(failure and failure.__cause__, "status_code", None)
         return isinstance(failure, OverBudget) or status in _FATAL_HTTP_STATUSES
 
-    async def _recover(self, rung: int, reason: str) -> None:
+    async def _recover(self, attempt: int, reason: str) -> None:
         journal.try_write(
-            self._db, self.session.origin, f"run.recovery.{RECOVERY_STEPS[rung]}", reason
+            self._db, self.session.origin, f"run.recovery.{RECOVERY_STEPS[attempt]}", reason
         )
-        await asyncio.sleep(FIRST_DELAY * 2**rung)
-        if RECOVERY_STEPS[rung] == "fresh":
+        await asyncio.sleep(FIRST_DELAY * 2**attempt)
+        if RECOVERY_STEPS[attempt] == "fresh":
             old = self.session
             self.session = self._open_session(None, old.checklist)
             if review := latest_review(old.log):

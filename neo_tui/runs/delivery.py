@@ -1,5 +1,6 @@
-"""Deliver a run's verified work: its result, target branch, push, pull request and decisions on
-findings.
+"""Deliver a run's verified work: record its result, push it and open its pull request.
+
+This file also finds the branch that the work belongs on, and creates decisions on its findings.
 """
 
 import json
@@ -26,6 +27,14 @@ from neo_tui.runs.spec import RunSpec, read_spec
 from neo_tui.runs.store import FINDING_DECISION, Run, find_run, list_run_notes, update_run
 from neo_tui.store.database import Database
 
+MAX_SUMMARY = 30_000  # characters, so that the evidence always fits
+FINDINGS_EXPIRE_IN = 7 * 86_400
+_FINDING_OPTIONS = (
+    DecisionOption("yes", "Yes", "Start a fixer on it"),
+    DecisionOption("no", "No", "Leave it"),
+    DecisionOption(LATER, "Later", "Take it out of the inbox; it can still be answered"),
+)
+
 
 def find_target_branch(spec: RunSpec) -> str:
     """Name the branch that the run started from, or nothing if it started from a bare commit."""
@@ -37,7 +46,7 @@ def find_target_branch(spec: RunSpec) -> str:
 
 
 def require_target_branch(spec: RunSpec, project: Project) -> None:
-    """Raise `UsageError` unless the work belongs on what is checked out at `place`.
+    """Raise `UsageError` unless the work belongs on what is checked out in `project`.
 
     Where its branch has no local name, as with a fork's, any HEAD that has the run's start will do.
     """
@@ -58,11 +67,8 @@ def require_target_branch(spec: RunSpec, project: Project) -> None:
     )
 
 
-MAX_SUMMARY = 30_000  # characters, so that the evidence always fits
-
-
 def open_pull_request(spec: RunSpec, run: Run, remote: str) -> PullRequest:
-    """For its branch, once that is pushed to `remote`. A second call finds the same one."""
+    """Open a pull request for the run's branch on `remote`, or return the one that it has."""
     start, root = spec.start, spec.start.git.folder
     repository = find_repository(root)
     fork = find_push_repository(root, remote, repository)
@@ -76,7 +82,10 @@ def open_pull_request(spec: RunSpec, run: Run, remote: str) -> PullRequest:
 
 
 def format_pull_body(result: dict[str, Any] | None) -> str:
-    """No output and no notes, which may name what is private to this machine."""
+    """Format a pull request's body.
+
+    Output and notes are left out, since they may name what is private to this machine.
+    """
     if not result:
         return ""
     ran = [f"{'✓' if each['status'] == 0 else '✗'} {each['command']}" for each in result["checks"]]
@@ -92,16 +101,8 @@ def format_pull_body(result: dict[str, Any] | None) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-FINDINGS_EXPIRE_IN = 7 * 86_400
-_FINDING_OPTIONS = (
-    DecisionOption("yes", "Yes", "Start a fixer on it"),
-    DecisionOption("no", "No", "Leave it"),
-    DecisionOption(LATER, "Later", "Take it out of the inbox; it can still be answered"),
-)
-
-
 def summarize_work(start: StartPoint) -> dict[str, Any]:
-    """This blocks."""
+    """List the run's commit subjects and changed files. This blocks."""
     return {
         "commits": [commit.subject for commit in reversed(list_run_commits(start))],
         "files": [file.path for file in read_run_diff(start)],
@@ -131,7 +132,7 @@ def record_result(db: Database, id: str, result: dict[str, Any]) -> None:
 
 
 def create_finding_decisions(db: Database, spec: RunSpec, findings: Sequence[object]) -> None:
-    """One that already awaits an answer is not asked about twice."""
+    """Create a decision for each finding that is severe enough and has none pending."""
     if spec.role.decide_on is None:
         return
     origin = find_run(db, spec.start.run_id).origin

@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from neo_tui.session.store import SessionStore
 
 TITLE_LENGTH = 80
+SLUG_WORDS = 5
+CONVERSATION_CHARACTERS = 30_000
 
 
 def enqueue_run(db: Database, spec: RunSpec, title: str, repository: int, cwd: str) -> None:
@@ -52,7 +54,10 @@ def enqueue_run(db: Database, spec: RunSpec, title: str, repository: int, cwd: s
 
 
 def mask_order(masker: Masker, order: Order) -> Order:
-    """Mask an order's words. What is run as it stands would break, so a secret there is refused."""
+    """Mask the secrets in an order.
+
+    A secret in a command, branch name or argument is refused instead, since masking would break it.
+    """
     masker.refuse_secrets(order.checks, "A check")
     masker.refuse_secrets(order.command, "The step's command")
     masker.refuse_secrets(order.branch, "The branch's name")
@@ -62,7 +67,7 @@ def mask_order(masker: Masker, order: Order) -> Order:
 
 
 def _mask_spec(masker: Masker, spec: RunSpec) -> RunSpec:
-    """A brief holds a copy of the settings, the agent and the pipeline."""
+    """Mask the secrets in a spec, which holds copies of the settings, agent and pipeline."""
     for pipeline in spec.blueprint.pipelines.values() if spec.blueprint else ():
         _refuse_secrets_in_steps(masker, pipeline.steps)
     return replace(
@@ -145,7 +150,7 @@ def prepare_pipeline(
 def _add_check_steps(
     blueprint: ResolvedPipeline, roles: Roles, checks: tuple[str, ...]
 ) -> ResolvedPipeline:
-    """They are for the finished work, so they come last, with a fixer for any that fail."""
+    """Add the order's checks as a pipeline's last steps, with a fixer for any that fail."""
     main = blueprint.main
     last = tuple(main.steps)
     # No name in a file starts with a digit, so these cannot clash.
@@ -178,13 +183,9 @@ def _add_check_steps(
     )
 
 
-SLUG_WORDS = 5
-CONVERSATION_CHARACTERS = 30_000
-
-
 class DispatchResult(NamedTuple):
     run: Run
-    notes: list[str]  # for the person, such as what stayed behind
+    notes: list[str]  # for the user, such as the uncommitted work that was left out
 
 
 def dispatch(
@@ -194,13 +195,16 @@ def dispatch(
     started: Callable[[Run], object] = lambda _: None,
     notes: bool = True,
 ) -> DispatchResult:
-    """`started` hears of the run at once, since the notes take a look at every file."""
+    """Validate an order and start its run.
+
+    `started` is called as soon as the run exists, since building the notes looks at every file.
+    """
     config = load_trusted_config(project, {"model": order.model})
-    library, blueprint = PipelineRegistry(project), None
-    # Before its words go to a pipeline's preparation, or into a branch's name.
+    registry, blueprint = PipelineRegistry(project), None
+    # Mask before the text goes to a pipeline's `prepare`, or into a branch's name.
     order = mask_order(Masker(project), _sanitize_order(order))
-    if isinstance(role := library.find_agent_or_pipeline(order.agent), ResolvedPipeline):
-        blueprint, order = prepare_pipeline(project, library.roles, role, order)
+    if isinstance(role := registry.find_agent_or_pipeline(order.agent), ResolvedPipeline):
+        blueprint, order = prepare_pipeline(project, registry.roles, role, order)
         role = blueprint.as_role
     _validate_order(order, role, blueprint)
     if order.branch and not role.read_only:
@@ -229,7 +233,7 @@ def dispatch(
     set_listed(db, project.repository, True)
     started(run := find_run(db, id))
     words = (
-        [*library.roles.problems, *start.notes, *_list_notes(db, run, order, config)]
+        [*registry.roles.problems, *start.notes, *_list_notes(db, run, order, config)]
         if notes
         else []
     )
@@ -237,7 +241,7 @@ def dispatch(
 
 
 def format_recent_conversation(log: "SessionStore") -> str:
-    """What the person typed and the model said lately, so that a goal can refer to it."""
+    """Return what the user typed and the model said lately, so that a goal can refer to it."""
     from neo_tui.session.store import live_entries
 
     parts = []
@@ -269,7 +273,7 @@ def _validate_order(order: Order, role: Role, blueprint: ResolvedPipeline | None
 
 
 def _require_services(config: Config, order: Order, roles: Iterable[Role]) -> None:
-    """So that a missing key, login or cluster is found before anything is spent."""
+    """Fail on a missing key, login or cluster before anything is spent."""
     for role in roles:
         require_model(config.settings, role.model)
     if order.git_strategy in ("pr", "merge"):

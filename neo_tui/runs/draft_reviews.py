@@ -29,6 +29,11 @@ from neo_tui.store.locks import FileLock
 from neo_tui.store.repositories import repository_condition, valid_utf8
 
 ID_LENGTH = 8
+VERDICTS: dict[GitHubVerdict, str] = {
+    "COMMENT": "Comment",
+    "APPROVE": "Approve",
+    "REQUEST_CHANGES": "Request changes",
+}
 
 
 class DraftReview(Struct, frozen=True):
@@ -59,12 +64,12 @@ class DraftReview(Struct, frozen=True):
 
 
 def format_comment_location(comment: LineComment) -> str:
-    removed = ", which was removed" * (comment.side == "LEFT")
+    removed = ", which was removed" if comment.side == "LEFT" else ""
     return f"{escape_markdown(' '.join(comment.path.split()))}:{comment.line}{removed}"
 
 
 def save_draft(db: Database, draft: DraftReview) -> None:
-    """One that is there already may have been edited, and stays."""
+    """Save a new draft. An existing one is kept, since the user may have edited it."""
     fields = (draft.id, *astuple(draft.repository), draft.number, draft.head, draft.merge_base)
     with transaction(db):
         query = "INSERT OR IGNORE INTO drafts VALUES (?, ?, ?, ?, ?, ?, ?, NULL)"
@@ -74,8 +79,9 @@ def save_draft(db: Database, draft: DraftReview) -> None:
 
 
 def list_drafts(db: Database, project: Project) -> list[DraftReview]:
-    """Newest first."""
-    query = f"SELECT drafts.* FROM drafts JOIN runs ON id = run_id WHERE {repository_condition(db, project)}"
+    """List the project's draft reviews, newest first."""
+    condition = repository_condition(db, project)
+    query = f"SELECT drafts.* FROM drafts JOIN runs ON id = run_id WHERE {condition}"
     return [
         _draft_from_row(db, row)
         for row in db.execute(f"{query} ORDER BY runs.rowid DESC").fetchall()
@@ -83,8 +89,8 @@ def list_drafts(db: Database, project: Project) -> list[DraftReview]:
 
 
 def find_draft(db: Database, project: Project, name: str = "") -> DraftReview:
-    """By its run's id, or any name of its pull request. With no name, the latest."""
-    # As the start of an id, 12 could be another pull request's review.
+    """Find a draft by its run's id or any name of its pull request, or else the latest one."""
+    # A short number names a pull request. As an id prefix, it could match the wrong review.
     name = f"#{name}" if name.isdecimal() and len(name) < ID_LENGTH else name
     name = re.sub(r"https?://(.*)/pull/(\d+).*", r"\1#\2", name)
     if name and "#" not in name:
@@ -93,7 +99,8 @@ def find_draft(db: Database, project: Project, name: str = "") -> DraftReview:
         whole = f"/{draft.repository.host}/{draft.repository.name}#{draft.number}".lower()
         if name in ("", f"#{draft.number}") or whole.endswith(f"/{name.lower()}"):
             return draft
-    raise UsageError(f"There is no review {f'of {name} ' * bool(name)}here. /review-pr makes one.")
+    of_name = f"of {name} " if name else ""
+    raise UsageError(f"There is no review {of_name}here. /review-pr makes one.")
 
 
 def read_draft(db: Database, id: str) -> DraftReview:
@@ -103,7 +110,7 @@ def read_draft(db: Database, id: str) -> DraftReview:
 
 
 def find_draft_checkout(db: Database, id: str) -> Path:
-    """The checkout that holds its commits."""
+    """Return the checkout that holds the draft's commits."""
     return read_spec(db, id).start.git.folder
 
 
@@ -127,7 +134,7 @@ def add_comment(db: Database, id: str, comment: LineComment) -> int:
 
 
 def set_comment(db: Database, id: str, number: int, text: str) -> None:
-    """With no text, it is dropped."""
+    """Replace a comment's text, or delete the comment if the text is empty."""
     text, comments = _validate_text(db, id, text), read_draft(db, id).comments
     if number not in comments:
         raise UsageError(f"There is no comment {number}. See `neo drafts show {id}`.")
@@ -169,15 +176,11 @@ def _draft_from_row(db: Database, row: sqlite3.Row) -> DraftReview:
     return DraftReview(id, Repository(host, name), number, head, merge_base, summary, comments, url)
 
 
-VERDICTS: dict[GitHubVerdict, str] = {
-    "COMMENT": "Comment",
-    "APPROVE": "Approve",
-    "REQUEST_CHANGES": "Request changes",
-}
-
-
 def submit_draft(db: Database, id: str, verdict: GitHubVerdict, even_if_moved: bool = False) -> str:
-    """Say what was posted. After any failure the draft is as it was, and a retry posts it once."""
+    """Post a draft to GitHub, and say what was posted.
+
+    After any failure the draft is unchanged, and a retry posts it only once.
+    """
     with closing(FileLock(f"draft-{id}", "This review is being submitted already.")):
         require_unsubmitted(draft := read_draft(db, id))
         pull, mark = read_pull(draft.repository, draft.number), f"<!-- review {id} -->"
@@ -197,7 +200,7 @@ def submit_draft(db: Database, id: str, verdict: GitHubVerdict, even_if_moved: b
                     f"limit of {MAX_BODY:,} characters. Shorten or drop some."
                 )
             review = post_review(replace(pull, head=draft.head), verdict, body, anchored)
-            moved = f", and {len(loose)} outside the diff in the summary" * bool(loose)
+            moved = f", and {len(loose)} outside the diff in the summary" if loose else ""
             said = f"Posted {pluralize(len(anchored), 'comment')} on lines{moved}: {review.url}"
         mark_submitted(db, id, review.url)
     journal.try_write(db, find_run(db, id).origin, "review.submitted", said)
@@ -221,7 +224,7 @@ def _require_submittable(
 def _split_inline_comments(
     draft: DraftReview, pull: PullRequest
 ) -> tuple[list[LineComment], list[LineComment]]:
-    """Those that GitHub will take on their lines, and the rest."""
+    """Split the comments into those that GitHub will take on their lines, and the rest."""
     comments = draft.comments.values()
     lines = read_commentable_lines(pull, draft.merge_base, draft.head) if comments else set()
     anchored = [each for each in comments if (each.path, each.side, each.line) in lines]

@@ -1,4 +1,4 @@
-"""The decisions that await a person, and what an answer sets going."""
+"""List the decisions that wait for the user, and act on the answers."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -18,12 +18,15 @@ class AnswerResult(NamedTuple):
 
 
 def list_pending(db: Database) -> list[Decision]:
-    """Oldest first."""
+    """List the pending decisions, oldest first."""
     return list_decisions(db, pending=True)
 
 
 def answer(db: Database, id: str, typed: str) -> AnswerResult:
-    """`typed` is an option's key, label or number. A waiting run sees the answer by itself."""
+    """Record an answer, and start or resume any run that it calls for.
+
+    `typed` is an option's key, label or number. A waiting run sees the answer by itself.
+    """
     decision, notes = record_answer(db, id, typed), []
     if decision.type == FINDING_DECISION and decision.given == "yes":
         notes = _start_fixer(db, decision)

@@ -1,4 +1,4 @@
-"""What a person, a model or a program asks of a run."""
+"""The order for a run: its goal and options, as a user, a model or a program gave them."""
 
 import json
 import math

@@ -1,4 +1,7 @@
-"""A run has nobody to ask, so each question is a decision, and the run waits with no slot."""
+"""Ask a run's questions as decisions, since no user is attached.
+
+A run gives up its slot while it waits for an answer.
+"""
 
 import asyncio
 import re
@@ -29,17 +32,20 @@ class DecisionAsker:
         self,
         db: Database,
         id: str,
-        standstill: asyncio.Lock,
+        pause_lock: asyncio.Lock,
         save: Callable[[bool], Awaitable[None]],
     ) -> None:
         """`save` is told whether to commit what is not yet committed."""
         self.decisions_created = 0
-        self._db, self._id, self._pause_lock, self._save = db, id, standstill, save
+        self._db, self._id, self._pause_lock, self._save = db, id, pause_lock, save
         self._waits: set[asyncio.Task[Decision]] = set()
 
     async def ask(self, question: Question) -> Answer:
-        """The wait outlasts its asker, such as a connection that times out. If the same question
-        is put again, by this worker or a later one, it gets that answer."""
+        """Put a question as a decision, and wait for the answer.
+
+        The wait goes on if the caller gives up, as when a connection times out. If this worker or a
+        later one asks the same question again, it gets that answer.
+        """
         if self._hides_shell_syntax(question.command or ""):
             add_run_notes(self._db, self._id, _NOT_ASKED)
             return len(question.keys) - 1
@@ -54,7 +60,7 @@ class DecisionAsker:
         return question.keys.index(decision.given or question.keys[-1])
 
     async def wait_for_pending(self) -> None:
-        """Wait for whatever is still asked, also by an earlier worker."""
+        """Wait for all of the run's blocking decisions, including an earlier worker's."""
         async with self._pause_lock:
             pending = list_decisions(self._db, self._id, pending=True)
         for decision in pending:
@@ -70,7 +76,7 @@ class DecisionAsker:
         return mask_for_origin(self._db, Origin(run_id=self._id), value)
 
     def _hides_shell_syntax(self, command: str) -> bool:
-        """A decision is masked, and nobody can agree to a command that they see only part of."""
+        """Whether masking would hide shell syntax, so the user could not see what they approve."""
         return _SHELL_SYNTAX.findall(self._mask(command)) != _SHELL_SYNTAX.findall(command)
 
     def _find_or_create_decision(self, question: Question) -> Decision:

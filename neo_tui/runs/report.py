@@ -11,6 +11,13 @@ from neo_tui.runs.store import LIVE, Run
 
 MAX_OUTPUT_CHARACTERS = 4_000  # characters, from the end
 TRUNCATION_MARK = "[The start is left out.]\n"
+MAX_LISTED = 30
+MAX_STEPS = 200
+_RESULT_TYPES: dict[str, type[AgentResult]] = {
+    "change": ChangeResult,
+    "findings": FindingsResult,
+    "plan": PlanResult,
+}
 
 
 class CommandOutcome(NamedTuple):
@@ -26,7 +33,7 @@ class CommandOutcome(NamedTuple):
         )
 
     def as_result(self) -> dict[str, Any]:
-        """Of a run that is only this command."""
+        """Return the result of a run that consists only of this command."""
         summary = self.failure if self.status != 0 else f"`{self.command}` passed."
         change = {"kind": "change", "status": "completed", "summary": summary, "steps": []}
         return change | {
@@ -43,15 +50,6 @@ def truncate_output(output: str) -> str:
         if len(output) <= MAX_OUTPUT_CHARACTERS
         else TRUNCATION_MARK + output[-MAX_OUTPUT_CHARACTERS:]
     )
-
-
-MAX_LISTED = 30
-MAX_STEPS = 200
-_RESULT_TYPES: dict[str, type[AgentResult]] = {
-    "change": ChangeResult,
-    "findings": FindingsResult,
-    "plan": PlanResult,
-}
 
 
 def report_of(run: Run) -> str:
@@ -77,7 +75,7 @@ def format_agent_result(result: dict[str, Any]) -> str:
         return ""
     kind = _RESULT_TYPES[result["kind"]]
     claim = msgspec.convert({name: result[name] for name in kind.__struct_fields__}, kind)
-    # Whether a change is complete is for the checks to say, and the run's status has said it.
+    # Leave out a change's claimed status: the checks decide that, and the run's status shows it.
     return claim.summary if isinstance(claim, ChangeResult) else claim.markdown()
 
 
@@ -106,7 +104,10 @@ def _format_next_step(run: Run, onto: str) -> str:
 
 
 def list_reported_steps(result: dict[str, Any]) -> list[dict[str, Any]]:
-    """A step that an agent skipped is news. One of a pipeline's did not apply."""
+    """List the steps to report: all of an agent's, but not those that a pipeline skipped.
+
+    A skipped step of a pipeline did not apply, whereas one that an agent skipped is worth knowing.
+    """
     return [s for s in result["steps"] if not ("values" in result and s["status"] == "skipped")]
 
 
@@ -116,5 +117,6 @@ def _format_step(step: dict[str, Any]) -> str:
 
 def format_section(heading: str, items: list[str], most: int = MAX_LISTED) -> str:
     lines = [f"- {escape_markdown(one_line(item, 500))}" for item in items[:most]]
-    lines += [f"- and {len(items) - most:,} more"] * (len(items) > most)
+    if len(items) > most:
+        lines.append(f"- and {len(items) - most:,} more")
     return "\n".join([f"## {heading}", "", *lines]) if lines else ""

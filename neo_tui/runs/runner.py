@@ -1,5 +1,6 @@
-"""Execute a run in its worker: set up, run the agent, verify with the checks, deliver, and save the
-work however it stops.
+"""Execute a run in its worker: set up, run the agent, run the checks and deliver.
+
+The work is saved however the run stops.
 """
 
 import asyncio
@@ -55,6 +56,10 @@ from neo_tui.store.database import Database, transaction
 from neo_tui.store.repositories import valid_utf8
 from neo_tui.tools.workspace import WorkspaceLost
 
+MAX_CHECK_ROUNDS = 3
+
+RunOutcome = tuple[RunStatus, str | None]
+
 
 async def run_command(
     runtime: Runtime,
@@ -89,13 +94,8 @@ async def run_command(
             return CommandOutcome(shown, result.status, truncate_output(output))
 
 
-MAX_CHECK_ROUNDS = 3
-
-RunOutcome = tuple[RunStatus, str | None]
-
-
 def execute_run(db: Database, id: str) -> None:
-    """Leaves the run in a status that needs no worker."""
+    """Execute a run until it is in a status that needs no worker."""
     spec = reseal_spec(read_spec(db, id))
     lazy_sdk.install()
 
@@ -130,9 +130,8 @@ class Runner:
     async def execute(self) -> None:
         try:
             await self._checkout.call(clear_locks)
-            await self._checkout.call(
-                hidden_files.restore_hidden
-            )  # A worker may have died during the checks.
+            # A worker may have died during the checks.
+            await self._checkout.call(hidden_files.restore_hidden)
             while not self._try_finish(*await self._attempt()):
                 update_progress(
                     self._db, self._id, claim=None, feedback="Before you finish, read this."
@@ -157,13 +156,16 @@ class Runner:
         finally:
             following.cancel()
             await self._asker.close()
-            with suppress(WorkspaceLost):  # Work that is done stays done. A save will find it out.
+            with suppress(WorkspaceLost):  # Finished work still counts. A save will notice.
                 await self._runtime.workspace.stop_jobs()
         await self._save_work(True)
         return requested_status(self._db, self._id) or "failed", error
 
     def _try_finish(self, status: RunStatus, error: str | None) -> bool:
-        """In one transaction with a look for nudges, so that none is accepted and then dropped."""
+        """Set the final status, unless a completed run has undelivered messages.
+
+        One transaction does both, so that no nudge is accepted and then dropped.
+        """
         with transaction(self._db):
             if status == "completed":
                 if self._conversation.undelivered_messages():
@@ -200,7 +202,7 @@ class Runner:
         record_result(self._db, self._id, self._run.result or {})
 
     async def _run_command_step(self) -> None:
-        """A pipeline's step with no model. Whatever its status, it is the pipeline's to judge."""
+        """Run a pipeline's command step. The pipeline judges its exit status."""
         await self._ensure_setup()
         if not (claim := read_progress(self._db, self._id).claim):
             order = self._spec.order
@@ -246,7 +248,10 @@ class Runner:
         budget.on_raise = lambda usd: update_progress(self._db, self._id, budget_usd=usd)
 
     async def _verify(self, claim: dict[str, Any]) -> bool:
-        """False sends the agent back to work. Raises `NeoError` if the run has failed."""
+        """Run the checks on the agent's result, and return whether they passed.
+
+        False sends the agent back to work. Raises `NeoError` if the run has failed.
+        """
         await self._runtime.workspace.stop_jobs()
         add_run_notes(self._db, self._id, *await self._checkout.save(self._run.title))
         await self._record_builds()
@@ -273,8 +278,9 @@ class Runner:
         failures = "\n\n".join(ran.failure for ran in failed)
         feedback = f"neo ran the checks. Mend the cause, then call `finish` again.\n\n{failures}"
         if hidden:
+            shown = format_paths(hidden, MAX_NAMED_FILES)
             feedback += (
-                f"\n\nThey ran without these, which are in no commit: {format_paths(hidden, MAX_NAMED_FILES)}."
+                f"\n\nThey ran without these, which are in no commit: {shown}."
                 " If any is a part of your work, commit it, with `git add -f` if git ignores it."
                 " Never commit dependencies or build output: if a check needs those, escalate,"
                 " since the user's `runs.setup` or the check itself has to make them."
@@ -318,7 +324,10 @@ class Runner:
             )
 
     async def _note_unsaved_work(self) -> None:
-        """A pipeline's report repeats it, since that is the one that the user reads."""
+        """Note any work that only the clone holds.
+
+        A step's note is also added to its pipeline, whose report the user reads.
+        """
         if note := await self._checkout.describe_unsaved():
             add_run_notes(self._db, self._id, note)
             if parent := self._spec.order.parent_id:
@@ -340,7 +349,10 @@ class Runner:
         return ran
 
     async def _save_work(self, leftovers: bool) -> None:
-        """A clone that cannot be saved is kept, and is no reason not to stop."""
+        """Save the clone's work.
+
+        A failure is only noted: the clone is kept, and the run can still stop.
+        """
         started = leftovers and self._run.session_id  # Half a setup is not the agent's work.
         try:
             notes = await self._checkout.save(f"Unfinished: {self._run.title}" if started else None)
@@ -368,7 +380,7 @@ def _calls_of(db: Database, id: str) -> Iterator[ToolCall]:
 async def _run_until_stopped(
     stop: Callable[[], object], work: Callable[[], Coroutine[Any, Any, None]]
 ) -> bool:
-    """Whether the work came to its end before `stop` held."""
+    """Run `work` until it ends or `stop` returns true. Return whether it ended by itself."""
     if stop():
         return False
     task = asyncio.create_task(work())

@@ -1,7 +1,8 @@
-"""Runs that lack some of what the person allowed for their own work.
+"""Restrict the permissions of sealed runs, and of runs that must not push.
 
-A sealed run acts on other people's words. One that cannot push acts on the person's, so it loses
-only what would let a command out of the sandbox, or give it their logins.
+A sealed run acts on other people's words, so it gets none of what the user allowed for their own
+work. A run that cannot push acts on the user's words, so it loses only what would let a command out
+of the sandbox, or give it their logins.
 """
 
 import os
@@ -44,7 +45,7 @@ def restrict_spec(spec: RunSpec) -> RunSpec:
 
 
 def reseal_spec(spec: RunSpec) -> RunSpec:
-    """Seal a stored brief's settings again: an older one may have the user's hosts and ports."""
+    """Seal a stored spec's settings again: an older one may have the user's hosts and ports."""
     return replace(spec, settings=seal_settings(spec.settings)) if spec.order.sealed else spec
 
 
@@ -85,13 +86,16 @@ def seal_settings(settings: Settings) -> Settings:
 
 
 def seal_role(role: Role) -> Role:
-    """A subagent would bring its own tools, and a note would outlast the run."""
+    """Remove the tools that a sealed run must not have.
+
+    A subagent would bring its own tools, and a memory would outlast the run.
+    """
     barred = (*EXTERNAL_TOOLS, "agent", "ask", "memory")
     return replace(role, tools=tuple(tool for tool in role.tools if tool not in barred))
 
 
 def _restrict_settings(settings: Settings, allow: tuple[str, ...]) -> Settings:
-    """Hosts and ports stay, for its setup and its tests."""
+    """Keep only the `allow` rules, and the hosts and ports that the setup and tests need."""
     return replace(
         settings,
         permissions=replace(settings.permissions, allow=allow),

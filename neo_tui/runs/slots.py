@@ -20,7 +20,7 @@ def acquire_slot(db: Database, id: str) -> bool:
 
 
 def _list_admitted(db: Database) -> list[str]:
-    """The runs that hold a slot, and the queued ones that the free slots belong to."""
+    """List the runs that hold a slot, and the queued ones that the free slots belong to."""
     rows = db.execute(
         "SELECT id, status, priority, repository_id, max_total, max_per_repo FROM runs"
         " WHERE status IN ('running', 'queued') AND NOT is_pipeline ORDER BY rowid"

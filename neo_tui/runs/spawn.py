@@ -13,9 +13,14 @@ from neo_tui.runs.store import run_lock_name
 from neo_tui.store.database import Database
 from neo_tui.store.locks import FileLock
 
+LOCK_TIMEOUT = 10  # seconds, for a stopped worker to exit
+
 
 def spawn_detached(module: str, arguments: Sequence[str], lock: FileLock) -> int:
-    """Returns its id. The lock passes to it, as its last argument, and is never free in between."""
+    """Start a module as a detached process, and return its pid.
+
+    The lock passes to it, as its last argument, and is never free in between.
+    """
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments, str(lock.descriptor)],
         cwd=data_dir(),
@@ -32,11 +37,8 @@ def spawn_detached(module: str, arguments: Sequence[str], lock: FileLock) -> int
 
 
 def absolute_home_env() -> dict[str, str]:
-    """For a process that starts in another folder."""
+    """Return `NEO_HOME` as an absolute path, for a process that starts in another folder."""
     return {"NEO_HOME": str(data_dir())} if os.getenv("NEO_HOME") else {}
-
-
-LOCK_TIMEOUT = 10  # seconds, for a worker that has stopped to leave
 
 
 def lock_run(id: str) -> FileLock:
@@ -51,7 +53,7 @@ def require_model(settings: Settings, name: str | None) -> None:
 
 
 def spawn_worker(db: Database, id: str, lock: FileLock) -> None:
-    """The run's lock passes to the worker, so that the run never seems dead while it starts."""
+    """Start a run's worker. It inherits the lock, so that the run never seems dead meanwhile."""
     try:
         pid = spawn_detached("neo_tui.runs.worker", [id], lock)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What a worker needs: all that was settled at dispatch, and how far earlier workers have got."""
+"""Store a run's spec, which is fixed at dispatch, and the progress of its workers."""
 
 import json
 from pathlib import Path
@@ -17,7 +17,11 @@ from neo_tui.store.database import Database
 
 
 class RunSpec(msgspec.Struct, frozen=True):
-    """From the source repository. Nothing in the clone, which the agent writes, can change it."""
+    """All that a worker needs to execute a run.
+
+    It comes from the source repository, so nothing that the agent writes in the clone can change
+    it.
+    """
 
     order: Order
     role: Role
@@ -37,7 +41,7 @@ class RunProgress(msgspec.Struct, frozen=True):
     is_set_up: bool = False
     claim: dict[str, Any] | None = None  # what the agent gave `finish`, not yet checked
     failed_rounds: int = 0  # of checks
-    feedback: str = ""  # why its last claim did not stand
+    feedback: str = ""  # why its last result was not accepted
 
 
 def save_spec(db: Database, spec: RunSpec, progress: RunProgress) -> None:
@@ -63,5 +67,5 @@ def update_progress(db: Database, id: str, **changes: object) -> None:
 
 
 def _encode(value: msgspec.Struct) -> str:
-    """Not msgspec's encoder, which refuses a path that is not UTF-8."""
+    """Encode with `json`, since msgspec's encoder refuses a path that is not UTF-8."""
     return json.dumps(msgspec.to_builtins(value))

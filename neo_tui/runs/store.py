@@ -1,4 +1,7 @@
-"""Runs as the database has them. Kept light, since `neo runs` and the board load little else."""
+"""Read and write runs in the database.
+
+It imports little, since `neo runs` and the board load little else.
+"""
 
 import json
 import sqlite3
@@ -22,11 +25,8 @@ Priority = Literal["critical", "high", "medium", "low"]
 NoteKind = Literal["progress", "checkpoint", "next_step", "learning", "blocker"]
 
 NOTE_KINDS: tuple[NoteKind, ...] = get_args(NoteKind)
-BLOCKING_DECISIONS = (
-    "run.question",
-    "run.approval",
-    "run.limit",
-)  # the decisions that a run waits for
+# The decisions that a run waits for.
+BLOCKING_DECISIONS = ("run.question", "run.approval", "run.limit")
 FINDING_DECISION = "run.finding"
 COMMAND_AGENT = "(command)"  # in place of an agent, for a step that has no model
 STATUSES: tuple[RunStatus, ...] = get_args(RunStatus)
@@ -60,7 +60,7 @@ class Run(NamedTuple):
     meta_json: str
     is_pipeline: bool
     parent_id: str | None  # the pipeline that it is a step of
-    node: str | None  # of the cluster, that it has or last had
+    node: str | None  # the cluster node that it is on, or was last on
 
     @property
     def result(self) -> dict[str, Any] | None:
@@ -73,7 +73,7 @@ class Run(NamedTuple):
 
     @property
     def seconds(self) -> float:
-        """Of work: queueing and waiting do not count."""
+        """The time spent working. Queueing and waiting do not count."""
         return self.worked + (time.time() - self.running_since if self.running_since else 0)
 
     @property
@@ -125,7 +125,7 @@ def list_runs(
     last: int | None = None,
     steps: bool = False,
 ) -> list[Run]:
-    """Newest first: those of one repository, or with no place, all. `steps` adds pipelines'."""
+    """List the project's runs, or all runs, newest first. `steps` includes pipelines' steps."""
     return list(map(Run._make, _query_runs(db, _SELECT, project, statuses, last, steps)))
 
 
@@ -163,7 +163,7 @@ def find_run(db: Database, prefix: str) -> Run:
 
 
 def find_run_by_session(db: Database, session_id: str) -> Run | None:
-    """The run that this session is a context of, the latest or an earlier one."""
+    """Return the run that has this session as its latest context, or as an earlier one."""
     row = db.execute(
         f"{_SELECT} WHERE session_id = :id OR id ="
         " (SELECT run_id FROM journal WHERE run_id IS NOT NULL AND session_id = :id)",
@@ -173,7 +173,7 @@ def find_run_by_session(db: Database, session_id: str) -> Run | None:
 
 
 def list_chat_runs(db: Database, chat_id: str) -> list[Run]:
-    """Oldest first."""
+    """List the runs that a chat started, oldest first."""
     query = f"{_SELECT} WHERE chat_id = ? ORDER BY rowid"
     return list(map(Run._make, db.execute(query, (chat_id,))))
 
@@ -185,7 +185,7 @@ def list_step_runs(db: Database, id: str) -> list[Run]:
 
 
 def delete_run(db: Database, run: Run) -> None:
-    """Leave only its costs, its sessions, and the findings that can still be taken up."""
+    """Delete a run, but keep its costs, its sessions and the findings that are still open."""
     with transaction(db):
         db.execute("DELETE FROM runs WHERE id = ?", (run.id,))
         db.execute("DELETE FROM journal WHERE run_id = ? AND type != 'cost'", (run.id,))
@@ -198,7 +198,7 @@ def delete_run(db: Database, run: Run) -> None:
 
 
 def list_unreported_runs(db: Database, chat_id: str) -> list[Run]:
-    """The runs of a chat that have ended without its being told, oldest first."""
+    """List a chat's runs that have ended and were not yet reported to it, oldest first."""
     query = f"{_SELECT} WHERE chat_id = ? AND reported = 0 AND ended_at IS NOT NULL ORDER BY rowid"
     return list(map(Run._make, db.execute(query, (chat_id,))))
 
@@ -208,7 +208,7 @@ def mark_reported(db: Database, id: str) -> None:
 
 
 def requested_status(db: Database, id: str) -> RunStatus | None:
-    """The status in which a person has asked its worker to stop."""
+    """Return the status in which the user has asked the run to stop, if any."""
     wanted: RunStatus | None = db.execute("SELECT wanted FROM runs WHERE id = ?", (id,)).fetchone()[
         0
     ]
@@ -216,7 +216,7 @@ def requested_status(db: Database, id: str) -> RunStatus | None:
 
 
 def add_run_notes(db: Database, id: str, *texts: str) -> None:
-    """What the person should know of a run, such as a file that was left out. Each is kept once."""
+    """Record notes for the user, such as that a file was left out. Each is kept once."""
     for text in map(valid_utf8, texts):
         if text and text[: journal.MAX_TEXT] not in list_run_notes(db, id):
             journal.try_write(db, Origin(run_id=id), "run.remark", text)
@@ -237,12 +237,12 @@ def update_run(db: Database, id: str, **columns: Any) -> None:
 
 
 def set_status(db: Database, id: str, status: RunStatus, error: str | None = None) -> None:
-    """Call it inside a transaction."""
+    """Set a run's status, update its times, and journal it. Call it inside a transaction."""
     run, now = Run._make(db.execute(f"{_SELECT} WHERE id = ?", (id,)).fetchone()), time.time()
     worked = run.seconds
-    if status == "interrupted" and run.running_since:  # It died some time after its last word.
-        last_word = journal.read(db, last=1, run_id=id)[0].at
-        worked = run.worked + max(0, last_word - run.running_since)
+    if status == "interrupted" and run.running_since:  # Count up to its last journal entry.
+        last_entry_at = journal.read(db, last=1, run_id=id)[0].at
+        worked = run.worked + max(0, last_entry_at - run.running_since)
     update_run(
         db,
         id,
@@ -261,12 +261,12 @@ def set_status(db: Database, id: str, status: RunStatus, error: str | None = Non
 
 
 def run_lock_name(id: str) -> str:
-    """A run's worker holds this lock for as long as it lives."""
+    """Return the name of the lock that a run's worker holds for as long as it lives."""
     return f"run-{id}"
 
 
 def reap_dead_workers(db: Database, ids: Iterable[str]) -> bool:
-    """Mark those of these live runs that have no worker. True if any had none."""
+    """Mark as interrupted those of these live runs with no worker. Return whether any had none."""
     suspects = [id for id in ids if not is_held(run_lock_name(id))]
     for id in suspects:
         with transaction(db):  # It may have ended, or been resumed, since it was read.

@@ -53,7 +53,8 @@ class DispatchTool(Tool[DispatchArguments]):
         lines = [f"{role.name}: {args.prompt}", *(f"Done when: {each}" for each in args.criteria)]
         lines += [f"{name}={text}" for name, text in args.args.items()]
         lines += [f"Check: {each}" for each in args.checks]
-        lines += ["With your uncommitted work."] * args.with_changes
+        if args.with_changes:
+            lines.append("With your uncommitted work.")
         has_cap = runtime.budget.cap_usd != math.inf
         return DispatchAction("\n".join(lines), not role.read_only, args.push, has_cap)
 

@@ -1,4 +1,7 @@
-"""A run's process. Until it has a slot it loads next to nothing, since many may be queued."""
+"""The entry point of a run's process.
+
+It imports little until it has a slot, since many runs may be queued.
+"""
 
 import gc
 import os
