@@ -10,7 +10,7 @@ _NEIGHBOURS = (-2, -1, 1, 2)
 
 
 def make_anchor(lines: Sequence[str], number: int) -> str:
-    """Empty if there is no such line."""
+    """Return an anchor for a line, or "" if there is no such line."""
     if not 1 <= number <= len(lines):
         return ""
     index, text = number - 1, lines[number - 1].strip()
@@ -24,7 +24,7 @@ def make_anchor(lines: Sequence[str], number: int) -> str:
 
 
 def find_line(lines: Sequence[str], anchor: str) -> int | None:
-    """Its number now, or None if it was changed or removed. Indentation does not count."""
+    """Return the line's number now, or None if it changed or is gone. Indentation is ignored."""
     try:
         digest, rank, count, rival, *around = (int(part, 16) for part in anchor.split("."))
     except ValueError:
@@ -33,16 +33,16 @@ def find_line(lines: Sequence[str], anchor: str) -> int | None:
     if not copies:
         return None
     likeness, _, index = max(
-        (_count_matching_neighbours(lines, at, around), -abs(place - rank), at)
-        for place, at in enumerate(copies)
+        (_count_matching_neighbours(lines, at, around), -abs(order - rank), at)
+        for order, at in enumerate(copies)
     )
-    # If a copy has gone, it may be ours, and the one that was always much like it must not pass.
+    # If a copy has gone, it may be ours, so a match must beat the most similar other copy.
     needed = rival if len(copies) < count else 0
     return index + 1 if likeness > needed or len(copies) == count == 1 else None
 
 
 def _digest(line: str) -> int:
-    """0 for a blank line."""
+    """Hash a line without its indentation. A blank line gives 0."""
     return zlib.crc32(line.strip().encode(errors="replace"))
 
 

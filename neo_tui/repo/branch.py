@@ -11,14 +11,14 @@ REBASE_FOLDERS = ("rebase-merge", "rebase-apply")
 
 
 def current_branch(project: Project) -> str:
-    """For people: the branch, a short hash when detached, or nothing where there is no git."""
+    """Return the branch's name for display, a short hash if detached, or "" outside git."""
     head = read_head(project)
     name = head.removeprefix(LOCAL_REF_PREFIX) if head.startswith(LOCAL_REF_PREFIX) else head[:7]
     return os.fsencode(name).decode(errors="replace")
 
 
 def read_head(project: Project) -> str:
-    """The full name of the branch being worked on, even while it is rebased; else a commit."""
+    """Return the current branch's full name, even during a rebase, or else HEAD's commit."""
     if project.git_dir is None:
         return ""
     for folder in REBASE_FOLDERS:

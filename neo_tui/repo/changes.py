@@ -28,15 +28,18 @@ from neo_tui.repo.fork_point import (
 )
 from neo_tui.repo.git import Git, GitError, encode_nul_separated
 
-# MERGED: Keep a diff right for files that git stores through a filter, as Git LFS does.
-#
-# Neo runs no filters, so what such a file holds on disk cannot be compared with what is stored.
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:(\w{64})\nsize (\d+)\n")
+
+MAX_UNTRACKED = 2_000  # More is a folder of dependencies that nobody has ignored yet.
 
 
 def pin_filtered_files(git: Git) -> list[str]:
-    """Make diffs take filtered files as they are staged, and name those that may have been edited
-    since. This writes the index, so `git` must have one of its own."""
+    """Make diffs use the staged version of filtered files, and return those that may have been
+    edited since.
+
+    Neo runs no filters (such as Git LFS), so it cannot compare such a file with the stored one.
+    This writes the index, so `git` must have its own.
+    """
     if not (filters := git.filters()):
         return []
     marked = git.records("ls-files", "--stage", "--", ".", ":(exclude,attr:!filter)")
@@ -88,9 +91,6 @@ def _matches_stored_blob(stored: bytes, path: Path) -> bool:
         return hashlib.file_digest(file, "sha256").hexdigest() == pointer[1].decode()
 
 
-MAX_UNTRACKED = 2_000  # More is a folder of dependencies that nobody has ignored yet.
-
-
 class Commit(Struct, frozen=True):
     hash: str
     subject: str
@@ -107,7 +107,7 @@ class BranchChanges(Struct, frozen=True):
 
 
 def read_changes(root: Path, base: str | None = None, path: str = "") -> BranchChanges:
-    """All that differs from the fork point, or only the files at or under `path`."""
+    """Return the changes since the fork point, limited to `path` if it is given."""
     project = Project.at(root)
     if project.git_dir is None:
         raise NeoError("This folder is not in a git repository, so there is nothing to compare.")
@@ -141,7 +141,10 @@ def read_changes_or_uncommitted(root: Path, path: str = "") -> BranchChanges:
 
 
 def changes_between(root: Path, old: str, new: str, base: str) -> BranchChanges:
-    """By the checkout's .gitattributes, so `new` cannot hide a file by calling it binary."""
+    """Return the changes between two commits.
+
+    The checkout's .gitattributes apply, so `new` cannot hide a file by marking it binary.
+    """
     git, fork = Git(root), ForkPoint(base, old, BaseReason.GIVEN)
     files = tuple(diff_files(git, old, new))
     return BranchChanges(new[:12], fork, _read_commits(git, fork, new), files, None, 0)
@@ -200,7 +203,7 @@ def _changed_files(git: Git, fork: ForkPoint, untracked: list[str]) -> list[Chan
 
 
 def _can_read(git: Git, name: str) -> bool:
-    """One file that git cannot open would fail the whole diff."""
+    """Return whether git can open the file. If it could not, the whole diff would fail."""
     return os.access(git.folder / name, os.R_OK, follow_symlinks=False)
 
 

@@ -25,6 +25,14 @@ _NO_CONFIG_ENV = {
 }
 _HUNK_HEADER = re.compile(r"@@ -(\d{1,12})(,0)?(?:,\d+)? \+(\d{1,12})(,0)?(?:,\d+)? @@ ?(.*)")
 
+MAX_TEXT_MB = 16
+_DIFF_SETTINGS = (
+    "core.quotePath=false",
+    f"core.bigFileThreshold={MAX_TEXT_MB}m",
+    "diff.suppressBlankEmpty=false",
+)
+_QUOTED_BY_GIT = re.compile(r'[\x00-\x1f\x7f"\\]')
+
 
 class TextDiff(Struct, frozen=True):
     hunks: str
@@ -33,7 +41,7 @@ class TextDiff(Struct, frozen=True):
 
 
 class DiffLine(Struct, frozen=True, gc=False):  # A long file is 100,000 of these.
-    """On the side that lacks it, a line has the number of the next one."""
+    """A line of a hunk. On the side that lacks it, it has the number of the next line."""
 
     sign: str
     old: int
@@ -54,7 +62,7 @@ def diff_between(before: bytes, after: bytes) -> TextDiff:
 
 
 def hunks_between(pairs: Sequence[tuple[bytes, bytes]]) -> list[bytes]:
-    """By git, since `difflib` is quadratic when a long file changes in many places."""
+    """Diff each pair with git, since `difflib` is quadratic on long files with many changes."""
     with tempfile.TemporaryDirectory() as folder:
         for side, name in enumerate(("before", "after")):
             Path(folder, name).mkdir()
@@ -69,7 +77,7 @@ def hunks_between(pairs: Sequence[tuple[bytes, bytes]]) -> list[bytes]:
 
 
 def parse_hunks(diff: str) -> list[Hunk]:
-    """Of one file's diff, with or without its header."""
+    """Parse one file's diff, with or without its header."""
     hunks: list[tuple[list[DiffLine], str]] = []
     lines: list[DiffLine] | None = None
     old = new = 0
@@ -91,18 +99,9 @@ def parse_hunks(diff: str) -> list[Hunk]:
 
 
 def decode_lines(content: bytes) -> list[str]:
-    """Numbered as git numbers them: only a newline ends one."""
+    """Decode a file and split it as git does: only a newline ends a line."""
     text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     return text.removesuffix("\n").split("\n") if text else []
-
-
-MAX_TEXT_MB = 16
-_DIFF_SETTINGS = (
-    "core.quotePath=false",
-    f"core.bigFileThreshold={MAX_TEXT_MB}m",
-    "diff.suppressBlankEmpty=false",
-)
-_QUOTED_BY_GIT = re.compile(r'[\x00-\x1f\x7f"\\]')
 
 
 class FileStatus(StrEnum):
@@ -114,7 +113,7 @@ class FileStatus(StrEnum):
 
 
 class FileFlag(Enum):
-    """What a file's diff does not tell."""
+    """A fact about a file that its diff does not show."""
 
     BINARY = auto()  # or over MAX_TEXT_MB
     UNTRACKED = auto()
@@ -134,7 +133,7 @@ class ChangedFile(Struct, frozen=True):
 
 
 def diff_files(git: Git, commit: str, later: str | None = None) -> list[ChangedFile]:
-    """Each file of the index, or of a `later` commit, that differs from `commit`."""
+    """Return the files of the index, or of a `later` commit, that differ from `commit`."""
     git = replace(git, settings=(*git.settings, *_DIFF_SETTINGS))
     # Unlike `git diff`, this command pays no heed to how the user likes diffs to look.
     options = ("--raw", "-z", "--patch", "--histogram", "--find-renames", "-l1000")

@@ -52,7 +52,7 @@ def _list_with_git(root: Path, under: str) -> list[str]:
 
 
 def walk_files(root: Path, limit: int) -> list[str]:
-    """Go level by level, so that what the limit cuts off is the deepest."""
+    """List files breadth first, so that the limit cuts off the deepest ones."""
     files: list[str] = []
     folders = [""]
     has_rules = False
@@ -77,7 +77,10 @@ def _entries(root: Path, folders: list[str]) -> Iterator[tuple[str, bool]]:
 
 
 def find_ignored(root: Path, names: list[str]) -> list[str]:
-    """Git reads ignore rules only for a repository, so it is lent an empty one."""
+    """Return the names that git ignores.
+
+    Git needs a repository for this, so it gets an empty one.
+    """
     with suppress(GitError), tempfile.TemporaryDirectory(prefix="neo-") as empty:
         Git(Path(empty)).run("init", "--bare", "--template=")
         git = Git(root, {"GIT_DIR": empty, "GIT_WORK_TREE": str(root)})

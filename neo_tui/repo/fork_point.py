@@ -1,5 +1,8 @@
-"""The search for the commit at which the current branch's own work begins, on the default branch or
-on one that it is stacked on.
+"""Find the commit at which the current branch's own work begins.
+
+It is on the default branch, or on a local branch that this one is stacked on. The commit graph
+cannot tell a parent that has moved on from a child or a sibling: each shares some commits and has
+others. The reflogs can, since they say on which branch a commit was made.
 """
 
 import os
@@ -15,11 +18,20 @@ from neo_tui.config.errors import NeoError, did_you_mean
 from neo_tui.repo.branch import LOCAL_REF_PREFIX
 from neo_tui.repo.git import Git
 
+_REMOTE_REF_PREFIX = "refs/remotes/"
+_USUAL_DEFAULTS = ("main", "master", "trunk")
+_OTHER_DEFAULTS = ("develop", "development", "dev")  # Often these are merged into a usual one.
+# Where CI services name the branch that a pull request is to be merged into.
+_TARGET_VARIABLES = (
+    "GITHUB_BASE_REF",
+    "CI_MERGE_REQUEST_TARGET_BRANCH_NAME",  # GitLab
+    "BITBUCKET_PR_DESTINATION_BRANCH",
+    "BUILDKITE_PULL_REQUEST_BASE_BRANCH",
+    "SYSTEM_PULLREQUEST_TARGETBRANCH",  # Azure Pipelines
+    "CHANGE_TARGET",  # Jenkins
+)
 
-# MERGED: Find the local branches that the current one is stacked on.
-#
-# The commit graph cannot tell a parent that has moved on from a child or a sibling: each shares
-# some commits and has others. The reflogs can, since they say on which branch a commit was made.
+
 class _ReflogEntry(Struct, frozen=True):
     """One entry of a branch's reflog."""
 
@@ -29,9 +41,9 @@ class _ReflogEntry(Struct, frozen=True):
 
     @property
     def is_own_work(self) -> bool:
-        """False if the branch was only pointed at a commit of another."""
+        """Whether the commit was made on this branch, and not just taken from another."""
         action = self.action
-        if action.lower().startswith("branch:"):  # Checking out its remote twin counts.
+        if action.lower().startswith("branch:"):  # Checking out its remote branch counts.
             return action.endswith("/" + self.branch.removeprefix(LOCAL_REF_PREFIX))
         caught_up = action.startswith("merge") and action.endswith("Fast-forward")
         return not (caught_up or action.startswith("reset:") or action.endswith(self.commit))
@@ -40,8 +52,11 @@ class _ReflogEntry(Struct, frozen=True):
 def find_parent_branches(
     git: Git, head: str, tips: Sequence[str], fork: str, others: Collection[str]
 ) -> list[tuple[str, str]]:
-    """Each of `others` that holds the start of the work since `fork`, with the commit at which
-    its part ends. The surest come first."""
+    """Return each of `others` that holds the start of the work since `fork`, with the commit at
+    which its part ends.
+
+    The most certain come first.
+    """
     line = git.lines("rev-list", "--first-parent", "HEAD", f"^{fork}", "--") if others else []
     if not line:
         return []
@@ -72,14 +87,14 @@ def find_parent_branches(
 
 
 def _commits_made_on(reflog: list[_ReflogEntry], commits: list[str]) -> list[str]:
-    """What a reset dropped, a branch has disowned. What it amended or rebased is still its own."""
+    """Return the commits made on a branch since its last reset, even if amended or rebased."""
     kept = takewhile(lambda move: not move.action.startswith("reset:"), reflog)
     own = {move.commit for move in kept if move.is_own_work}
     return [commit for commit in commits if commit in own]
 
 
 def _list_local_branches(git: Git, *filters: str) -> dict[str, str]:
-    """The commit of each local branch that passes."""
+    """Return the commit of each local branch that matches the filters."""
     lines = git.lines(
         "for-each-ref", "--format=%(refname) %(objectname)", *filters, LOCAL_REF_PREFIX
     )
@@ -87,7 +102,7 @@ def _list_local_branches(git: Git, *filters: str) -> dict[str, str]:
 
 
 def _read_reflogs(git: Git, branches: Collection[str]) -> defaultdict[str, list[_ReflogEntry]]:
-    """Each branch's moves, newest first."""
+    """Return each branch's reflog, newest entry first."""
     reflogs = defaultdict(list)
     asked = os.fsencode("".join(f"{branch}\n" for branch in branches))
     for entry in git.records(
@@ -97,20 +112,6 @@ def _read_reflogs(git: Git, branches: Collection[str]) -> defaultdict[str, list[
         branch = selector.rpartition("@{")[0]
         reflogs[branch].append(_ReflogEntry(branch, commit, action))
     return reflogs
-
-
-_REMOTE_REF_PREFIX = "refs/remotes/"
-_USUAL_DEFAULTS = ("main", "master", "trunk")
-_OTHER_DEFAULTS = ("develop", "development", "dev")  # Often these are merged into a usual one.
-# Where CI services name the branch that a pull request is to be merged into.
-_TARGET_VARIABLES = (
-    "GITHUB_BASE_REF",
-    "CI_MERGE_REQUEST_TARGET_BRANCH_NAME",  # GitLab
-    "BITBUCKET_PR_DESTINATION_BRANCH",
-    "BUILDKITE_PULL_REQUEST_BASE_BRANCH",
-    "SYSTEM_PULLREQUEST_TARGETBRANCH",  # Azure Pipelines
-    "CHANGE_TARGET",  # Jenkins
-)
 
 
 class NoBaseError(NeoError):
@@ -188,14 +189,14 @@ def find_default_branch(git: Git, head: str) -> tuple[str, str] | None:
 
 
 def resolve_commit(git: Git, name: str) -> str | None:
-    """The commit that a name stands for, if any."""
+    """Return the commit that a name refers to, if any."""
     arguments = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     found = git.lines("rev-parse", *arguments, may_miss=True)
     return found[0] if len(found) == 1 else None  # A range prints both of its ends.
 
 
 def _read_branches(git: Git) -> dict[str, _Branch]:
-    """Local and remote branches by full name, those of `origin` first."""
+    """Return local and remote branches by full name, those of `origin` first."""
     lines = git.lines(
         "for-each-ref",
         "--format=%(refname) %(upstream) %(symref)",
@@ -208,19 +209,20 @@ def _read_branches(git: Git) -> dict[str, _Branch]:
 
 
 def _resolve_given_base(git: Git, base: str, branches: dict[str, _Branch]) -> list[str]:
-    """A branch stands for its remote twins too, since the local one is often stale."""
+    """Return the refs for `base`, with its remote branches, since a local one is often stale."""
     if base != "HEAD" and (refs := _with_remote_branches(LOCAL_REF_PREFIX + base, branches)):
         return refs
     if base.isprintable() and not base.startswith("^") and resolve_commit(git, base):
         return [base]
     _refuse_if_shallow(git, repr(base))
     raise NeoError(
-        f"No branch, tag or commit is named {base!r}.{did_you_mean(base, map(_short_name, branches))}"
+        f"No branch, tag or commit is named {base!r}."
+        f"{did_you_mean(base, map(_short_name, branches))}"
     )
 
 
 def _default_branch(git: Git, head: str, branches: dict[str, _Branch]) -> str:
-    """Return its full local name, though it may exist only on a remote."""
+    """Return the default branch's full local name, though it may exist only on a remote."""
     known = {_as_local(ref) for ref, each in branches.items() if not each.target}
     if target := _ci_target():
         if LOCAL_REF_PREFIX + target not in known:
@@ -277,7 +279,7 @@ def _with_remote_branches(local: str, branches: dict[str, _Branch]) -> list[str]
 
 
 def _find_remote_branches(local: str, branches: dict[str, _Branch]) -> list[str]:
-    """The remote branches that stand for a local one, the one that it tracks first."""
+    """Return the remote counterparts of a local branch, with its upstream first."""
     tracked = branches[local].upstream if local in branches else ""
     remote = (
         ref for ref in branches if ref.startswith(_REMOTE_REF_PREFIX) and not branches[ref].target
@@ -299,7 +301,7 @@ def _fork_from(git: Git, tips: list[str], bases: list[str], reason: BaseReason) 
 
 
 def _nearest_fork(git: Git, tips: list[str], forks: list[ForkPoint]) -> ForkPoint:
-    """Of equally near ones, the first."""
+    """Return the fork point nearest to the tips. The first wins a tie."""
     if len({fork.commit for fork in forks}) == 1:
         return forks[0]
     distance = {
@@ -322,7 +324,7 @@ def _missing_base_error(git: Git, base: str) -> NoBaseError:
 
 
 def _fetch_command(git: Git) -> str:
-    """A clone often follows one branch only, so the command asks for the others by name."""
+    """Return a command that fetches all branches, since a clone often follows only one."""
     remote = _default_remote(git) or "origin"
     options = ["--unshallow"] if _is_shallow(git) else []
     return shlex.join(

@@ -1,4 +1,4 @@
-"""The one way in which neo runs git: unasked, it starts no program that a repository names."""
+"""Run git. By default it starts no program that a repository names. Neo's git calls go here."""
 
 import os
 import re
@@ -84,7 +84,7 @@ class Git(Struct, frozen=True):
     pass_fds: tuple[int, ...] = ()  # locks that git is to hold for as long as it lives
 
     def run(self, command: str, *args: str, stdin: bytes = b"", may_miss: bool = False) -> bytes:
-        """What a command printed. With `may_miss`, status 1 is an answer and no failure."""
+        """Run a git command and return its output. With `may_miss`, status 1 is not an error."""
         blanked = [] if command in _COMMANDS_WITHOUT_FILTERS else self._settings_to_blank()
         options = [f"--config-env={name}=NEO_BLANK" for name in blanked]
         for setting in (*self.settings, *_SETTINGS):
@@ -104,11 +104,11 @@ class Git(Struct, frozen=True):
         return _split(self.run(command, "-z", *args, stdin=stdin, may_miss=may_miss), "\0")
 
     def filters(self) -> set[str]:
-        """The filters, such as `lfs`, that the user's git would run and this one does not."""
+        """Return the filters, such as `lfs`, that the user's git would run and neo's does not."""
         return {section.removeprefix("filter.") for section in self._sections("filter")}
 
     def _settings_to_blank(self) -> list[str]:
-        """Git has no switch for all filters, or for all hooks in its settings."""
+        """Return the settings that enable filters and hooks. Git has no one switch for them all."""
         sections = self._sections("hook" if self.as_user else "filter|hook")
         return [f"{it}.{key}" for it in sections for key in _BLANKED[it.partition(".")[0]]]
 
@@ -163,7 +163,7 @@ class Git(Struct, frozen=True):
 
 @cache
 def _gitpython() -> ModuleType:
-    """As it loads, it runs the `git` that PATH leads to, unless it is told of another."""
+    """Import GitPython with a trusted git. On import it would otherwise run the one on PATH."""
     if (program := find_program("git")) is None:
         raise GitError("Git was not found. Install it, version 2.31 or later.")
     os.environ.setdefault("GIT_PYTHON_GIT_EXECUTABLE", program)
@@ -171,7 +171,7 @@ def _gitpython() -> ModuleType:
 
 
 def encode_nul_separated(names: Iterable[str]) -> bytes:
-    """The input of a command that is run with `-z`."""
+    """Encode names as the input of a command that is run with `-z`."""
     return os.fsencode("".join(f"{name}\0" for name in names))
 
 

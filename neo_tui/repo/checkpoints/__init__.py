@@ -1,1 +1,1 @@
-"""Record what each tool call does to the workspace's files, and take it back."""
+"""Record what each tool call does to the workspace's files, and undo it."""

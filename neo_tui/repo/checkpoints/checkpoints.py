@@ -32,6 +32,8 @@ from neo_tui.repo.checkpoints.values import (
 )
 from neo_tui.repo.diff import ChangedFile, FileFlag, FileStatus, hunks_between
 
+FREE_INTERVAL_SECONDS = 60
+
 
 def diffs_since(
     disk: WorkspaceFiles, changes: Sequence[ChangeSet]
@@ -56,13 +58,13 @@ def _current_file_version(
 
 
 def _read_both_texts(disk: WorkspaceFiles, file: FileChange) -> tuple[bytes, bytes] | None:
-    """Nothing if either side is binary or too large."""
+    """Return the old and new content, or None if either is binary or too large."""
     old, new = disk.text(file.before), disk.text(file.after)
     return None if old is None or new is None else (old, new)
 
 
 def _to_changed_file(file: FileChange, hunks: bytes | None) -> ChangedFile:
-    """With the lines about modes that git would write."""
+    """Build a file's diff, with the mode lines that git would write."""
     old, new = (_git_mode(side) for side in (file.before, file.after))
     status, header = FileStatus.MODIFIED, f"old mode {old}\nnew mode {new}\n"
     if not old:
@@ -90,11 +92,11 @@ def _git_mode(version: FileVersion | None) -> str:
     return "100755" if version.mode & stat.S_IXUSR else "100644"
 
 
-FREE_INTERVAL_SECONDS = 60
-
-
 class Checkpoints:
-    """Every method blocks, and may be called from any thread. Making one touches no file."""
+    """Records and undoes a workspace's changes.
+
+    Every method blocks, and may be called from any thread. The constructor touches no file.
+    """
 
     def __init__(self, project: Project, key: str) -> None:
         self._root = project.root
@@ -118,7 +120,7 @@ class Checkpoints:
         return self._store.free_bytes() <= 0
 
     def before(self, path: Path | None = None) -> Checkpoint:
-        """Mark the one file that a call will write, or with no path the whole workspace."""
+        """Checkpoint the one file that a call will write, or with no path the whole workspace."""
         with self._in_use():
             if path is None:
                 return Checkpoint(tree=self._snapshots.take(may_rejudge=True), taken=file_clock())
@@ -142,18 +144,18 @@ class Checkpoints:
             return change
 
     def latest(self) -> Checkpoint | None:
-        """Return a mark of the workspace as the last snapshot found it."""
+        """Return a checkpoint of the workspace as the last snapshot found it."""
         current = self._snapshots.current
         return Checkpoint(tree=current, taken=file_clock()) if current else None
 
     def free_deleted(self) -> None:
-        """Now and then, free the space of files that the person deleted. No mark may be open."""
+        """Periodically free the space of files that the user deleted. No checkpoint may be open."""
         if time.monotonic() - self._freed > FREE_INTERVAL_SECONDS:
             self._store.links.release_deleted()
             self._freed = time.monotonic()
 
     def changed_since(self, mark: Checkpoint) -> list[bytes]:
-        """Return the files in which the last snapshot differs from a mark of any process."""
+        """Return the files that differ between the last snapshot and any process's checkpoint."""
         with self._in_use():
             change = tree.compare(self._store, mark.tree, self._snapshots.current)
         return [file.name for file in change.files]
@@ -170,26 +172,26 @@ class Checkpoints:
         return names
 
     def diffs(self, changes: Sequence[ChangeSet]) -> tuple[list[ChangedFile], bool]:
-        """The files of `changes`, from before those to now, and whether any was edited since."""
+        """Diff the files of `changes` from before them to now, and tell if any was edited since."""
         with self._in_use():
             return diffs_since(self._disk, changes)
 
     def plan(
         self, changes: Sequence[ChangeSet], spared: Collection[str] = (), overwrite: bool = False
     ) -> RestorePlan:
-        """How to take back `changes`, which are given oldest first. No file is touched."""
+        """Plan the undo of `changes`, which are given oldest first. No file is touched."""
         with self._in_use():
             return RestorePlanner(self._disk, changes, spared, overwrite).plan()
 
     def apply(self, restoration: RestorePlan) -> ChangeSet:
-        """Check again, restore, and return what was done. To redo, take that back."""
+        """Recheck and apply a plan, and return its changes. Undoing those is a redo."""
         with self._in_use(), self._store.locked("restore"):
             change = apply_restore_plan(self._disk, restoration)
             pin_content(self._store, change)
             return change
 
     def finish(self, planned: ChangeSet, crash: int) -> ChangeSet:
-        """Finish a restoration that a crash cut short, and return all that it has then done."""
+        """Finish a restore that a crash interrupted, and return all of its changes."""
         wanted = [planned.inverse]
         # A file that was being written in place is half of each version, so it is overwritten.
         in_place = {it.name for it in planned.files if it.before and it.after}
@@ -232,7 +234,7 @@ class Checkpoints:
         return ChangeSet(files, tuple(made))
 
     def _find_moved_in(self, change: ChangeSet, mark: Checkpoint) -> list[bytes]:
-        """Return the new files that are older than the call, and came from no covered place."""
+        """Return the new files that are older than the call and came from an uncovered path."""
         deleted = [file.before for file in change.files if file.before and not file.after]
         known = {content for it in deleted for content in (it.digest, it.link) if content}
         made = {file.name: file.after for file in change.files if file.after and not file.before}
@@ -264,5 +266,5 @@ class Checkpoints:
 
 
 def _is_outside_or_in_git(name: bytes) -> bool:
-    """Outside the workspace, or git's own."""
+    """Return whether the path is outside the workspace or inside a `.git` folder."""
     return name.startswith(b"/") or b".git" in name.split(b"/")[:-1]

@@ -11,11 +11,11 @@ from neo_tui.repo.checkpoints.tree import FolderKind
 from neo_tui.repo.files import find_ignored
 from neo_tui.repo.git import Git, GitError
 
-# These come and go with every test run, and nobody wants to hear of it.
+# These change with every test run, and are not worth reporting.
 CACHE_FOLDERS = frozenset({b"__pycache__", b".pytest_cache", b".mypy_cache", b".ruff_cache"})
 MAX_IGNORED_ENTRIES = 200
 MAX_IGNORED_BYTES = 20 << 20
-# A name proves nothing, so these are covered. They only do not use up the source's budget.
+# A name alone does not prove that a folder is generated, so these are covered, on the bulk budget.
 _BUILD_FOLDER_NAMES = {"build", "_build", "dist", "out", "target", "obj", "coverage", "htmlcov"}
 _BUILD_FOLDER_NAMES |= {"vendor", "deps", "venv", "Pods", "bower_components", "site-packages"}
 _BUILD_FOLDER_NAMES |= {".gradle", ".terraform", ".next", ".nuxt", ".cache", ".hypothesis"}
@@ -30,7 +30,7 @@ def is_tool_folder(folder: Path) -> bool:
 
 
 class FolderClassifier:
-    """It remembers what git said, so make one for each snapshot."""
+    """Assigns each folder its kind. It caches git's answers, so make one for each snapshot."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -53,7 +53,7 @@ class FolderClassifier:
         }
 
     def _is_excluded(self, folder: Path) -> bool:
-        # A home's hidden folders hold keys and other programs' state.
+        # Hidden folders in the home folder hold keys and other programs' state.
         if folder in self._own or (folder.name.startswith(".") and folder.parent == self._home):
             return True
         if folder.name != ".git" and folder in (self._project.git_dir, self._project.common_dir):

@@ -1,4 +1,4 @@
-"""Reading and writing a workspace's files and their attributes, without following symbolic links."""
+"""Read and write a workspace's files and their attributes, without following symbolic links."""
 
 import ctypes
 import hashlib
@@ -28,6 +28,12 @@ _CLOCK_REALTIME_COARSE = 5
 _AT_SYMLINK_NOFOLLOW = 0x100
 _STATX_BTIME = 0x800
 _STATX = struct.Struct("I76xqI164x")  # of `struct statx`: its mask, and the birth time
+
+MAX_COPIED_FILE_BYTES = 128 << 20
+OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_OPEN_FILE = os.O_NOFOLLOW | os.O_NONBLOCK
+_MAX_TEXT = MAX_TEXT_MB << 20
+_STAMP_FIELDS = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
 
 
 class FileAttributes(Struct, frozen=True, array_like=True):
@@ -84,15 +90,8 @@ def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None)
 
 
-MAX_COPIED_FILE_BYTES = 128 << 20
-OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_OPEN_FILE = os.O_NOFOLLOW | os.O_NONBLOCK
-_MAX_TEXT = MAX_TEXT_MB << 20
-_STAMP_FIELDS = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
-
-
 def stat_stamp(status: os.stat_result) -> int:
-    """A number that changes when the file does."""
+    """Return a number that changes when the file does."""
     return hash(_STAMP_FIELDS(status))
 
 
@@ -143,7 +142,7 @@ class WorkspaceFiles(Struct, frozen=True):
     store: ObjectStore
 
     def status(self, name: bytes) -> os.stat_result | None:
-        """Nothing if it is missing, or lies behind a link."""
+        """Return the file's status, or None if it is missing or lies behind a symlink."""
         with (
             suppress(FileNotFoundError, NotADirectoryError),
             self._open_parent(name) as (folder, leaf),
@@ -220,7 +219,7 @@ class WorkspaceFiles(Struct, frozen=True):
             os.fchmod(folder, stat.S_IMODE(mode))
 
     def _link(self, folder: int, draft: str, version: FileVersion) -> bool:
-        """Bring back the very file that was there. Return False if that cannot be done."""
+        """Restore the original inode from its hard link. Return False if that cannot be done."""
         if (source := self.store.links.find(version.link)) is None:
             return False
         try:
@@ -270,7 +269,7 @@ class WorkspaceFiles(Struct, frozen=True):
 
     @contextmanager
     def _open_parent(self, name: bytes) -> Iterator[tuple[int, bytes]]:
-        """The open folder that holds `name`, and the name within it."""
+        """Yield a descriptor of the folder that holds `name`, and the name within it."""
         *steps, leaf = name.split(b"/")
         if {b"", b".."} & {*steps, leaf}:
             raise NeoError(f"{display_path(name)} is not a path inside the workspace.")

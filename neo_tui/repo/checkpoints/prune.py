@@ -1,4 +1,4 @@
-"""Erase the content that no stored change names and no open neo is using."""
+"""Erase stored content that no saved change refers to and no running neo is using."""
 
 from collections.abc import Iterable
 from contextlib import closing
@@ -50,12 +50,12 @@ def pin_tree(store: ObjectStore, digest: str) -> None:
 
 
 def pin_content(store: ObjectStore, value: ChangeSet | Checkpoint) -> None:
-    """Keep what a value names for as long as the store is open, stored by the caller or not."""
+    """Protect a value's content from pruning while the store is open, saved or not."""
     store.pin(_digests(value))
 
 
 def keep_links(store: ObjectStore, change: ChangeSet) -> None:
-    """Keep the hard links that taking back a change would need, also once the store is closed."""
+    """Keep the hard links needed to undo a change, even after the store is closed."""
     store.links.keep(file.before.link for file in change.files if file.before)
 
 

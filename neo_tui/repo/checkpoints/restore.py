@@ -31,7 +31,11 @@ _PLAIN_FOLDER = FileVersion(stat.S_IFDIR | 0o755)
 
 
 class RestorePlanner:
-    """Files whose unit is in `spared` are left. With `overwrite`, later edits are no conflict."""
+    """Plans the undo of `changes`.
+
+    Files whose `restore_unit` is in `spared` are skipped. With `overwrite`, later edits are not
+    conflicts.
+    """
 
     def __init__(
         self,
@@ -115,7 +119,7 @@ class RestorePlanner:
     def _plan_folder(
         self, name: bytes, wanted: FileVersion | None, left: FileVersion | None
     ) -> None:
-        """A folder that someone else has filled, or given another mode, is simply left."""
+        """Plan a folder's undo, unless someone else has filled it or changed its mode."""
         mode = self._mode(name)
         now = FileVersion(mode) if stat.S_ISDIR(mode) else None
         if is_same_version(wanted, now) or is_same_version(wanted, left):
@@ -185,8 +189,11 @@ class RestorePlanner:
         return name in steps and steps[name].after is None
 
     def _mode(self, name: bytes) -> int:
-        """0 if nothing is there. Where case is ignored, as on macOS, a file that was renamed
-        from `a` to `A` still answers to `a`, and would be removed as if `a` were already back."""
+        """Return the path's mode, or 0 if nothing is there.
+
+        Where case is ignored, as on macOS, a file renamed from `a` to `A` is still found as `a`.
+        That counts as nothing, or it would be removed as if `a` were already restored.
+        """
         if (status := self._status(name)) is None:
             return 0
         made = self._spellings.get(_casefold_name(name), set())

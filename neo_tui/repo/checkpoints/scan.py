@@ -1,4 +1,4 @@
-"""Look over the workspace once, level by level, and save what differs from the last snapshot."""
+"""Scan the workspace once, level by level, and save what differs from the last snapshot."""
 
 import os
 import stat
@@ -64,7 +64,7 @@ class _OverLimit(Exception):
 
 
 class WorkspaceScan:
-    """A folder that was covered stays so unless `rejudge` is set, whatever is ignored by now."""
+    """One scan. Unless `rejudge` is set, a covered folder stays covered even if now ignored."""
 
     def __init__(
         self,
@@ -112,7 +112,7 @@ class WorkspaceScan:
     def _scan_level(
         self, level: list[bytes], kind: FolderKind, pending: dict[FolderKind, list[bytes]]
     ) -> list[bytes]:
-        """Look at these folders, queue their known children, and return those to be judged."""
+        """Scan these folders, queue their known children, and return those yet to be classified."""
         doubtful = []
         for name in level:
             try:
@@ -154,7 +154,7 @@ class WorkspaceScan:
         return snapshot
 
     def _excluded_folder_stamp(self, name: bytes) -> int:
-        """A cheap sign that a folder which is left out has changed. For git, a commit is one."""
+        """Return a cheap stamp of an excluded folder. That of `.git` changes with each commit."""
         return path_stamp(self._prefix + name + (b"/logs/HEAD" if _is_git(name) else b""))
 
     def _scan_folder(self, name: bytes, kind: FolderKind) -> FolderSnapshot:
@@ -317,6 +317,9 @@ def _is_untouched(opened: int, old: FolderSnapshot) -> bool:
 
 
 def _trusted_stamp(status: os.stat_result) -> int:
-    """0 for what has only just changed: within one tick of the clock it could again, unseen."""
+    """Return the stamp, or 0 for a file that has only just changed.
+
+    Another change within the same clock tick would go unseen.
+    """
     tick = _SECOND // 20 if status.st_ctime_ns % _SECOND else 2 * _SECOND
     return stat_stamp(status) if time.time_ns() - status.st_ctime_ns > tick else 0

@@ -1,4 +1,4 @@
-"""Incremental snapshots of a workspace, and the health check that tells whether they can be taken."""
+"""Take incremental snapshots of a workspace, and check whether they can be taken."""
 
 import os
 import threading
@@ -50,7 +50,7 @@ class Snapshotter:
         self._gitignore_stamp: int | None = None
 
     def take(self, may_rejudge: bool) -> str:
-        """The digest of the tree as it is now."""
+        """Take a snapshot, and return the digest of its tree."""
         with self._lock:
             workspace = str(self._project.root.stat().st_ino)  # A rename keeps it.
             is_first = not self._last
@@ -82,7 +82,7 @@ class Snapshotter:
 
     @property
     def current(self) -> str:
-        """The digest of the last tree that was taken, if any was."""
+        """The digest of the last snapshot's tree, or "" if there is none."""
         return self._last[b""][0] if self._last else ""
 
     def gaps(self) -> list[str]:
@@ -96,22 +96,22 @@ class Snapshotter:
             self._last = {}
 
     def _scan(self, rejudge: bool) -> bool:
-        """Returns whether a changed file has other names."""
+        """Scan the workspace, and return whether a changed file has other hard links."""
         limits = scan_limits(self._project)
         self._watch.read_events()
-        sweep = WorkspaceScan(
+        scan = WorkspaceScan(
             self._project, self._store, self._watch, self._last, limits, rejudge, self._closed
         )
         try:
-            snapshot = sweep.run()
+            snapshot = scan.run()
             self._store.flush()
             if snapshot[b""] != self._last.get(b""):
                 pin_tree(self._store, snapshot[b""][0])
         except BaseException:
-            self._watch.unchanged.clear()  # What the events told of was not saved.
+            self._watch.unchanged.clear()  # The changes that the events reported were not saved.
             raise
         self._last = snapshot
-        return sweep.found_hard_link
+        return scan.found_hard_link
 
 
 class CheckpointHealth(Struct, frozen=True):
@@ -138,7 +138,7 @@ def check_health(project: Project, key: str) -> CheckpointHealth:
 
 
 def _total_size() -> int:
-    """Count a linked file only if it has no name outside the checkpoints: until then it is free."""
+    """Return the size of all checkpoints. A file that is also linked elsewhere costs nothing."""
     names_elsewhere: dict[int, int] = {}
     size = 0
     for folder, _, names in os.walk(checkpoints_dir()):

@@ -38,7 +38,7 @@ def stored_keys() -> list[str]:
 
 
 class ObjectStore:
-    """Safe to share between threads. Read and write it inside `in_use`."""
+    """A repository's stored content. It is thread-safe. Read and write it inside `in_use`."""
 
     def __init__(self, key: str) -> None:
         self.folder = checkpoints_dir() / f"repository-{quote(key, safe='')}"
@@ -53,7 +53,7 @@ class ObjectStore:
 
     @contextmanager
     def in_use(self, alone: bool = False) -> Iterator[None]:
-        """Nothing is pruned meanwhile, and all that was put is written by the end."""
+        """Block pruning while the context is open, and flush pending writes at its end."""
         try:
             for folder in (data_dir(), self.folder.parent, self.folder):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -121,7 +121,7 @@ class ObjectStore:
         self._query("INSERT OR REPLACE INTO latest VALUES (?, ?)", workspace, digest)
 
     def pin(self, words: Iterable[str]) -> None:
-        """Leave words for `pinned`, which last until this store is closed or its process dies."""
+        """Protect these keys from pruning until this store is closed or its process dies."""
         with self._lock:
             if self._pins is None:
                 pins = self.folder / f"{uuid.uuid4().hex}.pins"
@@ -145,7 +145,7 @@ class ObjectStore:
         return words
 
     def erase_all_but(self, kept: set[str]) -> None:
-        """Overwrite the rest and give its space back."""
+        """Overwrite every object that is not in `kept`, and free its space."""
         with self._lock:
             db = self._db()
             gone = [row for row in db.execute("SELECT digest FROM objects") if row[0] not in kept]
@@ -167,7 +167,9 @@ class ObjectStore:
 
     def _db(self) -> sqlite3.Connection:
         if self._connection is None:
-            with self.locked("setup"):  # SQLite does not wait for a rival to set the journal mode.
+            with self.locked(
+                "setup"
+            ):  # SQLite does not wait for another process to set the journal mode.
                 is_new = not self._path.exists()
                 if is_new:
                     os.close(os.open(self._path, os.O_CREAT, 0o600))

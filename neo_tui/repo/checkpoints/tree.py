@@ -1,4 +1,4 @@
-"""A snapshot as a tree of stored folders, which shares all that did not change with the last."""
+"""Store and compare snapshots as trees of folders. Unchanged folders are shared between them."""
 
 from collections.abc import Iterator
 from enum import IntEnum, auto
@@ -16,7 +16,7 @@ from neo_tui.repo.checkpoints.values import (
 
 
 class FolderKind(IntEnum):
-    """Each kind of folder has a budget of its own, and they are looked over in this order."""
+    """A class of folders with its own budget. The kinds are scanned in this order."""
 
     SOURCE = auto()
     BULK = auto()  # large and ignored, or past the limits of the source
@@ -63,7 +63,7 @@ def load_versions(store: ObjectStore, folder: FolderSnapshot) -> dict[bytes, Fil
 def walk_folders(
     store: ObjectStore, tree: str, skipped: set[str] | None = None
 ) -> Iterator[tuple[bytes, str, FolderSnapshot]]:
-    """The name, digest and content of each folder."""
+    """Yield the name, digest and content of each folder."""
     pending = [(b"", tree)]
     while pending:
         name, digest = pending.pop()
@@ -119,9 +119,8 @@ class _Comparison:
             elif is_same_version(left, right):
                 continue
             elif left and not left.is_copied and not self._store.links.find(left.link):
-                self._uncovered[display_path(join_name(name, leaf))] = (
-                    True  # It was written in place.
-                )
+                # It was written in place.
+                self._uncovered[display_path(join_name(name, leaf))] = True
             else:
                 self._files.append(FileChange(join_name(name, leaf), left, right))
 
@@ -167,5 +166,5 @@ def _version_of(folder: FolderSnapshot) -> FileVersion | None:
 
 
 def sort_by_name(changes: list[FileChange]) -> tuple[FileChange, ...]:
-    """A folder sorts before what it holds."""
+    """Sort changes by name, which puts a folder before its contents."""
     return tuple(sorted(changes, key=lambda change: change.name))

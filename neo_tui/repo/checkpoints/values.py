@@ -1,4 +1,4 @@
-"""What checkpoints hand out. Each value survives JSON and is valid in any process."""
+"""The value types of checkpoints. Each can be stored as JSON and is valid in any process."""
 
 import os
 import stat
@@ -56,14 +56,14 @@ class FileChange(Struct, frozen=True):
 
     @property
     def action(self) -> RestoreAction:
-        """What this does as a step of a restoration."""
+        """What this change does as a step of a restore."""
         if self.after is None:
             return RestoreAction.REMOVED
         return RestoreAction.RESTORED if self.before else RestoreAction.RECREATED
 
 
 class UncertainFiles(Struct, frozen=True):
-    """Files of a change that undo leaves alone unless the person ticks them."""
+    """Files of a change that undo skips unless the user selects them."""
 
     reason: str
     names: tuple[bytes, ...]
@@ -88,7 +88,7 @@ class ChangeSet(Struct, frozen=True, omit_defaults=True):
         return ChangeSet(files, folders)
 
     def with_uncertain(self, reason: str, names: Iterable[bytes]) -> "ChangeSet":
-        """Return this change with a doubt about those of its files that are among `names`."""
+        """Return this change with those of its files that are among `names` marked uncertain."""
         doubted = tuple(sorted({file.name for file in self.files}.intersection(names)))
         return (
             replace(self, doubts=(*self.doubts, UncertainFiles(reason, doubted)))
@@ -97,7 +97,7 @@ class ChangeSet(Struct, frozen=True, omit_defaults=True):
         )
 
     def without(self, known: Sequence["ChangeSet"]) -> "ChangeSet":
-        """Return what this change did beyond some others, which were made during it."""
+        """Return this change minus the `known` changes, which were made during it."""
         left = {it.name: it.after for change in known for it in (*change.files, *change.folders)}
 
         def rest(steps: tuple[FileChange, ...]) -> tuple[FileChange, ...]:
@@ -114,7 +114,7 @@ class ChangeSet(Struct, frozen=True, omit_defaults=True):
 
 
 class Checkpoint(Struct, frozen=True, omit_defaults=True):
-    """How things stood before a call: the whole workspace, or one file."""
+    """The state of the whole workspace, or of one file, before a tool call."""
 
     tree: str = ""
     name: bytes = b""  # absolute if the file is outside the workspace
@@ -131,7 +131,7 @@ class RestoreConflict(Struct, frozen=True):
 
 
 class RestorePlan(Struct, frozen=True):
-    """Steps that each lead from what is there now, `before`, to what will be, `after`."""
+    """The steps of a restore. Each leads from the current version, `before`, to `after`."""
 
     files: tuple[FileChange, ...]
     folders: tuple[FileChange, ...]
@@ -156,6 +156,6 @@ def restore_unit(path: str) -> str:
 
 
 def parent_folders(name: bytes) -> list[bytes]:
-    """Outermost first, without the root."""
+    """Return a path's parent folders, outermost first, without the root."""
     parts = name.split(b"/")
     return [b"/".join(parts[:depth]) for depth in range(1, len(parts))]

@@ -1,4 +1,4 @@
-"""What CI says of a commit: check runs and the older statuses, as one list."""
+"""Read a commit's CI results: check runs and the older statuses, as one list."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -32,7 +32,7 @@ class CiCheck(Struct, frozen=True):
 
 
 def read_checks(repository: Repository, commit: str) -> list[CiCheck]:
-    """The latest of each. A fork's pull request has its checks in the base repository."""
+    """Return each check's latest result. A fork's pull request has them in the base repository."""
     with ThreadPoolExecutor() as pool:
         runs, statuses = pool.map(
             lambda path, key: repository.get_all_pages(f"commits/{commit}/{path}", key),
@@ -69,7 +69,7 @@ def read_unreported_workflows(repository: Repository, commit: str) -> list[CiChe
 
 
 def overall_state(checks: Sequence[CiCheck]) -> CiState | None:
-    """None if there are none, as there are for some seconds after a push."""
+    """Return the combined state, or None if there are no checks, as just after a push."""
     states = {check.state for check in checks}
     order: tuple[CiState, ...] = ("pending", "failed", "passed", "skipped")
     return next((state for state in order if state in states), None)
@@ -81,7 +81,7 @@ def read_log(repository: Repository, check: CiCheck) -> str:
 
 
 def read_annotations(repository: Repository, check: CiCheck) -> list[str]:
-    """The first page of what it says about lines, without mere notices."""
+    """Return the first page of a check's annotations, without notices."""
     items = repository.get(f"check-runs/{check.id}/annotations")
     return [
         f"{item['path']}:{item['start_line']}: {item['message']}"

@@ -16,7 +16,7 @@ from neo_tui.repo.github.repository import Repository
 
 TAIL_LINES = 30  # lines before the failure, where most tools sum up
 MAX_ERROR_LINES = 15
-LINES_BEFORE, LINES_AFTER = 4, 5  # lines around a telling one
+LINES_BEFORE, LINES_AFTER = 4, 5  # lines around an error line
 LINE_LENGTH = 300
 
 _ERROR, _STEP = "##[error]", "##[group]Run "
@@ -26,23 +26,28 @@ _ERROR_LINE = re.compile(
     r"|\b([Ee]rror|fatal|panic)(\[\w+\]| [A-Z]+\d+)?:|(Error|Exception):|npm ERR!"
 )
 
+MAX_EXPLAINED_CHECKS = 6  # checks: a matrix that fails mostly does so for one reason
+MAX_LISTED = 30
+MAX_DETAIL_CHARACTERS = 8_000  # for each check
+
 
 def excerpt_log(log: str) -> str:
-    """The step that failed: its command, its first errors with what is around them, and its end."""
+    """Return the failed step's command, its first errors with context, and its last lines."""
     lines = _failed_step(log.rstrip().split("\n"))
-    telling = (at for at, line in enumerate(lines) if _ERROR_LINE.search(_clean_line(line)))
+    errors = (at for at, line in enumerate(lines) if _ERROR_LINE.search(_clean_line(line)))
     kept = {0, *range(len(lines) - TAIL_LINES, len(lines))}
-    for at in islice(telling, MAX_ERROR_LINES):
+    for at in islice(errors, MAX_ERROR_LINES):
         kept.update(range(at - LINES_BEFORE, at + LINES_AFTER + 1))
     shown = []
     for before, at in pairwise([-1, *sorted(at for at in kept if 0 <= at < len(lines))]):
-        shown += [f"[… {at - before - 1:,} more]"] * (at - before > 1)
+        if at - before > 1:
+            shown.append(f"[… {at - before - 1:,} more]")
         shown.append(_clean_line(lines[at]).removeprefix("##[group]"))
     return "\n".join(line for line in shown if line != "##[endgroup]")
 
 
 def _failed_step(lines: list[str]) -> list[str]:
-    """That of the first error, without the clean-up after it. With no error, all of the log."""
+    """Return the step of the first error, without its clean-up. With no error, return all lines."""
     errors = [at for at, line in enumerate(lines) if _ERROR in line]
     if not errors:
         return lines
@@ -53,18 +58,16 @@ def _failed_step(lines: list[str]) -> list[str]:
 
 
 def _clean_line(line: str) -> str:
-    """A progress bar rewrites its line, and only its last state was ever read."""
+    """Strip the timestamp, keep only a progress bar's last state, and limit the length."""
     text = _TIMESTAMP.sub("", line).rstrip().rpartition("\r")[2]
     return printable(text[: 4 * LINE_LENGTH])[:LINE_LENGTH]
 
 
-MAX_EXPLAINED_CHECKS = 6  # checks: a matrix that fails mostly does so for one reason
-MAX_LISTED = 30
-MAX_DETAIL_CHARACTERS = 8_000  # for each check
-
-
 def build_ci_report(root: Path, repository: Repository, commit: str, since: str | None) -> str:
-    """`commit` must have been fetched. `since` is where its own commits begin, if that is known."""
+    """Report on `commit`, which must be fetched.
+
+    `since` is where its own commits begin, if known.
+    """
     checks = read_checks(repository, commit)
     failed = [check for check in checks if check.state == "failed"]
     failed.sort(key=lambda check: check.outcome == "cancelled")  # as a rule, since another failed

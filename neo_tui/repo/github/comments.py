@@ -17,7 +17,7 @@ from neo_tui.repo.github.repository import Repository
 CommentKind = Literal["comment", "review", "line"]
 GitHubVerdict = Literal["COMMENT", "APPROVE", "REQUEST_CHANGES"]
 
-# Neo posts under the person's login, so only this tells its words from theirs.
+# Neo posts under the user's login, so only this marks a comment as neo's.
 _SIGNATURE = "\n\n<!-- neo -->"
 # Only GraphQL knows whether a thread is resolved.
 _THREADS_QUERY = """
@@ -61,7 +61,7 @@ class LineComment(Struct, frozen=True):
 
 
 def read_comments(pull: PullRequest) -> list[PullComment]:
-    """The conversation, the reviews and the comments on lines, oldest first."""
+    """Return the conversation, the reviews and the line comments, oldest first."""
     number = pull.number
     paths = (f"issues/{number}/comments", f"pulls/{number}/reviews", f"pulls/{number}/comments")
     with ThreadPoolExecutor() as pool:
@@ -87,7 +87,10 @@ def read_comments(pull: PullRequest) -> list[PullComment]:
 
 
 def filter_writers(repository: Repository, logins: Iterable[str]) -> set[str]:
-    """Those who may push. GitHub tells only someone who may, so for anyone else there are none."""
+    """Return the logins that may push.
+
+    It is empty unless we may push too: GitHub tells no others.
+    """
 
     def may_write(login: str) -> bool:
         try:
@@ -102,7 +105,7 @@ def filter_writers(repository: Repository, logins: Iterable[str]) -> set[str]:
 
 
 def post_comment(pull: PullRequest, body: str, answering: PullComment | None = None) -> PullComment:
-    """In neo's name. An answer to a comment on a line goes into its thread."""
+    """Post a comment with neo's signature. An answer to a line comment goes into its thread."""
     fields = {"body": body[: MAX_BODY - len(_SIGNATURE)] + _SIGNATURE}
     if answering and answering.thread:
         path = f"pulls/{pull.number}/comments/{answering.thread}/replies"
@@ -114,7 +117,10 @@ def post_comment(pull: PullRequest, body: str, answering: PullComment | None = N
 def post_review(
     pull: PullRequest, verdict: GitHubVerdict, body: str, comments: Sequence[LineComment]
 ) -> PullComment:
-    """In the person's name, on `pull.head`. One line outside the diff gets all of it refused."""
+    """Post a review of `pull.head` as the user.
+
+    GitHub refuses it if any line is outside the diff.
+    """
     fields = {
         "commit_id": pull.head,
         "event": verdict,
@@ -135,7 +141,7 @@ def find_review(pull: PullRequest, words: str) -> PullComment | None:
 
 
 def _resolved_threads(pull: PullRequest) -> set[str]:
-    """The node id of the first comment of each."""
+    """Return the node id of the first comment of each resolved thread."""
     return {
         first["id"]
         for page in pull.repository.query_pull(pull.number, _THREADS_QUERY, "--paginate")
@@ -167,7 +173,10 @@ def _parse_comment(
 def read_commentable_lines(
     pull: PullRequest, merge_base: str, head: str
 ) -> set[tuple[str, str, int]]:
-    """Each as path, side and number. Asked by file, since one huge file fails the whole diff."""
+    """Return the path, side and number of each line that can take a comment.
+
+    The diff is requested file by file, since one huge file fails a request for all of it.
+    """
     if head == pull.head:
         files = pull.repository.get_all_pages(f"pulls/{pull.number}/files", what=pull.what)
     else:  # This lists only the first 300.

@@ -1,4 +1,4 @@
-"""The one way in which neo runs `gh`, whose job are the login, Enterprise hosts and paging."""
+"""Run `gh`, which handles login, Enterprise hosts and paging. All GitHub requests go here."""
 
 import json
 import os
@@ -31,15 +31,15 @@ class GitHubError(NeoError):
 
 
 class GitHubAuthError(GitHubError):
-    """gh is missing or logged out, which only the person can mend."""
+    """gh is missing or logged out, which only the user can fix."""
 
 
 class GitHubRefused(GitHubError):
-    """GitHub understood, and said no."""
+    """GitHub understood the request and refused it."""
 
 
 class GitHubNotFound(GitHubRefused):
-    """Or hidden from this login: GitHub does not tell the two apart."""
+    """The resource is missing or hidden from this login. GitHub does not say which."""
 
 
 class RateLimited(GitHubError):
@@ -99,7 +99,7 @@ def run_gh(
 def request(
     host: str, path: str, *options: str, what: str, body: Json | None = None
 ) -> list[bytes]:
-    """The body of each page. `what` names the subject in a message, as in "issue acme/shop#3"."""
+    """Send a request and return each page's body. `what` is for messages: "issue acme/shop#3"."""
     options += ("--input=-",) if body else ()
     stdin = json.dumps(masker_at(None).mask_all(body)).encode() if body else b""
     command = ("api", f"--hostname={host}", "--include", *options)
@@ -160,7 +160,7 @@ def _error_from_response(last: _Response, said: str, what: str) -> GitHubError:
 
 
 def _format_error_details(body: bytes) -> str:
-    """gh prints only the message, which is often just "Validation Failed"."""
+    """Return an error's details. gh prints only the message, often just "Validation Failed"."""
     try:
         errors = msgspec.json.decode(body, type=_ErrorBody).errors
     except msgspec.DecodeError:

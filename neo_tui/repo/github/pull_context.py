@@ -26,6 +26,9 @@ from neo_tui.repo.github.repository import find_repository, read_own_login
 MAX_COMMENT_CHARACTERS = 6_000  # characters of the description, or of one comment
 MIN_COMMENT_CHARACTERS = 200  # that a comment is cut to, before older ones are left out
 
+MAX_DISCUSSION_CHARACTERS = 200_000  # characters of comments
+MAX_PART_CHARACTERS = 10_000  # characters under one warning, so that every page of them carries it
+
 
 def wrap_untrusted(text: str) -> str:
     return (
@@ -34,7 +37,7 @@ def wrap_untrusted(text: str) -> str:
 
 
 def describe_pull(pull: PullRequest, room: int) -> list[str]:
-    """Paragraphs, of which the comments take about `room` characters at most."""
+    """Describe a pull request in paragraphs. Comments take about `room` characters at most."""
     with ThreadPoolExecutor() as pool:
         checks = pool.submit(_format_checks, pull)
         comments = read_comments(pull)
@@ -88,7 +91,7 @@ def _format_comment(heading: str, body: str, limit: int) -> str:
 
 
 def _indent(body: str) -> str:
-    """So that no comment can pass for another person's."""
+    """Indent a comment, so that its text cannot pass for another person's comment."""
     return "\n  ".join(body.splitlines())
 
 
@@ -97,12 +100,8 @@ def _truncate(text: str, limit: int) -> str:
     return text if more <= 0 else f"{text[:limit]}… [{more:,} more characters]"
 
 
-MAX_DISCUSSION_CHARACTERS = 200_000  # characters of comments
-MAX_PART_CHARACTERS = 10_000  # characters under one warning, so that every page of them carries it
-
-
 class UntrustedPull(NamedTuple):
-    """A pull request whose code may not run without a question."""
+    """A pull request whose code may not run without approval."""
 
     description: str
     rule: str  # that allows it
@@ -116,7 +115,7 @@ class PullChanges(Struct, frozen=True):
 
 
 def read_pull_changes(root: Path, number: int, head: str | None) -> PullChanges:
-    """Of the checkout's own repository. With no `head`, as it is now."""
+    """Read a pull request of the checkout's repository, at `head` or else at its latest commit."""
     if head and not re.fullmatch("[0-9a-f]{7,64}", head):
         raise UsageError("`head` is the hash of a commit.")
     now = read_pull(find_repository(root), number)

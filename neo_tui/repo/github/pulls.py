@@ -31,7 +31,7 @@ query($owner: String!, $name: String!, $number: Int!) {
 
 
 class HeadMoved(GitHubRefused):
-    """The pull request is no longer at the commit that was looked at."""
+    """The pull request's head is no longer the expected commit."""
 
 
 class NotMergeable(GitHubRefused):
@@ -89,7 +89,7 @@ def find_pull(
     fork: Repository | None = None,
     state: Literal["open", "all"] = "open",
 ) -> PullRequest | None:
-    """The latest from a branch, which is in `fork` if one is given."""
+    """Return the latest pull request from a branch, which is in `fork` if one is given."""
     source = fork or repository
     query = urlencode({"state": state, "head": f"{source.owner}:{branch}"})
     pulls = (_parse_pull(repository.host, item) for item in repository.get(f"pulls?{query}"))
@@ -105,7 +105,7 @@ def open_pull(
     body: str,
     fork: Repository | None = None,
 ) -> PullRequest:
-    """Safe to repeat: if the branch has an open one, that is returned as it is."""
+    """Open a pull request. If the branch already has an open one, return that unchanged."""
     if found := find_pull(repository, branch, fork):
         return found
     source = fork or repository

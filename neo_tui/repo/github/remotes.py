@@ -1,4 +1,4 @@
-"""Reach a repository on GitHub with git, the way in which the user's remotes do."""
+"""Find the git remote for a repository on GitHub, and fetch from it as the user would."""
 
 import re
 from pathlib import Path
@@ -46,7 +46,7 @@ def fetch_pull(root: Path, pull: PullRequest) -> PullRevision:
 
 
 def fetch_from_github(root: Path, repository: Repository, *commits: str) -> None:
-    """A repository also serves the commits of pull requests from its forks."""
+    """Fetch commits. A repository also serves those of pull requests from its forks."""
     require_safe_connection(root)
     git = Git(root, as_user=True, timeout=FETCH_TIMEOUT)
     # For what is here already, with all its history, git opens no connection.
@@ -54,7 +54,7 @@ def fetch_from_github(root: Path, repository: Repository, *commits: str) -> None
 
 
 def find_remote(root: Path, repository: Repository) -> str:
-    """The name of the remote that leads to it: on its host, or else by what may be an alias."""
+    """Return the name of the repository's remote. One on its host beats a possible host alias."""
     remotes = _read_remotes(root)
     named = [each for each in remotes if remotes[each]["name"].lower() == repository.name.lower()]
     if not named and remotes and find_repository(root) == repository:
@@ -73,7 +73,7 @@ def find_remote(root: Path, repository: Repository) -> str:
 
 
 def head_url(root: Path, pull: PullRequest) -> str:
-    """Where its branch is, also in a fork, by the protocol and host alias that the user has."""
+    """Return the URL of the head branch's repository, with the user's protocol and host alias."""
     if pull.head_repository is None:
         raise GitError(f"The fork that {pull} came from was deleted.")
     url = _read_remotes(root)[find_remote(root, pull.repository)]
@@ -81,7 +81,7 @@ def head_url(root: Path, pull: PullRequest) -> str:
 
 
 def find_push_repository(root: Path, remote: str, repository: Repository) -> Repository:
-    """Where a push to that remote, or URL, goes: to `repository`, or to a fork of it."""
+    """Return where a push to a remote or URL goes: to `repository`, or to a fork of it."""
     if ":" not in remote:
         remote = Git(root).lines("remote", "get-url", "--push", "--", remote)[0]
     url = _URL.fullmatch(remote)

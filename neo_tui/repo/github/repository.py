@@ -1,4 +1,4 @@
-"""A repository on GitHub: finding it, sending it requests, and reading its branches and releases."""
+"""Find a repository on GitHub, send it requests, and read its branches and releases."""
 
 import json
 import os
@@ -49,7 +49,7 @@ class Repository(Struct, frozen=True):
         return parse_json(self.ask(path, what=what)[0])
 
     def get_all_pages(self, path: str, key: str | None = None, what: str = "") -> list[Json]:
-        """The items of all pages. Some listings keep theirs under a `key`."""
+        """Return the items of all pages. Some listings keep theirs under a `key`."""
         pages = map(parse_json, self.ask(path, "--paginate", what=what))
         return [item for page in pages for item in (page[key] if key else page)]
 
@@ -57,7 +57,7 @@ class Repository(Struct, frozen=True):
         return parse_json(self.ask(path, f"--method={method}", what=what, body=body)[0])
 
     def query_pull(self, number: int, query: str, *options: str) -> list[Json]:
-        """The `pullRequest` of each page of a GraphQL query on `$owner`, `$name` and `$number`."""
+        """Run a GraphQL query on `$owner`, `$name` and `$number`. Return each `pullRequest`."""
         owner, name = self.name.split("/")
         texts = {"query": query, "owner": owner, "name": name}
         options += (f"--field=number={number}", *(f"--raw-field={k}={v}" for k, v in texts.items()))
@@ -72,9 +72,9 @@ class Repository(Struct, frozen=True):
 
 
 def find_repository(folder: Path, name: str | None = None) -> Repository:
-    """The one named, as `[HOST/]OWNER/NAME` or by its URL, or else that which gh picks here.
+    """Return the repository named as `[HOST/]OWNER/NAME` or by URL, or else the one gh picks.
 
-    Never pass a run's clone, whose remotes its agent can set.
+    Never pass a run's clone as `folder`, since its agent can set its remotes.
     """
     if name is None:
         return _view_repository(folder)
@@ -90,7 +90,7 @@ def is_reference(text: str) -> bool:
 
 
 def find_reference(folder: Path, text: str) -> tuple[Repository, int]:
-    """The pull request or issue that `12`, `#12`, `OWNER/NAME#12` or a URL stands for."""
+    """Resolve `12`, `#12`, `OWNER/NAME#12` or a URL to a repository and a number."""
     for pattern in _REFERENCES:
         if found := pattern.fullmatch(text.strip()):
             name = "/".join(filter(None, found.group("host", "name")))
@@ -125,7 +125,7 @@ def _view_repository(folder: Path, *name: str) -> Repository:
 
 
 def _require_known_host(host: str) -> str:
-    """gh would send GH_ENTERPRISE_TOKEN to any host that it is given."""
+    """Refuse a host that gh is not logged in to: gh would send it GH_ENTERPRISE_TOKEN."""
     if host in ("github.com", os.environ.get("GH_HOST")):
         return host
     if not run_gh("config", "get", f"--host={host}", "user").stdout.strip():
@@ -151,7 +151,7 @@ class Release(Struct, frozen=True):
 
 
 def latest_release(repository: Repository) -> Release | None:
-    """Neither a draft nor a prerelease counts."""
+    """Return the latest release that is neither a draft nor a prerelease."""
     try:
         item = repository.get("releases/latest")
     except GitHubNotFound:
