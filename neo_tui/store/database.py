@@ -44,7 +44,7 @@ def database_path() -> Path:
 
 
 def connect() -> Database:
-    """A connection belongs to the thread that made it."""
+    """Open and migrate the database. Use the connection only in the thread that made it."""
     if sqlite3.sqlite_version_info < (3, 35):
         raise NeoError(
             f"neo needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
@@ -75,21 +75,24 @@ def connect() -> Database:
 
 @contextmanager
 def transaction(db: Database) -> Iterator[None]:
-    """Take the write lock at once: a reader that upgrades later fails instead of waiting."""
+    """Run a transaction that takes the write lock at once.
+
+    A reader that upgrades later fails instead of waiting.
+    """
     db.execute("BEGIN IMMEDIATE")
     with db:
         yield
 
 
 def scrub(db: Database, index: str | None = None) -> None:
-    """After a delete: its words linger in the search index and the write-ahead log until this."""
+    """Erase deleted text from the search index and the write-ahead log, where it would linger."""
     if index:
         db.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _is_disk_full(folder: Path) -> bool:
-    """With no room for its shared memory, SQLite speaks only of an I/O error."""
+    """Return whether the disk is full. With no room for shared memory, SQLite says "I/O error"."""
     if not os.access(folder, os.F_OK):
         return False
     disk = os.statvfs(folder)
@@ -107,7 +110,7 @@ def _schema_version(db: Database, path: Path) -> int:
 def _migrate(db: Database, path: Path) -> None:
     import fcntl
 
-    # SQLite does not wait for a rival when it changes the journal mode.
+    # SQLite does not wait for another process when it changes the journal mode.
     with path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         db.execute("PRAGMA journal_mode=WAL")
@@ -117,7 +120,10 @@ def _migrate(db: Database, path: Path) -> None:
 
 
 def find_by_id_prefix(db: Database, query: str, prefix: str, noun: str, lister: str) -> sqlite3.Row:
-    """`query` ends in a WHERE clause. `lister` is the command that lists such rows."""
+    """Return the one row whose id starts with `prefix`.
+
+    `query` ends in a WHERE clause. `lister` is the command that lists such rows.
+    """
     start = prefix.strip().lower()
     matching = f"{query} AND id >= :start AND id < :start || 'z' LIMIT 5"
     valid = start.isascii() and start.isalnum()

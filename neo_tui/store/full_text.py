@@ -34,12 +34,12 @@ _FOLDING = _Folding()
 
 
 def fold(text: str) -> str:
-    """Without case or accents, character for character, so that positions still hold."""
+    """Remove case and accents, character for character, so that positions still hold."""
     return text.lower() if text.isascii() else text.translate(_FOLDING)
 
 
 def indexed_text(text: str) -> str:
-    """The parts of camelCase names follow the text, which leaves its phrases whole."""
+    """Return the text to index. Parts of camelCase names are appended, so phrases stay whole."""
     names = [
         name for name in dict.fromkeys(_CAMEL_CASE.findall(text)) if len(name) <= _MAX_NAME_LENGTH
     ]
@@ -47,13 +47,13 @@ def indexed_text(text: str) -> str:
 
 
 def query_terms(query: str) -> list[str]:
-    """Words, and phrases in double quotes. Nothing else is syntax, bar a closing `*`."""
+    """Split a query into words and quoted phrases. The only other syntax is a closing `*`."""
     found = _TERM.findall(unicodedata.normalize("NFC", query))
     return [term for phrase, word in found if _WORD.search(term := phrase or word)][:_MAX_TERMS]
 
 
 def unique_words(prose: str) -> list[str]:
-    """Each word once, in order. In a script with no spaces, each pair of characters is one."""
+    """Return each word once, in order. In a script with no spaces, each character pair is one."""
     found: list[str] = []
     for word in _WORD.findall(unicodedata.normalize("NFC", prose)):
         parts = _fold_and_segment(word).split()
@@ -62,7 +62,7 @@ def unique_words(prose: str) -> list[str]:
 
 
 def match_expression(terms: list[str], prefixes: bool) -> str:
-    """For FTS5: every term, each as written or as the parts of a name."""
+    """Return an FTS5 query that requires every term, as written or as the parts of a name."""
     choices = []
     for term in terms:
         star = "*" if prefixes or term.endswith("*") else ""
@@ -76,7 +76,7 @@ def match_expression(terms: list[str], prefixes: bool) -> str:
 
 
 def terms_pattern(terms: list[str]) -> re.Pattern[str]:
-    """Finds the terms in folded text."""
+    """Return a pattern that finds the terms in folded text."""
     parts = (_WORD.findall(_fold_and_segment(_CAMEL_BOUNDARY.sub(" ", term))) for term in terms)
     return re.compile("|".join(r"[\W_]*".join(words) for words in parts))
 

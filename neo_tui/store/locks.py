@@ -35,7 +35,7 @@ class FileLock:
 
     @classmethod
     def inherited(cls, name: str, descriptor: int) -> "FileLock":
-        """One that the parent took and passed on, so that it was never free in between."""
+        """Adopt a lock that the parent process passed on, so that it was never free in between."""
         lock = cls.__new__(cls)
         os.set_inheritable(descriptor, False)
         lock._path, lock._file = _lock_path(name), os.fdopen(descriptor, "a")
@@ -55,7 +55,10 @@ class FileLock:
 
 
 def is_held(name: str) -> bool:
-    """Asking takes the lock for an instant, so whoever wants such a lock needs some patience."""
+    """Return whether the lock is held.
+
+    This takes it briefly, so its takers need some `patience`.
+    """
     try:
         with _lock_path(name).open("rb", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -1,8 +1,11 @@
-"""Read the surviving rows of a damaged SQLite file from its pages, and replace its content in one
-transaction.
+"""Salvage the rows of a damaged SQLite file, and replace its content in one transaction.
 
-Renaming a new file over it would leave other neo processes writing to the old one. SQLite's backup
-API takes the ordinary write lock instead, so they wait, and then go on with the new content.
+SQLite stops at the first bad page of a table, and Python has no binding for its recovery extension.
+This module reads the pages itself, even those that only a lost page pointed to. The layout is
+described at https://sqlite.org/fileformat.html.
+
+Renaming a new file over the old would leave other neo processes writing to the old one. SQLite's
+backup API takes the ordinary write lock instead, so they wait, and then use the new content.
 """
 
 import os
@@ -19,11 +22,6 @@ from typing import BinaryIO, NamedTuple
 from neo_tui.config.errors import NeoError
 from neo_tui.store.database import MIGRATIONS, Database, database_path, is_corruption
 
-# MERGED: Read the rows of a damaged SQLite file straight from its pages.
-#
-# SQLite stops at the first bad page of a table, and Python has no binding for its recovery
-# extension. This reads on, and also finds the pages that only a lost page pointed to.
-# The layout is described at https://sqlite.org/fileformat.html.
 SqlValue = int | float | str | bytes | None
 
 PAGE_SIZE = 4_096  # SQLite's default, which neo never changes
@@ -268,7 +266,7 @@ def replace_content(fill: Callable[[Database, SalvageReader], None]) -> Path:
             os.pwrite(file.fileno(), _blank_header(), 0)
 
         def after_step(status: int, *_: int) -> None:
-            """The first step takes the write lock, so from then on the old content stands still."""
+            """Fill the new database after the first step, whose write lock freezes the old one."""
             nonlocal is_filled
             if status == sqlite3.SQLITE_BUSY:
                 raise NeoError("Another process keeps the database locked. Try again.")
@@ -313,7 +311,7 @@ def _can_be_written(path: Path) -> bool:
 
 
 def _blank_header() -> bytes:
-    """Return a header that is just good enough for `_open`.
+    """Return a header that is just good enough for `_open_damaged`.
 
     It claims too many pages, so the file stays damaged for everyone else until the commit. Its
     schema version is random, so that a connection that is open notices the new schema.

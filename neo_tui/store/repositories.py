@@ -1,4 +1,4 @@
-"""Number the repositories, and know one again after its folder is renamed."""
+"""Give each repository an id, and recognise it after its folder is renamed."""
 
 import os
 import sys
@@ -11,11 +11,11 @@ _AT_FDCWD, _STATX_BTIME, _STATX_BYTES, _BTIME_FIELD = -100, 0x800, 256, slice(80
 
 
 def repository_id(db: Database, project: Project) -> int:
-    """The number of this very folder, wherever it was when it was last seen."""
+    """Return the id of the project's repository, and update its stored paths if it has moved."""
     path = valid_utf8(project.repository)
     try:
         identity = _folder_identity(project.repository)
-    except OSError:  # It went while neo was open in it, and what is said there must still be saved.
+    except OSError:  # It was deleted while neo was open in it. The session must still be saved.
         last_here = "SELECT identity FROM repositories WHERE path = ? ORDER BY id DESC"
         (identity,) = db.execute(last_here, (path,)).fetchone() or (path,)
     here = {"path": path, "identity": identity}
@@ -39,7 +39,7 @@ def repository_id(db: Database, project: Project) -> int:
 
 
 def repository_ids(db: Database, project: Project) -> list[int]:
-    """With those of folders that stood at this path before, as when a project is cloned afresh."""
+    """Return the ids of every repository that has had this path, such as earlier clones."""
     repository_id(db, project)
     rows = db.execute(
         "SELECT id FROM repositories WHERE path = ?", (valid_utf8(project.repository),)
@@ -48,7 +48,7 @@ def repository_ids(db: Database, project: Project) -> list[int]:
 
 
 def repository_condition(db: Database, project: Project) -> str:
-    """An SQL condition on the column `repository_id`."""
+    """Return an SQL condition that limits the column `repository_id` to this project."""
     return f"repository_id IN ({', '.join(map(str, repository_ids(db, project)))})"
 
 
@@ -59,7 +59,7 @@ def set_listed(db: Database, repository: Path, listed: bool) -> None:
 
 
 def listed_repositories(db: Database) -> list[Path]:
-    """Each one that neo has been used in, or was told of, unless it has been taken off the list."""
+    """Return the repositories that neo was used in or told of, except those unlisted since."""
     rows = db.execute("SELECT DISTINCT path FROM repositories WHERE listed ORDER BY path")
     return [Path(path) for (path,) in rows]
 
@@ -69,7 +69,7 @@ def valid_utf8(text: Path | str) -> str:
 
 
 def _folder_identity(folder: Path) -> str:
-    """A rename keeps both. The inode alone would not do: a deleted folder's is soon reused."""
+    """Return the folder's inode and birth time, which survive a rename. Inodes alone get reused."""
     status = folder.stat()
     if sys.platform == "darwin":
         born = str(status.st_birthtime)

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 async def run_in_db_thread(work: Callable[[Database], T]) -> T:
-    """With a connection of its own, since one belongs to one thread."""
+    """Run `work` in a thread with its own connection, since threads cannot share one."""
 
     def perform() -> T:
         with closing(connect()) as db:
