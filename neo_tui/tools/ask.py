@@ -1,4 +1,4 @@
-"""The `ask` tool: the model puts a question to the person."""
+"""The `ask` tool: the model puts a question to the user."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass

@@ -65,8 +65,8 @@ class BashTool(Tool[BashArguments]):
 
 
 def add_sandbox_notes(output: Output, advice: str, alerts: list[str]) -> Output:
-    """Advice is for the model. Alerts are for the person too."""
-    notes = [f"[The sandbox may be the cause. {advice}]"] * bool(advice)
+    """Add the sandbox's advice, for the model, and its alerts, which the user sees too."""
+    notes = [f"[The sandbox may be the cause. {advice}]"] if advice else []
     notes += [f"[Tell the user: {alert}.]" for alert in alerts]
     summary = " · ".join([output.summary, *alerts])
     return replace(output, text="\n".join([output.text, *notes]), summary=summary)

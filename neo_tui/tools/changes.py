@@ -67,28 +67,30 @@ class ChangesTool(Tool[ChangesArguments]):
 
     workspace: Workspace
     project: Project
-    distrust: Callable[[str, str], None]  # is told when a stranger's code has been fetched
+    distrust: Callable[[str, str], None]  # called when untrusted code has been fetched
     _pulls: dict[tuple[int, str | None], "PullChanges"] = field(default_factory=dict, init=False)
 
     def only_reads(self, args: ChangesArguments) -> bool:
         return True
 
     async def run(self, args: ChangesArguments, permit: Permit) -> Output:
-        # Whatever needs the person's login happens in their checkout, which no agent's git
+        # Whatever needs the user's login happens in their checkout, which no agent's git
         # settings can redirect.
-        home, path = (
+        checkout, path = (
             source_project(self.project).root,
             _relative_to_root(self.workspace.root, args.path or "."),
         )
         try:
             if isinstance(self.project, CloneProject) and (pair := self.project.under_review):
-                changes = await asyncio.to_thread(changes_between, home, *pair, "its merge base")
+                changes = await asyncio.to_thread(
+                    changes_between, checkout, *pair, "its merge base"
+                )
                 return _format_changes(filter_by_path(changes, path), path, args.page)
             if args.pr:
-                pull = await self._pull(home, args.pr, args)
-                talk = [] if path else pull.paragraphs
+                pull = await self._pull(checkout, args.pr, args)
+                discussion = [] if path else pull.paragraphs
                 return _format_changes(
-                    filter_by_path(pull.changes, path), path, args.page, pull.notes, talk
+                    filter_by_path(pull.changes, path), path, args.page, pull.notes, discussion
                 )
             if args.head:
                 raise ToolError("`head` goes with `pr`.")
@@ -96,8 +98,8 @@ class ChangesTool(Tool[ChangesArguments]):
         except NeoError as error:
             raise ToolError(str(error)) from None
 
-    async def _pull(self, home: Path, number: int, args: ChangesArguments) -> "PullChanges":
-        """A later page, or one file, is of the revision that the first page showed."""
+    async def _pull(self, checkout: Path, number: int, args: ChangesArguments) -> "PullChanges":
+        """Read a pull request. Later pages and single files use the first page's revision."""
         from neo_tui.repo.github.pull_context import read_pull_changes  # Most chats never need it.
 
         if is_sealed(self.project):
@@ -106,7 +108,7 @@ class ChangesTool(Tool[ChangesArguments]):
             raise ToolError("A pull request is compared with its merge base. Leave out `base`.")
         key = (number, args.head or None)
         if key not in self._pulls or not (args.path or (args.page or 1) > 1):
-            self._pulls[key] = await asyncio.to_thread(read_pull_changes, home, *key)
+            self._pulls[key] = await asyncio.to_thread(read_pull_changes, checkout, *key)
         if stranger := self._pulls[key].stranger:
             self.distrust(*stranger)
         return self._pulls[key]
@@ -132,12 +134,12 @@ def _format_changes(
     path: str,
     page: int | None,
     notes: Sequence[str] = (),
-    talk: Sequence[str] = (),
+    discussion: Sequence[str] = (),
 ) -> Output:
     shown = [file.diff for file in changes.files if file.diff and not _reason_to_omit(file, path)]
     shown.sort(key=lambda diff: len(diff) > PAGE_BYTES)  # so that none pushes the others back
     overview = "".join(f"{line}\n" for line in (*notes, *_overview(changes, path)))
-    pages = _paginate([overview, *(f"{each}\n\n" for each in talk), *shown])
+    pages = _paginate([overview, *(f"{each}\n\n" for each in discussion), *shown])
 
     if (page := page or 1) > len(pages):
         raise ToolError(f"There is no page {page}: the last is page {len(pages)}.")
@@ -156,7 +158,7 @@ def _format_changes(
 
 
 def _relative_to_root(root: Path, path: str) -> str:
-    """Links are not followed, since a link may be the very thing that changed."""
+    """Return the path from the root. Links are not followed, since a link may be what changed."""
     full = PurePath(os.path.normpath(root / path))
     if not full.is_relative_to(root):
         raise ToolError(f"{path!r} is outside the repository. Give a path from its root.")
@@ -210,7 +212,7 @@ def _reason_to_omit(file: ChangedFile, path: str) -> str | None:
 
 
 def _paginate(sections: Iterable[str]) -> list[str]:
-    """A section is split only if it is longer than a page. Its first line is then repeated."""
+    """Pack sections into pages. Only one longer than a page is split, repeating its first line."""
     pages = [bytearray()]
     for section in sections:
         lines = [

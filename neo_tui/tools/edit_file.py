@@ -17,6 +17,8 @@ MAX_LISTED_MATCHES = 10
 # In Shift JIS, GBK and Big5, the second byte of a character can look like ASCII.
 _SPLIT_CHARACTER = re.compile("[\udc80-\udcff][@-~]")
 
+QUOTED_CHARACTERS = 200
+
 
 class EditFileArguments(RewriteArguments, frozen=True):
     old_string: str
@@ -46,7 +48,8 @@ class EditFileTool(FileChangeTool[EditFileArguments]):
         if text.find(old, first + 1) >= 0 and not (args.replace_all and original.was_read):
             remedy = "Include more of the text around it, or set replace_all."
             raise ToolError(
-                f"old_string is in {args.path} more than once, at lines {_format_match_lines(text, old)}. "
+                f"old_string is in {args.path} more than once, "
+                f"at lines {_format_match_lines(text, old)}. "
                 + ("Read the file before replacing them all." if args.replace_all else remedy)
             )
         return _replace_at(original.text, list(_find_all(text, old, len(old))), old, new)
@@ -74,7 +77,7 @@ def _common_prefix_length(one: str, other: str) -> int:
 
 
 def _replace_at(text: str, starts: list[int], old: str, new: str) -> str:
-    """`starts`, `old` and `new` take each line end to be LF; `text` has its real ones."""
+    """Replace `old` at `starts`. These and `new` assume LF line ends; `text` has its real ones."""
     # What both strings begin and end with is only context, and keeps its own line ends.
     head = _common_prefix_length(old, new)
     tail = _common_prefix_length(old[head:][::-1], new[head:][::-1])
@@ -97,9 +100,6 @@ def _replace_at(text: str, starts: list[int], old: str, new: str) -> str:
     return "".join([*pieces, text[kept_from:]])
 
 
-QUOTED_CHARACTERS = 200
-
-
 def explain_mismatch(text: str, wanted: str) -> str:
     if "\ufffd" in wanted:
         return "Each \ufffd stands for a byte that is not UTF-8. Match the text on one side of it."
@@ -116,11 +116,13 @@ def explain_mismatch(text: str, wanted: str) -> str:
     sent = wanted.split("\n")[blank_lines:]
     for index, (theirs, ours) in enumerate(zip(text.split("\n")[first:], sent, strict=False)):
         # The wanted text may begin and end in the middle of a line.
-        opening, closing = "\n" * (index + blank_lines > 0), "\n" * (index < len(sent) - 1)
+        opening = "\n" if index + blank_lines > 0 else ""
+        closing = "\n" if index < len(sent) - 1 else ""
         if f"{opening}{ours}{closing}" not in f"\n{theirs}\n":
             return (
-                f"Line {first + index + 1} differs in {_describe_difference(theirs, ours)}: the file has "
-                f"{theirs[:QUOTED_CHARACTERS]!r}, and you sent {ours[:QUOTED_CHARACTERS]!r}."
+                f"Line {first + index + 1} differs in {_describe_difference(theirs, ours)}: "
+                f"the file has {theirs[:QUOTED_CHARACTERS]!r}, "
+                f"and you sent {ours[:QUOTED_CHARACTERS]!r}."
             )
     return f"The text at line {first + 1} differs only in the whitespace or line ends around it."
 

@@ -55,7 +55,7 @@ def for_sealed_run(but: Collection[str] = ()) -> dict[str, str]:
 
 
 def in_clone(env: dict[str, str], project: CloneProject) -> dict[str, str]:
-    """What led into the user's checkout leads into the clone, whose own `.venv` comes first."""
+    """Point search paths at the clone, not the user's checkout, and put its `.venv` first."""
     env = moved_to_clone(env, project)
     return env | {"PATH": f"{project.root}/.venv/bin{os.pathsep}{env.get('PATH', os.defpath)}"}
 

@@ -62,9 +62,8 @@ class FileChangeTool(Tool[A]):
             if PathGuard(self.workspace.project, self.workspace.sandbox.scratch.temp).check_read(
                 path
             ):
-                return WriteAction(
-                    path, ""
-                )  # The error would tell of the file, so it awaits the gate.
+                # The error could reveal the file's content, so it must wait for approval.
+                return WriteAction(path, "")
             raise
         return WriteAction(path, change.diff.hunks)
 
@@ -115,7 +114,7 @@ def _plan_change(
 def _apply_change(
     path: Path, seen: FileView | None, rewritten: Callable[[A, OriginalFile | None], str], args: A
 ) -> PlannedChange:
-    """Plan afresh, since the file may have changed while the person was being asked."""
+    """Plan again and write, since the file may have changed while the user was being asked."""
     change = _plan_change(path, seen, rewritten, args)
     if change.after != change.before:
         file_io.write(path, change.after)

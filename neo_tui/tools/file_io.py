@@ -1,7 +1,7 @@
 """Read a file without hanging or filling memory, and write one without risking what it holds.
 
-Paths are free of symlinks, and none is followed: one that is there now was laid after the gate
-judged the path, perhaps by a background job.
+Paths are free of symlinks, and none is followed: one that is there now was made after the gate
+checked the path, perhaps by a background job.
 """
 
 import errno
@@ -24,7 +24,7 @@ _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 def read_head(path: Path, limit: int = MAX_BYTES) -> tuple[bytes, int]:
-    """The first bytes of a regular file, and the size of all of it."""
+    """Return the first bytes of a regular file, and its full size."""
     try:
         status = path.stat()
     except FileNotFoundError:
@@ -55,7 +55,7 @@ def line_count(content: bytes) -> int:
 
 
 def write(path: Path, content: bytes) -> None:
-    """Keep the file's mode, owner and links. If this fails, the file is as it was."""
+    """Write a file, keeping its mode, owner and links. If this fails, the file is unchanged."""
     try:
         with _open_parent(path, create=True) as folder:
             try:
@@ -108,7 +108,7 @@ def _new_file(folder: int, name: str, mode: int) -> Iterator[BinaryIO]:
 
 
 def _is_replaceable(folder: int, file: BinaryIO) -> bool:
-    """Whether a new file, renamed over this one, could pass for it."""
+    """Return whether a rename over this file is possible, and would keep its links and owner."""
     status = os.fstat(file.fileno())
     return (
         status.st_nlink == 1
@@ -137,7 +137,7 @@ def _copy_attributes(old: int, new: int) -> None:
 
 
 def _overwrite(file: BinaryIO, content: bytes) -> None:
-    """Grow the file first, so that a full disk strikes before any old byte is touched."""
+    """Write in place, growing the file first so that a full disk leaves the old bytes intact."""
     descriptor = file.fileno()
     size = end = os.fstat(descriptor).st_size
     try:

@@ -16,6 +16,11 @@ MAX_FILES = 200
 
 _PLAIN_FOLDERS = re.compile(r"(?:[^*?[{\\/]*/)*")
 
+_BETWEEN_STARS = r"\*[^*{},/\\[]+(?=\*)"
+_TOKENS = re.compile(_BETWEEN_STARS + r"|\*\*/|\*\*|\[[^]/]+]|\\.|.", re.DOTALL)
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_BRACES = {"{": "(?:", ",": "|", "}": ")"}
+
 
 class GlobArguments(Arguments, frozen=True):
     pattern: str
@@ -54,7 +59,7 @@ class GlobTool(Tool[GlobArguments]):
         return Output("\n".join(rows), pluralize(total, "file"))
 
     def _split_pattern(self, args: GlobArguments) -> tuple[Path, str]:
-        """The folders that a pattern starts with may lead anywhere, so the gate must see them."""
+        """Split off a pattern's leading folders, which may lead anywhere and need permission."""
         rest = _PLAIN_FOLDERS.sub("", args.pattern, count=1)
         folders = args.pattern.removesuffix(rest)
         start = Path(folders) if folders.startswith("~/") else Path(args.path, folders)
@@ -70,7 +75,7 @@ def _find_matches(root: Path, folder: Path, glob: str) -> tuple[list[str], int]:
 
 
 def _files_under(root: Path, folder: Path) -> list[str]:
-    """Its repository's ignore rules apply, unless they hide the very folder that was named."""
+    """List a folder's files. Ignore rules apply, unless they hide the folder itself."""
     above = [each for each in (folder, *folder.parents) if root in each.parents]
     top = next((each for each in above if os.path.lexists(each / ".git")), root)
     if top in folder.parents:
@@ -80,14 +85,8 @@ def _files_under(root: Path, folder: Path) -> list[str]:
     return list_files(folder)
 
 
-_BETWEEN_STARS = r"\*[^*{},/\\[]+(?=\*)"
-_TOKENS = re.compile(_BETWEEN_STARS + r"|\*\*/|\*\*|\[[^]/]+]|\\.|.", re.DOTALL)
-_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-_BRACES = {"{": "(?:", ",": "|", "}": ")"}
-
-
 def compile_glob(glob: str) -> re.Pattern[str]:
-    """As in `.gitignore`, a glob with no slash matches a file's name in any folder."""
+    """Compile a glob. As in `.gitignore`, one with no slash matches a name in any folder."""
     parts, depth = ["" if "/" in glob else _WILDCARDS["**/"]], 0
     for token in _TOKENS.findall(re.sub(r"(\*\*/)+", "**/", glob.removeprefix("./"))):
         if token in _WILDCARDS:

@@ -38,6 +38,10 @@ _GIT_GREP = (
 _COUNT = re.compile(rb"(?:\./)*([^\0]+)\0(\d+)\r?\n")
 _MATCH = re.compile(rb"(?:\./)?([^\0]+)\0(\d+)[:\0](.*)\n")
 
+MAX_ROWS = 150
+LINE_CHARACTERS = 300
+NAMED_SECRET_FILES = 10
+
 
 class GrepMatch(Struct, frozen=True):
     name: str
@@ -46,7 +50,7 @@ class GrepMatch(Struct, frozen=True):
 
 
 class GrepSearch(Struct, frozen=True):
-    """File names are relative to `folder`."""
+    """One search with ripgrep or `git grep`. File names are relative to `folder`."""
 
     workspace: Workspace
     folder: Path
@@ -54,7 +58,7 @@ class GrepSearch(Struct, frozen=True):
     ignore_case: bool
 
     async def count(self, file: str | None) -> dict[str, int]:
-        """How many lines match, in one file or in each that git does not ignore."""
+        """Count the matching lines, in one file or in each that git does not ignore."""
         output = await self._run(["--count"], [file or "."], not (file or await self._is_ignored()))
         return {os.fsdecode(name): int(count) for name, count in _COUNT.findall(output)}
 
@@ -64,7 +68,7 @@ class GrepSearch(Struct, frozen=True):
         return [GrepMatch(os.fsdecode(name), int(number), line) for name, number, line in found]
 
     async def _is_ignored(self) -> bool:
-        """Whoever names an ignored folder, such as a dependency's, means to search it."""
+        """Return whether the folder itself is ignored. Naming such a folder means searching it."""
         return self.folder != self.workspace.root and await self.workspace.call_git(
             _git_ignores, self.folder
         )
@@ -78,7 +82,7 @@ class GrepSearch(Struct, frozen=True):
             pattern = "(*ANYCRLF)" + re.sub(r"^\^", "^(?:\ufeff)?", self.pattern)
             ignoring = ["--exclude-standard" if skip_ignored else "--no-exclude-standard"]
             argv = [find_program("git") or "git", *_GIT, *_GIT_GREP, *ignoring, "-e", pattern]
-        argv += [*options, *["--ignore-case"] * self.ignore_case, "--"]
+        argv += [*options, *(["--ignore-case"] if self.ignore_case else []), "--"]
         argv += [f"./{name}" for name in names]  # or ripgrep would take `-` for its input
         output, errors = _TruncatedLines(), OutputBuffer()
         async with self.workspace.read_sandbox_prefix(self.folder) as prefix:
@@ -100,7 +104,7 @@ def _git_ignores(folder: Path) -> bool:
 
 
 class _TruncatedLines:
-    """Collects output without the far ends of its lines: a minified file is one huge line."""
+    """Collects output and truncates long lines, since a minified file is one huge line."""
 
     def __init__(self) -> None:
         self.kept = bytearray()
@@ -112,11 +116,6 @@ class _TruncatedLines:
                 self.kept += b"\n"
                 self._line_start = len(self.kept)
             self.kept += piece[: self._line_start + LINE_BYTES - len(self.kept)]
-
-
-MAX_ROWS = 150
-LINE_CHARACTERS = 300
-NAMED_SECRET_FILES = 10
 
 
 class GrepArguments(Arguments, frozen=True):
@@ -196,7 +195,7 @@ class GrepTool(Tool[GrepArguments]):
 
 
 def _split_target(path: Path) -> tuple[Path, str | None]:
-    """The folder to search from, and the one file to search if `path` names one."""
+    """Return the folder to search from, and the one file to search if `path` names one."""
     if path.is_dir():
         return path, None
     require_text(path, read_head(path, SNIFF_BYTES)[0])

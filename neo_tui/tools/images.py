@@ -43,7 +43,7 @@ def image_block(path: Path, content: bytes) -> tuple[ImageInfo, ContentBlock]:
 
 
 def _identify(content: bytes) -> ImageInfo | None:
-    """Check each format's end too: a download or a screenshot may have been cut short."""
+    """Return the format and size, or None if unknown or cut short, as a download may be."""
     if content.startswith(b"\x89PNG\r\n\x1a\n") and b"IEND" in content:
         return ImageInfo("png", *struct.unpack_from(">II", content, 16))
     if content.startswith((b"GIF87a", b"GIF89a")) and content.endswith(b";"):

@@ -25,6 +25,15 @@ POLL_SECONDS = 0.005
 # Its input closes however neo ends, and SIGKILL gives neo no other chance to act.
 _WATCHDOG = ("/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"')
 
+HEAD_BYTES = 10_000
+TAIL_BYTES = 20_000  # the larger share, since test runners and compilers conclude at the end
+_ESCAPES = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor movement
+    r"|\x1b[]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # titles, links and other strings
+    r"|\x1b[ -/]*[0-~]"
+    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
+)
+
 
 class ProcessExit(Struct, frozen=True):
     status: int | None  # None: neo ended it
@@ -32,7 +41,7 @@ class ProcessExit(Struct, frozen=True):
 
 
 class Process:
-    """Starts at once. Its errors join its output unless they have a sink of their own."""
+    """A program that starts at once. Its stderr joins its stdout unless `errors` is given."""
 
     def __init__(
         self,
@@ -78,11 +87,11 @@ class Process:
 
     @property
     def exit(self) -> ProcessExit | None:
-        """How it ended, or nothing while it runs."""
+        """How the process ended, or None while it runs."""
         return self._task.result() if self._task.done() else None
 
     async def wait(self, timeout: float | None) -> ProcessExit:
-        """A timeout ends the process, and so does cancelling this call."""
+        """Wait for the exit. A timeout ends the process, and so does cancelling this call."""
         try:
             await asyncio.wait([self._task], timeout=timeout)
         finally:
@@ -127,7 +136,7 @@ class Process:
         return self._signal(0) and not _only_zombies(self._child.pid)
 
     def _signal(self, number: int) -> bool:
-        """Whether any of the group was there to receive it."""
+        """Signal the process group, and return whether any member received it."""
         try:
             os.killpg(self._child.pid, number)
         except (ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
@@ -153,7 +162,7 @@ class Process:
 
 @contextmanager
 def _stdin_file(content: bytes) -> Iterator[IO[bytes] | int]:
-    """A file, since a pipe would hold neo up until the program had read it."""
+    """Yield the input as a file, since a pipe would block neo until the program had read it."""
     if not content:
         yield DEVNULL
         return
@@ -164,24 +173,16 @@ def _stdin_file(content: bytes) -> Iterator[IO[bytes] | int]:
 
 
 def _only_zombies(group: int) -> bool:
-    """On Linux they still take signals, and a container's init may be slow to reap them."""
+    """Return whether the group has only zombies left.
+
+    On Linux they still accept signals, and a container's init may be slow to reap them.
+    """
     states = set()
     for entry in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):  # it has just gone
             if os.getpgid(int(entry.name)) == group:
                 states.add((entry / "stat").read_bytes().rpartition(b")")[2].split()[0])
     return states == {b"Z"}
-
-
-HEAD_BYTES = 10_000
-TAIL_BYTES = 20_000  # the larger share, since test runners and compilers conclude at the end
-
-_ESCAPES = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor movement
-    r"|\x1b[]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # titles, links and other strings
-    r"|\x1b[ -/]*[0-~]"
-    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
-)
 
 
 class OutputBuffer:
@@ -196,7 +197,7 @@ class OutputBuffer:
             self._dropped += excess
 
     def take(self) -> str:
-        """What has arrived since the last call."""
+        """Return the cleaned output that has arrived since the last call."""
         if self._dropped:
             self._kept[HEAD_BYTES:HEAD_BYTES] = f"\n[{self._dropped:,} bytes left out]\n".encode()
         text = _ESCAPES.sub("", self._kept.decode(errors="replace"))
@@ -205,12 +206,12 @@ class OutputBuffer:
 
 
 def _after_last_cr(line: str) -> str:
-    """A progress bar redraws its line after each carriage return."""
+    """Return the text after the last carriage return, which is a progress bar's final state."""
     return line.rstrip("\r").rpartition("\r")[2]
 
 
 def truncate_middle(text: str) -> str:
-    """The head and the tail of a text, if it is longer than a command's output may be."""
+    """Keep only the head and tail of a text that is over the limit for command output."""
     if (excess := len(text) - HEAD_BYTES - TAIL_BYTES) <= 0:
         return text
     return f"{text[:HEAD_BYTES]}\n[{excess:,} characters left out]\n{text[-TAIL_BYTES:]}"

@@ -64,7 +64,7 @@ class ReadFileTool(Tool[ReadFileArguments]):
 
 
 def read_for_model(path: Path, offset: int = 1, limit: int | None = None) -> ReadFilePage:
-    """Raises `ToolError` for what a model cannot be shown, or `OSError`."""
+    """Read a page of text or an image. Raises `ToolError` if it cannot be shown, or `OSError`."""
     content, size = read_head(path)
     if path.suffix.lower() in IMAGE_SUFFIXES:
         picture, block = image_block(path, content)

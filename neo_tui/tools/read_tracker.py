@@ -37,7 +37,7 @@ class ReadRecord(Struct, frozen=True):
 
 
 class ReadRecords(dict[Path, ReadRecord]):
-    """The latest reading of each file. On a cluster it stays on the node that has the files."""
+    """The latest read of each file. On a cluster it stays on the node that has the files."""
 
 
 class FileView(Struct, frozen=True):
@@ -62,7 +62,7 @@ class ReadTracker:
         self._readings[path] = ReadRecord(fingerprint, self.context, excerpts)
 
     def view_of(self, path: Path) -> FileView | None:
-        """Return nothing if the model has never read the file."""
+        """Return how much of the file the model has in view, or None if it has never read it."""
         if (reading := self._readings.get(path)) is None:
             return None
         line = 1
@@ -84,7 +84,7 @@ class ReadTracker:
                 self._unanswered.clear()
 
     def reset_context(self) -> None:
-        """Put every line out of view. A file that has changed since it was read is still known."""
+        """Mark every line as unseen. A change to a file since it was read is still detected."""
         self.context += 1
         self._unanswered.clear()
         if self.delivered:

@@ -35,10 +35,10 @@ serve()
 
 
 async def call_in_sandbox(
-    cell: SandboxedCommand, cwd: Path, function: Callable[..., T], args: tuple[object, ...]
+    sandboxed: SandboxedCommand, cwd: Path, function: Callable[..., T], args: tuple[object, ...]
 ) -> T:
-    argv = [*cell.prefix, sys.executable, "-I", "-c", _BOOTSTRAP, str(_PACKAGE)]
-    env, output, errors = environment.without_secrets() | cell.env, bytearray(), OutputBuffer()
+    argv = [*sandboxed.prefix, sys.executable, "-I", "-c", _BOOTSTRAP, str(_PACKAGE)]
+    env, output, errors = environment.without_secrets() | sandboxed.env, bytearray(), OutputBuffer()
     process = Process(argv, cwd, env, output.extend, errors.add, pickle.dumps((function, args)))
     if (await process.wait(TIMEOUT_SECONDS)).status != 0:
         raise ToolError(errors.take() or f"It took over {TIMEOUT_SECONDS} seconds.")

@@ -1,4 +1,4 @@
-"""What every tool has: typed arguments, an action for the gate to judge, and an output."""
+"""The base class of tools, with their typed arguments, their permit and their output."""
 
 import inspect
 from abc import ABC, abstractmethod
@@ -36,19 +36,17 @@ class Output(Struct, frozen=True):
 
 
 class Permit(Struct, frozen=True):
-    """The terms on which the gate let one call through."""
+    """The permissions that the gate granted to one tool call."""
 
     call_id: str
     grant: Grant
     action: Action | None = None  # as it was judged
     needs: Needs = Needs()  # all that a command gets beyond the sandbox
-    admit: ConnectionApprover | None = (
-        None  # decides on a connection that a command did not announce
-    )
+    admit: ConnectionApprover | None = None  # decides on a command's unannounced connections
     require: Callable[[Action], Awaitable[object]] | None = None  # judges a further step
 
     def check_path(self, path: Path) -> Path:
-        """A background job can swap a link between the gate's answer and the tool's run."""
+        """Return `path` if it is the approved one. A background job may have swapped a link."""
         if isinstance(self.action, ReadAction | WriteAction) and self.action.path != path:
             raise ToolError("A link has changed, and that path now leads elsewhere. Try again.")
         return path
@@ -61,11 +59,11 @@ class Tool(ABC, Generic[A]):
     arguments: type[A]
 
     def only_reads(self, args: A) -> bool:
-        """Whether this call may run beside others."""
+        """Return whether this call only reads, and so may run in parallel with others."""
         return False
 
     async def action(self, args: A) -> Action | None:
-        """What the call would touch. Raises `ToolError` if it could never succeed."""
+        """Return what the call would touch. Raises `ToolError` if it could never succeed."""
         return None
 
     @abstractmethod

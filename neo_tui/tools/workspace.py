@@ -1,4 +1,4 @@
-"""The one way in which tools reach files and processes."""
+"""The `Workspace`, through which all tools reach files and processes."""
 
 import asyncio
 import os
@@ -32,7 +32,7 @@ MAX_COMMAND_BYTES = 120_000  # Linux refuses one argument of 128 KiB
 
 
 class WorkspaceLost(Exception):
-    """Its machine is gone. No `NeoError`, since neither the model nor the person can mend it."""
+    """The workspace's machine is gone. Not a `NeoError`: neither model nor user can fix it."""
 
 
 class CommandResult(Struct, frozen=True):
@@ -50,7 +50,7 @@ class ShellJob(Struct, frozen=True):
     cleanup: asyncio.Task[None]  # done once it has ended, and neo has cleared up after it
 
     async def wait(self, timeout: float | None) -> int | None:
-        """Its status. A timeout ends it, and so does cancelling this call."""
+        """Return the exit status. A timeout ends the job, and so does cancelling this call."""
         try:
             return (await self.process.wait(timeout)).status
         finally:
@@ -58,8 +58,11 @@ class ShellJob(Struct, frozen=True):
 
 
 class Workspace:
-    """Shared by a chat and its subagents. A run's may be on another machine, so what a run can
-    reach uses `resolve`, `spawn`, `internal_sandbox`, `jobs` and `sandbox` only from inside `call_async`."""
+    """Gives a chat and its subagents access to files and processes.
+
+    A run's workspace may be on another machine, so code that a run can reach must use `resolve`,
+    `spawn`, `internal_sandbox`, `jobs` and `sandbox` only from inside `call_async`.
+    """
 
     platform = sys.platform
     variables: Mapping[str, str] = os.environ  # where its commands run
@@ -85,7 +88,7 @@ class Workspace:
         return real_path(private) if private else named
 
     def relative(self, path: Path) -> str:
-        """A short name that `resolve` turns back into `path`."""
+        """Return a short name that `resolve` turns back into `path`."""
         if not path.is_relative_to(self.root):
             return abbreviate(path)
         name = os.path.relpath(path, self.cwd)
@@ -96,7 +99,7 @@ class Workspace:
         return await work(*args)
 
     def call_sync(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
-        """`call`, for a glance from code that cannot wait."""
+        """Like `call`, but blocking, for quick work from code that cannot await."""
         return function(*args)
 
     async def confinement(self) -> Confinement:
@@ -110,19 +113,19 @@ class Workspace:
     async def internal_sandbox(
         self, reads: Sequence[Path] = ()
     ) -> AsyncIterator[SandboxedCommand | None]:
-        """For neo's own programs in a clone, which may hold anything. None: there is no sandbox."""
+        """Yield a sandbox, if there is one, for neo's own programs in an untrusted clone."""
         if await self.confinement() is Confinement.NONE:
             yield None
             return
-        cell, _ = await self.sandbox.prepare(True, Needs(), None, False, reads)
-        with cell.network:
-            yield cell
+        sandboxed, _ = await self.sandbox.prepare(True, Needs(), None, False, reads)
+        with sandboxed.network:
+            yield sandboxed
 
     @asynccontextmanager
     async def read_sandbox_prefix(self, folder: Path) -> AsyncIterator[list[str]]:
-        """Yield the words that confine a program which reads in `folder`, where that is needed.
+        """Yield the argv prefix that confines a program which reads in `folder`, if needed.
 
-        A running job could swap a link under the program, and a stranger's clone may hold anything.
+        A running job could swap a link under the program, and an untrusted clone may hold anything.
         """
         may_change = is_sealed(self.project) or any(
             not j.cleanup.done() for j in self.jobs.values()
@@ -130,15 +133,15 @@ class Workspace:
         if not (may_change and folder.is_relative_to(self.root)):
             yield []
             return
-        async with self.internal_sandbox() as cell:
-            yield cell.prefix if cell else []
+        async with self.internal_sandbox() as sandboxed:
+            yield sandboxed.prefix if sandboxed else []
 
     async def call_git(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
-        """`call`, for work that runs git. In a clone, it is done inside the sandbox."""
+        """Like `call`, for work that runs git. In a clone, it is done inside the sandbox."""
         if self._clone:
-            async with self.internal_sandbox(INTERPRETER_PATHS) as cell:
-                if cell:
-                    return await call_in_sandbox(cell, self.root, function, args)
+            async with self.internal_sandbox(INTERPRETER_PATHS) as sandboxed:
+                if sandboxed:
+                    return await call_in_sandbox(sandboxed, self.root, function, args)
         return await self.call(function, *args)
 
     async def run(
@@ -151,7 +154,10 @@ class Workspace:
         env: Mapping[str, str] | None = None,
         output: OutputBuffer | None = None,
     ) -> CommandResult:
-        """With no permit, it runs as the user. If cancelled, `output` holds what came so far."""
+        """Run a command, as the user if there is no permit.
+
+        If it is cancelled, `output` holds what has arrived so far.
+        """
         job = await self._launch(command, permit, output or OutputBuffer(), env or {}, stdin)
         status = await job.wait(timeout)
         text, exit = job.output.take(), await job.process.ended()
@@ -169,14 +175,14 @@ class Workspace:
         return self.sandbox.advice(job.sandboxed, output, failed) if job.sandboxed else ""
 
     def take_alerts(self) -> list[str]:
-        """What the person must hear about commands that have ended, interrupted ones included."""
+        """Return and clear the user's alerts about ended commands, interrupted ones included."""
         alerts, self._alerts = self._alerts, []
         return alerts
 
     def spawn(
         self, argv: Sequence[str], cwd: Path, output: OutputSink, errors: OutputSink
     ) -> Process:
-        """For a program of neo's own choosing."""
+        """Start a program that neo itself chose, with no secrets in its environment."""
         return _start_process(argv, cwd, environment.without_secrets(), output, errors)
 
     async def stop_jobs(self) -> None:
@@ -200,7 +206,7 @@ class Workspace:
             raise ToolError(
                 f"The command is over {MAX_COMMAND_BYTES:,} bytes. Put it in a file and run that."
             )
-        cell, watch = None, None
+        sandboxed, watch = None, None
         if permit is None or permit.needs.outside:
             env = environment.as_user()
         else:
@@ -210,8 +216,10 @@ class Workspace:
                 env = environment.for_sealed_run(but=self._settings.env)
             if await self.confinement() is not Confinement.NONE and not permit.grant.yolo:
                 writes = permit.grant.access is Access.WRITE
-                cell, watch = await self.sandbox.prepare(writes, needs, permit.admit, background)
-                env |= cell.env
+                sandboxed, watch = await self.sandbox.prepare(
+                    writes, needs, permit.admit, background
+                )
+                env |= sandboxed.env
         libraries = original_library_paths()
         if self._clone:
             env = environment.in_clone(env, self._clone)
@@ -221,31 +229,31 @@ class Workspace:
         argv = [find_shell(), "-c", "--", command]
         if libraries:  # They are set last, or the sandbox's own programs would load from them.
             argv = ["/usr/bin/env", *(f"{name}={v}" for name, v in libraries.items()), *argv]
-        if cell:
-            argv = [*cell.prefix, *argv]
+        if sandboxed:
+            argv = [*sandboxed.prefix, *argv]
         try:
             process = _start_process(argv, self.cwd, {**env, **extra}, output.add, None, stdin)
         except BaseException:
-            if cell:
-                cell.network.close()
+            if sandboxed:
+                sandboxed.network.close()
             raise
-        cleared = asyncio.create_task(self._clean_up(process, cell, watch))
+        cleared = asyncio.create_task(self._clean_up(process, sandboxed, watch))
         self._running.add(cleared)
         cleared.add_done_callback(self._running.discard)
-        return ShellJob(command, process, output, cell, cleared)
+        return ShellJob(command, process, output, sandboxed, cleared)
 
     async def _clean_up(
-        self, process: Process, cell: SandboxedCommand | None, watch: PreCommandState | None
+        self, process: Process, sandboxed: SandboxedCommand | None, watch: PreCommandState | None
     ) -> None:
-        if cell and watch:
-            with cell.network:
+        if sandboxed and watch:
+            with sandboxed.network:
                 await process.ended()
             alerts = await self.call(self.sandbox.restore_after, watch)
             self._alerts += alerts
 
 
 def at_workspace(method: Method) -> Method:
-    """For a tool's method that touches files or processes: all of it runs where they are."""
+    """Make a tool's method run on the machine that has the workspace's files and processes."""
 
     @wraps(method)
     async def moved(tool: Any, *args: object) -> object:

@@ -1,4 +1,4 @@
-"""The servers that vendors host themselves. Those with no header take `neo mcp login`."""
+"""Presets for the MCP servers that vendors host. Those with no header need `neo mcp login`."""
 
 from neo_tui.config.settings import McpServer
 

@@ -61,7 +61,10 @@ async def list_all_tools(client: Client) -> dict[str, Tool]:
 
 
 def oauth(entry: McpServer, handler: AuthorizationHandler | None = None) -> UserAuth:
-    """With no handler it only uses and renews saved tokens, so it cannot open a browser."""
+    """Return OAuth for a server.
+
+    With no handler it opens no browser, and only uses and renews saved tokens.
+    """
     config_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
     store = FileOAuthStore(config_dir() / "mcp", encryption_key=None)
     app = OAuthApp("neo", store=store, authorization_handler=handler)

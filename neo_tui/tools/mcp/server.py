@@ -81,10 +81,10 @@ class McpConnection:
         try:
             self.tools = await self._request(list_all_tools, self._entry.start_timeout)
         except ToolError as error:
-            if self._runs_workspace_code:  # To start it again takes a question.
+            if self._runs_workspace_code:  # A restart needs approval.
                 self.failure = "" if self.is_up else str(error)
             else:
-                await self.start()  # if that was its end
+                await self.start()  # in case the error ended it
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> "CallToolResult":
         return await self._request(lambda it: it.call_tool(tool, arguments), self._entry.timeout)
@@ -116,10 +116,12 @@ class McpConnection:
             await self.start()
             return await self._request(request, limit, may_repeat=False)
         is_unknown = isinstance(cause, ConnectionClosedError | TimeoutError)
-        raise ToolError(failure + "\nThe call may have had effects." * is_unknown)
+        if is_unknown:
+            failure += "\nThe call may have had effects."
+        raise ToolError(failure)
 
     async def _run(self) -> None:
-        """The SDK must be entered and left in one task, which no single call outlasts."""
+        """Hold the connection. The SDK must be entered and left in one task, outlasting calls."""
         try:
             await asyncio.to_thread(import_module, "neo_tui.tools.mcp.sdk")
             await self._serve()
@@ -143,7 +145,7 @@ class McpConnection:
             self.failure = self._describe_failure(error, self._entry.start_timeout)
 
     def _learn_secrets(self) -> None:
-        """A variable's own name need not say that it holds a secret."""
+        """Tell the masker the entry's credentials, whose variable names may not look secret."""
         for name, text in (*self._entry.env.items(), *self._entry.headers.items()):
             for reference in VARIABLE_REFERENCE.finditer(text):
                 if is_credential(name, value := expand_variables(reference[0])):
@@ -160,4 +162,4 @@ class McpConnection:
         )
         said = self._masker.mask(self._errors.take())[-_MAX_ERROR_CHARACTERS:]
         cause = self._masker.mask(cause)[:_MAX_ERROR_CHARACTERS]
-        return f"The MCP server {self.name} failed. {cause}" + f" It said: {said}" * bool(said)
+        return f"The MCP server {self.name} failed. {cause}" + (f" It said: {said}" if said else "")

@@ -23,11 +23,13 @@ from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
-    from mcp.types import Tool as Offered
+    from mcp.types import Tool as McpTool
 
 MAX_SCHEMAS = 5  # tools shown with their schemas. The rest are only named.
 START_WAIT_SECONDS = 10  # seconds, before a search of all servers goes on without the slow ones
 _NAMES_CHARS = 300  # sent with every request
+
+MAX_IMAGES = 4
 
 
 class FindArguments(Arguments, frozen=True):
@@ -55,19 +57,19 @@ class McpFindTool(Tool[FindArguments]):
 
     async def run(self, args: FindArguments, permit: Permit) -> Output:
         asked = [get_server(self.servers, args.server)] if args.server else self.servers.values()
-        waking = []
+        starting = []
         for server in (each for each in asked if args.server or not each.failure):
             try:
                 await server.ask_to_start(permit)
-                waking.append(server)
+                starting.append(server)
             except NeoError as error:
                 server.failure = f"The MCP server {server.name} was not started. {error}"
-        starts = asyncio.gather(*(server.refresh() for server in waking))
+        starts = asyncio.gather(*(server.refresh() for server in starting))
         try:
             await asyncio.wait([starts], timeout=None if args.server else START_WAIT_SECONDS)
         finally:
             starts.cancel()
-        for server in waking:
+        for server in starting:
             if server.failure:
                 self.alert(server.failure)
         notes = [s.failure or f"{s.name} is still starting." for s in asked if not s.is_up]
@@ -77,7 +79,9 @@ class McpFindTool(Tool[FindArguments]):
         parts = [_format_with_schema(name, tools[name]) for name in found[:shown]]
         if named := found[shown:] if found else list(tools):
             parts.append(f"Search for a name to get its schema: {', '.join(named)}")
-        text = "\n\n".join([*notes, *["No tool matches."] * (not found), *parts])
+        if not found:
+            notes.append("No tool matches.")
+        text = "\n\n".join([*notes, *parts])
         failed = not any(server.is_up for server in asked)
         return Output(truncate_middle(text), pluralize(len(found), "tool"), failed=failed)
 
@@ -89,7 +93,7 @@ def get_server(servers: Mapping[str, McpConnection], name: str) -> McpConnection
     return servers[name]
 
 
-def _rank_tools(tools: Mapping[str, "Offered"], query: str) -> list[str]:
+def _rank_tools(tools: Mapping[str, "McpTool"], query: str) -> list[str]:
     words = re.findall(r"[^\W_]+", query.lower())
 
     def score(name: str) -> int:
@@ -100,12 +104,9 @@ def _rank_tools(tools: Mapping[str, "Offered"], query: str) -> list[str]:
     return sorted(filter(score, tools), key=score, reverse=True) if words else list(tools)
 
 
-def _format_with_schema(name: str, tool: "Offered") -> str:
+def _format_with_schema(name: str, tool: "McpTool") -> str:
     schema = json.dumps(tool.input_schema, ensure_ascii=False, separators=(",", ":"))
     return f"{name}: {one_line(tool.description or '', 2_000)}\n{schema}"
-
-
-MAX_IMAGES = 4
 
 
 class CallArguments(Arguments, frozen=True):

@@ -24,6 +24,8 @@ _CONNECT_SECONDS = 10
 _HEADERS = {"User-Agent": "neo", "Accept": "text/markdown, text/html;q=0.9, */*;q=0.5"}
 _TEXT_TYPES = ("text/", "json", "xml", "javascript", "yaml", "toml")
 
+_NAT64 = IPv6Network("64:ff9b::/96")
+
 
 class Download(Struct, frozen=True):
     url: str
@@ -48,7 +50,7 @@ def fetch_action(text: str) -> FetchAction:
 async def download(
     visit: FetchAction, require: Callable[[FetchAction], Awaitable[object]]
 ) -> Download:
-    """`visit` has been allowed. `require` raises unless a further step is allowed too."""
+    """Download the approved `visit`. `require` raises unless a further step is allowed too."""
     allowed = {(visit.needs, visit.private)}
 
     async def judge(step: FetchAction) -> None:
@@ -80,7 +82,10 @@ async def download(
 
 
 async def _resolve(url: httpx2.URL, optional: bool) -> list[str]:
-    """Behind a company's proxy, often only the proxy knows outside names."""
+    """Return the host's addresses.
+
+    Behind a proxy a failure is `optional`: often only the proxy can resolve outside names.
+    """
     lookup = asyncio.get_running_loop().getaddrinfo(_host(url), None, type=socket.SOCK_STREAM)
     try:
         return [str(found[4][0]) for found in await asyncio.wait_for(lookup, _CONNECT_SECONDS)]
@@ -91,7 +96,7 @@ async def _resolve(url: httpx2.URL, optional: bool) -> list[str]:
 
 
 async def _get(url: httpx2.URL, addresses: list[str], proxy: str | None) -> Download:
-    """Connect to an address that was judged, since a second look-up could give another."""
+    """Connect to an address that was checked, since a second look-up could give another."""
     *first, last = [url] if proxy else [url.copy_with(host=address) for address in addresses]
     async with httpx2.AsyncClient(
         headers=_HEADERS | {"Host": url.netloc.decode()},
@@ -130,9 +135,6 @@ def _host(url: httpx2.URL) -> str:
 
 def _port(url: httpx2.URL) -> int:
     return {"http": 80, "https": 443}[url.scheme] if url.port is None else url.port
-
-
-_NAT64 = IPv6Network("64:ff9b::/96")
 
 
 def classify_address(text: str) -> Literal["public", "loopback", "private"]:
