@@ -1,1 +1,1 @@
-"""One saved conversation with a model, and the one place where the loop is wired."""
+"""A saved conversation with a model, and the code that connects it to the agent loop."""

@@ -1,4 +1,4 @@
-"""Take each call to the gate, and to the person when the gate says to ask."""
+"""Check each tool call with the gate, and ask the user when the gate requires it."""
 
 import asyncio
 import time
@@ -45,7 +45,7 @@ class CallRefused(NeoError):
 class Refusal(Struct, frozen=True):
     call: ToolCall
     reason: str
-    unasked: bool = False  # for want of someone to ask
+    unasked: bool = False  # refused because nobody was there to ask
     rules: tuple[str, ...] = ()  # that would have allowed it
 
 
@@ -62,16 +62,17 @@ class Approvals:
         self._asker = asker
         self._commands_may_ask = True
         self._question_lock = asyncio.Lock()
-        self._declined_connections: set[Needs] = (
-            set()
-        )  # or a tool that calls home would ask on every run
+        # Remembered, or a tool that sends telemetry would ask on every run.
+        self._declined_connections: set[Needs] = set()
 
     async def require(self, call: ToolCall, action: Action | None, grant: Grant) -> Permit:
-        """The terms on which the call may run. Raises `CallRefused`, with words for the model."""
+        """Return the permit for a call.
+
+        Raise `CallRefused`, with a message for the model, if denied.
+        """
         judge = partial(self.gate.judge, call.name, action, grant)
-        if isinstance(
-            action, ReadAction | WriteAction | CommandAction
-        ):  # The verdict may depend on the files.
+        # The verdict may depend on the files.
+        if isinstance(action, ReadAction | WriteAction | CommandAction):
             judge = partial(self._workspace.call_sync, judge)
         is_barred = isinstance(action, CommandAction) and not self._commands_may_ask
         if is_barred and isinstance(ask := judge(), Ask):
@@ -101,12 +102,15 @@ class Approvals:
         revoke_rule(self._project, rule)
 
     def seal(self) -> None:
-        """From now on, what would ask is refused, and no earlier answer holds."""
+        """Refuse from now on whatever would need approval, and revoke all earlier approvals."""
         self._asker = None
         self.restrict_commands(lambda _: False)
 
     def restrict_commands(self, holds: Callable[[str], object]) -> None:
-        """From now on, a command that would ask is refused, and only some earlier answers hold."""
+        """Refuse from now on any command that needs approval.
+
+        Keep only the rules that `holds` accepts.
+        """
         self._commands_may_ask = False
         for rule in self.gate.given:
             if not holds(rule):
@@ -182,7 +186,7 @@ def _create_gate(workspace: Workspace, permissions: Permissions, sandbox: Sandbo
 def _approval_question(call: ToolCall, action: Action | None) -> Question:
     match action:
         case CommandAction(command, needs):
-            title = f"Run this command{' with full access' * needs.outside}?"
+            title = f"Run this command{' with full access' if needs.outside else ''}?"
             return Question(title, (), command=command)
         case WriteAction(path, diff):
             return Question("Change this file?", (), path=abbreviate(path), diff=diff)

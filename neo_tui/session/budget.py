@@ -40,11 +40,15 @@ MIN_OUTPUT_TOKENS = 1_024  # tokens: with less, no reply is worth asking for
 POLL_SECONDS = 0.1
 SEARCH_TOKENS = 10_000  # allowed for the results of one web search
 
+# A server may hold back a call's arguments until they are whole. This is a fast model's pace.
+UNSEEN_TOKENS_PER_SECOND = 100
+
 
 class OverBudget(ProviderError):
-    """With the cap to offer instead: today's `usd` or `unpriced`, or this budget's `own`.
+    """A request would exceed a cap. The fields hold the higher cap to offer the user.
 
-    If `supervisor` names one, `own` is that supervisor's cap for today.
+    `usd` and `unpriced` are today's caps, and `own` is this budget's. If `supervisor` names one,
+    `own` is that supervisor's cap for today.
     """
 
     def __init__(
@@ -81,7 +85,10 @@ class Budget:
     async def reserve(
         self, origin: Origin, model: Model, prompt_tokens: int, waiting: Callable[[], None]
     ) -> Reservation:
-        """Waits while other requests hold the money that is left, since most of it comes back."""
+        """Reserve a request's worst-case cost.
+
+        Wait while other requests hold the money that is left, since most of it comes back.
+        """
         while True:
             try:
                 if reservation := self._try_reserve(origin, model, prompt_tokens):
@@ -93,7 +100,10 @@ class Budget:
                 await self._offer_to_raise_cap(origin, over)
 
     def settle(self, reservation: Reservation, usage: Usage, cost: float | None) -> str | None:
-        """Returns an alert for the person, if one is due. No usage means no bill."""
+        """Record a request's cost, if it had any usage.
+
+        Return an alert for the user, if one is due.
+        """
         self._reservations.discard(reservation)
         self.spent_usd += cost or 0
         self._unrecorded.append((reservation, usage, cost))
@@ -128,7 +138,7 @@ class Budget:
     def _allowance(
         self, now: LedgerBalance, model: Model, prompt: int
     ) -> tuple[float | None, int] | None:
-        """What to reserve and how long the reply may be; nothing if it must wait."""
+        """Return the amount to reserve and the output limit, or None if the request must wait."""
         cost, usage = model.pricing.cost, _worst_case_input(prompt, model.searches)
         if (asking := cost(usage)) is None:
             self._check_unpriced(now, model)
@@ -217,12 +227,8 @@ def _worst_case_input(prompt: int, searches: int) -> Usage:
     )
 
 
-# A server may hold back a call's arguments until they are whole. This is a fast model's pace.
-UNSEEN_TOKENS_PER_SECOND = 100
-
-
 def resolve_model(session: "Session") -> Model:
-    """An agent's model is read in the light of the one that its chat or its run was given."""
+    """Return a session's model. An agent's alias is resolved against its chat's or run's model."""
     connections, lead = session.runtime.providers, None
     if session.root_session is not session:
         lead = resolve_model(session.root_session)

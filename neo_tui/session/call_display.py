@@ -12,6 +12,8 @@ _SUBJECT_ARGUMENTS = (
     *("name", "prompt", "base", "action", "id", "text"),
 )
 
+WEB_SEARCH_TOOL = "web_search"
+
 
 def format_tool_name(tool: str) -> str:
     return tool.removesuffix("_file").replace("_", " ").capitalize().replace("Mcp", "MCP")
@@ -24,9 +26,6 @@ def format_call_subject(call: ToolCall, cwd: Path | str) -> str:
 
 def format_call_title(call: ToolCall, cwd: Path | str) -> str:
     return f"{format_tool_name(call.name)} {format_call_subject(call, cwd)}".strip()
-
-
-WEB_SEARCH_TOOL = "web_search"
 
 
 def find_web_searches(reply: Reply) -> list[tuple[ToolCall, ToolResult]]:
@@ -57,6 +56,5 @@ def _search_result(id: str, found: Any) -> ToolResult:
             return ToolResult(
                 id, WEB_SEARCH_TOOL, "\n".join(lines), summary=pluralize(len(pages), "page")
             )
-    return ToolResult(
-        id, WEB_SEARCH_TOOL, ""
-    )  # OpenAI names no pages, and a paused search has none yet.
+    # OpenAI names no pages, and a paused search has none yet.
+    return ToolResult(id, WEB_SEARCH_TOOL, "")

@@ -35,7 +35,7 @@ _SELECT_JSON = """SELECT json_object(
 
 
 def list_sessions(db: Database, project: Project | None) -> list[SessionSummary]:
-    """Newest first: those of one repository, or with no place, all."""
+    """Return a repository's chats, newest first, or all chats if `project` is None."""
     return list(prefilter_sessions(db, project, ""))
 
 
@@ -53,9 +53,9 @@ def session_json(db: Database, id: str) -> dict[str, Any]:
 def prefilter_sessions(
     db: Database, project: Project | None, word: str
 ) -> Iterator[SessionSummary]:
-    """`list_sessions`, read as it is needed, less those that plainly lack a word in lower case.
+    """Yield chats lazily, like `list_sessions`, skipping those that cannot match a lowercase word.
 
-    SQLite knows the case only of ASCII, so it lets any other title through.
+    SQLite folds case only for ASCII, so every other title is let through.
     """
     where = repository_condition(db, project) if project else "1"
     if word:
@@ -72,7 +72,7 @@ def prefilter_sessions(
 
 
 def latest_session(db: Database, project: Project) -> SessionSummary:
-    """Of this worktree if it has any, else of the repository."""
+    """Return the latest chat of this worktree, or else of the repository."""
     order = "ORDER BY instr(cwd || '/', ? || '/') = 1 DESC, updated_at DESC LIMIT 1"
     query = f"{_SELECT_CHATS} AND {repository_condition(db, project)} {order}"
     if not (found := db.execute(query, (valid_utf8(project.root),)).fetchone()):
@@ -81,7 +81,7 @@ def latest_session(db: Database, project: Project) -> SessionSummary:
 
 
 def project_for_session(session: SessionSummary, here: Project) -> Project:
-    """Where a session goes on: in its own folder if that is another repository's, else here."""
+    """Return the project to resume in: the session's own if in another repository, else `here`."""
     if not Path(session.cwd).is_dir():
         return here
     there = Project.at(Path(session.cwd))
@@ -89,7 +89,7 @@ def project_for_session(session: SessionSummary, here: Project) -> Project:
 
 
 def find_session(db: Database, prefix: str) -> SessionSummary:
-    """A chat's or a run's."""
+    """Find any session but a subagent's by a prefix of its id."""
     query = f"{_SELECT} WHERE kind != 'subagent'"
     return SessionSummary._make(
         find_by_id_prefix(db, query, prefix, "session", "neo sessions --all")

@@ -62,7 +62,7 @@ class Checkpointer:
         self._pending = PendingEdits(self.checkpoints.folder)
         self._process_tag = uuid.uuid4().hex[:8]
         self._turn = ""  # of the latest call
-        self._running_commands = 0  # that are running
+        self._running_commands = 0
         self._job_interval: _WriteInterval | None = None  # between commands, while jobs run
         self._lock = asyncio.Lock()
         self._watchers: dict[int, asyncio.Task[None]] = {}  # by the id of the job
@@ -73,7 +73,10 @@ class Checkpointer:
     def start_first_snapshot(
         self, alert: Callable[[str], None], connected: Callable[[], Awaitable[None]]
     ) -> None:
-        """Make the slow first snapshot while the model thinks: sooner would delay the request."""
+        """Start the slow first snapshot while the model thinks.
+
+        Any sooner would delay the request.
+        """
         if self.enabled and not self._first_snapshot:
             self._first_snapshot = asyncio.create_task(self._take_first_snapshot(alert, connected))
 
@@ -89,7 +92,7 @@ class Checkpointer:
     ) -> AsyncIterator[list[str]]:
         """Record what a call does to one file or the whole workspace, even if it is interrupted.
 
-        Afterwards the list holds what the call's row must say.
+        Afterwards the yielded list holds the warnings to show with the call.
         """
         warnings: list[str] = []
         receipts = [each.position for each in session.log.read(kinds=[Receipt], last=1)]
@@ -158,15 +161,17 @@ class Checkpointer:
         elif gaps and not self._closed.is_set():
             alert(f"No checkpoint covers {format_path_list(gaps)}. `neo doctor` says more.")
         if not self._closed.is_set():
-            with suppress(
-                *_CHECKPOINT_ERRORS, sqlite3.Error
-            ):  # It is tried again at the next launch.
+            # It is tried again at the next launch.
+            with suppress(*_CHECKPOINT_ERRORS, sqlite3.Error):
                 await self._workspace.call(expire_checkpoints, self._repository)
 
     async def _checkpoint_before(
         self, path: Path | None, session: "Session"
     ) -> Checkpoint | Exception:
-        """On a full disk the call still runs, since it may be the one that makes room."""
+        """Return the checkpoint before a call, or the error that prevented it.
+
+        On a full disk the call still runs, since it may be the one that frees space.
+        """
         if self._watchers:
             await _run_uninterrupted(self._record_jobs(session))
             await _run_uninterrupted(self._collect_pending(session, is_idle=False))
@@ -177,7 +182,7 @@ class Checkpointer:
                 and self._job_interval.pending.mark
                 and not self._running_commands
             ):
-                # What they write from here on counts as the command's.
+                # What the jobs write from here on counts as the command's.
                 self._pending.end(self._job_interval.path)
                 mark, self._job_interval = self._job_interval.pending.mark, None
                 return mark
@@ -298,7 +303,7 @@ class Checkpointer:
             await self._record_jobs(None)
 
     async def _record_jobs(self, session: "Session | None") -> None:
-        """Store what has changed since the jobs were last looked at, for `_collect` to save."""
+        """Store what has changed since the jobs' last checkpoint, for `_collect_pending`."""
         if (jobs := self._job_interval) is None or self._running_commands:
             return
         are_running = any(not job.process.exit for job in self._workspace.jobs.values())

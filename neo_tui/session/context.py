@@ -34,18 +34,23 @@ from neo_tui.workflow.checklist import Checklist
 _CHARS_PER_TOKEN = 3.5
 _IMAGE_TOKENS = 1_600
 
+_SUMMARY_PREFACE = (
+    "The earlier conversation was compacted to fit the window. This is what remains of it."
+)
+_MAX_CARRIED_CHARACTERS = 60_000  # characters, of typed messages and of answers alike
+
 
 class ModelContext:
     def __init__(self, opening: SessionHeader) -> None:
         self.header = opening
         self.recalled: NotesRecalled | None = None
         self.commands: list[UserShellCommand] = []  # run with `!` since the last prompt
-        self.notifications: list[ContentBlock] = []  # told since the last prompt
+        self.notifications: list[ContentBlock] = []  # received since the last prompt
         self._reset()
 
     @classmethod
     def rebuild(cls, log: SessionStore) -> "ModelContext":
-        """Reads only as far back as the last compaction."""
+        """Rebuild the context from a saved session, reading back only to the last compaction."""
         opening = log.read(stop=1)[0].entry
         assert isinstance(opening, SessionHeader)
         context = cls(opening)
@@ -64,7 +69,7 @@ class ModelContext:
         return context
 
     def apply_entry(self, entry: Entry) -> None:
-        """Take account of an entry. Whoever makes a message adds it to the history."""
+        """Update the context for an entry. The caller adds messages to the history itself."""
         match entry:
             case Prompt():
                 self.commands = []
@@ -158,11 +163,6 @@ def estimate_tokens(content: list[ContentBlock]) -> int:
 
 SendRequest = Callable[[ModelRequest], Awaitable[Reply]]
 
-_SUMMARY_PREFACE = (
-    "The earlier conversation was compacted to fit the window. This is what remains of it."
-)
-_MAX_CARRIED_CHARACTERS = 60_000  # characters, of typed messages and of answers alike
-
 
 async def compact(
     context: ModelContext,
@@ -172,14 +172,16 @@ async def compact(
     focus: str,
     ongoing: Prompt | None,
 ) -> Compacted:
-    """Changes nothing, so a failure leaves the history as it was."""
+    """Summarise the history into a `Compacted` entry.
+
+    It changes nothing, so failure is harmless.
+    """
     instruction = Path(__file__).with_name("compact.md").read_text("utf-8")
     if focus:
         instruction += f"\nThe user asks you to focus on: {focus}"
     summary = await _summarise(context, text_block(instruction), send)
-    room = min(
-        _MAX_CARRIED_CHARACTERS, context.tokens // 2
-    )  # About a seventh of what there was, for each.
+    # Typed messages and answers each get about a seventh of the old context.
+    room = min(_MAX_CARRIED_CHARACTERS, context.tokens // 2)
     entries = live_entries(log, [Prompt, Reply, Receipt])
     typed = [entry.typed for entry in entries if isinstance(entry, Prompt) and entry.typed]
     sections = {
@@ -213,7 +215,7 @@ async def _summarise(context: ModelContext, instruction: ContentBlock, send: Sen
 
 
 def _summary_requests(context: ModelContext, instruction: ContentBlock) -> Iterator[ModelRequest]:
-    """First the history as it is, which the cache pays for. Then ever shorter extracts."""
+    """Yield summary requests to try: the whole history, which is cached, then shorter extracts."""
     opening, turns = context.header, context.history.turns()
     yield ModelRequest(
         opening.system, opening.tools, [*turns, {"role": "user", "content": [instruction]}]
@@ -240,7 +242,7 @@ def _block_as_text(block: ContentBlock) -> str:
 
 
 def _latest_command_answers(entries: Iterable[object]) -> list[str]:
-    """The closing words of the latest turn that each slash command began, such as a plan."""
+    """Return the final reply of the latest turn that each slash command began, such as a plan."""
     latest: dict[str, str] = {}
     asked = said = ""
     for entry in entries:
@@ -259,7 +261,10 @@ def _latest_command_answers(entries: Iterable[object]) -> list[str]:
 
 
 def _fit_texts(room: int, texts: list[str]) -> list[str]:
-    """Short texts stay whole and long ones share what is left, so no paste crowds out a rule."""
+    """Fit texts into `room` characters, keeping short ones whole and truncating long ones.
+
+    This way a long paste cannot crowd out a short instruction.
+    """
     texts = list(dict.fromkeys(texts))
     share = room
     for count, length in enumerate(sorted(map(len, texts))):
@@ -269,7 +274,7 @@ def _fit_texts(room: int, texts: list[str]) -> list[str]:
     else:
         return texts
     floor = 300
-    if share < floor:  # Too many to keep them all: the summary speaks for the oldest.
+    if share < floor:  # Too many to keep them all: the summary covers the oldest.
         texts = texts[-max(1, len(texts) * share // floor) :]
     return [_truncate_middle(text, max(share, floor)) for text in texts]
 

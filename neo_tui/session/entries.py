@@ -1,4 +1,4 @@
-"""Everything that a session saves: the model's messages, and what stands between them."""
+"""The entries that a session saves: the model's messages, and the records between them."""
 
 from typing import Any, Literal
 
@@ -41,7 +41,7 @@ class Spend(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class SessionHeader(TaggedRecord, frozen=True, tag="opening"):
-    """Frozen when a session starts, since the cache and signed thinking both cover it."""
+    """The system prompt and tools. They never change: the cache and signed thinking cover them."""
 
     system: str
     tools: list[dict[str, Any]]
@@ -57,7 +57,7 @@ class NotesRecalled(TaggedRecord, frozen=True, tag="recalled"):
 
 
 class NoteForgotten(TaggedRecord, frozen=True, tag="forgot"):
-    """The model removed this note, so its absence is no news to this session."""
+    """The model removed this note, so its absence does not make this session stale."""
 
     id: str
 
@@ -162,7 +162,7 @@ class FilesRestored(TaggedRecord, frozen=True, tag="restored"):
 
 
 class ModelNotification(TaggedRecord, frozen=True, tag="told"):
-    """News, such as the end of a run. It starts no turn, and goes with the next message."""
+    """A notice, such as the end of a run. It starts no turn, and is sent with the next message."""
 
     text: str
 

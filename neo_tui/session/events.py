@@ -1,4 +1,4 @@
-"""What a session tells whoever listens: the loop's events, and a few of its own."""
+"""The events that a session emits: the loop's events, and a few of its own."""
 
 from msgspec import Struct
 
@@ -27,7 +27,7 @@ class Waiting(Struct, frozen=True):
 
 
 class Alert(Struct, frozen=True):
-    """Worth showing, but no part of the conversation."""
+    """A message to show the user that is not part of the conversation."""
 
     text: str
 

@@ -68,7 +68,10 @@ class HookRunner(Struct, frozen=True):
         path: Path | None = None,
         **facts: object,
     ) -> str:
-        """What the hooks printed. One that fails or runs out of time refuses, with its output."""
+        """Run an event's hooks and return their output.
+
+        Raise `HookRefused` on failure or timeout.
+        """
         printed = []
         for hook in getattr(self.settings, moment):
             if call and hook.tools and call.name not in hook.tools:
@@ -152,7 +155,10 @@ def _consent_question(moment: HookEvent, command: str, sides: list[HookSide]) ->
 
 
 def _make_folder(repository: str, side: HookSide) -> Path:
-    """Each side has its own, or sandboxed code could leave a link for an outside hook to follow."""
+    """Create the hooks' folder for one side of the sandbox.
+
+    Each side has its own, or sandboxed code could leave a link for an outside hook to follow.
+    """
     folder = real_path(data_dir()) / "hooks" / repository / side
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

@@ -40,6 +40,16 @@ from neo_tui.store.database import Database, scrub, transaction
 ARCHIVE_VERSION = 1
 MAX_ARCHIVE_BYTES = 1_000_000_000
 
+_MID_TURN_ENTRIES = (
+    ToolResult,
+    ChecklistUpdated,
+    ReviewReport,
+    FilesEdited,
+    NoteForgotten,
+    ModelNotification,
+    Receipt,
+)
+
 
 class _ArchiveHeader(msgspec.Struct):
     format: Literal["neo-session"]
@@ -61,7 +71,7 @@ def export_json(db: Database, session: SessionSummary) -> str:
 
 
 def import_json(db: Database, project: Project, path: Path) -> str:
-    """As a new session of this place. Returns its id."""
+    """Import an exported session as a new session of this project, and return its id."""
     try:
         archive = _read_archive(path)
     except (UnreadableFile, ValueError, RecursionError) as error:
@@ -95,7 +105,10 @@ def _read_archive(path: Path) -> _Archive:
 
 
 def _without_checkpoints(entry: Entry) -> Entry:
-    """They name content in another machine's store. Positions must stay, so the entries do."""
+    """Strip an entry's checkpoints, which name content in another machine's store.
+
+    The entry itself stays, since positions must not change.
+    """
     if isinstance(entry, FilesEdited):
         return FilesEdited(ChangeSet())
     if isinstance(entry, FilesRestored):  # The model was told of it, so its words must stay too.
@@ -121,21 +134,10 @@ def _is_valid_block(block: ContentBlock) -> bool:
     return False
 
 
-_MID_TURN_ENTRIES = (
-    ToolResult,
-    ChecklistUpdated,
-    ReviewReport,
-    FilesEdited,
-    NoteForgotten,
-    ModelNotification,
-    Receipt,
-)
-
-
 def fork_session(
     db: Database, project: Project, source: SessionSummary, stop: int = END_POSITION
 ) -> str:
-    """A new session with the entries before `stop`, and the results of the last of their calls."""
+    """Copy the entries before `stop`, and their calls' results, to a new session. Return its id."""
     entries: list[Entry] = []
     for each in read_entries(db, source.id):
         if each.position >= stop and not isinstance(each.entry, _MID_TURN_ENTRIES):
@@ -150,7 +152,7 @@ def fork_session(
 
 
 def delete_session(db: Database, id: str) -> None:
-    """Leave none of its words in the file, its index, its write-ahead log or the checkpoints."""
+    """Delete a session, leaving no text in the database, its index, its WAL or the checkpoints."""
     with closing(lock_session(id)), transaction(db):
         rows = db.execute(
             "SELECT entries.id, repository_id, entries.kind, body FROM entries"

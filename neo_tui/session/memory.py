@@ -1,4 +1,7 @@
-"""A place's memory for its front ends. What takes no connection opens one, to suit any thread."""
+"""Find, format and add a project's notes, for the front ends.
+
+A function that takes no connection opens its own, so that any thread can call it.
+"""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -20,7 +23,7 @@ def user_note_writer(db: Database, project: Project) -> NoteWriter:
 def find_notes(
     project: Project, query: str, warn: Callable[[str], None], limit: int = PAGE_SIZE
 ) -> list[Note]:
-    """The best matches. With no query, the playbook and then the newest."""
+    """Return the best matching notes or, with no query, the playbook and then the newest."""
     with closing(connect()) as db:
         reach = NoteFilter.of(db, project)
         if query.strip():
@@ -30,7 +33,7 @@ def find_notes(
 
 
 def format_memory(project: Project, query: str = "") -> str:
-    """`look_up`, as Markdown."""
+    """Return the result of `find_notes` as Markdown."""
     problems: list[str] = []
     items = "\n".join(map(_format_note, find_notes(project, query, problems.append)))
     nothing = "No note matches." if query.strip() else "No notes yet."

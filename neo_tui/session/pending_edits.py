@@ -44,7 +44,7 @@ class WriteClaim(Struct, frozen=True):
 
 
 class PendingEdits:
-    """The pending work of every neo in one repository. A full disk only makes it incomplete."""
+    """The pending edits of every neo process in a repository. A full disk only leaves gaps."""
 
     def __init__(self, checkpoints: Path) -> None:
         self._folder = checkpoints / "pending"
@@ -90,7 +90,7 @@ class PendingEdits:
         ]
 
     def remove_expired(self) -> None:
-        """Remove the claims that no running call overlaps, and the calls that nobody came for."""
+        """Remove the claims that no running call overlaps, and the expired, uncollected calls."""
         now, starts = time.time_ns(), []
         for path, _, is_live in self.all():
             if is_live:

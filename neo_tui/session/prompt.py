@@ -35,7 +35,7 @@ def soul_file() -> Path:
 
 
 def instruction_files(project: Project) -> list[Path]:
-    """Where standing instructions may be: the person's own, then from the root down."""
+    """Return the possible instruction files: the user's, then the project's from the root down."""
     return [
         config_dir() / INSTRUCTION_FILE_NAMES[0],
         *(each / name for each in project.folders for name in INSTRUCTION_FILE_NAMES),
@@ -49,11 +49,11 @@ class InstructionFile(NamedTuple):
 
 
 class InstructionLoader:
-    """Hands out each text once. The person's own are read at home, the rest in the workspace."""
+    """Loads each instruction text once: the user's own locally, the rest in the workspace."""
 
     def __init__(self, workspace: Workspace, warn: Callable[[str], None]) -> None:
         self._is_sealed = is_sealed(project := workspace.project)
-        # Then only the person's own checkout instructs.
+        # A sealed project takes its instructions only from the user's own checkout.
         self._project = source_project(project) if self._is_sealed else project
         self._in_workspace = operator.call if self._is_sealed else workspace.call_sync
         self._warn = warn
@@ -68,11 +68,11 @@ class InstructionLoader:
         )
 
     def load_soul(self) -> str:
-        """The character and tone that the person wants."""
+        """Load SOUL.md, which sets the character and tone that the user wants."""
         return self._format(_read_instruction_files([soul_file()]), "voice")
 
     def load_for_folder(self, folder: Path) -> str:
-        """Those of a folder and of the ones above it, the first time that the model goes there."""
+        """Load the instructions of a folder and its parents, on the model's first visit."""
         if (
             self._is_sealed
             or folder in self._visited
@@ -98,7 +98,7 @@ class InstructionLoader:
 def _read_instruction_files(
     paths: Iterable[Path], root: Path | None = None
 ) -> list[InstructionFile]:
-    """With a root, they are that repository's."""
+    """Read the files that exist. With a repository's `root`, reject unsafe symlinks."""
     found = []
     for path in filter(Path.is_file, paths):
         try:
@@ -111,7 +111,7 @@ def _read_instruction_files(
 
 
 def _reject_unsafe_symlink(path: Path, root: Path) -> None:
-    """A cloned repository could link one to a private file, which would then be sent."""
+    """Reject a link that could lead to a private file, which would then be sent to the model."""
     target = path.resolve()
     inside = target.is_relative_to(root) and not is_secret_file(target)
     inside = inside and ".git" not in target.relative_to(root).parts  # A remote's URL may log in.
@@ -139,7 +139,10 @@ def build_system_prompt(
 
 
 class StalenessChecker:
-    """Files count by their content, which is read again only when `stat` shows a change."""
+    """Detects changes to the instructions, skills and notes that a session started with.
+
+    Files are compared by content, which is read again only when `stat` shows a change.
+    """
 
     def __init__(self, db: Database, project: Project, log: SessionStore) -> None:
         self._db, self._project, self._log = db, project, log
@@ -158,9 +161,9 @@ class StalenessChecker:
         then = context.header.sources
         changed = [name for name, now in self.digests().items() if then.get(name, now) != now]
         loaded = context.recalled.versions if context.recalled else {}
-        return changed + ["memory"] * (
-            self._has_changed_notes(loaded) or self._has_new_notes(loaded)
-        )
+        if self._has_changed_notes(loaded) or self._has_new_notes(loaded):
+            changed.append("memory")
+        return changed
 
     def _digest(self, paths: Iterable[Path]) -> str:
         return hashlib.sha256(b"".join(map(self._file_digest, paths))).hexdigest()[:12]

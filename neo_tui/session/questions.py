@@ -1,4 +1,4 @@
-"""A question for the person. Each front end has its own way to put one."""
+"""Questions for the user. Each front end has its own way to ask them."""
 
 import re
 from collections.abc import Awaitable, Callable, Sequence

@@ -71,7 +71,7 @@ def find_damage() -> str | None:
 
 
 def recover_database() -> RecoveryReport | None:
-    """Return nothing if the database is not damaged."""
+    """Rebuild the database from its readable rows. Return None if it is not damaged."""
     counts: dict[str, int] = {}
     losses: list[str] = []
 
@@ -139,7 +139,7 @@ def _garbled_rows(db: Database) -> Iterator[tuple[str, int]]:
 
 
 def _repair_sessions(db: Database) -> Iterator[str]:
-    """Make every session one that opens: with a row, an opening, and a notice at each gap."""
+    """Give every session a row, a header and a notice at each gap. Yield what was lost."""
     lost = db.execute(
         "SELECT session_id, min(created_at), max(created_at), max(json_extract(body, '$.model'))"
         " FROM entries WHERE session_id NOT IN (SELECT id FROM sessions) GROUP BY 1"
@@ -169,7 +169,10 @@ def _repair_sessions(db: Database) -> Iterator[str]:
 
 
 def _replacement_header(db: Database, cwd: str) -> SessionHeader:
-    """Borrow that of another chat in the same folder. Any other would tell of another project."""
+    """Return the header of another chat in the same folder, or else a placeholder.
+
+    A header from another folder would describe another project.
+    """
     query = (
         "SELECT body FROM sessions JOIN entries ON session_id = sessions.id AND position = 0"
         " WHERE sessions.kind = 'chat' ORDER BY cwd = ? DESC, updated_at DESC LIMIT 1"

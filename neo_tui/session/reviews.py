@@ -122,7 +122,10 @@ def review_result(log: SessionStore, summary: str) -> dict[str, Any]:
 
 
 def _proof_needed(session: "Session", turn_start: int) -> _Proof:
-    """A run that was given its commits, and a /review that names nothing, are about a diff."""
+    """Return the evidence that an approval needs.
+
+    A run that was given commits to review, and a bare /review, must read the whole diff.
+    """
     project, role = session.runtime.config.project, session.role
     if role and role.result == "findings":
         is_given = isinstance(project, CloneProject) and project.under_review

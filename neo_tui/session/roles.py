@@ -1,4 +1,4 @@
-"""The roles of a place, checked against the tools that there are."""
+"""Load a project's roles, checking them against the available tools."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""What a chat's sessions and their subagents share."""
+"""The services that a chat's sessions and their subagents share."""
 
 import asyncio
 import gc
@@ -45,8 +45,8 @@ class Runtime:
         self.workspace = workspace or Workspace(config.project, config.settings.sandbox, not yolo)
         self.approvals = Approvals(config, asker, self.workspace)
         self.providers = ProviderRegistry(config.settings)
-        self.extra_tools: list[Callable[[Session], Tool[Any]]] = []  # from the floors above
-        self.shortcut: Shortcut | None = None  # so is this
+        self.extra_tools: list[Callable[[Session], Tool[Any]]] = []  # set by higher layers
+        self.shortcut: Shortcut | None = None  # set by higher layers
         self.retry = RetryPolicy()
         # A clone's files are the model's work, so no server starts from them, and the secrets to
         # mask are those of the person's own checkout.
@@ -79,7 +79,7 @@ class Runtime:
         return self.providers.window(model)
 
     async def sandbox_state(self) -> SandboxState:
-        """The first call probes, off the event loop."""
+        """Return the sandbox's state. The first call probes it, off the event loop."""
         return await self.workspace.sandbox.state()
 
     async def warm_up(self, model: str) -> None:

@@ -14,9 +14,13 @@ from neo_tui.store.database import Database
 from neo_tui.store.full_text import fold, indexed_text, match_expression, query_terms, terms_pattern
 from neo_tui.store.repositories import repository_ids
 
+PAGE_SIZE = 50
+MAX_RANKED = 500  # Ranking every match of a common word would take half a second.
+_SNIPPET_LEAD, _SNIPPET_LENGTH = 40, 200
+
 
 def searchable_text(entry: Entry) -> str:
-    """What was typed, said, called or printed. Never a phase, a skill or a summary."""
+    """Return an entry's text to index. Phases, skills and summaries are left out."""
     match entry:
         case Prompt():
             text = entry.typed
@@ -42,11 +46,6 @@ def _join_string_values(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
-PAGE_SIZE = 50
-MAX_RANKED = 500  # Ranking every match of a common word would take half a second.
-_SNIPPET_LEAD, _SNIPPET_LENGTH = 40, 200
-
-
 class Hit(NamedTuple):
     session_id: str
     message_id: int
@@ -70,7 +69,7 @@ def index_entry(db: Database, id: int, repository: int, entry: Entry, remove: bo
 def search(
     db: Database, query: str, project: Project | None = None, limit: int = PAGE_SIZE
 ) -> list[Hit]:
-    """Whole words come first. Words that only start with the terms fill the rest of the page."""
+    """Search saved sessions. Whole-word matches come first, and prefix matches fill the page."""
     if not (terms := query_terms(query)):
         return []
     here = " OR ".join(f"r{id}" for id in repository_ids(db, project)) if project else ""
@@ -84,7 +83,7 @@ def search(
 
 
 def make_session_searcher(session_id: str, entries: list[SavedEntry]) -> Callable[[str], list[Hit]]:
-    """A search of one session for any text at all, newest first. It needs no index."""
+    """Return a function that finds any substring in one session, newest first, with no index."""
     texts = [
         (each, text, fold(text)) for each in entries[::-1] if (text := searchable_text(each.entry))
     ]
@@ -140,5 +139,7 @@ def _snippet(text: str, pattern: re.Pattern[str]) -> tuple[str, list[tuple[int, 
     if start and first and (space := text.find(" ", start, first.start())) >= 0:
         start = space
     cut = " ".join(text[start : start + _SNIPPET_LENGTH].split())
-    snippet = "…" * bool(start) + cut + "…" * (start + _SNIPPET_LENGTH < len(text))
+    before = "…" if start else ""
+    after = "…" if start + _SNIPPET_LENGTH < len(text) else ""
+    snippet = before + cut + after
     return snippet, [match.span() for match in pattern.finditer(fold(snippet))]

@@ -52,10 +52,12 @@ from neo_tui.tools.read_tracker import ReadTracker
 from neo_tui.workflow.checklist import Checklist
 
 LONGEST_CYCLE = 3  # rounds
-MAX_REPEATS_SAME_RESULTS, MAX_REPEATS_ANY_RESULTS = (
-    6,
-    30,
-)  # times round; output may differ only by a time stamp
+MAX_REPEATS_SAME_RESULTS = 6
+MAX_REPEATS_ANY_RESULTS = 30  # Results may differ only by a time stamp.
+
+COMPACT_AT = 0.85  # of the window
+MAX_COMPACTIONS = 2  # with no reply between them
+OVERSIZED_MESSAGE_SHARE = 0.8
 
 
 class RepetitionDetector:
@@ -91,11 +93,6 @@ def _ends_in_cycle(rounds: Sequence[int], times: int) -> bool:
         len(rounds) >= length * times and rounds[-length * times :] == [*rounds[-length:]] * times
         for length in range(1, LONGEST_CYCLE + 1)
     )
-
-
-COMPACT_AT = 0.85  # of the window
-MAX_COMPACTIONS = 2  # with no reply between them
-OVERSIZED_MESSAGE_SHARE = 0.8
 
 
 class ContextNearlyFull(ProviderError):
@@ -154,13 +151,16 @@ class Session:
         return ModelContext(self._mask(SessionHeader(system, specs, self._cwd, sources)))
 
     def staleness(self) -> str:
-        """What a new session would be told differently, such as "SOUL.md, memory", or nothing."""
+        """Name what has changed since the session began, such as "SOUL.md, memory", if anything."""
         return ", ".join(self._staleness.changes(self.context))
 
     async def turn(
         self, prompt: Prompt, pending: Callable[[], Sequence[Prompt]] = tuple
     ) -> TurnEnded:
-        """Cancel it to interrupt. However it ends, what is saved is a valid conversation."""
+        """Run one turn; cancel it to interrupt.
+
+        However it ends, the saved conversation is valid.
+        """
         self.close_interrupted_turn()  # The last one may have ended in a crash.
         self._recall_notes(prompt.typed)
         self.add(prompt)
@@ -177,7 +177,7 @@ class Session:
             self.close_interrupted_turn()
 
     def end_turn(self) -> None:
-        """For a tool: once this reply's calls are answered, the model is not asked again."""
+        """End the turn once the current reply's calls are answered. Tools call this."""
         self._end_requested = True
 
     async def compact(self, focus: str = "", ongoing: Prompt | None = None) -> None:
@@ -220,7 +220,7 @@ class Session:
         return not self.log.unsaved
 
     def close_interrupted_turn(self) -> None:
-        """Keep the words that the person saw, and answer each call that was cut short."""
+        """Save the text streamed so far, and a result for each call that was cut short."""
         text, self._streamed = "".join(self._streamed), []
         if text.strip():
             self.add(Reply([text_block(text)], self.log.model, "interrupted"))
@@ -267,7 +267,7 @@ class Session:
         return {tool.name: GatedTool(tool, self) for tool in create_tools(self)}
 
     def _recall_notes(self, message: str) -> None:
-        """A subagent is told all that it needs by its parent."""
+        """Recall notes before the first reply. A subagent gets none: its parent tells it enough."""
         if self.root_session is not self or self.log.read(kinds=[Reply, NotesRecalled], last=1):
             return
         db = self.runtime.db
@@ -338,7 +338,7 @@ class Session:
             self.emit(event)
 
     async def _send(self, request: ModelRequest) -> Reply:
-        """One request outside the loop."""
+        """Send one request outside the loop, and return the reply."""
         reply = Reply([])
         async for event in self.runtime.retry.stream(MeteredProvider(self), request):
             if isinstance(event, Reply):

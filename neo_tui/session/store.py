@@ -43,7 +43,7 @@ def read_entries(
     kinds: Sequence[type[Entry]] = (),
     last: int = -1,
 ) -> list[SavedEntry]:
-    """In order: those from `start` up to `stop`, of these kinds if any, and only the `last` few."""
+    """Return the entries from `start` up to `stop` in order, limited by `kinds` and `last`."""
     of_kinds = f"AND kind IN ({', '.join('?' * len(kinds))})" if kinds else ""
     rows = db.execute(
         "SELECT position, body FROM entries WHERE session_id = ? AND position >= ? AND position < ?"
@@ -54,7 +54,10 @@ def read_entries(
 
 
 class SessionStore:
-    """Nothing is stored until the first entry, so that an unused session leaves no trace."""
+    """One session's saved entries.
+
+    Nothing is stored until the first, so unused ones leave no row.
+    """
 
     def __init__(
         self,
@@ -80,7 +83,8 @@ class SessionStore:
     ) -> "SessionStore":
         lock = lock_session(id)
         row = db.execute(
-            f"SELECT {', '.join(SessionSummary._fields)}, kind, repository_id, (SELECT max(position) + 1"
+            f"SELECT {', '.join(SessionSummary._fields)}, kind, repository_id,"
+            " (SELECT max(position) + 1"
             " FROM entries WHERE session_id = :id) AS length FROM sessions WHERE id = :id",
             {"id": id},
         ).fetchone()
@@ -103,7 +107,7 @@ class SessionStore:
         return bool(self._unsaved)
 
     def append(self, entries: Iterable[Entry]) -> None:
-        """All in one transaction, with any that an earlier failure left behind."""
+        """Save entries in one transaction, with any that an earlier failure left unsaved."""
         for entry in entries:
             if isinstance(entry, Prompt) and not self.title and entry.typed.strip():
                 self.title = make_title(entry.typed)
@@ -166,7 +170,10 @@ class SessionStore:
 def live_entries(
     log: SessionStore, kinds: Sequence[type[Entry]] = (), summarised: bool = True
 ) -> list[Entry]:
-    """All that no rewind took back. Without `summarised`, only from the last compaction on."""
+    """Return the entries that no rewind removed.
+
+    Without `summarised`, start at the last compaction.
+    """
     spans, start, stop = [], 0, END_POSITION
     for marker in reversed(log.read(kinds=[Rewound] if summarised else [Rewound, Compacted])):
         if marker.position >= stop:

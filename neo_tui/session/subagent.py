@@ -1,4 +1,4 @@
-"""The `agent` tool: a role working in a fresh session, whose last words are its report."""
+"""The `agent` tool, which runs a role in a fresh session and returns its last reply."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

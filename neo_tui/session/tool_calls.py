@@ -28,6 +28,11 @@ if TYPE_CHECKING:
 
 _EVERYTHING = ShellWord(".")
 
+_MASKED_ARGUMENT_ERROR = (
+    "This holds a [masked:…] stand-in for a secret, which is not what the file really says. "
+    "Edit around it, or refer to the secret by its variable."
+)
+
 
 def deletion_targets(source: str) -> list[ShellWord]:
     """Return the words that name what a command deletes, and where. Scripts are not read."""
@@ -55,12 +60,6 @@ def may_match_path(target: ShellWord, path: str) -> bool:
         return True
     parts = [PurePosixPath(part) for part in PurePosixPath(path).parts]
     return any(part.match(name) for part in parts for name in names if name != "/")
-
-
-_MASKED_ARGUMENT_ERROR = (
-    "This holds a [masked:…] stand-in for a secret, which is not what the file really says. "
-    "Edit around it, or refer to the secret by its variable."
-)
 
 
 class CallOutcome(NamedTuple):
@@ -153,7 +152,7 @@ class GatedTool(Struct, frozen=True):
         )
 
     async def _confirm_deletion(self, call: ToolCall, command: str) -> None:
-        """Ask before a command deletes what has no checkpoint. Raise `CallRefused` without a yes."""
+        """Ask before a command deletes what has no checkpoint. Raise `CallRefused` if declined."""
         runtime = self.session.runtime
         if self.session.grant().yolo or not (targets := deletion_targets(command)):
             return

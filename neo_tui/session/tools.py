@@ -110,7 +110,10 @@ ToolFactory = Callable[["Session"], Tool[Any] | None]
 
 @cache
 def tool_factories() -> dict[str, ToolFactory]:
-    """How a session makes each tool. It gets nothing for one that it has no use for."""
+    """Return each tool's factory by name.
+
+    A factory returns None if the session needs no such tool.
+    """
     return {
         ReadFileTool.name: lambda it: ReadFileTool(it.runtime.workspace, it.seen),
         WriteFileTool.name: lambda it: WriteFileTool(it.runtime.workspace, it.seen),
@@ -138,7 +141,7 @@ def tool_factories() -> dict[str, ToolFactory]:
         McpCallTool.name: lambda it: (
             McpCallTool(it.runtime.servers) if it.runtime.servers else None
         ),
-        # A subagent starts nothing, so there is an end to them.
+        # A subagent cannot start subagents, which bounds the recursion.
         SubagentTool.name: lambda it: SubagentTool(it) if it.root_session is it else None,
     }
 

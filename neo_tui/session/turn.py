@@ -20,7 +20,10 @@ _MASKED_PROMPT_WARNING = (
 async def run_turn_with_hooks(
     session: Session, prompt: Prompt, pending: Callable[[], Sequence[Prompt]]
 ) -> TurnEnded:
-    """A `turn_end` hook that refuses sends the model back to work, a few times at most."""
+    """Run a turn.
+
+    A `turn_end` hook that refuses sends the model back to work, a few times at most.
+    """
     _warn_of_masks(session, [prompt])
     if not session.log.read(kinds=[Reply], last=1):
         try:
@@ -30,7 +33,8 @@ async def run_turn_with_hooks(
             if isinstance(error, HookRefused):
                 return TurnEnded("failed", str(error))
             raise
-        prompt = replace(prompt, content=[text_block(printed)] * bool(printed) + prompt.content)
+        if printed:
+            prompt = replace(prompt, content=[text_block(printed), *prompt.content])
     for tries_left in reversed(range(TURN_END_TRIES)):
         stopped = await session.turn(prompt, lambda: _warn_of_masks(session, pending()))
         try:
