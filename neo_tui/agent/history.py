@@ -23,10 +23,10 @@ _INVALID_ID_CHARACTER = re.compile(r"[^a-zA-Z0-9_-]")
 
 
 class History:
-    """Only ever appended to, so that each request is the one before it plus a tail."""
+    """The messages sent to the model. It is append-only, so each request extends the one before."""
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
-        self.memo: dict[object, Any] = {}  # See `Request.memo`.
+        self.memo: dict[object, Any] = {}  # See `ModelRequest.memo`.
         self._turns: list[dict[str, Any]] = []
         self._open_calls: list[tuple[ContentBlock, str]] = []  # each with the id that is sent
         self._results: dict[str, ToolResult] = {}
@@ -44,20 +44,22 @@ class History:
             case Reply():
                 self._append_results()
                 content = _drop_blank_text(message.content)
-                while (
-                    content and content[-1]["type"] in THINKING_BLOCK_TYPES
-                ):  # A reply cannot end on these.
+                # A reply cannot end with a thinking block.
+                while content and content[-1]["type"] in THINKING_BLOCK_TYPES:
                     content.pop()
                 self._extend("assistant", [self._register_if_call(block) for block in content])
 
     def turns(self) -> list[dict[str, Any]]:
-        """The messages of the next request. A call that has no result by now never gets one."""
+        """Return the next request's messages.
+
+        A call with no result by now counts as interrupted.
+        """
         self._append_results()
         return list(self._turns)
 
     @property
     def missing_results(self) -> list[ToolResult]:
-        """What stands in for the result of each call that has none yet."""
+        """A placeholder result for each call that has none yet."""
         return [
             ToolResult(
                 call["id"], call["name"], INTERRUPTED_CALL_TEXT, failed=True, summary="interrupted"
@@ -67,7 +69,7 @@ class History:
         ]
 
     def drop_content(self, what: DroppableContent) -> bool:
-        """The one edit, for a model that rejects this content. False if there was none."""
+        """Remove content that a model rejects, and return whether there was any."""
         turns, self.memo = self.turns(), {}
         self._turns = [{**turn, "content": _drop_content(what, turn["content"])} for turn in turns]
         return self._turns != turns

@@ -42,13 +42,13 @@ class Agent(Struct, frozen=True):
     system: str
     specs: Sequence[dict[str, Any]]  # the tools as the model is told of them
     tools: Mapping[str, LoopTool]
-    pending: Callable[[], Sequence[Prompt]] = tuple  # what was said since it was last asked
+    pending: Callable[[], Sequence[Prompt]] = tuple  # new prompts since the last call to it
     retry: RetryPolicy = field(default_factory=RetryPolicy)
     # Applied to a message as it joins the history. A call still runs as the model wrote it.
     mask: Callable[[Message], Message] = lambda message: message
 
     async def run(self, history: History) -> AsyncGenerator[Event, None]:
-        """Each message is yielded before anything that depends on it begins."""
+        """Run one turn, yielding each message before anything that depends on it begins."""
         asked_again = False
         while True:
             reply = Reply([])
@@ -93,7 +93,7 @@ class Agent(Struct, frozen=True):
     async def _execute_calls(
         self, reply: Reply
     ) -> AsyncGenerator[ToolExecutionStarted | ToolResult, None]:
-        """Neighbouring reads run together. A write runs alone, in its place."""
+        """Run a reply's calls in order: consecutive reads in parallel, and each write alone."""
         for only_reads, group in groupby(reply.calls, self._only_reads):
             calls, size = list(group), MAX_PARALLEL_CALLS if only_reads else 1
             for start in range(0, len(calls), size):

@@ -1,4 +1,4 @@
-"""What a conversation is made of. Content blocks stay as they arrived, unknown kinds too."""
+"""The messages of a conversation. Content blocks stay as they arrived, unknown kinds too."""
 
 from typing import Any, Literal, TypeVar, cast
 
@@ -32,7 +32,7 @@ class ToolCall(Struct, frozen=True):
 
 
 class Prompt(TaggedRecord, frozen=True, tag="prompt"):
-    """What is sent as the user, beside what the person typed to cause it."""
+    """A user message: the content that is sent, and the text that the user typed."""
 
     content: list[ContentBlock]
     typed: str = ""
@@ -83,7 +83,7 @@ def text_of(content: list[ContentBlock]) -> str:
 
 
 def join_cited_text(content: list[ContentBlock]) -> list[ContentBlock]:
-    """For reading: a citation splits its sentence into blocks, and this makes them one again."""
+    """Join the text blocks into which citations split a sentence."""
     whole: list[ContentBlock] = []
     for before, block in zip([{}, *content], content, strict=False):
         cited = before.get("citations") or block.get("citations")

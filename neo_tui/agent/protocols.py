@@ -1,4 +1,4 @@
-"""What the loop needs of a model and of a tool."""
+"""The interfaces that the loop needs of a provider and a tool, and the providers' errors."""
 
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any, Protocol
@@ -16,7 +16,7 @@ class ModelRequest(Struct, frozen=True):
     tools: Sequence[dict[str, Any]]  # each with `name`, `description` and `input_schema`
     messages: Sequence[dict[str, Any]]  # each with `role` and `content`
     max_output: int | None = None  # None: as much as the model can
-    # A provider keeps here what it has made of the messages. All but the last come again unchanged.
+    # A provider keeps here its converted messages. All but the last are sent again unchanged.
     memo: RequestCache = field(default_factory=dict)
 
 

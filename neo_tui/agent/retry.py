@@ -1,4 +1,4 @@
-"""The one retry loop. It is visible, since it reports each wait, and it is bounded."""
+"""Retry a failed model request a limited number of times, reporting each wait."""
 
 import asyncio
 import random
