@@ -24,9 +24,14 @@ from neo_tui.providers.blocks import ApiMessage, build_reply, translate_messages
 from neo_tui.providers.connection import ProviderConnection
 from neo_tui.providers.models import Model
 
+_CACHE_CONTROL = {"type": "ephemeral"}
+
 
 class AnthropicAssembler:
-    """Blocks are tracked by index, since some servers interleave them."""
+    """Builds a reply from stream events.
+
+    It tracks blocks by index, as servers may interleave them.
+    """
 
     def __init__(self) -> None:
         self.complete = False
@@ -88,11 +93,8 @@ class AnthropicAssembler:
         )
 
     def _update_usage(self, holder: dict[str, Any]) -> None:
-        """Figures are running totals, and any of them may be missing or null."""
+        """Update the usage from running totals, any of which may be missing or null."""
         self._usage |= {name: count for name, count in (holder.get("usage") or {}).items() if count}
-
-
-_CACHE_CONTROL = {"type": "ephemeral"}
 
 
 class AnthropicProvider(Struct, frozen=True):
@@ -124,9 +126,8 @@ class AnthropicProvider(Struct, frozen=True):
             "tools": list(request.tools),
             "messages": turns,
         }
-        if (
-            self.model.provider in CLOUD_PROVIDERS
-        ):  # Not every endpoint of theirs takes it on the request.
+        # Not every cloud endpoint accepts `cache_control` on the request itself.
+        if self.model.provider in CLOUD_PROVIDERS:
             *earlier, last = turns[-1]["content"]
             turns[-1] = {
                 **turns[-1],
@@ -145,7 +146,7 @@ class AnthropicProvider(Struct, frozen=True):
 
 
 def _without_abandoned_searches(turns: list[ApiMessage]) -> list[ApiMessage]:
-    """A search with no result can be taken up again only until the person speaks."""
+    """Drop the web searches with no result that a user message follows. They cannot resume."""
     answered: set[str | None] = set()
     kept, spoke = [], False
     for turn in reversed(turns):

@@ -1,5 +1,7 @@
-"""Store a reply's content blocks with their origin, and send provider-specific ones back only to
-that provider.
+"""Store a reply's content blocks, and send provider-specific ones back only to their provider.
+
+Blocks are stored in Anthropic's format, and name their `origin` unless that is Anthropic. `echo`
+holds whatever else the provider wants back with a block.
 """
 
 import json
@@ -18,12 +20,10 @@ from neo_tui.agent.protocols import ModelRequest
 from neo_tui.config.providers import PROVIDERS
 from neo_tui.providers.models import Model
 
-# MERGED: Send what only one provider can read back to that provider, and to no other.
-#
-# A stored block names its `origin`, unless that is Anthropic, whose format all are stored in.
-# Under `echo` is whatever else its maker wants back with it.
 T = TypeVar("T")
 ApiMessage = dict[str, Any]
+
+_TRUNCATED_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
 
 
 def tag_with_origin(content: list[ContentBlock], model: Model) -> list[ContentBlock]:
@@ -36,7 +36,7 @@ def tag_with_origin(content: list[ContentBlock], model: Model) -> list[ContentBl
 def translate_messages(
     request: ModelRequest, model: Model, convert: Callable[[ApiMessage], list[T]]
 ) -> list[T]:
-    """The messages as this model gets them. Only those since the last request are worked on."""
+    """Convert a request's messages for this model, reusing those converted for earlier requests."""
     origin = _origin(model)
 
     def of(turns: Iterable[ApiMessage]) -> list[T]:
@@ -50,7 +50,7 @@ def translate_messages(
 
 
 def _readable_by(origin: str, turn: ApiMessage) -> ApiMessage:
-    """Of another's reply, only the words and the calls remain."""
+    """Return a message as `origin` can read it. Another provider's keeps only text and calls."""
     if turn["role"] == "user":
         return turn
     blocks = turn["content"]
@@ -63,7 +63,10 @@ def _readable_by(origin: str, turn: ApiMessage) -> ApiMessage:
 
 
 def _origin(model: Model) -> str:
-    """One server of OpenAI's kind may stand for many makers, so there the model counts too."""
+    """Return a model's origin tag.
+
+    An OpenAI-style server may front many vendors, so the id counts.
+    """
     if PROVIDERS[model.provider].sdk == "openai":
         return f"{model.provider}/{model.id}"
     return model.provider
@@ -77,9 +80,6 @@ def _translate_block(origin: str, block: ContentBlock) -> ContentBlock | None:
     return text_block(block["text"]) if block["type"] == "text" else None
 
 
-_TRUNCATED_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
-
-
 def build_reply(
     content: list[ContentBlock],
     model: Model,
@@ -87,7 +87,7 @@ def build_reply(
     usage: Usage,
     cost: float | None = None,
 ) -> Reply:
-    """A call's arguments come as text, under `partial_json`."""
+    """Build a reply from streamed blocks, parsing each call's arguments from `partial_json`."""
     garbled, ids = [], set()
     for block in content:
         if block["type"] == "tool_use":

@@ -1,6 +1,6 @@
 """Join neighbouring deltas of a stream, since each costs the same to handle whatever its length.
 
-A delta passes through a dozen layers on its way to the screen, whatever its length.
+Each delta passes through a dozen layers on its way to the screen.
 """
 
 import asyncio
@@ -16,6 +16,9 @@ MIN_WAIT_SECONDS = 0.001
 PAUSE_SECONDS = 0.06  # less than a frame of the screen
 BACKLOG_EVENTS = 100  # events with no wait between them: the reader is behind, not ahead
 
+_TEXT_DELTAS = (TextDelta, ThinkingDelta)
+_JOINABLE = (*_TEXT_DELTAS, ArgumentsDelta)
+
 
 class ReadPacer:
     def __init__(self) -> None:
@@ -24,7 +27,7 @@ class ReadPacer:
         self.resume()
 
     def after_event(self) -> float:
-        """How long to pause. Call `resume` afterwards."""
+        """Return how many seconds to pause. Call `resume` after a pause."""
         self._in_a_row += 1
         # The clock alone would take a busy machine, or the screen's turn, for a slow server.
         if (read_from := self._read_from) is None:
@@ -36,7 +39,7 @@ class ReadPacer:
         return PAUSE_SECONDS if not behind and now > self._began + UNPACED_SECONDS else 0
 
     def resume(self) -> None:
-        """The loop next gets a turn when the events at hand have run out."""
+        """Time the next read, which begins when buffered events run out and the event loop runs."""
         self._read_from: float | None = None
         asyncio.get_running_loop().call_soon(self._note_reading)
 
@@ -44,12 +47,8 @@ class ReadPacer:
         self._read_from = time.monotonic()
 
 
-_TEXT_DELTAS = (TextDelta, ThinkingDelta)
-_JOINABLE = (*_TEXT_DELTAS, ArgumentsDelta)
-
-
 async def coalesce_deltas(deltas: AsyncIterable[Delta]) -> AsyncGenerator[Delta, None]:
-    """An error in the stream is raised after all that came before it."""
+    """Yield the deltas, joining those that arrive together. An error is raised after them."""
     at_hand: list[Delta] = []
     arrived = asyncio.Event()
 

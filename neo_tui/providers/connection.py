@@ -21,6 +21,11 @@ from neo_tui.providers.coalesce import coalesce_deltas
 from neo_tui.providers.errors import format_sign_in_error, translate_sdk_error
 from neo_tui.providers.models import Model
 
+# Anthropic sends pings while a model thinks. The others may send nothing until it is done.
+READ_TIMEOUT_SECONDS = {"anthropic": 180.0, "openai": 600.0}
+KEEP_ALIVE_SECONDS = 300.0  # The SDKs' 5 seconds would cost each turn a TLS handshake.
+MODEL_LIST_TIMEOUT_SECONDS = 1.5
+
 
 def encode_request(body: dict[str, Any], memo: RequestCache) -> bytes:
     field = "messages" if "messages" in body else "input"
@@ -31,12 +36,6 @@ def encode_request(body: dict[str, Any], memo: RequestCache) -> bytes:
     written += [Raw(encode(message)) for message in messages[len(known) : -1]]
     memo[encode_request] = messages[: len(written)], written
     return encode({**body, field: written + messages[len(written) :]})
-
-
-# Anthropic sends pings while a model thinks. The others may send nothing until it is done.
-READ_TIMEOUT_SECONDS = {"anthropic": 180.0, "openai": 600.0}
-KEEP_ALIVE_SECONDS = 300.0  # The SDKs' five would cost each turn a TLS handshake.
-MODEL_LIST_TIMEOUT_SECONDS = 1.5
 
 
 class ReplyAssembler(Protocol):
@@ -82,7 +81,7 @@ class ProviderConnection:
 
     @property
     def token(self) -> str | None:
-        """A gateway's token. It wins over a key at the gateway, and gives way at Anthropic."""
+        """A gateway's token. It overrides a key at a gateway; at Anthropic a key overrides it."""
         if self._provider != "anthropic" or (not self.other_server and find_key(self._provider)):
             return None
         return os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip() or None
@@ -124,7 +123,7 @@ class ProviderConnection:
         yield reply
 
     async def list_models(self) -> list[str]:
-        """The ids that a server of OpenAI's kind lists; none if it does not answer at once."""
+        """Return the ids that an OpenAI-style server lists, or none if it is slow to answer."""
         with suppress(TimeoutError):
             return await asyncio.wait_for(
                 asyncio.to_thread(self._fetch_models), MODEL_LIST_TIMEOUT_SECONDS
@@ -132,7 +131,7 @@ class ProviderConnection:
         return []
 
     async def close(self) -> None:
-        """The next request connects again, with whatever key there is by then."""
+        """Close the client. The next request reconnects, with whatever key there is by then."""
         client, self._client = self._client, None
         if client and client.done() and not client.exception():
             await client.result().close()
@@ -190,7 +189,7 @@ class ProviderConnection:
             raise ProviderError(format_sign_in_error(self._provider, str(error))) from error
 
     def _create_client(self, sdk: Any, key: str | None, **options: Any) -> Any:
-        """A local server needs no key, but the SDKs want one."""
+        """Create the SDK's client. The SDKs require a key, so a keyless server gets a dummy."""
         match self._provider:
             case "anthropic":
                 key = None if (token := self.token) else key or "none"
@@ -215,7 +214,7 @@ class ProviderConnection:
 
 
 def _http_client(sdk: Any) -> Any:
-    """OpenSSL reads the system's certificates on another core while the SDK is imported."""
+    """Create the HTTP client, loading the certificates in a thread while the SDK is imported."""
     import httpx2
 
     import_module("httpcore2")  # So that the other thread imports nothing.
@@ -245,7 +244,7 @@ def _origin(url: str) -> str:
 
 
 def _ollama_url(host: str) -> str:
-    """Ollama takes a bare host, with or without a port, as well as a URL."""
+    """Return the base URL for an Ollama host, given as a URL or a host with an optional port."""
     host = host.rstrip("/").removesuffix("/v1")
     if "://" not in host:
         host = f"http://{host}" if ":" in host.rpartition("]")[2] else f"http://{host}:11434"

@@ -42,7 +42,7 @@ _SIGN_IN_HINTS = {
 
 
 def translate_sdk_error(error: Any, sdk: Any, model: Model) -> ProviderError:
-    """The two SDKs name and shape their errors alike."""
+    """Translate an error of either SDK, which name and shape their errors alike."""
     server = error.request.url.netloc.decode()
     if isinstance(error, sdk.APITimeoutError):
         return TransientError(f"{server} went silent.")
@@ -66,7 +66,7 @@ def translate_sdk_error(error: Any, sdk: Any, model: Model) -> ProviderError:
 def translate_error_body(
     body: object, model: Model, server: str, status: int = 200, wait: float | None = None
 ) -> ProviderError:
-    """Once a stream has begun the status is 200, whatever goes wrong."""
+    """Classify a server's error. Once a stream has begun, the status is 200 whatever goes wrong."""
     fields = _error_fields(body)
     said = " ".join(str(fields.get("message") or body).split())[:400].rstrip(".") + "."
     codes = " ".join(str(fields.get(name, "")) for name in ("type", "code", "details", "metadata"))
@@ -103,7 +103,7 @@ def format_sign_in_error(provider: str, cause: str) -> str:
 
 
 def _parse_retry_after(headers: Mapping[str, str]) -> float | None:
-    """`retry-after` holds seconds or a date. Some servers give milliseconds beside it."""
+    """Return the seconds to wait, from `retry-after-ms` or `retry-after` (seconds or a date)."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d{1,12}(\.\d+)?", count := headers.get(name, "")):
             return float(count) * unit

@@ -85,5 +85,5 @@ class _Finder:
 
 
 def install() -> None:
-    """For neo's own process only: a program that imports neo keeps the SDK as it is."""
+    """Install the lazy importer. Only neo's own process does so, not a program that imports neo."""
     sys.meta_path.insert(0, _Finder)

@@ -17,6 +17,10 @@ from neo_tui.config.paths import cache_dir, write_private
 from neo_tui.config.providers import MODEL_ALIASES as ALIASES
 from neo_tui.config.providers import PROVIDERS
 
+_TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
+_CLAUDE_VERSION = re.compile(r"claude-[a-z]+-(\d+)(?:[-.](\d{1,2})\b)?")
+_REASONING_MODEL = re.compile(r"(^|/)(gpt-[5-9](?!.*chat)|o[3-9]|gemini-(2\.5|[3-9]|.*latest))")
+
 
 class Rates(msgspec.Struct, frozen=True):
     """US dollars per million tokens or searches, for a prompt of more than `above` tokens."""
@@ -42,7 +46,6 @@ class ModelPricing(msgspec.Struct, frozen=True):
 
 
 FREE = ModelPricing(tiers=(Rates(0, 0, 0, 0, 0, 0),))
-_TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
 
 
 class _PriceCache(msgspec.Struct):
@@ -52,7 +55,10 @@ class _PriceCache(msgspec.Struct):
 
 @cache
 def find_pricing(model_id: str, price_list: str = "anthropic") -> ModelPricing:
-    """Importing the list is slow and a request waits for it, so today's extract is kept on disk."""
+    """Return a model's prices.
+
+    They are cached on disk for the day, as the list is slow to import.
+    """
     path, extract = cache_dir() / "prices.json", _PriceCache(datetime.date.today(), {})
     with suppress(OSError, msgspec.DecodeError):
         if (saved := msgspec.json.decode(path.read_bytes(), type=_PriceCache)).day == extract.day:
@@ -86,10 +92,6 @@ def _look_up_pricing(model_id: str, price_list: str) -> ModelPricing:
         for above in sorted({0, *starts})
     )
     return ModelPricing(found.model.context_window, tuple(tiers))
-
-
-_CLAUDE_VERSION = re.compile(r"claude-[a-z]+-(\d+)(?:[-.](\d{1,2})\b)?")
-_REASONING_MODEL = re.compile(r"(^|/)(gpt-[5-9](?!.*chat)|o[3-9]|gemini-(2\.5|[3-9]|.*latest))")
 
 
 class Model(Struct, frozen=True):

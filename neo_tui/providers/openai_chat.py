@@ -34,6 +34,11 @@ _STOP_REASONS = {
 }
 _REASONING_FIELDS = ("reasoning_content", "reasoning")  # Servers differ, and some send both.
 
+# Gemini refuses a call without its signature. This is Google's stand-in for another model's.
+_PLACEHOLDER_SIGNATURE = {
+    "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
+}
+
 
 class ChatCompletionsAssembler:
     def __init__(self) -> None:
@@ -88,14 +93,20 @@ class ChatCompletionsAssembler:
         return build_reply([*content, *self._calls], model, self._stop_reason, usage, cost)
 
     def _billed_cost(self) -> float | None:
-        """With a key of the user's own behind it, OpenRouter's `cost` is only its fee."""
+        """Return what OpenRouter billed.
+
+        With the user's own upstream key, `cost` is only its fee.
+        """
         if (cost := self._usage.get("cost")) is None:
             return None
         upstream = (self._usage.get("cost_details") or {}).get("upstream_inference_cost")
         return float(cost) + (float(upstream or 0) if self._usage.get("is_byok") else 0)
 
     def _add_call(self, fragment: dict[str, Any]) -> list[Delta]:
-        """Some servers give every call the same index, or none: a new name and id opens one."""
+        """Add a fragment of a tool call.
+
+        Some servers give every call the same index, or none, so a new name and id starts a call.
+        """
         function, index = fragment.get("function") or {}, fragment.get("index")
         call, deltas = self._by_index.get(index), list[Delta]()
         is_another = call and fragment.get("id") not in (None, call["id"])
@@ -113,7 +124,7 @@ class ChatCompletionsAssembler:
         return deltas
 
     def _add_detail(self, fragment: dict[str, Any]) -> None:
-        """A signature covers a whole thought, so its pieces are joined before they go back."""
+        """Join a reasoning fragment to the last, since a signature covers a whole thought."""
         field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(fragment["type"])
         last = self._details[-1] if self._details else {}
         if field and all(last.get(key) == fragment.get(key) for key in ("type", "index")):
@@ -121,12 +132,6 @@ class ChatCompletionsAssembler:
             last |= {key: value for key, value in fragment.items() if value} | {field: text}
         else:
             self._details.append(fragment)
-
-
-# Gemini refuses a call without its signature. This is Google's stand-in for another model's.
-_PLACEHOLDER_SIGNATURE = {
-    "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
-}
 
 
 class ChatCompletionsProvider(Struct, frozen=True):
@@ -190,7 +195,10 @@ class ChatCompletionsProvider(Struct, frozen=True):
 
 
 def _user_messages(content: list[ContentBlock]) -> Iterator[dict[str, Any]]:
-    """A tool's message holds only text, so its images follow as the user's."""
+    """Yield tool and user messages.
+
+    A tool message holds only text, so its images go as the user's.
+    """
     said: list[ContentBlock] = []
     for block in content:
         if block["type"] == "tool_result":

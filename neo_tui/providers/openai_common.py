@@ -1,4 +1,4 @@
-"""What OpenAI's two protocols share, on the way to stored blocks and back."""
+"""Conversions shared by OpenAI's Chat Completions and Responses APIs."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def split_tool_result(result: ContentBlock) -> tuple[str, list[ContentBlock]]:
 def parse_usage(
     prompt: int, details: dict[str, Any] | None, output: int, searches: int = 0
 ) -> Usage:
-    """Their count of the prompt includes what the cache held or took."""
+    """Build a `Usage` from OpenAI's counts, whose prompt count includes cache reads and writes."""
     read = (details or {}).get("cached_tokens") or 0
     written = (details or {}).get("cache_write_tokens") or 0
     return Usage(max(0, prompt - read - written), output, read, written, searches)

@@ -22,9 +22,11 @@ from neo_tui.providers.openai_common import (
     to_function_schema,
 )
 
+_MAX_CALL_ID_LENGTH = 64
+
 
 class ResponsesAssembler:
-    """Deltas are only shown. What is kept is each item as it comes whole."""
+    """Builds a reply from the stream's completed items. Deltas are only for display."""
 
     def __init__(self, model: Model) -> None:
         self.complete = False
@@ -92,9 +94,6 @@ def _to_block(item: dict[str, Any]) -> ContentBlock:
     return {"type": item["type"], "echo": item}
 
 
-_MAX_CALL_ID_LENGTH = 64
-
-
 class ResponsesProvider(Struct, frozen=True):
     connection: ProviderConnection
     model: Model
@@ -149,7 +148,7 @@ def _user_items(content: list[ContentBlock]) -> Iterator[dict[str, Any]]:
 
 
 def _assistant_items(content: list[ContentBlock]) -> Iterator[dict[str, Any]]:
-    """An item's id ties it to the reasoning before it, and is refused without that."""
+    """Yield a reply's input items. An item keeps its id only after reasoning, or it is refused."""
     reasoned = False
     for block in content:
         echo = block.get("echo", {})

@@ -1,4 +1,4 @@
-"""The way to the models, shared by a chat and its subagents."""
+"""Resolve model names, and hold the provider connections that a chat and its subagents share."""
 
 import asyncio
 import re
@@ -31,7 +31,7 @@ class ProviderRegistry:
 
     @property
     def needs_key(self) -> bool:
-        """For the model that the settings name."""
+        """Whether the configured model lacks a key."""
         return self.missing_key(self._settings.model) is not None
 
     def missing_key(self, name: str) -> str | None:
@@ -44,7 +44,7 @@ class ProviderRegistry:
         return f"neo needs a model: a key in {key_variable(provider)}{local}."
 
     def model(self, name: str, lead: Model | None = None) -> Model:
-        """An agent's `opus` or `sonnet` stays with the provider of the `lead` that it works for."""
+        """Resolve a model name. An alias such as `opus` uses the provider of `lead`, if given."""
         provider, id = self._split_name(name)
         if lead and name.lower() in MODEL_ALIASES:
             provider = lead.provider
@@ -109,7 +109,7 @@ class ProviderRegistry:
         return provider, name[len(provider) + 1 :]
 
     def _is_configured_id(self, name: str) -> bool:
-        """Some ids open with their maker's name, which is also that of a provider."""
+        """Whether a name is an id at the configured provider, despite a provider-like prefix."""
         if self._settings.provider == "openrouter":
             return bool(re.fullmatch(r"(anthropic|openai|openrouter)/[^/]+", name))
         is_compatible = self._settings.provider == "openai" and self.connections["openai"].is_custom
