@@ -19,6 +19,8 @@ _BUILT_IN = (
     ("review", "Review and improve a branch, with a fresh second opinion"),
 )
 
+_NO_ARGUMENTS = "Apply this to the current repository and our conversation so far."
+
 
 class Phase(Struct, frozen=True):
     name: str
@@ -28,7 +30,7 @@ class Phase(Struct, frozen=True):
 
 
 def load_phases(config: Config, reserved: Collection[str]) -> dict[str, Phase]:
-    """By name: the built-in ones first, then those that settings add."""
+    """Return the phases by name: the built-in ones first, then those that settings add."""
     prompts = Path(__file__).with_name("prompts")
     phases = {
         name: Phase(
@@ -56,11 +58,8 @@ def _find_problem(phase: Phase, known: Collection[str], reserved: Collection[str
     return None
 
 
-_NO_ARGUMENTS = "Apply this to the current repository and our conversation so far."
-
-
 def expand_phase(phase: Phase, arguments: str) -> str:
-    """The arguments are the person's words: they are passed on as typed, never parsed."""
+    """Return a phase's prompt followed by the user's arguments, which are never parsed."""
     request = f"Request: {arguments}" if arguments else _NO_ARGUMENTS
     return f"{phase.prompt.strip()}\n\n{request}"
 

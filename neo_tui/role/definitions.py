@@ -1,4 +1,4 @@
-"""What a role is, and how one file makes a role out of the one that it extends."""
+"""Define a role, and build one from its file and the role that it extends."""
 
 import re
 from collections.abc import Callable, Collection
@@ -51,7 +51,7 @@ class _RoleFields(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class RoleFile:
-    """Each mistake is a `ConfigError` that names the line."""
+    """A role's YAML file. Each mistake in it raises a `ConfigError` that names the line."""
 
     def __init__(self, path: Path, source: RoleSource, within: Path | None) -> None:
         """With `within`, nothing is read that lies outside that folder."""
@@ -97,7 +97,7 @@ class RoleFile:
                 raise self.error("tools", f"an agent can have no tool {tool!r}.{hint}")
 
     def error(self, key: str, problem: str) -> ConfigError:
-        """A key that the file does not set was inherited, or else is missing."""
+        """Return an error at a key's line, or else at the `extends` line or the first line."""
         origin = self._origins.get((key,)) or self._origins.get(("extends",))
         return ConfigError(f"{origin or f'{abbreviate(self.path)}:1'}: {problem}")
 
@@ -133,7 +133,7 @@ class RoleFile:
             raise self.error("prompt", f"cannot use {path.name}: {cause}.") from None
 
     def _check_readable(self, path: Path, key: str, suffixes: tuple[str, ...]) -> None:
-        """A cloned repository could link to a private file, which would then be sent."""
+        """Reject a missing file, or a repository's link to a private file, which would be sent."""
         if not path.is_file():
             raise self.error(key, f"there is no file {path.name}.")
         target = path.resolve()

@@ -1,4 +1,4 @@
-"""Find the roles of a place. A bad file disables only itself."""
+"""Find a project's roles. A bad file disables only itself."""
 
 import math
 import os
@@ -31,7 +31,7 @@ class Roles(Struct, frozen=True):
 
 
 def find_roles(project: Project, tools: ToolNames, trusted: TrustCheck) -> Roles:
-    """Each folder builds on those before it: neo's, the user's, then the repository's."""
+    """Load neo's roles, then the user's, then the repository's, each building on those before."""
     roles, own = Roles(dict(_bundled_roles()), []), config_dir() / "agents"
     _load_folder(roles, own, "user", tools)
     known = dict(roles.found)

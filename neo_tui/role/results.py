@@ -1,4 +1,4 @@
-"""What an agent hands back. A broken rule is a `ValueError`, which msgspec reports as its own."""
+"""The results that agents return. An invalid one raises `ValueError`, which msgspec reports."""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -70,7 +70,7 @@ def _parse_front_matter(source: str) -> dict[str, str]:
     raise ConfigError("its front matter is not `key: value` lines")
 
 
-SkillFile = tuple[Path, str, str]  # a file, the name that its place suggests, and its source
+SkillFile = tuple[Path, str, str]  # a file, the name that its path suggests, and its source
 
 
 class Skills(Struct, frozen=True):
@@ -79,7 +79,10 @@ class Skills(Struct, frozen=True):
 
 
 def load_skills(project: Project, theirs: Skills | None = None) -> Skills:
-    """Of two with one name, the nearer wins: the repository's, then the user's, then neo's."""
+    """Load all skills.
+
+    For one name, the repository's overrides the user's, which overrides neo's.
+    """
     own, theirs = _load(_user_skill_files(), project), theirs or load_repository_skills(project)
     return Skills(own.found | theirs.found, own.problems + theirs.problems)
 
@@ -140,7 +143,7 @@ def _skill_files_in(folder: Path, source: str) -> Iterator[SkillFile]:
 
 
 def _reject_unsafe_symlink(path: Path, project: Project) -> None:
-    """A cloned repository could link a skill to a private file, which would then be sent."""
+    """Reject a link that could lead to a private file, which would then be sent to the model."""
     target = path.resolve()
     inside = target.is_relative_to(project.root) and target.suffix.lower() == ".md"
     if not (inside or target.name.lower() == "skill.md"):

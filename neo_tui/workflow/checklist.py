@@ -1,4 +1,4 @@
-"""Steps and their states."""
+"""The checklist's steps and their states."""
 
 from typing import Literal
 
