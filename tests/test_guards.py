@@ -179,7 +179,7 @@ def test_an_sdk_loads_no_transport_that_is_not_used(repo, sdk):
     program = f"""
 from neo_tui.providers import connection, lazy_sdk
 lazy_sdk.install()
-connection.Connection(None, {sdk!r})._connect()
+connection.ProviderConnection(None, {sdk!r})._connect()
 """
     packages, _ = loaded_by(program, repo.path)
     assert sdk in packages and "aiohttp" not in packages
@@ -244,7 +244,7 @@ def test_a_key_after_a_rare_name_looks_only_at_the_paths_that_are_left(monkeypat
         ["src/quiz.py", *(f"src/{number}.py" for number in range(5_000))]
     )
     assert finder.find("qz", 30) == ["src/quiz.py"]
-    searched = counting(monkeypatch, fuzzy._PathChunk, "holding")
+    searched = counting(monkeypatch, fuzzy._PathChunk, "find_matches")
     assert finder.find("qzp", 30) == ["src/quiz.py"]
     assert {path for chunk, _ in searched for path in chunk.paths} == {"src/quiz.py"}
 

@@ -105,7 +105,7 @@ def activity(
 @supervisor.command()
 @click.option("--since", default="24h", metavar="TIME", help="24h, unless you say.")
 @json_option
-def build_briefing(since: str, output: str) -> None:
+def briefing(since: str, output: str) -> None:
     """Say what has happened, and what needs you. It uses no model."""
     from neo_tui.supervisor.briefing import build_briefing
 

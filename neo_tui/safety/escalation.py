@@ -1,4 +1,4 @@
-"""Judge what one command wants beyond the sandbox."""
+"""Judge the access that one command requests beyond the sandbox."""
 
 import os
 import re
@@ -17,6 +17,7 @@ from neo_tui.safety.commands.parser import ShellCommand, ShellScript, word_texts
 from neo_tui.safety.commands.read_only import ReadChecker, secret_files_read
 from neo_tui.safety.commands.unwrap import unwrap_script
 from neo_tui.safety.commands.workspace_code import (
+    MAX_NAMED_FILES,
     ExecutedCode,
     WorkspaceCodeFinder,
     code_approval_key,
@@ -41,10 +42,10 @@ class Escalation(Struct, frozen=True):
     script: ShellScript
     access: Access
     forms: DestructiveForms
-    agreed: Mapping[str, int]  # when workspace code was agreed to: by a command's key, or a rule
+    agreed: Mapping[str, int]  # when workspace code was approved, by command key or by rule
 
     def needs(self) -> Needs:
-        """All that the command gets if it is let through."""
+        """Return all the access that the command gets if it is allowed."""
         by_rule = Needs(git=self._has_rule("git"), outside=self._has_rule("outside"))
         needs = self._requested_needs() | by_rule | self.allowances.always_granted()
         if needs.outside or (needs.git and not isinstance(self.project, CloneProject)):
@@ -80,11 +81,10 @@ class Escalation(Struct, frozen=True):
         return [rule for kind in kinds for rule in self.allowances.prefixes(kind)]
 
     def _requested_needs(self) -> Needs:
-        """`cat .env` says what it needs, and so gets the question that `read_file` would."""
+        """Return the declared needs plus any secret files read, so `cat .env` asks the user."""
         names = [name for command in self.script.commands for name in secret_files_read(command)]
-        files = (
-            self.project.cwd / os.path.expanduser(name) for name in names if name.isprintable()
-        )
+        expanded = map(os.path.expanduser, filter(str.isprintable, names))
+        files = (self.project.cwd / name for name in expanded)
         paths = [real_path(file) for file in files if os.path.isfile(file)]  # noqa: PTH113
         shown = frozenset(path for path in paths if str(path).isprintable())
         return replace(self.action.needs, paths=self.action.needs.paths | shown)
@@ -136,7 +136,7 @@ class Escalation(Struct, frozen=True):
         return self.guards.check_read(real_path(path)) is not None
 
     def _ask_about_code(self, need: str, rules: list[Rule]) -> Ask | None:
-        """Ask if the script runs code of the workspace that is newer than the last yes to it."""
+        """Ask if the script runs workspace code that has changed since its last approval."""
         changed: list[Path] = []
         keys, is_first = [], False
         for command in map(strip_timer, self.script.commands):
@@ -166,20 +166,21 @@ class Escalation(Struct, frozen=True):
         )
 
     def _commands_without_rule(self, need: str) -> list[ShellCommand]:
-        """The whole script shares a need, so each part must have a rule or be harmless."""
-        rules, reach = self._rules(need), ReadChecker(self.project, self.guards)
+        """Return the risky commands that no rule covers. The whole script shares each need."""
+        rules, checker = self._rules(need), ReadChecker(self.project, self.guards)
         return [
             bare
             for command in self.script.commands
-            if (reach.find_risk(bare := strip_timer(command)) or self._changes_folder(bare))
+            if (checker.find_risk(bare := strip_timer(command)) or self._changes_folder(bare))
             and not allows(rules, command)
         ]
 
     def _changes_folder(self, command: ShellCommand) -> bool:
-        """In another folder, the same words may act on a repository that a command has made."""
-        home = (self.project.cwd, self.project.root)
+        """Whether a command is a `cd` to another folder, which may hold an untrusted repository."""
+        trusted = (self.project.cwd, self.project.root)
         return (
-            command[0].text == "cd" and real_path(self.project.cwd / command[-1].text) not in home
+            command[0].text == "cd"
+            and real_path(self.project.cwd / command[-1].text) not in trusted
         )
 
 

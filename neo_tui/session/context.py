@@ -252,7 +252,7 @@ def _latest_command_answers(entries: Iterable[object]) -> list[str]:
             case Reply():
                 said = entry.text or said
             case Receipt():
-                if asked.startswith("/") and said and entry.outcome == "completed":
+                if asked.startswith("/") and said and entry.outcome in ("completed", "unfinished"):
                     command = asked.split()[0].lower()
                     latest.pop(command, None)
                     latest[command] = f"{asked}\n\n{said}"

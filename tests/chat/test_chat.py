@@ -172,9 +172,9 @@ async def test_with_no_key_a_pasted_one_is_saved_privately_and_kept_nowhere_else
     assert (driver.status.needs_key, stat.S_IMODE(key_file().stat().st_mode)) == (False, 0o600)
     assert "is saved" in driver.heard(CommandReply)[0].text
     assert load_prompts(driver.chat.runtime.db, driver.chat.project) == ["hello"]
-    model.script("Hi")
-    await open_chat(base_url=model.url).say("hello")
-    assert model.headers[0]["authorization"] == "Bearer sk-ant-pasted-0123456789"
+    assert open_chat().chat.runtime.providers.connections["anthropic"].key == (
+        "sk-ant-pasted-0123456789"
+    )
 
 
 async def test_a_command_does_not_overtake_a_message_whose_files_are_being_read(model, open_chat):

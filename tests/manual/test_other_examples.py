@@ -21,7 +21,8 @@ from neo_tui.session.roles import load_roles
 from neo_tui.session.tools import tool_factories
 from neo_tui.tui.keymap import resolve_keys
 
-claims = Claims([each for each in examples() if each.language != "sh"])
+# test_tutorial.py follows the tutorial's examples in order.
+claims = Claims([each for each in examples() if each.language != "sh" and each.page != "tutorial"])
 DEFINITIONS = ("extends:", "steps:")  # of an agent or a pipeline. All other YAML is settings.
 SETTINGS = [
     each

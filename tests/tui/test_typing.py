@@ -22,7 +22,7 @@ async def test_enter_completes_a_part_of_a_name_and_runs_an_exact_one(shell, mod
         await screen.press("backspace")
         await screen.sees("› /review  ")
         await screen.press("enter")
-        await screen.sees("✓ Review")
+        await screen.sees("✗ Review")  # It ran, and this script records no findings.
 
 
 async def test_the_file_picker_completes_a_path(shell, repo):

@@ -68,7 +68,7 @@ def test_calls_may_overlap_the_first_snapshot(agent, repo):
     repo.write({f"many/{number}": str(number) for number in range(500)})
     state = agent.state()
     with ThreadPoolExecutor() as pool:
-        primed = pool.submit(agent.checkpoints.prime)
+        primed = pool.submit(agent.checkpoints.take_first_snapshot)
         changes = agent.edit("a.py", "x"), agent.run("rm -r many")
     assert primed.result() == []
     agent.undo(*changes)
@@ -78,7 +78,7 @@ def test_calls_may_overlap_the_first_snapshot(agent, repo):
 def test_closing_during_the_first_snapshot_leaves_a_store_that_works(agent, open_agent, repo):
     repo.write({f"many/{number}": noise(number) for number in range(500)})
     with ThreadPoolExecutor() as pool:
-        primed = pool.submit(agent.checkpoints.prime)
+        primed = pool.submit(agent.checkpoints.take_first_snapshot)
         while not (primed.done() or list(data_dir().rglob("objects.db"))):
             pass
         agent.checkpoints.close()

@@ -18,8 +18,9 @@ from neo_tui.runs.clone.merge import MergeMode, merge
 MERGE = """
 import signal, sys, pathlib, msgspec
 signal.signal(signal.SIGINT, signal.default_int_handler)
-from neo_tui.runs.clone.merge import MergeMode, Start, merge
-print(merge(msgspec.json.decode(sys.argv[1], type=Start), pathlib.Path(), MergeMode(sys.argv[2])).summary)
+from neo_tui.runs.clone.merge import MergeMode, StartPoint, merge
+start = msgspec.json.decode(sys.argv[1], type=StartPoint)
+print(merge(start, pathlib.Path(), MergeMode(sys.argv[2])).summary)
 """
 OLD = {"a.txt": "old\n", "gone.txt": "old\n", "m.gate": "old\n", "z.txt": "old\n"}
 NEW = {"a.txt": "new\n", "b/new.txt": "new\n", "m.gate": "new\n", "z.txt": "new\n"}

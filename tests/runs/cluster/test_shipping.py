@@ -20,7 +20,7 @@ from neo_tui.runs.cluster.mirror import upload_repository
 class Counted:
     sent = 0
 
-    def look(self, function, *args):
+    def call_blocking(self, function, *args):
         self.sent += len(args[-1]) if function is mirror.append_chunk else 0
         return function(*args)
 
@@ -129,6 +129,6 @@ def test_a_cluster_that_is_not_there_stops_the_dispatch(neo, model, user_setting
 
 
 def test_ray_is_loaded_only_for_a_run_on_a_cluster():
-    modules = "runs.shift", "runs.control", "runs.dispatch", "cli.doctor", "tui.screens.runs_board"
+    modules = "runs.runner", "runs.control", "runs.dispatch", "cli.doctor", "tui.screens.runs_board"
     program = f"import sys, neo_tui.{', neo_tui.'.join(modules)}; sys.exit('ray' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -52,7 +52,7 @@ def looked_at(taken, monkeypatch):
     looked, lstat = [], os.lstat
     with monkeypatch.context() as patched:
         patched.setattr(os, "lstat", lambda folder: looked.append(folder) or lstat(folder))
-        taken.take()
+        taken.scan()
     return len(looked)
 
 
@@ -80,7 +80,7 @@ def test_a_watched_survey_finds_what_a_fresh_one_does(watched, command):
     repo, taken = watched
     for step in (command, "find . -name deep -exec touch {}/id_rsa ';'", "rm -r 8"):
         subprocess.run(["sh", "-c", step], cwd=repo.path, check=True)
-        found = taken.take()
+        found = taken.scan()
         assert found.secrets or step == "rm -r 8"
         with closing(WorkspaceScanner(repo.path)) as fresh:
             assert found == fresh.scan()
