@@ -19,7 +19,8 @@ LOOPBACK_ONLY := $(if $(shell command -v bwrap),bwrap --dev-bind / / --unshare-n
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -q -m installs
-	$(LOOPBACK_ONLY) $(BIN)/pytest -q -rs -m 'slow and not installs' -n 2 --dist loadfile
+	$(BIN)/pytest -q -rs -m 'slow and not installs and not ray' -n 3 --dist worksteal
+	$(LOOPBACK_ONLY) $(BIN)/pytest -q -rs -m ray
 
 bench: .venv/.dev
 	$(BIN)/python -m compileall -q neo_tui

@@ -13,7 +13,7 @@ _ROLES = {
     "You turn a rough request": "refiner",
     "You mend the faults": "fixer",
 }
-_CRITERION = re.compile(r"\w+\.txt is there")  # as `task` writes it
+_CRITERIA = re.compile(r"<criteria>\n(.*?)\n</criteria>", re.S)
 
 
 class Turn(NamedTuple):
@@ -38,8 +38,9 @@ class Crew:
             self.turns.append(Turn(agent, task))
         lines = self.parts[agent](task)
         line = lines[min(said, len(lines) - 1)]
-        if agent == "developer" and line is lines[-1] and _CRITERION.search(task):
-            done = [{"text": text, "status": "done"} for text in _CRITERION.findall(task)]
+        if agent == "developer" and line is lines[-1] and (criteria := _CRITERIA.search(task)):
+            texts = [each.removeprefix("- ") for each in criteria[1].splitlines()]
+            done = [{"text": text, "status": "done"} for text in texts]
             return Say(call("workflow", items=done), *line.blocks, usage=line.usage)
         return line
 

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pyte
 
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
+
 NEO = str(Path(sys.executable).with_name("neo"))
 # The keyboard protocol and the mode queries, which pyte would print.
 _UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[(?:[<>]\d*u|\?\d+\$p)")
@@ -82,6 +84,14 @@ class Terminal:
         self._held = data[len(shown) :]
         self._stream.feed(_UNKNOWN_TO_PYTE.sub(b"", shown))
         return True
+
+    def choose(self, keys: str, until_gone: str) -> None:
+        """Answer a question on the screen, which takes keys only after a pause in typing."""
+        for _ in range(30):
+            with suppress(TimeoutError):
+                return self.wait_for(lambda: until_gone not in self.text, 2 * ANSWER_DELAY_SECONDS)
+            self.send(keys)
+        raise TimeoutError(f"{until_gone!r} is still on this screen:\n{self.text}")
 
     def wait_for(self, wanted: str | Callable[[], object], seconds: float = 30) -> None:
         deadline = time.monotonic() + seconds

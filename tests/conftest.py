@@ -29,6 +29,15 @@ def pytest_configure():
     gc.disable()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that start Ray. Two clusters at once would take the same ports."""
+    for item in items:
+        on_a_node = hasattr(item, "callspec") and item.callspec.params.get("workspace") == "node"
+        if on_a_node or "head" in item.fixturenames:
+            item.add_marker(pytest.mark.ray)
+
+
 def pytest_collection_finish():
     gc.freeze()
     gc.set_threshold(50_000)

@@ -25,7 +25,7 @@ from neo_tui.session.session import Session
 
 # A number further on, as in `/review the last 3 commits`, is seldom a pull request's.
 _PULL_MENTION = re.compile(
-    r"(?:^\s*/\S+|\bpr|\bpull request)\s+(?=(\S+))|(https?://\S+/pull/\S+)", re.I
+    r"(?:^\s*/\S+|\bpr|\bpull request)\s+(?=(\S+))|(https?://\S+/pull/\S+)", re.I | re.M
 )
 _PULL_REF = re.compile(r"\bpull/(\d+)/head\b|/pr/(\d+)$", re.M)
 

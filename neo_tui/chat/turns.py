@@ -70,17 +70,22 @@ class MessageQueue:
 
 
 async def run_turn(
-    session: Session, prompt: Prompt, label: str, pending: Callable[[], Sequence[Prompt]]
+    session: Session,
+    prompt: Prompt,
+    label: str,
+    pending: Callable[[], Sequence[Prompt]],
+    earlier_reviews: Sequence[str] = (),
 ) -> Receipt:
     began, spent, start = time.monotonic(), session.log.spend, session.log.length
     outcome: TurnOutcome = "interrupted"  # It stays so if the task is cancelled.
     reason = ""
     try:
-        if label == REVIEW_LABEL:
+        reviews = [*earlier_reviews, prompt.typed] if label == REVIEW_LABEL else earlier_reviews
+        if reviews:
             # Imported late, since it loads git and GitHub's client.
             from neo_tui.chat.pull_request_guard import guard_review
 
-            await guard_review(session, prompt.typed)
+            await guard_review(session, "\n".join(reviews))
         stopped = await run_turn_with_hooks(session, prompt, pending)
         outcome, reason = stopped.outcome, stopped.reason
     except Exception as error:
@@ -143,6 +148,13 @@ async def run_shell(session: Session, command: str) -> None:
         session.record(UserShellCommand(command, printed or output.take(), status))
 
 
+def _typed_reviews(session: Session) -> list[str]:
+    """Return the `/review` lines of a session, whose pull requests stay untrusted on a resume."""
+    prompts = (each.entry for each in session.log.read(kinds=[Prompt]))
+    typed = (prompt.typed for prompt in prompts if isinstance(prompt, Prompt))
+    return [line for line in dict.fromkeys(typed) if line.lower().split()[:1] == ["/review"]]
+
+
 class TurnQueue:
     def __init__(self, chat: "Chat", ended: Callable[[], None]) -> None:
         self.waiting = MessageQueue()
@@ -150,6 +162,7 @@ class TurnQueue:
         self.busy_since: float | None = None  # by time.monotonic(), while there are tasks
         self.main_task: asyncio.Task[None] | None = None
         self.shells: dict[asyncio.Task[None], str] = {}
+        self._guarded: Session | None = None  # whose earlier reviews the gate knows of
         self._chat, self._on_ended = chat, ended
 
     @property
@@ -186,9 +199,12 @@ class TurnQueue:
             message = self.waiting.messages.pop(0)
             self.turn, self.busy_since = message.turn, time.monotonic()
             prompt = message.to_prompt(session.context.commands)
-            receipt = await run_turn(session, prompt, message.turn.label, self._pop_steering)
+            earlier = [] if session is self._guarded else _typed_reviews(session)
+            label = message.turn.label
+            receipt = await run_turn(session, prompt, label, self._pop_steering, earlier)
             if receipt.outcome != "completed":
                 return
+            self._guarded = session
 
     def _pop_steering(self) -> list[Prompt]:
         return self.waiting.pop_steering(self._chat.session.context.commands)

@@ -58,6 +58,16 @@ async def test_one_that_the_model_fetches_asks_in_subagents_and_later_turns(mode
     assert ["by visitor" in question.note for question in driver.questions] == [True, True]
 
 
+async def test_a_resumed_review_still_asks(repo, model, open_chat, pull):
+    check_out(repo, "untraced", pull)
+    model.script("Hello", REPORT, "Done", RUN_IT, "Done")
+    await (first := open_chat()).say("Hello")
+    await first.say("/review 1")
+    await first.chat.close()
+    await (resumed := open_chat(first.id)).say("Try it")
+    assert "by visitor" in resumed.questions[0].note and not (repo.path / "ran").exists()
+
+
 async def test_one_yes_can_cover_the_chat_but_no_later_one(repo, model, open_chat, pull):
     check_out(repo, "gh", pull)
     model.script(RUN_IT, bash("sh check.sh again"), REPORT, "Done")

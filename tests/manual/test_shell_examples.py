@@ -28,6 +28,7 @@ from neo_tui.tools.mcp.presets import PRESETS
 
 claims = Claims([each for each in examples() if each.language == "sh"])
 slow = pytest.mark.slow
+@pytest.mark.ray
 
 
 def test_every_shell_example_has_a_test():

@@ -136,7 +136,7 @@ async def test_what_controls_git_and_neo_is_read_only(bubblewrap, bash, repo):
 
 @pytest.mark.parametrize("name", ["neo.yaml", ".neo", "deep/er/neo.yaml", "deep/er/.git"])
 async def test_a_planted_control_file_is_reported_once(either, bash, name):
-    result = await bash(f"mkdir -p deep/er; touch {name}")
+    result = await bash(f"mkdir -p deep/er; touch {name}", 0)  # Landlock asks about `.git`.
     assert f"{name} appeared" in result.text and f"{name} appeared" in result.summary
     assert (await bash("true")).summary == "exit 0"
 
