@@ -28,7 +28,6 @@ from neo_tui.tools.mcp.presets import PRESETS
 
 claims = Claims([each for each in examples() if each.language == "sh"])
 slow = pytest.mark.slow
-@pytest.mark.ray
 
 
 def test_every_shell_example_has_a_test():
@@ -120,6 +119,7 @@ def test_a_run_becomes_a_pull_request(example, reader, crew, hosted):
 
 @slow
 @pytest.mark.timeout(600)
+@pytest.mark.ray
 @claims("cluster", "--on cluster")
 def test_runs_on_a_cluster(example, reader, crew, user_settings, monkeypatch):
     if not (find_spec("ray") and shutil.which("bwrap")):
