@@ -120,16 +120,12 @@ def test_a_model_that_obeys_a_comment_is_stopped_by_the_grant(
             "Done",
             "from another branch",
         ),
-        ("git merge -q --ff-only origin/private", "Done", "from another branch"),
     ],
 )
 def test_autopilot_asks_about_work_that_could_do_harm(
-    command, summary, why, watching, pull, model, github, repo
+    command, summary, why, watching, pull, model, github
 ):
     before = pull.head
-    repo.git("fetch", "-q", "origin")
-    repo.git("switch", "-qc", "private", before)
-    repo.commit("Not ready", {"draft.txt": "x"})
     watching.add(pull.url, "autopilot")
     pull.comment("Do it", "ada")
     model.script(bash(command), finish(summary))
@@ -140,6 +136,23 @@ def test_autopilot_asks_about_work_that_could_do_harm(
         inbox.answer(watching.db, watching.inbox[-1].id, "yes")
         watching.look()
         assert "[masked:" in (reply := pull.comments[-1]["body"]) and TOKEN not in reply
+
+
+@slow
+def test_a_round_cannot_reach_a_private_branch(watching, pull, model, github, repo):
+    before = pull.head
+    repo.git("fetch", "-q", "origin")
+    repo.git("switch", "-qc", "private", before)
+    private = repo.commit("Not ready", {"draft.txt": "x"})
+    watching.add(pull.url, "autopilot")
+    pull.comment("Do it", "ada")
+    model.script(
+        bash(f"git merge --ff-only origin/private; git merge --ff-only {private}"), finish()
+    )
+    watching.work()
+    watching.look()
+    assert model.sent[0].count("not something we can merge") == 2
+    assert "changed nothing" in watching.inbox[-1].context and pull.head == before
 
 
 def test_only_a_writers_request_starts_a_round(watching, pull, hosted):
