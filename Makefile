@@ -11,7 +11,6 @@ demo: .venv/.run
 	@$(BIN)/python -m harness.demo
 
 test: .venv/.dev
-	$(BIN)/python -m compileall -q -j0 neo_tui harness
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 # Ray listens on every interface, so where it can, this runs with only a loopback.

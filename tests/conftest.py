@@ -1,8 +1,10 @@
+import compileall
 import gc
 import os
 import shutil
 import socket
 import subprocess
+import sys
 
 import pytest
 from hypothesis import settings
@@ -23,8 +25,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def pytest_configure():
-    """As in neo's own process. The whole SDKs and the collector took half of this one's start."""
+def pytest_configure(config):
+    """Make imports cheap, here and in every process that a test starts."""
+    # Under PYTHONDONTWRITEBYTECODE, each process would compile neo again.
+    sys.dont_write_bytecode = False
+    for package in ("neo_tui", "harness"):
+        compileall.compile_dir(config.rootpath / package, quiet=2)
     lazy_sdk.install()
     gc.disable()
 
