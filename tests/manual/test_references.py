@@ -14,7 +14,9 @@ from neo_tui.cli.root import COMMANDS, neo
 from neo_tui.config.paths import Project
 from neo_tui.runs.pipeline.registry import PipelineRegistry
 
-pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+pages = pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "benchmarks/README.md"], ids=lambda page: str(page.relative_to(ROOT))
+)
 
 
 def anchors_of(page):
