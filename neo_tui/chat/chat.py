@@ -22,7 +22,7 @@ from neo_tui.chat.events import (
     CommandReply,
     SessionOpened,
 )
-from neo_tui.chat.format import TurnActivity, format_error
+from neo_tui.chat.format import TurnActivity
 from neo_tui.chat.router import CommandInput, Router, ShellInput, TurnInput
 from neo_tui.chat.runs import ChatRuns
 from neo_tui.chat.startup import StartupOptions
@@ -35,6 +35,7 @@ from neo_tui.runs.store import list_unreported_runs
 from neo_tui.runs.tools import CHAT_TOOLS
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.entries import NoticeEntry
+from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert, SessionEvent
 from neo_tui.session.questions import Answer, Asker, Question
 from neo_tui.session.runtime import Runtime

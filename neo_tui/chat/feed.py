@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from neo_tui.agent.events import ToolExecutionStarted
 from neo_tui.agent.messages import Reply
 from neo_tui.chat.events import TAIL_ENTRIES, ChatEvent, ChatStatus, CommandReply, SessionOpened
-from neo_tui.chat.format import format_error
 from neo_tui.chat.router import is_command_or_key, parse_slash_command
 from neo_tui.chat.runs import ask_decision
 from neo_tui.chat.startup import StartupOptions
@@ -21,6 +20,7 @@ from neo_tui.runs import control
 from neo_tui.runs.report import report_of
 from neo_tui.runs.store import ENDED, Run, find_run
 from neo_tui.session.entries import ChecklistUpdated, Spend
+from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert, SavedEntry
 from neo_tui.session.questions import Asker
 from neo_tui.session.store import read_entries

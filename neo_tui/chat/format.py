@@ -1,6 +1,5 @@
-"""Format a turn's current activity, its receipt and any error as text for the user."""
+"""Format a turn's current activity and its receipt as text for the user."""
 
-import sqlite3
 from pathlib import Path
 
 from neo_tui.agent.events import (
@@ -11,25 +10,14 @@ from neo_tui.agent.events import (
     ToolExecutionStarted,
 )
 from neo_tui.agent.messages import Prompt, ToolResult
-from neo_tui.agent.protocols import ProviderError
-from neo_tui.config.errors import NeoError
 from neo_tui.config.format import format_duration, pluralize
 from neo_tui.session.call_display import format_call_title, format_tool_name
 from neo_tui.session.entries import Compacted, Receipt
 from neo_tui.session.events import SavedEntry, SessionEvent, Waiting
-from neo_tui.store.database import describe_db_error
 
-INTERNAL_ERROR = "A fault in neo"
 WAITING_FOR_MODEL = "Waiting for the model"
 _OUTCOME_GLYPHS = {"completed": "✓", "unfinished": "○", "interrupted": "■"}
 _OUTCOME_LABELS = {"truncated": "cut short", "refused": "declined"}
-
-
-def format_error(error: BaseException) -> str:
-    if isinstance(error, sqlite3.Error):
-        return describe_db_error(error)
-    expected = isinstance(error, NeoError | ProviderError | OSError)
-    return str(error) if expected else f"{INTERNAL_ERROR}: {error!r}"
 
 
 class TurnActivity:

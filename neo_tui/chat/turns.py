@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from neo_tui.agent.messages import ContentBlock, Prompt, replace_surrogates, text_block
 from neo_tui.chat.attachments import command_block
 from neo_tui.chat.events import InputReturned
-from neo_tui.chat.format import format_error, format_receipt
+from neo_tui.chat.format import format_receipt
 from neo_tui.chat.router import TurnInput
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line
@@ -26,6 +26,7 @@ from neo_tui.session.entries import (
     TurnOutcome,
     UserShellCommand,
 )
+from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert
 from neo_tui.session.reviews import format_caveat, latest_review, required_review
 from neo_tui.session.session import Session

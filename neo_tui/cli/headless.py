@@ -16,7 +16,7 @@ from neo_tui.agent.messages import ContentBlock, Reply, ToolResult
 from neo_tui.chat.attachments import MAX_BYTES, piped_block
 from neo_tui.chat.chat import Chat
 from neo_tui.chat.events import ChatEvent, ChatStatus, CommandReply
-from neo_tui.chat.format import format_error, format_receipt
+from neo_tui.chat.format import format_receipt
 from neo_tui.chat.router import CommandInput
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.cli.output import print_error, print_json, print_note, print_text
@@ -27,6 +27,7 @@ from neo_tui.session.approvals import Refusal
 from neo_tui.session.call_display import find_web_searches, format_call_title
 from neo_tui.session.catalog import SessionSummary
 from neo_tui.session.entries import Receipt, ReviewReport, Spend, UserShellCommand, entry_kind
+from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert, SavedEntry
 from neo_tui.session.manage import fork_session
 from neo_tui.store.database import connect

@@ -34,20 +34,10 @@ def _run() -> int:
 
         print_error(format_click_error(error))
         return error.exit_code
-    except NeoError as error:
-        print_error(str(error))
-        return error.exit_status
-    except sqlite3.DatabaseError as error:
-        from neo_tui.store.database import describe_db_error
+    except (NeoError, sqlite3.DatabaseError, OSError, MemoryError) as error:
+        from neo_tui.session.errors import format_error
 
-        print_error(describe_db_error(error))
-        return 1
-    except OSError as error:
-        cause = error.strerror or error
-        print_error(f"Cannot use {error.filename}: {cause}." if error.filename else f"{cause}.")
-        return 1
-    except MemoryError:
-        print_error("There is not enough memory for that.")
-        return 1
+        print_error(format_error(error))
+        return error.exit_status if isinstance(error, NeoError) else 1
     except (click.Abort, KeyboardInterrupt):
         return 130

@@ -1,4 +1,28 @@
-"""The errors that users can cause. Each message names the cause and, where it can, the remedy."""
+"""The errors that users can cause. Each message names the cause and, where it can, the remedy.
+
+`session.errors.format_error` turns these, and any other exception, into words. A subclass exists
+only where some code handles it apart, and is defined beside the code that raises it.
+
+    NeoError                                        exit status 1
+    ├── UsageError                                  exit status 2
+    │   └── ConfigError
+    │       └── UnreadableFile                      config/
+    ├── DatabaseDamaged, LockHeld                   store/
+    ├── GitError, NoBaseError                       repo/
+    ├── GitHubError                                 repo/github/
+    │   └── GitHubAuthError, GitHubRefused, RateLimited
+    ├── CannotCheckpoint, CheckpointsClosed,
+    │   RestoreConflictError                        repo/checkpoints/
+    ├── SandboxUnavailable                          safety/
+    ├── ToolError                                   tools/
+    ├── CallRefused, HookRefused,
+    │   SessionDeleted, SessionNotSaved             session/
+    ├── MergeConflict, StepPaused                   runs/
+    └── DailyCapReached, DeliveryError              supervisor/
+    ProviderError                                   agent/, which imports no other part of neo
+    ├── TransientError, ContextOverflow, ContentRejected
+    └── OverBudget, ContextNearlyFull               session/
+"""
 
 from collections.abc import Iterable
 

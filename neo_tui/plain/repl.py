@@ -13,7 +13,6 @@ from neo_tui.chat.events import (
     InputReturned,
     SessionOpened,
 )
-from neo_tui.chat.format import format_error
 from neo_tui.chat.holder import ChatHolder
 from neo_tui.chat.prompt_history import load_prompts
 from neo_tui.chat.router import parse_slash_command
@@ -24,6 +23,7 @@ from neo_tui.plain.commands import FRONT_END_COMMANDS
 from neo_tui.plain.questions import LineAsker
 from neo_tui.plain.renderer import LineRenderer
 from neo_tui.plain.terminal import KeyboardCallbacks, KeyboardInput, PipeInput
+from neo_tui.session.errors import format_error
 
 
 async def run_repl(launch: StartupOptions, session_id: str | None, typed: str) -> tuple[int, str]:

@@ -5,15 +5,14 @@ It imports little until it has a slot, since many runs may be queued.
 
 import gc
 import os
-import sqlite3
 import sys
 import time
 from contextlib import closing
 
-from neo_tui.config.errors import NeoError
 from neo_tui.runs.slots import POLL_SECONDS, acquire_slot
 from neo_tui.runs.store import find_run, requested_status, run_lock_name, set_status, update_run
-from neo_tui.store.database import Database, connect, describe_db_error, transaction
+from neo_tui.session.errors import format_error
+from neo_tui.store.database import Database, connect, transaction
 from neo_tui.store.locks import FileLock
 
 
@@ -24,13 +23,7 @@ def main(id: str, descriptor: int) -> None:
             _execute(db, id)
         except Exception as error:
             with transaction(db):
-                set_status(db, id, requested_status(db, id) or "failed", _describe_error(error))
-
-
-def _describe_error(error: Exception) -> str:
-    if isinstance(error, sqlite3.Error):
-        return describe_db_error(error)
-    return str(error) if isinstance(error, NeoError) else f"A fault in neo: {error!r}"
+                set_status(db, id, requested_status(db, id) or "failed", format_error(error))
 
 
 def _execute(db: Database, id: str) -> None:

@@ -15,7 +15,7 @@ from neo_tui.session.catalog import SessionSummary, make_title
 from neo_tui.session.entries import Compacted, Entry, Rewound, Spend, decode_entry, entry_kind
 from neo_tui.session.events import SavedEntry
 from neo_tui.session.search import index_entry
-from neo_tui.store.database import Database, describe_db_error, is_corruption, transaction
+from neo_tui.store.database import Database, DatabaseDamaged, is_corruption, transaction
 from neo_tui.store.locks import FileLock
 from neo_tui.store.repositories import repository_id, valid_utf8
 
@@ -121,7 +121,7 @@ class SessionStore:
             with transaction(self._db):
                 self._write(self._repository)
         except (sqlite3.Error, OSError) as error:
-            cause = f". {describe_db_error(error)}" if is_corruption(error) else f": {error}."
+            cause = f". {DatabaseDamaged(error)}" if is_corruption(error) else f": {error}."
             raise SessionNotSaved(f"This session cannot be saved{cause}") from None
         self._unsaved.clear()
 

@@ -32,13 +32,6 @@ def is_corruption(error: sqlite3.Error | OSError) -> bool:
     )
 
 
-def describe_db_error(error: sqlite3.Error | OSError) -> str:
-    """Put an error from using the database into a sentence, with the remedy if it is damaged."""
-    if is_corruption(error):
-        return str(DatabaseDamaged(error))
-    return f"Cannot use the database: {error}."
-
-
 def database_path() -> Path:
     return data_dir() / "neo.db"
 

@@ -3,7 +3,6 @@ that fails.
 """
 
 import asyncio
-import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, nullcontext, suppress
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from msgspec.structs import replace
 
-from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.errors import UsageError
 from neo_tui.config.layers import user_settings
 from neo_tui.config.paths import Project
 from neo_tui.config.settings import Settings
@@ -23,7 +22,8 @@ from neo_tui.masking.masker import Masker
 from neo_tui.runs import control
 from neo_tui.runs.order import Order
 from neo_tui.runs.store import Run, find_run
-from neo_tui.store.database import Database, describe_db_error, transaction
+from neo_tui.session.errors import format_error
+from neo_tui.store.database import Database, transaction
 from neo_tui.store.locks import FileLock, LockHeld
 from neo_tui.store.repositories import repository_id, valid_utf8
 from neo_tui.store.threads import run_in_db_thread
@@ -152,12 +152,6 @@ class DaemonService(NamedTuple):
     exclusive: bool = False  # of all the supervisors that run, only one at a time serves it
 
 
-def describe_error(error: BaseException) -> str:
-    if isinstance(error, sqlite3.Error):
-        return describe_db_error(error)
-    return str(error) if isinstance(error, NeoError) else f"A fault in neo: {error!r}"
-
-
 async def run_with_restart(service: DaemonService, context: DaemonContext) -> NoReturn:
     """Run a service forever. If it fails, journal that and restart it, leaving the others alone."""
     delay = FIRST_DELAY
@@ -172,7 +166,7 @@ async def run_with_restart(service: DaemonService, context: DaemonContext) -> No
                 await service.serve(context)
         except Exception as error:
             context.note(
-                "supervisor.fault", f"{service.name}: {describe_error(error)}", duty=service.name
+                "supervisor.fault", f"{service.name}: {format_error(error)}", duty=service.name
             )
         delay = FIRST_DELAY if time.monotonic() - began > MAX_DELAY else delay
         await asyncio.sleep(delay)

@@ -15,11 +15,11 @@ from textual.app import App, ComposeResult
 from textual.message_pump import MessagePump
 from textual.worker import Worker
 
-from neo_tui.chat.format import format_error
 from neo_tui.chat.router import parse_slash_command
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.printable import printable
 from neo_tui.session.catalog import SessionSummary
+from neo_tui.session.errors import format_error
 from neo_tui.session.events import SavedEntry
 from neo_tui.tui.bridge import WorkerLoop
 from neo_tui.tui.keymap import ACTIONS, COMMANDS, resolve_keys

@@ -4,9 +4,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from harness.driver import until
-from neo_tui.chat.format import INTERNAL_ERROR
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.paths import Project
+from neo_tui.session.errors import INTERNAL_ERROR
 from neo_tui.tui.app import NeoApp
 from neo_tui.tui.textual_compat.patches import WholePasteParser
 

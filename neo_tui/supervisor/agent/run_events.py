@@ -12,9 +12,10 @@ from neo_tui.journal.decisions import Decision, mark_used
 from neo_tui.runs import control
 from neo_tui.runs.report import report_of
 from neo_tui.runs.store import LIVE, Run, mark_reported, reap_dead_workers
+from neo_tui.session.errors import format_error
 from neo_tui.store.database import transaction
 from neo_tui.store.threads import run_in_db_thread
-from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext, describe_error, find_run_or_none
+from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext, find_run_or_none
 from neo_tui.supervisor.inbox import (
     CapIncreaseRequest,
     LaunchRequest,
@@ -128,9 +129,9 @@ async def _start_approved_run(
         )
     except Exception as error:
         problem = f"The run of decision {decision.id} did not start."
-        context.warn("supervisor.failed", problem, describe_error(error))
+        context.warn("supervisor.failed", problem, format_error(error))
         if not launch.from_outside:
-            _post_event(context, f"{problem} {describe_error(error)}", wakes=True)
+            _post_event(context, f"{problem} {format_error(error)}", wakes=True)
     else:
         _post_event(
             context, f"The user agreed to decision {decision.id}: run {run.id} began.", False

@@ -11,7 +11,8 @@ from typing import NoReturn
 from neo_tui.agent.messages import Prompt, Reply, replace_surrogates, text_block
 from neo_tui.config.paths import Project
 from neo_tui.journal.entries import JournalEntry
-from neo_tui.supervisor.context import DaemonContext, describe_error
+from neo_tui.session.errors import format_error
+from neo_tui.supervisor.context import DaemonContext
 from neo_tui.supervisor.inbox import notify
 from neo_tui.supervisor.messages import EXTERNAL_MESSAGE, read_messages
 from neo_tui.supervisor.store import update_supervisor
@@ -28,7 +29,7 @@ async def serve(context: DaemonContext) -> NoReturn:
             try:
                 remark = await _screen_message(context, message)
             except Exception as error:
-                remark = f"It was not screened. {describe_error(error)}"
+                remark = f"It was not screened. {format_error(error)}"
             if remark is not None:
                 text = f"A message from {message.data['source']}. {remark}"
                 notify(context.db, context.origin, text, message.data["words"])

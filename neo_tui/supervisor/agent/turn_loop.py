@@ -6,7 +6,8 @@ import math
 import time
 from typing import NoReturn
 
-from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext, describe_error
+from neo_tui.session.errors import format_error
+from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext
 from neo_tui.supervisor.journal_watcher import newest_entry_id
 from neo_tui.supervisor.messages import EVENT_MESSAGE, INTERRUPT, USER_MESSAGE, read_messages
 from neo_tui.supervisor.status import midnight
@@ -61,7 +62,7 @@ async def _try_turn(context: DaemonContext) -> tuple[str, bool]:
     if turn.cancelled():
         update_supervisor(context.db, context.name, owes_turn=False)
     elif error := turn.exception():
-        return describe_error(error), isinstance(error, DailyCapReached)
+        return format_error(error), isinstance(error, DailyCapReached)
     return "", False
 
 

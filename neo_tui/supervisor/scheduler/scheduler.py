@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from neo_tui.config.paths import Project
 from neo_tui.runs.store import LIVE
+from neo_tui.session.errors import format_error
 from neo_tui.store.database import transaction
 from neo_tui.supervisor.briefing import DAY, build_briefing
-from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext, describe_error, find_run_or_none
+from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext, find_run_or_none
 from neo_tui.supervisor.inbox import notify
 from neo_tui.supervisor.scheduler.schedules import (
     Schedule,
@@ -69,7 +70,7 @@ async def _start_job(
                 Project.at(folder), order, f"{name}@{schedule.next_at}"
             )
         except Exception as error:
-            failures, problem = failures + 1, describe_error(error)
+            failures, problem = failures + 1, format_error(error)
             context.warn("schedule.failed", f"The schedule {name} did not start.", problem)
     outcome = schedule._replace(last_run=run.id if run else None, failures=failures)
     if advance_schedule(db, outcome, now) and failures >= MAX_FAILURES:

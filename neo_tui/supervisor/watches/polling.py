@@ -15,9 +15,10 @@ from neo_tui.repo.github.pulls import read_pull
 from neo_tui.repo.github.repository import Release, latest_release
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.order import Order
+from neo_tui.session.errors import format_error
 from neo_tui.store.database import Database
 from neo_tui.store.threads import run_in_db_thread
-from neo_tui.supervisor.context import DaemonContext, describe_error
+from neo_tui.supervisor.context import DaemonContext
 from neo_tui.supervisor.watches.delivery import advance_round, cancel_round, is_round_ready
 from neo_tui.supervisor.watches.feedback import (
     encode_untrusted,
@@ -162,7 +163,7 @@ def _is_due(db: Database, watch: Watch) -> bool:
 
 
 def _back_off(poll: WatchPoll, error: Exception) -> None:
-    watch, reason = poll.watch, poll.mask(describe_error(error))
+    watch, reason = poll.watch, poll.mask(format_error(error))
     if isinstance(error, RateLimited):
         until = max(error.until + 1, time.time() + FIRST_DELAY)
         for each in _list_watches_on_host(poll):

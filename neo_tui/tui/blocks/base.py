@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from neo_tui.chat.format import format_error
 from neo_tui.config.format import pluralize
+from neo_tui.session.errors import format_error
 from neo_tui.tui.render.line import BLANK, Line, Span, StackedRows, clip, wrap
 from neo_tui.tui.render.palette import Palette, style
 

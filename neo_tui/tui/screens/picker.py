@@ -15,9 +15,9 @@ from textual.containers import Container
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
-from neo_tui.chat.format import format_error
 from neo_tui.chat.pickers import filter_by_words
 from neo_tui.config.printable import printable
+from neo_tui.session.errors import format_error
 from neo_tui.session.events import SavedEntry
 from neo_tui.session.questions import Checkboxes
 from neo_tui.store.full_text import fold

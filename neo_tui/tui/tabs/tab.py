@@ -18,9 +18,9 @@ from textual.widgets import Static
 from textual.worker import Worker
 
 from neo_tui.chat.events import ChatEvent, ChatStatus, Completion, InputReturned, SessionOpened
-from neo_tui.chat.format import format_error
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.chat.terminal_input import is_command
+from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert, SavedEntry
 from neo_tui.session.questions import Answer, Question
 from neo_tui.tui.blocks.question import QuestionBox

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from neo_tui.chat.format import format_error
 from neo_tui.chat.review.page import FilePage, read_page
 from neo_tui.chat.review.state import ReviewState
 from neo_tui.chat.review.subjects import ReviewSubject
 from neo_tui.config.errors import NeoError
+from neo_tui.session.errors import format_error
 from neo_tui.tui.bridge import WorkerLoop
 from neo_tui.tui.render.code import load_lexer
 
