@@ -12,7 +12,7 @@ from harness.github.sample import reviewing, visitors_pull
 from harness.github.server import FakeGitHub
 from harness.repos import Repo
 from harness.server import ScriptedModel
-from neo_tui.repo.github.ci_report import excerpt_log
+from neo_tui.repo.github.checks import excerpt_log
 from neo_tui.repo.github.pull_context import read_pull_changes
 
 

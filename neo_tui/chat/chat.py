@@ -27,9 +27,9 @@ from neo_tui.chat.router import CommandInput, Router, ShellInput, TurnInput
 from neo_tui.chat.runs import ChatRuns
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.chat.turns import QueuedMessage, TurnQueue
-from neo_tui.config.credentials import looks_like_key
 from neo_tui.config.errors import UsageError
-from neo_tui.repo.branch import current_branch
+from neo_tui.config.providers import looks_like_key
+from neo_tui.repo.git import current_branch
 from neo_tui.runs.pipeline.registry import PipelineRegistry
 from neo_tui.runs.store import list_unreported_runs
 from neo_tui.runs.tools import CHAT_TOOLS

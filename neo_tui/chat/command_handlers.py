@@ -4,11 +4,10 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from neo_tui.chat.events import CommandReply
-from neo_tui.config import credentials
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import code_fence, escape_markdown, format_tokens, format_usd, pluralize
 from neo_tui.config.paths import abbreviate
-from neo_tui.config.providers import MODEL_ALIASES
+from neo_tui.config.providers import MODEL_ALIASES, key_variable, provider_of_key, save_key
 from neo_tui.session.questions import Question
 
 if TYPE_CHECKING:
@@ -18,9 +17,9 @@ if TYPE_CHECKING:
 async def save_pasted_key(chat: "Chat", key: str) -> None:
     """Save a pasted API key. It is neither sent as a message nor kept in the history."""
     chat.require_idle()
-    provider, connections = credentials.provider_of_key(key) or "anthropic", chat.runtime.providers
+    provider, connections = provider_of_key(key) or "anthropic", chat.runtime.providers
     connection = connections.connections[provider]
-    file = abbreviate(credentials.save_key(key, connection.other_server))
+    file = abbreviate(save_key(key, connection.other_server))
     chat.runtime.masker.learn(key.strip())
     await connections.close()
     model = chat.session.log.model
@@ -31,7 +30,7 @@ async def save_pasted_key(chat: "Chat", key: str) -> None:
     if connection.token:
         saved += " `ANTHROPIC_AUTH_TOKEN` is set, and is used instead."
     elif connection.key != key.strip():
-        saved += f" `{credentials.key_variable(provider)}` is set, and is used instead."
+        saved += f" `{key_variable(provider)}` is set, and is used instead."
     if chat.session.log.model != model:
         saved += f" To keep to its provider, run `neo config set provider {provider}`."
     chat.emit(CommandReply(saved))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from neo_tui.agent.messages import Prompt, Reply, ToolResult
 from neo_tui.chat.format import format_receipt
 from neo_tui.config.format import code_fence, escape_markdown
+from neo_tui.role.results import format_finding
 from neo_tui.session.call_display import TOOLS_SHOWN_ELSEWHERE, find_web_searches, format_call_title
 from neo_tui.session.catalog import SessionSummary
 from neo_tui.session.entries import (
@@ -58,10 +59,7 @@ def _format_entry(entry: Entry, titles: dict[str, str]) -> Iterable[str]:
                 for step in checklist.steps
             )
         case ReviewReport(findings):
-            yield "\n".join(
-                f"- **{f.severity}** {escape_markdown(f'{f.file}:{f.line} {f.title}. {f.detail}')}"
-                for f in findings
-            )
+            yield "\n".join(f"- {escape_markdown(format_finding(each))}" for each in findings)
         case Receipt():
             yield escape_markdown(f"{format_receipt(entry)} {entry.reason}".strip())
         case NoticeEntry() | ModelNotification() | CwdChanged() | FilesRestored() | Rewound():

@@ -12,9 +12,8 @@ from msgspec.structs import astuple
 from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project
-from neo_tui.repo.branch import LOCAL_REF_PREFIX, read_head
 from neo_tui.repo.fork_point import resolve_commit
-from neo_tui.repo.git import Git
+from neo_tui.repo.git import LOCAL_REF_PREFIX, Git, read_head
 from neo_tui.repo.github.pull_context import UntrustedPull, check_untrusted_author
 from neo_tui.repo.github.pulls import PullRequest, read_pull
 from neo_tui.repo.github.repository import find_reference, is_reference

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 from msgspec import Struct
 
 from neo_tui.chat.commands import COMMANDS
-from neo_tui.config.credentials import looks_like_key
 from neo_tui.config.errors import UsageError, did_you_mean
+from neo_tui.config.providers import looks_like_key
 from neo_tui.phase.definitions import Phase, expand_phase, format_label
 from neo_tui.skill.definitions import Skill
 

@@ -30,8 +30,8 @@ from neo_tui.safety.trust import format_trust_lines, is_trusted, save_trust
 from neo_tui.session.catalog import make_title
 from neo_tui.session.entries import ModelNotification
 from neo_tui.session.questions import Asker, Question
+from neo_tui.store.database import run_in_db_thread
 from neo_tui.store.repositories import find_project
-from neo_tui.store.threads import run_in_db_thread
 
 if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat

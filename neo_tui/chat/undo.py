@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from neo_tui.agent.messages import Prompt
 from neo_tui.chat.events import CommandReply, InputReturned
 from neo_tui.config.errors import UsageError
-from neo_tui.config.format import code_fence, escape_markdown, pluralize
-from neo_tui.config.printable import printable_path
-from neo_tui.repo.branch import LOCAL_REF_PREFIX, read_head
+from neo_tui.config.format import code_fence, escape_markdown, pluralize, printable_path
 from neo_tui.repo.checkpoints.values import ChangeSet, RestorePlan, restore_unit
+from neo_tui.repo.git import LOCAL_REF_PREFIX, read_head
 from neo_tui.session.entries import FilesEdited, FilesRestored, ModelNotification, Receipt, Rewound
 from neo_tui.session.questions import Checkboxes, Question
 from neo_tui.session.store import SessionStore

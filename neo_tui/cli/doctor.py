@@ -18,12 +18,12 @@ from msgspec.structs import asdict
 
 from neo_tui.cli.output import json_option, print_json, print_note, print_text
 from neo_tui.cli.root import GlobalOptions
-from neo_tui.config.credentials import key_files, key_variable
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import Project, abbreviate
 from neo_tui.config.programs import find_program, install_command, trusted_path
+from neo_tui.config.providers import key_files, key_variable
 from neo_tui.config.settings import ClusterSettings, Settings
 from neo_tui.providers.registry import ProviderRegistry
 from neo_tui.repo.checkpoints.prune import HISTORY_DAYS

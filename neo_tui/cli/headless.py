@@ -22,7 +22,7 @@ from neo_tui.chat.startup import StartupOptions
 from neo_tui.cli.output import print_error, print_json, print_note, print_text
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import parse_duration, pluralize
-from neo_tui.role.results import SEVERITIES, Finding, ReviewVerdict, Severity
+from neo_tui.role.results import Finding, ReviewVerdict, Severity, format_finding
 from neo_tui.session.approvals import Refusal
 from neo_tui.session.call_display import find_web_searches, format_call_title
 from neo_tui.session.catalog import SessionSummary
@@ -97,7 +97,7 @@ class TurnPrinter:
                 f"Refused {format_call_title(refusal.call, self._cwd)}. {refusal.reason}{remedy}"
             )
         if self._output == "text":
-            located = [f"{f.file}:{f.line}: {f.severity}: {f.title}" for f in self.findings]
+            located = [format_finding(each, with_detail=False) for each in self.findings]
             if results := "\n\n".join(filter(None, [self._text, "\n".join(located)])):
                 print_text(results)
             self._print_progress(self._receipt)
@@ -229,8 +229,9 @@ class HeadlessTurn(Struct, frozen=True):
             )
 
     def _findings_error(self, report: TurnPrinter) -> str | None:
-        if self.fail_on and report.verdict is None:
+        if self.fail_on is None:
+            return None
+        if report.verdict is None:
             return "No review was recorded, so --fail-on has nothing to judge. Use /review."
-        failing = SEVERITIES[: SEVERITIES.index(self.fail_on) + 1] if self.fail_on else ()
-        count = sum(finding.severity in failing for finding in report.findings)
+        count = sum(finding.is_at_least(self.fail_on) for finding in report.findings)
         return f"{pluralize(count, 'finding')} at or above {self.fail_on}." if count else None

@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 
 from neo_tui.config.errors import UsageError
-from neo_tui.config.printable import printable
+from neo_tui.config.format import printable
 
 CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 

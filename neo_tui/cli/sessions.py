@@ -18,9 +18,8 @@ from neo_tui.cli.output import (
 )
 from neo_tui.cli.root import GlobalOptions, open_database
 from neo_tui.config.errors import NeoError
-from neo_tui.config.format import format_age, iso_time
+from neo_tui.config.format import format_age, iso_time, printable
 from neo_tui.config.paths import abbreviate, write_private
-from neo_tui.config.printable import printable
 from neo_tui.session.catalog import (
     find_session,
     list_sessions,

@@ -11,11 +11,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from neo_tui.config.credentials import provider_of_model
 from neo_tui.config.errors import ConfigError
-from neo_tui.config.paths import Project, abbreviate, config_dir
+from neo_tui.config.paths import Project, UnreadableFile, abbreviate, config_dir, read_text
+from neo_tui.config.providers import provider_of_model
 from neo_tui.config.settings import MAX_SETTINGS_BYTES, McpServer, Settings
-from neo_tui.config.text_files import UnreadableFile, read_text
 
 Keys = tuple[str, ...]
 Values = dict[str, Any]

@@ -1,13 +1,14 @@
-"""Locate neo's own folders and the current project, with the basic operations on paths."""
+"""Locate neo's own folders and the current project, and read, write and delete files."""
 
 import os
+import stat
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
-from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.errors import ConfigError, NeoError, UsageError
 from neo_tui.config.programs import register_workspace
 
 
@@ -113,3 +114,27 @@ def _read_git_pointer(pointer: Path, prefix: str = "") -> Path | None:
     if not pointer.is_file():
         return None
     return pointer.parent / os.fsdecode(pointer.read_bytes()).removeprefix(prefix).strip()
+
+
+class UnreadableFile(ConfigError):
+    """A file cannot be read. The message is a clause to embed, such as "it is not UTF-8 text"."""
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    """Return a file's text without a byte-order mark, and with LF for every kind of line end."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # Reading a pipe would wait for ever.
+            raise UnreadableFile("it is not a regular file")
+        if status.st_size > most_bytes:
+            raise UnreadableFile(f"it is over the limit of {_format_size(most_bytes)}")
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UnreadableFile("it is not UTF-8 text. Save it as that") from None
+    except OSError as error:
+        raise UnreadableFile(error.strerror) from None
+
+
+def _format_size(count: int) -> str:
+    units = ((10**9, "GB"), (10**6, "MB"), (1_000, "KB"), (1, "bytes"))
+    return next(f"{count / size:g} {unit}" for size, unit in units if count >= size)

@@ -17,9 +17,9 @@ from urllib.parse import unquote
 
 from msgspec import Struct, structs
 
-from neo_tui.config.credentials import key_files
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Project, config_dir
+from neo_tui.config.providers import key_files
 from neo_tui.masking.assignments import (
     FileKind,
     find_assignments,

@@ -11,6 +11,7 @@ from neo_tui.chat.events import ChatEvent, ChatStatus, CommandReply, SessionOpen
 from neo_tui.chat.format import receipt_details, receipt_headline
 from neo_tui.config.format import format_tokens, one_line, pluralize
 from neo_tui.config.paths import abbreviate
+from neo_tui.role.results import format_finding
 from neo_tui.session.call_display import (
     TOOLS_SHOWN_ELSEWHERE,
     find_web_searches,
@@ -40,12 +41,8 @@ def format_entry(entry: Entry) -> str:
     """Format an entry that is not a message. Return "" for one that the screen does not show."""
     match entry:
         case ReviewReport(findings):
-            lines = [f"{pluralize(len(findings), 'finding')}."]
-            for found in findings:
-                lines += [f"  {found.severity}, {found.file}:{found.line}: {found.title}"]
-                if found.detail:
-                    lines.append(indent(found.detail, "    "))
-            return "\n".join(lines)
+            listed = (indent(format_finding(each), "  ") for each in findings)
+            return "\n".join([f"{pluralize(len(findings), 'finding')}.", *listed])
         case UserShellCommand(command, output, status):
             ending = "stopped" if status is None else f"exit status {status}"
             return f"{output.rstrip()}\nRan {command}: {ending}.".lstrip("\n")

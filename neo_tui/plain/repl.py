@@ -18,7 +18,7 @@ from neo_tui.chat.prompt_history import load_prompts
 from neo_tui.chat.router import parse_slash_command
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.chat.terminal_input import is_command
-from neo_tui.config.credentials import looks_like_key
+from neo_tui.config.providers import looks_like_key
 from neo_tui.plain.commands import FRONT_END_COMMANDS
 from neo_tui.plain.questions import LineAsker
 from neo_tui.plain.renderer import LineRenderer

@@ -28,9 +28,8 @@ from prompt_toolkit.utils import is_dumb_terminal
 from neo_tui.chat import events
 from neo_tui.chat.router import token_before_cursor
 from neo_tui.chat.terminal_input import PasteRepairer
-from neo_tui.config.credentials import looks_like_key
-from neo_tui.config.format import one_line
-from neo_tui.config.printable import printable
+from neo_tui.config.format import one_line, printable
+from neo_tui.config.providers import looks_like_key
 
 MAX_LISTED_COMPLETIONS = 10
 

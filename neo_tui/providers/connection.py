@@ -15,8 +15,7 @@ from msgspec.json import encode
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import Reply
 from neo_tui.agent.protocols import ProviderError, RequestCache, TransientError
-from neo_tui.config.credentials import find_key
-from neo_tui.config.providers import CLOUD_PROVIDERS, PROVIDERS
+from neo_tui.config.providers import CLOUD_PROVIDERS, PROVIDERS, find_key
 from neo_tui.providers.coalesce import coalesce_deltas
 from neo_tui.providers.errors import format_sign_in_error, translate_sdk_error
 from neo_tui.providers.models import Model

@@ -12,7 +12,7 @@ from neo_tui.agent.protocols import (
     ProviderError,
     TransientError,
 )
-from neo_tui.config.credentials import key_variable
+from neo_tui.config.providers import key_variable
 from neo_tui.providers.models import Model
 
 # Most of these have no error code, so a server's words are all there is to go by.

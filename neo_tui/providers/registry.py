@@ -7,8 +7,13 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from neo_tui.agent.protocols import Provider, ProviderError
-from neo_tui.config.credentials import key_variable, provider_of_model
-from neo_tui.config.providers import CLOUD_PROVIDERS, MODEL_ALIASES, PROVIDERS
+from neo_tui.config.providers import (
+    CLOUD_PROVIDERS,
+    MODEL_ALIASES,
+    PROVIDERS,
+    key_variable,
+    provider_of_model,
+)
 from neo_tui.config.settings import Settings
 from neo_tui.providers.anthropic import AnthropicProvider
 from neo_tui.providers.connection import ProviderConnection

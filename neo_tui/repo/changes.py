@@ -14,9 +14,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
+from neo_tui.config.format import printable_path
 from neo_tui.config.paths import Project
-from neo_tui.config.printable import printable_path
-from neo_tui.repo.branch import REBASE_FOLDERS, current_branch, read_head
 from neo_tui.repo.diff import ChangedFile, FileFlag, FileStatus, diff_files
 from neo_tui.repo.files import SUBMODULE_MODE
 from neo_tui.repo.fork_point import (
@@ -26,7 +25,14 @@ from neo_tui.repo.fork_point import (
     find_fork_point,
     resolve_commit,
 )
-from neo_tui.repo.git import Git, GitError, encode_nul_separated
+from neo_tui.repo.git import (
+    REBASE_FOLDERS,
+    Git,
+    GitError,
+    current_branch,
+    encode_nul_separated,
+    read_head,
+)
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:(\w{64})\nsize (\d+)\n")
 
@@ -191,14 +197,14 @@ def _changed_files(git: Git, fork: ForkPoint, untracked: list[str]) -> list[Chan
     submodules = _dirty_submodules(git)
     for name in (*conflicted, *filtered, *submodules):
         files.setdefault(name, ChangedFile(name, FileStatus.MODIFIED))
-    for remark, names in (
+    for flag, names in (
         (FileFlag.UNTRACKED, untracked),
         (FileFlag.CONFLICTED, conflicted),
         (FileFlag.FILTERED, filtered),
         (FileFlag.REPOSITORY, nested + submodules),
     ):
         for name in files.keys() & names:
-            files[name] = replace(files[name], remarks=files[name].remarks | {remark})
+            files[name] = replace(files[name], flags=files[name].flags | {flag})
     return [files[name] for name in sorted(files)]
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.config.printable import printable_path
+from neo_tui.config.format import printable_path
 from neo_tui.repo.git import Git
 
 # No setting may change the format, or convert line ends before they are compared.
@@ -129,7 +129,7 @@ class ChangedFile(Struct, frozen=True):
     added: int = 0
     removed: int = 0
     diff: str = ""
-    remarks: frozenset[FileFlag] = frozenset()
+    flags: frozenset[FileFlag] = frozenset()
 
 
 def diff_files(git: Git, commit: str, later: str | None = None) -> list[ChangedFile]:
@@ -169,5 +169,5 @@ def _parse_changed_file(
         added=hunks.count("\n+"),
         removed=hunks.count("\n-"),
         diff=diff,
-        remarks=frozenset([FileFlag.BINARY] if "\nBinary files " in diff else []),
+        flags=frozenset([FileFlag.BINARY] if "\nBinary files " in diff else []),
     )

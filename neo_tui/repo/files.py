@@ -1,18 +1,22 @@
-"""List the files of a workspace, leaving out those that git would ignore."""
+"""List the files of a workspace that git does not ignore, and notice when they change."""
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from neo_tui.config.paths import Project
 from neo_tui.repo.git import Git, GitError, encode_nul_separated
 
 SUBMODULE_MODE = "160000"
 WALK_LIMIT = 100_000  # files and folders looked at where git keeps no list
 _GIT_TIMEOUT_SECONDS = 5  # seconds; a home folder that is a repository can take minutes
+DEBOUNCE_MS = 200
+POLL_SECONDS = 5
+_GIT_STATE = ("HEAD", "index", "packed-refs", "refs")
 
 
 def list_files(root: Path, under: str = "") -> list[str]:
@@ -90,3 +94,37 @@ def find_ignored(root: Path, names: list[str]) -> list[str]:
         ignored = git.records("check-ignore", "--no-index", "--stdin", stdin=asked, may_miss=True)
         return [name.removeprefix("./") for name in ignored]
     return []
+
+
+async def watch_working_tree(project: Project) -> AsyncGenerator[None, None]:
+    """Yield once at the start, and then after each burst of changes to the files or the branch."""
+    import asyncio
+
+    from watchfiles import Change, DefaultFilter, awatch
+
+    ordinary, git_dirs = (
+        DefaultFilter(),
+        {each for each in (project.git_dir, project.common_dir) if each},
+    )
+
+    def matters(change: Change, name: str) -> bool:
+        path = Path(name)
+        inside = [path.relative_to(each).parts for each in git_dirs if each in path.parents]
+        if inside:
+            return any(parts[0] in _GIT_STATE for parts in inside)
+        return ordinary(change, name.removeprefix(str(project.root)))
+
+    yield
+    try:
+        async for _ in awatch(
+            project.root,
+            *git_dirs,
+            watch_filter=matters,
+            step=DEBOUNCE_MS,
+            ignore_permission_denied=True,
+        ):
+            yield
+    except (OSError, RuntimeError):  # Such as a tree with more folders than may be watched.
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            yield

@@ -15,8 +15,7 @@ from itertools import takewhile
 from msgspec import Struct
 
 from neo_tui.config.errors import NeoError, did_you_mean
-from neo_tui.repo.branch import LOCAL_REF_PREFIX
-from neo_tui.repo.git import Git
+from neo_tui.repo.git import LOCAL_REF_PREFIX, Git
 
 _REMOTE_REF_PREFIX = "refs/remotes/"
 _USUAL_DEFAULTS = ("main", "master", "trunk")

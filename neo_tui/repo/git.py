@@ -1,4 +1,7 @@
-"""Run git. By default it starts no program that a repository names. Neo's git calls go here."""
+"""Run git, and read which branch is checked out.
+
+All of neo's git calls go here. By default git starts no program that a repository names.
+"""
 
 import os
 import re
@@ -14,6 +17,7 @@ from types import ModuleType
 from msgspec import Struct, field
 
 from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import Project
 from neo_tui.config.programs import find_program, trusted_path
 
 # Enough to find git and the user's settings. The rest could hold keys, or point at another
@@ -66,6 +70,8 @@ _COMMANDS_WITHOUT_FILTERS = (
     "rev-parse",
     "show-ref",
 )
+LOCAL_REF_PREFIX = "refs/heads/"
+REBASE_FOLDERS = ("rebase-merge", "rebase-apply")
 
 
 class GitError(NeoError):
@@ -177,3 +183,33 @@ def encode_nul_separated(names: Iterable[str]) -> bytes:
 
 def _split(output: bytes, end: str) -> list[str]:
     return os.fsdecode(output).split(end)[:-1]
+
+
+def current_branch(project: Project) -> str:
+    """Return the branch's name for display, a short hash if detached, or "" outside git."""
+    head = read_head(project)
+    name = head.removeprefix(LOCAL_REF_PREFIX) if head.startswith(LOCAL_REF_PREFIX) else head[:7]
+    return os.fsencode(name).decode(errors="replace")
+
+
+def read_head(project: Project) -> str:
+    """Return the current branch's full name, even during a rebase, or else HEAD's commit."""
+    if project.git_dir is None:
+        return ""
+    for folder in REBASE_FOLDERS:
+        rebased = _read_state_file(project.git_dir / folder / "head-name")
+        if rebased.startswith(LOCAL_REF_PREFIX):
+            return rebased
+    head = _read_state_file(project.git_dir / "HEAD").removeprefix("ref: ")
+    if head != f"{LOCAL_REF_PREFIX}.invalid":
+        return head
+    git = Git(project.root)  # The refs are in a reftable, which only git can read.
+    named = git.lines("symbolic-ref", "--quiet", "HEAD", may_miss=True)
+    return (named or git.lines("rev-parse", "HEAD"))[0]
+
+
+def _read_state_file(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes().strip())
+    except OSError:
+        return ""

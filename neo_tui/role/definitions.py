@@ -8,10 +8,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Struct
 
-from neo_tui.config.credentials import provider_of_model
 from neo_tui.config.errors import ConfigError, did_you_mean
-from neo_tui.config.paths import abbreviate
-from neo_tui.config.text_files import UnreadableFile, read_text
+from neo_tui.config.paths import UnreadableFile, abbreviate, read_text
+from neo_tui.config.providers import provider_of_model
 from neo_tui.role.results import ResultKind, Severity
 
 RoleSource = Literal["bundled", "user", "repository"]

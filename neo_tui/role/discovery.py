@@ -9,11 +9,11 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from neo_tui.config.credentials import provider_of_model
 from neo_tui.config.errors import ConfigError, UsageError, did_you_mean
 from neo_tui.config.format import pluralize
 from neo_tui.config.layers import fingerprint, user_settings
 from neo_tui.config.paths import Project, abbreviate, config_dir
+from neo_tui.config.providers import provider_of_model
 from neo_tui.role.definitions import Role, RoleFile, RoleSource, ToolNames
 
 TrustCheck = Callable[[dict[str, list[str]]], bool]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
+from textwrap import indent
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -21,6 +22,15 @@ class Finding(Struct, frozen=True):
     line: int
     title: str
     detail: str = ""
+
+    def is_at_least(self, severity: Severity) -> bool:
+        return SEVERITIES.index(self.severity) <= SEVERITIES.index(severity)
+
+
+def format_finding(finding: Finding, with_detail: bool = True) -> str:
+    """Format a finding as a compiler does, with its detail indented below it."""
+    headline = f"{finding.file}:{finding.line}: {finding.severity}: {finding.title}"
+    return f"{headline}\n{indent(finding.detail, '  ')}".rstrip() if with_detail else headline
 
 
 def compute_verdict(

@@ -12,13 +12,12 @@ import msgspec
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Project
 from neo_tui.journal.decisions import LATER, DecisionOption, create_decision, list_decisions
-from neo_tui.repo.branch import LOCAL_REF_PREFIX, current_branch, read_head
 from neo_tui.repo.fork_point import resolve_commit
-from neo_tui.repo.git import Git
+from neo_tui.repo.git import LOCAL_REF_PREFIX, Git, current_branch, read_head
 from neo_tui.repo.github.pulls import PullRequest, default_branch, find_pull, open_pull
 from neo_tui.repo.github.remotes import find_push_repository
 from neo_tui.repo.github.repository import find_repository, read_branch_tip
-from neo_tui.role.results import SEVERITIES, Finding
+from neo_tui.role.results import Finding
 from neo_tui.runs.clone.start import StartPoint
 from neo_tui.runs.clone.sync import list_run_commits, push, read_run_diff
 from neo_tui.runs.clone.trees import is_descendant
@@ -136,12 +135,11 @@ def create_finding_decisions(db: Database, spec: RunSpec, findings: Sequence[obj
     if spec.role.decide_on is None:
         return
     origin = find_run(db, spec.start.run_id).origin
-    bad_enough = SEVERITIES[: SEVERITIES.index(spec.role.decide_on) + 1]
     pending = list_decisions(db, type=FINDING_DECISION, pending=True)
     asked = {each.question for each in pending if each.repository_id == origin.repository_id}
     for found in msgspec.convert(findings, list[Finding]):
         question = f"Fix {found.file}:{found.line}? {found.title}".strip()
-        if found.severity in bad_enough and question not in asked:
+        if found.is_at_least(spec.role.decide_on) and question not in asked:
             create_decision(
                 db,
                 origin,

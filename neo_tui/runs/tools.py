@@ -16,7 +16,7 @@ from neo_tui.runs.report import report_of
 from neo_tui.runs.store import find_run, list_runs
 from neo_tui.safety.actions import DispatchAction
 from neo_tui.session.session import Session
-from neo_tui.store.threads import run_in_db_thread
+from neo_tui.store.database import run_in_db_thread
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool
 
 MAX_LISTED = 20

@@ -7,11 +7,10 @@ from typing import Literal
 import msgspec
 
 from neo_tui.agent.messages import ContentBlock, Prompt, Reply, ToolResult
-from neo_tui.config.credentials import provider_of_model
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import one_line
-from neo_tui.config.paths import Project
-from neo_tui.config.text_files import UnreadableFile, read_text
+from neo_tui.config.paths import Project, UnreadableFile, read_text
+from neo_tui.config.providers import provider_of_model
 from neo_tui.masking.masker import Masker
 from neo_tui.repo.checkpoints.values import ChangeSet
 from neo_tui.session.catalog import TITLE_LENGTH, SessionSummary, make_title

@@ -12,8 +12,7 @@ from stat import S_ISREG
 from typing import NamedTuple
 
 from neo_tui.agent.messages import Prompt, replace_surrogates
-from neo_tui.config.paths import Project, abbreviate, config_dir
-from neo_tui.config.text_files import UnreadableFile, read_text
+from neo_tui.config.paths import Project, UnreadableFile, abbreviate, config_dir, read_text
 from neo_tui.masking.secret_files import is_secret_file
 from neo_tui.memory.notes import NoteFilter, get_notes, last_change_time
 from neo_tui.memory.search import recall_notes

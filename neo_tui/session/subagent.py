@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from neo_tui.agent.events import Retrying, ToolExecutionStarted
 from neo_tui.agent.messages import Prompt, Reply, text_block
 from neo_tui.config.format import pluralize
+from neo_tui.role.results import format_finding
 from neo_tui.session.call_display import format_call_title
 from neo_tui.session.events import SavedEntry, SessionEvent, ToolProgress
 from neo_tui.session.reviews import REVIEW_INCOMPLETE, format_caveat, latest_review, required_review
@@ -55,9 +56,7 @@ class SubagentTool(Tool[AgentArguments]):
         lines, summary, failed = [watch.last_reply], pluralize(watch.calls, "call"), False
         if review:
             lines.insert(0, format_caveat(review))
-            lines += [
-                f"- {f.severity} {f.file}:{f.line} {f.title}: {f.detail}" for f in review.findings
-            ]
+            lines += map(format_finding, review.findings)
             if review.incomplete:
                 summary, failed = REVIEW_INCOMPLETE, True
             elif not review.no_changes:

@@ -10,8 +10,7 @@ from msgspec import Struct
 
 from neo_tui.config.errors import ConfigError
 from neo_tui.config.format import one_line
-from neo_tui.config.paths import Project, abbreviate, config_dir, real_path
-from neo_tui.config.text_files import read_text
+from neo_tui.config.paths import Project, abbreviate, config_dir, read_text, real_path
 
 MAX_BYTES = 500_000
 MAX_FRONT_MATTER = 20_000  # characters: YAML is slow to read

@@ -2,9 +2,10 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import abbreviate, data_dir
@@ -14,6 +15,7 @@ Database = sqlite3.Connection
 MIGRATIONS = sorted(Path(__file__).with_name("formats").glob("[0-9]*.sql"))
 # SQLite reports these kinds of damage under its general error code.
 _CORRUPTION_MESSAGES = ("vtable constructor", "file format", "decode to UTF-8")
+T = TypeVar("T")
 
 
 class DatabaseDamaged(NeoError):
@@ -127,3 +129,14 @@ def find_by_id_prefix(db: Database, query: str, prefix: str, noun: str, lister: 
         ids = ", ".join(row["id"] for row in found)
         raise UsageError(f"{prefix!r} starts several ids, such as {ids}. Give more of it.")
     return found[0]
+
+
+async def run_in_db_thread(work: Callable[[Database], T]) -> T:
+    """Run `work` in a thread with its own connection, since threads cannot share one."""
+    import asyncio  # It is slow to import, and a listing has no use for it.
+
+    def perform() -> T:
+        with closing(connect()) as db:
+            return work(db)
+
+    return await asyncio.to_thread(perform)

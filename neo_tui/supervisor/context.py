@@ -23,10 +23,9 @@ from neo_tui.runs import control
 from neo_tui.runs.order import Order
 from neo_tui.runs.store import Run, find_run
 from neo_tui.session.errors import format_error
-from neo_tui.store.database import Database, transaction
+from neo_tui.store.database import Database, run_in_db_thread, transaction
 from neo_tui.store.locks import FileLock, LockHeld
 from neo_tui.store.repositories import repository_id, valid_utf8
-from neo_tui.store.threads import run_in_db_thread
 from neo_tui.supervisor.inbox import NOTICE, format_headline, notify
 from neo_tui.supervisor.journal_watcher import JournalWatcher
 from neo_tui.supervisor.status import DailyBudget, read_daily_budget

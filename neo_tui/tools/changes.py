@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.format import one_line, pluralize
+from neo_tui.config.format import one_line, pluralize, printable_path
 from neo_tui.config.paths import Project
-from neo_tui.config.printable import printable_path
 from neo_tui.masking.secret_files import is_secret_file
 from neo_tui.repo.changes import BranchChanges, changes_between, filter_by_path, read_changes
 from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, FileFlag
@@ -38,7 +37,7 @@ _GENERATED = (
     *(".lock", ".lockfile", "-lock.json", "-lock.yaml", ".lock.json", ".lock.hcl", "go.sum"),
     *(".min.js", ".min.css", ".js.map", ".css.map"),
 )
-_REMARKS = {
+_FLAG_NOTES = {
     FileFlag.UNTRACKED: "untracked",
     FileFlag.CONFLICTED: "in conflict",
     FileFlag.BINARY: f"binary, or over {MAX_TEXT_MB} MB",
@@ -109,8 +108,8 @@ class ChangesTool(Tool[ChangesArguments]):
         key = (number, args.head or None)
         if key not in self._pulls or not (args.path or (args.page or 1) > 1):
             self._pulls[key] = await asyncio.to_thread(read_pull_changes, checkout, *key)
-        if stranger := self._pulls[key].stranger:
-            self.distrust(*stranger)
+        if untrusted := self._pulls[key].untrusted:
+            self.distrust(*untrusted)
         return self._pulls[key]
 
 
@@ -194,7 +193,7 @@ def _overview(changes: BranchChanges, path: str) -> Iterator[str]:
 def _format_file(file: ChangedFile, path: str) -> str:
     names = " -> ".join(printable_path(name) for name in (file.old_path, file.path) if name)
     counts = f" +{file.added} -{file.removed}" if file.added or file.removed else ""
-    notes = [words for remark, words in _REMARKS.items() if remark in file.remarks]
+    notes = [words for flag, words in _FLAG_NOTES.items() if flag in file.flags]
     if held := _reason_to_omit(file, path):
         notes.append(f"diff held back: {held}")
     return f"{file.status} {names}{counts}" + (f" ({'; '.join(notes)})" if notes else "")

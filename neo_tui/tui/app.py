@@ -17,7 +17,7 @@ from textual.worker import Worker
 
 from neo_tui.chat.router import parse_slash_command
 from neo_tui.chat.startup import StartupOptions
-from neo_tui.config.printable import printable
+from neo_tui.config.format import printable
 from neo_tui.session.catalog import SessionSummary
 from neo_tui.session.errors import format_error
 from neo_tui.session.events import SavedEntry

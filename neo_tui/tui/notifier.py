@@ -9,8 +9,7 @@ from contextlib import suppress
 
 from textual.app import App
 
-from neo_tui.config.format import one_line
-from neo_tui.config.printable import printable
+from neo_tui.config.format import one_line, printable
 from neo_tui.config.programs import find_program
 
 AWAY_SECONDS = 10  # with no key pressed

@@ -17,9 +17,8 @@ from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Project
 from neo_tui.repo.changes import read_changes_or_uncommitted
 from neo_tui.repo.diff import ChangedFile
-from neo_tui.repo.files import list_files
+from neo_tui.repo.files import list_files, watch_working_tree
 from neo_tui.repo.fork_point import NoBaseError
-from neo_tui.repo.watch import watch_working_tree
 from neo_tui.tui.render.palette import Palette
 from neo_tui.tui.widgets.sidebar import Sidebar, SidebarItem
 from neo_tui.tui.workbench import MIN_WIDTH_FOR_SIDEBAR, Workbench

@@ -12,9 +12,8 @@ from textual.widget import Widget
 
 from neo_tui.chat.events import NOT_SAVED_WARNING
 from neo_tui.chat.startup import StartupOptions
-from neo_tui.config.format import one_line
+from neo_tui.config.format import one_line, printable
 from neo_tui.config.paths import Project
-from neo_tui.config.printable import printable
 from neo_tui.session.errors import format_error
 from neo_tui.session.events import SavedEntry
 from neo_tui.tui.bridge import WorkerLoop

@@ -10,8 +10,8 @@ from neo_tui.agent.messages import Prompt
 from neo_tui.chat.events import CommandReply, InputReturned
 from neo_tui.chat.pickers import FuzzyPathFinder
 from neo_tui.chat.prompt_history import load_prompts
-from neo_tui.config.credentials import key_file
 from neo_tui.config.errors import UsageError
+from neo_tui.config.providers import key_file
 from neo_tui.session.entries import Receipt, UserShellCommand
 
 

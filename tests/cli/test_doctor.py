@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from neo_tui.config.credentials import key_file, save_key
+from neo_tui.config.providers import key_file, save_key
 from neo_tui.safety.sandbox.probe import probe
 from neo_tui.store.database import database_path
 

@@ -7,7 +7,7 @@ import pytest
 from harness.script import Say, call
 from harness.terminal import Terminal
 from neo_tui.chat.events import ANSWER_DELAY_SECONDS
-from neo_tui.config.credentials import key_file
+from neo_tui.config.providers import key_file
 from neo_tui.store.database import connect
 
 KEY = "sk-ant-pasted-0123456789abcdef"

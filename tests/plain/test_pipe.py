@@ -22,7 +22,7 @@ def test_each_line_is_a_turn_and_all_that_happens_is_told_in_words(neo, model):
         "Checklist, 1 of 2 done.\n  1. done: Edit\nRenamed",
         "    -# Shop\n    +# Store\n",
         "Failed: Read gone.py.\n    ",
-        "1 finding.\n  warning, README.md:1: Thin\n",
+        "1 finding.\n  README.md:1: warning: Thin\n",
         "Renamed␛]0;title␇ it\nBuild unfinished: ",
         "You: What else?\nWorking.\nNothing\nDone: ",
         "hi\nRan echo hi: exit status 0.\n",

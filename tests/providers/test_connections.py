@@ -6,8 +6,7 @@ from typing import get_args, get_type_hints
 import pytest
 
 from harness.script import Say, call
-from neo_tui.config.credentials import find_key, looks_like_key, save_key
-from neo_tui.config.providers import PROVIDERS
+from neo_tui.config.providers import PROVIDERS, find_key, looks_like_key, save_key
 from neo_tui.config.settings import Settings
 from neo_tui.providers.connection import ProviderConnection
 from neo_tui.providers.models import Model

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from harness.server import ScriptedModel
-from neo_tui.config.credentials import key_files, save_key
+from neo_tui.config.providers import key_files, save_key
 from neo_tui.providers.connection import ProviderConnection
 
 SAVED = "sk-ant-saved-0123456789abcdef"

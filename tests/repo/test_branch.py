@@ -1,5 +1,5 @@
 from neo_tui.config.paths import Project
-from neo_tui.repo.branch import current_branch
+from neo_tui.repo.git import current_branch
 
 
 def test_the_branch_is_read_without_git(repo, monkeypatch):

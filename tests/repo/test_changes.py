@@ -64,7 +64,7 @@ def test_binaries_modes_and_types_are_told(feature):
     (feature.path / "other").unlink()
     (feature.path / "other").symlink_to("poem")
     assert rows(feature) == {"logo.png": ("A", 0, 0), "other": ("T", 1, 1), "poem": ("M", 0, 0)}
-    assert FileFlag.BINARY in files(feature)["logo.png"].remarks
+    assert FileFlag.BINARY in files(feature)["logo.png"].flags
     assert "new mode 100755" in files(feature)["poem"].diff
 
 
@@ -96,7 +96,7 @@ def test_an_untracked_link_shows_its_target_and_not_what_is_there(feature, home)
 def test_a_nested_repository_is_named_and_not_entered(feature):
     Repo.create(feature.path / "nested").write({"inner": "inner\n"})
     assert rows(feature) == {"nested": ("A", 0, 0)}
-    assert files(feature)["nested"].remarks == {FileFlag.REPOSITORY}
+    assert files(feature)["nested"].flags == {FileFlag.REPOSITORY}
 
 
 def test_a_submodule_shows_its_commit_and_runs_none_of_its_filters(repo, tmp_path):
@@ -110,7 +110,7 @@ def test_a_submodule_shows_its_commit_and_runs_none_of_its_filters(repo, tmp_pat
     assert f"+Subproject commit {moved}\n" in files(repo)["lib"].diff
     library.write({"code": "two\n"})
     library.git("config", "filter.mine.clean", f"touch {tmp_path}/ran; cat")
-    assert files(repo)["lib"].remarks == {FileFlag.REPOSITORY}
+    assert files(repo)["lib"].flags == {FileFlag.REPOSITORY}
     assert not (tmp_path / "ran").exists()
 
 
@@ -179,7 +179,7 @@ def test_files_kept_as_lfs_pointers_are_listed_only_if_they_changed(repo, tmp_pa
     (repo.path / "deleted.bin").unlink()
 
     found = files(repo)
-    assert {name: (file.status, file.remarks) for name, file in found.items()} == {
+    assert {name: (file.status, file.flags) for name, file in found.items()} == {
         "committed.bin": ("M", set()),
         "deleted.bin": ("D", set()),
         "edited.bin": ("M", {FileFlag.FILTERED}),

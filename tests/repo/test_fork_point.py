@@ -373,5 +373,5 @@ def test_an_unfinished_merge_or_rebase_shows_only_the_branchs_side(repo, operati
     changes = read_changes(repo.path)
     assert (changes.branch, changes.unfinished) == ("feature", operation)
     assert seen(repo) == ("main", ["README.md", "mine"])
-    assert changes.files[0].remarks == {FileFlag.CONFLICTED}
+    assert changes.files[0].flags == {FileFlag.CONFLICTED}
     assert "+<<<<<<<" in changes.files[0].diff

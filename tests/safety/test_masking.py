@@ -10,8 +10,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from neo_tui.config.credentials import save_key
 from neo_tui.config.paths import Project
+from neo_tui.config.providers import save_key
 from neo_tui.masking.masker import SETTLING_SECONDS, Masker
 
 

@@ -203,7 +203,7 @@ async def test_a_subagent_starts_fresh_cannot_write_and_reports_back(repo, model
         tool["name"] for tool in fresh["tools"]
     }
     assert not (repo.path / "f").exists()
-    assert model.sent == ["I looked.\n- critical README.md:1 Bad: Why"]
+    assert model.sent == ["I looked.\nREADME.md:1: critical: Bad\n  Why"]
     assert driver.heard(ToolProgress)[0].text == "Bash echo x > f"
     assert driver.heard(ReviewReport) == []
     assert driver.receipt.spend.usd == pytest.approx(4 * driver.heard(Reply)[0].cost_usd)

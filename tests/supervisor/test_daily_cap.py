@@ -21,7 +21,7 @@ from neo_tui.runs import control, inbox
 from neo_tui.runs.order import Order
 from neo_tui.runs.store import find_run
 from neo_tui.session.budget import Budget
-from neo_tui.store.threads import run_in_db_thread
+from neo_tui.store.database import run_in_db_thread
 
 CHOSEN = Order("developer", "One", meta={"chosen": True})
 

@@ -119,7 +119,7 @@ async def test_a_finding_follows_its_code_and_can_be_fixed_here(shell, repo, mod
         await screen.agree("Ask the model to fix 1 finding?")
         await screen.sees("Fixed it")
     (message,) = model.sent
-    assert "app.py:14\nwarning: Off by one" in message
+    assert "app.py:14: warning: Off by one" in message
 
 
 async def test_a_dismissed_finding_stays_dismissed_until_that_is_undone(shell, reviewed):

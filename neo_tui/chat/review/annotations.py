@@ -15,7 +15,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.format import code_fence, one_line, pluralize
 from neo_tui.repo.anchors import find_line
 from neo_tui.repo.diff import decode_lines
-from neo_tui.role.results import Finding
+from neo_tui.role.results import Finding, format_finding
 from neo_tui.session.entries import FindingsDismissed, ReviewReport
 from neo_tui.session.store import SessionStore, live_entries
 
@@ -114,9 +114,7 @@ def format_fix_prompt(anchored: Sequence[AnchoredFinding]) -> str:
     which = "this finding" if len(anchored) == 1 else f"these {len(anchored)} findings"
     parts = [f"Fix {which} from a review: {'; '.join(each.finding.title for each in anchored)}"]
     for each in anchored:
-        finding = each.finding
-        stale = " (that line has changed since, so it may be fixed already)" if each.stale else ""
-        heading = f"{finding.file}:{each.line}{stale}\n{finding.severity}: {finding.title}"
-        parts.append(f"{heading}\n{finding.detail}".rstrip())
+        stale = "\n(that line has changed since, so it may be fixed already)" if each.stale else ""
+        parts.append(format_finding(replace(each.finding, line=each.line)) + stale)
     closing = "Confirm a fault before you fix it, change nothing else, and run the relevant tests."
     return "\n\n".join([*parts, closing])

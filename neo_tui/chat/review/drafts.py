@@ -28,8 +28,7 @@ from neo_tui.runs.draft_reviews import (
     submit_draft,
 )
 from neo_tui.session.questions import Question
-from neo_tui.store.database import Database
-from neo_tui.store.threads import run_in_db_thread
+from neo_tui.store.database import Database, run_in_db_thread
 
 if TYPE_CHECKING:
     from neo_tui.chat.chat import Chat

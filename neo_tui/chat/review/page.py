@@ -27,7 +27,7 @@ from neo_tui.repo.diff import (
 GAP_SIGN = "@"  # the sign of a line that stands for some that could not be read
 
 _MODES = re.compile(r"^old mode \d*(\d{3})\nnew mode \d*(\d{3})$", re.MULTILINE)
-_REMARKS = {
+_FLAG_NOTES = {
     FileFlag.CONFLICTED: "This file has unresolved conflicts.",
     FileFlag.FILTERED: "Git stores this file through a filter, so unstaged edits are not marked.",
     FileFlag.REPOSITORY: "This is a repository of its own, and the work in it is not shown.",
@@ -101,7 +101,7 @@ def read_page(subject: ReviewSubject, path: str = "") -> FilePage:
             texts = _new_side(subject, path, hunks)
             if not texts:
                 notices.append("This file is empty.")
-            if file and FileFlag.BINARY in file.remarks:
+            if file and FileFlag.BINARY in file.flags:
                 notices.append("Git takes this file for binary, so its changes are not marked.")
     except NeoError as error:
         notices.append(str(error))
@@ -149,10 +149,10 @@ def _interleave_hunks(
 
 def _notices(file: ChangedFile, hunks: list[Hunk]) -> Iterator[str]:
     if file.old_path:
-        same = not hunks and FileFlag.BINARY not in file.remarks
+        same = not hunks and FileFlag.BINARY not in file.flags
         yield f"Renamed from {file.old_path}{', with no other change' if same else ''}."
     if file.status is FileStatus.DELETED:
-        yield f"This {'binary ' if FileFlag.BINARY in file.remarks else ''}file was deleted."
+        yield f"This {'binary ' if FileFlag.BINARY in file.flags else ''}file was deleted."
     if is_link(file):
         yield "This is, or was, a link or a submodule. The diff shows where it points."
     if modes := _MODES.search(file.diff):
@@ -161,4 +161,4 @@ def _notices(file: ChangedFile, hunks: list[Hunk]) -> Iterator[str]:
     for was, now, words in ((True, False, "CRLF to LF"), (False, True, "LF to CRLF")):
         if {end for end in ends if end[0] != " "} == {("-", was), ("+", now)}:
             yield f"Line ends changed from {words}."
-    yield from (words for remark, words in _REMARKS.items() if remark in file.remarks)
+    yield from (words for flag, words in _FLAG_NOTES.items() if flag in file.flags)

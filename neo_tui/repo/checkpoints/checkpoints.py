@@ -80,7 +80,7 @@ def _to_changed_file(file: FileChange, hunks: bytes | None) -> ChangedFile:
         added=text.count("\n+"),
         removed=text.count("\n-"),
         diff=header + text,
-        remarks=frozenset([FileFlag.BINARY] if hunks is None else []),
+        flags=frozenset([FileFlag.BINARY] if hunks is None else []),
     )
 
 

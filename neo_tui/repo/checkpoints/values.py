@@ -8,7 +8,7 @@ from enum import StrEnum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.config.printable import printable_path
+from neo_tui.config.format import printable_path
 
 ONLY_COPY = "may be the only copy"
 

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from neo_tui.repo.diff import parse_hunks
 from neo_tui.repo.github.gh import GitHubRefused, Json
-from neo_tui.repo.github.pulls import MAX_BODY, PullRequest, author_login
-from neo_tui.repo.github.repository import Repository
+from neo_tui.repo.github.pulls import MAX_BODY, PullRequest
+from neo_tui.repo.github.repository import Repository, author_login
 
 CommentKind = Literal["comment", "review", "line"]
 GitHubVerdict = Literal["COMMENT", "APPROVE", "REQUEST_CHANGES"]

@@ -15,8 +15,7 @@ from neo_tui.config.format import code_fence, one_line, pluralize
 from neo_tui.repo.changes import BranchChanges, changes_between
 from neo_tui.repo.fork_point import resolve_commit
 from neo_tui.repo.git import Git
-from neo_tui.repo.github.checks import read_checks
-from neo_tui.repo.github.ci_report import MAX_LISTED, format_check_counts
+from neo_tui.repo.github.checks import MAX_LISTED, format_check_counts, read_checks
 from neo_tui.repo.github.comments import PullComment, filter_writers, read_comments
 from neo_tui.repo.github.gh import GitHubError, GitHubRefused
 from neo_tui.repo.github.pulls import PullRequest, read_pull
@@ -111,7 +110,7 @@ class PullChanges(Struct, frozen=True):
     changes: BranchChanges
     notes: list[str]
     paragraphs: list[str]
-    stranger: UntrustedPull | None
+    untrusted: UntrustedPull | None
 
 
 def read_pull_changes(root: Path, number: int, head: str | None) -> PullChanges:
@@ -122,7 +121,7 @@ def read_pull_changes(root: Path, number: int, head: str | None) -> PullChanges:
     pull = replace(now, head=resolve_commit(Git(root), head) or head) if head else now
     with ThreadPoolExecutor() as pool:
         said = pool.submit(describe_pull, pull, MAX_DISCUSSION_CHARACTERS)
-        stranger = pool.submit(check_untrusted_author, pull)
+        untrusted = pool.submit(check_untrusted_author, pull)
         revision = fetch_pull(root, pull)
     notes = [f"Pull request: {pull.url}"]
     if pull.head != now.head:
@@ -133,7 +132,7 @@ def read_pull_changes(root: Path, number: int, head: str | None) -> PullChanges:
         )
     changes = changes_between(root, revision.merge_base, pull.head, pull.base_branch)
     paragraphs = [*map(wrap_untrusted, _split_into_parts(said.result()))]
-    return PullChanges(changes, notes, paragraphs, stranger.result())
+    return PullChanges(changes, notes, paragraphs, untrusted.result())
 
 
 def check_untrusted_author(pull: PullRequest) -> UntrustedPull | None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from neo_tui.repo.github.gh import GitHubRefused, Json
-from neo_tui.repo.github.repository import Repository
+from neo_tui.repo.github.repository import Repository, author_login
 
 MAX_BODY = 65_536  # characters, in a description or a comment
 MAX_TITLE = 256
@@ -135,10 +135,6 @@ def merge_pull(repository: Repository, number: int, head: str) -> str:
     method = next((name for name, key in _MERGE_METHODS.items() if settings.get(key)), "merge")
     fields = {"sha": head, "merge_method": method}
     return str(repository.send("PUT", f"pulls/{number}/merge", fields, pull.what)["sha"])
-
-
-def author_login(item: Json) -> str:
-    return str((item["user"] or {}).get("login", "ghost"))
 
 
 def _parse_pull(host: str, item: Json) -> PullRequest:

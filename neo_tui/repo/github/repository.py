@@ -1,8 +1,9 @@
-"""Find a repository on GitHub, send it requests, and read its branches and releases."""
+"""Find a repository on GitHub, send it requests, and read its branches, releases and issues."""
 
 import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -160,3 +161,34 @@ def latest_release(repository: Repository) -> Release | None:
     tag = item["tag_name"]
     notes, published_at = item.get("body") or "", item["published_at"] or ""
     return Release(tag, item["name"] or tag, notes, item["html_url"], published_at)
+
+
+class Issue(Struct, frozen=True):
+    number: int
+    title: str
+    body: str
+    author: str
+    url: str
+    is_open: bool
+
+
+def read_issue(repository: Repository, number: int) -> Issue:
+    item = repository.get(f"issues/{number}", f"issue {repository}#{number}")
+    if "pull_request" in item:
+        raise UsageError(f"{repository}#{number} is a pull request. Name an issue.")
+    return _parse_issue(item)
+
+
+def read_sub_issues(repository: Repository, number: int) -> list[Issue]:
+    with suppress(GitHubNotFound):  # An older Enterprise server has no such thing.
+        return [*map(_parse_issue, repository.get_all_pages(f"issues/{number}/sub_issues"))]
+    return []
+
+
+def author_login(item: Json) -> str:
+    return str((item["user"] or {}).get("login", "ghost"))
+
+
+def _parse_issue(item: Json) -> Issue:
+    body, is_open = item.get("body") or "", item["state"] == "open"
+    return Issue(item["number"], item["title"], body, author_login(item), item["html_url"], is_open)

@@ -12,9 +12,8 @@ from pathlib import Path, PurePath
 
 from neo_tui.config.errors import ConfigError, NeoError
 from neo_tui.config.paths import Project, abbreviate, delete_folder, real_path
-from neo_tui.repo.branch import LOCAL_REF_PREFIX, read_head
 from neo_tui.repo.fork_point import find_default_branch
-from neo_tui.repo.git import Git, GitError
+from neo_tui.repo.git import LOCAL_REF_PREFIX, Git, GitError, read_head
 from neo_tui.runs.clone.clone import FileInventory, read_stamp
 from neo_tui.runs.clone.setup import SETUP_OUTPUT_PATTERNS
 from neo_tui.runs.clone.sources import SourceRepository, find_source_repositories, open_git_dir

@@ -11,10 +11,9 @@ from msgspec.structs import replace
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.format import pluralize
 from neo_tui.config.paths import Project
-from neo_tui.repo.branch import REBASE_FOLDERS, current_branch
 from neo_tui.repo.files import SUBMODULE_MODE
 from neo_tui.repo.fork_point import resolve_commit
-from neo_tui.repo.git import Git
+from neo_tui.repo.git import REBASE_FOLDERS, Git, current_branch
 from neo_tui.repo.git_config import require_unchanged_programs
 from neo_tui.runs.clone.checkout import CheckoutPlan, check_out, lock_worktree
 from neo_tui.runs.clone.start import StartPoint

@@ -10,10 +10,9 @@ from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.format import pluralize
 from neo_tui.config.paths import Project, abbreviate
 from neo_tui.masking.secret_files import is_secret_file
-from neo_tui.repo.branch import LOCAL_REF_PREFIX, read_head
 from neo_tui.repo.changes import MAX_UNTRACKED, pin_filtered_files
 from neo_tui.repo.fork_point import resolve_commit
-from neo_tui.repo.git import Git, GitError
+from neo_tui.repo.git import LOCAL_REF_PREFIX, Git, GitError, read_head
 from neo_tui.runs.clone.trees import (
     TOO_LARGE,
     find_filtered_paths,

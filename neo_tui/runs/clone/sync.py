@@ -10,10 +10,9 @@ from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.masking.secret_files import is_secret_file
-from neo_tui.repo.branch import LOCAL_REF_PREFIX
 from neo_tui.repo.changes import Commit
 from neo_tui.repo.diff import ChangedFile, diff_files
-from neo_tui.repo.git import Git, GitError, encode_nul_separated
+from neo_tui.repo.git import LOCAL_REF_PREFIX, Git, GitError, encode_nul_separated
 from neo_tui.repo.git_config import require_safe_connection
 from neo_tui.runs.clone.clone import Clone
 from neo_tui.runs.clone.start import StartPoint, look_up_branch

@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
+from neo_tui.config.format import printable_path
 from neo_tui.config.paths import real_path
-from neo_tui.config.printable import printable_path
 from neo_tui.repo.git import Git, GitError, encode_nul_separated
 
 DEFAULT_NAMED_FILES = 5

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import one_line
 from neo_tui.config.paths import Project
-from neo_tui.repo.branch import LOCAL_REF_PREFIX, read_head
-from neo_tui.repo.git import Git
+from neo_tui.repo.git import LOCAL_REF_PREFIX, Git, read_head
 from neo_tui.repo.github.pulls import PullRequest, find_pull, read_pull
 from neo_tui.repo.github.remotes import PullRevision, find_push_repository
 from neo_tui.repo.github.repository import (

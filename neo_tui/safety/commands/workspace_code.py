@@ -15,9 +15,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from neo_tui.config.format import one_line
-from neo_tui.config.paths import Project, real_path
+from neo_tui.config.paths import Project, UnreadableFile, read_text, real_path
 from neo_tui.config.programs import find_program
-from neo_tui.config.text_files import UnreadableFile, read_text
 from neo_tui.repo.git import Git, GitError
 from neo_tui.repo.git_config import CONNECTION_COMMAND_KEYS, FILE_COMMAND_KEYS, GitConfig
 from neo_tui.safety.clone_project import CloneProject

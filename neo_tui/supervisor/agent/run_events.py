@@ -13,8 +13,7 @@ from neo_tui.runs import control
 from neo_tui.runs.report import report_of
 from neo_tui.runs.store import LIVE, Run, mark_reported, reap_dead_workers
 from neo_tui.session.errors import format_error
-from neo_tui.store.database import transaction
-from neo_tui.store.threads import run_in_db_thread
+from neo_tui.store.database import run_in_db_thread, transaction
 from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext, find_run_or_none
 from neo_tui.supervisor.inbox import (
     CapIncreaseRequest,

@@ -22,9 +22,8 @@ from neo_tui.runs.store import Run, find_run
 from neo_tui.runs.tools import DispatchArguments
 from neo_tui.safety.trust import load_trusted_config
 from neo_tui.session.session import Session
-from neo_tui.store.database import Database
+from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.store.repositories import listed_repositories, repository_id, valid_utf8
-from neo_tui.store.threads import run_in_db_thread
 from neo_tui.supervisor.briefing import DAY
 from neo_tui.supervisor.catalog import require_startable
 from neo_tui.supervisor.context import DaemonContext

@@ -18,8 +18,7 @@ from neo_tui.config.format import one_line
 from neo_tui.journal import entries as journal
 from neo_tui.journal.entries import Origin
 from neo_tui.repo.github.gh import GitHubError, GitHubNotFound
-from neo_tui.store.database import Database, transaction
-from neo_tui.store.threads import run_in_db_thread
+from neo_tui.store.database import Database, run_in_db_thread, transaction
 from neo_tui.supervisor import messages
 from neo_tui.supervisor.context import DaemonContext
 from neo_tui.supervisor.http import address

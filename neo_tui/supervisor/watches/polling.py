@@ -16,8 +16,7 @@ from neo_tui.repo.github.repository import Release, latest_release
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.order import Order
 from neo_tui.session.errors import format_error
-from neo_tui.store.database import Database
-from neo_tui.store.threads import run_in_db_thread
+from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.supervisor.context import DaemonContext
 from neo_tui.supervisor.watches.delivery import advance_round, cancel_round, is_round_ready
 from neo_tui.supervisor.watches.feedback import (

@@ -6,8 +6,7 @@ from pathlib import Path
 import msgspec
 
 from neo_tui.config.format import pluralize
-from neo_tui.repo.github.checks import CiCheck
-from neo_tui.repo.github.ci_report import build_ci_report
+from neo_tui.repo.github.checks import CiCheck, build_ci_report
 from neo_tui.repo.github.comments import PullComment
 from neo_tui.repo.github.pull_context import wrap_untrusted
 from neo_tui.repo.github.pulls import PullRequest

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.style import Style
 
-from neo_tui.config.printable import printable
+from neo_tui.config.format import printable
 from neo_tui.tui.render.line import (
     DeferredRows,
     Line,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
-from neo_tui.config.printable import printable
+from neo_tui.config.format import printable
 from neo_tui.repo.diff import DiffLine, parse_hunks
 from neo_tui.tui.render.code import highlight, split_into_chunks
 from neo_tui.tui.render.line import DeferredRows, Line, StackedRows, count_wrapped_rows, wrap

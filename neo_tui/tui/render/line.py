@@ -11,7 +11,7 @@ from typing import NamedTuple, overload
 from rich.cells import cell_len, split_graphemes
 from rich.style import Style
 
-from neo_tui.config.printable import printable
+from neo_tui.config.format import printable
 from neo_tui.tui.render.palette import style
 
 Span = tuple[str, Style]

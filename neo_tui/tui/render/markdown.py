@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from rich.style import Style
 
-from neo_tui.config.printable import printable
+from neo_tui.config.format import printable
 from neo_tui.tui.render.code import PADDING, CodeLayout
 from neo_tui.tui.render.line import BLANK, Line, StackedRows, clip, indent, wrap
 from neo_tui.tui.render.markdown_parser import MarkdownNode, inline_spans, parse_markdown

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, field
 from rich.style import Style
 
-from neo_tui.config.printable import printable
+from neo_tui.config.format import printable
 from neo_tui.tui.render.line import Span, plain_text
 from neo_tui.tui.render.palette import Palette, style
 

@@ -16,7 +16,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from neo_tui.chat.pickers import filter_by_words
-from neo_tui.config.printable import printable
+from neo_tui.config.format import printable
 from neo_tui.session.errors import format_error
 from neo_tui.session.events import SavedEntry
 from neo_tui.session.questions import Checkboxes

@@ -11,9 +11,8 @@ from neo_tui.chat.runs import format_run_state, to_run_line
 from neo_tui.runs import control
 from neo_tui.runs.store import ENDED, LIVE, Run, find_run, list_runs, list_step_runs
 from neo_tui.session.store import read_entries
-from neo_tui.store.database import Database
+from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.store.full_text import fold
-from neo_tui.store.threads import run_in_db_thread
 from neo_tui.tui.screens.dialog import choose, confirm
 from neo_tui.tui.screens.picker import Choice, PickerSource, Preview, pick, pick_from
 from neo_tui.tui.tabs.feed_tab import RunTab

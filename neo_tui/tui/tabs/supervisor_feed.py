@@ -15,8 +15,8 @@ from neo_tui.journal.decisions import Decision, list_decisions
 from neo_tui.journal.entries import JournalEntry
 from neo_tui.session.entries import Receipt
 from neo_tui.session.questions import Asker
+from neo_tui.store.database import run_in_db_thread
 from neo_tui.store.locks import LockHeld
-from neo_tui.store.threads import run_in_db_thread
 from neo_tui.supervisor import messages, process
 from neo_tui.supervisor.briefing import DAY, build_briefing
 from neo_tui.supervisor.inbox import list_open_requests

@@ -16,7 +16,7 @@ from textual.drivers import linux_driver
 from textual.message import Message
 
 from neo_tui.chat.terminal_input import PasteRepairer
-from neo_tui.config.printable import printable
+from neo_tui.config.format import printable
 
 MAX_SCREEN_SIDE = 2_000  # cells
 

@@ -7,7 +7,7 @@ from textual.message import Message
 from textual.message_pump import MessagePump
 from textual.worker import WorkerFailed
 
-from neo_tui.config.printable import printable
+from neo_tui.config.format import printable
 from neo_tui.session.errors import format_error
 
 _original_dispatch = MessagePump._dispatch_message

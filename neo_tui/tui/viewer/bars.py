@@ -9,8 +9,7 @@ from textual.widget import Widget
 from textual.widgets import TextArea
 
 from neo_tui.chat.review.state import ReviewState
-from neo_tui.config.format import pluralize
-from neo_tui.config.printable import printable
+from neo_tui.config.format import pluralize, printable
 from neo_tui.repo.diff import ChangedFile, FileStatus
 from neo_tui.tui.render.line import Line, Span, cell_width, clip, plain_text
 from neo_tui.tui.render.palette import Palette, style

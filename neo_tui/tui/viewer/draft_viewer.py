@@ -11,8 +11,7 @@ from neo_tui.chat.review.drafts import as_line_comment, offer_to_submit, open_dr
 from neo_tui.runs import draft_reviews
 from neo_tui.runs.order import Order
 from neo_tui.session.entries import ModelNotification
-from neo_tui.store.database import Database
-from neo_tui.store.threads import run_in_db_thread
+from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.tui.screens import dialog
 from neo_tui.tui.viewer.bars import InputRequest
 from neo_tui.tui.viewer.chat_viewer import ChatViewer

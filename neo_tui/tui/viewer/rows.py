@@ -9,8 +9,7 @@ from msgspec import Struct
 from neo_tui.chat.review.annotations import AnchoredFinding, ReviewComment
 from neo_tui.chat.review.page import GAP_SIGN, FilePage
 from neo_tui.chat.review.state import Fold, LinePair, PageLayout
-from neo_tui.config.format import one_line, pluralize
-from neo_tui.config.printable import printable
+from neo_tui.config.format import one_line, pluralize, printable
 from neo_tui.role.results import Finding
 from neo_tui.tui.render.code import highlight, split_into_chunks
 from neo_tui.tui.render.diff import highlight_changed_words, shown_line_number

@@ -10,9 +10,8 @@ from textual.strip import Strip
 from textual.widgets import TextArea
 
 from neo_tui.chat.router import token_before_cursor
-from neo_tui.config.credentials import looks_like_key
-from neo_tui.config.format import pluralize
-from neo_tui.config.printable import printable
+from neo_tui.config.format import pluralize, printable
+from neo_tui.config.providers import looks_like_key
 
 MAX_PASTE_LINES, MAX_PASTE_CHARACTERS = 20, 2_000
 _PLACEHOLDER = re.compile(r"\[(?:paste|key) \d+(?:: [\d,]+ lines?)?\]")

@@ -22,8 +22,8 @@ async def test_findings_follow_their_code_until_they_are_dismissed(repo, model, 
         (1, 2, False),
         (2, 2, True),
     ]
-    assert "a.py:4\ncritical: Fault 3" in format_fix_prompt(pinned)
-    assert "a.py:2 (that line has changed" in format_fix_prompt(pinned)
+    assert "a.py:4: critical: Fault 3" in format_fix_prompt(pinned)
+    assert "a.py:2: warning: Fault 2\n(that line has changed" in format_fix_prompt(pinned)
 
     session.record(FindingsDismissed((pinned[0].finding,)))
     assert [p.finding.title for p in open_findings(session.log)] == ["Fault 1", "Fault 2"]

@@ -17,7 +17,6 @@ from neo_tui.repo.github.gh import (
     GitHubRefused,
     RateLimited,
 )
-from neo_tui.repo.github.issues import read_issue
 from neo_tui.repo.github.pull_context import describe_pull
 from neo_tui.repo.github.pulls import (
     HeadMoved,
@@ -33,6 +32,7 @@ from neo_tui.repo.github.repository import (
     find_reference,
     find_repository,
     latest_release,
+    read_issue,
 )
 
 SHOP = Repository("github.test", "acme/shop")

@@ -1,4 +1,4 @@
-from neo_tui.repo.github.ci_report import build_ci_report, excerpt_log
+from neo_tui.repo.github.checks import build_ci_report, excerpt_log
 from neo_tui.repo.github.repository import Repository
 
 

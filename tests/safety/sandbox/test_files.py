@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness.driver import until
-from neo_tui.config.credentials import save_key
 from neo_tui.config.paths import cache_dir, config_dir
+from neo_tui.config.providers import save_key
 from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
 
 WRITES = ["echo x > f", "\"$PYTHON\" -c \"open('f', 'w')\"", "git commit --amend -m Changed"]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from neo_tui.config.printable import printable
+from neo_tui.config.format import printable
 from neo_tui.tui.render.line import clip, count_wrapped_rows, indent, wrap
 from neo_tui.tui.render.palette import style
 

@@ -8,8 +8,7 @@ import msgspec
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Project
 from neo_tui.masking.masker import Masker
-from neo_tui.repo.github.checks import read_checks
-from neo_tui.repo.github.ci_report import build_ci_report, format_check_counts
+from neo_tui.repo.github.checks import build_ci_report, format_check_counts, read_checks
 from neo_tui.repo.github.pull_context import wrap_untrusted
 from neo_tui.repo.github.remotes import fetch_from_github, fetch_pull
 from neo_tui.repo.github.repository import Repository, read_branch_tip

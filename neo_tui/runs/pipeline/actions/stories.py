@@ -10,16 +10,18 @@ from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Project
 from neo_tui.masking.masker import Masker
 from neo_tui.repo.github.comments import filter_writers
-from neo_tui.repo.github.issues import Issue, read_issue, read_sub_issues
 from neo_tui.repo.github.pulls import default_branch
 from neo_tui.repo.github.remotes import fetch_from_github
 from neo_tui.repo.github.repository import (
+    Issue,
     Repository,
     find_reference,
     find_repository,
     is_reference,
     read_branch_tip,
+    read_issue,
     read_own_login,
+    read_sub_issues,
 )
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.definition import MAX_ITEMS
