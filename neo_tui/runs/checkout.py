@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
+from typing import TypeVar, TypeVarTuple
 
 from msgspec.structs import replace
 
@@ -27,9 +27,6 @@ from neo_tui.runs.spec import RunSpec
 from neo_tui.safety.clone_project import CloneProject
 from neo_tui.tools import environment
 from neo_tui.tools.workspace import Workspace, WorkspaceLost
-
-if TYPE_CHECKING:
-    from neo_tui.session.tool_calls import Shortcut
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -55,8 +52,6 @@ def apply_order_restrictions(project: CloneProject, spec: RunSpec) -> CloneProje
 
 
 class RunCheckout:
-    shortcut: "Shortcut | None" = None
-
     def __init__(self, spec: RunSpec, workspace: Workspace, start: StartPoint) -> None:
         """`start` is the start point, with the paths that it has on the machine of `workspace`."""
         self.workspace = workspace

@@ -121,7 +121,7 @@ class Runner:
         self._runtime = Runtime(
             config, lambda q: self._asker.ask(q), run_id=self._id, workspace=checkout.workspace
         )
-        self._runtime.shortcut, self._db = checkout.shortcut, self._runtime.db
+        self._db = self._runtime.db
         self._asker: DecisionAsker = DecisionAsker(
             self._db, self._id, self._runtime.pause_lock, self._save_work
         )

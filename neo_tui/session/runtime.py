@@ -28,7 +28,6 @@ from neo_tui.tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from neo_tui.session.session import Session
-    from neo_tui.session.tool_calls import Shortcut
 
 
 class Runtime:
@@ -46,7 +45,6 @@ class Runtime:
         self.approvals = Approvals(config, asker, self.workspace)
         self.providers = ProviderRegistry(config.settings)
         self.extra_tools: list[Callable[[Session], Tool[Any]]] = []  # set by higher layers
-        self.shortcut: Shortcut | None = None  # set by higher layers
         self.retry = RetryPolicy()
         # A clone's files are the model's work, so no server starts from them, and the secrets to
         # mask are those of the person's own checkout.

@@ -1,10 +1,9 @@
 """Run a tool call through the hooks, the gate, a confirmation of deletions and a checkpoint."""
 
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, NamedTuple
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,7 +12,7 @@ from neo_tui.agent.messages import ToolCall, ToolResult, replace_surrogates
 from neo_tui.config.errors import NeoError
 from neo_tui.journal import entries as journal
 from neo_tui.repo.checkpoints.values import format_path_list
-from neo_tui.safety.actions import Action, CommandAction, McpAction, ReadAction, WriteAction
+from neo_tui.safety.actions import CommandAction, McpAction, ReadAction, WriteAction
 from neo_tui.safety.commands.parser import ShellWord, parse_script, word_texts
 from neo_tui.safety.commands.unwrap import program_name, unwrap_script
 from neo_tui.session.approvals import CallRefused, Refusal
@@ -62,15 +61,6 @@ def may_match_path(target: ShellWord, path: str) -> bool:
     return any(part.match(name) for part in parts for name in names if name != "/")
 
 
-class CallOutcome(NamedTuple):
-    output: Output
-    folder: Path | None  # that the call went to
-
-
-# Another way to do what `GatedTool.step_by_step` does.
-Shortcut = Callable[["GatedTool", ToolCall, Any], Awaitable[CallOutcome]]
-
-
 class GatedTool(Struct, frozen=True):
     tool: Tool[Any]
     session: "Session"
@@ -111,26 +101,14 @@ class GatedTool(Struct, frozen=True):
         holds_mask = session.runtime.masker.holds_mask(str(call.arguments))
         if holds_mask and not only_reads and {"path", "command", "arguments"} & set(call.arguments):
             raise ToolError(_MASKED_ARGUMENT_ERROR)
-        output, folder = await (session.runtime.shortcut or GatedTool.step_by_step)(
-            self, call, args
-        )
-        return (
-            _append_note(output, session.instructions.load_for_folder(folder)) if folder else output
-        )
-
-    async def step_by_step(self, call: ToolCall, args: Any) -> CallOutcome:
-        session = self.session
-        action = await self.tool.action(args)
+        workspace = session.runtime.workspace
+        action = await workspace.tool_action(self.tool, args)
         path = action.path if isinstance(action, ReadAction | WriteAction) else None
         await session.hooks.run("before_tool", call, path)
         permit = await session.runtime.approvals.require(call, action, session.grant())
         changes_files = isinstance(action, WriteAction | CommandAction | McpAction)
         recording: AbstractAsyncContextManager[list[str]] = nullcontext([])
-        if (
-            session.runtime.checkpointer.enabled
-            and changes_files
-            and not self.tool.only_reads(args)
-        ):
+        if session.runtime.checkpointer.enabled and changes_files and not only_reads:
             command = action.command if isinstance(action, CommandAction) else ""
             await self._confirm_deletion(call, command)
             written = action.path if isinstance(action, WriteAction) else None
@@ -138,7 +116,7 @@ class GatedTool(Struct, frozen=True):
                 written, session.root_session, command
             )
         async with recording as warnings:
-            output = await self.tool.run(args, permit)
+            output = await workspace.run_tool(self.tool, args, permit)
             try:
                 facts = {"result": output.text, "failed": output.failed}
                 output = _append_note(
@@ -147,9 +125,10 @@ class GatedTool(Struct, frozen=True):
             except HookRefused as error:
                 output = _append_note(replace(output, failed=True), str(error))
         output = add_sandbox_notes(output, "", warnings)
-        return CallOutcome(
-            output, session.runtime.workspace.call_sync(target_folder, action) if path else None
-        )
+        if not path:
+            return output
+        folder = path if workspace.call_sync(path.is_dir) else path.parent
+        return _append_note(output, session.instructions.load_for_folder(folder))
 
     async def _confirm_deletion(self, call: ToolCall, command: str) -> None:
         """Ask before a command deletes what has no checkpoint. Raise `CallRefused` if declined."""
@@ -170,12 +149,6 @@ class GatedTool(Struct, frozen=True):
             )
             runtime.approvals.refusals.append(Refusal(call, reason, unasked=answer is None))
             raise CallRefused(f"Not run. {reason} {outcome}")
-
-
-def target_folder(action: Action | None) -> Path | None:
-    if not isinstance(action, ReadAction | WriteAction):
-        return None
-    return action.path if action.path.is_dir() else action.path.parent
 
 
 def _append_note(output: Output, note: str) -> Output:

@@ -13,7 +13,7 @@ from neo_tui.safety.actions import CommandAction
 from neo_tui.safety.commands.read_only import is_read_only_script
 from neo_tui.safety.needs import parse_needs
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
-from neo_tui.tools.workspace import CommandResult, ShellJob, Workspace, at_workspace
+from neo_tui.tools.workspace import CommandResult, ShellJob, Workspace
 
 MAX_SECONDS = 3_600
 
@@ -46,14 +46,12 @@ class BashTool(Tool[BashArguments]):
     def only_reads(self, args: BashArguments) -> bool:
         return not args.background and not args.needs and is_read_only_script(args.command)
 
-    @at_workspace
     async def action(self, args: BashArguments) -> CommandAction:
         needs = parse_needs(args.needs, self.workspace.cwd)
         if needs.git and args.background:
             raise ToolError("A background command cannot have git. Run it in the foreground.")
         return CommandAction(args.command, needs, await self.workspace.confinement())
 
-    @at_workspace
     async def run(self, args: BashArguments, permit: Permit) -> Output:
         if args.background:  # Not by a rule either: .git is checked only when a command ends.
             permit = replace(permit, needs=replace(permit.needs, git=False))
@@ -104,7 +102,6 @@ class JobsTool(Tool[JobsArguments]):
     def only_reads(self, args: JobsArguments) -> bool:
         return not args.stop
 
-    @at_workspace
     async def run(self, args: JobsArguments, permit: Permit) -> Output:
         jobs = self.workspace.jobs
         listing = (

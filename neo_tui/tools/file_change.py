@@ -15,7 +15,7 @@ from neo_tui.safety.protected_paths import PathGuard
 from neo_tui.tools import file_io
 from neo_tui.tools.read_tracker import FileView, ReadRange, ReadTracker, fingerprint
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
-from neo_tui.tools.workspace import Workspace, at_workspace
+from neo_tui.tools.workspace import Workspace
 
 BOM = "\ufeff"
 REPLACEMENT = "\ufffd"
@@ -52,7 +52,6 @@ class FileChangeTool(Tool[A]):
     def new_text(args: A, original: OriginalFile | None) -> str:
         """The whole new text of the file."""
 
-    @at_workspace
     async def action(self, args: A) -> WriteAction:
         path = self.workspace.resolve(args.path)
         seen = self.seen.view_of(path)
@@ -67,7 +66,6 @@ class FileChangeTool(Tool[A]):
             raise
         return WriteAction(path, change.diff.hunks)
 
-    @at_workspace
     async def run(self, args: A, permit: Permit) -> Output:
         path = permit.check_path(self.workspace.resolve(args.path))
         seen = self.seen.view_of(path)

@@ -10,7 +10,7 @@ from neo_tui.repo.files import list_files
 from neo_tui.safety.actions import ReadAction
 from neo_tui.safety.protected_paths import without_private
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
-from neo_tui.tools.workspace import Workspace, at_workspace
+from neo_tui.tools.workspace import Workspace
 
 MAX_FILES = 200
 
@@ -40,11 +40,9 @@ class GlobTool(Tool[GlobArguments]):
     def only_reads(self, args: GlobArguments) -> bool:
         return True
 
-    @at_workspace
     async def action(self, args: GlobArguments) -> ReadAction:
         return ReadAction(self._split_pattern(args)[0])
 
-    @at_workspace
     async def run(self, args: GlobArguments, permit: Permit) -> Output:
         folder, glob = self._split_pattern(args)
         permit.check_path(folder)

@@ -20,7 +20,7 @@ from neo_tui.tools.glob import compile_glob
 from neo_tui.tools.process import OutputBuffer
 from neo_tui.tools.read_file import format_line
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
-from neo_tui.tools.workspace import Workspace, at_workspace
+from neo_tui.tools.workspace import Workspace
 
 TIMEOUT_SECONDS = 60
 LINE_BYTES = 8_000  # room for the longest path, and for more of a line than is shown
@@ -140,11 +140,9 @@ class GrepTool(Tool[GrepArguments]):
     def only_reads(self, args: GrepArguments) -> bool:
         return True
 
-    @at_workspace
     async def action(self, args: GrepArguments) -> ReadAction:
         return ReadAction(self.workspace.resolve(args.path))
 
-    @at_workspace
     async def run(self, args: GrepArguments, permit: Permit) -> Output:
         glob = compile_glob(args.glob or "*")
         path = permit.check_path(self.workspace.resolve(args.path))

@@ -14,7 +14,7 @@ from neo_tui.tools.file_io import MAX_BYTES, MAX_SIZE, is_utf8, line_count, read
 from neo_tui.tools.images import IMAGE_SUFFIXES, image_block
 from neo_tui.tools.read_tracker import ReadRange, ReadTracker, fingerprint, page_key
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
-from neo_tui.tools.workspace import Workspace, at_workspace
+from neo_tui.tools.workspace import Workspace
 
 PAGE_LINES = 2_000
 PAGE_CHARACTERS = 60_000
@@ -51,11 +51,9 @@ class ReadFileTool(Tool[ReadFileArguments]):
     def only_reads(self, args: ReadFileArguments) -> bool:
         return True
 
-    @at_workspace
     async def action(self, args: ReadFileArguments) -> ReadAction:
         return ReadAction(self.workspace.resolve(args.path))
 
-    @at_workspace
     async def run(self, args: ReadFileArguments, permit: Permit) -> Output:
         path = permit.check_path(self.workspace.resolve(args.path))
         page = await self.workspace.call(read_for_model, path, args.offset, args.limit)

@@ -3,18 +3,17 @@
 import asyncio
 import os
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar, TypeVarTuple, cast
+from typing import TypeVar, TypeVarTuple
 
 from msgspec import Struct
 
 from neo_tui.config.paths import Project, abbreviate, real_path
 from neo_tui.config.programs import find_shell, original_library_paths, trusted_path
 from neo_tui.config.settings import SandboxSettings
-from neo_tui.safety.actions import Confinement
+from neo_tui.safety.actions import Action, Confinement
 from neo_tui.safety.clone_project import CloneProject, is_sealed
 from neo_tui.safety.grant import Access
 from neo_tui.safety.needs import Needs
@@ -22,11 +21,11 @@ from neo_tui.safety.sandbox.sandbox import PreCommandState, Sandbox, SandboxedCo
 from neo_tui.tools import environment
 from neo_tui.tools.process import OutputBuffer, OutputSink, Process
 from neo_tui.tools.sandboxed_call import INTERPRETER_PATHS, call_in_sandbox
-from neo_tui.tools.tool import Permit, ToolError
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
-Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
+A = TypeVar("A", bound=Arguments)
 
 MAX_COMMAND_BYTES = 120_000  # Linux refuses one argument of 128 KiB
 
@@ -60,8 +59,8 @@ class ShellJob(Struct, frozen=True):
 class Workspace:
     """Gives a chat and its subagents access to files and processes.
 
-    A run's workspace may be on another machine, so code that a run can reach must use `resolve`,
-    `spawn`, `internal_sandbox`, `jobs` and `sandbox` only from inside `call_async`.
+    A run's workspace may be on another machine. `resolve`, `spawn`, `internal_sandbox`, `jobs` and
+    `sandbox` exist only there: in a file or shell tool, and in what is passed to `call_async`.
     """
 
     platform = sys.platform
@@ -93,6 +92,12 @@ class Workspace:
             return abbreviate(path)
         name = os.path.relpath(path, self.cwd)
         return f"./{name}" if name.startswith("~") else name
+
+    async def tool_action(self, tool: Tool[A], args: A) -> Action | None:
+        return await tool.action(args)
+
+    async def run_tool(self, tool: Tool[A], args: A, permit: Permit) -> Output:
+        return await tool.run(args, permit)
 
     async def call_async(self, work: Callable[[*Ts], Awaitable[T]], *args: *Ts) -> T:
         """Await `work` on the machine that has the files. This workspace may be an argument."""
@@ -250,20 +255,6 @@ class Workspace:
                 await process.ended()
             alerts = await self.call(self.sandbox.restore_after, watch)
             self._alerts += alerts
-
-
-def at_workspace(method: Method) -> Method:
-    """Make a tool's method run on the machine that has the workspace's files and processes."""
-
-    @wraps(method)
-    async def moved(tool: Any, *args: object) -> object:
-        return await tool.workspace.call_async(_undecorated, tool, method.__name__, *args)
-
-    return cast(Method, moved)
-
-
-async def _undecorated(tool: object, name: str, *args: object) -> object:
-    return await getattr(tool, name).__wrapped__(tool, *args)
 
 
 def _start_process(

@@ -43,12 +43,13 @@ def permit():
 
 
 @pytest.fixture
-def use(permit):
+def use(workspace, permit):
     """Call a tool as a session does."""
 
     async def use(tool, **arguments):
         args = tool.parse(arguments)
-        return await tool.run(args, replace(permit, action=await tool.action(args)))
+        action = await workspace.tool_action(tool, args)
+        return await workspace.run_tool(tool, args, replace(permit, action=action))
 
     return use
 

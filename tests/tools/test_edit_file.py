@@ -97,9 +97,9 @@ async def test_the_person_sees_the_diff_before_and_after(repo, workspace, seen, 
     tool = EditFileTool(workspace, seen)
     args = tool.parse({"path": "a.txt", "old_string": "-- b", "new_string": "x\ny"})
     diff = "@@ -1,3 +1,4 @@\n a\n--- b\n+x\n+y\n c\n"
-    assert await tool.action(args) == WriteAction(repo.path / "a.txt", diff)
+    assert await workspace.tool_action(tool, args) == WriteAction(repo.path / "a.txt", diff)
     assert "-- b" in repo.read("a.txt")
-    output = await tool.run(args, permit)
+    output = await workspace.run_tool(tool, args, permit)
     assert (output.summary, output.diff) == ("+2 −1", diff)
 
 
@@ -108,12 +108,12 @@ async def test_a_file_changed_during_the_question_is_kept(repo, workspace, seen,
     await read()
     tool = EditFileTool(workspace, seen)
     args = tool.parse({"path": "a.txt", "old_string": "one", "new_string": "two"})
-    await tool.action(args)
+    await workspace.tool_action(tool, args)
     status = (repo.path / "a.txt").stat()
     repo.write({"a.txt": "one\ny\n"})
     os.utime(repo.path / "a.txt", ns=(status.st_atime_ns, status.st_mtime_ns))
     with pytest.raises(ToolError, match="changed since you read it"):
-        await tool.run(args, permit)
+        await workspace.run_tool(tool, args, permit)
     assert repo.read("a.txt") == "one\ny\n"
 
 

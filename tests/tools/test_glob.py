@@ -43,7 +43,9 @@ async def test_the_gate_sees_where_a_pattern_leads(repo, workspace, home):
     tool = GlobTool(workspace)
     leads = {"../*": repo.path.parent, "~/*": home.resolve(), f"{home}/**/a": home.resolve()}
     for pattern, folder in leads.items():
-        assert await tool.action(tool.parse({"pattern": pattern})) == ReadAction(folder)
+        assert await workspace.tool_action(tool, tool.parse({"pattern": pattern})) == ReadAction(
+            folder
+        )
 
 
 async def test_a_long_list_is_cut_and_counted(repo, use, workspace):

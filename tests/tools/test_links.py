@@ -26,10 +26,10 @@ async def test_a_swap_before_the_run_is_noticed(
     (home / "a").write_text("hush")
     tool = kind(workspace) if kind in (GrepTool, GlobTool) else kind(workspace, seen)
     args = tool.parse(arguments)
-    permit = replace(permit, action=await tool.action(args))
+    permit = replace(permit, action=await workspace.tool_action(tool, args))
     (repo.path / "docs").symlink_to(home)
     with pytest.raises(ToolError, match="now leads elsewhere"):
-        await tool.run(args, permit)
+        await workspace.run_tool(tool, args, permit)
     assert not (home / "b").exists()
 
 

@@ -89,7 +89,9 @@ async def test_what_is_not_text_is_refused(repo, read, path, message):
 async def test_the_gate_is_shown_where_a_link_leads(repo, workspace, seen, home):
     (repo.path / "link").symlink_to(home / "notes")
     tool = ReadFileTool(workspace, seen)
-    assert await tool.action(tool.parse({"path": "link"})) == ReadAction(home.resolve() / "notes")
+    assert await workspace.tool_action(tool, tool.parse({"path": "link"})) == ReadAction(
+        home.resolve() / "notes"
+    )
 
 
 async def test_an_image_is_sent_as_what_it_is_whatever_its_name(repo, read):

@@ -46,10 +46,10 @@ async def test_a_file_changed_since_the_read_is_kept(repo, use, workspace, seen,
 async def test_a_file_created_during_the_question_is_kept(repo, workspace, seen, permit):
     tool = WriteFileTool(workspace, seen)
     args = tool.parse({"path": "a.txt", "content": "theirs"})
-    await tool.action(args)
+    await workspace.tool_action(tool, args)
     repo.write({"a.txt": "mine"})
     with pytest.raises(ToolError, match="you have not read it"):
-        await tool.run(args, permit)
+        await workspace.run_tool(tool, args, permit)
     assert repo.read("a.txt") == "mine"
 
 

@@ -23,7 +23,7 @@ from neo_tui.runs.cluster.placements import (
 )
 from neo_tui.runs.cluster.preflight import current_node_id, find_node_problem, neo_version
 from neo_tui.runs.cluster.rpc import RpcClient
-from neo_tui.runs.cluster.workspace import NodeCheckout, NodeWorkspace
+from neo_tui.runs.cluster.workspace import NodeCheckout
 from neo_tui.runs.slots import POLL_SECONDS, acquire_slot
 from neo_tui.runs.spec import RunSpec, read_progress, update_progress
 from neo_tui.runs.store import (
@@ -142,8 +142,7 @@ class ClusterRunner:
             journal.write(self._db, self._run.origin, "run.placed", name)
             self._notify_agent(last, is_kept)
         project = apply_order_restrictions(project, self._spec)
-        workspace = NodeWorkspace(rpc, project, settings.sandbox, not self._spec.order.yolo)
-        checkout = NodeCheckout(self._spec, workspace, node_start, name)
+        checkout = NodeCheckout(self._spec, rpc, project, node_start, name)
         checkout.is_disposable = self._spec.role.read_only or not (is_kept and self._run.session_id)
         return checkout
 

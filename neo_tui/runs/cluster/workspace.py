@@ -8,12 +8,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
-from msgspec.structs import replace
-
-from neo_tui.agent.messages import ToolCall
 from neo_tui.config.paths import Project
 from neo_tui.config.settings import SandboxSettings
-from neo_tui.runs.checkout import ReflogStamps, RunCheckout, stat_reflogs
+from neo_tui.runs.checkout import RunCheckout
 from neo_tui.runs.clone.clone import Clone
 from neo_tui.runs.clone.removal import describe_unsaved_work
 from neo_tui.runs.clone.start import StartPoint
@@ -21,21 +18,22 @@ from neo_tui.runs.clone.sync import fetch_run_commits
 from neo_tui.runs.cluster.actor import remote_object
 from neo_tui.runs.cluster.rpc import RpcClient
 from neo_tui.runs.spec import RunSpec
-from neo_tui.safety.actions import Allow, CommandAction, Confinement
-from neo_tui.safety.gate import Gate
-from neo_tui.session.tool_calls import CallOutcome, GatedTool, target_folder
+from neo_tui.safety.actions import Action, Confinement
 from neo_tui.tools.bash import BashTool, JobsTool
 from neo_tui.tools.file_change import FileChangeTool
 from neo_tui.tools.glob import GlobTool
 from neo_tui.tools.grep import GrepTool
 from neo_tui.tools.process import OutputBuffer
 from neo_tui.tools.read_file import ReadFileTool
-from neo_tui.tools.tool import Permit, Tool
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool
 from neo_tui.tools.workspace import CommandResult, Workspace, WorkspaceLost
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
-_NODE_ONLY_TOOLS = (ReadFileTool, FileChangeTool, GrepTool, GlobTool, BashTool, JobsTool)
+A = TypeVar("A", bound=Arguments)
+
+# These are sent to the node. The other tools need the worker's database, keys or user.
+_NODE_TOOLS = (ReadFileTool, FileChangeTool, GrepTool, GlobTool, BashTool, JobsTool)
 
 
 class NodeWorkspace(Workspace):
@@ -50,9 +48,11 @@ class NodeWorkspace(Workspace):
         project: Project,
         settings: SandboxSettings | None = None,
         sandboxed: bool = True,
+        after_bash: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         self.project, self.root, self.cwd = project, project.root, project.cwd
         self._rpc, self._key = rpc, f"workspace {project.root}"
+        self._after_bash = after_bash
         self._confinement: Confinement | None = None
         self.platform, self.variables = rpc.call_blocking(
             _open_workspace, self._key, project, settings, sandboxed
@@ -60,6 +60,19 @@ class NodeWorkspace(Workspace):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return remote_object, (self._key,)
+
+    async def tool_action(self, tool: Tool[A], args: A) -> Action | None:
+        if isinstance(tool, _NODE_TOOLS):
+            return await self.call_async(tool.action, args)
+        return await tool.action(args)
+
+    async def run_tool(self, tool: Tool[A], args: A, permit: Permit) -> Output:
+        if not isinstance(tool, _NODE_TOOLS):
+            return await tool.run(args, permit)
+        output = await self.call_async(tool.run, args, permit)
+        if isinstance(tool, BashTool) and self._after_bash:
+            await self._after_bash()
+        return output
 
     async def call_async(self, work: Callable[[*Ts], Awaitable[T]], *args: *Ts) -> T:
         return await self._rpc.call_async(work, *args)
@@ -115,12 +128,17 @@ def _open_workspace(
 
 
 class NodeCheckout(RunCheckout):
+    """A run's clone on a node. A command's commits are fetched before the agent hears of them."""
+
     def __init__(
-        self, spec: RunSpec, workspace: NodeWorkspace, node_start: StartPoint, node: str
+        self, spec: RunSpec, rpc: RpcClient, project: Project, node_start: StartPoint, node: str
     ) -> None:
+        workspace = NodeWorkspace(
+            rpc, project, spec.settings.sandbox, not spec.order.yolo, self.sync_if_changed
+        )
         super().__init__(spec, workspace, node_start)
         self.is_disposable = True  # all its work is in the user's repository too
-        self.shortcut, self._node = self._run_tool_call, node
+        self._node = node
 
     async def save(self, leftovers: str | None = None) -> list[str]:
         self.is_disposable &= not leftovers or self._spec.role.read_only
@@ -135,42 +153,6 @@ class NodeCheckout(RunCheckout):
             return f"{where}, as it holds {'; '.join(only_there)}."
         self.is_disposable = True
         return ""
-
-    async def _run_tool_call(self, gated: GatedTool, call: ToolCall, args: Any) -> CallOutcome:
-        """Run a tool call, in one round trip if it needs no approval.
-
-        Its commits are fetched before it returns.
-        """
-        tool, runtime, hooks = gated.tool, gated.session.runtime, self._spec.settings.hooks
-        self.is_disposable &= self._spec.role.read_only or tool.only_reads(args)
-        done = stamps = None
-        if isinstance(tool, _NODE_ONLY_TOOLS) and not (hooks.before_tool or hooks.after_tool):
-            permit = Permit(call.id, grant := gated.session.grant())
-            if isinstance(tool, BashTool):
-                admit = partial(
-                    runtime.approvals.approve_connection, call, CommandAction(args.command), grant
-                )
-                permit = replace(permit, admit=admit)
-            done, stamps = await self.workspace.call_async(
-                _run_if_allowed, self.workspace, runtime.approvals.gate, tool, args, permit
-            )
-        done = done or await gated.step_by_step(call, args)
-        if isinstance(tool, BashTool):
-            await self.sync_if_changed(stamps)
-        return done
-
-
-async def _run_if_allowed(
-    workspace: Workspace, gate: Gate, tool: Tool[Any], args: Any, permit: Permit
-) -> tuple[CallOutcome | None, ReflogStamps | None]:
-    action = await tool.action(args)
-    if not isinstance(gate.judge(tool.name, action, permit.grant), Allow):
-        return None, None
-    permit = replace(permit, action=action)
-    if isinstance(action, CommandAction):
-        permit = replace(permit, needs=gate.needs_of(action, permit.grant))
-    output = await tool.run(args, permit)
-    return CallOutcome(output, target_folder(action)), stat_reflogs(workspace.root)
 
 
 def _describe_unsaved_on_node(clone: Clone) -> list[str]:

@@ -122,7 +122,7 @@ def test_ray_never_starts_a_cluster_at_home():
 
 
 @slow
-def test_a_call_that_asks_nobody_is_one_ray_call(cluster, runs, model, user_settings):
+def test_a_tool_call_takes_a_fixed_number_of_round_trips(cluster, runs, model, user_settings):
     cluster.add("one")
     read, counts = Say(call("read_file", path="README.md")), []
 
@@ -134,7 +134,7 @@ def test_a_call_that_asks_nobody_is_one_ray_call(cluster, runs, model, user_sett
     with Tap(cluster) as tap:
         user_settings(cluster.settings().replace(cluster.address, tap.address))
         runs.through(*ON)
-    assert [after - before for before, after in pairwise(counts)] == [1, 1, 1]
+    assert [after - before for before, after in pairwise(counts)] == [4, 4, 5]
 
 
 @slow
