@@ -31,12 +31,10 @@ from neo_tui.session.catalog import find_session, rename_session
 from neo_tui.store.database import connect
 from neo_tui.tui import bridge
 from neo_tui.tui.app import NeoApp
-from neo_tui.tui.blocks.base import TranscriptBlock
-from neo_tui.tui.blocks.messages import ReceiptLine
+from neo_tui.tui.blocks import ReceiptLine, TranscriptBlock
 from neo_tui.tui.render import code, markdown
-from neo_tui.tui.render.palette import LIGHT
+from neo_tui.tui.render.palette import LIGHT, apply_palette
 from neo_tui.tui.screens import picker
-from neo_tui.tui.theme import apply_palette
 from neo_tui.tui.widgets.block_view import BlockView
 
 HEAVY = {"anthropic", "openai", "mcp", "git", "yaml", "pygments", "markdown_it", "genai_prices"}

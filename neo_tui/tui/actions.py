@@ -25,7 +25,7 @@ from neo_tui.session.manage import delete_session, fork_session
 from neo_tui.session.store import END_POSITION
 from neo_tui.store.database import Database
 from neo_tui.tui.keymap import ACTIONS, COMMANDS, resolve_keys, viewer_bindings
-from neo_tui.tui.render.palette import PALETTES
+from neo_tui.tui.render.palette import PALETTES, apply_palette
 from neo_tui.tui.screens.dialog import confirm
 from neo_tui.tui.screens.help import Help
 from neo_tui.tui.screens.picker import Choice, PickerSource, Preview, pick, pick_from
@@ -33,8 +33,7 @@ from neo_tui.tui.screens.runs_board import show_runs_board
 from neo_tui.tui.screens.session_search import find, open_session, resume, search  # noqa: F401
 from neo_tui.tui.tabs.chat_tab import ChatTab
 from neo_tui.tui.textual_compat import patches
-from neo_tui.tui.theme import apply_palette
-from neo_tui.tui.viewer.pickers import file_source
+from neo_tui.tui.viewer.loader import file_source
 from neo_tui.tui.workbench import Workbench
 
 if TYPE_CHECKING:

@@ -24,10 +24,10 @@ from neo_tui.session.events import SavedEntry
 from neo_tui.tui.bridge import WorkerLoop
 from neo_tui.tui.keymap import ACTIONS, COMMANDS, resolve_keys
 from neo_tui.tui.notifier import TerminalNotifier
+from neo_tui.tui.render.palette import apply_palette, choose_palette
 from neo_tui.tui.tabs.tab import Tab
 from neo_tui.tui.textual_compat import patches
-from neo_tui.tui.textual_compat.resilient_app import ResilientApp
-from neo_tui.tui.theme import apply_palette, choose_palette
+from neo_tui.tui.textual_compat.patches import ResilientApp
 from neo_tui.tui.widgets.composer import Composer
 from neo_tui.tui.workbench import Workbench
 

@@ -148,7 +148,7 @@ class SidePanes:
         return viewer
 
     async def open_draft(self, name: str, focus: bool = True) -> None:
-        from neo_tui.tui.viewer.draft_viewer import DraftViewer
+        from neo_tui.tui.viewer.chat_viewer import DraftViewer
 
         viewer = await self._get_or_mount_viewer(DraftViewer)
         await viewer.load(name)

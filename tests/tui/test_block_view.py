@@ -195,7 +195,7 @@ def test_a_resize_keeps_the_same_text_at_the_top():
     viewport = Viewport(DARK)
     viewport.append(block := Text(" ".join(f"{number:03}" for number in range(200))))
     viewport.resize(17, HEIGHT, DARK)
-    viewport.move_to(viewport.place(block, 20))
+    viewport.move_to(viewport.position_of(block, 20))
     viewport.resize(9, HEIGHT, DARK)
     assert viewport.visible()[0].line.text == "080 081"
 

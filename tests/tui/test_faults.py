@@ -6,7 +6,7 @@ import pytest
 
 from harness.driver import until
 from harness.script import Say
-from neo_tui.tui.blocks.base import TranscriptBlock
+from neo_tui.tui.blocks import TranscriptBlock
 from neo_tui.tui.screens.picker import Choice, PickerSource, pick_from
 
 

@@ -14,7 +14,7 @@ from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.errors import ConfigError
 from neo_tui.config.paths import Project
 from neo_tui.tui import actions
-from neo_tui.tui.blocks.messages import AssistantMessage
+from neo_tui.tui.blocks import AssistantMessage
 from neo_tui.tui.keymap import ACTIONS, resolve_keys
 
 CODE = "".join(f"line_{number} = {number}\n" for number in range(1, 31))

@@ -7,8 +7,15 @@ from functools import lru_cache, partial
 from neo_tui.config.format import printable
 from neo_tui.repo.diff import DiffLine, parse_hunks
 from neo_tui.tui.render.code import highlight, split_into_chunks
-from neo_tui.tui.render.line import DeferredRows, Line, StackedRows, count_wrapped_rows, wrap
-from neo_tui.tui.render.paint import Highlight, apply_highlights
+from neo_tui.tui.render.line import (
+    DeferredRows,
+    Highlight,
+    Line,
+    StackedRows,
+    apply_highlights,
+    count_wrapped_rows,
+    wrap,
+)
 from neo_tui.tui.render.palette import Palette, style
 
 # Comparing takes quadratic time, and past these a change is a rewrite anyway.

@@ -1,9 +1,13 @@
-"""The colours of each theme, and the styles and severity marks made from them."""
+"""The colours of each theme, the styles made from them, and their use in Textual's own widgets."""
 
+import os
 from functools import cache
+from typing import Any
 
 from msgspec import Struct
 from rich.style import Style
+from textual.app import App
+from textual.theme import Theme
 
 from neo_tui.role.results import Severity
 
@@ -205,3 +209,29 @@ def severity_glyph_and_colour(severity: Severity, palette: Palette) -> tuple[str
         "warning": ("!", palette.warning),
         "suggestion": ("·", palette.accent),
     }[severity]
+
+
+def choose_palette(setting: str) -> Palette:
+    """Return the named palette. `auto` follows the terminal's background in COLORFGBG."""
+    background = os.environ.get("COLORFGBG", "").rpartition(";")[2]
+    return PALETTES.get(setting, LIGHT if background in ("7", "15") else DARK)
+
+
+def apply_palette(app: App[Any], palette: Palette) -> None:
+    theme = Theme(
+        name=palette.name,
+        dark=palette.dark,
+        primary=palette.accent,
+        foreground=palette.text,
+        background=palette.background,
+        surface=palette.surface,
+        variables={
+            "border": palette.border,
+            "text-muted": palette.faint,
+            "input-cursor-background": palette.text,
+            "input-cursor-foreground": palette.background,
+            "input-selection-background": palette.selection,
+        },
+    )
+    app.register_theme(theme)
+    app.theme = theme.name

@@ -29,7 +29,7 @@ class RowPosition(NamedTuple):
 
 
 class ViewportRow(NamedTuple):
-    place: RowPosition
+    position: RowPosition
     block: RenderableBlock
     line: Line
 
@@ -69,7 +69,7 @@ class Viewport:
     def clear_cache(self) -> None:
         self._rendered.clear()
 
-    def place(self, block: RenderableBlock, row: int) -> RowPosition:
+    def position_of(self, block: RenderableBlock, row: int) -> RowPosition:
         return RowPosition(self._rank_of[id(block)], row)
 
     def resize(self, width: int, height: int, palette: Palette) -> None:
@@ -87,17 +87,17 @@ class Viewport:
                 self._top.rank, self._top.row * len(self._lines(index)) // before
             )
 
-    def move_to(self, place: RowPosition, above: int = 0) -> None:
-        self._top, self.following = place, False
-        for row in islice(self._rows_above(place), above):
-            self._top = row.place
+    def move_to(self, position: RowPosition, above: int = 0) -> None:
+        self._top, self.following = position, False
+        for row in islice(self._rows_above(position), above):
+            self._top = row.position
 
     def scroll(self, count: int) -> None:
         """Move down, or up if negative. Reaching the end resumes following."""
         self.visible()
         rows = self.rows_from(self._top) if count >= 0 else self._rows_above(self._top)
         if passed := list(islice(rows, count + 1 if count >= 0 else -count)):
-            self.move_to(passed[-1].place)
+            self.move_to(passed[-1].position)
         if count >= 0:
             self.following = not self.more_below()
 
@@ -107,7 +107,7 @@ class Viewport:
             end = RowPosition(self._ranks[-1] + 1, 0)
             rows = list(islice(self._rows_above(end), self.height))[::-1]
         if rows:
-            self._top = rows[0].place
+            self._top = rows[0].position
         return rows
 
     def more_below(self) -> bool:
@@ -143,7 +143,7 @@ class Viewport:
 class SelectionPoint(NamedTuple):
     """The characters under one cell. In the margin, both offsets are -1."""
 
-    place: RowPosition
+    position: RowPosition
     start: int
     end: int
 
@@ -158,20 +158,20 @@ class TextSelection(NamedTuple):
 
     def range_in(self, row: ViewportRow) -> tuple[int, int]:
         """Return the offsets of a row's selected characters."""
-        if not self.first.place <= row.place <= self.last.place:
+        if not self.first.position <= row.position <= self.last.position:
             return 0, 0
         length = len(row.line.text)
-        start = self.first.start if row.place == self.first.place else 0
-        end = self.last.end if row.place == self.last.place else length
+        start = self.first.start if row.position == self.first.position else 0
+        end = self.last.end if row.position == self.last.position else length
         return min(max(start, 0), length), min(max(end, 0), length)
 
     def text(self, rows: Iterable[ViewportRow]) -> str:
         """Return the selected text, given the rows from the first selected one on."""
         parts: list[str] = []
-        for row in takewhile(lambda row: row.place <= self.last.place, rows):
+        for row in takewhile(lambda row: row.position <= self.last.position, rows):
             line = row.line
             start, end = self.range_in(row)
-            lead = line.lead if row.place != self.first.place or self.first.start < 0 else ""
+            lead = line.lead if row.position != self.first.position or self.first.start < 0 else ""
             if piece := (line.joint if parts else "") + lead + line.text[start:end]:
                 parts.append(piece)
         return "".join(parts)
@@ -181,17 +181,17 @@ def point_at(row: ViewportRow, x: int) -> SelectionPoint:
     text = row.line.text
     column = x - cell_width(plain_text(row.line.margin))
     if column < 0:
-        return SelectionPoint(row.place, -1, -1)
+        return SelectionPoint(row.position, -1, -1)
     start = find_fit_end(text, column)
     # The character here may be wide, or a tab.
     ends = (find_fit_end(text, size, start) for size in (1, 2, 4))
-    return SelectionPoint(row.place, start, next((end for end in ends if end > start), start))
+    return SelectionPoint(row.position, start, next((end for end in ends if end > start), start))
 
 
 def word_at(row: ViewportRow, x: int) -> TextSelection | None:
     offset = point_at(row, x).start
     for word in _WORD.finditer(row.line.text):
         if word.start() <= offset < word.end():
-            point = SelectionPoint(row.place, *word.span())
+            point = SelectionPoint(row.position, *word.span())
             return TextSelection(point, point)
     return None

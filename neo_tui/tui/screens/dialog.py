@@ -9,7 +9,7 @@ from textual.binding import Binding
 from textual.screen import ModalScreen
 
 from neo_tui.session.questions import Question
-from neo_tui.tui.blocks.question import QuestionBox
+from neo_tui.tui.blocks import QuestionBox
 from neo_tui.tui.render.palette import Palette
 from neo_tui.tui.widgets.block_view import BlockView
 from neo_tui.tui.widgets.panel import Panel

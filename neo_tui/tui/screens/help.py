@@ -9,7 +9,7 @@ from textual.screen import ModalScreen
 
 from neo_tui.chat.commands import COMMANDS, PREFIX_HELP
 from neo_tui.chat.startup import StartupOptions
-from neo_tui.tui.blocks.base import TranscriptBlock, wrap_hanging
+from neo_tui.tui.blocks import TranscriptBlock, wrap_hanging
 from neo_tui.tui.keymap import ACTIONS, resolve_keys, viewer_bindings
 from neo_tui.tui.render.line import Line, clip
 from neo_tui.tui.render.palette import Palette, style

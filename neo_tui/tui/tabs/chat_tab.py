@@ -13,7 +13,7 @@ from neo_tui.chat.startup import StartupOptions
 from neo_tui.session.entries import FindingsDismissed, ReviewReport
 from neo_tui.session.events import SavedEntry
 from neo_tui.session.questions import Asker
-from neo_tui.tui.blocks.messages import Welcome
+from neo_tui.tui.blocks import Welcome
 from neo_tui.tui.bridge import Emit, ThreadBridge, WorkerLoop
 from neo_tui.tui.render import markdown
 from neo_tui.tui.render.palette import Palette

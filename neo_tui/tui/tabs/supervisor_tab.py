@@ -1,33 +1,182 @@
-"""The tab that shows a supervisor's conversation, active runs and state."""
+"""A supervisor's tab, and the feed that follows its conversation from outside its process."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import chain, takewhile
 from pathlib import Path
 
 from textual.app import ComposeResult
 
-from neo_tui.chat.events import ChatEvent, ChatStatus, Completion
+from neo_tui.chat.events import ChatEvent, ChatStatus, CommandReply, Completion
+from neo_tui.chat.feed import SessionFeed
+from neo_tui.chat.router import is_command_or_key, parse_slash_command
 from neo_tui.chat.runs import to_run_line
 from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.errors import UsageError
 from neo_tui.config.format import format_local_time
+from neo_tui.journal.decisions import Decision, list_decisions
+from neo_tui.journal.entries import JournalEntry
 from neo_tui.runs.store import Run
-from neo_tui.supervisor.status import SupervisorStatus
-from neo_tui.supervisor.store import DEFAULT_NAME, list_supervisors
-from neo_tui.tui.blocks.base import TranscriptBlock
-from neo_tui.tui.blocks.messages import NoticeBlock
+from neo_tui.session.entries import Receipt
+from neo_tui.session.questions import Asker
+from neo_tui.store.database import run_in_db_thread
+from neo_tui.store.locks import LockHeld
+from neo_tui.supervisor import messages, process
+from neo_tui.supervisor.briefing import DAY, build_briefing
+from neo_tui.supervisor.inbox import list_open_requests
+from neo_tui.supervisor.journal_watcher import newest_entry_id
+from neo_tui.supervisor.messages import REPLY_ENTRY, format_activity, read_activity
+from neo_tui.supervisor.status import SupervisorStatus, read_supervisor_status
+from neo_tui.supervisor.store import DEFAULT_NAME, find_supervisor, list_supervisors
+from neo_tui.tui.blocks import NoticeBlock, TranscriptBlock
 from neo_tui.tui.bridge import WorkerLoop
 from neo_tui.tui.render.line import BLANK, Line, clip, wrap
 from neo_tui.tui.render.palette import Palette, style
 from neo_tui.tui.screens.picker import Choice, pick
 from neo_tui.tui.tabs.feed_tab import FeedTab
-from neo_tui.tui.tabs.supervisor_feed import (
-    COMMANDS,
-    ActivityNotice,
-    SupervisorFeed,
-    SupervisorTabStatus,
-)
 from neo_tui.tui.widgets.panel import Panel
 from neo_tui.tui.workbench import Workbench
+
+COMMANDS = {
+    "briefing": "Say what happened in the last day",
+    "inbox": "Go through all that needs you",
+    "start": "Start the supervisor",
+    "stop": "Stop the supervisor. Its runs go on",
+}
+INITIAL_ACTIVITY_LINES = 5
+MAX_ACTIVITY_PER_POLL = 100
+STALE_SECONDS = 5.0  # A crash, an expiry and the passing of time write no journal entry.
+_IN_TRANSCRIPT = (
+    messages.USER_MESSAGE,
+    messages.INTERRUPT,
+    REPLY_ENTRY,
+    "decision.raised",
+    messages.ANSWERED,
+)
+_WARNINGS = ("fault", "failed", "capped", "alert")
+
+
+class SupervisorTabStatus(ChatStatus, frozen=True):
+    overview: SupervisorStatus | None = None
+    looked_at: float = 0
+
+
+class ActivityNotice(CommandReply, frozen=True):
+    """A line of activity that is no part of the conversation."""
+
+    warning: bool = False
+
+
+class SupervisorFeed(SessionFeed):
+    def __init__(
+        self, launch: StartupOptions, name: str, emit: Callable[[ChatEvent], None], asker: Asker
+    ) -> None:
+        self._name, self._shown, self._reason = name, 0, ""
+        self._last_polled_state: object = None
+        self._pending: list[Decision] = []
+        self._own_ids, self._inbox_ids = set[str](), set[str]()
+        super().__init__(launch, emit, asker)
+
+    async def submit(self, typed: str) -> None:
+        command, project = parse_slash_command(typed), self._launch.config.project
+        match command.name if command else None:
+            case "briefing":
+                now = time.time()
+                self._emit(CommandReply(build_briefing(self._db, now - DAY, now).markdown))
+            case "inbox":
+                self._open_inbox()
+            case "start":
+                await self._start()
+            case "stop":
+                await run_in_db_thread(lambda db: process.stop(db, self._name))
+            case None if not is_command_or_key(typed):
+                messages.send_user_message(self._db, self._name, project, typed)
+                await self._start()
+            case _:
+                known = ", ".join(f"/{name}" for name in COMMANDS)
+                raise UsageError(f"That belongs in a chat's tab. This one takes words, or {known}.")
+        self._poll()
+
+    def interrupt(self) -> None:
+        self._inbox_ids.clear()
+        if self._status.busy_since:
+            messages.interrupt(self._db, self._name)
+
+    async def _start(self) -> None:
+        project, model = self._launch.config.project, self._launch.flags.get("model")
+        if not find_supervisor(self._db, self._name).is_running:
+            with suppress(LockHeld):
+                await run_in_db_thread(lambda db: process.start(db, self._name, project, model))
+
+    def _open_inbox(self) -> None:
+        self._inbox_ids = {each.id for each in list_decisions(self._db, pending=True)}
+        self._asking = {id: task for id, task in self._asking.items() if not task.done()}
+        if not self._inbox_ids:
+            self._emit(ActivityNotice("Nothing needs you."))
+
+    def _poll(self) -> None:
+        it = find_supervisor(self._db, self._name)
+        if it.session_id:
+            if (
+                not self._session_id and self._last_polled_state
+            ):  # The session has just begun, so keep the welcome text.
+                self._session_id = it.session_id
+            for each in self._emit_new_entries(it.session_id):
+                self._reason = each.entry.reason if isinstance(each.entry, Receipt) else ""
+        look = (it, it.is_running, newest_entry_id(self._db), time.time() // STALE_SECONDS)
+        if look != self._last_polled_state:
+            self._show_activity(is_first=not self._last_polled_state)
+            self._last_polled_state, overview = look, read_supervisor_status(self._db, it)
+            self._own_ids = self._own_decisions(overview)
+            self._pending = overview.decisions
+            self._publish_status(self._build_status(overview))
+        self._ask_pending(
+            [each for each in self._pending if each.id in self._own_ids | self._inbox_ids]
+        )
+
+    def _own_decisions(self, overview: SupervisorStatus) -> set[str]:
+        """Return the ids of the decisions to ask at once. The others wait for /inbox."""
+        held_up = (list_decisions(self._db, run.id, pending=True) for run in overview.runs)
+        asked = (each.decision for each in list_open_requests(self._db, self._name))
+        return {each.id for each in chain(asked, *held_up)}
+
+    def _show_activity(self, is_first: bool) -> None:
+        entries = read_activity(self._db, self._name, after=self._shown, last=MAX_ACTIVITY_PER_POLL)
+        self._shown = entries[-1].id if entries else self._shown
+        if is_first:  # Only what came after the conversation's end belongs below it.
+            since = takewhile(lambda entry: entry.type != REPLY_ENTRY, reversed(entries))
+            entries = list(filter(self._is_activity_notice, since))[:INITIAL_ACTIVITY_LINES][::-1]
+        for entry in filter(self._is_activity_notice, entries):
+            if entry.type == "supervisor.briefing":
+                self._emit(CommandReply(entry.data["words"]))
+            else:
+                text = f"{format_local_time(entry.at)}  {format_activity(entry)}"
+                self._emit(ActivityNotice(text, entry.type.endswith(_WARNINGS)))
+
+    def _is_activity_notice(self, entry: JournalEntry) -> bool:
+        in_receipt = bool(self._reason) and entry.text.endswith(self._reason)
+        return not (entry.type in _IN_TRANSCRIPT or entry.data.get("chosen") or in_receipt)
+
+    def _build_status(self, overview: SupervisorStatus) -> SupervisorTabStatus:
+        it, settings = overview.supervisor, self._launch.config.settings
+        began = None
+        if overview.state == "thinking" and it.thinking_since:
+            began = self._status.busy_since or time.monotonic() - time.time() + it.thinking_since
+        models = self._db.execute("SELECT model FROM sessions WHERE id = ?", (it.session_id,))
+        (model,) = models.fetchone() or (settings.supervisor.model or settings.model,)
+        return SupervisorTabStatus(
+            title="Supervisor" if it.name == DEFAULT_NAME else f"Supervisor {it.name}",
+            model=model,
+            busy_since=began,
+            label="Supervisor",
+            activity="Thinking",
+            waiting=tuple(overview.unread),
+            decisions=len(overview.decisions),
+            overview=overview,
+            looked_at=time.time(),
+        )
 
 
 class SupervisorRunsPanel(Panel):

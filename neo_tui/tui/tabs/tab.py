@@ -23,7 +23,7 @@ from neo_tui.chat.terminal_input import is_command
 from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert, SavedEntry
 from neo_tui.session.questions import Answer, Question
-from neo_tui.tui.blocks.question import QuestionBox
+from neo_tui.tui.blocks import QuestionBox
 from neo_tui.tui.keymap import resolve_keys
 from neo_tui.tui.render.palette import Palette
 from neo_tui.tui.widgets.composer import Composer

@@ -60,9 +60,9 @@ class ViewerContent(BlockView):
         """Move the cursor. A stop taller than the view is scrolled through first."""
         shown = self._visible_stops()
         if set(shown) == {self._review.cursor}:
-            top = self._viewport.visible()[0].place
+            top = self._viewport.visible()[0].position
             self.scroll_lines(by)
-            if self._viewport.visible()[0].place != top:
+            if self._viewport.visible()[0].position != top:
                 return
         self._review.move_to(self._review.cursor + by)
 
@@ -71,7 +71,7 @@ class ViewerContent(BlockView):
         before, cursor = self._visible_stops(), self._review.cursor
         top = self._viewport.visible()[:1]
         super().page(direction)
-        if [row.place for row in self._viewport.visible()[:1]] == [row.place for row in top]:
+        if [row.position for row in self._viewport.visible()[:1]] == [row.position for row in top]:
             self._review.move_to(cursor + direction * len(before))
         elif cursor in before:
             self.move_cursor_to(self._visible_stops()[before.index(cursor)])
@@ -141,7 +141,7 @@ class ViewerContent(BlockView):
 
     def _scroll_cursor_to_row(self, above: int) -> None:
         group = self._groups[self._cursor // _STOPS_PER_GROUP]
-        start = self._viewport.place(group, 0)
+        start = self._viewport.position_of(group, 0)
         next(self._viewport.rows_from(start))  # Only drawing it tells where its stops start.
         row = group.starts[self._cursor % _STOPS_PER_GROUP]
         self._viewport.move_to(RowPosition(start.rank, row), max(above, 0))
@@ -149,8 +149,8 @@ class ViewerContent(BlockView):
     def _skip_partial_stop(self) -> None:
         """Scroll to the start of a stop, so that the view does not begin inside a wrapped line."""
         for row in self._viewport.visible():
-            if isinstance(row.block, _StopGroup) and row.place.row in row.block.starts:
-                self._viewport.move_to(row.place)
+            if isinstance(row.block, _StopGroup) and row.position.row in row.block.starts:
+                self._viewport.move_to(row.position)
                 return
 
     def _keep_cursor_visible(self, height: int, margin: int) -> None:
@@ -170,7 +170,7 @@ class ViewerContent(BlockView):
         return self._stops_of(self._rows)
 
     def _stops_of(self, rows: list[ViewportRow]) -> list[int]:
-        return [self._stop_in(row.block, row.place.row) for row in rows]
+        return [self._stop_in(row.block, row.position.row) for row in rows]
 
     def _stop_in(self, block: object, row: int) -> int:
         assert isinstance(block, _StopGroup)

@@ -13,8 +13,18 @@ from neo_tui.config.format import one_line, pluralize, printable
 from neo_tui.role.results import Finding
 from neo_tui.tui.render.code import highlight, split_into_chunks
 from neo_tui.tui.render.diff import highlight_changed_words, shown_line_number
-from neo_tui.tui.render.line import Line, Span, cell_width, clip, indent, plain_text, wrap
-from neo_tui.tui.render.paint import Highlight, apply_highlights, match_style
+from neo_tui.tui.render.line import (
+    Highlight,
+    Line,
+    Span,
+    apply_highlights,
+    cell_width,
+    clip,
+    indent,
+    match_style,
+    plain_text,
+    wrap,
+)
 from neo_tui.tui.render.palette import Palette, severity_glyph_and_colour, style
 
 MAX_LINE_LENGTH = 2_000  # Past this it is data, and would fill screen after screen.

@@ -26,8 +26,7 @@ from neo_tui.tui.screens.picker import Picker
 from neo_tui.tui.viewer import keys
 from neo_tui.tui.viewer.bars import HintBar, InputRequest, KeyHint, ViewerInput, render_title
 from neo_tui.tui.viewer.content import ViewerContent
-from neo_tui.tui.viewer.loader import PageLoader
-from neo_tui.tui.viewer.pickers import file_source, key_source
+from neo_tui.tui.viewer.loader import PageLoader, file_source, key_source
 from neo_tui.tui.widgets.block_view import BlockView
 from neo_tui.tui.widgets.panel import Panel
 

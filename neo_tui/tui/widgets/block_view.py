@@ -16,8 +16,7 @@ from textual.strip import Strip
 from textual.timer import Timer
 from textual.widget import Widget
 
-from neo_tui.tui.render.line import BLANK, Line
-from neo_tui.tui.render.paint import Highlight, find_match_highlights, paint_line
+from neo_tui.tui.render.line import BLANK, Highlight, Line, find_match_highlights, paint_line
 from neo_tui.tui.render.palette import DARK, Palette, style
 from neo_tui.tui.render.viewport import (
     RenderableBlock,
@@ -167,7 +166,7 @@ class BlockView(Widget, can_focus=False):
 
     def scroll_to_block(self, block: RenderableBlock, row: int = 0, above: int = 0) -> None:
         """Bring a block's row to `above` rows from the top, or as near as the ends allow."""
-        self._viewport.move_to(self._viewport.place(block, row), above)
+        self._viewport.move_to(self._viewport.position_of(block, row), above)
         self._draw_soon(at_once=True)
 
     def visible_blocks(self) -> list[RenderableBlock]:
@@ -218,7 +217,7 @@ class BlockView(Widget, can_focus=False):
         last_seen = self._rows[-1:]
         self._draw()
         rest = (time.thread_time() - spent) / DRAWING_SHARE
-        if last_seen and self._rows and self._rows[0].place > last_seen[0].place:
+        if last_seen and self._rows and self._rows[0].position > last_seen[0].position:
             rest = SLOWEST_FRAME_SECONDS  # A screenful went by: nobody is reading along.
         self._next_frame_at = started + clamp(rest, FRAME_SECONDS, SLOWEST_FRAME_SECONDS)
         return RowUpdate(before, self._strips)
@@ -298,7 +297,7 @@ class BlockView(Widget, can_focus=False):
         scroller = self.set_interval(FRAME_SECONDS, self._scroll_at_edge)
         self._press = _MousePress(self._point(pointer), pointer, self.following, scroller)
         # Streaming text holds still under the pointer.
-        self._viewport.move_to(self._rows[0].place)
+        self._viewport.move_to(self._rows[0].position)
         self._selected, self._dragged = None, False
         self.capture_mouse()
         self._draw_soon(at_once=True)
@@ -326,7 +325,7 @@ class BlockView(Widget, can_focus=False):
             self.follow()
         elif event.chain == 1:
             self.post_message(
-                self.Clicked(row.block, row.place.row, row.line, point_at(row, x).start)
+                self.Clicked(row.block, row.position.row, row.line, point_at(row, x).start)
             )
         else:
             self._selected = word_at(row, x)
@@ -354,7 +353,7 @@ class BlockView(Widget, can_focus=False):
         y = self._press.pointer.y
         # At the top of the screen there is no row past the edge, so the first row stands for it.
         at_screen_top = y == 0 == self.content_region.y
-        left_origin = self._rows and self._press.origin.place != self._rows[0].place
+        left_origin = self._rows and self._press.origin.position != self._rows[0].position
         above = -1 if at_screen_top and left_origin else min(y, 0)
         if count := above or max(y - self._viewport.height + 1, 0):
             self.scroll_lines(count)
@@ -372,5 +371,5 @@ class BlockView(Widget, can_focus=False):
     def _copy(self) -> None:
         if not self._selected:
             return
-        if text := self._selected.text(self._viewport.rows_from(self._selected.first.place)):
+        if text := self._selected.text(self._viewport.rows_from(self._selected.first.position)):
             self.post_message(self.Copied(text))

@@ -29,20 +29,20 @@ from neo_tui.session.entries import (
     UserShellCommand,
 )
 from neo_tui.session.events import Alert, SavedEntry, ToolProgress
-from neo_tui.tui.blocks.base import TranscriptBlock
-from neo_tui.tui.blocks.messages import (
+from neo_tui.tui.blocks import (
     AssistantMessage,
     CompactionDivider,
     FindingList,
     NoticeBlock,
     NotificationMessage,
+    QuestionBox,
     ReceiptLine,
     ShellResult,
     Thinking,
+    ToolCallBlock,
+    TranscriptBlock,
     UserMessage,
 )
-from neo_tui.tui.blocks.question import QuestionBox
-from neo_tui.tui.blocks.tool_call import ToolCallBlock
 from neo_tui.tui.render.palette import Palette
 from neo_tui.tui.widgets.block_view import BlockView
 

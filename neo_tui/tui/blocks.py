@@ -1,0 +1,398 @@
+"""The blocks of the transcript: messages, tool calls, questions and notices, rendered as rows."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from neo_tui.agent.messages import ToolCall, ToolResult
+from neo_tui.chat.events import ANSWER_DELAY_SECONDS
+from neo_tui.chat.format import receipt_details, receipt_glyph, receipt_headline
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.format import format_duration, format_tokens, one_line, pluralize
+from neo_tui.session.call_display import format_call_subject, format_tool_name
+from neo_tui.session.entries import Compacted, Receipt, ReviewReport, UserShellCommand
+from neo_tui.session.errors import format_error
+from neo_tui.session.questions import Answer, Question
+from neo_tui.tui.render.code import render_code
+from neo_tui.tui.render.diff import render_diff
+from neo_tui.tui.render.line import BLANK, Line, Span, StackedRows, cell_width, clip, indent, wrap
+from neo_tui.tui.render.markdown import Markdown
+from neo_tui.tui.render.palette import Palette, severity_glyph_and_colour, style
+
+
+class TranscriptBlock(ABC):
+    joins_previous = False  # Consecutive tool calls have no gap between them.
+    unfolded = False
+
+    def lines(self, width: int, palette: Palette) -> Sequence[Line]:
+        try:
+            rows = self.rows(width, palette)
+        except Exception as error:  # Or a saved message could crash neo whenever it is opened.
+            rows = wrap([(format_error(error), style(palette.bad))], width)
+        return rows if self.joins_previous or not rows else StackedRows([BLANK], rows)
+
+    @abstractmethod
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]: ...
+
+    def folded(
+        self, rows: Sequence[Line], most: int, palette: Palette, tail: bool = False
+    ) -> list[Line]:
+        if self.unfolded or len(rows) <= most + 1:
+            return list(rows)
+        words = f"… {pluralize(len(rows) - most, 'more line')} · click or ctrl+o"
+        notice = Line(margin=rows[0].margin[:1] + clip([(words, style(palette.faint))], 60).spans)
+        return [notice, *rows[-most:]] if tail else [*rows[:most], notice]
+
+
+def wrap_hanging(
+    glyph: Span, spans: Sequence[Span], width: int, fill: str | None = None
+) -> list[Line]:
+    """Wrap text beside a glyph."""
+    return wrap(spans, width, [glyph], [(" " * len(glyph[0]), glyph[1])], fill)
+
+
+def render_output(text: str, width: int, palette: Palette) -> list[Line]:
+    bar = [("  │ ", style(palette.border))]
+    return wrap([(text.rstrip(), style(palette.muted))], width, bar, bar) if text.strip() else []
+
+
+THINKING_ROWS = 2
+MAX_PHASES = 8
+_API_KEY_NAMES = {"anthropic": "an Anthropic API key", "openai": "an OpenAI API key"}
+_BASE_URL_VARIABLES = {"openai": "OPENAI_BASE_URL"}
+_PREFIX_HINTS = (
+    ("/", "commands"),
+    ("@", "files"),
+    ("$", "skills"),
+    ("!", "shell"),
+    ("F2", "actions"),
+)
+
+
+class UserMessage(TranscriptBlock):
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        glyph = ("› ", style(palette.accent, bold=True))
+        rows = wrap_hanging(
+            glyph, [(self.text, style(palette.text, bold=True))], width, palette.surface
+        )
+        return self.folded(rows, 12, palette)
+
+
+class AssistantMessage(TranscriptBlock):
+    def __init__(self, text: str = "") -> None:
+        self.markdown = Markdown(text)
+
+    def append(self, text: str) -> None:
+        self.markdown.append(text)
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        return self.markdown.lines(width, palette)
+
+
+class NotificationMessage(AssistantMessage):
+    """A message from outside the conversation, such as a run's report."""
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        bar = [("▏ ", style(palette.accent))]
+        return self.folded(StackedRows(super().rows(width - 2, palette), margin=bar), 14, palette)
+
+
+class Thinking(TranscriptBlock):
+    """The model's thinking. When folded it shows the end, which leads to the next action."""
+
+    def __init__(self, text: str = "") -> None:
+        self.text = text
+
+    def append(self, text: str) -> None:
+        self.text += text
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        look, text = style(palette.faint, italic=True), self.text.strip()
+        if not text:
+            return []
+        if self.unfolded:
+            return wrap_hanging(("∴ ", style(palette.faint)), [(text, look)], width)
+        rows = wrap_hanging(("  ", look), [(text.rpartition("\n")[2], look)], width)[
+            -THINKING_ROWS:
+        ]
+        return [rows[0]._replace(margin=(("∴ ", style(palette.faint)),)), *rows[1:]]
+
+
+class ShellResult(TranscriptBlock):
+    def __init__(self, ran: UserShellCommand) -> None:
+        self.ran = ran
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        ran, glyph = self.ran, ("! ", style(palette.warning, bold=True))
+        rows = wrap_hanging(
+            glyph, [(ran.command, style(palette.text, bold=True))], width, palette.surface
+        )
+        rows += self.folded(render_output(ran.output, width, palette), 30, palette, tail=True)
+        if ran.status != 0:
+            ending = "stopped" if ran.status is None else f"exit {ran.status}"
+            rows.append(clip([(f"  ✗ {ending}", style(palette.bad))], width))
+        return rows
+
+
+class FindingList(TranscriptBlock):
+    def __init__(self, report: ReviewReport) -> None:
+        self.findings = report.findings
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        rows: list[Line] = []
+        for finding in self.findings:
+            glyph, colour = severity_glyph_and_colour(finding.severity, palette)
+            heading = [
+                (f"{finding.severity}  ", style(colour)),
+                (f"{finding.file}:{finding.line}  ", style(palette.accent)),
+                (finding.title, style(palette.text, bold=True)),
+            ]
+            if rows:
+                rows.append(BLANK)
+            rows += wrap_hanging((f"{glyph} ", style(colour, bold=True)), heading, width)
+            if finding.detail:
+                rows += wrap_hanging(
+                    ("  ", style()), [(finding.detail, style(palette.muted))], width
+                )
+        return rows
+
+
+class ReceiptLine(TranscriptBlock):
+    def __init__(self, receipt: Receipt) -> None:
+        self.receipt = receipt
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        receipt = self.receipt
+        colours = {
+            "completed": palette.good,
+            "unfinished": palette.warning,
+            "interrupted": palette.warning,
+        }
+        colour = colours.get(receipt.outcome, palette.bad)
+        if receipt.outcome == "completed" and not receipt.label:
+            colour = palette.faint  # An ordinary turn that went well needs no attention.
+        spans = [
+            (receipt_headline(receipt), style(colour, bold=colour != palette.faint)),
+            (f" · {receipt_details(receipt)}", style(palette.faint)),
+            (receipt.reason and f"\n{receipt.reason}", style(palette.text)),
+        ]
+        return wrap_hanging((f"{receipt_glyph(receipt)} ", style(colour)), spans, width)
+
+
+class NoticeBlock(TranscriptBlock):
+    def __init__(self, text: str, warning: bool = False) -> None:
+        self.text, self.warning = text, warning
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        glyph = ("! ", style(palette.warning)) if self.warning else ("· ", style(palette.faint))
+        return wrap_hanging(glyph, [(self.text, style(palette.muted))], width)
+
+
+class CompactionDivider(TranscriptBlock):
+    def __init__(self, compacted: Compacted) -> None:
+        self.compacted = compacted
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        words = (
+            f" Compacted from {format_tokens(self.compacted.tokens_before)} tokens · click to read "
+        )
+        rule = style(palette.border)
+        spans = [
+            ("──", rule),
+            (words, style(palette.faint)),
+            ("─" * (width - len(words) - 2), rule),
+        ]
+        summary = render_output(self.compacted.summary, width, palette) if self.unfolded else []
+        return [clip(spans, width), *summary]
+
+
+class Welcome(TranscriptBlock):
+    def __init__(self, launch: StartupOptions, needs_key: bool) -> None:
+        self.phases = list(launch.phases.values())[:MAX_PHASES]
+        self.needs_key = needs_key
+        self.provider = launch.config.settings.provider
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        accent, muted, faint = style(palette.accent), style(palette.muted), style(palette.faint)
+        title = [("neo", style(palette.accent, bold=True)), ("  Ask, or run a phase.", muted)]
+        column = max(len(phase.name) for phase in self.phases) + 4
+        phases = [
+            clip(
+                [(f"/{phase.name}".ljust(column), style(palette.text)), (phase.description, faint)],
+                width,
+            )
+            for phase in self.phases
+        ]
+        prefixes = [
+            span for key, use in _PREFIX_HINTS for span in ((key, muted), (f" {use}   ", faint))
+        ]
+        rows = [clip(title, width), BLANK, *phases, BLANK, clip(prefixes, width)]
+        if self.needs_key:
+            text = style(palette.text)
+            ways: list[Span] = [
+                ("To get going, ", text),
+                (f"paste {_API_KEY_NAMES.get(self.provider, 'an API key')}", accent),
+                (" below and press Enter.\nOr set ", text),
+                (_BASE_URL_VARIABLES.get(self.provider, "ANTHROPIC_BASE_URL"), accent),
+                (" to a local server, such as llama.cpp.", text),
+            ]
+            rows += [BLANK, *wrap(ways, width)]
+        return rows
+
+
+VERB_COLUMN = 9
+DIFF_ROWS, FAILURE_ROWS = 24, 8
+
+
+class ToolCallBlock(TranscriptBlock):
+    def __init__(self, call: ToolCall, cwd: Path) -> None:
+        self.call, self.cwd = call, cwd
+        self.result: ToolResult | None = None
+        self.started: float | None = None
+        self.progress = ""
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        return [self._heading(width, palette), *self._body(width, palette)]
+
+    def _heading(self, width: int, palette: Palette) -> Line:
+        if self.result:
+            glyph, colour = ("✗", palette.bad) if self.result.failed else ("✓", palette.good)
+            outcome = one_line(self.result.summary, width // 2)
+        elif self.started is None:
+            glyph, colour, outcome = "○", palette.faint, ""
+        else:
+            seconds = int(time.monotonic() - self.started)
+            glyph, colour, outcome = (
+                "◐",
+                palette.accent,
+                format_duration(seconds) if seconds else "",
+            )
+        verb, subject = (
+            f"{format_tool_name(self.call.name)} ".ljust(VERB_COLUMN),
+            format_call_subject(self.call, self.cwd),
+        )
+        head = [
+            (f"{glyph} ", style(colour)),
+            (verb, style(palette.text)),
+            (subject, style(palette.muted)),
+        ]
+        tail = f"  {outcome}" if subject and outcome else outcome
+        fitted = clip(head, width - cell_width(tail)).spans
+        return clip([*fitted, (tail, style(palette.faint))], width)
+
+    def _body(self, width: int, palette: Palette) -> list[Line]:
+        result, margin, rows = self.result, [("  ", style())], []
+        if self.unfolded and isinstance(command := self.call.arguments.get("command"), str):
+            rows += indent(render_code(command, "bash", width - 2, palette), margin)
+        if result is None:
+            doing = clip([(f"  └ {self.progress}", style(palette.faint))], width)
+            return [*rows, doing] if self.progress else rows
+        if result.diff:
+            name = str(self.call.arguments.get("path", ""))
+            diff = StackedRows(render_diff(result.diff, name, width - 2, palette), margin=margin)
+            return rows + self.folded(diff, DIFF_ROWS, palette)
+        if self.unfolded or (result.failed and result.summary != "interrupted"):
+            output = render_output(result.text, width, palette)
+            return rows + self.folded(output, FAILURE_ROWS, palette, tail=True)
+        return rows
+
+
+MAX_ITEMS = 10
+
+
+class QuestionBox(TranscriptBlock):
+    numbered = True
+
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        self.answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self.removed = asyncio.Event()
+        self.chosen = 0
+        # Whether Enter alone chooses. Typing disarms it, and an arrow key arms it.
+        self.armed = question.topic != "limit"
+        self.shown_at = time.monotonic()
+        self._options_by_row: dict[int, int] = {}
+
+    def accepts_key_at(self, moment: float, last_typed: float) -> bool:
+        """Return whether a key pressed at `moment` may answer the question.
+
+        A key just after the question appeared, or just after typing, was meant for the composer.
+        """
+        return moment - max(self.shown_at, last_typed) >= ANSWER_DELAY_SECONDS
+
+    def note_typing(self, moment: float) -> None:
+        """Restart the answer delay if it is still running, since the user has not read the box."""
+        if not self.accepts_key_at(moment, 0):
+            self.shown_at = max(self.shown_at, moment)
+
+    def move(self, by: int) -> None:
+        self.armed = True
+        self.chosen = (self.chosen + by) % max(1, len(self.question.options))
+
+    def set_answer(self, answer: Answer) -> None:
+        if not self.answer.done():
+            self.answer.set_result(answer)
+
+    def option_clicked(self, row: int) -> int | None:
+        return self._options_by_row.get(row) if self.accepts_key_at(time.monotonic(), 0) else None
+
+    @property
+    def key_hints(self) -> str:
+        if not self.question.options:
+            return "type an answer"
+        choosing = "↑↓ enter" if self.armed else "↑↓ then enter, or a number"
+        return f"{choosing}, or type an answer" if self.question.takes_words else choosing
+
+    def rows(self, width: int, palette: Palette) -> Sequence[Line]:
+        question, room = self.question, width - 4
+        inside = wrap([(question.title, style(palette.text, bold=True))], room)
+        if question.path:
+            inside += wrap([(question.path, style(palette.accent))], room)
+        if question.command:
+            inside += render_code(question.command, "bash", room, palette)
+        if question.diff:
+            inside += render_diff(question.diff, question.path, room, palette)
+        if ticks := question.ticks:
+            for index in range(min(len(ticks.items), MAX_ITEMS)):
+                inside += wrap([(ticks.label(index), style(palette.text))], room)
+            more = "… " if len(ticks.items) > MAX_ITEMS else ""
+            hint = f"{more}{ticks.summary} · tab lists them, to untick some"
+            inside += wrap([(hint, style(palette.accent))], room)
+        if question.note:
+            inside += wrap([(question.note, style(palette.muted))], room)
+        if question.options:
+            inside.append(BLANK)
+        self._options_by_row = {}
+        for number, option in enumerate(question.options):
+            chosen = self.armed and number == self.chosen
+            glyph = "› " if number == self.chosen else "  "
+            if self.numbered:
+                glyph += f"{number + 1} "
+            look = style(palette.accent if chosen else palette.text, bold=chosen)
+            for row in wrap_hanging(
+                (glyph, style(palette.accent if chosen else palette.faint)), [(option, look)], room
+            ):
+                self._options_by_row[len(inside) + 2] = number  # Below the gap and the border.
+                inside.append(row)
+        keys = f" {self.key_hints} "
+        edge = style(palette.accent)
+        bottom = [
+            ("╰─", edge),
+            (keys, style(palette.faint)),
+            ("─" * (width - len(keys) - 3) + "╯", edge),
+        ]
+        return [
+            Line(margin=(("╭" + "─" * (width - 2) + "╮", edge),)),
+            *(_add_right_border(row, width, palette) for row in indent(inside, [("│ ", edge)])),
+            Line(margin=clip(bottom, width).spans),
+        ]
+
+
+def _add_right_border(row: Line, width: int, palette: Palette) -> Line:
+    padding = (" " * (width - 2 - cell_width(row.shown)), style(bgcolor=row.fill))
+    return row._replace(spans=(*row.spans, padding, (" │", style(palette.accent))), fill=None)

@@ -1,1 +1,0 @@
-"""The blocks of the transcript, each of which renders itself as rows."""
