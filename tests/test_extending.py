@@ -2,12 +2,16 @@
 
 import subprocess
 import sys
-from importlib import import_module
+
+import pytest
 
 from harness.providers import Providers
 from harness.script import Say, call
 from neo_tui.chat.commands import COMMANDS, SlashCommand
+from neo_tui.chat.events import NEEDS_INTERACTIVE_SHELL
 from neo_tui.chat.router import is_command_or_key
+from neo_tui.config.errors import NeoError
+from neo_tui.plain.commands import FRONT_END_COMMANDS
 from neo_tui.session.tools import tool_factories
 from neo_tui.tools.tool import Arguments, Output, Tool
 
@@ -36,19 +40,19 @@ async def test_a_new_tool_serves_chats_and_agents(repo, model, open_chat, monkey
     assert model.requests[2]["messages"][-1]["content"][0]["content"] == "A 6"
 
 
-async def test_a_new_command_runs_and_is_never_taken_for_an_answer(open_chat, monkeypatch):
-    monkeypatch.setitem(
-        COMMANDS, "bill", SlashCommand("Show the bill", "command_handlers:cost_command")
-    )
-    driver = open_chat()
-    await driver.say("/bill")
-    assert is_command_or_key("/bill") and "This session" in str(driver.events)
+def test_a_new_command_is_never_taken_for_an_answer(monkeypatch):
+    monkeypatch.setitem(COMMANDS, "bill", SlashCommand("Show the bill"))
+    assert is_command_or_key("/bill")
 
 
-def test_every_command_names_a_function():
-    for command in filter(lambda command: command.function, COMMANDS.values()):
-        module, name = command.function.split(":")
-        assert callable(getattr(import_module(f"neo_tui.chat.{module}"), name))
+@pytest.mark.parametrize("name", sorted({*COMMANDS} - {*FRONT_END_COMMANDS, "quit", "exit"}))
+async def test_the_chat_handles_every_command_that_a_front_end_passes_on(open_chat, name):
+    driver, outcome = open_chat(), ""
+    try:
+        await driver.say(f"/{name}")
+    except NeoError as error:
+        outcome = str(error)
+    assert outcome != NEEDS_INTERACTIVE_SHELL
 
 
 def test_a_new_provider_is_reached_with_its_own_key(repo, model, user_settings, monkeypatch):

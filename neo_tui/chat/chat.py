@@ -4,44 +4,52 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-
-from msgspec.structs import replace
+from typing import TYPE_CHECKING, Literal
 
 from neo_tui.agent.events import Delta
-from neo_tui.agent.messages import ContentBlock, replace_surrogates
-from neo_tui.chat import prompt_history
+from neo_tui.agent.messages import ContentBlock, Prompt, Reply, replace_surrogates
+from neo_tui.chat import command_handlers as handlers
 from neo_tui.chat.attachments import read_attachments
-from neo_tui.chat.command_handlers import save_pasted_key
-from neo_tui.chat.commands import COMMANDS, NEEDS_INTERACTIVE_SHELL
+from neo_tui.chat.commands import COMMANDS
 from neo_tui.chat.completion import Completer
 from neo_tui.chat.events import (
+    NEEDS_INTERACTIVE_SHELL,
     NOT_SAVED_WARNING,
     TAIL_ENTRIES,
     ChatEvent,
     ChatStatus,
-    CommandReply,
+    FrontEnd,
     SessionOpened,
 )
 from neo_tui.chat.format import TurnActivity
+from neo_tui.chat.pickers import list_messages
 from neo_tui.chat.router import CommandInput, Router, ShellInput, TurnInput
 from neo_tui.chat.runs import ChatRuns
+from neo_tui.chat.saved_sessions import SavedSessions
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.chat.turns import QueuedMessage, TurnQueue
+from neo_tui.chat.undo import Undo
 from neo_tui.config.errors import UsageError
 from neo_tui.config.providers import looks_like_key
 from neo_tui.repo.git import current_branch
 from neo_tui.runs.pipeline.registry import PipelineRegistry
-from neo_tui.runs.store import list_unreported_runs
+from neo_tui.runs.store import list_chat_runs
 from neo_tui.runs.tools import CHAT_TOOLS
+from neo_tui.safety.consents import read_saved_rules
 from neo_tui.safety.grant import Access, Grant
-from neo_tui.session.entries import NoticeEntry
+from neo_tui.session.catalog import SessionSummary, rename_session
+from neo_tui.session.entries import ModelNotification, NoticeEntry
 from neo_tui.session.errors import format_error
-from neo_tui.session.events import Alert, SessionEvent
-from neo_tui.session.questions import Answer, Asker, Question
+from neo_tui.session.events import Alert, SavedEntry, SessionEvent
+from neo_tui.session.manage import delete_session
+from neo_tui.session.questions import Asker
 from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
 from neo_tui.session.store import SessionStore
 from neo_tui.skill.definitions import load_skills
+
+if TYPE_CHECKING:
+    from neo_tui.chat.review.annotations import Findings
 
 SAVE_RETRY_SECONDS = 1.0  # between attempts to save what is only in memory
 
@@ -56,13 +64,16 @@ class Chat:
         asker: Asker | None,
         session_id: str | None = None,
     ) -> None:
-        self.launch, self.emit, self.asker = launch, emit, asker
+        self.launch, self.emit, self.front_end = launch, emit, FrontEnd(emit, asker)
         self.project = launch.config.project
         self.runtime = Runtime(launch.config, asker, launch.yolo)
         self.completer = Completer(self.runtime.workspace, self.project, lambda: self.router)
         self.runtime.extra_tools += CHAT_TOOLS
-        self.background = ChatRuns(self)
-        self.queue = TurnQueue(self, self._on_task_ended)
+        self.saved = SavedSessions(self.runtime.db, self.project)
+        self.queue = TurnQueue(lambda: self.session, emit, self._on_task_ended)
+        self.runs = self.background = ChatRuns(
+            self.runtime, lambda: self.session, self.queue, self.front_end, self.publish_status
+        )
         self.read_only = False
         self._activity = TurnActivity(self.project.cwd)
         self._submit_lock = asyncio.Lock()
@@ -85,8 +96,19 @@ class Chat:
         )
 
     @property
-    def busy(self) -> bool:
-        return bool(self.queue.tasks)
+    def session_id(self) -> str:
+        """The session's id, or an empty string until it has an entry."""
+        return self.session.log.id if self.session.log.length else ""
+
+    @property
+    def undo(self) -> Undo:
+        return Undo(self.session, self.queue, self.front_end)
+
+    @property
+    def findings(self) -> "Findings":
+        from neo_tui.chat.review.annotations import Findings  # Only the viewer needs that folder.
+
+        return Findings(self.session)
 
     async def warm_up(self) -> None:
         """Do the slow things that the first request needs."""
@@ -114,15 +136,15 @@ class Chat:
             while True:
                 with suppress(sqlite3.OperationalError):
                     self._stale = self.session.staleness()
-                    self.background.poll()
-                await asyncio.sleep(self.background.poll_interval)
+                    self.runs.poll()
+                await asyncio.sleep(self.runs.poll_interval)
         except Exception as error:
             self.emit(Alert(format_error(error)))
 
     def save(self) -> bool:
         """Try again to save what is only in memory. Return whether everything is saved."""
         if self.session.log.unsaved and self.session.save():
-            self.emit(CommandReply("The session is saved now."))
+            self.front_end.reply("The session is saved now.")
             self.publish_status()
         return not self.session.log.unsaved
 
@@ -147,9 +169,9 @@ class Chat:
         """Act on what was typed, or raise `NeoError` and change nothing."""
         typed = replace_surrogates(typed)
         if looks_like_key(typed):
-            return await save_pasted_key(self, typed)
+            return await self._save_key(typed)
         route = self.router.route(typed)
-        if self.asker:
+        if self.front_end.asker:
             self.add_to_history(typed)
         async with self._submit_lock:  # Nothing overtakes a message whose files are being read.
             if isinstance(route, TurnInput):
@@ -157,7 +179,7 @@ class Chat:
                 return self.post(route, [*files, *attached])
         match route:
             case CommandInput(name, arguments):
-                await COMMANDS[name].run(self, arguments)
+                await self._run_command(name, arguments)
             case ShellInput(command):
                 self.queue.start_shell_command(command)
         self.publish_status()
@@ -166,8 +188,9 @@ class Chat:
         """Start a turn, or steer or follow the one that is under way."""
         if self.missing_key:
             raise UsageError(self.missing_key)
-        self.background.report_ended(list_unreported_runs(self.runtime.db, self.session.log.id))
-        self.queue.post(QueuedMessage(turn, list(attached)))
+        self.runs.report_ended()
+        if self.queue.post(QueuedMessage(turn, list(attached))):
+            self.publish_status()
 
     def use_model(self, name: str) -> None:
         log, before = self.session.log, self.session.log.model
@@ -178,17 +201,60 @@ class Chat:
 
     def add_to_history(self, typed: str) -> None:
         if typed.strip() and not looks_like_key(typed):
-            prompt_history.save_prompt(self.runtime.db, self.project, self.session.log.id, typed)
+            self.saved.save_prompt(self.session.log.id, typed)
 
-    async def ask(self, question: Question) -> Answer:
-        if self.asker is None:
-            raise UsageError(NEEDS_INTERACTIVE_SHELL)
-        return await self.asker(question)
+    def notify_model(self, text: str) -> None:
+        self.session.record(ModelNotification(text))
 
-    async def confirm(self, question: Question) -> int | None:
-        """Ask one of neo's own questions. Return the option chosen, or None for typed text."""
-        answer = await self.ask(replace(question, takes_words=False))
-        return answer if isinstance(answer, int) else None
+    def read_entries(self, start: int, stop: int, last: int = -1) -> list[SavedEntry]:
+        return self.session.log.read(start, stop, last=last)
+
+    def list_messages(self, kinds: Sequence[type[Prompt | Reply]]) -> list[tuple[str, SavedEntry]]:
+        return list_messages(self.session.log, kinds)
+
+    def saved_session(self) -> SessionSummary:
+        if not self.session_id:
+            raise UsageError("This session is still empty.")
+        return self.saved.find(self.session_id)
+
+    def require_forkable(self) -> SessionSummary:
+        session = self.saved_session()
+        self.require_idle()
+        self.require_saved()
+        return session
+
+    def fork(self, message: SavedEntry) -> tuple[str, str]:
+        """Copy the session up to a reply, or to just before a user's message.
+
+        Return the copy's id, and the user's message, which becomes the draft.
+        """
+        typed = message.entry.typed if isinstance(message.entry, Prompt) else ""
+        stop = message.position if typed else message.position + 1
+        return self.saved.fork(self.require_forkable(), stop), typed
+
+    def rename(self, title: str) -> None:
+        rename_session(self.runtime.db, self.saved_session().id, title)
+        self.session.log.title = self.saved_session().title
+        self.publish_status()
+
+    def export(self, suffix: Literal["md", "json"]) -> None:
+        path = self.saved.export(self.saved_session(), suffix)
+        self.front_end.reply(f"Exported to `{path.name}`.")
+
+    def delete(self) -> list[str]:
+        """Delete the session and open a new one. Return the ids of the runs that it started."""
+        id = self.saved_session().id
+        self.switch_to(None, discard=True)
+        delete_session(self.runtime.db, id)
+        return [run.id for run in list_chat_runs(self.runtime.db, id)]
+
+    def list_rules(self) -> dict[str, bool]:
+        """Return each rule that the user has allowed, with whether it outlasts this chat."""
+        saved, given = read_saved_rules(self.project), self.runtime.approvals.gate.given
+        return {rule: rule in saved for rule in (*saved, *given)}
+
+    def revoke(self, rule: str) -> None:
+        self.runtime.approvals.revoke(rule)
 
     def interrupt(self) -> None:
         for task in self.queue.tasks:
@@ -200,8 +266,7 @@ class Chat:
             await asyncio.wait(tasks)
 
     def require_idle(self) -> None:
-        if self.busy:
-            raise UsageError("That must wait until this turn ends. Esc interrupts it.")
+        self.queue.require_idle()
 
     def toggle_read_only(self) -> None:
         self.read_only = not self.read_only
@@ -217,7 +282,7 @@ class Chat:
         log, work = self.session.log, self.queue
         window = self.runtime.window(log.model) if self.warmed.is_set() and log.length else None
         status = ChatStatus(
-            session_id=log.id if log.length else "",
+            session_id=self.session_id,
             title=log.title,
             model=log.model,
             branch=self._branch,
@@ -233,12 +298,63 @@ class Chat:
             activity=self._activity.text if work.main_task else " · ".join(work.shells.values()),
             checklist=self.session.checklist,
             waiting=work.waiting.typed,
-            runs=self.background.runs,
-            decisions=self.background.decisions,
+            runs=self.runs.lines,
+            decisions=self.runs.decisions,
         )
         if status != self._status:
             self._status = status
             self.emit(status)
+
+    async def _run_command(self, name: str, arguments: str) -> None:
+        runtime, session, reply = self.runtime, self.session, self.front_end.reply
+        match name:
+            case "clear":
+                self.switch_to(None)
+            case "undo":
+                await self.undo.undo()
+            case "redo":
+                await self.undo.redo()
+            case "diff":
+                reply(await handlers.format_changes(runtime.workspace, arguments))
+            case "drafts":
+                from neo_tui.chat.review.drafts import show_draft  # It loads GitHub's client.
+
+                await show_draft(runtime.db, self.project, self.front_end, arguments)
+            case "run":
+                await self.runs.start_from_command(arguments)
+            case "runs":
+                reply(self.runs.format_recent())
+            case "inbox":
+                await self.runs.ask_pending_decisions()
+            case "model":
+                self.require_idle()
+                model = await handlers.choose_model(
+                    runtime.providers, self.front_end, session.log.model, arguments
+                )
+                self.require_idle()
+                self.use_model(model)
+            case "compact":
+                self.require_idle()
+                if not session.context.replies:
+                    raise UsageError("There is nothing to compact yet.")
+                self.queue.start(lambda: session.compact(arguments))
+            case "context":
+                reply(handlers.format_context(session))
+            case "memory":
+                reply(await handlers.run_memory_command(self.project, arguments))
+            case "cost":
+                reply(handlers.format_cost(runtime.db, runtime.ledger, session.log.spend))
+            case _:  # The rest belong to the front ends, which never pass them on.
+                raise UsageError(NEEDS_INTERACTIVE_SHELL)
+
+    async def _save_key(self, key: str) -> None:
+        """Save a pasted API key. It is neither sent as a message nor kept in the history."""
+        self.require_idle()
+        model, message = await handlers.save_pasted_key(
+            self.runtime.providers, self.runtime.masker, self.session.log.model, key
+        )
+        self.use_model(model)
+        self.front_end.reply(message)
 
     async def _check_sandbox(self) -> None:
         state = await self.runtime.sandbox_state()

@@ -1,29 +1,32 @@
-"""Handle a pasted API key, and /clear, /compact, /model, /context, /cost, /diff and /memory."""
+"""Handle a pasted API key, /model, /context, /cost, /diff and /memory."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
-from neo_tui.chat.events import CommandReply
+from neo_tui.chat.events import FrontEnd
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import code_fence, escape_markdown, format_tokens, format_usd, pluralize
-from neo_tui.config.paths import abbreviate
+from neo_tui.config.paths import Project, abbreviate
 from neo_tui.config.providers import MODEL_ALIASES, key_variable, provider_of_key, save_key
+from neo_tui.journal.ledger import Ledger
+from neo_tui.masking.masker import Masker
+from neo_tui.providers.registry import ProviderRegistry
+from neo_tui.session.entries import Spend
 from neo_tui.session.questions import Question
+from neo_tui.session.session import Session
+from neo_tui.store.database import Database
+from neo_tui.tools.workspace import Workspace
 
-if TYPE_CHECKING:
-    from neo_tui.chat.chat import Chat
 
-
-async def save_pasted_key(chat: "Chat", key: str) -> None:
-    """Save a pasted API key. It is neither sent as a message nor kept in the history."""
-    chat.require_idle()
-    provider, connections = provider_of_key(key) or "anthropic", chat.runtime.providers
-    connection = connections.connections[provider]
+async def save_pasted_key(
+    providers: ProviderRegistry, masker: Masker, model: str, key: str
+) -> tuple[str, str]:
+    """Save an API key. Return the model to use from now on, and a message for the user."""
+    provider = provider_of_key(key) or "anthropic"
+    connection = providers.connections[provider]
     file = abbreviate(save_key(key, connection.other_server))
-    chat.runtime.masker.learn(key.strip())
-    await connections.close()
-    model = chat.session.log.model
-    chat.use_model(connections.name(provider, "opus") if connections.missing_key(model) else model)
+    masker.learn(key.strip())
+    await providers.close()
+    usable = providers.name(provider, "opus") if providers.missing_key(model) else model
     saved = f"Your key is saved in `{file}`. Only you can read it."
     if connection.other_server:
         saved += f" It is sent only to `{connection.other_server}`."
@@ -31,42 +34,28 @@ async def save_pasted_key(chat: "Chat", key: str) -> None:
         saved += " `ANTHROPIC_AUTH_TOKEN` is set, and is used instead."
     elif connection.key != key.strip():
         saved += f" `{key_variable(provider)}` is set, and is used instead."
-    if chat.session.log.model != model:
+    if usable != model:
         saved += f" To keep to its provider, run `neo config set provider {provider}`."
-    chat.emit(CommandReply(saved))
+    return usable, saved
 
 
-async def clear_command(chat: "Chat", _: str) -> None:
-    chat.switch_to(None)
-
-
-async def compact_command(chat: "Chat", focus: str) -> None:
-    chat.require_idle()
-    if not chat.session.context.replies:
-        raise UsageError("There is nothing to compact yet.")
-    chat.queue.start(lambda: chat.session.compact(focus))
-
-
-async def model_command(chat: "Chat", name: str) -> None:
-    chat.require_idle()
+async def choose_model(
+    providers: ProviderRegistry, front_end: FrontEnd, current: str, name: str
+) -> str:
+    """Check and return a model's name. If none is given, ask for one."""
     if not name:
-        options = tuple(
-            dict.fromkeys(
-                [chat.session.log.model, *await chat.runtime.providers.available_models()]
-            )
-        )
-        answer = await chat.ask(Question("Which model?", options, "Or type any model's id."))
+        options = tuple(dict.fromkeys([current, *await providers.available_models()]))
+        answer = await front_end.ask(Question("Which model?", options, "Or type any model's id."))
         name = options[answer] if isinstance(answer, int) else answer
     if len(name.split()) != 1:
         raise UsageError(f"A model's name is one word: {', '.join(MODEL_ALIASES)}, or an id.")
-    if problem := chat.runtime.providers.missing_key(name):
+    if problem := providers.missing_key(name):
         raise UsageError(problem)
-    chat.require_idle()
-    chat.use_model(name)
+    return name
 
 
-async def context_command(chat: "Chat", _: str) -> None:
-    context, window = chat.session.context, chat.runtime.window(chat.session.log.model)
+def format_context(session: Session) -> str:
+    context, window = session.context, session.runtime.window(session.log.model)
     of = (
         f"of {format_tokens(window)} ({context.tokens / window:.0%})"
         if window
@@ -77,33 +66,25 @@ async def context_command(chat: "Chat", _: str) -> None:
         for part, size in context.breakdown()
     ]
     heading = f"**Context** holds about {format_tokens(context.tokens)} tokens {of}.\n"
-    stale = chat.session.staleness()
-    if stale:
+    if stale := session.staleness():
         rows.append(f"\nChanged since this session began: {stale}. `/clear` picks that up.")
-    chat.emit(
-        CommandReply("\n".join([heading, "| Part | Tokens | Share |", "|---|--:|---|", *rows]))
-    )
+    return "\n".join([heading, "| Part | Tokens | Share |", "|---|--:|---|", *rows])
 
 
-async def cost_command(chat: "Chat", _: str) -> None:
+def format_cost(db: Database, ledger: Ledger, spend: Spend) -> str:
     from neo_tui.journal.spending import cost_report
 
-    report, cap = cost_report(chat.runtime.db), chat.runtime.ledger.caps()[0]
-    spend = chat.session.log.spend
+    report, cap = cost_report(db), ledger.caps()[0]
     heading = f"**This session** has cost {spend}. Today's budget is {format_usd(cap)}.\n"
     rows = [f"| {escape_markdown(name)} | {day} | {ever} |" for name, day, ever in report.rows()]
-    chat.emit(
-        CommandReply("\n".join([heading, "| Spent | Today | All time |", "|---|--:|--:|", *rows]))
-    )
+    return "\n".join([heading, "| Spent | Today | All time |", "|---|--:|--:|", *rows])
 
 
-async def diff_command(chat: "Chat", path: str) -> None:
-    """Show the branch's changes as text, for a front end that has no viewer."""
+async def format_changes(workspace: Workspace, path: str) -> str:
+    """Format the branch's changes as text, for a front end that has no viewer."""
     from neo_tui.repo.changes import read_changes_or_uncommitted
 
-    changes = await chat.runtime.workspace.call(
-        read_changes_or_uncommitted, chat.project.root, path
-    )
+    changes = await workspace.call(read_changes_or_uncommitted, workspace.root, path)
     parts = [
         f"{pluralize(len(changes.files), 'file')} against {escape_markdown(changes.fork.base)}."
     ]
@@ -116,15 +97,14 @@ async def diff_command(chat: "Chat", path: str) -> None:
             parts.append(code_fence(file.diff, "diff"))
     if not path:
         parts.append("`/diff PATH` shows a diff.")
-    chat.emit(CommandReply("\n\n".join(parts)))
+    return "\n\n".join(parts)
 
 
-async def memory_command(chat: "Chat", typed: str) -> None:
+async def run_memory_command(project: Project, typed: str) -> str:
     from neo_tui.session.memory import add_fact, format_memory
 
     verb, text = [*typed.split(maxsplit=1), "", ""][:2]
-    if verb.lower() == "add":
-        note = await asyncio.to_thread(add_fact, chat.project, text)
-        chat.emit(CommandReply(f"Remembered, as note {note.id}."))
-    else:
-        chat.emit(CommandReply(await asyncio.to_thread(format_memory, chat.project, typed)))
+    if verb.lower() != "add":
+        return await asyncio.to_thread(format_memory, project, typed)
+    note = await asyncio.to_thread(add_fact, project, text)
+    return f"Remembered, as note {note.id}."

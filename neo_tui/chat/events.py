@@ -1,12 +1,21 @@
-"""The events that a chat sends to its front end: its session's, and a few of its own."""
+"""What a chat sends to its front end: events, which include its session's, and questions."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.errors import UsageError
 from neo_tui.session.entries import Spend
 from neo_tui.session.events import SavedEntry, SessionEvent
+from neo_tui.session.questions import Answer, Asker, Question
 from neo_tui.workflow.checklist import Checklist
 
+T = TypeVar("T")
+PAGE_SIZE = 9  # choices in one question
+NEEDS_INTERACTIVE_SHELL = "That command works only in the shell. Run `neo` to open it."
 TAIL_ENTRIES = 60  # entries that a session opens with: more than any screen shows
 # Keys that come sooner were typed before the question could be read, so they do not answer it.
 ANSWER_DELAY_SECONDS = 0.5
@@ -84,3 +93,35 @@ class Completion(Struct, frozen=True):
 
 
 ChatEvent = SessionEvent | ChatStatus | SessionOpened | InputReturned | CommandReply | RunEnded
+
+
+class FrontEnd(Struct, frozen=True):
+    """Where a chat's events go, and who answers its questions. `neo -p` has no asker."""
+
+    emit: Callable[[ChatEvent], None]
+    asker: Asker | None
+
+    def reply(self, markdown: str) -> None:
+        self.emit(CommandReply(markdown))
+
+    async def ask(self, question: Question) -> Answer:
+        if self.asker is None:
+            raise UsageError(NEEDS_INTERACTIVE_SHELL)
+        return await self.asker(question)
+
+    async def confirm(self, question: Question) -> int | None:
+        """Ask one of neo's own questions. Return the option chosen, or None for typed text."""
+        answer = await self.ask(replace(question, takes_words=False))
+        return answer if isinstance(answer, int) else None
+
+    async def pick(self, title: str, choices: Sequence[tuple[str, T]], if_empty: str) -> T | None:
+        """Offer labelled values a page at a time, and return the one chosen."""
+        if not choices:
+            self.reply(if_empty)
+        while choices:
+            page, choices = choices[:PAGE_SIZE], choices[PAGE_SIZE:]
+            more = [f"More: {len(choices):,} left"] if choices else []
+            answer = await self.confirm(Question(title, (*(label for label, _ in page), *more)))
+            if answer != PAGE_SIZE:
+                return None if answer is None else page[answer][1]
+        return None

@@ -7,7 +7,7 @@ from neo_tui.chat.chat import Chat
 from neo_tui.chat.events import ChatEvent
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.safety.trust import format_trust_lines, save_trust
-from neo_tui.session.catalog import find_session, project_for_session
+from neo_tui.session.catalog import project_for_session
 from neo_tui.session.manage import fork_session
 from neo_tui.session.questions import Asker, Question
 from neo_tui.store.locks import LockHeld
@@ -47,7 +47,7 @@ class ChatHolder:
     async def resume(self, session_id: str) -> bool:
         """Switch to a saved session, or to a fork if it is locked. Return whether it opened."""
         old = self.chat
-        session = find_session(old.runtime.db, session_id)
+        session = old.saved.find(session_id)
         if session.id == old.session.log.id:
             return True
         project = project_for_session(session, old.project)
@@ -60,7 +60,7 @@ class ChatHolder:
                 )
         except LockHeld as held:
             question = Question(str(held), ("Go on in a copy of it", "Leave it"), yes_or_no=True)
-            if await old.confirm(question) != 0:
+            if await old.front_end.confirm(question) != 0:
                 return False
             return await self.resume(fork_session(old.runtime.db, project, session))
         return True
@@ -75,7 +75,7 @@ class ChatHolder:
             return
         title = "There is no key, but Ollama is running here. Use one of its models?"
         note = "To keep to one, set `model` in your config.yaml."
-        chosen = await chat.confirm(Question(title, (*models, "Not now"), note))
+        chosen = await chat.front_end.confirm(Question(title, (*models, "Not now"), note))
         if chosen is not None and chosen < len(models):
             chat.use_model(models[chosen])
 
@@ -88,13 +88,13 @@ class ChatHolder:
             ("Not now", "Trust it until this changes"),
             "\n".join(format_trust_lines(withheld)),
         )
-        if await chat.confirm(question) == 1:
+        if await chat.front_end.confirm(question) == 1:
             save_trust(chat.project, withheld)
             await chat.idle()
             chat.require_saved()
             launch = StartupOptions.at(chat.project, chat.launch.flags, chat.launch.yolo)
             chat.session.close()
-            await self._replace(launch, chat.session.log.id if chat.session.log.length else None)
+            await self._replace(launch, chat.session_id or None)
 
     async def _replace(self, launch: StartupOptions, session_id: str | None) -> None:
         """Open a new chat and close the old one. If the new one cannot open, the old stays."""

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import math
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable
+from typing import Literal
 
 from msgspec.structs import replace
 
-from neo_tui.chat.events import CommandReply, RunEnded, RunLine
+from neo_tui.chat.events import FrontEnd, RunEnded, RunLine
+from neo_tui.chat.turns import TurnQueue
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.format import code_fence, escape_markdown, format_duration, one_line
 from neo_tui.config.paths import Project
@@ -21,7 +23,9 @@ from neo_tui.runs.store import (
     LIVE,
     Run,
     find_run,
+    find_run_by_session,
     list_runs,
+    list_step_runs,
     list_unreported_runs,
     mark_reported,
     read_run_json,
@@ -30,173 +34,182 @@ from neo_tui.safety.trust import format_trust_lines, is_trusted, save_trust
 from neo_tui.session.catalog import make_title
 from neo_tui.session.entries import ModelNotification
 from neo_tui.session.questions import Asker, Question
+from neo_tui.session.runtime import Runtime
+from neo_tui.session.session import Session
 from neo_tui.store.database import run_in_db_thread
 from neo_tui.store.repositories import find_project
 
-if TYPE_CHECKING:
-    from neo_tui.chat.chat import Chat
-
 ACTIVE_POLL_SECONDS, IDLE_POLL_SECONDS = 0.5, 2.0  # between polls, with and without a live run
 RECENT_RUNS = 5
-MAX_LISTED_RUNS = 20
+MAX_PRINTED_RUNS = 20
+MAX_LISTED_RUNS = 200
 
 
 class ChatRuns:
-    def __init__(self, chat: "Chat") -> None:
-        self.runs: tuple[RunLine, ...] = ()
+    def __init__(
+        self,
+        runtime: Runtime,
+        session: Callable[[], Session],
+        queue: TurnQueue,
+        front_end: FrontEnd,
+        on_change: Callable[[], None],
+    ) -> None:
+        self.lines: tuple[RunLine, ...] = ()
         self.decisions = 0
-        self._chat = chat
+        self._runtime, self._db, self._project = runtime, runtime.db, runtime.config.project
+        self._session, self._queue, self._front_end = session, queue, front_end
+        self._on_change = on_change
         self._announced: set[object] = set()
 
     @property
     def poll_interval(self) -> float:
-        return (
-            ACTIVE_POLL_SECONDS
-            if any(run.status in LIVE for run in self.runs)
-            else IDLE_POLL_SECONDS
-        )
+        is_active = any(run.status in LIVE for run in self.lines)
+        return ACTIVE_POLL_SECONDS if is_active else IDLE_POLL_SECONDS
+
+    def recent(self, everywhere: bool = False, limit: int = MAX_LISTED_RUNS) -> list[Run]:
+        return list_runs(self._db, None if everywhere else self._project, last=limit)
+
+    def find(self, id: str) -> Run:
+        return find_run(self._db, id)
+
+    def find_by_session(self, session_id: str) -> Run | None:
+        return find_run_by_session(self._db, session_id)
+
+    def list_steps(self, id: str) -> list[Run]:
+        return list_step_runs(self._db, id)
 
     def poll(self) -> None:
-        chat, db = self._chat, self._chat.runtime.db
-        latest = list_runs(db, chat.project, last=RECENT_RUNS)
-        runs = {run.id: run for run in (*latest, *list_runs(db, chat.project, LIVE))}.values()
-        self.runs, self.decisions = tuple(map(to_run_line, runs)), len(inbox.list_pending(db))
-        ended = list_unreported_runs(db, chat.session.log.id)
-        stuck = (
-            r
-            for r in runs
-            if r.chat_id == chat.session.log.id and r.status in ("waiting", "interrupted")
-        )
+        chat_id = self._session().log.id
+        found = (*self.recent(limit=RECENT_RUNS), *list_runs(self._db, self._project, LIVE))
+        runs = {run.id: run for run in found}.values()
+        self.lines = tuple(map(to_run_line, runs))
+        self.decisions = len(inbox.list_pending(self._db))
+        ended = list_unreported_runs(self._db, chat_id)
+        stuck = (r for r in runs if r.chat_id == chat_id and r.status in ("waiting", "interrupted"))
         for run in (*ended, *stuck):
             if (moment := (run.id, run.status, run.worked)) not in self._announced:
                 self._announced.add(moment)
                 state = "needs you (/inbox)" if run.status == "waiting" else run.status
-                chat.emit(RunEnded(f"Run {run.id} {state}: {run.title}"))
-        self.report_ended(ended)
-        chat.publish_status()
+                self._front_end.emit(RunEnded(f"Run {run.id} {state}: {run.title}"))
+        self._report(ended)
+        self._on_change()
 
-    def report_ended(self, ended: list[Run]) -> None:
-        """Add the reports of ended runs to the session, unless a turn is under way.
-
-        A report neither starts a turn nor interrupts one.
-        """
-        for run in () if self._chat.busy else ended:
-            self._chat.session.record(ModelNotification(report_of(run)))
-            mark_reported(self._chat.runtime.db, run.id)
+    def report_ended(self) -> None:
+        self._report(list_unreported_runs(self._db, self._session().log.id))
 
     async def start(self, order: Order) -> str:
-        return _format_started(await self.dispatch(order, self._chat.project))
-
-    async def dispatch(self, order: Order, project: Project) -> Run:
-        from neo_tui.runs.dispatch import dispatch
-        from neo_tui.runs.flags import list_ignored_options
-        from neo_tui.runs.spec import read_spec
-
-        chat, log = self._chat, self._chat.session.log
-        order = replace(order, model=log.model, yolo=chat.launch.yolo, chat_id=log.id)
-        if (left := chat.runtime.budget.cap_usd - chat.runtime.budget.spent_usd) < math.inf:
-            asked = math.inf if order.budget_usd is None else order.budget_usd
-            order = replace(order, budget_usd=min(left, asked))  # The cap of `neo -p --budget`.
-        run, notes = await run_in_db_thread(lambda db: dispatch(db, project, order))
-        notes += list_ignored_options(order, read_spec(chat.runtime.db, run.id))
-        log.title = log.title or make_title(f"/run {run.agent} {run.title}")
-        chat.session.record(ModelNotification("\n\n".join([_format_started(run), *notes])))
-        self.poll()
-        return run
+        return _format_started(await self._dispatch(order, self._project))
 
     async def fix(self, message: str) -> str:
         """Start a fixer run, with the uncommitted changes, since the fault may be in them."""
         return await self.start(Order("fixer", message, with_changes=True))
 
     async def merge(self, id: str, how: Literal["commits", "squash", "apply"]) -> str:
-        chat = self._chat
-        chat.require_idle()
-        merged = await run_in_db_thread(lambda db: control.merge(db, id, chat.project.root, how))
-        chat.session.record(ModelNotification(f"Run {id}: {merged.summary}"))
+        self._queue.require_idle()
+        merged = await run_in_db_thread(lambda db: control.merge(db, id, self._project.root, how))
+        self._session().record(ModelNotification(f"Run {id}: {merged.summary}"))
         return merged.summary
 
+    async def start_from_command(self, arguments: str) -> None:
+        """Handle `/run NAME [FLAGS] GOAL`."""
+        from neo_tui.runs.dispatch import format_recent_conversation
+        from neo_tui.runs.flags import parse_run_command
 
-async def run_command(chat: "Chat", arguments: str) -> None:
-    from neo_tui.runs.dispatch import format_recent_conversation
-    from neo_tui.runs.flags import parse_run_command
+        registry = PipelineRegistry(project := self._project, self._runtime.roles)
+        name, rest = [*arguments.split(maxsplit=1), "", ""][:2]
+        if not name or name.startswith("-"):
+            names = ", ".join([*registry.roles.found, *registry.names])
+            raise UsageError(f"Type /run NAME [FLAGS] GOAL. The names are {names}.")
+        order, repo, sync, as_json = parse_run_command(name, rest)
+        if repo:
+            registry = PipelineRegistry(project := find_project(self._db, project.cwd, repo))
+        if sync:
+            self._queue.require_idle()
+        if isinstance(found := registry.find_agent_or_pipeline(name), ResolvedPipeline):
+            await self._require_trust(project, found)
+            if found.main.prepare:  # That may wait on the network.
+                self._front_end.reply(f"Preparing {found.name}…")
+        order = replace(order, context=format_recent_conversation(self._session().log))
+        run = await self._dispatch(order, project)
+        if sync:
+            self._queue.start(lambda: self._wait(run.id, as_json))
+        else:
+            self._print_result(run.id, _format_started(run), as_json)
 
-    registry = PipelineRegistry(project := chat.project, chat.runtime.roles)
-    name, rest = [*arguments.split(maxsplit=1), "", ""][:2]
-    if not name or name.startswith("-"):
-        names = ", ".join([*registry.roles.found, *registry.names])
-        raise UsageError(f"Type /run NAME [FLAGS] GOAL. The names are {names}.")
-    order, repo, sync, as_json = parse_run_command(name, rest)
-    if repo:
-        registry = PipelineRegistry(project := find_project(chat.runtime.db, project.cwd, repo))
-    if sync:
-        chat.require_idle()
-    if isinstance(found := registry.find_agent_or_pipeline(name), ResolvedPipeline):
-        await _require_trust(chat, project, found)
-        if found.main.prepare:  # That may wait on the network.
-            chat.emit(CommandReply(f"Preparing {found.name}…"))
-    order = replace(order, context=format_recent_conversation(chat.session.log))
-    run = await chat.background.dispatch(order, project)
-    if sync:
-        chat.queue.start(lambda: _wait_for_run(chat, run.id, as_json))
-    elif as_json:
-        chat.emit(_run_json_info(chat, run.id))
-    elif not chat.asker:  # `neo -p` prints replies, but not notifications.
-        chat.emit(CommandReply(_format_started(run)))
+    def format_recent(self) -> str:
+        rows = [
+            f"- {run.id} {run.agent}, {escape_markdown(run.title)}: "
+            f"{escape_markdown(format_run_state(run))}"
+            for run in self.recent(limit=MAX_PRINTED_RUNS)
+        ]
+        return "\n".join(rows) or "No runs here. Start one with `/run developer TEXT`."
 
+    async def ask_pending_decisions(self) -> None:
+        """Handle `/inbox`. This takes no turn, so it works while one is under way."""
+        if not (pending := inbox.list_pending(self._db)):
+            return self._front_end.reply("Nothing needs you.")
+        for decision in pending:
+            notes = await ask_decision(decision, self._front_end.ask)
+            if notes is None:
+                break
+            if notes:
+                self._front_end.reply(escape_markdown(" ".join(notes)))
+            self.poll()
 
-async def _require_trust(chat: "Chat", project: Project, pipeline: ResolvedPipeline) -> None:
-    if is_trusted(project, needs := pipeline.needs_trust):
-        return
-    title, options = "Trust this repository's pipeline?", ("Not now", "Trust it until it changes")
-    if await chat.confirm(Question(title, options, "\n".join(format_trust_lines(needs)))) != 1:
-        raise UsageError(f"{pipeline.name} was not started.")
-    save_trust(project, needs)
+    def _report(self, ended: list[Run]) -> None:
+        """Add the reports of ended runs to the session, unless a turn is under way.
 
+        A report neither starts a turn nor interrupts one.
+        """
+        for run in () if self._queue.tasks else ended:
+            self._session().record(ModelNotification(report_of(run)))
+            mark_reported(self._db, run.id)
 
-async def _wait_for_run(chat: "Chat", id: str, as_json: bool) -> None:
-    """Wait for a run to stop. An interrupt ends the wait, and the run goes on."""
-    while (run := find_run(chat.runtime.db, id)).status in LIVE:
-        await asyncio.sleep(ACTIVE_POLL_SECONDS)
-    if as_json:
-        chat.emit(_run_json_info(chat, id))
-    elif not chat.asker:  # With a person there, the report joins the chat as any run's does.
-        chat.emit(CommandReply(report_of(run)))
-    if run.status != "completed":
-        raise NeoError(f"Run {id} is {run.status}.")
+    async def _dispatch(self, order: Order, project: Project) -> Run:
+        from neo_tui.runs.dispatch import dispatch
+        from neo_tui.runs.flags import list_ignored_options
+        from neo_tui.runs.spec import read_spec
 
+        session, budget = self._session(), self._runtime.budget
+        store = session.log
+        order = replace(order, model=store.model, yolo=session.grant().yolo, chat_id=store.id)
+        if (left := budget.cap_usd - budget.spent_usd) < math.inf:
+            asked = math.inf if order.budget_usd is None else order.budget_usd
+            order = replace(order, budget_usd=min(left, asked))  # The cap of `neo -p --budget`.
+        run, notes = await run_in_db_thread(lambda db: dispatch(db, project, order))
+        notes += list_ignored_options(order, read_spec(self._db, run.id))
+        store.title = store.title or make_title(f"/run {run.agent} {run.title}")
+        self._session().record(ModelNotification("\n\n".join([_format_started(run), *notes])))
+        self.poll()
+        return run
 
-def _run_json_info(chat: "Chat", id: str) -> CommandReply:
-    text = json.dumps(read_run_json(chat.runtime.db, id))
-    return CommandReply(code_fence(text, "json") if chat.asker else text)
+    async def _require_trust(self, project: Project, pipeline: ResolvedPipeline) -> None:
+        if is_trusted(project, needs := pipeline.needs_trust):
+            return
+        options, note = ("Not now", "Trust it until it changes"), format_trust_lines(needs)
+        question = Question("Trust this repository's pipeline?", options, "\n".join(note))
+        if await self._front_end.confirm(question) != 1:
+            raise UsageError(f"{pipeline.name} was not started.")
+        save_trust(project, needs)
+
+    async def _wait(self, id: str, as_json: bool) -> None:
+        """Wait for a run to stop. An interrupt ends the wait, and the run goes on."""
+        while (run := self.find(id)).status in LIVE:
+            await asyncio.sleep(ACTIVE_POLL_SECONDS)
+        self._print_result(id, report_of(run), as_json)
+        if run.status != "completed":
+            raise NeoError(f"Run {id} is {run.status}.")
+
+    def _print_result(self, id: str, text: str, as_json: bool) -> None:
+        if as_json:
+            text = json.dumps(read_run_json(self._db, id))
+            self._front_end.reply(code_fence(text, "json") if self._front_end.asker else text)
+        elif not self._front_end.asker:  # `neo -p` does not print the session's notifications.
+            self._front_end.reply(text)
 
 
 def _format_started(run: Run) -> str:
     return f"Started run {run.id} ({run.agent}): {run.title}"
-
-
-async def runs_command(chat: "Chat", _: str) -> None:
-    runs = list_runs(chat.runtime.db, chat.project, last=MAX_LISTED_RUNS)
-    rows = [
-        f"- {run.id} {run.agent}, {escape_markdown(run.title)}: "
-        f"{escape_markdown(format_run_state(run))}"
-        for run in runs
-    ]
-    chat.emit(
-        CommandReply("\n".join(rows) or "No runs here. Start one with `/run developer TEXT`.")
-    )
-
-
-async def inbox_command(chat: "Chat", _: str) -> None:
-    """Ask each pending decision. This takes no turn, so it works while one is under way."""
-    if not (pending := inbox.list_pending(chat.runtime.db)):
-        return chat.emit(CommandReply("Nothing needs you."))
-    for decision in pending:
-        notes = await ask_decision(decision, chat.ask)
-        if notes is None:
-            break
-        if notes:
-            chat.emit(CommandReply(escape_markdown(" ".join(notes))))
-        chat.background.poll()
 
 
 async def ask_decision(decision: Decision, ask: Asker) -> list[str] | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from neo_tui.chat.commands import COMMANDS
+from neo_tui.chat.commands import RESERVED_NAMES
 from neo_tui.config.layers import Config, Values, fingerprint, user_settings
 from neo_tui.config.paths import Project
 from neo_tui.phase.definitions import Phase, load_phases
@@ -23,7 +23,7 @@ class StartupOptions(Struct, frozen=True):
         cls, project: Project, flags: Values | None = None, yolo: bool = False
     ) -> "StartupOptions":
         config = load_trusted_config(project, flags)
-        return cls(config, load_phases(config, COMMANDS), flags or {}, yolo)
+        return cls(config, load_phases(config, RESERVED_NAMES), flags or {}, yolo)
 
     @property
     def notices(self) -> list[str]:

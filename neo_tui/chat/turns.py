@@ -4,17 +4,16 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from neo_tui.agent.messages import ContentBlock, Prompt, replace_surrogates, text_block
 from neo_tui.chat.attachments import command_block
-from neo_tui.chat.events import InputReturned
+from neo_tui.chat.events import ChatEvent, InputReturned
 from neo_tui.chat.format import format_receipt
 from neo_tui.chat.router import TurnInput
-from neo_tui.config.errors import NeoError
+from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.format import one_line
 from neo_tui.journal import entries as journal
 from neo_tui.role.results import compute_verdict
@@ -32,9 +31,6 @@ from neo_tui.session.reviews import format_caveat, latest_review, required_revie
 from neo_tui.session.session import Session
 from neo_tui.session.turn import run_turn_with_hooks
 from neo_tui.tools.process import OutputBuffer
-
-if TYPE_CHECKING:
-    from neo_tui.chat.chat import Chat
 
 REVIEW_LABEL = "Review"  # the label of a /review turn
 QueuedJob = Callable[[], Awaitable[object]]
@@ -157,33 +153,43 @@ def _typed_reviews(session: Session) -> list[str]:
 
 
 class TurnQueue:
-    def __init__(self, chat: "Chat", ended: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        session: Callable[[], Session],
+        emit: Callable[[ChatEvent], None],
+        on_ended: Callable[[], None],
+    ) -> None:
         self.waiting = MessageQueue()
         self.turn: TurnInput | None = None
         self.busy_since: float | None = None  # by time.monotonic(), while there are tasks
         self.main_task: asyncio.Task[None] | None = None
         self.shells: dict[asyncio.Task[None], str] = {}
         self._guarded: Session | None = None  # whose earlier reviews the gate knows of
-        self._chat, self._on_ended = chat, ended
+        self._session, self._emit, self._on_ended = session, emit, on_ended
 
     @property
     def tasks(self) -> list[asyncio.Task[None]]:
         return [task for task in (self.main_task, *self.shells) if task]
 
-    def post(self, message: QueuedMessage) -> None:
+    def require_idle(self) -> None:
+        if self.tasks:
+            raise UsageError("That must wait until this turn ends. Esc interrupts it.")
+
+    def post(self, message: QueuedMessage) -> bool:
+        """Queue a message. Return whether it has to wait."""
         has_just_ended = self.main_task and self.main_task.done() and not self.waiting.messages
         self.waiting.messages.append(message)
         if self.main_task and not has_just_ended:
-            self._chat.publish_status()
-        else:
-            self.start()
+            return True
+        self.start()
+        return False
 
     def start(self, first: QueuedJob | None = None) -> None:
         """Start a task that runs `first`, if given, and then each queued turn."""
         self.main_task = self._track(asyncio.create_task(self._process_queue(first)))
 
     def start_shell_command(self, command: str) -> None:
-        task = asyncio.create_task(run_shell(self._chat.session, command))
+        task = asyncio.create_task(run_shell(self._session(), command))
         self.shells[self._track(task)] = command
 
     def _track(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
@@ -194,8 +200,8 @@ class TurnQueue:
     async def _process_queue(self, first: QueuedJob | None) -> None:
         if first:
             await first()
-        session = self._chat.session
-        await self._chat.runtime.checkpointer.record_pending(session)
+        session = self._session()
+        await session.runtime.checkpointer.record_pending(session)
         while self.waiting.messages:
             message = self.waiting.messages.pop(0)
             self.turn, self.busy_since = message.turn, time.monotonic()
@@ -208,16 +214,16 @@ class TurnQueue:
             self._guarded = session
 
     def _pop_steering(self) -> list[Prompt]:
-        return self.waiting.pop_steering(self._chat.session.context.commands)
+        return self.waiting.pop_steering(self._session().context.commands)
 
     def _on_task_done(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and (error := task.exception()):
-            self._chat.emit(Alert(format_error(error)))
+            self._emit(Alert(format_error(error)))
         self.shells.pop(task, None)
         if task is self.main_task:
             self.main_task = self.turn = None
             if undelivered := self.waiting.pop_all_text():
-                self._chat.emit(InputReturned(undelivered))
+                self._emit(InputReturned(undelivered))
         if not self.tasks:
             self.busy_since = None
         self._on_ended()

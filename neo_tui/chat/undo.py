@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from neo_tui.agent.messages import Prompt
-from neo_tui.chat.events import CommandReply, InputReturned
+from neo_tui.chat.events import FrontEnd, InputReturned
+from neo_tui.chat.turns import TurnQueue
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import code_fence, escape_markdown, pluralize, printable_path
 from neo_tui.repo.checkpoints.values import ChangeSet, RestorePlan, restore_unit
 from neo_tui.repo.git import LOCAL_REF_PREFIX, read_head
 from neo_tui.session.entries import FilesEdited, FilesRestored, ModelNotification, Receipt, Rewound
 from neo_tui.session.questions import Checkboxes, Question
+from neo_tui.session.session import Session
 from neo_tui.session.store import SessionStore
 
 if TYPE_CHECKING:
-    from neo_tui.chat.chat import Chat
+    from neo_tui.repo.checkpoints.checkpoints import Checkpoints
 
 MAX_LISTED_FILES = 200
 MAX_LISTED_CONFLICTS = 10
@@ -33,9 +35,9 @@ class _EditHistory:
     undone_turns: set[str] = field(default_factory=set)
 
     @classmethod
-    def from_store(cls, log: SessionStore) -> "_EditHistory":
+    def from_store(cls, store: SessionStore) -> "_EditHistory":
         edits, every, boundary = cls(), {}, 0
-        for each in log.read(
+        for each in store.read(
             kinds=[FilesEdited, FilesRestored, Receipt, ModelNotification, Prompt]
         ):
             match each.entry:
@@ -80,109 +82,155 @@ class _EditHistory:
         return turns.popitem()[1]
 
 
-def last_edits(log: SessionStore) -> dict[int, ChangeSet]:
-    """Return, by position, the edits of the latest turn that has any left to undo."""
-    return {
-        position: edit.change for position, edit in _EditHistory.from_store(log).last_turn().items()
-    }
+class Undo:
+    """Takes back a session's edits, after asking. The work is queued, as a turn is."""
 
+    def __init__(self, session: Session, queue: TurnQueue, front_end: FrontEnd) -> None:
+        self._session, self._queue, self._front_end = session, queue, front_end
+        self._checkpointer = session.runtime.checkpointer
+        self._project = session.runtime.config.project
 
-async def revert_by_hand(chat: "Chat", path: str, do: Callable[[], None]) -> str:
-    """Make the person's own change to a file as a step that `/undo` takes back."""
-    chat.require_idle()
-    await chat.runtime.checkpointer.record_pending(chat.session)
-    async with chat.runtime.checkpointer.record_changes(
-        chat.project.root / path, chat.session, by_hand=True
-    ):
-        await chat.runtime.workspace.call(do)
-    chat.session.record(ModelNotification(f"A hunk of {path} was reverted by hand."))
-    return "Reverted. /undo brings it back."
+    def last_edits(self) -> tuple["Checkpoints", list[ChangeSet]]:
+        """Return the edits of the latest turn that has any left to undo, with their store."""
+        changes = [edit.change for edit in self._history().last_turn().values()]
+        return self._checkpointer.checkpoints, changes
 
+    async def revert_by_hand(self, path: str, do: Callable[[], None]) -> str:
+        """Make the person's own change to a file as a step that `/undo` takes back."""
+        self._queue.require_idle()
+        await self._checkpointer.record_pending(self._session)
+        async with self._checkpointer.record_changes(
+            self._project.root / path, self._session, by_hand=True
+        ):
+            await self._session.runtime.workspace.call(do)
+        self._session.record(ModelNotification(f"A hunk of {path} was reverted by hand."))
+        return "Reverted. /undo brings it back."
 
-async def undo_command(chat: "Chat", _: str) -> None:
-    if await _prepare_restore(chat):
-        taken = _EditHistory.from_store(chat.session.log).last_turn()
-        chat.queue.start(lambda: _undo_edits(chat, "Undo the last turn's edits?", taken))
+    async def undo(self) -> None:
+        if await self._prepare_restore():
+            taken = self._history().last_turn()
+            self._queue.start(lambda: self._undo_edits("Undo the last turn's edits?", taken))
 
+    async def redo(self) -> None:
+        if await self._prepare_restore():
+            if not (redoable := self._history().redoable):
+                raise UsageError("There is no undo to take back.")
+            last = redoable[-1]
+            entry = FilesRestored(ChangeSet(), last.edits, redo=True)
+            self._queue.start(lambda: self._restore("Redo?", [last], entry))
 
-async def redo_command(chat: "Chat", _: str) -> None:
-    if await _prepare_restore(chat):
-        if not (redoable := _EditHistory.from_store(chat.session.log).redoable):
-            raise UsageError("There is no undo to take back.")
-        last = redoable[-1]
-        entry = FilesRestored(ChangeSet(), last.edits, redo=True)
-        chat.queue.start(lambda: _restore(chat, "Redo?", [last], entry))
+    def _history(self) -> _EditHistory:
+        return _EditHistory.from_store(self._session.log)
 
+    async def _prepare_restore(self) -> bool:
+        """Return False if an undo that a crash had cut short was finished instead."""
+        self._queue.require_idle()
+        has_finished_one = await self._checkpointer.record_pending(self._session)
+        self._queue.require_idle()
+        return not has_finished_one
 
-async def _prepare_restore(chat: "Chat") -> bool:
-    """Return False if an undo that a crash had cut short was finished instead."""
-    chat.require_idle()
-    has_finished_one = await chat.runtime.checkpointer.record_pending(chat.session)
-    chat.require_idle()
-    return not has_finished_one
+    def rewind(self, position: int) -> None:
+        """Offer to rewind to just before the user's message at this position."""
+        self._queue.require_idle()
+        self._queue.start(lambda: self._rewind(position))
 
+    async def _rewind(self, position: int) -> None:
+        session = self._session
+        await self._checkpointer.record_pending(session)
+        prompt = session.log.read(position, position + 1)[0].entry
+        assert isinstance(prompt, Prompt)
+        taken = self._history().since(position)
+        both, talk, files = (
+            "The files and the conversation",
+            "The conversation only",
+            "The files only",
+        )
+        options = (*((both, talk, files) if taken else (talk,)), "Nothing")
+        answer = await self._front_end.confirm(
+            Question("What should go back?", options, f"To before: {prompt.typed}")
+        )
+        chosen = "" if answer is None else options[answer]
+        if chosen in (both, files) and not await self._undo_edits("Go back?", taken):
+            return
+        if chosen in (both, talk):
+            session.rewind(Rewound(position, prompt.typed))
+            self._front_end.emit(InputReturned(prompt.typed))
 
-def rewind(chat: "Chat", position: int) -> None:
-    """Offer to rewind to just before the user's message at this position."""
-    chat.require_idle()
-    chat.queue.start(lambda: _rewind(chat, position))
+    async def _undo_edits(self, title: str, edits: dict[int, FilesEdited]) -> bool:
+        return await self._restore(
+            title, [*edits.values()], FilesRestored(ChangeSet(), tuple(edits))
+        )
 
-
-async def _rewind(chat: "Chat", position: int) -> None:
-    session = chat.session
-    await chat.runtime.checkpointer.record_pending(session)
-    prompt = session.log.read(position, position + 1)[0].entry
-    assert isinstance(prompt, Prompt)
-    taken = _EditHistory.from_store(session.log).since(position)
-    both, talk, files = "The files and the conversation", "The conversation only", "The files only"
-    options = (*((both, talk, files) if taken else (talk,)), "Nothing")
-    answer = await chat.confirm(
-        Question("What should go back?", options, f"To before: {prompt.typed}")
-    )
-    chosen = "" if answer is None else options[answer]
-    if chosen in (both, files) and not await _undo_edits(chat, "Go back?", taken):
-        return
-    if chosen in (both, talk):
-        session.rewind(Rewound(position, prompt.typed))
-        chat.emit(InputReturned(prompt.typed))
-
-
-async def _undo_edits(chat: "Chat", title: str, edits: dict[int, FilesEdited]) -> bool:
-    return await _restore(chat, title, [*edits.values()], FilesRestored(ChangeSet(), tuple(edits)))
-
-
-async def _restore(
-    chat: "Chat", title: str, taken: Sequence[FilesEdited | FilesRestored], entry: FilesRestored
-) -> bool:
-    """Ask the person what to take back, do it, and save `entry`. Return whether it was done."""
-    call, checkpointer = chat.runtime.workspace.call, chat.runtime.checkpointer
-    changes = [each.change for each in taken]
-    branch = read_head(chat.project)
-    if not await _confirm_branch(chat, branch, taken):
-        return False
-    spared: set[str] = set()
-    overwrite = False
-    plan = await call(checkpointer.checkpoints.plan, changes)
-    if plan.conflicts:
-        chat.emit(CommandReply(chat.runtime.masker.mask(_format_conflicts(plan))))
-        # A server's log, say, changes all the time, and must not block the rest for ever.
-        options = ("Leave them too", "Go on without those", "Go on, and overwrite those")
-        if not (answer := await chat.confirm(Question("What about the other files?", options))):
+    async def _restore(
+        self, title: str, taken: Sequence[FilesEdited | FilesRestored], entry: FilesRestored
+    ) -> bool:
+        """Ask the person what to take back, do it, and save `entry`. Return whether it was done."""
+        call, checkpointer = self._session.runtime.workspace.call, self._checkpointer
+        changes = [each.change for each in taken]
+        branch = read_head(self._project)
+        if not await self._confirm_branch(branch, taken):
             return False
-        if overwrite := answer == 2:
-            plan = await call(checkpointer.checkpoints.plan, changes, spared, overwrite)
-        while plan.conflicts:
-            spared |= _conflicting_paths(plan)
-            plan = await call(checkpointer.checkpoints.plan, changes, spared, overwrite)
-    if (unticked := await _confirm_files(chat, title, plan)) is None:
-        return False
-    if read_head(chat.project) != branch:
-        raise UsageError("Nothing was restored: another branch has been checked out meanwhile.")
-    if unticked:  # It is planned from what was shown, so that an edit made since is a conflict.
-        shown = ChangeSet(plan.files, plan.folders).inverse
-        plan = await call(checkpointer.checkpoints.plan, [shown], unticked)
-    await checkpointer.restore(plan, entry, chat.session)
-    return True
+        spared: set[str] = set()
+        overwrite = False
+        plan = await call(checkpointer.checkpoints.plan, changes)
+        if plan.conflicts:
+            self._front_end.reply(self._session.runtime.masker.mask(_format_conflicts(plan)))
+            # A server's log, say, changes all the time, and must not block the rest for ever.
+            options = ("Leave them too", "Go on without those", "Go on, and overwrite those")
+            if not (
+                answer := await self._front_end.confirm(
+                    Question("What about the other files?", options)
+                )
+            ):
+                return False
+            if overwrite := answer == 2:
+                plan = await call(checkpointer.checkpoints.plan, changes, spared, overwrite)
+            while plan.conflicts:
+                spared |= _conflicting_paths(plan)
+                plan = await call(checkpointer.checkpoints.plan, changes, spared, overwrite)
+        if (unticked := await self._confirm_files(title, plan)) is None:
+            return False
+        if read_head(self._project) != branch:
+            raise UsageError("Nothing was restored: another branch has been checked out meanwhile.")
+        if unticked:  # It is planned from what was shown, so that an edit made since is a conflict.
+            shown = ChangeSet(plan.files, plan.folders).inverse
+            plan = await call(checkpointer.checkpoints.plan, [shown], unticked)
+        await checkpointer.restore(plan, entry, self._session)
+        return True
+
+    async def _confirm_branch(
+        self, current: str, taken: Sequence[FilesEdited | FilesRestored]
+    ) -> bool:
+        others = {branch for each in taken for branch in each.branches} - {current}
+        if not (current and others):
+            return True
+        here, there = _format_head(current), ", ".join(sorted(map(_format_head, others)))
+        note = f"These changes were made on {there}, and {here} is checked out."
+        options = ("No", f"Change the files of {here}")
+        return (
+            await self._front_end.confirm(Question("Go on, on another branch?", options, note)) == 1
+        )
+
+    async def _confirm_files(self, title: str, plan: RestorePlan) -> set[str] | None:
+        """Return the paths that the person leaves unticked, or None if they say no."""
+        verbs = {restore_unit(file.path): _VERBS[file.action] for file in plan.files}
+        doubts = {restore_unit(path): reason for path, reason in plan.doubts.items()}
+        paths = sorted(verbs, key=lambda path: path not in doubts)  # Doubtful files go first.
+        labels = [f"{verbs[path]:<15}{path}" for path in paths]
+        for index, path in enumerate(paths[: len(doubts)]):
+            labels[index] += f" ({doubts[path]})"
+        ticks = Checkboxes(labels)
+        ticks.toggle(set(range(len(doubts))))
+        lost = [f"{'cannot restore':<15}{name}" for name in plan.uncovered[:MAX_LISTED_FILES]]
+        if len(plan.uncovered) > MAX_LISTED_FILES:
+            lost.append(f"and {len(plan.uncovered) - MAX_LISTED_FILES:,} more")
+        note = "\n".join(lost) or ("" if paths else "The files are already as they were.")
+        question = Question(
+            title, ("Yes", "No"), note, yes_or_no=True, ticks=ticks if paths else None
+        )
+        if await self._front_end.confirm(question) != 0:
+            return None
+        return set(paths) - {paths[index] for index in ticks.ticked}
 
 
 def _conflicting_paths(plan: RestorePlan) -> set[str]:
@@ -193,42 +241,10 @@ def _conflicting_paths(plan: RestorePlan) -> set[str]:
     return paths | {step.path for step in steps if step.path.startswith(beneath)}
 
 
-async def _confirm_branch(
-    chat: "Chat", current: str, taken: Sequence[FilesEdited | FilesRestored]
-) -> bool:
-    others = {branch for each in taken for branch in each.branches} - {current}
-    if not (current and others):
-        return True
-    here, there = _format_head(current), ", ".join(sorted(map(_format_head, others)))
-    note = f"These changes were made on {there}, and {here} is checked out."
-    options = ("No", f"Change the files of {here}")
-    return await chat.confirm(Question("Go on, on another branch?", options, note)) == 1
-
-
 def _format_head(head: str) -> str:
     return printable_path(
         head.removeprefix(LOCAL_REF_PREFIX) if head.startswith(LOCAL_REF_PREFIX) else head[:7]
     )
-
-
-async def _confirm_files(chat: "Chat", title: str, plan: RestorePlan) -> set[str] | None:
-    """Return the paths that the person leaves unticked, or None if they say no."""
-    verbs = {restore_unit(file.path): _VERBS[file.action] for file in plan.files}
-    doubts = {restore_unit(path): reason for path, reason in plan.doubts.items()}
-    paths = sorted(verbs, key=lambda path: path not in doubts)  # Doubtful files go first.
-    labels = [f"{verbs[path]:<15}{path}" for path in paths]
-    for index, path in enumerate(paths[: len(doubts)]):
-        labels[index] += f" ({doubts[path]})"
-    ticks = Checkboxes(labels)
-    ticks.toggle(set(range(len(doubts))))
-    lost = [f"{'cannot restore':<15}{name}" for name in plan.uncovered[:MAX_LISTED_FILES]]
-    if len(plan.uncovered) > MAX_LISTED_FILES:
-        lost.append(f"and {len(plan.uncovered) - MAX_LISTED_FILES:,} more")
-    note = "\n".join(lost) or ("" if paths else "The files are already as they were.")
-    question = Question(title, ("Yes", "No"), note, yes_or_no=True, ticks=ticks if paths else None)
-    if await chat.confirm(question) != 0:
-        return None
-    return set(paths) - {paths[index] for index in ticks.ticked}
 
 
 def _format_conflicts(plan: RestorePlan) -> str:
@@ -240,3 +256,15 @@ def _format_conflicts(plan: RestorePlan) -> str:
         if conflict.diff:
             parts.append(code_fence(conflict.diff, "diff"))
     return "\n\n".join(parts)
+
+
+def last_edits(store: SessionStore) -> dict[int, ChangeSet]:
+    return {p: edit.change for p, edit in _EditHistory.from_store(store).last_turn().items()}
+
+
+def rewind(chat: Any, position: int) -> None:
+    chat.undo.rewind(position)
+
+
+async def revert_by_hand(chat: Any, path: str, do: Callable[[], None]) -> str:
+    return str(await chat.undo.revert_by_hand(path, do))

@@ -3,23 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TypeVar
 
 from neo_tui.agent.messages import Prompt
-from neo_tui.chat import undo
-from neo_tui.chat.chat import Chat
 from neo_tui.chat.commands import COMMANDS, PREFIX_HELP
 from neo_tui.chat.completion import describe_pipelines
-from neo_tui.chat.events import CommandReply
 from neo_tui.chat.holder import ChatHolder
-from neo_tui.chat.pickers import filter_sessions, list_messages
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import escape_markdown, format_age, one_line
-from neo_tui.session.questions import Question
-from neo_tui.session.search import search
 
-T = TypeVar("T")
-PAGE_SIZE = 9
 KEY_HELP = """\
 Enter sends. During a turn, prose steers it and a phase waits its turn.
 A backslash before Enter, or Alt+Enter, starts a new line.
@@ -33,7 +24,7 @@ async def _help(holder: ChatHolder, _: str) -> None:
         lines += [heading, *(f"  /{name}: {each.description}" for name, each in named.items())]
     pipelines = await asyncio.to_thread(describe_pipelines, holder.chat.project)
     lines += ["Pipelines:", *(f"  /{name}: {about}" for name, about in pipelines.items())]
-    holder.chat.emit(CommandReply(escape_markdown("\n".join(lines))))
+    holder.chat.front_end.reply(escape_markdown("\n".join(lines)))
 
 
 async def _resume(holder: ChatHolder, query: str) -> None:
@@ -41,10 +32,12 @@ async def _resume(holder: ChatHolder, query: str) -> None:
     chat.require_idle()
     choices = [
         (f"{each.title or 'Untitled'}, {format_age(each.updated_at)}", each.id)
-        for each in filter_sessions(chat.runtime.db, chat.project, query)
+        for each in chat.saved.matching(query)
     ]
     none = "No session here has such a title." if query else "No session is saved here."
-    if id := await _pick(chat, "Resume which session?", choices, f"{none} Try /search WORDS."):
+    if id := await chat.front_end.pick(
+        "Resume which session?", choices, f"{none} Try /search WORDS."
+    ):
         await holder.resume(id)
 
 
@@ -57,31 +50,21 @@ async def _search(holder: ChatHolder, query: str) -> None:
             f"{Path(hit.cwd).name}, {format_age(hit.created_at)})",
             hit.session_id,
         )
-        for hit in search(holder.chat.runtime.db, query)
+        for hit in holder.chat.saved.search(query)
     ]
-    if id := await _pick(holder.chat, "Open which match's session?", choices, "Nothing matches."):
+    if id := await holder.chat.front_end.pick(
+        "Open which match's session?", choices, "Nothing matches."
+    ):
         await holder.resume(id)
 
 
 async def _rewind(holder: ChatHolder, _: str) -> None:
     chat = holder.chat
     chat.require_idle()
-    choices = list_messages(chat.session.log, [Prompt])
+    choices = chat.list_messages([Prompt])
     title = "Go back to before which message? The latest is first."
-    if chosen := await _pick(chat, title, choices, "There is no message to go back to."):
-        undo.rewind(chat, chosen.position)
-
-
-async def _pick(chat: Chat, title: str, choices: list[tuple[str, T]], none: str) -> T | None:
-    if not choices:
-        chat.emit(CommandReply(none))
-    while choices:
-        page, choices = choices[:PAGE_SIZE], choices[PAGE_SIZE:]
-        more = [f"More: {len(choices):,} left"] if choices else []
-        answer = await chat.confirm(Question(title, (*(label for label, _ in page), *more)))
-        if answer != PAGE_SIZE:
-            return None if answer is None else page[answer][1]
-    return None
+    if chosen := await chat.front_end.pick(title, choices, "There is no message to go back to."):
+        chat.undo.rewind(chosen.position)
 
 
 FRONT_END_COMMANDS: dict[str, Callable[[ChatHolder, str], Awaitable[None]]] = {

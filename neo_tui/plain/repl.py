@@ -14,7 +14,6 @@ from neo_tui.chat.events import (
     SessionOpened,
 )
 from neo_tui.chat.holder import ChatHolder
-from neo_tui.chat.prompt_history import load_prompts
 from neo_tui.chat.router import parse_slash_command
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.chat.terminal_input import is_command
@@ -167,9 +166,7 @@ class _Repl:
 
     def _load_history(self) -> None:
         if isinstance(self._input, KeyboardInput):
-            self._input.set_history(
-                load_prompts(self._holder.chat.runtime.db, self._holder.chat.project)
-            )
+            self._input.set_history(self._holder.chat.saved.load_prompts())
 
     @property
     def _busy(self) -> bool:

@@ -72,6 +72,22 @@ def undo_dismissal(session: "Session") -> str:
     return f"Brought back {pluralize(len(dismissals[-1]), 'finding')}."
 
 
+class Findings:
+    """The findings of a session's last review, which the user may dismiss."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+
+    def list_open(self) -> list[AnchoredFinding]:
+        return open_findings(self._session.log)
+
+    def dismiss(self, findings: Iterable[Finding]) -> None:
+        self._session.record(FindingsDismissed(tuple(findings)))
+
+    def undo_dismissal(self) -> str:
+        return undo_dismissal(self._session)
+
+
 def _last_report(log: SessionStore) -> tuple[list[AnchoredFinding], list[tuple[Finding, ...]]]:
     """Return the last report's findings, and the later dismissals that have not been undone."""
     anchored: list[AnchoredFinding] = []

@@ -2,12 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.chat.events import CommandReply
+from neo_tui.chat.events import FrontEnd
 from neo_tui.chat.review.annotations import ReviewComment
 from neo_tui.chat.review.page import AnchoredLine, FilePage, read_page
 from neo_tui.chat.review.subjects import ReviewSubject, commit_subject
@@ -29,9 +28,6 @@ from neo_tui.runs.draft_reviews import (
 )
 from neo_tui.session.questions import Question
 from neo_tui.store.database import Database, run_in_db_thread
-
-if TYPE_CHECKING:
-    from neo_tui.chat.chat import Chat
 
 Choose = Callable[[str, Sequence[str]], Awaitable[int | None]]
 
@@ -85,20 +81,16 @@ async def offer_to_submit(id: str, choose: Choose) -> str:
     return await run_in_db_thread(lambda db: submit_draft(db, id, verdict, even_if_moved=True))
 
 
-async def drafts_command(chat: "Chat", name: str) -> None:
+async def show_draft(db: Database, project: Project, front_end: FrontEnd, name: str) -> None:
     async def choose(title: str, options: Sequence[str]) -> int | None:
-        answer = await chat.ask(Question(title, tuple(options)))
+        answer = await front_end.ask(Question(title, tuple(options)))
         return answer if isinstance(answer, int) else None
 
-    draft = _resolve_draft(chat.runtime.db, chat.project, name)
-    chat.emit(CommandReply(draft.markdown()))
+    draft = _resolve_draft(db, project, name)
+    front_end.reply(draft.markdown())
     if not draft.url:
-        chat.emit(
-            CommandReply(
-                f"To change it: `!neo drafts edit {draft.id} N TEXT`, `drop` or `summary`."
-            )
-        )
-        chat.emit(CommandReply(await offer_to_submit(draft.id, choose) or "Nothing was posted."))
+        front_end.reply(f"To change it: `!neo drafts edit {draft.id} N TEXT`, `drop` or `summary`.")
+        front_end.reply(await offer_to_submit(draft.id, choose) or "Nothing was posted.")
 
 
 def _resolve_draft(db: Database, project: Project, name: str) -> DraftReview:
