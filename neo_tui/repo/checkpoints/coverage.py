@@ -44,11 +44,12 @@ class FolderClassifier:
         if within is FolderKind.GIT:
             return dict.fromkeys(names, FolderKind.GIT)
         root = self._project.root
-        covered = [name for name in map(os.fsdecode, names) if not self._is_excluded(root / name)]
+        folders = {name: root / name for name in map(os.fsdecode, names)}
+        covered = [name for name, folder in folders.items() if not self._is_excluded(folder)]
         asked = [name for name in covered if within is FolderKind.SOURCE and name != ".git"]
         ignored = set(find_ignored(root, asked)) if asked else set()
         return {
-            os.fsencode(name): self._kind_of(root / name, within, name in ignored)
+            os.fsencode(name): self._kind_of(folders[name], within, name in ignored)
             for name in covered
         }
 

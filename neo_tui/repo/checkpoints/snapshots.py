@@ -26,9 +26,8 @@ from neo_tui.repo.checkpoints.tree import FolderKind
 LIMITS_IN_GIT = {
     FolderKind.SOURCE: ScanLimits(entries=300_000, saved_bytes=1 << 30, seconds=60),
     FolderKind.BULK: ScanLimits(entries=200_000, saved_bytes=256 << 20, seconds=20),
-    FolderKind.GIT: ScanLimits(
-        entries=100_000, saved_bytes=0, seconds=5
-    ),  # git replaces what it changes
+    # Git replaces the files that it changes, so links are enough.
+    FolderKind.GIT: ScanLimits(entries=100_000, saved_bytes=0, seconds=5),
 }
 LIMITS_WITHOUT_GIT = LIMITS_IN_GIT | {  # It may be a whole home folder.
     FolderKind.SOURCE: ScanLimits(entries=20_000, saved_bytes=200 << 20, seconds=5),
@@ -55,13 +54,8 @@ class Snapshotter:
             workspace = str(self._project.root.stat().st_ino)  # A rename keeps it.
             is_first = not self._last
             if is_first and (latest := self._store.latest(workspace)):
-                pin_tree(self._store, latest)
-                for name, digest, folder in tree.walk_folders(self._store, latest):
-                    # Links are held by each process, so without a stamp they are made again.
-                    self._last[name] = (
-                        digest,
-                        replace(folder, stamp=0) if folder.has_links else folder,
-                    )
+                self._load(latest)
+                self._start_watching()
             previous = self._last.get(b"")
 
             rules = path_stamp(self._project.root / ".gitignore")
@@ -69,8 +63,7 @@ class Snapshotter:
             met_hard_link = self._scan(rejudge)
             if rejudge:
                 self._gitignore_stamp = rules
-            if is_first and count_entries(self._last) >= MIN_ENTRIES_TO_WATCH:
-                self._watch.start(len(self._last))
+            if is_first and self._start_watching():
                 self._scan(rejudge=False)  # This sets the watches, while nobody is waiting.
             elif met_hard_link and self._watch.unchanged:
                 self._watch.unchanged.clear()  # The file's other names changed with no event.
@@ -94,6 +87,20 @@ class Snapshotter:
         with self._lock:
             self._watch.stop()
             self._last = {}
+
+    def _load(self, digest: str) -> None:
+        """Go on from the snapshot that an earlier process stored."""
+        pin_tree(self._store, digest)
+        for name, its_digest, folder in tree.walk_folders(self._store, digest):
+            # Links are held by each process, so without a stamp they are made again.
+            self._last[name] = its_digest, replace(folder, stamp=0) if folder.has_links else folder
+
+    def _start_watching(self) -> bool:
+        """Have the next scan watch a large workspace. Return whether that is new."""
+        if self._watch.is_active or count_entries(self._last) < MIN_ENTRIES_TO_WATCH:
+            return False
+        self._watch.start(len(self._last))
+        return self._watch.is_active
 
     def _scan(self, rejudge: bool) -> bool:
         """Scan the workspace, and return whether a changed file has other hard links."""

@@ -167,9 +167,8 @@ class ObjectStore:
 
     def _db(self) -> sqlite3.Connection:
         if self._connection is None:
-            with self.locked(
-                "setup"
-            ):  # SQLite does not wait for another process to set the journal mode.
+            # SQLite does not wait for another process to set the journal mode.
+            with self.locked("setup"):
                 is_new = not self._path.exists()
                 if is_new:
                     os.close(os.open(self._path, os.O_CREAT, 0o600))

@@ -76,7 +76,7 @@ def pack_commits(clone: Clone, known: set[str]) -> CommitBundle:
     heads = {name: commit for commit, _, name in (line.partition(" ") for line in lines)}
     commits, pack = {*heads.values(), *clone.stashes()}, b""
     if not heads:
-        raise NeoError("The clone has lost its commits. Those that came home earlier are safe.")
+        raise NeoError("The clone has lost its commits. Those that were fetched earlier are safe.")
     if new := commits - known:
         revisions = _encode_lines([*new, *(f"^{commit}" for commit in known)])
         pack = git.run("pack-objects", "--revs", "--stdout", "--quiet", stdin=revisions)

@@ -10,6 +10,7 @@ import pytest
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import data_dir
 from neo_tui.repo.checkpoints.prune import prune_store
+from neo_tui.repo.checkpoints.scan import WorkspaceScan
 from neo_tui.repo.checkpoints.values import ChangeSet
 
 OTHER_NEO = """
@@ -157,3 +158,18 @@ def test_a_damaged_store_is_named_with_the_remedy(agent, open_agent, repo):
     next(data_dir().rglob("objects.db")).write_bytes(noise(1))
     with pytest.raises(NeoError, match=r"repository-1.*delete that folder"):
         open_agent(repo.path).run("true")
+
+
+def test_a_later_launch_scans_once_and_still_sees_every_change(agent, open_agent, monkeypatch):
+    agent.checkpoints.take_first_snapshot()
+    agent.checkpoints.close()
+    agent.shell("echo meanwhile > a.py")
+    scans, run = [], WorkspaceScan.run
+    monkeypatch.setattr(WorkspaceScan, "run", lambda scan: scans.append(scan) or run(scan))
+    later = open_agent(agent.root)
+    later.checkpoints.take_first_snapshot()
+    assert len(scans) == 1
+
+    before = later.state()
+    later.undo(later.run("echo new > a.py; rm -r src"))
+    assert later.state() == before
