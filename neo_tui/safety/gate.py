@@ -98,7 +98,7 @@ class Gate:
 
     def distrust(self, what: str, rule: str) -> None:
         """Ask from now on before anything that could run code from `what`, until given `rule`."""
-        self._untrusted[rule] = what
+        self._untrusted = self._untrusted | {rule: what}  # A thread may be reading the old one.
 
     def judge(self, tool: str, action: Action | None, grant: Grant) -> Verdict:
         verdict: Verdict = Allow()

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from msgspec import Struct
@@ -62,6 +62,7 @@ class Approvals:
         self._asker = asker
         self._commands_may_ask = True
         self._question_lock = asyncio.Lock()
+        self._judge_lock = asyncio.Lock()  # Parallel calls ask in the order that they were made.
         # Remembered, or a tool that sends telemetry would ask on every run.
         self._declined_connections: set[Needs] = set()
 
@@ -70,19 +71,16 @@ class Approvals:
 
         Raise `CallRefused`, with a message for the model, if denied.
         """
-        judge = partial(self.gate.judge, call.name, action, grant)
-        # The verdict may depend on the files.
-        if isinstance(action, ReadAction | WriteAction | CommandAction):
-            judge = partial(self._workspace.call_sync, judge)
+        judge = partial(self._judge, call.name, action, grant)
         is_barred = isinstance(action, CommandAction) and not self._commands_may_ask
-        if is_barred and isinstance(ask := judge(), Ask):
+        if is_barred and isinstance(ask := await judge(), Ask):
             reason = f"{ask.reason} This run cannot be given that."
             raise self._refuse(Refusal(call, reason, unasked=True, rules=ask.rules))
         await self._authorise(call, judge, _approval_question(call, action))
         if not isinstance(action, CommandAction):
             return Permit(call.id, grant, action, require=partial(self.require, call, grant=grant))
         admit = partial(self.approve_connection, call, action, grant)
-        needs = self._workspace.call_sync(self.gate.needs_of, action, grant)
+        needs = await self._workspace.call(self.gate.needs_of, action, grant)
         return Permit(call.id, grant, action, needs, admit)
 
     async def ask_choice(self, question: str, options: tuple[str, ...]) -> str | None:
@@ -120,8 +118,11 @@ class Approvals:
         self, call: ToolCall, action: CommandAction, grant: Grant, need: Needs
     ) -> bool:
         """Whether a running command may make a connection that it did not announce."""
-        judge = partial(self.gate.judge_connection, need, grant)
-        if need in self._declined_connections and isinstance(judge(), Ask):
+
+        async def judge() -> Verdict:
+            return self.gate.judge_connection(need, grant)
+
+        if need in self._declined_connections and isinstance(await judge(), Ask):
             return False
         question = Question("Let this command connect?", (), command=action.command)
         try:
@@ -131,13 +132,22 @@ class Approvals:
             return False
         return True
 
+    async def _judge(self, tool: str, action: Action | None, grant: Grant) -> Verdict:
+        """Get the gate's verdict, off the event loop if it depends on files: it may scan all."""
+        async with self._judge_lock:
+            if isinstance(action, ReadAction | WriteAction | CommandAction):
+                return await self._workspace.call(self.gate.judge, tool, action, grant)
+            if isinstance(action, StartServer):  # It starts on this machine, even for a run.
+                return await asyncio.to_thread(self.gate.judge, tool, action, grant)
+            return self.gate.judge(tool, action, grant)
+
     async def _authorise(
-        self, call: ToolCall, judge: Callable[[], Verdict], question: Question
+        self, call: ToolCall, judge: Callable[[], Awaitable[Verdict]], question: Question
     ) -> None:
-        if isinstance(verdict := judge(), Ask):
+        if isinstance(verdict := await judge(), Ask):
             async with self._question_lock:
                 # The answer to an earlier question may have settled this one.
-                if isinstance(verdict := judge(), Ask):
+                if isinstance(verdict := await judge(), Ask):
                     await self._ask_approval(call, verdict, question)
         if isinstance(verdict, Deny):
             raise self._refuse(Refusal(call, verdict.reason))

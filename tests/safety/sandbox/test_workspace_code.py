@@ -1,11 +1,14 @@
 """A rule for a command does not let code that the model has written out of the sandbox."""
 
+import asyncio
 import os
+import threading
 
 import pytest
 
 from harness.script import Say, call
 from neo_tui.config.paths import Project
+from neo_tui.safety.commands.workspace_code import WorkspaceCodeFinder
 from neo_tui.safety.consents import save_rules
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -231,3 +234,22 @@ def test_a_flag_agrees_to_files_that_the_first_checkpoint_links(repo, model, neo
     )
     neo("-p", "Go", "--allow", "outside:sh go.sh")
     assert (home / "log").exists()
+
+
+@pytest.mark.parametrize("tool", ["bash", "mcp_find"])
+async def test_the_scan_for_changed_code_leaves_the_event_loop_free(
+    tool, repo, act, open_chat, user_settings, monkeypatch
+):
+    loop, scan, loop_ran = asyncio.get_running_loop(), WorkspaceCodeFinder.changed, []
+
+    def scan_once_the_loop_has_run(*args):
+        loop.call_soon_threadsafe((ran := threading.Event()).set)
+        loop_ran.append(ran.wait(10))
+        return scan(*args)
+
+    monkeypatch.setattr(WorkspaceCodeFinder, "changed", scan_once_the_loop_has_run)
+    repo.write({"go.sh": ""})
+    user_settings("mcp: {own: {command: sh, args: [go.sh], cwd: .}}")
+    arguments = {"command": "sh go.sh", "needs": ["outside"]} if tool == "bash" else {}
+    await act(open_chat(), tool, **arguments)
+    assert loop_ran and all(loop_ran)
