@@ -23,8 +23,8 @@ from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
 from neo_tui.store.database import Database, connect, transaction
 from neo_tui.supervisor.context import DaemonService
-from neo_tui.supervisor.http import service as door
-from neo_tui.supervisor.http.address import read_server_url, token_file
+from neo_tui.supervisor.daemon import serve_http
+from neo_tui.supervisor.store import read_server_url, token_file
 from neo_tui.supervisor.watches.control import add_watch
 from neo_tui.supervisor.watches.polling import poll_watch
 from neo_tui.supervisor.webhooks import delivery
@@ -66,7 +66,7 @@ async def _webhook(db: Database, repo: Repo) -> Row:
 
 
 async def _door(repo: Repo) -> Row:
-    async with hosting(DaemonService("door", door.serve, exclusive=True), repo.path) as start:
+    async with hosting(DaemonService("door", serve_http, exclusive=True), repo.path) as start:
         start()
         await until(read_server_url)
         headers, times = {"Authorization": f"Bearer {token_file().read_text().strip()}"}, []

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from neo_tui.config.paths import Project
 from neo_tui.store.database import connect
-from neo_tui.supervisor import context, daemon, journal_watcher
+from neo_tui.supervisor import context, daemon
 
 
 @asynccontextmanager
@@ -27,7 +27,7 @@ async def hosting(
         return tasks[-1]
 
     with (
-        patch.object(journal_watcher, "POLL_SECONDS", 0.01),
+        patch.object(context, "POLL_SECONDS", 0.01),
         patch.object(context, "TAKEOVER_SECONDS", 0.02),
     ):
         try:

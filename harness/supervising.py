@@ -14,11 +14,10 @@ from neo_tui.journal.decisions import Decision, list_decisions
 from neo_tui.journal.entries import JournalEntry
 from neo_tui.runs.store import Run, list_runs
 from neo_tui.store.database import connect
-from neo_tui.supervisor import daemon, messages, process
+from neo_tui.supervisor import daemon, messages, process, scheduler
 from neo_tui.supervisor.agent import run_events, screening, turn_loop
 from neo_tui.supervisor.context import DaemonContext, DaemonService
 from neo_tui.supervisor.messages import read_activity
-from neo_tui.supervisor.scheduler import scheduler
 from neo_tui.supervisor.store import DEFAULT_NAME
 
 _DUTIES = [

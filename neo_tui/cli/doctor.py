@@ -44,7 +44,7 @@ from neo_tui.session.recovery import find_damage
 from neo_tui.skill.definitions import load_skills
 from neo_tui.store.database import connect, database_path
 from neo_tui.store.repositories import repository_id
-from neo_tui.supervisor.scheduler.schedules import list_schedules
+from neo_tui.supervisor.schedules import list_schedules
 from neo_tui.supervisor.store import list_supervisors
 from neo_tui.supervisor.watches.store import list_watches
 from neo_tui.supervisor.webhooks.store import list_webhooks

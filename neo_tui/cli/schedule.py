@@ -18,8 +18,8 @@ from neo_tui.config.format import format_local_time, one_line
 from neo_tui.config.paths import Project
 from neo_tui.runs.order import Order
 from neo_tui.store.repositories import valid_utf8
-from neo_tui.supervisor.scheduler import schedules
-from neo_tui.supervisor.scheduler.schedules import Schedule, ScheduledJob, parse_timing
+from neo_tui.supervisor import schedules
+from neo_tui.supervisor.schedules import Schedule, ScheduledJob, parse_timing
 from neo_tui.supervisor.store import is_any_supervisor_running
 
 
@@ -88,7 +88,7 @@ def add(
 def _build_job(project: Project, order: Order) -> ScheduledJob:
     from msgspec.structs import replace
 
-    from neo_tui.supervisor.catalog import require_startable
+    from neo_tui.runs.pipeline.registry import require_startable
 
     require_startable(project, order)
     order = replace(order, goal=valid_utf8(order.goal), checks=tuple(map(valid_utf8, order.checks)))

@@ -143,7 +143,7 @@ def _kill(name: str, output: str) -> None:
 
 
 def _print_unit(options: GlobalOptions, name: str, kind: str, output: str) -> None:
-    from neo_tui.supervisor.units import launchd_unit, systemd_unit
+    from neo_tui.supervisor.process import launchd_unit, systemd_unit
 
     text = (launchd_unit if kind == "launchd" else systemd_unit)(
         name, options.project, options.model

@@ -13,7 +13,7 @@ from neo_tui.config.format import format_age, format_local_time, iso_time, one_l
 from neo_tui.config.paths import abbreviate
 from neo_tui.store.repositories import valid_utf8
 from neo_tui.supervisor.messages import activity_type, format_activity, read_activity
-from neo_tui.supervisor.scheduler.schedules import parse_time
+from neo_tui.supervisor.schedules import parse_time
 from neo_tui.supervisor.status import SupervisorStatus, read_supervisor_status
 from neo_tui.supervisor.store import (
     DEFAULT_NAME,

@@ -18,8 +18,12 @@ from neo_tui.cli.root import open_database
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import format_duration
 from neo_tui.store.database import Database
-from neo_tui.supervisor.http.address import read_server_url, token_file
-from neo_tui.supervisor.store import format_start_hint, is_any_supervisor_running
+from neo_tui.supervisor.store import (
+    format_start_hint,
+    is_any_supervisor_running,
+    read_server_url,
+    token_file,
+)
 from neo_tui.supervisor.webhooks import store
 from neo_tui.supervisor.webhooks.store import Webhook, WebhookTarget
 

@@ -22,6 +22,15 @@ class DecisionOption(NamedTuple):
     description: str = ""
 
 
+YES_OR_NO = (DecisionOption("yes", "Yes"), DecisionOption("no", "No"))
+
+
+def options_from_labels(labels: Sequence[str]) -> tuple[DecisionOption, ...]:
+    """Make an option of each label, leaving out blank and repeated ones."""
+    unique = {label.casefold(): label for label in map(str.strip, labels) if label}
+    return tuple(DecisionOption(label, label) for label in unique.values())
+
+
 class Decision(NamedTuple):
     id: str
     type: str
@@ -153,6 +162,12 @@ def expire_run_decisions(db: Database, run_id: str, types: Sequence[str]) -> Non
     for decision in list_decisions(db, run_id, pending=True):
         if decision.run_id == run_id and decision.type in types:
             expire_decision(db, decision.id)
+
+
+def erase_run_decisions(db: Database, run_id: str, kept_type: str) -> None:
+    """Erase a run's decisions, except those of one type that can still be answered."""
+    query = "DELETE FROM decisions WHERE run_id = ? AND (type != ? OR given != ?)"
+    db.execute(query, (run_id, kept_type, LATER))
 
 
 def _resolve_answer(typed: str, options: Sequence[DecisionOption], takes_words: bool) -> str:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from neo_tui.config.format import format_cost
 from neo_tui.config.paths import Project, abbreviate
-from neo_tui.journal.entries import Origin, write
+from neo_tui.journal.entries import Origin, last_id_before, write
 from neo_tui.store.database import Database
 from neo_tui.store.repositories import repository_condition
 
@@ -23,11 +23,9 @@ SELECT top.chat_id, json_extract(top.meta_json, '$.past_cap')
 FROM runs JOIN runs AS top ON top.id = coalesce(runs.parent_id, runs.id)
 WHERE runs.id = ? AND top.chat_id GLOB ? AND json_extract(top.meta_json, '$.schedule') IS NULL
 """
-# The journal has no index by time, but its ids are in order.
 _COSTS_OF_RUNS = """
 SELECT total(json_extract(data, '$.usd')) FROM journal
-WHERE id > coalesce((SELECT id FROM journal WHERE at < :midnight ORDER BY id DESC LIMIT 1), 0)
-    AND type = 'cost' AND json_extract(data, '$.supervisor') = :agent
+WHERE id > ? AND type = 'cost' AND json_extract(data, '$.supervisor') = ?
 """
 
 
@@ -70,7 +68,7 @@ def paying_supervisor(
 
 def supervisor_spent_usd(db: Database, agent: str) -> float:
     """Return what a supervisor and its runs have spent today, also runs that were removed since."""
-    (runs,) = db.execute(_COSTS_OF_RUNS, {"agent": agent, "midnight": midnight()}).fetchone()
+    (runs,) = db.execute(_COSTS_OF_RUNS, (last_id_before(db, midnight()), agent)).fetchone()
     return float(runs + costs_by(db, "agent", today()).get(agent, CostTotal()).usd)
 
 
@@ -91,6 +89,22 @@ def charge(db: Database, origin: Origin, model: str, usd: float | None, **data: 
 def total_cost(db: Database, day: str | None = None, where: str = "1") -> CostTotal:
     """Return the total cost of one day, or of all time."""
     return costs_by(db, None, day, where)[""]
+
+
+def journaled_cost(db: Database, after: int, since: float, until: float) -> CostTotal:
+    """Return the cost of the requests in a period, which need not be whole days."""
+    row = db.execute(
+        "SELECT total(usd), count(*), count(*) - count(usd) FROM (SELECT json_extract(data,"
+        " '$.usd') AS usd FROM journal WHERE id > ? AND type = 'cost' AND at BETWEEN ? AND ?)",
+        (after, since, until),
+    ).fetchone()
+    return CostTotal(*row)
+
+
+def has_spent_since(db: Database, moment: float) -> bool:
+    query = "SELECT at FROM journal WHERE type = 'cost' OR at < ? ORDER BY id DESC LIMIT 1"
+    row = db.execute(query, (moment,)).fetchone()
+    return bool(row and row["at"] >= moment)
 
 
 def costs_by(

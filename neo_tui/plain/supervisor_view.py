@@ -8,10 +8,9 @@ from contextlib import closing
 from neo_tui.chat.terminal_input import is_command
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project
-from neo_tui.journal.entries import JournalEntry
+from neo_tui.journal.entries import JournalEntry, newest_entry_id
 from neo_tui.store.database import Database, connect
-from neo_tui.supervisor.journal_watcher import POLL_SECONDS, newest_entry_id
-from neo_tui.supervisor.messages import read_activity, send_user_message
+from neo_tui.supervisor.messages import POLL_SECONDS, read_activity, send_user_message
 from neo_tui.supervisor.store import find_supervisor
 
 INITIAL_ENTRIES = 10  # entries that it opens with

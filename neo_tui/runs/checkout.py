@@ -22,8 +22,8 @@ from neo_tui.runs.clone.removal import describe_unsaved_work
 from neo_tui.runs.clone.sources import find_alternates
 from neo_tui.runs.clone.start import StartPoint
 from neo_tui.runs.clone.sync import CommitBundle, list_known_commits, pack_commits, unpack_commits
-from neo_tui.runs.slots import POLL_SECONDS
 from neo_tui.runs.spec import RunSpec
+from neo_tui.runs.store import POLL_SECONDS
 from neo_tui.safety.clone_project import CloneProject
 from neo_tui.tools import environment
 from neo_tui.tools.workspace import Workspace, WorkspaceLost

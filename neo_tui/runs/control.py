@@ -21,6 +21,7 @@ from neo_tui.runs.store import (
     delete_run,
     find_run,
     list_step_runs,
+    read_run,
     set_status,
     update_run,
 )
@@ -202,8 +203,8 @@ def _restart(db: Database, id: str, verb: str, wanted: RunStatus | None) -> Run:
 
 
 def _require_status(db: Database, id: str, verb: str, *statuses: RunStatus) -> None:
-    row = db.execute("SELECT status FROM runs WHERE id = ?", (id,)).fetchone()
-    if (status := row["status"] if row else "removed") not in statuses:
+    run = read_run(db, id)
+    if (status := run.status if run else "removed") not in statuses:
         hint = "" if status in LIVE else " `neo run --branch` starts another on its branch."
         raise NeoError(f"Run {id} is {status}, so it cannot be {verb}.{hint}")
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -31,7 +30,7 @@ from neo_tui.runs.pipeline.registry import PipelineRegistry
 from neo_tui.runs.seal import restrict_spec
 from neo_tui.runs.spawn import lock_run, require_model, spawn_worker
 from neo_tui.runs.spec import RunProgress, RunSpec, save_spec
-from neo_tui.runs.store import LIVE, Run, find_run, list_runs, set_status
+from neo_tui.runs.store import LIVE, Run, find_run, insert_run, list_runs
 from neo_tui.safety.mcp_entries import find_entry_error
 from neo_tui.safety.trust import is_trusted, load_trusted_config
 from neo_tui.store.database import Database, transaction
@@ -103,30 +102,26 @@ def _check_settings(masker: Masker, settings: Settings) -> Settings:
 
 def _insert_run(db: Database, spec: RunSpec, title: str, repository: int, cwd: str) -> None:
     order, limits, id = spec.order, spec.settings.runs, spec.start.run_id
-    columns = {
-        "id": id,
-        "agent": spec.role.name,
-        "status": "queued",
-        "title": title,
-        "branch": None if spec.role.read_only else spec.start.branch,
-        "base": spec.start.base,
-        "repository_id": repository,
-        "cwd": cwd,
-        "priority": order.priority,
-        "max_total": limits.max_total,
-        "max_per_repo": limits.max_per_repo,
-        "meta_json": json.dumps(order.meta),
-        "chat_id": order.chat_id,
-        "parent_id": order.parent_id,
-        "is_pipeline": spec.blueprint is not None,
-        "created_at": time.time(),
-    }
     budget = spec.settings.budget.run_usd if order.budget_usd is None else order.budget_usd
     with transaction(db):
-        marks = ", ".join("?" * len(columns))
-        db.execute(f"INSERT INTO runs ({', '.join(columns)}) VALUES ({marks})", [*columns.values()])
+        insert_run(
+            db,
+            id,
+            agent=spec.role.name,
+            title=title,
+            branch=None if spec.role.read_only else spec.start.branch,
+            base=spec.start.base,
+            repository_id=repository,
+            cwd=cwd,
+            priority=order.priority,
+            max_total=limits.max_total,
+            max_per_repo=limits.max_per_repo,
+            meta_json=json.dumps(order.meta),
+            chat_id=order.chat_id,
+            parent_id=order.parent_id,
+            is_pipeline=spec.blueprint is not None,
+        )
         save_spec(db, spec, RunProgress(budget, limits.max_minutes))
-        set_status(db, id, "queued")
 
 
 def prepare_pipeline(

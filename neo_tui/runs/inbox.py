@@ -10,6 +10,7 @@ from neo_tui.runs.control import resume
 from neo_tui.runs.order import Order
 from neo_tui.runs.store import BLOCKING_DECISIONS, FINDING_DECISION, LIVE, find_run
 from neo_tui.store.database import Database
+from neo_tui.store.repositories import repository_path
 
 
 class AnswerResult(NamedTuple):
@@ -44,8 +45,8 @@ def answer(db: Database, id: str, typed: str) -> AnswerResult:
 def _start_fixer(db: Database, decision: Decision) -> list[str]:
     from neo_tui.runs.dispatch import dispatch
 
-    query = "SELECT path FROM repositories WHERE id = ?"
-    (path,) = db.execute(query, (decision.repository_id,)).fetchone()
+    path = repository_path(db, decision.repository_id)
+    assert path, "a finding is a run's, and a run has a repository"
     order = Order("fixer", f"{decision.question}\n\n{decision.context}".strip())
     try:
         run, notes = dispatch(db, Project.at(Path(path)), order)

@@ -14,10 +14,18 @@ from neo_tui.journal.decisions import (
     find_decision,
     list_decisions,
     mark_used,
+    options_from_labels,
 )
 from neo_tui.journal.entries import Origin, T, mask_for_origin
-from neo_tui.runs.slots import POLL_SECONDS, acquire_slot
-from neo_tui.runs.store import BLOCKING_DECISIONS, RunStatus, add_run_notes, find_run, set_status
+from neo_tui.runs.store import (
+    BLOCKING_DECISIONS,
+    POLL_SECONDS,
+    RunStatus,
+    acquire_slot,
+    add_run_notes,
+    find_run,
+    set_status,
+)
 from neo_tui.session.questions import Answer, Question
 from neo_tui.store.database import Database, transaction
 
@@ -120,5 +128,4 @@ class DecisionAsker:
 def _build_options(question: Question) -> tuple[DecisionOption, ...]:
     if question.keys:
         return tuple(map(DecisionOption, question.keys, question.options))
-    labels = {text.strip().casefold(): text.strip() for text in question.options if text.strip()}
-    return tuple(DecisionOption(label, label) for label in labels.values())
+    return options_from_labels(question.options)

@@ -32,10 +32,10 @@ from neo_tui.runs.delivery import create_finding_decisions, deliver, record_resu
 from neo_tui.runs.questions import DecisionAsker
 from neo_tui.runs.report import CommandOutcome, truncate_output
 from neo_tui.runs.seal import reseal_spec, setup_needs
-from neo_tui.runs.slots import POLL_SECONDS
 from neo_tui.runs.spawn import require_model
 from neo_tui.runs.spec import RunSpec, read_progress, read_spec, update_progress
 from neo_tui.runs.store import (
+    POLL_SECONDS,
     Run,
     RunStatus,
     add_run_notes,

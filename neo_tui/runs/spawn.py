@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import data_dir
 from neo_tui.config.settings import Settings
-from neo_tui.runs.store import run_lock_name
+from neo_tui.runs.store import run_lock_name, set_queued_pid
 from neo_tui.store.database import Database
 from neo_tui.store.locks import FileLock
 
@@ -58,4 +58,4 @@ def spawn_worker(db: Database, id: str, lock: FileLock) -> None:
         pid = spawn_detached("neo_tui.runs.worker", [id], lock)
     except OSError as error:
         raise NeoError(f"Run {id} did not start: {error}. Try `neo runs resume {id}`.") from None
-    db.execute("UPDATE runs SET pid = ? WHERE id = ? AND status = 'queued'", (pid, id))
+    set_queued_pid(db, id, pid)

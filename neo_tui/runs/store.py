@@ -1,18 +1,19 @@
-"""Read and write runs in the database.
+"""Read and write runs in the database, and hand out the slots in which they work.
 
-It imports little, since `neo runs` and the board load little else.
+It imports little, since `neo runs`, the board and a queued worker load little else.
 """
 
 import json
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 from neo_tui.config.format import format_cost
 from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
-from neo_tui.journal.decisions import LATER, expire_run_decisions
+from neo_tui.journal.decisions import erase_run_decisions, expire_run_decisions
 from neo_tui.journal.entries import Origin
 from neo_tui.store.database import Database, find_by_id_prefix, scrub, transaction
 from neo_tui.store.locks import is_held
@@ -24,6 +25,7 @@ RunStatus = Literal[
 Priority = Literal["critical", "high", "medium", "low"]
 NoteKind = Literal["progress", "checkpoint", "next_step", "learning", "blocker"]
 
+POLL_SECONDS = 0.2  # between a worker's checks of the database
 NOTE_KINDS: tuple[NoteKind, ...] = get_args(NoteKind)
 # The decisions that a run waits for.
 BLOCKING_DECISIONS = ("run.question", "run.approval", "run.limit")
@@ -162,45 +164,83 @@ def find_run(db: Database, prefix: str) -> Run:
     return find_run(db, run.id) if run.status in LIVE and reap_dead_workers(db, [run.id]) else run
 
 
+def read_run(db: Database, id: str | None) -> Run | None:
+    """Return a run as it is stored, or None if it has been removed. Its worker may have died."""
+    return next(iter(_list_where(db, "id = ?", id)), None)
+
+
+def find_run_or_none(db: Database, id: str | None) -> Run | None:
+    """Return a run as `find_run` does, or None if it has been removed."""
+    run = read_run(db, id)
+    is_stale = run and run.status in LIVE and reap_dead_workers(db, [run.id])
+    return read_run(db, id) if is_stale else run
+
+
 def find_run_by_session(db: Database, session_id: str) -> Run | None:
     """Return the run that has this session as its latest context, or as an earlier one."""
-    row = db.execute(
-        f"{_SELECT} WHERE session_id = :id OR id ="
-        " (SELECT run_id FROM journal WHERE run_id IS NOT NULL AND session_id = :id)",
-        {"id": session_id},
-    ).fetchone()
-    return find_run(db, row["id"]) if row else None
+    earlier = journal.find_session_run(db, session_id)
+    found = _list_where(db, "session_id = ? OR id = ?", session_id, earlier)
+    return find_run(db, found[0].id) if found else None
+
+
+def find_run_by_branch(db: Database, branch: str) -> Run | None:
+    """Return the first run that worked on a branch."""
+    found = _list_where(db, "branch = ?", branch)
+    return find_run(db, found[0].id) if found else None
+
+
+def list_runs_by_meta(db: Database, chats: str, key: str, value: object) -> list[Run]:
+    """List the runs whose `meta` has this item, oldest first. `chats` is a glob of chats' ids."""
+    condition = "chat_id GLOB ? AND json_extract(meta_json, ?) = ?"
+    return _list_where(db, condition, chats, f"$.{key}", value)
+
+
+def read_statuses(db: Database, ids: Iterable[str | None]) -> dict[str, RunStatus]:
+    """Return the statuses of those of these runs that are no pipeline's step, newest first."""
+    rows = db.execute(
+        "SELECT id, status FROM runs WHERE parent_id IS NULL"
+        " AND id IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC",
+        (json.dumps([*ids]),),
+    )
+    return dict(rows.fetchall())
 
 
 def list_chat_runs(db: Database, chat_id: str) -> list[Run]:
     """List the runs that a chat started, oldest first."""
-    query = f"{_SELECT} WHERE chat_id = ? ORDER BY rowid"
-    return list(map(Run._make, db.execute(query, (chat_id,))))
+    return _list_where(db, "chat_id = ?", chat_id)
+
+
+def list_live_runs(db: Database, chat_id: str) -> list[Run]:
+    return _list_where(db, f"chat_id = ? AND status IN {LIVE}", chat_id)
 
 
 def list_step_runs(db: Database, id: str) -> list[Run]:
-    """The runs that a pipeline has started, oldest first."""
-    query = f"{_SELECT} WHERE parent_id = ? ORDER BY rowid"
-    return list(map(Run._make, db.execute(query, (id,))))
+    """List the runs that a pipeline has started, oldest first."""
+    return _list_where(db, "parent_id = ?", id)
+
+
+def insert_run(db: Database, id: str, **columns: object) -> None:
+    """Save a new run as queued. Call it inside a transaction."""
+    columns |= {"id": id, "status": "queued", "created_at": time.time()}
+    marks = ", ".join("?" * len(columns))
+    db.execute(f"INSERT INTO runs ({', '.join(columns)}) VALUES ({marks})", [*columns.values()])
+    set_status(db, id, "queued")
 
 
 def delete_run(db: Database, run: Run) -> None:
     """Delete a run, but keep its costs, its sessions and the findings that are still open."""
     with transaction(db):
         db.execute("DELETE FROM runs WHERE id = ?", (run.id,))
-        db.execute("DELETE FROM journal WHERE run_id = ? AND type != 'cost'", (run.id,))
-        db.execute(
-            "DELETE FROM decisions WHERE run_id = ? AND (type != ? OR given != ?)",
-            (run.id, FINDING_DECISION, LATER),
-        )
+        journal.erase_run(db, run.id)
+        erase_run_decisions(db, run.id, FINDING_DECISION)
         journal.write(db, run.origin, "run.removed", run.id)
     scrub(db)
 
 
-def list_unreported_runs(db: Database, chat_id: str) -> list[Run]:
-    """List a chat's runs that have ended and were not yet reported to it, oldest first."""
-    query = f"{_SELECT} WHERE chat_id = ? AND reported = 0 AND ended_at IS NOT NULL ORDER BY rowid"
-    return list(map(Run._make, db.execute(query, (chat_id,))))
+def list_unreported_runs(db: Database, chat_id: str, interrupted: bool = False) -> list[Run]:
+    """List a chat's runs that have ended, or been `interrupted`, and are not yet reported to it."""
+    statuses = (*ENDED, "interrupted") if interrupted else ENDED
+    return _list_where(db, f"chat_id = ? AND reported = 0 AND status IN {statuses}", chat_id)
 
 
 def mark_reported(db: Database, id: str) -> None:
@@ -209,10 +249,16 @@ def mark_reported(db: Database, id: str) -> None:
 
 def requested_status(db: Database, id: str) -> RunStatus | None:
     """Return the status in which the user has asked the run to stop, if any."""
-    wanted: RunStatus | None = db.execute("SELECT wanted FROM runs WHERE id = ?", (id,)).fetchone()[
-        0
-    ]
+    row = db.execute("SELECT wanted FROM runs WHERE id = ?", (id,)).fetchone()
+    wanted: RunStatus | None = row["wanted"]
     return wanted
+
+
+def unspent_usd(db: Database, run: Run) -> float:
+    """Return what a run may still spend before it has to ask."""
+    query = "SELECT json_extract(progress, '$.budget_usd') FROM briefs WHERE run_id = ?"
+    (budget,) = db.execute(query, (run.id,)).fetchone() or (0,)
+    return max(0, float(budget) - run.cost_usd)
 
 
 def add_run_notes(db: Database, id: str, *texts: str) -> None:
@@ -238,7 +284,7 @@ def update_run(db: Database, id: str, **columns: Any) -> None:
 
 def set_status(db: Database, id: str, status: RunStatus, error: str | None = None) -> None:
     """Set a run's status, update its times, and journal it. Call it inside a transaction."""
-    run, now = Run._make(db.execute(f"{_SELECT} WHERE id = ?", (id,)).fetchone()), time.time()
+    (run,), now = _list_where(db, "id = ?", id), time.time()
     worked = run.seconds
     if status == "interrupted" and run.running_since:  # Count up to its last journal entry.
         last_entry_at = journal.read(db, last=1, run_id=id)[0].at
@@ -260,21 +306,62 @@ def set_status(db: Database, id: str, status: RunStatus, error: str | None = Non
         expire_run_decisions(db, id, BLOCKING_DECISIONS)
 
 
+def set_queued_pid(db: Database, id: str, pid: int) -> None:
+    """Record a new worker's pid, unless the worker has been quicker and may have ended."""
+    db.execute("UPDATE runs SET pid = ? WHERE id = ? AND status = 'queued'", (pid, id))
+
+
 def run_lock_name(id: str) -> str:
     """Return the name of the lock that a run's worker holds for as long as it lives."""
     return f"run-{id}"
 
 
-def reap_dead_workers(db: Database, ids: Iterable[str]) -> bool:
-    """Mark as interrupted those of these live runs with no worker. Return whether any had none."""
+def reap_dead_workers(db: Database, ids: Iterable[str] | None = None) -> bool:
+    """Mark as interrupted these live runs, or any, that have no worker. Return whether any did."""
+    if ids is None:
+        ids = [id for (id,) in db.execute("SELECT id FROM runs WHERE status IN (?, ?, ?)", LIVE)]
     suspects = [id for id in ids if not is_held(run_lock_name(id))]
     for id in suspects:
         with transaction(db):  # It may have ended, or been resumed, since it was read.
-            row = db.execute("SELECT status FROM runs WHERE id = ?", (id,)).fetchone()
-            if row and row["status"] in LIVE and not is_held(run_lock_name(id)):
+            run = read_run(db, id)
+            if run and run.status in LIVE and not is_held(run_lock_name(id)):
                 error = f"Its process died. `neo runs resume {id}` goes on from where it was."
                 set_status(db, id, "interrupted", error)
     return bool(suspects)
+
+
+def acquire_slot(db: Database, id: str) -> bool:
+    """Turn a queued run into a running one, if its turn has come.
+
+    Slots go by priority and then by age, within `max_total` and `max_per_repo`.
+    """
+    while id not in (entitled := _list_admitted(db)):
+        if not reap_dead_workers(db, entitled):
+            return False
+    with transaction(db):
+        if admitted := id in _list_admitted(db):
+            set_status(db, id, "running")
+    return admitted
+
+
+def _list_admitted(db: Database) -> list[str]:
+    """List the runs that hold a slot, and the queued ones that the free slots belong to."""
+    rows = db.execute(
+        "SELECT id, status, priority, repository_id, max_total, max_per_repo FROM runs"
+        " WHERE status IN ('running', 'queued') AND NOT is_pipeline ORDER BY rowid"
+    ).fetchall()
+    rows.sort(key=lambda row: (row["status"] == "queued", PRIORITIES.index(row["priority"])))
+    entitled: list[str] = []
+    taken: Counter[int] = Counter()
+    for id, status, _, repository, max_total, max_per_repo in rows:
+        if status == "running" or (len(entitled) < max_total and taken[repository] < max_per_repo):
+            entitled.append(id)
+            taken[repository] += 1
+    return entitled
+
+
+def _list_where(db: Database, condition: str, *values: object) -> list[Run]:
+    return list(map(Run._make, db.execute(f"{_SELECT} WHERE {condition} ORDER BY rowid", values)))
 
 
 def _query_runs(
@@ -285,8 +372,7 @@ def _query_runs(
     last: int | None,
     steps: bool,
 ) -> sqlite3.Cursor:
-    live = db.execute("SELECT id FROM runs WHERE status IN (?, ?, ?)", LIVE).fetchall()
-    reap_dead_workers(db, (id for (id,) in live))
+    reap_dead_workers(db)
     where = repository_condition(db, project) if project else "1"
     where += " AND status IN (SELECT value FROM json_each(:statuses))" if statuses else ""
     where += "" if steps else " AND parent_id IS NULL"

@@ -9,8 +9,15 @@ import sys
 import time
 from contextlib import closing
 
-from neo_tui.runs.slots import POLL_SECONDS, acquire_slot
-from neo_tui.runs.store import find_run, requested_status, run_lock_name, set_status, update_run
+from neo_tui.runs.store import (
+    POLL_SECONDS,
+    acquire_slot,
+    find_run,
+    requested_status,
+    run_lock_name,
+    set_status,
+    update_run,
+)
 from neo_tui.session.errors import format_error
 from neo_tui.store.database import Database, connect, transaction
 from neo_tui.store.locks import FileLock

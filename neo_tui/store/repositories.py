@@ -47,6 +47,11 @@ def repository_ids(db: Database, project: Project) -> list[int]:
     return [row["id"] for row in rows]
 
 
+def repository_path(db: Database, id: int | None) -> str | None:
+    row = db.execute("SELECT path FROM repositories WHERE id = ?", (id,)).fetchone()
+    return row["path"] if row else None
+
+
 def repository_condition(db: Database, project: Project) -> str:
     """Return an SQL condition that limits the column `repository_id` to this project."""
     return f"repository_id IN ({', '.join(map(str, repository_ids(db, project)))})"

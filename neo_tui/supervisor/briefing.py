@@ -1,25 +1,28 @@
 """Summarise what happened since a given time, from the journal and without a model."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from neo_tui.config.format import (
     escape_markdown,
-    format_cost,
     format_local_time,
     one_line,
     pluralize,
 )
+from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import list_decisions
-from neo_tui.runs.store import LIVE, Run, find_run, list_runs
+from neo_tui.journal.spending import journaled_cost
+from neo_tui.runs.store import LIVE, Run, find_run, list_runs, read_statuses
 from neo_tui.store.database import Database
 from neo_tui.supervisor.inbox import NOTICE
-from neo_tui.supervisor.scheduler.schedules import list_schedules
+from neo_tui.supervisor.schedules import list_schedules
 
 DAY = 86_400
 MAX_LISTED = 10
-_PROBLEM_TYPES = ("schedule.failed", "supervisor.fault", "supervisor.failed", "budget.alert")
+_STOPS = ("run.completed", "run.failed", "run.interrupted")
+_PROBLEMS = ("schedule.failed", "supervisor.fault", "supervisor.failed", "budget.alert")
 
 
 class Briefing(NamedTuple):
@@ -28,27 +31,14 @@ class Briefing(NamedTuple):
 
 
 def build_briefing(db: Database, since: float, now: float) -> Briefing:
-    going = [run for run in list_runs(db, statuses=LIVE) if not run.parent_id]
-    span = {"since": since, "now": now, "first": first_entry_since(db, since)}
-    lately = "FROM journal WHERE journal.id >= :first AND at BETWEEN :since AND :now"
-    stopped = db.execute(
-        "SELECT id, status FROM runs WHERE parent_id IS NULL AND id IN (SELECT run_id"
-        f" {lately} AND type IN ('run.completed', 'run.failed', 'run.interrupted'))"
-        " ORDER BY rowid DESC",
-        span,
-    ).fetchall()
-    done = [id for id, status in stopped if status == "completed"]
-    failed = [id for id, status in stopped if status in ("failed", "interrupted")]
-    troubles = db.execute(
-        f"SELECT text, count(*) {lately} AND type IN {_PROBLEM_TYPES}"
-        " GROUP BY text ORDER BY max(id)",
-        span,
-    ).fetchall()
-    usd, unpriced = db.execute(
-        "SELECT total(usd), count(*) - count(usd) FROM"
-        f" (SELECT json_extract(data, '$.usd') AS usd {lately} AND type = 'cost')",
-        span,
-    ).fetchone()
+    going, after = list_runs(db, statuses=LIVE), journal.last_id_before(db, since)
+    entries = journal.read(db, after=after, only=_STOPS + _PROBLEMS, since=since, until=now)
+    statuses = read_statuses(db, (each.run_id for each in entries if each.type in _STOPS))
+    done = [id for id, status in statuses.items() if status == "completed"]
+    failed = [id for id, status in statuses.items() if status in ("failed", "interrupted")]
+    # A problem that recurs is listed where it last happened.
+    latest_first = Counter(each.text for each in reversed(entries) if each.type in _PROBLEMS)
+    troubles = list(reversed(latest_first.items()))
     asked = [each for each in list_decisions(db, pending=True) if each.type != NOTICE]
     coming = [
         f"{each.name}, {format_local_time(each.next_at)}"
@@ -66,9 +56,8 @@ def build_briefing(db: Database, since: float, now: float) -> Briefing:
         pluralize(len(troubles), "problem") if troubles else "",
         f"{pluralize(len(going), 'run')} under way" if going else "",
     ]
-    headline = (
-        f"{', '.join(filter(None, counts)) or 'All quiet'}, {format_cost(usd, unpriced)} spent"
-    )
+    cost = journaled_cost(db, after, since, now)
+    headline = f"{', '.join(filter(None, counts)) or 'All quiet'}, {cost} spent"
     sections = [
         f"Since {format_local_time(since)}: {headline[0].lower()}{headline[1:]}.",
         _format_section("Needs you", [f"{each.id} {each.question}" for each in asked]),
@@ -81,12 +70,6 @@ def build_briefing(db: Database, since: float, now: float) -> Briefing:
         _format_section("Coming up", coming),
     ]
     return Briefing(headline, "\n\n".join(filter(None, sections)))
-
-
-def first_entry_since(db: Database, since: float) -> int:
-    """Return the first entry id since a time. It searches backwards, to skip old entries."""
-    row = db.execute("SELECT id FROM journal WHERE at < ? ORDER BY id DESC", (since,)).fetchone()
-    return row[0] + 1 if row else 0
 
 
 def _describe_run(run: Run) -> str:
@@ -102,7 +85,6 @@ def _describe_run(run: Run) -> str:
 
 def _format_section(heading: str, items: Sequence[str], count: int = 0) -> str:
     lines = [f"- {escape_markdown(one_line(item, 400))}" for item in items[:MAX_LISTED]]
-    more = (count or len(items)) - MAX_LISTED
-    if more > 0:
+    if (more := (count or len(items)) - MAX_LISTED) > 0:
         lines.append(f"- and {more:,} more")
     return "\n".join([f"## {heading}", "", *lines]) if lines else ""

@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing, nullcontext, suppress
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
+import msgspec
 from msgspec.structs import replace
 
-from neo_tui.config.errors import UsageError
 from neo_tui.config.layers import user_settings
 from neo_tui.config.paths import Project
 from neo_tui.config.settings import Settings
@@ -21,13 +21,13 @@ from neo_tui.journal.ledger import Ledger
 from neo_tui.masking.masker import Masker
 from neo_tui.runs import control
 from neo_tui.runs.order import Order
-from neo_tui.runs.store import Run, find_run
+from neo_tui.runs.store import Run, find_run, list_runs_by_meta
 from neo_tui.session.errors import format_error
 from neo_tui.store.database import Database, run_in_db_thread, transaction
 from neo_tui.store.locks import FileLock, LockHeld
 from neo_tui.store.repositories import repository_id, valid_utf8
 from neo_tui.supervisor.inbox import NOTICE, format_headline, notify
-from neo_tui.supervisor.journal_watcher import JournalWatcher
+from neo_tui.supervisor.messages import POLL_SECONDS
 from neo_tui.supervisor.status import DailyBudget, read_daily_budget
 from neo_tui.supervisor.store import Supervisor, find_supervisor, supervisor_agent_name
 
@@ -41,10 +41,25 @@ FIRST_DELAY = 1.0  # seconds before a failed service starts again, doubled each 
 MAX_DELAY = 600.0
 TAKEOVER_SECONDS = 2.0
 
-_SELECT_BY_IDEMPOTENCY_KEY = (
-    "SELECT id FROM runs WHERE chat_id GLOB 'supervisor:*'"
-    " AND json_extract(meta_json, '$.occasion') = ?"
-)
+
+class Trigger(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Why a supervisor started a run. It is saved as that run's `meta`, which no user sets.
+
+    `journal.spending` reads `past_cap` and `schedule` there, to tell who pays for a request.
+    """
+
+    chosen: bool = False  # by the model, which may steer it and is told of its end
+    past_cap: bool = False  # The user approved it, knowing that it could pass the daily cap.
+    schedule: str | None = None
+    scout: bool = False
+    occasion: str | None = None  # the idempotency key of `start_run_once`
+
+    @classmethod
+    def of(cls, started: Order | Run) -> "Trigger":
+        return msgspec.convert(started.meta or {}, cls)
+
+    def attach(self, order: Order) -> Order:
+        return replace(order, meta=msgspec.to_builtins(self))
 
 
 def start_run(db: Database, origin: Origin, project: Project, order: Order) -> "DispatchResult":
@@ -64,19 +79,37 @@ def start_run_once(
     with closing(
         FileLock(f"start-{occasion}", "Another process is starting it.", START_LOCK_TIMEOUT)
     ):
-        if row := db.execute(_SELECT_BY_IDEMPOTENCY_KEY, (occasion,)).fetchone():
-            run = find_run(db, row["id"])
+        if saved := list_runs_by_meta(db, supervisor_agent_name("*"), "occasion", occasion):
+            run = find_run(db, saved[0].id)
             return control.resume(db, run.id) if run.status == "interrupted" else run
-        return start_run(
-            db, origin, project, replace(order, meta=order.meta | {"occasion": occasion})
-        ).run
+        trigger = replace(Trigger.of(order), occasion=occasion)
+        return start_run(db, origin, project, trigger.attach(order)).run
 
 
-def find_run_or_none(db: Database, id: str | None) -> Run | None:
-    """Return the run, or None if it has been removed."""
-    with suppress(UsageError):
-        return find_run(db, id) if id else None
-    return None
+class JournalWatcher:
+    """Wakes services on new entries, with one cheap poll for all of them.
+
+    Read `newest`, do the work, then `wait_past` that id.
+    """
+
+    def __init__(self, db: Database) -> None:
+        self.newest = journal.newest_entry_id(db)
+        self._db, self._changed = db, asyncio.Event()
+
+    async def wait_past(self, id: int, within: float | None = None) -> None:
+        """Wait until the journal has an entry after `id`, or `within` seconds have passed."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(within):
+                while self.newest <= id:
+                    await self._changed.wait()
+
+    async def poll_forever(self) -> NoReturn:
+        while True:
+            if (newest := journal.newest_entry_id(self._db)) != self.newest:
+                self.newest = newest
+                self._changed.set()
+                self._changed.clear()
+            await asyncio.sleep(POLL_SECONDS)
 
 
 class DaemonContext:
@@ -104,7 +137,7 @@ class DaemonContext:
         return find_supervisor(self.db, self.name)
 
     def daily_budget(self) -> DailyBudget:
-        return read_daily_budget(self.db, self.record())
+        return read_daily_budget(self.db, self.name)
 
     def has_spare_budget(self) -> bool:
         """Return whether unrequested work may run: over half of its cap and of the day's is

@@ -8,28 +8,40 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from neo_tui.config.layers import user_settings
 from neo_tui.config.paths import Project, abbreviate
 from neo_tui.providers import lazy_sdk
 from neo_tui.store.database import connect
 from neo_tui.store.locks import FileLock
+from neo_tui.supervisor import scheduler
 from neo_tui.supervisor.agent import run_events, screening, turn_loop
 from neo_tui.supervisor.context import DaemonContext, DaemonService, run_with_restart
-from neo_tui.supervisor.http import service as http_service
 from neo_tui.supervisor.process import STARTED
-from neo_tui.supervisor.scheduler import scheduler, scouting
-from neo_tui.supervisor.store import supervisor_lock_name
-from neo_tui.supervisor.watches import polling as watches
-from neo_tui.supervisor.webhooks import delivery as webhooks
+from neo_tui.supervisor.store import remove_address, supervisor_lock_name
+from neo_tui.supervisor.watches import polling
+from neo_tui.supervisor.webhooks import delivery
 
+
+async def serve_http(context: DaemonContext) -> None:
+    """Run the HTTP server, if the user has enabled it."""
+    remove_address()  # what a killed daemon left
+    if (settings := user_settings().door).enabled:
+        from neo_tui.supervisor.http_server import run_server  # aiohttp is slow to import.
+
+        await run_server(context, settings.port)
+    await asyncio.Event().wait()
+
+
+# Their names are in the journal, and in the names of locks that daemons of other versions share.
 SERVICES = (
     DaemonService("conversation", turn_loop.serve),
     DaemonService("news", run_events.serve),
     DaemonService("screening", screening.serve),
     DaemonService("schedules", scheduler.serve, exclusive=True),
-    DaemonService("scouting", scouting.serve, exclusive=True),
-    DaemonService("webhooks", webhooks.serve, exclusive=True),
-    DaemonService("watches", watches.serve, exclusive=True),
-    DaemonService("door", http_service.serve, exclusive=True),
+    DaemonService("scouting", scheduler.serve_scouts, exclusive=True),
+    DaemonService("webhooks", delivery.serve, exclusive=True),
+    DaemonService("watches", polling.serve, exclusive=True),
+    DaemonService("door", serve_http, exclusive=True),
 )
 
 

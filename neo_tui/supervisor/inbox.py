@@ -9,7 +9,13 @@ from msgspec import Struct
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line
-from neo_tui.journal.decisions import Decision, DecisionOption, create_decision, find_decision
+from neo_tui.journal.decisions import (
+    YES_OR_NO,
+    Decision,
+    DecisionOption,
+    create_decision,
+    find_decision,
+)
 from neo_tui.journal.entries import Origin, mask_for_origin
 from neo_tui.runs.order import Order
 from neo_tui.store.database import Database, transaction
@@ -19,7 +25,6 @@ NOTICE_EXPIRES_IN = 7 * 86_400
 HEADLINE_LENGTH = 300
 REQUEST_EXPIRES_IN = 3 * 86_400
 MAX_OPEN_REQUESTS = 10
-YES_OR_NO = (DecisionOption("yes", "Yes"), DecisionOption("no", "No"))
 
 
 def format_headline(db: Database, origin: Origin, text: str) -> str:

@@ -1,6 +1,5 @@
 """Write messages to a supervisor in the journal, and read them and its activity back."""
 
-import json
 import math
 from collections.abc import Sequence
 
@@ -19,7 +18,7 @@ ANSWERED = "supervisor.answered"
 MAX_CHARACTERS = 64_000
 REPLY_ENTRY = "supervisor.said"
 _HIDDEN_TYPES = ("cost", "tool", EVENT_MESSAGE)  # shown only when asked for by type
-_TYPE_PREFIXES = (":type", "'supervisor.' || :type")
+POLL_SECONDS = 0.25  # between checks for a new entry
 
 
 def send_user_message(db: Database, name: str, project: Project, text: str) -> int:
@@ -40,13 +39,7 @@ def interrupt(db: Database, name: str) -> None:
 
 def read_messages(db: Database, name: str, types: Sequence[str], after: int) -> list[JournalEntry]:
     """Return a supervisor's entries of the given types, oldest first."""
-    rows = db.execute(
-        f"SELECT {', '.join(JournalEntry._fields)} FROM journal INDEXED BY journal_by_supervisor"
-        " WHERE agent GLOB 'supervisor:*' AND agent = ? AND id > ?"
-        f" AND type IN ({', '.join('?' * len(types))}) ORDER BY id",
-        (supervisor_agent_name(name), after, *types),
-    )
-    return [JournalEntry._make([*row[:-1], json.loads(row["data"])]) for row in rows]
+    return journal.read(db, after=after, only=types, supervisor=supervisor_agent_name(name))
 
 
 def _write_message(
@@ -73,16 +66,11 @@ def read_activity(
 ) -> list[JournalEntry]:
     """Return a supervisor's entries, oldest first. A type covers its subtypes, and may leave out
     `supervisor.`."""
-    is_of_type = " OR ".join(f"instr(type || '.', {start} || '.') = 1" for start in _TYPE_PREFIXES)
-    wanted = f"({is_of_type})" if type else f"type NOT IN {_HIDDEN_TYPES}"
-    rows = db.execute(
-        f"SELECT {', '.join(JournalEntry._fields)} FROM journal WHERE agent GLOB 'supervisor:*'"
-        f" AND agent = :agent AND id > :after AND at BETWEEN :since AND :until AND {wanted}"
-        " ORDER BY id DESC LIMIT :last",
-        {"agent": supervisor_agent_name(name), "type": type, "since": since, "until": until}
-        | {"last": last, "after": after},
-    ).fetchall()
-    return [JournalEntry._make([*row[:-1], json.loads(row["data"])]) for row in reversed(rows)]
+    types, hidden = ((type, f"supervisor.{type}"), ()) if type else ((), _HIDDEN_TYPES)
+    agent = supervisor_agent_name(name)
+    return journal.read(
+        db, types, after, last, without=hidden, supervisor=agent, since=since, until=until
+    )
 
 
 def activity_type(entry: JournalEntry) -> str:

@@ -1,19 +1,27 @@
-"""Start and stop a supervisor's daemon. A lock keeps it to one for each name."""
+"""Start and stop a supervisor's daemon, or write the systemd or launchd unit that does.
+
+A lock keeps it to one daemon for each name.
+"""
 
 import os
 import signal
+import sys
 import time
 from contextlib import suppress
 
-from neo_tui.config.errors import NeoError
-from neo_tui.config.paths import Project
-from neo_tui.runs.spawn import spawn_detached
+from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.paths import Project, config_dir
+from neo_tui.journal.entries import newest_entry_id
+from neo_tui.runs.spawn import absolute_home_env, spawn_detached
 from neo_tui.store.database import Database, transaction
 from neo_tui.store.locks import FileLock, is_held
-from neo_tui.store.repositories import set_listed, valid_utf8
-from neo_tui.supervisor.journal_watcher import newest_entry_id
 from neo_tui.supervisor.messages import read_messages
-from neo_tui.supervisor.store import find_supervisor, format_supervise_command, supervisor_lock_name
+from neo_tui.supervisor.store import (
+    find_supervisor,
+    format_supervise_command,
+    register_daemon,
+    supervisor_lock_name,
+)
 
 STARTED = "supervisor.started"
 LOCK_TIMEOUT = 0.2  # seconds: a check of whether it is running takes its lock for an instant
@@ -25,7 +33,7 @@ def register_foreground(db: Database, name: str, project: Project) -> FileLock:
     """Lock and register a daemon in this process. Raises `LockHeld` if one is running."""
     with transaction(db):
         lock = _acquire_lock(name)
-        _register(db, name, project, os.getpid())
+        register_daemon(db, name, project, os.getpid())
     return lock
 
 
@@ -36,7 +44,7 @@ def start(db: Database, name: str, project: Project, model: str | None = None) -
         pid = spawn_detached(
             "neo_tui.supervisor.daemon", [name, str(project.cwd), model or ""], lock
         )
-        _register(db, name, project, pid)
+        register_daemon(db, name, project, pid)
     deadline = time.monotonic() + START_SECONDS
     while not read_messages(db, name, (STARTED,), before):
         if time.monotonic() > deadline or not is_held(supervisor_lock_name(name)):
@@ -67,11 +75,67 @@ def _acquire_lock(name: str) -> FileLock:
     return FileLock(supervisor_lock_name(name), held, LOCK_TIMEOUT)
 
 
-def _register(db: Database, name: str, project: Project, pid: int) -> None:
-    db.execute(
-        "INSERT INTO supervisors (name, folder, pid, started_at) VALUES (?, ?, ?, ?)"
-        " ON CONFLICT DO UPDATE SET folder = excluded.folder, pid = excluded.pid,"
-        " started_at = excluded.started_at, thinking_since = NULL",
-        (name, valid_utf8(project.cwd), pid, time.time()),
+def systemd_unit(name: str, project: Project, model: str | None) -> str:
+    """Return the unit that keeps a supervisor running. Like launchd's, it holds no API key."""
+    unit = f"neo-supervisor-{name}.service"
+    command = " ".join(
+        _quote(each.replace("$", "$$")) for each in _build_command(name, project, model)
     )
-    set_listed(db, project.repository, True)
+    variables = " ".join(_quote(f"{key}={value}") for key, value in _build_environment().items())
+    return f"""\
+# Save this as ~/.config/systemd/user/{unit}, and run:
+#   systemctl --user enable --now {unit}
+[Unit]
+Description=neo supervisor {name}
+
+[Service]
+ExecStart={command}
+Environment={variables}
+EnvironmentFile=-{_require_printable(str(config_dir() / "supervisor.env")).replace("%", "%%")}
+Restart=on-failure
+RestartSec=30
+RestartPreventExitStatus=2
+# Runs outlive the supervisor that started them.
+KillMode=process
+
+[Install]
+WantedBy=default.target"""
+
+
+def launchd_unit(name: str, project: Project, model: str | None) -> str:
+    import plistlib  # It loads an XML parser.
+
+    job = {
+        "Label": f"neo.supervisor.{name}",
+        "ProgramArguments": _build_command(name, project, model),
+        "EnvironmentVariables": _build_environment(),
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+        "ThrottleInterval": 30,
+        "AbandonProcessGroup": True,
+    }
+    return plistlib.dumps(job).decode().rstrip()
+
+
+def _build_command(name: str, project: Project, model: str | None) -> list[str]:
+    neo = [sys.executable, "-P", "-m", "neo_tui", "-C", str(project.cwd)]
+    words = [*neo, *(["--model", model] if model else []), "supervise", "--foreground"]
+    return [*map(_require_printable, words), "--name", name]
+
+
+def _build_environment() -> dict[str, str]:
+    """Return the variables to pass on. A service starts with few, and runs need the user's
+    tools."""
+    kept = ("PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME")
+    variables = {key: os.environ[key] for key in kept if key in os.environ} | absolute_home_env()
+    return {key: _require_printable(value) for key, value in variables.items()}
+
+
+def _require_printable(text: str) -> str:
+    if not text.isprintable():
+        raise UsageError(f"A unit cannot hold {text!r}. Use a name of printable characters.")
+    return text
+
+
+def _quote(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'

@@ -5,18 +5,12 @@ from typing import NamedTuple
 from neo_tui.config.format import format_usd, iso_time
 from neo_tui.journal.decisions import Decision, list_decisions
 from neo_tui.journal.ledger import SUPERVISOR_RESERVE, supervisor_cap
-from neo_tui.journal.spending import midnight as midnight
 from neo_tui.journal.spending import paying_supervisor, supervisor_spent_usd
-from neo_tui.runs.store import LIVE, Run, list_runs
+from neo_tui.runs.store import Run, list_live_runs, reap_dead_workers, unspent_usd
 from neo_tui.store.database import Database
 from neo_tui.supervisor.messages import USER_MESSAGE, read_messages
-from neo_tui.supervisor.scheduler.schedules import Schedule, next_schedule
+from neo_tui.supervisor.schedules import Schedule, next_schedule
 from neo_tui.supervisor.store import Supervisor, supervisor_agent_name
-
-_UNSPENT = f"""
-SELECT id, max(0, json_extract(progress, '$.budget_usd') - cost_usd)
-FROM runs JOIN briefs ON run_id = id WHERE chat_id = ? AND status IN {LIVE}
-"""
 
 
 class DailyBudget(NamedTuple):
@@ -33,17 +27,17 @@ class DailyBudget(NamedTuple):
         return self.left_usd - self.cap_usd * SUPERVISOR_RESERVE
 
 
-def read_daily_budget(db: Database, supervisor: Supervisor) -> DailyBudget:
-    agent = supervisor_agent_name(supervisor.name)
-    runs = db.execute(_UNSPENT, (agent,)).fetchall()
-    held = sum(unspent for id, unspent in runs if paying_supervisor(db, agent, id))
+def read_daily_budget(db: Database, name: str) -> DailyBudget:
+    agent = supervisor_agent_name(name)
+    paid_for = [run for run in list_live_runs(db, agent) if paying_supervisor(db, agent, run.id)]
+    held = sum(unspent_usd(db, run) for run in paid_for)
     return DailyBudget(supervisor_cap(db, agent), supervisor_spent_usd(db, agent), held)
 
 
 class SupervisorStatus(NamedTuple):
     supervisor: Supervisor
     state: str  # stopped, thinking, stuck, working or idle
-    allowance: DailyBudget
+    budget: DailyBudget
     runs: list[Run]  # under way, oldest first
     decisions: list[Decision]  # all pending ones, not only this supervisor's
     unread: list[str]  # messages that it has not yet taken up
@@ -51,9 +45,7 @@ class SupervisorStatus(NamedTuple):
 
     @property
     def spending(self) -> str:
-        return (
-            f"{format_usd(self.allowance.spent_usd)} of {format_usd(self.allowance.cap_usd)} today"
-        )
+        return f"{format_usd(self.budget.spent_usd)} of {format_usd(self.budget.cap_usd)} today"
 
     def as_json(self) -> dict[str, object]:
         it, is_running = self.supervisor, self.state != "stopped"
@@ -66,8 +58,8 @@ class SupervisorStatus(NamedTuple):
             "cwd": it.folder,
             "session_id": it.session_id,
             "error": it.trouble or None,
-            "cost_usd": round(self.allowance.spent_usd, 6),
-            "cap_usd": self.allowance.cap_usd,
+            "cost_usd": round(self.budget.spent_usd, 6),
+            "cap_usd": self.budget.cap_usd,
             "runs": [run.id for run in self.runs],
             "decisions": [each.id for each in self.decisions],
             "unread_messages": len(self.unread),
@@ -76,10 +68,8 @@ class SupervisorStatus(NamedTuple):
 
 
 def read_supervisor_status(db: Database, it: Supervisor) -> SupervisorStatus:
-    live = reversed(list_runs(db, statuses=LIVE))
-    runs = [
-        run for run in live if run.chat_id == supervisor_agent_name(it.name) and not run.parent_id
-    ]
+    reap_dead_workers(db)
+    runs = list_live_runs(db, supervisor_agent_name(it.name))
     states = {
         "stopped": not it.is_running,
         "thinking": it.thinking_since,
@@ -89,7 +79,7 @@ def read_supervisor_status(db: Database, it: Supervisor) -> SupervisorStatus:
     return SupervisorStatus(
         it,
         next((state for state, holds in states.items() if holds), "idle"),
-        read_daily_budget(db, it),
+        read_daily_budget(db, it.name),
         runs,
         list_decisions(db, pending=True),
         [each.data["words"] for each in read_messages(db, it.name, (USER_MESSAGE,), it.heard)],

@@ -1,12 +1,19 @@
-"""Validate supervisors' names, and read and update their rows (kept light for `neo supervisor`)."""
+"""Store what other processes need to know of a supervisor: its row, its lock and its HTTP address.
+
+It imports little, since `neo supervisor` loads little else.
+"""
 
 import re
+import time
+from pathlib import Path
 from typing import NamedTuple
 
 from neo_tui.config.errors import UsageError
+from neo_tui.config.paths import Project, data_dir, write_private
 from neo_tui.journal.entries import Origin, mask_for_origin
 from neo_tui.store.database import Database
 from neo_tui.store.locks import is_held
+from neo_tui.store.repositories import set_listed, valid_utf8
 
 DEFAULT_NAME = "default"
 
@@ -64,6 +71,16 @@ def is_any_supervisor_running(db: Database) -> bool:
     return any(each.is_running for each in list_supervisors(db))
 
 
+def register_daemon(db: Database, name: str, project: Project, pid: int) -> None:
+    db.execute(
+        "INSERT INTO supervisors (name, folder, pid, started_at) VALUES (?, ?, ?, ?)"
+        " ON CONFLICT DO UPDATE SET folder = excluded.folder, pid = excluded.pid,"
+        " started_at = excluded.started_at, thinking_since = NULL",
+        (name, valid_utf8(project.cwd), pid, time.time()),
+    )
+    set_listed(db, project.repository, True)
+
+
 def update_supervisor(db: Database, name: str, **columns: object) -> None:
     if "trouble" in columns:
         columns["trouble"] = mask_for_origin(db, Origin(), columns["trouble"])
@@ -78,3 +95,30 @@ def format_supervise_command(name: str, flag: str) -> str:
 
 def format_start_hint(name: str = DEFAULT_NAME) -> str:
     return f"{format_supervise_command(name, '--detach')} starts it."
+
+
+def token_file() -> Path:
+    return data_dir() / "door/token"
+
+
+def read_server_url() -> str | None:
+    """Return the HTTP server's URL if it runs. A killed daemon's port may now be anyone's."""
+    try:
+        return _url_file().read_text("ascii").strip() if is_held("duty-door") else None
+    except FileNotFoundError:
+        return None
+
+
+def publish_address(url: str, token: str) -> None:
+    """Save the HTTP server's URL and token. Both are new each time that it starts."""
+    write_private(token_file(), f"{token}\n".encode())
+    write_private(_url_file(), f"{url}\n".encode())
+
+
+def remove_address() -> None:
+    for file in (_url_file(), token_file()):
+        file.unlink(missing_ok=True)
+
+
+def _url_file() -> Path:
+    return data_dir() / "door/url"

@@ -5,7 +5,7 @@ import pytest
 from harness.runs import Runs
 from harness.supervising import Office, Voices
 from neo_tui.config.paths import Project
-from neo_tui.supervisor import journal_watcher
+from neo_tui.supervisor import context
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def daemons(neo, voices):
 @pytest.fixture
 async def shut_office(repo, daemons, monkeypatch):
     """A supervisor in this process, with no duty started."""
-    monkeypatch.setattr(journal_watcher, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(context, "POLL_SECONDS", 0.02)
     office = Office(Project.at(repo.path))
     yield office
     await office.close()

@@ -22,8 +22,8 @@ from neo_tui.safety.consents import save_rules
 from neo_tui.store.database import connect
 from neo_tui.store.locks import FileLock
 from neo_tui.supervisor.messages import read_activity
-from neo_tui.supervisor.scheduler.scheduler import run_due_schedules
-from neo_tui.supervisor.scheduler.schedules import (
+from neo_tui.supervisor.scheduler import run_due_schedules
+from neo_tui.supervisor.schedules import (
     Cron,
     Every,
     Once,

@@ -8,15 +8,15 @@ from neo_tui.config.layers import user_settings as read_settings
 from neo_tui.journal import spending
 from neo_tui.journal.decisions import list_decisions, record_answer
 from neo_tui.journal.entries import Origin
+from neo_tui.supervisor import scheduler
 from neo_tui.supervisor.briefing import build_briefing
-from neo_tui.supervisor.scheduler import scouting
 
 HOUR = 3_600
 HOLE = {"severity": "critical", "file": "README.md", "line": 1, "title": "A hole", "detail": "Deep"}
 
 
 async def scout(office, later):
-    await scouting.scout_if_due(office.station, read_settings(), time.time() + later)
+    await scheduler.scout_if_due(office.station, read_settings(), time.time() + later)
     return len(office.runs())
 
 

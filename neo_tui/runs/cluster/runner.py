@@ -24,10 +24,11 @@ from neo_tui.runs.cluster.placements import (
 from neo_tui.runs.cluster.preflight import current_node_id, find_node_problem, neo_version
 from neo_tui.runs.cluster.rpc import RpcClient
 from neo_tui.runs.cluster.workspace import NodeCheckout
-from neo_tui.runs.slots import POLL_SECONDS, acquire_slot
 from neo_tui.runs.spec import RunSpec, read_progress, update_progress
 from neo_tui.runs.store import (
+    POLL_SECONDS,
     Run,
+    acquire_slot,
     add_run_notes,
     find_run,
     requested_status,

@@ -29,10 +29,10 @@ from neo_tui.runs.pipeline.templates import (
     render_value,
 )
 from neo_tui.runs.report import MAX_OUTPUT_CHARACTERS, TRUNCATION_MARK
-from neo_tui.runs.slots import POLL_SECONDS
 from neo_tui.runs.spec import read_spec
 from neo_tui.runs.store import (
     BLOCKING_DECISIONS,
+    POLL_SECONDS,
     RunStatus,
     add_run_notes,
     find_run,

@@ -4,6 +4,7 @@ Each is read when it is first asked for. A bad one disables only itself and thos
 """
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,8 @@ from neo_tui.config.layers import fingerprint
 from neo_tui.config.paths import Project, abbreviate, config_dir
 from neo_tui.role.definitions import Role, RoleSource
 from neo_tui.role.discovery import Roles
-from neo_tui.runs.pipeline.definition import Pipeline, ResolvedPipeline
+from neo_tui.runs.order import Order
+from neo_tui.runs.pipeline.definition import Pipeline, ResolvedPipeline, bind_arguments
 from neo_tui.session.roles import load_roles
 
 MAX_NESTING = 8
@@ -141,3 +143,29 @@ class PipelineRegistry:
         if not file.path.is_file() or (file.source == "repository" and is_outside):
             return "it must be a file, and a repository's must lie inside it."
         return None
+
+
+def format_catalog(project: Project) -> str:
+    """Describe the available agents and pipelines for the model."""
+    registry = PipelineRegistry(project)
+    agents = [f"{role.name}: {role.description}" for role in registry.roles.found.values()]
+    pipelines = [" ".join(_describe_pipeline(each)) for each in registry.load_all()[0]]
+    return "\n".join(["<agents>", *agents, "</agents>", "<pipelines>", *pipelines, "</pipelines>"])
+
+
+def require_startable(project: Project, order: Order) -> None:
+    """Validate an order that will start later, while its author is still there to correct it."""
+    if project.git_dir is None:
+        raise UsageError("A run needs a git repository, and this folder is not in one.")
+    found = PipelineRegistry(project).find_agent_or_pipeline(order.agent)
+    pipeline = found.main if isinstance(found, ResolvedPipeline) else None
+    bind_arguments(found.name, pipeline.args if pipeline else {}, order.args)
+    if not (order.goal.strip() or (pipeline and (pipeline.goal or pipeline.prepare))):
+        raise UsageError(f"{found.name} needs a prompt: say what it is to do.")
+
+
+def _describe_pipeline(pipeline: ResolvedPipeline) -> Iterator[str]:
+    yield f"{pipeline.name}: {pipeline.main.description}"
+    for name, argument in pipeline.main.args.items():
+        kind = "|".join(argument.enum) or argument.type
+        yield f"[{'required ' if argument.required else ''}arg {name}={kind}]"

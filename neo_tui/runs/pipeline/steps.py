@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.journal.decisions import (
+    YES_OR_NO,
     Decision,
-    DecisionOption,
     create_decision,
     find_decision,
     mark_used,
@@ -24,9 +24,17 @@ from neo_tui.runs.pipeline.definition import PipelineStep
 from neo_tui.runs.pipeline.outputs import build_step_output, describe_step_failure
 from neo_tui.runs.pipeline.state import StepOutput, StepPath
 from neo_tui.runs.pipeline.templates import Scope, format_value, render_items, render_template
-from neo_tui.runs.slots import POLL_SECONDS
-from neo_tui.runs.spec import RunSpec, read_progress
-from neo_tui.runs.store import COMMAND_AGENT, ENDED, LIVE, Run, RunStatus, find_run
+from neo_tui.runs.spec import RunSpec
+from neo_tui.runs.store import (
+    COMMAND_AGENT,
+    ENDED,
+    LIVE,
+    POLL_SECONDS,
+    Run,
+    RunStatus,
+    find_run,
+    unspent_usd,
+)
 from neo_tui.store.database import transaction
 
 DECISION_EXPIRES_IN = 7 * 86_400
@@ -70,7 +78,7 @@ def _create_step_decision(
             context.db,
             find_run(context.db, context.id).origin,
             render_template(step.approval or step.question, scope).strip() or "Go on?",
-            (DecisionOption("yes", "Yes"), DecisionOption("no", "No")) if step.approval else (),
+            YES_OR_NO if step.approval else (),
             type="run.approval" if step.approval else "run.question",
             context=render_template(step.details, scope).strip(),
             expires_in=DECISION_EXPIRES_IN,
@@ -187,7 +195,7 @@ class StepRunner:
         while spec.order.budget_usd is not None:
             left = spec.order.budget_usd - find_run(self._db, self._context.id).cost_usd
             held = sum(
-                max(0, read_progress(self._db, run.id).budget_usd - run.cost_usd)
+                unspent_usd(self._db, run)
                 for run in self._context.unfinished_runs()
                 if run.status != "completed" and run.agent != COMMAND_AGENT
             )

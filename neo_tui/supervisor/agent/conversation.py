@@ -14,7 +14,9 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.format import format_usd
 from neo_tui.journal import spending
 from neo_tui.journal.entries import JournalEntry
+from neo_tui.journal.spending import midnight
 from neo_tui.role.definitions import Role
+from neo_tui.runs.pipeline.registry import format_catalog
 from neo_tui.runs.tools import RunsTool
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.trust import load_trusted_config
@@ -26,11 +28,9 @@ from neo_tui.session.session import Session
 from neo_tui.session.store import SessionDeleted, SessionKind, SessionStore
 from neo_tui.store.repositories import valid_utf8
 from neo_tui.supervisor.agent.tools import SteerTool, SupervisorAskTool, SupervisorDispatchTool
-from neo_tui.supervisor.catalog import format_catalog
 from neo_tui.supervisor.context import DaemonContext
 from neo_tui.supervisor.inbox import CapIncreaseRequest, create_request
 from neo_tui.supervisor.messages import EVENT_MESSAGE, REPLY_ENTRY, USER_MESSAGE, read_messages
-from neo_tui.supervisor.status import midnight
 from neo_tui.supervisor.store import supervisor_agent_name, update_supervisor
 
 READ_ONLY_TOOLS = ("read_file", "grep", "glob", "memory")

@@ -11,10 +11,16 @@ from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import Decision, mark_used
 from neo_tui.runs import control
 from neo_tui.runs.report import report_of
-from neo_tui.runs.store import LIVE, Run, mark_reported, reap_dead_workers
+from neo_tui.runs.store import (
+    Run,
+    list_unreported_runs,
+    mark_reported,
+    read_run,
+    reap_dead_workers,
+)
 from neo_tui.session.errors import format_error
 from neo_tui.store.database import run_in_db_thread, transaction
-from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext, find_run_or_none
+from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext, Trigger
 from neo_tui.supervisor.inbox import (
     CapIncreaseRequest,
     LaunchRequest,
@@ -25,40 +31,29 @@ from neo_tui.supervisor.inbox import (
     list_open_requests,
 )
 from neo_tui.supervisor.messages import ANSWERED, EVENT_MESSAGE
-from neo_tui.supervisor.store import update_supervisor
+from neo_tui.supervisor.store import supervisor_agent_name, update_supervisor
 
 MAX_REPORT_CHARACTERS = 8_000  # of a report. The `runs` tool has the rest.
 
-_SELECT_UNREPORTED = (
-    "SELECT id FROM runs WHERE chat_id = ? AND reported = 0 AND parent_id IS NULL AND status"
-)
-_STOPPED = ("completed", "failed", "cancelled", "interrupted")
-
 
 async def serve(context: DaemonContext) -> NoReturn:
-    db = context.db
+    db, agent = context.db, supervisor_agent_name(context.name)
     while True:
         seen = context.journal_watcher.newest
         for decision, terms in list_open_requests(db, context.name):
             if decision.status != "pending":
                 await _resolve_request(context, decision, terms)
         # Check every live run, not only this supervisor's, since a webhook may await its end.
-        reap_dead_workers(
-            db, [id for (id,) in db.execute(f"SELECT id FROM runs WHERE status IN {LIVE}")]
-        )
-        stopped = db.execute(
-            f"{_SELECT_UNREPORTED} IN {_STOPPED} ORDER BY rowid", (context.origin.agent,)
-        )
-        for (id,) in stopped.fetchall():
-            if run := find_run_or_none(db, id):
-                await _remove_finished_clone(run)
-                _report_run(context, run)
+        reap_dead_workers(db)
+        while stopped := list_unreported_runs(db, agent, interrupted=True):
+            await _remove_finished_clone(stopped[0])
+            _report_run(context, stopped[0])
         await context.journal_watcher.wait_past(seen, MAX_SLEEP)
 
 
 async def _remove_finished_clone(run: Run) -> None:
     """Remove the clone of a completed recurring run, such as a schedule's, to save disk space."""
-    if run.status == "completed" and not run.meta.get("chosen"):
+    if run.status == "completed" and not Trigger.of(run).chosen:
         with suppress(NeoError, OSError):  # It holds work that is nowhere else, so it stays.
             await run_in_db_thread(lambda db: control.drop_clone(db, run))
 
@@ -67,14 +62,12 @@ def _report_run(context: DaemonContext, run: Run) -> None:
     """Journal a run's end. To save tokens, the model is told only of runs that it started."""
     db, origin = context.db, context.origin._replace(run_id=run.id)
     with transaction(db):
-        if not db.execute(
-            f"{_SELECT_UNREPORTED} = ? AND id = ?", (origin.agent, run.status, run.id)
-        ).fetchone():
-            return  # It has been resumed since.
+        if (now := read_run(db, run.id)) is None or now.status != run.status:
+            return  # It has been resumed or removed since.
         mark_reported(db, run.id)
         text = f"Run {run.id} {run.status}: {run.title}"
         journal.write(db, origin, "supervisor.run", text, status=run.status, **run.meta)
-        if run.meta.get("chosen"):
+        if Trigger.of(run).chosen:
             words = report_of(run)[:MAX_REPORT_CHARACTERS]
             if run.repository_id != origin.repository_id:
                 words += f"\n\nIn {escape_markdown(run.cwd)}"

@@ -41,9 +41,9 @@ async def _screen_message(context: DaemonContext, message: JournalEntry) -> str 
     """Return a notice for the user, or None if the model has proposed a run instead."""
     if not context.has_spare_budget():  # Outsiders must not use up the user's budget.
         return "It was not screened, since half of today's cap is gone."
+    from neo_tui.runs.pipeline.registry import format_catalog
     from neo_tui.supervisor.agent.conversation import open_supervisor_session
     from neo_tui.supervisor.agent.tools import ProposeRunTool
-    from neo_tui.supervisor.catalog import format_catalog
 
     source, project = message.data["source"], Project.at(Path(message.data["folder"]))
     quoted = json.dumps({"from": source, "text": message.data["words"]}, ensure_ascii=False)

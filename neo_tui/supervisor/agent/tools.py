@@ -12,23 +12,24 @@ from msgspec.structs import replace
 
 from neo_tui.config.format import format_usd, pluralize
 from neo_tui.config.paths import Project, abbreviate
-from neo_tui.journal.decisions import DecisionOption
+from neo_tui.journal import entries as journal
+from neo_tui.journal.decisions import options_from_labels
 from neo_tui.masking.masker import Masker
 from neo_tui.runs import control
 from neo_tui.runs.dispatch import mask_order
 from neo_tui.runs.order import Order
+from neo_tui.runs.pipeline.registry import require_startable
 from neo_tui.runs.spec import read_progress, read_spec
-from neo_tui.runs.store import Run, find_run
+from neo_tui.runs.store import Run, find_run, list_runs_by_meta
 from neo_tui.runs.tools import DispatchArguments
 from neo_tui.safety.trust import load_trusted_config
 from neo_tui.session.session import Session
 from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.store.repositories import listed_repositories, repository_id, valid_utf8
 from neo_tui.supervisor.briefing import DAY
-from neo_tui.supervisor.catalog import require_startable
-from neo_tui.supervisor.context import DaemonContext
+from neo_tui.supervisor.context import DaemonContext, Trigger
 from neo_tui.supervisor.inbox import LaunchRequest, QuestionRequest, create_request
-from neo_tui.supervisor.messages import ANSWERED, USER_MESSAGE
+from neo_tui.supervisor.messages import ANSWERED, USER_MESSAGE, read_messages
 from neo_tui.supervisor.store import supervisor_agent_name
 from neo_tui.tools.ask import AskArguments
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
@@ -39,33 +40,28 @@ MAX_RUNS = 20  # since the last approval, because no cap stops a free model
 SIMILARITY_THRESHOLD = 0.6  # the share of their words that two goals have in common
 MIN_BUDGET_USD = 1.0  # dollars: a run with less would only stop to ask for more
 
-_STARTED_BY_MODEL = "chat_id = :agent AND parent_id IS NULL AND json_extract(meta_json, '$.chosen')"
-
 
 def find_exceeded_limit(db: Database, name: str, repository: int, goal: str) -> str | None:
     """Return the reason why this work needs the user's approval, or None if it needs none."""
-    values = {
-        "agent": supervisor_agent_name(name),
-        "day_ago": time.time() - DAY,
-        "say": _last_approval_time(db, name),
-    }
-    failures = db.execute(
-        "SELECT at, runs.repository_id, json_extract(brief, '$.order.goal') AS goal FROM runs"
-        " JOIN journal ON journal.run_id = runs.id AND type IN ('run.failed', 'run.interrupted')"
-        f" JOIN briefs ON briefs.run_id = runs.id WHERE {_STARTED_BY_MODEL}"
-        " AND status != 'completed' AND at > min(:day_ago, :say)",
-        values,
-    ).fetchall()
+    day_ago, approved_at = time.time() - DAY, _last_approval_time(db, name)
+    runs = list_runs_by_meta(db, supervisor_agent_name(name), "chosen", True)
+    failures = [
+        (run, entry.at)
+        for run in runs
+        if run.status != "completed"
+        for entry in journal.read(db, run_id=run.id, only=("run.failed", "run.interrupted"))
+        if entry.run_id == run.id  # not one of its steps
+    ]
     same = sum(
-        at > values["day_ago"] and where == repository and _are_similar(goal, failed)
-        for at, where, failed in failures
+        _are_similar(goal, read_spec(db, run.id).order.goal)
+        for run, at in failures
+        if at > day_ago and run.repository_id == repository
     )
     if same >= MAX_SIMILAR_FAILURES:
         return f"Work like this has failed {same} times in the last day."
-    if (count := sum(each["at"] > values["say"] for each in failures)) >= MAX_FAILURES:
+    if (count := sum(at > approved_at for _, at in failures)) >= MAX_FAILURES:
         return f"{count} runs have failed since you last had a say."
-    started = f"SELECT count(*) FROM runs WHERE {_STARTED_BY_MODEL} AND created_at > :say"
-    if (count := db.execute(started, values).fetchone()[0]) >= MAX_RUNS:
+    if (count := sum(run.created_at > approved_at for run in runs)) >= MAX_RUNS:
         return f"It has started {pluralize(count, 'run')} since you last had a say."
     return None
 
@@ -73,12 +69,8 @@ def find_exceeded_limit(db: Database, name: str, repository: int, goal: str) -> 
 def _last_approval_time(db: Database, name: str) -> float:
     """Return the time of the user's last message or approval. A refusal does not count, since it
     would reset the limits and let the refused run start."""
-    latest = db.execute(
-        "SELECT max(at) FROM journal WHERE agent GLOB 'supervisor:*' AND agent = ?"
-        " AND type IN (?, ?) AND json_extract(data, '$.is_say') IS NOT 0",
-        (supervisor_agent_name(name), USER_MESSAGE, ANSWERED),
-    )
-    return latest.fetchone()[0] or 0
+    entries = read_messages(db, name, (USER_MESSAGE, ANSWERED), 0)
+    return max((each.at for each in entries if each.data.get("is_say", True)), default=0)
 
 
 def _are_similar(one: str, other: str) -> bool:
@@ -129,7 +121,7 @@ class SupervisorDispatchTool(Tool[SupervisorDispatchArguments]):
         if self.name in settings.permissions.deny:
             raise ToolError("The rule `dispatch` in permissions.deny forbids this.")
         if is_short:  # A yes lets it pass the cap.
-            order = replace(order, meta=order.meta | {"past_cap": True})
+            order = Trigger(chosen=True, past_cap=True).attach(order)
         else:
             order = context.fit_to_budget(order, settings)
         if why := " ".join(filter(None, reasons)):
@@ -155,13 +147,12 @@ class SupervisorDispatchTool(Tool[SupervisorDispatchArguments]):
             branch=earlier.branch if earlier else None,
             git_strategy="pr" if args.pull_request else "branch" if args.push else "local",
             with_changes=args.with_changes,
-            meta={"chosen": True},
             # Its branch may hold what a stranger asked for.
             sealed=read_spec(self.context.db, earlier.id).order.sealed if earlier else False,
             args={valid_utf8(name): valid_utf8(text) for name, text in args.args.items()},
         )
         require_startable(project, order)
-        return project, mask_order(Masker(project), order)
+        return project, Trigger(chosen=True).attach(mask_order(Masker(project), order))
 
     def _find_project(self, repo: str | None, here: Project) -> Project:
         if not repo:
@@ -278,8 +269,7 @@ class SupervisorAskTool(Tool[AskArguments]):
 
     async def run(self, args: AskArguments, permit: Permit) -> Output:
         context = self.context
-        question, *labels = (valid_utf8(each).strip() for each in (args.question, *args.options))
-        options = {label.casefold(): DecisionOption(label, label) for label in labels if label}
+        question, *labels = map(valid_utf8, (args.question, *args.options))
         decision = create_request(
             context.db,
             context.name,
@@ -287,13 +277,13 @@ class SupervisorAskTool(Tool[AskArguments]):
             QuestionRequest(),
             question,
             "",
-            [*options.values()],
+            options_from_labels(labels),
         )
         return Output(f"Asked, as decision {decision.id}. Do not wait for it.", "waits for you")
 
 
 def _find_own_run(context: DaemonContext, id: str) -> Run:
     run = find_run(context.db, id)
-    if run.chat_id != context.origin.agent or run.parent_id or not (run.meta or {}).get("chosen"):
+    if run.chat_id != context.origin.agent or run.parent_id or not Trigger.of(run).chosen:
         raise ToolError(f"Run {run.id} is not one that you started.")
     return run

@@ -6,11 +6,11 @@ import math
 import time
 from typing import NoReturn
 
+from neo_tui.journal.entries import newest_entry_id
+from neo_tui.journal.spending import midnight
 from neo_tui.session.errors import format_error
 from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext
-from neo_tui.supervisor.journal_watcher import newest_entry_id
 from neo_tui.supervisor.messages import EVENT_MESSAGE, INTERRUPT, USER_MESSAGE, read_messages
-from neo_tui.supervisor.status import midnight
 from neo_tui.supervisor.store import update_supervisor
 
 RETRY_DELAYS = (60, 600, 3_600)  # seconds, after each failure in a row. Then it awaits a message.

@@ -27,7 +27,7 @@ from neo_tui.store.database import Database, transaction
 from neo_tui.store.repositories import listed_repositories, repository_id, valid_utf8
 from neo_tui.supervisor.inbox import notify
 from neo_tui.supervisor.watches import store
-from neo_tui.supervisor.watches.feedback import find_settled_comments
+from neo_tui.supervisor.watches.poll import find_settled_comments
 from neo_tui.supervisor.watches.store import (
     DEFAULT_ROUNDS,
     RELEASES,
@@ -119,7 +119,7 @@ def remove_watch(db: Database, id: str) -> Watch:
     with store.lock_watch((watch := find_watch(db, id)).id):
         if round := find_watch(db, watch.id).round:
             cancel_round(db, round)
-        db.execute("DELETE FROM watches WHERE id = ?", (watch.id,))
+        store.delete_watch(db, watch.id)
         _log(db, watch, "removed", "The watch is removed.")
     return watch
 
@@ -140,7 +140,7 @@ def _insert_watch(
         "url": url,
         "note": mask(valid_utf8(note.strip())),
         "created_at": time.time(),
-        "known": store.encode_struct(known),
+        "known": known,
         "mode": "notify",
         "max_rounds": DEFAULT_ROUNDS,
         **terms,
@@ -151,10 +151,7 @@ def _insert_watch(
             return AddWatchResult(same, False)
         if len(watches) >= MAX_WATCHES:
             raise UsageError(f"There are {MAX_WATCHES} watches, the limit. Remove one first.")
-        marks = ", ".join("?" * len(columns))
-        db.execute(
-            f"INSERT INTO watches ({', '.join(columns)}) VALUES ({marks})", [*columns.values()]
-        )
+        store.insert_watch(db, columns)
         watch = find_watch(db, id)
         _log(db, watch, "added", f"Watched in {watch.mode} mode, for {watch.source or 'you'}.")
     return AddWatchResult(watch, True)

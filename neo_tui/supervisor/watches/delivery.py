@@ -26,9 +26,8 @@ from neo_tui.runs.clone.start import StartPoint
 from neo_tui.runs.clone.sync import push
 from neo_tui.runs.clone.trees import is_descendant
 from neo_tui.runs.spec import read_spec
-from neo_tui.runs.store import ENDED, LIVE, Run
+from neo_tui.runs.store import ENDED, LIVE, Run, find_run_or_none
 from neo_tui.store.database import Database
-from neo_tui.supervisor.context import find_run_or_none
 from neo_tui.supervisor.watches.poll import WatchPoll
 from neo_tui.supervisor.watches.store import FixRound
 

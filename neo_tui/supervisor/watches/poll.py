@@ -129,6 +129,20 @@ def report_comments(poll: WatchPoll, comments: Sequence[PullComment]) -> None:
     poll.state.seen.update(each.key for each in unseen)
 
 
+def find_settled_comments(comments: Sequence[PullComment]) -> set[str]:
+    """Return the keys of the comments, made while the watch did not act, that need no round: all
+    but open threads that neo has not answered since, and standing requests for changes."""
+    verdicts = {c.author: c for c in comments if c.verdict not in ("", "commented")}
+    waiting = {c.key for c in verdicts.values() if c.verdict == "changes_requested"}
+    answered = set()
+    for each in reversed(comments):
+        if each.is_by_neo:
+            answered.add(each.thread)
+        elif each.line and each.thread not in answered:
+            waiting.add(each.key)
+    return {each.key for each in comments} - waiting
+
+
 def _format_comment(poll: WatchPoll, comment: PullComment) -> str:
     verb = _VERDICTS.get(comment.verdict, f"wrote on {comment.path}" if comment.path else "wrote")
     words = one_line(poll.mask(comment.body), 200)

@@ -19,21 +19,19 @@ from neo_tui.session.errors import format_error
 from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.supervisor.context import DaemonContext
 from neo_tui.supervisor.watches.delivery import advance_round, cancel_round, is_round_ready
-from neo_tui.supervisor.watches.feedback import (
-    encode_untrusted,
-    find_settled_comments,
-    should_fix_checks,
-)
 from neo_tui.supervisor.watches.poll import (
     WatchPoll,
+    find_settled_comments,
     report_checks,
     report_comments,
     report_pull_changes,
 )
 from neo_tui.supervisor.watches.rounds import (
+    encode_untrusted,
     find_next_round_run,
     may_start_round,
     next_round_branch,
+    should_fix_checks,
     start_round,
 )
 from neo_tui.supervisor.watches.store import (

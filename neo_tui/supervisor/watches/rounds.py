@@ -1,28 +1,32 @@
-"""Start a round: one sealed run, at the pull request's head, on the feedback that awaits it."""
+"""Start a fix round: one sealed run, at a pull request's head, on the comments and failed checks
+that await it.
+"""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
 from neo_tui.config.format import pluralize
-from neo_tui.repo.github.checks import CiCheck, build_ci_report
+from neo_tui.repo.github.checks import CiCheck, build_ci_report, overall_state
 from neo_tui.repo.github.comments import PullComment
 from neo_tui.repo.github.pull_context import wrap_untrusted
 from neo_tui.repo.github.pulls import PullRequest
 from neo_tui.repo.github.remotes import fetch_pull
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.order import Order
-from neo_tui.runs.store import Run, find_run
-from neo_tui.supervisor.watches.feedback import (
-    encode_untrusted,
-    select_comments_to_answer,
-    should_fix_checks,
-)
+from neo_tui.runs.store import Run, find_run_by_branch
 from neo_tui.supervisor.watches.poll import WatchPoll
 from neo_tui.supervisor.watches.store import FixRound
 
 MAX_DESCRIPTION_LENGTH = 4_000
+MAX_CHARACTERS = 80_000  # of comments in one round. The rest wait for the next.
+MAX_COMMENT_LENGTH = 8_000
+MAX_EARLIER_COMMENTS = 5  # comments of its thread that go with one
+
+# A job that was cancelled, or that awaits approval, says nothing against the code.
+_FAILED_OUTCOMES = ("failure", "timed_out", "error")
 
 
 def start_round(
@@ -57,9 +61,7 @@ def next_round_branch(poll: WatchPoll) -> str:
 def find_next_round_run(poll: WatchPoll) -> Run | None:
     """Return the next round's run if it exists already, as when the daemon died after starting
     it."""
-    query = "SELECT id FROM runs WHERE branch = ? ORDER BY rowid"
-    row = poll.db.execute(query, (next_round_branch(poll),)).fetchone()
-    return find_run(poll.db, row["id"]) if row else None
+    return find_run_by_branch(poll.db, next_round_branch(poll))
 
 
 def may_start_round(poll: WatchPoll) -> bool:
@@ -101,3 +103,61 @@ def _build_order(poll: WatchPoll, pull: PullRequest, asked: dict[str, str], fail
         facts={} if pull.is_from_fork else {"onto": pull.branch},
         meta={"watch": watch.id, "round": msgspec.to_builtins(round)},
     )
+
+
+def select_comments_to_answer(poll: WatchPoll, comments: Sequence[PullComment]) -> dict[str, str]:
+    """Return each comment that awaits a round, by key, encoded for the agent."""
+    fresh = [
+        each for each in comments if each.key not in poll.state.settled and _needs_answer(each)
+    ]
+    threads = {each.thread for each in fresh if each.thread}
+    around = [each for each in comments if each.thread in threads]
+    writers = poll.writers({each.author for each in (*fresh, *around)})
+    poll.state.settled.update(each.key for each in fresh if each.author not in writers)
+    trusted = [each for each in around if each.author in writers]
+    return dict(_encode_comments(poll, [each for each in fresh if each.author in writers], trusted))
+
+
+def should_fix_checks(poll: WatchPoll, head: str, checks: Sequence[CiCheck]) -> bool:
+    """Return whether failed checks need a round: once per commit, after all have ended."""
+    has_fault = overall_state(checks) == "failed" and any(
+        each.outcome in _FAILED_OUTCOMES for each in checks
+    )
+    return has_fault and head != poll.state.mended_head
+
+
+def encode_untrusted(value: object) -> str:
+    """Encode a value as one line of JSON, in which outside text cannot open or close a tag."""
+    return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c")
+
+
+def _needs_answer(comment: PullComment) -> bool:
+    is_over = comment.is_resolved or comment.verdict in ("approved", "dismissed")
+    return bool(comment.body.strip()) and not (is_over or comment.is_by_neo)
+
+
+def _encode_comments(
+    poll: WatchPoll, comments: Sequence[PullComment], around: Sequence[PullComment]
+) -> Iterator[tuple[str, str]]:
+    def encode(comment: PullComment, limit: int) -> dict[str, object]:
+        text = poll.mask(comment.body)
+        if len(text) > limit:
+            text = text[:limit] + " […]"
+        return {"author": comment.author, "text": text}
+
+    room = MAX_CHARACTERS
+    for each in comments:
+        earlier = [c for c in around if c.thread == each.thread and c.id < each.id][
+            -MAX_EARLIER_COMMENTS:
+        ]
+        fields = {
+            "key": each.key,
+            "file": each.path,
+            "line": each.line,
+            "in_reply_to": [encode(c, MAX_COMMENT_LENGTH // 10) for c in earlier],
+            **encode(each, MAX_COMMENT_LENGTH),
+        }
+        line = encode_untrusted({name: value for name, value in fields.items() if value})
+        if (room := room - len(line)) < 0:
+            return
+        yield each.key, line

@@ -11,6 +11,7 @@ from neo_tui.config.format import iso_time
 from neo_tui.journal.entries import Origin, mask_for_origin
 from neo_tui.store.database import Database, find_by_id_prefix
 from neo_tui.store.locks import FileLock
+from neo_tui.store.repositories import repository_path
 
 WatchMode = Literal["notify", "prepare", "autopilot"]
 MODES: tuple[WatchMode, ...] = get_args(WatchMode)
@@ -87,13 +88,12 @@ class Watch(NamedTuple):
         }
 
 
-_SELECT = f"""SELECT {", ".join(Watch._fields[:-1])},
-    (SELECT path FROM repositories WHERE id = repository_id) FROM watches"""
+_SELECT = f"SELECT {', '.join(Watch._fields[:-1])} FROM watches"
 
 
 def list_watches(db: Database, ended_too: bool = False) -> list[Watch]:
     query = f"{_SELECT} WHERE ended IS NULL OR ? ORDER BY rowid"
-    return list(map(_watch_from_row, db.execute(query, (ended_too,))))
+    return [_watch_from_row(db, row) for row in db.execute(query, (ended_too,))]
 
 
 def find_watch(db: Database, text: str) -> Watch:
@@ -103,7 +103,7 @@ def find_watch(db: Database, text: str) -> Watch:
         ORDER BY rowid DESC"""
     row = db.execute(named, {"text": text.strip()}).fetchone() if text.isprintable() else None
     return _watch_from_row(
-        row or find_by_id_prefix(db, f"{_SELECT} WHERE 1", text, "watch", "neo watch list")
+        db, row or find_by_id_prefix(db, f"{_SELECT} WHERE 1", text, "watch", "neo watch list")
     )
 
 
@@ -112,15 +112,19 @@ def read_watch_state(db: Database, id: str) -> WatchState:
     return msgspec.json.decode(text, type=WatchState)
 
 
+def insert_watch(db: Database, columns: dict[str, object]) -> None:
+    marks = ", ".join(f":{name}" for name in columns)
+    db.execute(f"INSERT INTO watches ({', '.join(columns)}) VALUES ({marks})", _encode(columns))
+
+
 def update_watch(db: Database, id: str, **columns: object) -> None:
-    columns = mask_for_origin(db, Origin(), columns)
     settings = ", ".join(f"{name} = :{name}" for name in columns)
-    values = {name: encode_struct(v) if isinstance(v, Struct) else v for name, v in columns.items()}
+    values = _encode(mask_for_origin(db, Origin(), columns))
     db.execute(f"UPDATE watches SET {settings} WHERE id = :id", values | {"id": id})
 
 
-def encode_struct(value: Struct) -> str:
-    return msgspec.json.encode(value).decode()
+def delete_watch(db: Database, id: str) -> None:
+    db.execute("DELETE FROM watches WHERE id = ?", (id,))
 
 
 def lock_watch(id: str, patience: float = 60) -> closing[FileLock]:
@@ -130,6 +134,13 @@ def lock_watch(id: str, patience: float = 60) -> closing[FileLock]:
     )
 
 
-def _watch_from_row(row: sqlite3.Row) -> Watch:
+def _encode(columns: dict[str, object]) -> dict[str, object]:
+    return {
+        name: msgspec.json.encode(value).decode() if isinstance(value, Struct) else value
+        for name, value in columns.items()
+    }
+
+
+def _watch_from_row(db: Database, row: sqlite3.Row) -> Watch:
     round = row["round"] and msgspec.json.decode(row["round"], type=FixRound)
-    return Watch._make(row)._replace(round=round)
+    return Watch._make([*row, repository_path(db, row["repository_id"])])._replace(round=round)

@@ -1,21 +1,70 @@
-"""Sign one payload, and post it once."""
+"""Build a webhook's payload from one journal entry, sign it, and post it once."""
 
 import asyncio
 import hmac
+import json
+import time
 from functools import cache
 from http import HTTPStatus
+from pathlib import Path
 from ssl import SSLContext
+from typing import NamedTuple
 
 import httpx2
 
 from neo_tui.config.errors import NeoError
-from neo_tui.supervisor.webhooks.payload import WebhookPayload
-from neo_tui.supervisor.webhooks.store import WebhookTarget
+from neo_tui.config.format import iso_time
+from neo_tui.journal.entries import JournalEntry
+from neo_tui.masking.masker import masker_at
+from neo_tui.runs.store import read_run
+from neo_tui.store.database import Database
+from neo_tui.supervisor.webhooks.store import Webhook, WebhookTarget
 
+# The rest of an entry's data may be a command's output, or a long message.
+_SENT_FIELDS = ("decision", "answer", "watch", "url", "source", "usd", "model")
 MAX_SECONDS = 10
 
 # These reject the payload itself, so a retry would only delay later entries.
 _NO_RETRY_STATUSES = (400, 413, 415, 422)
+
+
+class WebhookPayload(NamedTuple):
+    id: str  # the same at each try
+    type: str
+    at: float
+    body: bytes
+
+
+def build_payload(
+    db: Database, webhook: Webhook, target: WebhookTarget, entry: JournalEntry, folder: str | None
+) -> WebhookPayload:
+    """Build an entry's payload, without secrets or a run's output. `folder` is its repository."""
+    masker = masker_at(folder)
+    for secret in target.secret, target.url:
+        masker.learn(secret, "WEBHOOK")
+    run = read_run(db, entry.run_id)
+    about = {"agent": entry.agent, "title": run and run.title, "branch": run and run.branch}
+    data = {name: value for name, value in entry.data.items() if name in _SENT_FIELDS}
+    return _encode_payload(
+        f"{webhook.id}-{entry.id}",
+        entry.type,
+        entry.at,
+        masker.mask(entry.text),
+        repository=folder and Path(folder).name,
+        run=entry.run_id and masker.mask_all({"id": entry.run_id, **about}),
+        data=masker.mask_all(data),
+    )
+
+
+def build_test_payload(webhook: Webhook) -> WebhookPayload:
+    now = time.time()
+    id, text = f"{webhook.id}-test-{now:.3f}", "A test from neo."
+    return _encode_payload(id, "webhook.test", now, text, repository=None, run=None, data={})
+
+
+def _encode_payload(id: str, type: str, at: float, text: str, **more: object) -> WebhookPayload:
+    body = {"id": id, "type": type, "at": iso_time(at), "text": text, **more}
+    return WebhookPayload(id, type, at, json.dumps(body).encode())
 
 
 class DeliveryError(NeoError):

@@ -46,6 +46,11 @@ class Webhook(NamedTuple):
     error: str | None
 
     @property
+    def types(self) -> tuple[str, ...]:
+        """Its events as the journal takes them, where none means all."""
+        return () if ALL_EVENTS in self.events else self.events
+
+    @property
     def file(self) -> Path:
         return _target_file(self.id)
 
@@ -58,11 +63,6 @@ class Webhook(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(Webhook._fields)} FROM webhooks"
-# Skip a pipeline's steps, since it reports for them, and webhook entries, which would loop.
-_FROM_SUBSCRIBED = f"""FROM journal WHERE id > :cursor AND type NOT LIKE 'webhook.%' AND EXISTS (
-    SELECT 1 FROM json_each(:events) AS event
-    WHERE event.value = '{ALL_EVENTS}' OR instr(journal.type || '.', event.value || '.') = 1
-) AND json_extract(data, '$.parent_id') IS NULL"""
 
 
 def add_webhook(db: Database, target: WebhookTarget, events: Sequence[str] = ()) -> Webhook:
@@ -105,21 +105,8 @@ def update_webhook(db: Database, id: str, **columns: object) -> None:
     db.execute(f"UPDATE webhooks SET {settings} WHERE id = :id", columns | {"id": id})
 
 
-def next_entry(db: Database, webhook: Webhook) -> int | None:
-    found = db.execute(
-        f"SELECT id {_FROM_SUBSCRIBED} ORDER BY id LIMIT 1", _query_parameters(webhook)
-    ).fetchone()
-    return int(found[0]) if found else None
-
-
 def count_backlog(db: Database, webhook: Webhook) -> int:
-    return int(
-        db.execute(f"SELECT count(*) {_FROM_SUBSCRIBED}", _query_parameters(webhook)).fetchone()[0]
-    )
-
-
-def _query_parameters(webhook: Webhook) -> dict[str, object]:
-    return {"cursor": webhook.cursor, "events": json.dumps(webhook.events)}
+    return journal.count_events(db, webhook.cursor, webhook.types)
 
 
 def _webhook_from_row(row: sqlite3.Row) -> Webhook:

@@ -17,8 +17,9 @@ from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import format_local_time
 from neo_tui.journal.decisions import Decision, list_decisions
-from neo_tui.journal.entries import JournalEntry
+from neo_tui.journal.entries import JournalEntry, newest_entry_id
 from neo_tui.runs.store import Run
+from neo_tui.session.catalog import find_session
 from neo_tui.session.entries import Receipt
 from neo_tui.session.questions import Asker
 from neo_tui.store.database import run_in_db_thread
@@ -26,7 +27,6 @@ from neo_tui.store.locks import LockHeld
 from neo_tui.supervisor import messages, process
 from neo_tui.supervisor.briefing import DAY, build_briefing
 from neo_tui.supervisor.inbox import list_open_requests
-from neo_tui.supervisor.journal_watcher import newest_entry_id
 from neo_tui.supervisor.messages import REPLY_ENTRY, format_activity, read_activity
 from neo_tui.supervisor.status import SupervisorStatus, read_supervisor_status
 from neo_tui.supervisor.store import DEFAULT_NAME, find_supervisor, list_supervisors
@@ -164,8 +164,9 @@ class SupervisorFeed(SessionFeed):
         began = None
         if overview.state == "thinking" and it.thinking_since:
             began = self._status.busy_since or time.monotonic() - time.time() + it.thinking_since
-        models = self._db.execute("SELECT model FROM sessions WHERE id = ?", (it.session_id,))
-        (model,) = models.fetchone() or (settings.supervisor.model or settings.model,)
+        model = settings.supervisor.model or settings.model
+        with suppress(UsageError):  # It has no session yet, or that was deleted.
+            model = find_session(self._db, it.session_id or "").model
         return SupervisorTabStatus(
             title="Supervisor" if it.name == DEFAULT_NAME else f"Supervisor {it.name}",
             model=model,
@@ -222,7 +223,7 @@ def _render_state(overview: SupervisorStatus, width: int, palette: Palette) -> L
         "stuck": ("!", palette.warning, "Stuck", " · a message makes it try again"),
     }.get(overview.state, ("●", palette.good, f"Watching {Path(it.folder).name}", ahead))
     left = [(f"{glyph} ", style(colour)), (words, style(palette.muted)), (more, faint)]
-    is_tight = overview.allowance.spent_usd >= overview.allowance.cap_usd * 0.8
+    is_tight = overview.budget.spent_usd >= overview.budget.cap_usd * 0.8
     return clip(left, width, [(overview.spending, style(palette.warning) if is_tight else faint)])
 
 

@@ -21,7 +21,7 @@ from neo_tui.store.database import connect
 from neo_tui.store.repositories import repository_id
 from neo_tui.supervisor.context import DaemonService
 from neo_tui.supervisor.webhooks import delivery, post
-from neo_tui.supervisor.webhooks.payload import WebhookPayload
+from neo_tui.supervisor.webhooks.post import WebhookPayload
 from neo_tui.supervisor.webhooks.store import (
     WebhookTarget,
     add_webhook,

@@ -20,10 +20,10 @@ from neo_tui.journal import entries as journal
 from neo_tui.journal.entries import Origin
 from neo_tui.runs.order import Order
 from neo_tui.store.database import Database, transaction
-from neo_tui.store.repositories import repository_id
+from neo_tui.store.repositories import repository_id, repository_path
 from neo_tui.supervisor.store import validate_name
 
-MAX_SECONDS_AHEAD = 10 * 366 * 86_400  # seconds
+MAX_SECONDS_AHEAD = 10 * 366 * 86_400
 _CRON_ALIASES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -163,12 +163,12 @@ class Schedule(NamedTuple):
     timing: Timing
     job: ScheduledJob | None  # None: a briefing
     repository_id: int
-    repository: Path
     next_at: float | None  # None: it is over
     paused: bool
     last_at: float | None
     last_run: str | None
     failures: int  # in a row
+    repository: Path
 
     @property
     def status(self) -> str:
@@ -192,10 +192,7 @@ class Schedule(NamedTuple):
         }
 
 
-_SELECT = (
-    "SELECT name, timing, job, repository_id, path, next_at, paused, last_at, last_run, failures"
-    " FROM schedules JOIN repositories ON repositories.id = repository_id"
-)
+_SELECT = f"SELECT {', '.join(Schedule._fields[:-1])} FROM schedules"
 
 
 def add_schedule(
@@ -221,15 +218,14 @@ def add_schedule(
 
 def list_schedules(db: Database) -> list[Schedule]:
     """Return all schedules, soonest first, with paused and finished ones last."""
-    return list(
-        map(_schedule_from_row, db.execute(f"{_SELECT} ORDER BY next_at IS NULL, paused, next_at"))
-    )
+    rows = db.execute(f"{_SELECT} ORDER BY next_at IS NULL, paused, next_at")
+    return [_schedule_from_row(db, row) for row in rows]
 
 
 def find_schedule(db: Database, name: str) -> Schedule:
     name = validate_name(name, "schedule")
     if row := db.execute(f"{_SELECT} WHERE name = ?", (name,)).fetchone():
-        return _schedule_from_row(row)
+        return _schedule_from_row(db, row)
     names = (each.name for each in list_schedules(db))
     hint = did_you_mean(name, names) or " `neo schedule list` lists them."
     raise UsageError(f"There is no schedule {name}.{hint}")
@@ -263,7 +259,7 @@ def remove_schedule(db: Database, name: str) -> Schedule:
 
 def next_schedule(db: Database) -> Schedule | None:
     row = db.execute(f"{_SELECT} WHERE next_at AND NOT paused ORDER BY next_at LIMIT 1").fetchone()
-    return _schedule_from_row(row) if row else None
+    return _schedule_from_row(db, row) if row else None
 
 
 def advance_schedule(db: Database, schedule: Schedule, now: float) -> bool:
@@ -290,10 +286,10 @@ def _log_change(db: Database, schedule: Schedule, verb: str) -> Schedule:
     return schedule
 
 
-def _schedule_from_row(row: sqlite3.Row) -> Schedule:
-    return Schedule._make(row)._replace(
+def _schedule_from_row(db: Database, row: sqlite3.Row) -> Schedule:
+    repository = Path(repository_path(db, row["repository_id"]) or "")
+    return Schedule._make([*row, repository])._replace(
         timing=msgspec.json.decode(row["timing"], type=Timing),
         job=row["job"] and msgspec.json.decode(row["job"], type=ScheduledJob),
-        repository=Path(row["path"]),
         paused=bool(row["paused"]),
     )

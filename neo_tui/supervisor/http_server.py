@@ -1,4 +1,7 @@
-"""Serve the token-protected loopback endpoints that accept messages, notifications and watches."""
+"""Serve the token-protected loopback endpoints that accept messages, notifications and watches.
+
+The manual and the settings call this server the door.
+"""
 
 import asyncio
 import hmac
@@ -21,9 +24,8 @@ from neo_tui.repo.github.gh import GitHubError, GitHubNotFound
 from neo_tui.store.database import Database, run_in_db_thread, transaction
 from neo_tui.supervisor import messages
 from neo_tui.supervisor.context import DaemonContext
-from neo_tui.supervisor.http import address
 from neo_tui.supervisor.inbox import HEADLINE_LENGTH, notify
-from neo_tui.supervisor.store import find_supervisor, validate_name
+from neo_tui.supervisor.store import find_supervisor, publish_address, remove_address, validate_name
 from neo_tui.supervisor.watches.control import add_external_watch
 
 MAX_BYTES = 64 * 1_024
@@ -95,10 +97,10 @@ async def run_server(context: DaemonContext, port: int) -> None:
         await runner.setup()
         try:
             await web.SockSite(runner, listener).start()
-            address.publish_address(f"http://{handler.hosts[0]}", handler.token)
+            publish_address(f"http://{handler.hosts[0]}", handler.token)
             await asyncio.Event().wait()
         finally:
-            address.remove_address()
+            remove_address()
             await runner.cleanup()
 
 

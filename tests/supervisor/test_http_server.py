@@ -1,4 +1,4 @@
-"""The handoff door, on a port of its own choosing."""
+"""The supervisor's HTTP server, on a port of its own choosing."""
 
 import asyncio
 import json
@@ -16,9 +16,9 @@ from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.runs.store import list_runs
 from neo_tui.store.database import connect
+from neo_tui.supervisor import daemon, http_server
 from neo_tui.supervisor.context import DaemonService
-from neo_tui.supervisor.http import server, service
-from neo_tui.supervisor.http.address import read_server_url, token_file
+from neo_tui.supervisor.store import read_server_url, token_file
 from neo_tui.supervisor.watches.store import list_watches
 
 HELLO = {"from": "ci", "text": "The nightly build is red"}
@@ -32,7 +32,9 @@ def db():
 
 @pytest.fixture
 async def start(repo):
-    async with hosting(DaemonService("door", service.serve, exclusive=True), repo.path) as start:
+    async with hosting(
+        DaemonService("door", daemon.serve_http, exclusive=True), repo.path
+    ) as start:
         yield start
 
 
@@ -62,7 +64,7 @@ async def test_a_message_and_a_notification_arrive_with_their_source(door, db):
     assert stat.S_IMODE(token_file().stat().st_mode) == 0o600
 
 
-async def test_a_watch_from_the_door_only_notifies(door, db, hosted):
+async def test_a_watch_added_over_http_only_notifies(door, db, hosted):
     hosted.commit("greet", "Greet", {"greet.py": ""})
     asked = {"from": "codex", "pr": hosted.open_pull("greet").url}
     assert (await door.post("/watches", json=asked | {"mode": "autopilot"})).status_code == 400
@@ -73,7 +75,7 @@ async def test_a_watch_from_the_door_only_notifies(door, db, hosted):
     assert [(each.mode, each.source) for each in list_watches(db)] == [("notify", "codex")]
 
 
-async def test_what_it_refuses_leaves_no_trace(door, db):
+async def test_a_refused_request_leaves_no_trace(door, db):
     async def endless():
         for _ in range(100):
             yield b" " * 1_024
@@ -112,7 +114,7 @@ async def test_a_body_at_the_limit_is_taken_and_a_flood_is_not(door):
 
 
 async def test_a_body_that_never_comes_holds_up_nobody(door, monkeypatch):
-    monkeypatch.setattr(server, "READ_SECONDS", 0.2)
+    monkeypatch.setattr(http_server, "READ_SECONDS", 0.2)
     reader, writer = await asyncio.open_connection("127.0.0.1", door.base_url.port)
     lines = ["POST /messages HTTP/1.1", f"Host: localhost:{door.base_url.port}"]
     lines += [f"Authorization: {door.headers['Authorization']}", "Content-Length: 9", "", "{"]

@@ -1,1 +1,0 @@
-"""The loopback HTTP server (the manual's "door") through which local programs send to neo."""

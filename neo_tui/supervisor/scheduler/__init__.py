@@ -1,1 +1,0 @@
-"""Start runs on a schedule, or when the machine is idle."""
