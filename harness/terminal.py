@@ -4,7 +4,6 @@ import os
 import re
 import select
 import subprocess
-import sys
 import termios
 import time
 from collections.abc import Callable, Mapping
@@ -13,13 +12,12 @@ from pathlib import Path
 
 import pyte
 
+from harness.forkserver import IN_TERMINAL, NEO
 from neo_tui.chat.events import ANSWER_DELAY_SECONDS
 
-NEO = str(Path(sys.executable).with_name("neo"))
 # The keyboard protocol and the mode queries, which pyte would print.
 _UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[(?:[<>]\d*u|\?\d+\$p)")
 _UNFINISHED = re.compile(rb"\x1b(?:\[[0-?]*\$?)?\Z")
-_TAKE_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 
 class Terminal:
@@ -42,7 +40,7 @@ class Terminal:
         os.set_blocking(self._master, False)
         inherited = {k: v for k, v in os.environ.items() if k not in ("COLUMNS", "LINES")}
         self.process = subprocess.Popen(
-            [sys.executable, "-IS", "-c", _TAKE_TERMINAL, program, *arguments],
+            [*IN_TERMINAL, program, *arguments],
             stdin=slave,
             cwd=cwd,
             env=inherited | {"TERM": "xterm-256color", "COLORTERM": "truecolor", **(env or {})},

@@ -5,15 +5,16 @@ import shutil
 import socket
 import subprocess
 import sys
+from contextlib import closing, nullcontext
 
 import pytest
 from hypothesis import settings
 
 from harness.driver import Driver
+from harness.forkserver import NEO, ForkServer
 from harness.github.server import FakeGitHub, cut_off
 from harness.repos import Repo
 from harness.server import ScriptedModel
-from harness.terminal import NEO
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.paths import Project
 from neo_tui.providers import lazy_sdk
@@ -25,8 +26,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--fresh", action="store_true", help="start no process of neo's by forking")
+
+
 def pytest_configure(config):
     """Make imports cheap, here and in every process that a test starts."""
+    config.addinivalue_line("markers", "fresh: starts neo in new interpreters, not by forking")
     # Under PYTHONDONTWRITEBYTECODE, each process would compile neo again.
     sys.dont_write_bytecode = False
     for package in ("neo_tui", "harness"):
@@ -53,6 +59,19 @@ def pytest_collection_finish():
 def pytest_xdist_auto_num_workers():
     """A test spends about a third of its time waiting for a process, a frame or a poll."""
     return os.cpu_count() + 2
+
+
+@pytest.fixture(scope="session")
+def fork_server():
+    with closing(ForkServer()) as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def forked_processes(request, fork_server):
+    fresh = request.config.getoption("fresh") or request.node.get_closest_marker("fresh")
+    with nullcontext() if fresh else fork_server.installed():
+        yield
 
 
 @pytest.fixture(autouse=True)
