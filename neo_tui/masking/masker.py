@@ -48,6 +48,7 @@ SETTLING_SECONDS = 0.1
 # After a search of the workspace, the next waits this many times as long as that one took.
 PAUSE_FACTOR = 30
 MAX_PAUSE_SECONDS = 1.0
+CUT_CONTEXT = 4_000  # characters beyond a cut that are searched for the rest of a secret
 
 T = TypeVar("T")
 
@@ -257,15 +258,7 @@ class Masker:
                 yield SecretSpan(start, end, label)
             for cut in cuts:
                 yield from (SecretSpan(*piece, label) for piece in _find_pieces(text, value, *cut))
-        yield from find_tokens(text)
-        for login in URL_LOGIN.finditer(text):
-            if login[0] in known.logins or is_distinctive(unquote(login["password"])):
-                yield SecretSpan(*login.span("password"), "URL_PASSWORD")
-        yield from find_by_context(text)
-        if by_name:
-            for name, value, start, is_secret in find_assignments(text):
-                if (is_secret or (name, value) in known.pairs) and "[masked:" not in value:
-                    yield SecretSpan(start, start + len(value), _to_label(name))
+        yield from _find_by_shape(text, known, by_name)
 
 
 def masker_at(folder: str | None) -> Masker:
@@ -279,6 +272,36 @@ def _cached_masker(home: Path, folder: str | None) -> Masker:
         if folder:
             return Masker(Project.at(Path(folder)))
     return Masker(None)
+
+
+def mask_at_cuts(kept: str, before: str = "", after: str = "") -> str:
+    """Mask the secrets in an excerpt that can be recognised only with the text cut from its ends.
+
+    Call it wherever output is shortened before a `Masker` sees it.
+    """
+    before, after = before[-CUT_CONTEXT:], after[:CUT_CONTEXT]
+    known, offset = _known_secrets(config_dir()), len(before)
+    spans = {
+        SecretSpan(max(start - offset, 0), min(end - offset, len(kept)), label)
+        for start, end, label in _find_by_shape(before + kept + after, known)
+        if offset < end and start < offset + len(kept)
+    }
+    if spans:  # What the masker will find itself is left to it, since it may know a better label.
+        spans -= {s for s in _find_by_shape(kept, known) if s.start > 0 and s.end < len(kept)}
+    return _apply_masks(kept, sorted(spans))
+
+
+def _find_by_shape(text: str, known: _KnownSecrets, by_name: bool = True) -> Iterator[SecretSpan]:
+    """Find secrets by their shape and by the text around them."""
+    yield from find_tokens(text)
+    for login in URL_LOGIN.finditer(text):
+        if login[0] in known.logins or is_distinctive(unquote(login["password"])):
+            yield SecretSpan(*login.span("password"), "URL_PASSWORD")
+    yield from find_by_context(text)
+    if by_name:
+        for name, value, start, is_secret in find_assignments(text):
+            if (is_secret or (name, value) in known.pairs) and "[masked:" not in value:
+                yield SecretSpan(start, start + len(value), _to_label(name))
 
 
 def _find_pieces(text: str, value: str, before: int, after: int) -> Iterator[tuple[int, int]]:

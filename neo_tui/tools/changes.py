@@ -13,6 +13,7 @@ from msgspec import Meta
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line, pluralize, printable_path
 from neo_tui.config.paths import Project
+from neo_tui.masking.masker import mask_at_cuts
 from neo_tui.masking.secret_files import is_secret_file
 from neo_tui.repo.changes import BranchChanges, changes_between, filter_by_path, read_changes
 from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, FileFlag
@@ -229,4 +230,6 @@ def _paginate(sections: Iterable[str]) -> list[str]:
 def _truncate_line(line: bytes) -> bytes:
     if len(line) <= MAX_LINE_BYTES:
         return line + b"\n"
-    return line[:MAX_LINE_BYTES] + f"… [{len(line) - MAX_LINE_BYTES:,} more bytes]\n".encode()
+    kept, cut = line[:MAX_LINE_BYTES], line[MAX_LINE_BYTES:]
+    shown = mask_at_cuts(kept.decode(errors="replace"), after=cut.decode(errors="replace"))
+    return f"{shown}… [{len(cut):,} more bytes]\n".encode()

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from neo_tui.masking.masker import mask_at_cuts
 from neo_tui.tools.file_change import (
     FileChangeTool,
     OriginalFile,
@@ -119,10 +120,10 @@ def explain_mismatch(text: str, wanted: str) -> str:
         opening = "\n" if index + blank_lines > 0 else ""
         closing = "\n" if index < len(sent) - 1 else ""
         if f"{opening}{ours}{closing}" not in f"\n{theirs}\n":
+            quoted = mask_at_cuts(theirs[:QUOTED_CHARACTERS], after=theirs[QUOTED_CHARACTERS:])
             return (
                 f"Line {first + index + 1} differs in {_describe_difference(theirs, ours)}: "
-                f"the file has {theirs[:QUOTED_CHARACTERS]!r}, "
-                f"and you sent {ours[:QUOTED_CHARACTERS]!r}."
+                f"the file has {quoted!r}, and you sent {ours[:QUOTED_CHARACTERS]!r}."
             )
     return f"The text at line {first + 1} differs only in the whitespace or line ends around it."
 

@@ -16,6 +16,8 @@ from typing import IO
 
 from msgspec import Struct
 
+from neo_tui.masking.masker import CUT_CONTEXT, mask_at_cuts
+
 OutputSink = Callable[[bytes], None]
 
 SETTLE_SECONDS = 0.1  # for the last writer of a pipeline, such as `tee`, to finish
@@ -186,32 +188,38 @@ def _only_zombies(group: int) -> bool:
 
 
 class OutputBuffer:
+    """Keeps the head and the tail of a program's output."""
+
     def __init__(self) -> None:
         self._kept = bytearray()
-        self._dropped = 0
+        self._size = 0
 
     def add(self, chunk: bytes) -> None:
         self._kept += chunk
-        if (excess := len(self._kept) - HEAD_BYTES - TAIL_BYTES) > 0:
-            del self._kept[HEAD_BYTES : HEAD_BYTES + excess]
-            self._dropped += excess
+        self._size += len(chunk)
+        del self._kept[HEAD_BYTES + CUT_CONTEXT : -TAIL_BYTES - CUT_CONTEXT]
 
     def take(self) -> str:
         """Return the cleaned output that has arrived since the last call."""
-        if self._dropped:
-            self._kept[HEAD_BYTES:HEAD_BYTES] = f"\n[{self._dropped:,} bytes left out]\n".encode()
-        text = _ESCAPES.sub("", self._kept.decode(errors="replace"))
-        self._kept, self._dropped = bytearray(), 0
-        return "\n".join(map(_after_last_cr, text.split("\n"))).rstrip()
+        kept, excess = self._kept, self._size - HEAD_BYTES - TAIL_BYTES
+        self._kept, self._size = bytearray(), 0
+        if excess <= 0:
+            return _clean(kept).rstrip()
+        head = mask_at_cuts(_clean(kept[:HEAD_BYTES]), after=_clean(kept[HEAD_BYTES:]))
+        tail = mask_at_cuts(_clean(kept[-TAIL_BYTES:]), before=_clean(kept[:-TAIL_BYTES]))
+        return f"{head}\n[{excess:,} bytes left out]\n{tail}".rstrip()
 
 
-def _after_last_cr(line: str) -> str:
-    """Return the text after the last carriage return, which is a progress bar's final state."""
-    return line.rstrip("\r").rpartition("\r")[2]
+def _clean(output: bytearray) -> str:
+    """Decode output without its escape sequences, and with only a progress bar's final state."""
+    lines = _ESCAPES.sub("", output.decode(errors="replace")).split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
 def truncate_middle(text: str) -> str:
     """Keep only the head and tail of a text that is over the limit for command output."""
     if (excess := len(text) - HEAD_BYTES - TAIL_BYTES) <= 0:
         return text
-    return f"{text[:HEAD_BYTES]}\n[{excess:,} characters left out]\n{text[-TAIL_BYTES:]}"
+    head = mask_at_cuts(text[:HEAD_BYTES], after=text[HEAD_BYTES:])
+    tail = mask_at_cuts(text[-TAIL_BYTES:], before=text[:-TAIL_BYTES])
+    return f"{head}\n[{excess:,} characters left out]\n{tail}"

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from neo_tui.agent.messages import ContentBlock
 from neo_tui.config.format import pluralize
+from neo_tui.masking.masker import mask_at_cuts
 from neo_tui.safety.actions import ReadAction
 from neo_tui.tools.file_io import MAX_BYTES, MAX_SIZE, is_utf8, line_count, read_head, require_text
 from neo_tui.tools.images import IMAGE_SUFFIXES, image_block
@@ -105,4 +106,6 @@ def _format_page(
 
 def format_line(line: bytes, limit: int) -> str:
     text = line.removesuffix(b"\r").decode(errors="replace")
-    return text if len(text) <= limit else f"{text[:limit]} [line cut]"
+    if len(text) <= limit:
+        return text
+    return f"{mask_at_cuts(text[:limit], after=text[limit:])} [line cut]"

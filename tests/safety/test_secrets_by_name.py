@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness.script import Say, call
 from neo_tui.config.format import one_line
 from neo_tui.config.paths import Project
 from neo_tui.masking import assignments
@@ -174,6 +175,62 @@ def test_what_a_cut_leaves_of_a_known_value_is_masked(repo, mask):
     assert mask(f"a {RANDOM} [line cut]") == "a … [line cut]"
     assert mask(one_line(f"got {RANDOM}{RANDOM.swapcase()}", 16)) == "got ……"
     assert mask(f"{RANDOM[:8]}, and then…") == f"{RANDOM[:8]}, and then…"
+
+
+TOKEN = f"ghp_{RANDOM}{RANDOM.swapcase()}3kT9"
+KEY_LINES = f"{(RANDOM + RANDOM.swapcase()) * 2}\n{RANDOM}"
+# What is around a secret, and the secret.
+SHAPES = {
+    "token": ("{}", TOKEN),
+    "name": ("client_secret: {}", RANDOM),
+    "url": ("postgres://shop:{}@db/shop", RANDOM),
+    "header": ("Authorization: Bearer {}", RANDOM * 2),
+    "key": ("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----", KEY_LINES),
+}
+
+
+def buffered(text):
+    buffer = OutputBuffer()
+    for start in range(0, len(text), 4_096):
+        buffer.add(text[start : start + 4_096].encode())
+    return buffer.take()
+
+
+def pieces_in(text, secret):
+    return [secret[at : at + 3] for at in range(len(secret) - 2) if secret[at : at + 3] in text]
+
+
+@pytest.mark.parametrize("shorten", [buffered, truncate_middle])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_no_cut_in_long_output_reveals_a_part_of_an_unknown_secret(mask, shorten, shape):
+    form, secret = SHAPES[shape]
+    line = form.format(secret)
+    for at in range(0, len(line), 3):
+        head, tail = " " * (HEAD_BYTES - at), " " * (TAIL_BYTES - at)
+        shown = mask(shorten(f"{head}{line}{' ' * 20_000}{line}{tail}"))
+        assert "left out]" in shown and pieces_in(shown, secret) == []
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [("read_file", {"path": "a.js"}), ("grep", {"pattern": "ghp"}), ("changes", {})],
+)
+async def test_no_cut_in_a_long_line_reveals_a_part_of_an_unknown_secret(
+    repo, model, open_chat, tool, arguments
+):
+    repo.write({"a.js": f"{' ' * 275}{TOKEN}\n{' ' * 1_975}{TOKEN}\n"})
+    model.script(Say(call(tool, **arguments)), "Done")
+    await (driver := open_chat()).say("Look")
+    shown = driver.results[-1].text
+    assert re.search(r"\[masked:GITHUB_TOKEN#\w+\]( \[line cut|… \[)", shown)
+    assert RANDOM[:6] not in shown
+
+
+async def test_the_line_that_a_failed_edit_quotes_reveals_no_part_of_one(repo, model, open_chat):
+    repo.write({"a.js": f"x  = 1{' ' * 170}{TOKEN}\n"})
+    model.script(Say(call("edit_file", path="a.js", old_string="x = 1", new_string="")), "Done")
+    await (driver := open_chat()).say("Edit")
+    assert "[masked:GITHUB" in driver.results[-1].text and "ghp_" not in driver.results[-1].text
 
 
 def test_a_run_of_names_is_not_read_again_for_each(mask, monkeypatch):

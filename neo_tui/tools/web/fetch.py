@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from msgspec import Meta, Struct
 
 from neo_tui.config.format import pluralize
-from neo_tui.masking.masker import Masker
+from neo_tui.masking.masker import Masker, mask_at_cuts
 from neo_tui.safety.actions import FetchAction
 from neo_tui.tools.environment import without_secrets
 from neo_tui.tools.process import Process
@@ -52,11 +52,10 @@ class FetchTool(Tool[FetchArguments]):
         await asyncio.to_thread(import_module, "neo_tui.tools.web.download")
         from neo_tui.tools.web.download import fetch_action
 
-        visit = fetch_action(args.url)
-        for text in (args.url, unquote(args.url)):
-            if self._masker.holds_mask(self._masker.mask(text)):
-                raise ToolError("That URL holds a secret, or the mask of one, so it was not sent.")
-        return visit
+        action = fetch_action(args.url)
+        if any(map(self._masker.holds_secret, (args.url, unquote(args.url)))):
+            raise ToolError("That URL holds a secret, or the mask of one, so it was not sent.")
+        return action
 
     async def run(self, args: FetchArguments, permit: Permit) -> Output:
         document = self._latest
@@ -66,7 +65,9 @@ class FetchTool(Tool[FetchArguments]):
         if args.page > len(starts):
             raise ToolError(f"It has only {pluralize(len(starts), 'page')}.")
         start, position = starts[args.page - 1], f"page {args.page} of {len(starts)}"
-        text = f"[{document.heading}, {position}]\n{document.text[start:][:PAGE_CHARACTERS]}"
+        whole, end = document.text, start + PAGE_CHARACTERS
+        page = mask_at_cuts(whole[start:end], before=whole[:start], after=whole[end:])
+        text = f"[{document.heading}, {position}]\n{page}"
         return Output(text, "failed" if document.failed else position, failed=document.failed)
 
     async def _load(self, url: str, permit: Permit) -> _Document:

@@ -91,6 +91,12 @@ async def test_a_long_page_is_downloaded_once_and_read_in_parts(site, fetch):
     assert (third, len(server.asked)) == ("It has only 2 pages.", 1)
 
 
+async def test_a_secret_that_spans_two_parts_is_masked_in_both(site, fetch):
+    server = site({"/": (200, {}, b" " * 19_980 + b"ghp_h7Qm2vXw9LpR4tZcH7qM2VxW9lPr4TzC3kT9")})
+    parts, _ = await fetch(*({"url": server.url, "page": n} for n in (1, 2)))
+    assert [part.split("]", 1)[1].strip()[:20] for part in parts] == ["[masked:GITHUB_TOKEN"] * 2
+
+
 async def test_a_redirect_elsewhere_is_asked_about_before_it_is_followed(site, fetch):
     other = site({})
     server = site({"/": (302, {"Location": "/b"}, b""), "/b": (302, {"Location": other.url}, b"")})
