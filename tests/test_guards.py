@@ -52,7 +52,7 @@ def test_little_is_imported_before_the_first_paint(repo):
     program = """
 from pathlib import Path
 from neo_tui.cli.startup import prepare_startup
-from neo_tui.cli.root import GlobalOptions
+from neo_tui.cli.options import GlobalOptions
 from neo_tui.tui.textual_compat import command_stub
 command_stub.install()
 from neo_tui.tui.app import NeoApp

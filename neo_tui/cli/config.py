@@ -1,55 +1,81 @@
-"""`neo config` and its verbs."""
+"""`neo config`, `neo init` and `neo trust`: the settings, and which of them are trusted."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 import yaml
 
-from neo_tui.cli.output import json_option, pass_to_subcommand, print_json, print_text
-from neo_tui.cli.root import GlobalOptions
-from neo_tui.config.errors import UsageError, did_you_mean
-from neo_tui.config.layers import user_config_file
-from neo_tui.config.paths import abbreviate
-from neo_tui.safety.trust import load_trusted_config
+from neo_tui.cli.options import (
+    GlobalOptions,
+    command_group,
+    json_option,
+)
+from neo_tui.cli.output import (
+    print_result,
+)
+from neo_tui.config.errors import NeoError, UsageError, did_you_mean
+from neo_tui.config.layers import load_config, user_config_file
+from neo_tui.config.paths import Project, abbreviate
+from neo_tui.safety.trust import format_trust_lines, load_trusted_config, revoke_trust, save_trust
 
+config = command_group("Show the settings that hold here, or change one of yours.", "get")
+TEMPLATE = """\
+# neo's settings for this repository. All are optional: uncomment what you need.
 
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def config(context: click.Context, output: str) -> None:
-    """Show the settings that hold here, or change one of yours."""
-    if not pass_to_subcommand(context, output=output):
-        context.invoke(get, key="", output=output)
+# model: opus  # or sonnet, haiku, or a model's id
+
+# Tool names and the first words of commands.
+# permissions:
+#   ask: [npm publish]
+#   deny: [git push --force]
+
+# What sandboxed commands get without a question. This waits for `neo trust`.
+# sandbox:
+#   hosts: [example.com]
+#   ports: [5432]
+
+# Background runs work in a fresh clone. This readies it, and waits for `neo trust`.
+# runs:
+#   setup: make install
+#   copy: [.env.test]
+
+# Your own slash commands.
+# phases:
+#   changelog:
+#     description: Describe this branch in the changelog
+#     prompt: Add an entry to CHANGELOG.md for the changes on this branch.
+"""
+NEXT_STEPS = """\
+Next:
+  Uncomment what you need in neo.yaml, and commit it.
+  Say in AGENTS.md how to build and test this project.
+  Put your own agents and pipelines in .neo/agents/ and .neo/pipelines/.
+  Run `neo doctor` to check this machine, then `neo` to start."""
 
 
 @config.command()
 @click.argument("key", default="")
 @json_option
 @click.pass_obj
-def get(options: GlobalOptions, key: str, output: str) -> None:
+def get(options: GlobalOptions, key: str) -> None:
     """Show a setting, such as budget.daily_usd, as it holds here."""
     value = msgspec.json.decode(msgspec.json.encode(load_trusted_config(options.project).settings))
     for part in filter(None, key.split(".")):
         if part not in (known := value if isinstance(value, dict) else {}):
             raise UsageError(f"There is no setting {key}.{did_you_mean(part, known)}")
         value = known[part]
-    if output == "json":
-        print_json(value)
-    elif isinstance(value, str):
-        print_text(value)
-    else:
-        print_text(
-            yaml.safe_dump(value, sort_keys=False, allow_unicode=True).removesuffix("...\n").strip()
-        )
+    dumped = yaml.safe_dump(value, sort_keys=False, allow_unicode=True)
+    print_result(value, value if isinstance(value, str) else dumped.removesuffix("...\n").strip())
 
 
 @config.command("set", context_settings={"ignore_unknown_options": True})
 @click.argument("key")
 @click.argument("value")
 @json_option
-def set_(key: str, value: str, output: str) -> None:
+def set_(key: str, value: str) -> None:
     """Change a setting in your config.yaml. Write a list as [a, b]; null gives the default."""
     from neo_tui.config.settings_editor import change_setting
 
@@ -57,10 +83,7 @@ def set_(key: str, value: str, output: str) -> None:
     if keys[0] == "mcp":
         raise UsageError("Change servers with `neo mcp add` and `neo mcp remove`.")
     change_setting(keys, parsed)
-    if output == "json":
-        print_json({"key": key, "value": parsed})
-    else:
-        print_text(f"Set {key} in {abbreviate(user_config_file())}.")
+    print_result({"key": key, "value": parsed}, f"Set {key} in {abbreviate(user_config_file())}.")
 
 
 def _parse_value(text: str) -> Any:
@@ -71,3 +94,65 @@ def _parse_value(text: str) -> Any:
         raise UsageError("That is not valid YAML. Write a list as [a, b].") from None
     is_literal = re.fullmatch(r"true|false|null|(0|[1-9]\d{0,15})(\.\d*[1-9])?", text, re.ASCII)
     return msgspec.json.decode(text) if is_literal else text
+
+
+@click.command()
+@json_option
+@click.pass_obj
+def init(options: GlobalOptions) -> None:
+    """Write a commented neo.yaml at the top of this repository, unless there is one."""
+    path, created = options.project.root / "neo.yaml", True
+    try:
+        _write_template(path)
+    except FileExistsError:
+        created = False
+    except OSError as error:
+        raise NeoError(f"Cannot write {abbreviate(path)}: {error.strerror}.") from None
+    name = abbreviate(path)
+    wrote, kept = f"Wrote {name}.\n\n{NEXT_STEPS}", f"{name} is already there, and is unchanged."
+    print_result({"path": str(path), "created": created}, wrote if created else kept)
+
+
+def _write_template(path: Path) -> None:
+    file = path.open("x", encoding="utf-8")
+    try:
+        with file:
+            file.write(TEMPLATE)
+    except OSError:
+        path.unlink()  # An empty file would pass for the user's own next time.
+        raise
+
+
+@click.command()
+@click.option("--revoke", is_flag=True, help="Forget all that was trusted in this repository.")
+@json_option
+@click.pass_obj
+def trust(options: GlobalOptions, revoke: bool) -> None:
+    """Let this repository's settings and definitions widen what neo does, until they change."""
+    project = options.project
+    settings = {} if revoke else _find_untrusted(project)
+    text = "Nothing here needs trust."
+    if revoke:
+        revoke_trust(project)
+        text = "Nothing here is trusted now."
+    elif settings:
+        save_trust(project, settings)
+        text = "\n  ".join(["Trusted until they change:", *format_trust_lines(settings)])
+    print_result({"trusted": settings}, text)
+
+
+def _find_untrusted(project: Project) -> dict[str, Any]:
+    from neo_tui.chat.startup import StartupOptions
+    from neo_tui.runs.pipeline.registry import PipelineRegistry
+    from neo_tui.safety.consents import outside_consents
+    from neo_tui.skill.definitions import load_skills
+
+    waiting, registry = dict(load_config(project).withheld), PipelineRegistry(project)
+    for pipeline in registry.load_all()[0]:
+        waiting |= pipeline.needs_trust
+    waiting |= registry.roles.needs_trust
+    for wanted in (
+        StartupOptions.at(project).pipeline_overrides(load_skills(project).found).values()
+    ):
+        waiting |= wanted
+    return waiting | outside_consents(load_config(project, trusted=lambda _: True).settings.hooks)

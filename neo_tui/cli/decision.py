@@ -4,16 +4,18 @@ import time
 
 import click
 
-from neo_tui.cli.log import validate_custom_type
-from neo_tui.cli.output import (
+from neo_tui.cli.journal import validate_custom_type
+from neo_tui.cli.options import (
+    GlobalOptions,
+    command_group,
     json_option,
-    pass_to_subcommand,
-    print_json,
-    print_note,
-    print_table,
-    print_text,
+    open_database,
 )
-from neo_tui.cli.root import GlobalOptions, open_database
+from neo_tui.cli.output import (
+    print_list,
+    print_note,
+    print_result,
+)
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import format_age, format_duration, one_line, parse_duration
 from neo_tui.journal.decisions import (
@@ -29,34 +31,16 @@ from neo_tui.store.repositories import repository_id, valid_utf8
 MAX_EXPIRY_SECONDS = 10 * 365 * 86_400
 
 
-def _print_result(output: str, decision: Decision, words: str) -> None:
-    if output == "json":
-        print_json(decision.as_json())
-    else:
-        print_text(words)
-
-
-def _print_decisions(found: list[Decision], output: str, empty: str) -> None:
-    if output == "json":
-        return print_json([each.as_json() for each in found])
-    print_table(
-        ((d.id, d.status, format_age(d.created_at), _format_one_line(d)) for d in found), empty
-    )
-
-
-def _format_one_line(decision: Decision) -> str:
+def _format_row(decision: Decision) -> tuple[str, ...]:
     keys = " | ".join(option.key for option in decision.options)
     ending = f"→ {decision.said}" if decision.said else f"[{keys}]" if keys else ""
-    return one_line(f"{decision.question} {one_line(decision.context, 60)} {ending}", 300)
+    text = one_line(f"{decision.question} {one_line(decision.context, 60)} {ending}", 300)
+    return decision.id, decision.status, format_age(decision.created_at), text
 
 
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def decision(context: click.Context, output: str) -> None:
-    """Questions that wait for you. With no verb, the pending ones. An ID may be a prefix."""
-    if not pass_to_subcommand(context, output=output):
-        context.invoke(pending, output=output)
+decision = command_group(
+    "Questions that wait for you. With no verb, the pending ones. An ID may be a prefix.", "pending"
+)
 
 
 @decision.command()
@@ -78,7 +62,6 @@ def create(
     expires_in: str,
     type: str,
     context: str,
-    output: str,
 ) -> None:
     """Ask a question, and print its id. With no options, any words answer it."""
     if (seconds := parse_duration(expires_in)) > MAX_EXPIRY_SECONDS:
@@ -93,7 +76,7 @@ def create(
         default_answer=default_answer and valid_utf8(default_answer),
         expires_in=seconds,
     )
-    _print_result(output, created, created.id)
+    print_result(created.as_json(), created.id)
 
 
 def _parse_option(text: str) -> DecisionOption:
@@ -105,24 +88,24 @@ def _parse_option(text: str) -> DecisionOption:
 
 @decision.command("list")
 @json_option
-def list_(output: str) -> None:
+def list_() -> None:
     """List all decisions, newest first."""
-    _print_decisions(list_decisions(open_database())[::-1], output, "No decisions yet.")
+    found = list_decisions(open_database())[::-1]
+    print_list(found, Decision.as_json, _format_row, "No decisions yet.")
 
 
 @decision.command()
 @json_option
-def pending(output: str) -> None:
+def pending() -> None:
     """List the decisions that wait for you, oldest first."""
-    _print_decisions(
-        list_decisions(open_database(), pending=True), output, "Nothing waits for you."
-    )
+    found = list_decisions(open_database(), pending=True)
+    print_list(found, Decision.as_json, _format_row, "Nothing waits for you.")
 
 
 @decision.command()
 @click.argument("id")
 @json_option
-def get(id: str, output: str) -> None:
+def get(id: str) -> None:
     """Show a decision whole."""
     found = find_decision(open_database(), id)
     facts = [found.id, found.status, found.run_id and f"run {found.run_id}"]
@@ -131,20 +114,19 @@ def get(id: str, output: str) -> None:
         facts += [found.default_answer and f"then {found.default_answer}"]
     options = "\n".join(f"  {': '.join(dict.fromkeys(filter(None, o)))}" for o in found.options)
     parts = [" · ".join(filter(None, facts)), found.question, found.context, options]
-    _print_result(
-        output, found, "\n\n".join(filter(None, [*parts, found.said and f"→ {found.said}"]))
-    )
+    parts.append(f"→ {found.said}" if found.said else "")
+    print_result(found.as_json(), "\n\n".join(filter(None, parts)))
 
 
 @decision.command()
 @click.argument("id")
 @click.argument("words", metavar="ANSWER", nargs=-1, required=True)
 @json_option
-def answer(id: str, words: tuple[str, ...], output: str) -> None:
+def answer(id: str, words: tuple[str, ...]) -> None:
     """Answer with an option's key, label or number. A run that waits for it goes on."""
     from neo_tui.runs import inbox
 
     answered, notes = inbox.answer(open_database(), id, valid_utf8(" ".join(words)))
-    _print_result(output, answered, f"Answered {answered.id}: {answered.said}")
+    print_result(answered.as_json(), f"Answered {answered.id}: {answered.said}")
     for each in notes:
         print_note(each)

@@ -16,8 +16,15 @@ import click
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from neo_tui.cli.output import json_option, print_json, print_note, print_text
-from neo_tui.cli.root import GlobalOptions
+from neo_tui.cli.options import (
+    GlobalOptions,
+    json_option,
+)
+from neo_tui.cli.output import (
+    print_note,
+    print_result,
+    wants_json,
+)
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.config.layers import Config
@@ -85,28 +92,26 @@ class Diagnostic(Struct, frozen=True):
 )
 @json_option
 @click.pass_obj
-def doctor(options: GlobalOptions, fix: bool, output: str) -> int:
+def doctor(options: GlobalOptions, fix: bool) -> int:
     """Check what works here, and how to mend what does not."""
     checks = _run_checks(options.project)
     if fix and (remedies := [check.remedy for check in checks if check.fixable]):
         for remedy in remedies:
             _run_remedy(remedy)
         checks = _run_checks(options.project)
-    if output == "json":
-        print_json([asdict(check) for check in checks])
-    else:
-        _print_checks(checks, offer_fix=not fix)
+    print_result([*map(asdict, checks)], [*_format_checks(checks)])
+    fixable = ", ".join(check.name for check in checks if check.fixable)
+    if fixable and not (fix or wants_json()):
+        print_note(f"`neo doctor --fix` mends: {fixable}.")
     return int(any(check.status == "failed" for check in checks))
 
 
-def _print_checks(checks: list[Diagnostic], offer_fix: bool) -> None:
+def _format_checks(checks: list[Diagnostic]) -> Iterator[str]:
     width = max(len(check.name) for check in checks)
     for check in checks:
-        print_text(f"{_GLYPHS[check.status]} {check.name:<{width}}  {check.detail}")
+        yield f"{_GLYPHS[check.status]} {check.name:<{width}}  {check.detail}"
         if check.remedy:
-            print_text(f"{'':<{width + 4}}Mend it: {check.remedy}")
-    if offer_fix and (names := [check.name for check in checks if check.fixable]):
-        print_note(f"`neo doctor --fix` mends: {', '.join(names)}.")
+            yield f"{'':<{width + 4}}Mend it: {check.remedy}"
 
 
 def _run_remedy(remedy: str) -> None:
@@ -124,40 +129,37 @@ def _run_checks(project: Project) -> list[Diagnostic]:
     try:
         config, settings = load_trusted_config(project), Diagnostic("settings", "ok", "valid")
     except NeoError as error:
-        config, settings = (
-            Config(project, Settings(), {}, {}),
-            Diagnostic("settings", "failed", str(error)),
-        )
+        config = Config(project, Settings(), {}, {})
+        settings = Diagnostic("settings", "failed", str(error))
     if config.problems:
         settings = Diagnostic("settings", "warning", " ".join(config.problems))
     elif config.withheld:
         waiting = f"{', '.join(config.withheld)} of this repository are not trusted"
         settings = Diagnostic("settings", "warning", waiting, "neo trust")
-    checks = [
+    return [
         settings,
         _check_model(config.settings),
         _check_database(),
         *_check_checkpoints(project),
         _check_privacy(),
-    ]
-    checks += [_check_git(project), _check_ripgrep()]
-    checks += [
+        _check_git(project),
+        _check_ripgrep(),
         *asyncio.run(_check_sandbox(config)),
         _check_definitions(project),
         *_check_github(project),
         *_check_supervisor(),
+        *_check_cluster(config.settings.runs.cluster),
     ]
-    return [*checks, *_check_cluster(config.settings.runs.cluster)]
 
 
 def _check_model(settings: Settings) -> Diagnostic:
-    connections = ProviderRegistry(settings)
-    provider = connections.model(settings.model).provider
-    if connections.needs_key:
+    registry = ProviderRegistry(settings)
+    provider = registry.model(settings.model).provider
+    if registry.needs_key:
         return Diagnostic(
             "model", "failed", "There is no key.", f"export {key_variable(provider)}=…"
         )
-    source = "a server of your own" if connections.connections[provider].is_custom else provider
+    source = "a server of your own" if registry.connections[provider].is_custom else provider
     return Diagnostic("model", "ok", f"{settings.model}, from {source}; no request was sent")
 
 
@@ -344,9 +346,9 @@ def _check_sandbox_backend(state: SandboxState) -> Diagnostic:
 def _list_trial_commands(project: Project) -> Iterator[str]:
     if project.git_dir:
         yield "git status --short --branch"
-    for command, marks in _INTERPRETERS.items():
+    for command, markers in _INTERPRETERS.items():
         folders = [project.cwd] if command.startswith(".") else project.folders
-        if any((folder / mark).exists() for folder in folders for mark in marks):
+        if any((folder / name).exists() for folder in folders for name in markers):
             yield command
 
 

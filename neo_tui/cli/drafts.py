@@ -6,8 +6,16 @@ import sys
 import click
 import msgspec
 
-from neo_tui.cli.output import json_option, pass_to_subcommand, print_json, print_table, print_text
-from neo_tui.cli.root import GlobalOptions, open_database
+from neo_tui.cli.options import (
+    GlobalOptions,
+    json_option,
+    open_database,
+    pass_to_subcommand,
+)
+from neo_tui.cli.output import (
+    print_list,
+    print_result,
+)
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import pluralize
 from neo_tui.repo.github.comments import GitHubVerdict
@@ -24,11 +32,13 @@ def _as_json(draft: DraftReview) -> dict[str, object]:
     }
 
 
-def _print_result(output: str, id: str, words: str) -> None:
-    if output == "json":
-        print_json(_as_json(read_draft(open_database(), id)))
-    else:
-        print_text(words)
+def _format_row(draft: DraftReview) -> tuple[str, ...]:
+    comments = pluralize(len(draft.comments), "comment")
+    return draft.id, draft.pull, draft.head[:7], comments, draft.url or "not posted"
+
+
+def _print_draft(id: str, text: str) -> None:
+    print_result(_as_json(read_draft(open_database(), id)), text)
 
 
 def _read_text_argument(given: str) -> str:
@@ -43,28 +53,21 @@ def _read_text_argument(given: str) -> str:
 @click.group(invoke_without_command=True)
 @json_option
 @click.pass_context
-def drafts(context: click.Context, output: str) -> None:
+def drafts(context: click.Context) -> None:
     """The reviews that review-pr has drafted here. An ID is a run's, or a pull request's number."""
-    if pass_to_subcommand(context, output=output):
-        return None
-    found = list_drafts(open_database(), context.obj.project)
-    if output == "json":
-        return print_json([*map(_as_json, found)])
-    rows = (
-        (d.id, d.pull, d.head[:7], pluralize(len(d.comments), "comment"), d.url or "not posted")
-        for d in found
-    )
-    print_table(rows, "No drafts here. `neo run review-pr --prompt NUMBER` makes one.")
+    if not pass_to_subcommand(context):
+        empty = "No drafts here. `neo run review-pr --prompt NUMBER` makes one."
+        print_list(list_drafts(open_database(), context.obj.project), _as_json, _format_row, empty)
 
 
 @drafts.command()
 @click.argument("id", default="")
 @json_option
 @click.pass_obj
-def show(options: GlobalOptions, id: str, output: str) -> None:
+def show(options: GlobalOptions, id: str) -> None:
     """Show one with its numbered comments; with no ID, the latest."""
     draft = find_draft(open_database(), options.project, id)
-    _print_result(output, draft.id, draft.markdown())
+    print_result(_as_json(draft), draft.markdown())
 
 
 @drafts.command()
@@ -73,13 +76,13 @@ def show(options: GlobalOptions, id: str, output: str) -> None:
 @click.argument("text")
 @json_option
 @click.pass_obj
-def edit(options: GlobalOptions, id: str, number: int, text: str, output: str) -> None:
+def edit(options: GlobalOptions, id: str, number: int, text: str) -> None:
     """Give a comment another text. With - as TEXT, it is read from stdin."""
     if not (text := _read_text_argument(text)).strip():
         raise UsageError("The text is empty. To remove a comment, use `neo drafts drop`.")
     id = find_draft(db := open_database(), options.project, id).id
     draft_reviews.set_comment(db, id, number, text)
-    _print_result(output, id, f"Changed comment {number}.")
+    _print_draft(id, f"Changed comment {number}.")
 
 
 @drafts.command()
@@ -87,11 +90,11 @@ def edit(options: GlobalOptions, id: str, number: int, text: str, output: str) -
 @click.argument("number", type=int)
 @json_option
 @click.pass_obj
-def drop(options: GlobalOptions, id: str, number: int, output: str) -> None:
+def drop(options: GlobalOptions, id: str, number: int) -> None:
     """Remove a comment. The others keep their numbers."""
     id = find_draft(db := open_database(), options.project, id).id
     draft_reviews.set_comment(db, id, number, "")
-    _print_result(output, id, f"Dropped comment {number}.")
+    _print_draft(id, f"Dropped comment {number}.")
 
 
 @drafts.command()
@@ -99,11 +102,11 @@ def drop(options: GlobalOptions, id: str, number: int, output: str) -> None:
 @click.argument("text")
 @json_option
 @click.pass_obj
-def summary(options: GlobalOptions, id: str, text: str, output: str) -> None:
+def summary(options: GlobalOptions, id: str, text: str) -> None:
     """Give the review another summary. With - as TEXT, it is read from stdin."""
     id = find_draft(db := open_database(), options.project, id).id
     draft_reviews.set_summary(db, id, _read_text_argument(text))
-    _print_result(output, id, "Changed the summary.")
+    _print_draft(id, "Changed the summary.")
 
 
 @drafts.command()
@@ -114,7 +117,7 @@ def summary(options: GlobalOptions, id: str, text: str, output: str) -> None:
 @json_option
 @click.pass_obj
 def submit(
-    options: GlobalOptions, id: str, approve: bool, request_changes: bool, anyway: bool, output: str
+    options: GlobalOptions, id: str, approve: bool, request_changes: bool, anyway: bool
 ) -> None:
     """Post it to GitHub as one review, in your name."""
     if approve and request_changes:
@@ -126,6 +129,6 @@ def submit(
     )
     id = find_draft(db := open_database(), options.project, id).id
     try:
-        _print_result(output, id, draft_reviews.submit_draft(db, id, verdict, anyway))
+        _print_draft(id, draft_reviews.submit_draft(db, id, verdict, anyway))
     except HeadMoved as moved:
         raise HeadMoved(f"{moved} Review it again, or add --anyway.") from None

@@ -6,16 +6,31 @@ import signal
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, assert_never
 
 import msgspec
 from msgspec import Struct
 
-from neo_tui.agent.events import Retrying, TextDelta, ThinkingDelta, ToolExecutionStarted
+from neo_tui.agent.events import (
+    ArgumentsDelta,
+    Retrying,
+    TextDelta,
+    ThinkingDelta,
+    ToolCallStarted,
+    ToolExecutionStarted,
+    UsageReported,
+)
 from neo_tui.agent.messages import ContentBlock, Reply, ToolResult
 from neo_tui.chat.attachments import MAX_BYTES, piped_block
 from neo_tui.chat.chat import Chat
-from neo_tui.chat.events import ChatEvent, ChatStatus, CommandReply
+from neo_tui.chat.events import (
+    ChatEvent,
+    ChatStatus,
+    CommandReply,
+    InputReturned,
+    RunEnded,
+    SessionOpened,
+)
 from neo_tui.chat.format import format_receipt
 from neo_tui.chat.router import CommandInput
 from neo_tui.chat.startup import StartupOptions
@@ -26,9 +41,16 @@ from neo_tui.role.results import Finding, ReviewVerdict, Severity, format_findin
 from neo_tui.session.approvals import Refusal
 from neo_tui.session.call_display import find_web_searches, format_call_title
 from neo_tui.session.catalog import SessionSummary
-from neo_tui.session.entries import Receipt, ReviewReport, Spend, UserShellCommand, entry_kind
+from neo_tui.session.entries import (
+    Entry,
+    Receipt,
+    ReviewReport,
+    Spend,
+    UserShellCommand,
+    entry_kind,
+)
 from neo_tui.session.errors import format_error
-from neo_tui.session.events import Alert, SavedEntry
+from neo_tui.session.events import Alert, SavedEntry, ToolProgress, Waiting
 from neo_tui.session.manage import fork_session
 from neo_tui.store.database import connect
 from neo_tui.store.locks import LockHeld
@@ -57,37 +79,29 @@ class TurnPrinter:
     def handle_event(self, event: ChatEvent) -> None:
         if self._output == "stream-json":
             self._stream(event)
-        if isinstance(event, SavedEntry) and isinstance(event.entry, Reply):
-            for call, _ in find_web_searches(event.entry):
-                self._print_progress(f"· {format_call_title(call, self._cwd)}")
         match event:
             case ChatStatus():
                 self._session_id = event.session_id
-            case (
-                CommandReply(text)
-                | SavedEntry(entry=Reply(text=text) | UserShellCommand(output=text))
-            ) if text:
-                self._text = text
+            case CommandReply(text):
+                self._text = text or self._text
+            case SavedEntry():
+                self._record_entry(event.entry)
             case ToolExecutionStarted(call):
                 self._calls[call.id] = {"name": call.name, "arguments": call.arguments}
                 self._print_progress(f"· {format_call_title(call, self._cwd)}")
-            case SavedEntry(entry=ToolResult() as result) if result.call_id in self._calls:
-                self._calls[result.call_id]["ok"] = not result.failed
-            case SavedEntry(entry=ReviewReport(findings)):
-                self.findings = findings
-            case SavedEntry(entry=Receipt() as receipt):
-                self._record_receipt(receipt)
             case Retrying():
                 print_note(f"{event.reason} Try {event.attempt} of {event.attempts} follows.")
             case Alert(text):
                 self._last_alert = text
                 print_error(text)
-        if (
-            isinstance(event, SavedEntry)
-            and isinstance(event.entry, UserShellCommand)
-            and event.entry.status != 0
-        ):
-            self.error = "The command failed."
+            case TextDelta() | ThinkingDelta() | ToolCallStarted() | ArgumentsDelta():
+                pass  # The reply is saved whole.
+            case UsageReported() | ToolProgress() | Waiting() | SessionOpened() | InputReturned():
+                pass  # There is no status line, transcript or composer.
+            case RunEnded():
+                pass  # `/run --sync` replies with the result, and no other run is waited for.
+            case _:
+                assert_never(event)
 
     def finish(self, error: str | None, refusals: list[Refusal]) -> None:
         for refusal in refusals:
@@ -123,6 +137,23 @@ class TurnPrinter:
             "cost_usd": self._spend.total,
         }
 
+    def _record_entry(self, entry: Entry) -> None:
+        match entry:
+            case Reply():
+                self._text = entry.text or self._text
+                for call, _ in find_web_searches(entry):
+                    self._print_progress(f"· {format_call_title(call, self._cwd)}")
+            case UserShellCommand():
+                self._text = entry.output or self._text
+                if entry.status != 0:
+                    self.error = "The command failed."
+            case ToolResult() if entry.call_id in self._calls:
+                self._calls[entry.call_id]["ok"] = not entry.failed
+            case ReviewReport(findings):
+                self.findings = findings
+            case Receipt():
+                self._record_receipt(entry)
+
     def _record_receipt(self, receipt: Receipt) -> None:
         self._spend, self._receipt = receipt.spend, format_receipt(receipt)
         self.verdict = receipt.verdict
@@ -154,7 +185,7 @@ class HeadlessTurn(Struct, frozen=True):
     timeout: str | None
     fail_on: Severity | None
 
-    def run(self, launch: StartupOptions, session: SessionSummary | None) -> int:
+    def run(self, startup: StartupOptions, session: SessionSummary | None) -> int:
         if not self.typed.strip():
             raise UsageError("-p needs some text.")
         seconds = parse_duration(self.timeout) if self.timeout else None
@@ -165,19 +196,19 @@ class HeadlessTurn(Struct, frozen=True):
         session_id = session.id if session else None
         if self.fork and session:
             with closing(connect()) as db:
-                session_id = fork_session(db, launch.config.project, session)
-        return asyncio.run(self._run_turn(launch, session_id, attached, seconds))
+                session_id = fork_session(db, startup.config.project, session)
+        return asyncio.run(self._run_turn(startup, session_id, attached, seconds))
 
     async def _run_turn(
         self,
-        launch: StartupOptions,
+        startup: StartupOptions,
         session_id: str | None,
         attached: list[ContentBlock],
         seconds: float | None,
     ) -> int:
-        report = TurnPrinter(self.output, launch.config.project.cwd)
+        printer = TurnPrinter(self.output, startup.config.project.cwd)
         try:
-            chat = Chat(launch, report.handle_event, None, session_id)
+            chat = Chat(startup, printer.handle_event, None, session_id)
         except LockHeld as held:
             raise LockHeld(f"{held} Add --fork to go on in a copy.") from None
         if any(rule.startswith(("outside:", "git:", "mcp")) for rule in self.allow):
@@ -192,29 +223,27 @@ class HeadlessTurn(Struct, frozen=True):
         warming = asyncio.create_task(chat.warm_up())
         timed_out = False
         try:
-            if (
-                isinstance(route := chat.router.route(self.typed), CommandInput)
-                and route.name == "run"
-            ):
+            route = chat.router.route(self.typed)
+            if isinstance(route, CommandInput) and route.name == "run":
                 self._refuse_turn_flags()
             await chat.submit(self.typed, attached)
             tasks = chat.queue.tasks
             await asyncio.wait_for(chat.idle(), seconds)
             for task in tasks:
                 if not task.cancelled() and (fault := task.exception()):
-                    report.error = format_error(fault)
+                    printer.error = format_error(fault)
         except TimeoutError:
             timed_out = True
         finally:
             warming.cancel()
             await chat.close()
         refusals = chat.runtime.approvals.refusals
-        error = f"Timed out after {self.timeout}." if timed_out else report.error
+        error = f"Timed out after {self.timeout}." if timed_out else printer.error
         if not error and (unasked := sum(refusal.unasked for refusal in refusals)):
             error = f"{pluralize(unasked, 'call')} needed someone to allow it."
-        error = error or self._findings_error(report)
-        report.finish(error, refusals)
-        return 130 if report.interrupted and not timed_out else int(bool(error))
+        error = error or self._findings_error(printer)
+        printer.finish(error, refusals)
+        return 130 if printer.interrupted and not timed_out else int(bool(error))
 
     def _refuse_turn_flags(self) -> None:
         """Reject the flags that limit only the chat's own turn, which a run would escape."""
@@ -228,10 +257,10 @@ class HeadlessTurn(Struct, frozen=True):
                 f"{given[0]} does not apply to a background run. See `neo run --help`."
             )
 
-    def _findings_error(self, report: TurnPrinter) -> str | None:
+    def _findings_error(self, printer: TurnPrinter) -> str | None:
         if self.fail_on is None:
             return None
-        if report.verdict is None:
+        if printer.verdict is None:
             return "No review was recorded, so --fail-on has nothing to judge. Use /review."
-        count = sum(finding.is_at_least(self.fail_on) for finding in report.findings)
+        count = sum(finding.is_at_least(self.fail_on) for finding in printer.findings)
         return f"{pluralize(count, 'finding')} at or above {self.fail_on}." if count else None

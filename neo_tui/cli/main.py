@@ -23,21 +23,23 @@ def _run() -> int:
 
     import click
 
-    from neo_tui.cli.output import print_error
-    from neo_tui.cli.root import neo
+    from neo_tui.cli.root import format_click_error, neo
     from neo_tui.config.errors import NeoError
 
     try:
         return neo.main(prog_name="neo", standalone_mode=False) or 0
     except click.ClickException as error:
-        from neo_tui.cli.root import format_click_error
-
-        print_error(format_click_error(error))
-        return error.exit_code
+        return _fail(format_click_error(error), error.exit_code)
     except (NeoError, sqlite3.DatabaseError, OSError, MemoryError) as error:
         from neo_tui.session.errors import format_error
 
-        print_error(format_error(error))
-        return error.exit_status if isinstance(error, NeoError) else 1
+        return _fail(format_error(error), error.exit_status if isinstance(error, NeoError) else 1)
     except (click.Abort, KeyboardInterrupt):
         return 130
+
+
+def _fail(message: str, status: int) -> int:
+    from neo_tui.cli.output import print_error
+
+    print_error(message)
+    return status

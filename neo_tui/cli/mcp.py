@@ -4,21 +4,24 @@ import asyncio
 import os
 import shlex
 from collections.abc import Awaitable, Callable
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
-from neo_tui.cli.output import (
+from neo_tui.cli.options import (
+    GlobalOptions,
+    command_group,
     json_option,
-    pass_to_subcommand,
-    print_error,
-    print_json,
-    print_table,
-    print_text,
 )
-from neo_tui.cli.root import GlobalOptions
+from neo_tui.cli.output import (
+    print_error,
+    print_list,
+    print_result,
+)
 from neo_tui.config.errors import NeoError, UsageError, did_you_mean
+from neo_tui.config.format import pluralize
 from neo_tui.config.layers import user_config_file, user_settings
 from neo_tui.config.paths import abbreviate
 from neo_tui.config.settings import McpServer
@@ -30,20 +33,14 @@ if TYPE_CHECKING:
     from mcp.client.oauth import UserAuth
 
 
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def mcp(context: click.Context, output: str) -> None:
-    """List, add and remove MCP servers, and log in to them."""
-    if not pass_to_subcommand(context, output=output):
-        context.invoke(list_, output=output)
+mcp = command_group("List, add and remove MCP servers, and log in to them.")
 
 
 @mcp.command("list")
 @click.option("--check", is_flag=True, help="Start each one, and count its tools.")
 @json_option
 @click.pass_obj
-def list_(options: GlobalOptions, check: bool, output: str) -> int:
+def list_(options: GlobalOptions, check: bool) -> int:
     """List your servers, and this repository's."""
     config, own = load_trusted_config(options.project), user_settings().mcp
     for problem in config.problems:
@@ -58,11 +55,9 @@ def list_(options: GlobalOptions, check: bool, output: str) -> int:
         for key, entry in config.withheld.items()
         if key.startswith("mcp.")
     ]
-    if output == "json":
-        print_json(rows)
-    else:
-        table = ([row[key] for key in ("name", "source", "status", "address")] for row in rows)
-        print_table(table, f"No MCP servers yet. `neo mcp add` knows {', '.join(PRESETS)}.")
+    columns = itemgetter("name", "source", "status", "address")
+    empty = f"No MCP servers yet. `neo mcp add` knows {', '.join(PRESETS)}."
+    print_list(rows, dict, columns, empty)
     return int(failed)
 
 
@@ -83,7 +78,6 @@ def add(
     cwd: str | None,
     env: tuple[str, ...],
     header: tuple[str, ...],
-    output: str,
 ) -> None:
     """Add a server to your settings: github, linear, notion, jira, slack, or one of your own."""
     from neo_tui.config.settings_editor import change_setting
@@ -106,20 +100,21 @@ def add(
         raise UsageError(f"{name} was not added: {fault}")
     entry = msgspec.json.encode(server)
     change_setting(("mcp", name), msgspec.json.decode(entry))
-    if output == "json":
-        return print_json(_as_json(name, server, "user", "configured"))
-    print_text(f"Added {name} to {abbreviate(user_config_file())}.")
-    for reference in VARIABLE_REFERENCE.finditer(entry.decode()):
-        if reference["default"] is None and not os.getenv(reference["name"]):
-            print_text(f"It needs the variable {reference['name']}, which is not set.")
+    lines = [f"Added {name} to {abbreviate(user_config_file())}."]
+    lines += [
+        f"It needs the variable {reference['name']}, which is not set."
+        for reference in VARIABLE_REFERENCE.finditer(entry.decode())
+        if reference["default"] is None and not os.getenv(reference["name"])
+    ]
     if server.url and not server.headers:
-        print_text(f"If it needs a login, run `neo mcp login {name}`.")
+        lines.append(f"If it needs a login, run `neo mcp login {name}`.")
+    print_result(_as_json(name, server, "user", "configured"), lines)
 
 
 @mcp.command()
 @click.argument("name")
 @json_option
-def remove(name: str, output: str) -> None:
+def remove(name: str) -> None:
     """Take a server out of your settings."""
     from neo_tui.config.settings_editor import change_setting
 
@@ -128,27 +123,27 @@ def remove(name: str, output: str) -> None:
             f"{abbreviate(user_config_file())} has no server {name!r}.{did_you_mean(name, own)}"
         )
     change_setting(("mcp", name), None)
-    _print_result(output, name, "Removed")
+    print_result({"name": name}, f"Removed {name}.")
 
 
 @mcp.command()
 @click.argument("name")
 @json_option
 @click.pass_obj
-def login(options: GlobalOptions, name: str, output: str) -> None:
+def login(options: GlobalOptions, name: str) -> None:
     """Log in to a server in your browser."""
     _with_oauth(options, name, lambda auth: auth.authorize())
-    _print_result(output, name, "Logged in to")
+    print_result({"name": name}, f"Logged in to {name}.")
 
 
 @mcp.command()
 @click.argument("name")
 @json_option
 @click.pass_obj
-def logout(options: GlobalOptions, name: str, output: str) -> None:
+def logout(options: GlobalOptions, name: str) -> None:
     """Forget a server's login."""
     _with_oauth(options, name, lambda auth: auth.delete_tokens())
-    _print_result(output, name, "Logged out of")
+    print_result({"name": name}, f"Logged out of {name}.")
 
 
 def _with_oauth(
@@ -177,7 +172,6 @@ async def _check_servers(
     options: GlobalOptions, entries: dict[str, McpServer], rows: list[dict[str, str]]
 ) -> bool:
     """Start each server, put the outcome in its row's status, and return whether any failed."""
-    from neo_tui.config.format import pluralize
     from neo_tui.masking.masker import Masker
     from neo_tui.tools.mcp.server import McpConnection
 
@@ -204,10 +198,3 @@ def _parse_pairs(texts: list[str], separator: str) -> dict[str, str]:
 def _as_json(name: str, server: McpServer, source: str, status: str) -> dict[str, str]:
     kind, address = "http" if server.url else "stdio", server_address(server)
     return {"name": name, "type": kind, "address": address, "source": source, "status": status}
-
-
-def _print_result(output: str, name: str, verb: str) -> None:
-    if output == "json":
-        print_json({"name": name})
-    else:
-        print_text(f"{verb} {name}.")

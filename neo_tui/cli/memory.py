@@ -6,17 +6,20 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from neo_tui.cli.options import count_option
-from neo_tui.cli.output import (
+from neo_tui.cli.options import (
     CommandT,
+    GlobalOptions,
+    command_group,
+    count_option,
     json_option,
-    pass_to_subcommand,
-    print_json,
-    print_note,
-    print_table,
-    print_text,
+    open_database,
 )
-from neo_tui.cli.root import GlobalOptions, open_database
+from neo_tui.cli.output import (
+    format_table,
+    print_list,
+    print_note,
+    print_result,
+)
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import format_age, one_line, pluralize
 from neo_tui.memory import embeddings
@@ -65,7 +68,7 @@ def _resolve_scopes(db: Database, options: GlobalOptions, scope: str) -> tuple[i
     if scope.lower() in ("user", "global"):
         return (None,)
     project = (
-        options.project if scope.lower() in ("repository", "repo") else options.place_of(scope)
+        options.project if scope.lower() in ("repository", "repo") else options.find_project(scope)
     )
     return (repository_id(db, project), *repository_ids(db, project))
 
@@ -96,29 +99,13 @@ def _user_writer(options: GlobalOptions) -> NoteWriter:
     return user_note_writer(open_database(), options.project)
 
 
-def _print_result(output: str, about: Note, words: str) -> None:
-    if output == "json":
-        print_json(about.as_json())
-    else:
-        print_text(words)
+def _format_row(note: Note) -> tuple[str, ...]:
+    return note.id, ", ".join(note.labels), note.scope, note.author, " ".join(note.content.split())
 
 
-def _print_notes(notes: list[Note], output: str, empty: str) -> None:
-    if output == "json":
-        return print_json([each.as_json() for each in notes])
-    rows = (
-        (n.id, ", ".join(n.labels), n.scope, n.author, " ".join(n.content.split())) for n in notes
-    )
-    print_table(rows, empty)
-
-
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def memory(context: click.Context, output: str) -> None:
-    """Notes that outlive a session. With no verb, those in reach here. An ID may be a prefix."""
-    if not pass_to_subcommand(context, output=output):
-        context.invoke(list_, output=output)
+memory = command_group(
+    "Notes that outlive a session. With no verb, those in reach here. An ID may be a prefix."
+)
 
 
 @memory.command()
@@ -126,11 +113,11 @@ def memory(context: click.Context, output: str) -> None:
 @_expires_option
 @_field_options
 @click.pass_obj
-def write(options: GlobalOptions, /, text: tuple[str, ...], output: str, **flags: Any) -> None:
+def write(options: GlobalOptions, /, text: tuple[str, ...], **flags: Any) -> None:
     """Write a note, and print its id. By default it is a fact about this repository."""
     writer = _user_writer(options)
     written = writer.write(content=" ".join(text), **_note_fields(writer.db, options, flags))
-    _print_result(output, written, written.id)
+    print_result(written.as_json(), written.id)
 
 
 @memory.command()
@@ -139,15 +126,13 @@ def write(options: GlobalOptions, /, text: tuple[str, ...], output: str, **flags
 @_expires_option
 @_field_options
 @click.pass_obj
-def update(
-    options: GlobalOptions, /, id: str, text: tuple[str, ...], output: str, **flags: Any
-) -> None:
+def update(options: GlobalOptions, /, id: str, text: tuple[str, ...], **flags: Any) -> None:
     """Change a note's text or fields. What it was stays in its history."""
     writer, content = _user_writer(options), " ".join(text) if text else None
     if not (fields := _note_fields(writer.db, options, flags | {"content": content})):
         raise UsageError("Give the note's new text, or an option to change.")
     updated = writer.update(id, **fields)
-    _print_result(output, updated, f"Updated {updated.id}.")
+    print_result(updated.as_json(), f"Updated {updated.id}.")
 
 
 @memory.command()
@@ -162,16 +147,12 @@ def search(
     words: tuple[str, ...],
     limit: int,
     expired: bool,
-    output: str,
     **flags: Any,
 ) -> None:
     """Find notes, best first."""
     note_filter = _build_filter(db := open_database(), options, expired, flags)
-    _print_notes(
-        search_notes(db, note_filter, valid_utf8(" ".join(words)), print_note, limit),
-        output,
-        "No matches.",
-    )
+    found = search_notes(db, note_filter, valid_utf8(" ".join(words)), print_note, limit)
+    print_list(found, Note.as_json, _format_row, "No matches.")
 
 
 @memory.command("list")
@@ -186,33 +167,26 @@ def list_(
     playbook: bool,
     limit: int | None,
     expired: bool,
-    output: str,
     **flags: Any,
 ) -> None:
     """List your notes and this repository's, newest first."""
     note_filter = _build_filter(db := open_database(), options, expired, flags)
     is_narrowed = playbook or _given_flags(flags)
     empty = "No note matches." if is_narrowed else "No notes yet. `neo memory write TEXT` adds one."
-    _print_notes(list_notes(db, note_filter, limit or -1, playbook), output, empty)
+    print_list(list_notes(db, note_filter, limit or -1, playbook), Note.as_json, _format_row, empty)
 
 
 @memory.command()
 @click.argument("id")
 @json_option
-def show(id: str, output: str) -> None:
+def show(id: str) -> None:
     """Show a note whole, with its history."""
     found = find_note(db := open_database(), id)
     changes = note_history(db, found)
-    if output == "json":
-        return print_json(found.as_json() | {"history": [each.as_json() for each in changes]})
-    facts = [
-        found.id,
-        *found.labels,
-        found.scope,
-        f"by {found.author}",
-        format_age(found.created_at),
-    ]
-    facts += [found.category, found.tags, found.source and f"from {found.source}"]
+    data = found.as_json() | {"history": [each.as_json() for each in changes]}
+    facts = [found.id, *found.labels, found.scope, f"by {found.author}"]
+    facts += [format_age(found.created_at), found.category, found.tags]
+    facts += [found.source and f"from {found.source}"]
     history = [
         f"{format_age(change.at)}, {change.author} changed {name}. "
         f"It was: {one_line(str(value), 2_000)}"
@@ -220,17 +194,17 @@ def show(id: str, output: str) -> None:
         for name, value in change.as_json()["was"].items()
     ]
     parts = [" · ".join(filter(None, facts)), found.content, "\n".join(history)]
-    print_text("\n\n".join(filter(None, parts)))
+    print_result(data, "\n\n".join(filter(None, parts)))
 
 
 @memory.command()
 @click.argument("id")
 @json_option
 @click.pass_obj
-def forget(options: GlobalOptions, id: str, output: str) -> None:
+def forget(options: GlobalOptions, id: str) -> None:
     """Remove a note and its history, for good."""
     forgotten = _user_writer(options).forget(id)
-    _print_result(output, forgotten, f"Forgot {forgotten.id}: {one_line(forgotten.content, 80)}")
+    print_result(forgotten.as_json(), f"Forgot {forgotten.id}: {one_line(forgotten.content, 80)}")
 
 
 @memory.command()
@@ -238,12 +212,12 @@ def forget(options: GlobalOptions, id: str, output: str) -> None:
 @click.option("--undo", is_flag=True, help="Take it out again.")
 @json_option
 @click.pass_obj
-def promote(options: GlobalOptions, id: str, undo: bool, output: str) -> None:
+def promote(options: GlobalOptions, id: str, undo: bool) -> None:
     """Put a note in the playbook, which every session and run in its scope starts with."""
     moved = _user_writer(options).update(id, promoted=not undo)
     where = "out of" if undo else "in"
-    _print_result(
-        output, moved, f"{moved.id} is {where} the playbook: {one_line(moved.content, 80)}"
+    print_result(
+        moved.as_json(), f"{moved.id} is {where} the playbook: {one_line(moved.content, 80)}"
     )
     if moved.expired and not undo:
         print_note(
@@ -254,16 +228,16 @@ def promote(options: GlobalOptions, id: str, undo: bool, output: str) -> None:
 @memory.command()
 @_field_options
 @click.pass_obj
-def stats(options: GlobalOptions, /, output: str, **flags: Any) -> None:
+def stats(options: GlobalOptions, /, **flags: Any) -> None:
     """Count your notes and this repository's."""
     notes = list_notes(db := open_database(), _build_filter(db, options, True, flags))
     live = [each for each in notes if not each.expired]
     states = {"playbook": sum(each.promoted for each in live), "expired": len(notes) - len(live)}
     types, scopes = Counter(each.type for each in live), Counter(each.scope for each in live)
-    if output == "json":
-        counts = {"total": len(live), "by_type": types, "by_scope": scopes, **states}
-        return print_json(counts | {"embeddings": embeddings.is_installed()})
+    counts = {"total": len(live), "by_type": types, "by_scope": scopes, **states}
     method = "words and meaning" if embeddings.is_installed() else "words"
-    print_text(f"{pluralize(len(live), 'note')}, searched by {method}")
-    rows = (*types.items(), *scopes.items(), *states.items())
-    print_table(((name, f"{count:,}") for name, count in rows), "")
+    rows = ((name, f"{n:,}") for name, n in (*types.items(), *scopes.items(), *states.items()))
+    print_result(
+        counts | {"embeddings": embeddings.is_installed()},
+        [f"{pluralize(len(live), 'note')}, searched by {method}", *format_table(rows)],
+    )

@@ -1,51 +1,51 @@
-"""Print results to stdout and the rest to stderr, with outside text kept as text."""
+"""Print results to stdout, as text or JSON, and the rest to stderr. No text controls a terminal."""
 
 import json
 import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import click
-from click.core import ParameterSource
 
-from neo_tui.config.errors import UsageError
+from neo_tui.cli.options import output_format
 from neo_tui.config.format import printable
 
-CommandT = TypeVar("CommandT", bound=Callable[..., Any])
+T = TypeVar("T")
 
 
-def json_option(command: CommandT) -> CommandT:
-    """Add the option `--json`, also spelt `--output json`."""
-    formats = click.Choice(["text", "json", "stream-json"])
-    spelt_out = click.option(
-        "--output", "output", type=formats, default="text", hidden=True, callback=_check_format
-    )
-    flag = click.option("--json", "output", flag_value="json", help="Print JSON.")
-    return flag(spelt_out(command))
+def wants_json() -> bool:
+    return output_format() == "json"
 
 
-def _check_format(context: click.Context, _: click.Parameter, name: str) -> str:
-    if name == "stream-json" and context.parent:
-        raise UsageError("Only `neo -p` prints stream-json. Use --json.")
-    return name
+def print_result(data: object, text: str | list[str], empty: str = "") -> None:
+    """Print `data` if JSON was asked for, and else `text`, which may be a list of lines."""
+    if wants_json():
+        print_json(data)
+    else:
+        print_lines([text] if isinstance(text, str) else text, empty)
 
 
-def pass_to_subcommand(context: click.Context, **options: object) -> bool:
-    """Pass the options typed before a subcommand on to it. Return False if there is none."""
-    if not (verb := context.invoked_subcommand):
-        return False
-    group = context.command
-    assert isinstance(group, click.Group)
-    taken = options.keys() & {param.name for param in group.commands[verb].params}
-    for param in group.params:
-        source = context.get_parameter_source(param.name or "")
-        if source is ParameterSource.COMMANDLINE and param.name not in taken:
-            command = f"{context.command_path} {verb}"
-            raise UsageError(f"{param.opts[0]} has no effect before `{verb}`. See `{command} -h`.")
-    context.default_map = {verb: options}
-    return True
+def print_list(
+    items: Iterable[T],
+    as_json: Callable[[T], object],
+    as_row: Callable[[T], Sequence[str]],
+    empty: str,
+) -> None:
+    """Print items as a JSON array or as a table. Only the form that is printed is computed."""
+    if wants_json():
+        print_json([*map(as_json, items)])
+    else:
+        print_lines(format_table(map(as_row, items)), empty)
+
+
+def print_lines(lines: list[str], empty: str) -> None:
+    """Print the lines. If there are none, say `empty` on stderr."""
+    if lines:
+        click.echo("\n".join(map(printable, lines)))  # Quick for each line that is plain already.
+    elif empty:
+        print_note(empty)
 
 
 def print_text(text: str) -> None:
@@ -74,14 +74,13 @@ def print_json_array(items: Iterable[str]) -> None:
     click.echo("]")
 
 
-def print_table(rows: Iterable[Sequence[str]], empty: str) -> None:
-    """Print rows in aligned columns. On a terminal, the last column is cut to fit."""
-    if not (table := list(rows)):
-        return print_note(empty)
+def format_table(rows: Iterable[Sequence[str]]) -> list[str]:
+    """Align rows in columns. On a terminal, the last column is cut to fit."""
+    table = list(rows)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
     template = "".join(f"%-{width}s  " for width in widths) + "%s"
     lines = [(template % tuple(row)).rstrip() for row in table]
-    if sys.stdout.isatty():
-        room = shutil.get_terminal_size().columns
-        lines = [line if len(line) <= room else line[: room - 1] + "…" for line in lines]
-    click.echo("\n".join(map(printable, lines)))  # Quick for each line that is plain already.
+    if not sys.stdout.isatty():
+        return lines
+    room = shutil.get_terminal_size().columns
+    return [line if len(line) <= room else line[: room - 1] + "…" for line in lines]

@@ -1,22 +1,19 @@
-"""The `neo` command: its options, its lazily loaded subcommands, and its usage errors."""
+"""The `neo` command: its options, lazily loaded subcommands, usage errors and completion."""
 
 import math
-from contextlib import closing
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import click
 
-from neo_tui.cli.output import json_option
+from neo_tui.cli.options import (
+    GlobalOptions,
+    json_option,
+    output_format,
+)
 from neo_tui.config.errors import UsageError, did_you_mean
-from neo_tui.config.paths import Project
-from neo_tui.config.programs import ignore_libraries_in
 
-if TYPE_CHECKING:
-    from neo_tui.store.database import Database
-
-# Each command is defined in the module of its name, which is imported only when it is used.
 SECTIONS = {
     "Sessions": {
         "resume": "Reopen a saved session.",
@@ -60,6 +57,18 @@ SECTIONS = {
     },
 }
 COMMANDS = [name for section in SECTIONS.values() for name in section]
+# A command's module is imported only when it is used. It has the command's name, except for these.
+_MODULES = {
+    **dict.fromkeys(("agents", "pipelines", "skills"), "definitions"),
+    **dict.fromkeys(("cost", "logs", "log"), "journal"),
+    **dict.fromkeys(("init", "trust"), "config"),
+    **dict.fromkeys(("repos", "repair"), "maintenance"),
+    "completions": "root",
+    "register-pr": "watch",
+    "reports": "runs",
+    "resume": "startup",
+    "supervise": "supervisor",
+}
 # These list without a subcommand, but also accept `list`, as `neo mcp` does.
 _LISTINGS = ("sessions", "runs", "reports", "drafts", "repos", "agents", "pipelines", "skills")
 
@@ -71,34 +80,6 @@ _COMMANDS_BY_OPTION = {
 
 # The shell's names for what the command line calls something else.
 _SLASH_COMMAND_EQUIVALENTS = {"inbox": "decision", "search": "sessions search"}
-
-
-class GlobalOptions(NamedTuple):
-    """The options that are typed before a command's name."""
-
-    folder: Path
-    model: str | None
-    yolo: bool
-    plain: bool
-
-    @property
-    def project(self) -> Project:
-        project = Project.at(self.folder)
-        ignore_libraries_in(project.root)
-        return project
-
-    def place_of(self, repo: str) -> Project:
-        """Find a project by its path, or by its name in `neo repos`."""
-        from neo_tui.store.repositories import find_project
-
-        return find_project(open_database(), self.folder, repo)
-
-
-def open_database() -> "Database":
-    """Open the database, which is closed when the command ends."""
-    from neo_tui.store.database import connect
-
-    return click.get_current_context().with_resource(closing(connect()))
 
 
 class _LazyGroup(click.Group):
@@ -122,10 +103,9 @@ class _LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:  # The shell is completing a line.
                 return None
-
-            raise UsageError(format_unknown_command(cmd_name))
-        name = cmd_name.replace("-", "_")
-        command: click.Command = getattr(import_module(f"neo_tui.cli.{name}"), name)
+            raise UsageError(_format_unknown_command(cmd_name))
+        module = import_module(f"neo_tui.cli.{_MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -152,7 +132,11 @@ class _LazyGroup(click.Group):
 @click.option("-a", "--agent", "background", is_flag=True, help="With -p: as `neo run developer`.")
 @json_option
 @click.option(
-    "--stream-json", "output", flag_value="stream-json", help="With -p: one event a line."
+    "--stream-json",
+    "output",
+    flag_value="stream-json",
+    expose_value=False,
+    help="With -p: one event a line.",
 )
 @click.option("--allow", multiple=True, metavar="RULE", help="With -p: a tool or command to allow.")
 @click.option("--fork", is_flag=True, help="With -p: go on in a copy of the session.")
@@ -180,6 +164,7 @@ def neo(
 ) -> int | None:
     """A coding-agent shell for the terminal. With no command, it opens the shell."""
     options = context.obj = GlobalOptions(folder, model, yolo, plain)
+    turn["output"] = output_format()
     if prompt is None and (flag := _first_given_flag(turn | {"agent": background})):
         raise UsageError(f"{flag} goes with -p here. A command's own options follow it.")
     if context.invoked_subcommand:
@@ -189,12 +174,12 @@ def neo(
     if background:
         from neo_tui.cli.run import run
 
-        if turn["output"] == "stream-json":
+        if turn.pop("output") == "stream-json":
             raise UsageError("--stream-json does not go with -a. Use --json, or `neo logs -f`.")
-        own = {"output": turn.pop("output"), "budget_usd": turn.pop("budget")}
+        budget = turn.pop("budget")
         if flag := _first_given_flag(turn | {"continue": latest, "resume": resume}):
             raise UsageError(f"{flag} does not go with -a. See `neo run --help`.")
-        return int(context.invoke(run, name="developer", prompt=prompt, **own))
+        return int(context.invoke(run, name="developer", prompt=prompt, budget_usd=budget))
     if latest and resume:
         raise UsageError("Give --continue or --resume, not both.")
     if turn["fork"] and not (latest or resume):
@@ -203,12 +188,12 @@ def neo(
         raise UsageError("The budget is a number of dollars, zero or more.")
     from neo_tui.cli.startup import open_shell, prepare_startup
 
-    launch, session = prepare_startup(options, latest, resume)
+    startup, session = prepare_startup(options, latest, resume)
     if prompt is None:
-        return open_shell(launch, session, plain=options.plain)
+        return open_shell(startup, session, plain=options.plain)
     from neo_tui.cli.headless import HeadlessTurn
 
-    return HeadlessTurn(prompt, **turn).run(launch, session)
+    return HeadlessTurn(prompt, **turn).run(startup, session)
 
 
 def _first_given_flag(options: dict[str, Any]) -> str | None:
@@ -218,7 +203,7 @@ def _first_given_flag(options: dict[str, Any]) -> str | None:
     return None
 
 
-def format_unknown_command(name: str) -> str:
+def _format_unknown_command(name: str) -> str:
     if meant := _SLASH_COMMAND_EQUIVALENTS.get(name):
         hint = f" Did you mean `neo {meant}`?"
     else:
@@ -245,3 +230,24 @@ def _find_global_option(name: str) -> str | None:
         if name in each.opts and each.name in GlobalOptions._fields:
             return f"{name} {each.metavar or ''}".strip()
     return None
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+@json_option
+def completions(shell: str) -> None:
+    """Print the script with which SHELL completes neo's commands and options.
+
+    \b
+    In ~/.bashrc:      eval "$(neo completions bash)"
+    In ~/.zshrc:       eval "$(neo completions zsh)"
+    In config.fish:    neo completions fish | source
+    """
+    from click.shell_completion import get_completion_class
+
+    from neo_tui.cli.output import print_result
+
+    completer = get_completion_class(shell)
+    assert completer
+    script = completer(neo, {}, "neo", "_NEO_COMPLETE").source()
+    print_result({"shell": shell, "script": script}, script)

@@ -5,8 +5,16 @@ from typing import Any
 
 import click
 
-from neo_tui.cli.output import json_option, print_json, print_note, print_text
-from neo_tui.cli.root import GlobalOptions, open_database
+from neo_tui.cli.options import (
+    GlobalOptions,
+    json_option,
+    open_database,
+    output_format,
+)
+from neo_tui.cli.output import (
+    print_note,
+    print_result,
+)
 from neo_tui.config.errors import UsageError
 from neo_tui.journal import entries as journal
 from neo_tui.runs.dispatch import dispatch
@@ -33,23 +41,21 @@ def run(options: GlobalOptions, /, name: str, prompt: str, **values: Any) -> int
     if stray := click.get_current_context().args:
         meant = shlex.join(["neo", "run", name, "-p", " ".join([prompt, *stray]).strip()])
         raise UsageError(f"The goal goes after -p, in quotes: {meant}")
-    values |= {"model": options.model, "yolo": options.yolo}
+    values |= {"model": options.model, "yolo": options.yolo, "output": output_format()}
     order, repo, sync, as_json = build_request(name, prompt, **values)
 
     def announce(started: Run) -> None:
-        if not as_json:
-            print_text(started.id)
-        elif not sync:
-            print_json(read_run_json(db, started.id))
+        if not (sync and as_json):  # The one JSON object comes at the end then.
+            print_result(read_run_json(db, started.id), started.id)
 
-    db, project = open_database(), options.place_of(repo) if repo else options.project
+    db, project = open_database(), options.find_project(repo) if repo else options.project
     started, notes = dispatch(db, project, order, announce)
     for words in (*notes, *list_ignored_options(order, read_spec(db, started.id))):
         print_note(words)
-    return _wait_and_report(db, started.id, as_json) if sync else 0
+    return _wait_and_report(db, started.id) if sync else 0
 
 
-def _wait_and_report(db: Database, id: str, as_json: bool) -> int:
+def _wait_and_report(db: Database, id: str) -> int:
     from neo_tui.runs.control import wait
     from neo_tui.runs.report import report_of
 
@@ -71,8 +77,5 @@ def _wait_and_report(db: Database, id: str, as_json: bool) -> int:
     except KeyboardInterrupt:
         print_note(f"The run goes on. `neo runs cancel {id}` stops it.")
         raise
-    if as_json:
-        print_json(read_run_json(db, id))
-    else:
-        print_text(report_of(ended))
+    print_result(read_run_json(db, id), report_of(ended))
     return int(ended.status != "completed")

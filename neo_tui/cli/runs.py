@@ -1,4 +1,4 @@
-"""`neo runs` and its verbs."""
+"""`neo runs` and its verbs, and `neo reports`."""
 
 import signal
 import string
@@ -6,20 +6,27 @@ import sys
 
 import click
 
-from neo_tui.cli.options import count_option
-from neo_tui.cli.output import (
+from neo_tui.cli.options import (
+    FREE_TEXT,
+    GlobalOptions,
+    count_option,
     json_option,
+    open_database,
     pass_to_subcommand,
-    print_json,
-    print_json_array,
-    print_note,
-    print_table,
-    print_text,
 )
-from neo_tui.cli.root import GlobalOptions, open_database
+from neo_tui.cli.output import (
+    format_table,
+    print_json_array,
+    print_lines,
+    print_list,
+    print_note,
+    print_result,
+    wants_json,
+)
 from neo_tui.config.errors import UsageError, did_you_mean
 from neo_tui.config.format import format_age, format_cost, format_duration
 from neo_tui.runs.store import (
+    ENDED,
     STATUSES,
     Run,
     RunListRow,
@@ -27,6 +34,7 @@ from neo_tui.runs.store import (
     find_run,
     list_run_notes,
     list_run_rows,
+    list_runs,
     list_runs_json,
     read_run_json,
 )
@@ -49,11 +57,8 @@ class _IdOrSubcommandGroup(click.Group):
         return super().resolve_command(ctx, ["show", *args])
 
 
-def _print_result(output: str, run: Run, words: str = "") -> None:
-    if output == "json":
-        print_json(read_run_json(open_database(), run.id))
-    else:
-        print_text(words or f"Run {run.id} is {run.status}.")
+def _print_run(run: Run, text: str = "") -> None:
+    print_result(read_run_json(open_database(), run.id), text or f"Run {run.id} is {run.status}.")
 
 
 @click.group(
@@ -75,24 +80,18 @@ def runs(
     steps: bool,
     repo: str | None,
     short: bool,
-    output: str,
 ) -> None:
     """List background runs, newest first. An ID may be any unique prefix."""
-    if pass_to_subcommand(context, output=output, short=short):
+    if pass_to_subcommand(context, short=short):
         return None
-    is_cut = last is None and sys.stdout.isatty()
-    project = context.obj.place_of(repo) if repo else None
-    if output == "json":
-        return print_json_array(list_runs_json(open_database(), project, status, last, steps))
-    found = list_run_rows(
-        open_database(), project, status, DEFAULT_LIMIT if is_cut else last, steps
-    )
-    empty = (
-        "No run matches."
-        if status or repo
-        else "No runs yet. `neo run developer -p TEXT` starts one."
-    )
-    print_table(map(_format_short_row if short else _format_row, found), empty)
+    db, is_cut = open_database(), last is None and sys.stdout.isatty()
+    project = context.obj.find_project(repo) if repo else None
+    if wants_json():  # SQLite writes the JSON, which is far quicker for thousands of runs.
+        return print_json_array(list_runs_json(db, project, status, last, steps))
+    found = list_run_rows(db, project, status, DEFAULT_LIMIT if is_cut else last, steps)
+    table = format_table(map(_format_short_row if short else _format_row, found))
+    first_time = "No runs yet. `neo run developer -p TEXT` starts one."
+    print_lines(table, "No run matches." if status or repo else first_time)
     if is_cut and len(found) == DEFAULT_LIMIT:
         print_note(f"These are the newest {DEFAULT_LIMIT}. --last shows more.")
 
@@ -104,22 +103,15 @@ def _format_short_row(run: Run | RunListRow) -> tuple[str, ...]:
 def _format_row(run: RunListRow) -> tuple[str, ...]:
     id, status, agent, title, step, created_at, seconds, usd, unpriced = run
     title = f"{title} · {step}" if step else title
-    return (
-        id,
-        status,
-        agent,
-        format_age(created_at),
-        format_duration(seconds),
-        format_cost(usd, unpriced),
-        title,
-    )
+    age, took, cost = format_age(created_at), format_duration(seconds), format_cost(usd, unpriced)
+    return id, status, agent, age, took, cost, title
 
 
 @runs.command()
 @click.argument("id")
 @click.option("--short", is_flag=True, help="Only the id, the status and the title.")
 @json_option
-def show(id: str, short: bool, output: str) -> None:
+def show(id: str, short: bool) -> None:
     """Show a run's state and result. `neo runs ID` is the same."""
     from neo_tui.journal.decisions import list_decisions
     from neo_tui.runs.report import report_of
@@ -127,33 +119,23 @@ def show(id: str, short: bool, output: str) -> None:
     run = find_run(db := open_database(), id)
     asked = list_decisions(db, run.id, pending=True)
     more = [f"Needs you: {each.question} See `neo decision get {each.id}`." for each in asked]
-    more += [
-        each
-        for each in list_run_notes(db, run.id)
-        if each not in (run.result or {}).get("notes", ())
-    ]
-    _print_result(
-        output,
-        run,
-        "  ".join(_format_short_row(run)) if short else "\n\n".join([report_of(run), *more]),
-    )
+    reported = (run.result or {}).get("notes", ())
+    more += [each for each in list_run_notes(db, run.id) if each not in reported]
+    text = "  ".join(_format_short_row(run)) if short else "\n\n".join([report_of(run), *more])
+    _print_run(run, text)
 
 
 @runs.command()
 @click.argument("id")
 @json_option
-def diff(id: str, output: str) -> None:
+def diff(id: str) -> None:
     """Show the work that a run has committed."""
     from neo_tui.runs import control
 
     files = control.diff(open_database(), id)
-    if output == "json":
-        return print_json([{"path": file.path, "diff": file.diff} for file in files])
-    if not files:
-        return print_note("The run has committed no changes.")
-    print_text(
-        "".join(file.diff or f"{file.path}: no text to show\n" for file in files).removesuffix("\n")
-    )
+    text = "".join(file.diff or f"{file.path}: no text to show\n" for file in files)
+    data = [{"path": file.path, "diff": file.diff} for file in files]
+    print_result(data, text.removesuffix("\n") or [], "The run has committed no changes.")
 
 
 @runs.command()
@@ -163,9 +145,7 @@ def diff(id: str, output: str) -> None:
 @click.option("--here", is_flag=True, help="Even if the run started from another branch.")
 @json_option
 @click.pass_obj
-def merge(
-    options: GlobalOptions, id: str, squash: bool, apply: bool, here: bool, output: str
-) -> None:
+def merge(options: GlobalOptions, id: str, squash: bool, apply: bool, here: bool) -> None:
     """Put a run's own work on the branch that it started from. On a conflict, nothing changes."""
     from neo_tui.runs import control
 
@@ -180,9 +160,8 @@ def merge(
         "squash" if squash else "apply" if apply else "commits",
         here,
     )
-    if output == "json":
-        return print_json({"how": merged.how, "files": merged.files, "summary": merged.summary})
-    print_text(merged.summary)
+    data = {"how": merged.how, "files": merged.files, "summary": merged.summary}
+    print_result(data, merged.summary)
 
 
 @runs.command()
@@ -195,55 +174,55 @@ def shell(options: GlobalOptions, id: str) -> int:
     return control.shell(open_database(), id, options.yolo)
 
 
-@runs.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@runs.command(context_settings=FREE_TEXT)
 @click.argument("id")
 @click.argument("text", nargs=-1, required=True)
 @json_option
-def nudge(id: str, text: tuple[str, ...], output: str) -> None:
+def nudge(id: str, text: tuple[str, ...]) -> None:
     """Tell a run something. It hears it at its next tool call."""
     from neo_tui.runs import control
 
     run = control.nudge(open_database(), id, " ".join(text))
     when = "when it is resumed" if run.status in control.RESUMABLE else "at its next tool call"
     words = "Each of its agents hears it from now on." if run.is_pipeline else ""
-    _print_result(output, run, words or f"Run {run.id} will hear it {when}.")
+    _print_run(run, words or f"Run {run.id} will hear it {when}.")
 
 
 @runs.command()
 @click.argument("id")
 @json_option
-def pause(id: str, output: str) -> None:
+def pause(id: str) -> None:
     """Save a run's work and stop it for now."""
     from neo_tui.runs import control
 
-    _print_result(output, control.pause(open_database(), id))
+    _print_run(control.pause(open_database(), id))
 
 
 @runs.command()
 @click.argument("id")
 @json_option
-def resume(id: str, output: str) -> None:
+def resume(id: str) -> None:
     """Go on with a run that is paused, interrupted or failed."""
     from neo_tui.runs import control
 
-    _print_result(output, control.resume(open_database(), id))
+    _print_run(control.resume(open_database(), id))
 
 
 @runs.command()
 @click.argument("id")
 @json_option
-def cancel(id: str, output: str) -> None:
+def cancel(id: str) -> None:
     """Save a run's work and stop it for good."""
     from neo_tui.runs import control
 
-    _print_result(output, control.cancel(open_database(), id))
+    _print_run(control.cancel(open_database(), id))
 
 
 @runs.command()
 @click.argument("id")
 @click.option("--force", is_flag=True, help="Give up work that is only in the clone.")
 @json_option
-def remove(id: str, force: bool, output: str) -> None:
+def remove(id: str, force: bool) -> None:
     """Delete a run and its clone. Its branch stays."""
     from neo_tui.runs import control
 
@@ -251,6 +230,23 @@ def remove(id: str, force: bool, output: str) -> None:
     was = read_run_json(db, run.id)
     for words in control.remove(db, run.id, force):
         print_note(words)
-    if output == "json":
-        return print_json(was)
-    print_text(f"Removed run {run.id}.")
+    print_result(was, f"Removed run {run.id}.")
+
+
+@click.command()
+@click.argument("id", required=False)
+@json_option
+def reports(id: str | None) -> None:
+    """List the runs that have ended with a result, or print one's as Markdown."""
+    db = open_database()
+    if id is not None:
+        from neo_tui.runs.report import report_of
+
+        report = report_of(run := find_run(db, id))
+        return print_result(read_run_json(db, run.id) | {"report": report}, report)
+    print_list(
+        (run for run in list_runs(db, statuses=ENDED) if run.result_json),
+        lambda run: read_run_json(db, run.id),
+        lambda run: (run.id, run.status, run.agent, format_age(run.ended_at or 0), run.title),
+        "No run has ended with a result yet.",
+    )

@@ -4,15 +4,18 @@ import time
 
 import click
 
-from neo_tui.cli.output import (
+from neo_tui.cli.options import (
+    GlobalOptions,
+    command_group,
     json_option,
-    pass_to_subcommand,
-    print_json,
-    print_note,
-    print_table,
-    print_text,
+    open_database,
 )
-from neo_tui.cli.root import GlobalOptions, open_database
+from neo_tui.cli.output import (
+    print_list,
+    print_note,
+    print_result,
+    wants_json,
+)
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import format_local_time, one_line
 from neo_tui.config.paths import Project
@@ -22,14 +25,7 @@ from neo_tui.supervisor import schedules
 from neo_tui.supervisor.schedules import Schedule, ScheduledJob, parse_timing
 from neo_tui.supervisor.store import is_any_supervisor_running
 
-
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def schedule(context: click.Context, output: str) -> None:
-    """Start runs at set times. With no verb, it lists the schedules."""
-    if not pass_to_subcommand(context, output=output):
-        context.invoke(list_, output=output)
+schedule = command_group("Start runs at set times. With no verb, it lists the schedules.")
 
 
 @schedule.command()
@@ -58,14 +54,13 @@ def add(
     budget: float | None,
     repo: str | None,
     briefing: bool,
-    output: str,
     **when: str | None,
 ) -> None:
     """Add a schedule. Its runs work on local branches, and cannot push."""
     from neo_tui.runs.pipeline.definition import parse_argument_pairs
 
     timing = parse_timing(now := time.time(), **when)
-    project, job = options.place_of(repo) if repo else options.project, None
+    project, job = options.find_project(repo) if repo else options.project, None
     if options.yolo:
         raise UsageError("--yolo does not go with a schedule, whose runs have nobody watching.")
     if not briefing:
@@ -80,8 +75,8 @@ def add(
         job = _build_job(project, order)
     elif prompt or agent or pairs or checks or budget is not None:
         raise UsageError("A briefing starts no run, so it takes only a name and a time.")
-    _print_result(
-        schedules.add_schedule(open_database(), project, name, timing, job, now), "Added", output
+    _print_schedule(
+        "Added", schedules.add_schedule(open_database(), project, name, timing, job, now)
     )
 
 
@@ -97,52 +92,45 @@ def _build_job(project: Project, order: Order) -> ScheduledJob:
 
 @schedule.command("list")
 @json_option
-def list_(output: str) -> None:
+def list_() -> None:
     """List the schedules of every repository, the soonest first."""
     found = schedules.list_schedules(open_database())
-    if output == "json":
-        return print_json([each.as_json() for each in found])
-    rows = (
-        (each.name, str(each.timing), _format_next_time(each), _format_job(each)) for each in found
-    )
-    print_table(rows, "No schedules yet. `neo schedule add` adds one.")
-    if any(each.status == "active" for each in found):
+    empty = "No schedules yet. `neo schedule add` adds one."
+    print_list(found, Schedule.as_json, _format_row, empty)
+    if any(each.status == "active" for each in found) and not wants_json():
         _warn_if_no_supervisor()
 
 
 @schedule.command()
 @click.argument("name")
 @json_option
-def pause(name: str, output: str) -> None:
+def pause(name: str) -> None:
     """Hold a schedule until it is resumed."""
-    _print_result(schedules.pause_schedule(open_database(), name), "Paused", output)
+    _print_schedule("Paused", schedules.pause_schedule(open_database(), name))
 
 
 @schedule.command()
 @click.argument("name")
 @json_option
-def resume(name: str, output: str) -> None:
+def resume(name: str) -> None:
     """Let a schedule go on, from its next time."""
-    _print_result(schedules.resume_schedule(open_database(), name, time.time()), "Resumed", output)
+    _print_schedule("Resumed", schedules.resume_schedule(open_database(), name, time.time()))
 
 
 @schedule.command()
 @click.argument("name")
 @json_option
-def remove(name: str, output: str) -> None:
+def remove(name: str) -> None:
     """Delete a schedule. Its runs stay."""
-    _print_result(
-        schedules.remove_schedule(open_database(), name)._replace(next_at=None), "Removed", output
+    _print_schedule(
+        "Removed", schedules.remove_schedule(open_database(), name)._replace(next_at=None)
     )
 
 
-def _print_result(found: Schedule, verb: str, output: str) -> None:
+def _print_schedule(verb: str, found: Schedule) -> None:
     is_active = found.status == "active"
-    if output == "json":
-        print_json(found.as_json())
-    else:
-        next_time = f" Next: {_format_next_time(found)}." if is_active else ""
-        print_text(f"{verb} {found.name}.{next_time}")
+    next_time = f" Next: {_format_next_time(found)}." if is_active else ""
+    print_result(found.as_json(), f"{verb} {found.name}.{next_time}")
     if is_active:
         _warn_if_no_supervisor()
 
@@ -156,8 +144,8 @@ def _format_next_time(found: Schedule) -> str:
     return format_local_time(found.next_at) if found.next_at and not found.paused else found.status
 
 
-def _format_job(found: Schedule) -> str:
-    if found.job is None:
-        return "a briefing"
-    order = found.job.order
-    return f"{order.agent} in {found.repository.name}: {one_line(order.goal, 200)}".rstrip(": ")
+def _format_row(found: Schedule) -> tuple[str, ...]:
+    job = "a briefing"
+    if order := found.job and found.job.order:
+        job = f"{order.agent} in {found.repository.name}: {one_line(order.goal, 200)}".rstrip(": ")
+    return found.name, str(found.timing), _format_next_time(found), job

@@ -2,21 +2,27 @@
 
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import click
 
-from neo_tui.cli.options import count_option
-from neo_tui.cli.output import (
+from neo_tui.cli.options import (
+    FREE_TEXT,
+    GlobalOptions,
+    count_option,
     json_option,
+    open_database,
     pass_to_subcommand,
+)
+from neo_tui.cli.output import (
+    format_table,
     print_json,
     print_json_array,
+    print_lines,
     print_note,
-    print_table,
+    print_result,
     print_text,
+    wants_json,
 )
-from neo_tui.cli.root import GlobalOptions, open_database
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import format_age, iso_time, printable
 from neo_tui.config.paths import abbreviate, write_private
@@ -29,46 +35,36 @@ from neo_tui.session.catalog import (
 )
 
 
-def _print_result(output: str, session: dict[str, Any], words: str) -> None:
-    if output == "json":
-        print_json(session)
-    else:
-        print_text(words.format_map(session))
-
-
 @click.group(invoke_without_command=True)
 @click.option("--all", "everywhere", is_flag=True, help="Those of every repository.")
 @json_option
 @click.pass_context
-def sessions(context: click.Context, everywhere: bool, output: str) -> None:
+def sessions(context: click.Context, everywhere: bool) -> None:
     """List this repository's sessions, newest first. An ID may be any unique prefix."""
-    if pass_to_subcommand(context, output=output):
+    if pass_to_subcommand(context):
         return None
     project = None if everywhere else context.obj.project
-    if output == "json":
+    if wants_json():  # SQLite writes the JSON, which is far quicker for thousands of sessions.
         return print_json_array(list_sessions_json(open_database(), project))
     found = list_sessions(open_database(), project)
     if everywhere:
         folders = {cwd: abbreviate(Path(cwd)) for cwd in {each.cwd for each in found}}
-        rows = [
+        rows: list[tuple[str, ...]] = [
             (each.id, format_age(each.updated_at), folders[each.cwd], each.title) for each in found
         ]
-        return print_table(rows, "No sessions yet.")
+        return print_lines(format_table(rows), "No sessions yet.")
     empty = "No sessions here yet. `neo sessions --all` lists those of other repositories."
-    print_table([(each.id, format_age(each.updated_at), each.title) for each in found], empty)
+    rows = [(each.id, format_age(each.updated_at), each.title) for each in found]
+    print_lines(format_table(rows), empty)
 
 
-@sessions.command(
-    context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
-)
+@sessions.command(context_settings=FREE_TEXT)
 @click.argument("words", nargs=-1, required=True)
 @click.option("--here", is_flag=True, help="Only in this repository.")
 @count_option("--limit", "Hits to show.", 20, least=1, most=10_000)
 @json_option
 @click.pass_obj
-def search(
-    options: GlobalOptions, words: tuple[str, ...], here: bool, limit: int, output: str
-) -> None:
+def search(options: GlobalOptions, words: tuple[str, ...], here: bool, limit: int) -> None:
     """Find messages, tool calls and tool output that hold all the WORDS.
 
     Put a phrase in double quotes, inside your shell's own: '"exact phrase"'.
@@ -76,7 +72,7 @@ def search(
     from neo_tui.session.search import search
 
     hits = search(open_database(), " ".join(words), options.project if here else None, limit)
-    if output == "json":
+    if wants_json():  # The text has colours, which `print_result` would remove.
         return print_json(
             [hit._asdict() | {"created_at": iso_time(hit.created_at)} for hit in hits]
         )
@@ -94,16 +90,16 @@ def search(
 @click.argument("id")
 @json_option
 @click.pass_context
-def show(context: click.Context, id: str, output: str) -> None:
+def show(context: click.Context, id: str) -> None:
     """Print a session."""
-    context.invoke(export, id=id, output=output)
+    context.invoke(export, id=id)
 
 
 @sessions.command()
 @click.argument("id")
 @click.argument("file", type=Path, required=False)
 @json_option
-def export(id: str, file: Path | None, output: str) -> None:
+def export(id: str, file: Path | None) -> None:
     """Write a session to FILE, or to stdout.
 
     Markdown is for reading. JSON (--json, or a FILE that ends in .json) can be imported.
@@ -112,7 +108,7 @@ def export(id: str, file: Path | None, output: str) -> None:
     from neo_tui.session.manage import export_json
 
     db = open_database()
-    as_json = output == "json" or (file and file.suffix.lower() == ".json")
+    as_json = wants_json() or (file and file.suffix.lower() == ".json")
     text = (export_json if as_json else export_markdown)(db, find_session(db, id))
     if file is None:
         return click.echo(text, nl=False) if as_json else print_text(text.rstrip())
@@ -126,42 +122,44 @@ def export(id: str, file: Path | None, output: str) -> None:
 @click.argument("file", type=Path)
 @json_option
 @click.pass_obj
-def import_(options: GlobalOptions, file: Path, output: str) -> None:
+def import_(options: GlobalOptions, file: Path) -> None:
     """Add a session that was exported as JSON to this repository, and print its new id."""
     from neo_tui.session.manage import import_json
 
     db = open_database()
-    _print_result(output, session_json(db, import_json(db, options.project, file)), "{id}")
+    id = import_json(db, options.project, file)
+    print_result(session_json(db, id), id)
 
 
 @sessions.command()
 @click.argument("id")
 @click.argument("title", nargs=-1, required=True)
 @json_option
-def rename(id: str, title: tuple[str, ...], output: str) -> None:
+def rename(id: str, title: tuple[str, ...]) -> None:
     """Give a session another title."""
     db = open_database()
     rename_session(db, id := find_session(db, id).id, " ".join(title))
-    _print_result(output, session_json(db, id), "Renamed {id} to {title}")
+    renamed = session_json(db, id)
+    print_result(renamed, f"Renamed {id} to {renamed['title']}")
 
 
 @sessions.command()
 @click.argument("id")
 @json_option
-def delete(id: str, output: str) -> None:
+def delete(id: str) -> None:
     """Delete a session for good, with its words in the search index."""
     from neo_tui.runs.store import find_run_by_session, list_chat_runs
     from neo_tui.session.manage import delete_session
 
     db = open_database()
     session = find_session(db, id)
-    keepers = filter(None, [find_run_by_session(db, session.id), *list_chat_runs(db, session.id)])
+    runs = filter(None, [find_run_by_session(db, session.id), *list_chat_runs(db, session.id)])
     was = session_json(db, session.id)
     delete_session(db, session.id)
-    for run in keepers:
+    for run in runs:
         own = run.session_id not in (None, session.id)
         more = f" and `neo sessions delete {run.session_id}`" if own else ""
         print_note(
             f"Run {run.id} has some of its words. To erase them: `neo runs remove {run.id}`{more}."
         )
-    _print_result(output, was, "Deleted {id} {title}")
+    print_result(was, f"Deleted {session.id} {was['title']}")

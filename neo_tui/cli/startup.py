@@ -1,13 +1,22 @@
-"""Choose a chat's project and session while errors can still go to stderr, then open it."""
+"""Open the shell, as `neo` and `neo resume` do.
+
+The project and the session are chosen first, while errors can still go to stderr.
+"""
 
 import os
 import sys
 from contextlib import closing
 
+import click
+
 from neo_tui.chat.events import TAIL_ENTRIES
 from neo_tui.chat.startup import StartupOptions
-from neo_tui.cli.output import print_note
-from neo_tui.cli.root import GlobalOptions
+from neo_tui.cli.options import (
+    GlobalOptions,
+)
+from neo_tui.cli.output import (
+    print_note,
+)
 from neo_tui.config.errors import UsageError
 from neo_tui.providers import lazy_sdk
 from neo_tui.session.catalog import (
@@ -34,30 +43,30 @@ def prepare_startup(
 
 
 def open_shell(
-    launch: StartupOptions, session: SessionSummary | None, typed: str = "", plain: bool = False
+    startup: StartupOptions, session: SessionSummary | None, typed: str = "", plain: bool = False
 ) -> int:
     if plain or (os.environ.get("TERM") == "dumb" and sys.stdin.isatty()):
         import asyncio
 
         from neo_tui.plain.repl import run_repl
 
-        status, last = asyncio.run(run_repl(launch, session.id if session else None, typed))
+        status, last = asyncio.run(run_repl(startup, session.id if session else None, typed))
     else:
-        status, last = _run_full_screen(launch, session, typed)
+        status, last = _run_full_screen(startup, session, typed)
     if last:
         print_note(f"Resume with: neo {'--plain ' if plain else ''}resume {last}")
     return status
 
 
 def _run_full_screen(
-    launch: StartupOptions, session: SessionSummary | None, typed: str
+    startup: StartupOptions, session: SessionSummary | None, typed: str
 ) -> tuple[int, str]:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("The shell needs a terminal. To run one turn without, use `neo -p TEXT`.")
     command_stub.install()
     from neo_tui.tui.app import NeoApp
 
-    app = NeoApp(launch, session, typed, _read_tail(session) if session else ())
+    app = NeoApp(startup, session, typed, _read_tail(session) if session else ())
     app.run()
     return app.return_code or 0, app.last_session
 
@@ -67,3 +76,12 @@ def _read_tail(session: SessionSummary) -> list[SavedEntry]:
 
     with closing(connect()) as db:
         return read_entries(db, session.id, last=TAIL_ENTRIES)
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.pass_obj
+def resume(options: GlobalOptions, id: str | None) -> int:
+    """Reopen the session whose id starts with ID, or pick one from a list."""
+    startup, session = prepare_startup(options, latest=False, id=id)
+    return open_shell(startup, session, "" if session else "/resume", plain=options.plain)

@@ -1,18 +1,21 @@
-"""`neo watch` and its verbs."""
+"""`neo watch` and its verbs, and `neo register-pr`."""
 
 import click
 
-from neo_tui.cli.options import count_option
-from neo_tui.cli.output import (
+from neo_tui.cli.options import (
+    GlobalOptions,
+    command_group,
+    count_option,
     json_option,
-    pass_to_subcommand,
-    print_error,
-    print_json,
-    print_note,
-    print_table,
-    print_text,
+    open_database,
 )
-from neo_tui.cli.root import GlobalOptions, open_database
+from neo_tui.cli.output import (
+    print_error,
+    print_list,
+    print_note,
+    print_result,
+    wants_json,
+)
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.supervisor.store import format_start_hint, is_any_supervisor_running
 from neo_tui.supervisor.watches.store import (
@@ -35,11 +38,9 @@ _rounds_option = count_option(
 )
 
 
-def print_watch(watch: Watch, output: str, words: str = "") -> None:
-    if output == "json":
-        print_json(watch.as_json())
-    else:
-        print_text(words or f"Watch {watch.id} on {watch.subject}: {_describe_mode(watch)}")
+def _print_watch(watch: Watch, words: str = "") -> None:
+    default = f"Watch {watch.id} on {watch.subject}: {_describe_mode(watch)}"
+    print_result(watch.as_json(), words or default)
     _warn_if_no_supervisor()
 
 
@@ -71,13 +72,7 @@ def _format_row(watch: Watch) -> tuple[str, ...]:
     return watch.id, watch.subject, f"{watch.mode} {rounds}", " · ".join(filter(None, about))
 
 
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def watch(context: click.Context, output: str) -> None:
-    """Watch pull requests and releases. An ID may be a prefix, or OWNER/REPO#N."""
-    if not pass_to_subcommand(context, output=output):
-        context.invoke(list_, output=output)
+watch = command_group("Watch pull requests and releases. An ID may be a prefix, or OWNER/REPO#N.")
 
 
 @watch.command()
@@ -93,7 +88,6 @@ def add(
     mode: WatchMode | None,
     words: str,
     rounds: int,
-    output: str,
 ) -> None:
     """Watch a pull request (12, OWNER/REPO#12 or its URL), or the releases of OWNER/REPO."""
     from neo_tui.supervisor.watches.control import add_watch, set_mode
@@ -104,19 +98,17 @@ def add(
         hint = " To change its note, remove it first." if words else ""
         print_note(f"It is watched already.{hint}")
         added = set_mode(db, project, added.id, mode, rounds) if mode else added
-    print_watch(added, output)
+    _print_watch(added)
 
 
 @watch.command("list")
 @click.option("--all", "ended_too", is_flag=True, help="Also those that have ended.")
 @json_option
-def list_(ended_too: bool, output: str) -> None:
+def list_(ended_too: bool) -> None:
     """List the watches."""
     found = list_watches(open_database(), ended_too)
-    if output == "json":
-        return print_json([each.as_json() for each in found])
-    print_table(map(_format_row, found), _NO_WATCHES)
-    if found:
+    print_list(found, Watch.as_json, _format_row, _NO_WATCHES)
+    if found and not wants_json():
         _warn_if_no_supervisor()
 
 
@@ -126,7 +118,7 @@ def list_(ended_too: bool, output: str) -> None:
 @_rounds_option
 @json_option
 @click.pass_obj
-def mode(options: GlobalOptions, id: str, mode: WatchMode, rounds: int, output: str) -> None:
+def mode(options: GlobalOptions, id: str, mode: WatchMode, rounds: int) -> None:
     """Say what a watch may do.
 
     \b
@@ -136,40 +128,51 @@ def mode(options: GlobalOptions, id: str, mode: WatchMode, rounds: int, output: 
     """
     from neo_tui.supervisor.watches.control import set_mode
 
-    print_watch(set_mode(open_database(), options.project, id, mode, rounds), output)
+    _print_watch(set_mode(open_database(), options.project, id, mode, rounds))
 
 
 @watch.command()
 @click.argument("id")
 @json_option
-def remove(id: str, output: str) -> None:
+def remove(id: str) -> None:
     """Stop watching. A run that is under way is cancelled, and its branch stays."""
     from neo_tui.supervisor.watches.control import remove_watch
 
     removed = remove_watch(open_database(), id)
-    if output == "json":
-        return print_json(removed.as_json())
-    print_text(f"Removed watch {removed.id} on {removed.subject}.")
+    print_result(removed.as_json(), f"Removed watch {removed.id} on {removed.subject}.")
 
 
 @watch.command()
 @click.argument("id", required=False)
 @json_option
-def check(id: str | None, output: str) -> int:
+def check(id: str | None) -> int:
     """Look now, at one watch or at each, and act as its mode says. It needs no supervisor."""
     from neo_tui.supervisor.watches.polling import poll_watch
 
     db = open_database()
     chosen = list_watches(db) if id is None else [find_watch(db, id)]
     news = {each.id: poll_watch(db, each.id) for each in chosen}
-    looked = [find_watch(db, each.id) for each in chosen]
-    errors = dict.fromkeys(each.error for each in looked if each.error)
-    if output == "json":
-        print_json([each.as_json() | {"news": news[each.id]} for each in looked])
-    elif lines := [line for lines in news.values() for line in lines]:
-        print_text("\n".join(lines))
-    elif not errors:
-        print_note("Nothing new." if chosen else _NO_WATCHES)
+    polled = [find_watch(db, each.id) for each in chosen]
+    errors = dict.fromkeys(each.error for each in polled if each.error)
+    print_result(
+        [each.as_json() | {"news": news[each.id]} for each in polled],
+        [line for lines in news.values() for line in lines],
+        "" if errors else "Nothing new." if chosen else _NO_WATCHES,
+    )
     for error in errors:
         print_error(error)
     return int(bool(errors))
+
+
+@click.command("register-pr")
+@click.argument("pull", metavar="OWNER/REPO#N")
+@click.option("--from", "source", required=True, metavar="WHO", help="Who hands it over.")
+@click.option("--note", default="", metavar="TEXT", help="What the person should know.")
+@json_option
+@click.pass_obj
+def register_pr(options: GlobalOptions, pull: str, source: str, note: str) -> None:
+    """Hand a pull request over. neo notifies of its changes, and only the person can allow more."""
+    from neo_tui.supervisor.watches.control import add_external_watch
+
+    watch, is_new = add_external_watch(open_database(), options.project, pull, source, note)
+    _print_watch(watch, "" if is_new else f"{watch.subject} is watched already, as {watch.id}.")

@@ -3,18 +3,22 @@
 import secrets
 import sys
 import time
+from functools import partial
 
 import click
 
-from neo_tui.cli.output import (
+from neo_tui.cli.options import (
+    command_group,
     json_option,
-    pass_to_subcommand,
-    print_json,
-    print_note,
-    print_table,
-    print_text,
+    open_database,
 )
-from neo_tui.cli.root import open_database
+from neo_tui.cli.output import (
+    format_table,
+    print_list,
+    print_note,
+    print_result,
+    wants_json,
+)
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import format_duration
 from neo_tui.store.database import Database
@@ -36,17 +40,13 @@ def _as_json(db: Database, webhook: Webhook) -> dict[str, object]:
     return {name: getattr(webhook, name) for name in plain} | more
 
 
-def _format_events(webhook: Webhook) -> str:
-    return (
-        "the usual events" if webhook.events == store.DEFAULT_EVENTS else ",".join(webhook.events)
-    )
-
-
-def _format_state(db: Database, webhook: Webhook) -> str:
+def _format_row(db: Database, webhook: Webhook) -> tuple[str, ...]:
+    is_usual = webhook.events == store.DEFAULT_EVENTS
+    events = "the usual events" if is_usual else ",".join(webhook.events)
     waiting, wait = store.count_backlog(db, webhook), webhook.retry_at - time.time()
     parts = [f"{webhook.delivered:,} sent", f"{waiting:,} waiting" if waiting else ""]
     parts += [f"next try in {format_duration(wait)}" if wait > 0 else "", webhook.error or ""]
-    return " · ".join(filter(None, parts))
+    return webhook.id, webhook.host, events, " · ".join(filter(None, parts))
 
 
 def _warn_if_no_supervisor() -> None:
@@ -54,25 +54,19 @@ def _warn_if_no_supervisor() -> None:
         print_note(f"No supervisor is running, so events wait. {format_start_hint()}")
 
 
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def webhooks(context: click.Context, output: str) -> None:
-    """Post signed events to other programs. With no verb, list them. An ID may be a prefix."""
-    if not pass_to_subcommand(context, output=output):
-        context.invoke(list_, output=output)
+webhooks = command_group(
+    "Post signed events to other programs. With no verb, list them. An ID may be a prefix."
+)
 
 
 @webhooks.command("list")
 @json_option
-def list_(output: str) -> None:
+def list_() -> None:
     """List the webhooks, and how their deliveries are going."""
     found = store.list_webhooks(db := open_database())
-    if output == "json":
-        return print_json([_as_json(db, each) for each in found])
-    rows = ((each.id, each.host, _format_events(each), _format_state(db, each)) for each in found)
-    print_table(rows, "No webhooks yet. `neo webhooks add URL` adds one.")
-    if found:
+    empty = "No webhooks yet. `neo webhooks add URL` adds one."
+    print_list(found, partial(_as_json, db), partial(_format_row, db), empty)
+    if found and not wants_json():
         _warn_if_no_supervisor()
 
 
@@ -86,19 +80,15 @@ def list_(output: str) -> None:
 )
 @click.option("--secret-stdin", is_flag=True, help="Read the signing secret, and make none.")
 @json_option
-def add(url: str, events: tuple[str, ...], secret_stdin: bool, output: str) -> None:
+def add(url: str, events: tuple[str, ...], secret_stdin: bool) -> None:
     """Post events to URL from now on. It prints the secret that signs them."""
     secret = _read_secret() if secret_stdin else secrets.token_hex(32)
     types = [word for each in events for word in each.lower().replace(",", " ").split()]
     webhook = store.add_webhook(db := open_database(), WebhookTarget(url.strip(), secret), types)
-    if output == "json":
-        print_json(_as_json(db, webhook) | {"secret": None if secret_stdin else secret})
-    else:
-        print_text(
-            f"Added webhook {webhook.id} to {webhook.host}, for {', '.join(webhook.events)}."
-        )
-        if not secret_stdin:
-            print_text(f"Its signing secret: {secret}")
+    lines = [f"Added webhook {webhook.id} to {webhook.host}, for {', '.join(webhook.events)}."]
+    if not secret_stdin:
+        lines.append(f"Its signing secret: {secret}")
+    print_result(_as_json(db, webhook) | {"secret": None if secret_stdin else secret}, lines)
     _warn_if_no_supervisor()
 
 
@@ -111,19 +101,17 @@ def _read_secret() -> str:
 @webhooks.command()
 @click.argument("id")
 @json_option
-def remove(id: str, output: str) -> None:
+def remove(id: str) -> None:
     """Remove a webhook, with its address and its secret."""
     webhook = store.find_webhook(db := open_database(), id)
     store.remove_webhook(db, webhook)
-    if output == "json":
-        return print_json(_as_json(db, webhook))
-    print_text(f"Removed webhook {webhook.id} to {webhook.host}.")
+    print_result(_as_json(db, webhook), f"Removed webhook {webhook.id} to {webhook.host}.")
 
 
 @webhooks.command()
 @click.argument("id", required=False)
 @json_option
-def test(id: str | None, output: str) -> int:
+def test(id: str | None) -> int:
     """Post a signed test event now, to one webhook or to each. It needs no supervisor."""
     import asyncio
 
@@ -133,16 +121,16 @@ def test(id: str | None, output: str) -> int:
     if not (chosen := store.list_webhooks(db) if id is None else [store.find_webhook(db, id)]):
         raise NeoError("There is no webhook to test. `neo webhooks add URL` adds one.")
     tried = [(each, asyncio.run(send_test_event(db, each))) for each in chosen]
-    if output == "json":
-        print_json([{"id": w.id, "host": w.host, "ok": not e, "error": e} for w, e in tried])
-    else:
-        print_table((("✗" if e else "✓", w.id, w.host, e or "Delivered.") for w, e in tried), "")
+    print_result(
+        [{"id": w.id, "host": w.host, "ok": not e, "error": e} for w, e in tried],
+        format_table(("✗" if e else "✓", w.id, w.host, e or "Delivered.") for w, e in tried),
+    )
     return int(any(error for _, error in tried))
 
 
 @webhooks.command()
 @json_option
-def door(output: str) -> None:
+def door() -> None:
     """Say where other programs can hand work to neo, and which file holds the token."""
     from neo_tui.config.layers import user_settings
 
@@ -155,6 +143,4 @@ def door(output: str) -> None:
         if time.monotonic() > deadline:
             raise NeoError("The door is closed. `neo supervisor activity` says why.")
         time.sleep(0.05)
-    if output == "json":
-        return print_json({"url": url, "token_file": str(token_file())})
-    print_text(f"{url}\n{token_file()}")
+    print_result({"url": url, "token_file": str(token_file())}, f"{url}\n{token_file()}")
