@@ -1,5 +1,6 @@
 import compileall
 import gc
+import math
 import os
 import shutil
 import socket
@@ -9,6 +10,7 @@ from contextlib import closing, nullcontext
 
 import pytest
 from hypothesis import settings
+from msgspec.structs import replace
 
 from harness.driver import Driver
 from harness.forkserver import NEO, ForkServer
@@ -147,9 +149,9 @@ async def open_chat(repo, model):
     """Open a chat in `repo`. It is closed when the test ends."""
     drivers = []
 
-    def open(session_id=None, folder=None, yolo=False, **flags):
+    def open(session_id=None, folder=None, yolo=False, budget_usd=math.inf, **flags):
         launch = StartupOptions.at(Project.at(folder or repo.path), flags, yolo)
-        drivers.append(Driver(launch, session_id))
+        drivers.append(Driver(replace(launch, budget_usd=budget_usd), session_id))
         return drivers[-1]
 
     yield open

@@ -37,6 +37,7 @@ from neo_tui.runs.store import list_chat_runs
 from neo_tui.runs.tools import CHAT_TOOLS
 from neo_tui.safety.consents import read_saved_rules
 from neo_tui.safety.grant import Access, Grant
+from neo_tui.session.budget import SpendingCap
 from neo_tui.session.catalog import SessionSummary, rename_session
 from neo_tui.session.entries import ModelNotification, NoticeEntry
 from neo_tui.session.errors import format_error
@@ -44,9 +45,8 @@ from neo_tui.session.events import Alert, SavedEntry, SessionEvent
 from neo_tui.session.manage import delete_session
 from neo_tui.session.questions import Asker
 from neo_tui.session.runtime import Runtime
-from neo_tui.session.session import Session
 from neo_tui.session.store import SessionStore
-from neo_tui.skill.definitions import load_skills
+from neo_tui.session.turn import TurnRunner
 
 if TYPE_CHECKING:
     from neo_tui.chat.review.annotations import Findings
@@ -66,11 +66,11 @@ class Chat:
     ) -> None:
         self.launch, self.emit, self.front_end = launch, emit, FrontEnd(emit, asker)
         self.project = launch.config.project
-        self.runtime = Runtime(launch.config, asker, launch.yolo)
+        cap = SpendingCap(launch.budget_usd)
+        self.runtime = Runtime(launch.config, asker, launch.yolo, cap=lambda: cap)
         self.completer = Completer(self.runtime.workspace, self.project, lambda: self.router)
-        self.runtime.extra_tools += CHAT_TOOLS
         self.saved = SavedSessions(self.runtime.db, self.project)
-        self.queue = TurnQueue(lambda: self.session, emit, self._on_task_ended)
+        self.queue = TurnQueue(self.runtime, lambda: self.turns, emit, self._on_task_ended)
         self.runs = self.background = ChatRuns(
             self.runtime, lambda: self.session, self.queue, self.front_end, self.publish_status
         )
@@ -86,7 +86,7 @@ class Chat:
 
     @property
     def router(self) -> Router:
-        skills = self.runtime.skills.found
+        skills = self.runtime.skills().found
         return Router(
             COMMANDS,
             self.launch.phases,
@@ -102,7 +102,13 @@ class Chat:
 
     @property
     def undo(self) -> Undo:
-        return Undo(self.session, self.queue, self.front_end)
+        return Undo(
+            self.session,
+            self.runtime.checkpointer,
+            self.runtime.workspace,
+            self.queue,
+            self.front_end,
+        )
 
     @property
     def findings(self) -> "Findings":
@@ -135,7 +141,7 @@ class Chat:
             await self.completer.find_pipelines()  # So that the first `/` waits for no YAML.
             while True:
                 with suppress(sqlite3.OperationalError):
-                    self._stale = self.session.staleness()
+                    self._stale = self.turns.staleness()
                     self.runs.poll()
                 await asyncio.sleep(self.runs.poll_interval)
         except Exception as error:
@@ -162,7 +168,6 @@ class Chat:
             self.require_saved()
         log = self._open_store(session_id, self.session.log.model)
         self.session.close()
-        self.runtime.skills = load_skills(self.project)
         self._open_session(log)
 
     async def submit(self, typed: str, attached: Sequence[ContentBlock] = ()) -> None:
@@ -280,7 +285,11 @@ class Chat:
 
     def publish_status(self) -> None:
         log, work = self.session.log, self.queue
-        window = self.runtime.window(log.model) if self.warmed.is_set() and log.length else None
+        window = (
+            self.runtime.providers.window(log.model)
+            if self.warmed.is_set() and log.length
+            else None
+        )
         status = ChatStatus(
             session_id=self.session_id,
             title=log.title,
@@ -337,9 +346,10 @@ class Chat:
                 self.require_idle()
                 if not session.context.replies:
                     raise UsageError("There is nothing to compact yet.")
-                self.queue.start(lambda: session.compact(arguments))
+                self.queue.start(lambda: self.turns.compact(arguments))
             case "context":
-                reply(handlers.format_context(session))
+                window = runtime.providers.window(session.log.model)
+                reply(handlers.format_context(session.context, window, self.turns.staleness()))
             case "memory":
                 reply(await handlers.run_memory_command(self.project, arguments))
             case "cost":
@@ -357,7 +367,7 @@ class Chat:
         self.front_end.reply(message)
 
     async def _check_sandbox(self) -> None:
-        state = await self.runtime.sandbox_state()
+        state = await self.runtime.workspace.sandbox.state()
         self._sandbox = state.name
         if state.problem and not self.launch.yolo:
             self.emit(Alert(state.problem))
@@ -371,11 +381,12 @@ class Chat:
         return log
 
     def _open_session(self, log: SessionStore) -> None:
-        self.session = Session(self.runtime, log, self._on_event, self._grant)
+        self.turns = TurnRunner(self.runtime, log, self._on_event, self._grant, tools=CHAT_TOOLS)
+        self.session = self.turns.session
         self.missing_key = self.runtime.providers.missing_key(log.model)
         self._stale = ""
         self.emit(SessionOpened(self.launch, log.read(last=TAIL_ENTRIES)))
-        skills = self.runtime.skills
+        skills = self.runtime.skills()
         for problem in (*self.launch.notices_for(skills.found), *skills.problems):
             self.emit(Alert(problem))
         if self.warmed.is_set():

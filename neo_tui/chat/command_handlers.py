@@ -10,9 +10,9 @@ from neo_tui.config.providers import MODEL_ALIASES, key_variable, provider_of_ke
 from neo_tui.journal.ledger import Ledger
 from neo_tui.masking.masker import Masker
 from neo_tui.providers.registry import ProviderRegistry
+from neo_tui.session.context import ModelContext
 from neo_tui.session.entries import Spend
 from neo_tui.session.questions import Question
-from neo_tui.session.session import Session
 from neo_tui.store.database import Database
 from neo_tui.tools.workspace import Workspace
 
@@ -54,8 +54,7 @@ async def choose_model(
     return name
 
 
-def format_context(session: Session) -> str:
-    context, window = session.context, session.runtime.window(session.log.model)
+def format_context(context: ModelContext, window: int | None, stale: str) -> str:
     of = (
         f"of {format_tokens(window)} ({context.tokens / window:.0%})"
         if window
@@ -66,7 +65,7 @@ def format_context(session: Session) -> str:
         for part, size in context.breakdown()
     ]
     heading = f"**Context** holds about {format_tokens(context.tokens)} tokens {of}.\n"
-    if stale := session.staleness():
+    if stale:
         rows.append(f"\nChanged since this session began: {stale}. `/clear` picks that up.")
     return "\n".join([heading, "| Part | Tokens | Share |", "|---|--:|---|", *rows])
 

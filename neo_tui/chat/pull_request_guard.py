@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 
 from neo_tui.agent.messages import ToolCall
 from neo_tui.config.errors import NeoError
+from neo_tui.config.layers import Config
 from neo_tui.config.paths import Project
 from neo_tui.repo.fork_point import resolve_commit
 from neo_tui.repo.git import LOCAL_REF_PREFIX, Git, read_head
@@ -19,8 +20,8 @@ from neo_tui.repo.github.pulls import PullRequest, read_pull
 from neo_tui.repo.github.repository import find_reference, is_reference
 from neo_tui.runs.pipeline.github_target import find_target
 from neo_tui.safety.actions import CommandAction, Confinement
-from neo_tui.session.approvals import CallRefused
-from neo_tui.session.session import Session
+from neo_tui.safety.grant import Grant
+from neo_tui.session.approvals import Approvals, CallRefused
 
 # A number further on, as in `/review the last 3 commits`, is seldom a pull request's.
 _PULL_MENTION = re.compile(
@@ -31,23 +32,23 @@ _PULL_REF = re.compile(r"\bpull/(\d+)/head\b|/pr/(\d+)$", re.M)
 _PullReader = Callable[[], PullRequest | None]
 
 
-async def guard_review(session: Session, typed: str) -> None:
+async def guard_review(config: Config, approvals: Approvals, grant: Grant, typed: str) -> None:
     """Distrust the pull requests that `typed` names, and the one that is checked out."""
-    runtime, project = session.runtime, session.runtime.config.project
-    if project.git_dir is None or session.grant().yolo:
+    project = config.project
+    if project.git_dir is None or grant.yolo:
         return
     strangers = await asyncio.to_thread(_find_untrusted_pulls, project, typed)
     for stranger in strangers:
-        runtime.approvals.gate.distrust(*stranger)
+        approvals.gate.distrust(*stranger)
     if not any(strangers.values()):
         return
     # A hook such as `make lint` would run the checkout's files without passing the gate.
-    hooks = (hook for hooks in astuple(runtime.config.settings.hooks) for hook in hooks)
+    hooks = (hook for hooks in astuple(config.settings.hooks) for hook in hooks)
     for command in dict.fromkeys(hook.command for hook in hooks):
         call = ToolCall("", "bash", {"command": command})
         action = CommandAction(command, confinement=Confinement.FULL)
         try:
-            await runtime.approvals.require(call, action, session.grant())
+            await approvals.require(call, action, grant)
         except CallRefused:
             raise NeoError(
                 f"The review was not started, since your hook `{command}` could run a stranger's "

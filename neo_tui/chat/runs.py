@@ -56,7 +56,7 @@ class ChatRuns:
     ) -> None:
         self.lines: tuple[RunLine, ...] = ()
         self.decisions = 0
-        self._runtime, self._db, self._project = runtime, runtime.db, runtime.config.project
+        self._budget, self._db, self._project = runtime.budget, runtime.db, runtime.config.project
         self._session, self._queue, self._front_end = session, queue, front_end
         self._on_change = on_change
         self._announced: set[object] = set()
@@ -115,7 +115,7 @@ class ChatRuns:
         from neo_tui.runs.dispatch import format_recent_conversation
         from neo_tui.runs.flags import parse_run_command
 
-        registry = PipelineRegistry(project := self._project, self._runtime.roles)
+        registry = PipelineRegistry(project := self._project)
         name, rest = [*arguments.split(maxsplit=1), "", ""][:2]
         if not name or name.startswith("-"):
             names = ", ".join([*registry.roles.found, *registry.names])
@@ -170,10 +170,10 @@ class ChatRuns:
         from neo_tui.runs.flags import list_ignored_options
         from neo_tui.runs.spec import read_spec
 
-        session, budget = self._session(), self._runtime.budget
+        session = self._session()
         store = session.log
         order = replace(order, model=store.model, yolo=session.grant().yolo, chat_id=store.id)
-        if (left := budget.cap_usd - budget.spent_usd) < math.inf:
+        if (left := self._budget.left_usd) < math.inf:
             asked = math.inf if order.budget_usd is None else order.budget_usd
             order = replace(order, budget_usd=min(left, asked))  # The cap of `neo -p --budget`.
         run, notes = await run_in_db_thread(lambda db: dispatch(db, project, order))

@@ -1,5 +1,6 @@
 """Load and check the settings that a chat starts with. This runs before the first paint."""
 
+import math
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ class StartupOptions(Struct, frozen=True):
     phases: dict[str, Phase]
     flags: Values
     yolo: bool
+    budget_usd: float = math.inf  # for the chat and its subagents
 
     @classmethod
     def at(

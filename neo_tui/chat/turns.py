@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -22,15 +22,16 @@ from neo_tui.session.entries import (
     ChecklistUpdated,
     Receipt,
     ReviewReport,
-    TurnOutcome,
     UserShellCommand,
 )
 from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert
 from neo_tui.session.reviews import format_caveat, latest_review, required_review
+from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
-from neo_tui.session.turn import run_turn_with_hooks
+from neo_tui.session.turn import TurnRunner
 from neo_tui.tools.process import OutputBuffer
+from neo_tui.tools.workspace import Workspace
 
 REVIEW_LABEL = "Review"  # the label of a /review turn
 QueuedJob = Callable[[], Awaitable[object]]
@@ -66,44 +67,6 @@ class MessageQueue:
         return "\n".join(typed)
 
 
-async def run_turn(
-    session: Session,
-    prompt: Prompt,
-    label: str,
-    pending: Callable[[], Sequence[Prompt]],
-    earlier_reviews: Sequence[str] = (),
-) -> Receipt:
-    began, spent, start = time.monotonic(), session.log.spend, session.log.length
-    outcome: TurnOutcome = "interrupted"  # It stays so if the task is cancelled.
-    reason = ""
-    try:
-        reviews = [*earlier_reviews, prompt.typed] if label == REVIEW_LABEL else earlier_reviews
-        if reviews:
-            # Imported late, since it loads git and GitHub's client.
-            from neo_tui.chat.pull_request_guard import guard_review
-
-            await guard_review(session, "\n".join(reviews))
-        stopped = await run_turn_with_hooks(session, prompt, pending)
-        outcome, reason = stopped.outcome, stopped.reason
-    except Exception as error:
-        outcome, reason = "failed", format_error(error)
-    finally:
-        for alert in session.runtime.workspace.take_alerts():  # Those of interrupted commands.
-            session.alert(alert)
-        seconds, spend = round(time.monotonic() - began, 2), session.log.spend.since(spent)
-        receipt = _with_steps(Receipt(label, outcome, seconds, spend, reason), session, start)
-        read_review = required_review if _asks_for_findings(label, prompt) else latest_review
-        if review := read_review(session.log, start):
-            receipt = _with_review(receipt, review)
-        # A gateway may quote the key that it refused.
-        receipt = replace(receipt, reason=session.runtime.masker.mask(receipt.reason))
-        session.record(receipt)
-        journal.try_write(
-            session.runtime.db, session.origin, f"turn.{receipt.outcome}", format_receipt(receipt)
-        )
-    return receipt
-
-
 def _with_steps(receipt: Receipt, session: Session, start: int) -> Receipt:
     """Add the checklist, if this turn changed it. Steps left open make the turn unfinished."""
     checklist = session.checklist
@@ -134,13 +97,13 @@ def _with_review(receipt: Receipt, review: ReviewReport) -> Receipt:
     return replace(receipt, outcome=outcome, reason=reason, findings=count, verdict=judged)
 
 
-async def run_shell(session: Session, command: str) -> None:
+async def run_shell(session: Session, workspace: Workspace, command: str) -> None:
     output, printed, status = OutputBuffer(), "", None
     try:
-        result = await session.runtime.workspace.run(command, timeout=None, output=output)
+        result = await workspace.run(command, timeout=None, output=output)
         printed, status = result.output, result.status
     except (NeoError, OSError) as error:
-        printed = str(error)
+        printed = format_error(error)
     finally:
         session.record(UserShellCommand(command, printed or output.take(), status))
 
@@ -155,7 +118,8 @@ def _typed_reviews(session: Session) -> list[str]:
 class TurnQueue:
     def __init__(
         self,
-        session: Callable[[], Session],
+        runtime: Runtime,
+        turns: Callable[[], TurnRunner],
         emit: Callable[[ChatEvent], None],
         on_ended: Callable[[], None],
     ) -> None:
@@ -165,7 +129,7 @@ class TurnQueue:
         self.main_task: asyncio.Task[None] | None = None
         self.shells: dict[asyncio.Task[None], str] = {}
         self._guarded: Session | None = None  # whose earlier reviews the gate knows of
-        self._session, self._emit, self._on_ended = session, emit, on_ended
+        self._runtime, self._turns, self._emit, self._on_ended = runtime, turns, emit, on_ended
 
     @property
     def tasks(self) -> list[asyncio.Task[None]]:
@@ -189,7 +153,9 @@ class TurnQueue:
         self.main_task = self._track(asyncio.create_task(self._process_queue(first)))
 
     def start_shell_command(self, command: str) -> None:
-        task = asyncio.create_task(run_shell(self._session(), command))
+        task = asyncio.create_task(
+            run_shell(self._turns().session, self._runtime.workspace, command)
+        )
         self.shells[self._track(task)] = command
 
     def _track(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
@@ -200,21 +166,44 @@ class TurnQueue:
     async def _process_queue(self, first: QueuedJob | None) -> None:
         if first:
             await first()
-        session = self._session()
-        await session.runtime.checkpointer.record_pending(session)
+        session = self._turns().session
+        await self._runtime.checkpointer.record_pending(session)
         while self.waiting.messages:
             message = self.waiting.messages.pop(0)
             self.turn, self.busy_since = message.turn, time.monotonic()
-            prompt = message.to_prompt(session.context.commands)
-            earlier = [] if session is self._guarded else _typed_reviews(session)
-            label = message.turn.label
-            receipt = await run_turn(session, prompt, label, self._pop_steering, earlier)
-            if receipt.outcome != "completed":
+            if (await self._run_turn(message)).outcome != "completed":
                 return
             self._guarded = session
 
+    async def _run_turn(self, message: QueuedMessage) -> Receipt:
+        runtime, session, label = self._runtime, self._turns().session, message.turn.label
+        prompt, start = message.to_prompt(session.context.commands), session.log.length
+
+        async def guard() -> None:
+            reviews = [] if session is self._guarded else _typed_reviews(session)
+            if label == REVIEW_LABEL:
+                reviews.append(prompt.typed)
+            if reviews:
+                # Imported late, since it loads git and GitHub's client.
+                from neo_tui.chat.pull_request_guard import guard_review
+
+                typed = "\n".join(reviews)
+                await guard_review(runtime.config, runtime.approvals, session.grant(), typed)
+
+        def save(receipt: Receipt) -> Receipt:
+            receipt = _with_steps(receipt, session, start)
+            read_review = required_review if _asks_for_findings(label, prompt) else latest_review
+            if review := read_review(session.log, start):
+                receipt = _with_review(receipt, review)
+            receipt = session.record(receipt)
+            kind = f"turn.{receipt.outcome}"
+            journal.try_write(runtime.db, session.origin, kind, format_receipt(receipt))
+            return receipt
+
+        return await self._turns().run_with_receipt(prompt, self._pop_steering, label, guard, save)
+
     def _pop_steering(self) -> list[Prompt]:
-        return self.waiting.pop_steering(self._session().context.commands)
+        return self.waiting.pop_steering(self._turns().session.context.commands)
 
     def _on_task_done(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and (error := task.exception()):

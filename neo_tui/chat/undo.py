@@ -13,10 +13,12 @@ from neo_tui.config.errors import UsageError
 from neo_tui.config.format import code_fence, escape_markdown, pluralize, printable_path
 from neo_tui.repo.checkpoints.values import ChangeSet, RestorePlan, restore_unit
 from neo_tui.repo.git import LOCAL_REF_PREFIX, read_head
+from neo_tui.session.checkpointer import Checkpointer
 from neo_tui.session.entries import FilesEdited, FilesRestored, ModelNotification, Receipt, Rewound
 from neo_tui.session.questions import Checkboxes, Question
 from neo_tui.session.session import Session
 from neo_tui.session.store import SessionStore
+from neo_tui.tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from neo_tui.repo.checkpoints.checkpoints import Checkpoints
@@ -85,10 +87,17 @@ class _EditHistory:
 class Undo:
     """Takes back a session's edits, after asking. The work is queued, as a turn is."""
 
-    def __init__(self, session: Session, queue: TurnQueue, front_end: FrontEnd) -> None:
+    def __init__(
+        self,
+        session: Session,
+        checkpointer: Checkpointer,
+        workspace: Workspace,
+        queue: TurnQueue,
+        front_end: FrontEnd,
+    ) -> None:
         self._session, self._queue, self._front_end = session, queue, front_end
-        self._checkpointer = session.runtime.checkpointer
-        self._project = session.runtime.config.project
+        self._checkpointer, self._workspace = checkpointer, workspace
+        self._project = workspace.project
 
     def last_edits(self) -> tuple["Checkpoints", list[ChangeSet]]:
         """Return the edits of the latest turn that has any left to undo, with their store."""
@@ -102,7 +111,7 @@ class Undo:
         async with self._checkpointer.record_changes(
             self._project.root / path, self._session, by_hand=True
         ):
-            await self._session.runtime.workspace.call(do)
+            await self._workspace.call(do)
         self._session.record(ModelNotification(f"A hunk of {path} was reverted by hand."))
         return "Reverted. /undo brings it back."
 
@@ -165,7 +174,7 @@ class Undo:
         self, title: str, taken: Sequence[FilesEdited | FilesRestored], entry: FilesRestored
     ) -> bool:
         """Ask the person what to take back, do it, and save `entry`. Return whether it was done."""
-        call, checkpointer = self._session.runtime.workspace.call, self._checkpointer
+        call, checkpointer = self._workspace.call, self._checkpointer
         changes = [each.change for each in taken]
         branch = read_head(self._project)
         if not await self._confirm_branch(branch, taken):
@@ -174,7 +183,7 @@ class Undo:
         overwrite = False
         plan = await call(checkpointer.checkpoints.plan, changes)
         if plan.conflicts:
-            self._front_end.reply(self._session.runtime.masker.mask(_format_conflicts(plan)))
+            self._front_end.reply(self._session.masker.mask(_format_conflicts(plan)))
             # A server's log, say, changes all the time, and must not block the rest for ever.
             options = ("Leave them too", "Go on without those", "Go on, and overwrite those")
             if not (

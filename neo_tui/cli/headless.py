@@ -10,6 +10,7 @@ from typing import Any, assert_never
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.agent.events import (
     ArgumentsDelta,
@@ -207,6 +208,8 @@ class HeadlessTurn(Struct, frozen=True):
         seconds: float | None,
     ) -> int:
         printer = TurnPrinter(self.output, startup.config.project.cwd)
+        if self.budget is not None:
+            startup = replace(startup, budget_usd=self.budget)
         try:
             chat = Chat(startup, printer.handle_event, None, session_id)
         except LockHeld as held:
@@ -215,8 +218,6 @@ class HeadlessTurn(Struct, frozen=True):
             # Take the first snapshot now. Later, its links would look like changes to the code.
             await chat.runtime.checkpointer.uncovered_paths()
         chat.runtime.approvals.gate.allow(self.allow)
-        if self.budget is not None:
-            chat.runtime.budget.cap_usd = self.budget
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, chat.interrupt)

@@ -7,8 +7,8 @@ the same clone.
 
 import asyncio
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,7 +23,6 @@ from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.role.results import FINISH_ARGUMENTS, ResultKind
 from neo_tui.runs.questions import UNANSWERED
-from neo_tui.runs.seal import is_non_pushing_rule
 from neo_tui.runs.spec import RunSpec, read_progress, update_progress
 from neo_tui.runs.store import (
     COMMAND_AGENT,
@@ -41,8 +40,9 @@ from neo_tui.session.events import Alert, SavedEntry, SessionEvent
 from neo_tui.session.reviews import latest_review, review_result
 from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
-from neo_tui.session.store import SessionDeleted, SessionStore
-from neo_tui.session.turn import run_turn_with_hooks
+from neo_tui.session.store import SessionStore
+from neo_tui.session.tools import ToolFactory
+from neo_tui.session.turn import TurnRunner
 from neo_tui.store.database import Database
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.workflow.checklist import Checklist, ChecklistStep
@@ -168,10 +168,11 @@ class NoteTool(Tool[NoteArguments]):
     name = "note"
     arguments = NoteArguments
 
-    session: Session
+    db: Database
+    origin: journal.Origin
 
     async def run(self, args: NoteArguments, permit: Permit) -> Output:
-        journal.write(self.session.runtime.db, self.session.origin, args.kind, args.text)
+        journal.write(self.db, self.origin, args.kind, args.text)
         return Output("Noted.", args.kind)
 
 
@@ -180,35 +181,26 @@ class RunConversation:
         self._runtime, self._db, self._spec, self._id = runtime, runtime.db, spec, spec.start.run_id
         self._delivered: set[str] = set()
         self._made_calls = False
-        if spec.order.sealed:
-            runtime.approvals.seal()
-        elif spec.order.cannot_push:
-            runtime.approvals.restrict_commands(is_non_pushing_rule)
-        runtime.extra_tools += [
-            NoteTool,
-            lambda s: FinishTool(s, spec.role.result, self._save_result),
-        ]
         self._has_started = (id := find_run(self._db, self._id).session_id) is not None
-        log = None
-        with suppress(SessionDeleted):
-            log = SessionStore.reopen(self._db, runtime.config.project, id, "run") if id else None
-        self.session = self._open_session(log)
+        self._open_session(id)
+
+    @property
+    def session(self) -> Session:
+        return self._turns.session
 
     async def run_until_finish(self) -> dict[str, Any]:
         """Return what the agent gave `finish`. Raise `NeoError` when nothing more can be tried."""
         attempt, words = 0, read_progress(self._db, self._id).feedback or "You were stopped. Go on."
         for _ in range(MAX_RECOVERIES):
             self._made_calls = False
-            stopped = await run_turn_with_hooks(
-                self.session, self._build_prompt(words), self.undelivered_messages
-            )
+            ended = await self._turns.run(self._build_prompt(words), self.undelivered_messages)
             claim = read_progress(self._db, self._id).claim
-            if claim and stopped.outcome == "completed":
+            if claim and ended.outcome == "completed":
                 return claim
             # A `turn_end` hook may have refused the result.
             update_progress(self._db, self._id, claim=None)
-            reason = stopped.reason or _NO_FINISH
-            attempt = 0 if self._made_calls and self._is_transient(stopped) else attempt
+            reason = ended.reason or _NO_FINISH
+            attempt = 0 if self._made_calls and self._is_transient(ended) else attempt
             if attempt == len(RECOVERY_STEPS) or self._is_fatal():
                 break
             await self._recover(attempt, reason)
@@ -233,13 +225,13 @@ class RunConversation:
         typed = "\n\n".join(prompt.typed for prompt in prompts if prompt.typed)
         return Prompt([block for prompt in prompts for block in prompt.content], typed)
 
-    def _is_transient(self, stopped: TurnEnded) -> bool:
+    def _is_transient(self, ended: TurnEnded) -> bool:
         """Whether the turn stopped for a reason that is no fault of this context."""
-        cause = self.session.failure and self.session.failure.__cause__
-        return stopped.outcome == "completed" or isinstance(cause, TransientError)
+        cause = self._turns.failure and self._turns.failure.__cause__
+        return ended.outcome == "completed" or isinstance(cause, TransientError)
 
     def _is_fatal(self) -> bool:
-        failure = self.session.failure
+        failure = self._turns.failure
         status = getattr(failure and failure.__cause__, "status_code", None)
         return isinstance(failure, OverBudget) or status in _FATAL_HTTP_STATUSES
 
@@ -250,25 +242,27 @@ class RunConversation:
         await asyncio.sleep(FIRST_DELAY * 2**attempt)
         if RECOVERY_STEPS[attempt] == "fresh":
             old = self.session
-            self.session = self._open_session(None, old.checklist)
+            self._open_session(None, old.checklist)
             if review := latest_review(old.log):
                 self.session.record(review)
             old.close()
 
-    def _open_session(
-        self, log: SessionStore | None, checklist: Checklist | None = None
-    ) -> Session:
+    def _open_session(self, id: str | None, checklist: Checklist | None = None) -> None:
         order, role, runtime = self._spec.order, self._spec.role, self._runtime
         model = role.model or self._spec.settings.model
-        log = log or SessionStore(self._db, runtime.config.project, model, "run")
+        log = SessionStore.reopen_or_create(self._db, runtime.config.project, id, model, "run")
         working = Path(__file__).with_name("working.md").read_text("utf-8")
         tools = (*role.tools, "workflow") if order.criteria else role.tools
         role = replace(role, prompt=f"{role.prompt}\n\n{working}", tools=tools)
         grant = Grant(Access.READ if role.read_only else Access.WRITE, order.yolo)
-        session = Session(
-            runtime, log, lambda event: self._on_event(log, event), lambda: grant, role
+        own_tools: list[ToolFactory] = [
+            lambda it: NoteTool(self._db, it.session.origin),
+            lambda it: FinishTool(it.session, role.result, self._save_result),
+        ]
+        emit = partial(self._on_event, log)
+        self._turns = TurnRunner(
+            runtime, log, emit, lambda: grant, role, own_tools, self._build_reminder
         )
-        session.reminder = self._build_reminder
         self._delivered.clear()
         for each in log.read(kinds=[Prompt]):
             self._on_event(log, each)
@@ -276,8 +270,7 @@ class RunConversation:
             tuple(map(ChecklistStep, replace_surrogates([*order.criteria])))
         )
         if checklist.steps and not log.length:
-            session.record(ChecklistUpdated(checklist))
-        return session
+            self.session.record(ChecklistUpdated(checklist))
 
     def _build_reminder(self) -> Prompt:
         prompts = [build_task_prompt(self._db, self._spec, True)]

@@ -31,7 +31,7 @@ from neo_tui.runs.conversation import RunConversation
 from neo_tui.runs.delivery import create_finding_decisions, deliver, record_result, summarize_work
 from neo_tui.runs.questions import DecisionAsker
 from neo_tui.runs.report import CommandOutcome, truncate_output
-from neo_tui.runs.seal import reseal_spec, setup_needs
+from neo_tui.runs.seal import is_non_pushing_rule, reseal_spec, setup_needs
 from neo_tui.runs.spawn import require_model
 from neo_tui.runs.spec import RunSpec, read_progress, read_spec, update_progress
 from neo_tui.runs.store import (
@@ -47,9 +47,10 @@ from neo_tui.runs.store import (
 from neo_tui.safety.actions import CommandAction
 from neo_tui.safety.grant import Grant
 from neo_tui.safety.needs import Needs
-from neo_tui.session.approvals import CallRefused
+from neo_tui.session.approvals import Approvals, CallRefused
+from neo_tui.session.budget import SpendingCap
 from neo_tui.session.entries import UserShellCommand
-from neo_tui.session.questions import limit_question
+from neo_tui.session.questions import Answer, Question, limit_question
 from neo_tui.session.runtime import Runtime
 from neo_tui.session.store import read_entries
 from neo_tui.store.database import Database, transaction
@@ -118,8 +119,18 @@ class Runner:
     def __init__(self, spec: RunSpec, checkout: RunCheckout) -> None:
         self._spec, self._id, self._checkout = spec, spec.start.run_id, checkout
         config = Config(checkout.workspace.project, spec.settings, {}, {})
+        workspace = checkout.workspace
+
+        async def ask(question: Question) -> Answer:
+            return await self._asker.ask(question)
+
+        if spec.order.sealed:  # It refuses whatever needs approval, and earlier ones do not count.
+            approvals = Approvals(config, None, workspace, lambda _: False)
+        else:
+            keeps_rule = is_non_pushing_rule if spec.order.cannot_push else None
+            approvals = Approvals(config, ask, workspace, keeps_rule)
         self._runtime = Runtime(
-            config, lambda q: self._asker.ask(q), run_id=self._id, workspace=checkout.workspace
+            config, ask, cap=self._cap, run_id=self._id, workspace=workspace, approvals=approvals
         )
         self._db = self._runtime.db
         self._asker: DecisionAsker = DecisionAsker(
@@ -193,7 +204,6 @@ class Runner:
             return await self._run_command_step()
         require_model(self._spec.settings, self._spec.role.model)
         await self._ensure_setup()
-        self._apply_budget()
         while not await self._verify(
             read_progress(self._db, self._id).claim or await self._conversation.run_until_finish()
         ):
@@ -238,14 +248,13 @@ class Runner:
         async with self._checkout.tracking_files("setup"):
             return await self._run_logged_command("setup", setup)
 
-    def _apply_budget(self) -> None:
-        budget = self._runtime.budget
-        with transaction(self._db):
-            self._runtime.ledger.balance()  # It charges what a killed worker had reserved.
-        budget.spent_usd = self._run.cost_usd
-        budget.cap_usd = read_progress(self._db, self._id).budget_usd
-        budget.needs_prices = self._spec.order.budget_usd is not None
-        budget.on_raise = lambda usd: update_progress(self._db, self._id, budget_usd=usd)
+    def _cap(self) -> SpendingCap:
+        return SpendingCap(
+            read_progress(self._db, self._id).budget_usd,
+            self._run.cost_usd,
+            needs_prices=self._spec.order.budget_usd is not None,
+            raise_to=lambda usd: update_progress(self._db, self._id, budget_usd=usd),
+        )
 
     async def _verify(self, claim: dict[str, Any]) -> bool:
         """Run the checks on the agent's result, and return whether they passed.

@@ -1,12 +1,11 @@
 """The tools with which a chat's model hands work off: `dispatch` and `runs`."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from msgspec import field
 
+from neo_tui.config.paths import Project
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.runs.dispatch import dispatch, format_recent_conversation
 from neo_tui.runs.order import Order
@@ -15,8 +14,10 @@ from neo_tui.runs.pipeline.registry import PipelineRegistry
 from neo_tui.runs.report import report_of
 from neo_tui.runs.store import find_run, list_runs
 from neo_tui.safety.actions import DispatchAction
-from neo_tui.session.session import Session
-from neo_tui.store.database import run_in_db_thread
+from neo_tui.session.budget import Budget
+from neo_tui.session.store import SessionStore
+from neo_tui.session.tools import ToolFactory
+from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool
 
 MAX_LISTED = 20
@@ -42,24 +43,23 @@ class DispatchTool(Tool[DispatchArguments]):
     name = "dispatch"
     arguments = DispatchArguments
 
-    session: Session
+    project: Project
+    log: SessionStore
+    budget: Budget
 
     async def action(self, args: DispatchArguments) -> DispatchAction:
-        runtime = self.session.runtime
-        found = PipelineRegistry(runtime.config.project, runtime.roles).find_agent_or_pipeline(
-            args.name
-        )
+        found = PipelineRegistry(self.project).find_agent_or_pipeline(args.name)
         role = found.as_role if isinstance(found, ResolvedPipeline) else found
         lines = [f"{role.name}: {args.prompt}", *(f"Done when: {each}" for each in args.criteria)]
         lines += [f"{name}={text}" for name, text in args.args.items()]
         lines += [f"Check: {each}" for each in args.checks]
         if args.with_changes:
             lines.append("With your uncommitted work.")
-        has_cap = runtime.budget.cap_usd != math.inf
+        has_cap = self.budget.left_usd < math.inf
         return DispatchAction("\n".join(lines), not role.read_only, args.push, has_cap)
 
     async def run(self, args: DispatchArguments, permit: Permit) -> Output:
-        log, project = self.session.log, self.session.runtime.config.project
+        log, project = self.log, self.project
         order = Order(
             args.name,
             args.prompt,
@@ -88,21 +88,24 @@ class RunsTool(Tool[RunsArguments]):
     name = "runs"
     arguments = RunsArguments
 
-    session: Session
+    db: Database
+    project: Project
 
     def only_reads(self, args: RunsArguments) -> bool:
         return True
 
     async def run(self, args: RunsArguments, permit: Permit) -> Output:
-        runtime = self.session.runtime
         if args.id:
-            run = find_run(runtime.db, args.id)
-            asked = list_decisions(runtime.db, run.id, pending=True)
+            run = find_run(self.db, args.id)
+            asked = list_decisions(self.db, run.id, pending=True)
             waits = [f"For the user to decide ({each.id}): {each.question}" for each in asked]
             return Output("\n\n".join([report_of(run), *waits]), run.status)
-        runs = list_runs(runtime.db, runtime.config.project, last=MAX_LISTED)
+        runs = list_runs(self.db, self.project, last=MAX_LISTED)
         lines = [f"{run.id} {run.agent} {run.status} {run.cost} {run.title}" for run in runs]
         return Output("\n".join(lines) or "There are no runs.")
 
 
-CHAT_TOOLS: tuple[Callable[[Session], Tool[Any]], ...] = (DispatchTool, RunsTool)
+CHAT_TOOLS: tuple[ToolFactory, ...] = (
+    lambda it: DispatchTool(it.runtime.config.project, it.session.log, it.runtime.budget),
+    lambda it: RunsTool(it.runtime.db, it.runtime.config.project),
+)

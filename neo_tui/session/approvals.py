@@ -50,17 +50,25 @@ class Refusal(Struct, frozen=True):
 
 
 class Approvals:
-    def __init__(self, config: Config, asker: Asker | None, workspace: Workspace) -> None:
+    def __init__(
+        self,
+        config: Config,
+        asker: Asker | None,
+        workspace: Workspace,
+        keeps_rule: Callable[[str], object] | None = None,
+    ) -> None:
+        """With `keeps_rule`, no command may ask, and only the saved rules that it accepts hold."""
         settings = config.settings
         self.refusals: list[Refusal] = []
         self.gate = workspace.call_sync(
             _create_gate, workspace, settings.permissions, settings.sandbox
         )
-        self.gate.remember(read_saved_rules(config.project))
+        saved = read_saved_rules(config.project)
+        self.gate.remember(filter(keeps_rule, saved) if keeps_rule else saved)
         self.gate.agreed = read_code_approvals(config.project)
         self._project, self._workspace = config.project, workspace
         self._asker = asker
-        self._commands_may_ask = True
+        self._commands_may_ask = keeps_rule is None
         self._question_lock = asyncio.Lock()
         self._judge_lock = asyncio.Lock()  # Parallel calls ask in the order that they were made.
         # Remembered, or a tool that sends telemetry would ask on every run.
@@ -98,21 +106,6 @@ class Approvals:
         """Take back an answer, whether it was for this chat or for always."""
         self.gate.revoke(rule)
         revoke_rule(self._project, rule)
-
-    def seal(self) -> None:
-        """Refuse from now on whatever would need approval, and revoke all earlier approvals."""
-        self._asker = None
-        self.restrict_commands(lambda _: False)
-
-    def restrict_commands(self, holds: Callable[[str], object]) -> None:
-        """Refuse from now on any command that needs approval.
-
-        Keep only the rules that `holds` accepts.
-        """
-        self._commands_may_ask = False
-        for rule in self.gate.given:
-            if not holds(rule):
-                self.gate.revoke(rule)
 
     async def approve_connection(
         self, call: ToolCall, action: CommandAction, grant: Grant, need: Needs

@@ -8,7 +8,7 @@ import sqlite3
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -28,13 +28,12 @@ from neo_tui.journal import spending
 from neo_tui.journal.entries import Origin
 from neo_tui.journal.ledger import Ledger, LedgerBalance
 from neo_tui.providers.models import Model
+from neo_tui.providers.registry import ProviderRegistry
 from neo_tui.session.context import estimate_text_tokens
 from neo_tui.session.events import Waiting
 from neo_tui.session.questions import Asker, limit_question
+from neo_tui.session.session import Session
 from neo_tui.store.database import transaction
-
-if TYPE_CHECKING:
-    from neo_tui.session.session import Session
 
 MIN_OUTPUT_TOKENS = 1_024  # tokens: with less, no reply is worth asking for
 POLL_SECONDS = 0.1
@@ -71,16 +70,29 @@ class _Headroom(NamedTuple):
     reserved: float  # of that, by requests under way
 
 
+class SpendingCap(Struct, frozen=True):
+    """The cap of one chat, run or supervisor, with its subagents."""
+
+    usd: float = math.inf
+    spent_usd: float | None = None  # by the database. None: only this process's requests count.
+    needs_prices: bool = True  # Under a cap, a model of unknown price is refused.
+    raise_to: Callable[[float], None] | None = None  # With it, a person may raise the cap.
+
+
 class Budget:
-    def __init__(self, ledger: Ledger, asker: Asker | None) -> None:
-        self.cap_usd = math.inf  # for this chat and its subagents
-        self.spent_usd = 0.0
-        self.needs_prices = True  # Under a cap, a model of unknown price is refused.
-        self.on_raise: Callable[[float], None] | None = None  # With it, a person may raise the cap.
-        self._ledger, self._asker = ledger, asker
+    def __init__(
+        self, ledger: Ledger, asker: Asker | None, cap: Callable[[], SpendingCap] = SpendingCap
+    ) -> None:
+        """`cap` is read before each request, since other processes may change or use it."""
+        self._ledger, self._asker, self._cap = ledger, asker, cap
+        self._spent_usd = 0.0
         self._reservations: set[Reservation] = set()
         self._unrecorded: list[tuple[Reservation, Usage, float | None]] = []
         self._last_seen = LedgerBalance(0, 0, spending.CostTotal(), 0, 0)
+
+    @property
+    def left_usd(self) -> float:
+        return (cap := self._cap()).usd - self._spent_under(cap)
 
     async def reserve(
         self, origin: Origin, model: Model, prompt_tokens: int, waiting: Callable[[], None]
@@ -105,7 +117,7 @@ class Budget:
         Return an alert for the user, if one is due.
         """
         self._reservations.discard(reservation)
-        self.spent_usd += cost or 0
+        self._spent_usd += cost or 0
         self._unrecorded.append((reservation, usage, cost))
         try:
             with transaction(db := self._ledger.db):
@@ -123,6 +135,9 @@ class Budget:
     @property
     def _unrecorded_usd(self) -> float:
         return sum(cost or 0 for _, _, cost in self._unrecorded)
+
+    def _spent_under(self, cap: SpendingCap) -> float:
+        return self._spent_usd if cap.spent_usd is None else cap.spent_usd + self._unrecorded_usd
 
     def _try_reserve(self, origin: Origin, model: Model, prompt: int) -> Reservation | None:
         allowed = id = None
@@ -161,12 +176,12 @@ class Budget:
         passes = (
             f"The next request{', with its web searches,' if model.searches else ''} could pass"
         )
-        own = _Headroom(self.cap_usd - self.spent_usd, sum(each.usd for each in self._reservations))
+        spent = self._spent_under(own_cap := self._cap())
+        own = _Headroom(own_cap.usd - spent, sum(each.usd for each in self._reservations))
         if own.left < least:
             raise OverBudget(
-                f"{passes} the budget of {format_usd(self.cap_usd)}."
-                f" {format_usd(self.spent_usd)} is spent.",
-                own=math.ceil(max(self.cap_usd, self.spent_usd) * 2 + least),
+                f"{passes} the budget of {format_usd(own_cap.usd)}. {format_usd(spent)} is spent.",
+                own=math.ceil(max(own_cap.usd, spent) * 2 + least),
             )
         today = _Headroom(now.cap_usd - now.spent.usd - self._unrecorded_usd, now.reserved_usd)
         if today.left < least:
@@ -189,7 +204,7 @@ class Budget:
         return [own, today, shared]
 
     def _check_unpriced(self, now: LedgerBalance, model: Model) -> None:
-        if self.cap_usd != math.inf and self.needs_prices:
+        if (cap := self._cap()).usd != math.inf and cap.needs_prices:
             raise OverBudget(f"The price of {model.id} is not known, so no sum can be kept to.")
         if (used := now.spent.unpriced + now.reserved_unpriced) >= now.cap_unpriced:
             reason = (
@@ -199,7 +214,8 @@ class Budget:
             raise OverBudget(reason, unpriced=max(used, 50) * 2)
 
     async def _offer_to_raise_cap(self, origin: Origin, over: OverBudget) -> None:
-        if not (self._asker and (over.usd or over.unpriced or (over.own and self.on_raise))):
+        raise_to = self._cap().raise_to
+        if not (self._asker and (over.usd or over.unpriced or (over.own and raise_to))):
             raise over
         today = format_usd(over.usd) if over.usd else f"{over.unpriced:,} requests"
         more = format_usd(over.own) if over.own else today
@@ -209,9 +225,8 @@ class Budget:
             raise over
         if over.supervisor:
             self._ledger.raise_supervisor_cap(origin, over.supervisor, over.own)
-        elif over.own and self.on_raise:
-            self.cap_usd = over.own
-            self.on_raise(over.own)
+        elif over.own and raise_to:
+            raise_to(over.own)
         else:
             self._ledger.raise_caps(origin, over.usd, over.unpriced)
 
@@ -227,24 +242,19 @@ def _worst_case_input(prompt: int, searches: int) -> Usage:
     )
 
 
-def resolve_model(session: "Session") -> Model:
-    """Return a session's model. An agent's alias is resolved against its chat's or run's model."""
-    connections, lead = session.runtime.providers, None
-    if session.root_session is not session:
-        lead = resolve_model(session.root_session)
-    elif session.role:
-        lead = connections.model(session.runtime.config.settings.model)
-    return connections.model(session.log.model, lead)
-
-
 class MeteredProvider(Struct, frozen=True):
-    session: "Session"
-    before_request: Callable[[], None] = lambda: None  # raises to hold a request back
+    """A provider that reserves each request's cost in the budget, and charges it to the session."""
+
+    budget: Budget
+    providers: ProviderRegistry
+    model: Callable[[], Model]  # The user may change it during a turn.
+    session: Session
+    before_request: Callable[[], None]  # raises to hold a request back
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta | Reply, None]:
         self.before_request()
-        session, model = self.session, resolve_model(self.session)
-        budget, provider = session.runtime.budget, session.runtime.providers.provider(model)
+        session, model = self.session, self.model()
+        budget, provider = self.budget, self.providers.provider(model)
         reservation = await budget.reserve(
             session.origin,
             model,

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Seque
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -22,10 +22,8 @@ from neo_tui.repo.git import read_head
 from neo_tui.session.checkpoint_expiry import expire_checkpoints
 from neo_tui.session.entries import FilesEdited, FilesRestored, Receipt
 from neo_tui.session.pending_edits import PendingEdit, PendingEdits, WriteClaim
+from neo_tui.session.session import Session
 from neo_tui.tools.workspace import ShellJob, Workspace
-
-if TYPE_CHECKING:
-    from neo_tui.session.session import Session
 
 T = TypeVar("T")
 
@@ -88,7 +86,7 @@ class Checkpointer:
 
     @asynccontextmanager
     async def record_changes(
-        self, path: Path | None, session: "Session", command: str = "", by_hand: bool = False
+        self, path: Path | None, session: Session, command: str = "", by_hand: bool = False
     ) -> AsyncIterator[list[str]]:
         """Record what a call does to one file or the whole workspace, even if it is interrupted.
 
@@ -112,7 +110,7 @@ class Checkpointer:
             self._running_commands -= path is None
             warnings += await _run_uninterrupted(self._finish_interval(call, session, command))
 
-    async def restore(self, plan: RestorePlan, entry: FilesRestored, session: "Session") -> None:
+    async def restore(self, plan: RestorePlan, entry: FilesRestored, session: Session) -> None:
         """Carry out an undo or a redo. Esc cannot stop it, and after a crash it is finished."""
         entry = replace(entry, branches=self._branches(()))
         planned = replace(entry, change=ChangeSet(plan.files, plan.folders))
@@ -128,7 +126,7 @@ class Checkpointer:
 
         await _run_uninterrupted(apply())
 
-    async def record_pending(self, session: "Session") -> bool:
+    async def record_pending(self, session: Session) -> bool:
         """Record what jobs did and what a crash left. Return whether an undo was finished."""
         async with self._lock:
             await _run_uninterrupted(self._record_jobs(session))
@@ -166,7 +164,7 @@ class Checkpointer:
                 await self._workspace.call(expire_checkpoints, self._repository)
 
     async def _checkpoint_before(
-        self, path: Path | None, session: "Session"
+        self, path: Path | None, session: Session
     ) -> Checkpoint | Exception:
         """Return the checkpoint before a call, or the error that prevented it.
 
@@ -201,7 +199,7 @@ class Checkpointer:
         return _WriteInterval(pending, self._pending.begin(pending), alert)
 
     async def _finish_interval(
-        self, call: _WriteInterval | Exception, session: "Session", command: str
+        self, call: _WriteInterval | Exception, session: Session, command: str
     ) -> list[str]:
         if isinstance(call, Exception):
             session.record(FilesEdited(_unknown_change(call), self._turn))
@@ -281,7 +279,7 @@ class Checkpointer:
                 WriteClaim(self._inode(), session_id, certain, list(possible))
             )
 
-    def _watch_jobs(self, session: "Session") -> None:
+    def _watch_jobs(self, session: Session) -> None:
         """After the last running command, have what the jobs write from here on recorded."""
         for id, job in self._workspace.jobs.items():
             if id not in self._watchers:
@@ -302,7 +300,7 @@ class Checkpointer:
         async with self._lock:
             await self._record_jobs(None)
 
-    async def _record_jobs(self, session: "Session | None") -> None:
+    async def _record_jobs(self, session: Session | None) -> None:
         """Store what has changed since the jobs' last checkpoint, for `_collect_pending`."""
         if (jobs := self._job_interval) is None or self._running_commands:
             return
@@ -321,7 +319,7 @@ class Checkpointer:
             session_id = session.log.id if session else jobs.pending.session
             self._job_interval = self._begin_interval(mark, session_id, jobs.alert, by_job=True)
 
-    async def _collect_pending(self, session: "Session", is_idle: bool) -> bool:
+    async def _collect_pending(self, session: Session, is_idle: bool) -> bool:
         """Save the work that was left for this session. Return whether an undo was among it."""
         has_restored = False
         for path, pending, is_live in self._pending.all():

@@ -1,23 +1,22 @@
 """Record a session's reviews, and decide what they show. Missing evidence is never an approval."""
 
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from neo_tui.agent.messages import Prompt, Reply, ToolResult
 from neo_tui.config.format import one_line, pluralize
+from neo_tui.config.paths import Project
 from neo_tui.role.results import SEVERITIES, compute_verdict
 from neo_tui.safety.clone_project import CloneProject
 from neo_tui.session.entries import Receipt, ReviewReport
+from neo_tui.session.session import Session
 from neo_tui.session.store import SessionStore
 from neo_tui.tools.changes import NARROWED, NO_CHANGES, NO_COMMITS, ChangesTool, unread_pages
 from neo_tui.tools.findings import FindingsArguments, FindingsTool
 from neo_tui.tools.tool import Output, ToolError
-
-if TYPE_CHECKING:
-    from neo_tui.session.session import Session
 
 REVIEW_INCOMPLETE = "review incomplete"  # the summary of a subagent that could not review
 _NO_DIFF_HINT = "If you were asked to review code as it stands, and did, resend with `no_diff`."
@@ -32,7 +31,9 @@ class _Proof(Enum):
     WHOLE_DIFF = auto()
 
 
-def record_review(session: "Session", args: FindingsArguments, anchors: tuple[str, ...]) -> Output:
+def record_review(
+    session: Session, project: Project, args: FindingsArguments, anchors: tuple[str, ...]
+) -> Output:
     """Save one call of `findings`, and tell the model how it counts."""
     log, reason = session.log, args.could_not_review
     anchored = dict(zip(args.findings, anchors, strict=True))
@@ -45,7 +46,9 @@ def record_review(session: "Session", args: FindingsArguments, anchors: tuple[st
 
     turn_start = next((each.position for each in log.read(kinds=[Receipt], last=1)), 0)
     proof = (
-        _proof_needed(session, turn_start) if compute_verdict(kept) == "approved" else _Proof.NONE
+        _proof_needed(session, project, turn_start)
+        if compute_verdict(kept) == "approved"
+        else _Proof.NONE
     )
     may_skip_diff = proof is not _Proof.WHOLE_DIFF
     scope = (
@@ -121,12 +124,12 @@ def review_result(log: SessionStore, summary: str) -> dict[str, Any]:
     return result | {"status": "failed"} if result["verdict"] == "incomplete" else result
 
 
-def _proof_needed(session: "Session", turn_start: int) -> _Proof:
+def _proof_needed(session: Session, project: Project, turn_start: int) -> _Proof:
     """Return the evidence that an approval needs.
 
     A run that was given commits to review, and a bare /review, must read the whole diff.
     """
-    project, role = session.runtime.config.project, session.role
+    role = session.role
     if role and role.result == "findings":
         is_given = isinstance(project, CloneProject) and project.under_review
         return (

@@ -1,33 +1,24 @@
-"""The services that a chat's sessions and their subagents share."""
+"""Build, and later close, the services that a chat's or a run's sessions share."""
 
 import asyncio
 import gc
 from collections.abc import Callable
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 from neo_tui.agent.retry import RetryPolicy
 from neo_tui.config.layers import Config
 from neo_tui.journal.ledger import Ledger
 from neo_tui.masking.masker import Masker
 from neo_tui.providers.registry import ProviderRegistry
-from neo_tui.role.discovery import Roles
 from neo_tui.safety.clone_project import is_sealed, source_project
-from neo_tui.safety.sandbox.probe import SandboxState
 from neo_tui.session.approvals import Approvals
-from neo_tui.session.budget import Budget
+from neo_tui.session.budget import Budget, SpendingCap
 from neo_tui.session.checkpointer import Checkpointer
 from neo_tui.session.questions import Asker
-from neo_tui.session.roles import load_roles
-from neo_tui.skill.definitions import load_repository_skills, load_skills
+from neo_tui.skill.definitions import Skills, load_repository_skills, load_skills
 from neo_tui.store.database import connect
 from neo_tui.store.repositories import repository_id
 from neo_tui.tools.mcp.server import McpConnection
-from neo_tui.tools.tool import Tool
 from neo_tui.tools.workspace import Workspace
-
-if TYPE_CHECKING:
-    from neo_tui.session.session import Session
 
 
 class Runtime:
@@ -36,25 +27,24 @@ class Runtime:
         config: Config,
         asker: Asker | None,
         yolo: bool = False,
+        *,
+        cap: Callable[[], SpendingCap] = SpendingCap,
         run_id: str | None = None,
         workspace: Workspace | None = None,
+        approvals: Approvals | None = None,
     ) -> None:
         self.config, self.run_id = config, run_id
         self.db = connect()
         self.workspace = workspace or Workspace(config.project, config.settings.sandbox, not yolo)
-        self.approvals = Approvals(config, asker, self.workspace)
+        self.approvals = approvals or Approvals(config, asker, self.workspace)
         self.providers = ProviderRegistry(config.settings)
-        self.extra_tools: list[Callable[[Session], Tool[Any]]] = []  # set by higher layers
         self.retry = RetryPolicy()
         # A clone's files are the model's work, so no server starts from them, and the secrets to
         # mask are those of the person's own checkout.
         self._source = source_project(project := config.project)
-        theirs = (
-            None
-            if is_sealed(project)
-            else self.workspace.call_sync(load_repository_skills, project)
-        )
-        self.skills = load_skills(self._source, theirs)
+        self._clone_skills = None
+        if run_id and not is_sealed(project):  # Read once, before the model can change them.
+            self._clone_skills = self.workspace.call_sync(load_repository_skills, project)
         self.masker = Masker(self._source, self.workspace.variables)
         self.servers = {
             name: McpConnection(name, entry, self._source.root, self.masker)
@@ -62,23 +52,15 @@ class Runtime:
         }
         self.repository = repository_id(self.db, config.project)
         self.ledger = Ledger(self.db, config.settings.budget)
-        self.budget = Budget(self.ledger, asker)
+        self.budget = Budget(self.ledger, asker, cap)
         # A run's work is in its commits, so it has no undo.
         self.checkpointer = Checkpointer(
             self.workspace, config.project, self.repository, wanted=not run_id
         )
         self.pause_lock = asyncio.Lock()  # While it is held, no call returns, so nothing is spent.
 
-    @cached_property
-    def roles(self) -> Roles:
-        return load_roles(self._source)
-
-    def window(self, model: str) -> int | None:
-        return self.providers.window(model)
-
-    async def sandbox_state(self) -> SandboxState:
-        """Return the sandbox's state. The first call probes it, off the event loop."""
-        return await self.workspace.sandbox.state()
+    def skills(self) -> Skills:
+        return load_skills(self._source, self._clone_skills)
 
     async def warm_up(self, model: str) -> None:
         """Do the slow imports now, while the person is still typing."""

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -72,7 +73,8 @@ class SessionStore:
         self.model = model
         self.spend = Spend()
         self.length = 0
-        self._db, self._project, self._kind, self._parent = db, project, kind, parent
+        self.kind = kind
+        self._db, self._project, self._parent = db, project, parent
         self._repository: int | None = None
         self._lock: FileLock | None = None
         self._unsaved: list[SavedEntry] = []
@@ -100,6 +102,15 @@ class SessionStore:
         log.spend = Spend(row["cost_usd"], row["unpriced"])
         log._repository, log._lock = row["repository_id"], lock
         return log
+
+    @classmethod
+    def reopen_or_create(
+        cls, db: Database, project: Project, id: str | None, model: str, kind: SessionKind
+    ) -> "SessionStore":
+        if id:
+            with suppress(SessionDeleted):
+                return cls.reopen(db, project, id, kind)
+        return cls(db, project, model, kind)
 
     @property
     def unsaved(self) -> bool:
@@ -146,7 +157,7 @@ class SessionStore:
 
     def _write(self, repository: int) -> None:
         now = time.time()
-        session = (self.id, self._kind, self._parent, repository, valid_utf8(self._project.cwd))
+        session = (self.id, self.kind, self._parent, repository, valid_utf8(self._project.cwd))
         self._db.execute(
             "INSERT INTO sessions (id, kind, parent_id, repository_id, cwd, title, model, cost_usd,"
             " unpriced, created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -163,7 +174,7 @@ class SessionStore:
                 " VALUES (?, ?, ?, ?, ?)",
                 (self.id, each.position, entry_kind(each.entry), body, now),
             )
-            if self._kind != "subagent":  # What it found is in its report to the parent.
+            if self.kind != "subagent":  # What it found is in its report to the parent.
                 index_entry(self._db, added.lastrowid or 0, repository, each.entry)
 
 

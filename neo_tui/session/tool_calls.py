@@ -1,9 +1,10 @@
 """Run a tool call through the hooks, the gate, a confirmation of deletions and a checkpoint."""
 
+import asyncio
 import time
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,15 +16,16 @@ from neo_tui.repo.checkpoints.values import format_path_list
 from neo_tui.safety.actions import CommandAction, McpAction, ReadAction, WriteAction
 from neo_tui.safety.commands.parser import ShellWord, parse_script, word_texts
 from neo_tui.safety.commands.unwrap import program_name, unwrap_script
-from neo_tui.session.approvals import CallRefused, Refusal
+from neo_tui.session.approvals import Approvals, CallRefused, Refusal
 from neo_tui.session.call_display import format_call_title
-from neo_tui.session.hooks import HookRefused
+from neo_tui.session.checkpointer import Checkpointer
+from neo_tui.session.hooks import HookRefused, HookRunner
+from neo_tui.session.prompt import InstructionLoader
+from neo_tui.session.session import Session
+from neo_tui.store.database import Database
 from neo_tui.tools.bash import add_sandbox_notes
 from neo_tui.tools.tool import Output, Tool, ToolError
-from neo_tui.tools.workspace import WorkspaceLost
-
-if TYPE_CHECKING:
-    from neo_tui.session.session import Session
+from neo_tui.tools.workspace import Workspace, WorkspaceLost
 
 _EVERYTHING = ShellWord(".")
 
@@ -63,7 +65,14 @@ def may_match_path(target: ShellWord, path: str) -> bool:
 
 class GatedTool(Struct, frozen=True):
     tool: Tool[Any]
-    session: "Session"
+    session: Session
+    hooks: HookRunner
+    instructions: InstructionLoader
+    workspace: Workspace
+    approvals: Approvals
+    checkpointer: Checkpointer
+    db: Database
+    pause_lock: asyncio.Lock
 
     def only_reads(self, call: ToolCall) -> bool:
         try:
@@ -72,7 +81,7 @@ class GatedTool(Struct, frozen=True):
             return True  # It will not run at all.
 
     async def __call__(self, call: ToolCall) -> ToolResult:
-        runtime, began = self.session.runtime, time.monotonic()
+        began = time.monotonic()
         try:
             output = await self._run(call)
         except (CallRefused, HookRefused) as error:
@@ -87,40 +96,38 @@ class GatedTool(Struct, frozen=True):
             output.text,
             output.summary,
             output.diff,
-            format_call_title(call, runtime.workspace.cwd),
+            format_call_title(call, self.workspace.cwd),
         ]
         text, summary, diff, title = replace_surrogates(texts)
         kind, seconds = "tool.failed" if output.failed else "tool", time.monotonic() - began
-        journal.try_write(runtime.db, self.session.origin, kind, title, seconds=round(seconds, 3))
-        async with runtime.pause_lock:
+        journal.try_write(self.db, self.session.origin, kind, title, seconds=round(seconds, 3))
+        async with self.pause_lock:
             return ToolResult(call.id, call.name, text, output.failed, output.images, summary, diff)
 
     async def _run(self, call: ToolCall) -> Output:
         session, args = self.session, self.tool.parse(call.arguments)
         only_reads = self.tool.only_reads(args)
-        holds_mask = session.runtime.masker.holds_mask(str(call.arguments))
+        holds_mask = session.masker.holds_mask(str(call.arguments))
         if holds_mask and not only_reads and {"path", "command", "arguments"} & set(call.arguments):
             raise ToolError(_MASKED_ARGUMENT_ERROR)
-        workspace = session.runtime.workspace
+        workspace = self.workspace
         action = await workspace.tool_action(self.tool, args)
         path = action.path if isinstance(action, ReadAction | WriteAction) else None
-        await session.hooks.run("before_tool", call, path)
-        permit = await session.runtime.approvals.require(call, action, session.grant())
+        await self.hooks.run("before_tool", call, path)
+        permit = await self.approvals.require(call, action, session.grant())
         changes_files = isinstance(action, WriteAction | CommandAction | McpAction)
         recording: AbstractAsyncContextManager[list[str]] = nullcontext([])
-        if session.runtime.checkpointer.enabled and changes_files and not only_reads:
+        if self.checkpointer.enabled and changes_files and not only_reads:
             command = action.command if isinstance(action, CommandAction) else ""
             await self._confirm_deletion(call, command)
             written = action.path if isinstance(action, WriteAction) else None
-            recording = session.runtime.checkpointer.record_changes(
-                written, session.root_session, command
-            )
+            recording = self.checkpointer.record_changes(written, session.root_session, command)
         async with recording as warnings:
             output = await workspace.run_tool(self.tool, args, permit)
             try:
                 facts = {"result": output.text, "failed": output.failed}
                 output = _append_note(
-                    output, await session.hooks.run("after_tool", call, path, **facts)
+                    output, await self.hooks.run("after_tool", call, path, **facts)
                 )
             except HookRefused as error:
                 output = _append_note(replace(output, failed=True), str(error))
@@ -128,26 +135,25 @@ class GatedTool(Struct, frozen=True):
         if not path:
             return output
         folder = path if workspace.call_sync(path.is_dir) else path.parent
-        return _append_note(output, session.instructions.load_for_folder(folder))
+        return _append_note(output, self.instructions.load_for_folder(folder))
 
     async def _confirm_deletion(self, call: ToolCall, command: str) -> None:
         """Ask before a command deletes what has no checkpoint. Raise `CallRefused` if declined."""
-        runtime = self.session.runtime
         if self.session.grant().yolo or not (targets := deletion_targets(command)):
             return
-        gaps = await runtime.checkpointer.uncovered_paths()
+        gaps = await self.checkpointer.uncovered_paths()
         if gaps is None:
             reason = "Checkpoints are not working, so what this deletes cannot be restored."
         elif exposed := [gap for gap in gaps if any(may_match_path(word, gap) for word in targets)]:
             reason = f"This may delete {format_path_list(exposed)}, which cannot be restored."
         else:
             return
-        answer = await runtime.approvals.ask_choice(f"{reason} Run it?", ("No", "Run it"))
+        answer = await self.approvals.ask_choice(f"{reason} Run it?", ("No", "Run it"))
         if answer != "Run it":
             outcome = (
                 "Nobody is here to allow it." if answer is None else f"The user said: {answer}"
             )
-            runtime.approvals.refusals.append(Refusal(call, reason, unasked=answer is None))
+            self.approvals.refusals.append(Refusal(call, reason, unasked=answer is None))
             raise CallRefused(f"Not run. {reason} {outcome}")
 
 

@@ -1,19 +1,37 @@
-"""The table of a session's tools, and the `memory` tool."""
+"""The table of a session's tools, and the two that act on sessions: `memory` and `agent`."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Literal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
+from neo_tui.agent.events import Retrying, ToolExecutionStarted, TurnEnded
+from neo_tui.agent.messages import Prompt, Reply, text_block
 from neo_tui.config.format import pluralize
+from neo_tui.config.paths import Project
 from neo_tui.memory.notes import NoteKind
 from neo_tui.memory.search import format_for_model
 from neo_tui.memory.writer import NoteFields, NoteWriter, parse_expiry
+from neo_tui.role.definitions import Role
+from neo_tui.role.discovery import Roles
+from neo_tui.role.results import format_finding
+from neo_tui.session.call_display import format_call_title
 from neo_tui.session.entries import ChecklistUpdated, NoteForgotten
+from neo_tui.session.events import SavedEntry, SessionEvent, ToolProgress
 from neo_tui.session.memory import find_notes
-from neo_tui.session.reviews import record_review
-from neo_tui.session.subagent import SubagentTool
+from neo_tui.session.reviews import (
+    REVIEW_INCOMPLETE,
+    format_caveat,
+    latest_review,
+    record_review,
+    required_review,
+)
+from neo_tui.session.runtime import Runtime
+from neo_tui.session.session import Session
+from neo_tui.session.store import SessionStore
+from neo_tui.store.database import Database
 from neo_tui.tools.ask import AskTool
 from neo_tui.tools.bash import BashTool, JobsTool
 from neo_tui.tools.changes import ChangesTool
@@ -24,15 +42,16 @@ from neo_tui.tools.grep import GrepTool
 from neo_tui.tools.mcp.tools import McpCallTool, McpFindTool
 from neo_tui.tools.read_file import ReadFileTool
 from neo_tui.tools.skill import SkillTool
-from neo_tui.tools.tool import Arguments, Output, Permit, Tool
+from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.web.fetch import FetchTool
 from neo_tui.tools.workflow import WorkflowTool
 from neo_tui.tools.write_file import WriteFileTool
 
-if TYPE_CHECKING:
-    from neo_tui.session.session import Session
-
 MAX_SEARCH_RESULTS = 8
+
+RunSubagent = Callable[
+    [Role, Prompt, Callable[[SessionEvent], None]], Awaitable[tuple[TurnEnded, SessionStore]]
+]
 
 
 class MemoryArguments(Arguments, frozen=True):
@@ -52,7 +71,10 @@ class MemoryTool(Tool[MemoryArguments]):
     name = "memory"
     arguments = MemoryArguments
 
-    session: "Session"
+    session: Session
+    db: Database
+    project: Project
+    repository: int
 
     def only_reads(self, args: MemoryArguments) -> bool:
         return True  # Notes are not files, so there is nothing to checkpoint or to keep in order.
@@ -73,9 +95,9 @@ class MemoryTool(Tool[MemoryArguments]):
                 return Output(f"Forgot note {note.id}.", "forgotten")
 
     async def _search(self, query: str) -> Output:
-        project, problems = self.session.runtime.config.project, list[str]()
+        problems: list[str] = []
         notes = await asyncio.to_thread(
-            find_notes, project, query, problems.append, MAX_SEARCH_RESULTS
+            find_notes, self.project, query, problems.append, MAX_SEARCH_RESULTS
         )
         for problem in problems:
             self.session.alert(problem)
@@ -84,11 +106,11 @@ class MemoryTool(Tool[MemoryArguments]):
         )
 
     def _writer(self) -> NoteWriter:
-        runtime, origin = self.session.runtime, self.session.origin
+        origin = self.session.origin
         where = f"run {origin.run_id}" if origin.run_id else f"session {origin.session_id}"
         author = f"{origin.agent} agent, {where}"
         return NoteWriter(
-            runtime.db, runtime.repository, runtime.masker.mask, author, origin.session_id
+            self.db, self.repository, self.session.masker.mask, author, origin.session_id
         )
 
 
@@ -105,7 +127,82 @@ def _note_fields(args: MemoryArguments) -> NoteFields:
     return fields
 
 
-ToolFactory = Callable[["Session"], Tool[Any] | None]
+class AgentArguments(Arguments, frozen=True):
+    prompt: str
+    name: str = "explorer"
+
+
+@dataclass(frozen=True)
+class SubagentTool(Tool[AgentArguments]):
+    """Give a task to a subagent and get its report. It sees only your prompt, so include all that
+    it needs. Several calls in one reply run in parallel."""
+
+    name = "agent"
+    arguments = AgentArguments
+
+    roles: Callable[[], Roles]
+    run_subagent: RunSubagent
+    emit: Callable[[SessionEvent], None]
+    cwd: Path
+
+    def spec(self) -> dict[str, Any]:
+        spec, found = super().spec(), self.roles().found
+        roles = "; ".join(f"{role.name} {role.description}" for role in found.values())
+        return spec | {"description": f"{spec['description']} Names: {roles}."}
+
+    def only_reads(self, args: AgentArguments) -> bool:
+        return self.roles().named(args.name).read_only
+
+    async def run(self, args: AgentArguments, permit: Permit) -> Output:
+        if not args.prompt.strip():
+            raise ToolError("The prompt is empty.")
+        progress = _SubagentProgress(
+            self.cwd, lambda text: self.emit(ToolProgress(permit.call_id, text))
+        )
+        role, prompt = self.roles().named(args.name), Prompt([text_block(args.prompt)], args.prompt)
+        ended, log = await self.run_subagent(role, prompt, progress.on_event)
+        review = (required_review if role.result == "findings" else latest_review)(log)
+        lines, summary, failed = [progress.last_reply], pluralize(progress.calls, "call"), False
+        if review:
+            lines.insert(0, format_caveat(review))
+            lines += map(format_finding, review.findings)
+            if review.incomplete:
+                summary, failed = REVIEW_INCOMPLETE, True
+            elif not review.no_changes:
+                summary += f", {pluralize(len(review.findings), 'finding')}"
+        if ended.outcome != "completed":
+            lines, failed = [f"The subagent stopped early. {ended.reason}", *lines], True
+        return Output("\n".join(filter(None, lines)), summary, failed=failed)
+
+
+@dataclass
+class _SubagentProgress:
+    cwd: Path
+    report: Callable[[str], None]
+    calls: int = 0
+    last_reply: str = ""
+
+    def on_event(self, event: SessionEvent) -> None:
+        match event:
+            case ToolExecutionStarted(call):
+                self.calls += 1
+                self.report(format_call_title(call, self.cwd))
+            case Retrying():
+                self.report(f"{event.reason} Try {event.attempt} of {event.attempts}")
+            case SavedEntry(entry=Reply() as reply):
+                self.last_reply = reply.text or self.last_reply
+
+
+class ToolContext(NamedTuple):
+    """What a factory picks from. A tool is given the parts that it needs, never the whole."""
+
+    runtime: Runtime
+    session: Session
+    roles: Callable[[], Roles]
+    run_subagent: RunSubagent
+
+
+ToolFactory = Callable[[ToolContext], Tool[Any] | None]
 
 
 @cache
@@ -115,9 +212,9 @@ def tool_factories() -> dict[str, ToolFactory]:
     A factory returns None if the session needs no such tool.
     """
     return {
-        ReadFileTool.name: lambda it: ReadFileTool(it.runtime.workspace, it.seen),
-        WriteFileTool.name: lambda it: WriteFileTool(it.runtime.workspace, it.seen),
-        EditFileTool.name: lambda it: EditFileTool(it.runtime.workspace, it.seen),
+        ReadFileTool.name: lambda it: ReadFileTool(it.runtime.workspace, it.session.seen),
+        WriteFileTool.name: lambda it: WriteFileTool(it.runtime.workspace, it.session.seen),
+        EditFileTool.name: lambda it: EditFileTool(it.runtime.workspace, it.session.seen),
         GrepTool.name: lambda it: GrepTool(it.runtime.workspace),
         GlobTool.name: lambda it: GlobTool(it.runtime.workspace),
         BashTool.name: lambda it: BashTool(it.runtime.workspace),
@@ -126,31 +223,33 @@ def tool_factories() -> dict[str, ToolFactory]:
             it.runtime.workspace, it.runtime.config.project, it.runtime.approvals.gate.distrust
         ),
         FindingsTool.name: lambda it: FindingsTool(
-            it.runtime.workspace, partial(record_review, it)
+            it.runtime.workspace, partial(record_review, it.session, it.runtime.config.project)
         ),
         WorkflowTool.name: lambda it: WorkflowTool(
-            lambda checklist: it.record(ChecklistUpdated(checklist))
+            lambda checklist: it.session.record(ChecklistUpdated(checklist))
         ),
-        SkillTool.name: lambda it: SkillTool(it.runtime.skills.found),
+        SkillTool.name: lambda it: SkillTool(it.runtime.skills),
         AskTool.name: lambda it: AskTool(it.runtime.approvals.ask_choice),
-        MemoryTool.name: MemoryTool,
+        MemoryTool.name: lambda it: MemoryTool(
+            it.session, it.runtime.db, it.runtime.config.project, it.runtime.repository
+        ),
         FetchTool.name: lambda it: FetchTool(it.runtime.masker),
         McpFindTool.name: lambda it: (
-            McpFindTool(it.runtime.servers, it.alert) if it.runtime.servers else None
+            McpFindTool(it.runtime.servers, it.session.alert) if it.runtime.servers else None
         ),
         McpCallTool.name: lambda it: (
             McpCallTool(it.runtime.servers) if it.runtime.servers else None
         ),
         # A subagent cannot start subagents, which bounds the recursion.
-        SubagentTool.name: lambda it: SubagentTool(it) if it.root_session is it else None,
+        SubagentTool.name: lambda it: (
+            SubagentTool(it.roles, it.run_subagent, it.session.emit, it.runtime.config.project.cwd)
+            if it.session.root_session is it.session
+            else None
+        ),
     }
 
 
-def create_tools(session: "Session") -> list[Tool[Any]]:
-    runtime, role = session.runtime, session.role
-    makers = [make for name, make in tool_factories().items() if not role or name in role.tools]
-    if session.root_session is session:
-        makers += runtime.extra_tools
-        for problem in (*runtime.config.problems, *runtime.roles.problems):
-            session.alert(problem)
-    return [tool for make in makers if (tool := make(session))]
+def create_tools(context: ToolContext, extra: Sequence[ToolFactory]) -> list[Tool[Any]]:
+    role = context.session.role
+    factories = [make for name, make in tool_factories().items() if not role or name in role.tools]
+    return [tool for make in (*factories, *extra) if (tool := make(context))]

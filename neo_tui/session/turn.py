@@ -1,14 +1,61 @@
-"""One turn of a chat or a run, between the `session_start` and `turn_end` hooks."""
+"""Run a session's turns: the one way for a chat, a run, the supervisor and a subagent.
 
-from collections.abc import Callable, Sequence
+A turn is the agent loop between two hooks. It recovers from a full window and from rejected
+content, and stops a model that repeats itself.
+"""
+
+import math
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import aclosing, closing
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
-from neo_tui.agent.events import TurnEnded
-from neo_tui.agent.messages import Prompt, Reply, text_block
-from neo_tui.session.entries import NoticeEntry
-from neo_tui.session.hooks import HookRefused
+from neo_tui.agent.events import Retrying, TurnEnded
+from neo_tui.agent.loop import Agent
+from neo_tui.agent.messages import (
+    Prompt,
+    Reply,
+    replace_surrogates,
+    text_block,
+)
+from neo_tui.agent.protocols import ContentRejected, ContextOverflow, ModelRequest, ProviderError
+from neo_tui.config.format import format_tokens
+from neo_tui.journal.entries import Origin
+from neo_tui.memory.notes import NoteFilter
+from neo_tui.memory.search import format_for_model, recall_notes
+from neo_tui.providers.models import Model
+from neo_tui.role.definitions import Role
+from neo_tui.safety.clone_project import source_project
+from neo_tui.safety.grant import Access, Grant
+from neo_tui.session.budget import MeteredProvider
+from neo_tui.session.context import compact, estimate_tokens
+from neo_tui.session.entries import (
+    ContentDropped,
+    CwdChanged,
+    NotesRecalled,
+    NoticeEntry,
+    Receipt,
+    Rewound,
+    SessionHeader,
+    TurnOutcome,
+)
+from neo_tui.session.errors import format_error
+from neo_tui.session.events import SessionEvent, Waiting
+from neo_tui.session.hooks import HookRefused, HookRunner
+from neo_tui.session.prompt import InstructionLoader, StalenessChecker, build_system_prompt
+from neo_tui.session.roles import load_roles
+from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
+from neo_tui.session.store import SessionStore
+from neo_tui.session.tool_calls import GatedTool
+from neo_tui.session.tools import ToolContext, ToolFactory, create_tools
+from neo_tui.store.repositories import valid_utf8
+
+COMPACT_AT = 0.85  # of the window
+MAX_COMPACTIONS = 2  # with no reply between them
+OVERSIZED_MESSAGE_SHARE = 0.8
 
 TURN_END_TRIES = 3
 _MASKED_PROMPT_WARNING = (
@@ -16,39 +63,303 @@ _MASKED_PROMPT_WARNING = (
     "variable yourself, and name that."
 )
 
+PendingPrompts = Callable[[], Sequence[Prompt]]  # returns what has arrived during the turn
 
-async def run_turn_with_hooks(
-    session: Session, prompt: Prompt, pending: Callable[[], Sequence[Prompt]]
-) -> TurnEnded:
-    """Run a turn.
 
-    A `turn_end` hook that refuses sends the model back to work, a few times at most.
-    """
-    _warn_of_masks(session, [prompt])
-    if not session.log.read(kinds=[Reply], last=1):
+class ContextNearlyFull(ProviderError):
+    """Raised in place of a request, to compact before the window fills."""
+
+
+class TurnRunner:
+    def __init__(
+        self,
+        runtime: Runtime,
+        log: SessionStore,
+        emit: Callable[[SessionEvent], None],
+        grant: Callable[[], Grant],
+        role: Role | None = None,
+        tools: Sequence[ToolFactory] = (),
+        reminder: Callable[[], Prompt] | None = None,
+        parent: Session | None = None,
+    ) -> None:
+        """`tools` are added to the role's. `reminder` restates the task after a compaction."""
+        self._runtime = runtime
+        self._extra_tools, self._reminder, self._parent = tools, reminder, parent
+        root_id, agent = parent.log.id if parent else log.id, role.name if role else "chat"
+        origin = Origin(runtime.repository, root_id, agent, runtime.run_id)
+        self.session = Session(
+            log, origin, runtime.masker, emit, grant, self._create_header, role, parent
+        )
+        self.failure: ProviderError | None = None  # what ended the last turn, if a request did
+        self._instructions = InstructionLoader(runtime.workspace, self.session.alert)
+        self._hooks = HookRunner(
+            runtime.config.settings.hooks,
+            runtime.workspace,
+            log.id,
+            runtime.masker.mask,
+            runtime.approvals,
+            grant,
+            self.session.alert,
+        )
+        self._cwd = valid_utf8(runtime.config.project.cwd)
+        self._staleness = StalenessChecker(runtime.db, runtime.config.project, log)
+        self._may_compact_early = True
+
+    async def run(self, prompt: Prompt, pending: PendingPrompts = tuple) -> TurnEnded:
+        """Run one turn; cancel it to interrupt. However it ends, the saved session is valid."""
+        has_hooks = self.session.log.kind in ("chat", "run")
+        ended = await (self._run_with_hooks if has_hooks else self._run_once)(prompt, pending)
+        # A gateway may quote the key that it refused.
+        return replace(ended, reason=self._runtime.masker.mask(ended.reason))
+
+    async def run_with_receipt(
+        self,
+        prompt: Prompt,
+        pending: PendingPrompts,
+        label: str = "",
+        guard: Callable[[], Awaitable[None]] | None = None,
+        save: Callable[[Receipt], Receipt] | None = None,
+    ) -> Receipt:
+        """Run a turn, unless `guard` raises, and `save` a receipt even if it is interrupted."""
+        session = self.session
+        began, spent = time.monotonic(), session.log.spend
+        outcome: TurnOutcome = "interrupted"  # It stays so if the task is cancelled.
+        reason = ""
         try:
-            printed = await session.hooks.run("session_start")
-        except BaseException as error:
-            session.add(prompt)  # It is not sent, and it is not lost.
-            if isinstance(error, HookRefused):
-                return TurnEnded("failed", str(error))
-            raise
-        if printed:
-            prompt = replace(prompt, content=[text_block(printed), *prompt.content])
-    for tries_left in reversed(range(TURN_END_TRIES)):
-        stopped = await session.turn(prompt, lambda: _warn_of_masks(session, pending()))
+            if guard:
+                await guard()
+            ended = await self.run(prompt, pending)
+            outcome, reason = ended.outcome, ended.reason
+        except Exception as error:
+            outcome, reason = "failed", format_error(error)
+        finally:
+            for alert in self._runtime.workspace.take_alerts():  # Those of interrupted commands.
+                session.alert(alert)
+            seconds, spend = round(time.monotonic() - began, 2), session.log.spend.since(spent)
+            receipt = (save or session.record)(Receipt(label, outcome, seconds, spend, reason))
+        return receipt
+
+    async def compact(self, focus: str = "", ongoing: Prompt | None = None) -> None:
+        session = self.session
+        focus = session.masker.mask(focus)  # It is sent, and is in no entry.
+        session.emit(Waiting("Compacting the conversation"))
+        ongoing = self._reminder() if self._reminder else ongoing
+        session.record(
+            await compact(
+                session.context, session.log, session.checklist, self._send, focus, ongoing
+            )
+        )
+
+    def staleness(self) -> str:
+        """Name what has changed since the session began, such as "SOUL.md, memory", if anything."""
+        return ", ".join(self._staleness.changes(self.session.context))
+
+    async def _run_with_hooks(self, prompt: Prompt, pending: PendingPrompts) -> TurnEnded:
+        """Run a turn. A `turn_end` hook that refuses sends the model back to work, a few times."""
+        session = self.session
+        self._warn_of_masks([prompt])
+        if not session.log.read(kinds=[Reply], last=1):
+            try:
+                printed = await self._hooks.run("session_start")
+            except BaseException as error:
+                session.add(prompt)  # It is not sent, and it is not lost.
+                if isinstance(error, HookRefused):
+                    return TurnEnded("failed", str(error))
+                raise
+            if printed:
+                prompt = replace(prompt, content=[text_block(printed), *prompt.content])
+        for tries_left in reversed(range(TURN_END_TRIES)):
+            ended = await self._run_once(prompt, lambda: self._warn_of_masks(pending()))
+            try:
+                if ended.outcome == "completed":
+                    await self._hooks.run("turn_end")
+                break
+            except HookRefused as error:
+                ended, prompt = TurnEnded("failed", str(error)), Prompt([text_block(str(error))])
+                if tries_left:
+                    session.record(NoticeEntry(str(error)))
+        return ended
+
+    async def _run_once(self, prompt: Prompt, pending: PendingPrompts) -> TurnEnded:
+        session = self.session
+        session.begin_turn()
+        self._recall_notes(prompt.typed)
+        session.add(prompt)
+        self._may_compact_early, self.failure = True, None
+        self._runtime.checkpointer.start_first_snapshot(
+            session.alert, lambda: self._runtime.providers.warm_up(session.log.model)
+        )
         try:
-            if stopped.outcome == "completed":
-                await session.hooks.run("turn_end")
-            break
-        except HookRefused as error:
-            stopped, prompt = TurnEnded("failed", str(error)), Prompt([text_block(str(error))])
-            if tries_left:
-                session.record(NoticeEntry(str(error)))
-    return stopped
+            return await self._run_with_recovery(prompt, pending)
+        except ProviderError as error:
+            self.failure = error
+            return TurnEnded("failed", str(error))
+        finally:
+            session.close_interrupted_turn()
 
+    async def _run_with_recovery(self, prompt: Prompt, pending: PendingPrompts) -> TurnEnded:
+        compactions = 0
+        while True:
+            try:
+                return await self._run_loop(pending)
+            except ContentRejected as error:
+                if not self.session.context.history.drop_content(error.what):
+                    raise
+                self.session.record(ContentDropped(error.what))
+            except ContextNearlyFull:
+                try:
+                    await self.compact(ongoing=prompt)
+                    self._may_compact_early = not self._is_nearly_full()
+                except ProviderError as error:
+                    self._may_compact_early = False
+                    self.session.alert(f"Could not compact, so the history is as it was. {error}")
+            except ContextOverflow as error:
+                compactions = 1 if self.session.context.replies else compactions + 1
+                oversized = self._oversized_message()
+                if compactions <= MAX_COMPACTIONS and not oversized:
+                    await self.compact(ongoing=prompt)
+                    continue
+                reason = self._format_overflow()
+                if oversized and not self.session.role:  # Or the next message would overflow too.
+                    self.session.rewind(oversized)
+                raise ProviderError(reason) from error
 
-def _warn_of_masks(session: Session, prompts: Sequence[Prompt]) -> Sequence[Prompt]:
-    if any(session.runtime.masker.mask(each.typed) != each.typed for each in prompts):
-        session.alert(_MASKED_PROMPT_WARNING)
-    return prompts
+    async def _run_loop(self, pending: PendingPrompts) -> TurnEnded:
+        session, context = self.session, self.session.context
+        if context.cwd != self._cwd:
+            session.record(CwdChanged(self._cwd))
+        agent = Agent(
+            self._provider(self._check_before_request),
+            context.header.system,
+            context.header.tools,
+            self._tools,
+            pending,
+            self._runtime.retry,
+            session.mask,
+        )
+        async with aclosing(agent.run(context.history)) as events:
+            async for event in events:
+                if isinstance(event, TurnEnded):
+                    return event
+                session.on_loop_event(event)
+                if session.is_turn_ending and not context.history.missing_results:
+                    return TurnEnded("completed")
+        raise AssertionError("the loop always ends with TurnEnded")
+
+    async def _run_subagent(
+        self, role: Role, prompt: Prompt, emit: Callable[[SessionEvent], None]
+    ) -> tuple[TurnEnded, SessionStore]:
+        runtime, parent = self._runtime, self.session
+        model, access = (
+            role.model or parent.log.model,
+            Access.READ if role.read_only else Access.WRITE,
+        )
+        log = SessionStore(runtime.db, runtime.config.project, model, "subagent", parent.log.id)
+        child = TurnRunner(
+            runtime, log, emit, lambda: parent.grant().narrowed(access), role, parent=parent
+        )
+        with closing(child.session):
+            return await child.run(prompt), log
+
+    def _create_header(self) -> SessionHeader:
+        sources = self._staleness.digests() if not (self._parent or self._runtime.run_id) else {}
+        soul = "" if self._parent else self._instructions.load_soul()
+        system = build_system_prompt(
+            self._runtime.workspace, self.session.role, soul, self._instructions.load_initial()
+        )
+        specs = replace_surrogates([gated.tool.spec() for gated in self._tools.values()])
+        return SessionHeader(system, specs, self._cwd, sources)
+
+    @cached_property
+    def _tools(self) -> dict[str, GatedTool]:
+        runtime, session = self._runtime, self.session
+        roles = partial(load_roles, source_project(runtime.config.project))
+        if not self._parent:
+            for problem in (*runtime.config.problems, *roles().problems):
+                session.alert(problem)
+        context = ToolContext(runtime, session, roles, self._run_subagent)
+        gate = partial(
+            GatedTool,
+            session=session,
+            hooks=self._hooks,
+            instructions=self._instructions,
+            workspace=runtime.workspace,
+            approvals=runtime.approvals,
+            checkpointer=runtime.checkpointer,
+            db=runtime.db,
+            pause_lock=runtime.pause_lock,
+        )
+        return {tool.name: gate(tool) for tool in create_tools(context, self._extra_tools)}
+
+    def _recall_notes(self, message: str) -> None:
+        """Recall notes before the first reply. A subagent gets none: its parent tells it enough."""
+        if self._parent or self.session.log.read(kinds=[Reply, NotesRecalled], last=1):
+            return
+        db = self._runtime.db
+        if notes := recall_notes(db, NoteFilter.of(db, self._runtime.config.project), message):
+            self.session.record(
+                NotesRecalled(format_for_model(notes), {note.id: note.updated_at for note in notes})
+            )
+
+    def _warn_of_masks(self, prompts: Sequence[Prompt]) -> Sequence[Prompt]:
+        if any(self.session.masker.mask(each.typed) != each.typed for each in prompts):
+            self.session.alert(_MASKED_PROMPT_WARNING)
+        return prompts
+
+    def _model(self, session: Session) -> Model:
+        """Return a session's model. An agent's alias is resolved against its chat's or run's."""
+        providers, lead = self._runtime.providers, None
+        if session.root_session is not session:
+            lead = self._model(session.root_session)
+        elif session.role:
+            lead = providers.model(self._runtime.config.settings.model)
+        return providers.model(session.log.model, lead)
+
+    def _window(self) -> int | None:
+        return self._runtime.providers.window(self._model(self.session))
+
+    def _provider(self, before_request: Callable[[], None] = lambda: None) -> MeteredProvider:
+        runtime, model = self._runtime, partial(self._model, self.session)
+        return MeteredProvider(
+            runtime.budget, runtime.providers, model, self.session, before_request
+        )
+
+    async def _send(self, request: ModelRequest) -> Reply:
+        """Send one request outside the loop, and return the reply."""
+        reply = Reply([])
+        async for event in self._runtime.retry.stream(self._provider(), request):
+            if isinstance(event, Reply):
+                reply = event
+            elif isinstance(event, Retrying):
+                self.session.emit(event)
+        return reply
+
+    def _check_before_request(self) -> None:
+        self.session.repetition.check()
+        is_due = self._may_compact_early and self.session.context.replies and self._is_nearly_full()
+        if is_due and not self._oversized_message():
+            raise ContextNearlyFull
+
+    def _oversized_message(self) -> Rewound | None:
+        """Return the rewind that takes back an unanswered message too large for a summary to help.
+
+        A compaction carries the message over whole, so it frees only the rest of the history.
+        """
+        *earlier, latest = self.session.log.read(kinds=[Prompt, Reply], last=2)
+        if not isinstance(prompt := latest.entry, Prompt):
+            return None
+        window = self._window() or math.inf
+        room = min(window, self.session.context.tokens * OVERSIZED_MESSAGE_SHARE)
+        if earlier and estimate_tokens(prompt.content) < room:
+            return None
+        return Rewound(latest.position, prompt.typed)
+
+    def _is_nearly_full(self) -> bool:
+        window = self._window()
+        return window is not None and self.session.context.tokens > window * COMPACT_AT
+
+    def _format_overflow(self) -> str:
+        parts = ", ".join(
+            f"{part} {format_tokens(size)}" for part, size in self.session.context.breakdown()[:3]
+        )
+        return f"This does not fit the model's window. In tokens, it holds {parts}. Send less."

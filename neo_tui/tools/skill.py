@@ -1,12 +1,12 @@
 """The `skill` tool: the model loads a skill's body when it needs it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from neo_tui.config.errors import did_you_mean
 from neo_tui.config.format import one_line
-from neo_tui.skill.definitions import Skill
+from neo_tui.skill.definitions import Skill, Skills
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
 _LISTING_CHARS = 8_000  # Sent with every request, so many skills get a shorter line each.
@@ -23,7 +23,7 @@ class SkillTool(Tool[SkillArguments]):
     name = "skill"
     arguments = SkillArguments
 
-    skills: Mapping[str, Skill]
+    skills: Callable[[], Skills]
 
     def spec(self) -> dict[str, Any]:
         spec = super().spec()
@@ -42,4 +42,4 @@ class SkillTool(Tool[SkillArguments]):
         raise ToolError(f"There is no skill {args.name!r}.{did_you_mean(args.name, offered)}")
 
     def _offered(self) -> dict[str, Skill]:
-        return {name: skill for name, skill in self.skills.items() if skill.for_model}
+        return {name: skill for name, skill in self.skills().found.items() if skill.for_model}

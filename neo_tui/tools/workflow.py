@@ -19,7 +19,7 @@ class WorkflowTool(Tool[WorkflowArguments]):
     name = "workflow"
     arguments = WorkflowArguments
 
-    show: Callable[[Checklist], None]
+    show: Callable[[Checklist], object]
 
     async def run(self, args: WorkflowArguments, permit: Permit) -> Output:
         checklist = Checklist(args.items)

@@ -14,7 +14,6 @@ from harness.script import Say, call
 from neo_tui.config.paths import Project
 from neo_tui.session.memory import add_fact
 from neo_tui.session.search import search
-from neo_tui.session.tools import MemoryTool
 
 DOCS = Path(__file__).parents[2] / "docs/memory.md"
 
@@ -54,7 +53,16 @@ async def test_the_tool_is_small_and_works_in_a_read_only_turn(model, open_chat)
     driver = open_chat()
     await driver.say("/plan a cache")
     assert "Redis is slow" in driver.results[1].text and not driver.questions
-    assert len(json.dumps(MemoryTool(driver.chat.session).spec())) <= 600
+    assert (
+        len(
+            json.dumps(
+                next(
+                    it for it in driver.chat.session.context.header.tools if it["name"] == "memory"
+                )
+            )
+        )
+        <= 600
+    )
 
 
 @pytest.mark.parametrize("obeys_unasked", [False, True])
@@ -85,20 +93,20 @@ async def test_a_changed_file_makes_a_session_stale_and_reaches_only_the_next(
     model.script("One", "Two", "Three")
     driver = open_chat()
     await driver.say("hello")
-    assert driver.chat.session.staleness() == ""
+    assert driver.chat.turns.staleness() == ""
     path = Path(path.format(home=home, repo=repo.path))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("---\ndescription: Talk like a buccaneer\n---\nArr")
-    assert driver.chat.session.staleness() == what
+    assert driver.chat.turns.staleness() == what
     await driver.chat.close()
     resumed = open_chat(driver.id)
-    assert resumed.chat.session.staleness() == what
+    assert resumed.chat.turns.staleness() == what
     await resumed.say("again")
     fresh = open_chat()
     await fresh.say("hello")
     assert ["buccaneer" in json.dumps(each) for each in model.requests] == [False, False, True]
     path.write_text(path.read_text())
-    assert fresh.chat.session.staleness() == ""
+    assert fresh.chat.turns.staleness() == ""
 
 
 @pytest.mark.parametrize(
@@ -118,11 +126,11 @@ async def test_only_notes_that_it_would_load_make_a_session_stale(
     model.script("Hi")
     driver = open_chat()
     await driver.say("redis")
-    assert driver.chat.session.staleness() == ""
+    assert driver.chat.turns.staleness() == ""
     act(person, note.id)
-    assert driver.chat.session.staleness() == stale
+    assert driver.chat.turns.staleness() == stale
     await driver.chat.close()
-    assert open_chat(driver.id).chat.session.staleness() == stale
+    assert open_chat(driver.id).chat.turns.staleness() == stale
 
 
 async def test_a_sessions_own_notes_do_not_make_it_stale(model, open_chat):
@@ -130,11 +138,11 @@ async def test_a_sessions_own_notes_do_not_make_it_stale(model, open_chat):
     model.script(Say(*writes), "Done")
     first = open_chat()
     await first.say("redis")
-    assert first.chat.session.staleness() == ""
+    assert first.chat.turns.staleness() == ""
     one, two = (re.search(r"\w{12}", each.text)[0] for each in first.results)
     update = call("memory", action="update", id=two, text="Redis three")
     model.script(Say(call("memory", action="forget", id=one), update), "Done")
     second = open_chat()
     await second.say("redis")
     assert [each.failed for each in second.results] == [False, False]
-    assert (first.chat.session.staleness(), second.chat.session.staleness()) == ("memory", "")
+    assert (first.chat.turns.staleness(), second.chat.turns.staleness()) == ("memory", "")

@@ -9,15 +9,12 @@ from harness.runs import finish, stalled
 from harness.script import Say, call
 from neo_tui import api
 from neo_tui.runs.store import list_runs, list_unreported_runs, mark_reported
-from neo_tui.runs.tools import CHAT_TOOLS
 from neo_tui.session.entries import ModelNotification
 
 
 @pytest.fixture
 def driver(open_chat, runs):
-    driver = open_chat()
-    driver.chat.runtime.extra_tools[:] = CHAT_TOOLS
-    return driver
+    return open_chat()
 
 
 def chat_says(model, *lines):
@@ -56,9 +53,10 @@ async def test_a_local_run_starts_unasked_and_sees_the_conversation(driver, mode
     ],
 )
 async def test_a_run_that_reaches_further_asks(
-    driver, model, runs, arguments, read_only, cap, reason
+    open_chat, model, runs, arguments, read_only, cap, reason
 ):
-    driver.chat.read_only, driver.chat.runtime.budget.cap_usd = read_only, cap
+    driver = open_chat(budget_usd=cap)
+    driver.chat.read_only = read_only
     chat_says(model, dispatching(**arguments), Say("Very well"))
     await driver.say("Go")
     assert reason in driver.questions[0].note and "Do the plan" in driver.questions[0].command

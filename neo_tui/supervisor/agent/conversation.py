@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,12 +20,14 @@ from neo_tui.runs.pipeline.registry import format_catalog
 from neo_tui.runs.tools import RunsTool
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.trust import load_trusted_config
-from neo_tui.session.budget import OverBudget
-from neo_tui.session.entries import ModelNotification, Receipt, TurnOutcome
+from neo_tui.session.budget import OverBudget, SpendingCap
+from neo_tui.session.entries import ModelNotification
 from neo_tui.session.events import Alert, SavedEntry, SessionEvent
 from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
-from neo_tui.session.store import SessionDeleted, SessionKind, SessionStore
+from neo_tui.session.store import SessionKind, SessionStore
+from neo_tui.session.tools import ToolFactory
+from neo_tui.session.turn import TurnRunner
 from neo_tui.store.repositories import valid_utf8
 from neo_tui.supervisor.agent.tools import SteerTool, SupervisorAskTool, SupervisorDispatchTool
 from neo_tui.supervisor.context import DaemonContext
@@ -43,41 +45,31 @@ async def open_supervisor_session(
     context: DaemonContext,
     prompt: str,
     tools: tuple[str, ...],
+    own_tools: Sequence[ToolFactory],
+    cap: Callable[[], SpendingCap],
     kind: SessionKind,
     id: str | None = None,
     on_event: Callable[[SessionEvent], None] = lambda _: None,
-) -> AsyncIterator[Session]:
+) -> AsyncIterator[TurnRunner]:
     """Open a session for one turn, so that an idle daemon holds nothing and sees new settings."""
     config = load_trusted_config(context.project, {"model": context.model})
     settings, rules = config.settings, config.settings.permissions
     # `dispatch` enforces its own `ask` rule with a decision, since the gate has nobody to ask.
     rules = replace(rules, ask=tuple(rule for rule in rules.ask if rule != "dispatch"))
     settings = replace(settings, permissions=rules, mcp={}, web_search=False)
-    runtime, log = Runtime(replace(config, settings=settings), asker=None), None
+    runtime = Runtime(replace(config, settings=settings), asker=None, cap=cap)
     try:
         model = context.model or settings.supervisor.model or settings.model
-        with suppress(SessionDeleted):
-            log = SessionStore.reopen(runtime.db, context.project, id, kind) if id else None
-        log = log or SessionStore(runtime.db, context.project, model, kind)
+        log = SessionStore.reopen_or_create(runtime.db, context.project, id, model, kind)
         log.model, log.title = model, f"Supervisor {context.name}"
         job = Path(__file__).with_name(prompt).read_text("utf-8")
         role = Role(supervisor_agent_name(context.name), prompt=job, tools=tools)
-        session = Session(runtime, log, on_event, lambda: Grant(Access.READ), role)
-        try:
+        turns = TurnRunner(runtime, log, on_event, lambda: Grant(Access.READ), role, own_tools)
+        with closing(turns.session):
             await runtime.warm_up(model)
-            apply_daily_cap(context, session)
-            yield session
-        finally:
-            session.close()
+            yield turns
     finally:
         await runtime.close()
-
-
-def apply_daily_cap(context: DaemonContext, session: Session) -> None:
-    """Limit the session to today's cap. Unpriced models are limited by the daily request count."""
-    daily, budget = context.daily_budget(), session.runtime.budget
-    budget.cap_usd, budget.spent_usd = daily.cap_usd, daily.spent_usd + daily.held_usd
-    budget.needs_prices = False
 
 
 class DailyCapReached(NeoError):
@@ -87,35 +79,34 @@ class DailyCapReached(NeoError):
 async def run_supervisor_turn(context: DaemonContext) -> None:
     """Run one turn on the unread messages. Raises `NeoError` if it does not complete."""
     feed, id = _MessageFeed(context), context.record().session_id
+    tools: list[ToolFactory] = [
+        lambda _: SupervisorDispatchTool(context),
+        lambda it: RunsTool(it.runtime.db, context.project),
+        lambda _: SteerTool(context),
+        lambda _: SupervisorAskTool(context),
+    ]
+
+    def cap() -> SpendingCap:
+        """Return today's cap. Unpriced models are limited by the daily count of requests."""
+        daily = context.daily_budget()
+        return SpendingCap(daily.cap_usd, daily.spent_usd + daily.held_usd, needs_prices=False)
+
     async with open_supervisor_session(
-        context, "supervisor.md", READ_ONLY_TOOLS, "supervisor", id, feed.on_event
-    ) as session:
-        session.runtime.extra_tools += [
-            lambda session: SupervisorDispatchTool(context, session),
-            RunsTool,
-            lambda _: SteerTool(context),
-            lambda _: SupervisorAskTool(context),
-        ]
-        began, spent = time.monotonic(), session.log.spend
-        outcome: TurnOutcome = "interrupted"  # It stays so if the task is cancelled.
-        reason = ""
-        try:
-            stopped = await session.turn(
-                feed.first_prompt(session), lambda: feed.next_prompts(session)
-            )
-            outcome, reason = stopped.outcome, stopped.reason
-        finally:
-            seconds, spend = round(time.monotonic() - began, 2), session.log.spend.since(spent)
-            session.record(Receipt("", outcome, seconds, spend, reason))
-        if isinstance(session.failure, OverBudget):
-            _request_higher_cap(context, session.failure)
-            raise DailyCapReached(reason)
-        if outcome != "completed":
-            raise NeoError(reason)
+        context, "supervisor.md", READ_ONLY_TOOLS, tools, cap, "supervisor", id, feed.on_event
+    ) as turns:
+        session = turns.session
+        receipt = await turns.run_with_receipt(
+            feed.first_prompt(session), lambda: feed.next_prompts(session)
+        )
+        if isinstance(turns.failure, OverBudget):
+            _request_higher_cap(context, turns.failure)
+            raise DailyCapReached(receipt.reason)
+        if receipt.outcome != "completed":
+            raise NeoError(receipt.reason)
         update_supervisor(context.db, context.name, owes_turn=False)
         if session.context.tokens > COMPACT_AT:
             with suppress(ProviderError):  # It is tried again after the next turn.
-                await session.compact("each open goal, its runs, and what is awaited")
+                await turns.compact("each open goal, its runs, and what is awaited")
 
 
 class _MessageFeed:
@@ -144,7 +135,6 @@ class _MessageFeed:
 
     def next_prompts(self, session: Session) -> list[Prompt]:
         context = self._context
-        apply_daily_cap(context, session)  # A run that it has just started holds part of it.
         unread = read_messages(
             context.db, context.name, (USER_MESSAGE, EVENT_MESSAGE), self._last_id
         )

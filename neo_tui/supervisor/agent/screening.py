@@ -42,21 +42,25 @@ async def _screen_message(context: DaemonContext, message: JournalEntry) -> str 
     if not context.has_spare_budget():  # Outsiders must not use up the user's budget.
         return "It was not screened, since half of today's cap is gone."
     from neo_tui.runs.pipeline.registry import format_catalog
+    from neo_tui.session.budget import SpendingCap
     from neo_tui.supervisor.agent.conversation import open_supervisor_session
     from neo_tui.supervisor.agent.tools import ProposeRunTool
 
     source, project = message.data["source"], Project.at(Path(message.data["folder"]))
     quoted = json.dumps({"from": source, "text": message.data["words"]}, ensure_ascii=False)
-    async with open_supervisor_session(context, "screening.md", (), "subagent") as session:
-        budget = session.runtime.budget
-        budget.cap_usd = min(budget.cap_usd, budget.spent_usd + MAX_USD)
-        session.runtime.extra_tools.append(
-            lambda each: ProposeRunTool(context, each, project, source)
-        )
+    cap = SpendingCap(min(context.daily_budget().left_usd, MAX_USD), needs_prices=False)
+    async with open_supervisor_session(
+        context,
+        "screening.md",
+        (),
+        [lambda it: ProposeRunTool(context, project, source, it.session.end_turn)],
+        lambda: cap,
+        "subagent",
+    ) as turns:
         texts = replace_surrogates([format_catalog(project), quoted])
-        stopped = await session.turn(Prompt(list(map(text_block, texts))))
-        if stopped.outcome != "completed":
-            return f"It was not screened. {stopped.reason}"
-        last = session.log.read(kinds=[Reply], last=1)[0].entry
+        ended = await turns.run(Prompt(list(map(text_block, texts))))
+        if ended.outcome != "completed":
+            return f"It was not screened. {ended.reason}"
+        last = turns.session.log.read(kinds=[Reply], last=1)[0].entry
         assert isinstance(last, Reply)
         return None if last.calls else last.text[:500]

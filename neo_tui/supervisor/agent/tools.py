@@ -4,6 +4,7 @@ the user's approval.
 
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -23,7 +24,6 @@ from neo_tui.runs.spec import read_progress, read_spec
 from neo_tui.runs.store import Run, find_run, list_runs_by_meta
 from neo_tui.runs.tools import DispatchArguments
 from neo_tui.safety.trust import load_trusted_config
-from neo_tui.session.session import Session
 from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.store.repositories import listed_repositories, repository_id, valid_utf8
 from neo_tui.supervisor.briefing import DAY
@@ -95,7 +95,6 @@ class SupervisorDispatchTool(Tool[SupervisorDispatchArguments]):
     arguments = SupervisorDispatchArguments
 
     context: DaemonContext
-    session: Session
 
     async def run(self, args: SupervisorDispatchArguments, permit: Permit) -> Output:
         context, (project, order) = self.context, self._build_order(args, self.context.project)
@@ -196,6 +195,7 @@ class ProposeRunTool(SupervisorDispatchTool):
 
     project: Project
     source: str
+    end_turn: Callable[[], None]
 
     async def run(self, args: SupervisorDispatchArguments, permit: Permit) -> Output:
         if args.push or args.pull_request or args.with_changes or args.after or args.repo:
@@ -207,7 +207,7 @@ class ProposeRunTool(SupervisorDispatchTool):
         output = self._request_approval(
             launch, project, f"A message from {self.source} led to this."
         )
-        self.session.end_turn()
+        self.end_turn()
         return output
 
 

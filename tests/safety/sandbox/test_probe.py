@@ -34,7 +34,7 @@ async def test_with_no_sandbox_commands_ask_and_the_remedy_is_named(
     programs, monkeypatch, bash, chat
 ):
     monkeypatch.setattr(probe, "BACKENDS", (Bubblewrap,))
-    state = await chat.chat.runtime.sandbox_state()
+    state = await chat.chat.runtime.workspace.sandbox.state()
     assert state.name == ""
     assert state.problem.startswith("bubblewrap is not installed: run `")
     assert (await bash("ls")).text == "README.md"
@@ -74,7 +74,7 @@ async def test_landlock_stands_in_and_takes_one_yes_for_writing_turns(
 ):
     plant(programs, BLOCKED)
     monkeypatch.setattr(probe, "BACKENDS", (Bubblewrap, Landlock))
-    state = await chat.chat.runtime.sandbox_state()
+    state = await chat.chat.runtime.workspace.sandbox.state()
     assert state.name == "landlock" and "bubblewrap" in state.problem
     assert (await act(chat, "bash", "/plan", command="touch a")).failed
     assert not (await bash("ls")).failed and chat.questions == []

@@ -29,7 +29,7 @@ def seconds():
 async def test_nothing_runs_until_the_first_command_or_after_the_chat(bubblewrap, chat, bash):
     me = psutil.Process()
     before = set(me.children())
-    state = await chat.chat.runtime.sandbox_state()
+    state = await chat.chat.runtime.workspace.sandbox.state()
     assert (state.name, state.problem) == ("bubblewrap", "")
     assert set(me.children()) <= before
     await bash("true")
