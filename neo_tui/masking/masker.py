@@ -198,7 +198,9 @@ class Masker:
         match value:
             case str() if len(value) >= _MIN_SECRET_LENGTH:
                 # A mask ends a word, which can reveal a token that was joined to the secret.
-                while (masked := _apply_masks(value, self._find_secrets(value, by_name))) != value:
+                while found := list(_find_secrets(value, self._known, by_name)):
+                    if (masked := _apply_masks(value, found)) == value:
+                        break
                     value = masked
             case dict():
                 return {name: self._mask_entry(name, each, by_name) for name, each in value.items()}
@@ -249,17 +251,6 @@ class Masker:
                 self.learn(password, "URL_PASSWORD")
                 self.learn(unquote(password), "URL_PASSWORD")
 
-    def _find_secrets(self, text: str, by_name: bool) -> Iterator[SecretSpan]:
-        known, cuts = self._known, [cut.span() for each in _CUTS for cut in each.finditer(text)]
-        for value, label in known.labels.copy().items():  # another thread may be learning
-            end = 0
-            while (start := text.find(value, end)) >= 0:
-                end = start + len(value)
-                yield SecretSpan(start, end, label)
-            for cut in cuts:
-                yield from (SecretSpan(*piece, label) for piece in _find_pieces(text, value, *cut))
-        yield from _find_by_shape(text, known, by_name)
-
 
 def masker_at(folder: str | None) -> Masker:
     """Return a cached masker, since making one takes longer than masking a row."""
@@ -275,24 +266,34 @@ def _cached_masker(home: Path, folder: str | None) -> Masker:
 
 
 def mask_at_cuts(kept: str, before: str = "", after: str = "") -> str:
-    """Mask the secrets in an excerpt that can be recognised only with the text cut from its ends.
+    """Mask an excerpt if it has a secret that can be recognised only with what was cut from it.
 
     Call it wherever output is shortened before a `Masker` sees it.
     """
     before, after = before[-CUT_CONTEXT:], after[:CUT_CONTEXT]
     known, offset = _known_secrets(config_dir()), len(before)
-    spans = {
+    spans = [
         SecretSpan(max(start - offset, 0), min(end - offset, len(kept)), label)
-        for start, end, label in _find_by_shape(before + kept + after, known)
+        for start, end, label in _find_secrets(before + kept + after, known)
         if offset < end and start < offset + len(kept)
-    }
-    if spans:  # What the masker will find itself is left to it, since it may know a better label.
-        spans -= {s for s in _find_by_shape(kept, known) if s.start > 0 and s.end < len(kept)}
-    return _apply_masks(kept, sorted(spans))
+    ]
+    # If the cuts hide nothing, it is left to the masker, which may have learned more by then.
+    if not spans or set(spans) <= {
+        span for span in _find_secrets(kept, known) if span.start > 0 and span.end < len(kept)
+    }:
+        return kept
+    return _apply_masks(kept, spans)
 
 
-def _find_by_shape(text: str, known: _KnownSecrets, by_name: bool = True) -> Iterator[SecretSpan]:
-    """Find secrets by their shape and by the text around them."""
+def _find_secrets(text: str, known: _KnownSecrets, by_name: bool = True) -> Iterator[SecretSpan]:
+    cuts = [cut.span() for each in _CUTS for cut in each.finditer(text)]
+    for value, label in known.labels.copy().items():  # another thread may be learning
+        end = 0
+        while (start := text.find(value, end)) >= 0:
+            end = start + len(value)
+            yield SecretSpan(start, end, label)
+        for cut in cuts:
+            yield from (SecretSpan(*piece, label) for piece in _find_pieces(text, value, *cut))
     yield from find_tokens(text)
     for login in URL_LOGIN.finditer(text):
         if login[0] in known.logins or is_distinctive(unquote(login["password"])):
