@@ -4,6 +4,7 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import assert_never
 
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ from neo_tui.config.format import escape_markdown
 from neo_tui.journal.decisions import Decision, list_decisions
 from neo_tui.runs import control
 from neo_tui.runs.report import report_of
-from neo_tui.runs.store import ENDED, Run, find_run
+from neo_tui.runs.store import Run, find_run
 from neo_tui.session.entries import ChecklistUpdated, Spend
 from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert, SavedEntry
@@ -131,11 +132,19 @@ class RunFeed(SessionFeed):
         self._ask_pending(list_decisions(self._db, run.id, pending=True))
         before, self._run = self._run, run
         if before is None or before.status != run.status:
-            if run.status in ENDED:
-                self._emit(CommandReply(report_of(run)))
-            elif run.status in ("paused", "interrupted"):
-                self._emit(CommandReply(f"This run is {run.status}. Resume it from `/runs`."))
+            self._announce_status(run)
         self._publish_status(self._build_status(run))
+
+    def _announce_status(self, run: Run) -> None:
+        match run.status:
+            case "completed" | "failed" | "cancelled":
+                self._emit(CommandReply(report_of(run)))
+            case "paused" | "interrupted":
+                self._emit(CommandReply(f"This run is {run.status}. Resume it from `/runs`."))
+            case "queued" | "running" | "waiting":
+                pass  # The status line, or the run's question, shows it.
+            case _:
+                assert_never(run.status)
 
     def _build_status(self, run: Run) -> ChatStatus:
         began = self._status.busy_since or time.monotonic() - run.seconds

@@ -1,19 +1,42 @@
 """Format a turn's current activity and its receipt as text for the user."""
 
 from pathlib import Path
+from typing import assert_never
 
 from neo_tui.agent.events import (
+    ArgumentsDelta,
     Retrying,
     TextDelta,
     ThinkingDelta,
     ToolCallStarted,
     ToolExecutionStarted,
+    UsageReported,
 )
 from neo_tui.agent.messages import Prompt, ToolResult
 from neo_tui.config.format import format_duration, pluralize
 from neo_tui.session.call_display import format_call_title, format_tool_name
-from neo_tui.session.entries import Compacted, Receipt
-from neo_tui.session.events import SavedEntry, SessionEvent, Waiting
+from neo_tui.session.entries import (
+    Compacted,
+    ContentDropped,
+    CwdChanged,
+    FilesEdited,
+    FilesRestored,
+    FindingsDismissed,
+    ModelNotification,
+    NoteForgotten,
+    NotesRecalled,
+    NoticeEntry,
+    Receipt,
+    Rewound,
+    SessionHeader,
+)
+from neo_tui.session.events import Alert, SavedEntry, SessionEvent, ToolProgress, Waiting
+
+# Entries that are shown as their `text`, and those that an export leaves out.
+TextEntry = NoticeEntry | ModelNotification | CwdChanged | FilesRestored | Rewound
+HiddenEntry = (
+    SessionHeader | NotesRecalled | NoteForgotten | FindingsDismissed | ContentDropped | FilesEdited
+)
 
 WAITING_FOR_MODEL = "Waiting for the model"
 _OUTCOME_GLYPHS = {"completed": "✓", "unfinished": "○", "interrupted": "■"}
@@ -49,6 +72,10 @@ class TurnActivity:
                 self.text = WAITING_FOR_MODEL
             case SavedEntry(entry=Receipt()):
                 self.text = ""
+            case SavedEntry() | ArgumentsDelta() | UsageReported() | ToolProgress() | Alert():
+                pass
+            case _:
+                assert_never(event)
 
 
 def receipt_glyph(receipt: Receipt) -> str:

@@ -1,9 +1,10 @@
 """Export a session as Markdown. It shows what was typed, never a phase's expanded prompt."""
 
 from collections.abc import Iterable
+from typing import assert_never
 
 from neo_tui.agent.messages import Prompt, Reply, ToolResult
-from neo_tui.chat.format import format_receipt
+from neo_tui.chat.format import HiddenEntry, TextEntry, format_receipt
 from neo_tui.config.format import code_fence, escape_markdown
 from neo_tui.role.results import format_finding
 from neo_tui.session.call_display import TOOLS_SHOWN_ELSEWHERE, find_web_searches, format_call_title
@@ -11,14 +12,9 @@ from neo_tui.session.catalog import SessionSummary
 from neo_tui.session.entries import (
     ChecklistUpdated,
     Compacted,
-    CwdChanged,
     Entry,
-    FilesRestored,
-    ModelNotification,
-    NoticeEntry,
     Receipt,
     ReviewReport,
-    Rewound,
     UserShellCommand,
 )
 from neo_tui.session.store import read_entries
@@ -43,7 +39,9 @@ def _format_entry(entry: Entry, titles: dict[str, str]) -> Iterable[str]:
             for call, result in find_web_searches(entry):
                 yield from _format_entry(result, {call.id: format_call_title(call, "")})
             yield entry.text
-        case ToolResult() if entry.tool not in TOOLS_SHOWN_ELSEWHERE or entry.failed:
+        case ToolResult() if entry.tool in TOOLS_SHOWN_ELSEWHERE and not entry.failed:
+            pass
+        case ToolResult():
             title = escape_markdown(titles.get(entry.call_id, entry.tool))
             glyph = "✗" if entry.failed else "✓"
             yield f"{glyph} **{title}** {escape_markdown(entry.summary)}".strip()
@@ -62,7 +60,11 @@ def _format_entry(entry: Entry, titles: dict[str, str]) -> Iterable[str]:
             yield "\n".join(f"- {escape_markdown(format_finding(each))}" for each in findings)
         case Receipt():
             yield escape_markdown(f"{format_receipt(entry)} {entry.reason}".strip())
-        case NoticeEntry() | ModelNotification() | CwdChanged() | FilesRestored() | Rewound():
-            yield escape_markdown(entry.text)
         case Compacted():
             yield "*The conversation was compacted here.*"
+        case _ if isinstance(entry, TextEntry):
+            yield escape_markdown(entry.text)
+        case _ if isinstance(entry, HiddenEntry):
+            pass
+        case _:
+            assert_never(entry)

@@ -1,14 +1,30 @@
-"""Render a chat's events and questions as whole lines of plain text."""
+"""Render a chat's events as whole lines of plain text."""
 
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from textwrap import indent
+from typing import assert_never
 
-from neo_tui.agent.events import Retrying, TextDelta
+from neo_tui.agent.events import (
+    ArgumentsDelta,
+    Retrying,
+    TextDelta,
+    ThinkingDelta,
+    ToolCallStarted,
+    ToolExecutionStarted,
+    UsageReported,
+)
 from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult
-from neo_tui.chat.events import ChatEvent, ChatStatus, CommandReply, SessionOpened
-from neo_tui.chat.format import receipt_details, receipt_headline
+from neo_tui.chat.events import (
+    ChatEvent,
+    ChatStatus,
+    CommandReply,
+    InputReturned,
+    RunEnded,
+    SessionOpened,
+)
+from neo_tui.chat.format import HiddenEntry, TextEntry, receipt_details, receipt_headline
 from neo_tui.config.format import format_tokens, one_line, pluralize
 from neo_tui.config.paths import abbreviate
 from neo_tui.role.results import format_finding
@@ -22,38 +38,24 @@ from neo_tui.session.entries import (
     ChecklistUpdated,
     Compacted,
     Entry,
+    NotesRecalled,
     Receipt,
     ReviewReport,
     UserShellCommand,
 )
-from neo_tui.session.events import Alert, SavedEntry, Waiting
-from neo_tui.session.questions import Question
+from neo_tui.session.events import Alert, SavedEntry, ToolProgress, Waiting
 from neo_tui.workflow.checklist import Checklist
 
-MAX_LISTED_ITEMS = 200
 DIFF_LINES = 80
 FAILURE_LINES = 12
 REPLAYED_PROMPTS = 2  # Every line of a resumed session is read aloud.
 _MARKUP = re.compile(r"\\([\\`*<\[|_])|\*\*|[█▏]")
 
 
-def format_entry(entry: Entry) -> str:
-    """Format an entry that is not a message. Return "" for one that the screen does not show."""
-    match entry:
-        case ReviewReport(findings):
-            listed = (indent(format_finding(each), "  ") for each in findings)
-            return "\n".join([f"{pluralize(len(findings), 'finding')}.", *listed])
-        case UserShellCommand(command, output, status):
-            ending = "stopped" if status is None else f"exit status {status}"
-            return f"{output.rstrip()}\nRan {command}: {ending}.".lstrip("\n")
-        case Receipt():
-            details = receipt_details(entry).replace(" · ", ", ")
-            name = receipt_headline(entry)
-            done = " done" if entry.outcome == "completed" and entry.label else ""
-            return f"{name}{done}: {details}. {entry.reason}".rstrip()
-        case Compacted():
-            return f"Compacted the conversation from {format_tokens(entry.tokens_before)} tokens."
-    return getattr(entry, "text", "")
+def format_receipt_sentence(receipt: Receipt) -> str:
+    details = receipt_details(receipt).replace(" · ", ", ")
+    done = " done" if receipt.outcome == "completed" and receipt.label else ""
+    return f"{receipt_headline(receipt)}{done}: {details}. {receipt.reason}".rstrip()
 
 
 def format_checklist(checklist: Checklist, earlier: Checklist) -> str:
@@ -65,29 +67,6 @@ def format_checklist(checklist: Checklist, earlier: Checklist) -> str:
         if (number, step) not in heard
     ]
     return "\n".join([f"Checklist, {checklist.done} of {len(checklist.steps)} done.", *lines])
-
-
-def format_question(question: Question) -> str:
-    action = (question.path, question.command, question.diff, question.note)
-    lines = [f"Question: {question.title}"]
-    if question.ticks:
-        items = question.ticks.items
-        lines += [
-            f"    item {number}: {item}" for number, item in enumerate(items[:MAX_LISTED_ITEMS], 1)
-        ]
-        if len(items) > MAX_LISTED_ITEMS:
-            lines.append(f"    and {len(items) - MAX_LISTED_ITEMS:,} more")
-        lines.append("    To untick items, type -2, -2 5-9, -some/text or -*. A + ticks them.")
-    lines += [indent(part.rstrip("\n"), "    ") for part in action if part]
-    lines += [f"  {number}. {option}" for number, option in enumerate(question.options, 1)]
-    return "\n".join(lines)
-
-
-def format_answer_hint(question: Question) -> str:
-    if not question.options:
-        return "Type your answer."
-    choice = "a number, y or n" if question.yes_or_no else "a number"
-    return f"Type {choice}, or {'your own words' if question.takes_words else 'Enter to skip'}."
 
 
 def strip_markdown(markdown: str) -> str:
@@ -119,9 +98,9 @@ def _plain_lines(markdown: str) -> Iterator[str]:
 
 
 class LineRenderer:
-    def __init__(self, say: Callable[[str], None]) -> None:
+    def __init__(self, print_line: Callable[[str], None]) -> None:
         self.status = ChatStatus()
-        self._print_line = say
+        self._print_line = print_line
         self._cwd, self._checklist = Path(), Checklist()
         self._titles: dict[str, str] = {}  # of the calls that await a result
         self._partial_line: list[str] = []  # the pieces of a line that is still arriving
@@ -146,12 +125,20 @@ class LineRenderer:
             case ChatStatus():
                 self._print_status_changes(self.status, event)
                 self.status = event
-            case Waiting(reason):
-                self._print_line(reason)
+            case Waiting(text) | RunEnded(text):
+                self._print_line(text)
             case Alert(text):
                 self._print_line(f"Warning: {text}")
             case CommandReply(text):
                 self._print_line(strip_markdown(text))
+            case ThinkingDelta() | ToolCallStarted() | ArgumentsDelta() | UsageReported():
+                pass  # A screen reader would speak every piece.
+            case ToolExecutionStarted() | ToolProgress():
+                pass  # The call was printed with its reply.
+            case InputReturned():
+                pass  # The REPL puts it back on the input line.
+            case _:
+                assert_never(event)
 
     def _print_opened(self, opened: SessionOpened) -> None:
         self._cwd, tail = opened.launch.config.project.cwd, opened.tail
@@ -192,11 +179,26 @@ class LineRenderer:
             case ChecklistUpdated(checklist):
                 self._print_line(format_checklist(checklist, self._checklist))
                 self._checklist = checklist
-            case _ if words := format_entry(entry):
-                if isinstance(entry, Receipt):
-                    self._end_stream()
-                    self._in_turn = False
-                self._print_line(words)
+            case ReviewReport(findings):
+                listed = (indent(format_finding(each), "  ") for each in findings)
+                self._print_line("\n".join([f"{pluralize(len(findings), 'finding')}.", *listed]))
+            case UserShellCommand(command, output, status):
+                ending = "stopped" if status is None else f"exit status {status}"
+                self._print_line(f"{output.rstrip()}\nRan {command}: {ending}.".lstrip("\n"))
+            case Receipt():
+                self._end_stream()
+                self._in_turn = False
+                self._print_line(format_receipt_sentence(entry))
+            case Compacted(tokens_before=tokens):
+                self._print_line(f"Compacted the conversation from {format_tokens(tokens)} tokens.")
+            case NotesRecalled(versions=notes):
+                self._print_line(f"Recalled {pluralize(len(notes), 'note')} from memory.")
+            case _ if isinstance(entry, TextEntry):
+                self._print_line(entry.text)
+            case _ if isinstance(entry, HiddenEntry):
+                pass
+            case _:
+                assert_never(entry)
 
     def _print_call(self, call: ToolCall) -> None:
         self._titles[call.id] = format_call_title(call, self._cwd).replace(" · ", ", ")

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from harness.runs import Runs, eventually, stalled
 from harness.script import Say, call
 from harness.terminal import Terminal
 from neo_tui.chat.events import ANSWER_DELAY_SECONDS
@@ -217,3 +218,13 @@ def test_leaving_warns_of_a_turn_that_is_only_in_memory(plain, model):
     terminal.say("/quit", lambda: terminal.text.count("Warning: Part of this session") == 2)
     terminal.send("/quit anyway\r")
     assert terminal.wait_for_exit() == 1
+
+
+def test_a_background_run_that_dies_is_announced(plain, model, neo):
+    model.script(stalled(Say("Working on it")))
+    with closing(Runs(neo)) as runs:
+        (terminal := plain()).say("/run developer Add a greeting", "Started run")
+        id = re.search(r"Started run (\w+)", terminal.text)[1]
+        eventually(lambda: model.requests)
+        runs.kill(id)
+        terminal.wait_for(f"Run {id} interrupted: Add a greeting")

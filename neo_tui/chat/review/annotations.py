@@ -28,7 +28,7 @@ _QUOTED_CHARACTERS = 300
 class ReviewComment(Struct, frozen=True):
     source: str  # the title of its subject, unless that is the working tree
     path: str
-    spot: AnchoredLine
+    anchored: AnchoredLine
     text: str = ""
     id: int = field(default_factory=count().__next__)  # It survives edits and moves.
 
@@ -38,8 +38,8 @@ def format_comments_prompt(comments: Sequence[ReviewComment]) -> str:
         return ""
     which = "this comment" if len(comments) == 1 else f"these {len(comments)} comments"
     parts = [f"Address {which} on the code."]
-    for comment in sorted(comments, key=lambda each: (each.source, each.path, each.spot.line.new)):
-        line = comment.spot.line
+    for comment in sorted(comments, key=lambda it: (it.source, it.path, it.anchored.line.new)):
+        line = comment.anchored.line
         where = f"{comment.path}:{line.new}"
         if line.sign == "-":
             where = f"{comment.path}, the removed line {line.old}"

@@ -59,7 +59,7 @@ def open_draft(db: Database, project: Project, name: str) -> OpenDraft:
 
 
 def as_line_comment(comment: ReviewComment) -> LineComment:
-    line = comment.spot.line
+    line = comment.anchored.line
     if line.sign == "-":
         return LineComment(comment.path, line.old, comment.text, "LEFT")
     return LineComment(comment.path, line.new, comment.text)

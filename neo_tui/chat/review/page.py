@@ -74,9 +74,9 @@ class FilePage:
     def anchored_line_at(self, index: int) -> AnchoredLine:
         return AnchoredLine(self.lines[index], make_anchor(self.texts, self.lines[index].new))
 
-    def relocate(self, spot: AnchoredLine) -> AnchoredLine:
-        number = find_line(self.texts, spot.anchor) or spot.line.new
-        return AnchoredLine(replace(spot.line, new=number), spot.anchor)
+    def relocate(self, anchored: AnchoredLine) -> AnchoredLine:
+        number = find_line(self.texts, anchored.anchor) or anchored.line.new
+        return AnchoredLine(replace(anchored.line, new=number), anchored.anchor)
 
     def hunk_at(self, index: int) -> Hunk | None:
         return next((hunk for span, hunk in self.hunks.items() if index in span), None)

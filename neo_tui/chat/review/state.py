@@ -202,9 +202,9 @@ class ReviewState:
         if page == self.page:
             self.subject = subject
         elif page.path == self.page.path and self.page.lines:
-            stop, spot = self.stop, self.page.anchored_line_at(self.index)
+            stop, anchored = self.stop, self.page.anchored_line_at(self.index)
             self._set_page(subject, page, self._unfolded)
-            self._restore_cursor(stop, page.index_of_diff_line(page.relocate(spot).line))
+            self._restore_cursor(stop, page.index_of_diff_line(page.relocate(anchored).line))
         else:
             self.open(subject, page)
 
@@ -325,7 +325,9 @@ class ReviewState:
     ) -> None:
         self.subject, self._unfolded = subject, unfolded
         self.comments = [
-            replace(each, spot=page.relocate(each.spot)) if self._is_on_page(page, each) else each
+            replace(each, anchored=page.relocate(each.anchored))
+            if self._is_on_page(page, each)
+            else each
             for each in self.comments
         ]
         self._lay_out(page)
@@ -340,7 +342,7 @@ class ReviewState:
             if each.finding.file == page.path
         }
         notes |= {
-            c: page.index_of_diff_line(c.spot.line)
+            c: page.index_of_diff_line(c.anchored.line)
             for c in self.comments
             if self._is_on_page(page, c)
         }
@@ -367,7 +369,7 @@ class ReviewState:
 def annotation_position(note: Annotation) -> tuple[str, int]:
     if isinstance(note, AnchoredFinding):
         return note.finding.file, note.line
-    return note.path, note.spot.line.new
+    return note.path, note.anchored.line.new
 
 
 def _is_same(one: Annotation, other: Annotation) -> bool:

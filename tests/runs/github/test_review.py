@@ -266,7 +266,7 @@ def test_comments_land_on_their_lines_in_awkward_files_also_from_a_subfolder(
     shown = open_draft(runs.db, Project.at(repo.path), run.id).comments.values()
     submit_draft(runs.db, run.id, "COMMENT")
 
-    texts = [each.spot.line.text.rstrip("\r") for each in shown]
+    texts = [each.anchored.line.text.rstrip("\r") for each in shown]
     assert texts == ["ten", "C", "c", "e", "line 1", "y", "line 10"]
     assert [(each["path"], each["line"], each["side"]) for each in pull.line_comments] == [
         *((*spot, "RIGHT") for spot in spots[:4]),
