@@ -89,23 +89,16 @@ class Ledger:
                 " SET usd = max(usd, excluded.usd), unpriced = max(unpriced, excluded.unpriced)",
                 (spending.today(), usd, unpriced),
             )
-            text = (
-                f"Raised to {format_usd(usd)}"
-                if usd
-                else f"Raised to {unpriced:,} unpriced requests"
-            )
-            entries.write(self.db, origin, "budget.raised", text)
+            cap = format_usd(usd) if usd else f"{unpriced:,} unpriced requests"
+            entries.write(self.db, origin, "budget.raised", f"Raised to {cap}")
 
     def raise_supervisor_cap(self, origin: Origin, agent: str, usd: float) -> None:
         """Raise today's cap for a supervisor and all its runs."""
         with transaction(self.db):
+            cap = max(usd, supervisor_cap(self.db, agent))
             self.db.execute(
                 "UPDATE supervisors SET raised_day = ?, raised_usd = ? WHERE name = ?",
-                (
-                    spending.today(),
-                    max(usd, supervisor_cap(self.db, agent)),
-                    _supervisor_name(agent),
-                ),
+                (spending.today(), cap, _supervisor_name(agent)),
             )
             entries.write(self.db, origin, "budget.raised", f"Raised {agent} to {format_usd(usd)}")
 
@@ -119,14 +112,11 @@ class Ledger:
             return None
         reserved = 0.0
         for usd, agent, run_id in self.db.execute("SELECT usd, agent, run_id FROM reservations"):
-            if (
-                other := spending.paying_supervisor(self.db, agent, run_id)
-            ) and other.agent == payer.agent:
+            other = spending.paying_supervisor(self.db, agent, run_id)
+            if other and other.agent == payer.agent:
                 reserved += usd or 0
-        cap, spent = (
-            supervisor_cap(self.db, payer.agent),
-            spending.supervisor_spent_usd(self.db, payer.agent),
-        )
+        cap = supervisor_cap(self.db, payer.agent)
+        spent = spending.supervisor_spent_usd(self.db, payer.agent)
         kept = cap * SUPERVISOR_RESERVE if origin.run_id else 0
         return SupervisorCap(payer.agent, cap, spent, reserved, kept)
 

@@ -18,6 +18,7 @@ _COLUMNS = {"agent": "agent", "model": "model", "repository": "path"}
 SUPERVISOR_PREFIX = "supervisor:"  # how the agent name of each one starts
 
 # A step is charged like its pipeline. Scheduled runs are the user's, so no supervisor pays.
+# The `meta` of a supervisor's run is a `supervisor.context.Trigger`.
 _SUPERVISOR_OF_RUN = """
 SELECT top.chat_id, json_extract(top.meta_json, '$.past_cap')
 FROM runs JOIN runs AS top ON top.id = coalesce(runs.parent_id, runs.id)
@@ -57,11 +58,9 @@ def paying_supervisor(
 ) -> PayingSupervisor | None:
     """Return the supervisor that pays for a request: its own, or one of a run that it chose."""
     if run_id is None:
-        return (
-            PayingSupervisor(agent, False)
-            if agent and agent.startswith(SUPERVISOR_PREFIX)
-            else None
-        )
+        if agent and agent.startswith(SUPERVISOR_PREFIX):
+            return PayingSupervisor(agent, False)
+        return None
     row = db.execute(_SUPERVISOR_OF_RUN, (run_id, f"{SUPERVISOR_PREFIX}*")).fetchone()
     return PayingSupervisor(row[0], bool(row[1])) if row else None
 
@@ -123,9 +122,7 @@ def costs_by(
 class CostReport(Struct, frozen=True):
     today: CostTotal
     all_time: CostTotal
-    groups: dict[
-        Grouping, dict[str, tuple[CostTotal, CostTotal]]
-    ]  # each name's today, and all time
+    groups: dict[Grouping, dict[str, tuple[CostTotal, CostTotal]]]  # today's, and of all time
 
     def rows(self) -> list[tuple[str, str, str]]:
         rows = [("total", str(self.today), str(self.all_time))]

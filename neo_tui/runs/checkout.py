@@ -46,7 +46,7 @@ def clone_project(spec: RunSpec) -> CloneProject:
 
 
 def apply_order_restrictions(project: CloneProject, spec: RunSpec) -> CloneProject:
-    against = spec.order.against if spec.role.read_only else None
+    against = spec.target.against if spec.role.read_only else None
     under_review = (against, spec.start.base) if against else None
     return dataclasses.replace(project, is_sealed=spec.order.sealed, under_review=under_review)
 
@@ -191,7 +191,7 @@ def _stamp_and_pack(clone: Clone, known: set[str]) -> tuple[ReflogStamps, Commit
 
 async def open_shell(spec: RunSpec, yolo: bool) -> int:
     id = spec.start.run_id
-    if spec.blueprint:
+    if spec.pipeline:
         raise NeoError(f"Run {id} is a pipeline, which has no clone. Name one of its steps' runs.")
     if spec.order.on == "cluster":
         raise NeoError(f"Run {id} has its clone on the cluster. Try `neo runs diff {id}`.")

@@ -3,8 +3,9 @@
 Each function blocks, and takes any unique prefix of an id.
 """
 
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Literal
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
+from neo_tui.journal.entries import JournalEntry
 from neo_tui.runs.order import MAX_CHARACTERS
 from neo_tui.runs.spawn import lock_run, spawn_worker
 from neo_tui.runs.store import (
@@ -63,26 +65,32 @@ def cancel(db: Database, id: str) -> Run:
 
 def resume(db: Database, id: str) -> Run:
     """Restart a stopped run. Its worker gets this process's environment, and so its API key."""
-    from neo_tui.runs.pipeline.state import StepStore
+    if parent := (run := find_run(db, id)).parent_id:
+        from neo_tui.runs.pipeline.context import StepStore
 
-    run = find_run(db, id)
-    if run.parent_id and run.id not in StepStore(db, run.parent_id).unfinished():
-        raise NeoError(
-            f"Run {run.id} is a step that its pipeline, {run.parent_id}, has left behind."
-        )
+        if run.id not in StepStore(db, parent).unfinished():
+            raise NeoError(f"Run {run.id} is a step that its pipeline, {parent}, has left behind.")
     return _restart(db, run.id, "resumed", None)
 
 
-def wait(
-    db: Database, id: str, timeout: float | None = None, watch: Callable[[], object] = lambda: None
-) -> Run:
-    """Wait until the run has no worker, or the time is up. `watch` is called at each poll."""
-    began = time.monotonic()
+def wait(db: Database, id: str, timeout: float | None = None) -> Run:
+    """Wait until the run has no worker, or the time is up."""
+    deadline = math.inf if timeout is None else time.monotonic() + timeout
+    while (run := find_run(db, id)).status in LIVE and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    return run
+
+
+def follow(db: Database, id: str) -> Iterator[JournalEntry]:
+    """Yield a run's journal from its start, and then live, until it has no worker."""
+    seen = 0
     while True:
         run = find_run(db, id)
-        watch()
-        if run.status not in LIVE or (timeout is not None and time.monotonic() - began >= timeout):
-            return run
+        for entry in journal.read(db, after=seen, run_id=run.id):
+            seen = entry.id
+            yield entry
+        if run.status not in LIVE:
+            return
         time.sleep(POLL_SECONDS)
 
 

@@ -5,7 +5,6 @@ This file also finds the branch that the work belongs on, and creates decisions 
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 
@@ -21,9 +20,21 @@ from neo_tui.role.results import Finding
 from neo_tui.runs.clone.start import StartPoint
 from neo_tui.runs.clone.sync import list_run_commits, push, read_run_diff
 from neo_tui.runs.clone.trees import is_descendant
-from neo_tui.runs.report import format_agent_result, format_section, list_reported_steps
+from neo_tui.runs.report import (
+    format_agent_result,
+    format_section,
+    list_checks,
+    list_reported_steps,
+)
 from neo_tui.runs.spec import RunSpec, read_spec
-from neo_tui.runs.store import FINDING_DECISION, Run, find_run, list_run_notes, update_run
+from neo_tui.runs.store import (
+    FINDING_DECISION,
+    Run,
+    RunResult,
+    find_run,
+    list_run_notes,
+    update_run,
+)
 from neo_tui.store.database import Database
 
 MAX_SUMMARY = 30_000  # characters, so that the evidence always fits
@@ -40,7 +51,7 @@ def find_target_branch(spec: RunSpec) -> str:
     start = spec.start
     if start.continues:
         return start.branch
-    branch: str = spec.order.facts.get("onto") or start.onto
+    branch = spec.target.facts.get("onto") or start.onto
     return "" if branch == start.origin else branch  # A detached HEAD is saved as its commit.
 
 
@@ -74,33 +85,33 @@ def open_pull_request(spec: RunSpec, run: Run, remote: str) -> PullRequest:
     found = find_pull(repository, start.branch, fork, "all")
     if found and (found.state == "open" or found.head == start.tip()):
         return found
-    base = spec.order.facts.get("onto") or start.onto
+    base = spec.target.facts.get("onto") or start.onto
     if not (base and read_branch_tip(repository, base)):
         base = default_branch(repository)
     return open_pull(repository, start.branch, base, run.title, format_pull_body(run.result), fork)
 
 
-def format_pull_body(result: dict[str, Any] | None) -> str:
+def format_pull_body(result: RunResult | None) -> str:
     """Format a pull request's body.
 
     Output and notes are left out, since they may name what is private to this machine.
     """
     if not result:
         return ""
-    ran = [f"{'✓' if each['status'] == 0 else '✗'} {each['command']}" for each in result["checks"]]
     parts = [
         format_agent_result(result)[:MAX_SUMMARY],
         format_section(
             "Checklist",
             [f"{step['status']}: {step['text']}" for step in list_reported_steps(result)],
         ),
-        format_section("Checks that neo ran", ran) or "No checks were given, so neo ran none.",
+        format_section("Checks that neo ran", list_checks(result))
+        or "No checks were given, so neo ran none.",
         format_section("Commits", result["commits"]),
     ]
     return "\n\n".join(filter(None, parts))
 
 
-def summarize_work(start: StartPoint) -> dict[str, Any]:
+def summarize_work(start: StartPoint) -> RunResult:
     """List the run's commit subjects and changed files. This blocks."""
     return {
         "commits": [commit.subject for commit in reversed(list_run_commits(start))],
@@ -125,8 +136,8 @@ def deliver(spec: RunSpec, run: Run) -> str:
     return f"Pushed to {pushed}. Its pull request is {pull.url}"
 
 
-def record_result(db: Database, id: str, result: dict[str, Any]) -> None:
-    more = {"notes": list_run_notes(db, id), "onto": find_target_branch(read_spec(db, id))}
+def record_result(db: Database, id: str, result: RunResult) -> None:
+    more = RunResult(notes=list_run_notes(db, id), onto=find_target_branch(read_spec(db, id)))
     update_run(db, id, result_json=json.dumps(result | more))
 
 

@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import asdict, replace
@@ -24,12 +23,12 @@ from neo_tui.role.definitions import Role
 from neo_tui.role.discovery import Roles
 from neo_tui.runs.clone.setup import propose_setup_once
 from neo_tui.runs.clone.start import describe_uncommitted, look_up_branch, resolve_start
-from neo_tui.runs.order import Order as Order
+from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.definition import PipelineStep, ResolvedPipeline, bind_arguments
 from neo_tui.runs.pipeline.registry import PipelineRegistry
 from neo_tui.runs.seal import restrict_spec
 from neo_tui.runs.spawn import lock_run, require_model, spawn_worker
-from neo_tui.runs.spec import RunProgress, RunSpec, save_spec
+from neo_tui.runs.spec import RunProgress, RunSpec, RunTarget, save_spec
 from neo_tui.runs.store import LIVE, Run, find_run, insert_run, list_runs
 from neo_tui.safety.mcp_entries import find_entry_error
 from neo_tui.safety.trust import is_trusted, load_trusted_config
@@ -58,7 +57,6 @@ def mask_order(masker: Masker, order: Order) -> Order:
     A secret in a command, branch name or argument is refused instead, since masking would break it.
     """
     masker.refuse_secrets(order.checks, "A check")
-    masker.refuse_secrets(order.command, "The step's command")
     masker.refuse_secrets(order.branch, "The branch's name")
     for name, text in order.args.items():
         masker.refuse_secrets({name: text}, f"The argument {name}")
@@ -67,14 +65,17 @@ def mask_order(masker: Masker, order: Order) -> Order:
 
 def _mask_spec(masker: Masker, spec: RunSpec) -> RunSpec:
     """Mask the secrets in a spec, which holds copies of the settings, agent and pipeline."""
-    for pipeline in spec.blueprint.pipelines.values() if spec.blueprint else ():
-        _refuse_secrets_in_steps(masker, pipeline.steps)
+    masker.refuse_secrets(spec.step.command, "The step's command")
+    for each in spec.pipeline.pipelines.values() if spec.pipeline else ():
+        _refuse_secrets_in_steps(masker, each.steps)
     return replace(
         spec,
         order=mask_order(masker, spec.order),
         settings=_check_settings(masker, spec.settings),
         role=masker.mask_all(spec.role),
-        blueprint=masker.mask_all(spec.blueprint),
+        pipeline=masker.mask_all(spec.pipeline),
+        target=masker.mask_all(spec.target),
+        step=masker.mask_all(spec.step),
     )
 
 
@@ -118,35 +119,36 @@ def _insert_run(db: Database, spec: RunSpec, title: str, repository: int, cwd: s
             max_per_repo=limits.max_per_repo,
             meta_json=json.dumps(order.meta),
             chat_id=order.chat_id,
-            parent_id=order.parent_id,
-            is_pipeline=spec.blueprint is not None,
+            parent_id=spec.step.parent_id,
+            is_pipeline=spec.pipeline is not None,
         )
         save_spec(db, spec, RunProgress(budget, limits.max_minutes))
 
 
-def prepare_pipeline(
-    project: Project, roles: Roles, blueprint: ResolvedPipeline, order: Order
-) -> tuple[ResolvedPipeline, Order]:
-    main, name = blueprint.main, blueprint.name
-    if not is_trusted(project, blueprint.needs_trust):
-        powers = "; ".join(power for each in blueprint.needs_trust.values() for power in each)
+def _prepare_pipeline(
+    project: Project, pipeline: ResolvedPipeline, order: Order
+) -> tuple[Order, RunTarget]:
+    """Check an order against its pipeline, and let a built-in one's `prepare` choose its target."""
+    main, name = pipeline.main, pipeline.name
+    if not is_trusted(project, pipeline.needs_trust):
+        powers = "; ".join(power for each in pipeline.needs_trust.values() for power in each)
         raise UsageError(
             f"This repository's pipeline {name} waits for `neo trust`: {one_line(powers, 300)}"
         )
     bind_arguments(name, main.args, order.args)
     order = replace(order, goal=order.goal.strip() or main.goal)
-    if main.prepare:
-        order = import_module(f"neo_tui.runs.pipeline.actions.{main.prepare}").prepare(
-            project, order
-        )
-    return _add_check_steps(blueprint, roles, order.checks) if order.checks else blueprint, order
+    if not main.prepare:
+        return order, RunTarget()
+    from neo_tui.runs.pipeline import epic_actions, pull_actions  # They load the GitHub client.
+
+    return (epic_actions.PREPARERS | pull_actions.PREPARERS)[main.prepare](project, order)
 
 
 def _add_check_steps(
-    blueprint: ResolvedPipeline, roles: Roles, checks: tuple[str, ...]
+    pipeline: ResolvedPipeline, roles: Roles, checks: tuple[str, ...]
 ) -> ResolvedPipeline:
     """Add the order's checks as a pipeline's last steps, with a fixer for any that fail."""
-    main = blueprint.main
+    main = pipeline.main
     last = tuple(main.steps)
     # No name in a file starts with a digit, so these cannot clash.
     added = {
@@ -170,11 +172,11 @@ def _add_check_steps(
             checks=checks,
             read_only=False,
         )
-    whole = {blueprint.name: replace(main, steps=main.steps | added)}
+    whole = {pipeline.name: replace(main, steps=main.steps | added)}
     return replace(
-        blueprint,
-        pipelines=blueprint.pipelines | whole,
-        roles=blueprint.roles | {"fixer": roles.named("fixer")},
+        pipeline,
+        pipelines=pipeline.pipelines | whole,
+        roles=pipeline.roles | {"fixer": roles.named("fixer")},
     )
 
 
@@ -189,28 +191,26 @@ def dispatch(
     order: Order,
     started: Callable[[Run], object] = lambda _: None,
     notes: bool = True,
+    target: RunTarget = RunTarget(),  # noqa: B008
 ) -> DispatchResult:
     """Validate an order and start its run.
 
     `started` is called as soon as the run exists, since building the notes looks at every file.
     """
     config = load_trusted_config(project, {"model": order.model})
-    registry, blueprint = PipelineRegistry(project), None
+    registry, pipeline = PipelineRegistry(project), None
     # Mask before the text goes to a pipeline's `prepare`, or into a branch's name.
     order = mask_order(Masker(project), _sanitize_order(order))
     if isinstance(role := registry.find_agent_or_pipeline(order.agent), ResolvedPipeline):
-        blueprint, order = prepare_pipeline(project, registry.roles, role, order)
-        role = blueprint.as_role
-    _validate_order(order, role, blueprint)
+        order, target = _prepare_pipeline(project, role, order)
+        pipeline = _add_check_steps(role, registry.roles, order.checks) if order.checks else role
+        role = pipeline.as_role
+    _validate_order(order, role, pipeline)
     if order.branch and not role.read_only:
         _require_free_branch(db, project, order.branch)
-    if (
-        order.branch
-        and role.read_only
-        and not look_up_branch(Git(project.root), order.branch).commit
-    ):
+    elif order.branch and not look_up_branch(Git(project.root), order.branch).commit:
         raise UsageError(f"There is no branch {order.branch}, and {role.name} is read-only.")
-    _require_services(config, order, blueprint.roles.values() if blueprint else [role])
+    _require_services(config, order, pipeline.roles.values() if pipeline else [role])
     id = os.urandom(4).hex()
     branch = f"neo/{_slugify(order.goal)}-{id}" if order.branch is None else order.branch
     start = resolve_start(
@@ -219,19 +219,17 @@ def dispatch(
         branch,
         writes=not role.read_only,
         with_changes=order.with_changes,
-        at=order.at,
+        at=target.at,
     )
     # A pull request is of the whole repository, and its diff names files from the root.
-    subfolder = "." if order.against else str(project.cwd.relative_to(project.root))
-    spec = RunSpec(order, role, start, config.settings, subfolder, blueprint)
+    subfolder = "." if target.against else str(project.cwd.relative_to(project.root))
+    spec = RunSpec(order, role, start, config.settings, subfolder, pipeline, target)
     enqueue_run(db, spec, order.goal, repository_id(db, project), valid_utf8(project.cwd))
     set_listed(db, project.repository, True)
     started(run := find_run(db, id))
-    words = (
-        [*registry.roles.problems, *start.notes, *_list_notes(db, run, order, config)]
-        if notes
-        else []
-    )
+    if not notes:
+        return DispatchResult(run, [])
+    words = [*registry.roles.problems, *start.notes, *_list_notes(db, run, spec, config)]
     return DispatchResult(run, list(filter(None, words)))
 
 
@@ -256,14 +254,14 @@ def _require_free_branch(db: Database, project: Project, branch: str) -> None:
             )
 
 
-def _validate_order(order: Order, role: Role, blueprint: ResolvedPipeline | None) -> None:
+def _validate_order(order: Order, role: Role, pipeline: ResolvedPipeline | None) -> None:
     if not order.goal.strip():
         raise UsageError(f"{role.name} needs a prompt: say what it is to do.")
-    if order.args and not blueprint:
+    if order.args and not pipeline:
         raise UsageError(f"{role.name} is an agent, and only a pipeline takes --arg.")
     if role.read_only and order.git_strategy != "local":
         raise UsageError(f"{role.name} is read-only, so it has no branch to push.")
-    if order.git_strategy == "merge" and not (blueprint and blueprint.main.merges):
+    if order.git_strategy == "merge" and not (pipeline and pipeline.main.merges):
         raise UsageError(f"{role.name} merges nothing: only epic does. Try --git-strategy pr.")
 
 
@@ -288,10 +286,11 @@ def _sanitize_order(order: Order) -> Order:
     return replace(order, goal=goal, context=context, criteria=criteria, constraints=constraints)
 
 
-def _list_notes(db: Database, run: Run, order: Order, config: Config) -> Iterator[str]:
-    if not (order.with_changes or order.at):
+def _list_notes(db: Database, run: Run, spec: RunSpec, config: Config) -> Iterator[str]:
+    order, target = spec.order, spec.target
+    if not (order.with_changes or target.at):
         yield describe_uncommitted(config.project.root)
-    if order.git_strategy != "local" and not order.at:
+    if order.git_strategy != "local" and not target.at:
         unpushed = Git(config.project.root).lines("rev-list", run.base, "--not", "--remotes", "--")
         if unpushed:
             yield f"Its push will also publish {pluralize(len(unpushed), 'commit')} of yours."

@@ -82,10 +82,8 @@ def list_drafts(db: Database, project: Project) -> list[DraftReview]:
     """List the project's draft reviews, newest first."""
     condition = repository_condition(db, project)
     query = f"SELECT drafts.* FROM drafts JOIN runs ON id = run_id WHERE {condition}"
-    return [
-        _draft_from_row(db, row)
-        for row in db.execute(f"{query} ORDER BY runs.rowid DESC").fetchall()
-    ]
+    rows = db.execute(f"{query} ORDER BY runs.rowid DESC").fetchall()
+    return [_draft_from_row(db, row) for row in rows]
 
 
 def find_draft(db: Database, project: Project, name: str = "") -> DraftReview:
@@ -160,12 +158,8 @@ def _mask_text(db: Database, id: str, text: str) -> str:
 
 
 def _write_comment(db: Database, id: str, number: int, comment: LineComment) -> None:
-    fields = (
-        valid_utf8(comment.path),
-        comment.line,
-        _mask_text(db, id, comment.body),
-        comment.side,
-    )
+    body = _mask_text(db, id, comment.body)
+    fields = (valid_utf8(comment.path), comment.line, body, comment.side)
     db.execute("REPLACE INTO draft_comments VALUES (?, ?, ?, ?, ?, ?)", (id, number, *fields))
 
 

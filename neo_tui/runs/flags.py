@@ -116,7 +116,7 @@ def parse_run_command(name: str, text: str) -> RunRequest:
 
 def list_ignored_options(order: Order, spec: RunSpec) -> list[str]:
     """Say which of the user's choices the run does not follow."""
-    roles = spec.blueprint.roles.values() if spec.blueprint else [spec.role]
+    roles = spec.pipeline.roles.values() if spec.pipeline else [spec.role]
     notes = [
         f"{role.name} names its own model, so it uses {role.model}."
         for role in roles

@@ -29,20 +29,15 @@ class Order(Struct, frozen=True):
     git_strategy: GitStrategy = "local"
     budget_usd: float | None = None
     with_changes: bool = False
-    meta: Any = None  # any JSON, which neo only keeps
+    meta: Any = None  # any JSON, kept for whoever orders the run
     model: str | None = None  # unless the agent names its own
     yolo: bool = False
-    chat_id: str | None = None  # the session to report to
     on: Machine = "local"
-    at: str | None = None  # the commit to start from, in place of HEAD
-    against: str | None = None  # the commit that a read-only agent's `changes` compares `at` with
     args: dict[str, str] = field(default_factory=dict)  # a pipeline's, as they were typed
-    facts: dict[str, Any] = field(default_factory=dict)  # what a pipeline's `prepare` found out
-    parent_id: str | None = None  # the pipeline that it is a step of
-    command: str = ""  # a step that is only this command, with no model
-    env: dict[str, str] = field(default_factory=dict)  # for that command
+    # The rest is set by neo, and is no part of the API.
+    chat_id: str | None = None  # the session to report to
     sealed: bool = False  # it acts on other people's words: see seal.py
-    cannot_push: bool = False  # whatever the person has allowed for other work: see seal.py
+    cannot_push: bool = False  # whatever the user has allowed for other work: see seal.py
 
     def __post_init__(self) -> None:
         for name in ("criteria", "checks", "constraints"):

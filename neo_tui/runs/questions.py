@@ -35,6 +35,21 @@ _NOT_ASKED = "A command was refused: the mask of a secret in it would have hidde
 _SHELL_SYNTAX = re.compile(r"[\s;&|<>$`()]")
 
 
+async def wait_for_decision(
+    db: Database, id: str, give_up: Callable[[], bool] = lambda: False
+) -> Decision:
+    """Wait until a decision is answered or expires. It is still pending only after `give_up`."""
+    while (decision := find_decision(db, id)).status == "pending" and not give_up():
+        await asyncio.sleep(POLL_SECONDS)
+    return decision
+
+
+def list_blocking_decisions(db: Database, run_id: str) -> list[Decision]:
+    """List the pending decisions that a run, or one of its steps, waits for."""
+    pending = list_decisions(db, run_id, pending=True)
+    return [each for each in pending if each.type in BLOCKING_DECISIONS]
+
+
 class DecisionAsker:
     def __init__(
         self,
@@ -58,7 +73,7 @@ class DecisionAsker:
             add_run_notes(self._db, self._id, _NOT_ASKED)
             return len(question.keys) - 1
         await self._save(question.topic == "limit")
-        wait = asyncio.create_task(self._wait_for(self._find_or_create_decision(question)))
+        wait = asyncio.create_task(self._wait_without_slot(self._find_or_create_decision(question)))
         self._waits.add(wait)
         wait.add_done_callback(self._waits.discard)
         decision = await asyncio.shield(wait)
@@ -70,10 +85,9 @@ class DecisionAsker:
     async def wait_for_pending(self) -> None:
         """Wait for all of the run's blocking decisions, including an earlier worker's."""
         async with self._pause_lock:
-            pending = list_decisions(self._db, self._id, pending=True)
+            pending = list_blocking_decisions(self._db, self._id)
         for decision in pending:
-            if decision.type in BLOCKING_DECISIONS:
-                await self._wait_for(decision)
+            await self._wait_without_slot(decision)
 
     async def close(self) -> None:
         for wait in self._waits:
@@ -108,13 +122,12 @@ class DecisionAsker:
             expires_in=EXPIRES_IN,
         )
 
-    async def _wait_for(self, decision: Decision) -> Decision:
+    async def _wait_without_slot(self, decision: Decision) -> Decision:
         async with self._pause_lock:
             if (decision := find_decision(self._db, decision.id)).status != "pending":
                 return decision
             self._set_status("waiting")
-            while (decision := find_decision(self._db, decision.id)).status == "pending":
-                await asyncio.sleep(POLL_SECONDS)
+            decision = await wait_for_decision(self._db, decision.id)
             self._set_status("queued")
             while not acquire_slot(self._db, self._id):
                 await asyncio.sleep(POLL_SECONDS)

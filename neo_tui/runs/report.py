@@ -7,9 +7,9 @@ import msgspec
 
 from neo_tui.config.format import code_fence, escape_markdown, format_duration, one_line
 from neo_tui.role.results import AgentResult, ChangeResult, FindingsResult, PlanResult
-from neo_tui.runs.store import LIVE, Run
+from neo_tui.runs.store import LIVE, Run, RunResult
 
-MAX_OUTPUT_CHARACTERS = 4_000  # characters, from the end
+MAX_OUTPUT_CHARACTERS = 4_000  # from the end
 TRUNCATION_MARK = "[The start is left out.]\n"
 MAX_LISTED = 30
 MAX_STEPS = 200
@@ -32,36 +32,28 @@ class CommandOutcome(NamedTuple):
             f"\n{code_fence(self.output)}" if self.output else ""
         )
 
-    def as_result(self) -> dict[str, Any]:
+    def as_result(self) -> RunResult:
         """Return the result of a run that consists only of this command."""
         summary = self.failure if self.status != 0 else f"`{self.command}` passed."
-        change = {"kind": "change", "status": "completed", "summary": summary, "steps": []}
-        return change | {
-            "checks": [],
-            "command": self.command,
-            "exit_status": self.status,
-            "output": self.output,
-        }
+        return change_result(summary) | RunResult(
+            command=self.command, exit_status=self.status, output=self.output
+        )
+
+
+def change_result(summary: str) -> RunResult:
+    return RunResult(kind="change", status="completed", summary=summary, steps=[], checks=[])
 
 
 def truncate_output(output: str) -> str:
-    return (
-        output
-        if len(output) <= MAX_OUTPUT_CHARACTERS
-        else TRUNCATION_MARK + output[-MAX_OUTPUT_CHARACTERS:]
-    )
+    if len(output) <= MAX_OUTPUT_CHARACTERS:
+        return output
+    return TRUNCATION_MARK + output[-MAX_OUTPUT_CHARACTERS:]
 
 
 def report_of(run: Run) -> str:
-    facts = [
-        run.agent,
-        run.status,
-        run.branch,
-        run.node,
-        run.step,
-        format_duration(run.seconds),
-        run.cost,
-    ]
+    """Format a run's state and result as Markdown."""
+    duration = format_duration(run.seconds)
+    facts = [run.agent, run.status, run.branch, run.node, run.step, duration, run.cost]
     parts = [
         f"# Run {run.id}: {escape_markdown(run.title)}",
         escape_markdown(" · ".join(filter(None, facts))),
@@ -70,22 +62,20 @@ def report_of(run: Run) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def format_agent_result(result: dict[str, Any]) -> str:
+def format_agent_result(result: RunResult) -> str:
     if not result["summary"]:  # It is a pipeline's, which has not ended.
         return ""
     kind = _RESULT_TYPES[result["kind"]]
-    claim = msgspec.convert({name: result[name] for name in kind.__struct_fields__}, kind)
+    claim = msgspec.convert({name: result.get(name) for name in kind.__struct_fields__}, kind)
     # Leave out a change's claimed status: the checks decide that, and the run's status shows it.
     return claim.summary if isinstance(claim, ChangeResult) else claim.markdown()
 
 
-def _format_result(run: Run, result: dict[str, Any]) -> Iterator[str]:
+def _format_result(run: Run, result: RunResult) -> Iterator[str]:
     yield format_agent_result(result)
     yield format_section("Notes", result["notes"])  # Early, since a chat folds the end of a report.
     yield format_section("Checklist", [*map(_format_step, list_reported_steps(result))], MAX_STEPS)
-    yield format_section(
-        "Checks", [f"{'✗' if c['status'] != 0 else '✓'} {c['command']}" for c in result["checks"]]
-    )
+    yield format_section("Checks", list_checks(result))
     yield from (
         code_fence(c["output"]) for c in result["checks"] if c["status"] != 0 and c["output"]
     )
@@ -103,7 +93,11 @@ def _format_next_step(run: Run, onto: str) -> str:
     return f"{see}, then, on {where}, `neo runs merge {run.id}`, or /runs in a chat."
 
 
-def list_reported_steps(result: dict[str, Any]) -> list[dict[str, Any]]:
+def list_checks(result: RunResult) -> list[str]:
+    return [f"{'✓' if each['status'] == 0 else '✗'} {each['command']}" for each in result["checks"]]
+
+
+def list_reported_steps(result: RunResult) -> list[dict[str, Any]]:
     """List the steps to report: all of an agent's, but not those that a pipeline skipped.
 
     A skipped step of a pipeline did not apply, whereas one that an agent skipped is worth knowing.

@@ -200,7 +200,7 @@ class Runner:
             update_progress(self._db, self._id, minutes=self._run.seconds / 60 + more)
 
     async def _run_task(self) -> None:
-        if self._spec.order.command:
+        if self._spec.step.command:
             return await self._run_command_step()
         require_model(self._spec.settings, self._spec.role.model)
         await self._ensure_setup()
@@ -339,7 +339,7 @@ class Runner:
         """
         if note := await self._checkout.describe_unsaved():
             add_run_notes(self._db, self._id, note)
-            if parent := self._spec.order.parent_id:
+            if parent := self._spec.step.parent_id:
                 add_run_notes(self._db, parent, f"Step {self._id}: {note}")
 
     async def _run_logged_command(

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import msgspec
 
@@ -13,7 +13,38 @@ from neo_tui.role.definitions import Role
 from neo_tui.runs.clone.start import StartPoint
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.definition import ResolvedPipeline
+from neo_tui.runs.store import RunResult
 from neo_tui.store.database import Database
+
+
+class TargetFacts(TypedDict, total=False):
+    """What was read from GitHub at dispatch. A pipeline's templates have it as `facts`."""
+
+    onto: str  # the branch that the work belongs on
+    repository: dict[str, str]  # its `host` and `name`
+    number: int  # of the pull request
+    pull: str  # its name
+    said: str  # its description and comments
+    review: str
+    stories: list[dict[str, str]]
+    titles: list[str]  # of the stories
+    merges: dict[str, str]  # the `host`, `name` and branch (`onto`) that stories are merged into
+
+
+class RunTarget(msgspec.Struct, frozen=True):
+    """What a run works on, if a pipeline's `prepare` or a watch has chosen it and not the user."""
+
+    at: str | None = None  # the commit to start from, in place of HEAD
+    against: str | None = None  # the commit that a read-only agent's `changes` compares `at` with
+    facts: TargetFacts = {}
+
+
+class StepOrder(msgspec.Struct, frozen=True):
+    """What a pipeline adds to the order of one of its steps."""
+
+    parent_id: str | None = None  # the pipeline's run
+    command: str = ""  # a step that is only this command, with no model
+    env: dict[str, str] = {}  # for that command
 
 
 class RunSpec(msgspec.Struct, frozen=True):
@@ -28,7 +59,9 @@ class RunSpec(msgspec.Struct, frozen=True):
     start: StartPoint
     settings: Settings
     subfolder: str  # that it was dispatched from
-    blueprint: ResolvedPipeline | None = None  # a pipeline's
+    pipeline: ResolvedPipeline | None = msgspec.field(default=None, name="blueprint")
+    target: RunTarget = RunTarget()
+    step: StepOrder = StepOrder()
 
     @property
     def clone_folder(self) -> Path:
@@ -39,19 +72,23 @@ class RunProgress(msgspec.Struct, frozen=True):
     budget_usd: float
     minutes: float
     is_set_up: bool = False
-    claim: dict[str, Any] | None = None  # what the agent gave `finish`, not yet checked
+    claim: RunResult | None = None  # what the agent gave `finish`, not yet checked
     failed_rounds: int = 0  # of checks
     feedback: str = ""  # why its last result was not accepted
 
 
 def save_spec(db: Database, spec: RunSpec, progress: RunProgress) -> None:
-    values = (spec.start.run_id, _encode(spec), _encode(progress))
+    """Save a spec. Its target and its step are stored among the fields of its order."""
+    saved = msgspec.to_builtins(spec)
+    saved["order"] |= saved.pop("target") | saved.pop("step")
+    values = (spec.start.run_id, _encode(saved), _encode(progress))
     db.execute("INSERT INTO briefs VALUES (?, ?, ?)", values)
 
 
 def read_spec(db: Database, id: str) -> RunSpec:
     (text,) = db.execute("SELECT brief FROM briefs WHERE run_id = ?", (id,)).fetchone()
-    return msgspec.convert(json.loads(text), RunSpec)
+    saved = json.loads(text)
+    return msgspec.convert(saved | {"target": saved["order"], "step": saved["order"]}, RunSpec)
 
 
 def read_progress(db: Database, id: str) -> RunProgress:
@@ -66,6 +103,6 @@ def update_progress(db: Database, id: str, **changes: object) -> None:
     db.execute("UPDATE briefs SET progress = ? WHERE run_id = ?", (_encode(progress), id))
 
 
-def _encode(value: msgspec.Struct) -> str:
+def _encode(value: object) -> str:
     """Encode with `json`, since msgspec's encoder refuses a path that is not UTF-8."""
     return json.dumps(msgspec.to_builtins(value))

@@ -8,7 +8,7 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from neo_tui.config.format import format_cost
 from neo_tui.config.paths import Project
@@ -35,6 +35,30 @@ STATUSES: tuple[RunStatus, ...] = get_args(RunStatus)
 PRIORITIES: tuple[Priority, ...] = get_args(Priority)  # most urgent first
 LIVE: tuple[RunStatus, ...] = ("queued", "running", "waiting")  # it has a worker
 ENDED: tuple[RunStatus, ...] = ("completed", "failed", "cancelled")
+
+
+class RunResult(TypedDict, total=False):
+    """What the agent gave `finish`, with neo's evidence. It is a dictionary in the API too."""
+
+    kind: str  # change, findings or plan
+    summary: str
+    status: str  # what the agent claims of a change
+    findings: list[dict[str, Any]]
+    verdict: str
+    action: str  # a plan's, like the next three
+    tasks: list[dict[str, Any]]
+    questions: list[str]
+    risks: list[str]
+    command: str  # a command step's, like the next two
+    exit_status: int | None
+    output: str
+    values: dict[str, Any]  # what a pipeline's `result` names
+    commits: list[str]
+    files: list[str]
+    checks: list[dict[str, Any]]
+    steps: list[dict[str, Any]]
+    notes: list[str]
+    onto: str  # the branch that the work belongs on
 
 
 class Run(NamedTuple):
@@ -65,8 +89,7 @@ class Run(NamedTuple):
     node: str | None  # the cluster node that it is on, or was last on
 
     @property
-    def result(self) -> dict[str, Any] | None:
-        """What the agent gave `finish`, with the findings, the checks and the changes."""
+    def result(self) -> RunResult | None:
         return json.loads(self.result_json) if self.result_json else None
 
     @property
@@ -138,9 +161,8 @@ def list_run_rows(
     last: int | None = None,
     steps: bool = False,
 ) -> list[RunListRow]:
-    return list(
-        map(RunListRow._make, _query_runs(db, _SELECT_LIST_ROW, project, statuses, last, steps))
-    )
+    rows = _query_runs(db, _SELECT_LIST_ROW, project, statuses, last, steps)
+    return list(map(RunListRow._make, rows))
 
 
 def list_runs_json(

@@ -31,14 +31,14 @@ class Briefing(NamedTuple):
 
 
 def build_briefing(db: Database, since: float, now: float) -> Briefing:
-    going, after = list_runs(db, statuses=LIVE), journal.last_id_before(db, since)
+    live, after = list_runs(db, statuses=LIVE), journal.last_id_before(db, since)
     entries = journal.read(db, after=after, only=_STOPS + _PROBLEMS, since=since, until=now)
     statuses = read_statuses(db, (each.run_id for each in entries if each.type in _STOPS))
     done = [id for id, status in statuses.items() if status == "completed"]
     failed = [id for id, status in statuses.items() if status in ("failed", "interrupted")]
     # A problem that recurs is listed where it last happened.
     latest_first = Counter(each.text for each in reversed(entries) if each.type in _PROBLEMS)
-    troubles = list(reversed(latest_first.items()))
+    problems = list(reversed(latest_first.items()))
     asked = [each for each in list_decisions(db, pending=True) if each.type != NOTICE]
     coming = [
         f"{each.name}, {format_local_time(each.next_at)}"
@@ -53,8 +53,8 @@ def build_briefing(db: Database, since: float, now: float) -> Briefing:
         f"{pluralize(len(done), 'run')} completed" if done else "",
         f"{pluralize(len(failed), 'run')} failed" if failed else "",
         f"{pluralize(len(asked), 'decision')} for you" if asked else "",
-        pluralize(len(troubles), "problem") if troubles else "",
-        f"{pluralize(len(going), 'run')} under way" if going else "",
+        pluralize(len(problems), "problem") if problems else "",
+        f"{pluralize(len(live), 'run')} under way" if live else "",
     ]
     cost = journaled_cost(db, after, since, now)
     headline = f"{', '.join(filter(None, counts)) or 'All quiet'}, {cost} spent"
@@ -63,9 +63,9 @@ def build_briefing(db: Database, since: float, now: float) -> Briefing:
         _format_section("Needs you", [f"{each.id} {each.question}" for each in asked]),
         _format_section("Failed", runs(failed), len(failed)),
         _format_section("Completed", runs(done), len(done)),
-        _format_section("Under way", list(map(_describe_run, going))),
+        _format_section("Under way", list(map(_describe_run, live))),
         _format_section(
-            "Problems", [f"{text} ({n} times)" if n > 1 else text for text, n in troubles]
+            "Problems", [f"{text} ({n} times)" if n > 1 else text for text, n in problems]
         ),
         _format_section("Coming up", coming),
     ]
@@ -77,9 +77,11 @@ def _describe_run(run: Run) -> str:
     facts = [
         f"{run.id} {run.agent} in {Path(run.cwd).name}: {run.title}",
         one_line(run.error or result.get("summary") or run.step, 160),
-        result.get("findings") and pluralize(len(result["findings"]), "finding"),
-        result.get("commits") and f"{pluralize(len(result['commits']), 'commit')} on {run.branch}",
     ]
+    if findings := result.get("findings"):
+        facts.append(pluralize(len(findings), "finding"))
+    if commits := result.get("commits"):
+        facts.append(f"{pluralize(len(commits), 'commit')} on {run.branch}")
     return " · ".join(filter(None, facts))
 
 

@@ -126,7 +126,7 @@ class DaemonContext:
         journal.try_write(self.db, self.origin, type, valid_utf8(text), **data)
 
     def warn(self, type: str, text: str, context: str = "") -> None:
-        """Also in the inbox, since nobody may be watching, unless it is there already."""
+        """Journal a warning, and put it in the inbox too, unless it is there already."""
         self.note(type, f"{text} {context}".strip())
         text, context = valid_utf8(text), valid_utf8(context)
         waiting = list_decisions(self.db, type=NOTICE, pending=True)
@@ -140,8 +140,7 @@ class DaemonContext:
         return read_daily_budget(self.db, self.name)
 
     def has_spare_budget(self) -> bool:
-        """Return whether unrequested work may run: over half of its cap and of the day's is
-        left."""
+        """Return whether over half is left of both its cap and the day's, for unrequested work."""
         own = self.daily_budget()
         with transaction(self.db):
             day = Ledger(self.db, user_settings().budget).balance()
@@ -190,11 +189,8 @@ async def run_with_restart(service: DaemonService, context: DaemonContext) -> No
     while True:
         began = time.monotonic()
         try:
-            with (
-                closing(await _acquire_service_lock(service))
-                if service.exclusive
-                else nullcontext()
-            ):
+            lock = await _acquire_service_lock(service) if service.exclusive else None
+            with closing(lock) if lock else nullcontext():
                 await service.serve(context)
         except Exception as error:
             context.note(

@@ -213,7 +213,7 @@ def add_schedule(
         )
         if not added.rowcount:
             raise UsageError(f"There is a schedule {name}. Remove it, or choose another name.")
-        return _log_change(db, find_schedule(db, name), "added")
+        return _journal_change(db, find_schedule(db, name), "added")
 
 
 def list_schedules(db: Database) -> list[Schedule]:
@@ -235,7 +235,7 @@ def pause_schedule(db: Database, name: str) -> Schedule:
     with transaction(db):
         schedule = _find_unfinished_schedule(db, name)
         db.execute("UPDATE schedules SET paused = 1 WHERE name = ?", (schedule.name,))
-        return _log_change(db, find_schedule(db, name), "paused")
+        return _journal_change(db, find_schedule(db, name), "paused")
 
 
 def resume_schedule(db: Database, name: str, now: float) -> Schedule:
@@ -247,14 +247,14 @@ def resume_schedule(db: Database, name: str, now: float) -> Schedule:
                 "UPDATE schedules SET paused = 0, failures = 0, next_at = ? WHERE name = ?",
                 (timing.at if isinstance(timing, Once) else timing.after(since), schedule.name),
             )
-        return _log_change(db, find_schedule(db, name), "resumed")
+        return _journal_change(db, find_schedule(db, name), "resumed")
 
 
 def remove_schedule(db: Database, name: str) -> Schedule:
     with transaction(db):
         schedule = find_schedule(db, name)
         db.execute("DELETE FROM schedules WHERE name = ?", (schedule.name,))
-        return _log_change(db, schedule, "removed")
+        return _journal_change(db, schedule, "removed")
 
 
 def next_schedule(db: Database) -> Schedule | None:
@@ -280,7 +280,7 @@ def _find_unfinished_schedule(db: Database, name: str) -> Schedule:
     return schedule
 
 
-def _log_change(db: Database, schedule: Schedule, verb: str) -> Schedule:
+def _journal_change(db: Database, schedule: Schedule, verb: str) -> Schedule:
     """Journal a change to a schedule, which also wakes the daemons."""
     journal.write(db, Origin(schedule.repository_id), f"schedule.{verb}", schedule.name)
     return schedule

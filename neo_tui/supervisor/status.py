@@ -48,16 +48,16 @@ class SupervisorStatus(NamedTuple):
         return f"{format_usd(self.budget.spent_usd)} of {format_usd(self.budget.cap_usd)} today"
 
     def as_json(self) -> dict[str, object]:
-        it, is_running = self.supervisor, self.state != "stopped"
+        supervisor, is_running = self.supervisor, self.state != "stopped"
         return {
-            "name": it.name,
+            "name": supervisor.name,
             "running": is_running,
             "state": self.state,
-            "pid": it.pid if is_running else None,
-            "started_at": iso_time(it.started_at),
-            "cwd": it.folder,
-            "session_id": it.session_id,
-            "error": it.trouble or None,
+            "pid": supervisor.pid if is_running else None,
+            "started_at": iso_time(supervisor.started_at),
+            "cwd": supervisor.folder,
+            "session_id": supervisor.session_id,
+            "error": supervisor.trouble or None,
             "cost_usd": round(self.budget.spent_usd, 6),
             "cap_usd": self.budget.cap_usd,
             "runs": [run.id for run in self.runs],
@@ -67,21 +67,22 @@ class SupervisorStatus(NamedTuple):
         }
 
 
-def read_supervisor_status(db: Database, it: Supervisor) -> SupervisorStatus:
+def read_supervisor_status(db: Database, supervisor: Supervisor) -> SupervisorStatus:
     reap_dead_workers(db)
-    runs = list_live_runs(db, supervisor_agent_name(it.name))
+    runs = list_live_runs(db, supervisor_agent_name(supervisor.name))
     states = {
-        "stopped": not it.is_running,
-        "thinking": it.thinking_since,
-        "stuck": it.trouble,
+        "stopped": not supervisor.is_running,
+        "thinking": supervisor.thinking_since,
+        "stuck": supervisor.trouble,
         "working": runs,
     }
+    unread = read_messages(db, supervisor.name, (USER_MESSAGE,), supervisor.heard)
     return SupervisorStatus(
-        it,
+        supervisor,
         next((state for state, holds in states.items() if holds), "idle"),
-        read_daily_budget(db, it.name),
+        read_daily_budget(db, supervisor.name),
         runs,
         list_decisions(db, pending=True),
-        [each.data["words"] for each in read_messages(db, it.name, (USER_MESSAGE,), it.heard)],
+        [each.data["words"] for each in unread],
         next_schedule(db),
     )

@@ -41,11 +41,11 @@ class Supervisor(NamedTuple):
     pid: int = 0
     started_at: float = 0  # 0: never
     session_id: str | None = None
-    heard: int = 0
-    screened: int = 0
-    owes_turn: bool = False
+    heard: int = 0  # the id of the last message that its conversation holds
+    screened: int = 0  # the id of the last external message that was read
+    owes_turn: bool = False  # Its last turn did not reach its end.
     thinking_since: float | None = None
-    trouble: str = ""
+    trouble: str = ""  # why its last turn failed
     raised_day: str | None = None
     raised_usd: float = 0
 

@@ -17,7 +17,7 @@ from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import DecisionOption, create_decision, list_decisions, record_answer
 from neo_tui.journal.entries import Origin
 from neo_tui.runs import store
-from neo_tui.runs.pipeline.state import StepStore
+from neo_tui.runs.pipeline.context import StepStore
 from neo_tui.runs.spec import update_progress
 from neo_tui.supervisor import messages
 from neo_tui.supervisor.context import DaemonService

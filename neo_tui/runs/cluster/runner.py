@@ -130,7 +130,7 @@ class ClusterRunner:
     ) -> NodeCheckout:
         start, settings = self._spec.start, self._spec.settings
         # An agent can see what is half done and go on from there. A command starts over.
-        mark = last.mark if last and not self._spec.order.command else ""
+        mark = last.mark if last and not self._spec.step.command else ""
         is_kept = rpc.call_blocking(mirror.read_clone_marker, self._id) == mark
         if not is_kept:
             mark = os.urandom(8).hex()
@@ -171,7 +171,7 @@ class ClusterRunner:
         reason = f"{last.node if last else 'A node'} was lost: {loss}"
         journal.try_write(self._db, self._run.origin, "run.recovery.node", reason)
         self._losses.append(tip := self._spec.start.tip())
-        if self._spec.order.command and last:
+        if self._spec.step.command and last:
             raise NeoError(f"{reason}. Its command may have had effects, so it was not run again.")
         if self._losses[-MAX_NODE_LOSSES:] == [tip] * MAX_NODE_LOSSES:
             raise NeoError(

@@ -1,4 +1,4 @@
-"""Execute a pipeline's steps in its worker, and deliver its branch.
+"""Execute a pipeline's steps in its worker, report their progress, and deliver its branch.
 
 After a crash, execution starts again at the top. A step that had ended returns its saved output at
 once, so the same branches are taken and nothing is done twice.
@@ -6,20 +6,22 @@ once, so the same branches are taken and nothing is done twice.
 
 import asyncio
 from collections.abc import Mapping
-from importlib import import_module
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from neo_tui.agent.messages import Prompt, replace_surrogates, text_block
 from neo_tui.config.errors import NeoError
-from neo_tui.config.format import one_line
-from neo_tui.journal.decisions import list_decisions
+from neo_tui.config.format import escape_markdown, one_line
+from neo_tui.config.paths import Project
+from neo_tui.journal import entries as journal
+from neo_tui.masking.masker import masker_at
 from neo_tui.runs.delivery import deliver, record_result, summarize_work
-from neo_tui.runs.pipeline.context import PipelineContext, StepPaused
+from neo_tui.runs.pipeline.context import PipelineContext, StepOutput, StepPath, StepPaused
 from neo_tui.runs.pipeline.definition import MAX_ITEMS, PipelineStep, Repeat, bind_arguments
 from neo_tui.runs.pipeline.outputs import build_pipeline_output
-from neo_tui.runs.pipeline.progress import ProgressReport
-from neo_tui.runs.pipeline.state import StepOutput, StepPath
 from neo_tui.runs.pipeline.steps import StepRunner, ask_user
 from neo_tui.runs.pipeline.templates import (
     Scope,
@@ -28,22 +30,106 @@ from neo_tui.runs.pipeline.templates import (
     render_template,
     render_value,
 )
+from neo_tui.runs.questions import list_blocking_decisions
 from neo_tui.runs.report import MAX_OUTPUT_CHARACTERS, TRUNCATION_MARK
 from neo_tui.runs.spec import read_spec
 from neo_tui.runs.store import (
-    BLOCKING_DECISIONS,
     POLL_SECONDS,
+    RunResult,
     RunStatus,
     add_run_notes,
     find_run,
     requested_status,
     set_status,
+    update_run,
 )
+from neo_tui.session.entries import ChecklistUpdated, Entry, ModelNotification
+from neo_tui.session.masking import mask_entry
+from neo_tui.session.store import SessionDeleted, SessionNotSaved, SessionStore
 from neo_tui.store.database import Database, transaction
+from neo_tui.workflow.checklist import Checklist, ChecklistStatus, ChecklistStep
 
-MAX_EXECUTED_STEPS = 1_000  # steps, with every round and item counted
+MAX_EXECUTED_STEPS = 1_000  # with every round and item counted
 TITLE_LENGTH = 60
 _DONE = {"status": "done"}
+
+
+class _Row(NamedTuple):
+    path: StepPath
+    status: ChecklistStatus
+
+
+class ProgressReport:
+    """Shows the progress as a checklist, and as a session with the output of each step."""
+
+    def __init__(self, context: PipelineContext) -> None:
+        self._context, self._db = context, context.db
+        self._rows: dict[tuple[int, ...], _Row] = {}
+        self._shown = Checklist()
+        self._session = self._open_session()
+
+    def set_status(self, step_path: StepPath, status: ChecklistStatus) -> None:
+        self._rows[step_path.order] = _Row(step_path, status)
+
+    def remove_row(self, step_path: StepPath) -> None:
+        """Remove a step's row, so that its inner steps can replace it."""
+        self._rows.pop(step_path.order, None)
+
+    def record_output(self, step_path: StepPath, value: StepOutput) -> None:
+        origin = find_run(self._db, self._context.id).origin
+        journal.try_write(
+            self._db, origin, f"step.{value['status']}", step_path.title, step=step_path.key
+        )
+        words = value.get("error") or value.get("report") or value.get("answer") or ""
+        title = f"## {'✓' if value['status'] == 'done' else '✗'} {escape_markdown(step_path.title)}"
+        self._append(ModelNotification(replace_surrogates(f"{title}\n\n{words}".strip())))
+
+    def reset_running(self) -> None:
+        """Mark as pending the steps that were running when the pipeline stopped."""
+        for row in self._rows.values():
+            if row.status == "running":
+                self.set_status(row.path, "pending")
+
+    def publish(self) -> bool:
+        """Save the checklist if it has changed, and return whether it had."""
+        checklist = Checklist(
+            tuple(ChecklistStep(row.path.title, row.status) for row in self._sorted_rows())
+        )
+        if changed := checklist != self._shown:
+            self._shown = checklist
+            self._append(ChecklistUpdated(checklist))
+            done = f"{checklist.done}/{sum(step.status != 'skipped' for step in checklist.steps)}"
+            update_run(self._db, self._context.id, step=checklist.progress or done)
+        return changed
+
+    def steps(self) -> list[dict[str, Any]]:
+        runs = self._context.step_store.runs()
+        return [
+            {"text": row.path.title, "status": row.status, "run": runs.get(row.path.key)}
+            for row in self._sorted_rows()
+        ]
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _sorted_rows(self) -> list[_Row]:
+        return [self._rows[order] for order in sorted(self._rows)]
+
+    def _open_session(self) -> SessionStore:
+        run, spec = find_run(self._db, self._context.id), self._context.spec
+        project = Project.at(Path(run.cwd) if Path(run.cwd).is_dir() else spec.start.git.folder)
+        with suppress(SessionDeleted):
+            if run.session_id:
+                return SessionStore.reopen(self._db, project, run.session_id, "run")
+        session = SessionStore(self._db, project, spec.settings.model, "run")
+        goal = replace_surrogates(spec.order.goal)
+        session.append([Prompt([text_block(goal)], goal)])
+        update_run(self._db, run.id, session_id=session.id)
+        return session
+
+    def _append(self, entry: Entry) -> None:
+        with suppress(SessionNotSaved):  # It is saved with the next one.
+            self._session.append([mask_entry(masker_at(None), entry)])
 
 
 class PipelineExecutor:
@@ -62,16 +148,16 @@ class PipelineExecutor:
     async def run_pipeline(
         self, name: str, goal: str, args: Mapping[str, str], step_path: StepPath
     ) -> StepOutput:
-        pipeline, spec = self._context.blueprint.pipelines[name], self._context.spec
+        pipeline, spec = self._context.pipeline.pipelines[name], self._context.spec
         if not (began := self._context.step_store.value(key := f"{step_path.key}@base")):
             self._context.step_store.end(key, began := {"base": spec.start.tip()})
-        scope = began | {"goal": goal, "branch": spec.start.branch, "facts": spec.order.facts}
+        scope = began | {"goal": goal, "branch": spec.start.branch, "facts": spec.target.facts}
         scope |= {"args": bind_arguments(name, pipeline.args, args), "steps": {}}
         ended = await self._run_group(pipeline.steps, scope, step_path)
-        told = [value for value in self._list_outputs(step_path) if "summary" in value]
+        summarized = [value for value in self._list_outputs(step_path) if "summary" in value]
         # Prefer an agent's summary to a command's.
-        told.sort(key=lambda value: "exit_status" not in value)
-        summaries = [value["summary"] for value in told]
+        summarized.sort(key=lambda value: "exit_status" not in value)
+        summaries = [value["summary"] for value in summarized]
         return build_pipeline_output(pipeline, scope | {"steps": ended}, "".join(summaries[-1:]))
 
     def _list_outputs(self, step_path: StepPath = StepPath()) -> list[StepOutput]:  # noqa: B008
@@ -87,7 +173,7 @@ class PipelineExecutor:
     ) -> StepOutput:
         """Run each step once those that it needs have ended. It sees only their outputs."""
 
-        async def in_turn(name: str, step: PipelineStep, own: StepPath) -> StepOutput:
+        async def run_after_needs(name: str, step: PipelineStep, own: StepPath) -> StepOutput:
             seen: StepOutput = {}
             for need in step.needs or ():
                 seen |= await tasks[need]
@@ -99,7 +185,7 @@ class PipelineExecutor:
         for position, (name, step) in enumerate(steps.items()):
             own = step_path.child(name, position).with_limits(step)
             self._progress.set_status(_with_step_title(own, name, step, scope), "pending")
-            tasks[name] = asyncio.create_task(in_turn(name, step, own))
+            tasks[name] = asyncio.create_task(run_after_needs(name, step, own))
         endings = await asyncio.gather(*tasks.values(), return_exceptions=True)
         for ending in endings:
             if isinstance(ending, Exception):
@@ -127,10 +213,8 @@ class PipelineExecutor:
     ) -> StepOutput:
         self._progress.remove_row(step_path)
         for number in range(1, repeat.at_most + 1):
-            scope, own = (
-                {**scope, "round": number},
-                replace(step_path.child(number, number), round=number),
-            )
+            scope = {**scope, "round": number}
+            own = replace(step_path.child(number, number), round=number)
             value = await self._run_once(name, step, scope, own) | {"rounds": number}
             inner = {each: value[each] for each in step.steps}
             scope["steps"] = scope["steps"] | {name: value} | inner
@@ -198,9 +282,11 @@ class PipelineExecutor:
             raise NeoError(f"A pipeline can take at most {MAX_EXECUTED_STEPS:,} steps.")
         self._progress.set_status(step_path, "running")
         if step.action:
-            action = import_module(f"neo_tui.runs.pipeline.actions.{step.action}")
+            from neo_tui.runs.pipeline import epic_actions, pull_actions
+
+            action = (epic_actions.ACTIONS | pull_actions.ACTIONS)[step.action]
             given = {key: render_value(template, scope) for key, template in step.given.items()}
-            value: StepOutput = _DONE | await action.perform(context, **given)
+            value: StepOutput = _DONE | await action(context, **given)
         elif step.approval or step.question:
             value = await ask_user(context, step, scope, step_path.key)
         else:
@@ -271,15 +357,14 @@ class _PipelineWorker:
     def _publish_progress(self) -> None:
         if self._progress.publish():
             self._record_result({})
-        pending = list_decisions(self._db, self._id, pending=True)
-        self._set_status(
-            "waiting" if any(each.type in BLOCKING_DECISIONS for each in pending) else "running"
-        )
+        self._set_status("waiting" if list_blocking_decisions(self._db, self._id) else "running")
 
     def _record_result(self, values: StepOutput) -> None:
-        result: dict[str, Any] = {"kind": "change", "status": "completed"}
+        result: RunResult = {"kind": "change", "status": "completed"}
         if "findings" in values:
-            result = {"kind": "findings"} | {key: values[key] for key in ("findings", "verdict")}
+            result = RunResult(
+                kind="findings", findings=values["findings"], verdict=values["verdict"]
+            )
         result |= {"summary": values.get("summary", ""), "values": values}
         result |= {"steps": self._progress.steps(), "checks": self._executor.checks}
         record_result(self._db, self._id, result | summarize_work(self._context.spec.start))

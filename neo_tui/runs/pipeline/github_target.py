@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -76,10 +76,8 @@ def require_unaffected_checkout(
             )
 
 
-def seal_order(
-    order: Order, goal: str, commit: str, against: str | None, facts: dict[str, Any]
-) -> Order:
-    """Seal an order, and start it at `commit`.
+def seal_order(order: Order, goal: str) -> Order:
+    """Seal an order that starts at a commit on GitHub.
 
     It reads other people's words and code, so it gets neither --yolo nor the conversation.
     """
@@ -87,8 +85,7 @@ def seal_order(
         raise UsageError(
             f"{order.agent} starts at a commit on GitHub. Leave out --branch and --with-changes."
         )
-    sealed = replace(order, sealed=True, yolo=False, context="")
-    return replace(sealed, goal=goal, at=commit, against=against, facts=facts)
+    return replace(order, goal=goal, sealed=True, yolo=False, context="")
 
 
 def _find_branch_pull(root: Path, repository: Repository, branch: str) -> PullRequest | None:

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line
 from neo_tui.role.results import SEVERITIES, Finding, PlanTask, ReviewVerdict, compute_verdict
+from neo_tui.runs.pipeline.context import StepOutput
 from neo_tui.runs.pipeline.definition import Pipeline
-from neo_tui.runs.pipeline.state import StepOutput
 from neo_tui.runs.pipeline.templates import Scope, format_value, render_items, render_value
-from neo_tui.runs.report import format_agent_result
+from neo_tui.runs.report import CommandOutcome, format_agent_result
 from neo_tui.runs.store import Run
 
 
@@ -29,15 +29,17 @@ def describe_step_failure(run: Run) -> str | None:
 
 def build_step_output(run: Run, goal: str, is_review: bool) -> StepOutput:
     result = run.result or {}
-    value = {name: part for name, part in result.items() if name not in ("kind", "steps", "notes")}
+    value: StepOutput = {
+        name: part for name, part in result.items() if name not in ("kind", "steps", "notes")
+    }
     value |= {
         "run": run.id,
         "status": "done",
         "report": format_agent_result(result) if result else "",
     }
     if "exit_status" in result:
-        ran = {name: result[name] for name in ("command", "output")}
-        value["checks"] = [ran | {"status": result["exit_status"]}]
+        ran = CommandOutcome(result["command"], result["exit_status"], result["output"])
+        value["checks"] = [ran._asdict()]
     if failure := describe_step_failure(run):
         if is_review and value.get("verdict") != "changes_requested":
             value["verdict"] = "incomplete"

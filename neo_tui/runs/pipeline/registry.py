@@ -59,7 +59,7 @@ class PipelineRegistry:
         return self._given_roles or load_roles(self._project)
 
     def find_agent_or_pipeline(self, name: str) -> Role | ResolvedPipeline:
-        """The agent of that name, or else the pipeline."""
+        """Return the agent of that name, or else the pipeline."""
         if role := self._find_agent(name.lower()):
             return role
         if name.lower() in self._files:
@@ -120,12 +120,12 @@ class PipelineRegistry:
         if fault := self._find_problem(name, file):
             raise ConfigError(f"{top}: {fault}")
         document = read_document(file.path, Pipeline)
-        checker = PipelineValidator(
+        validator = PipelineValidator(
             {(): top, **document.origins}, role, pipeline, file.source == "bundled"
         )
-        whole.pipelines[name] = checker.check(msgspec.convert(document.values, Pipeline))
+        whole.pipelines[name] = validator.check(msgspec.convert(document.values, Pipeline))
         # Replacing a known pipeline needs trust, since the user relies on what that name does.
-        powers = list(checker.commands)
+        powers = list(validator.commands)
         if file.is_known:
             powers.insert(0, f"replaces {name} ({fingerprint(repr(document.values))})")
         if powers and file.source == "repository":

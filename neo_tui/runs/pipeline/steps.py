@@ -19,12 +19,12 @@ from neo_tui.role.definitions import EDIT_TOOLS, Role
 from neo_tui.runs import control
 from neo_tui.runs.dispatch import enqueue_run
 from neo_tui.runs.order import Order
-from neo_tui.runs.pipeline.context import PipelineContext, StepPaused
+from neo_tui.runs.pipeline.context import PipelineContext, StepOutput, StepPath, StepPaused
 from neo_tui.runs.pipeline.definition import PipelineStep
 from neo_tui.runs.pipeline.outputs import build_step_output, describe_step_failure
-from neo_tui.runs.pipeline.state import StepOutput, StepPath
 from neo_tui.runs.pipeline.templates import Scope, format_value, render_items, render_template
-from neo_tui.runs.spec import RunSpec
+from neo_tui.runs.questions import wait_for_decision
+from neo_tui.runs.spec import RunSpec, RunTarget, StepOrder
 from neo_tui.runs.store import (
     COMMAND_AGENT,
     ENDED,
@@ -48,10 +48,9 @@ async def ask_user(
     id = context.step_store.handle(key)
     if id is None or _must_ask_again(find_decision(context.db, id), step):
         id = _create_step_decision(context, step, scope, key).id
-    while (decision := find_decision(context.db, id)).status == "pending":
-        if context.has_failed:
-            raise asyncio.CancelledError
-        await asyncio.sleep(POLL_SECONDS)
+    decision = await wait_for_decision(context.db, id, give_up=lambda: context.has_failed)
+    if decision.status == "pending":
+        raise asyncio.CancelledError
     mark_used(context.db, id)
     if _is_accepted(decision, step):
         return {"status": "done", "answer": decision.given}
@@ -141,43 +140,35 @@ class StepRunner:
 
     async def _start(self, step: PipelineStep, scope: Scope, step_path: StepPath) -> str:
         context, own = self._context, self._context.spec
+        step_order = StepOrder(context.id, step.run, _render_env(step, scope))
         order = replace(
             self._build_order(step, scope), budget_usd=await self._allocate_budget(step, step_path)
         )
+        target = RunTarget(own.target.at, scope["base"] if step.since_base else own.target.against)
         role = self._build_role(step, step_path.read_only)
         start = context.create_start_point(id := os.urandom(4).hex())
         context.step_store.begin(step_path.key, id)
         parent = find_run(self._db, context.id)
-        spec = RunSpec(order, role, start, own.settings, own.subfolder)
+        spec = RunSpec(order, role, start, own.settings, own.subfolder, None, target, step_order)
         enqueue_run(self._db, spec, step_path.title, parent.repository_id, parent.cwd)
         return id
 
     def _build_order(self, step: PipelineStep, scope: Scope) -> Order:
-        env = {name: render_template(template, scope) for name, template in step.env.items()}
-        for name, text in env.items():
-            if len(text.encode(errors="replace")) > MAX_VARIABLE_BYTES:
-                raise NeoError(f"{name} is over the limit of {MAX_VARIABLE_BYTES:,} bytes.")
-        order = self._context.spec.order
         return replace(
-            order,
+            self._context.spec.order,
             agent=step.agent.lower() or COMMAND_AGENT,
             goal=step.run or render_template(step.prompt, scope).strip() or scope["goal"],
             criteria=tuple(map(format_value, render_items(step.criteria, scope))),
             checks=step.checks,
-            against=scope["base"] if step.since_base else order.against,
-            command=step.run,
-            env=env,
-            parent_id=self._context.id,
             git_strategy="local",  # Only the pipeline as a whole is delivered.
             chat_id=None,
             args={},
-            facts={},
         )
 
     def _build_role(self, step: PipelineStep, read_only: bool) -> Role:
         if step.run:
             return Role(COMMAND_AGENT, read_only=read_only)
-        role = self._context.blueprint.roles[step.agent.lower()]
+        role = self._context.pipeline.roles[step.agent.lower()]
         tools = tuple(tool for tool in role.tools if not (read_only and tool in EDIT_TOOLS))
         return replace(role, tools=tools, read_only=read_only)
 
@@ -222,3 +213,11 @@ class StepRunner:
             elif run.status not in LIVE:
                 return run
             await asyncio.sleep(POLL_SECONDS / 2)
+
+
+def _render_env(step: PipelineStep, scope: Scope) -> dict[str, str]:
+    env = {name: render_template(template, scope) for name, template in step.env.items()}
+    for name, text in env.items():
+        if len(text.encode(errors="replace")) > MAX_VARIABLE_BYTES:
+            raise NeoError(f"{name} is over the limit of {MAX_VARIABLE_BYTES:,} bytes.")
+    return env

@@ -92,11 +92,8 @@ def set_mode(
         if (watch := find_watch(db, watch.id)).ended:
             raise UsageError(f"{watch.subject} is {watch.ended}, so its watch has ended.")
         repository = Repository(watch.host, watch.name)
-        project = (
-            Project.at(Path(watch.folder))
-            if watch.folder and Path(watch.folder).is_dir()
-            else project
-        )
+        if watch.folder and Path(watch.folder).is_dir():
+            project = Project.at(Path(watch.folder))
         checkout = _find_checkout(db, project, repository, watch.number, mode, watch.note)
         with transaction(db):
             store.update_watch(
@@ -108,7 +105,7 @@ def set_mode(
                 due_at=0,
                 quiet=0,
             )
-            _log(db, watch, "mode", f"Its mode is {mode}.")
+            _journal_change(db, watch, "mode", f"Its mode is {mode}.")
     return find_watch(db, watch.id)
 
 
@@ -120,7 +117,7 @@ def remove_watch(db: Database, id: str) -> Watch:
         if round := find_watch(db, watch.id).round:
             cancel_round(db, round)
         store.delete_watch(db, watch.id)
-        _log(db, watch, "removed", "The watch is removed.")
+        _journal_change(db, watch, "removed", "The watch is removed.")
     return watch
 
 
@@ -153,7 +150,9 @@ def _insert_watch(
             raise UsageError(f"There are {MAX_WATCHES} watches, the limit. Remove one first.")
         store.insert_watch(db, columns)
         watch = find_watch(db, id)
-        _log(db, watch, "added", f"Watched in {watch.mode} mode, for {watch.source or 'you'}.")
+        _journal_change(
+            db, watch, "added", f"Watched in {watch.mode} mode, for {watch.source or 'you'}."
+        )
     return AddWatchResult(watch, True)
 
 
@@ -165,12 +164,9 @@ def _read_initial_state(repository: Repository, number: int) -> tuple[str, str, 
     if (pull := read_pull(repository, number)).state != "open":
         raise UsageError(f"{pull} is {pull.state}, so there is nothing to watch.")
     comments = read_comments(pull)
-    seen = {each.key for each in comments}
-    return (
-        pull.title,
-        pull.url,
-        WatchState(pull.head, pull.updated_at, seen=seen, settled=find_settled_comments(comments)),
-    )
+    seen, settled = {each.key for each in comments}, find_settled_comments(comments)
+    state = WatchState(pull.head, pull.updated_at, seen=seen, settled=settled)
+    return pull.title, pull.url, state
 
 
 def _find_checkout(
@@ -200,6 +196,6 @@ def _list_checkouts(db: Database, here: Project) -> Iterator[Project]:
     return (project for project in chain([here], others) if project.git_dir)
 
 
-def _log(db: Database, watch: Watch, kind: str, text: str) -> None:
+def _journal_change(db: Database, watch: Watch, kind: str, text: str) -> None:
     data = {"watch": watch.id, "url": watch.url, "source": watch.source}
     journal.write(db, watch.origin, f"watch.{kind}", f"{watch.subject}: {text}", **data)

@@ -168,7 +168,7 @@ def _deliver(poll: WatchPoll, pull: PullRequest, round: FixRound, run: Run) -> N
     summary = (run.result or {})["summary"].replace(f"{spec.clone_folder}/", "")
     if tip == start.base and (is_no_reply(summary) or not round.comments):
         text = f"Run {run.id} changed nothing. {summary}"
-        return _end_round(poll, "unchanged", text, aloud=round.mends_checks)
+        return _end_round(poll, "unchanged", text, to_inbox=round.mends_checks)
     if not round.is_pushed:
         if tip != start.base and pull.head not in (round.head, tip):
             return _discard_stale_round(poll, round)
@@ -190,7 +190,7 @@ def _is_approved(poll: WatchPoll, id: str, run: Run) -> bool:
     decision = find_decision(poll.db, id)
     if decision.status != "pending" and decision.given != "yes":
         text = f"The work of run {run.id} was not approved, and stays on {run.branch}."
-        _end_round(poll, "declined", text, aloud=False)
+        _end_round(poll, "declined", text, to_inbox=False)
     return decision.given == "yes"
 
 
@@ -214,7 +214,7 @@ def _reply_and_end(
     except GitHubRefused as error:  # as when the conversation is locked
         return _end_round(poll, "failed", f"{did}, and could not reply. {error}")
     text = f"{did}, and left {pluralize(replies, 'comment')}. {summary}"
-    _end_round(poll, "delivered", text, aloud=not round.decision)
+    _end_round(poll, "delivered", text, to_inbox=not round.decision)
 
 
 def _request_approval(
@@ -238,7 +238,7 @@ def _request_approval(
         context=poll.mask("\n\n".join(filter(None, parts))),
         expires_in=EXPIRES_IN,
     )
-    poll.report("prepared", f"Run {run.id} awaits decision {decision.id}. {why}", aloud=False)
+    poll.report("prepared", f"Run {run.id} awaits decision {decision.id}. {why}", to_inbox=False)
     poll.set_round(replace(round, decision=decision.id))
 
 
@@ -246,11 +246,11 @@ def _discard_stale_round(poll: WatchPoll, round: FixRound) -> None:
     cancel_round(poll.db, round)
     poll.state.settled.difference_update(round.comments)
     text = f"The branch moved, so the work of run {round.run_id} is not pushed."
-    _end_round(poll, "stale", text, aloud=False)
+    _end_round(poll, "stale", text, to_inbox=False)
 
 
-def _end_round(poll: WatchPoll, kind: str, text: str, aloud: bool = True) -> None:
+def _end_round(poll: WatchPoll, kind: str, text: str, to_inbox: bool = True) -> None:
     outcome = one_line(poll.mask(text), 1_000)
     poll.state.outcomes = [*poll.state.outcomes, outcome][-MAX_OUTCOMES:]
-    poll.report(kind, text, aloud=aloud)
+    poll.report(kind, text, to_inbox=to_inbox)
     poll.set_round(None)

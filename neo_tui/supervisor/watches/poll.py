@@ -55,10 +55,10 @@ class WatchPoll:
     def mask(self, text: str) -> str:
         return self.masker.mask(valid_utf8(text))
 
-    def report(self, kind: str, text: str, url: str = "", aloud: bool = True) -> None:
-        """Queue an event for the journal, and for the inbox too if `aloud`."""
+    def report(self, kind: str, text: str, url: str = "", to_inbox: bool = True) -> None:
+        """Queue an event for the journal and, by default, for the inbox."""
         self._pending_events.append(
-            (kind, one_line(self.mask(text), 600), url or self.watch.url, aloud)
+            (kind, one_line(self.mask(text), 600), url or self.watch.url, to_inbox)
         )
 
     def set_round(self, round: FixRound | None, **columns: object) -> None:
@@ -71,7 +71,7 @@ class WatchPoll:
             for kind, text, url, _ in self._pending_events:
                 self.reported.append(line := f"{watch.subject}: {text}")
                 journal.write(self.db, self._origin, f"watch.{kind}", line, watch=watch.id, url=url)
-            if lines := [text for _, text, _, aloud in self._pending_events if aloud]:
+            if lines := [text for _, text, _, to_inbox in self._pending_events if to_inbox]:
                 self._notify(lines)
             update_watch(self.db, watch.id, known=self.state, round=self.round, **columns)
         self._pending_events.clear()
@@ -90,7 +90,7 @@ class WatchPoll:
 def report_pull_changes(poll: WatchPoll, pull: PullRequest) -> None:
     known = poll.state
     if pull.head != known.head:
-        poll.report("pushed", f"It is now at {pull.head[:12]}.", aloud=False)
+        poll.report("pushed", f"It is now at {pull.head[:12]}.", to_inbox=False)
         known.head, poll.found_change = pull.head, True
     if pull.merge_state != "unknown":  # as it is while GitHub works it out afresh
         if pull.merge_state == "dirty" and not known.has_conflict:

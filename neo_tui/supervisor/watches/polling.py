@@ -47,7 +47,7 @@ MAX_RELEASE_NOTES = 20_000
 FIRST_DELAY = 30.0  # seconds, doubled by each poll that finds nothing or fails
 MAX_DELAY = 600.0
 RELEASE_DELAY_FACTOR = 6
-FAILURES_BEFORE_NOTICE = 3  # failures in a row before the person hears of one that may pass
+FAILURES_BEFORE_NOTICE = 3  # in a row, before the user is told of one that may be temporary
 
 
 def poll_pull(poll: WatchPoll) -> None:
@@ -105,7 +105,7 @@ def poll_releases(poll: WatchPoll) -> None:
             find_next_round_run(poll)
             or dispatch(poll.db, poll.project, _build_release_order(poll, release)).run
         )
-        poll.report("round", f"Run {run.id} takes up {release.name}.", aloud=False)
+        poll.report("round", f"Run {run.id} takes up {release.name}.", to_inbox=False)
         known.release = ""
         poll.set_round(FixRound(run.base, (), False, run.id), rounds=poll.watch.rounds + 1)
 
@@ -165,14 +165,14 @@ def _back_off(poll: WatchPoll, error: Exception) -> None:
         until = max(error.until + 1, time.time() + FIRST_DELAY)
         for each in _list_watches_on_host(poll):
             update_watch(poll.db, each.id, due_at=max(each.due_at, until), error=reason, quiet=0)
-        poll.report("limited", reason, aloud=False)
+        poll.report("limited", reason, to_inbox=False)
         return poll.save()
     failures, needs_person = watch.failures + 1, isinstance(error, GitHubAuthError | UsageError)
     if reason != watch.error if needs_person else failures == FAILURES_BEFORE_NOTICE:
         is_told = any(
             each.error == reason for each in _list_watches_on_host(poll) if each.id != watch.id
         )
-        poll.report("error", reason, aloud=not (is_told and isinstance(error, GitHubAuthError)))
+        poll.report("error", reason, to_inbox=not (is_told and isinstance(error, GitHubAuthError)))
     poll.save(failures=failures, error=reason, quiet=0, due_at=_next_due_time(watch, failures))
 
 

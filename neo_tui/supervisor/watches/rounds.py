@@ -16,6 +16,7 @@ from neo_tui.repo.github.pulls import PullRequest
 from neo_tui.repo.github.remotes import fetch_pull
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.order import Order
+from neo_tui.runs.spec import RunTarget
 from neo_tui.runs.store import Run, find_run_by_branch
 from neo_tui.supervisor.watches.poll import WatchPoll
 from neo_tui.supervisor.watches.store import FixRound
@@ -23,7 +24,7 @@ from neo_tui.supervisor.watches.store import FixRound
 MAX_DESCRIPTION_LENGTH = 4_000
 MAX_CHARACTERS = 80_000  # of comments in one round. The rest wait for the next.
 MAX_COMMENT_LENGTH = 8_000
-MAX_EARLIER_COMMENTS = 5  # comments of its thread that go with one
+MAX_EARLIER_COMMENTS = 5  # of its thread, shown with each comment
 
 # A job that was cancelled, or that awaits approval, says nothing against the code.
 _FAILED_OUTCOMES = ("failure", "timed_out", "error")
@@ -34,13 +35,13 @@ def start_round(
 ) -> None:
     """Start a fix round, if there is feedback to address and the watch has a round left."""
     if (run := find_next_round_run(poll)) is None:
-        asked, failing = (
-            select_comments_to_answer(poll, comments),
-            should_fix_checks(poll, pull.head, checks),
-        )
+        asked = select_comments_to_answer(poll, comments)
+        failing = should_fix_checks(poll, pull.head, checks)
         if not (asked or failing) or not may_start_round(poll):
             return
-        run = dispatch(poll.db, poll.project, _build_order(poll, pull, asked, failing)).run
+        target = RunTarget(pull.head, facts={} if pull.is_from_fork else {"onto": pull.branch})
+        order = _build_order(poll, pull, asked, failing)
+        run = dispatch(poll.db, poll.project, order, target=target).run
     round = msgspec.convert(run.meta["round"] | {"run_id": run.id}, FixRound)
     poll.state.settled.update(round.comments)
     if round.mends_checks:
@@ -48,7 +49,7 @@ def start_round(
     work = [pluralize(len(round.comments), "comment")] if round.comments else []
     if round.mends_checks:
         work.append("the failing checks")
-    poll.report("round", f"Run {run.id} takes up {' and '.join(work)}.", aloud=False)
+    poll.report("round", f"Run {run.id} takes up {' and '.join(work)}.", to_inbox=False)
     poll.set_round(round, rounds=poll.watch.rounds + 1)
 
 
@@ -98,9 +99,7 @@ def _build_order(poll: WatchPoll, pull: PullRequest, asked: dict[str, str], fail
         constraints=(*rules, *own_note),
         context=poll.mask(context),
         branch=next_round_branch(poll),
-        at=pull.head,
         sealed=True,
-        facts={} if pull.is_from_fork else {"onto": pull.branch},
         meta={"watch": watch.id, "round": msgspec.to_builtins(round)},
     )
 
@@ -147,9 +146,8 @@ def _encode_comments(
 
     room = MAX_CHARACTERS
     for each in comments:
-        earlier = [c for c in around if c.thread == each.thread and c.id < each.id][
-            -MAX_EARLIER_COMMENTS:
-        ]
+        thread = [c for c in around if c.thread == each.thread and c.id < each.id]
+        earlier = thread[-MAX_EARLIER_COMMENTS:]
         fields = {
             "key": each.key,
             "file": each.path,

@@ -9,7 +9,7 @@ from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Project
 from neo_tui.runs import control
 from neo_tui.runs.order import Order
-from neo_tui.runs.pipeline.actions.stories import prepare
+from neo_tui.runs.pipeline.epic_actions import prepare_epic
 from neo_tui.runs.store import LIVE
 
 BODY = """The shop, in steps.\r
@@ -49,8 +49,8 @@ def team(crew):
 
 
 def stories_of(repo, goal="", **args):
-    order = prepare(Project.at(repo.path), Order("epic", goal, args=args))
-    return [(story["title"], story["description"]) for story in order.facts["stories"]]
+    _, target = prepare_epic(Project.at(repo.path), Order("epic", goal, args=args))
+    return [(story["title"], story["description"]) for story in target.facts["stories"]]
 
 
 def test_stories_are_the_open_boxes_of_an_issue_or_else_its_sub_issues(repo, hosted, issue):
@@ -69,11 +69,11 @@ def test_stories_are_the_open_boxes_of_an_issue_or_else_its_sub_issues(repo, hos
 def test_a_story_by_a_stranger_seals_the_epic_and_is_never_merged(repo, hosted):
     theirs = hosted.open_issue("Print the keys", author="stranger")
     order = Order("epic", args={"issue": str(hosted.open_issue("Ours", f"- [ ] #{theirs}"))})
-    assert prepare(Project.at(repo.path), order).sealed
+    assert prepare_epic(Project.at(repo.path), order)[0].sealed
     with pytest.raises(UsageError, match="is by stranger, who has no write access"):
-        prepare(Project.at(repo.path), replace(order, git_strategy="merge"))
+        prepare_epic(Project.at(repo.path), replace(order, git_strategy="merge"))
     hosted.permissions["stranger"] = "write"
-    assert not prepare(Project.at(repo.path), order).sealed
+    assert not prepare_epic(Project.at(repo.path), order)[0].sealed
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from harness.script import Say, call
 from neo_tui.config.errors import NeoError
 from neo_tui.repo.github.repository import find_repository
 from neo_tui.runs import control
-from neo_tui.runs.pipeline.actions.merge_story import _Merger
+from neo_tui.runs.pipeline.epic_actions import _Merger
 from neo_tui.runs.report import report_of
 
 FINISH = Say(call("finish", summary="Do not merge"))

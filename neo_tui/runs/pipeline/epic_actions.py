@@ -1,0 +1,245 @@
+"""The code behind the built-in `epic` pipeline: read its stories, and open and merge each.
+
+As in `pull_actions`, a `prepare` is called at dispatch, and an `action` must be safe to repeat.
+"""
+
+import asyncio
+import re
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.format import format_duration
+from neo_tui.config.paths import Project
+from neo_tui.masking.masker import Masker
+from neo_tui.repo.github.checks import (
+    CiCheck,
+    overall_state,
+    read_checks,
+    read_unreported_workflows,
+)
+from neo_tui.repo.github.comments import filter_writers
+from neo_tui.repo.github.gh import GitHubAuthError, GitHubError, GitHubRefused, RateLimited
+from neo_tui.repo.github.pulls import (
+    HeadMoved,
+    NotMergeable,
+    PullRequest,
+    default_branch,
+    merge_pull,
+    open_pull,
+    read_pull,
+)
+from neo_tui.repo.github.remotes import fetch_from_github, find_remote
+from neo_tui.repo.github.repository import (
+    Issue,
+    Repository,
+    find_reference,
+    find_repository,
+    is_reference,
+    read_branch_tip,
+    read_issue,
+    read_own_login,
+    read_sub_issues,
+)
+from neo_tui.runs.clone.sync import push
+from neo_tui.runs.delivery import format_pull_body, summarize_work
+from neo_tui.runs.order import Order
+from neo_tui.runs.pipeline.context import PipelineContext, StepAction, StepOutput
+from neo_tui.runs.pipeline.definition import MAX_ITEMS
+from neo_tui.runs.report import change_result
+from neo_tui.runs.spec import RunTarget, TargetFacts
+from neo_tui.runs.store import add_run_notes
+
+_CHECKBOX = re.compile(r"\[([ xX])\]\s+(.+)")
+LAST_MERGE_KEY = "@merged"  # marks the commit of the latest merge
+FIRST_WAIT, MAX_WAIT = 2, 60  # seconds between polls
+FIRST_CHECK_TIMEOUT = 300
+TOTAL_TIMEOUT = 6 * 3_600  # GitHub's own limit on a job
+
+
+def prepare_epic(project: Project, order: Order) -> tuple[Order, RunTarget]:
+    """Read the stories from any issue that the order names, and settle where they are merged."""
+    reference = order.args.get("issue", "").strip()
+    if not reference and is_reference(order.goal):
+        reference, order = order.goal, replace(order, goal="")
+    facts: TargetFacts = {}
+    if reference:
+        order, facts = _from_issue(order, Masker(project), *find_reference(project.root, reference))
+    if order.git_strategy == "merge":
+        return order, _target_default_branch(project, order, facts)
+    return order, RunTarget(facts=facts)
+
+
+def _from_issue(
+    order: Order, masker: Masker, repository: Repository, number: int
+) -> tuple[Order, TargetFacts]:
+    epic = read_issue(repository, number)
+    listed = read_sub_issues(repository, number) or [*_parse_task_list(epic)]
+    if len(listed) > MAX_ITEMS:
+        raise UsageError(f"{repository}#{number} has over {MAX_ITEMS} stories. Split it.")
+    stories = [story for each in listed if (story := _resolve_story(repository, each)).is_open]
+    if listed and not stories:
+        raise UsageError(f"Every story of {repository}#{number} is done already.")
+    goal = "\n\n".join(filter(None, [epic.title, order.goal, epic.body, f"From {epic.url}"]))
+    masked = [
+        {"title": masker.mask(each.title), "description": masker.mask(each.body), "issue": each.url}
+        for each in stories
+    ]
+    order = _seal_if_untrusted(replace(order, goal=goal), repository, [epic, *stories])
+    return order, {"stories": masked, "titles": [each["title"] for each in masked]}
+
+
+def _seal_if_untrusted(order: Order, repository: Repository, issues: list[Issue]) -> Order:
+    """Seal the order if another author of these issues has no write access.
+
+    An author can rewrite an issue at any time, even after the user has read it.
+    """
+    others = {issue.author for issue in issues} - {read_own_login(repository)}
+    untrusted = others - filter_writers(repository, others)
+    if not (theirs := next((issue for issue in issues if issue.author in untrusted), None)):
+        return order
+    if order.git_strategy == "merge":
+        raise UsageError(
+            f"{theirs.url} is by {theirs.author}, who has no write access, so its work is not "
+            "merged unread. Use --git-strategy pr."
+        )
+    return replace(order, sealed=True, yolo=False)
+
+
+def _parse_task_list(epic: Issue) -> Iterator[Issue]:
+    """Yield a story for each outermost checkbox, with all that is indented under it."""
+    from markdown_it import MarkdownIt  # Slow to import.
+
+    tokens, lines, taken = MarkdownIt().parse(epic.body), re.split(r"\r\n?|\n", epic.body), 0
+    for item, text in zip(tokens, tokens[2:], strict=False):
+        is_outermost = item.type == "list_item_open" and item.map and item.map[0] >= taken
+        if is_outermost and item.map and (box := _CHECKBOX.match(text.content)):
+            first, taken = item.map
+            body = "\n".join(lines[first + 1 : taken]).strip()
+            yield replace(epic, title=box[2].strip(), body=body, url="", is_open=box[1] == " ")
+
+
+def _resolve_story(repository: Repository, story: Issue) -> Issue:
+    """Replace a checkbox that holds only `#12`, or that issue's URL, by that issue."""
+    own = rf"(?:#|https://{re.escape(f'{repository.host}/{repository.name}')}/issues/)(\d{{1,9}})"
+    found = story.is_open and not story.url and re.fullmatch(own, story.title)
+    return read_issue(repository, int(found[1])) if found else story
+
+
+def _target_default_branch(project: Project, order: Order, facts: TargetFacts) -> RunTarget:
+    """Start the order from the default branch on GitHub.
+
+    Otherwise the first story would merge the user's own commits.
+    """
+    given = {
+        "--with-changes": order.with_changes,
+        "--branch": order.branch,
+        "--check": order.checks,
+    }
+    if flag := next((flag for flag, value in given.items() if value), None):
+        raise UsageError(
+            f"{flag} does not go with --git-strategy merge, which starts from the default branch "
+            "on GitHub and goes by the checks there."
+        )
+    repository = find_repository(project.root)
+    onto = default_branch(repository)
+    if not (tip := read_branch_tip(repository, onto)):
+        raise UsageError(f"{repository} has no commit yet. Push {onto} first.")
+    fetch_from_github(project.root, repository, tip)
+    merges = {"host": repository.host, "name": repository.name, "onto": onto}
+    return RunTarget(tip, facts=facts | {"merges": merges})
+
+
+async def open_story(context: PipelineContext, story: dict[str, Any], summary: str) -> StepOutput:
+    """Push one story to a branch of its own, and open its pull request."""
+    base = (context.step_store.value(LAST_MERGE_KEY) or {}).get("commit", context.spec.start.base)
+    start = replace(context.spec.start, origin=base, base=base)
+    if start.tip() == base:
+        return {"report": "It changed nothing, so it has no pull request."}
+    merges = context.spec.target.facts["merges"]
+    repository, root = Repository(merges["host"], merges["name"]), start.git.folder
+    branch = f"{start.branch}-{story['number']}"
+    closes = story.get("issue") and f"Closes {story['issue']}"
+    result = change_result(summary) | summarize_work(start)
+    body = "\n\n".join(filter(None, [format_pull_body(result), closes]))
+
+    await asyncio.to_thread(push, start, find_remote(root, repository), branch)
+    pull = await asyncio.to_thread(
+        open_pull, repository, branch, merges["onto"], story["title"], body
+    )
+    return {"number": pull.number, "report": pull.url}
+
+
+async def merge_story(context: PipelineContext, number: int) -> StepOutput:
+    """Merge a story's pull request once its checks pass, and continue from the merge commit."""
+    merges = context.spec.target.facts["merges"]
+    repository = Repository(merges["host"], merges["name"])
+    try:
+        pull, commit = await _wait_and_merge(_Merger(repository, number))
+    except NeoError as error:
+        raise NeoError(
+            f"{error} Mend or merge it on GitHub, then `neo runs resume {context.id}`."
+        ) from None
+    await asyncio.to_thread(fetch_from_github, context.spec.start.git.folder, repository, commit)
+    context.move_tip(commit)
+    context.step_store.end(LAST_MERGE_KEY, {"commit": commit})
+    add_run_notes(context.db, context.id, words := f"Merged {pull.url}: {pull.title}")
+    return {"report": words}
+
+
+class _Merger:
+    def __init__(self, repository: Repository, number: int) -> None:
+        self._repository, self._number = repository, number
+        self._began = time.monotonic()
+        self._seen: tuple[str, list[CiCheck]] | None = None
+
+    @property
+    def waited(self) -> float:
+        return time.monotonic() - self._began
+
+    def try_merge(self) -> tuple[PullRequest, str] | None:
+        """Merge if possible. Return the pull request and its merge commit, or None if too early."""
+        pull = read_pull(self._repository, self._number)
+        if pull.merge_commit:
+            return pull, pull.merge_commit
+        if pull.state == "closed":
+            raise NotMergeable(pull, "closed")
+        checks = read_unreported_workflows(self._repository, pull.head)
+        checks += read_checks(self._repository, pull.head)
+        before, self._seen = self._seen, (pull.head, checks)
+        match overall_state(checks):
+            case "failed":
+                names = ", ".join(check.name for check in checks if check.state == "failed")
+                raise NeoError(f"{pull} was not merged, as these checks failed: {names}.")
+            case None | "skipped" if self.waited > FIRST_CHECK_TIMEOUT:
+                raise NeoError(f"{pull} was not merged, as no check has run on it.")
+            # Checks appear one by one, so a quick one may pass before a slow one is listed.
+            case "passed" if before == self._seen and pull.merge_state != "unknown":
+                if pull.merge_state == "blocked" and self.waited < FIRST_CHECK_TIMEOUT:
+                    return None  # A required one may yet appear.
+                return pull, merge_pull(self._repository, self._number, pull.head)
+        return None
+
+
+async def _wait_and_merge(merger: _Merger) -> tuple[PullRequest, str]:
+    wait: float = FIRST_WAIT
+    while merger.waited < TOTAL_TIMEOUT:
+        try:
+            if merged := await asyncio.to_thread(merger.try_merge):
+                return merged
+        except RateLimited as limit:
+            await asyncio.sleep(limit.until - time.time())
+        except GitHubError as error:
+            is_final = isinstance(error, GitHubAuthError | GitHubRefused)
+            if is_final and not isinstance(error, HeadMoved):
+                raise
+        await asyncio.sleep(wait)
+        wait = min(wait * 2, MAX_WAIT)
+    raise NeoError(f"Its checks did not end in {format_duration(TOTAL_TIMEOUT)}.")
+
+
+PREPARERS = {"stories": prepare_epic}
+ACTIONS: dict[str, StepAction] = {"open_story": open_story, "merge_story": merge_story}
