@@ -82,7 +82,7 @@ class RunCheckout:
         if self._spec.role.read_only or not (phrases := await self.call(describe_unsaved_work)):
             return ""
         return (
-            f"No merge brings this, since only the clone holds it: {'; '.join(phrases)}. "
+            f"A merge will not include this, which is only in the clone: {'; '.join(phrases)}. "
             f"To open the clone: neo runs shell {self._start.run_id}"
         )
 
@@ -202,7 +202,7 @@ async def open_shell(spec: RunSpec, yolo: bool) -> int:
     try:
         async with workspace.internal_sandbox() as sandbox:
             if not (sandbox or yolo):
-                raise NeoError("There is no sandbox for the shell. `neo --yolo` goes without.")
+                raise NeoError("There is no sandbox for the shell. `neo --yolo` opens it without one.")
             env = environment.without_secrets(but=spec.settings.sandbox.env)
             env |= {name: os.environ[name] for name in ("TERM", "EDITOR") if name in os.environ}
             env = environment.in_clone(env | (sandbox.env if sandbox else {}), project)

@@ -69,7 +69,7 @@ def resume(db: Database, id: str) -> Run:
         from neo_tui.runs.pipeline.context import StepStore
 
         if run.id not in StepStore(db, parent).unfinished():
-            raise NeoError(f"Run {run.id} is a step that its pipeline, {parent}, has left behind.")
+            raise NeoError(f"Run {run.id} is a step that its pipeline, {parent}, no longer needs.")
     return _restart(db, run.id, "resumed", None)
 
 
@@ -156,7 +156,7 @@ def drop_clone(db: Database, run: Run, force: bool = False) -> None:
     if not force and (kept := find_placement(db, run.id)):
         raise NeoError(
             f"Its clone is still on {kept.node}, at {kept.folder}, and may hold work that is "
-            "nowhere else. --force forgets it."
+            "nowhere else. --force removes the run anyway."
         )
     try:
         _sync_run(db, run)

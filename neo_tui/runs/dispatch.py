@@ -295,7 +295,7 @@ def _list_notes(db: Database, run: Run, spec: RunSpec, config: Config) -> Iterat
         if unpushed:
             yield f"Its push will also publish {pluralize(len(unpushed), 'commit')} of yours."
     if config.withheld:
-        yield f"The run goes without {', '.join(config.withheld)}, until you run `neo trust`."
+        yield f"The run ignores {', '.join(config.withheld)}, until you run `neo trust`."
     if config.settings.runs.setup is None and "runs.setup" not in config.withheld:
         yield propose_setup_once(db, run.repository_id, config.project.root)
 

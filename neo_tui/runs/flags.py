@@ -44,7 +44,7 @@ OPTIONS = (
         help="Where it works: here, or on a node of runs.cluster.",
     ),
     click.Option(
-        ["--budget", "budget_usd"], type=float, metavar="USD", help="Ask before spending more."
+        ["--budget", "budget_usd"], type=float, metavar="USD", help="Its spending limit. It asks before going over."
     ),
     click.Option(["--with-changes"], is_flag=True, help="Take uncommitted work along."),
     click.Option(
@@ -52,7 +52,7 @@ OPTIONS = (
     ),
     click.Option(["--check", "checks"], multiple=True, metavar="COMMAND", help="What must pass."),
     click.Option(
-        ["--constraint", "constraints"], multiple=True, metavar="TEXT", help="A rule to keep."
+        ["--constraint", "constraints"], multiple=True, metavar="TEXT", help="A rule that the agent must follow."
     ),
 )
 _JSON = click.Option(["--json", "output"], flag_value="json", default="text")
@@ -123,7 +123,7 @@ def list_ignored_options(order: Order, spec: RunSpec) -> list[str]:
         if order.model and role.model not in (None, order.model)
     ]
     if order.yolo and not spec.order.yolo:
-        notes.append("It acts on other people's words, so --yolo does not apply to it.")
+        notes.append("It acts on untrusted text, so --yolo does not apply to it.")
     return notes
 
 

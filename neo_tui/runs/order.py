@@ -51,7 +51,7 @@ class Order(Struct, frozen=True):
         if not all(isinstance(text, str) for text in self.args.values()):
             raise UsageError("A pipeline's arguments are given as text, as in {'rounds': '2'}.")
         if self.sealed and self.yolo:
-            raise UsageError("A run on other people's words needs the sandbox. Leave out --yolo.")
+            raise UsageError("A run on untrusted text needs the sandbox. Leave out --yolo.")
         if self.on not in MACHINES:
             raise UsageError(f"A run is on one of {', '.join(MACHINES)}.")
         if self.budget_usd is not None and not 0 <= self.budget_usd < math.inf:

@@ -34,7 +34,7 @@ from neo_tui.supervisor.schedules import (
 
 MAX_FAILURES = 3  # in a row
 SCOUT_CHECK_SECONDS = 60.0
-SCOUT_GOAL = "Survey this repository for the faults most worth mending."
+SCOUT_GOAL = "Survey this repository for the faults most worth fixing."
 
 
 async def serve(context: DaemonContext) -> NoReturn:

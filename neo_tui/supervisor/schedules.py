@@ -92,7 +92,7 @@ def parse_timing(
             return Every(round(seconds), now)
         case None, None, str():
             if (moment := parse_time(at, now, find_time_zone(tz), ahead=True)) <= now:
-                raise UsageError(f"{at} has passed. Give a time to come.")
+                raise UsageError(f"{at} has passed. Give a time in the future.")
             return Once(moment)
     raise UsageError("Say when, with just one of --cron EXPR, --every 15m and --at TIME.")
 
@@ -132,7 +132,7 @@ def parse_time(text: str, now: float, zone: ZoneInfo | None = None, ahead: bool 
             moment = now + way * parse_duration(length)
     if not 0 <= moment <= now + MAX_SECONDS_AHEAD:
         raise UsageError(
-            f"{text[:60]!r} is not a time in reach. Write it like 09:00, 2h or 2027-03-01 09:00."
+            f"{text[:60]!r} is not a valid time, or is too far off. Write it like 09:00, 2h or 2027-03-01 09:00."
         )
     return moment
 

@@ -181,7 +181,7 @@ async def merge_story(context: PipelineContext, number: int) -> StepOutput:
         pull, commit = await _wait_and_merge(_Merger(repository, number))
     except NeoError as error:
         raise NeoError(
-            f"{error} Mend or merge it on GitHub, then `neo runs resume {context.id}`."
+            f"{error} Fix or merge it on GitHub, then `neo runs resume {context.id}`."
         ) from None
     await asyncio.to_thread(fetch_from_github, context.spec.start.git.folder, repository, commit)
     context.move_tip(commit)

@@ -71,7 +71,7 @@ def require_unaffected_checkout(
         pull = read_pull(repository, number)
         if pull.state != "merged" and pull.author != read_own_login(repository):
             raise UsageError(
-                f"Your checkout has what {pull} makes of {one_line(name, 200)}, which would "
+                f"Your checkout has {pull}'s version of {one_line(name, 200)}, which would "
                 f"instruct the agent. Leave it, as with `git switch {pull.base_branch}`, and retry."
             )
 

@@ -72,7 +72,7 @@ def add_external_watch(
 ) -> AddWatchResult:
     """Add a watch for another program. It only notifies until the user changes its mode."""
     if not (source := one_line(Masker(project).mask(valid_utf8(source)), 80)):
-        raise UsageError("Say who hands it over, such as the name of your tool.")
+        raise UsageError("Say who is adding it, such as the name of your tool.")
     repository, number = find_reference(project.cwd, pull)
     added = _insert_watch(db, project, repository, number, note, source=source)
     if added.is_new:

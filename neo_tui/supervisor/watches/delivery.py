@@ -174,7 +174,7 @@ def _deliver(poll: WatchPoll, pull: PullRequest, round: FixRound, run: Run) -> N
             return _discard_stale_round(poll, round)
         if not is_descendant(start.git, tip, round.head):
             return _end_round(
-                poll, "failed", f"Run {run.id} rewrote history, and neo never forces."
+                poll, "failed", f"Run {run.id} rewrote history, and neo never force-pushes."
             )
         if round.decision and not _is_approved(poll, round.decision, run):
             return None

@@ -130,7 +130,7 @@ def delete_watch(db: Database, id: str) -> None:
 def lock_watch(id: str, patience: float = 60) -> closing[FileLock]:
     """Lock a watch, so that a change of mode or a removal never overlaps a push."""
     return closing(
-        FileLock(f"watch-{id}", f"Watch {id} is being looked at. Try again soon.", patience)
+        FileLock(f"watch-{id}", f"Watch {id} is being polled. Try again soon.", patience)
     )
 
 

@@ -59,7 +59,7 @@ steps:
         when: steps.review.verdict == changes_requested
         agent: fixer
         prompt: |
-          Mend what this review found:
+          Fix what this review found:
           {{ steps.review.report }}
 
           The work was built for this request:

@@ -1,4 +1,4 @@
-description: Mend the failing CI of a pull request or this branch, as a diff for you to review
+description: Fix the failing CI of a pull request or this branch, as a diff for you to review
 prepare: ci
 steps:
   dossier:

@@ -1,4 +1,4 @@
-description: Mend one fault with the smallest change, and have that reviewed
+description: Fix one fault with the smallest change, and have that reviewed
 steps:
   fix:
     agent: fixer
@@ -9,11 +9,11 @@ steps:
       Review the work since commit {{ base }}, which you give to `changes` as its base. It is an urgent fix, so judge whether it removes the cause and breaks nothing else. The fault:
       {{ goal }}
   mend:
-    title: Mend what the review found
+    title: Fix what the review found
     when: steps.review.verdict == changes_requested
     agent: fixer
     prompt: |
-      Mend what this review found:
+      Fix what this review found:
       {{ steps.review.report }}
 
       It is of a fix for this fault:
