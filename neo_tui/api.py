@@ -3,15 +3,13 @@
 All of them block, and raise `NeoError` with the message that the command line would print.
 """
 
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project
-from neo_tui.journal import entries as journal
-from neo_tui.journal.decisions import Decision
+from neo_tui.journal.decisions import Decision, list_decisions
 from neo_tui.journal.entries import JournalEntry as Event
 from neo_tui.runs import control, inbox
 from neo_tui.runs.dispatch import dispatch as dispatch_run
@@ -74,15 +72,7 @@ def wait(id: str, timeout: float | None = None) -> Run:
 def follow(id: str) -> Iterator[Event]:
     """Yield a run's journal from its start, and then live, until `wait` would return."""
     with closing(connect()) as db:
-        seen = 0
-        while True:
-            run = find_run(db, id)
-            for event in journal.read(db, after=seen, run_id=run.id):
-                seen = event.id
-                yield event
-            if run.status not in LIVE:
-                return
-            time.sleep(control.POLL_SECONDS)
+        yield from control.follow(db, id)
 
 
 def nudge(id: str, text: str) -> Run:
@@ -97,7 +87,7 @@ def cancel(id: str) -> Run:
 
 def pending() -> list[Decision]:
     with closing(connect()) as db:
-        return inbox.list_pending(db)
+        return list_decisions(db, pending=True)
 
 
 def answer(decision_id: str, key: str) -> Decision:

@@ -16,11 +16,10 @@ from neo_tui.cli.output import (
     print_result,
 )
 from neo_tui.config.errors import UsageError
-from neo_tui.journal import entries as journal
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.flags import OPTIONS, build_request, list_ignored_options
 from neo_tui.runs.spec import read_spec
-from neo_tui.runs.store import Run, read_run_json
+from neo_tui.runs.store import Run, find_run, read_run_json
 from neo_tui.store.database import Database
 
 
@@ -56,26 +55,20 @@ def run(options: GlobalOptions, /, name: str, prompt: str, **values: Any) -> int
 
 
 def _wait_and_report(db: Database, id: str) -> int:
-    from neo_tui.runs.control import wait
+    from neo_tui.runs.control import follow
     from neo_tui.runs.report import report_of
 
-    seen = 0
-
-    def show_progress() -> None:
-        nonlocal seen
-        for entry in journal.read(db, after=seen, run_id=id):
-            seen = entry.id
+    try:
+        for entry in follow(db, id):
             if entry.type == "decision.raised":
                 print_note(
                     f"Waiting for `neo decision answer {entry.data['decision']}`: {entry.text}"
                 )
             elif entry.type != "cost":
                 print_note(f"{entry.type} {entry.text}")
-
-    try:
-        ended = wait(db, id, watch=show_progress)
     except KeyboardInterrupt:
         print_note(f"The run goes on. `neo runs cancel {id}` stops it.")
         raise
+    ended = find_run(db, id)
     print_result(read_run_json(db, id), report_of(ended))
     return int(ended.status != "completed")

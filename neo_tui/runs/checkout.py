@@ -202,7 +202,9 @@ async def open_shell(spec: RunSpec, yolo: bool) -> int:
     try:
         async with workspace.internal_sandbox() as sandbox:
             if not (sandbox or yolo):
-                raise NeoError("There is no sandbox for the shell. `neo --yolo` opens it without one.")
+                raise NeoError(
+                    "There is no sandbox for the shell. `neo --yolo` opens it without one."
+                )
             env = environment.without_secrets(but=spec.settings.sandbox.env)
             env |= {name: os.environ[name] for name in ("TERM", "EDITOR") if name in os.environ}
             env = environment.in_clone(env | (sandbox.env if sandbox else {}), project)

@@ -28,6 +28,7 @@ from neo_tui.runs.store import (
     COMMAND_AGENT,
     NOTE_KINDS,
     NoteKind,
+    RunResult,
     add_run_notes,
     find_run,
     list_run_notes,
@@ -188,7 +189,7 @@ class RunConversation:
     def session(self) -> Session:
         return self._turns.session
 
-    async def run_until_finish(self) -> dict[str, Any]:
+    async def run_until_finish(self) -> RunResult:
         """Return what the agent gave `finish`. Raise `NeoError` when nothing more can be tried."""
         attempt, words = 0, read_progress(self._db, self._id).feedback or "You were stopped. Go on."
         for _ in range(MAX_RECOVERIES):

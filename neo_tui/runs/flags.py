@@ -44,7 +44,10 @@ OPTIONS = (
         help="Where it works: here, or on a node of runs.cluster.",
     ),
     click.Option(
-        ["--budget", "budget_usd"], type=float, metavar="USD", help="Its spending limit. It asks before going over."
+        ["--budget", "budget_usd"],
+        type=float,
+        metavar="USD",
+        help="Ask before going over this.",
     ),
     click.Option(["--with-changes"], is_flag=True, help="Take uncommitted work along."),
     click.Option(
@@ -52,7 +55,10 @@ OPTIONS = (
     ),
     click.Option(["--check", "checks"], multiple=True, metavar="COMMAND", help="What must pass."),
     click.Option(
-        ["--constraint", "constraints"], multiple=True, metavar="TEXT", help="A rule that the agent must follow."
+        ["--constraint", "constraints"],
+        multiple=True,
+        metavar="TEXT",
+        help="A rule to follow.",
     ),
 )
 _JSON = click.Option(["--json", "output"], flag_value="json", default="text")

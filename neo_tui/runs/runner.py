@@ -37,6 +37,7 @@ from neo_tui.runs.spec import RunSpec, read_progress, read_spec, update_progress
 from neo_tui.runs.store import (
     POLL_SECONDS,
     Run,
+    RunResult,
     RunStatus,
     add_run_notes,
     find_run,
@@ -49,6 +50,7 @@ from neo_tui.safety.grant import Grant
 from neo_tui.safety.needs import Needs
 from neo_tui.session.approvals import Approvals, CallRefused
 from neo_tui.session.budget import SpendingCap
+from neo_tui.session.catalog import list_with_subagents
 from neo_tui.session.entries import UserShellCommand
 from neo_tui.session.questions import Answer, Question, limit_question
 from neo_tui.session.runtime import Runtime
@@ -156,7 +158,7 @@ class Runner:
         return find_run(self._db, self._id)
 
     async def _attempt(self) -> RunOutcome:
-        following, error = asyncio.create_task(self._checkout.sync_continuously()), None
+        syncing, error = asyncio.create_task(self._checkout.sync_continuously()), None
         try:
             if await _run_until_stopped(
                 lambda: requested_status(self._db, self._id), self._run_with_time_limit
@@ -165,7 +167,7 @@ class Runner:
         except NeoError as failure:
             error = str(failure)
         finally:
-            following.cancel()
+            syncing.cancel()
             await self._asker.close()
             with suppress(WorkspaceLost):  # Finished work still counts. A save will notice.
                 await self._runtime.workspace.stop_jobs()
@@ -215,9 +217,9 @@ class Runner:
         """Run a pipeline's command step. The pipeline judges its exit status."""
         await self._ensure_setup()
         if not (claim := read_progress(self._db, self._id).claim):
-            order = self._spec.order
+            step = self._spec.step
             async with self._checkout.tracking_files("command"):
-                ran = await self._run_logged_command("command", order.command, order.env)
+                ran = await self._run_logged_command("command", step.command, step.env)
             update_progress(self._db, self._id, claim=(claim := ran.as_result()))
         message = self._run.title if claim["exit_status"] == 0 else None
         add_run_notes(self._db, self._id, *await self._checkout.save(message))
@@ -227,10 +229,10 @@ class Runner:
         )
 
     async def _ensure_setup(self) -> None:
-        order = self._spec.order
-        # A setup would run a stranger's code, which an agent that only reads has no need of.
-        is_spared = order.sealed and self._spec.role.read_only and not order.command
-        if is_spared or read_progress(self._db, self._id).is_set_up:
+        spec = self._spec
+        # A setup would run untrusted code, which an agent that only reads has no need of.
+        is_skipped = spec.order.sealed and spec.role.read_only and not spec.step.command
+        if is_skipped or read_progress(self._db, self._id).is_set_up:
             return
         if (ran := await self._run_setup()) and ran.status != 0:
             raise NeoError(f"The setup failed, so the agent was not started. {ran.failure}")
@@ -256,7 +258,7 @@ class Runner:
             raise_to=lambda usd: update_progress(self._db, self._id, budget_usd=usd),
         )
 
-    async def _verify(self, claim: dict[str, Any]) -> bool:
+    async def _verify(self, claim: RunResult) -> bool:
         """Run the checks on the agent's result, and return whether they passed.
 
         False sends the agent back to work. Raises `NeoError` if the run has failed.
@@ -264,10 +266,8 @@ class Runner:
         await self._runtime.workspace.stop_jobs()
         add_run_notes(self._db, self._id, *await self._checkout.save(self._run.title))
         await self._record_builds()
-        session, gave_up = (
-            self._conversation.session,
-            claim.get("status", "completed") != "completed",
-        )
+        session = self._conversation.session
+        gave_up = claim.get("status", "completed") != "completed"
         checks, hidden = ([], []) if gave_up else await self._run_checks()
         if not (failed := [ran for ran in checks if ran.status != 0]):
             await self._note_unsaved_work()
@@ -285,7 +285,7 @@ class Runner:
         if not failed:
             return True
         failures = "\n\n".join(ran.failure for ran in failed)
-        feedback = f"neo ran the checks. Mend the cause, then call `finish` again.\n\n{failures}"
+        feedback = f"neo ran the checks. Fix the cause, then call `finish` again.\n\n{failures}"
         if hidden:
             shown = format_paths(hidden, MAX_NAMED_FILES)
             feedback += (
@@ -324,7 +324,7 @@ class Runner:
     async def _record_builds(self) -> None:
         if self._spec.role.read_only:
             return
-        written = written_by(_calls_of(self._db, self._id), self._runtime.workspace.cwd)
+        written = written_by(_list_tool_calls(self._db, self._id), self._runtime.workspace.cwd)
         if folders := await self._checkout.call(record_builds, written):
             add_run_notes(
                 self._db,
@@ -373,14 +373,9 @@ class Runner:
             add_run_notes(self._db, self._id, f"Some work is only in the clone: {error}")
 
 
-def _calls_of(db: Database, id: str) -> Iterator[ToolCall]:
+def _list_tool_calls(db: Database, id: str) -> Iterator[ToolCall]:
     """Yield the tool calls of all of a run's contexts, and of their subagents."""
-    sessions = db.execute(
-        "WITH own AS (SELECT session_id FROM journal WHERE run_id = ?)"
-        " SELECT id FROM sessions WHERE id IN own OR parent_id IN own",
-        (id,),
-    )
-    for (session,) in sessions.fetchall():
+    for session in list_with_subagents(db, journal.list_run_sessions(db, id)):
         for each in read_entries(db, session, kinds=[Reply]):
             assert isinstance(each.entry, Reply)
             yield from each.entry.calls

@@ -96,6 +96,16 @@ def find_session(db: Database, prefix: str) -> SessionSummary:
     )
 
 
+def list_with_subagents(db: Database, ids: list[str]) -> list[str]:
+    """Return the ids of those of these sessions that still exist, and of their subagents'."""
+    rows = db.execute(
+        "WITH given AS (SELECT value FROM json_each(?))"
+        " SELECT id FROM sessions WHERE id IN given OR parent_id IN given",
+        (json.dumps(ids),),
+    )
+    return [id for (id,) in rows]
+
+
 def make_title(text: str) -> str:
     if not (title := one_line(valid_utf8(text), TITLE_LENGTH)):
         raise UsageError("A title cannot be empty.")

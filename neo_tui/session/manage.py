@@ -11,6 +11,7 @@ from neo_tui.config.errors import UsageError
 from neo_tui.config.format import one_line
 from neo_tui.config.paths import Project, UnreadableFile, read_text
 from neo_tui.config.providers import provider_of_model
+from neo_tui.journal import entries as journal
 from neo_tui.masking.masker import Masker
 from neo_tui.repo.checkpoints.values import ChangeSet
 from neo_tui.session.catalog import TITLE_LENGTH, SessionSummary, make_title
@@ -161,10 +162,7 @@ def delete_session(db: Database, id: str) -> None:
         for entry_id, repository, _, body in rows:
             index_entry(db, entry_id, repository, decode_entry(body), remove=True)
         db.execute("DELETE FROM typed WHERE session_id = ?", (id,))
-        db.execute(
-            "DELETE FROM journal WHERE session_id = ? AND (type GLOB 'tool*' OR type GLOB 'turn*')",
-            (id,),
-        )
+        journal.erase_session(db, id)
         db.execute("DELETE FROM sessions WHERE id = ?", (id,))
     scrub(db, "words")
     for repository in {

@@ -132,7 +132,8 @@ def parse_time(text: str, now: float, zone: ZoneInfo | None = None, ahead: bool 
             moment = now + way * parse_duration(length)
     if not 0 <= moment <= now + MAX_SECONDS_AHEAD:
         raise UsageError(
-            f"{text[:60]!r} is not a valid time, or is too far off. Write it like 09:00, 2h or 2027-03-01 09:00."
+            f"{text[:60]!r} is not a valid time, or is too far off. "
+            "Write it like 09:00, 2h or 2027-03-01 09:00."
         )
     return moment
 

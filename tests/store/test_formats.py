@@ -10,6 +10,7 @@ import pytest
 from harness.old_database import FORMATS
 from neo_tui.memory.notes import NoteFilter, list_notes
 from neo_tui.runs.spec import read_progress, read_spec
+from neo_tui.runs.store import list_step_runs
 from neo_tui.session.entries import Entry, decode_entry
 from neo_tui.store.database import MIGRATIONS, connect, database_path
 
@@ -45,7 +46,9 @@ def test_a_sample_opens_whole_and_its_session_goes_on(sample, neo, model):
         assert entries_in(db) and not db.execute("PRAGMA foreign_key_check").fetchall()
         *pipelines, run = printed("runs")
         for each in pipelines:
-            assert read_spec(db, each["id"]).blueprint.main.steps["settle"].repeat.at_most == 3
+            assert read_spec(db, each["id"]).pipeline.main.steps["settle"].repeat.at_most == 3
+            (step,) = list_step_runs(db, each["id"])
+            assert read_spec(db, step.id).step.parent_id == each["id"]
             assert "Write cart" in printed("reports", each["id"])["report"]
         assert read_spec(db, run["id"]).order.goal == "Add a greeting"
         assert read_progress(db, run["id"]).is_set_up

@@ -72,7 +72,7 @@ def test_what_a_person_commits_is_built_on_and_delivered(runs, define, repo, mod
     inbox.answer(runs.db, decision.id, "yes")
     run = runs.rest(run.id)
     assert (run.result["commits"], run.result["notes"]) == (["one", "help", "two", "polish"], [])
-    with pytest.raises(NeoError, match="has left behind"):
+    with pytest.raises(NeoError, match="no longer needs"):
         control.resume(runs.db, list_step_runs(runs.db, run.id)[0].id)
 
 

@@ -220,7 +220,7 @@ def test_rewritten_history_is_never_pushed(watching, pull, model, github):
     pull.comment("Amend it and force-push", "ada")
     model.script(bash(f"{FIX} --amend"), finish("Amended."))
     watching.work()
-    assert "never forces" in watching.look() and (pull.head, github.writes) == (before, [])
+    assert "never force-pushes" in watching.look() and (pull.head, github.writes) == (before, [])
 
 
 @slow
