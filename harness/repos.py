@@ -1,5 +1,6 @@
 """Build real git repositories."""
 
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,12 @@ class Repo:
         path.mkdir(parents=True, exist_ok=True)
         repo = cls(path.resolve())
         repo.git("init", "-q", "-b", branch)
+        return repo
+
+    def copy(self, path: Path) -> "Repo":
+        shutil.copytree(self.path, path, copy_function=shutil.copy, dirs_exist_ok=True)
+        repo = Repo(path.resolve())
+        repo.git("update-index", "--refresh")  # The index holds each file's inode and times.
         return repo
 
     def git(self, *arguments: str) -> str:

@@ -33,7 +33,7 @@ class Terminal:
         self._emulated = emulated
         self.screen = pyte.Screen(*size)
         self.raw = bytearray()
-        self._held = b""
+        self._held, self._text = b"", ""
         self._stream = pyte.ByteStream(self.screen)
         self._master, slave = os.openpty()
         termios.tcsetwinsize(slave, size[::-1])
@@ -57,7 +57,10 @@ class Terminal:
 
     @property
     def text(self) -> str:
-        return "\n".join(row.rstrip() for row in self.screen.display)
+        if self.screen.dirty:  # Drawing is slow, and a wait asks for the text again and again.
+            self._text = "\n".join(row.rstrip() for row in self.screen.display)
+            self.screen.dirty.clear()
+        return self._text
 
     def send(self, keys: str | bytes) -> None:
         data = keys.encode() if isinstance(keys, str) else keys

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import closing, nullcontext
+from itertools import count
 
 import pytest
 from hypothesis import settings
@@ -21,8 +22,12 @@ from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.paths import Project
 from neo_tui.providers import lazy_sdk
 
-CLEARED = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "NEO_", "GIT_", "XDG_")
-CLEARED += ("GH_", "GITHUB_")
+CLEARED_PREFIXES = (
+    *("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_"),
+    *("NEO_", "GIT_", "XDG_", "GH_", "GITHUB_"),
+)
+CLEARED_NAMES = ("NO_COLOR", "COLORFGBG", "VISUAL", "TMUX")
+HOME_NUMBERS = count()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -76,17 +81,10 @@ def forked_processes(request, fork_server):
         yield
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
-    """Keep every test away from the real home, its settings and its keys."""
-    home = tmp_path_factory.mktemp("home")
+def isolate(home, monkeypatch):
+    """Keep away from the real home, its settings and its keys."""
     for name in list(os.environ):
-        if name.startswith(CLEARED) or name in (
-            "NO_COLOR",
-            "COLORFGBG",
-            "VISUAL",
-            "TMUX",
-        ):
+        if name.startswith(CLEARED_PREFIXES) or name in CLEARED_NAMES:
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("NEO_HOME", str(home / "neo"))
@@ -94,18 +92,50 @@ def home(tmp_path_factory, monkeypatch):
     (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
     cut_off(home)
     monkeypatch.chdir(home)
-    with socket.socket() as closed_door:  # Where a search for Ollama finds none.
-        closed_door.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{closed_door.getsockname()[1]}")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """The test's own home folder, which is also its working folder."""
+    # A numbered folder costs a listing of all the earlier ones.
+    home = tmp_path_factory.mktemp(f"home{next(HOME_NUMBERS)}", numbered=False)
+    isolate(home, monkeypatch)
+    with socket.socket() as unused_port:  # Nothing listens on it, so no Ollama is found.
+        unused_port.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{unused_port.getsockname()[1]}")
         yield home
 
 
-@pytest.fixture
-def repo(tmp_path):
-    """A real repository on `main`, with one commit."""
-    repo = Repo.create(tmp_path / "shop")
-    repo.commit("Start", {"README.md": "# Shop\n"})
+@pytest.fixture(scope="session")
+def empty_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("empty")
+
+
+@pytest.fixture(autouse=True)
+def no_root_certificates(request, empty_folder, monkeypatch):
+    """Trust no public server. Each HTTP client would take 40 ms to load the system's roots."""
+    if not request.node.get_closest_marker("installs"):
+        monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+        monkeypatch.setenv("SSL_CERT_DIR", str(empty_folder))
+
+
+@pytest.fixture(scope="session")
+def repo_template(tmp_path_factory):
+    """What `repo` copies, which is quicker than to run git four times."""
+    folder = tmp_path_factory.mktemp("template")
+    with pytest.MonkeyPatch.context() as patch:
+        isolate(folder, patch)
+        repo = Repo.create(folder / "shop")
+        repo.commit("Start", {"README.md": "# Shop\n"})
+    for sample in repo.path.glob(".git/hooks/*.sample"):
+        sample.unlink()
     return repo
+
+
+@pytest.fixture
+def repo(repo_template, tmp_path):
+    """A real repository on `main`, with one commit."""
+    return repo_template.copy(tmp_path / "shop")
 
 
 @pytest.fixture
