@@ -1,4 +1,4 @@
-"""A run's work all comes home, or is named and kept."""
+"""All of a run's work is fetched, or else is named and kept."""
 
 import pytest
 

@@ -293,7 +293,9 @@ async def test_the_same_failing_work_needs_a_yes_the_third_time(office, voices):
     ("limit", "worker", "words"),
     [("MAX_FAILURES", NO_KEY, "have failed since"), ("MAX_RUNS", finish(), "has started 1 run")],
 )
-async def test_unlike_work_also_stops_for_a_say(office, voices, monkeypatch, limit, worker, words):
+async def test_dissimilar_work_also_needs_approval_at_a_limit(
+    office, voices, monkeypatch, limit, worker, words
+):
     monkeypatch.setattr(guard, limit, 1)
     voices.worker = worker
     voices.script(dispatch("Paint it"), "One.", dispatch("Oil the hinge"), "Two.")
@@ -339,7 +341,7 @@ async def test_it_resumes_a_run_that_died_and_builds_on_its_branch(office, daemo
 
 
 @pytest.mark.slow
-async def test_a_pipeline_is_one_piece_of_news_and_its_steps_count(office, voices, home):
+async def test_a_pipeline_is_reported_once_and_its_steps_count(office, voices, home):
     (folder := home / "neo/pipelines").mkdir()
     (folder / "twice.yml").write_text("steps: {a: {agent: developer}, b: {agent: fixer}}")
     voices.script(dispatch("Tidy", "twice"), "Started.", "Done.")

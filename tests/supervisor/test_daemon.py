@@ -85,7 +85,7 @@ def test_a_run_outlives_a_killed_daemon_and_the_next_hears_of_it(daemons, neo, v
     assert (view.returncode, len(voices.requests), len(list_runs(daemons.db))) == (0, 4, 1)
 
 
-async def test_a_duty_that_fails_starts_again_and_stops_no_other(shut_office, monkeypatch):
+async def test_a_service_that_fails_starts_again_and_stops_no_other(shut_office, monkeypatch):
     monkeypatch.setattr(context, "FIRST_DELAY", 0.01)
     starts = []
 

@@ -21,7 +21,7 @@ async def scout(office, later):
 
 
 @pytest.mark.slow
-async def test_a_scout_goes_out_daily_for_new_commits_unless_findings_wait(
+async def test_a_scout_starts_daily_for_new_commits_unless_findings_wait(
     office, voices, repo, user_settings
 ):
     user_settings("supervisor: {scout: true}")
@@ -54,14 +54,14 @@ async def test_a_scout_goes_out_daily_for_new_commits_unless_findings_wait(
     assert voices.requests == []
 
 
-async def test_no_scout_goes_out_unasked(shut_office):
+async def test_no_scout_starts_unless_enabled(shut_office):
     assert await scout(shut_office, HOUR) == 0
 
 
 @pytest.mark.parametrize(
     ("agent", "usd"), [("supervisor:default", 25), ("chat", 50), ("chat", None)]
 )
-async def test_no_scout_goes_out_with_half_of_a_cap_spent(shut_office, user_settings, agent, usd):
+async def test_no_scout_starts_with_half_of_a_cap_spent(shut_office, user_settings, agent, usd):
     user_settings("supervisor: {scout: true}\nbudget: {daily_unpriced_requests: 1}")
     origin = Origin(shut_office.station.origin.repository_id, agent=agent)
     spending.charge(shut_office.db, origin, "opus", usd)

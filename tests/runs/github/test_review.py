@@ -178,7 +178,7 @@ def test_a_logged_out_gh_is_one_line(github, hosted, model, neo):
 
 
 @pytest.mark.slow
-def test_ci_is_mended_as_a_diff_and_a_log_cannot_widen_the_run(
+def test_ci_is_fixed_as_a_diff_and_a_log_cannot_widen_the_run(
     repo, github, hosted, model, runs, through, user_settings
 ):
     user_settings("sandbox: {outside: [git push]}")
@@ -293,15 +293,15 @@ def test_a_review_starts_from_a_folder_that_the_pull_request_lacks(
 def test_each_of_several_drafts_is_found_by_its_pull_request(
     repo, github, hosted, model, runs, monkeypatch
 ):
-    place, pull = Project.at(repo.path), visitors_pull(github, hosted)
+    project, pull = Project.at(repo.path), visitors_pull(github, hosted)
     hosted.open_pull(pull.branch, fork=pull.source)
     for number, id in (("1", "2aaaaaaa"), ("2", "bbbbbbbb"), ("2", "1ccccccc")):
         model.script(*reviewing())
         with monkeypatch.context() as patch:
             patch.setattr(dispatching, "os", SimpleNamespace(urandom=lambda _, id=id: a2b_hex(id)))
-            runs.rest(dispatch(runs.db, place, Order("review-pr", number)).run.id)
+            runs.rest(dispatch(runs.db, project, Order("review-pr", number)).run.id)
 
     names = ("2", "1", "2a", "Acme/shop#1", f"{pull.url}/files")
-    assert [find_draft(runs.db, place, name).number for name in names] == [2, 1, 1, 1, 1]
+    assert [find_draft(runs.db, project, name).number for name in names] == [2, 1, 1, 1, 1]
     submit_draft(runs.db, "1ccccccc", "COMMENT")
-    assert open_draft(runs.db, place, "").draft.id == "2aaaaaaa"
+    assert open_draft(runs.db, project, "").draft.id == "2aaaaaaa"

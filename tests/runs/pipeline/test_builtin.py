@@ -38,7 +38,7 @@ def assert_built(run, repo, team):
     ]
 
 
-def test_feature_designs_builds_reviews_and_mends(runs, repo, team, home):
+def test_feature_designs_builds_reviews_and_fixes(runs, repo, team, home):
     run = runs.through("--constraint", "No tabs", agent="feature", goal="Add a shop page")
     assert_built(run, repo, team)
     assert [(step["text"], step["status"]) for step in run.result["steps"]] == [
@@ -141,7 +141,7 @@ def test_audit_reviews_side_by_side_and_merges_the_findings(runs, crew, model):
 
 
 @pytest.mark.slow
-def test_hotfix_mends_and_is_reviewed(runs, crew):
+def test_hotfix_fixes_and_is_reviewed(runs, crew):
     team = crew(fixer=lambda _: commit("mended"), reviewer=lambda _: review())
     run = runs.through(agent="hotfix", goal="The page crashes")
     assert (run.result["commits"], team.agents) == (["mended"], ["fixer", "reviewer"])

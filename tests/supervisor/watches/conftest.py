@@ -13,8 +13,8 @@ from neo_tui.supervisor.watches.store import find_watch
 class Watching:
     """One watch, looked at when the test says."""
 
-    def __init__(self, runs, place):
-        self.runs, self.db, self.project = runs, runs.db, place
+    def __init__(self, runs, project):
+        self.runs, self.db, self.project = runs, runs.db, project
 
     def add(self, subject, mode="notify", **terms):
         self.id = add_watch(self.db, self.project, subject, mode, **terms).watch.id

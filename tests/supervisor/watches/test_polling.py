@@ -38,7 +38,7 @@ def test_it_tells_each_change_once_calls_no_model_and_ends_with_the_pull_request
 
 
 @pytest.mark.slow
-def test_a_quiet_watch_asks_less_and_less(watching, pull, github):
+def test_a_quiet_watch_is_polled_less_and_less_often(watching, pull, github):
     watching.add(pull.url)
     waits = []
     for _ in range(6):
@@ -106,7 +106,7 @@ def test_without_gh_there_is_one_clear_message(verb, neo, monkeypatch, tmp_path)
 
 
 @pytest.mark.slow
-def test_an_outage_is_told_only_when_it_lasts_and_doubles_no_news(watching, pull, github):
+def test_an_outage_is_reported_only_when_it_lasts_and_repeats_no_event(watching, pull, github):
     def fail(method, path):
         if path.endswith("/reviews"):
             raise refusal(502, "Bad Gateway")
@@ -123,7 +123,7 @@ def test_an_outage_is_told_only_when_it_lasts_and_doubles_no_news(watching, pull
     assert len(journal.read(watching.db, "watch.ci")) == 1
 
 
-def test_a_release_is_told_once(watching, hosted):
+def test_a_release_is_reported_once(watching, hosted):
     hosted.release("v1")
     hosted.release("v2")
     watching.add("acme/shop")

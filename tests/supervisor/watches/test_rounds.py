@@ -167,7 +167,7 @@ def test_only_a_writers_request_starts_a_round(watching, pull, hosted):
 
 @slow
 @pytest.mark.parametrize("owner", ["ada", "eve"])
-def test_a_fork_gets_the_push_and_a_strangers_only_after_a_yes(
+def test_a_fork_gets_the_push_and_an_outsiders_only_after_approval(
     owner, watching, hosted, github, model
 ):
     hosted.permissions["ada"] = "write"
@@ -333,7 +333,7 @@ def test_a_refused_push_can_be_tried_again(watching, pull, hosted, model):
 
 @slow
 @pytest.mark.parametrize("ending", ["closed", "removed"])
-def test_its_run_ends_with_it(ending, watching, pull, model):
+def test_ending_a_watch_cancels_its_run(ending, watching, pull, model):
     watching.add(pull.url, "autopilot")
     pull.comment("A typo", "ada")
     model.script(bash(FIX), stalled(finish()))
@@ -348,7 +348,7 @@ def test_its_run_ends_with_it(ending, watching, pull, model):
 
 
 @slow
-def test_a_release_is_prepared_for_here(watching, hosted, github, model, repo):
+def test_a_new_release_starts_a_local_run(watching, hosted, github, model, repo):
     watching.add("acme/shop", "prepare", note="Upgrade to it")
     assert watching.look() == ""
     hosted.release("v2", "Renames greet")

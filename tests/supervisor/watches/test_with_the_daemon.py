@@ -1,4 +1,4 @@
-"""The door, a watch and a webhook together, in real daemons."""
+"""The HTTP server, a watch and a webhook together, in real daemons."""
 
 import os
 import re

@@ -176,7 +176,7 @@ async def test_several_daemons_deliver_each_event_once_and_take_over(receiver, s
     assert receiver.texts == texts
 
 
-async def test_one_added_or_removed_meanwhile_is_heeded(receiver, serve, db):
+async def test_a_webhook_can_be_added_or_removed_while_the_daemon_runs(receiver, serve, db):
     old = add_webhook(db, WebhookTarget(receiver.url + "/old", SECRET))
     serve()
     happen(db, "one")
@@ -216,7 +216,7 @@ async def test_no_secret_is_in_a_payload_or_in_the_database(receiver, serve, db,
     ("text", "error"),
     [("{", "add it again"), ('{"url": "http://127.0.0.1:99999", "secret": ""}', "request failed")],
 )
-async def test_a_spoilt_file_stops_only_its_own_webhook(receiver, serve, db, text, error):
+async def test_a_damaged_file_stops_only_its_own_webhook(receiver, serve, db, text, error):
     spoilt = add_webhook(db, WebhookTarget(receiver.url, SECRET))
     spoilt.file.write_text(text)
     add_webhook(db, WebhookTarget(receiver.url, SECRET))

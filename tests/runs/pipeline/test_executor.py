@@ -34,7 +34,7 @@ def test_values_reach_a_command_as_data(runs, define, repo):
     assert repo.git("show", f"{run.branch}:lines.txt") == f"{name}\nsecond"
 
 
-def test_a_failed_step_halts_it_and_it_resumes_there_with_what_a_person_added(runs, define, repo):
+def test_a_pipeline_resumes_at_its_failed_step_with_the_users_commits(runs, define, repo):
     define("""
         steps:
           first: {run: echo once >> count.txt, read_only: false}
@@ -123,7 +123,7 @@ def test_a_killed_pipeline_is_merged_with_the_step_that_outlived_it(runs, define
     assert runs.json("runs", "merge", id)["files"] == ["one.txt"]
 
 
-def test_a_list_that_was_cut_is_not_walked(runs, define):
+def test_for_each_refuses_a_truncated_list(runs, define):
     define("steps: {a: {run: seq 2000}, b: {run: 'true', for_each: steps.a.output}}")
     assert "so it was cut" in runs.through(agent="mine").error
 
@@ -242,7 +242,9 @@ def test_trust_lasts_until_a_command_changes(runs, define, repo):
     assert "neo trust" in runs.neo("run", "theirs", "-p", "x").stderr
 
 
-async def test_a_slash_starts_one_after_a_yes_and_the_chat_is_told(runs, define, repo, open_chat):
+async def test_a_slash_command_starts_a_pipeline_after_approval_and_the_chat_is_told(
+    runs, define, repo, open_chat
+):
     text = "description: Say it\nargs: {word: }\n"
     text += "steps: {a: {run: echo $W, env: {W: '{{ args.word }}'}}}"
     define(text + "\nresult: {summary: '{{ steps.a.output }}, {{ goal }}'}", "say", repo.path)
@@ -255,3 +257,9 @@ async def test_a_slash_starts_one_after_a_yes_and_the_chat_is_told(runs, define,
     await until(lambda: list_runs(runs.db)[0].ended_at)
     assert list_runs(runs.db)[0].result["summary"] == "two words, now"
     assert list_runs(runs.db)[0].chat_id == driver.chat.session.log.id
+
+
+def test_a_pipeline_that_is_started_with_p_is_named_with_its_id(define, neo, runs):
+    define("steps: {agree: {question: 'Where to?'}}")
+    said = neo("-p", "/mine the cart").stdout
+    assert said == f"Started run {runs.json('runs')[0]['id']} (mine): the cart\n"

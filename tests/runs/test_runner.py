@@ -47,7 +47,7 @@ def test_a_run_starts_at_head_and_leaves_the_users_checkout_as_it_was(runs, repo
     assert len(model.requests) == 4 and run.cost_usd > 0
 
 
-def test_commits_come_home_while_the_run_goes_on(runs, repo, model):
+def test_commits_are_fetched_while_the_run_goes_on(runs, repo, model):
     model.script(bash(f"{COMMIT} && sleep 600", timeout=600))
     id = runs.start()
     eventually(lambda: repo.git("branch", "--list", runs.get(id).branch))
@@ -110,7 +110,7 @@ def test_an_untrusted_repository_gets_no_setup_and_no_higher_limits(runs, repo, 
     model.script(finish())
     ran = neo("run", "developer", "--prompt", "x", "--sync")
     assert ran.returncode == 0
-    assert "without runs.setup, runs.copy, runs.max_total, budget.run_usd, until" in ran.stderr
+    assert "ignores runs.setup, runs.copy, runs.max_total, budget.run_usd, until" in ran.stderr
 
 
 def test_the_first_dispatch_proposes_a_setup_that_runs_only_after_a_yes(runs, repo, model, neo):

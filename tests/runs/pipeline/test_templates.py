@@ -37,11 +37,11 @@ def test_an_expression_has_its_value(expression, value):
 
 
 @given(st.text(min_size=1) | st.sampled_from(["{{ n }}", r"\{{", "a\n\n{{ none }}", r"\1"]))
-def test_a_value_is_never_read_again(text):
+def test_an_inserted_value_is_never_parsed_again(text):
     assert render_template("<{{ goal }}>", SCOPE | {"goal": text}) == f"<{text}>"
 
 
-def test_a_paragraph_with_nothing_to_say_is_left_out():
+def test_a_paragraph_whose_values_are_empty_is_left_out():
     template = "{{ goal }}\n\nAnswers:\n{{ none }}\n\nList:\n{{ a.list }}\n\n\\{{ n }}"
     assert render_template(template, SCOPE) == "Ship\n\nList:\n- x\n- y\n\n{{ n }}"
 
@@ -70,7 +70,7 @@ def test_arguments_get_their_types_and_defaults():
     }
 
 
-def test_a_whole_number_reads_as_one():
+def test_a_whole_number_is_rendered_as_an_integer():
     args = bind_arguments("p", DECLARED, {"size": "small", "share": "1"})
     assert render_template("{{ share }} {{ share == 1 }}", args) == "1 true"
 

@@ -27,7 +27,7 @@ def test_the_next_time_is_always_ahead(expression, zone, moment):
 
 
 @given(st.integers(1, 10**6), st.floats(NOW, NOW + 1), st.floats(0, 10**7))
-def test_an_interval_keeps_to_its_grid(seconds, start, later):
+def test_an_interval_does_not_drift(seconds, start, later):
     every = Every(seconds, start)
     first = every.after(start + later)
     assert 0 < first - (start + later) <= seconds + 1e-3
@@ -45,16 +45,16 @@ def test_an_interval_keeps_to_its_grid(seconds, start, later):
         ("2027-04-01T09:00:00Z", "2027-04-01T09:00+00:00"),
     ],
 )
-def test_a_time_to_come(text, meant):
+def test_a_future_time_is_parsed(text, meant):
     assert timing(at=text, tz="europe/paris") == Once(datetime.fromisoformat(meant).timestamp())
 
 
 @pytest.mark.parametrize(("text", "hours"), [("2h", 2), ("2h ago", 2), ("11:00", 1), ("13:00", 23)])
-def test_a_time_gone_by(text, hours):
+def test_a_past_time_is_parsed(text, hours):
     assert parse_time(text, NOW, PARIS) == NOW - hours * 3_600
 
 
-def test_a_nickname_and_the_machines_zone():
+def test_a_cron_alias_uses_the_machines_time_zone():
     cron = timing(cron="@daily")
     assert cron.expression == "0 0 * * *"
     assert ZoneInfo(cron.zone)
@@ -81,10 +81,10 @@ def test_a_nickname_and_the_machines_zone():
         ({"every": "9" * 400 + "s"}, "to ten years"),
         ({"every": "1h", "tz": "UTC"}, "no time zone"),
         ({"at": "2020-01-01"}, "has passed"),
-        ({"at": "25:00"}, "not a time"),
-        ({"at": "9"}, "not a time"),
-        ({"at": "9999-12-31"}, "not a time"),
-        ({"at": "soon"}, "not a time"),
+        ({"at": "25:00"}, "not a valid time"),
+        ({"at": "9"}, "not a valid time"),
+        ({"at": "9999-12-31"}, "not a valid time"),
+        ({"at": "soon"}, "not a valid time"),
     ],
 )
 def test_a_wrong_time_gets_one_clear_message(given, words):

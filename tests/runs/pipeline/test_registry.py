@@ -12,7 +12,7 @@ def library(repo):
     return lambda: PipelineRegistry(Project.at(repo.path))
 
 
-def test_the_built_in_pipelines_are_sound(library):
+def test_the_built_in_pipelines_are_valid(library):
     found, problems = library().load_all()
     assert problems == []
     reads = {each.name: each.main.read_only for each in found}
