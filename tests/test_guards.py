@@ -10,9 +10,6 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from textual.events import Resize
-from textual.geometry import Size
-from textual.widgets.text_area import TextAreaTheme
 
 from benchmarks.inputs import save_session
 from harness.driver import until
@@ -32,6 +29,7 @@ from neo_tui.store.database import connect
 from neo_tui.tui import bridge
 from neo_tui.tui.app import NeoApp
 from neo_tui.tui.blocks import ReceiptLine, TranscriptBlock
+from neo_tui.tui.keymap import Action
 from neo_tui.tui.render import code, markdown
 from neo_tui.tui.render.palette import LIGHT, apply_palette
 from neo_tui.tui.screens import picker
@@ -122,18 +120,14 @@ async def test_a_resume_is_drawn_before_any_lexer_runs_and_is_coloured_afterward
         await until(lambda: any(piece.text == "def " for row in rows() for piece in row))
 
 
-async def test_a_key_works_out_no_colours_but_a_new_theme_does(repo, model, monkeypatch):
+async def test_a_new_theme_recolours_the_composer(repo, model):
     app = NeoApp(StartupOptions.at(Project.at(repo.path)))
     async with app.run_test() as pilot:
         await pilot.press("a")
-        await pilot.pause()
-        styled = counting(monkeypatch, TextAreaTheme, "apply_css")
-        await pilot.press(*"typing")
-        assert styled == []
         apply_palette(app, LIGHT)
         await pilot.press("s")
         await pilot.pause()
-        typed, *_ = app.bench.tab.composer.render_line(0)
+        typed, *_ = app.workbench.tab.composer.render_line(0)
         assert (typed.style.color.name, typed.style.bgcolor.name) == (LIGHT.text, LIGHT.surface)
 
 
@@ -142,7 +136,7 @@ async def test_a_key_renders_nothing_and_a_page_only_its_own_rows(repo, model, m
         session = find_session(db, save_session(db, repo.path, 2_000))
     app = NeoApp(StartupOptions.at(Project.at(repo.path)), session)
     async with app.run_test(size=(100, 40)) as pilot:
-        await until(lambda: app.bench.tab.status.sandbox is not None)
+        await until(lambda: app.workbench.tab.status.sandbox is not None)
         await pilot.pause(0.2)
         blocks, rows = (
             counting(monkeypatch, TranscriptBlock, "lines"),
@@ -214,9 +208,9 @@ async def test_the_session_picker_is_whole_in_its_first_frame(repo, model, monke
             frames.append("\n".join(row.text for row in screen._compositor.render_strips()))
 
     async with app.run_test(size=(columns, 40)):
-        await until(lambda: app.bench.tab.status.sandbox is not None)
+        await until(lambda: app.workbench.tab.status.sandbox is not None)
         monkeypatch.setattr(app, "_display", display)
-        app.action_do("resume")
+        app.perform(Action.RESUME)
         await until(lambda: frames)
     assert "Mend the roof" in frames[0] and "Last words" in frames[0]
 
@@ -258,17 +252,7 @@ async def test_the_end_of_a_turn_waits_for_no_frame(repo, model, monkeypatch):
     model.script("All done")
     app = NeoApp(StartupOptions.at(Project.at(repo.path)))
     async with app.run_test():
-        await until(lambda: app.bench.tab.status.sandbox is not None)
+        await until(lambda: app.workbench.tab.status.sandbox is not None)
         monkeypatch.setattr(bridge, "FRAME_SECONDS", 3_600)
-        app.bench.tab.submit("go")
-        await until(lambda: isinstance(app.bench.tab.transcript.blocks[-1], ReceiptLine))
-
-
-async def test_a_resize_waits_for_no_timer(repo, model, monkeypatch):
-    app = NeoApp(StartupOptions.at(Project.at(repo.path)))
-    async with app.run_test(size=(100, 40)):
-        await until(lambda: app.bench.tab.footer.outer_size.width == 100)
-        set_timer = app.set_timer
-        monkeypatch.setattr(app, "set_timer", lambda _, callback: set_timer(3_600, callback))
-        app.post_message(Resize(Size(90, 30), Size(90, 30)))
-        await until(lambda: app.bench.tab.footer.outer_size.width == 90)
+        app.workbench.tab.submit("go")
+        await until(lambda: isinstance(app.workbench.tab.transcript.blocks[-1], ReceiptLine))

@@ -1,6 +1,4 @@
-"""The Textual app, which composes the workbench, binds the keys and dispatches typed input in
-order.
-"""
+"""The Textual app: it composes the workbench, binds the keys and dispatches input in order."""
 
 import asyncio
 import os
@@ -8,7 +6,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.app import App, ComposeResult
@@ -22,14 +20,18 @@ from neo_tui.session.catalog import SessionSummary
 from neo_tui.session.errors import format_error
 from neo_tui.session.events import SavedEntry
 from neo_tui.tui.bridge import WorkerLoop
-from neo_tui.tui.keymap import ACTIONS, COMMANDS, resolve_keys
-from neo_tui.tui.notifier import TerminalNotifier
-from neo_tui.tui.render.palette import apply_palette, choose_palette
+from neo_tui.tui.keymap import COMMANDS, DEFAULT_KEYS, Action, ActionRequested, resolve_keys
+from neo_tui.tui.notifier import TerminalNotifier, show_toast
+from neo_tui.tui.render.palette import apply_palette, choose_palette, current_palette
 from neo_tui.tui.tabs.tab import Tab
 from neo_tui.tui.textual_compat import patches
 from neo_tui.tui.textual_compat.patches import ResilientApp
 from neo_tui.tui.widgets.composer import Composer
 from neo_tui.tui.workbench import Workbench
+
+if TYPE_CHECKING:
+    from neo_tui.tui.side_panes import SidePanes
+    from neo_tui.tui.viewer.chat_viewer import ChatViewer
 
 # A key gives the app the focus, so focus events must stay in order with the keys.
 QueuedInput = events.Key | events.Paste | events.AppBlur | events.AppFocus
@@ -80,7 +82,7 @@ class TypeAhead:
         try:
             await self._send(event)
         except Exception as error:  # Otherwise dispatching would stop for good.
-            self._app.notify(printable(format_error(error)), markup=False)
+            show_toast(self._app, format_error(error))
 
     async def _wait_until_idle(self) -> None:
         app = self._app
@@ -122,7 +124,7 @@ class NeoApp(ResilientApp, inherit_bindings=False):
     ALLOW_SELECT = False
     AUTO_FOCUS = "Composer, Input"
 
-    bench: Workbench
+    workbench: Workbench
 
     def __init__(
         self,
@@ -141,26 +143,25 @@ class NeoApp(ResilientApp, inherit_bindings=False):
         self.type_ahead = TypeAhead(self, super().on_event)
         self._notifier = TerminalNotifier(self, launch.config.settings.notify)
         self._keys = resolve_keys(launch.config)
-        self._palette = choose_palette(launch.config.settings.theme)
-        apply_palette(self, self._palette)
-        for name in ACTIONS:
-            if key := self._keys[name]:
-                self._bindings.bind(key, f"do('{name}')", priority=True)
+        apply_palette(self, choose_palette(launch.config.settings.theme))
+        for action in Action:
+            if key := self._keys[action.id]:
+                patches.bind_priority_key(self, key, f"do('{action.name}')")
 
     @property
     def last_session(self) -> str:
-        return self.bench.chat.saved_as
+        return self.workbench.chat.saved_as
 
     def compose(self) -> ComposeResult:
-        self.bench = Workbench(
+        self.workbench = Workbench(
             self._launch,
             self._session_id,
             self._tail,
-            self._palette,
+            current_palette(self),
             self._worker_loop,
             self._notifier,
         )
-        yield self.bench
+        yield self.workbench
 
     def on_mount(self) -> None:
         sys.setswitchinterval(0.0003)  # Neither thread blocks the other for longer.
@@ -169,13 +170,17 @@ class NeoApp(ResilientApp, inherit_bindings=False):
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
         if self._launch.config.settings.keys:
             self.set_keymap(
-                {name: key or "none" for name, key in self._keys.items() if name not in ACTIONS}
+                {
+                    name: key or "none"
+                    for name, key in self._keys.items()
+                    if name not in DEFAULT_KEYS
+                }
             )
         if not self._launch.config.settings.mouse:
             patches.toggle_mouse(self)
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
         self.screen_change_signal.subscribe(
-            self, lambda _: self.bench.tab.restart_question_delay(), True
+            self, lambda _: self.workbench.tab.questions.restart_delay(), True
         )
         self.run_worker(self.type_ahead.dispatch_forever())
         self.call_after_refresh(self._after_first_paint)
@@ -191,49 +196,61 @@ class NeoApp(ResilientApp, inherit_bindings=False):
             await super().on_event(event)
 
     def on_resize(self) -> None:
-        patches.resize_at_once(self)
-        self.call_after_refresh(lambda: self.bench.arrange_panes())
+        self.call_after_refresh(lambda: self.workbench.arrange_panes())
 
     async def on_unmount(self) -> None:
         self._notifier.restore_title()
         self._worker_loop.start()
-        await self._worker_loop.run(self.bench.close_sessions)
+        await self._worker_loop.run(self.workbench.close_sessions)
         self._worker_loop.stop()
 
     def on_tab_submitted(self, event: Tab.Submitted) -> None:
         command = parse_slash_command(event.text)
         if command and command.name in COMMANDS:
-            self.bench.chat.remember(event.text)
-            self.action_do(COMMANDS[command.name], command.arguments)
+            self.workbench.chat.remember(event.text)
+            self.perform(COMMANDS[command.name], command.arguments)
         else:
-            self.bench.uncover_transcript()
+            self.workbench.uncover_transcript()
             event.tab.send(event.text)
 
-    def on_tab_quit(self) -> None:
-        self.action_do("quit")
+    def on_action_requested(self, event: ActionRequested) -> None:
+        self.perform(event.action)
 
-    def on_tab_calling(self) -> None:
+    def on_side_panes_run_chosen(self, event: "SidePanes.RunChosen") -> None:
+        from neo_tui.tui.actions.runs import pick_run_action
+
+        self.workbench.tab.run_task(pick_run_action(self.workbench, event.run_id))
+
+    def on_chat_viewer_merge_requested(self, event: "ChatViewer.MergeRequested") -> None:
+        from neo_tui.tui.actions.runs import ask_and_merge
+
+        self.workbench.chat.run_task_with_toast(ask_and_merge(self.workbench, event.run_id))
+
+    def on_tab_needs_attention(self) -> None:
         self.type_ahead.release()  # An action may be waiting for the answer to a question.
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "do" or len(self.screen_stack) == 1
 
-    def action_do(self, name: str, argument: str = "") -> None:
-        from neo_tui.tui import actions  # None of it is needed for the first paint.
+    def action_do(self, name: str) -> None:
+        self.perform(Action[name])
 
-        self.type_ahead.hold_for(
-            self.bench.tab.run_task(actions.perform_action(name, self.bench, argument))
-        )
+    def perform(self, action: Action, argument: str = "") -> None:
+        from neo_tui.tui.actions.dispatch import perform  # Not needed for the first paint.
+
+        task = self.workbench.tab.run_task(perform(self.workbench, action, argument))
+        self.type_ahead.hold_for(task)
 
     def _after_first_paint(self) -> None:
         self._worker_loop.start()
-        self.bench.on_tab_changed()
+        self.workbench.on_tab_changed()
         if self._initial_text:
-            self.bench.tab.submit(self._initial_text)
+            self.workbench.tab.submit(self._initial_text)
         if self._first_action:
-            self.action_do(*self._first_action)
+            name, argument = self._first_action
+            self.perform(Action[name.upper()], argument)
 
     def _handle_sighup(self, number: int, _: object) -> None:
         """Close the sessions and exit. The terminal is gone, so the screen cannot be restored."""
-        self._worker_loop.finish(self.bench.close_sessions(), seconds=5)
+        self._worker_loop.finish(self.workbench.close_sessions(), seconds=5)
         os._exit(128 + number)

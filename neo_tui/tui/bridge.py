@@ -9,14 +9,15 @@ import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from typing import Any, Generic, Protocol, TypeVar, overload
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, TypeVarTuple, overload
 
 from neo_tui.chat.events import ChatEvent, ChatStatus
 from neo_tui.config.errors import NeoError
 from neo_tui.session.questions import Answer, Asker, Question
 
 T = TypeVar("T")
-ResultT = TypeVar("ResultT")
+P = ParamSpec("P")
+Args = TypeVarTuple("Args")
 Emit = Callable[[ChatEvent], None]
 FRAME_SECONDS = 1 / 15  # The cost of streaming depends mostly on the number of frames.
 
@@ -24,7 +25,7 @@ FRAME_SECONDS = 1 / 15  # The cost of streaming depends mostly on the number of 
 class WorkerLoop:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._serve, name="backstage", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name="worker-loop", daemon=True)
 
     def start(self) -> None:
         """Start the thread. Work submitted earlier waits until then."""
@@ -32,17 +33,23 @@ class WorkerLoop:
             self._thread.start()
 
     @overload
-    def run(self, work: Callable[[], Awaitable[T]]) -> asyncio.Future[T]: ...
+    def run(
+        self, work: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+    ) -> asyncio.Future[T]: ...
     @overload
-    def run(self, work: Callable[[], T]) -> asyncio.Future[T]: ...
-    def run(self, work: Callable[[], T | Awaitable[T]]) -> asyncio.Future[T]:
+    def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]: ...
+    def run(self, work: Callable[..., Any], *args: Any, **kwargs: Any) -> asyncio.Future[Any]:
         """Run `work` on the worker loop. Calls start in the order of submission."""
 
-        async def perform() -> T:
-            result = work()
+        async def perform() -> Any:
+            result = work(*args, **kwargs)
             return await result if inspect.isawaitable(result) else result
 
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(perform(), self._loop))
+
+    def run_in_thread(self, work: Callable[[*Args], T], *args: *Args) -> asyncio.Future[T]:
+        """Run blocking work, such as git, in a thread of the worker loop."""
+        return self.run(lambda: asyncio.to_thread(work, *args))
 
     def finish(self, work: Coroutine[Any, Any, object], seconds: float) -> None:
         """Block until some work is done, for a caller whose own loop cannot be relied on."""
@@ -64,9 +71,12 @@ TargetT = TypeVar("TargetT", bound=Closable)
 
 
 class ThreadBridge(Generic[TargetT]):
+    """A tab's link to its target, a chat or a feed, which lives on the worker loop."""
+
     def __init__(
         self,
         worker_loop: WorkerLoop,
+        make_target: Callable[[Emit, Asker], TargetT],
         handle_events: Callable[[Iterable[ChatEvent]], None],
         ask: Asker,
     ) -> None:
@@ -76,17 +86,12 @@ class ThreadBridge(Generic[TargetT]):
         self._events: deque[ChatEvent] = deque()
         self._closed = self._delivery_due = False
         self._delivered_at = 0.0
-
-    def open(self, make: Callable[[Emit, Asker], TargetT]) -> asyncio.Future[None]:
-        def perform() -> None:
-            self._target = make(self._emit, self._ask_on_screen)
-
-        return self._worker_loop.run(perform)
+        self.opened = worker_loop.run(self._open, make_target)
 
     @overload
-    def call(self, work: Callable[[TargetT], Awaitable[ResultT]]) -> asyncio.Future[ResultT]: ...
+    def call(self, work: Callable[[TargetT], Awaitable[T]]) -> asyncio.Future[T]: ...
     @overload
-    def call(self, work: Callable[[TargetT], ResultT]) -> asyncio.Future[ResultT]: ...
+    def call(self, work: Callable[[TargetT], T]) -> asyncio.Future[T]: ...
     def call(self, work: Callable[[TargetT], Any]) -> asyncio.Future[Any]:
         def perform() -> Any:
             if self._target is None:
@@ -107,6 +112,9 @@ class ThreadBridge(Generic[TargetT]):
         self._delivery_due, self._delivered_at = False, time.monotonic()
         if not self._closed:
             self._handle_events([self._events.popleft() for _ in range(len(self._events))])
+
+    def _open(self, make_target: Callable[[Emit, Asker], TargetT]) -> None:
+        self._target = make_target(self._emit, self._ask_on_screen)
 
     def _emit(self, event: ChatEvent) -> None:
         self._events.append(event)

@@ -1,81 +1,93 @@
-"""Every action of the shell, with its key. Each names a function in `actions.py`."""
+"""Every action of the shell, with its key. `actions/dispatch.py` performs them."""
 
 import re
+from dataclasses import dataclass
+from enum import Enum
 
-from msgspec import Struct
 from textual.binding import Binding
 from textual.keys import Keys
+from textual.message import Message
 
 from neo_tui.config.errors import ConfigError, did_you_mean
 from neo_tui.config.layers import Config
 
 
-class KeyAction(Struct, frozen=True):
-    title: str
-    key: str = ""  # Avoid the keys of tmux and readline.
+class Action(Enum):
+    """An action's title and default key. Avoid the keys of tmux and readline."""
+
+    HELP = "Show the keys and commands", "f1"
+    PALETTE = "List every action", "f2"
+    FIND = "Find in this session", "f3"
+    DIFF = "View the branch's changes and findings", "f4"
+    RUNS = "Show the background runs", "f5"
+    NEXT_PANE = "Move to the next pane", "f6"
+    PREVIOUS_TAB = "Go to the previous tab", "f7"
+    NEXT_TAB = "Go to the next tab", "f8"
+    SIDEBAR = "Show or hide the sidebar", "f9"
+    NEW_TAB = "Open a new chat in a tab", "alt+o"
+    CLOSE_TAB = "Close this tab", "alt+w"
+    READ_ONLY = "Make the chat read-only, or writable again", "shift+tab"
+    FOLD = "Unfold or fold what is in view", "ctrl+o"
+    EDIT_DRAFT = "Edit the draft in $EDITOR", "ctrl+g"
+    SUSPEND = "Suspend neo, until fg", "ctrl+z"
+    OPEN_FILE = "Open a file"
+    OPEN_MENTION = "Open a path:line from the transcript"
+    TURN_EDITS = "View the last turn's edits"
+    SUPERVISOR = "Open the supervisor"
+    COPY_REPLY = "Copy the last reply"
+    RESUME = "Reopen a saved session"
+    SEARCH = "Search every saved session"
+    REWIND = "Go back to before a message"
+    FORK = "Fork from a message"
+    RENAME = "Rename this session"
+    EXPORT_MARKDOWN = "Export this session as Markdown"
+    EXPORT_JSON = "Export this session as JSON"
+    DRAFTS = "Open the draft comments of a pull request's review"
+    DELETE = "Delete this session"
+    REVOKE = "List or revoke the rules that you allowed"
+    THEME = "Choose a theme"
+    MOUSE = "Let the terminal have the mouse, or take it back"
+    QUIT = "Leave neo"
+
+    def __init__(self, title: str, key: str = "") -> None:
+        self.title, self.key = title, key
+        self.id = self.name.lower()  # its name in the `keys` setting
 
 
-ACTIONS = {
-    "help": KeyAction("Show the keys and commands", "f1"),
-    "palette": KeyAction("List every action", "f2"),
-    "find": KeyAction("Find in this session", "f3"),
-    "diff": KeyAction("View the branch's changes and findings", "f4"),
-    "runs": KeyAction("Show the background runs", "f5"),
-    "next_pane": KeyAction("Move to the next pane", "f6"),
-    "previous_tab": KeyAction("Go to the previous tab", "f7"),
-    "next_tab": KeyAction("Go to the next tab", "f8"),
-    "sidebar": KeyAction("Show or hide the sidebar", "f9"),
-    "new_tab": KeyAction("Open a new chat in a tab", "alt+o"),
-    "close_tab": KeyAction("Close this tab", "alt+w"),
-    "read_only": KeyAction("Make the chat read-only, or writable again", "shift+tab"),
-    "fold": KeyAction("Unfold or fold what is in view", "ctrl+o"),
-    "edit_draft": KeyAction("Edit the draft in $EDITOR", "ctrl+g"),
-    "suspend": KeyAction("Suspend neo, until fg", "ctrl+z"),
-    "open_file": KeyAction("Open a file"),
-    "open_mention": KeyAction("Open a path:line from the transcript"),
-    "turn_edits": KeyAction("View the last turn's edits"),
-    "supervisor": KeyAction("Open the supervisor"),
-    "copy_reply": KeyAction("Copy the last reply"),
-    "resume": KeyAction("Reopen a saved session"),
-    "search": KeyAction("Search every saved session"),
-    "rewind": KeyAction("Go back to before a message"),
-    "fork": KeyAction("Fork from a message"),
-    "rename": KeyAction("Rename this session"),
-    "export_markdown": KeyAction("Export this session as Markdown"),
-    "export_json": KeyAction("Export this session as JSON"),
-    "drafts": KeyAction("Open the draft comments of a pull request's review"),
-    "delete": KeyAction("Delete this session"),
-    "revoke": KeyAction("List or revoke the rules that you allowed"),
-    "theme": KeyAction("Choose a theme"),
-    "mouse": KeyAction("Let the terminal have the mouse, or take it back"),
-    "quit": KeyAction("Leave neo"),
-}
+@dataclass
+class ActionRequested(Message):
+    action: Action
+
+
 # The slash commands that need the screen. The chat handles the rest.
 COMMANDS = {
-    **{name: name for name in ("help", "diff", "runs", "resume", "search", "rewind", "quit")},
-    "exit": "quit",
-    "drafts": "drafts",
+    "help": Action.HELP,
+    "diff": Action.DIFF,
+    "runs": Action.RUNS,
+    "resume": Action.RESUME,
+    "search": Action.SEARCH,
+    "rewind": Action.REWIND,
+    "drafts": Action.DRAFTS,
+    "quit": Action.QUIT,
+    "exit": Action.QUIT,
 }
+DEFAULT_KEYS = {action.id: action.key for action in Action}
 _KEY = re.compile(r"((?:alt\+|ctrl\+|shift\+|super\+)*)(.+)")
 _COMPOSER_KEYS = ("enter", "escape", "tab", "backspace", "space", "up", "down", "left", "right")
 
 
 def resolve_keys(config: Config) -> dict[str, str]:
     """Return each action's key, with the user's settings applied. `none` unbinds a key."""
-    keys = {name: action.key for name, action in ACTIONS.items()}
     if not config.settings.keys:
-        return keys
-    keys |= {binding.id: binding.key for binding in viewer_bindings() if binding.id}
+        return DEFAULT_KEYS
+    known = DEFAULT_KEYS | {binding.id: binding.key for binding in viewer_bindings() if binding.id}
     chosen = {name: _normalize_keys(key) for name, key in config.settings.keys.items()}
-    known, keys = (
-        list(keys),
-        keys | {name: "" if key == "none" else key for name, key in chosen.items()},
-    )
+    keys = known | {name: "" if key == "none" else key for name, key in chosen.items()}
     for name in chosen:
         problem = (
             _find_key_problem(name, keys)
             if name in known
-            else f"is no action.{did_you_mean(name, known)}"
+            else f"is no action.{did_you_mean(name, list(known))}"
         )
         if problem:
             raise ConfigError(f"{config.origins['keys', name]}: `keys.{name}` {problem}")
@@ -83,9 +95,9 @@ def resolve_keys(config: Config) -> dict[str, str]:
 
 
 def viewer_bindings() -> list[Binding]:
-    from neo_tui.tui.viewer.viewer import Viewer
+    from neo_tui.tui.viewer.keys import BINDINGS  # Not needed for the first paint.
 
-    return [binding for binding in Viewer.BINDINGS if isinstance(binding, Binding)]
+    return list(BINDINGS.values())
 
 
 def _normalize_keys(keys: str) -> str:
@@ -99,7 +111,7 @@ def _find_key_problem(name: str, keys: dict[str, str]) -> str | None:
         held, last = found.groups() if (found := _KEY.fullmatch(key)) else ("", "")
         if not (len(last) == 1 or last in {each.value for each in Keys}):
             return f"is not a key: {key!r}. Write it like f5, ctrl+t or alt+k."
-        if name in ACTIONS and not held and (len(last) == 1 or last in _COMPOSER_KEYS):
+        if name in DEFAULT_KEYS and not held and (len(last) == 1 or last in _COMPOSER_KEYS):
             return f"cannot be {key}, which the composer needs. Add ctrl+ or alt+."
         if other := next((n for n, k in keys.items() if n != name and key in k.split(",")), None):
             return f"is {key}, and so is `{other}`. Give that another key, or none."

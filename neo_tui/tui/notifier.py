@@ -1,4 +1,4 @@
-"""Set the terminal's title, send desktop notifications and copy to the clipboard."""
+"""Set the terminal's title, show toasts and desktop notifications, and copy to the clipboard."""
 
 import asyncio
 import os
@@ -6,11 +6,13 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from typing import Any
 
 from textual.app import App
 
 from neo_tui.config.format import one_line, printable
 from neo_tui.config.programs import find_program
+from neo_tui.tui.textual_compat.patches import write_to_terminal
 
 AWAY_SECONDS = 10  # with no key pressed
 
@@ -21,21 +23,21 @@ class TerminalNotifier:
         self._app, self._notifies = app, notifies
         self._title: str | None = None
 
-    def title(self, text: str) -> None:
+    def set_title(self, text: str) -> None:
         if text != self._title:
             keep = "\x1b[22;0t" if self._title is None else ""
             self._title = text
-            self._write(f"{keep}\x1b]2;{_sanitize(text)}\a")
+            write_to_terminal(self._app, f"{keep}\x1b]2;{_sanitize(text)}\a")
 
     def restore_title(self) -> None:
         self._title = None
-        self._write("\x1b]2;\a\x1b[23;0t")
+        write_to_terminal(self._app, "\x1b]2;\a\x1b[23;0t")
 
     def notify(self, text: str) -> None:
         """Notify a user who is away. The bell works everywhere; some terminals show the text."""
         away = not self._app.app_focus or time.monotonic() - self.last_key > AWAY_SECONDS
         if self._notifies and away:
-            self._write(f"\x1b]9;neo: {_sanitize(text)}\a\a")
+            write_to_terminal(self._app, f"\x1b]9;neo: {_sanitize(text)}\a\a")
 
     async def copy(self, text: str) -> None:
         """Copy text to the clipboard.
@@ -48,9 +50,9 @@ class TerminalNotifier:
         if sys.platform == "darwin" and "SSH_CONNECTION" not in os.environ:
             await asyncio.to_thread(_pipe_to_program, text, "pbcopy")
 
-    def _write(self, sequence: str) -> None:
-        if driver := self._app._driver:
-            driver.write(sequence)
+
+def show_toast(app: App[Any], text: str) -> None:
+    app.notify(printable(text), markup=False)
 
 
 def _sanitize(text: str) -> str:

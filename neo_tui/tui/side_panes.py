@@ -2,16 +2,18 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import aclosing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, assert_never, cast
 
+from textual.message import Message
 from textual.widget import Widget
 
 from neo_tui.chat.events import RunLine
-from neo_tui.chat.review.annotations import AnchoredFinding, open_findings, relocate_findings
+from neo_tui.chat.review.annotations import AnchoredFinding, relocate_findings
 from neo_tui.chat.review.subjects import ReviewSubject, branch_subject, file_subject, relative_name
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Project
@@ -19,34 +21,47 @@ from neo_tui.repo.changes import read_changes_or_uncommitted
 from neo_tui.repo.diff import ChangedFile
 from neo_tui.repo.files import list_files, watch_working_tree
 from neo_tui.repo.fork_point import NoBaseError
-from neo_tui.tui.render.palette import Palette
+from neo_tui.tui.bridge import WorkerLoop
+from neo_tui.tui.render.palette import current_palette
+from neo_tui.tui.tabs.chat_tab import ChatTab
+from neo_tui.tui.tabs.tab import Tab
 from neo_tui.tui.widgets.sidebar import Sidebar, SidebarItem
-from neo_tui.tui.workbench import MIN_WIDTH_FOR_SIDEBAR, Workbench
+from neo_tui.tui.widgets.transcript import MIN_WIDTH_FOR_SIDEBAR
 
 if TYPE_CHECKING:
     from neo_tui.tui.viewer.chat_viewer import ChatViewer
 
-T = TypeVar("T")
 V = TypeVar("V", bound="ChatViewer")
-# In columns: room for the sidebar and the viewer, for the chat and the viewer, and for all three.
-MIN_WIDTH_FOR_SIDEBAR_AND_VIEWER, MIN_WIDTH_FOR_CHAT_AND_VIEWER, MIN_WIDTH_FOR_ALL_PANES = (
-    120,
-    150,
-    190,
-)
+MIN_WIDTH_FOR_SIDEBAR_AND_VIEWER = 120  # columns
+MIN_WIDTH_FOR_CHAT_AND_VIEWER = 150
+MIN_WIDTH_FOR_ALL_PANES = 190
 
 
 class SidePanes:
-    def __init__(self, bench: Workbench) -> None:
-        self._workbench = bench
+    """The panes that share a row with the transcript: the sidebar before it, the viewer after."""
+
+    @dataclass
+    class RunChosen(Message):
+        run_id: str
+
+    def __init__(
+        self,
+        row: Widget,
+        transcript_area: Widget,
+        worker_loop: WorkerLoop,
+        current_tab: Callable[[], Tab],
+        current_chat: Callable[[], ChatTab],
+    ) -> None:
+        self._row, self._transcript_area, self._worker_loop = row, transcript_area, worker_loop
+        self._tab, self._chat = current_tab, current_chat
         self.sidebar = Sidebar(
-            bench.palette,
+            current_palette(row.app),
             self._open_target,
             self.focus_composer,
-            lambda key: bench.tab.composer.accept_redirected_input(key),
+            lambda key: current_tab().composer.accept_input(key),
         )
         self.sidebar.display = False
-        bench.row.mount(self.sidebar, before=0)
+        row.mount(self.sidebar, before=0)
         self.viewer: ChatViewer | None = None  # the one in front
         self._viewers: dict[type[ChatViewer], ChatViewer] = {}
         self.findings: list[AnchoredFinding] = []
@@ -54,7 +69,7 @@ class SidePanes:
         self._watched: Project | None = None
         self._watching: asyncio.Future[None] | None = None
         self._stale = asyncio.Event()
-        bench.run_worker(self._refresh_on_changes())
+        row.run_worker(self._refresh_on_changes())
 
     @property
     def viewing(self) -> bool:
@@ -72,24 +87,22 @@ class SidePanes:
         return [each.unsent for each in self._viewers.values() if each.unsent]
 
     def arrange(self) -> None:
-        width = self._workbench.app.size.width
+        width = self._row.app.size.width
         room = width >= (MIN_WIDTH_FOR_ALL_PANES if self.viewing else MIN_WIDTH_FOR_SIDEBAR)
         wanted = (
-            room and self._workbench.project.git_dir
+            room and self._chat().project.git_dir
             if self._sidebar_wanted is None
             else self._sidebar_wanted
         )
         self.sidebar.display = bool(wanted) and (
             width >= MIN_WIDTH_FOR_SIDEBAR_AND_VIEWER or not self.viewing
         )
-        if not self._workbench.transcript_area.display:
-            self._workbench.tab.restart_question_delay()
-        self._workbench.transcript_area.display = (
-            not self.viewing or width >= MIN_WIDTH_FOR_CHAT_AND_VIEWER
-        )
+        if not self._transcript_area.display:
+            self._tab().questions.restart_delay()
+        self._transcript_area.display = not self.viewing or width >= MIN_WIDTH_FOR_CHAT_AND_VIEWER
         if self.sidebar.has_focus and not self.sidebar.display:
             self.focus_composer()
-        self._watch(self._workbench.project if self.sidebar.display or self.viewing else None)
+        self._watch(self._chat().project if self.sidebar.display or self.viewing else None)
 
     def toggle_sidebar(self) -> None:
         self._sidebar_wanted = not self.sidebar.display
@@ -98,36 +111,32 @@ class SidePanes:
             self.sidebar.focus()
 
     def focus_next(self) -> None:
-        panes: list[Widget | None] = [self._workbench.tab.composer, self.sidebar, self.viewer]
+        panes: list[Widget | None] = [self._tab().composer, self.sidebar, self.viewer]
         ring = [pane for pane in panes if pane and pane.display]
         now = next((number for number, pane in enumerate(ring) if pane.has_focus_within), 0)
         ring[(now + 1) % len(ring)].focus()
 
     def focus_composer(self) -> None:
-        self._workbench.tab.composer.focus()
-
-    def set_palette(self, palette: Palette) -> None:
-        for viewer in self._viewers.values():
-            viewer.set_palette(palette)
+        self._tab().composer.focus()
 
     def sync_with_chat(self) -> None:
         """Update the panes after the current chat, its findings or its runs have changed."""
-        if self._watched and self._watched.root != self._workbench.project.root:
+        if self._watched and self._watched.root != self._chat().project.root:
             self.close_viewer()
-        self.sidebar.update(runs=self._workbench.chat.status.runs)
+        self.sidebar.update(runs=self._chat().status.runs)
         if self._watched:
-            self._workbench.chat.run_task(self._locate_findings())
+            self._chat().run_task(self._locate_findings())
 
     async def open_changes(self, path: str = "", line: int | None = None) -> None:
         """Open the viewer at `path`, or without one at the first finding, if any."""
         await self._locate_findings()
         if not path and self.findings:
             path, line = self.findings[0].finding.file, self.findings[0].line
-        await self.view(partial(_load_branch_or_file, self._workbench.project, path), path, line)
+        await self.view(partial(_load_branch_or_file, self._chat().project, path), path, line)
 
     async def open_mention(self, path: str, line: int | None) -> None:
-        name = await self.run_in_thread(
-            partial(_resolve_mentioned_path, self._workbench.project, path)
+        name = await self._worker_loop.run_in_thread(
+            _resolve_mentioned_path, self._chat().project, path
         )
         await self.open_changes(name, line)
 
@@ -158,8 +167,8 @@ class SidePanes:
 
     def offer_draft(self, id: str) -> None:
         """Open a draft review without taking the focus, and only if it would cover nothing."""
-        if self._workbench.app.size.width >= MIN_WIDTH_FOR_CHAT_AND_VIEWER and not self.viewing:
-            self._workbench.run_task_with_toast(self.open_draft(id, focus=False))
+        if self._row.app.size.width >= MIN_WIDTH_FOR_CHAT_AND_VIEWER and not self.viewing:
+            self._chat().run_task_with_toast(self.open_draft(id, focus=False))
 
     def close_viewer(self) -> None:
         if self.viewer:
@@ -167,15 +176,14 @@ class SidePanes:
         self.arrange()
         self.focus_composer()
 
-    def run_in_thread(self, work: Callable[[], T]) -> Awaitable[T]:
-        return self._workbench.worker_loop.run(lambda: asyncio.to_thread(work))
-
     async def _get_or_mount_viewer(self, kind: type[V]) -> V:
         """Return the viewer of this kind. Drafts have their own, to keep their comments apart."""
         if kind not in self._viewers:
-            made = self._viewers[kind] = kind(self._workbench)
+            made = self._viewers[kind] = kind(
+                current_palette(self._row.app), self._worker_loop, self._chat
+            )
             made.display = False
-            await self._workbench.row.mount(made)
+            await self._row.mount(made)
         return cast(V, self._viewers[kind])
 
     def _bring_forward(self, viewer: "ChatViewer") -> "ChatViewer":
@@ -188,13 +196,13 @@ class SidePanes:
     def _open_target(self, target: SidebarItem) -> None:
         match target:
             case ChangedFile(path=path) | str(path):
-                self._workbench.tab.run_task(self.open_changes(path))
+                self._tab().run_task(self.open_changes(path))
             case AnchoredFinding(finding, line=line):
-                self._workbench.tab.run_task(self.open_changes(finding.file, line))
+                self._tab().run_task(self.open_changes(finding.file, line))
             case RunLine(id):
-                from neo_tui.tui.screens.runs_board import pick_run_action
-
-                self._workbench.tab.run_task(pick_run_action(self._workbench, id))
+                self.sidebar.post_message(self.RunChosen(id))
+            case _:
+                assert_never(target)
 
     def _watch(self, project: Project | None) -> None:
         """Watch this project's files, or stop watching if None because no pane is shown."""
@@ -211,7 +219,7 @@ class SidePanes:
                     loop.call_soon_threadsafe(self._stale.set)
 
         if project:
-            self._watching = self._workbench.worker_loop.run(partial(watch, project))
+            self._watching = self._worker_loop.run(watch, project)
 
     async def _refresh_on_changes(self) -> None:
         while await self._stale.wait():
@@ -225,20 +233,22 @@ class SidePanes:
             await asyncio.sleep(2 * (asyncio.get_running_loop().time() - began))
 
     async def _refresh(self) -> None:
-        root = self._workbench.project.root
-        await self._workbench.chat.opened
+        root = self._chat().project.root
+        await self._chat().bridge.opened
         if self.sidebar.display:
-            self.sidebar.update(**await self.run_in_thread(partial(_read_sidebar_changes, root)))
-            self.sidebar.update(files=await self.run_in_thread(partial(list_files, root)))
+            self.sidebar.update(
+                **await self._worker_loop.run_in_thread(_read_sidebar_changes, root)
+            )
+            self.sidebar.update(files=await self._worker_loop.run_in_thread(list_files, root))
         await self._locate_findings()
         if self.viewer and self.viewing and not self.viewer.run_id:
             await self.viewer.reload()
 
     async def _locate_findings(self) -> None:
-        tab = self._workbench.chat
-        pinned = await tab.call(lambda chat: open_findings(chat.session.log))
-        self.findings = await self.run_in_thread(
-            partial(relocate_findings, self._workbench.project.root, pinned)
+        tab = self._chat()
+        findings = await tab.call(lambda chat: chat.findings.list_open())
+        self.findings = await self._worker_loop.run_in_thread(
+            relocate_findings, self._chat().project.root, findings
         )
         self.sidebar.update(findings=self.findings, runs=tab.status.runs)
         if self.viewer and not self.viewer.run_id:

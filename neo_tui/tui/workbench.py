@@ -1,8 +1,7 @@
 """The main screen's layout: the tab bar, the open tabs and the side panes."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from textual import events
@@ -12,26 +11,24 @@ from textual.widget import Widget
 
 from neo_tui.chat.events import NOT_SAVED_WARNING
 from neo_tui.chat.startup import StartupOptions
-from neo_tui.config.format import one_line, printable
-from neo_tui.config.paths import Project
-from neo_tui.session.errors import format_error
+from neo_tui.config.errors import UsageError
+from neo_tui.config.format import one_line
 from neo_tui.session.events import SavedEntry
 from neo_tui.tui.bridge import WorkerLoop
-from neo_tui.tui.notifier import TerminalNotifier
+from neo_tui.tui.notifier import TerminalNotifier, show_toast
 from neo_tui.tui.render.line import Line, Span, cell_width, clip, plain_text
-from neo_tui.tui.render.palette import Palette, style
+from neo_tui.tui.render.palette import Palette, apply_palette, style
 from neo_tui.tui.tabs.chat_tab import ChatTab
 from neo_tui.tui.tabs.tab import Tab
 from neo_tui.tui.widgets.block_view import BlockView
 from neo_tui.tui.widgets.panel import Panel, visible_range
-from neo_tui.tui.widgets.transcript import Transcript
+from neo_tui.tui.widgets.transcript import MIN_WIDTH_FOR_SIDEBAR, Transcript
 
 if TYPE_CHECKING:
     from neo_tui.tui.side_panes import SidePanes
 
 MIN_TAB_WIDTH, MAX_TAB_WIDTH = 14, 32
 CLOSE_BUTTON = " × "
-MIN_WIDTH_FOR_SIDEBAR = 140  # columns
 
 
 class TabBar(Panel):
@@ -85,7 +82,7 @@ class TabBar(Panel):
 
 
 def _tab_state_mark(tab: Tab, palette: Palette) -> tuple[str, str]:
-    if tab.question:
+    if tab.questions.box:
         return "?", palette.warning
     if tab.status.busy_since:
         return "◐", palette.accent
@@ -98,7 +95,7 @@ class Workbench(Widget):
     Workbench { layout: vertical; height: 1fr; visibility: hidden; }
     Workbench BlockView, Workbench Viewer, Tab > Horizontal { visibility: visible; }
     Workbench > Horizontal { height: 1fr; }
-    Workbench #stage { width: 2fr; height: 1fr; }
+    Workbench #transcripts { width: 2fr; height: 1fr; }
     """
 
     def __init__(
@@ -111,36 +108,41 @@ class Workbench(Widget):
         notifier: TerminalNotifier,
     ) -> None:
         super().__init__()
-        self.palette, self.worker_loop, self.notifier = palette, worker_loop, notifier
-        self.chat = ChatTab(
-            launch, palette, worker_loop, session_id, tail
-        )  # the one last looked at
+        self.palette, self.worker_loop, self._notifier = palette, worker_loop, notifier
+        # `tab` is the current tab, and `chat` the chat's tab that was current last.
+        self.chat = ChatTab(launch, palette, worker_loop, session_id, tail)
         self.tab: Tab = self.chat
         self.tabs: list[Tab] = [self.tab]
-        self.transcript_area = Container(self.tab.transcript, id="stage")
-        self.row = Horizontal(self.transcript_area)
+        self._transcript_area = Container(self.tab.transcript, id="transcripts")
+        self._row = Horizontal(self._transcript_area)
+        self._panes: SidePanes | None = None
         self._reviews: dict[str, str] = {}  # each PR review run's last known status
         self._bar = TabBar(
             palette, self.select_tab, lambda tab: self.chat.run_task(self.close(tab))
         )
 
-    @cached_property
-    def panes(self) -> "SidePanes":
-        from neo_tui.tui.side_panes import SidePanes
-
-        return SidePanes(self)
-
     @property
-    def project(self) -> Project:
-        return self.chat.launch.config.project
+    def panes(self) -> "SidePanes":
+        """The side panes, made at their first use, since they import git and the review code."""
+        if self._panes is None:
+            from neo_tui.tui.side_panes import SidePanes
+
+            self._panes = SidePanes(
+                self._row,
+                self._transcript_area,
+                self.worker_loop,
+                lambda: self.tab,
+                lambda: self.chat,
+            )
+        return self._panes
 
     def compose(self) -> ComposeResult:
-        yield from (self._bar, self.row, self.tab)
+        yield from (self._bar, self._row, self.tab)
 
     async def add(self, tab: Tab) -> None:
         self.tabs.append(tab)
         tab.display = tab.transcript.display = False
-        await self.transcript_area.mount(tab.transcript)
+        await self._transcript_area.mount(tab.transcript)
         await self.mount(tab)
         self.select_tab(tab)
 
@@ -154,11 +156,16 @@ class Workbench(Widget):
         self.tab, self.chat = tab, tab if isinstance(tab, ChatTab) else self.chat
         tab.set_shown(True)
         self.on_tab_changed()
-        self.on_chat_tab_reviewed()
+        self.on_chat_tab_findings_or_runs_changed()
+
+    def require_chat_tab(self) -> ChatTab:
+        if self.tab is not self.chat:
+            raise UsageError("That works on a chat's session, and this tab is a run's.")
+        return self.chat
 
     def uncover_transcript(self) -> None:
         """Close the viewer if it hides the transcript."""
-        if not self.transcript_area.display:
+        if not self._transcript_area.display:
             self.panes.close_viewer()
 
     def cycle_tab(self, by: int) -> None:
@@ -171,9 +178,10 @@ class Workbench(Widget):
             if not await tab.call(lambda chat: chat.save()):
                 from neo_tui.tui.screens.dialog import confirm
 
-                if not await confirm(self, "Close this tab anyway?", NOT_SAVED_WARNING):
+                if not await confirm(self.app, "Close this tab anyway?", NOT_SAVED_WARNING):
                     return
-            if not (others := [each for each in self._chats() if each is not tab]):
+            others = [each for each in self.tabs if isinstance(each, ChatTab) and each is not tab]
+            if not others:
                 await self.add_chat()
             elif self.chat is tab:
                 self.chat = others[-1]
@@ -183,7 +191,7 @@ class Workbench(Widget):
             self.cycle_tab(-1 if self.tabs.index(tab) else 1)
         self.tabs.remove(tab)
         self.on_tab_changed()
-        tab.cancel_question()
+        tab.questions.cancel()
         self.chat.composer.input_history.add(tab.composer.draft)
         self.chat.remember(tab.composer.draft)
         await self.worker_loop.run(tab.close_session)
@@ -194,7 +202,7 @@ class Workbench(Widget):
         """Describe what quitting would lose, and the work in other tabs that it would stop."""
         reasons = []
         for tab in list(self.tabs):
-            tab.deliver()
+            tab.bridge.deliver()
             name = f"The tab “{tab.title}”"
             if tab.status.unsaved:
                 reasons.append(f"{name} is not saved. {NOT_SAVED_WARNING}")
@@ -202,54 +210,66 @@ class Workbench(Widget):
                 reasons.append(f"{name} is at work, and would be interrupted.")
             if tab is not self.tab and tab.composer.text.strip():
                 reasons.append(f"{name} has a message that you have not sent.")
-        if "panes" in vars(self) and self.panes.unsent:
+        if self._panes and self.panes.unsent:
             reasons.append("The viewer has comments that you have not sent.")
         return reasons
 
     async def close_sessions(self) -> None:
-        self._if_panes(lambda panes: self.chat.unsent.extend(panes.unsent))
+        if self._panes:
+            self.chat.unsent += self._panes.unsent
         self.chat.unsent += [
             tab.composer.draft for tab in self.tabs if not isinstance(tab, ChatTab)
         ]
         await asyncio.gather(*(tab.close_session() for tab in self.tabs))
 
     def set_palette(self, palette: Palette) -> None:
+        apply_palette(self.app, palette)
         self.palette = palette
         for view in self.query(BlockView):
             view.palette = palette
-        self._if_panes(lambda panes: panes.set_palette(palette))
 
     def arrange_panes(self) -> None:
-        if self.app.size.width >= MIN_WIDTH_FOR_SIDEBAR or "panes" in vars(self):
+        if self.app.size.width >= MIN_WIDTH_FOR_SIDEBAR or self._panes:
             self.panes.arrange()
 
     def on_descendant_focus(self) -> None:
-        self._if_panes(lambda panes: self.tab.show_focus(panes.focused))
+        if self._panes:
+            self.tab.show_focus(self._panes.focused)
 
     def on_paste(self, event: events.Paste) -> None:
         """Send a paste to the composer when the sidebar or the viewer has the focus."""
-        self.tab.composer.accept_redirected_input(event)
+        self.tab.composer.accept_input(event)
 
     def on_tab_changed(self) -> None:
         self._bar.set_tabs(self.tabs, self.tab)
-        if any(tab.question for tab in self.tabs):
+        if any(tab.questions.box for tab in self.tabs):
             state = "? "
         else:
             state = "◐ " if self.tab.status.busy_since else ""
-        self.notifier.title(f"{state}{self.tab.status.title or self.project.root.name} · neo")
+        self._notifier.set_title(
+            f"{state}{self.tab.status.title or self.chat.project.root.name} · neo"
+        )
 
-    def on_tab_calling(self, event: Tab.Calling) -> None:
-        self.notifier.notify(event.text)
+    def on_tab_needs_attention(self, event: Tab.NeedsAttention) -> None:
+        self._notifier.notify(event.text)
         if event.toast:
-            self.toast(event.text)
+            show_toast(self.app, event.text)
 
-    def on_chat_tab_reviewed(self) -> None:
-        self._if_panes(lambda panes: panes.sync_with_chat())
+    def on_chat_tab_findings_or_runs_changed(self) -> None:
+        if self._panes:
+            self._panes.sync_with_chat()
         reviews = {run.id: run.status for run in self.chat.status.runs if run.agent == "review-pr"}
         for id, status in reviews.items():
             if status == "completed" and self._reviews.get(id, status) != status:
                 self.panes.offer_draft(id)
         self._reviews = reviews
+
+    def on_viewer_closed(self) -> None:
+        self.panes.close_viewer()
+
+    def on_chat_viewer_sent(self) -> None:
+        self.select_tab(self.chat)
+        self.uncover_transcript()
 
     def on_transcript_mention(self, event: Transcript.Mention) -> None:
         self.tab.run_task(self.panes.open_mention(event.path, event.line))
@@ -257,29 +277,6 @@ class Workbench(Widget):
     def on_block_view_copied(self, event: BlockView.Copied) -> None:
         self.copy(event.text)
 
-    def toast(self, text: str) -> None:
-        self.app.notify(printable(text), markup=False)
-
-    def run_task_with_toast(self, work: Awaitable[str | None]) -> None:
-        """Start some work whose outcome must be seen even if the viewer covers the transcript."""
-
-        async def toasting() -> None:
-            try:
-                said = await work
-            except Exception as error:
-                said = format_error(error)
-            if said:
-                self.toast(said)
-
-        self.chat.run_task(toasting())
-
     def copy(self, text: str) -> None:
-        self.tab.run_task(self.notifier.copy(text))
+        self.tab.run_task(self._notifier.copy(text))
         self.tab.status_line.hint("Copied")
-
-    def _chats(self) -> Iterator[ChatTab]:
-        return (tab for tab in self.tabs if isinstance(tab, ChatTab))
-
-    def _if_panes(self, use: Callable[["SidePanes"], None]) -> None:
-        if "panes" in vars(self):
-            use(self.panes)

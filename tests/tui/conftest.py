@@ -15,7 +15,7 @@ class Shell:
     """The whole app under Textual's pilot."""
 
     def __init__(self, app, pilot):
-        self.app, self.bench, self.pilot = app, app.bench, pilot
+        self.app, self.workbench, self.pilot = app, app.workbench, pilot
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
@@ -32,8 +32,8 @@ class Shell:
         await self.press()
 
     @property
-    def view(self):
-        return self.bench.tab
+    def tab(self):
+        return self.workbench.tab
 
     @property
     def text(self):
@@ -56,7 +56,7 @@ class Shell:
         await self.press("down", "enter")
 
     async def send(self, text):
-        self.view.composer.draft = text
+        self.tab.composer.draft = text
         await self.press("enter")
 
 
@@ -66,7 +66,7 @@ def shell(repo, model):
     async def open(session=None, size=(80, 24), faulty=False):
         app = NeoApp(StartupOptions.at(Project.at(repo.path)), session)
         async with app.run_test(size=size, notifications=True) as pilot:
-            await until(lambda: app.bench.tab.status.model)
+            await until(lambda: app.workbench.tab.status.model)
             yield (screen := Shell(app, pilot))
             if app.last_error and not faulty:
                 raise app.last_error

@@ -18,18 +18,18 @@ async def test_a_draft_opens_unasked_and_is_edited_dropped_and_submitted(
     model.script(*reviewing())
     async with shell(size=(160, 50)) as screen:
         await screen.send("/review-pr 1")
-        await until(lambda: screen.bench.panes.viewing, seconds=90)
-        assert screen.view.composer.has_focus
+        await until(lambda: screen.workbench.panes.viewing, seconds=90)
+        assert screen.tab.composer.has_focus
 
         await screen.send("/drafts")
-        await until(lambda: screen.bench.panes.viewer.has_focus)
+        await until(lambda: screen.workbench.panes.viewer.has_focus)
         await screen.burst("x\x19ic Sure?\rkkcIt was right.\r")
         await screen.sees("Why Sure?")
         await screen.press("escape")
         await screen.send("/drafts #1")
         await screen.sees("It was right.")
-        assert "Far from the change" not in str(screen.bench.panes.viewer.review.comments)
-        await until(lambda: screen.bench.panes.viewer.has_focus)
+        assert "Far from the change" not in str(screen.workbench.panes.viewer.review.comments)
+        await until(lambda: screen.workbench.panes.viewer.has_focus)
 
         seen = pull.head
         pull.push("More", {"more.py": ""})
@@ -58,13 +58,13 @@ async def test_a_draft_is_not_posted_while_the_screen_shows_another(github, host
     model.script(*reviewing())
     async with shell(size=(160, 50)) as screen:
         await screen.send("/review-pr 1")
-        await until(lambda: screen.bench.panes.viewing, seconds=90)
+        await until(lambda: screen.workbench.panes.viewing, seconds=90)
         with closing(connect()) as db:
             db.execute(
                 "CREATE TRIGGER full BEFORE DELETE ON draft_comments "
                 "BEGIN SELECT RAISE(FAIL, 'disk is full'); END"
             )
-        screen.bench.panes.viewer.focus()
+        screen.workbench.panes.viewer.focus()
         await screen.burst("x\x19S\r")
         await screen.sees("An edit was not saved")
     assert github.writes == []
@@ -76,8 +76,8 @@ async def test_a_question_about_a_line_is_answered_in_the_chat(github, hosted, m
     model.script(*reviewing(), finish("Nothing reads it."))
     async with shell(size=(160, 50)) as screen:
         await screen.send("/review-pr 1")
-        await until(lambda: screen.bench.panes.viewing, seconds=90)
-        screen.bench.panes.viewer.focus()
+        await until(lambda: screen.workbench.panes.viewing, seconds=90)
+        screen.workbench.panes.viewer.focus()
         await screen.burst("A\x19Who reads this?\r")
         await until(lambda: len(model.requests) == 3, seconds=90)
         await screen.sees("completed: Who reads this?")

@@ -7,6 +7,8 @@ import pytest
 from harness.driver import until
 from harness.script import Say
 from neo_tui.tui.blocks import TranscriptBlock
+from neo_tui.tui.keymap import Action
+from neo_tui.tui.notifier import show_toast
 from neo_tui.tui.screens.picker import Choice, PickerSource, pick_from
 
 
@@ -27,15 +29,15 @@ async def test_an_unforeseen_error_is_shown_and_the_running_turn_goes_on(shell, 
     model.script(Say("Still here", fault="stall"))
     async with shell(faulty=True, size=(100, 40)) as screen:
         await screen.send("go")
-        screen.view.run_task(broken(), give_back="my words")
+        screen.tab.run_task(broken(), give_back="my words")
         await screen.sees("! A fault in neo: KeyError('unforeseen')")
-        assert screen.view.composer.text == "my words"
+        assert screen.tab.composer.text == "my words"
         for source in (PickerSource("List", broken), PickerSource("Preview", one_choice, broken)):
-            screen.view.run_task(pick_from(screen.bench, source))
+            screen.tab.run_task(pick_from(screen.app, source))
             await screen.sees(source.title)
             await screen.sees("unforeseen")
             await screen.press("down", "enter", *["escape"] * (source.title == "List"))
-        screen.view.transcript.add(Unshowable())
+        screen.tab.transcript.add(Unshowable())
         await screen.sees("in a block")
         model.release.set()
         await screen.sees("Still here")
@@ -45,7 +47,7 @@ async def test_a_widget_whose_handler_fails_still_takes_keys(shell, model, monke
     model.script(Say("Still here", fault="stall"))
     async with shell(faulty=True, size=(100, 40)) as screen:
         await screen.send("go")
-        composer = screen.view.composer
+        composer = screen.tab.composer
         with monkeypatch.context() as patch:
             patch.setattr(type(composer), "on_key", broken, raising=False)
             await screen.press(*"abc")
@@ -60,8 +62,8 @@ async def test_a_widget_whose_handler_fails_still_takes_keys(shell, model, monke
 async def test_a_screen_that_cannot_be_painted_ends_the_app_with_its_error(shell, monkeypatch):
     with pytest.raises(KeyError, match="in a block"):
         async with shell(faulty=True) as screen:
-            monkeypatch.setattr(screen.view.transcript, "render_lines", lambda _: {}["in a block"])
-            screen.view.transcript.refresh()
+            monkeypatch.setattr(screen.tab.transcript, "render_lines", lambda _: {}["in a block"])
+            screen.tab.transcript.refresh()
             await until(lambda: screen.app.return_code)
 
 
@@ -70,9 +72,9 @@ async def test_outside_text_stays_text_in_a_toast_and_a_tabs_title(shell, model)
     async with shell(size=(120, 30)) as screen:
         await screen.send("x[/dim] \x1b[2J")
         await screen.sees("Noted")
-        screen.app.action_do("new_tab")
+        screen.app.perform(Action.NEW_TAB)
         await screen.sees("x[/dim] ␛[2J")
-        screen.bench.toast("[/ \x1b]0;title\x07 \0")
+        show_toast(screen.app, "[/ \x1b]0;title\x07 \0")
         await screen.sees("[/ ␛]0;title␇ ␀")
 
 
@@ -82,7 +84,7 @@ async def test_the_shell_outlives_its_folder(shell, repo):
         shutil.rmtree(repo.path)
         await screen.sees("not known")
         await screen.press(*"still")
-        assert screen.view.composer.text == "still"
+        assert screen.tab.composer.text == "still"
 
 
 async def test_the_mouse_alone_scrolls_and_leaves_a_picker_and_the_help(shell):

@@ -17,11 +17,11 @@ async def test_a_pipelines_tab_shows_its_checklist_and_asks_even_if_news_beats_t
     async with shell(size=(100, 40)) as screen:
         await screen.send("/errand the cart")
         await until(lambda: list_runs(connect(), statuses=["waiting"]))
-        bench, id = screen.bench, list_runs(connect())[0].id
-        tab = RunTab(bench.chat.launch, bench.palette, bench.worker_loop, id)
-        await tab.opened
-        tab.deliver()
-        await bench.add(tab)
+        workbench, id = screen.workbench, list_runs(connect())[0].id
+        tab = RunTab(workbench.chat.launch, workbench.palette, workbench.worker_loop, id)
+        await tab.bridge.opened
+        tab.bridge.deliver()
+        await workbench.add(tab)
         await screen.sees("Where to?")
         await screen.sees("○ Thank")
         await asyncio.sleep(ANSWER_DELAY_SECONDS)

@@ -8,7 +8,7 @@ from harness.driver import until
 from harness.script import Say, call
 from neo_tui.chat.events import ANSWER_DELAY_SECONDS
 from neo_tui.chat.prompt_history import load_prompts
-from neo_tui.tui.blocks import question
+from neo_tui.tui import blocks
 
 WRITE = call("write_file", path="neo.yaml", content="model: haiku\n")
 
@@ -29,9 +29,9 @@ def just_shown(monkeypatch):
     """However slow the machine, a question that has been shown afresh is still too new."""
 
     def since(screen):
-        monkeypatch.setattr(question, "ANSWER_DELAY_SECONDS", 600)
-        screen.view.question.shown_at -= 1200
-        screen.view.composer.typed_at -= 1200
+        monkeypatch.setattr(blocks, "ANSWER_DELAY_SECONDS", 600)
+        screen.tab.questions.box.shown_at -= 1200
+        screen.tab.composer.typed_at -= 1200
 
     return since
 
@@ -43,7 +43,7 @@ async def test_an_enter_that_follows_what_covered_a_question_does_not_answer_it(
     async with shell() as screen:
         await asked(screen)
         just_shown(screen)
-        box = screen.view.question
+        box = screen.tab.questions.box
         await screen.press(cover)
         await screen.sees(shown)
         await screen.press("escape", "enter")
@@ -56,8 +56,8 @@ async def test_a_click_on_its_way_does_not_answer_but_a_later_one_does(
     async with shell() as screen:
         await asked(screen)
         just_shown(screen)
-        box = screen.view.question
-        screen.view.restart_question_delay()
+        box = screen.tab.questions.box
+        screen.tab.questions.restart_delay()
         await screen.click("› 1")
         assert not box.answer.done()
         just_shown(screen)
@@ -72,8 +72,8 @@ async def test_commands_and_keys_are_no_answer_and_the_question_stays_in_view(sh
             await screen.press("x", "backspace")
             await screen.send(typed)
         await screen.sees("must wait")
-        await until(lambda: len(screen.view.transcript.blocks) >= 6)
-        assert screen.view.transcript.blocks[-1] is screen.view.question
+        await until(lambda: len(screen.tab.transcript.blocks) >= 6)
+        assert screen.tab.transcript.blocks[-1] is screen.tab.questions.box
         assert len(model.requests) == 1
 
 
@@ -82,7 +82,7 @@ async def test_words_given_as_an_answer_are_kept_in_the_history(shell, asked):
         await asked(screen)
         await screen.press(*"use toml", "enter")
         await screen.sees("✓ Done")
-        assert "use toml" in await screen.view.call(lambda c: load_prompts(c.runtime.db, c.project))
+        assert "use toml" in await screen.tab.call(lambda c: load_prompts(c.runtime.db, c.project))
 
 
 async def test_a_question_does_not_outlive_its_session(shell):
@@ -90,7 +90,7 @@ async def test_a_question_does_not_outlive_its_session(shell):
         await screen.send("/model")
         await screen.sees("Which model?")
         await screen.press("f2", *"/clear", "enter")
-        await until(lambda: screen.view.question is None)
+        await until(lambda: screen.tab.questions.box is None)
 
 
 async def test_a_question_behind_the_viewer_says_so(shell, model):
@@ -113,7 +113,7 @@ async def test_a_message_sent_from_under_the_viewer_brings_the_transcript_back(s
 async def test_a_phase_or_a_mistyped_command_is_no_answer(shell, asked, typed, shown):
     async with shell() as screen:
         await asked(screen)
-        box = screen.view.question
+        box = screen.tab.questions.box
         await screen.burst(f"{typed} \r")
         await screen.sees(shown)
         assert not box.answer.done()

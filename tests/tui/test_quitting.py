@@ -12,7 +12,7 @@ ROUTES = [["ctrl+d"], ["ctrl+c", "ctrl+c"], [*"/quit", "enter"]]
 
 
 async def limit_pages(screen, pages):
-    await screen.view.call(lambda chat: chat.runtime.db.execute(f"PRAGMA max_page_count={pages}"))
+    await screen.tab.call(lambda chat: chat.runtime.db.execute(f"PRAGMA max_page_count={pages}"))
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def unsaved(model):
         await limit_pages(screen, 1)
         await screen.send("two")
         await screen.sees("not saved")
-        await until(lambda: not screen.view.status.busy_since)
+        await until(lambda: not screen.tab.status.busy_since)
 
     return fill_the_disk
 
@@ -32,7 +32,7 @@ def unsaved(model):
 async def test_a_turn_held_in_memory_is_guarded_and_is_saved_once_there_is_room(shell, unsaved):
     async with shell(size=(120, 30)) as screen:
         await unsaved(screen)
-        session_id = screen.view.status.session_id
+        session_id = screen.tab.status.session_id
         for keys in [*ROUTES, ["alt+w"]]:
             await screen.press(*keys)
             await screen.sees("anyway?")
@@ -40,7 +40,7 @@ async def test_a_turn_held_in_memory_is_guarded_and_is_saved_once_there_is_room(
             await screen.press("enter")
         await screen.send("/clear")
         await screen.sees("Leaving the session")
-        assert screen.view.status.session_id == session_id and not screen.app._exit
+        assert screen.tab.status.session_id == session_id and not screen.app._exit
 
         await limit_pages(screen, 100_000)
         await screen.sees("The session is saved now.")

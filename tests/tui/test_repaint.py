@@ -11,6 +11,7 @@ from textual.strip import Strip
 
 from harness.driver import until
 from neo_tui.agent.events import TextDelta
+from neo_tui.tui.notifier import show_toast
 from neo_tui.tui.textual_compat.repaint import RowUpdate
 
 STRIPS = {letter: Strip([Segment(letter * 3)]) for letter in "abcdefgh"}
@@ -46,7 +47,7 @@ class Mirror:
 
     async def stream(self, *numbers):
         for number in numbers:
-            self.screen.view.handle_events([TextDelta(f"- Line {number}.\n")])
+            self.screen.tab.handle_events([TextDelta(f"- Line {number}.\n")])
             await self.shows(f"Line {number}.")
 
 
@@ -55,11 +56,11 @@ def mirrored(shell, monkeypatch):
     @asynccontextmanager
     async def open(columns):
         async with shell(size=(columns, 20)) as screen:
-            await until(lambda: screen.view.status.sandbox is not None)
+            await until(lambda: screen.tab.status.sandbox is not None)
             mirror = Mirror(screen, (columns, 20))
             monkeypatch.setattr(screen.app, "_display", mirror.display)
             screen.app.screen.refresh()
-            screen.view.handle_events([TextDelta("".join(f"- Line {n}.\n" for n in range(40)))])
+            screen.tab.handle_events([TextDelta("".join(f"- Line {n}.\n" for n in range(40)))])
             await mirror.shows("Line 39.")
             yield mirror
 
@@ -77,14 +78,14 @@ async def test_a_new_line_is_the_only_one_that_is_written(mirrored):
 async def test_views_that_change_together_are_written_together(mirrored):
     async with mirrored(80) as mirror:
         await mirror.screen.pilot.pause(0.3)  # Past the rest that follows a frame.
-        mirror.screen.view.status_line.hint("A hint")
+        mirror.screen.tab.status_line.hint("A hint")
         await mirror.stream(40)
         assert ["A hint" in frame for frame in mirror.frames if "Line 40." in frame] == [True]
 
 
 async def test_a_fault_in_one_view_leaves_no_other_stale(mirrored, monkeypatch):
     async with mirrored(80) as mirror:
-        view = mirror.screen.view
+        view = mirror.screen.tab
         view.footer._is_due = view.transcript._is_due = True
         view.handle_events([TextDelta("- Line 40.\n")])
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -97,10 +98,10 @@ async def test_a_fault_in_one_view_leaves_no_other_stale(mirrored, monkeypatch):
 async def test_nothing_else_moves_with_the_transcript(mirrored, columns):
     async with mirrored(columns) as mirror:
         await mirror.stream(40, 41)
-        mirror.screen.bench.toast("In the way")
+        show_toast(mirror.screen.app, "In the way")
         await mirror.shows("In the way")
         await mirror.stream(42, 43)
         mirror.screen.app.clear_notifications()
         await mirror.stream(44, 45)
-        mirror.screen.view.transcript.scroll_lines(-3)
+        mirror.screen.tab.transcript.scroll_lines(-3)
         await mirror.shows("more below")

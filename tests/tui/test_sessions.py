@@ -46,7 +46,7 @@ def save(db, repo):
 async def test_only_the_tail_is_loaded_and_the_rest_comes_as_you_scroll(shell, save):
     async with shell(save("walrus", rounds=150)) as screen:
         await screen.sees("Answer on walrus 149.")
-        transcript = screen.view.transcript
+        transcript = screen.tab.transcript
         assert len(transcript.blocks) < 60
         await until(lambda: transcript.scroll_to_first_block() or transcript.oldest == 0)
         await until(lambda: transcript.scroll_to_first_block() or "› walrus 0" in screen.text)
@@ -64,7 +64,7 @@ async def test_the_picker_filters_as_you_type_and_previews(shell, save):
         await screen.sees("Answer on Crème brûlée 0.")
         assert "zebra" not in screen.text
         await screen.press("enter")
-        await until(lambda: screen.view.status.session_id == wanted.id)
+        await until(lambda: screen.tab.status.session_id == wanted.id)
 
 
 async def test_search_opens_another_repositorys_session_at_the_message(shell, save, tmp_path):
@@ -74,10 +74,10 @@ async def test_search_opens_another_repositorys_session_at_the_message(shell, sa
         await screen.send("/search output7x")
         await screen.sees("elsewhere")
         await screen.press("enter")
-        await until(lambda: screen.view.status.session_id == wanted.id)
+        await until(lambda: screen.tab.status.session_id == wanted.id)
         await screen.sees("│ output7x")
         assert "Answer on walrus 7." in screen.text
-        assert screen.view.launch.config.project.root == other.path
+        assert screen.tab.launch.config.project.root == other.path
 
 
 async def test_find_in_the_transcript_goes_to_a_part_of_a_word(shell, save):
@@ -96,7 +96,7 @@ async def test_a_session_that_is_open_elsewhere_is_offered_as_a_fork(shell, save
         await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("enter")
         await screen.sees("Answer on walrus 0.")
-        assert screen.view.status.title == "Fork of walrus 0"
+        assert screen.tab.status.title == "Fork of walrus 0"
 
 
 async def test_a_fork_from_a_message_ends_before_it_and_offers_its_text(shell, save, model):
@@ -105,7 +105,7 @@ async def test_a_fork_from_a_message_ends_before_it_and_offers_its_text(shell, s
         await screen.press("f2", *"fork", "enter")
         await screen.sees("Fork from")
         await screen.press(*"walrus 1", "down", "enter")
-        await until(lambda: screen.view.composer.text == "walrus 1")
+        await until(lambda: screen.tab.composer.text == "walrus 1")
         await screen.press("!", "enter")
         await screen.sees("A new answer")
     sent = json.dumps(model.requests[0]["messages"])
@@ -123,7 +123,7 @@ async def test_rename_export_and_delete_from_the_palette(shell, save, db, repo):
 
     async with shell(session) as screen:
         await answer("rename", "be called?", *"Tusks")
-        await until(lambda: screen.view.status.title == "Tusks")
+        await until(lambda: screen.tab.status.title == "Tusks")
         await screen.press("f2", *"markdown", "enter")
         await screen.sees("Exported to")
         assert repo.read(f"neo-{session.id}.md").startswith("# Tusks\n")
@@ -141,7 +141,7 @@ async def test_rewind_picks_a_message_and_hands_it_back(shell, save):
         await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("enter")
         await screen.sees("Went back to before “walrus 1”")
-        assert screen.view.composer.text == "walrus 1"
+        assert screen.tab.composer.text == "walrus 1"
 
 
 async def test_trust_is_offered_and_a_message_typed_instead_is_sent(shell, repo, model):
@@ -156,7 +156,7 @@ async def test_trust_is_offered_and_a_message_typed_instead_is_sent(shell, repo,
         await screen.sees("touch ran")
         await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("down", "enter")
-        await until(lambda: not screen.view.launch.config.withheld)
+        await until(lambda: not screen.tab.launch.config.withheld)
         await screen.send("hello")
         await until((repo.path / "ran").exists)
 
@@ -177,11 +177,11 @@ async def test_trust_given_during_a_turn_applies_after_it_and_keeps_read_only(sh
     model.script(Say("One", fault="stall"))
     async with shell() as screen:
         await screen.sees("touch ran")
-        screen.view.submit("given on the command line")
+        screen.tab.submit("given on the command line")
         await screen.press("shift+tab")
         await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("down", "enter")
-        await until(lambda: screen.view.question is None)
+        await until(lambda: screen.tab.questions.box is None)
         model.release.set()
-        await until(lambda: not screen.view.launch.config.withheld)
-        assert await screen.view.call(lambda chat: chat.read_only)
+        await until(lambda: not screen.tab.launch.config.withheld)
+        assert await screen.tab.call(lambda chat: chat.read_only)

@@ -37,7 +37,7 @@ async def test_thousands_of_items_are_filtered_and_unticked_on_the_screen(shell)
     async with shell() as screen:
         ticks = Checkboxes(FILES)
         question = Question("Undo?", ("Yes", "No"), yes_or_no=True, ticks=ticks)
-        answer = screen.view.call(lambda chat: chat.front_end.confirm(question))
+        answer = screen.tab.call(lambda chat: chat.front_end.confirm(question))
         await screen.sees("5,000 of 5,000 ticked")
         assert "Undo?" in screen.text
         await screen.press("tab", "down", "enter", *"data/", "tab")

@@ -21,7 +21,7 @@ def paste(text):
 async def test_keys_follow_through_one_picker_after_another_and_back(shell, model):
     async with shell() as screen:
         await screen.burst(f"one {F2}thexx\x7f\x7fme\rlight\rtwo")
-        assert (screen.bench.palette.name, screen.view.composer.text) == ("light", "one two")
+        assert (screen.workbench.palette.name, screen.tab.composer.text) == ("light", "one two")
     assert model.requests == []
 
 
@@ -29,34 +29,34 @@ async def test_words_typed_just_after_a_slash_command_reach_its_picker(shell):
     async with shell() as screen:
         await screen.burst("/search\rwalrus")
         await screen.sees("walrus")
-        assert (len(screen.app.screen_stack), screen.view.composer.text) == (2, "")
+        assert (len(screen.app.screen_stack), screen.tab.composer.text) == (2, "")
         await screen.press("escape", "up")
-        assert screen.view.composer.text == "/search"
+        assert screen.tab.composer.text == "/search"
 
 
 async def test_a_move_in_a_picker_is_not_undone_by_the_list_that_arrives_after_it(shell):
     async with shell() as screen:
         await screen.burst(f"{F2}theme\rd{DOWN}\r")
-        assert screen.bench.palette.name == "dusk"
+        assert screen.workbench.palette.name == "dusk"
 
 
 async def test_each_tab_gets_the_words_typed_for_it_and_a_closed_one_leaves_its_draft(shell):
     async with shell() as screen:
         await screen.burst(f"one{NEW_TAB}two{F7} more{NEW_TAB}three{CLOSE_TAB}")
-        assert [tab.composer.text for tab in screen.bench.tabs] == ["one more", "two"]
+        assert [tab.composer.text for tab in screen.workbench.tabs] == ["one more", "two"]
         await screen.press("up")
-        assert screen.view.composer.text == "three"
+        assert screen.tab.composer.text == "three"
 
 
 async def test_typing_in_the_sidebar_and_a_paste_in_the_viewer_reach_the_composer(shell):
     async with shell(size=(200, 50)) as screen:
         await screen.burst(f"{F9}just look{F4}{paste(' at')} this")
-        assert screen.view.composer.text == "just look at this"
+        assert screen.tab.composer.text == "just look at this"
 
 
 async def test_readline_keys_cut_put_back_and_transpose(shell):
     async with shell() as screen:
-        composer = screen.view.composer
+        composer = screen.tab.composer
         await screen.burst("see src/a.py now\x17\x17")
         assert composer.text == "see "
         await screen.burst("\x01\x19")

@@ -18,7 +18,7 @@ async def test_enter_completes_a_part_of_a_name_and_runs_an_exact_one(shell, mod
         await screen.press(*"/rev")
         await screen.sees("› /review")
         await screen.press("enter")
-        assert (screen.view.composer.text, model.requests) == ("/review ", [])
+        assert (screen.tab.composer.text, model.requests) == ("/review ", [])
         await screen.press("backspace")
         await screen.sees("› /review  ")
         await screen.press("enter")
@@ -31,20 +31,20 @@ async def test_the_file_picker_completes_a_path(shell, repo):
         await screen.press(*"see @auth")
         await screen.sees("src/my auth.py")
         await screen.press("tab")
-        assert screen.view.composer.text == 'see @"src/my auth.py" '
+        assert screen.tab.composer.text == 'see @"src/my auth.py" '
 
 
 async def test_an_unknown_command_keeps_the_text(shell):
     async with shell() as screen:
         await screen.send("/reveiw current branch")
         await screen.sees("Did you mean /review?")
-        assert screen.view.composer.text == "/reveiw current branch"
+        assert screen.tab.composer.text == "/reveiw current branch"
 
 
 async def test_new_lines(shell):
     async with shell() as screen:
         await screen.press("a", "ctrl+j", "b", "\\", "enter", "c", "shift+enter", "d")
-        assert screen.view.composer.text == "a\nb\nc\nd"
+        assert screen.tab.composer.text == "a\nb\nc\nd"
 
 
 async def test_history_keeps_the_draft_and_survives_a_restart(shell, model):
@@ -53,12 +53,12 @@ async def test_history_keeps_the_draft_and_survives_a_restart(shell, model):
         await screen.send("sent")
         await screen.sees("✓ Done")
         await screen.press(*"draft", "up")
-        assert screen.view.composer.text == "sent"
+        assert screen.tab.composer.text == "sent"
         await screen.press("down")
-        assert screen.view.composer.text == "draft"
+        assert screen.tab.composer.text == "draft"
     async with shell() as screen:
-        await until(lambda: screen.view.composer.action_up() or screen.view.composer.text)
-        assert screen.view.composer.text == "draft"
+        await until(lambda: screen.tab.composer.action_up() or screen.tab.composer.text)
+        assert screen.tab.composer.text == "draft"
 
 
 async def test_escape_interrupts_and_what_waited_returns_to_the_composer(shell, model):
@@ -70,7 +70,7 @@ async def test_escape_interrupts_and_what_waited_returns_to_the_composer(shell, 
         await screen.sees("↳ /build later")
         await screen.press(*"more", "escape")
         await screen.sees("■ Interrupted")
-        await until(lambda: screen.view.composer.text == "/build later\nmore")
+        await until(lambda: screen.tab.composer.text == "/build later\nmore")
 
 
 async def test_a_retry_is_shown_and_doubles_no_text(shell, model):
@@ -93,7 +93,7 @@ async def test_a_question_never_takes_keys_meant_for_the_composer(shell, repo, m
         assert "model: haiku" in screen.text
         await screen.press("e", "s", "enter")
         await screen.sees("↳ yes")
-        assert screen.view.question and not (repo.path / "neo.yaml").exists()
+        assert screen.tab.questions.box and not (repo.path / "neo.yaml").exists()
         await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("1", "enter")
         await screen.sees("✓ Done")
@@ -154,7 +154,7 @@ async def test_the_view_stays_put_while_text_streams_below(shell, model):
         await screen.sees("more below")
         before = screen.text.splitlines()[:15]
         model.release.set()
-        await until(lambda: screen.view.status.busy_since is None)
+        await until(lambda: screen.tab.status.busy_since is None)
         await screen.pilot.pause(0.1)
         assert screen.text.splitlines()[:15] == before
         await screen.press("ctrl+end")
@@ -192,11 +192,11 @@ async def test_the_footer_leaves_out_a_branch_that_it_would_cut_to_a_letter(shel
 async def test_the_theme_follows_the_setting_and_can_be_switched(shell, user_settings):
     user_settings("theme: light")
     async with shell() as screen:
-        assert not screen.view.transcript.palette.dark
+        assert not screen.tab.transcript.palette.dark
         await screen.press("f2", *"theme", "enter")
         await screen.sees("in use")
         await screen.press(*"dark", "enter")
-        await until(lambda: screen.view.transcript.palette.dark and screen.app.current_theme.dark)
+        await until(lambda: screen.tab.transcript.palette.dark and screen.app.current_theme.dark)
 
 
 async def test_completions_leave_the_composer_on_a_short_screen(shell):

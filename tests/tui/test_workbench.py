@@ -13,9 +13,8 @@ from neo_tui.chat.pickers import visible_tree_paths
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.errors import ConfigError
 from neo_tui.config.paths import Project
-from neo_tui.tui import actions
 from neo_tui.tui.blocks import AssistantMessage
-from neo_tui.tui.keymap import ACTIONS, resolve_keys
+from neo_tui.tui.keymap import resolve_keys
 
 CODE = "".join(f"line_{number} = {number}\n" for number in range(1, 31))
 FINDING = {
@@ -61,13 +60,13 @@ async def test_each_tab_has_its_own_draft_and_a_hidden_one_draws_nothing(shell, 
         )
         model.release.set()
         await screen.sees("● first chat")
-        assert (drawn, screen.view.composer.text) == ([], "draft two")
+        assert (drawn, screen.tab.composer.text) == ([], "draft two")
         await screen.click("first chat")
         await screen.sees("Streamed while hidden")
-        assert screen.view.composer.text == "draft one"
+        assert screen.tab.composer.text == "draft one"
         await screen.press("alt+w")
         await screen.sees("› draft two")
-        assert len(screen.bench.tabs) == 1
+        assert len(screen.workbench.tabs) == 1
 
 
 async def test_a_question_in_a_hidden_tab_takes_no_focus(shell, model):
@@ -78,7 +77,7 @@ async def test_a_question_in_a_hidden_tab_takes_no_focus(shell, model):
         await screen.sees("New chat")
         model.release.set()
         await screen.sees("? first chat")
-        assert screen.view.composer.has_focus and "Which one?" not in screen.text
+        assert screen.tab.composer.has_focus and "Which one?" not in screen.text
 
 
 async def test_the_sidebar_follows_edits_made_outside_and_folds_away(shell, repo):
@@ -129,13 +128,13 @@ async def test_a_dismissed_finding_stays_dismissed_until_that_is_undone(shell, r
         await screen.sees("d dismiss")
         await screen.press("d")
         await screen.agree("Dismiss 1 finding?")
-        await until(lambda: not screen.bench.panes.findings)
-        session_id = screen.view.status.session_id
+        await until(lambda: not screen.workbench.panes.findings)
+        session_id = screen.tab.status.session_id
     async with shell(size=WIDE) as screen:
-        await screen.view.resume(session_id)
+        await screen.tab.resume(session_id)
         await screen.press("f4")
         await screen.sees("line_12")
-        assert screen.bench.panes.findings == []
+        assert screen.workbench.panes.findings == []
         await screen.press("u")
         await screen.sees("! app.py:12 Off by one")
         await screen.press("u")
@@ -170,7 +169,7 @@ async def test_a_reverted_hunk_can_be_undone(shell, repo, reviewed):
         await screen.sees("Reverted.")
         assert repo.read("app.py") == CODE
         await screen.press("escape")
-        await until(lambda: screen.view.composer.has_focus)
+        await until(lambda: screen.tab.composer.has_focus)
         await screen.send("/undo")
         await screen.sees("↑↓ enter")
         await asyncio.sleep(ANSWER_DELAY_SECONDS)
@@ -185,7 +184,9 @@ async def test_the_viewer_shows_a_turns_own_edits(shell, model, reviewed):
         await screen.sees("✓ Done")
         await screen.press("f2", *"turn's edits", "enter")
         await screen.sees("The turn's edits")
-        assert [file.path for file in screen.bench.panes.viewer.review.subject.files] == ["made.py"]
+        assert [file.path for file in screen.workbench.panes.viewer.review.subject.files] == [
+            "made.py"
+        ]
 
 
 async def test_a_runs_tab_shows_its_work_takes_nudges_and_asks_its_questions(shell, model):
@@ -225,7 +226,7 @@ async def test_the_board_cancels_a_run(shell, model):
         await screen.sees("Cancel it")
         await screen.press(*"cancel", "enter")
         await screen.agree("Cancel run")
-        await until(lambda: [run.status for run in screen.view.status.runs] == ["cancelled"])
+        await until(lambda: [run.status for run in screen.tab.status.runs] == ["cancelled"])
 
 
 async def test_the_inbox_answers_a_decision_and_the_footer_counts_them(shell, neo):
@@ -275,10 +276,6 @@ async def test_copying_reaches_tmuxs_own_buffer(shell, model, monkeypatch, tmp_p
         subprocess.run([*tmux, "kill-server"])
 
 
-def test_every_action_has_its_function():
-    assert [name for name in ACTIONS if not callable(getattr(actions, name, None))] == []
-
-
 async def test_keys_can_be_rebound(shell, user_settings, reviewed):
     user_settings("keys: {diff: Alt+J, help: none, viewer.close: z}")
     async with shell() as screen:
@@ -286,7 +283,7 @@ async def test_keys_can_be_rebound(shell, user_settings, reviewed):
         await screen.press("f1", "f4", "alt+j")
         await screen.sees("z close")
         await screen.press("z")
-        await until(lambda: not screen.bench.panes.viewing)
+        await until(lambda: not screen.workbench.panes.viewing)
 
 
 @pytest.mark.parametrize(
@@ -322,10 +319,10 @@ async def test_a_runs_tab_opens_from_a_search_and_spares_the_chat_behind_it(shel
         await screen.sees("belongs in a chat's tab")
         assert key not in neo("logs", "--json").stdout
         for verb in ("cancel", "remove"):
-            assert neo("runs", verb, screen.view.run_id).returncode == 0
+            assert neo("runs", verb, screen.tab.run_id).returncode == 0
         await screen.sees("has been removed")
-        await until(lambda: screen.view.status.busy_since is None)
-        screen.view.composer.draft = "half a nudge"
+        await until(lambda: screen.tab.status.busy_since is None)
+        screen.tab.composer.draft = "half a nudge"
     async with shell() as screen:
-        await until(lambda: screen.view.composer.action_up() or screen.view.composer.text)
-        assert screen.view.composer.text == "half a nudge"
+        await until(lambda: screen.tab.composer.action_up() or screen.tab.composer.text)
+        assert screen.tab.composer.text == "half a nudge"

@@ -235,3 +235,7 @@ def apply_palette(app: App[Any], palette: Palette) -> None:
     )
     app.register_theme(theme)
     app.theme = theme.name
+
+
+def current_palette(app: App[Any]) -> Palette:
+    return PALETTES[app.theme]

@@ -1,3 +1,1 @@
-"""The modal screens: the picker, the confirmation dialog, the help, the session search and the
-board of runs.
-"""
+"""The modal screens: the picker, the confirmation dialog and the help."""

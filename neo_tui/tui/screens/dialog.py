@@ -1,21 +1,18 @@
 """Ask before deleting, discarding or spending, in a way that no typed text can answer."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from textual import events
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.screen import ModalScreen
 
 from neo_tui.session.questions import Question
 from neo_tui.tui.blocks import QuestionBox
-from neo_tui.tui.render.palette import Palette
+from neo_tui.tui.render.palette import Palette, current_palette
 from neo_tui.tui.widgets.block_view import BlockView
 from neo_tui.tui.widgets.panel import Panel
-
-if TYPE_CHECKING:
-    from neo_tui.tui.workbench import Workbench
 
 
 class _DialogBox(QuestionBox):
@@ -83,9 +80,9 @@ class Dialog(ModalScreen[int]):
             self.dismiss(option)
 
 
-async def choose(bench: "Workbench", title: str, options: Sequence[str], note: str = "") -> int:
-    return await bench.app.push_screen_wait(Dialog(bench.palette, title, options, note))
+async def choose(app: App[Any], title: str, options: Sequence[str], note: str = "") -> int:
+    return await app.push_screen_wait(Dialog(current_palette(app), title, options, note))
 
 
-async def confirm(bench: "Workbench", title: str, note: str = "") -> bool:
-    return await choose(bench, title, ("No", "Yes"), note) == 1
+async def confirm(app: App[Any], title: str, note: str = "") -> bool:
+    return await choose(app, title, ("No", "Yes"), note) == 1

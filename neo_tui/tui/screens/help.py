@@ -10,7 +10,7 @@ from textual.screen import ModalScreen
 from neo_tui.chat.commands import COMMANDS, PREFIX_HELP
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.tui.blocks import TranscriptBlock, wrap_hanging
-from neo_tui.tui.keymap import ACTIONS, resolve_keys, viewer_bindings
+from neo_tui.tui.keymap import Action, resolve_keys, viewer_bindings
 from neo_tui.tui.render.line import Line, clip
 from neo_tui.tui.render.palette import Palette, style
 from neo_tui.tui.widgets.block_view import BlockView
@@ -66,7 +66,7 @@ class Help(ModalScreen[None]):
             [
                 _Section(
                     "Keys",
-                    [*BASIC_KEYS, *((keys[n], a.title) for n, a in ACTIONS.items() if keys[n])],
+                    [*BASIC_KEYS, *((keys[a.id], a.title) for a in Action if keys[a.id])],
                 ),
                 _Section("In a message", PREFIX_HELP),
                 _Section(

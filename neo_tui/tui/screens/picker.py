@@ -5,11 +5,11 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 from textual import events
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.containers import Container
 from textual.screen import ModalScreen
@@ -22,13 +22,10 @@ from neo_tui.session.events import SavedEntry
 from neo_tui.session.questions import Checkboxes
 from neo_tui.store.full_text import fold
 from neo_tui.tui.render.line import BLANK, Line, Span, clip, split_spans
-from neo_tui.tui.render.palette import Palette, style
+from neo_tui.tui.render.palette import Palette, current_palette, style
 from neo_tui.tui.widgets.block_view import BlockView
 from neo_tui.tui.widgets.panel import Panel, visible_range
 from neo_tui.tui.widgets.transcript import Transcript
-
-if TYPE_CHECKING:
-    from neo_tui.tui.workbench import Workbench
 
 T = TypeVar("T")
 NO_MATCH = "Nothing matches."
@@ -180,29 +177,31 @@ class Picker(ModalScreen[T | None]):
     def _current_query(self) -> tuple[str, bool]:
         return self._input.value, self._other_scope
 
-    async def _find(self) -> list[Choice[T]]:
-        self._empty = self._source.empty
+    async def _find(self) -> list[Choice[T]] | None:
+        """Return the choices for the query, or None if it has changed during the search."""
+        query, empty = self._current_query, self._source.empty
         try:
-            return await self._source.find(*self._current_query)
+            choices = await self._source.find(*query)
         except Exception as error:
-            self._empty = format_error(error)
-            return []
+            choices, empty = [], format_error(error)
+        if query != self._current_query:
+            return None
+        self._empty = empty
+        return choices
 
     async def _refresh_choices(self) -> None:
-        while (wanted := self._current_query) != self._shown_query:
+        while (query := self._current_query) != self._shown_query:
             choices = await self._find()
-            if (
-                wanted == self._current_query != self._shown_query
-            ):  # Otherwise a newer search has replaced this one.
-                self._choices, self._shown_query = choices, wanted
+            if choices is not None and query != self._shown_query:  # Another call may be first.
+                self._choices, self._shown_query = choices, query
                 self._choose(0)
 
     async def _poll_choices(self) -> None:
         choices = await self._find()
-        chosen, self._choices = (
-            self._choices[self._chosen].value if self._choices else None,
-            choices,
-        )
+        if choices is None or self._current_query != self._shown_query:
+            return
+        chosen = self._choices[self._chosen].value if self._choices else None
+        self._choices = choices
         self._choose(next((n for n, each in enumerate(choices) if each.value == chosen), 0))
 
     def _choose(self, index: int) -> None:
@@ -257,25 +256,29 @@ class Picker(ModalScreen[T | None]):
         return lines
 
 
+def find_among(choices: list[Choice[T]]) -> Callable[[str, bool], Awaitable[list[Choice[T]]]]:
+    """Return a `PickerSource.find` that filters a fixed list."""
+    folded = [(fold(f"{each.title} {each.note}"), each) for each in choices]
+
+    async def find(typed: str, _: bool) -> list[Choice[T]]:
+        return filter_by_words(folded, typed)
+
+    return find
+
+
 async def pick(
-    bench: "Workbench",
+    app: App[Any],
     title: str,
     choices: list[Choice[T]],
     empty: str = NO_MATCH,
     preview: Callable[[T], Awaitable[Preview]] | None = None,
 ) -> T | None:
     """Let the user pick from a fixed list. Return None if they cancel."""
-
-    folded = [(fold(f"{each.title} {each.note}"), each) for each in choices]
-
-    async def find(typed: str, _: bool) -> list[Choice[T]]:
-        return filter_by_words(folded, typed)
-
-    return await pick_from(bench, PickerSource(title, find, preview, empty=empty))
+    return await pick_from(app, PickerSource(title, find_among(choices), preview, empty=empty))
 
 
-async def pick_from(bench: "Workbench", source: PickerSource[T], query: str = "") -> T | None:
-    return await bench.app.push_screen_wait(Picker(source, bench.palette, query))
+async def pick_from(app: App[Any], source: PickerSource[T], query: str = "") -> T | None:
+    return await app.push_screen_wait(Picker(source, current_palette(app), query))
 
 
 def _highlight_detail(choice: Choice[T], palette: Palette) -> list[Span]:
@@ -293,12 +296,8 @@ class CheckboxPicker(Picker[int]):
     """Enter or a click toggles one item, and Tab toggles all that match the filter."""
 
     def __init__(self, ticks: Checkboxes, palette: Palette) -> None:
-        folded = [(fold(item), Choice(index, item)) for index, item in enumerate(ticks.items)]
-
-        async def find(typed: str, _: bool) -> list[Choice[int]]:
-            return filter_by_words(folded, typed)
-
-        super().__init__(PickerSource("Type to filter", find), palette)
+        choices = [Choice(index, item) for index, item in enumerate(ticks.items)]
+        super().__init__(PickerSource("Type to filter", find_among(choices)), palette)
         self._ticks = ticks
 
     async def action_switch_scope(self) -> None:

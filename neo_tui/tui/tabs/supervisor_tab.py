@@ -6,8 +6,9 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
+from typing import Any
 
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 
 from neo_tui.chat.events import ChatEvent, ChatStatus, CommandReply, Completion
 from neo_tui.chat.feed import SessionFeed
@@ -21,8 +22,9 @@ from neo_tui.journal.entries import JournalEntry, newest_entry_id
 from neo_tui.runs.store import Run
 from neo_tui.session.catalog import find_session
 from neo_tui.session.entries import Receipt
+from neo_tui.session.events import SessionEvent
 from neo_tui.session.questions import Asker
-from neo_tui.store.database import run_in_db_thread
+from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.store.locks import LockHeld
 from neo_tui.supervisor import messages, process
 from neo_tui.supervisor.briefing import DAY, build_briefing
@@ -32,12 +34,12 @@ from neo_tui.supervisor.status import SupervisorStatus, read_supervisor_status
 from neo_tui.supervisor.store import DEFAULT_NAME, find_supervisor, list_supervisors
 from neo_tui.tui.blocks import NoticeBlock, TranscriptBlock
 from neo_tui.tui.bridge import WorkerLoop
+from neo_tui.tui.keymap import Action, ActionRequested
 from neo_tui.tui.render.line import BLANK, Line, clip, wrap
 from neo_tui.tui.render.palette import Palette, style
 from neo_tui.tui.screens.picker import Choice, pick
 from neo_tui.tui.tabs.feed_tab import FeedTab
 from neo_tui.tui.widgets.panel import Panel
-from neo_tui.tui.workbench import Workbench
 
 COMMANDS = {
     "briefing": "Say what happened in the last day",
@@ -185,8 +187,8 @@ class SupervisorRunsPanel(Panel):
         super().__init__(palette, self._lines)
         self.overview: SupervisorStatus | None = None
 
-    async def on_block_view_clicked(self) -> None:
-        await self.app.run_action("do('runs')")
+    def on_block_view_clicked(self) -> None:
+        self.post_message(ActionRequested(Action.RUNS))
 
     def _lines(self, width: int, palette: Palette) -> list[Line]:
         if (overview := self.overview) is None:
@@ -246,15 +248,15 @@ class SupervisorTab(FeedTab[SupervisorFeed]):
 
     def interrupt(self) -> None:
         super().interrupt()
-        self.run_task(self._bridge.call(lambda feed: feed.interrupt()))
+        self.run_task(self.bridge.call(lambda feed: feed.interrupt()))
 
-    def handle_event(self, event: ChatEvent) -> None:
+    def show_event(self, event: SessionEvent | CommandReply) -> None:
         if not isinstance(event, ActivityNotice):
-            return super().handle_event(event)
-        remark, before = NoticeBlock(event.text, event.warning), self.transcript.blocks[-1:]
-        self.transcript.add(remark)
-        remark.joins_previous = any(isinstance(each, NoticeBlock) for each in before)
-        self.transcript.invalidate_block(remark)
+            return super().show_event(event)
+        notice, before = NoticeBlock(event.text, event.warning), self.transcript.blocks[-1:]
+        self.transcript.add(notice)
+        notice.joins_previous = any(isinstance(each, NoticeBlock) for each in before)
+        self.transcript.invalidate_block(notice)
 
     def set_status(self, status: ChatStatus) -> None:
         super().set_status(status)
@@ -285,25 +287,16 @@ class _SupervisorWelcome(TranscriptBlock):
         ]
 
 
-async def open_supervisor(bench: Workbench, name: str | None) -> None:
-    """Open a supervisor's tab. Without a name, use the only one or let the user pick."""
-    if not (name := name or await _pick_supervisor(bench)):
-        return
-    for tab in bench.tabs:
-        if isinstance(tab, SupervisorTab) and tab.supervisor == name:
-            return bench.select_tab(tab)
-    await bench.add(tab := SupervisorTab(bench.chat.launch, bench.palette, bench.worker_loop, name))
-    await tab.opened
-    tab.deliver()
+async def pick_supervisor(app: App[Any], worker_loop: WorkerLoop) -> str | None:
+    """Return the only supervisor's name, or let the user pick one of several."""
 
-
-async def _pick_supervisor(bench: Workbench) -> str | None:
-    choices = await bench.chat.call(
-        lambda chat: [
+    def list_choices(db: Database) -> list[Choice[str]]:
+        return [
             Choice(each.name, each.name, "running" if each.is_running else "stopped")
-            for each in list_supervisors(chat.runtime.db)
+            for each in list_supervisors(db)
         ]
-    )
+
+    choices = await worker_loop.run(lambda: run_in_db_thread(list_choices))
     if len(choices) > 1:
-        return await pick(bench, "Supervisors", choices)
+        return await pick(app, "Supervisors", choices)
     return choices[0].value if choices else DEFAULT_NAME

@@ -13,9 +13,11 @@ from textual import events, screen
 from textual._parser import Peek1, Read1, TokenCallback
 from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
 from textual.app import App
+from textual.binding import Binding
 from textual.drivers import linux_driver
 from textual.message import Message
 from textual.message_pump import MessagePump
+from textual.widget import Widget
 from textual.worker import WorkerFailed
 
 from neo_tui.chat.terminal_input import PasteRepairer
@@ -101,11 +103,6 @@ def buffer_output() -> None:
     streams["__stderr__"] = os.fdopen(2, "w", encoding=encoding, errors=errors, closefd=False)
 
 
-def resize_at_once(app: App[Any]) -> None:
-    """Apply a resize without Textual's 8 ms wait. Its queues drop stale sizes anyway."""
-    app.call_next(app._check_resize)
-
-
 def toggle_mouse(app: App[Any]) -> bool:
     """Toggle mouse capture and return whether it is on. Textual sets it only at startup."""
     driver = app._driver
@@ -156,3 +153,23 @@ def _is_compositor_error(error: Exception) -> bool:
     """Return whether painting failed. No message could be shown then, so neo must exit."""
     modules = (frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__))
     return "textual._compositor" in modules
+
+
+def write_to_terminal(app: App[Any], sequence: str) -> None:
+    if app._driver:
+        app._driver.write(sequence)
+
+
+def bind_priority_key(app: App[Any], keys: str, action: str) -> None:
+    """Bind keys ahead of the focused widget's. `App.bind` has no such option."""
+    app._bindings.bind(keys, action, priority=True)
+
+
+def bound_action(widget: Widget, key: str) -> str | None:
+    bindings = widget._bindings.key_to_bindings.get(key)
+    return bindings[0].action if bindings else None
+
+
+def bound_keys(app: App[Any], binding: Binding) -> str:
+    """Return a binding's keys as the user set them. The public list has only active bindings."""
+    return app._keymap.get(binding.id or "") or binding.key

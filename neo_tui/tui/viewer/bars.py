@@ -40,9 +40,9 @@ class HintBar(Panel):
         return self._actions[index] if 0 <= index < len(self._actions) else ""
 
     def _lines(self, width: int, palette: Palette) -> list[Line]:
-        remark, hints, last = self._current()
+        status, hints, last = self._current()
         room = width - sum(map(_hint_width, last)) + len(_GAP) - 1  # Up to a margin of one.
-        spans = [*clip([(f" {remark and remark + _GAP}", style(palette.text))], room).spans]
+        spans = [*clip([(f" {status and status + _GAP}", style(palette.text))], room).spans]
         self._actions = [""] * len(plain_text(spans))
 
         def add(hint: KeyHint, gap: str) -> None:
@@ -164,7 +164,7 @@ class ViewerInput(TextArea):
         else:
             request.cancelled()
 
-    async def _on_key(self, event: events.Key) -> None:
+    def on_key(self, event: events.Key) -> None:
         if event.key in ("enter", "escape"):
             self.finish(accepted=event.key == "enter")
         elif event.key in ("ctrl+j", "shift+enter"):

@@ -2,87 +2,87 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from msgspec.structs import replace
+from textual.message import Message
 
-from neo_tui.chat import undo
-from neo_tui.chat.review.annotations import ReviewComment, format_fix_prompt, undo_dismissal
+from neo_tui.chat.chat import Chat
+from neo_tui.chat.review.annotations import ReviewComment, format_fix_prompt
 from neo_tui.chat.review.drafts import as_line_comment, offer_to_submit, open_draft
 from neo_tui.chat.router import TurnInput
 from neo_tui.runs import draft_reviews
 from neo_tui.runs.order import Order
-from neo_tui.session.entries import FindingsDismissed, ModelNotification
 from neo_tui.store.database import Database, run_in_db_thread
+from neo_tui.tui.bridge import WorkerLoop
+from neo_tui.tui.notifier import show_toast
+from neo_tui.tui.render.palette import Palette
 from neo_tui.tui.screens import dialog
+from neo_tui.tui.tabs.chat_tab import ChatTab
 from neo_tui.tui.viewer.bars import InputRequest
 from neo_tui.tui.viewer.keys import BINDINGS
 from neo_tui.tui.viewer.viewer import Viewer
-
-if TYPE_CHECKING:
-    from neo_tui.tui.workbench import Workbench
 
 
 class ChatViewer(Viewer):
     DEFAULT_CSS = "ChatViewer { width: 3fr; }"
 
-    def __init__(self, bench: "Workbench") -> None:
-        super().__init__(bench.palette, bench.worker_loop)
-        self.run_id = ""  # of the run whose branch it shows
-        self._workbench = bench
+    class Sent(Message):
+        """A message has gone to the current chat, whose transcript should now be shown."""
 
-    def on_viewer_closed(self) -> None:
-        self._workbench.panes.close_viewer()
+    @dataclass
+    class MergeRequested(Message):
+        run_id: str
+
+    def __init__(
+        self, palette: Palette, worker_loop: WorkerLoop, current_chat: Callable[[], ChatTab]
+    ) -> None:
+        super().__init__(palette, worker_loop)
+        self.run_id = ""  # of the run whose branch it shows
+        self._chat = current_chat
 
     def on_viewer_failed(self, event: Viewer.Failed) -> None:
-        self._workbench.toast(event.text)
+        show_toast(self.app, event.text)
 
     def on_viewer_fix(self, event: Viewer.Fix) -> None:
-        tab, message = self._workbench.chat, format_fix_prompt(event.findings)
+        tab, message = self._chat(), format_fix_prompt(event.findings)
         if event.background:
-            self._workbench.run_task_with_toast(tab.call(lambda chat: chat.background.fix(message)))
+            self._chat().run_task_with_toast(tab.call(lambda chat: chat.runs.fix(message)))
         else:
             self._send_to_chat(message)
 
     def on_viewer_dismiss(self, event: Viewer.Dismiss) -> None:
-        dismissed = FindingsDismissed(tuple(each.finding for each in event.findings))
-        self._workbench.chat.run_task(
-            self._workbench.chat.call(lambda chat: chat.session.record(dismissed))
-        )
+        dismissed = [each.finding for each in event.findings]
+        self._chat().run_task(self._chat().call(lambda chat: chat.findings.dismiss(dismissed)))
         self._sync(f"Dismissed. {self._format_key(BINDINGS['undismiss'])} undoes it.")
 
     def on_viewer_undismiss(self) -> None:
         self._sync()
-        self._workbench.run_task_with_toast(
-            self._workbench.chat.call(lambda chat: undo_dismissal(chat.session))
+        self._chat().run_task_with_toast(
+            self._chat().call(lambda chat: chat.findings.undo_dismissal())
         )
 
     def on_viewer_commented(self, event: Viewer.Commented) -> None:
         about = (
             f"About the work of run {self.run_id}, on its own branch:\n\n" if self.run_id else ""
         )
-        self._workbench.chat.remember(about + event.text)
+        self._chat().remember(about + event.text)
         self._send_to_chat(about + event.text)
 
     def on_viewer_revert(self, event: Viewer.Revert) -> None:
-        self._workbench.run_task_with_toast(
-            self._workbench.chat.call(lambda chat: undo.revert_by_hand(chat, event.path, event.do))
+        self._chat().run_task_with_toast(
+            self._chat().call(lambda chat: chat.undo.revert_by_hand(event.path, event.do))
         )
 
     def on_viewer_merge(self) -> None:
-        from neo_tui.tui.screens.runs_board import ask_and_merge
-
-        self._workbench.run_task_with_toast(ask_and_merge(self._workbench, self.run_id))
+        self.post_message(self.MergeRequested(self.run_id))
 
     def _send_to_chat(self, message: str) -> None:
-        self._workbench.select_tab(self._workbench.chat)
-        self._workbench.uncover_transcript()
-        tab = self._workbench.chat
+        self.post_message(self.Sent())
+        tab = self._chat()
         tab.transcript.follow()
         # It quotes code and the model's words, where an @ or a $ must not attach anything.
-        tab.run_task(
-            tab.call(lambda chat: chat.post(TurnInput(message, message))), give_back=message
-        )
+        tab.run_task(tab.call(Chat.post, TurnInput(message, message)), give_back=message)
 
 
 class DraftViewer(ChatViewer):
@@ -91,8 +91,10 @@ class DraftViewer(ChatViewer):
     # The user should see all the text that is posted in their name.
     DEFAULT_CSS = "DraftViewer ViewerInput, DraftViewer ViewerInput:focus { max-height: 80%; }"
 
-    def __init__(self, bench: "Workbench") -> None:
-        super().__init__(bench)
+    def __init__(
+        self, palette: Palette, worker_loop: WorkerLoop, current_chat: Callable[[], ChatTab]
+    ) -> None:
+        super().__init__(palette, worker_loop, current_chat)
         self.review.is_draft = True
         self._summary = ""
         self._numbers: dict[int, int] = {}  # in the draft, by the id of a comment on screen
@@ -105,10 +107,10 @@ class DraftViewer(ChatViewer):
 
     async def load(self, name: str) -> None:
         self._prompt.finish(accepted=False)
-        project = self._workbench.project
+        project = self._chat().project
         async with self._save_lock:
-            opened = await self._workbench.worker_loop.run(
-                lambda: run_in_db_thread(lambda db: open_draft(db, project, name))
+            opened = await self._worker_loop.run(
+                run_in_db_thread, lambda db: open_draft(db, project, name)
             )
         self.run_id, self._summary = opened.draft.id, opened.draft.summary
         self._is_saved = True
@@ -142,7 +144,7 @@ class DraftViewer(ChatViewer):
 
         def go_on(_: str) -> None:
             keep()
-            self._workbench.run_task_with_toast(self._submit())
+            self._chat().run_task_with_toast(self._submit())
 
         lines = len(self._summary.splitlines())
         label = "The review's summary" + (f", {lines:,} lines" if lines > 1 else "")
@@ -158,8 +160,8 @@ class DraftViewer(ChatViewer):
             self._sync()
             if typed.strip():
                 order = Order("ask-pr", typed.strip() + about, args={"review": self.run_id})
-                self._workbench.run_task_with_toast(
-                    self._workbench.chat.call(lambda chat: chat.background.start(order))
+                self._chat().run_task_with_toast(
+                    self._chat().call(lambda chat: chat.runs.start(order))
                 )
 
         request = InputRequest("Ask about this revision", "ask", start, self._sync)
@@ -171,16 +173,14 @@ class DraftViewer(ChatViewer):
         async def in_turn() -> None:
             async with self._save_lock:
                 was_saved, self._is_saved = self._is_saved, False
-                await self._workbench.worker_loop.run(
-                    lambda: run_in_db_thread(lambda db: write(db, id))
-                )
+                await self._worker_loop.run(run_in_db_thread, lambda db: write(db, id))
                 self._is_saved = was_saved
 
-        self._workbench.run_task_with_toast(in_turn())
+        self._chat().run_task_with_toast(in_turn())
 
     async def _submit(self) -> str:
         async def choose(title: str, options: Sequence[str]) -> int | None:
-            chosen = await dialog.choose(self._workbench, title, options)
+            chosen = await dialog.choose(self.app, title, options)
             self._sync("Posting…" if chosen else "")
             return chosen
 
@@ -188,12 +188,10 @@ class DraftViewer(ChatViewer):
             if not self._is_saved:
                 return "An edit was not saved, so nothing was posted. /drafts shows what is saved."
             try:
-                said = await offer_to_submit(self.run_id, choose)
+                outcome = await offer_to_submit(self.run_id, choose)
             finally:
                 self._sync()
-        if said:
-            self._workbench.panes.close_viewer()
-            await self._workbench.chat.call(
-                lambda chat: chat.session.record(ModelNotification(said))
-            )
-        return said
+        if outcome:
+            self.post_message(self.Closed())
+            await self._chat().call(Chat.notify_model, outcome)
+        return outcome

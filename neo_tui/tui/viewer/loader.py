@@ -1,11 +1,8 @@
 """Load a review's subjects, pages and file list in a thread, never showing an outdated result."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from functools import cache, partial
-from typing import Any, TypeVar
-
-from textual.binding import Binding
+from collections.abc import Callable
+from functools import cache
 
 from neo_tui.chat.pickers import FuzzyPathFinder
 from neo_tui.chat.review.page import FilePage, read_page
@@ -16,8 +13,6 @@ from neo_tui.session.errors import format_error
 from neo_tui.tui.bridge import WorkerLoop
 from neo_tui.tui.render.code import load_lexer
 from neo_tui.tui.screens.picker import Choice, PickerSource
-
-T = TypeVar("T")
 
 
 class PageLoader:
@@ -31,8 +26,8 @@ class PageLoader:
         self.pending_loads += 1
         try:
             async with self._lock:
-                subject, page = await self.run_in_thread(
-                    partial(_load_subject_and_page, load, path)
+                subject, page = await self._worker_loop.run_in_thread(
+                    _load_subject_and_page, load, path
                 )
                 self._load = load
                 self._review.open(subject, page, line)
@@ -43,8 +38,8 @@ class PageLoader:
         async with self._lock:
             while self._load:
                 path = self._review.page.path
-                subject, page = await self.run_in_thread(
-                    partial(_load_subject_and_page, self._load, path)
+                subject, page = await self._worker_loop.run_in_thread(
+                    _load_subject_and_page, self._load, path
                 )
                 if path == self._review.page.path:  # Otherwise the user opened another file.
                     self._review.refresh(subject, page)
@@ -53,13 +48,10 @@ class PageLoader:
     async def open(self, path: str) -> None:
         """Open a file without waiting for a reload, since a key's handler awaits this."""
         while subject := self._review.subject:
-            page = await self.run_in_thread(partial(_read_page_or_notice, subject, path))
+            page = await self._worker_loop.run_in_thread(_read_page_or_notice, subject, path)
             if subject is self._review.subject:
                 self._review.open(subject, page)
                 return
-
-    async def run_in_thread(self, work: Callable[[], T]) -> T:
-        return await self._worker_loop.run(lambda: asyncio.to_thread(work))
 
 
 def _load_subject_and_page(
@@ -84,9 +76,7 @@ def _read_page_or_notice(subject: ReviewSubject, path: str) -> FilePage:
 _MAX_FILES = 200
 
 
-def file_source(
-    subject: ReviewSubject, run_in_thread: Callable[[Any], Awaitable[Any]]
-) -> PickerSource[str]:
+def file_source(subject: ReviewSubject, worker_loop: WorkerLoop) -> PickerSource[str]:
     """Return a picker source of all files, with the changed ones first."""
     notes = {file.path: f"{file.status} +{file.added} −{file.removed}" for file in subject.files}
 
@@ -102,14 +92,6 @@ def file_source(
         paths = dict.fromkeys([*(changed if query else list(notes)[:_MAX_FILES]), *every])
         return [Choice(path, path, notes.get(path, "")) for path in paths]
 
-    return PickerSource("Open a file", lambda query, _: run_in_thread(lambda: find(query.strip())))
-
-
-def key_source(bindings: Iterable[tuple[Binding, str]]) -> PickerSource[str]:
-    """Return a picker source of actions, given each binding with its displayed key."""
-    choices = [Choice(binding.action, binding.description, key) for binding, key in bindings]
-
-    async def find(query: str, _: bool) -> list[Choice[str]]:
-        return [choice for choice in choices if query.lower() in choice.title.lower()]
-
-    return PickerSource("The viewer's keys", find)
+    return PickerSource(
+        "Open a file", lambda query, _: worker_loop.run_in_thread(find, query.strip())
+    )

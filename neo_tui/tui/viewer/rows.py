@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import cycle, zip_longest
+from typing import assert_never
 
 from msgspec import Struct
 
@@ -101,6 +102,8 @@ class StopRenderer(Struct, frozen=True):
             case str():
                 margin = [(" ", style())]
                 rows = wrap([(stop, style(palette.muted))], width, margin, margin)
+            case _:
+                assert_never(stop)
         return indent(rows, [self._cursor_or(" ", current)])
 
     def _cursor_or(self, glyph: str, current: bool) -> Span:

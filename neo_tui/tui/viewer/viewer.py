@@ -22,11 +22,12 @@ from neo_tui.tui.editor import edit_file
 from neo_tui.tui.render.line import Line
 from neo_tui.tui.render.palette import Palette
 from neo_tui.tui.screens.dialog import Dialog
-from neo_tui.tui.screens.picker import Picker
+from neo_tui.tui.screens.picker import Choice, Picker, PickerSource, find_among
+from neo_tui.tui.textual_compat.patches import bound_keys
 from neo_tui.tui.viewer import keys
 from neo_tui.tui.viewer.bars import HintBar, InputRequest, KeyHint, ViewerInput, render_title
 from neo_tui.tui.viewer.content import ViewerContent
-from neo_tui.tui.viewer.loader import PageLoader, file_source, key_source
+from neo_tui.tui.viewer.loader import PageLoader, file_source
 from neo_tui.tui.widgets.block_view import BlockView
 from neo_tui.tui.widgets.panel import Panel
 
@@ -71,6 +72,7 @@ class Viewer(Widget, can_focus=True):
     def __init__(self, palette: Palette, worker_loop: WorkerLoop) -> None:
         super().__init__()
         self.review = ReviewState()
+        self._worker_loop = worker_loop
         self._loader = PageLoader(self.review, worker_loop)
         self._title = Panel(palette, self._title_lines)
         self._content_view = ViewerContent(palette, self.review, self._redraw_bars)
@@ -91,10 +93,6 @@ class Viewer(Widget, can_focus=True):
         return format_comments_prompt(
             review.with_comment(writing, typed) if writing else review.comments
         )
-
-    def set_palette(self, palette: Palette) -> None:
-        for view in (self._title, self._content_view, self._hints):
-            view.palette = palette
 
     def set_findings(self, findings: Iterable[AnchoredFinding]) -> None:
         self.review.set_findings(findings)
@@ -218,7 +216,7 @@ class Viewer(Widget, can_focus=True):
                 await self._open(path)
 
         assert self.review.subject
-        source = file_source(self.review.subject, self._loader.run_in_thread)
+        source = file_source(self.review.subject, self._worker_loop)
         self.app.push_screen(Picker(source, self._content_view.palette), chosen)
 
     def action_keys(self) -> None:
@@ -226,7 +224,9 @@ class Viewer(Widget, can_focus=True):
             if action and not await self.app.run_action(action, self):
                 self._sync("That does not apply here.")
 
-        source = key_source((each, self._format_key(each)) for each in keys.BINDINGS.values())
+        bindings = keys.BINDINGS.values()
+        choices = [Choice(b.action, b.description, self._format_key(b)) for b in bindings]
+        source = PickerSource("The viewer's keys", find_among(choices))
         self.app.push_screen(Picker(source, self._content_view.palette), chosen)
 
     def action_edit(self) -> None:
@@ -345,8 +345,8 @@ class Viewer(Widget, can_focus=True):
         await self._loader.open(path)
         self._sync(jumped=True)
 
-    def _sync(self, remark: str = "", jumped: bool = False) -> None:
-        self._status_text = remark
+    def _sync(self, status: str = "", jumped: bool = False) -> None:
+        self._status_text = status
         self._content_view.active = self.is_attached and self.screen.focused in (self, self._prompt)
         self._hints.active = self._content_view.active
         self._content_view.sync(jumped)
@@ -361,8 +361,7 @@ class Viewer(Widget, can_focus=True):
         return [render_title(self.review, self._loader.pending_loads > 0, width, palette)]
 
     def _format_key(self, binding: Binding) -> str:
-        # Textual's public list holds only the keys that apply to the focused widget just now.
-        bound = self.app._keymap.get(binding.id or "") or binding.key
+        bound = bound_keys(self.app, binding)
         return self.app.get_key_display(binding.with_key(bound.partition(",")[0].strip()))
 
     def _current_hints(self) -> tuple[str, list[KeyHint], list[KeyHint]]:

@@ -267,7 +267,8 @@ class BlockView(Widget, can_focus=False):
     def _strip(self, line: Line, marks: tuple[Highlight, ...], hinted: bool) -> Strip:
         palette, left, width = self.palette, self._drawn_gutter.left, self._viewport.width
         ground = style(palette.text, palette.background)
-        segments = paint_line(line, marks, max(width - hinted * len(MORE_BELOW_HINT), 0), palette)
+        room = max(width - len(MORE_BELOW_HINT), 0) if hinted else width
+        segments = paint_line(line, marks, room, palette)
         if hinted:
             segments.append(
                 Segment(MORE_BELOW_HINT[:width], style(palette.accent, palette.surface))

@@ -5,13 +5,12 @@ from collections.abc import Callable
 
 from textual import events
 from textual.binding import Binding
-from textual.geometry import Region
-from textual.strip import Strip
 from textual.widgets import TextArea
 
 from neo_tui.chat.router import token_before_cursor
 from neo_tui.config.format import pluralize, printable
 from neo_tui.config.providers import looks_like_key
+from neo_tui.tui.textual_compat.patches import bound_action
 
 MAX_PASTE_LINES, MAX_PASTE_CHARACTERS = 20, 2_000
 _PLACEHOLDER = re.compile(r"\[(?:paste|key) \d+(?:: [\d,]+ lines?)?\]")
@@ -104,19 +103,7 @@ class Composer(TextArea):
         self._route_key, self._edited = route_key, edited
         self._pastes = PastePlaceholders()
         self._recalled: str | None = None
-        self._styled: object = None
         self._killed = self._text_after_kill = ""
-
-    def notify_style_update(self) -> None:
-        self._styled = None
-        super().notify_style_update()
-
-    def render_lines(self, crop: Region) -> list[Strip]:
-        """Render without recomputing `TextArea`'s colours, which is a third of a key's cost."""
-        if self._styled is self._theme:
-            return super(TextArea, self).render_lines(crop)
-        self._styled = self._theme
-        return super().render_lines(crop)
 
     @property
     def draft(self) -> str:
@@ -147,12 +134,12 @@ class Composer(TextArea):
         row, column = self.cursor_location
         self.replace(f"{text} ", (row, column - len(self.token)), (row, column))
 
-    def accept_redirected_input(self, event: events.Key | events.Paste) -> None:
-        """Take the focus and insert a key or paste that another pane received."""
+    def accept_input(self, event: events.Key | events.Paste) -> None:
+        """Take the focus and insert a key or a paste, which another pane may have received."""
         self.screen.set_focus(self)
         self._note_typing(event)
         text = event.text if isinstance(event, events.Paste) else event.character or ""
-        self._replace_via_keyboard(self._pastes.fold(text), *self.selection)
+        self._type(self._pastes.fold(text))
         self._edited()
 
     def continue_line(self) -> bool:
@@ -163,7 +150,7 @@ class Composer(TextArea):
         return continued
 
     def action_newline(self) -> None:
-        self._replace_via_keyboard("\n", *self.selection)
+        self._type("\n")
 
     async def action_kill(self, deletion: str) -> None:
         """Delete text and keep it for yanking. As in readline, consecutive kills are joined."""
@@ -185,13 +172,14 @@ class Composer(TextArea):
             self.action_delete_left()
 
     def action_yank(self) -> None:
-        self._replace_via_keyboard(self._killed, *self.selection)
+        self._type(self._killed)
 
     def action_transpose(self) -> None:
         row, column = self.cursor_location
         line = self.document[row]
         if column and (end := min(column + 1, len(line))) > 1:
-            self._replace_via_keyboard(line[end - 2 : end][::-1], (row, end - 2), (row, end))
+            swapped = line[end - 2 : end][::-1]
+            self.replace(swapped, (row, end - 2), (row, end), maintain_selection_offset=False)
 
     def action_up(self) -> None:
         if not (
@@ -205,24 +193,26 @@ class Composer(TextArea):
         ):
             self.action_cursor_down()
 
-    async def _on_key(self, event: events.Key) -> None:
+    async def on_key(self, event: events.Key) -> None:
         event.prevent_default()
         if self._route_key(event):
             event.stop()
         elif event.is_printable:
+            event.stop()
             self._note_typing(event)
-            await super()._on_key(event)
-        elif bindings := self._bindings.key_to_bindings.get(event.key):
+            self._type(event.character or "")
+        elif action := bound_action(self, event.key):
             # Left to bubble, a Backspace could be overtaken by the letters typed after it.
             event.stop()
-            await self.run_action(bindings[0].action)
+            await self.run_action(action)
         self._edited()
 
-    async def _on_paste(self, event: events.Paste) -> None:
+    def on_paste(self, event: events.Paste) -> None:
         event.prevent_default().stop()
-        self._note_typing(event)
-        await super()._on_paste(events.Paste(self._pastes.fold(event.text)))
-        self._edited()
+        self.accept_input(event)
+
+    def _type(self, text: str) -> None:
+        self.replace(text, *self.selection, maintain_selection_offset=False)
 
     def _note_typing(self, event: events.Event) -> None:
         self.typed_at = event.time

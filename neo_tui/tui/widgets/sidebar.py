@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+from typing import assert_never
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -82,7 +83,8 @@ class Sidebar(Panel, can_focus=True):
         if not self._items:
             return
         self._cursor = max(0, min(self._cursor + by, len(self._items) - 1))
-        self._cursor += (1 if by > 0 else -1) * (self._items[self._cursor] is None)
+        if self._items[self._cursor] is None:  # Step over the gap above a heading.
+            self._cursor += 1 if by > 0 else -1
         self._top = max(min(self._top, self._cursor), self._cursor - self.size.height + 2)
         self.scroll_lines(0)
 
@@ -179,7 +181,10 @@ class Sidebar(Panel, can_focus=True):
                 return [indent, (path.name, muted)], [
                     (state, style(_status_colour(state, palette)))
                 ]
-        return [], []
+            case None:
+                return [], []
+            case _:
+                assert_never(item)
 
 
 def _status_colour(state: str, palette: Palette) -> str:

@@ -7,7 +7,7 @@ from neo_tui.chat.events import ChatStatus, Completion
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.format import format_duration, one_line
 from neo_tui.config.paths import abbreviate
-from neo_tui.tui.keymap import resolve_keys
+from neo_tui.tui.keymap import Action, ActionRequested, resolve_keys
 from neo_tui.tui.render.line import BLANK, Line, Span, cell_width, clip, plain_text
 from neo_tui.tui.render.palette import Palette, style
 from neo_tui.tui.widgets.panel import Panel, visible_range
@@ -44,9 +44,7 @@ class Tray(Panel):
         self.fit_to_content()
 
     def on_block_view_clicked(self, event: Panel.Clicked) -> None:
-        shown = visible_range(
-            len(self.completions), self.chosen, min(self._max_rows, MAX_COMPLETIONS)
-        )
+        shown = self._shown_completions
         if 0 < event.row <= len(shown):
             self._accept(self.completions[shown[event.row - 1]].text)
             self.set_completions([])
@@ -55,6 +53,11 @@ class Tray(Panel):
     def _max_rows(self) -> int:
         return max(1, self.app.size.height - RESERVED_ROWS)
 
+    @property
+    def _shown_completions(self) -> range:
+        rows = min(self._max_rows, MAX_COMPLETIONS)
+        return visible_range(len(self.completions), self.chosen, rows)
+
     def _lines(self, width: int, palette: Palette) -> list[Line]:
         if self.completions:
             return [BLANK, *self._render_completions(width, palette)]
@@ -62,9 +65,7 @@ class Tray(Panel):
         return [BLANK, *lines[-self._max_rows :]] if lines else []
 
     def _render_completions(self, width: int, palette: Palette) -> list[Line]:
-        shown = visible_range(
-            len(self.completions), self.chosen, min(self._max_rows, MAX_COMPLETIONS)
-        )
+        shown = self._shown_completions
         column = max(len(each.text) for each in self.completions) + 2
         lines = []
         for number in shown:
@@ -86,7 +87,7 @@ class Tray(Panel):
             return []
         size = max(3, self.app.size.height // 6)
         shown = visible_range(len(checklist.steps), checklist.current, size)
-        return [render_step(checklist.steps[number], width, palette) for number in shown]
+        return [_render_step(checklist.steps[number], width, palette) for number in shown]
 
     def _render_queued(self, width: int, palette: Palette) -> list[Line]:
         waiting, faint = self.status.waiting, style(palette.faint)
@@ -104,7 +105,7 @@ class Tray(Panel):
         return lines
 
 
-def render_step(step: ChecklistStep, width: int, palette: Palette) -> Line:
+def _render_step(step: ChecklistStep, width: int, palette: Palette) -> Line:
     glyph, mark, words = {
         "pending": ("○", palette.faint, palette.muted),
         "running": ("●", palette.accent, palette.text),
@@ -153,13 +154,13 @@ class Footer(Panel):
     def __init__(self, palette: Palette, launch: StartupOptions) -> None:
         super().__init__(palette, self._lines)
         self.launch = launch
-        key = resolve_keys(launch.config)["help"].replace("f1", "F1")
+        key = resolve_keys(launch.config)[Action.HELP.id].replace("f1", "F1")
         self._help = f"{key} help" if key else "/help"
         self.status = ChatStatus(model=launch.config.settings.model)
 
-    async def on_block_view_clicked(self) -> None:
+    def on_block_view_clicked(self) -> None:
         """Open the palette, so that the mouse can reach every action."""
-        await self.app.run_action("do('palette')")
+        self.post_message(ActionRequested(Action.PALETTE))
 
     def _lines(self, width: int, palette: Palette) -> list[Line]:
         status, cwd = self.status, self.launch.config.project.cwd

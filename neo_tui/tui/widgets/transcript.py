@@ -7,28 +7,43 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from time import monotonic
+from typing import assert_never
 
 from textual.message import Message
 
-from neo_tui.agent.events import Retrying, TextDelta, ThinkingDelta, ToolExecutionStarted
+from neo_tui.agent.events import (
+    ArgumentsDelta,
+    Retrying,
+    TextDelta,
+    ThinkingDelta,
+    ToolCallStarted,
+    ToolExecutionStarted,
+    UsageReported,
+)
 from neo_tui.agent.messages import Prompt, Reply, ToolCall, ToolResult, join_cited_text
-from neo_tui.chat.events import ChatEvent, CommandReply
+from neo_tui.chat.events import CommandReply
 from neo_tui.config.format import pluralize
 from neo_tui.session.call_display import TOOLS_SHOWN_ELSEWHERE, find_web_searches, parse_web_search
 from neo_tui.session.entries import (
+    ChecklistUpdated,
     Compacted,
+    ContentDropped,
     CwdChanged,
     Entry,
+    FilesEdited,
     FilesRestored,
+    FindingsDismissed,
     ModelNotification,
+    NoteForgotten,
     NotesRecalled,
     NoticeEntry,
     Receipt,
     ReviewReport,
     Rewound,
+    SessionHeader,
     UserShellCommand,
 )
-from neo_tui.session.events import Alert, SavedEntry, ToolProgress
+from neo_tui.session.events import Alert, SavedEntry, SessionEvent, ToolProgress, Waiting
 from neo_tui.tui.blocks import (
     AssistantMessage,
     CompactionDivider,
@@ -46,6 +61,7 @@ from neo_tui.tui.blocks import (
 from neo_tui.tui.render.palette import Palette
 from neo_tui.tui.widgets.block_view import BlockView
 
+MIN_WIDTH_FOR_SIDEBAR = 140  # columns. On a narrower screen the transcript needs them all.
 MENTION_SEARCH_BLOCKS = 60
 # As the model and compilers write it, or as a Python traceback does. `12:30` is a time.
 _MENTION = re.compile(
@@ -69,6 +85,11 @@ class Transcript(BlockView):
         super().__init__(palette)
         self._load_more = more
         self.reset(cwd, [])
+
+    @property
+    def covered(self) -> bool:
+        """Whether this is the current tab's transcript, and the viewer hides it."""
+        return self.display and not all(each.display for each in self.ancestors)
 
     def reset(self, cwd: Path, tail: list[SavedEntry]) -> None:
         self.oldest = 0  # the position of the first entry that is loaded
@@ -96,7 +117,7 @@ class Transcript(BlockView):
             self.invalidate_block(self.blocks[0])
         self.prepend(items)
 
-    def handle_event(self, event: ChatEvent) -> None:
+    def handle_event(self, event: SessionEvent | CommandReply) -> None:
         match event:
             case TextDelta(text):
                 self._stream(AssistantMessage, text)
@@ -122,6 +143,12 @@ class Transcript(BlockView):
                 self.add(NoticeBlock(text, warning=True))
             case CommandReply(text):
                 self.add(AssistantMessage(text))
+            case ToolExecutionStarted() | ToolProgress():
+                pass  # The call is on a page that is not loaded.
+            case ToolCallStarted() | ArgumentsDelta() | UsageReported() | Waiting():
+                pass  # The status line and the footer show these.
+            case _:
+                assert_never(event)
 
     def add(self, item: TranscriptBlock) -> None:
         last = self.blocks[-1] if self.blocks else None
@@ -197,15 +224,15 @@ class Transcript(BlockView):
             self.remove(item)
         self._streaming = []
 
-    def _apply_entry(self, recorded: SavedEntry) -> list[TranscriptBlock]:
+    def _apply_entry(self, saved: SavedEntry) -> list[TranscriptBlock]:
         """Apply an entry to the existing blocks, and return the new ones to add."""
-        entry, shown = recorded.entry, list[TranscriptBlock]()
+        entry, shown = saved.entry, list[TranscriptBlock]()
         if isinstance(entry, ToolResult):
             if (row := self._pending_calls.pop(entry.call_id, None)) is None:
-                self._early_results.append(recorded)
+                self._early_results.append(saved)
                 return []
             row.result = entry
-            self._blocks_by_position[recorded.position] = [row]
+            self._blocks_by_position[saved.position] = [row]
             return [row] if entry.tool in TOOLS_SHOWN_ELSEWHERE and entry.failed else []
         if isinstance(entry, Reply) and find_web_searches(entry):  # Their rows go amid its text.
             self._drop_streamed()
@@ -216,13 +243,14 @@ class Transcript(BlockView):
             for item in self._blocks_for_entry(entry)
             if not (shown and isinstance(item, AssistantMessage | Thinking))
         ]
-        self._blocks_by_position[recorded.position] = shown + items
+        self._blocks_by_position[saved.position] = shown + items
         return items
 
     def _blocks_for_entry(self, entry: Entry) -> Iterator[TranscriptBlock]:
         match entry:
-            case Prompt(typed=typed) if typed:
-                yield UserMessage(typed)
+            case Prompt():
+                if entry.typed:
+                    yield UserMessage(entry.typed)
             case Reply():
                 yield from self._blocks_for_reply(entry)
             case UserShellCommand():
@@ -239,6 +267,12 @@ class Transcript(BlockView):
                 yield NotificationMessage(entry.text)
             case Compacted():
                 yield CompactionDivider(entry)
+            case ToolResult() | ChecklistUpdated() | FindingsDismissed():
+                pass  # The call's block, the tray and the side panes show these.
+            case SessionHeader() | NoteForgotten() | ContentDropped() | FilesEdited():
+                pass
+            case _:
+                assert_never(entry)
 
     def _blocks_for_reply(self, reply: Reply) -> Iterator[TranscriptBlock]:
         for block in join_cited_text(reply.content):

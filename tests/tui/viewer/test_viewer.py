@@ -15,6 +15,7 @@ from neo_tui.tui.bridge import WorkerLoop
 from neo_tui.tui.render.palette import DARK, LIGHT
 from neo_tui.tui.viewer import rows
 from neo_tui.tui.viewer.viewer import Viewer
+from neo_tui.tui.widgets.block_view import BlockView
 
 OLD = "".join(f"value_{number} = {number}\n" for number in range(1, 101))
 NEW = OLD.replace("= 10\n", "= ten\n").replace("= 60\n", "= sixty\n")
@@ -32,9 +33,9 @@ FINDINGS = [
 
 
 class Host(App):
-    def __init__(self, backstage):
+    def __init__(self, worker_loop):
         super().__init__()
-        self.viewer, self.posted = Viewer(DARK, backstage), []
+        self.viewer, self.posted = Viewer(DARK, worker_loop), []
 
     def compose(self):
         yield self.viewer
@@ -89,12 +90,12 @@ def viewing(repo):
     repo.commit("Old", {"a.py": OLD, "b.py": "b = 1\n"})
     repo.git("checkout", "-qb", "feature")
     repo.write({"a.py": NEW, "b.py": "b = 2\n"})
-    backstage = WorkerLoop()
-    backstage.start()
+    worker_loop = WorkerLoop()
+    worker_loop.start()
 
     @asynccontextmanager
     async def open(load=None, size=(80, 24), findings=(), **how):
-        host = Host(backstage)
+        host = Host(worker_loop)
         async with host.run_test(size=size) as host.pilot:
             host.viewer.set_findings(findings)
             await host.viewer.show(load or partial(branch_subject, repo.path), **how)
@@ -102,7 +103,7 @@ def viewing(repo):
             yield host
 
     yield open
-    backstage.stop()
+    worker_loop.stop()
 
 
 async def test_hunks_are_walked_across_files_and_back(viewing):
@@ -314,6 +315,8 @@ async def test_the_cursor_stays_in_sight_whatever_is_pressed(viewing, repo, seed
             await host.pilot.resize_terminal(chance.randint(60, 200), chance.randint(15, 55))
             repo.write({"a.py": "".join(chance.sample(NEW.splitlines(True), 3)) + NEW})
             await host.viewer.reload()
-            host.viewer.set_palette(chance.choice([DARK, LIGHT]))
+            palette = chance.choice([DARK, LIGHT])
+            for view in host.query(BlockView):
+                view.palette = palette
             await host.pilot.pause()
             await host.sees(r"\n▌(?s:.*)esc (close|clear) $")

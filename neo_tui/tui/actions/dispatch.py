@@ -1,0 +1,200 @@
+"""Perform an action of `keymap.py`, and list them all in the palette."""
+
+from functools import partial
+from typing import assert_never
+
+from neo_tui.agent.messages import Reply
+from neo_tui.chat.chat import Chat
+from neo_tui.chat.commands import COMMANDS as CHAT_COMMANDS
+from neo_tui.chat.review.subjects import file_subject, turn_subject
+from neo_tui.config.errors import UsageError
+from neo_tui.session.store import END_POSITION
+from neo_tui.tui import editor
+from neo_tui.tui.actions import runs, sessions
+from neo_tui.tui.keymap import COMMANDS, Action, resolve_keys, viewer_bindings
+from neo_tui.tui.notifier import show_toast
+from neo_tui.tui.render.palette import PALETTES
+from neo_tui.tui.screens.dialog import confirm
+from neo_tui.tui.screens.help import Help
+from neo_tui.tui.screens.picker import Choice, pick, pick_from
+from neo_tui.tui.tabs.chat_tab import ChatTab
+from neo_tui.tui.textual_compat.patches import toggle_mouse
+from neo_tui.tui.viewer.loader import file_source
+from neo_tui.tui.workbench import Workbench
+
+# A stray word may match any row of the palette. These actions cost money or leave neo.
+_NEEDS_CONFIRMATION = (
+    Action.QUIT.title,
+    Action.SUSPEND.title,
+    CHAT_COMMANDS["compact"].description,
+)
+
+
+async def perform(workbench: Workbench, action: Action, argument: str = "") -> None:
+    """Perform an action. `argument` is the text typed after its slash command."""
+    app, tab = workbench.app, workbench.tab
+    match action:
+        case Action.HELP:
+            app.push_screen(Help(workbench.chat.launch, workbench.palette))
+        case Action.PALETTE:
+            await _pick_action(workbench)
+        case Action.THEME:
+            await _pick_theme(workbench)
+        case Action.MOUSE:
+            owner = "neo" if toggle_mouse(app) else "the terminal"
+            tab.status_line.hint(f"The mouse is {owner}'s")
+        case Action.SUSPEND:
+            app.action_suspend_process()
+        case Action.QUIT:
+            reasons = workbench.list_quit_warnings()
+            if not reasons or await confirm(app, "Leave neo anyway?", "\n".join(reasons)):
+                app.exit()
+
+        case Action.NEW_TAB:
+            await workbench.add_chat()
+        case Action.CLOSE_TAB:
+            await workbench.close(tab)
+        case Action.NEXT_TAB:
+            workbench.cycle_tab(1)
+        case Action.PREVIOUS_TAB:
+            workbench.cycle_tab(-1)
+        case Action.FOLD:
+            tab.transcript.toggle_folds()
+        case Action.EDIT_DRAFT:
+            await editor.edit_draft(tab.composer)
+        case Action.COPY_REPLY:
+            await _copy_reply(workbench)
+        case Action.READ_ONLY:
+            if isinstance(tab, ChatTab):
+                await tab.call(Chat.toggle_read_only)
+        case Action.REVOKE:
+            await _revoke_rule(workbench)
+
+        case Action.SIDEBAR:
+            workbench.panes.toggle_sidebar()
+        case Action.NEXT_PANE:
+            workbench.panes.focus_next()
+        case Action.DIFF if argument:
+            await workbench.panes.open_mention(argument.removeprefix("@"), None)
+        case Action.DIFF:
+            await workbench.panes.open_changes()
+        case Action.DRAFTS:
+            await workbench.panes.open_draft(argument)
+        case Action.TURN_EDITS:
+            await _view_turn_edits(workbench)
+        case Action.OPEN_FILE:
+            await _pick_file(workbench)
+        case Action.OPEN_MENTION:
+            await _pick_mention(workbench)
+
+        case Action.RUNS:
+            await runs.show_runs_board(workbench)
+        case Action.SUPERVISOR:
+            await runs.open_supervisor(workbench, argument)
+
+        case Action.RESUME:
+            await sessions.resume(workbench, argument)
+        case Action.SEARCH:
+            await sessions.search(workbench, argument)
+        case Action.FIND:
+            await sessions.find(workbench)
+        case Action.REWIND:
+            await sessions.rewind(workbench)
+        case Action.FORK:
+            await sessions.fork(workbench)
+        case Action.RENAME:
+            await sessions.rename(workbench.require_chat_tab())
+        case Action.DELETE:
+            await sessions.delete(workbench.require_chat_tab())
+        case Action.EXPORT_MARKDOWN:
+            await workbench.require_chat_tab().call(lambda chat: chat.export("md"))
+        case Action.EXPORT_JSON:
+            await workbench.require_chat_tab().call(lambda chat: chat.export("json"))
+        case _:
+            assert_never(action)
+
+
+async def _pick_action(workbench: Workbench) -> None:
+    keys = resolve_keys(workbench.chat.launch.config)
+    slashes = {action: f"/{name}" for name, action in reversed(COMMANDS.items())}
+    choices = [
+        Choice(
+            partial(perform, workbench, each), each.title, keys[each.id] or slashes.get(each, "")
+        )
+        for each in Action
+        if each is not Action.PALETTE
+    ]
+    choices += [
+        Choice(partial(_run_slash_command, workbench, name), command.description, f"/{name}")
+        for name, command in CHAT_COMMANDS.items()
+        if name not in COMMANDS and command.reserved
+    ]
+    for binding in viewer_bindings() if workbench.panes.viewing else ():
+        run = partial(_run_viewer_action, workbench, binding.action)
+        choices.append(Choice(run, binding.description, keys.get(binding.id or "", binding.key)))
+    rows = [Choice(each, each.title, each.note) for each in choices]
+    chosen = await pick(workbench.app, "Actions", rows)
+    if chosen and (
+        chosen.title not in _NEEDS_CONFIRMATION or await confirm(workbench.app, f"{chosen.title}?")
+    ):
+        await chosen.value()
+
+
+async def _run_slash_command(workbench: Workbench, name: str) -> None:
+    workbench.select_tab(workbench.chat)
+    if name == "run":  # It means nothing without its arguments.
+        workbench.chat.composer.restore_draft("/run developer ")
+    else:
+        workbench.chat.submit(f"/{name}")
+
+
+async def _run_viewer_action(workbench: Workbench, action: str) -> None:
+    if viewer := workbench.panes.viewer:
+        viewer.focus()
+        if not await viewer.app.run_action(action, viewer):
+            show_toast(viewer.app, "That does not apply to what is under the viewer's cursor.")
+
+
+async def _pick_theme(workbench: Workbench) -> None:
+    choices = [
+        Choice(each, name, "in use" if each is workbench.palette else "")
+        for name, each in PALETTES.items()
+    ]
+    if chosen := await pick(workbench.app, "Theme", choices):
+        workbench.set_palette(chosen)
+        workbench.tab.status_line.hint(f"To keep it, set theme: {chosen.name}")
+
+
+async def _copy_reply(workbench: Workbench) -> None:
+    for each in reversed(await workbench.tab.read(workbench.tab.transcript.oldest, END_POSITION)):
+        if isinstance(each.entry, Reply) and each.entry.text:
+            return workbench.copy(each.entry.text)
+    raise UsageError("There is no reply to copy yet.")
+
+
+async def _revoke_rule(workbench: Workbench) -> None:
+    rules = await workbench.chat.call(Chat.list_rules)
+    choices = [Choice(rule, rule, "always" if rules[rule] else "this chat") for rule in rules]
+    rule = await pick(workbench.app, "Revoke a rule", choices, "You have allowed nothing here.")
+    if rule and await confirm(workbench.app, "Revoke this rule?", rule):
+        await workbench.chat.call(Chat.revoke, rule)
+        workbench.tab.status_line.hint("Revoked")
+
+
+async def _view_turn_edits(workbench: Workbench) -> None:
+    tab = workbench.chat
+    checkpoints, changes = await tab.call(lambda chat: chat.undo.last_edits())
+    await workbench.panes.view(partial(turn_subject, checkpoints, changes, tab.project.root))
+
+
+async def _pick_file(workbench: Workbench) -> None:
+    source = file_source(file_subject(workbench.chat.project.root, ""), workbench.worker_loop)
+    if path := await pick_from(workbench.app, source):
+        await workbench.panes.open_changes(path)
+
+
+async def _pick_mention(workbench: Workbench) -> None:
+    mentions = workbench.tab.transcript.mentions()
+    choices = [Choice((path, line), f"{path}:{line}") for path, line in mentions]
+    if chosen := await pick(workbench.app, "Open", choices, "The transcript names no path:line."):
+        await workbench.panes.open_mention(*chosen)
