@@ -39,7 +39,7 @@ def nearest_notes(
     vectors |= _embed(db, model, missing[:MAX_EMBEDDED_PER_SEARCH])
     known = {number: vector for number, vector in vectors.items() if vector}
     numpy, (wanted,) = import_module("numpy"), model.embed([query])
-    matrix = numpy.frombuffer(b"".join(known.values()), "float32").resize(-1, len(wanted))
+    matrix = numpy.frombuffer(b"".join(known.values()), "float32").reshape(-1, len(wanted))
     scored = sorted(zip((matrix @ wanted).tolist(), known, strict=True), reverse=True)
     return [number for score, number in scored if score >= MIN_SIMILARITY]
 
