@@ -74,15 +74,20 @@ def valid_utf8(text: Path | str) -> str:
 
 
 def _folder_identity(folder: Path) -> str:
-    """Return the folder's inode and birth time, which survive a rename. Inodes alone get reused."""
+    """Return the folder's inode and birth time, which survive a rename.
+
+    With no birth time, return its path, since inodes alone get reused.
+    """
     status = folder.stat()
     if sys.platform == "darwin":
         born = str(status.st_birthtime)
     else:
         import ctypes  # On Linux only statx knows the time of birth, and Python does not wrap it.
 
+        statx = getattr(ctypes.CDLL(None), "statx", None)  # An old C library lacks it.
         found = ctypes.create_string_buffer(_STATX_BYTES)
-        ctypes.CDLL(None).statx(_AT_FDCWD, bytes(folder), 0, _STATX_BTIME, found)
+        if statx is None or statx(_AT_FDCWD, bytes(folder), 0, _STATX_BTIME, found) != 0:
+            return valid_utf8(folder)
         born = found.raw[_BTIME_FIELD].hex()
     return f"{status.st_ino}:{born}" if born.strip("0") else valid_utf8(folder)
 
