@@ -1,27 +1,17 @@
 """`neo config`, `neo init` and `neo trust`: the settings, and which of them are trusted."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
-import yaml
 
-from neo_tui.cli.options import (
-    GlobalOptions,
-    command_group,
-    json_option,
-)
-from neo_tui.cli.output import (
-    print_result,
-)
+from neo_tui.cli.options import GlobalOptions, command_group, json_option
+from neo_tui.cli.output import print_result
 from neo_tui.config.errors import NeoError, UsageError, did_you_mean
-from neo_tui.config.layers import load_config, user_config_file
 from neo_tui.config.paths import Project, abbreviate
-from neo_tui.safety.trust import format_trust_lines, load_trusted_config, revoke_trust, save_trust
 
-config = command_group("Show the settings that hold here, or change one of yours.", "get")
 TEMPLATE = """\
 # neo's settings for this repository. All are optional: uncomment what you need.
 
@@ -56,12 +46,20 @@ Next:
   Run `neo doctor` to check this machine, then `neo` to start."""
 
 
+config = command_group("Show the settings that apply here, or change one of yours.", "get")
+
+
 @config.command()
 @click.argument("key", default="")
 @json_option
 @click.pass_obj
 def get(options: GlobalOptions, key: str) -> None:
-    """Show a setting, such as budget.daily_usd, as it holds here."""
+    """Show a setting, such as budget.daily_usd, as it applies here."""
+    import msgspec
+    import yaml
+
+    from neo_tui.safety.trust import load_trusted_config
+
     value = msgspec.json.decode(msgspec.json.encode(load_trusted_config(options.project).settings))
     for part in filter(None, key.split(".")):
         if part not in (known := value if isinstance(value, dict) else {}):
@@ -77,6 +75,7 @@ def get(options: GlobalOptions, key: str) -> None:
 @json_option
 def set_(key: str, value: str) -> None:
     """Change a setting in your config.yaml. Write a list as [a, b]; null gives the default."""
+    from neo_tui.config.layers import user_config_file
     from neo_tui.config.settings_editor import change_setting
 
     keys, parsed = tuple(key.split(".")), _parse_value(value)
@@ -87,13 +86,15 @@ def set_(key: str, value: str) -> None:
 
 
 def _parse_value(text: str) -> Any:
+    import yaml
+
     try:
         if text.startswith(("[", "{")):
             return yaml.load(text, yaml.BaseLoader)  # It leaves each item as text.
     except yaml.YAMLError:
         raise UsageError("That is not valid YAML. Write a list as [a, b].") from None
     is_literal = re.fullmatch(r"true|false|null|(0|[1-9]\d{0,15})(\.\d*[1-9])?", text, re.ASCII)
-    return msgspec.json.decode(text) if is_literal else text
+    return json.loads(text) if is_literal else text
 
 
 @click.command()
@@ -129,6 +130,8 @@ def _write_template(path: Path) -> None:
 @click.pass_obj
 def trust(options: GlobalOptions, revoke: bool) -> None:
     """Let this repository's settings and definitions widen what neo does, until they change."""
+    from neo_tui.safety.trust import format_trust_lines, revoke_trust, save_trust
+
     project = options.project
     settings = {} if revoke else _find_untrusted(project)
     text = "Nothing here needs trust."
@@ -143,6 +146,7 @@ def trust(options: GlobalOptions, revoke: bool) -> None:
 
 def _find_untrusted(project: Project) -> dict[str, Any]:
     from neo_tui.chat.startup import StartupOptions
+    from neo_tui.config.layers import load_config
     from neo_tui.runs.pipeline.registry import PipelineRegistry
     from neo_tui.safety.consents import outside_consents
     from neo_tui.skill.definitions import load_skills

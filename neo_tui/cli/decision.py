@@ -5,17 +5,8 @@ import time
 import click
 
 from neo_tui.cli.journal import validate_custom_type
-from neo_tui.cli.options import (
-    GlobalOptions,
-    command_group,
-    json_option,
-    open_database,
-)
-from neo_tui.cli.output import (
-    print_list,
-    print_note,
-    print_result,
-)
+from neo_tui.cli.options import GlobalOptions, command_group, json_option, open_database
+from neo_tui.cli.output import print_list, print_note, print_result
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import format_age, format_duration, one_line, parse_duration
 from neo_tui.journal.decisions import (
@@ -48,9 +39,9 @@ decision = command_group(
 @click.option(
     "--options", "choices", default="", metavar="KEY:LABEL[:DESCRIPTION],…", help="The choices."
 )
-@click.option("--default-answer", metavar="KEY", help="The answer once it has expired.")
-@click.option("--expires-in", default="24h", metavar="TIME", help="24h, unless you say.")
-@click.option("--type", default="general", help="A word of yours, to tell decisions apart.")
+@click.option("--default-answer", metavar="KEY", help="The answer to use if it expires.")
+@click.option("--expires-in", default="24h", metavar="TIME", help="Default: 24h.")
+@click.option("--type", default="general", help="A label of your own, for grouping.")
 @click.option("--context", default="", metavar="TEXT", help="What is needed to decide.")
 @json_option
 @click.pass_obj
@@ -106,7 +97,7 @@ def pending() -> None:
 @click.argument("id")
 @json_option
 def get(id: str) -> None:
-    """Show a decision whole."""
+    """Show a decision in full."""
     found = find_decision(open_database(), id)
     facts = [found.id, found.status, found.run_id and f"run {found.run_id}"]
     if found.status == "pending" and found.expires_at:

@@ -5,14 +5,8 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import asdict
 
-from neo_tui.cli.options import (
-    GlobalOptions,
-    json_option,
-)
-from neo_tui.cli.output import (
-    print_error,
-    print_list,
-)
+from neo_tui.cli.options import GlobalOptions, json_option
+from neo_tui.cli.output import print_error, print_list
 
 if TYPE_CHECKING:
     from neo_tui.runs.pipeline.definition import PipelineArgument, ResolvedPipeline

@@ -16,15 +16,8 @@ import click
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from neo_tui.cli.options import (
-    GlobalOptions,
-    json_option,
-)
-from neo_tui.cli.output import (
-    print_note,
-    print_result,
-    wants_json,
-)
+from neo_tui.cli.options import GlobalOptions, json_option
+from neo_tui.cli.output import print_note, print_result, wants_json
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.config.layers import Config
@@ -93,7 +86,7 @@ class Diagnostic(Struct, frozen=True):
 @json_option
 @click.pass_obj
 def doctor(options: GlobalOptions, fix: bool) -> int:
-    """Check what works here, and how to mend what does not."""
+    """Check what works here, and how to fix what does not."""
     checks = _run_checks(options.project)
     if fix and (remedies := [check.remedy for check in checks if check.fixable]):
         for remedy in remedies:
@@ -188,7 +181,7 @@ def _check_checkpoints(project: Project) -> list[Diagnostic]:
     folder = abbreviate(checkpoints_dir())
     size = f"{health.size / 1e6:,.1f} MB in {folder}, kept for up to {HISTORY_DAYS} days"
     if health.is_full:
-        remedy = f"Free some disk space, or delete {folder}, which gives up earlier turns' undo."
+        remedy = f"Free some disk space, or delete {folder}, and earlier turns cannot be undone."
         return [Diagnostic("checkpoints", "failed", f"There is no room for more: {size}.", remedy)]
     problems = [f"None covers {format_path_list(health.gaps)}."] if health.gaps else []
     remedy = ""
@@ -338,7 +331,7 @@ def _check_sandbox_backend(state: SandboxState) -> Diagnostic:
         return Diagnostic("sandbox", "ok", state.name)
     cause, remedy, fixable = state.fault.cause, state.fault.remedy, state.fault.installs
     if state.name:
-        detail = f"{cause}, so {state.name} stands in. It cannot guard .git or .env."
+        detail = f"{cause}, so {state.name} is used instead. It cannot guard .git or .env."
         return Diagnostic("sandbox", "warning", detail, remedy, fixable)
     return Diagnostic("sandbox", "failed", f"{cause}, so commands ask first.", remedy, fixable)
 
@@ -367,6 +360,6 @@ async def _check_sandboxed_command(
         return Diagnostic(name, "ok", one_line(result.output.partition("\n")[0], 100))
     if result.status == 127 and not shutil.which(program):
         return Diagnostic(name, "warning", "This project uses it, but it is not installed.")
-    detail = one_line(result.output, 300) or "It failed without a word."
+    detail = one_line(result.output, 300) or "It failed with no output."
     remedy = "Add what it cannot reach to sandbox.paths, sandbox.hosts or sandbox.ports."
     return Diagnostic(name, "failed", detail, remedy if result.advice else "")

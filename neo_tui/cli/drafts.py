@@ -6,16 +6,8 @@ import sys
 import click
 import msgspec
 
-from neo_tui.cli.options import (
-    GlobalOptions,
-    json_option,
-    open_database,
-    pass_to_subcommand,
-)
-from neo_tui.cli.output import (
-    print_list,
-    print_result,
-)
+from neo_tui.cli.options import GlobalOptions, json_option, open_database, pass_to_subcommand
+from neo_tui.cli.output import print_list, print_result
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import pluralize
 from neo_tui.repo.github.comments import GitHubVerdict
@@ -113,7 +105,7 @@ def summary(options: GlobalOptions, id: str, text: str) -> None:
 @click.argument("id")
 @click.option("--approve", is_flag=True, help="Approve the pull request.")
 @click.option("--request-changes", is_flag=True, help="Request changes.")
-@click.option("--anyway", is_flag=True, help="If it has moved, post on the commit that was read.")
+@click.option("--anyway", is_flag=True, help="Post on the reviewed commit, despite newer ones.")
 @json_option
 @click.pass_obj
 def submit(

@@ -5,17 +5,8 @@ import time
 
 import click
 
-from neo_tui.cli.options import (
-    FREE_TEXT,
-    GlobalOptions,
-    count_option,
-    json_option,
-    open_database,
-)
-from neo_tui.cli.output import (
-    format_table,
-    print_result,
-)
+from neo_tui.cli.options import FREE_TEXT, GlobalOptions, count_option, json_option, open_database
+from neo_tui.cli.output import format_table, print_result
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import one_line
 from neo_tui.journal.entries import MAX_TEXT, JournalEntry, Origin, read, write

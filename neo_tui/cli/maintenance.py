@@ -5,16 +5,8 @@ from pathlib import Path
 
 import click
 
-from neo_tui.cli.options import (
-    GlobalOptions,
-    json_option,
-    open_database,
-    pass_to_subcommand,
-)
-from neo_tui.cli.output import (
-    print_list,
-    print_result,
-)
+from neo_tui.cli.options import GlobalOptions, json_option, open_database, pass_to_subcommand
+from neo_tui.cli.output import print_list, print_result
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import pluralize
 from neo_tui.config.paths import abbreviate

@@ -10,16 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from neo_tui.cli.options import (
-    GlobalOptions,
-    command_group,
-    json_option,
-)
-from neo_tui.cli.output import (
-    print_error,
-    print_list,
-    print_result,
-)
+from neo_tui.cli.options import GlobalOptions, command_group, json_option
+from neo_tui.cli.output import print_error, print_list, print_result
 from neo_tui.config.errors import NeoError, UsageError, did_you_mean
 from neo_tui.config.format import pluralize
 from neo_tui.config.layers import user_config_file, user_settings

@@ -14,23 +14,16 @@ from neo_tui.cli.options import (
     json_option,
     open_database,
 )
-from neo_tui.cli.output import (
-    format_table,
-    print_list,
-    print_note,
-    print_result,
-)
+from neo_tui.cli.output import format_table, print_list, print_note, print_result
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import format_age, one_line, pluralize
-from neo_tui.memory import embeddings
 from neo_tui.memory.notes import NOTE_KINDS, Note, NoteFilter, find_note, list_notes, note_history
-from neo_tui.memory.search import PAGE_SIZE, search_notes
+from neo_tui.memory.search import PAGE_SIZE, has_embeddings, search_notes
 from neo_tui.memory.writer import NoteWriter, parse_expiry, parse_tags
+from neo_tui.role.results import SEVERITIES
 from neo_tui.session.memory import user_note_writer
 from neo_tui.store.database import Database
 from neo_tui.store.repositories import repository_id, repository_ids, valid_utf8
-
-_SEVERITIES = ("critical", "warning", "suggestion")
 
 
 def _field_options(command: CommandT) -> CommandT:
@@ -43,7 +36,7 @@ def _field_options(command: CommandT) -> CommandT:
         click.option("--category", metavar="WORD", help="A group of your own, such as testing."),
         click.option(
             "--severity",
-            type=click.Choice(_SEVERITIES, case_sensitive=False),
+            type=click.Choice(SEVERITIES, case_sensitive=False),
             help="How much it matters.",
         ),
         click.option("--scope", help="user, repository (this one), or another's path or name."),
@@ -104,7 +97,7 @@ def _format_row(note: Note) -> tuple[str, ...]:
 
 
 memory = command_group(
-    "Notes that outlive a session. With no verb, those in reach here. An ID may be a prefix."
+    "Notes that outlive a session. With no verb, it lists them. An ID may be a prefix."
 )
 
 
@@ -180,7 +173,7 @@ def list_(
 @click.argument("id")
 @json_option
 def show(id: str) -> None:
-    """Show a note whole, with its history."""
+    """Show a note in full, with its history."""
     found = find_note(db := open_database(), id)
     changes = note_history(db, found)
     data = found.as_json() | {"history": [each.as_json() for each in changes]}
@@ -235,9 +228,9 @@ def stats(options: GlobalOptions, /, **flags: Any) -> None:
     states = {"playbook": sum(each.promoted for each in live), "expired": len(notes) - len(live)}
     types, scopes = Counter(each.type for each in live), Counter(each.scope for each in live)
     counts = {"total": len(live), "by_type": types, "by_scope": scopes, **states}
-    method = "words and meaning" if embeddings.is_installed() else "words"
+    method = "words and meaning" if has_embeddings() else "words"
     rows = ((name, f"{n:,}") for name, n in (*types.items(), *scopes.items(), *states.items()))
     print_result(
-        counts | {"embeddings": embeddings.is_installed()},
+        counts | {"embeddings": has_embeddings()},
         [f"{pluralize(len(live), 'note')}, searched by {method}", *format_table(rows)],
     )

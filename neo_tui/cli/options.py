@@ -83,7 +83,7 @@ def count_option(
                 return int(text)
         raise click.BadParameter(f"give a whole number from {least} to {most:,}.")
 
-    usual = f" {default}, unless you say." if default else ""
+    usual = f" Default: {default}." if default else ""
     return click.option(flag, type=number, default=default, metavar="N", help=help + usual)
 
 

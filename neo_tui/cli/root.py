@@ -7,11 +7,7 @@ from typing import Any
 
 import click
 
-from neo_tui.cli.options import (
-    GlobalOptions,
-    json_option,
-    output_format,
-)
+from neo_tui.cli.options import GlobalOptions, json_option, output_format
 from neo_tui.config.errors import UsageError, did_you_mean
 
 SECTIONS = {
@@ -51,7 +47,7 @@ SECTIONS = {
         "skills": "List the skills.",
         "mcp": "List, add and remove MCP servers.",
         "repos": "List the repositories that neo knows.",
-        "doctor": "Check what works here, and how to mend what does not.",
+        "doctor": "Check what works here, and how to fix what does not.",
         "repair": "Rebuild a damaged database from all that can still be read.",
         "completions": "Print a shell's completion script.",
     },
@@ -122,14 +118,14 @@ class _LazyGroup(click.Group):
 )
 @click.option("-C", "folder", type=Path, default=".", metavar="DIR", help="Work in this folder.")
 @click.option("--model", metavar="NAME", help="opus, sonnet, haiku or a model's id.")
-@click.option("--yolo", is_flag=True, help="Ask nothing. Deny rules still hold.")
+@click.option("--yolo", is_flag=True, help="Ask nothing. Deny rules still apply.")
 @click.option("--plain", is_flag=True, help="Line by line, with no full screen.")
 @click.option(
     "-c", "--continue", "latest", is_flag=True, help="Go on with the latest session here."
 )
 @click.option("--resume", metavar="ID", help="Go on with this session.")
 @click.option("-p", "--prompt", metavar="TEXT", help="Run one turn with no screen.")
-@click.option("-a", "--agent", "background", is_flag=True, help="With -p: as `neo run developer`.")
+@click.option("-a", "--agent", "background", is_flag=True, help="With -p: start a background run.")
 @json_option
 @click.option(
     "--stream-json",
@@ -140,7 +136,9 @@ class _LazyGroup(click.Group):
 )
 @click.option("--allow", multiple=True, metavar="RULE", help="With -p: a tool or command to allow.")
 @click.option("--fork", is_flag=True, help="With -p: go on in a copy of the session.")
-@click.option("--budget", type=click.FloatRange(0), metavar="USD", help="With -p: spend no more.")
+@click.option(
+    "--budget", type=click.FloatRange(0), metavar="USD", help="With -p: the most to spend."
+)
 @click.option("--timeout", metavar="TIME", help="With -p: give up after, say, 90s or 10m.")
 @click.option(
     "--fail-on",

@@ -179,13 +179,13 @@ def shell(options: GlobalOptions, id: str) -> int:
 @click.argument("text", nargs=-1, required=True)
 @json_option
 def nudge(id: str, text: tuple[str, ...]) -> None:
-    """Tell a run something. It hears it at its next tool call."""
+    """Tell a run something. It gets it at its next tool call."""
     from neo_tui.runs import control
 
     run = control.nudge(open_database(), id, " ".join(text))
     when = "when it is resumed" if run.status in control.RESUMABLE else "at its next tool call"
-    words = "Each of its agents hears it from now on." if run.is_pipeline else ""
-    _print_run(run, words or f"Run {run.id} will hear it {when}.")
+    words = "Each of its agents gets the message from now on." if run.is_pipeline else ""
+    _print_run(run, words or f"Run {run.id} will get the message {when}.")
 
 
 @runs.command()
@@ -220,7 +220,7 @@ def cancel(id: str) -> None:
 
 @runs.command()
 @click.argument("id")
-@click.option("--force", is_flag=True, help="Give up work that is only in the clone.")
+@click.option("--force", is_flag=True, help="Discard work that is only in the clone.")
 @json_option
 def remove(id: str, force: bool) -> None:
     """Delete a run and its clone. Its branch stays."""

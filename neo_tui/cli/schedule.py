@@ -4,18 +4,8 @@ import time
 
 import click
 
-from neo_tui.cli.options import (
-    GlobalOptions,
-    command_group,
-    json_option,
-    open_database,
-)
-from neo_tui.cli.output import (
-    print_list,
-    print_note,
-    print_result,
-    wants_json,
-)
+from neo_tui.cli.options import GlobalOptions, command_group, json_option, open_database
+from neo_tui.cli.output import print_list, print_note, print_result, wants_json
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import format_local_time, one_line
 from neo_tui.config.paths import Project
@@ -32,10 +22,10 @@ schedule = command_group("Start runs at set times. With no verb, it lists the sc
 @click.argument("name")
 @click.option("-p", "--prompt", metavar="TEXT", help="The goal of each run.")
 @click.option("--cron", metavar="EXPR", help="Such as '30 2 * * 1-5', or @daily.")
-@click.option("--tz", metavar="ZONE", help="Such as Europe/Paris. This machine's, unless you say.")
+@click.option("--tz", metavar="ZONE", help="Such as Europe/Paris. Default: this machine's.")
 @click.option("--every", metavar="TIME", help="Such as 15m or 6h.")
 @click.option("--at", metavar="TIME", help="Once: 09:00, 2h or '2027-03-01 09:00'.")
-@click.option("--agent", metavar="NAME", help="An agent or a pipeline. developer, unless you say.")
+@click.option("--agent", metavar="NAME", help="An agent or a pipeline. Default: developer.")
 @click.option("--arg", "pairs", multiple=True, metavar="KEY=VALUE", help="For a pipeline.")
 @click.option("--check", "checks", multiple=True, metavar="COMMAND", help="What must pass.")
 @click.option("--budget", type=float, metavar="USD", help="For each run.")
@@ -105,7 +95,7 @@ def list_() -> None:
 @click.argument("name")
 @json_option
 def pause(name: str) -> None:
-    """Hold a schedule until it is resumed."""
+    """Pause a schedule until it is resumed."""
     _print_schedule("Paused", schedules.pause_schedule(open_database(), name))
 
 
@@ -137,7 +127,7 @@ def _print_schedule(verb: str, found: Schedule) -> None:
 
 def _warn_if_no_supervisor() -> None:
     if not is_any_supervisor_running(open_database()):
-        print_note("Nothing is running to fire it. `neo supervise --detach` starts the supervisor.")
+        print_note("Schedules need a supervisor. `neo supervise --detach` starts the supervisor.")
 
 
 def _format_next_time(found: Schedule) -> str:

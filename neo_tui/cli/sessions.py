@@ -147,7 +147,7 @@ def rename(id: str, title: tuple[str, ...]) -> None:
 @click.argument("id")
 @json_option
 def delete(id: str) -> None:
-    """Delete a session for good, with its words in the search index."""
+    """Delete a session for good, with its text in the search index."""
     from neo_tui.runs.store import find_run_by_session, list_chat_runs
     from neo_tui.session.manage import delete_session
 
@@ -159,7 +159,6 @@ def delete(id: str) -> None:
     for run in runs:
         own = run.session_id not in (None, session.id)
         more = f" and `neo sessions delete {run.session_id}`" if own else ""
-        print_note(
-            f"Run {run.id} has some of its words. To erase them: `neo runs remove {run.id}`{more}."
-        )
+        remedy = f"`neo runs remove {run.id}`{more}"
+        print_note(f"Run {run.id} has a copy of some of its text. To erase that: {remedy}.")
     print_result(was, f"Deleted {session.id} {was['title']}")

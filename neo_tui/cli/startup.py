@@ -11,12 +11,8 @@ import click
 
 from neo_tui.chat.events import TAIL_ENTRIES
 from neo_tui.chat.startup import StartupOptions
-from neo_tui.cli.options import (
-    GlobalOptions,
-)
-from neo_tui.cli.output import (
-    print_note,
-)
+from neo_tui.cli.options import GlobalOptions
+from neo_tui.cli.output import print_note
 from neo_tui.config.errors import UsageError
 from neo_tui.providers import lazy_sdk
 from neo_tui.session.catalog import (

@@ -106,7 +106,7 @@ def _status_rows(overview: SupervisorStatus) -> list[tuple[str, str]]:
 @name_option
 @json_option
 def activity(type: str | None, since: str | None, until: str | None, limit: int, name: str) -> None:
-    """List what it has heard, said and started, oldest first."""
+    """List its messages, replies and runs, oldest first."""
     now = time.time()
     start = 0 if since is None else parse_time(since, now)
     end = math.inf if until is None else parse_time(until, now)
@@ -122,7 +122,7 @@ def activity(type: str | None, since: str | None, until: str | None, limit: int,
 
 
 @supervisor.command()
-@click.option("--since", default="24h", metavar="TIME", help="24h, unless you say.")
+@click.option("--since", default="24h", metavar="TIME", help="Default: 24h.")
 @json_option
 def briefing(since: str) -> None:
     """Say what has happened, and what needs you. It uses no model."""
@@ -136,10 +136,10 @@ def briefing(since: str) -> None:
 @click.command()
 @click.option("-d", "--detach", is_flag=True, help="Only start it.")
 @click.option("--attach", is_flag=True, help="Only open its live view.")
-@click.option("--status", is_flag=True, help="Say how it stands.")
+@click.option("--status", is_flag=True, help="Show its status.")
 @click.option("--kill", is_flag=True, help="Stop it. Its runs go on.")
 @click.option("-m", "--message", metavar="TEXT", help="Give it a goal. With -, from stdin.")
-@click.option("--foreground", is_flag=True, help="Be the daemon, as under a service manager.")
+@click.option("--foreground", is_flag=True, help="Run in the foreground, for a service manager.")
 @click.option(
     "--unit",
     type=click.Choice(["systemd", "launchd"], case_sensitive=False),

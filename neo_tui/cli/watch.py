@@ -9,13 +9,7 @@ from neo_tui.cli.options import (
     json_option,
     open_database,
 )
-from neo_tui.cli.output import (
-    print_error,
-    print_list,
-    print_note,
-    print_result,
-    wants_json,
-)
+from neo_tui.cli.output import print_error, print_list, print_note, print_result, wants_json
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.supervisor.store import format_start_hint, is_any_supervisor_running
 from neo_tui.supervisor.watches.store import (
@@ -54,7 +48,7 @@ def _describe_mode(watch: Watch) -> str:
 
 def _warn_if_no_supervisor() -> None:
     if not is_any_supervisor_running(open_database()):
-        print_note(f"No supervisor is running, so nothing is looked at. {format_start_hint()}")
+        print_note(f"No supervisor is running, so nothing is polled. {format_start_hint()}")
 
 
 def _format_state(watch: Watch) -> str:
@@ -77,8 +71,14 @@ watch = command_group("Watch pull requests and releases. An ID may be a prefix, 
 
 @watch.command()
 @click.argument("subject")
-@click.option("--mode", type=_MODE, help="notify, unless you say. See `neo watch mode --help`.")
-@click.option("--note", "words", default="", metavar="TEXT", help="Your word for each of its runs.")
+@click.option("--mode", type=_MODE, help="Default: notify. See `neo watch mode --help`.")
+@click.option(
+    "--note",
+    "words",
+    default="",
+    metavar="TEXT",
+    help="An instruction for each run that it starts.",
+)
 @_rounds_option
 @json_option
 @click.pass_obj
@@ -146,7 +146,7 @@ def remove(id: str) -> None:
 @click.argument("id", required=False)
 @json_option
 def check(id: str | None) -> int:
-    """Look now, at one watch or at each, and act as its mode says. It needs no supervisor."""
+    """Poll one watch or all of them now, and act as its mode says. It needs no supervisor."""
     from neo_tui.supervisor.watches.polling import poll_watch
 
     db = open_database()
@@ -166,12 +166,14 @@ def check(id: str | None) -> int:
 
 @click.command("register-pr")
 @click.argument("pull", metavar="OWNER/REPO#N")
-@click.option("--from", "source", required=True, metavar="WHO", help="Who hands it over.")
-@click.option("--note", default="", metavar="TEXT", help="What the person should know.")
+@click.option(
+    "--from", "source", required=True, metavar="WHO", help="The name of the calling tool."
+)
+@click.option("--note", default="", metavar="TEXT", help="A note for the user.")
 @json_option
 @click.pass_obj
 def register_pr(options: GlobalOptions, pull: str, source: str, note: str) -> None:
-    """Hand a pull request over. neo notifies of its changes, and only the person can allow more."""
+    """Hand a pull request over. neo notifies of its changes, and only the user can allow more."""
     from neo_tui.supervisor.watches.control import add_external_watch
 
     watch, is_new = add_external_watch(open_database(), options.project, pull, source, note)

@@ -7,18 +7,8 @@ from functools import partial
 
 import click
 
-from neo_tui.cli.options import (
-    command_group,
-    json_option,
-    open_database,
-)
-from neo_tui.cli.output import (
-    format_table,
-    print_list,
-    print_note,
-    print_result,
-    wants_json,
-)
+from neo_tui.cli.options import command_group, json_option, open_database
+from neo_tui.cli.output import format_table, print_list, print_note, print_result, wants_json
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import format_duration
 from neo_tui.store.database import Database
@@ -78,7 +68,7 @@ def list_() -> None:
     metavar="TYPE,…",
     help=f"Types of `neo logs`, or `all`. Usually: {', '.join(store.DEFAULT_EVENTS)}.",
 )
-@click.option("--secret-stdin", is_flag=True, help="Read the signing secret, and make none.")
+@click.option("--secret-stdin", is_flag=True, help="Read the signing secret from stdin.")
 @json_option
 def add(url: str, events: tuple[str, ...], secret_stdin: bool) -> None:
     """Post events to URL from now on. It prints the secret that signs them."""

@@ -14,9 +14,8 @@ from msgspec import Struct
 from neo_tui.config.errors import ConfigError
 from neo_tui.config.paths import Project, UnreadableFile, abbreviate, config_dir, read_text
 from neo_tui.config.providers import provider_of_model
-from neo_tui.config.settings import MAX_SETTINGS_BYTES, McpServer, Settings
+from neo_tui.config.settings import MAX_SETTINGS_BYTES, Keys, McpServer, Settings
 
-Keys = tuple[str, ...]
 Values = dict[str, Any]
 
 # Only the settings named here, or in `_is_harmless`, load before a repository is trusted. A new
@@ -46,7 +45,7 @@ USER_ONLY_SECTIONS = ("supervisor", "door", "sealed")
 # A later layer must not be able to drop a restriction.
 ACCUMULATING_KEYS: tuple[Keys, ...] = (("permissions", "deny"), ("permissions", "ask"))
 
-_SHARED_KEYS = ("type", "command", "args", "env", "cwd", "url", "headers")
+_MCP_JSON_KEYS = ("type", "command", "args", "env", "cwd", "url", "headers")
 
 
 class Config(Struct, frozen=True):
@@ -108,12 +107,12 @@ def _repository_servers(project: Project, own: Values, problems: list[str]) -> V
 
 def _split_by_trust(repository: Values, own: Settings) -> tuple[Values, Values]:
     """Split a repository's settings into harmless ones and, by dotted name, those needing trust."""
-    harmless, powerful = deepcopy(repository), Values()
+    harmless, withheld = deepcopy(repository), Values()
     users = dict(_flatten(msgspec.to_builtins(own)))
     for keys, value in _flatten(repository):
         if not _is_harmless(keys, value, users.get(keys)):
-            powerful[".".join(keys)] = _pop_nested(harmless, keys)
-    return harmless, powerful
+            withheld[".".join(keys)] = _pop_nested(harmless, keys)
+    return harmless, withheld
 
 
 def _is_harmless(keys: Keys, value: Any, users: Any) -> bool:
@@ -175,15 +174,14 @@ def _pop_nested(values: Values, keys: Keys) -> Any:
     return values.pop(keys[-1], None)
 
 
-class _McpJson(msgspec.Struct, rename="camel"):
+class _McpJson(Struct, rename="camel"):
     mcp_servers: dict[str, Any]
 
 
 def read_mcp_json(path: Path, problems: list[str]) -> dict[str, Any]:
     try:
-        entries = msgspec.json.decode(
-            read_text(path, MAX_SETTINGS_BYTES), type=_McpJson
-        ).mcp_servers
+        text = read_text(path, MAX_SETTINGS_BYTES)
+        entries = msgspec.json.decode(text, type=_McpJson).mcp_servers
     except (UnreadableFile, ValueError, RecursionError) as error:
         problems.append(f"{abbreviate(path)} is not loaded: {error}.")
         return {}
@@ -191,7 +189,7 @@ def read_mcp_json(path: Path, problems: list[str]) -> dict[str, Any]:
     for name, entry in entries.items():
         try:
             given = msgspec.convert(entry, dict[str, Any])
-            shared = {key: given[key] for key in _SHARED_KEYS if key in given}
+            shared = {key: given[key] for key in _MCP_JSON_KEYS if key in given}
             msgspec.convert(shared, McpServer)
         except msgspec.ValidationError as error:
             problems.append(f"The MCP server {name} of {abbreviate(path)} is off: {error}.")

@@ -12,6 +12,7 @@ else:
     ProviderName = Literal[tuple(PROVIDERS)]
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
+Keys = tuple[str, ...]  # the path to a setting
 Port = Annotated[int, Meta(ge=1, le=65_535)]
 
 MAX_SETTINGS_BYTES = 1_000_000

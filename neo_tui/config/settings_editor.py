@@ -18,8 +18,8 @@ from yaml import CollectionNode, MappingNode, Node, SafeLoader, compose
 from neo_tui.config.errors import UsageError
 from neo_tui.config.layers import user_config_file
 from neo_tui.config.paths import abbreviate, write_private
-from neo_tui.config.settings import Settings
-from neo_tui.config.yaml_reader import Keys, parse_document, read_document
+from neo_tui.config.settings import Keys, Settings
+from neo_tui.config.yaml_reader import parse_document, read_document
 
 _BOM = "\ufeff"
 

@@ -5,14 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeGuard
 
-import msgspec
 import yaml
-from msgspec import Struct
-from msgspec import inspect as shapes
+from msgspec import Struct, inspect
 
 from neo_tui.config.errors import ConfigError, did_you_mean
 from neo_tui.config.paths import abbreviate
-from neo_tui.config.settings import MAX_SETTINGS_BYTES
+from neo_tui.config.settings import MAX_SETTINGS_BYTES, Keys
 
 MAX_VALUES = 50_000
 # Causes that cannot be seen in an editor, or that come with text copied from a page.
@@ -22,8 +20,7 @@ _HINTS = {
     rb"(?m)^```": " Remove the ``` lines.",
 }
 
-Keys = tuple[str, ...]
-_type_info = cache(shapes.type_info)  # It takes longer than reading a small file.
+_type_info = cache(inspect.type_info)  # It takes longer than reading a small file.
 
 
 class YamlDocument(Struct, frozen=True):
@@ -31,23 +28,23 @@ class YamlDocument(Struct, frozen=True):
     origins: dict[Keys, str]  # "file:line" of each key
 
 
-def read_document(path: Path, shape: type[msgspec.Struct]) -> YamlDocument:
+def read_document(path: Path, expected: type[Struct]) -> YamlDocument:
     name = abbreviate(path)
     try:
         with path.open("rb") as file:
             source = file.read(MAX_SETTINGS_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"{name}: {error.strerror}.") from None
-    return parse_document(source, name, shape)
+    return parse_document(source, name, expected)
 
 
-def parse_document(source: bytes, name: str, shape: type[msgspec.Struct]) -> YamlDocument:
+def parse_document(source: bytes, name: str, expected: type[Struct]) -> YamlDocument:
     if len(source) > MAX_SETTINGS_BYTES:
         raise ConfigError(f"{name}: the file is over the limit of 1 MB.")
     reader = _TypedReader(name)
     try:
         root = yaml.compose(source, _BoundedLoader)
-        values = reader.read(root, _type_info(shape), ()) if _has_value(root) else {}
+        values = reader.read(root, _type_info(expected), ()) if _has_value(root) else {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(
@@ -90,33 +87,33 @@ class _TypedReader:
         self._name = name
         self._values_left = MAX_VALUES
 
-    def read(self, node: yaml.Node, shape: shapes.Type, keys: Keys) -> Any:
+    def read(self, node: yaml.Node, expected: inspect.Type, keys: Keys) -> Any:
         self._count_value(node)
-        match shape, node:
-            case ((shapes.Metadata(type=inner) | shapes.UnionType(types=(inner, _))), _):
+        match expected, node:
+            case ((inspect.Metadata(type=inner) | inspect.UnionType(types=(inner, _))), _):
                 return self.read(node, inner, keys)
-            case (shapes.StructType() | shapes.DictType()) as table, yaml.MappingNode():
+            case (inspect.StructType() | inspect.DictType()) as table, yaml.MappingNode():
                 return self._read_mapping(node, table, keys)
-            case ((shapes.StructType() | shapes.DictType()), _):
+            case ((inspect.StructType() | inspect.DictType()), _):
                 raise self._error(node, f"{_format_keys(keys)} must hold `key: value` lines.")
-            case shapes.VarTupleType(item_type=item), _:
+            case inspect.VarTupleType(item_type=item), _:
                 nodes = node.value if isinstance(node, yaml.SequenceNode) else [node]
                 return [self.read(each, item, keys) for each in nodes if _has_value(each)]
             case _, yaml.ScalarNode():
-                return self._read_scalar(node, shape, keys)
+                return self._read_scalar(node, expected, keys)
         raise self._error(
             node, f"{_format_keys(keys)} must be one value. Put quotes around any `:`, [ or {{."
         )
 
     def _read_mapping(
-        self, node: yaml.MappingNode, shape: shapes.StructType | shapes.DictType, keys: Keys
+        self, node: yaml.MappingNode, expected: inspect.StructType | inspect.DictType, keys: Keys
     ) -> dict[str, Any]:
         values: dict[str, Any] = {}
         for name, (key, value) in self._merged_pairs(node).items():
-            if isinstance(shape, shapes.DictType):
-                inner = shape.value_type
+            if isinstance(expected, inspect.DictType):
+                inner = expected.value_type
             else:
-                fields = {field.encode_name: field.type for field in shape.fields}
+                fields = {field.encode_name: field.type for field in expected.fields}
                 if name not in fields:
                     hint = did_you_mean(name, fields) or f" The keys here are {', '.join(fields)}."
                     raise self._error(key, f"unknown key {_format_keys((*keys, name))}.{hint}")
@@ -124,9 +121,9 @@ class _TypedReader:
             self.origins[(*keys, name)] = self._origin(key)
             if _has_value(value):
                 values[name] = self.read(value, inner, (*keys, name))
-            elif isinstance(shape, shapes.DictType) and isinstance(inner, shapes.StructType):
+            elif isinstance(expected, inspect.DictType) and isinstance(inner, inspect.StructType):
                 values[name] = {}  # The name alone declares something, so its owner must see it.
-        for field in shape.fields if isinstance(shape, shapes.StructType) else ():
+        for field in expected.fields if isinstance(expected, inspect.StructType) else ():
             if field.required and field.encode_name not in values:
                 raise self._error(node, f"{_format_keys(keys)} needs a `{field.encode_name}`.")
         return values
@@ -151,20 +148,20 @@ class _TypedReader:
                 own[key.value] = key, value
         return merged | own
 
-    def _read_scalar(self, node: yaml.ScalarNode, shape: shapes.Type, keys: Keys) -> Any:
+    def _read_scalar(self, node: yaml.ScalarNode, expected: inspect.Type, keys: Keys) -> Any:
         text: str = node.value
         word = text.strip().lower()
-        match shape:
-            case shapes.BoolType():
+        match expected:
+            case inspect.BoolType():
                 if word in yaml.SafeLoader.bool_values:
                     return yaml.SafeLoader.bool_values[word]
                 wanted = "true or false"
-            case shapes.LiteralType(values=choices):
+            case inspect.LiteralType(values=choices):
                 if word in choices:
                     return word
                 wanted = f"one of {', '.join(map(str, choices))}"
-            case shapes.IntType(ge=low, le=high) | shapes.FloatType(ge=low, le=high):
-                kind = int if isinstance(shape, shapes.IntType) else float
+            case inspect.IntType(ge=low, le=high) | inspect.FloatType(ge=low, le=high):
+                kind = int if isinstance(expected, inspect.IntType) else float
                 try:
                     number = kind(word)
                     if (low is None or number >= low) and (high is None or number <= high):

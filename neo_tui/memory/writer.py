@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
@@ -139,15 +140,11 @@ def parse_expiry(text: str) -> float | None:
     """Parse a duration, an ISO date or time, or `never` into a timestamp or None."""
     if (text := text.strip()).lower() == "never":
         return None
-    try:
-        is_date = "-" in text
-        moment = (
-            datetime.fromisoformat(text).timestamp()
-            if is_date
-            else time.time() + parse_duration(text)
-        )
+    with suppress(ValueError, OverflowError, UsageError):
+        if "-" in text:
+            moment = datetime.fromisoformat(text).timestamp()
+        else:
+            moment = time.time() + parse_duration(text)
         if 0 < moment < time.time() + _MAX_EXPIRY_SECONDS:
             return moment
-    except (ValueError, OverflowError, UsageError):
-        pass
     raise UsageError(f"{text!r} is not an expiry. Write it like 12h, 7d, 2031-03-01 or never.")

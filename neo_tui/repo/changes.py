@@ -118,22 +118,19 @@ def read_changes(root: Path, base: str | None = None, path: str = "") -> BranchC
     if project.git_dir is None:
         raise NeoError("This folder is not in a git repository, so there is nothing to compare.")
     git = Git(project.root)
-    with ThreadPoolExecutor(1) as aside, _with_temporary_index(git, project.git_dir) as scratch:
-        listing = aside.submit(git.records, "ls-files", "--others", "--exclude-standard")
+    with ThreadPoolExecutor(1) as pool, _with_temporary_index(git, project.git_dir) as scratch:
+        listing = pool.submit(git.records, "ls-files", "--others", "--exclude-standard")
         fork = find_fork_point(git, read_head(project), base)
-        commits = aside.submit(_read_commits, git, fork)
-        unfinished = aside.submit(_find_unfinished_operation, git, project.git_dir)
+        commits = pool.submit(_read_commits, git, fork)
+        unfinished = pool.submit(_find_unfinished_operation, git, project.git_dir)
         untracked = listing.result()
         untracked.sort(key=lambda name: (not _is_within(name, path), name.count("/")))
         files = _changed_files(scratch, fork, untracked[:MAX_UNTRACKED])
-    return BranchChanges(
-        current_branch(project),
-        fork,
-        commits.result(),
-        tuple(f for f in files if _is_within(f.path, path) or _is_within(f.old_path, path)),
-        unfinished.result(),
-        sum(_is_within(name, path) for name in untracked[MAX_UNTRACKED:]),
+    left_out = sum(_is_within(name, path) for name in untracked[MAX_UNTRACKED:])
+    changes = BranchChanges(
+        current_branch(project), fork, commits.result(), tuple(files), unfinished.result(), left_out
     )
+    return filter_by_path(changes, path)
 
 
 def read_changes_or_uncommitted(root: Path, path: str = "") -> BranchChanges:

@@ -1,6 +1,4 @@
-"""Unified diffs: making them with git, and parsing them into changed files, hunks and numbered
-lines.
-"""
+"""Make unified diffs with git, and parse them into changed files, hunks and numbered lines."""
 
 import os
 import re

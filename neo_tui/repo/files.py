@@ -13,7 +13,7 @@ from neo_tui.repo.git import Git, GitError, encode_nul_separated
 
 SUBMODULE_MODE = "160000"
 WALK_LIMIT = 100_000  # files and folders looked at where git keeps no list
-_GIT_TIMEOUT_SECONDS = 5  # seconds; a home folder that is a repository can take minutes
+_GIT_TIMEOUT_SECONDS = 5  # A home folder that is a repository can take minutes.
 DEBOUNCE_MS = 200
 POLL_SECONDS = 5
 _GIT_STATE = ("HEAD", "index", "packed-refs", "refs")
@@ -33,8 +33,8 @@ def list_files(root: Path, under: str = "") -> list[str]:
 def _list_with_git(root: Path, under: str) -> list[str]:
     git = Git(root, timeout=_GIT_TIMEOUT_SECONDS)
     scope = ["--", f":(literal){under}"] if under else []
-    with ThreadPoolExecutor(1) as aside:  # Each of the two goes over the whole tree.
-        untracked = aside.submit(git.records, "ls-files", "--others", "--exclude-standard", *scope)
+    with ThreadPoolExecutor(1) as pool:  # Each of the two goes over the whole tree.
+        untracked = pool.submit(git.records, "ls-files", "--others", "--exclude-standard", *scope)
         tracked = git.records("ls-files", "-t", "--stage", "--deleted", "--cached", *scope)
     repositories = {name for name in untracked.result() if name.endswith("/")}
     files = dict.fromkeys(name for name in untracked.result() if name not in repositories)
@@ -88,9 +88,8 @@ def find_ignored(root: Path, names: list[str]) -> list[str]:
     with suppress(GitError), tempfile.TemporaryDirectory(prefix="neo-") as empty:
         Git(Path(empty)).run("init", "--bare", "--template=")
         git = Git(root, {"GIT_DIR": empty, "GIT_WORK_TREE": str(root)})
-        asked = encode_nul_separated(
-            f"./{name}" for name in names
-        )  # A leading colon would be syntax.
+        # A leading colon would be syntax.
+        asked = encode_nul_separated(f"./{name}" for name in names)
         ignored = git.records("check-ignore", "--no-index", "--stdin", stdin=asked, may_miss=True)
         return [name.removeprefix("./") for name in ignored]
     return []
@@ -102,17 +101,15 @@ async def watch_working_tree(project: Project) -> AsyncGenerator[None, None]:
 
     from watchfiles import Change, DefaultFilter, awatch
 
-    ordinary, git_dirs = (
-        DefaultFilter(),
-        {each for each in (project.git_dir, project.common_dir) if each},
-    )
+    default_filter = DefaultFilter()
+    git_dirs = {each for each in (project.git_dir, project.common_dir) if each}
 
     def matters(change: Change, name: str) -> bool:
         path = Path(name)
         inside = [path.relative_to(each).parts for each in git_dirs if each in path.parents]
         if inside:
             return any(parts[0] in _GIT_STATE for parts in inside)
-        return ordinary(change, name.removeprefix(str(project.root)))
+        return default_filter(change, name.removeprefix(str(project.root)))
 
     yield
     try:

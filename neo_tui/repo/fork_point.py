@@ -61,7 +61,7 @@ def find_parent_branches(
         return []
     detached = not head.startswith(LOCAL_REF_PREFIX)
     reflogs = _read_reflogs(git, others if detached else [head, *others])
-    ours = {move.commit for move in reflogs[head] if move.is_own_work}
+    ours = {entry.commit for entry in reflogs[head] if entry.is_own_work}
     # A detached HEAD is a view of the branch that holds it, not something new on top of it.
     ours.update(line[:1] if detached else ())
     if line[-1] in ours:
@@ -87,8 +87,8 @@ def find_parent_branches(
 
 def _commits_made_on(reflog: list[_ReflogEntry], commits: list[str]) -> list[str]:
     """Return the commits made on a branch since its last reset, even if amended or rebased."""
-    kept = takewhile(lambda move: not move.action.startswith("reset:"), reflog)
-    own = {move.commit for move in kept if move.is_own_work}
+    kept = takewhile(lambda entry: not entry.action.startswith("reset:"), reflog)
+    own = {entry.commit for entry in kept if entry.is_own_work}
     return [commit for commit in commits if commit in own]
 
 
@@ -124,8 +124,8 @@ class BaseReason(Enum):
     DEFAULT = "the default branch"
     TARGET = "the branch that CI names as the pull request's target"
     STACKED = "the branch that this one is stacked on"
-    UNPUSHED = "this branch's remote twin, so this is the work not yet pushed"
-    UNCOMMITTED = "this is the default branch, and it has no remote twin"
+    UNPUSHED = "this branch's copy on the remote, so this is the work not yet pushed"
+    UNCOMMITTED = "this is the default branch, and it has no copy on the remote"
     UNRELATED = "it shares no history with this branch, so every file is new"
     UNBORN = "there are no commits yet, so every file is new"
 
@@ -170,8 +170,8 @@ def find_fork_point(git: Git, head: str, base: str | None = None) -> ForkPoint:
             ForkPoint(_short_name(ref), commit, BaseReason.STACKED) for ref, commit in parents
         ]
         return _nearest_fork(git, tips, [fork, *stacked])
-    if twins := _find_remote_branches(head, branches):
-        return _fork_from(git, tips, twins[:1], BaseReason.UNPUSHED)
+    if counterparts := _find_remote_branches(head, branches):
+        return _fork_from(git, tips, counterparts[:1], BaseReason.UNPUSHED)
     return ForkPoint("HEAD", tips[0], BaseReason.UNCOMMITTED)
 
 
@@ -182,9 +182,8 @@ def find_default_branch(git: Git, head: str) -> tuple[str, str] | None:
         default = _default_branch(git, head, branches)
     except NoBaseError:
         return None
-    return _short_name(default), git.lines(
-        "rev-parse", _with_remote_branches(default, branches)[0]
-    )[0]
+    ref = _with_remote_branches(default, branches)[0]
+    return _short_name(default), git.lines("rev-parse", ref)[0]
 
 
 def resolve_commit(git: Git, name: str) -> str | None:
@@ -251,7 +250,7 @@ def _default_branch(git: Git, head: str, branches: dict[str, _Branch]) -> str:
         set_head = shlex.join(["git", "remote", "set-head", remote, "--auto"])
         remedy = f"run `{_fetch_command(git)} && {set_head}`, or {remedy}"
     raise NoBaseError(
-        f"The default branch is not known, so there is no base. To mend that, {remedy}."
+        f"The default branch is not known, so there is no base. To fix that, {remedy}."
     )
 
 
@@ -270,7 +269,7 @@ def _is_local_remote(git: Git, ref: str) -> bool:
 def _is_single_branch_clone(git: Git) -> bool:
     """Return whether the clone was made shallow, or with --single-branch."""
     refspecs = git.lines("config", "--get-regexp", r"^remote\..*\.fetch$", may_miss=True)
-    return any("*" not in refspec for refspec in refspecs) or _is_shallow(git)
+    return any("*" not in refspec for refspec in refspecs) or git.is_shallow()
 
 
 def _with_remote_branches(local: str, branches: dict[str, _Branch]) -> list[str]:
@@ -283,8 +282,8 @@ def _find_remote_branches(local: str, branches: dict[str, _Branch]) -> list[str]
     remote = (
         ref for ref in branches if ref.startswith(_REMOTE_REF_PREFIX) and not branches[ref].target
     )
-    twins = [ref for ref in remote if ref == tracked or _as_local(ref) == local]
-    return sorted(twins, key=lambda ref: ref != tracked)
+    counterparts = [ref for ref in remote if ref == tracked or _as_local(ref) == local]
+    return sorted(counterparts, key=lambda ref: ref != tracked)
 
 
 def _fork_from(git: Git, tips: list[str], bases: list[str], reason: BaseReason) -> ForkPoint:
@@ -311,12 +310,12 @@ def _nearest_fork(git: Git, tips: list[str], forks: list[ForkPoint]) -> ForkPoin
 
 
 def _refuse_if_shallow(git: Git, base: str) -> None:
-    if _is_shallow(git):
+    if git.is_shallow():
         raise _missing_base_error(git, base)
 
 
 def _missing_base_error(git: Git, base: str) -> NoBaseError:
-    lacks = "is shallow and lacks" if _is_shallow(git) else "lacks"
+    lacks = "is shallow and lacks" if git.is_shallow() else "lacks"
     return NoBaseError(
         f"This clone {lacks} the fork point from {base}. To get it, run `{_fetch_command(git)}`."
     )
@@ -325,7 +324,7 @@ def _missing_base_error(git: Git, base: str) -> NoBaseError:
 def _fetch_command(git: Git) -> str:
     """Return a command that fetches all branches, since a clone often follows only one."""
     remote = _default_remote(git) or "origin"
-    options = ["--unshallow"] if _is_shallow(git) else []
+    options = ["--unshallow"] if git.is_shallow() else []
     return shlex.join(
         ["git", "fetch", *options, remote, f"+{LOCAL_REF_PREFIX}*:{_REMOTE_REF_PREFIX}{remote}/*"]
     )
@@ -335,16 +334,10 @@ def _default_remote(git: Git) -> str | None:
     return min(git.lines("remote"), key=lambda name: name != "origin", default=None)
 
 
-def _is_shallow(git: Git) -> bool:
-    return git.lines("rev-parse", "--is-shallow-repository") == ["true"]
-
-
 def _as_local(ref: str) -> str:
-    return (
-        LOCAL_REF_PREFIX + _short_name(ref).partition("/")[2]
-        if ref.startswith(_REMOTE_REF_PREFIX)
-        else ref
-    )
+    if not ref.startswith(_REMOTE_REF_PREFIX):
+        return ref
+    return LOCAL_REF_PREFIX + _short_name(ref).partition("/")[2]
 
 
 def _short_name(ref: str) -> str:

@@ -109,6 +109,9 @@ class Git(Struct, frozen=True):
         """Run a command with `-z`, under which any file name comes through whole."""
         return _split(self.run(command, "-z", *args, stdin=stdin, may_miss=may_miss), "\0")
 
+    def is_shallow(self) -> bool:
+        return self.lines("rev-parse", "--is-shallow-repository") == ["true"]
+
     def filters(self) -> set[str]:
         """Return the filters, such as `lfs`, that the user's git would run and neo's does not."""
         return {section.removeprefix("filter.") for section in self._sections("filter")}
@@ -138,17 +141,9 @@ class Git(Struct, frozen=True):
         unset = [
             f"-u{name}" for name in os.environ if name not in env and not inherited.fullmatch(name)
         ]
+        launcher = [find_program("env") or "env", *unset, *self.prefix]
         running = git.Git().execute(
-            [
-                find_program("env") or "env",
-                *unset,
-                *self.prefix,
-                "git",
-                "-C",
-                str(self.folder),
-                *options,
-                *arguments,
-            ],
+            [*launcher, "git", "-C", str(self.folder), *options, *arguments],
             env=env,
             istream=subprocess.PIPE,
             as_process=True,

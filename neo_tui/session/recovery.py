@@ -14,8 +14,7 @@ import msgspec
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line
 from neo_tui.config.settings import Settings
-from neo_tui.memory import search as note_search
-from neo_tui.memory.notes import get_notes
+from neo_tui.memory.search import rebuild_note_index
 from neo_tui.session import search
 from neo_tui.session.entries import Entry, NoticeEntry, SessionHeader, decode_entry, entry_kind
 from neo_tui.store.database import Database, DatabaseDamaged, connect, is_corruption, transaction
@@ -222,6 +221,4 @@ def _rebuild_indexes(db: Database) -> None:
         " ON sessions.id = session_id WHERE sessions.kind != 'subagent' ORDER BY entries.id"
     ):
         search.index_entry(db, id, repository, decode_entry(body))
-    numbers = [number for (number,) in db.execute("SELECT number FROM notes")]
-    for note in get_notes(db, "number", numbers):
-        note_search.update_index(db, note)
+    rebuild_note_index(db)

@@ -16,10 +16,10 @@ class LockHeld(NeoError):
 
 
 class FileLock:
-    def __init__(self, name: str, if_held: str, patience: float = 0) -> None:
+    def __init__(self, name: str, held_message: str, timeout: float = 0) -> None:
         self._path = _lock_path(name)
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while True:
             self._file = self._path.open("a")
             try:
@@ -29,7 +29,7 @@ class FileLock:
             except BlockingIOError:
                 if time.monotonic() >= deadline:
                     self._file.close()
-                    raise LockHeld(if_held) from None
+                    raise LockHeld(held_message) from None
                 time.sleep(POLL_SECONDS)
             self._file.close()
 
@@ -57,7 +57,7 @@ class FileLock:
 def is_held(name: str) -> bool:
     """Return whether the lock is held.
 
-    This takes it briefly, so its takers need some `patience`.
+    This takes the lock for a moment, so those who take it for real need a `timeout`.
     """
     try:
         with _lock_path(name).open("rb", buffering=0) as file:

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from harness.repos import Repo
 from neo_tui.config.paths import Project
-from neo_tui.memory import embeddings
 from neo_tui.memory.notes import NoteFilter
 from neo_tui.memory.search import (
     MAX_NOTES_PER_TERM,
     MAX_RECALLED_CHARACTERS,
     MAX_RECALLED_NOTES,
     format_for_model,
+    has_embeddings,
     recall_notes,
 )
 from neo_tui.session.memory import add_fact, find_notes, format_memory
@@ -105,7 +105,7 @@ def test_the_shell_lists_and_searches_as_markdown(repo):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not embeddings.is_installed(), reason="needs the embeddings extra")
+@pytest.mark.skipif(not has_embeddings(), reason="needs the embeddings extra")
 def test_embeddings_find_the_same_in_other_words_and_follow_a_change(person, repo):
     note = person.write(content="Users sign in with a password")
     person.write(content="The sidebar is too narrow")

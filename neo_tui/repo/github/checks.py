@@ -36,7 +36,7 @@ _ERROR_LINE = re.compile(
     r"|\b([Ee]rror|fatal|panic)(\[\w+\]| [A-Z]+\d+)?:|(Error|Exception):|npm ERR!"
 )
 
-MAX_EXPLAINED_CHECKS = 6  # checks: a matrix that fails mostly does so for one reason
+MAX_EXPLAINED_CHECKS = 6  # The jobs of a matrix mostly fail for one reason.
 MAX_LISTED = 30
 MAX_DETAIL_CHARACTERS = 8_000  # for each check
 
@@ -97,7 +97,7 @@ def overall_state(checks: Sequence[CiCheck]) -> CiState | None:
 
 
 def read_log(repository: Repository, check: CiCheck) -> str:
-    (log,) = repository.ask(f"actions/jobs/{check.id}/logs", what=f"log of {check.name}")
+    (log,) = repository.request(f"actions/jobs/{check.id}/logs", what=f"log of {check.name}")
     return log.decode("utf-8-sig", "replace")
 
 
@@ -212,10 +212,8 @@ def _format_check_name(check: CiCheck) -> str:
 
 
 def _read_failure_details(repository: Repository, check: CiCheck) -> str:
-    text = (
-        "\n\n".join(filter(None, _failure_detail_parts(repository, check)))
-        or "It gives no details."
-    )
+    parts = filter(None, _failure_detail_parts(repository, check))
+    text = "\n\n".join(parts) or "It gives no details."
     half = MAX_DETAIL_CHARACTERS // 2
     return text if len(text) <= MAX_DETAIL_CHARACTERS else f"{text[:half]}\n[…]\n{text[-half:]}"
 

@@ -1,6 +1,4 @@
-"""Reading and posting a pull request's comments and reviews, and finding the lines that can take a
-comment.
-"""
+"""Read and post a pull request's comments and reviews, and find the lines that can take one."""
 
 from collections.abc import Container, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -65,12 +63,12 @@ def read_comments(pull: PullRequest) -> list[PullComment]:
     number = pull.number
     paths = (f"issues/{number}/comments", f"pulls/{number}/reviews", f"pulls/{number}/comments")
     with ThreadPoolExecutor() as pool:
-        talk, reviews, lines = pool.map(
+        conversation, reviews, lines = pool.map(
             lambda p: pull.repository.get_all_pages(p, what=pull.what), paths
         )
     resolved_nodes = _resolved_threads(pull) if lines else set()
     resolved = {item["id"] for item in lines if item["node_id"] in resolved_nodes}
-    comments = [_parse_comment("comment", item) for item in talk]
+    comments = [_parse_comment("comment", item) for item in conversation]
     # GitHub wraps each lone comment on a line in a review that says nothing.
     comments += [
         _parse_comment("review", item)

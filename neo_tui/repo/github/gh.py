@@ -143,8 +143,8 @@ def _parse_headers(head: bytes) -> dict[str, str]:
     return {name.lower(): value for name, _, value in pairs}
 
 
-def _error_from_response(last: _Response, said: str, what: str) -> GitHubError:
-    if last.status == 429 or "rate limit" in said.lower():
+def _error_from_response(last: _Response, stderr: str, what: str) -> GitHubError:
+    if last.status == 429 or "rate limit" in stderr.lower():
         if (wait := last.headers.get("retry-after", "")).isdecimal():
             return RateLimited(time.time() + int(wait))
         if last.headers.get("x-ratelimit-remaining") == "0":
@@ -154,9 +154,9 @@ def _error_from_response(last: _Response, said: str, what: str) -> GitHubError:
         return not_found_error(what)
     if 400 <= last.status < 500:
         return GitHubRefused(
-            f"GitHub refused a request about {what}: {_format_error_details(last.body) or said}."
+            f"GitHub refused a request about {what}: {_format_error_details(last.body) or stderr}."
         )
-    return GitHubError(f"A request to GitHub about {what} failed: {said}.")
+    return GitHubError(f"A request to GitHub about {what} failed: {stderr}.")
 
 
 def _format_error_details(body: bytes) -> str:

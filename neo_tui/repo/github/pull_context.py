@@ -120,7 +120,7 @@ def read_pull_changes(root: Path, number: int, head: str | None) -> PullChanges:
     now = read_pull(find_repository(root), number)
     pull = replace(now, head=resolve_commit(Git(root), head) or head) if head else now
     with ThreadPoolExecutor() as pool:
-        said = pool.submit(describe_pull, pull, MAX_DISCUSSION_CHARACTERS)
+        description = pool.submit(describe_pull, pull, MAX_DISCUSSION_CHARACTERS)
         untrusted = pool.submit(check_untrusted_author, pull)
         revision = fetch_pull(root, pull)
     notes = [f"Pull request: {pull.url}"]
@@ -131,7 +131,7 @@ def read_pull_changes(root: Path, number: int, head: str | None) -> PullChanges:
             f"It is not checked out. Read its files with `git show {pull.head[:12]}:PATH`."
         )
     changes = changes_between(root, revision.merge_base, pull.head, pull.base_branch)
-    paragraphs = [*map(wrap_untrusted, _split_into_parts(said.result()))]
+    paragraphs = [*map(wrap_untrusted, _split_into_parts(description.result()))]
     return PullChanges(changes, notes, paragraphs, untrusted.result())
 
 

@@ -40,7 +40,7 @@ def fetch_pull(root: Path, pull: PullRequest) -> PullRevision:
         as_user = Git(root, as_user=True, timeout=FETCH_TIMEOUT)
         as_user.run("diff-tree", "-r", "--shortstat", found[0], pull.head)
         return PullRevision(pull.head, found[0])
-    if git.lines("rev-parse", "--is-shallow-repository") == ["true"]:
+    if git.is_shallow():
         raise GitError(f"This clone is too shallow to hold {pull}. Run `git fetch --unshallow`.")
     raise GitError(f"{pull} shares no history with {pull.base_branch}.")
 

@@ -47,15 +47,15 @@ class Repository(Struct, frozen=True):
         return self.name.partition("/")[0]
 
     def get(self, path: str, what: str = "") -> Any:
-        return parse_json(self.ask(path, what=what)[0])
+        return parse_json(self.request(path, what=what)[0])
 
     def get_all_pages(self, path: str, key: str | None = None, what: str = "") -> list[Json]:
         """Return the items of all pages. Some listings keep theirs under a `key`."""
-        pages = map(parse_json, self.ask(path, "--paginate", what=what))
+        pages = map(parse_json, self.request(path, "--paginate", what=what))
         return [item for page in pages for item in (page[key] if key else page)]
 
     def send(self, method: str, path: str, body: Json, what: str = "") -> Any:
-        return parse_json(self.ask(path, f"--method={method}", what=what, body=body)[0])
+        return parse_json(self.request(path, f"--method={method}", what=what, body=body)[0])
 
     def query_pull(self, number: int, query: str, *options: str) -> list[Json]:
         """Run a GraphQL query on `$owner`, `$name` and `$number`. Return each `pullRequest`."""
@@ -65,7 +65,7 @@ class Repository(Struct, frozen=True):
         pages = request(self.host, "graphql", *options, what=f"pull request {self}#{number}")
         return [parse_json(page)["data"]["repository"]["pullRequest"] for page in pages]
 
-    def ask(
+    def request(
         self, path: str, *options: str, what: str = "", body: Json | None = None
     ) -> list[bytes]:
         full = f"repos/{self.name}/{path}".rstrip("/")
@@ -80,7 +80,7 @@ def find_repository(folder: Path, name: str | None = None) -> Repository:
     if name is None:
         return _view_repository(folder)
     if not (found := _REPOSITORY.fullmatch(name.strip())):
-        raise UsageError(f"{one_line(name, 80)!r} is no repository. Write it like owner/name.")
+        raise UsageError(f"{one_line(name, 80)!r} is not a repository. Write it like owner/name.")
     if found["host"]:
         return Repository(_require_known_host(found["host"].lower()), found["name"])
     return _view_repository(folder, found["name"])
@@ -108,21 +108,21 @@ def read_own_login(repository: Repository) -> str:
 
 def _view_repository(folder: Path, *name: str) -> Repository:
     ran = run_gh("repo", "view", "--json=url", *name, folder=folder)
-    said = format_stderr(ran)
+    stderr = format_stderr(ran)
     if not ran.returncode and (found := _REPOSITORY.fullmatch(json.loads(ran.stdout)["url"])):
         return Repository(found["host"], found["name"])
-    if "rate limit" in said.lower():
+    if "rate limit" in stderr.lower():
         limits = run_gh("api", "rate_limit", "--jq=.resources.graphql.reset").stdout
         if limits.strip().isdigit():
             raise RateLimited(float(limits))
-    if missing := re.search(r"Could not resolve to a Repository with the name '(.*)'", said):
+    if missing := re.search(r"Could not resolve to a Repository with the name '(.*)'", stderr):
         raise not_found_error(f"repository {missing[1]}")
-    if re.search(r"git remotes|not a git repository", said):
+    if re.search(r"git remotes|not a git repository", stderr):
         raise UsageError(
             "This folder has no remote on a GitHub host that `gh` is logged in to. "
             "Add one with `git remote add`, or run `gh auth login`."
         )
-    raise GitHubError(f"gh could not find the repository: {said}.")
+    raise GitHubError(f"gh could not find the repository: {stderr}.")
 
 
 def _require_known_host(host: str) -> str:
