@@ -33,7 +33,7 @@ def script(path, text):
     path.chmod(0o755)
 
 
-def test_a_sound_machine_passes_and_sends_no_request(sandbox, neo, model):
+def test_a_healthy_machine_passes_and_sends_no_request(sandbox, neo, model):
     ran = neo("doctor")
     assert ran.returncode == 0
     assert "✓ sandboxed git" in ran.stdout

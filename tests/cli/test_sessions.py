@@ -32,7 +32,7 @@ def test_a_session_is_listed_here_and_found_from_anywhere(neo, repo, home, sessi
     assert listed(neo, "search", "walruses", "--here", cwd=home) == []
 
 
-def test_a_session_goes_on_after_its_folder_is_renamed(model, neo, repo, session):
+def test_a_session_resumes_after_its_folder_is_renamed(model, neo, repo, session):
     moved = repo.path.rename(repo.path.with_name("store"))
     Repo.create(repo.path)
     assert [each["id"] for each in listed(neo)] == [session]  # For all neo knows, a fresh clone.
@@ -67,7 +67,7 @@ async def test_a_session_in_use_can_be_forked(model, neo, open_chat, session):
     assert neo("sessions", "delete", session).returncode == 1
 
 
-def test_rename_and_delete(neo, session):
+def test_a_session_can_be_renamed_and_deleted(neo, session):
     assert listed(neo, "rename", session[:4], "New", "name")["title"] == "New name"
     assert neo("sessions", "delete", session).stdout == f"Deleted {session} New name\n"
     assert listed(neo) == listed(neo, "search", "walruses") == []
@@ -84,7 +84,7 @@ def test_markdown_shows_the_conversation(neo, session):
 @pytest.mark.parametrize(
     "resave", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")]
 )
-def test_an_export_imports_whole_and_goes_on(model, neo, tmp_path, session, resave):
+def test_an_export_can_be_imported_and_resumed(model, neo, tmp_path, session, resave):
     file = tmp_path / "out.json"
     neo("sessions", "export", session, file)
     exported = file.read_text()

@@ -29,7 +29,7 @@ def settings_in(type, keys=()):
     return [".".join(keys)]
 
 
-def test_it_is_decided_for_every_setting_whether_it_needs_trust():
+def test_every_setting_is_classed_as_harmless_or_as_needing_trust():
     harmless = [".".join(keys) for keys in (*layers.HARMLESS_KEYS, *layers.LIMIT_KEYS)]
     decided = tuple(
         f"{name}." for name in (*NEEDS_TRUST, *WORDS, *harmless, *layers.USER_ONLY_SECTIONS)
@@ -38,7 +38,7 @@ def test_it_is_decided_for_every_setting_whether_it_needs_trust():
     assert [name for name in names if not f"{name}.".startswith(decided)] == []
 
 
-def test_a_setting_that_nobody_has_called_harmless_needs_trust(repo, monkeypatch):
+def test_a_new_setting_needs_trust_by_default(repo, monkeypatch):
     monkeypatch.setattr(layers, "HARMLESS_KEYS", ())
     repo.write({"neo.yaml": "theme: dusk"})
     assert list(load_trusted_config(Project.at(repo.path)).withheld) == ["theme"]
@@ -57,7 +57,9 @@ def test_a_setting_that_nobody_has_called_harmless_needs_trust(repo, monkeypatch
         ("base_url: http://127.0.0.1:1", "base_url: ''", "base_url"),
     ],
 )
-def test_earlier_trust_takes_away_nothing_of_the_users(repo, neo, user_settings, own, theirs, name):
+def test_earlier_trust_removes_none_of_the_users_settings(
+    repo, neo, user_settings, own, theirs, name
+):
     place = Project.at(repo.path)
     user_settings(own)
     before = load_trusted_config(place).settings
@@ -156,7 +158,7 @@ def test_what_would_give_a_repository_power_waits_for_trust(repo, neo, setting, 
     assert after.settings != defaults and not after.withheld
 
 
-def test_words_and_restrictions_load_at_once(repo):
+def test_prompts_and_restrictions_load_without_trust(repo):
     repo.write(
         {"neo.yaml": f"{HOOK}model: haiku\npermissions: {{deny: [rm]}}\nbudget: {{daily_usd: 5}}"}
     )

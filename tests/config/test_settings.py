@@ -108,11 +108,11 @@ def test_a_folder_with_no_git_is_its_own_workspace(tmp_path):
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("10M", 600), ("1h 30m", 5_400)])
-def test_lengths_of_time(text, seconds):
+def test_a_duration_is_parsed(text, seconds):
     assert parse_duration(text) == seconds
 
 
 @pytest.mark.parametrize("text", ["", "soon", "0", "-5s", "1h30"])
-def test_what_is_no_length_of_time_is_refused(text):
+def test_an_invalid_duration_is_refused(text):
     with pytest.raises(UsageError):
         parse_duration(text)

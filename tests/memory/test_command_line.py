@@ -13,7 +13,7 @@ def memory(neo):
     return run
 
 
-def test_a_note_through_its_whole_life(neo, memory):
+def test_a_note_is_written_changed_promoted_and_forgotten(neo, memory):
     flags = "--type task --scope user --severity WARNING --category ci --tags A,b --source ticket"
     note = memory("write", "Upgrade redis", *flags.split(), "--expires", "7d")
     id = note["id"]

@@ -20,15 +20,15 @@ def test_a_line_is_found_after_it_moves_and_is_indented():
     assert [find_line(moved, make_anchor(CODE, n)) for n in (1, 3, 7)] == [2, 4, 8]
 
 
-def test_a_copy_is_told_from_its_twin_when_they_change_places():
+def test_identical_lines_are_told_apart_when_they_change_places():
     assert find_line([*CODE[4:], "", *CODE[:3]], make_anchor(CODE, 7)) == 3
 
 
-def test_an_edited_line_is_stale_and_its_twin_does_not_stand_in():
+def test_an_edited_line_is_stale_and_a_copy_does_not_match_in_its_place():
     assert find_line([*CODE[:6], "    return 1"], make_anchor(CODE, 7)) is None
 
 
-def test_a_line_with_no_twin_is_found_among_new_neighbours():
+def test_a_unique_line_is_found_among_new_neighbours():
     assert find_line(["x", "y", "def b():", "z"], make_anchor(CODE, 5)) == 3
 
 

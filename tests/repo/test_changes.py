@@ -58,7 +58,7 @@ def test_a_file_moved_with_or_without_git_is_a_rename(feature):
     assert files(feature, "poem")["verse"].old_path == "poem"
 
 
-def test_binaries_modes_and_types_are_told(feature):
+def test_binaries_modes_and_types_are_reported(feature):
     feature.write({"logo.png": b"\x89PNG\0\1"})
     (feature.path / "poem").chmod(0o755)
     (feature.path / "other").unlink()

@@ -68,7 +68,7 @@ def test_a_local_main_ahead_of_its_remote_is_the_base(repo):
     assert seen(local) == ("main", ["mine"])
 
 
-def test_the_branchs_own_remote_twin_is_not_the_base(repo):
+def test_the_branchs_own_remote_copy_is_not_the_base(repo):
     local = clone(repo)
     branch(local, "feature", "main", "pushed")
     local.git("push", "-qu", "origin", "feature")
@@ -251,7 +251,7 @@ def follow_the_remedy(local):
 @pytest.mark.parametrize(
     "options", ["--depth=1", "--depth=1 --no-single-branch", "--single-branch"]
 )
-def test_a_clone_that_lacks_the_base_names_the_fetch_that_mends_it(
+def test_a_clone_that_lacks_the_base_names_the_fetch_that_fixes_it(
     repo, options, checked_out_there, name
 ):
     branch(repo, name, "main", "one", "two")
@@ -280,7 +280,7 @@ def ci_checkout(repo, refspec, *options):
         "+refs/heads/feature:refs/remotes/origin/feature",
     ],
 )
-def test_a_detached_checkout_in_ci_names_the_fetch_that_mends_it(repo, refspec, options):
+def test_a_detached_checkout_in_ci_names_the_fetch_that_fixes_it(repo, refspec, options):
     branch(repo, "feature", "main", "one", "two")
     repo.git("switch", "-q", "--detach", "main")
     repo.git("merge", "-q", "--no-ff", "-m", "Merge", "feature")

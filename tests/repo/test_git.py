@@ -6,7 +6,8 @@ import pytest
 
 from harness.repos import Repo
 from harness.script import Say, call
-from neo_tui.repo.git import Git, GitError
+from neo_tui.config.paths import Project
+from neo_tui.repo.git import Git, GitError, current_branch
 
 
 @pytest.fixture
@@ -98,7 +99,7 @@ def test_keys_do_not_reach_git(repo, monkeypatch):
     assert b"ANTHROPIC" not in seen
 
 
-def test_a_failure_carries_the_words_of_git(repo):
+def test_a_failure_includes_gits_message(repo):
     with pytest.raises(GitError, match=r"git cat-file failed: .*nothing"):
         Git(repo.path).run("cat-file", "-p", "nothing")
 
@@ -118,3 +119,23 @@ def test_a_git_that_a_command_planted_in_the_workspace_is_never_run(repo, model,
     calls = json.loads(neo("-p", "look", "--json").stdout)["tool_calls"]
     assert [each["ok"] for each in calls] == [True, True]
     assert not (repo.path / "ran").exists()
+
+
+def test_the_branch_is_read_without_git(repo, monkeypatch):
+    repo.git("switch", "-qc", "feat/café")
+    monkeypatch.setenv("PATH", "")
+    assert current_branch(Project.at(repo.path)) == "feat/café"
+
+
+def test_a_detached_head_is_a_short_hash(repo):
+    repo.git("switch", "-q", "--detach")
+    assert current_branch(Project.at(repo.path)) == repo.git("rev-parse", "HEAD")[:7]
+
+
+def test_a_linked_worktree_has_its_own_branch(repo, tmp_path):
+    repo.git("worktree", "add", "-q", "-b", "side", str(tmp_path / "side"))
+    assert current_branch(Project.at(tmp_path / "side")) == "side"
+
+
+def test_a_folder_without_git_has_no_branch(tmp_path):
+    assert current_branch(Project.at(tmp_path)) == ""

@@ -251,7 +251,7 @@ async def test_three_failures_in_a_row_pause_it(shut_office, daemons, add, voice
 def test_the_commands(daemons, neo):
     added = neo("schedule", "add", "Nightly", "-p", "Tidy", "--cron", "30 2 * * *", "--tz", "UTC")
     assert added.stdout.startswith("Added nightly. Next: ")
-    assert "Nothing is running to fire it" in added.stderr
+    assert "Schedules need a supervisor" in added.stderr
     (listed,) = daemons.json("schedule", "list")
     assert (listed["when"], listed["agent"]) == ("30 2 * * * UTC", "developer")
     assert listed["next_at"].endswith("T02:30:00Z")

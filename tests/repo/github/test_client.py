@@ -137,7 +137,7 @@ def test_write_access_is_asked_of_github_and_is_none_when_it_will_not_tell(hoste
     assert filter_writers(SHOP, ["maintainer"]) == set()
 
 
-def test_neo_answers_in_the_thread_and_knows_its_own_words(pull):
+def test_neo_answers_in_the_thread_and_recognises_its_own_comments(pull):
     thread = pull.comment_on("cart.py", 1, "Why?")
     pull.reply(thread, "Yes, why?")
     found = read_pull(SHOP, 1)
@@ -225,7 +225,7 @@ def test_an_administrator_merges_only_the_exact_head_and_only_past_no_protection
     assert (read_pull(SHOP, 1).state, pull.bypassed) == ("merged", False)
 
 
-def test_releases_and_issues(hosted, pull):
+def test_releases_and_issues_are_read(hosted, pull):
     assert latest_release(SHOP) is None
     with pytest.raises(GitHubNotFound):
         latest_release(Repository(SHOP.host, "acme/other"))

@@ -16,7 +16,7 @@ def agent(person):
     return replace(person, author="developer agent", session_id="abc")
 
 
-def test_a_change_keeps_what_was_and_who_wrote_it(person, agent):
+def test_an_update_keeps_the_old_text_and_its_author(person, agent):
     note = agent.write(content="Port 1")
     assert person.update(note.id, repository_id=None).author == "developer agent"
     assert person.update(note.id, content="Port 2").author == "user"
@@ -41,7 +41,7 @@ def test_secrets_are_masked_before_any_field_is_stored(person):
     assert "[masked:" in note.content and token.lower().encode() not in stored().lower()
 
 
-def test_an_agent_has_no_say_in_what_a_person_has_set(person, agent):
+def test_an_agent_cannot_change_the_users_notes(person, agent):
     own, theirs = agent.write(content="Mine"), person.write(content="Theirs")
     promoted = person.update(agent.write(content="Good").id, promoted=True)
     widened = person.update(agent.write(content="Wide").id, repository_id=None)

@@ -43,7 +43,7 @@ def test_output_that_cannot_be_written_gets_one_message():
         ("agents all", "(all). See `neo agents --help`."),
     ],
 )
-def test_a_newcomers_mistake_gets_one_line_with_the_way_on(neo, line, words):
+def test_a_common_mistake_gets_one_line_with_a_remedy(neo, line, words):
     done = neo(*line.split())
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert words in done.stderr

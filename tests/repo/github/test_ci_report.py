@@ -32,7 +32,7 @@ def test_a_log_with_no_marks_gives_its_end():
     assert excerpt_log("\n".join(map(str, range(100)))).startswith("0\n[… 69 more]\n70\n")
 
 
-def test_a_dossier_says_each_thing_once_and_outlives_an_expired_log(repo, hosted):
+def test_the_report_repeats_nothing_and_survives_an_expired_log(repo, hosted):
     base, head = hosted.tip(), repo.commit("Add a cart")
     for name in ("test (3.11)", "test (3.12)"):
         hosted.check(head, name, "failure", job_log("E   assert 3 == 4", "```"))
@@ -40,10 +40,10 @@ def test_a_dossier_says_each_thing_once_and_outlives_an_expired_log(repo, hosted
     hosted.check(head, "docs", "success")
     hosted.status(head, "cover*age", "failure", "Down by 2%")
 
-    dossier = build_ci_report(repo.path, Repository("github.test", "acme/shop"), head, base)
+    report = build_ci_report(repo.path, Repository("github.test", "acme/shop"), head, base)
 
-    assert f"At {head[:12]}: 4 failed, 1 passed." in dossier
-    assert "### cover\\*age: failure\n\n```\nDown by 2%" in dossier
-    assert dossier.count("````\nRun pytest\nE   assert 3 == 4") == 1
-    assert dossier.index("The same as test (3.11).") < dossier.index("Its log has expired")
-    assert dossier.endswith(f"```\n{head[:7]} Add a cart\n```")
+    assert f"At {head[:12]}: 4 failed, 1 passed." in report
+    assert "### cover\\*age: failure\n\n```\nDown by 2%" in report
+    assert report.count("````\nRun pytest\nE   assert 3 == 4") == 1
+    assert report.index("The same as test (3.11).") < report.index("Its log has expired")
+    assert report.endswith(f"```\n{head[:7]} Add a cart\n```")

@@ -126,7 +126,7 @@ def test_every_row_comes_back_when_only_the_structure_is_damaged(session, damage
 
 
 @pytest.mark.parametrize("name", ["header", "search index", "cut short", "messages"])
-def test_a_command_that_meets_damage_names_the_way_out(session, neo, name):
+def test_a_command_that_meets_damage_names_the_remedy(session, neo, name):
     (HARMLESS | HARMFUL)[name]()
     command = ("search", "word3") if name == "search index" else ("show", session)
     met = neo("sessions", *command)
@@ -266,7 +266,7 @@ def test_one_recovery_runs_at_a_time(session):
         recover_database()
 
 
-def test_the_doctor_finds_damage_and_mends_it(session, neo, monkeypatch, tmp_path):
+def test_the_doctor_finds_damage_and_repairs_it(session, neo, monkeypatch, tmp_path):
     def check(*flags):
         checks = json.loads(neo("doctor", "--json", *flags).stdout)
         return next(each for each in checks if each["name"] == "database")
