@@ -39,7 +39,7 @@ class _Listing(Struct, frozen=True):
     folders: list[bytes]
     secrets: list[Path]
     controls: list[tuple[Path, int]]
-    is_shut: bool = False
+    inaccessible: bool = False
 
 
 class WorkspaceScanner:
@@ -81,7 +81,7 @@ class WorkspaceScanner:
         return ScanResult(
             tuple(path for listing in listings.values() for path in listing.secrets),
             frozenset(each for listing in listings.values() for each in listing.controls),
-            tuple(Path(os.fsdecode(name)) for name, each in listings.items() if each.is_shut),
+            tuple(Path(os.fsdecode(name)) for name, each in listings.items() if each.inaccessible),
         )
 
     def _scan_folder(self, folder: bytes) -> _Listing:
@@ -92,12 +92,12 @@ class WorkspaceScanner:
                 os.close(opened)
         try:
             status = os.lstat(folder)
-            changed, shut = status.st_ctime_ns, is_inaccessible(status)
+            changed, inaccessible = status.st_ctime_ns, is_inaccessible(status)
         except OSError:
-            changed, shut = 0, False
+            changed, inaccessible = 0, False
         listing = self._listings.get(folder)
         if listing is None or listing.changed != changed:
-            listing = _list_folder(os.fsdecode(folder), self._is_secret, changed, shut)
+            listing = _list_folder(os.fsdecode(folder), self._is_secret, changed, inaccessible)
             self._listings[folder], self._found = listing, None
         return listing
 
@@ -119,11 +119,11 @@ def is_inaccessible(folder: os.stat_result) -> bool:
 
 
 def _list_folder(
-    folder: str, wanted: Callable[[str], bool], changed: int, shut: bool = False
+    folder: str, wanted: Callable[[str], bool], changed: int, inaccessible: bool = False
 ) -> _Listing:
     settled = time.time_ns() - changed > SETTLED_NANOSECONDS
-    listing = _Listing(changed if settled else None, [], [], [], shut)
-    if shut:
+    listing = _Listing(changed if settled else None, [], [], [], inaccessible)
+    if inaccessible:
         return listing
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:

@@ -36,18 +36,18 @@ _REASONS = {
 
 class Escalation(Struct, frozen=True):
     project: Project
-    guards: PathGuard
-    allowances: SandboxRules
+    guard: PathGuard
+    sandbox_rules: SandboxRules
     action: CommandAction
     script: ShellScript
     access: Access
     forms: DestructiveForms
-    agreed: Mapping[str, int]  # when workspace code was approved, by command key or by rule
+    approved_at: Mapping[str, int]  # when workspace code was approved, by command key or by rule
 
     def needs(self) -> Needs:
         """Return all the access that the command gets if it is allowed."""
         by_rule = Needs(git=self._has_rule("git"), outside=self._has_rule("outside"))
-        needs = self._requested_needs() | by_rule | self.allowances.always_granted()
+        needs = self._requested_needs() | by_rule | self.sandbox_rules.always_granted()
         if needs.outside or (needs.git and not isinstance(self.project, CloneProject)):
             code = ExecutedCode.join(map(self._code.run_by, self.script.commands))
             return replace(needs, own_path=not code.anything)
@@ -58,7 +58,7 @@ class Escalation(Struct, frozen=True):
         if wanted.outside or self._has_rule("outside"):
             return self._judge_need("outside")
         git = self._judge_need("git") if wanted.git or self._has_rule("git") else Allow()
-        missing = self.allowances.missing(wanted)
+        missing = self.sandbox_rules.missing(wanted)
         return strictest(git, ask_for_needs(missing, self.project, self.access))
 
     def judge_git_writes(self) -> Verdict:
@@ -78,7 +78,7 @@ class Escalation(Struct, frozen=True):
 
     def _rules(self, need: str) -> list[Rule]:
         kinds = (need, "unchecked") if need == "outside" else (need,)
-        return [rule for kind in kinds for rule in self.allowances.prefixes(kind)]
+        return [rule for kind in kinds for rule in self.sandbox_rules.prefixes(kind)]
 
     def _requested_needs(self) -> Needs:
         """Return the declared needs plus any secret files read, so `cat .env` asks the user."""
@@ -131,23 +131,23 @@ class Escalation(Struct, frozen=True):
     def _is_guarded_file(self, word: str) -> bool:
         name = re.split(r"[=@]|^-[A-Za-z]", word)[-1]
         path = self.project.cwd / os.path.expanduser(name)  # noqa: PTH111
-        if not os.path.isfile(path) or real_path(path) in self.allowances.always_granted().paths:  # noqa: PTH113
+        if not os.path.isfile(path) or real_path(path) in self.sandbox_rules.always_granted().paths:  # noqa: PTH113
             return False
-        return self.guards.check_read(real_path(path)) is not None
+        return self.guard.check_read(real_path(path)) is not None
 
     def _ask_about_code(self, need: str, rules: list[Rule]) -> Ask | None:
         """Ask if the script runs workspace code that has changed since its last approval."""
         changed: list[Path] = []
         keys, is_first = [], False
         for command in map(strip_timer, self.script.commands):
-            if need == "outside" and allows(self.allowances.prefixes("unchecked"), command):
+            if need == "outside" and allows(self.sandbox_rules.prefixes("unchecked"), command):
                 continue
             code = self._code.run_by(command)
             if need == "git":  # It stays in the sandbox, and most commits run hooks on new code.
                 code = replace(code, anything=False)
             names = [f"{need}:{rule.text}" for rule in rules if allows([rule], command)]
             key = code_approval_key(self.project, need, command, code.files)
-            since = max(self.agreed.get(name, 0) for name in (key, *names))
+            since = max(self.approved_at.get(name, 0) for name in (key, *names))
             if newer := list(islice(self._code.changed(code, since), MAX_NAMED_FILES + 1)):
                 keys.append(key)
                 is_first |= not since
@@ -167,7 +167,7 @@ class Escalation(Struct, frozen=True):
 
     def _commands_without_rule(self, need: str) -> list[ShellCommand]:
         """Return the risky commands that no rule covers. The whole script shares each need."""
-        rules, checker = self._rules(need), ReadChecker(self.project, self.guards)
+        rules, checker = self._rules(need), ReadChecker(self.project, self.guard)
         return [
             bare
             for command in self.script.commands

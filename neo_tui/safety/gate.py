@@ -76,7 +76,7 @@ class Gate:
         self.agreed: dict[str, int] = {}  # when each command's workspace code was last approved
         self._given_at: dict[str, int] = {}
         self._project = project
-        self._guards = PathGuard(project, temp)
+        self._guard = PathGuard(project, temp)
         self._permitted = permissions.allow
         self._sandbox_settings_rules = rules_from_settings(sandbox)
         self._ask = [Rule.of(text) for text in permissions.ask]
@@ -104,7 +104,7 @@ class Gate:
         verdict: Verdict = Allow()
         started: list[ShellCommand] = []
         match action:
-            case ReadAction(path) if reason := self._guards.check_read(path):
+            case ReadAction(path) if reason := self._guard.check_read(path):
                 verdict = Ask(reason)
             case WriteAction():
                 verdict = self._judge_write(action, grant.access)
@@ -150,7 +150,7 @@ class Gate:
         script = parse_script(action.command)
         return Escalation(
             self._project,
-            self._guards,
+            self._guard,
             self._sandbox_rules,
             action,
             script,
@@ -167,7 +167,7 @@ class Gate:
         ]
 
     def _only_reads(self, script: ShellScript) -> bool:
-        checker = ReadChecker(self._project, self._guards)
+        checker = ReadChecker(self._project, self._guard)
         risks = [checker.find_risk(strip_timer(command)) for command in script.commands]
         return script.plain and MAY_WRITE not in risks
 
@@ -192,7 +192,7 @@ class Gate:
         unconfined = judge_unconfined(
             escalation.script,
             escalation.access,
-            ReadChecker(self._project, self._guards),
+            ReadChecker(self._project, self._guard),
             escalation.forms,
             self._allow,
             self._permits(tool),
@@ -215,7 +215,7 @@ class Gate:
     def _judge_write(self, write: WriteAction, access: Access) -> Verdict:
         if access is Access.READ:
             return Deny("This agent is read-only, so it cannot change files.")
-        if reason := self._guards.check_write(write.path):
+        if reason := self._guard.check_write(write.path):
             return Ask(reason)
         return Ask("This turn is read-only.") if access is Access.ASK else Allow()
 

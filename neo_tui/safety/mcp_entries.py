@@ -23,7 +23,7 @@ def find_entry_error(name: str, server: McpServer) -> str | None:
     if server.url and not server.url.startswith(("http://", "https://", "${")):
         return "its url must start with https:// or http://."
     if _has_literal_secret(server):
-        return "it spells out a secret. Put that in a variable, and write ${VARIABLE} here."
+        return "it contains a secret. Put that in a variable, and write ${VARIABLE} here."
     return None
 
 

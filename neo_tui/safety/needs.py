@@ -72,11 +72,17 @@ def matches_host(patterns: Iterable[str], host: str) -> bool:
     return any(host == each or (each[:2] == "*." and host.endswith(each[1:])) for each in patterns)
 
 
-def short_path(path: Path, root: Path) -> str:
+def short_path(path: Path, root: Path, start: Path | None = None) -> str:
+    """Name a path of the workspace from `start`, by default its root, and any other from `~`."""
     if not path.is_relative_to(root):
         return abbreviate(path)
-    name = str(path.relative_to(root))
+    name = os.path.relpath(path, start or root)
     return f"./{name}" if name.startswith("~") else name
+
+
+def format_short_paths(paths: Iterable[Path], root: Path, limit: int) -> str:
+    names = list(dict.fromkeys(short_path(path, root) for path in paths))
+    return ", ".join(names[:limit]) + (" and more" if names[limit:] else "")
 
 
 def _parse_need(text: str, cwd: Path) -> Needs:

@@ -146,9 +146,8 @@ class PathGuard:
         if self._in_clone(path):  # Nothing there is run outside the sandbox.
             return None
         names = path.parts[len(self._root) :]
-        if any(name.casefold() in CONTROL_NAMES for name in names) or _is_within(
-            path, self._control
-        ):
+        has_control_name = any(name.casefold() in CONTROL_NAMES for name in names)
+        if has_control_name or _is_within(path, self._control):
             return "This file controls what git or neo will run."
         if _is_within(path, self._guarded) or (self._home and is_dotfile(path, self._home)):
             return "Your shell, or another of your programs, may run what this file says."

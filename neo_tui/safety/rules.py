@@ -162,10 +162,8 @@ class SandboxRules(Struct, frozen=True):
 
     def missing(self, needs: Needs) -> Needs:
         """Return the hosts, ports and paths that no rule grants."""
-        granted, hosts = (
-            self.always_granted(),
-            [normalize_host(host) for host in self._values("host")],
-        )
+        granted = self.always_granted()
+        hosts = [normalize_host(host) for host in self._values("host")]
         return Needs(
             hosts=frozenset(host for host in needs.hosts if not matches_host(hosts, host)),
             ports=needs.ports - granted.ports,

@@ -76,10 +76,8 @@ class ChangesTool(Tool[ChangesArguments]):
     async def run(self, args: ChangesArguments, permit: Permit) -> Output:
         # Whatever needs the user's login happens in their checkout, which no agent's git
         # settings can redirect.
-        checkout, path = (
-            source_project(self.project).root,
-            _relative_to_root(self.workspace.root, args.path or "."),
-        )
+        checkout = source_project(self.project).root
+        path = _relative_to_root(self.workspace.root, args.path or ".")
         try:
             if isinstance(self.project, CloneProject) and (pair := self.project.under_review):
                 changes = await asyncio.to_thread(

@@ -50,7 +50,7 @@ class FileChangeTool(Tool[A]):
     @staticmethod
     @abstractmethod
     def new_text(args: A, original: OriginalFile | None) -> str:
-        """The whole new text of the file."""
+        """Return the whole new text of the file."""
 
     async def action(self, args: A) -> WriteAction:
         path = self.workspace.resolve(args.path)
@@ -58,10 +58,8 @@ class FileChangeTool(Tool[A]):
         try:
             change = await self.workspace.call(_plan_change, path, seen, self.new_text, args)
         except ToolError:
-            if PathGuard(self.workspace.project, self.workspace.sandbox.scratch.temp).check_read(
-                path
-            ):
-                # The error could reveal the file's content, so it must wait for approval.
+            guard = PathGuard(self.workspace.project, self.workspace.sandbox.scratch.temp)
+            if guard.check_read(path):  # The error could reveal the content before any approval.
                 return WriteAction(path, "")
             raise
         return WriteAction(path, change.diff.hunks)

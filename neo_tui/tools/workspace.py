@@ -1,26 +1,29 @@
 """The `Workspace`, through which all tools reach files and processes."""
 
 import asyncio
+import json
 import os
+import pickle
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TypeVar, TypeVarTuple
+from typing import TypeVar, TypeVarTuple, cast, get_type_hints
 
+import msgspec
 from msgspec import Struct
 
-from neo_tui.config.paths import Project, abbreviate, real_path
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import Project, real_path
 from neo_tui.config.programs import find_shell, original_library_paths, trusted_path
 from neo_tui.config.settings import SandboxSettings
 from neo_tui.safety.actions import Action, Confinement
 from neo_tui.safety.clone_project import CloneProject, is_sealed
 from neo_tui.safety.grant import Access
-from neo_tui.safety.needs import Needs
+from neo_tui.safety.needs import Needs, short_path
 from neo_tui.safety.sandbox.sandbox import PreCommandState, Sandbox, SandboxedCommand
 from neo_tui.tools import environment
 from neo_tui.tools.process import OutputBuffer, OutputSink, Process
-from neo_tui.tools.sandboxed_call import INTERPRETER_PATHS, call_in_sandbox
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
 T = TypeVar("T")
@@ -28,6 +31,20 @@ Ts = TypeVarTuple("Ts")
 A = TypeVar("A", bound=Arguments)
 
 MAX_COMMAND_BYTES = 120_000  # Linux refuses one argument of 128 KiB
+
+
+CALL_TIMEOUT_SECONDS = 300
+_PACKAGE = Path(__file__).resolve().parents[1]
+# What the interpreter needs to see, wherever neo is installed.
+_INTERPRETER_PATHS = (Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve(), _PACKAGE)
+# It names the package's own folder, since the one above may be hidden.
+_BOOTSTRAP = f"""
+import sys, types
+sys.modules["neo_tui"] = package = types.ModuleType("neo_tui")
+package.__path__ = [sys.argv[1]]
+from {__name__} import serve_call
+serve_call()
+"""
 
 
 class WorkspaceLost(Exception):
@@ -46,7 +63,7 @@ class ShellJob(Struct, frozen=True):
     process: Process
     output: OutputBuffer
     sandboxed: SandboxedCommand | None  # None: it is not sandboxed
-    cleanup: asyncio.Task[None]  # done once it has ended, and neo has cleared up after it
+    cleanup: asyncio.Task[None]  # done once it has ended, and neo has cleaned up after it
 
     async def wait(self, timeout: float | None) -> int | None:
         """Return the exit status. A timeout ends the job, and so does cancelling this call."""
@@ -88,10 +105,7 @@ class Workspace:
 
     def relative(self, path: Path) -> str:
         """Return a short name that `resolve` turns back into `path`."""
-        if not path.is_relative_to(self.root):
-            return abbreviate(path)
-        name = os.path.relpath(path, self.cwd)
-        return f"./{name}" if name.startswith("~") else name
+        return short_path(path, self.root, self.cwd)
 
     async def tool_action(self, tool: Tool[A], args: A) -> Action | None:
         return await tool.action(args)
@@ -144,9 +158,9 @@ class Workspace:
     async def call_git(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
         """Like `call`, for work that runs git. In a clone, it is done inside the sandbox."""
         if self._clone:
-            async with self.internal_sandbox(INTERPRETER_PATHS) as sandboxed:
+            async with self.internal_sandbox(_INTERPRETER_PATHS) as sandboxed:
                 if sandboxed:
-                    return await call_in_sandbox(sandboxed, self.root, function, args)
+                    return await _call_in_sandbox(sandboxed, self.root, function, args)
         return await self.call(function, *args)
 
     async def run(
@@ -211,7 +225,7 @@ class Workspace:
             raise ToolError(
                 f"The command is over {MAX_COMMAND_BYTES:,} bytes. Put it in a file and run that."
             )
-        sandboxed, watch = None, None
+        sandboxed, before = None, None
         if permit is None or permit.needs.outside:
             env = environment.as_user()
         else:
@@ -221,7 +235,7 @@ class Workspace:
                 env = environment.for_sealed_run(but=self._settings.env)
             if await self.confinement() is not Confinement.NONE and not permit.grant.yolo:
                 writes = permit.grant.access is Access.WRITE
-                sandboxed, watch = await self.sandbox.prepare(
+                sandboxed, before = await self.sandbox.prepare(
                     writes, needs, permit.admit, background
                 )
                 env |= sandboxed.env
@@ -242,18 +256,18 @@ class Workspace:
             if sandboxed:
                 sandboxed.network.close()
             raise
-        cleared = asyncio.create_task(self._clean_up(process, sandboxed, watch))
-        self._running.add(cleared)
-        cleared.add_done_callback(self._running.discard)
-        return ShellJob(command, process, output, sandboxed, cleared)
+        cleanup = asyncio.create_task(self._clean_up(process, sandboxed, before))
+        self._running.add(cleanup)
+        cleanup.add_done_callback(self._running.discard)
+        return ShellJob(command, process, output, sandboxed, cleanup)
 
     async def _clean_up(
-        self, process: Process, sandboxed: SandboxedCommand | None, watch: PreCommandState | None
+        self, process: Process, sandboxed: SandboxedCommand | None, before: PreCommandState | None
     ) -> None:
-        if sandboxed and watch:
+        if sandboxed and before:
             with sandboxed.network:
                 await process.ended()
-            alerts = await self.call(self.sandbox.restore_after, watch)
+            alerts = await self.call(self.sandbox.restore_after, before)
             self._alerts += alerts
 
 
@@ -269,3 +283,26 @@ def _start_process(
         return Process(argv, cwd, env, output, errors, stdin)
     except ValueError:
         raise ToolError("A NUL or a broken character cannot be passed to a program.") from None
+
+
+async def _call_in_sandbox(
+    sandboxed: SandboxedCommand, cwd: Path, function: Callable[..., T], args: tuple[object, ...]
+) -> T:
+    """Call one of neo's functions in a sandboxed interpreter, where git can start nothing harmful.
+
+    The call goes in as a pickle. What comes out is JSON, and is checked: it may have been forged.
+    """
+    argv = [*sandboxed.prefix, sys.executable, "-I", "-c", _BOOTSTRAP, str(_PACKAGE)]
+    env, output, errors = environment.without_secrets() | sandboxed.env, bytearray(), OutputBuffer()
+    process = Process(argv, cwd, env, output.extend, errors.add, pickle.dumps((function, args)))
+    if (await process.wait(CALL_TIMEOUT_SECONDS)).status != 0:
+        raise ToolError(errors.take() or f"It took over {CALL_TIMEOUT_SECONDS} seconds.")
+    return cast(T, msgspec.convert(json.loads(output), get_type_hints(function)["return"]))
+
+
+def serve_call() -> None:
+    function, args = pickle.load(sys.stdin.buffer)
+    try:
+        json.dump(msgspec.to_builtins(function(*args)), sys.stdout)
+    except NeoError as error:
+        sys.exit(str(error))

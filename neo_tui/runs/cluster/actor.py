@@ -1,4 +1,5 @@
-"""The Ray actor on a node, which executes the calls of one run's `RpcClient`.
+"""The Ray actor on a node, which executes the calls of one run's `RpcClient`, and the checks
+of whether that node can take a run.
 
 It imports nothing heavy, since the head imports it too.
 """
@@ -6,6 +7,7 @@ It imports nothing heavy, since the head imports it too.
 import asyncio
 import pickle
 from collections.abc import Callable
+from importlib.metadata import version
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,7 +18,7 @@ class PermissionQuery(NamedTuple):
     """A command's request for permission, sent from the node to the run's worker."""
 
     ticket: int
-    asker: int
+    approver: int
     about: object  # None: the command has ended, and no longer asks
 
 
@@ -57,15 +59,15 @@ def remote_object(key: object, make: Callable[[], T] | None = None) -> T:
     return found
 
 
-async def ask_client(asker: int, about: object) -> bool:
+async def ask_client(approver: int, about: object) -> bool:
     ticket = next(_tickets)
     _answers[ticket] = asyncio.get_running_loop().create_future()
-    _queries.put_nowait(PermissionQuery(ticket, asker, about))
+    _queries.put_nowait(PermissionQuery(ticket, approver, about))
     try:
         return await _answers[ticket]
     finally:
         if _answers.pop(ticket).cancelled():
-            _queries.put_nowait(PermissionQuery(ticket, asker, None))
+            _queries.put_nowait(PermissionQuery(ticket, approver, None))
 
 
 async def next_query() -> PermissionQuery:
@@ -88,3 +90,23 @@ def _pickle_error(error: BaseException) -> bytes:
     except Exception:  # Not every exception survives pickling.
         return pickle.dumps((None, RuntimeError(repr(error))))
     return reply
+
+
+def current_node_id() -> str:
+    import ray
+
+    return ray.get_runtime_context().get_node_id()
+
+
+def neo_version() -> str:
+    return version("neo-tui")
+
+
+def find_node_problem(client_version: str) -> str:
+    """Return why this node cannot take a run, or ""."""
+    from neo_tui.safety.sandbox.probe import probe
+
+    if neo_version() != client_version:
+        return f"It has neo {neo_version()}, and this machine has {client_version}."
+    state = probe()
+    return "" if state.backend else f"It has no sandbox. {state.problem}".strip()

@@ -24,7 +24,7 @@ def require_cluster(settings: ClusterSettings) -> str:
         cause = getattr(error, "strerror", None) or error
         raise NeoError(
             f"Cannot reach the cluster at {address}: {cause}. "
-            "Start its head, or mend runs.cluster.address."
+            "Start its head, or correct runs.cluster.address."
         ) from None
     return address
 

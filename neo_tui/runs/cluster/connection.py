@@ -69,7 +69,7 @@ def connect_to_cluster(
             on_wait()
     if not outcome.done():
         raise NeoError(
-            f"The cluster at {address} did not let neo in within {CONNECT_TIMEOUT} seconds. "
+            f"The cluster at {address} accepted no connection within {CONNECT_TIMEOUT} seconds. "
             "Its head is overloaded, or serves as many clients as "
             "RAY_CLIENT_SERVER_MAX_THREADS allows."
         )

@@ -5,13 +5,13 @@ from time import monotonic
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.settings import ClusterSettings
+from neo_tui.runs.cluster.actor import find_node_problem, neo_version
 from neo_tui.runs.cluster.connection import (
     ClusterNode,
     connect_to_cluster,
     list_live_nodes,
     start_probe_actor,
 )
-from neo_tui.runs.cluster.preflight import find_node_problem, neo_version
 from neo_tui.tools.workspace import WorkspaceLost
 
 NODE_TIMEOUT = 30  # seconds, for each node

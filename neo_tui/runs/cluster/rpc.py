@@ -18,7 +18,7 @@ from typing import Any, TypeVar, TypeVarTuple
 from msgspec.structs import replace
 
 from neo_tui.config.format import one_line
-from neo_tui.runs.cluster import actor as node_actor
+from neo_tui.runs.cluster import actor
 from neo_tui.safety.needs import ConnectionApprover, Needs
 from neo_tui.tools.process import OutputBuffer
 from neo_tui.tools.read_tracker import ReadRecords
@@ -32,20 +32,20 @@ POLL_SECONDS = 0.2
 
 
 class RpcClient:
-    def __init__(self, actor: Any) -> None:
+    def __init__(self, handle: Any) -> None:
         self.on_wait: Callable[[], None] = lambda: None  # It may raise, to end `call_blocking`.
-        self._actor = actor
+        self._handle = handle  # of the `NodeActor`
         self._numbers = count()
         self._sender = ThreadPoolExecutor(1)  # Ray's client blocks until the head has a call.
         self._remote_objects: dict[int, object] = {}  # held, so that no other gets the same id
-        self._askers: list[ConnectionApprover] = []
+        self._approvers: list[ConnectionApprover] = []
         self._listening: asyncio.Task[None] | None = None
 
     async def call_async(self, work: Callable[[*Ts], Awaitable[T]], *args: *Ts) -> T:
         """Await `work` on the node. Cancelling this cancels the work, and waits for it to end."""
         number = next(self._numbers)
         reply = asyncio.wrap_future(self._send("perform", number, self._pack(work, args)))
-        if self._askers and not self._listening:
+        if self._approvers and not self._listening:
             self._listening = asyncio.create_task(self._listen())
         try:
             await asyncio.wait([reply])
@@ -82,7 +82,7 @@ class RpcClient:
 
         def send() -> None:
             try:
-                getattr(self._actor, method).remote(*args).future().add_done_callback(settle)
+                getattr(self._handle, method).remote(*args).future().add_done_callback(settle)
             except Exception as error:  # Once the head is gone, Ray raises errors of many kinds.
                 reply.set_result(error)
 
@@ -100,15 +100,15 @@ class RpcClient:
         pickler.dump((work, args))
         return packed.getvalue()
 
-    def _reduce_remote_object(self, changing: object) -> tuple[Any, ...]:
-        self._remote_objects[id(changing)] = changing
-        return node_actor.remote_object, (id(changing), type(changing))
+    def _reduce_remote_object(self, local: object) -> tuple[Any, ...]:
+        self._remote_objects[id(local)] = local
+        return actor.remote_object, (id(local), type(local))
 
     def _reduce_permit(self, permit: Permit) -> tuple[Any, ...]:
         """Pickle a permit so that its approver stays in the worker, and the node queries it."""
         if permit.admit:
-            self._askers.append(permit.admit)
-        admit = permit.admit and partial(node_actor.ask_client, len(self._askers) - 1)
+            self._approvers.append(permit.admit)
+        admit = permit.admit and partial(actor.ask_client, len(self._approvers) - 1)
         return replace(permit, admit=admit, require=None).__reduce__()  # type: ignore[return-value]
 
     async def _listen(self) -> None:
@@ -116,21 +116,21 @@ class RpcClient:
         try:
             with suppress(WorkspaceLost):
                 while True:
-                    ticket, asker, about = await self.call_async(node_actor.next_query)
+                    ticket, approver, about = await self.call_async(actor.next_query)
                     if isinstance(about, Needs):
-                        asking[ticket] = asyncio.create_task(self._answer(ticket, asker, about))
+                        asking[ticket] = asyncio.create_task(self._answer(ticket, approver, about))
                     else:
                         asking.pop(ticket).cancel()
         finally:
             for task in asking.values():
                 task.cancel()
 
-    async def _answer(self, ticket: int, asker: int, need: Needs) -> None:
+    async def _answer(self, ticket: int, approver: int, need: Needs) -> None:
         allowed = False
         with suppress(Exception):  # As in a local run, a failed question is a refusal.
-            allowed = await self._askers[asker](need)
+            allowed = await self._approvers[approver](need)
         with suppress(WorkspaceLost):
-            await self.call_async(node_actor.answer_query, ticket, allowed)
+            await self.call_async(actor.answer_query, ticket, allowed)
 
 
 def describe_ray_error(error: BaseException) -> str:

@@ -12,6 +12,7 @@ from neo_tui.journal import entries as journal
 from neo_tui.runs.checkout import apply_order_restrictions, source_project
 from neo_tui.runs.clone.sync import list_run_commits
 from neo_tui.runs.cluster import mirror
+from neo_tui.runs.cluster.actor import current_node_id, find_node_problem, neo_version
 from neo_tui.runs.cluster.address import format_resources
 from neo_tui.runs.cluster.connection import connect_to_cluster, list_live_nodes, start_run_actor
 from neo_tui.runs.cluster.mirror import upload_repository
@@ -21,7 +22,6 @@ from neo_tui.runs.cluster.placements import (
     find_placement,
     set_placement,
 )
-from neo_tui.runs.cluster.preflight import current_node_id, find_node_problem, neo_version
 from neo_tui.runs.cluster.rpc import RpcClient
 from neo_tui.runs.cluster.workspace import NodeCheckout
 from neo_tui.runs.spec import RunSpec, read_progress, update_progress

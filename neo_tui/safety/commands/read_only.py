@@ -174,9 +174,9 @@ def _analyze_search(program: str, arguments: Sequence[str]) -> CommandReads | No
 class ReadChecker:
     """Checks the commands of one script in order, tracking its working directory."""
 
-    def __init__(self, project: Project, guards: PathGuard) -> None:
+    def __init__(self, project: Project, guard: PathGuard) -> None:
         self._project = project
-        self._guards = guards
+        self._guard = guard
         # A `cd` may be skipped, or end with its subshell, so each folder stays possible.
         self._folders = {project.cwd}
         self._cwd_unknown = False  # after a `cd` that could not be followed
@@ -261,13 +261,13 @@ class ReadChecker:
         # Here `/proc/self/cwd` would lead to neo's folder, not the command's.
         if name.startswith("/") and not path.is_relative_to(self._project.root):
             return False
-        return self._guards.check_read(real_path(path)) is None
+        return self._guard.check_read(real_path(path)) is None
 
     def _may_read_tree(self, top: Path) -> bool:
         for folder, folders, files in os.walk(real_path(top)):
             self._entries_left -= 10 + len(folders) + len(files)  # A folder costs about ten names.
             if self._entries_left < 0 or any(map(is_secret_name, files)):
                 return False
-            if self._guards.check_read(Path(folder)):
+            if self._guard.check_read(Path(folder)):
                 return False
         return True

@@ -37,7 +37,7 @@ from neo_tui.safety.commands.unwrap import (
     unwrap_script,
 )
 from neo_tui.safety.consents import read_consents, update_consents
-from neo_tui.safety.needs import short_path
+from neo_tui.safety.needs import format_short_paths
 
 MAX_ENTRIES = 300_000  # A larger workspace counts as changed, since checking takes too long.
 
@@ -308,8 +308,7 @@ def key_of_servers(project: Project) -> str:
 
 
 def warning_about(changed: Iterable[Path], root: Path, is_first: bool) -> str:
-    shown = list(dict.fromkeys(short_path(path, root) for path in changed))
-    listed = ", ".join(shown[:MAX_NAMED_FILES]) + (" and more" if shown[MAX_NAMED_FILES:] else "")
+    listed = format_short_paths(changed, root, MAX_NAMED_FILES)
     news = "which the model can write" if is_first else "changed since your last yes"
     return one_line(f"It runs the workspace's code, {news}{f': {listed}' if listed else ''}.", 500)
 

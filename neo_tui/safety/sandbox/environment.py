@@ -132,8 +132,6 @@ def proxy_variables(port: int) -> dict[str, str]:
 
 def git_ignore_variables(root: Path, unignored: Sequence[Path], folder: Path) -> dict[str, str]:
     """Return variables that make git ignore hidden files as well as the user's global list."""
-    if not unignored:
-        return {}
     names = [re.sub(r"[^\w/.-]", "?", str(path.relative_to(root))) for path in unignored]
     rules = b""
     with suppress(OSError):

@@ -16,10 +16,10 @@ class Landlock:
     confinement = Confinement.PARTIAL
 
     def prefix(self, policy: SandboxPolicy, proxy_port: int) -> list[str]:
-        hidden = {str(path) for path in policy.paths_with(PathMode.HIDDEN)}
-        above = {
-            str(folder) for path in policy.paths_with(PathMode.HIDDEN) for folder in path.parents
-        }
+        hidden_paths = policy.paths_with(PathMode.HIDDEN)
+        hidden = set(map(str, hidden_paths))
+        above = {str(folder) for path in hidden_paths for folder in path.parents}
+        writable = (*policy.paths_with(PathMode.WRITE), policy.temp, *_DEVICES)
         tops = [*(_ALWAYS_READABLE if policy.is_sealed else ["/"])]
         tops += map(str, policy.paths_with(PathMode.READ))
         # Landlock opens a port on every host, so a sealed run gets the proxy's only if needed.
@@ -27,10 +27,7 @@ class Landlock:
         rules = [
             *(f"list={top}" for top in tops),
             *(f"read={path}" for top in tops for path in _paths_excluding(top, hidden, above)),
-            *(
-                f"write={path}"
-                for path in (*policy.paths_with(PathMode.WRITE), policy.temp, *_DEVICES)
-            ),
+            *(f"write={path}" for path in writable),
             *(f"port={port}" for port in (*proxy, *policy.ports)),
         ]
         return [*script_argv("landlocked.py"), *dict.fromkeys(rules), "--"]

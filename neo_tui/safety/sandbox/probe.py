@@ -102,5 +102,5 @@ def _run_self_test(backend: SandboxBackend, top: Path) -> str:
         return ran.stderr.decode(errors="replace") or "it ran no command"
     shut = ["shut", "open/guarded"] if backend.confinement is Confinement.FULL else ["shut"]
     if any((top / name / "file").exists() for name in shut):
-        return "it let a command write where none may"
+        return "it let a command write to a read-only path"
     return "" if ran.stdout == b"read:\n" else "it let a command read a hidden file"

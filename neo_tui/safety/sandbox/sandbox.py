@@ -18,7 +18,7 @@ from neo_tui.config.paths import Project, config_dir, real_path
 from neo_tui.masking.scanner import ScanResult, WorkspaceScanner
 from neo_tui.safety.actions import Confinement
 from neo_tui.safety.clone_project import CloneProject, is_sealed
-from neo_tui.safety.needs import ConnectionApprover, Needs, short_path
+from neo_tui.safety.needs import ConnectionApprover, Needs, format_short_paths, short_path
 from neo_tui.safety.protected_paths import (
     Dotfiles,
     home_in_workspace,
@@ -42,11 +42,12 @@ _DENIED = re.compile(r"permission denied|operation not permitted|EACCES|EPERM", 
 _BUSY = re.compile(r"resource busy|EBUSY")
 _NOT_FOUND = re.compile(r"no such file|ENOENT|not found|does not exist", re.IGNORECASE)
 _CONNECTING = re.compile(r"connect|urlopen|dial tcp", re.IGNORECASE)
-_PORT_HINT = "The user's ports are shut. For a server of theirs, add port:N to needs, and use TCP."
+_PORT_HINT = "The user's ports are blocked. To use one, add port:N to needs, and use TCP."
 _HINTS_BY_PATTERN = {
     r"connection refused|ECONNREFUSED|(?:could ?n.t|failed to) connect|\.s\.PGSQL": _PORT_HINT,
     r"name resolution|could not resolve|network is unreachable|EAI_AGAIN|ENOTFOUND|ENETUNREACH": (
-        "It reaches the network only through $HTTPS_PROXY. What cannot use that needs outside."
+        "It reaches the network only through $HTTPS_PROXY. For a program that ignores it, "
+        "add outside to needs."
     ),
     r"docker\.sock|docker daemon|gpg failed|authentication agent|could not read username"
     r"|new privileges|unable to locate credentials": (
@@ -150,7 +151,7 @@ class Sandbox:
         if command.policy.is_sealed:
             return sealed_failure_hint(output, failed, denied)
         if denied:
-            return f"It had no leave to connect to {', '.join(denied)}."
+            return f"It was not allowed to connect to {', '.join(denied)}."
         advice = failure_hint(output, failed, command.policy, self._project.root)
         if not advice and self._forwarder and self._forwarder.conflicting_ports:
             ports = ", ".join(map(str, sorted(self._forwarder.conflicting_ports)))
@@ -228,8 +229,7 @@ class Sandbox:
         return [f"neo put back {self._format_paths(undone)}, which your programs may run. {kept}"]
 
     def _format_paths(self, paths: Sequence[Path]) -> str:
-        names = ", ".join(short_path(path, self._project.root) for path in paths[:MAX_NAMED_FILES])
-        return f"{names} and more" if len(paths) > MAX_NAMED_FILES else names
+        return format_short_paths(paths, self._project.root, MAX_NAMED_FILES)
 
 
 def sealed_failure_hint(output: str, failed: bool, denied: list[str]) -> str:

@@ -104,14 +104,14 @@ async def _stdio_transport(
     env = without_secrets() | ({} if entry.cwd else {"PATH": trusted_path()})
     env |= {name: expand_variables(value) for name, value in entry.env.items()}
     command = map(expand_variables, (entry.command or "", *entry.args))
-    launch = StdioServerParameters(
+    parameters = StdioServerParameters(
         command="/bin/sh", args=["-c", _KILL_ON_EXIT, "sh", *command], env=env, cwd=cwd
     )
     loop, (source, sink) = asyncio.get_running_loop(), os.pipe()
     with os.fdopen(source, "rb", 0) as reader, os.fdopen(sink, "w") as writer:
         loop.add_reader(reader, lambda: errors.add(reader.read(1 << 16)))
         try:
-            async with stdio_client(launch, writer) as streams:
+            async with stdio_client(parameters, writer) as streams:
                 yield streams
         finally:
             loop.remove_reader(reader)

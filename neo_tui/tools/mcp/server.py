@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_MAX_ERROR_CHARACTERS = 600  # characters of a failed server's stderr
+_MAX_ERROR_CHARACTERS = 600  # of a failed server's stderr
 
 
 class McpConnection:
@@ -115,8 +115,7 @@ class McpConnection:
         if isinstance(cause, SessionNotFoundError) and may_repeat:  # It did not act on the request.
             await self.start()
             return await self._request(request, limit, may_repeat=False)
-        is_unknown = isinstance(cause, ConnectionClosedError | TimeoutError)
-        if is_unknown:
+        if isinstance(cause, ConnectionClosedError | TimeoutError):
             failure += "\nThe call may have had effects."
         raise ToolError(failure)
 

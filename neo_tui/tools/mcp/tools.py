@@ -16,9 +16,9 @@ from msgspec import field
 from neo_tui.config.errors import NeoError, did_you_mean
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.safety.actions import McpAction
-from neo_tui.tools.images import image_block
 from neo_tui.tools.mcp.server import McpConnection
 from neo_tui.tools.process import truncate_middle
+from neo_tui.tools.read_file import image_block
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from mcp.types import Tool as McpTool
 
 MAX_SCHEMAS = 5  # tools shown with their schemas. The rest are only named.
-START_WAIT_SECONDS = 10  # seconds, before a search of all servers goes on without the slow ones
+START_WAIT_SECONDS = 10  # before a search of all servers goes on without the slow ones
 _NAMES_CHARS = 300  # sent with every request
 
 MAX_IMAGES = 4

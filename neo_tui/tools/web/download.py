@@ -48,10 +48,10 @@ def fetch_action(text: str) -> FetchAction:
 
 
 async def download(
-    visit: FetchAction, require: Callable[[FetchAction], Awaitable[object]]
+    action: FetchAction, require: Callable[[FetchAction], Awaitable[object]]
 ) -> Download:
-    """Download the approved `visit`. `require` raises unless a further step is allowed too."""
-    allowed = {(visit.needs, visit.private)}
+    """Download the approved `action`. `require` raises unless a further step is allowed too."""
+    allowed = {(action.needs, action.private)}
 
     async def judge(step: FetchAction) -> None:
         if (step.needs, step.private) not in allowed:
@@ -59,14 +59,14 @@ async def download(
             allowed.add((step.needs, step.private))
 
     for _ in range(MAX_REDIRECTS + 1):
-        url, proxy = httpx2.URL(visit.url), upstream_proxy(urlsplit(visit.url))
+        url, proxy = httpx2.URL(action.url), upstream_proxy(urlsplit(action.url))
         try:
             addresses = await _resolve(url, optional=bool(proxy))
             zones = set(map(classify_address, addresses))
             if "loopback" in zones:
-                await judge(replace(visit, needs=Needs(ports=frozenset([_port(url)]))))
+                await judge(replace(action, needs=Needs(ports=frozenset([_port(url)]))))
             if "private" in zones:
-                await judge(replace(visit, private=_host(url)))
+                await judge(replace(action, private=_host(url)))
             via = proxy._replace(scheme=proxy.scheme or "http").geturl() if proxy else None
             async with asyncio.timeout(MAX_SECONDS):
                 got = await _get(url, addresses, None if "loopback" in zones else via)
@@ -76,8 +76,8 @@ async def download(
             raise ToolError(f"Cannot fetch from {url.host}: {error}.") from None
         if not got.response.has_redirect_location:
             return got
-        visit = fetch_action(str(url.join(got.response.headers["location"])))
-        await judge(visit)
+        action = fetch_action(str(url.join(got.response.headers["location"])))
+        await judge(action)
     raise ToolError(f"It redirects more than {MAX_REDIRECTS} times.")
 
 
