@@ -18,6 +18,7 @@ from neo_tui.agent.protocols import ProviderError, RequestCache, TransientError
 from neo_tui.config.providers import CLOUD_PROVIDERS, PROVIDERS, find_key
 from neo_tui.providers.coalesce import coalesce_deltas
 from neo_tui.providers.errors import format_sign_in_error, translate_sdk_error
+from neo_tui.providers.lazy_sdk import clear_openai_headers
 from neo_tui.providers.models import Model
 
 # Anthropic sends pings while a model thinks. The others may send nothing until it is done.
@@ -206,9 +207,8 @@ class ProviderConnection:
                 region = os.environ.get("CLOUD_ML_REGION") or "global"
                 return AsyncAnthropicVertex(region=region, open_telemetry=False, **options)
         client = sdk.AsyncOpenAI(api_key=key or "none", **options)
-        if self._provider != "openai":  # The SDK took these from OpenAI's own variables.
-            client.organization = client.project = None
-            client._custom_headers = {}
+        if self._provider != "openai":
+            clear_openai_headers(client)
         return client
 
 

@@ -1,21 +1,26 @@
-"""Import only the parts of the Anthropic and OpenAI SDKs that are used.
+"""All use of private parts of the Anthropic and OpenAI SDKs: lazy imports, and one attribute.
 
-Their packages re-export thousands of modules, which takes seconds and doubles neo's memory.
-This finder makes those re-exports lazy. The SDKs do not support that, so their versions are
-bounded in pyproject.toml, and a test compares every lazy name with the real one.
+Their packages re-export thousands of modules, which takes seconds and doubles neo's memory. A
+finder makes those re-exports lazy. The SDKs do not support that, so it acts only on the versions
+that it was tried with. A test compares every lazy name with the real one.
 """
 
+import os
 import re
 import sys
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+# Add a version once tests/providers passes with it.
+TRIED_VERSIONS = {"anthropic": ("2.25",), "openai": ("3.77",)}
+
 _LAZY_PACKAGES = re.compile(
-    r"(anthropic|openai)(\.(types|resources)(\..+)?)?|anthropic\.lib\._tracing|openai\.lib"
+    r"(anthropic|openai)(\.(types|resources)(\..+)?)?|anthropic\.lib\._tracing"
 )
 # The client takes one function from each of these. They load a thousand typed models for it, and
 # it is called only after an error, or when tracing is on.
@@ -72,6 +77,9 @@ class _Finder:
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        sdk = name.partition(".")[0]
+        if sdk not in TRIED_VERSIONS or _installed_version(sdk) not in TRIED_VERSIONS[sdk]:
+            return None
         if name == _UNUSED_MODULE:
             raise ModuleNotFoundError(name)
         if not (name in _DEFERRED_FUNCTIONS or _LAZY_PACKAGES.fullmatch(name)):
@@ -84,6 +92,23 @@ class _Finder:
         return spec
 
 
+@cache
+def _installed_version(sdk: str) -> str | None:
+    """Return an SDK's major and minor version, without importing it or `importlib.metadata`."""
+    spec = PathFinder.find_spec(sdk)
+    if not (spec and spec.origin and (file := Path(spec.origin).with_name("_version.py")).exists()):
+        return None
+    found = re.search(r'__version__ = "(\d+\.\d+)\.', file.read_text("utf-8"))
+    return found[1] if found else None
+
+
 def install() -> None:
     """Install the lazy importer. Only neo's own process does so, not a program that imports neo."""
     sys.meta_path.insert(0, _Finder)
+
+
+def clear_openai_headers(client: Any) -> None:
+    """Drop the headers that a client took from OpenAI's variables, for another provider's use."""
+    client.organization = client.project = None
+    if "OPENAI_CUSTOM_HEADERS" in os.environ:
+        client._custom_headers.clear()  # If the SDK renames it, this fails and nothing is sent.

@@ -14,15 +14,17 @@ from neo_tui.agent.events import ArgumentsDelta, Delta, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import ContentBlock, Reply, replace_surrogates, text_block, text_of
 from neo_tui.agent.protocols import ModelRequest, TransientError
 from neo_tui.config.settings import Effort
-from neo_tui.providers.blocks import ApiMessage, build_reply, translate_messages
-from neo_tui.providers.connection import ProviderConnection
-from neo_tui.providers.models import Model
-from neo_tui.providers.openai_common import (
+from neo_tui.providers.blocks import (
+    ApiMessage,
+    build_reply,
     data_url,
     parse_usage,
     split_tool_result,
     to_function_schema,
+    translate_messages,
 )
+from neo_tui.providers.connection import ProviderConnection
+from neo_tui.providers.models import Model
 
 # Any other reason is passed on as it is, and the loop takes one that it does not know as a failure.
 _STOP_REASONS = {

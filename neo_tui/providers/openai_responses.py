@@ -11,16 +11,18 @@ from neo_tui.agent.events import ArgumentsDelta, Delta, TextDelta, ThinkingDelta
 from neo_tui.agent.messages import ContentBlock, Reply, replace_surrogates, text_block
 from neo_tui.agent.protocols import ModelRequest
 from neo_tui.config.settings import Effort
-from neo_tui.providers.blocks import ApiMessage, build_reply, translate_messages
-from neo_tui.providers.connection import ProviderConnection
-from neo_tui.providers.errors import translate_error_body
-from neo_tui.providers.models import Model
-from neo_tui.providers.openai_common import (
+from neo_tui.providers.blocks import (
+    ApiMessage,
+    build_reply,
     data_url,
     parse_usage,
     split_tool_result,
     to_function_schema,
+    translate_messages,
 )
+from neo_tui.providers.connection import ProviderConnection
+from neo_tui.providers.errors import translate_error_body
+from neo_tui.providers.models import Model
 
 _MAX_CALL_ID_LENGTH = 64
 

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -139,36 +137,3 @@ def test_overlapping_blocks_and_missing_fields_are_assembled():
         assembly.feed({"type": "content_block_delta", "index": index, "delta": delta})
     reply = assembly.reply(Model("smol"))
     assert (reply.text, reply.calls[0].arguments) == ("Looking", {"pattern": "*"})
-
-
-@pytest.mark.parametrize("sdk", ["anthropic", "openai"])
-def test_the_lazy_sdk_offers_the_same_objects_as_the_real_one_and_loads_far_less(sdk):
-    program = """
-import importlib, json, sys
-if sys.argv[1] == "lazy":
-    from neo_tui.providers import lazy_sdk
-    lazy_sdk.install()
-sdk = sys.argv[2]
-getattr(importlib.import_module(sdk), "AsyncOpenAI" if sdk == "openai" else "AsyncAnthropic")
-loaded = sum(name.startswith(sdk) for name in sys.modules)
-wanted = json.loads(sys.stdin.read()) or {
-    name: [key for key, value in vars(module).items() if isinstance(value, type)]
-    for name, module in sys.modules.items()
-    if name.startswith((f"{sdk}.types", f"{sdk}.resources")) and hasattr(module, "__path__")
-}
-found = {
-    name: {key: getattr(importlib.import_module(name), key).__qualname__ for key in keys}
-    for name, keys in wanted.items()
-}
-print(json.dumps([loaded, found]))
-"""
-
-    def run(mode, wanted):
-        command = [sys.executable, "-c", program, mode, sdk]
-        return json.loads(subprocess.check_output(command, input=json.dumps(wanted), text=True))
-
-    all_modules, real = run("real", {})
-    lazy_modules, lazy = run("lazy", real)
-    assert sum(map(len, real.values())) > {"anthropic": 1_000, "openai": 400}[sdk]
-    assert lazy == real
-    assert lazy_modules < all_modules / 4
