@@ -4,13 +4,12 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import ContentBlock, Prompt, Reply, replace_surrogates
 from neo_tui.chat import command_handlers as handlers
 from neo_tui.chat.attachments import read_attachments
-from neo_tui.chat.commands import COMMANDS
 from neo_tui.chat.completion import Completer
 from neo_tui.chat.events import (
     NEEDS_INTERACTIVE_SHELL,
@@ -19,6 +18,7 @@ from neo_tui.chat.events import (
     ChatEvent,
     ChatStatus,
     FrontEnd,
+    InputReturned,
     SessionOpened,
 )
 from neo_tui.chat.format import TurnActivity
@@ -30,19 +30,18 @@ from neo_tui.chat.startup import StartupOptions
 from neo_tui.chat.turns import QueuedMessage, TurnQueue
 from neo_tui.chat.undo import Undo
 from neo_tui.config.errors import UsageError
+from neo_tui.config.format import escape_markdown
 from neo_tui.config.providers import looks_like_key
 from neo_tui.repo.git import current_branch
-from neo_tui.runs.pipeline.registry import PipelineRegistry
 from neo_tui.runs.store import list_chat_runs
 from neo_tui.runs.tools import CHAT_TOOLS
 from neo_tui.safety.consents import read_saved_rules
 from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.budget import SpendingCap
-from neo_tui.session.catalog import SessionSummary, rename_session
-from neo_tui.session.entries import ModelNotification, NoticeEntry
+from neo_tui.session.catalog import SessionSummary
+from neo_tui.session.entries import ModelNotification, NoticeEntry, PullDistrusted
 from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert, SavedEntry, SessionEvent
-from neo_tui.session.manage import delete_session
 from neo_tui.session.questions import Asker
 from neo_tui.session.runtime import Runtime
 from neo_tui.session.store import SessionStore
@@ -50,8 +49,6 @@ from neo_tui.session.turn import TurnRunner
 
 if TYPE_CHECKING:
     from neo_tui.chat.review.annotations import Findings
-
-SAVE_RETRY_SECONDS = 1.0  # between attempts to save what is only in memory
 
 
 class Chat:
@@ -68,7 +65,8 @@ class Chat:
         self.project = launch.config.project
         cap = SpendingCap(launch.budget_usd)
         self.runtime = Runtime(launch.config, asker, launch.yolo, cap=lambda: cap)
-        self.completer = Completer(self.runtime.workspace, self.project, lambda: self.router)
+        self.router = Router(launch, lambda problem: emit(Alert(problem)))
+        self.completer = Completer(self.runtime.workspace, self.router)
         self.saved = SavedSessions(self.runtime.db, self.project)
         self.queue = TurnQueue(self.runtime, lambda: self.turns, emit, self._on_task_ended)
         self.runs = self.background = ChatRuns(
@@ -85,30 +83,14 @@ class Chat:
         self._open_session(self._open_store(session_id, launch.config.settings.model))
 
     @property
-    def router(self) -> Router:
-        skills = self.runtime.skills().found
-        return Router(
-            COMMANDS,
-            self.launch.phases,
-            skills,
-            lambda: PipelineRegistry(self.project).names,
-            lambda: self.launch.untrusted_overrides(skills),
-        )
-
-    @property
     def session_id(self) -> str:
         """The session's id, or an empty string until it has an entry."""
         return self.session.log.id if self.session.log.length else ""
 
     @property
     def undo(self) -> Undo:
-        return Undo(
-            self.session,
-            self.runtime.checkpointer,
-            self.runtime.workspace,
-            self.queue,
-            self.front_end,
-        )
+        checkpointer, workspace = self.runtime.checkpointer, self.runtime.workspace
+        return Undo(self.session, checkpointer, workspace, self.queue, self.front_end)
 
     @property
     def findings(self) -> "Findings":
@@ -124,21 +106,12 @@ class Chat:
         self.warmed.set()
         self.publish_status()
 
-    async def run_background_tasks(self) -> None:
-        """Save and poll periodically, in an interactive chat. Cancel this before closing."""
-        await asyncio.gather(self._save_periodically(), self._poll_periodically())
-
-    async def _save_periodically(self) -> None:
-        """Retry failed saves. This is a separate loop, since a full disk may end the polling."""
-        while True:
-            await asyncio.sleep(SAVE_RETRY_SECONDS)
-            self.save()
-
-    async def _poll_periodically(self) -> None:
+    async def poll_periodically(self) -> None:
+        """Warm up, then keep the status current. Cancel this before closing."""
         try:
             await self.warm_up()
             await self._check_sandbox()
-            await self.completer.find_pipelines()  # So that the first `/` waits for no YAML.
+            await self.completer.list_definitions()  # So that the first `/` waits for no YAML.
             while True:
                 with suppress(sqlite3.OperationalError):
                     self._stale = self.turns.staleness()
@@ -159,7 +132,7 @@ class Chat:
             raise UsageError(f"{NOT_SAVED_WARNING} Leaving the session now would lose that part.")
 
     def switch_to(self, session_id: str | None, discard: bool = False) -> None:
-        """Open a saved session, or a new one, which picks up changed instructions and skills.
+        """Open a saved session, or a new one, which picks up changed instructions.
 
         With `discard`, it does not matter if the present session could not be saved.
         """
@@ -238,20 +211,19 @@ class Chat:
         return self.saved.fork(self.require_forkable(), stop), typed
 
     def rename(self, title: str) -> None:
-        rename_session(self.runtime.db, self.saved_session().id, title)
-        self.session.log.title = self.saved_session().title
+        self.session.log.title = self.saved.rename(self.saved_session(), title)
         self.publish_status()
 
-    def export(self, suffix: Literal["md", "json"]) -> None:
+    def export(self, suffix: str) -> None:
         path = self.saved.export(self.saved_session(), suffix)
         self.front_end.reply(f"Exported to `{path.name}`.")
 
     def delete(self) -> list[str]:
         """Delete the session and open a new one. Return the ids of the runs that it started."""
-        id = self.saved_session().id
+        session = self.saved_session()
         self.switch_to(None, discard=True)
-        delete_session(self.runtime.db, id)
-        return [run.id for run in list_chat_runs(self.runtime.db, id)]
+        self.saved.delete(session)
+        return [run.id for run in list_chat_runs(self.runtime.db, session.id)]
 
     def list_rules(self) -> dict[str, bool]:
         """Return each rule that the user has allowed, with whether it outlasts this chat."""
@@ -285,11 +257,8 @@ class Chat:
 
     def publish_status(self) -> None:
         log, work = self.session.log, self.queue
-        window = (
-            self.runtime.providers.window(log.model)
-            if self.warmed.is_set() and log.length
-            else None
-        )
+        has_window = self.warmed.is_set() and log.length
+        window = self.runtime.providers.window(log.model) if has_window else None
         status = ChatStatus(
             session_id=self.session_id,
             title=log.title,
@@ -323,6 +292,13 @@ class Chat:
                 await self.undo.undo()
             case "redo":
                 await self.undo.redo()
+            case "fork":
+                await self._pick_and_fork()
+            case "rename":
+                self.rename(arguments)
+                reply(f"This session is now called {escape_markdown(session.log.title)}.")
+            case "export":
+                self.export(arguments.lower() or "md")
             case "diff":
                 reply(await handlers.format_changes(runtime.workspace, arguments))
             case "drafts":
@@ -357,6 +333,16 @@ class Chat:
             case _:  # The rest belong to the front ends, which never pass them on.
                 raise UsageError(NEEDS_INTERACTIVE_SHELL)
 
+    async def _pick_and_fork(self) -> None:
+        self.require_forkable()
+        title = "Fork after which reply, or before which message of yours? The latest is first."
+        messages = self.list_messages([Prompt, Reply])
+        if chosen := await self.front_end.pick(title, messages, "There is no message yet."):
+            id, draft = self.fork(chosen)
+            self.switch_to(id)
+            if draft:
+                self.emit(InputReturned(draft))
+
     async def _save_key(self, key: str) -> None:
         """Save a pasted API key. It is neither sent as a message nor kept in the history."""
         self.require_idle()
@@ -386,9 +372,10 @@ class Chat:
         self.missing_key = self.runtime.providers.missing_key(log.model)
         self._stale = ""
         self.emit(SessionOpened(self.launch, log.read(last=TAIL_ENTRIES)))
-        skills = self.runtime.skills()
-        for problem in (*self.launch.notices_for(skills.found), *skills.problems):
-            self.emit(Alert(problem))
+        self.router.reload(repeat_problems=True)
+        for each in log.read(kinds=[PullDistrusted]):
+            assert isinstance(each.entry, PullDistrusted)
+            self.runtime.approvals.gate.distrust(each.entry.description, each.entry.rule)
         if self.warmed.is_set():
             self.session.close_interrupted_turn()
         self.publish_status()

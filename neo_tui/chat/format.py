@@ -26,6 +26,7 @@ from neo_tui.session.entries import (
     NoteForgotten,
     NotesRecalled,
     NoticeEntry,
+    PullDistrusted,
     Receipt,
     Rewound,
     SessionHeader,
@@ -35,7 +36,13 @@ from neo_tui.session.events import Alert, SavedEntry, SessionEvent, ToolProgress
 # Entries that are shown as their `text`, and those that an export leaves out.
 TextEntry = NoticeEntry | ModelNotification | CwdChanged | FilesRestored | Rewound
 HiddenEntry = (
-    SessionHeader | NotesRecalled | NoteForgotten | FindingsDismissed | ContentDropped | FilesEdited
+    SessionHeader
+    | NotesRecalled
+    | NoteForgotten
+    | PullDistrusted
+    | FindingsDismissed
+    | ContentDropped
+    | FilesEdited
 )
 
 WAITING_FOR_MODEL = "Waiting for the model"

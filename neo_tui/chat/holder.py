@@ -12,6 +12,7 @@ from neo_tui.session.manage import fork_session
 from neo_tui.session.questions import Asker, Question
 from neo_tui.store.locks import LockHeld
 
+SAVE_RETRY_SECONDS = 1.0  # between attempts to save what is only in memory
 _TRUST_QUESTION = (
     "Trust this repository's settings? They would run programs, or widen what neo may do."
 )
@@ -109,4 +110,15 @@ class ChatHolder:
 
     def _open_chat(self, launch: StartupOptions, session_id: str | None) -> None:
         self.chat: Chat = Chat(launch, self._emit, self._asker, session_id)
-        self._background_task = asyncio.create_task(self.chat.run_background_tasks())
+        self._background_task = asyncio.create_task(_run_background_tasks(self.chat))
+
+
+async def _run_background_tasks(chat: Chat) -> None:
+    await asyncio.gather(_save_periodically(chat), chat.poll_periodically())
+
+
+async def _save_periodically(chat: Chat) -> None:
+    """Retry failed saves. This is a separate loop, since a full disk may end the polling."""
+    while True:
+        await asyncio.sleep(SAVE_RETRY_SECONDS)
+        chat.save()

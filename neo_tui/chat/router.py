@@ -2,19 +2,25 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from neo_tui.chat.commands import COMMANDS
-from neo_tui.config.errors import UsageError, did_you_mean
+from neo_tui.chat.commands import COMMANDS, RESERVED_NAMES
+from neo_tui.chat.startup import StartupOptions
+from neo_tui.config.errors import ConfigError, UsageError, did_you_mean
 from neo_tui.config.providers import looks_like_key
-from neo_tui.phase.definitions import Phase, expand_phase, format_label
-from neo_tui.skill.definitions import Skill
+from neo_tui.phase.definitions import Phase, expand_phase, format_label, load_phases
+from neo_tui.safety.trust import is_trusted, load_trusted_config
+from neo_tui.skill.definitions import Skill, load_skills
 
 _SLASH = re.compile(r"\s*/(\w[\w:-]*)(?:\s+(.*))?", re.DOTALL)
 _TOKEN = re.compile(r"(?:\A/[\w:-]*|(?<!\S)[$@]\S*)\Z")
 _SKILL_MENTION = re.compile(r"(?<![\w$])\$(\w(?:[\w:-]*\w)?)")
+_UNTRUSTED_OVERRIDE = (
+    "This repository has its own /{}. Until you run `neo trust`, that name starts the pipeline."
+)
 
 
 class CommandInput(Struct, frozen=True):
@@ -68,37 +74,100 @@ def _parse_shell_command(typed: str) -> str:
     return typed[1:].strip() if typed.startswith("!") else ""
 
 
-class Router(Struct, frozen=True):
-    native: Collection[str]
-    phases: Mapping[str, Phase]
-    skills: Mapping[str, Skill]
-    pipelines: Callable[[], Collection[str]] = tuple  # lazy, since it reads the disk
-    untrusted: Callable[[], Collection[str]] = tuple  # pipelines with an untrusted override
+class Router:
+    """Routes lines by the definitions on disk, which it reads again for each line that uses them.
+
+    Of the settings, only the phases are read again, so an edited file can grant nothing.
+    """
+
+    def __init__(self, options: StartupOptions, warn: Callable[[str], None]) -> None:
+        self.skills: dict[str, Skill] = {}
+        self.pipelines: list[str] = []
+        self._options, self._project, self._warn = options, options.config.project, warn
+        self._untrusted: list[str] = []  # pipelines whose names the repository would take
+        self._read_only = {name for name, phase in options.phases.items() if phase.read_only}
+        self._problems: dict[str, list[str]] = {}  # by kind of definition, as last reported
+
+    @property
+    def phases(self) -> dict[str, Phase]:
+        return self._options.phases
+
+    def reload(self, repeat_problems: bool = False) -> None:
+        """Read the definitions again, and warn of each new problem."""
+        from neo_tui.runs.pipeline.registry import PipelineRegistry  # Not before the first paint.
+
+        if repeat_problems:
+            self._problems.clear()
+        self._reload_phases()
+        self._reload_skills()
+        self.pipelines = PipelineRegistry(self._project).names
+        wanted = self._options.pipeline_overrides(self.skills)
+        self._untrusted = [name for name in wanted if not is_trusted(self._project, wanted[name])]
+        self._report("pipelines", (_UNTRUSTED_OVERRIDE.format(name) for name in self._untrusted))
 
     def route(self, typed: str) -> CommandInput | ShellInput | TurnInput:
         if line := _parse_shell_command(typed):
             return ShellInput(line)
-        if command := parse_slash_command(typed):
-            name, arguments = command.name, command.arguments
-            if name in self.native:
-                return command
-            if name in self.untrusted():
-                return CommandInput("run", f"{name} {arguments}")
-            if phase := self.phases.get(name):
-                text = self._with_skills(expand_phase(phase, arguments), arguments)
-                return TurnInput(typed, text, format_label(name), phase.read_only)
-            if skill := self.skills.get(name):
-                request = arguments if "$ARGUMENTS" not in skill.body else ""
-                text = f"{skill.render(arguments)}\n\n{request or 'Follow this skill now.'}"
-                return TurnInput(typed, self._with_skills(text, arguments), format_label(name))
-            if name in (pipelines := self.pipelines()):
-                return CommandInput("run", f"{name} {arguments}")
-            nearest = did_you_mean(
-                name, [*self.native, *self.phases, *self.skills, *pipelines], "/"
-            )
-            if name in COMMANDS or not os.path.lexists(typed.split()[0]):
-                raise UsageError(f"There is no command /{name}.{nearest or ' /help lists them.'}")
+        if not (command := parse_slash_command(typed)):
+            self._reload_skills()
+        elif command.name in RESERVED_NAMES:
+            return command
+        elif found := self._route_definition(typed, command):
+            return found
         return TurnInput(typed, self._with_skills(typed, typed))
+
+    def _route_definition(
+        self, typed: str, command: CommandInput
+    ) -> CommandInput | TurnInput | None:
+        """Route a `/name` that is not reserved. Return None if it is a file's path."""
+        self.reload()
+        name, arguments = command.name, command.arguments
+        run, label = CommandInput("run", f"{name} {arguments}"), format_label(name)
+        if name in self._untrusted:
+            return run
+        if phase := self.phases.get(name):
+            text = expand_phase(phase, arguments)
+        elif skill := self.skills.get(name):
+            request = arguments if "$ARGUMENTS" not in skill.body else ""
+            text = f"{skill.render(arguments)}\n\n{request or 'Follow this skill now.'}"
+        elif name in self.pipelines:
+            return run
+        elif name in COMMANDS:
+            return command
+        elif os.path.lexists(typed.split()[0]):
+            return None
+        else:
+            names = [*COMMANDS, *self.phases, *self.skills, *self.pipelines]
+            hint = did_you_mean(name, names, "/") or " /help lists them."
+            raise UsageError(f"There is no command /{name}.{hint}")
+        return TurnInput(typed, self._with_skills(text, arguments), label, name in self._read_only)
+
+    def _reload_phases(self) -> None:
+        try:
+            config = load_trusted_config(self._project, self._options.flags)
+        except ConfigError as error:
+            return self._report("settings", [f"The phases are not reloaded: {error}"])
+        phases, problems = load_phases(config, RESERVED_NAMES)
+        self._options = replace(self._options, config=config, phases=phases)
+        # Dropping `read_only` from a repository's phase needs no trust, and the model may do it.
+        self._read_only |= {name for name, phase in phases.items() if phase.read_only}
+        lifted = (name for name in phases if name in self._read_only and not phases[name].read_only)
+        notices = [f"A phase is not loaded: {problem}" for problem in problems]
+        notices += [f"/{name} stays read-only until neo starts again." for name in lifted]
+        if names := ", ".join(config.withheld):
+            notices.append(f"This repository sets {names}: ignored until you run `neo trust`.")
+        self._report("settings", notices)
+
+    def _reload_skills(self) -> None:
+        loaded = load_skills(self._project)
+        self.skills = loaded.found
+        self._report("skills", loaded.problems)
+
+    def _report(self, kind: str, problems: Iterable[str]) -> None:
+        reported, self._problems[kind] = self._problems.get(kind, ()), list(problems)
+        for problem in self._problems[kind]:
+            if problem not in reported:
+                self._warn(problem)
 
     def _with_skills(self, text: str, mentions: str) -> str:
         """Prepend each skill mentioned as `$name`. Case matters, so `$INIT` stays a variable."""

@@ -2,15 +2,15 @@
 
 from itertools import count
 from pathlib import Path
-from typing import Literal
 
 from neo_tui.chat.markdown_export import export_markdown
 from neo_tui.chat.pickers import filter_sessions
 from neo_tui.chat.prompt_history import load_prompts, save_prompt
+from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Project, write_private
-from neo_tui.session.catalog import SessionSummary, find_session
+from neo_tui.session.catalog import SessionSummary, find_session, rename_session
 from neo_tui.session.events import SavedEntry
-from neo_tui.session.manage import export_json, fork_session
+from neo_tui.session.manage import delete_session, export_json, fork_session
 from neo_tui.session.search import Hit, search
 from neo_tui.session.store import END_POSITION, read_entries
 from neo_tui.store.database import Database
@@ -37,12 +37,23 @@ class SavedSessions:
     def fork(self, session: SessionSummary, stop: int = END_POSITION) -> str:
         return fork_session(self._db, self._project, session, stop)
 
-    def export(self, session: SessionSummary, suffix: Literal["md", "json"]) -> Path:
+    def rename(self, session: SessionSummary, title: str) -> str:
+        """Rename a session, and return its title as it was saved."""
+        if not title.strip():
+            raise UsageError("Say what to call it: /rename TITLE.")
+        rename_session(self._db, session.id, title)
+        return self.find(session.id).title
+
+    def delete(self, session: SessionSummary) -> None:
+        delete_session(self._db, session.id)
+
+    def export(self, session: SessionSummary, suffix: str) -> Path:
         """Write a session to a new file in the current folder, and return its path."""
+        if not (render := {"md": export_markdown, "json": export_json}.get(suffix)):
+            raise UsageError("Type /export md or /export json.")
         numbers = (f"-{number}" if number > 1 else "" for number in count(1))
         paths = (self._project.cwd / f"neo-{session.id}{number}.{suffix}" for number in numbers)
         path = next(path for path in paths if not path.exists())
-        render = export_json if suffix == "json" else export_markdown
         write_private(path, render(self._db, session).encode())
         return path
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from neo_tui.config.errors import ConfigError, did_you_mean
+from neo_tui.config.errors import did_you_mean
 from neo_tui.config.layers import READ_ONLY_PHASES, Config
 
 PHASE_NAME = re.compile(r"[a-z0-9_-]+")
@@ -29,9 +29,9 @@ class Phase(Struct, frozen=True):
     read_only: bool = False
 
 
-def load_phases(config: Config, reserved: Collection[str]) -> dict[str, Phase]:
-    """Return the phases by name: the built-in ones first, then those that settings add."""
-    prompts = Path(__file__).with_name("prompts")
+def load_phases(config: Config, reserved: Collection[str]) -> tuple[dict[str, Phase], list[str]]:
+    """Return the phases by name, with the built-in ones first, and why any others are left out."""
+    prompts, problems = Path(__file__).with_name("prompts"), []
     phases = {
         name: Phase(
             name, description, (prompts / f"{name}.md").read_text("utf-8"), name in READ_ONLY_PHASES
@@ -42,9 +42,10 @@ def load_phases(config: Config, reserved: Collection[str]) -> dict[str, Phase]:
         fields = {key: value for key, value in asdict(settings).items() if value not in (None, "")}
         phase = replace(phases.get(name, Phase(name, "", "")), **fields)
         if problem := _find_problem(phase, phases, reserved):
-            raise ConfigError(f"{config.origins['phases', name]}: phase `{name}` {problem}")
-        phases[name] = phase
-    return phases
+            problems.append(f"{config.origins['phases', name]}: phase `{name}` {problem}")
+        else:
+            phases[name] = phase
+    return phases, problems
 
 
 def _find_problem(phase: Phase, known: Collection[str], reserved: Collection[str]) -> str | None:

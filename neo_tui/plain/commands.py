@@ -1,12 +1,10 @@
 """Line mode's /help, /resume, /search and /rewind, which offer choices as numbered lists."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from neo_tui.agent.messages import Prompt
 from neo_tui.chat.commands import COMMANDS, PREFIX_HELP
-from neo_tui.chat.completion import describe_pipelines
 from neo_tui.chat.holder import ChatHolder
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import escape_markdown, format_age, one_line
@@ -20,10 +18,10 @@ Tab completes. Up and Down recall earlier messages. Shift+Tab turns read-only on
 
 async def _help(holder: ChatHolder, _: str) -> None:
     lines = [KEY_HELP, "In a message:", *(f"  {typed}: {about}" for typed, about in PREFIX_HELP)]
-    for heading, named in (("Phases:", holder.chat.launch.phases), ("Commands:", COMMANDS)):
-        lines += [heading, *(f"  /{name}: {each.description}" for name, each in named.items())]
-    pipelines = await asyncio.to_thread(describe_pipelines, holder.chat.project)
-    lines += ["Pipelines:", *(f"  /{name}: {about}" for name, about in pipelines.items())]
+    phases, pipelines = await holder.chat.completer.list_definitions()
+    commands = {name: command.description for name, command in COMMANDS.items()}
+    for heading, named in (("Phases", phases), ("Commands", commands), ("Pipelines", pipelines)):
+        lines += [f"{heading}:", *(f"  /{name}: {about}" for name, about in named.items())]
     holder.chat.front_end.reply(escape_markdown("\n".join(lines)))
 
 

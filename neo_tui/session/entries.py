@@ -62,6 +62,13 @@ class NoteForgotten(TaggedRecord, frozen=True, tag="forgot"):
     id: str
 
 
+class PullDistrusted(TaggedRecord, frozen=True, tag="distrusted"):
+    """The model fetched a stranger's pull request, whose code needs approval after a resume too."""
+
+    description: str
+    rule: str  # that allows it
+
+
 class CwdChanged(TaggedRecord, frozen=True, tag="moved"):
     """The session goes on in another folder than its frozen system prompt names."""
 
@@ -184,6 +191,7 @@ Entry = (
     SessionHeader
     | NotesRecalled
     | NoteForgotten
+    | PullDistrusted
     | CwdChanged
     | Prompt
     | Reply

@@ -24,6 +24,7 @@ from neo_tui.session.entries import (
     FilesRestored,
     ModelNotification,
     NoteForgotten,
+    PullDistrusted,
     Receipt,
     ReviewReport,
     Rewound,
@@ -46,6 +47,7 @@ _MID_TURN_ENTRIES = (
     ReviewReport,
     FilesEdited,
     NoteForgotten,
+    PullDistrusted,
     ModelNotification,
     Receipt,
 )

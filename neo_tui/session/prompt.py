@@ -21,7 +21,6 @@ from neo_tui.safety.clone_project import is_sealed, source_project
 from neo_tui.session.context import ModelContext
 from neo_tui.session.entries import NoteForgotten, decode_entry, entry_kind
 from neo_tui.session.store import SessionStore
-from neo_tui.skill.definitions import find_skill_files
 from neo_tui.store.database import Database
 from neo_tui.tools.workspace import Workspace
 
@@ -138,7 +137,7 @@ def build_system_prompt(
 
 
 class StalenessChecker:
-    """Detects changes to the instructions, skills and notes that a session started with.
+    """Detects changes to the instructions and notes that a session started with.
 
     Files are compared by content, which is read again only when `stat` shows a change.
     """
@@ -153,7 +152,6 @@ class StalenessChecker:
         return {
             "instructions": self._digest(instruction_files(self._project)),
             "SOUL.md": self._digest([soul_file()]),
-            "skills": self._digest(path for path, _, _ in find_skill_files(self._project)),
         }
 
     def changes(self, context: ModelContext) -> list[str]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from neo_tui.agent.events import Retrying, ToolExecutionStarted, TurnEnded
-from neo_tui.agent.messages import Prompt, Reply, text_block
-from neo_tui.config.format import pluralize
+from neo_tui.agent.messages import Prompt, Reply, replace_surrogates, text_block
+from neo_tui.config.format import one_line, pluralize
 from neo_tui.config.paths import Project
 from neo_tui.memory.notes import NoteKind
 from neo_tui.memory.search import format_for_model
@@ -18,7 +18,12 @@ from neo_tui.role.definitions import Role
 from neo_tui.role.discovery import Roles
 from neo_tui.role.results import format_finding
 from neo_tui.session.call_display import format_call_title
-from neo_tui.session.entries import ChecklistUpdated, NoteForgotten
+from neo_tui.session.entries import (
+    ChecklistUpdated,
+    ModelNotification,
+    NoteForgotten,
+    PullDistrusted,
+)
 from neo_tui.session.events import SavedEntry, SessionEvent, ToolProgress
 from neo_tui.session.memory import find_notes
 from neo_tui.session.reviews import (
@@ -30,7 +35,8 @@ from neo_tui.session.reviews import (
 )
 from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
-from neo_tui.session.store import SessionStore
+from neo_tui.session.store import SessionStore, live_entries
+from neo_tui.skill.definitions import Skills
 from neo_tui.store.database import Database
 from neo_tui.tools.ask import AskTool
 from neo_tui.tools.bash import BashTool, JobsTool
@@ -48,6 +54,7 @@ from neo_tui.tools.workflow import WorkflowTool
 from neo_tui.tools.write_file import WriteFileTool
 
 MAX_SEARCH_RESULTS = 8
+_LISTED_CHARS = 40  # of a definition's line, which is as much as any listing is sure to keep
 
 RunSubagent = Callable[
     [Role, Prompt, Callable[[SessionEvent], None]], Awaitable[tuple[TurnEnded, SessionStore]]
@@ -205,6 +212,31 @@ class ToolContext(NamedTuple):
 ToolFactory = Callable[[ToolContext], Tool[Any] | None]
 
 
+def _distrust_pull(context: ToolContext, description: str, rule: str) -> None:
+    context.runtime.approvals.gate.distrust(description, rule)
+    root = context.session.root_session
+    entry = root.mask(PullDistrusted(description, rule))
+    if all(each.entry != entry for each in root.log.read(kinds=[PullDistrusted])):
+        root.record(entry)
+
+
+def announce_definitions(session: Session, skills: Skills, roles: Roles) -> None:
+    """Tell the model of the skills and agents that its frozen tools do not list."""
+    told = live_entries(session.log, [ModelNotification], summarised=False)
+    texts = [entry.text for entry in told if isinstance(entry, ModelNotification)]
+    specs = {spec["name"]: spec.get("description", "") for spec in session.context.header.tools}
+    offered = (skill for skill in skills.found.values() if skill.for_model)
+    listings = {
+        SkillTool.name: [f"{skill.name}: {skill.description}" for skill in offered],
+        SubagentTool.name: [f"{role.name} {role.description}" for role in roles.found.values()],
+    }
+    for tool in (name for name in listings if name in specs):
+        known = "\n".join([specs[tool], *texts])
+        lines = (session.masker.mask(replace_surrogates(line)) for line in listings[tool])
+        if new := [one_line(line, 300) for line in lines if line[:_LISTED_CHARS] not in known]:
+            session.record(ModelNotification("\n".join([f"New for the `{tool}` tool:", *new])))
+
+
 @cache
 def tool_factories() -> dict[str, ToolFactory]:
     """Return each tool's factory by name.
@@ -220,7 +252,7 @@ def tool_factories() -> dict[str, ToolFactory]:
         BashTool.name: lambda it: BashTool(it.runtime.workspace),
         JobsTool.name: lambda it: JobsTool(it.runtime.workspace),
         ChangesTool.name: lambda it: ChangesTool(
-            it.runtime.workspace, it.runtime.config.project, it.runtime.approvals.gate.distrust
+            it.runtime.workspace, it.runtime.config.project, partial(_distrust_pull, it)
         ),
         FindingsTool.name: lambda it: FindingsTool(
             it.runtime.workspace, partial(record_review, it.session, it.runtime.config.project)

@@ -50,7 +50,7 @@ from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
 from neo_tui.session.store import SessionStore
 from neo_tui.session.tool_calls import GatedTool
-from neo_tui.session.tools import ToolContext, ToolFactory, create_tools
+from neo_tui.session.tools import ToolContext, ToolFactory, announce_definitions, create_tools
 from neo_tui.store.repositories import valid_utf8
 
 COMPACT_AT = 0.85  # of the window
@@ -103,6 +103,8 @@ class TurnRunner:
         )
         self._cwd = valid_utf8(runtime.config.project.cwd)
         self._staleness = StalenessChecker(runtime.db, runtime.config.project, log)
+        self._roles = partial(load_roles, source_project(runtime.config.project))
+        self._reported: set[str] = set()
         self._may_compact_early = True
 
     async def run(self, prompt: Prompt, pending: PendingPrompts = tuple) -> TurnEnded:
@@ -184,6 +186,9 @@ class TurnRunner:
         session = self.session
         session.begin_turn()
         self._recall_notes(prompt.typed)
+        if session.log.kind == "chat":
+            self._report_once((roles := self._roles()).problems)
+            announce_definitions(session, self._runtime.skills(), roles)
         session.add(prompt)
         self._may_compact_early, self.failure = True, None
         self._runtime.checkpointer.start_first_snapshot(
@@ -273,11 +278,9 @@ class TurnRunner:
     @cached_property
     def _tools(self) -> dict[str, GatedTool]:
         runtime, session = self._runtime, self.session
-        roles = partial(load_roles, source_project(runtime.config.project))
         if not self._parent:
-            for problem in (*runtime.config.problems, *roles().problems):
-                session.alert(problem)
-        context = ToolContext(runtime, session, roles, self._run_subagent)
+            self._report_once([*runtime.config.problems, *self._roles().problems])
+        context = ToolContext(runtime, session, self._roles, self._run_subagent)
         gate = partial(
             GatedTool,
             session=session,
@@ -300,6 +303,12 @@ class TurnRunner:
             self.session.record(
                 NotesRecalled(format_for_model(notes), {note.id: note.updated_at for note in notes})
             )
+
+    def _report_once(self, problems: Sequence[str]) -> None:
+        for problem in problems:
+            if problem not in self._reported:
+                self._reported.add(problem)
+                self.session.alert(problem)
 
     def _warn_of_masks(self, prompts: Sequence[Prompt]) -> Sequence[Prompt]:
         if any(self.session.masker.mask(each.typed) != each.typed for each in prompts):

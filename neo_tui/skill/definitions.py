@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,7 @@ def read_skill(path: Path, default_name: str, source: str) -> Skill:
     return Skill(name, description, body, path, source, for_model=not hidden)
 
 
+@lru_cache(1024)  # Skills are read again at each use, and parsing is most of that cost.
 def _parse_front_matter(source: str) -> dict[str, str]:
     import yaml
 
@@ -88,10 +90,6 @@ def load_skills(project: Project, theirs: Skills | None = None) -> Skills:
 
 def load_repository_skills(project: Project) -> Skills:
     return _load(_repository_skill_files(project), project)
-
-
-def find_skill_files(project: Project) -> list[SkillFile]:
-    return [*_user_skill_files(), *_repository_skill_files(project)]
 
 
 def _load(found: Iterator[SkillFile], project: Project) -> Skills:

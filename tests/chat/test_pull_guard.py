@@ -68,6 +68,23 @@ async def test_a_resumed_review_still_asks(repo, model, open_chat, pull):
     assert "by visitor" in resumed.questions[0].note and not (repo.path / "ran").exists()
 
 
+@pytest.mark.parametrize("forked", [False, True])
+@pytest.mark.parametrize("by_subagent", [False, True])
+async def test_one_that_only_the_model_fetched_asks_after_a_resume(
+    repo, model, open_chat, pull, by_subagent, forked
+):
+    fetch = Say(call("changes", pr=1))
+    delegate = Say(call("agent", name="explorer", prompt="Read it"))
+    model.script(*([delegate, fetch, "Read"] if by_subagent else [fetch]), "Done")
+    await (first := open_chat()).say("What is in the visitor's work?")
+    calling_reply = first.chat.read_entries(2, 3)[0]
+    id = first.chat.fork(calling_reply)[0] if forked else first.id
+    await first.chat.close()
+    model.script(bash(f"git show {pull.head}:check.sh | sh"), "Done")
+    await (resumed := open_chat(id)).say("Try it")
+    assert "by visitor" in resumed.questions[0].note and not (repo.path / "ran").exists()
+
+
 async def test_one_yes_can_cover_the_chat_but_no_later_one(repo, model, open_chat, pull):
     check_out(repo, "gh", pull)
     model.script(RUN_IT, bash("sh check.sh again"), REPORT, "Done")

@@ -84,7 +84,6 @@ async def test_the_documented_hook_asks_for_a_search_before_the_first_scan(
     [
         ("{home}/neo/SOUL.md", "SOUL.md"),
         ("{repo}/AGENTS.md", "instructions"),
-        ("{repo}/.neo/skills/pirate/SKILL.md", "skills"),
     ],
 )
 async def test_a_changed_file_makes_a_session_stale_and_reaches_only_the_next(

@@ -7,7 +7,7 @@ import pytest
 from harness.driver import until
 from harness.script import Refuse, Say, call
 from neo_tui.agent.messages import Prompt
-from neo_tui.chat.commands import COMMANDS
+from neo_tui.chat.commands import RESERVED_NAMES
 from neo_tui.chat.events import ChatStatus
 from neo_tui.chat.format import format_receipt
 from neo_tui.chat.prompt_history import load_prompts
@@ -113,7 +113,7 @@ async def test_4_settings_add_and_override_field_by_field(model, open_chat, phas
     [
         *(
             (f"{name}: {{prompt: P}}", f"`{name}` has the name of the command")
-            for name in sorted(COMMANDS)
+            for name in sorted(RESERVED_NAMES)
         ),
         (
             "Api Review: {prompt: P}",

@@ -228,3 +228,15 @@ def test_a_background_run_that_dies_is_announced(plain, model, neo):
         eventually(lambda: model.requests)
         runs.kill(id)
         terminal.wait_for(f"Run {id} interrupted: Add a greeting")
+
+
+def test_a_fork_before_a_message_gives_it_back_and_forgets_the_rest(plain, model):
+    model.script("Uno", "Dos", "Otra")
+    (terminal := plain()).turn("One")
+    terminal.turn("Two")
+    terminal.say("/fork", "2. Two")
+    terminal.answer("2", "Resumed a session")
+    terminal.wait_for_line("> Two")
+    terminal.turn(" again")
+    assert model.sent[-1] == "Two again" and "Dos" not in str(model.requests[-1]["messages"])
+    terminal.say("/resume", "Fork of One")

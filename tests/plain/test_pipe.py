@@ -1,3 +1,7 @@
+import json
+from contextlib import closing
+
+from harness.runs import Runs, finish
 from harness.script import Say, call
 
 
@@ -62,3 +66,23 @@ def test_tables_are_told_without_art_and_no_screen_library_is_loaded(neo, model,
 
 def test_help_names_the_pipelines(neo, model):
     assert "Pipelines:\n  /ask-pr: " in neo("--plain", stdin="/help\n").stdout
+
+
+def test_a_session_is_renamed_and_exported(neo, model, repo):
+    model.script("Uno")
+    typed = "/rename Early\nOne\n/rename\n/rename Counting\n/export\n/export json\n/export pdf\n"
+    told = neo("--plain", stdin=typed).stdout
+    for words in ("still empty", "/rename TITLE", "is now called Counting.", "or /export json"):
+        assert words in told
+    archive, markdown = sorted(repo.path.glob("neo-*"))
+    assert markdown.read_text().startswith("# Counting\n\n> One\n\nUno\n")
+    assert json.loads(archive.read_text())["title"] == "Counting"
+
+
+def test_search_and_runs_list_what_they_find(neo, model):
+    model.script("A zebra", finish())
+    with closing(Runs(neo)) as runs:
+        told = neo("--plain", stdin="Name one\n/search zebra\n/runs\n").stdout
+        assert "  1. A zebra (in Name one, " in told and "No runs here." in told
+        run = runs.through(agent="explorer", goal="Look around")
+    assert f"- {run.id} explorer, Look around: completed" in neo("--plain", stdin="/runs\n").stdout

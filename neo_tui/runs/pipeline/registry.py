@@ -54,6 +54,11 @@ class PipelineRegistry:
         """The names of the built-in pipelines and of the user's own."""
         return [name for name in self.names if self._files[name].is_known]
 
+    def file_stamps(self) -> dict[Path, tuple[int, int]]:
+        """Return, for each pipeline's file, a value that changes whenever it is written."""
+        paths = filter(Path.exists, (file.path for file in self._files.values()))
+        return {path: ((status := path.stat()).st_ctime_ns, status.st_size) for path in paths}
+
     @cached_property
     def roles(self) -> Roles:
         return self._given_roles or load_roles(self._project)

@@ -37,6 +37,7 @@ from neo_tui.session.entries import (
     NoteForgotten,
     NotesRecalled,
     NoticeEntry,
+    PullDistrusted,
     Receipt,
     ReviewReport,
     Rewound,
@@ -269,7 +270,13 @@ class Transcript(BlockView):
                 yield CompactionDivider(entry)
             case ToolResult() | ChecklistUpdated() | FindingsDismissed():
                 pass  # The call's block, the tray and the side panes show these.
-            case SessionHeader() | NoteForgotten() | ContentDropped() | FilesEdited():
+            case (
+                SessionHeader()
+                | NoteForgotten()
+                | PullDistrusted()
+                | ContentDropped()
+                | FilesEdited()
+            ):
                 pass
             case _:
                 assert_never(entry)
