@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 # Add a version once tests/providers passes with it.
-TRIED_VERSIONS = {"anthropic": ("2.25",), "openai": ("3.77",)}
+TRIED_VERSIONS = {"anthropic": ("2.20", "2.24", "2.25"), "openai": ("3.76", "3.77")}
 
 _LAZY_PACKAGES = re.compile(
     r"(anthropic|openai)(\.(types|resources)(\..+)?)?|anthropic\.lib\._tracing"
