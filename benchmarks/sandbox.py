@@ -13,7 +13,7 @@ from harness.repos import Repo
 from neo_tui.config.paths import Project
 from neo_tui.config.programs import find_program
 from neo_tui.masking.scanner import SETTLED_NANOSECONDS
-from neo_tui.safety.grant import Grant
+from neo_tui.safety.actions import Grant
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import Workspace
 

@@ -35,8 +35,8 @@ from neo_tui.config.providers import looks_like_key
 from neo_tui.repo.git import current_branch
 from neo_tui.runs.store import list_chat_runs
 from neo_tui.runs.tools import CHAT_TOOLS
-from neo_tui.safety.consents import read_saved_rules
-from neo_tui.safety.grant import Access, Grant
+from neo_tui.safety.actions import Access, Grant
+from neo_tui.safety.trust import read_saved_rules
 from neo_tui.session.budget import SpendingCap
 from neo_tui.session.catalog import SessionSummary
 from neo_tui.session.entries import ModelNotification, NoticeEntry, PullDistrusted

@@ -19,8 +19,7 @@ from neo_tui.repo.github.pull_context import UntrustedPull, check_untrusted_auth
 from neo_tui.repo.github.pulls import PullRequest, read_pull
 from neo_tui.repo.github.repository import find_reference, is_reference
 from neo_tui.runs.pipeline.github_target import find_target
-from neo_tui.safety.actions import CommandAction, Confinement
-from neo_tui.safety.grant import Grant
+from neo_tui.safety.actions import CommandAction, Confinement, Grant
 from neo_tui.session.approvals import Approvals, CallRefused
 
 # A number further on, as in `/review the last 3 commits`, is seldom a pull request's.

@@ -17,7 +17,7 @@ from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.format import one_line
 from neo_tui.journal import entries as journal
 from neo_tui.role.results import compute_verdict
-from neo_tui.safety.grant import Access
+from neo_tui.safety.actions import Access
 from neo_tui.session.entries import (
     ChecklistUpdated,
     Receipt,

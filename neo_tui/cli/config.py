@@ -148,7 +148,7 @@ def _find_untrusted(project: Project) -> dict[str, Any]:
     from neo_tui.chat.startup import StartupOptions
     from neo_tui.config.layers import load_config
     from neo_tui.runs.pipeline.registry import PipelineRegistry
-    from neo_tui.safety.consents import outside_consents
+    from neo_tui.safety.trust import outside_consents
     from neo_tui.skill.definitions import load_skills
 
     waiting, registry = dict(load_config(project).withheld), PipelineRegistry(project)

@@ -35,8 +35,7 @@ from neo_tui.repo.github.gh import run_gh
 from neo_tui.runs.cluster.address import format_resources, require_cluster
 from neo_tui.runs.cluster.placements import list_live_runs_by_node
 from neo_tui.runs.pipeline.registry import PipelineRegistry
-from neo_tui.safety.actions import CommandAction
-from neo_tui.safety.grant import Access, Grant
+from neo_tui.safety.actions import Access, CommandAction, Grant
 from neo_tui.safety.sandbox.probe import SandboxState
 from neo_tui.safety.trust import is_trusted, load_trusted_config
 from neo_tui.session.approvals import Approvals
@@ -304,7 +303,7 @@ def _check_cluster(settings: ClusterSettings) -> list[Diagnostic]:
         return []
     try:
         address = require_cluster(settings)
-        from neo_tui.runs.cluster.node_check import check_nodes
+        from neo_tui.runs.cluster.connection import check_nodes
 
         nodes = check_nodes(settings)
         with closing(connect()) as db:

@@ -17,9 +17,8 @@ from neo_tui.config.format import pluralize
 from neo_tui.config.layers import user_config_file, user_settings
 from neo_tui.config.paths import abbreviate
 from neo_tui.config.settings import McpServer
-from neo_tui.safety.mcp_entries import VARIABLE_REFERENCE, find_entry_error, server_address
+from neo_tui.safety.mcp_entries import PRESETS, VARIABLE_REFERENCE, find_entry_error, server_address
 from neo_tui.safety.trust import load_trusted_config
-from neo_tui.tools.mcp.presets import PRESETS
 
 if TYPE_CHECKING:
     from mcp.client.oauth import UserAuth

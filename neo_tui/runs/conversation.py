@@ -34,7 +34,7 @@ from neo_tui.runs.store import (
     list_run_notes,
     update_run,
 )
-from neo_tui.safety.grant import Access, Grant
+from neo_tui.safety.actions import Access, Grant
 from neo_tui.session.budget import OverBudget
 from neo_tui.session.entries import ChecklistUpdated
 from neo_tui.session.events import Alert, SavedEntry, SessionEvent

@@ -45,8 +45,7 @@ from neo_tui.runs.store import (
     set_status,
     update_run,
 )
-from neo_tui.safety.actions import CommandAction
-from neo_tui.safety.grant import Grant
+from neo_tui.safety.actions import CommandAction, Grant
 from neo_tui.safety.needs import Needs
 from neo_tui.session.approvals import Approvals, CallRefused
 from neo_tui.session.budget import SpendingCap

@@ -1,11 +1,28 @@
-"""The actions that the gate judges, and its three verdicts: allow, ask and deny."""
+"""What the gate works with: a turn's grant, the actions that it judges, and its three verdicts."""
 
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from neo_tui.safety.needs import Needs
+
+
+class Access(IntEnum):
+    READ = 0  # a read-only agent: a write is refused
+    ASK = 1  # a read-only phase or chat: a write asks
+    WRITE = 2
+
+
+class Grant(Struct, frozen=True):
+    """The access that a turn has. Code can only narrow it; only the user can widen it."""
+
+    access: Access = Access.WRITE
+    yolo: bool = False  # no questions; deny rules and read-only agents still hold
+
+    def narrowed(self, access: Access) -> "Grant":
+        return replace(self, access=min(self.access, access))
 
 
 class Confinement(Enum):

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from neo_tui.config.paths import Project, real_path
-from neo_tui.safety.actions import Allow, Ask, CommandAction, Deny, Verdict, strictest
+from neo_tui.safety.actions import Access, Allow, Ask, CommandAction, Deny, Verdict, strictest
 from neo_tui.safety.clone_project import CloneProject
 from neo_tui.safety.commands.destructive import DestructiveForms, format_warning
 from neo_tui.safety.commands.parser import ShellCommand, ShellScript, word_texts
@@ -20,13 +20,13 @@ from neo_tui.safety.commands.workspace_code import (
     MAX_NAMED_FILES,
     ExecutedCode,
     WorkspaceCodeFinder,
-    code_approval_key,
+    identifying_words,
     warning_about,
 )
-from neo_tui.safety.grant import Access
 from neo_tui.safety.needs import Needs, short_path
 from neo_tui.safety.protected_paths import PathGuard
 from neo_tui.safety.rules import Rule, SandboxRules, allows, strip_timer, suggest_escalation_rule
+from neo_tui.safety.trust import code_approval_key
 
 _REASONS = {
     "git": "It may change this repository's history, index and branches.",
@@ -146,7 +146,7 @@ class Escalation(Struct, frozen=True):
             if need == "git":  # It stays in the sandbox, and most commits run hooks on new code.
                 code = replace(code, anything=False)
             names = [f"{need}:{rule.text}" for rule in rules if allows([rule], command)]
-            key = code_approval_key(self.project, need, command, code.files)
+            key = code_approval_key(self.project, need, identifying_words(command), code.files)
             since = max(self.approved_at.get(name, 0) for name in (key, *names))
             if newer := list(islice(self._code.changed(code, since), MAX_NAMED_FILES + 1)):
                 keys.append(key)

@@ -11,6 +11,7 @@ from neo_tui.config.paths import Project
 from neo_tui.config.settings import Permissions, SandboxSettings
 from neo_tui.repo.git_config import GitConfig
 from neo_tui.safety.actions import (
+    Access,
     Action,
     Allow,
     Ask,
@@ -19,6 +20,7 @@ from neo_tui.safety.actions import (
     Deny,
     DispatchAction,
     FetchAction,
+    Grant,
     McpAction,
     ReadAction,
     StartServer,
@@ -35,11 +37,9 @@ from neo_tui.safety.commands.workspace_code import (
     MAX_NAMED_FILES,
     ExecutedCode,
     WorkspaceCodeFinder,
-    key_of_servers,
     warning_about,
 )
 from neo_tui.safety.escalation import Escalation, ask_for_needs
-from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.protected_paths import PathGuard
 from neo_tui.safety.rules import (
@@ -52,6 +52,7 @@ from neo_tui.safety.rules import (
     strip_timer,
     suggest_rule,
 )
+from neo_tui.safety.trust import key_of_servers
 
 _LANDLOCK_WARNING = (
     "Landlock keeps commands from writing outside the workspace. Inside it, they can change .git "

@@ -1,4 +1,4 @@
-"""Check an MCP server's entry in the settings, and fill in the variables that it refers to."""
+"""The entries of MCP servers in the settings: their presets, their checks and their variables."""
 
 import os
 import re
@@ -11,6 +11,22 @@ from neo_tui.masking.patterns import URL_LOGIN, find_tokens, is_secret_variable
 
 VARIABLE_REFERENCE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _NAMED_VALUE = re.compile(r"--([\w-]+)[= ]([^\s-]\S*)|[?&]([\w-]+)=([^&\s]+)")
+
+
+# The servers that vendors host. Those with no header need `neo mcp login`.
+PRESETS = {
+    "github": McpServer(
+        url="https://api.githubcopilot.com/mcp/",
+        headers={"Authorization": "Bearer ${GITHUB_TOKEN}"},
+    ),
+    "linear": McpServer(url="https://mcp.linear.app/mcp"),
+    "notion": McpServer(url="https://mcp.notion.com/mcp"),
+    "jira": McpServer(url="https://mcp.atlassian.com/v2/mcp"),
+    # Slack lets no client register itself, so it takes the user token of a Slack app.
+    "slack": McpServer(
+        url="https://mcp.slack.com/mcp", headers={"Authorization": "Bearer ${SLACK_USER_TOKEN}"}
+    ),
+}
 
 
 def find_entry_error(name: str, server: McpServer) -> str | None:

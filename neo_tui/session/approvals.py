@@ -20,6 +20,7 @@ from neo_tui.safety.actions import (
     Deny,
     DispatchAction,
     FetchAction,
+    Grant,
     McpAction,
     ReadAction,
     StartServer,
@@ -27,12 +28,16 @@ from neo_tui.safety.actions import (
     WriteAction,
 )
 from neo_tui.safety.clone_project import CloneProject
-from neo_tui.safety.commands.workspace_code import read_code_approvals, save_code_approvals
-from neo_tui.safety.consents import read_saved_rules, revoke_rule, save_rules
 from neo_tui.safety.gate import Gate
-from neo_tui.safety.grant import Grant
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.rules import LANDLOCK_RULE
+from neo_tui.safety.trust import (
+    read_code_approvals,
+    read_saved_rules,
+    revoke_rule,
+    save_code_approvals,
+    save_rules,
+)
 from neo_tui.session.questions import Answer, Asker, Question
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import Workspace

@@ -14,11 +14,9 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.format import format_duration, one_line
 from neo_tui.config.paths import data_dir, real_path
 from neo_tui.config.settings import Hook, HookSettings
-from neo_tui.safety.actions import CommandAction, Confinement
-from neo_tui.safety.consents import HookSide, hook_consent, repository_key
-from neo_tui.safety.grant import Grant
+from neo_tui.safety.actions import CommandAction, Confinement, Grant
 from neo_tui.safety.needs import Needs
-from neo_tui.safety.trust import is_trusted, save_trust
+from neo_tui.safety.trust import HookSide, hook_consent, is_trusted, repository_key, save_trust
 from neo_tui.session.approvals import Approvals
 from neo_tui.session.questions import Question
 from neo_tui.tools.tool import Permit

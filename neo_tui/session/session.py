@@ -17,7 +17,7 @@ from neo_tui.agent.protocols import ProviderError
 from neo_tui.journal.entries import Origin
 from neo_tui.masking.masker import Masker
 from neo_tui.role.definitions import Role
-from neo_tui.safety.grant import Grant
+from neo_tui.safety.actions import Grant
 from neo_tui.session.context import ModelContext
 from neo_tui.session.entries import (
     ChecklistUpdated,

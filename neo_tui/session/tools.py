@@ -41,7 +41,7 @@ from neo_tui.store.database import Database
 from neo_tui.tools.ask import AskTool
 from neo_tui.tools.bash import BashTool, JobsTool
 from neo_tui.tools.changes import ChangesTool
-from neo_tui.tools.edit_file import EditFileTool
+from neo_tui.tools.file_change import EditFileTool, WriteFileTool
 from neo_tui.tools.findings import FindingsTool
 from neo_tui.tools.glob import GlobTool
 from neo_tui.tools.grep import GrepTool
@@ -51,7 +51,6 @@ from neo_tui.tools.skill import SkillTool
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.web.fetch import FetchTool
 from neo_tui.tools.workflow import WorkflowTool
-from neo_tui.tools.write_file import WriteFileTool
 
 MAX_SEARCH_RESULTS = 8
 _LISTED_CHARS = 40  # of a definition's line, which is as much as any listing is sure to keep

@@ -27,8 +27,8 @@ from neo_tui.memory.notes import NoteFilter
 from neo_tui.memory.search import format_for_model, recall_notes
 from neo_tui.providers.models import Model
 from neo_tui.role.definitions import Role
+from neo_tui.safety.actions import Access, Grant
 from neo_tui.safety.clone_project import source_project
-from neo_tui.safety.grant import Access, Grant
 from neo_tui.session.budget import MeteredProvider
 from neo_tui.session.context import compact, estimate_tokens
 from neo_tui.session.entries import (

@@ -11,8 +11,7 @@ from msgspec import Struct
 
 from neo_tui.agent.messages import ContentBlock
 from neo_tui.config.errors import NeoError
-from neo_tui.safety.actions import Action, ReadAction, WriteAction
-from neo_tui.safety.grant import Grant
+from neo_tui.safety.actions import Action, Grant, ReadAction, WriteAction
 from neo_tui.safety.needs import ConnectionApprover, Needs
 
 

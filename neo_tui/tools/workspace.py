@@ -17,9 +17,8 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project, real_path
 from neo_tui.config.programs import find_shell, original_library_paths, trusted_path
 from neo_tui.config.settings import SandboxSettings
-from neo_tui.safety.actions import Action, Confinement
+from neo_tui.safety.actions import Access, Action, Confinement
 from neo_tui.safety.clone_project import CloneProject, is_sealed
-from neo_tui.safety.grant import Access
 from neo_tui.safety.needs import Needs, short_path
 from neo_tui.safety.sandbox.sandbox import PreCommandState, Sandbox, SandboxedCommand
 from neo_tui.tools import environment

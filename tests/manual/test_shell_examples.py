@@ -24,7 +24,7 @@ from harness.supervising import Voices
 from harness.terminal import NEO, Terminal
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.runs.store import list_runs
-from neo_tui.tools.mcp.presets import PRESETS
+from neo_tui.safety.mcp_entries import PRESETS
 
 claims = Claims([each for each in examples() if each.language == "sh"])
 slow = pytest.mark.slow

@@ -2,9 +2,8 @@ import pytest
 
 from neo_tui.config.paths import Project
 from neo_tui.config.settings import Permissions
-from neo_tui.safety.actions import CommandAction
+from neo_tui.safety.actions import Access, CommandAction, Grant
 from neo_tui.safety.gate import Gate
-from neo_tui.safety.grant import Access, Grant
 
 
 @pytest.fixture

@@ -2,9 +2,17 @@ import pytest
 
 from neo_tui.config.paths import Project
 from neo_tui.config.settings import Permissions
-from neo_tui.safety.actions import Allow, Ask, CommandAction, Deny, ReadAction, WriteAction
+from neo_tui.safety.actions import (
+    Access,
+    Allow,
+    Ask,
+    CommandAction,
+    Deny,
+    Grant,
+    ReadAction,
+    WriteAction,
+)
 from neo_tui.safety.gate import Gate
-from neo_tui.safety.grant import Access, Grant
 
 FILE_TOOLS = ("read_file", "edit_file")
 

@@ -4,9 +4,8 @@ import pytest
 
 from neo_tui.config.paths import Project
 from neo_tui.config.settings import Permissions, SandboxSettings
-from neo_tui.safety.actions import Allow, Ask, Deny, FetchAction, McpAction
+from neo_tui.safety.actions import Access, Allow, Ask, Deny, FetchAction, Grant, McpAction
 from neo_tui.safety.gate import Gate
-from neo_tui.safety.grant import Access, Grant
 from neo_tui.safety.needs import Needs
 from neo_tui.tools.web.download import classify_address
 

@@ -1,8 +1,7 @@
 import pytest
 
-from neo_tui.safety.actions import Allow, Ask, Deny
+from neo_tui.safety.actions import Access, Allow, Ask, Deny
 from neo_tui.safety.commands.read_only import MAX_PATHS, MAX_TREE_ENTRIES
-from neo_tui.safety.grant import Access
 
 
 @pytest.mark.parametrize("access", Access)

@@ -5,7 +5,7 @@ import pytest
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project, config_dir
-from neo_tui.safety.consents import read_saved_rules, revoke_rule, save_rules
+from neo_tui.safety.trust import read_saved_rules, revoke_rule, save_rules
 
 
 def test_rules_are_kept_once_and_privately_until_revoked(repo):
@@ -38,7 +38,7 @@ def test_processes_that_save_at_once_lose_nothing(repo):
     program = """
 import pathlib, sys
 from neo_tui.config.paths import Project
-from neo_tui.safety.consents import save_rules
+from neo_tui.safety.trust import save_rules
 sys.stdin.read()
 for number in range(40):
     save_rules(Project.at(pathlib.Path()), [f"make {sys.argv[1]}{number}"])

@@ -2,9 +2,8 @@ import pytest
 
 from neo_tui.config.paths import Project
 from neo_tui.config.settings import Permissions
-from neo_tui.safety.actions import Allow, Ask, CommandAction, Confinement, Deny
+from neo_tui.safety.actions import Allow, Ask, CommandAction, Confinement, Deny, Grant
 from neo_tui.safety.gate import Gate
-from neo_tui.safety.grant import Grant
 from neo_tui.safety.needs import parse_needs
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from harness.script import Say, call
 from neo_tui.config.paths import Project
-from neo_tui.safety.consents import read_saved_rules
 from neo_tui.safety.sandbox import probe
+from neo_tui.safety.trust import read_saved_rules
 
 ONCE, CHAT, ALWAYS = range(3)
 

@@ -18,7 +18,7 @@ from neo_tui.runs import inbox
 from neo_tui.runs.order import Order
 from neo_tui.runs.seal import is_non_pushing_rule
 from neo_tui.runs.store import list_runs
-from neo_tui.safety.consents import save_rules
+from neo_tui.safety.trust import save_rules
 from neo_tui.store.database import connect
 from neo_tui.store.locks import FileLock
 from neo_tui.supervisor.messages import read_activity

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from harness.neighbour import link_to_a_neighbour
 from neo_tui.config.paths import Project
 from neo_tui.runs.cluster.workspace import NodeWorkspace
-from neo_tui.safety.grant import Grant
+from neo_tui.safety.actions import Grant
 from neo_tui.tools.read_tracker import ReadTracker
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import Workspace

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from neo_tui.config.paths import Project
-from neo_tui.safety.grant import Grant
+from neo_tui.safety.actions import Grant
 from neo_tui.tools.changes import PAGE_BYTES, ChangesTool
 from neo_tui.tools.tool import Permit, ToolError
 from neo_tui.tools.workspace import Workspace

@@ -6,7 +6,7 @@ from harness.github.sample import visitors_pull
 from harness.runs import bash, finish
 from harness.script import Say, call
 from neo_tui.config.paths import Project
-from neo_tui.safety.grant import Grant
+from neo_tui.safety.actions import Grant
 from neo_tui.tools.changes import ChangesTool
 from neo_tui.tools.tool import Permit, ToolError
 from neo_tui.tools.workspace import Workspace

@@ -6,8 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from neo_tui.safety.actions import WriteAction
-from neo_tui.tools.edit_file import EditFileArguments, EditFileTool
-from neo_tui.tools.file_change import OriginalFile
+from neo_tui.tools.file_change import EditFileArguments, EditFileTool, OriginalFile
 from neo_tui.tools.read_file import ReadFileTool
 from neo_tui.tools.tool import ToolError
 

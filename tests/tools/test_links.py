@@ -4,11 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from neo_tui.tools import file_io
+from neo_tui.tools.file_change import WriteFileTool
 from neo_tui.tools.glob import GlobTool
 from neo_tui.tools.grep import GrepTool
 from neo_tui.tools.read_file import ReadFileTool
 from neo_tui.tools.tool import ToolError
-from neo_tui.tools.write_file import WriteFileTool
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from fnmatch import fnmatchcase
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neo_tui.tools.edit_file import explain_mismatch
+from neo_tui.tools.file_change import explain_mismatch
 from neo_tui.tools.glob import compile_glob
 
 

@@ -1,11 +1,10 @@
 import msgspec
 
 from neo_tui.tools.bash import BashTool, JobsTool
-from neo_tui.tools.edit_file import EditFileTool
+from neo_tui.tools.file_change import EditFileTool, WriteFileTool
 from neo_tui.tools.glob import GlobTool
 from neo_tui.tools.grep import GrepTool
 from neo_tui.tools.read_file import ReadFileTool
-from neo_tui.tools.write_file import WriteFileTool
 
 
 def test_the_file_and_shell_tools_add_little_to_each_request(workspace, seen):

@@ -2,10 +2,9 @@
 
 import pytest
 
-from neo_tui.tools.edit_file import EditFileTool
+from neo_tui.tools.file_change import EditFileTool, WriteFileTool
 from neo_tui.tools.read_file import ReadFileTool
 from neo_tui.tools.tool import ToolError
-from neo_tui.tools.write_file import WriteFileTool
 
 LONG = "".join(f"line {number}\n" for number in range(1, 3_001))
 CP1252 = "café = 1\nprice = 2\n".encode("cp1252")

@@ -1,10 +1,9 @@
 import pytest
 
-from neo_tui.tools.edit_file import EditFileTool
+from neo_tui.tools.file_change import EditFileTool, WriteFileTool
 from neo_tui.tools.read_file import ReadFileTool
 from neo_tui.tools.read_tracker import ReadTracker
 from neo_tui.tools.tool import ToolError
-from neo_tui.tools.write_file import WriteFileTool
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from harness.script import Say
 from neo_tui.agent.messages import Prompt, Reply, ToolResult, text_block
 from neo_tui.chat.events import ANSWER_DELAY_SECONDS
 from neo_tui.config.paths import Project
-from neo_tui.safety.consents import read_saved_rules, save_rules
+from neo_tui.safety.trust import read_saved_rules, save_rules
 from neo_tui.session.catalog import find_session, list_sessions
 from neo_tui.session.entries import SessionHeader
 from neo_tui.session.store import SessionStore

@@ -12,7 +12,7 @@ from harness.github.sample import reviewing, visitors_pull
 from harness.script import Say, call
 from neo_tui.config.paths import Project
 from neo_tui.runs.store import list_runs
-from neo_tui.safety.consents import read_saved_rules, save_rules
+from neo_tui.safety.trust import read_saved_rules, save_rules
 from neo_tui.session.questions import Checkboxes, Question, limit_question
 from neo_tui.store.database import connect
 from neo_tui.tui import blocks

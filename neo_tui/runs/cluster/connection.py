@@ -1,4 +1,4 @@
-"""Talk to Ray: connect as its client, list the nodes, and have it place an actor.
+"""Talk to Ray: connect as its client, list and check the nodes, and have it place an actor.
 
 A client needs only a way to the head's port. A driver would have to be a node itself, on which the
 cluster could then start anything.
@@ -9,7 +9,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.settings import ClusterSettings
-from neo_tui.runs.cluster.actor import NodeActor
+from neo_tui.runs.cluster.actor import NodeActor, find_node_problem, neo_version
 from neo_tui.runs.cluster.address import require_cluster
 from neo_tui.runs.cluster.rpc import POLL_SECONDS, RpcClient, describe_ray_error
 from neo_tui.store.locks import FileLock, LockHeld
@@ -41,6 +41,8 @@ GB = 2**30
 CONNECT_TIMEOUT = 120  # seconds, for a head that has answered
 CONNECT_ATTEMPTS = 3
 MAX_CONCURRENT_CONNECTS = 2
+NODE_TIMEOUT = 30  # seconds, for each node
+MAX_CONCURRENT_CHECKS = 16
 
 
 class ClusterNode(NamedTuple):
@@ -126,14 +128,6 @@ def start_run_actor(
         yield rpc
 
 
-@contextmanager
-def start_probe_actor(node: ClusterNode) -> Iterator[RpcClient]:
-    """Start an actor for checking a node. It reserves no resources."""
-    here = NodeAffinitySchedulingStrategy(node.id, soft=False)
-    with _start_actor(num_cpus=0, scheduling_strategy=here) as rpc:
-        yield rpc
-
-
 def _acquire_connect_lock(on_wait: Callable[[], None]) -> FileLock:
     """Limit concurrent connects.
 
@@ -181,3 +175,33 @@ def _translate_ray_errors() -> Iterator[None]:
         yield
     except Exception as error:  # Once the head is gone, Ray raises errors of many kinds.
         raise WorkspaceLost(describe_ray_error(error)) from None
+
+
+def check_nodes(settings: ClusterSettings) -> list[tuple[ClusterNode, str]]:
+    """Return each node with the reason why it would be refused, or "".
+
+    Nodes that are too small for a run are not checked.
+    """
+    try:
+        with connect_to_cluster(settings), ThreadPoolExecutor(MAX_CONCURRENT_CHECKS) as threads:
+            nodes = sorted(list_live_nodes(), key=lambda node: node.name)
+            found = threads.map(lambda n: _check_node(n) if n.capacity(settings) else "", nodes)
+            return list(zip(nodes, found, strict=True))
+    except WorkspaceLost as loss:
+        raise NeoError(f"The cluster's head stopped answering: {loss}.") from None
+
+
+def _check_node(node: ClusterNode) -> str:
+    deadline = time.monotonic() + NODE_TIMEOUT
+
+    def give_up_in_time() -> None:
+        if time.monotonic() > deadline:
+            raise WorkspaceLost(f"no answer in {NODE_TIMEOUT} seconds")
+
+    here = NodeAffinitySchedulingStrategy(node.id, soft=False)
+    with _start_actor(num_cpus=0, scheduling_strategy=here) as rpc:
+        rpc.on_wait = give_up_in_time
+        try:
+            return rpc.call_blocking(find_node_problem, neo_version())
+        except WorkspaceLost as loss:
+            return f"neo did not start there: {loss}"

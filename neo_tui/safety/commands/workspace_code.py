@@ -3,11 +3,10 @@
 Any sandboxed command can write that code, so a rule alone must not let it run outside the sandbox.
 """
 
-import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -36,7 +35,6 @@ from neo_tui.safety.commands.unwrap import (
     unwrap_command,
     unwrap_script,
 )
-from neo_tui.safety.consents import read_consents, update_consents
 from neo_tui.safety.needs import format_short_paths
 
 MAX_ENTRIES = 300_000  # A larger workspace counts as changed, since checking takes too long.
@@ -74,7 +72,6 @@ _GH_RUNS: dict[Sequence[str], Sequence[str]] = {
     **dict.fromkeys([("repo", "sync"), ("issue", "develop")], ("pull",)),
 }
 
-MAX_APPROVALS = 500  # The oldest are forgotten, and so ask again.
 MAX_NAMED_FILES = 5  # files in one question
 
 
@@ -286,42 +283,13 @@ def _try_read_text(file: Path) -> str | None:
         return None
 
 
-def code_approval_key(
-    project: Project, need: str, command: ShellCommand, files: Iterable[Path]
-) -> str:
-    """Name a command and the files that it runs by a hash, since an argument may be a secret."""
-    words = word_texts(command)
-    # The arguments of any other program may choose what it runs, as those of `make` do.
+def identifying_words(command: ShellCommand) -> tuple[str, ...]:
+    """Return the words that decide which code a command runs. For `make`, that is all of them."""
     length = {"git": 2, "gh": 3, "docker": 2, "podman": 2, "docker-compose": 1}
-    parts = (
-        str(project.root),
-        need,
-        *words[: length.get(program_name(command))],
-        sorted(map(str, files)),
-    )
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
-
-
-def key_of_servers(project: Project) -> str:
-    """Return the approval key that all MCP servers share. It covers only the workspace code."""
-    return code_approval_key(project, "outside", (ShellWord("mcp:"),), ())
+    return word_texts(command)[: length.get(program_name(command))]
 
 
 def warning_about(changed: Iterable[Path], root: Path, is_first: bool) -> str:
     listed = format_short_paths(changed, root, MAX_NAMED_FILES)
     news = "which the model can write" if is_first else "changed since your last yes"
     return one_line(f"It runs the workspace's code, {news}{f': {listed}' if listed else ''}.", 500)
-
-
-def read_code_approvals(project: Project) -> dict[str, int]:
-    """Return the time of each approval, in nanoseconds, by `code_approval_key`."""
-    pairs = (line.partition(" ") for line in read_consents(project, "code"))
-    return {key: int(time) for key, _, time in pairs if time.isdecimal()}
-
-
-def save_code_approvals(project: Project, times: Mapping[str, int]) -> None:
-    def updated(lines: tuple[str, ...]) -> list[str]:
-        others = [line for line in lines if line.partition(" ")[0] not in times]
-        return [*others, *(f"{key} {time}" for key, time in times.items())][-MAX_APPROVALS:]
-
-    update_consents(project, "code", updated)

@@ -15,7 +15,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project, abbreviate, cache_dir, delete_folder, real_path
 from neo_tui.repo.git import Git, GitError
 from neo_tui.safety.clone_project import is_sealed, sealed_cache
-from neo_tui.safety.consents import repository_key
+from neo_tui.safety.trust import repository_key
 
 LOCK_GRACE_SECONDS = 60  # for another chat to lock the folder that it has just made
 

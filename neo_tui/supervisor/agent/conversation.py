@@ -18,7 +18,7 @@ from neo_tui.journal.spending import midnight
 from neo_tui.role.definitions import Role
 from neo_tui.runs.pipeline.registry import format_catalog
 from neo_tui.runs.tools import RunsTool
-from neo_tui.safety.grant import Access, Grant
+from neo_tui.safety.actions import Access, Grant
 from neo_tui.safety.trust import load_trusted_config
 from neo_tui.session.budget import OverBudget, SpendingCap
 from neo_tui.session.entries import ModelNotification

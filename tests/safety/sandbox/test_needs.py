@@ -4,7 +4,7 @@ import pytest
 
 from harness.script import Say, call
 from neo_tui.config.paths import Project
-from neo_tui.safety.consents import read_saved_rules
+from neo_tui.safety.trust import read_saved_rules
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 

@@ -14,7 +14,7 @@ from neo_tui.runs import dispatch as queueing
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.order import Order
 from neo_tui.runs.spec import read_spec
-from neo_tui.safety.consents import save_rules
+from neo_tui.safety.trust import save_rules
 
 CANARY = "yellow canary"
 

@@ -9,7 +9,7 @@ import pytest
 from harness.script import Say, call
 from neo_tui.config.paths import Project
 from neo_tui.safety.commands.workspace_code import WorkspaceCodeFinder
-from neo_tui.safety.consents import save_rules
+from neo_tui.safety.trust import save_rules
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 

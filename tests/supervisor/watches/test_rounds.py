@@ -13,7 +13,7 @@ from harness.script import Say, call
 from neo_tui.journal import entries as journal
 from neo_tui.runs import inbox
 from neo_tui.runs.store import list_runs
-from neo_tui.safety.consents import save_rules
+from neo_tui.safety.trust import save_rules
 from neo_tui.supervisor.context import DaemonService
 from neo_tui.supervisor.watches import polling, rounds
 from neo_tui.supervisor.watches.control import remove_watch, set_mode
