@@ -261,8 +261,10 @@ def _open_live_view(options: GlobalOptions, name: str) -> int:
     if has_screen and not (wants_json() or options.plain):
         from neo_tui.cli.startup import prepare_startup
         from neo_tui.tui.app import NeoApp
+        from neo_tui.tui.keymap import Action
 
-        app = NeoApp(prepare_startup(options, False, None)[0], first_action=("supervisor", name))
+        startup, _ = prepare_startup(options, False, None)
+        app = NeoApp(startup, first_action=(Action.SUPERVISOR, name))
         app.run()
         ended = app.return_code or 0
     else:

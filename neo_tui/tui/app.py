@@ -132,7 +132,7 @@ class NeoApp(ResilientApp, inherit_bindings=False):
         session: SessionSummary | None = None,
         typed: str = "",
         tail: Sequence[SavedEntry] = (),
-        first_action: tuple[str, str] | None = None,  # its name and its argument
+        first_action: tuple[Action, str] | None = None,  # with its argument
     ) -> None:
         patches.apply_patches()
         super().__init__()
@@ -247,8 +247,7 @@ class NeoApp(ResilientApp, inherit_bindings=False):
         if self._initial_text:
             self.workbench.tab.submit(self._initial_text)
         if self._first_action:
-            name, argument = self._first_action
-            self.perform(Action[name.upper()], argument)
+            self.perform(*self._first_action)
 
     def _handle_sighup(self, number: int, _: object) -> None:
         """Close the sessions and exit. The terminal is gone, so the screen cannot be restored."""

@@ -124,17 +124,17 @@ class Thinking(TranscriptBlock):
 
 
 class ShellResult(TranscriptBlock):
-    def __init__(self, ran: UserShellCommand) -> None:
-        self.ran = ran
+    def __init__(self, result: UserShellCommand) -> None:
+        self.result = result
 
     def rows(self, width: int, palette: Palette) -> Sequence[Line]:
-        ran, glyph = self.ran, ("! ", style(palette.warning, bold=True))
+        result, glyph = self.result, ("! ", style(palette.warning, bold=True))
         rows = wrap_hanging(
-            glyph, [(ran.command, style(palette.text, bold=True))], width, palette.surface
+            glyph, [(result.command, style(palette.text, bold=True))], width, palette.surface
         )
-        rows += self.folded(render_output(ran.output, width, palette), 30, palette, tail=True)
-        if ran.status != 0:
-            ending = "stopped" if ran.status is None else f"exit {ran.status}"
+        rows += self.folded(render_output(result.output, width, palette), 30, palette, tail=True)
+        if result.status != 0:
+            ending = "stopped" if result.status is None else f"exit {result.status}"
             rows.append(clip([(f"  ✗ {ending}", style(palette.bad))], width))
         return rows
 

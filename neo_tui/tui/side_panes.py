@@ -179,11 +179,11 @@ class SidePanes:
     async def _get_or_mount_viewer(self, kind: type[V]) -> V:
         """Return the viewer of this kind. Drafts have their own, to keep their comments apart."""
         if kind not in self._viewers:
-            made = self._viewers[kind] = kind(
+            viewer = self._viewers[kind] = kind(
                 current_palette(self._row.app), self._worker_loop, self._chat
             )
-            made.display = False
-            await self._row.mount(made)
+            viewer.display = False
+            await self._row.mount(viewer)
         return cast(V, self._viewers[kind])
 
     def _bring_forward(self, viewer: "ChatViewer") -> "ChatViewer":

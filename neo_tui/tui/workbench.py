@@ -207,7 +207,7 @@ class Workbench(Widget):
             if tab.status.unsaved:
                 reasons.append(f"{name} is not saved. {NOT_SAVED_WARNING}")
             if tab is not self.tab and isinstance(tab, ChatTab) and tab.status.busy_since:
-                reasons.append(f"{name} is at work, and would be interrupted.")
+                reasons.append(f"{name} is working, and would be interrupted.")
             if tab is not self.tab and tab.composer.text.strip():
                 reasons.append(f"{name} has a message that you have not sent.")
         if self._panes and self.panes.unsent:

@@ -80,6 +80,14 @@ async def test_search_opens_another_repositorys_session_at_the_message(shell, sa
         assert screen.tab.launch.config.project.root == other.path
 
 
+async def test_search_tells_apart_hits_with_the_same_words_in_one_session(shell, save):
+    save("walrus", rounds=2)
+    async with shell() as screen:
+        await screen.send("/search walrus")
+        for where in ("you #1", "reply #4", "you #5", "reply #8"):
+            await screen.sees(where)
+
+
 async def test_find_in_the_transcript_goes_to_a_part_of_a_word(shell, save):
     async with shell(save("walrus", rounds=150)) as screen:
         await screen.press("f3")

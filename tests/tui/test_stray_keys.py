@@ -1,4 +1,4 @@
-"""Words and Enter that were meant for the composer do no harm, whatever has the keys."""
+"""Words and Enter that were meant for the composer do no harm, whatever has the focus."""
 
 import asyncio
 import random
@@ -24,7 +24,7 @@ WIDE = (200, 50)
 
 
 async def type_lines(screen, chance, first=(), most=4):
-    """Type until the composer has the keys again. Half of the words are taken from the screen."""
+    """Type until the composer has the focus again. Half of the words are taken from the screen."""
     lines = list(first)
     for _ in range(most):
         if screen.app.focused is screen.tab.composer:
@@ -55,17 +55,17 @@ def reviewed(repo, model):
     return review
 
 
-async def test_the_composer_says_which_pane_has_the_keys(shell, reviewed):
+async def test_the_composer_says_which_pane_has_the_focus(shell, reviewed):
     async with shell(size=WIDE) as screen:
         await screen.sees("new.py")
         await screen.press("f4")
-        await screen.sees("The viewer has the keys · F6 or a click to type here")
+        await screen.sees("The viewer has the focus · F6 or a click to type here")
         await screen.press("f6")
-        await until(lambda: "has the keys" not in screen.text)
+        await until(lambda: "has the focus" not in screen.text)
         await screen.press("f6")
-        await screen.sees("The sidebar has the keys")
+        await screen.sees("The sidebar has the focus")
         await screen.press("x")
-        await until(lambda: "has the keys" not in screen.text)
+        await until(lambda: "has the focus" not in screen.text)
 
 
 async def test_in_the_viewer(shell, repo, model, reviewed):

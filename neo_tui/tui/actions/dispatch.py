@@ -41,8 +41,8 @@ async def perform(workbench: Workbench, action: Action, argument: str = "") -> N
         case Action.THEME:
             await _pick_theme(workbench)
         case Action.MOUSE:
-            owner = "neo" if toggle_mouse(app) else "the terminal"
-            tab.status_line.hint(f"The mouse is {owner}'s")
+            owner = "neo" if toggle_mouse(app) else "The terminal"
+            tab.status_line.hint(f"{owner} handles the mouse")
         case Action.SUSPEND:
             app.action_suspend_process()
         case Action.QUIT:

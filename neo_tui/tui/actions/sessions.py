@@ -57,16 +57,7 @@ async def search(workbench: Workbench, query: str) -> None:
 
     async def hits(typed: str, here: bool) -> list[Choice[Hit]]:
         found = await tab.call(lambda chat: chat.saved.search(typed, everywhere=not here))
-        return [
-            Choice(
-                hit,
-                hit.title,
-                _format_folder_and_age(hit.cwd, hit.created_at),
-                hit.snippet,
-                hit.marks,
-            )
-            for hit in found
-        ]
+        return [Choice(hit, hit.title, _locate_hit(hit), hit.snippet, hit.marks) for hit in found]
 
     source = PickerSource(
         "Search",
@@ -135,7 +126,7 @@ async def delete(tab: ChatTab) -> None:
     await tab.call(Chat.require_idle)
     if await confirm(tab.app, "Delete this session for good?", session.title):
         for id in await tab.call(Chat.delete):
-            show_toast(tab.app, f"Run {id} has some of its words, until `neo runs remove {id}`.")
+            show_toast(tab.app, f"Run {id} keeps some of its text, until `neo runs remove {id}`.")
         tab.status_line.hint("Deleted")
 
 
@@ -180,6 +171,12 @@ async def _preview_hit(tab: ChatTab, hit: Hit) -> Preview:
     start, stop = hit.position - PREVIEW_ENTRIES, hit.position + PREVIEW_ENTRIES
     entries = await tab.call(lambda chat: chat.saved.read(hit.session_id, start, stop))
     return Preview(entries, Path(hit.cwd), (hit.position, _hit_pattern(hit)))
+
+
+def _locate_hit(hit: Hit) -> str:
+    """Say where a hit is. One session may have several, which share a title."""
+    speaker = _SPEAKERS[hit.kind].lower()
+    return f"{speaker} #{hit.position}  {_format_folder_and_age(hit.cwd, hit.created_at)}"
 
 
 def _hit_pattern(hit: Hit) -> re.Pattern[str]:

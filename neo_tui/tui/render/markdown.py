@@ -147,17 +147,13 @@ def _without_prefix(paragraph: MarkdownNode, prefix: str) -> MarkdownNode:
 
 class Markdown:
     def __init__(self, source: str = "") -> None:
-        self._source = source
-
-    @property
-    def source(self) -> str:
-        return self._source
+        self.source = source
 
     def append(self, delta: str) -> None:
-        self._source += delta
+        self.source += delta
 
     def lines(self, width: int, palette: Palette) -> Sequence[Line]:
-        return _cached_layout(self, width, palette).lines(self._source)
+        return _cached_layout(self, width, palette).lines(self.source)
 
 
 def warm_up() -> None:
@@ -241,22 +237,14 @@ class _Layout:
             return
         # An opening line with a pipe could head a table, once a later line has moved up to it.
         if node.kind == "fence" and "|" not in node.token.info:
-            code = (
-                self._open_layout
-                if isinstance(self._open_layout, CodeLayout)
-                else self._renderer.code(node)
-            )
-            code.commit_lines(lines := fence_lines(node)[:finished])
-            self._open_layout = code
+            if not isinstance(self._open_layout, CodeLayout):
+                self._open_layout = self._renderer.code(node)
+            self._open_layout.commit_lines(lines := fence_lines(node)[:finished])
             del self._tail[first : first + len(lines)]
         elif node.kind == "table":
-            table = (
-                self._open_layout
-                if isinstance(self._open_layout, TableLayout)
-                else self._renderer.table(node)
-            )
-            table.commit_rows(rows := table_rows(node)[:finished])
-            self._open_layout = table
+            if not isinstance(self._open_layout, TableLayout):
+                self._open_layout = self._renderer.table(node)
+            self._open_layout.commit_rows(rows := table_rows(node)[:finished])
             del self._tail[first : first + len(rows)]
 
 

@@ -32,7 +32,6 @@ class Dialog(ModalScreen[int]):
     """
 
     DEFAULT_CSS = "Dialog { background: $background 0%; align-vertical: bottom; }"
-    BLANK = False  # The screen behind it stays visible.
     BINDINGS = [
         Binding("escape,ctrl+c", "choose(0)"),
         Binding("up,ctrl+p", "move(-1)"),

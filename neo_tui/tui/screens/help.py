@@ -17,7 +17,7 @@ from neo_tui.tui.widgets.block_view import BlockView
 from neo_tui.tui.widgets.panel import Panel
 
 BASIC_KEYS = (
-    ("enter", "Send. In a turn, prose steers it and a phase waits"),
+    ("enter", "Send. A message joins a running turn, and a phase waits"),
     ("ctrl+j, \\ enter", "New line. In some terminals, shift+enter too"),
     ("esc", "Interrupt"),
     ("ctrl+u k w, ctrl+y", "Cut to the start, the end or a word; put it back"),

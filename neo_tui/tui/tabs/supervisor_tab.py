@@ -43,7 +43,7 @@ from neo_tui.tui.widgets.panel import Panel
 
 COMMANDS = {
     "briefing": "Say what happened in the last day",
-    "inbox": "Go through all that needs you",
+    "inbox": "Answer the pending decisions",
     "start": "Start the supervisor",
     "stop": "Stop the supervisor. Its runs go on",
 }
@@ -98,7 +98,7 @@ class SupervisorFeed(SessionFeed):
                 await self._start()
             case _:
                 known = ", ".join(f"/{name}" for name in COMMANDS)
-                raise UsageError(f"That belongs in a chat's tab. This one takes words, or {known}.")
+                raise UsageError(f"That belongs in a chat's tab. This takes a message, or {known}.")
         self._poll()
 
     def interrupt(self) -> None:
@@ -119,18 +119,23 @@ class SupervisorFeed(SessionFeed):
             self._emit(ActivityNotice("Nothing needs you."))
 
     def _poll(self) -> None:
-        it = find_supervisor(self._db, self._name)
-        if it.session_id:
+        supervisor = find_supervisor(self._db, self._name)
+        if supervisor.session_id:
             if (
                 not self._session_id and self._last_polled_state
             ):  # The session has just begun, so keep the welcome text.
-                self._session_id = it.session_id
-            for each in self._emit_new_entries(it.session_id):
+                self._session_id = supervisor.session_id
+            for each in self._emit_new_entries(supervisor.session_id):
                 self._reason = each.entry.reason if isinstance(each.entry, Receipt) else ""
-        look = (it, it.is_running, newest_entry_id(self._db), time.time() // STALE_SECONDS)
-        if look != self._last_polled_state:
+        state = (
+            supervisor,
+            supervisor.is_running,
+            newest_entry_id(self._db),
+            time.time() // STALE_SECONDS,
+        )
+        if state != self._last_polled_state:
             self._show_activity(is_first=not self._last_polled_state)
-            self._last_polled_state, overview = look, read_supervisor_status(self._db, it)
+            self._last_polled_state, overview = state, read_supervisor_status(self._db, supervisor)
             self._own_ids = self._own_decisions(overview)
             self._pending = overview.decisions
             self._publish_status(self._build_status(overview))
@@ -162,15 +167,20 @@ class SupervisorFeed(SessionFeed):
         return not (entry.type in _IN_TRANSCRIPT or entry.data.get("chosen") or in_receipt)
 
     def _build_status(self, overview: SupervisorStatus) -> SupervisorTabStatus:
-        it, settings = overview.supervisor, self._launch.config.settings
+        supervisor, settings = overview.supervisor, self._launch.config.settings
         began = None
-        if overview.state == "thinking" and it.thinking_since:
-            began = self._status.busy_since or time.monotonic() - time.time() + it.thinking_since
+        if overview.state == "thinking" and supervisor.thinking_since:
+            began = (
+                self._status.busy_since
+                or time.monotonic() - time.time() + supervisor.thinking_since
+            )
         model = settings.supervisor.model or settings.model
         with suppress(UsageError):  # It has no session yet, or that was deleted.
-            model = find_session(self._db, it.session_id or "").model
+            model = find_session(self._db, supervisor.session_id or "").model
         return SupervisorTabStatus(
-            title="Supervisor" if it.name == DEFAULT_NAME else f"Supervisor {it.name}",
+            title="Supervisor"
+            if supervisor.name == DEFAULT_NAME
+            else f"Supervisor {supervisor.name}",
             model=model,
             busy_since=began,
             label="Supervisor",
@@ -218,12 +228,14 @@ def _render_run(run: Run, column: int, width: int, palette: Palette) -> Line:
 
 
 def _render_state(overview: SupervisorStatus, width: int, palette: Palette) -> Line:
-    it, coming, faint = overview.supervisor, overview.next_schedule, style(palette.faint)
-    ahead = f" · next: {coming.name}, {format_local_time(coming.next_at or 0)}" if coming else ""
+    supervisor, upcoming, faint = overview.supervisor, overview.next_schedule, style(palette.faint)
+    ahead = (
+        f" · next: {upcoming.name}, {format_local_time(upcoming.next_at or 0)}" if upcoming else ""
+    )
     glyph, colour, words, more = {
         "stopped": ("■", palette.faint, "Stopped", " · a message or /start starts it"),
         "stuck": ("!", palette.warning, "Stuck", " · a message makes it try again"),
-    }.get(overview.state, ("●", palette.good, f"Watching {Path(it.folder).name}", ahead))
+    }.get(overview.state, ("●", palette.good, f"Watching {Path(supervisor.folder).name}", ahead))
     left = [(f"{glyph} ", style(colour)), (words, style(palette.muted)), (more, faint)]
     is_tight = overview.budget.spent_usd >= overview.budget.cap_usd * 0.8
     return clip(left, width, [(overview.spending, style(palette.warning) if is_tight else faint)])

@@ -153,7 +153,7 @@ class Tab(Widget):
         self.set_class(bool(pane), "inactive")
         key = resolve_keys(self.launch.config)[Action.NEXT_PANE.id].upper() if pane else ""
         way_back = f"{key} or a click" if key else "click"
-        title = f"The {pane} has the keys · {way_back} to type here"
+        title = f"The {pane} has the focus · {way_back} to type here"
         self._frame.border_title = Content(title) if pane else None
 
     def submit(self, text: str) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from traceback import walk_tb
 from typing import Any
 
-from textual import events, screen
+from textual import events
 from textual._parser import Peek1, Read1, TokenCallback
 from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
 from textual.app import App
@@ -90,10 +90,6 @@ def apply_patches() -> None:
     events.Key.is_printable = property(_is_printable_key)  # type: ignore[method-assign, assignment]
     vars(linux_driver)["XTermParser"] = WholePasteParser
     vars(linux_driver)["getincrementaldecoder"] = _lenient_decoder
-    # It paints on a 60 Hz tick, which every key would wait for. Streaming views pace themselves.
-    vars(screen)["UPDATE_PERIOD"] = 0.001
-    # Otherwise the background is drawn row by row, which only NO_COLOR's filter needs.
-    screen.Screen.BLANK = "NO_COLOR" not in os.environ
 
 
 def buffer_output() -> None:

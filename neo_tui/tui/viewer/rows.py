@@ -178,13 +178,13 @@ class StopRenderer(Struct, frozen=True):
         )
         return [Line(margin=(*shown, rule))]
 
-    def _render_finding(self, pinned: AnchoredFinding, width: int, current: bool) -> list[Line]:
-        palette, finding = self._palette, pinned.finding
+    def _render_finding(self, anchored: AnchoredFinding, width: int, current: bool) -> list[Line]:
+        palette, finding = self._palette, anchored.finding
         glyph, colour = severity_glyph_and_colour(finding.severity, palette)
-        colour = palette.faint if pinned.stale else colour
+        colour = palette.faint if anchored.stale else colour
         spans = [
             (f"{finding.severity}  ", style(colour)),
-            (finding.title, style(palette.muted if pinned.stale else palette.text, bold=True)),
+            (finding.title, style(palette.muted if anchored.stale else palette.text, bold=True)),
         ]
         if finding in self.marked:
             pill = style(palette.background, palette.accent, bold=True)
@@ -192,7 +192,7 @@ class StopRenderer(Struct, frozen=True):
         if finding.detail:
             parts = _CODE.split(f"\n{finding.detail}")
             spans += zip(parts, cycle([style(palette.muted), style(palette.type)]))
-        if pinned.stale:
+        if anchored.stale:
             words = f"\nStale: what was line {finding.line} has changed since the review."
             spans.append((words, style(palette.warning, italic=True)))
         return self._render_card(glyph, colour, spans, width, current)

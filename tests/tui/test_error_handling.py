@@ -36,7 +36,9 @@ async def test_an_unforeseen_error_is_shown_and_the_running_turn_goes_on(shell, 
             screen.tab.run_task(pick_from(screen.app, source))
             await screen.sees(source.title)
             await screen.sees("unforeseen")
-            await screen.press("down", "enter", *["escape"] * (source.title == "List"))
+            await screen.press("down", "enter")
+            if source.title == "List":
+                await screen.press("escape")
         screen.tab.transcript.add(Unshowable())
         await screen.sees("in a block")
         model.release.set()

@@ -1,13 +1,21 @@
+import ast
+import inspect
 import os
+import pkgutil
+import re
 import subprocess
 import sys
 from contextlib import suppress
+from importlib import import_module
 from itertools import pairwise
+from pathlib import Path
 
+import textual
 from hypothesis import given
 from hypothesis import strategies as st
 from textual import events
 
+from neo_tui import tui
 from neo_tui.chat import terminal_input
 from neo_tui.tui.textual_compat.patches import WholePasteParser
 
@@ -52,3 +60,29 @@ signal.setitimer(signal.ITIMER_REAL, 0)
                 received += len(chunk)
     os.close(master)
     assert received == 2_000_000
+
+
+def test_textuals_private_parts_are_used_only_in_textual_compat():
+    """Elsewhere, a name that Textual also has must be neo's own, and must override nothing."""
+    used, defined, overridden = set(), {"_replace"}, set()  # Every NamedTuple has `_replace`.
+    for found in pkgutil.walk_packages(tui.__path__, "neo_tui.tui."):
+        if "textual_compat" in found.name:
+            continue
+        module = import_module(found.name)
+        for node in ast.walk(ast.parse(inspect.getsource(module))):
+            match node:
+                case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
+                    defined.add(name)
+                case ast.Attribute(attr=name, ctx=ast.Store()):
+                    defined.add(name)
+                case ast.Attribute(value=owner, attr=name) if ast.unparse(owner) != "os":
+                    used.add(name)
+                case ast.ImportFrom(module=path, names=names) if path.startswith("textual"):
+                    used.update(path.split("."), (each.name for each in names))
+        for _, own in inspect.getmembers(module, inspect.isclass):
+            methods = {name for name, each in vars(own).items() if inspect.isfunction(each)}
+            for base in own.__mro__:
+                if own.__module__ == found.name and base.__module__.startswith("textual"):
+                    overridden |= methods & vars(base).keys()
+    source = "".join(path.read_text() for path in Path(textual.__file__).parent.rglob("*.py"))
+    assert ((used - defined) | overridden) & set(re.findall(r"\b_[a-z]\w*", source, re.I)) == set()
