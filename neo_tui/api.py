@@ -11,7 +11,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project
 from neo_tui.journal.decisions import Decision, list_decisions
 from neo_tui.journal.entries import JournalEntry as Event
-from neo_tui.runs import control, inbox
+from neo_tui.runs import control
 from neo_tui.runs.dispatch import dispatch as dispatch_run
 from neo_tui.runs.order import Order
 from neo_tui.runs.report import report_of
@@ -92,7 +92,7 @@ def pending() -> list[Decision]:
 
 def answer(decision_id: str, key: str) -> Decision:
     with closing(connect()) as db:
-        return inbox.answer(db, decision_id, key).decision
+        return control.answer(db, decision_id, key).decision
 
 
 def search(words: str, repo: Path | str | None = None, limit: int = 20) -> list[Hit]:

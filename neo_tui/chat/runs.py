@@ -13,8 +13,8 @@ from neo_tui.chat.turns import TurnQueue
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.format import code_fence, escape_markdown, format_duration, one_line
 from neo_tui.config.paths import Project
-from neo_tui.journal.decisions import Decision
-from neo_tui.runs import control, inbox
+from neo_tui.journal.decisions import Decision, list_decisions
+from neo_tui.runs import control
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.definition import ResolvedPipeline
 from neo_tui.runs.pipeline.registry import PipelineRegistry
@@ -83,7 +83,7 @@ class ChatRuns:
         found = (*self.recent(limit=RECENT_RUNS), *list_runs(self._db, self._project, LIVE))
         runs = {run.id: run for run in found}.values()
         self.lines = tuple(map(to_run_line, runs))
-        self.decisions = len(inbox.list_pending(self._db))
+        self.decisions = len(list_decisions(self._db, pending=True))
         ended = list_unreported_runs(self._db, chat_id)
         stuck = (r for r in runs if r.chat_id == chat_id and r.status in ("waiting", "interrupted"))
         for run in (*ended, *stuck):
@@ -146,7 +146,7 @@ class ChatRuns:
 
     async def ask_pending_decisions(self) -> None:
         """Handle `/inbox`. This takes no turn, so it works while one is under way."""
-        if not (pending := inbox.list_pending(self._db)):
+        if not (pending := list_decisions(self._db, pending=True)):
             return self._front_end.reply("Nothing needs you.")
         for decision in pending:
             notes = await ask_decision(decision, self._front_end.ask)
@@ -231,7 +231,7 @@ async def ask_decision(decision: Decision, ask: Asker) -> list[str] | None:
     if isinstance(answer, str) and not (words and answer):
         return None
     given = decision.options[answer].key if isinstance(answer, int) else answer
-    return (await run_in_db_thread(lambda db: inbox.answer(db, decision.id, given))).notes
+    return (await run_in_db_thread(lambda db: control.answer(db, decision.id, given))).notes
 
 
 def to_run_line(run: Run) -> RunLine:

@@ -115,9 +115,9 @@ def get(id: str) -> None:
 @json_option
 def answer(id: str, words: tuple[str, ...]) -> None:
     """Answer with an option's key, label or number. A run that waits for it goes on."""
-    from neo_tui.runs import inbox
+    from neo_tui.runs import control
 
-    answered, notes = inbox.answer(open_database(), id, valid_utf8(" ".join(words)))
+    answered, notes = control.answer(open_database(), id, valid_utf8(" ".join(words)))
     print_result(answered.as_json(), f"Answered {answered.id}: {answered.said}")
     for each in notes:
         print_note(each)

@@ -29,6 +29,7 @@ from neo_tui.runs.store import (
     ENDED,
     STATUSES,
     Run,
+    RunFilter,
     RunListRow,
     RunStatus,
     find_run,
@@ -86,9 +87,10 @@ def runs(
         return None
     db, is_cut = open_database(), last is None and sys.stdout.isatty()
     project = context.obj.find_project(repo) if repo else None
+    wanted = RunFilter(project, status, last, steps)
     if wants_json():  # SQLite writes the JSON, which is far quicker for thousands of runs.
-        return print_json_array(list_runs_json(db, project, status, last, steps))
-    found = list_run_rows(db, project, status, DEFAULT_LIMIT if is_cut else last, steps)
+        return print_json_array(list_runs_json(db, wanted))
+    found = list_run_rows(db, wanted._replace(last=DEFAULT_LIMIT) if is_cut else wanted)
     table = format_table(map(_format_short_row if short else _format_row, found))
     first_time = "No runs yet. `neo run developer -p TEXT` starts one."
     print_lines(table, "No run matches." if status or repo else first_time)

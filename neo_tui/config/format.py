@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Sequence
 
 from neo_tui.config.errors import UsageError
 
@@ -85,6 +86,14 @@ def parse_duration(text: str) -> float:
 def escape_markdown(text: str) -> str:
     """Escape untrusted text so that Markdown shows it literally."""
     return re.sub(r"[\\`*<\[|]|(?<!\w)_", r"\\\g<0>", text)
+
+
+def format_section(heading: str, items: Sequence[str], most: int = 30, count: int = 0) -> str:
+    """Format a Markdown list, or nothing if it is empty. `count` is its length before any cut."""
+    lines = [f"- {escape_markdown(one_line(item, 500))}" for item in items[:most]]
+    if (more := (count or len(items)) - most) > 0:
+        lines.append(f"- and {more:,} more")
+    return "\n".join([f"## {heading}", "", *lines]) if lines else ""
 
 
 def code_fence(text: str, language: str = "") -> str:

@@ -1,4 +1,4 @@
-"""Control a run: nudge, pause, cancel, resume, wait, diff, open a shell, merge and remove.
+"""Control a run: nudge, pause, cancel, resume, wait, answer, diff, open a shell, merge and remove.
 
 Each function blocks, and takes any unique prefix of an id.
 """
@@ -8,15 +8,18 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
+from neo_tui.journal.decisions import Decision, clear_answer, record_answer
 from neo_tui.journal.entries import JournalEntry
-from neo_tui.runs.order import MAX_CHARACTERS
+from neo_tui.runs.order import MAX_CHARACTERS, Order
 from neo_tui.runs.spawn import lock_run, spawn_worker
 from neo_tui.runs.store import (
+    BLOCKING_DECISIONS,
+    FINDING_DECISION,
     LIVE,
     Run,
     RunStatus,
@@ -28,6 +31,7 @@ from neo_tui.runs.store import (
     update_run,
 )
 from neo_tui.store.database import Database, transaction
+from neo_tui.store.repositories import repository_path
 
 if TYPE_CHECKING:
     from neo_tui.repo.diff import ChangedFile
@@ -92,6 +96,30 @@ def follow(db: Database, id: str) -> Iterator[JournalEntry]:
         if run.status not in LIVE:
             return
         time.sleep(POLL_SECONDS)
+
+
+class AnswerResult(NamedTuple):
+    decision: Decision
+    notes: list[str]  # for the user: what the answer has started
+
+
+def answer(db: Database, id: str, typed: str) -> AnswerResult:
+    """Record an answer, and start or resume any run that it calls for.
+
+    `typed` is an option's key, label or number. A waiting run sees the answer by itself.
+    """
+    decision, notes = record_answer(db, id, typed), []
+    if decision.type == FINDING_DECISION and decision.given == "yes":
+        notes = _start_fixer(db, decision)
+    elif decision.type in BLOCKING_DECISIONS and decision.run_id:
+        run = find_run(db, decision.run_id)
+        if run.parent_id and (parent := find_run(db, run.parent_id)).status not in LIVE:
+            run = parent
+        if run.status == "interrupted":
+            notes = [f"Resumed run {resume(db, run.id).id}."]
+        elif run.status == "paused":
+            notes = [f"Run {run.id} stays paused until `neo runs resume {run.id}`."]
+    return AnswerResult(decision, notes)
 
 
 def diff(db: Database, id: str) -> "list[ChangedFile]":
@@ -173,6 +201,20 @@ def request_stop(db: Database, id: str, wanted: RunStatus) -> None:
         update_run(db, run.id, wanted=wanted)
     elif run.status != wanted:  # Only a worker can save what is in the clone.
         _restart(db, run.id, wanted, wanted)
+
+
+def _start_fixer(db: Database, decision: Decision) -> list[str]:
+    from neo_tui.runs.dispatch import dispatch
+
+    path = repository_path(db, decision.repository_id)
+    assert path, "a finding is a run's, and a run has a repository"
+    order = Order("fixer", f"{decision.question}\n\n{decision.context}".strip())
+    try:
+        run, notes = dispatch(db, Project.at(Path(path)), order)
+    except NeoError:
+        clear_answer(db, decision.id)  # so that it can be given again
+        raise
+    return [f"Started run {run.id} to fix it.", *notes]
 
 
 def _delete_records(db: Database, run: Run, force: bool) -> list[str]:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import msgspec
 
 from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.format import format_section
 from neo_tui.config.paths import Project
 from neo_tui.journal.decisions import LATER, DecisionOption, create_decision, list_decisions
 from neo_tui.repo.fork_point import resolve_commit
@@ -20,12 +21,7 @@ from neo_tui.role.results import Finding
 from neo_tui.runs.clone.start import StartPoint
 from neo_tui.runs.clone.sync import list_run_commits, push, read_run_diff
 from neo_tui.runs.clone.trees import is_descendant
-from neo_tui.runs.report import (
-    format_agent_result,
-    format_section,
-    list_checks,
-    list_reported_steps,
-)
+from neo_tui.runs.report import format_agent_result, list_checks, list_reported_steps
 from neo_tui.runs.spec import RunSpec, read_spec
 from neo_tui.runs.store import (
     FINDING_DECISION,

@@ -44,11 +44,32 @@ CONVERSATION_CHARACTERS = 30_000
 
 
 def enqueue_run(db: Database, spec: RunSpec, title: str, repository: int, cwd: str) -> None:
+    """Restrict and mask a spec, save it as a queued run, and start its worker."""
     masker = masker_at(cwd)
-    spec, title = _mask_spec(masker, restrict_spec(spec)), masker.mask(title)
-    with closing(lock_run(spec.start.run_id)) as lock:
-        _insert_run(db, spec, one_line(title, TITLE_LENGTH), repository, cwd)
-        spawn_worker(db, spec.start.run_id, lock)
+    spec = _mask_spec(masker, restrict_spec(spec))
+    order, limits, id = spec.order, spec.settings.runs, spec.start.run_id
+    budget = spec.settings.budget.run_usd if order.budget_usd is None else order.budget_usd
+    with closing(lock_run(id)) as lock:
+        with transaction(db):
+            insert_run(
+                db,
+                id,
+                agent=spec.role.name,
+                title=one_line(masker.mask(title), TITLE_LENGTH),
+                branch=None if spec.role.read_only else spec.start.branch,
+                base=spec.start.base,
+                repository_id=repository,
+                cwd=cwd,
+                priority=order.priority,
+                max_total=limits.max_total,
+                max_per_repo=limits.max_per_repo,
+                meta_json=json.dumps(order.meta),
+                chat_id=order.chat_id,
+                parent_id=spec.step.parent_id,
+                is_pipeline=spec.pipeline is not None,
+            )
+            save_spec(db, spec, RunProgress(budget, limits.max_minutes))
+        spawn_worker(db, id, lock)
 
 
 def mask_order(masker: Masker, order: Order) -> Order:
@@ -99,30 +120,6 @@ def _check_settings(masker: Masker, settings: Settings) -> Settings:
     for name, value in asdict(settings).items():
         masker.refuse_secrets(value, f"The setting `{name}`")
     return settings
-
-
-def _insert_run(db: Database, spec: RunSpec, title: str, repository: int, cwd: str) -> None:
-    order, limits, id = spec.order, spec.settings.runs, spec.start.run_id
-    budget = spec.settings.budget.run_usd if order.budget_usd is None else order.budget_usd
-    with transaction(db):
-        insert_run(
-            db,
-            id,
-            agent=spec.role.name,
-            title=title,
-            branch=None if spec.role.read_only else spec.start.branch,
-            base=spec.start.base,
-            repository_id=repository,
-            cwd=cwd,
-            priority=order.priority,
-            max_total=limits.max_total,
-            max_per_repo=limits.max_per_repo,
-            meta_json=json.dumps(order.meta),
-            chat_id=order.chat_id,
-            parent_id=spec.step.parent_id,
-            is_pipeline=spec.pipeline is not None,
-        )
-        save_spec(db, spec, RunProgress(budget, limits.max_minutes))
 
 
 def _prepare_pipeline(

@@ -142,10 +142,6 @@ def set_comment(db: Database, id: str, number: int, text: str) -> None:
         db.execute("DELETE FROM draft_comments WHERE run_id = ? AND number = ?", (id, number))
 
 
-def mark_submitted(db: Database, id: str, url: str) -> None:
-    db.execute("UPDATE drafts SET url = ? WHERE run_id = ?", (url, id))
-
-
 def _validate_text(db: Database, id: str, text: str) -> str:
     require_unsubmitted(read_draft(db, id))
     if len(text) > MAX_BODY:
@@ -196,7 +192,7 @@ def submit_draft(db: Database, id: str, verdict: GitHubVerdict, even_if_moved: b
             review = post_review(replace(pull, head=draft.head), verdict, body, anchored)
             moved = f", and {len(loose)} outside the diff in the summary" if loose else ""
             said = f"Posted {pluralize(len(anchored), 'comment')} on lines{moved}: {review.url}"
-        mark_submitted(db, id, review.url)
+        db.execute("UPDATE drafts SET url = ? WHERE run_id = ?", (review.url, id))
     journal.try_write(db, find_run(db, id).origin, "review.submitted", said)
     return said
 

@@ -44,10 +44,7 @@ OPTIONS = (
         help="Where it works: here, or on a node of runs.cluster.",
     ),
     click.Option(
-        ["--budget", "budget_usd"],
-        type=float,
-        metavar="USD",
-        help="Ask before going over this.",
+        ["--budget", "budget_usd"], type=float, metavar="USD", help="Ask before going over this."
     ),
     click.Option(["--with-changes"], is_flag=True, help="Take uncommitted work along."),
     click.Option(
@@ -55,10 +52,7 @@ OPTIONS = (
     ),
     click.Option(["--check", "checks"], multiple=True, metavar="COMMAND", help="What must pass."),
     click.Option(
-        ["--constraint", "constraints"],
-        multiple=True,
-        metavar="TEXT",
-        help="A rule to follow.",
+        ["--constraint", "constraints"], multiple=True, metavar="TEXT", help="A rule to follow."
     ),
 )
 _JSON = click.Option(["--json", "output"], flag_value="json", default="text")

@@ -20,14 +20,13 @@ from neo_tui.journal.entries import Origin, T, mask_for_origin
 from neo_tui.runs.store import (
     BLOCKING_DECISIONS,
     POLL_SECONDS,
-    RunStatus,
     acquire_slot,
     add_run_notes,
     find_run,
     set_status,
 )
 from neo_tui.session.questions import Answer, Question
-from neo_tui.store.database import Database, transaction
+from neo_tui.store.database import Database
 
 EXPIRES_IN = 24 * 3_600
 UNANSWERED = "Nobody answered in time. Take the safest option and say which."
@@ -126,16 +125,12 @@ class DecisionAsker:
         async with self._pause_lock:
             if (decision := find_decision(self._db, decision.id)).status != "pending":
                 return decision
-            self._set_status("waiting")
+            set_status(self._db, self._id, "waiting")
             decision = await wait_for_decision(self._db, decision.id)
-            self._set_status("queued")
+            set_status(self._db, self._id, "queued")
             while not acquire_slot(self._db, self._id):
                 await asyncio.sleep(POLL_SECONDS)
             return decision
-
-    def _set_status(self, status: RunStatus) -> None:
-        with transaction(self._db):
-            set_status(self._db, self._id, status)
 
 
 def _build_options(question: Question) -> tuple[DecisionOption, ...]:

@@ -5,13 +5,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from neo_tui.config.format import code_fence, escape_markdown, format_duration, one_line
+from neo_tui.config.format import (
+    code_fence,
+    escape_markdown,
+    format_duration,
+    format_section,
+)
 from neo_tui.role.results import AgentResult, ChangeResult, FindingsResult, PlanResult
 from neo_tui.runs.store import LIVE, Run, RunResult
 
 MAX_OUTPUT_CHARACTERS = 4_000  # from the end
 TRUNCATION_MARK = "[The start is left out.]\n"
-MAX_LISTED = 30
 MAX_STEPS = 200
 _RESULT_TYPES: dict[str, type[AgentResult]] = {
     "change": ChangeResult,
@@ -107,10 +111,3 @@ def list_reported_steps(result: RunResult) -> list[dict[str, Any]]:
 
 def _format_step(step: dict[str, Any]) -> str:
     return f"{step['status']}: {step['text']}" + (f" · {step['run']}" if step.get("run") else "")
-
-
-def format_section(heading: str, items: list[str], most: int = MAX_LISTED) -> str:
-    lines = [f"- {escape_markdown(one_line(item, 500))}" for item in items[:most]]
-    if len(items) > most:
-        lines.append(f"- and {len(items) - most:,} more")
-    return "\n".join([f"## {heading}", "", *lines]) if lines else ""

@@ -5,7 +5,7 @@ The work is saved however the run stops.
 
 import asyncio
 import shlex
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -63,39 +63,6 @@ MAX_CHECK_ROUNDS = 3
 RunOutcome = tuple[RunStatus, str | None]
 
 
-async def run_command(
-    runtime: Runtime,
-    asker: DecisionAsker,
-    command: str,
-    yolo: bool,
-    env: Mapping[str, str] | None = None,
-    needs: Needs = Needs(),  # noqa: B008
-) -> CommandOutcome:
-    """Run a command that gets `needs` without a question. Only the run's time limit bounds it."""
-    workspace, call = runtime.workspace, ToolCall("", "bash", {"command": command})
-    shown = replace_surrogates(command)
-    action = CommandAction(command, confinement=await workspace.confinement())
-    while True:
-        try:
-            permit = await runtime.approvals.require(call, action, Grant(yolo=yolo))
-        except CallRefused as refused:
-            return CommandOutcome(shown, None, str(refused))
-        permit = replace(permit, needs=permit.needs | needs)
-        raised, refused_before = asker.decisions_created, len(runtime.approvals.refusals)
-        result = await workspace.run(command, None, permit, env=env)
-        await asker.wait_for_pending()
-        # It may have given up on a connection that a person has allowed since.
-        may_pass_now = (
-            asker.decisions_created > raised and len(runtime.approvals.refusals) == refused_before
-        )
-        if result.status == 0 or not may_pass_now:
-            # Masked before it is cut, since the cut could leave the end of a secret.
-            output = runtime.masker.mask(
-                replace_surrogates(f"{result.output}\n{result.advice}".strip())
-            )
-            return CommandOutcome(shown, result.status, truncate_output(output))
-
-
 def execute_run(db: Database, id: str) -> None:
     """Execute a run until it is in a status that needs no worker."""
     spec = reseal_spec(read_spec(db, id))
@@ -110,8 +77,7 @@ def execute_run(db: Database, id: str) -> None:
 
         return ClusterRunner(db, spec, work).execute()
     if (wanted := requested_status(db, id)) and not spec.clone_folder.exists():
-        with transaction(db):
-            return set_status(db, id, wanted)
+        return set_status(db, id, wanted)
     add_run_notes(db, id, *create_clone(spec.start, spec.clone_folder, spec.settings.runs.copy))
     work(RunCheckout.open_local(spec))
 
@@ -155,6 +121,9 @@ class Runner:
     @property
     def _run(self) -> Run:
         return find_run(self._db, self._id)
+
+    def _note(self, *texts: str) -> None:
+        add_run_notes(self._db, self._id, *texts)
 
     async def _attempt(self) -> RunOutcome:
         syncing, error = asyncio.create_task(self._checkout.sync_continuously()), None
@@ -209,7 +178,7 @@ class Runner:
             read_progress(self._db, self._id).claim or await self._conversation.run_until_finish()
         ):
             pass
-        add_run_notes(self._db, self._id, await asyncio.to_thread(deliver, self._spec, self._run))
+        self._note(await asyncio.to_thread(deliver, self._spec, self._run))
         record_result(self._db, self._id, self._run.result or {})
 
     async def _run_command_step(self) -> None:
@@ -221,7 +190,7 @@ class Runner:
                 ran = await self._run_logged_command("command", step.command, step.env)
             update_progress(self._db, self._id, claim=(claim := ran.as_result()))
         message = self._run.title if claim["exit_status"] == 0 else None
-        add_run_notes(self._db, self._id, *await self._checkout.save(message))
+        self._note(*await self._checkout.save(message))
         await self._note_unsaved_work()
         record_result(
             self._db, self._id, claim | await asyncio.to_thread(summarize_work, self._spec.start)
@@ -263,7 +232,7 @@ class Runner:
         False sends the agent back to work. Raises `NeoError` if the run has failed.
         """
         await self._runtime.workspace.stop_jobs()
-        add_run_notes(self._db, self._id, *await self._checkout.save(self._run.title))
+        self._note(*await self._checkout.save(self._run.title))
         await self._record_builds()
         session = self._conversation.session
         gave_up = claim.get("status", "completed") != "completed"
@@ -317,7 +286,7 @@ class Runner:
             await checkout.call(hidden_files.restore_hidden)
         if all(ran.status == 0 for ran in checks):
             # One may have passed only on what another did to a tracked file.
-            add_run_notes(self._db, self._id, *await checkout.save("Keep what the checks changed"))
+            self._note(*await checkout.save("Keep what the checks changed"))
         return checks, hidden.names
 
     async def _record_builds(self) -> None:
@@ -325,11 +294,7 @@ class Runner:
             return
         written = written_by(_list_tool_calls(self._db, self._id), self._runtime.workspace.cwd)
         if folders := await self._checkout.call(record_builds, written):
-            add_run_notes(
-                self._db,
-                self._id,
-                f"Not committed, as it is build output: {format_paths(folders)}.",
-            )
+            self._note(f"Not committed, as it is build output: {format_paths(folders)}.")
 
     async def _note_unsaved_work(self) -> None:
         """Note any work that only the clone holds.
@@ -337,7 +302,7 @@ class Runner:
         A step's note is also added to its pipeline, whose report the user reads.
         """
         if note := await self._checkout.describe_unsaved():
-            add_run_notes(self._db, self._id, note)
+            self._note(note)
             if parent := self._spec.step.parent_id:
                 add_run_notes(self._db, parent, f"Step {self._id}: {note}")
 
@@ -346,15 +311,38 @@ class Runner:
     ) -> CommandOutcome:
         step, shown = self._run.step, one_line(valid_utf8(command), 60)
         update_run(self._db, self._id, step=f"{purpose.capitalize()}: {shown}")
-        yolo = self._spec.order.yolo
         needs = setup_needs(self._spec) if purpose == "setup" else Needs()
         try:
-            ran = await run_command(self._runtime, self._asker, command, yolo, env, needs)
+            ran = await self._run_command(command, env, needs)
         finally:
             update_run(self._db, self._id, step=step)
         type = f"run.{purpose}{'' if ran.status == 0 else '.failed'}"
         journal.try_write(self._db, self._run.origin, type, ran.command, output=ran.output)
         return ran
+
+    async def _run_command(
+        self, command: str, env: dict[str, str] | None, needs: Needs
+    ) -> CommandOutcome:
+        """Run a command that gets `needs` without a question. Only the time limit bounds it."""
+        workspace, approvals, asker = self._runtime.workspace, self._runtime.approvals, self._asker
+        call, shown = ToolCall("", "bash", {"command": command}), replace_surrogates(command)
+        action = CommandAction(command, confinement=await workspace.confinement())
+        while True:
+            try:
+                permit = await approvals.require(call, action, Grant(yolo=self._spec.order.yolo))
+            except CallRefused as refused:
+                return CommandOutcome(shown, None, str(refused))
+            permit = replace(permit, needs=permit.needs | needs)
+            asked, refusals = asker.decisions_created, len(approvals.refusals)
+            result = await workspace.run(command, None, permit, env=env)
+            await asker.wait_for_pending()
+            # It may have given up on a connection that the user has allowed since.
+            may_pass_now = asker.decisions_created > asked and len(approvals.refusals) == refusals
+            if result.status == 0 or not may_pass_now:
+                output = replace_surrogates(f"{result.output}\n{result.advice}".strip())
+                # Masked before it is cut, since the cut could leave the end of a secret.
+                output = truncate_output(self._runtime.masker.mask(output))
+                return CommandOutcome(shown, result.status, output)
 
     async def _save_work(self, leftovers: bool) -> None:
         """Save the clone's work.
@@ -364,12 +352,12 @@ class Runner:
         started = leftovers and self._run.session_id  # Half a setup is not the agent's work.
         try:
             notes = await self._checkout.save(f"Unfinished: {self._run.title}" if started else None)
-            add_run_notes(self._db, self._id, *notes)
+            self._note(*notes)
             if started:
                 await self._record_builds()
                 await self._note_unsaved_work()
         except NeoError as error:
-            add_run_notes(self._db, self._id, f"Some work is only in the clone: {error}")
+            self._note(f"Some work is only in the clone: {error}")
 
 
 def _list_tool_calls(db: Database, id: str) -> Iterator[ToolCall]:

@@ -110,6 +110,13 @@ class Run(NamedTuple):
         return Origin(self.repository_id, self.session_id, self.agent, self.id)
 
 
+class RunFilter(NamedTuple):
+    project: Project | None = None  # None: those of all repositories
+    statuses: Sequence[RunStatus] = ()
+    last: int | None = None
+    steps: bool = False  # It includes pipelines' steps.
+
+
 class RunListRow(NamedTuple):
     """What a table shows of a run. Reading the rest would take most of a long listing's time."""
 
@@ -150,30 +157,17 @@ def list_runs(
     last: int | None = None,
     steps: bool = False,
 ) -> list[Run]:
-    """List the project's runs, or all runs, newest first. `steps` includes pipelines' steps."""
-    return list(map(Run._make, _query_runs(db, _SELECT, project, statuses, last, steps)))
+    """List the project's runs, or all runs, newest first."""
+    return list(map(Run._make, _query_runs(db, _SELECT, RunFilter(project, statuses, last, steps))))
 
 
-def list_run_rows(
-    db: Database,
-    project: Project | None = None,
-    statuses: Sequence[RunStatus] = (),
-    last: int | None = None,
-    steps: bool = False,
-) -> list[RunListRow]:
-    rows = _query_runs(db, _SELECT_LIST_ROW, project, statuses, last, steps)
-    return list(map(RunListRow._make, rows))
+def list_run_rows(db: Database, wanted: RunFilter) -> list[RunListRow]:
+    return list(map(RunListRow._make, _query_runs(db, _SELECT_LIST_ROW, wanted)))
 
 
-def list_runs_json(
-    db: Database,
-    project: Project | None = None,
-    statuses: Sequence[RunStatus] = (),
-    last: int | None = None,
-    steps: bool = False,
-) -> Iterator[str]:
+def list_runs_json(db: Database, wanted: RunFilter) -> Iterator[str]:
     """`list_runs`, each as JSON text."""
-    return (text for (text,) in _query_runs(db, _SELECT_JSON, project, statuses, last, steps))
+    return (text for (text,) in _query_runs(db, _SELECT_JSON, wanted))
 
 
 def read_run_json(db: Database, id: str) -> dict[str, Any]:
@@ -305,7 +299,10 @@ def update_run(db: Database, id: str, **columns: Any) -> None:
 
 
 def set_status(db: Database, id: str, status: RunStatus, error: str | None = None) -> None:
-    """Set a run's status, update its times, and journal it. Call it inside a transaction."""
+    """Set a run's status, update its times, and journal it, all in one transaction."""
+    if not db.in_transaction:
+        with transaction(db):
+            return set_status(db, id, status, error)
     (run,), now = _list_where(db, "id = ?", id), time.time()
     worked = run.seconds
     if status == "interrupted" and run.running_since:  # Count up to its last journal entry.
@@ -366,6 +363,12 @@ def acquire_slot(db: Database, id: str) -> bool:
     return admitted
 
 
+def wait_for_slot(db: Database, id: str) -> None:
+    """Block until a queued run has a slot, or is asked to stop."""
+    while not (requested_status(db, id) or acquire_slot(db, id)):
+        time.sleep(POLL_SECONDS)
+
+
 def _list_admitted(db: Database) -> list[str]:
     """List the runs that hold a slot, and the queued ones that the free slots belong to."""
     rows = db.execute(
@@ -386,14 +389,8 @@ def _list_where(db: Database, condition: str, *values: object) -> list[Run]:
     return list(map(Run._make, db.execute(f"{_SELECT} WHERE {condition} ORDER BY rowid", values)))
 
 
-def _query_runs(
-    db: Database,
-    select: str,
-    project: Project | None,
-    statuses: Sequence[RunStatus],
-    last: int | None,
-    steps: bool,
-) -> sqlite3.Cursor:
+def _query_runs(db: Database, select: str, wanted: RunFilter) -> sqlite3.Cursor:
+    project, statuses, last, steps = wanted
     reap_dead_workers(db)
     where = repository_condition(db, project) if project else "1"
     where += " AND status IN (SELECT value FROM json_each(:statuses))" if statuses else ""

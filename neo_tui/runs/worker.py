@@ -6,40 +6,32 @@ It imports little until it has a slot, since many runs may be queued.
 import gc
 import os
 import sys
-import time
 from contextlib import closing
 
-from neo_tui.runs.store import (
-    POLL_SECONDS,
-    acquire_slot,
-    find_run,
-    requested_status,
-    run_lock_name,
-    set_status,
-    update_run,
-)
+from neo_tui.runs import store
 from neo_tui.session.errors import format_error
 from neo_tui.store.database import Database, connect, transaction
 from neo_tui.store.locks import FileLock
 
 
 def main(id: str, descriptor: int) -> None:
-    with closing(FileLock.inherited(run_lock_name(id), descriptor)), closing(connect()) as db:
-        update_run(db, id, pid=os.getpid())
+    with closing(FileLock.inherited(store.run_lock_name(id), descriptor)), closing(connect()) as db:
+        store.update_run(db, id, pid=os.getpid())
         try:
             _execute(db, id)
         except Exception as error:
             with transaction(db):
-                set_status(db, id, requested_status(db, id) or "failed", format_error(error))
+                store.set_status(
+                    db, id, store.requested_status(db, id) or "failed", format_error(error)
+                )
 
 
 def _execute(db: Database, id: str) -> None:
-    if find_run(db, id).is_pipeline:  # It holds no slot: its steps take their own.
+    if store.find_run(db, id).is_pipeline:  # It holds no slot: its steps take their own.
         from neo_tui.runs.pipeline.executor import execute_pipeline
 
         return execute_pipeline(db, id)
-    while not (requested_status(db, id) or acquire_slot(db, id)):
-        time.sleep(POLL_SECONDS)
+    store.wait_for_slot(db, id)
     from neo_tui.runs.runner import execute_run
 
     execute_run(db, id)

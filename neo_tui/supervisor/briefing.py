@@ -1,13 +1,13 @@
 """Summarise what happened since a given time, from the journal and without a model."""
 
 from collections import Counter
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from neo_tui.config.format import (
-    escape_markdown,
     format_local_time,
+    format_section,
     one_line,
     pluralize,
 )
@@ -58,16 +58,15 @@ def build_briefing(db: Database, since: float, now: float) -> Briefing:
     ]
     cost = journaled_cost(db, after, since, now)
     headline = f"{', '.join(filter(None, counts)) or 'All quiet'}, {cost} spent"
+    section = partial(format_section, most=MAX_LISTED)
     sections = [
         f"Since {format_local_time(since)}: {headline[0].lower()}{headline[1:]}.",
-        _format_section("Needs you", [f"{each.id} {each.question}" for each in asked]),
-        _format_section("Failed", runs(failed), len(failed)),
-        _format_section("Completed", runs(done), len(done)),
-        _format_section("Under way", list(map(_describe_run, live))),
-        _format_section(
-            "Problems", [f"{text} ({n} times)" if n > 1 else text for text, n in problems]
-        ),
-        _format_section("Coming up", coming),
+        section("Needs you", [f"{each.id} {each.question}" for each in asked]),
+        section("Failed", runs(failed), count=len(failed)),
+        section("Completed", runs(done), count=len(done)),
+        section("Under way", list(map(_describe_run, live))),
+        section("Problems", [f"{text} ({n} times)" if n > 1 else text for text, n in problems]),
+        section("Coming up", coming),
     ]
     return Briefing(headline, "\n\n".join(filter(None, sections)))
 
@@ -83,10 +82,3 @@ def _describe_run(run: Run) -> str:
     if commits := result.get("commits"):
         facts.append(f"{pluralize(len(commits), 'commit')} on {run.branch}")
     return " · ".join(filter(None, facts))
-
-
-def _format_section(heading: str, items: Sequence[str], count: int = 0) -> str:
-    lines = [f"- {escape_markdown(one_line(item, 400))}" for item in items[:MAX_LISTED]]
-    if (more := (count or len(items)) - MAX_LISTED) > 0:
-        lines.append(f"- and {more:,} more")
-    return "\n".join([f"## {heading}", "", *lines]) if lines else ""

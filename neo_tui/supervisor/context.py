@@ -52,7 +52,7 @@ class Trigger(msgspec.Struct, frozen=True, omit_defaults=True):
     past_cap: bool = False  # The user approved it, knowing that it could pass the daily cap.
     schedule: str | None = None
     scout: bool = False
-    occasion: str | None = None  # the idempotency key of `start_run_once`
+    occasion: str | None = None  # the idempotency key of `dispatch_once`
 
     @classmethod
     def of(cls, started: Order | Run) -> "Trigger":
@@ -60,30 +60,6 @@ class Trigger(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def attach(self, order: Order) -> Order:
         return replace(order, meta=msgspec.to_builtins(self))
-
-
-def start_run(db: Database, origin: Origin, project: Project, order: Order) -> "DispatchResult":
-    from neo_tui.runs.dispatch import dispatch
-
-    run, _ = started = dispatch(db, project, replace(order, chat_id=origin.agent))
-    text = f"Started {run.id} {run.agent}: {run.title}"
-    journal.try_write(db, origin._replace(run_id=run.id), "supervisor.dispatch", text, **order.meta)
-    return started
-
-
-def start_run_once(
-    db: Database, origin: Origin, project: Project, order: Order, occasion: str
-) -> Run:
-    """Start a run, or return the one already saved under the idempotency key `occasion`. This is
-    safe to repeat, so a caller marks its own work as done only afterwards."""
-    with closing(
-        FileLock(f"start-{occasion}", "Another process is starting it.", START_LOCK_TIMEOUT)
-    ):
-        if saved := list_runs_by_meta(db, supervisor_agent_name("*"), "occasion", occasion):
-            run = find_run(db, saved[0].id)
-            return control.resume(db, run.id) if run.status == "interrupted" else run
-        trigger = replace(Trigger.of(order), occasion=occasion)
-        return start_run(db, origin, project, trigger.attach(order)).run
 
 
 class JournalWatcher:
@@ -163,18 +139,33 @@ class DaemonContext:
 
     async def dispatch(self, project: Project, order: Order) -> "DispatchResult":
         """Start a run that reports to this supervisor."""
-        return await run_in_db_thread(
-            lambda db: start_run(db, self.origin, project, self._with_default_model(order))
-        )
+        return await run_in_db_thread(lambda db: self._start_run(db, project, order))
 
     async def dispatch_once(self, project: Project, order: Order, occasion: str) -> Run:
-        order = self._with_default_model(order)
-        return await run_in_db_thread(
-            lambda db: start_run_once(db, self.origin, project, order, occasion)
-        )
+        """Start a run, or return the one already saved under the idempotency key `occasion`.
 
-    def _with_default_model(self, order: Order) -> Order:
-        return replace(order, model=order.model or self.model)
+        This is safe to repeat, so a caller marks its own work as done only afterwards.
+        """
+        order = replace(Trigger.of(order), occasion=occasion).attach(order)
+
+        def start_or_find(db: Database) -> Run:
+            held = "Another process is starting it."
+            with closing(FileLock(f"start-{occasion}", held, START_LOCK_TIMEOUT)):
+                if saved := list_runs_by_meta(db, supervisor_agent_name("*"), "occasion", occasion):
+                    run = find_run(db, saved[0].id)
+                    return control.resume(db, run.id) if run.status == "interrupted" else run
+                return self._start_run(db, project, order).run
+
+        return await run_in_db_thread(start_or_find)
+
+    def _start_run(self, db: Database, project: Project, order: Order) -> "DispatchResult":
+        from neo_tui.runs.dispatch import dispatch
+
+        order = replace(order, model=order.model or self.model, chat_id=self.origin.agent)
+        run, _ = started = dispatch(db, project, order)
+        origin, text = self.origin._replace(run_id=run.id), f"Started {run.id} {run.agent}"
+        journal.try_write(db, origin, "supervisor.dispatch", f"{text}: {run.title}", **order.meta)
+        return started
 
 
 class DaemonService(NamedTuple):

@@ -16,7 +16,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project
 from neo_tui.journal import spending
 from neo_tui.journal.decisions import expire_decision, list_decisions
-from neo_tui.runs import inbox
+from neo_tui.runs import control
 from neo_tui.runs.order import Order
 from neo_tui.runs.spec import read_spec
 from neo_tui.session.session import Session
@@ -89,7 +89,7 @@ async def test_a_question_is_a_decision_and_holds_nothing_up(office, voices):
     await office.said("Asked.")
     office.tell("Are you there?")
     await office.said("Still here.")
-    inbox.answer(office.db, (await office.asked("supervisor.question")).id, "2")
+    control.answer(office.db, (await office.asked("supervisor.question")).id, "2")
     await office.said("Blue it is.")
     assert "The user answered: Blue" in voices.sent
 
@@ -106,7 +106,7 @@ async def test_a_push_starts_only_on_a_yes_and_as_it_was_shown(office, voices, r
     assert decision.context == "Ship it\nCheck: true"
     assert office.runs() == []
 
-    inbox.answer(office.db, decision.id, "yes")
+    control.answer(office.db, decision.id, "yes")
     await office.said("Shipped.")
     (run,) = office.runs()
     order = read_spec(office.db, run.id).order
@@ -123,7 +123,7 @@ async def test_a_yes_outlives_a_crash_and_starts_one_run(shut_office, monkeypatc
     office, order = shut_office, Order("developer", "Tidy up", meta={"chosen": True})
     terms = LaunchRequest(str(office.project.cwd), order)
     decision = create_request(office.db, "default", office.station.origin, terms, "Start it?")
-    inbox.answer(office.db, decision.id, "yes")
+    control.answer(office.db, decision.id, "yes")
     with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
         patch.setattr(DaemonContext, "dispatch_once", die)
         await run_events.serve(office.station)
@@ -165,7 +165,7 @@ async def test_neither_a_no_nor_an_expiry_starts_anything(office, voices, user_s
     await office.said("Waiting.")
     one, two = list_decisions(office.db, pending=True)
     expire_decision(office.db, one.id)
-    inbox.answer(office.db, two.id, "no")
+    control.answer(office.db, two.id, "no")
     await office.said("Very well.")
     assert "Nobody answered in time" in voices.sent
     assert "The user answered: No" in voices.sent
@@ -254,7 +254,7 @@ async def test_at_its_cap_it_sends_nothing_until_the_cap_is_raised(office, voice
     decision = await office.asked("supervisor.limit")
     assert voices.requests == []
     assert decision.expires_at < time.time() + 25 * 3_600
-    inbox.answer(office.db, decision.id, "yes")
+    control.answer(office.db, decision.id, "yes")
     await office.said("Now I can.")
     assert "Hello again" in json.dumps(voices.requests[0]["messages"])
     assert office.station.daily_budget().cap_usd == 1
@@ -303,7 +303,7 @@ async def test_dissimilar_work_also_needs_approval_at_a_limit(
     await office.said("Two.")
     assert words in (await office.asked("supervisor.launch")).question
     voices.script(dispatch("Oil the hinge"), "Asked again.")
-    inbox.answer(office.db, (await office.asked("supervisor.launch")).id, "no")
+    control.answer(office.db, (await office.asked("supervisor.launch")).id, "no")
     await office.said("Asked again.")
     voices.script(dispatch("Sweep up"), "Three.")
     office.tell("Carry on")
@@ -379,7 +379,7 @@ async def test_words_from_outside_start_nothing_and_stay_out_of_the_conversation
 
     office.tell("Hello")
     await office.said("Hello.")
-    inbox.answer(office.db, decision.id, "yes")
+    control.answer(office.db, decision.id, "yes")
     await office.said("Seen.")
     order = read_spec(office.db, office.runs()[0].id).order
     assert (order.goal, order.sealed, order.git_strategy) == ("Fix the build", True, "local")

@@ -17,7 +17,7 @@ from neo_tui.journal.decisions import list_decisions
 from neo_tui.journal.entries import Origin
 from neo_tui.journal.ledger import Ledger
 from neo_tui.providers.registry import ProviderRegistry
-from neo_tui.runs import control, inbox
+from neo_tui.runs import control
 from neo_tui.runs.order import Order
 from neo_tui.runs.store import find_run
 from neo_tui.session.budget import Budget
@@ -57,7 +57,7 @@ async def test_the_steps_of_a_pipeline_stop_at_the_cap_together(office, voices, 
     )
 
     voices.worker = crew
-    inbox.answer(office.db, decision.id, decision.options[0].key)
+    control.answer(office.db, decision.id, decision.options[0].key)
     await until(lambda: office.station.daily_budget().cap_usd == 7)
     stopped_at = spending.total_cost(office.db).requests
     await until(lambda: spending.total_cost(office.db).requests > stopped_at, 120)

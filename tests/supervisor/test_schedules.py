@@ -14,7 +14,7 @@ from harness.runs import bash, eventually, finish, stalled
 from harness.script import Refuse, Say, call
 from neo_tui.config.paths import Project
 from neo_tui.journal.decisions import list_decisions
-from neo_tui.runs import inbox
+from neo_tui.runs import control
 from neo_tui.runs.order import Order
 from neo_tui.runs.seal import is_non_pushing_rule
 from neo_tui.runs.store import list_runs
@@ -176,7 +176,7 @@ async def test_a_scheduled_run_has_hooks_can_ask_and_leaves_only_its_branch(
     user_settings("hooks: {turn_end: [{command: touch $NEO_HOOK_DIR/hooked, outside: false}]}")
     model.script(Say(call("ask", question="Which?", options=["A", "B"])), bash("echo b > b"))
     add(Once(time.time() - 1), TIDY, now=0)
-    inbox.answer(office.db, (await office.asked("run.question")).id, "B")
+    control.answer(office.db, (await office.asked("run.question")).id, "B")
     await until(lambda: office.did("run"))
 
     (run,) = office.runs()

@@ -26,14 +26,13 @@ from neo_tui.runs.cluster.rpc import RpcClient
 from neo_tui.runs.cluster.workspace import NodeCheckout
 from neo_tui.runs.spec import RunSpec, read_progress, update_progress
 from neo_tui.runs.store import (
-    POLL_SECONDS,
     Run,
-    acquire_slot,
     add_run_notes,
     find_run,
     requested_status,
     set_status,
     update_run,
+    wait_for_slot,
 )
 from neo_tui.store.database import Database, transaction
 from neo_tui.tools.workspace import WorkspaceLost
@@ -67,10 +66,8 @@ class ClusterRunner:
                         pass
                 return
             except _StopRequested:
-                with transaction(self._db):
-                    return set_status(
-                        self._db, self._id, requested_status(self._db, self._id) or "failed"
-                    )
+                wanted = requested_status(self._db, self._id)
+                return set_status(self._db, self._id, wanted or "failed")
             except WorkspaceLost as loss:
                 self._record_node_loss(loss)
 
@@ -81,10 +78,8 @@ class ClusterRunner:
     def _reacquire_slot(self) -> None:
         """Take a slot again if the node was lost while the run waited, slotless, for an answer."""
         if self._losses and self._run.status != "running":
-            with transaction(self._db):
-                set_status(self._db, self._id, "queued")
-            while not (requested_status(self._db, self._id) or acquire_slot(self._db, self._id)):
-                time.sleep(POLL_SECONDS)
+            set_status(self._db, self._id, "queued")
+            wait_for_slot(self._db, self._id)
 
     def _try_node(self) -> bool:
         last, step = find_placement(self._db, self._id), self._run.step

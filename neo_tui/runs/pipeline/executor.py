@@ -21,8 +21,7 @@ from neo_tui.masking.masker import masker_at
 from neo_tui.runs.delivery import deliver, record_result, summarize_work
 from neo_tui.runs.pipeline.context import PipelineContext, StepOutput, StepPath, StepPaused
 from neo_tui.runs.pipeline.definition import MAX_ITEMS, PipelineStep, Repeat, bind_arguments
-from neo_tui.runs.pipeline.outputs import build_pipeline_output
-from neo_tui.runs.pipeline.steps import StepRunner, ask_user
+from neo_tui.runs.pipeline.steps import StepRunner, ask_user, build_pipeline_output
 from neo_tui.runs.pipeline.templates import (
     Scope,
     evaluate,
@@ -46,7 +45,7 @@ from neo_tui.runs.store import (
 from neo_tui.session.entries import ChecklistUpdated, Entry, ModelNotification
 from neo_tui.session.masking import mask_entry
 from neo_tui.session.store import SessionDeleted, SessionNotSaved, SessionStore
-from neo_tui.store.database import Database, transaction
+from neo_tui.store.database import Database
 from neo_tui.workflow.checklist import Checklist, ChecklistStatus, ChecklistStep
 
 MAX_EXECUTED_STEPS = 1_000  # with every round and item counted
@@ -133,10 +132,8 @@ class ProgressReport:
 
 
 class PipelineExecutor:
-    def __init__(
-        self, context: PipelineContext, progress: ProgressReport, step_runner: StepRunner
-    ) -> None:
-        self._context, self._progress, self._step_runner = context, progress, step_runner
+    def __init__(self, context: PipelineContext, progress: ProgressReport) -> None:
+        self._context, self._progress = context, progress
         self._outputs: dict[tuple[int, ...], StepOutput] = {}
 
     @property
@@ -161,12 +158,8 @@ class PipelineExecutor:
         return build_pipeline_output(pipeline, scope | {"steps": ended}, "".join(summaries[-1:]))
 
     def _list_outputs(self, step_path: StepPath = StepPath()) -> list[StepOutput]:  # noqa: B008
-        orders = (
-            order
-            for order in sorted(self._outputs)
-            if order[: len(step_path.order)] == step_path.order
-        )
-        return [self._outputs[order] for order in orders]
+        inside, outputs = step_path.order, self._outputs
+        return [outputs[order] for order in sorted(outputs) if order[: len(inside)] == inside]
 
     async def _run_group(
         self, steps: Mapping[str, PipelineStep], scope: Scope, step_path: StepPath
@@ -290,7 +283,7 @@ class PipelineExecutor:
         elif step.approval or step.question:
             value = await ask_user(context, step, scope, step_path.key)
         else:
-            value = await self._step_runner.run_step(step, scope, step_path)
+            value = await StepRunner(context).run_step(step, scope, step_path)
         if value["status"] != "failed" or step.may_fail:
             context.step_store.end(step_path.key, value)
         self._progress.record_output(step_path, value)
@@ -312,8 +305,8 @@ def execute_pipeline(db: Database, id: str) -> None:
 class _PipelineWorker:
     def __init__(self, context: PipelineContext) -> None:
         self._context, self._db, self._id = context, context.db, context.id
-        self._progress, self._step_runner = ProgressReport(context), StepRunner(context)
-        self._executor = PipelineExecutor(context, self._progress, self._step_runner)
+        self._progress = ProgressReport(context)
+        self._executor = PipelineExecutor(context, self._progress)
 
     async def execute(self) -> None:
         status: RunStatus
@@ -322,7 +315,7 @@ class _PipelineWorker:
         except NeoError as failure:
             status, error = "paused" if isinstance(failure, StepPaused) else "failed", str(failure)
         if status != "completed":
-            self._step_runner.stop("cancelled" if status == "cancelled" else "paused")
+            StepRunner(self._context).stop("cancelled" if status == "cancelled" else "paused")
             self._progress.reset_running()
             if self._progress.publish() or status == "failed":
                 self._record_result((find_run(self._db, self._id).result or {}).get("values", {}))
@@ -371,5 +364,4 @@ class _PipelineWorker:
 
     def _set_status(self, status: RunStatus, error: str | None = None) -> None:
         if find_run(self._db, self._id).status != status:
-            with transaction(self._db):
-                set_status(self._db, self._id, status, error)
+            set_status(self._db, self._id, status, error)

@@ -76,29 +76,23 @@ RESULT_SCHEMAS: dict[str, dict[str, Schema]] = {
 }
 
 
-def check_references(expression: str, shape: Schema) -> None:
-    """Raise `ValueError` unless the schema has every name that the expression uses."""
-    for terms in parse_expression(expression):
-        for term in terms:
-            _check_term(term, shape)
-
-
-def _check_term(term: ExpressionTerm, shape: Schema) -> None:
+def _check_term(term: ExpressionTerm, schema: Schema) -> None:
+    """Raise `ValueError` unless the schema has the name, and any word, that the term uses."""
     name = ".".join(term.path)
     for depth, part in enumerate(term.path):
-        if shape is None:
+        if schema is None:
             return
-        parts = shape if isinstance(shape, Mapping) else {}
+        parts = schema if isinstance(schema, Mapping) else {}
         if part not in parts:
             owner = f"`{'.'.join(term.path[:depth])}` has" if depth else "There are"
             hint = did_you_mean(part, parts) or f" {owner} {', '.join(parts) or 'no parts'}."
             if term.path[:depth] == ("steps",):
                 hint += " A step sees only those that it `needs`."
             raise ValueError(f"there is no `{name}` here.{hint}")
-        shape = parts[part]
-    is_limited = isinstance(shape, tuple) and shape and term.word is not None
-    if is_limited and str(term.word).casefold() not in map(str.casefold, shape or ()):
-        raise ValueError(f"`{name}` is one of {', '.join(shape or ())}, never {term.word!r}.")
+        schema = parts[part]
+    is_limited = isinstance(schema, tuple) and schema and term.word is not None
+    if is_limited and str(term.word).casefold() not in map(str.casefold, schema or ()):
+        raise ValueError(f"`{name}` is one of {', '.join(schema or ())}, never {term.word!r}.")
 
 
 class PipelineValidator:
@@ -146,7 +140,7 @@ class PipelineValidator:
         read_only: bool,
     ) -> tuple[dict[str, PipelineStep], Schemas]:
         needs = self._resolve_needs(steps, keys)
-        own = {name: self._output_schema(step, (*keys, name)) for name, step in steps.items()}
+        own = self._output_schemas(steps, keys)
         checked, before = dict(steps), dict[str, set[str]]()
         writer: KeyPath = ()
         for name in TopologicalSorter(needs).static_order():
@@ -180,6 +174,9 @@ class PipelineValidator:
                 raise ValueError(f"steps wait for each other: {' needs '.join(cycle)}.") from None
         return needs
 
+    def _output_schemas(self, steps: dict[str, PipelineStep], keys: KeyPath) -> Schemas:
+        return {name: self._output_schema(step, (*keys, name)) for name, step in steps.items()}
+
     def _output_schema(self, step: PipelineStep, keys: KeyPath, once: bool = False) -> Schema:
         """Return the schema of a step's output or, with `once`, of one round's output."""
         with self._errors_at(*keys):
@@ -198,10 +195,7 @@ class PipelineValidator:
                     gives = dict.fromkeys(["summary", *names])
                     gives |= VERDICT_SCHEMA if "findings" in names else {}
                 case "steps":
-                    gives = {
-                        n: self._output_schema(s, (*keys, "steps", n))
-                        for n, s in step.steps.items()
-                    }
+                    gives = self._output_schemas(step.steps, (*keys, "steps"))
                 case "action":
                     self._require_bundled("action", step.action)
                     return None
@@ -221,7 +215,7 @@ class PipelineValidator:
         if step.repeat:  # A round sees the one before it.
             scope = scope | scalar_fields("round")
             seen = seen | {keys[-1]: self._output_schema(step, keys, once=True)}
-            seen |= {n: self._output_schema(s, (*keys, "steps", n)) for n, s in step.steps.items()}
+            seen |= self._output_schemas(step.steps, (*keys, "steps"))
             self._check_expression(
                 step.repeat.until, (*keys, "repeat", "until"), scope | {"steps": seen}
             )
@@ -286,8 +280,9 @@ class PipelineValidator:
 
     def _check_expression(self, expression: str, keys: KeyPath, scope: Schemas) -> None:
         with self._errors_at(*keys):
-            if expression:
-                check_references(expression, scope)
+            for terms in parse_expression(expression) if expression else ():
+                for term in terms:
+                    _check_term(term, scope)
 
     def _require_bundled(self, key: str, value: Any) -> None:
         if value and not self._is_bundled:

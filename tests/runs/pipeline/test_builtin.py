@@ -6,7 +6,7 @@ import pytest
 from harness.crew import build, commit, plan, review, task
 from harness.runs import eventually
 from neo_tui.journal import entries as journal
-from neo_tui.runs import control, inbox
+from neo_tui.runs import control
 from neo_tui.runs.report import report_of
 from neo_tui.runs.store import LIVE, list_step_runs
 
@@ -111,11 +111,11 @@ def test_feature_asks_the_architects_questions_and_decides_after_three_rounds(ru
     id = runs.start(agent="feature")
     question = runs.asked(id)
     assert "Which store?" in question.context
-    inbox.answer(runs.db, question.id, "Use SQLite")
+    control.answer(runs.db, question.id, "Use SQLite")
     eventually(lambda: team.agents.count("fixer") == 3, 110)
     decision = runs.asked(id)
     assert "About Bug" in decision.context
-    inbox.answer(runs.db, decision.id, "yes")
+    control.answer(runs.db, decision.id, "yes")
     assert runs.rest(id).status == "completed"
     assert team.agents == ["architect", "architect", "developer", *["reviewer", "fixer"] * 3]
     assert "not reviewed: mended" in runs.get(id).result["summary"]

@@ -8,7 +8,7 @@ from harness.driver import until
 from harness.runs import bash, eventually, finish, stalled
 from harness.script import Say, call
 from neo_tui.config.errors import NeoError, UsageError
-from neo_tui.runs import control, inbox
+from neo_tui.runs import control
 from neo_tui.runs.spec import read_progress, read_spec
 from neo_tui.runs.store import list_runs, list_step_runs
 
@@ -69,7 +69,7 @@ def test_what_a_person_commits_is_built_on_and_delivered(runs, define, repo, mod
     by_hand(repo, run.branch, "help")
     decision = runs.asked(control.resume(runs.db, run.id).id)
     by_hand(repo, run.branch, "polish")
-    inbox.answer(runs.db, decision.id, "yes")
+    control.answer(runs.db, decision.id, "yes")
     run = runs.rest(run.id)
     assert (run.result["commits"], run.result["notes"]) == (["one", "help", "two", "polish"], [])
     with pytest.raises(NeoError, match="no longer needs"):
@@ -89,7 +89,7 @@ def test_the_branch_catches_up_after_it_was_checked_out_or_amended(runs, define,
     model.script(commit("one")[0], look_at_it, finish(), amend, finish())
     decision = runs.asked(id := runs.start("--branch", "work", agent="mine"))
     repo.git("switch", "main")
-    inbox.answer(runs.db, decision.id, "yes")
+    control.answer(runs.db, decision.id, "yes")
     assert runs.rest(id).status == "completed"
     assert repo.git("log", "--format=%s", "work").split() == ["better", "one", "Start"]
 
@@ -134,10 +134,10 @@ def test_an_approval_holds_no_slot_outlives_a_kill_and_a_no_stops_it(runs, defin
     decision = runs.asked(id := runs.start(agent="mine", goal="it"))
     assert decision.question == "Ship it?"
     assert runs.kill(id).status == "interrupted"
-    assert inbox.answer(runs.db, decision.id, "no").notes == [f"Resumed run {id}."]
+    assert control.answer(runs.db, decision.id, "no").notes == [f"Resumed run {id}."]
     assert "You said no" in runs.rest(id).error and list_step_runs(runs.db, id) == []
     control.resume(runs.db, id)
-    inbox.answer(runs.db, runs.asked(id).id, "yes")
+    control.answer(runs.db, runs.asked(id).id, "yes")
     assert runs.rest(id).status == "completed"
 
 
@@ -191,7 +191,7 @@ def test_a_steps_question_is_the_pipelines(runs, define, model):
     model.script(Say(call("ask", question="Which?")), finish())
     decision = runs.asked(id := runs.start(agent="mine"))
     assert decision.id in runs.neo("runs", id).stdout
-    inbox.answer(runs.db, decision.id, "That one")
+    control.answer(runs.db, decision.id, "That one")
     assert runs.rest(id).status == "completed" and model.sent == ["That one"]
 
 

@@ -11,7 +11,7 @@ from harness.github.server import TOKEN
 from harness.runs import bash, eventually, finish, stalled
 from harness.script import Say, call
 from neo_tui.journal import entries as journal
-from neo_tui.runs import inbox
+from neo_tui.runs import control
 from neo_tui.runs.store import list_runs
 from neo_tui.safety.trust import save_rules
 from neo_tui.supervisor.context import DaemonService
@@ -65,7 +65,7 @@ def test_prepare_sends_nothing_until_the_person_agrees(watching, pull, model, gi
     assert f"neo runs diff {run.id}" in decision.context and "Keep it short" in task(model)
     assert "helo" in text_at(pull) and github.writes == []
 
-    inbox.answer(watching.db, decision.id, "yes")
+    control.answer(watching.db, decision.id, "yes")
     watching.look()
     assert "hello" in text_at(pull) and "Fixed." in pull.comments[-1]["body"]
 
@@ -133,7 +133,7 @@ def test_autopilot_asks_about_work_that_could_do_harm(
     watching.look()
     assert why in watching.inbox[-1].context and (pull.head, github.writes) == (before, [])
     if TOKEN in summary:
-        inbox.answer(watching.db, watching.inbox[-1].id, "yes")
+        control.answer(watching.db, watching.inbox[-1].id, "yes")
         watching.look()
         assert "[masked:" in (reply := pull.comments[-1]["body"]) and TOKEN not in reply
 
@@ -181,7 +181,7 @@ def test_a_fork_gets_the_push_and_an_outsiders_only_after_approval(
     watching.look()
     if owner == "eve":
         assert "helo" in text_at(pull) and "no write access" in watching.inbox[-1].context
-        inbox.answer(watching.db, watching.inbox[-1].id, "yes")
+        control.answer(watching.db, watching.inbox[-1].id, "yes")
         watching.look()
     assert "hello" in text_at(pull) and hosted.tip("greet") == ""
 
@@ -326,7 +326,7 @@ def test_a_refused_push_can_be_tried_again(watching, pull, hosted, model):
     watching.look()
     assert "protected branch" in watching.inbox[-1].context and len(pull.comments) == 1
     hook.unlink()
-    inbox.answer(watching.db, watching.inbox[-1].id, "yes")
+    control.answer(watching.db, watching.inbox[-1].id, "yes")
     watching.look()
     assert "hello" in text_at(pull)
 
