@@ -8,8 +8,8 @@ from benchmarks.inputs import WORDS, shared_repository, words
 from benchmarks.stopwatch import Row, command, milliseconds, p95
 from neo_tui.config.paths import Project
 from neo_tui.memory.notes import NoteFilter
-from neo_tui.memory.search import recall_notes
-from neo_tui.session.memory import find_notes, user_note_writer
+from neo_tui.memory.search import find_notes, recall_notes
+from neo_tui.memory.writer import user_note_writer
 from neo_tui.store.database import connect
 
 

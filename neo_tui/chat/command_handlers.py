@@ -100,7 +100,8 @@ async def format_changes(workspace: Workspace, path: str) -> str:
 
 
 async def run_memory_command(project: Project, typed: str) -> str:
-    from neo_tui.session.memory import add_fact, format_memory
+    from neo_tui.memory.search import format_memory
+    from neo_tui.memory.writer import add_fact
 
     verb, text = [*typed.split(maxsplit=1), "", ""][:2]
     if verb.lower() != "add":

@@ -19,9 +19,8 @@ from neo_tui.config.errors import UsageError
 from neo_tui.config.format import format_age, one_line, pluralize
 from neo_tui.memory.notes import NOTE_KINDS, Note, NoteFilter, find_note, list_notes, note_history
 from neo_tui.memory.search import PAGE_SIZE, has_embeddings, search_notes
-from neo_tui.memory.writer import NoteWriter, parse_expiry, parse_tags
+from neo_tui.memory.writer import NoteWriter, parse_expiry, parse_tags, user_note_writer
 from neo_tui.role.results import SEVERITIES
-from neo_tui.session.memory import user_note_writer
 from neo_tui.store.database import Database
 from neo_tui.store.repositories import repository_id, repository_ids, valid_utf8
 

@@ -7,6 +7,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -14,11 +15,12 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from neo_tui.config.format import iso_time, one_line
-from neo_tui.config.paths import cache_dir
+from neo_tui.config.format import escape_markdown, format_age, iso_time, one_line
+from neo_tui.config.paths import Project, cache_dir
 from neo_tui.memory.notes import Note, NoteFilter, get_notes, list_notes
-from neo_tui.store.database import Database, transaction
+from neo_tui.store.database import Database, connect, transaction
 from neo_tui.store.full_text import fold, indexed_text, match_expression, query_terms, unique_words
+from neo_tui.store.repositories import valid_utf8
 
 PAGE_SIZE = 20
 MAX_NOTES_PER_TERM = 200  # the newest. A word that is in more notes says little about any.
@@ -218,3 +220,33 @@ def _load_model() -> Any:
         return embedding(EMBEDDING_MODEL, cache_dir=str(cache_dir() / "models"))
     except Exception as error:  # The hub, the tokenizer and the runtime share no family of errors.
         return error
+
+
+def find_notes(
+    project: Project, query: str, warn: Callable[[str], None], limit: int = PAGE_SIZE
+) -> list[Note]:
+    """Return the best matching notes or, with no query, the playbook and then the newest.
+
+    It opens its own connection, so that any thread can call it.
+    """
+    with closing(connect()) as db:
+        reach = NoteFilter.of(db, project)
+        if query.strip():
+            return search_notes(db, reach, valid_utf8(query), warn, limit)
+        notes = [*list_notes(db, reach, playbook=True), *list_notes(db, reach, limit)]
+        return [*dict.fromkeys(notes)][:limit]
+
+
+def format_memory(project: Project, query: str = "") -> str:
+    """Return the result of `find_notes` as Markdown."""
+    problems: list[str] = []
+    items = "\n".join(map(_format_note, find_notes(project, query, problems.append)))
+    nothing = "No note matches." if query.strip() else "No notes yet."
+    return "\n\n".join([items or nothing, *map(escape_markdown, problems)])
+
+
+def _format_note(note: Note) -> str:
+    facts = escape_markdown(
+        " · ".join([*note.labels, note.scope, note.author, format_age(note.updated_at)])
+    )
+    return f"- `{note.id}` {escape_markdown(' '.join(note.content.split()))} *({facts})*"

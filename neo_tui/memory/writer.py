@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
@@ -12,10 +12,12 @@ from msgspec import Struct
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import parse_duration
+from neo_tui.config.paths import Project
+from neo_tui.masking.masker import Masker
 from neo_tui.memory.notes import NOTE_KINDS, Note, NoteFilter, NoteKind, find_note, list_notes
 from neo_tui.memory.search import update_index
-from neo_tui.store.database import Database, scrub, transaction
-from neo_tui.store.repositories import valid_utf8
+from neo_tui.store.database import Database, connect, scrub, transaction
+from neo_tui.store.repositories import repository_id, valid_utf8
 
 MAX_CONTENT = 2_000
 MAX_LABEL = 200
@@ -148,3 +150,13 @@ def parse_expiry(text: str) -> float | None:
         if 0 < moment < time.time() + _MAX_EXPIRY_SECONDS:
             return moment
     raise UsageError(f"{text!r} is not an expiry. Write it like 12h, 7d, 2031-03-01 or never.")
+
+
+def user_note_writer(db: Database, project: Project) -> NoteWriter:
+    return NoteWriter(db, repository_id(db, project), Masker(project).mask)
+
+
+def add_fact(project: Project, text: str) -> Note:
+    """Write a fact about this repository, as the person."""
+    with closing(connect()) as db:
+        return user_note_writer(db, project).write(content=text)

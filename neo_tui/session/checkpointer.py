@@ -19,9 +19,8 @@ from neo_tui.config.paths import Project
 from neo_tui.repo.checkpoints.checkpoints import Checkpoints
 from neo_tui.repo.checkpoints.values import ChangeSet, Checkpoint, RestorePlan, format_path_list
 from neo_tui.repo.git import read_head
-from neo_tui.session.checkpoint_expiry import expire_checkpoints
 from neo_tui.session.entries import FilesEdited, FilesRestored, Receipt
-from neo_tui.session.pending_edits import PendingEdit, PendingEdits, WriteClaim
+from neo_tui.session.pending_edits import PendingEdit, PendingEdits, WriteClaim, expire_checkpoints
 from neo_tui.session.session import Session
 from neo_tui.tools.workspace import ShellJob, Workspace
 

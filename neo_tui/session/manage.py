@@ -15,7 +15,6 @@ from neo_tui.journal import entries as journal
 from neo_tui.masking.masker import Masker
 from neo_tui.repo.checkpoints.values import ChangeSet
 from neo_tui.session.catalog import TITLE_LENGTH, SessionSummary, make_title
-from neo_tui.session.checkpoint_expiry import prune_checkpoints
 from neo_tui.session.entries import (
     ChecklistUpdated,
     Compacted,
@@ -32,8 +31,9 @@ from neo_tui.session.entries import (
     Spend,
     decode_entry,
     entry_kind,
+    mask_entry,
 )
-from neo_tui.session.masking import mask_entry
+from neo_tui.session.pending_edits import prune_checkpoints
 from neo_tui.session.search import index_entry
 from neo_tui.session.store import END_POSITION, SessionStore, lock_session, read_entries
 from neo_tui.store.database import Database, scrub, transaction

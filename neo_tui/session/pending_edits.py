@@ -1,7 +1,8 @@
 """Keep a file for each call or undo that is under way, until its session has a record of it.
 
 After a crash the file lets the session work out what was done. While its process lives, it tells
-the other tabs of the workspace whose writes they may be seeing.
+the other tabs of the workspace whose writes they may be seeing. Checkpoints that neither such
+a file nor a recent entry needs are erased here.
 """
 
 import fcntl
@@ -9,7 +10,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import BinaryIO, TypeVar
@@ -17,11 +18,17 @@ from typing import BinaryIO, TypeVar
 import msgspec
 from msgspec import Struct
 
+from neo_tui.config.paths import cache_dir, write_private
 from neo_tui.repo.checkpoints.links import KEPT_DAYS, is_locked
-from neo_tui.repo.checkpoints.values import Checkpoint
-from neo_tui.session.entries import FilesEdited, FilesRestored
+from neo_tui.repo.checkpoints.prune import HISTORY_DAYS, prune_store
+from neo_tui.repo.checkpoints.store import ObjectStore, stored_keys
+from neo_tui.repo.checkpoints.values import ChangeSet, Checkpoint
+from neo_tui.session.entries import FilesEdited, FilesRestored, decode_entry
+from neo_tui.store.database import Database, connect
 
 T = TypeVar("T")
+
+_DAY = 86_400
 
 # Its input closes however neo ends, so each file's time becomes that of the crash.
 _WATCHDOG = ("/bin/sh", "-c", 'read _; touch -c "$0"*.call')
@@ -132,3 +139,50 @@ class PendingEdits:
 
 def _created_at_ns(path: Path) -> int:
     return int(path.stem.rpartition("-")[2])
+
+
+def prune_checkpoints(db: Database, repository: int) -> None:
+    """Keep all of the last day's changes, and as much of the last month's as the limit allows."""
+    edits = PendingEdits(ObjectStore(str(repository)).folder)
+
+    def changes(from_days: float, to_days: float) -> Iterator[ChangeSet]:
+        now = time.time()
+        rows = db.execute(
+            "SELECT body FROM sessions JOIN entries ON session_id = sessions.id"
+            " WHERE repository_id = ? AND entries.kind IN ('edited', 'restored')"
+            " AND entries.created_at BETWEEN ? AND ? ORDER BY entries.id DESC",
+            (repository, now - to_days * _DAY, now - from_days * _DAY),
+        )
+        for (body,) in rows:
+            if isinstance(entry := decode_entry(body), FilesEdited | FilesRestored):
+                yield entry.change
+
+    def recent() -> Iterator[ChangeSet | Checkpoint]:
+        for path, pending, is_live in edits.all():
+            query = "SELECT 1 FROM sessions WHERE id = ?"
+            if is_live or db.execute(query, (pending.session,)).fetchone():
+                yield pending.mark or pending.entry.change
+            else:
+                edits.end(path)
+        yield from changes(float("-inf"), 1)
+
+    prune_store(str(repository), changes(1, HISTORY_DAYS), recent=recent())
+
+
+def expire_checkpoints(repository: int) -> None:
+    """Prune this repository once a day, and once a week those in which neo is not being opened."""
+    for key in filter(str.isdigit, stored_keys()):
+        last = cache_dir() / f"pruned-{key}"
+        days = 1 if int(key) == repository else KEPT_DAYS
+        if not last.exists():
+            write_private(last, b"")
+        elif time.time() - last.stat().st_mtime > days * _DAY:
+            last.touch()
+            with closing(connect()) as db:
+                prune_checkpoints(db, int(key))
+        store = ObjectStore(key)
+        edits = PendingEdits(store.folder)
+        edits.remove_expired()
+        # A call that was cut short needs the links that its process held.
+        if not any(pending.mark and not is_live for _, pending, is_live in edits.all()):
+            store.links.release_abandoned()

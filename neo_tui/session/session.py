@@ -23,13 +23,14 @@ from neo_tui.session.entries import (
     ChecklistUpdated,
     Compacted,
     Entry,
+    EntryT,
     FilesRestored,
     ModelNotification,
     Rewound,
     SessionHeader,
+    mask_entry,
 )
 from neo_tui.session.events import Alert, SavedEntry, SessionEvent
-from neo_tui.session.masking import EntryT, mask_entry
 from neo_tui.session.store import SessionNotSaved, SessionStore, live_entries
 from neo_tui.tools.read_tracker import ReadTracker
 from neo_tui.workflow.checklist import Checklist

@@ -12,7 +12,7 @@ from neo_tui.agent.messages import Prompt, Reply, replace_surrogates, text_block
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.config.paths import Project
 from neo_tui.memory.notes import NoteKind
-from neo_tui.memory.search import format_for_model
+from neo_tui.memory.search import find_notes, format_for_model
 from neo_tui.memory.writer import NoteFields, NoteWriter, parse_expiry
 from neo_tui.role.definitions import Role
 from neo_tui.role.discovery import Roles
@@ -25,7 +25,6 @@ from neo_tui.session.entries import (
     PullDistrusted,
 )
 from neo_tui.session.events import SavedEntry, SessionEvent, ToolProgress
-from neo_tui.session.memory import find_notes
 from neo_tui.session.reviews import (
     REVIEW_INCOMPLETE,
     format_caveat,

@@ -18,8 +18,8 @@ from neo_tui.repo.checkpoints.disk import file_clock
 from neo_tui.repo.checkpoints.scan import ScanLimits
 from neo_tui.repo.checkpoints.tree import FolderKind
 from neo_tui.session import checkpointer
-from neo_tui.session.checkpoint_expiry import expire_checkpoints
 from neo_tui.session.entries import FilesEdited, FilesRestored, ModelNotification
+from neo_tui.session.pending_edits import expire_checkpoints
 from neo_tui.store.database import connect
 
 YES = 0

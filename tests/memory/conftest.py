@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from neo_tui.config.paths import Project
-from neo_tui.session.memory import user_note_writer
+from neo_tui.memory.writer import user_note_writer
 from neo_tui.store.database import connect
 
 

@@ -11,11 +11,13 @@ from neo_tui.memory.search import (
     MAX_NOTES_PER_TERM,
     MAX_RECALLED_CHARACTERS,
     MAX_RECALLED_NOTES,
+    find_notes,
     format_for_model,
+    format_memory,
     has_embeddings,
     recall_notes,
 )
-from neo_tui.session.memory import add_fact, find_notes, format_memory
+from neo_tui.memory.writer import add_fact
 
 
 def found(folder, query):

@@ -12,7 +12,7 @@ from harness.repos import Repo
 from harness.runs import Runs, finish
 from harness.script import Say, call
 from neo_tui.config.paths import Project
-from neo_tui.session.memory import add_fact
+from neo_tui.memory.writer import add_fact
 from neo_tui.session.search import search
 
 DOCS = Path(__file__).parents[2] / "docs/memory.md"

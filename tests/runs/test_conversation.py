@@ -1,6 +1,7 @@
 """Nudges, fresh contexts and recovery."""
 
 import json
+import os
 
 from harness.runs import bash, eventually, finish, finish_ticking, stalled
 from harness.script import Refuse, Say, call
@@ -67,6 +68,13 @@ def test_an_agent_that_never_finishes_fails_in_the_end(runs, model):
 def test_a_refused_key_fails_at_once(runs, model):
     model.script(Refuse(401, "authentication_error"))
     assert "refused the API key" in runs.through().error
+
+
+def test_a_key_that_the_server_quotes_is_masked_in_the_error(runs, model):
+    key = os.environ["ANTHROPIC_API_KEY"]
+    model.script(Refuse(401, "authentication_error", f"{key} is wrong"))
+    error = runs.through().error
+    assert "is wrong" in error and key not in error
 
 
 def test_the_task_and_notes_outlive_a_compaction(runs, model, user_settings):

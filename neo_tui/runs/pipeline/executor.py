@@ -42,8 +42,7 @@ from neo_tui.runs.store import (
     set_status,
     update_run,
 )
-from neo_tui.session.entries import ChecklistUpdated, Entry, ModelNotification
-from neo_tui.session.masking import mask_entry
+from neo_tui.session.entries import ChecklistUpdated, Entry, ModelNotification, mask_entry
 from neo_tui.session.store import SessionDeleted, SessionNotSaved, SessionStore
 from neo_tui.store.database import Database
 from neo_tui.workflow.checklist import Checklist, ChecklistStatus, ChecklistStep
