@@ -240,12 +240,12 @@ def find_notes(
 def format_memory(project: Project, query: str = "") -> str:
     """Return the result of `find_notes` as Markdown."""
     problems: list[str] = []
-    items = "\n".join(map(_format_note, find_notes(project, query, problems.append)))
+    items = "\n".join(map(_format_list_item, find_notes(project, query, problems.append)))
     nothing = "No note matches." if query.strip() else "No notes yet."
     return "\n\n".join([items or nothing, *map(escape_markdown, problems)])
 
 
-def _format_note(note: Note) -> str:
+def _format_list_item(note: Note) -> str:
     facts = escape_markdown(
         " · ".join([*note.labels, note.scope, note.author, format_age(note.updated_at)])
     )
