@@ -174,10 +174,8 @@ def _preload() -> None:
     """Import what neo's processes import, in the way that they do."""
     import neo_tui
     from neo_tui.providers import lazy_sdk
-    from neo_tui.tui.textual_compat import command_stub
 
     lazy_sdk.install()
-    command_stub.install()
     for module in pkgutil.walk_packages(neo_tui.__path__, "neo_tui."):
         if not module.name.startswith(_NOT_PRELOADED):
             import_module(module.name)

@@ -51,12 +51,8 @@ def test_little_is_imported_before_the_first_paint(repo):
 from pathlib import Path
 from neo_tui.cli.startup import prepare_startup
 from neo_tui.cli.options import GlobalOptions
-from neo_tui.tui.textual_compat import command_stub
-command_stub.install()
 from neo_tui.tui.app import NeoApp
 NeoApp(*prepare_startup(GlobalOptions(Path(), None, False, False), False, None))
-import sys
-assert not {"textual.widgets._input", "textual.widgets._tree"} & set(sys.modules)
 """
     packages, own = loaded_by(program, repo.path)
     assert packages & HEAVY == set()

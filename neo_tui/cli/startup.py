@@ -23,7 +23,6 @@ from neo_tui.session.catalog import (
 )
 from neo_tui.session.events import SavedEntry
 from neo_tui.store.database import connect
-from neo_tui.tui.textual_compat import command_stub
 
 
 def prepare_startup(
@@ -59,7 +58,6 @@ def _run_full_screen(
 ) -> tuple[int, str]:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("The shell needs a terminal. To run one turn without, use `neo -p TEXT`.")
-    command_stub.install()
     from neo_tui.tui.app import NeoApp
 
     app = NeoApp(startup, session, typed, _read_tail(session) if session else ())
