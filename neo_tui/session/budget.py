@@ -174,7 +174,7 @@ class Budget:
     ) -> list[_Headroom]:
         """Return what is left under each cap, or raise `OverBudget` if one lacks `least`."""
         passes = (
-            f"The next request{', with its web searches,' if model.searches else ''} could pass"
+            f"The next request{', with its web searches,' if model.searches else ''} could exceed"
         )
         spent = self._spent_under(own_cap := self._cap())
         own = _Headroom(own_cap.usd - spent, sum(each.usd for each in self._reservations))
@@ -205,7 +205,7 @@ class Budget:
 
     def _check_unpriced(self, now: LedgerBalance, model: Model) -> None:
         if (cap := self._cap()).usd != math.inf and cap.needs_prices:
-            raise OverBudget(f"The price of {model.id} is not known, so no sum can be kept to.")
+            raise OverBudget(f"The price of {model.id} is not known, so a budget cannot limit it.")
         if (used := now.spent.unpriced + now.reserved_unpriced) >= now.cap_unpriced:
             reason = (
                 f"Today's {now.cap_unpriced:,} requests to models of unknown price are used up"

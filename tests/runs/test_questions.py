@@ -58,7 +58,7 @@ def test_at_its_budget_a_run_saves_its_work_and_waits_for_more(runs, repo, model
 def test_a_run_that_is_refused_more_money_fails_having_spent_none(runs, model, neo, user_settings):
     user_settings("budget: {run_usd: 0}")
     neo("decision", "answer", runs.asked(id := runs.start()).id, "no")
-    assert "could pass the budget" in runs.rest(id).error
+    assert "could exceed the budget" in runs.rest(id).error
     assert model.requests == []
 
 

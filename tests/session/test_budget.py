@@ -36,7 +36,7 @@ async def test_the_last_reply_is_shortened_to_what_is_left(model, open_chat, use
     limits = [request["max_tokens"] for request in model.requests]
     assert limits == sorted(limits, reverse=True) and limits[-1] < 4_990
     assert 0.27 < driver.status.spend.usd <= 0.32
-    assert "could pass today's budget of $0.32" in driver.receipt.reason
+    assert "could exceed today's budget of $0.32" in driver.receipt.reason
     assert driver.alerts == ["$0.29 of today's budget of $0.32 is spent."]
 
 
@@ -67,7 +67,7 @@ def test_a_budget_for_one_turn_covers_its_subagents(model, neo):
     model.script(Say(call("agent", prompt="a"), call("agent", prompt="b"), usage=DIME))
     model.otherwise = spender
     done = neo("-p", "go", "--budget", "0.5", "--json")
-    assert done.returncode == 1 and "could pass the budget of $0.50" in done.stderr
+    assert done.returncode == 1 and "could exceed the budget of $0.50" in done.stderr
     assert 0.4 < json.loads(done.stdout)["cost_usd"] <= 0.5
 
 

@@ -19,7 +19,7 @@ def test_the_results_of_searches_fit_the_budget(model, neo, user_settings):
 
 def test_a_budget_too_small_for_searches_says_so(model, neo, user_settings):
     user_settings("web_search: true")
-    assert "with its web searches, could pass" in neo("-p", "Search", "--budget", "0.2").stderr
+    assert "with its web searches, could exceed" in neo("-p", "Search", "--budget", "0.2").stderr
     assert model.requests == []
 
 

@@ -168,7 +168,9 @@ class _MessageFeed:
 
 def _request_higher_cap(context: DaemonContext, over: OverBudget) -> None:
     if not over.own:
-        return context.warn("supervisor.capped", "The supervisor waits for tomorrow.", str(over))
+        return context.warn(
+            "supervisor.capped", "The supervisor is paused until tomorrow.", str(over)
+        )
     more = math.ceil(over.own)
     create_request(
         context.db,

@@ -40,7 +40,7 @@ async def serve(context: DaemonContext) -> NoReturn:
 async def _screen_message(context: DaemonContext, message: JournalEntry) -> str | None:
     """Return a notice for the user, or None if the model has proposed a run instead."""
     if not context.has_spare_budget():  # Outsiders must not use up the user's budget.
-        return "It was not screened, since half of today's cap is gone."
+        return "No model read it, since half of today's cap is spent."
     from neo_tui.runs.pipeline.registry import format_catalog
     from neo_tui.session.budget import SpendingCap
     from neo_tui.supervisor.agent.conversation import open_supervisor_session

@@ -60,9 +60,9 @@ def find_exceeded_limit(db: Database, name: str, repository: int, goal: str) -> 
     if same >= MAX_SIMILAR_FAILURES:
         return f"Work like this has failed {same} times in the last day."
     if (count := sum(at > approved_at for _, at in failures)) >= MAX_FAILURES:
-        return f"{count} runs have failed since you last had a say."
+        return f"{count} runs have failed since your last message or approval."
     if (count := sum(run.created_at > approved_at for run in runs)) >= MAX_RUNS:
-        return f"It has started {pluralize(count, 'run')} since you last had a say."
+        return f"It has started {pluralize(count, 'run')} since your last message or approval."
     return None
 
 
@@ -114,7 +114,7 @@ class SupervisorDispatchTool(Tool[SupervisorDispatchArguments]):
             "Your permissions.ask covers dispatch."
             if self.name in settings.permissions.ask
             else "",
-            f"It could pass today's cap of {format_usd(budget.cap_usd)}." if is_short else "",
+            f"It could exceed today's cap of {format_usd(budget.cap_usd)}." if is_short else "",
             find_exceeded_limit(context.db, context.name, repository, order.goal),
         ]
         if self.name in settings.permissions.deny:
@@ -252,7 +252,7 @@ class SteerTool(Tool[SteerArguments]):
             needs = read_progress(db, run.id).budget_usd - run.cost_usd
             reason = find_exceeded_limit(db, self.context.name, run.repository_id, order.goal)
             if needs > self.context.daily_budget().left_usd:
-                reason = "It could pass today's cap."
+                reason = "It could exceed today's cap."
         if reason:
             raise ToolError(f"{reason} Tell the user, who can `neo runs {action} {run.id}`.")
 
