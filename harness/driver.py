@@ -26,11 +26,11 @@ async def until(condition: Callable[[], object], seconds: float = 30) -> None:
 class Driver:
     """Questions get the `answers` in order. With none left, the answer is the last option."""
 
-    def __init__(self, launch: StartupOptions, session_id: str | None = None) -> None:
+    def __init__(self, startup: StartupOptions, session_id: str | None = None) -> None:
         self.events: list[object] = []
         self.questions: list[Question] = []
         self.answers: deque[Answer] = deque()
-        self.chat = Chat(launch, self.events.append, lambda q: self.answer(q), session_id)
+        self.chat = Chat(startup, self.events.append, lambda q: self.answer(q), session_id)
         self.chat.runtime.retry = RetryPolicy(attempts=4, first_delay=0.001)
 
     async def say(self, typed: str) -> None:

@@ -7,11 +7,10 @@ import pytest
 
 from harness.providers import Providers
 from harness.script import Say, call
-from neo_tui.chat.commands import COMMANDS, SlashCommand
 from neo_tui.chat.events import NEEDS_INTERACTIVE_SHELL
-from neo_tui.chat.router import is_command_or_key
+from neo_tui.chat.terminal_input import COMMANDS, SlashCommand, is_command_or_key
 from neo_tui.config.errors import NeoError
-from neo_tui.plain.commands import FRONT_END_COMMANDS
+from neo_tui.plain.repl import FRONT_END_COMMANDS
 from neo_tui.session.tools import tool_factories
 from neo_tui.tools.tool import Arguments, Output, Tool
 

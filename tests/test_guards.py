@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 from benchmarks.inputs import save_session
 from harness.driver import until
 from harness.script import Say, call
-from neo_tui.chat import pickers
-from neo_tui.chat import pickers as fuzzy
+from neo_tui.chat import pickers, saved_sessions
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.paths import Project
 from neo_tui.providers import blocks as origins
@@ -174,16 +173,16 @@ connection.ProviderConnection(None, {sdk!r})._connect()
 
 
 def test_the_session_picker_looks_only_at_the_sessions_that_it_shows(repo, monkeypatch):
-    monkeypatch.setattr(pickers, "MAX_SESSIONS", 5)
+    monkeypatch.setattr(saved_sessions, "MAX_SESSIONS", 5)
     with closing(connect()) as db:
         ids = [save_session(db, repo.path, 4) for _ in range(40)]
         rename_session(db, ids[0], "Mend the ROOF-2")
         rename_session(db, ids[1], "Rôof-2 again")
-        folded = counting(monkeypatch, pickers, "fold")
+        folded = counting(monkeypatch, saved_sessions, "fold")
 
         def found(typed):
             folded.clear()
-            matches = pickers.filter_sessions(db, Project.at(repo.path), typed)
+            matches = saved_sessions.SavedSessions(db, Project.at(repo.path)).matching(typed)
             return [each.id for each in matches], len(folded) - 1
 
         assert found("") == (ids[:-6:-1], 5)
@@ -228,20 +227,20 @@ async def test_an_edit_is_compared_once(model, open_chat, monkeypatch):
 
 
 def test_a_key_after_a_rare_name_looks_only_at_the_paths_that_are_left(monkeypatch):
-    finder = fuzzy.FuzzyPathFinder(
+    finder = pickers.FuzzyPathFinder(
         ["src/quiz.py", *(f"src/{number}.py" for number in range(5_000))]
     )
     assert finder.find("qz", 30) == ["src/quiz.py"]
-    searched = counting(monkeypatch, fuzzy._PathChunk, "find_matches")
+    searched = counting(monkeypatch, pickers._PathChunk, "find_matches")
     assert finder.find("qzp", 30) == ["src/quiz.py"]
     assert {path for chunk, _ in searched for path in chunk.paths} == {"src/quiz.py"}
 
 
 @given(st.lists(st.text("abÉ/^", min_size=1), max_size=9), st.lists(st.text("abe/^", max_size=3)))
 def test_what_was_typed_before_never_changes_what_is_found(paths, queries):
-    finder = fuzzy.FuzzyPathFinder(paths)
+    finder = pickers.FuzzyPathFinder(paths)
     for query in queries:
-        assert finder.find(query, 4) == fuzzy.FuzzyPathFinder(paths).find(query, 4)
+        assert finder.find(query, 4) == pickers.FuzzyPathFinder(paths).find(query, 4)
 
 
 async def test_the_end_of_a_turn_waits_for_no_frame(repo, model, monkeypatch):

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 from neo_tui.agent.events import Delta
 from neo_tui.agent.messages import ContentBlock, Prompt, Reply, replace_surrogates
 from neo_tui.chat import command_handlers as handlers
-from neo_tui.chat.attachments import read_attachments
-from neo_tui.chat.completion import Completer
 from neo_tui.chat.events import (
     NEEDS_INTERACTIVE_SHELL,
     NOT_SAVED_WARNING,
@@ -22,12 +20,13 @@ from neo_tui.chat.events import (
     SessionOpened,
 )
 from neo_tui.chat.format import TurnActivity
-from neo_tui.chat.pickers import list_messages
-from neo_tui.chat.router import CommandInput, Router, ShellInput, TurnInput
+from neo_tui.chat.pickers import Completer
+from neo_tui.chat.router import Router, ShellInput, TurnInput
 from neo_tui.chat.runs import ChatRuns
-from neo_tui.chat.saved_sessions import SavedSessions
+from neo_tui.chat.saved_sessions import SavedSessions, list_messages
 from neo_tui.chat.startup import StartupOptions
-from neo_tui.chat.turns import QueuedMessage, TurnQueue
+from neo_tui.chat.terminal_input import CommandInput
+from neo_tui.chat.turns import QueuedMessage, TurnQueue, read_attachments
 from neo_tui.chat.undo import Undo
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import escape_markdown
@@ -56,20 +55,20 @@ class Chat:
 
     def __init__(
         self,
-        launch: StartupOptions,
+        startup: StartupOptions,
         emit: Callable[[ChatEvent], None],
         asker: Asker | None,
         session_id: str | None = None,
     ) -> None:
-        self.launch, self.emit, self.front_end = launch, emit, FrontEnd(emit, asker)
-        self.project = launch.config.project
-        cap = SpendingCap(launch.budget_usd)
-        self.runtime = Runtime(launch.config, asker, launch.yolo, cap=lambda: cap)
-        self.router = Router(launch, lambda problem: emit(Alert(problem)))
+        self.startup, self.emit, self.front_end = startup, emit, FrontEnd(emit, asker)
+        self.project = startup.config.project
+        cap = SpendingCap(startup.budget_usd)
+        self.runtime = Runtime(startup.config, asker, startup.yolo, cap=lambda: cap)
+        self.router = Router(startup, lambda problem: emit(Alert(problem)))
         self.completer = Completer(self.runtime.workspace, self.router)
         self.saved = SavedSessions(self.runtime.db, self.project)
         self.queue = TurnQueue(self.runtime, lambda: self.turns, emit, self._on_task_ended)
-        self.runs = self.background = ChatRuns(
+        self.runs = ChatRuns(
             self.runtime, lambda: self.session, self.queue, self.front_end, self.publish_status
         )
         self.read_only = False
@@ -80,7 +79,7 @@ class Chat:
         self._stale = ""
         self._status = ChatStatus()
         self.warmed = asyncio.Event()
-        self._open_session(self._open_store(session_id, launch.config.settings.model))
+        self._open_session(self._open_store(session_id, startup.config.settings.model))
 
     @property
     def session_id(self) -> str:
@@ -355,7 +354,7 @@ class Chat:
     async def _check_sandbox(self) -> None:
         state = await self.runtime.workspace.sandbox.state()
         self._sandbox = state.name
-        if state.problem and not self.launch.yolo:
+        if state.problem and not self.startup.yolo:
             self.emit(Alert(state.problem))
         self.publish_status()
 
@@ -363,7 +362,7 @@ class Chat:
         if session_id is None:
             return SessionStore(self.runtime.db, self.project, model)
         log = SessionStore.reopen(self.runtime.db, self.project, session_id)
-        log.model = self.launch.flags.get("model") or log.model
+        log.model = self.startup.flags.get("model") or log.model
         return log
 
     def _open_session(self, log: SessionStore) -> None:
@@ -371,7 +370,7 @@ class Chat:
         self.session = self.turns.session
         self.missing_key = self.runtime.providers.missing_key(log.model)
         self._stale = ""
-        self.emit(SessionOpened(self.launch, log.read(last=TAIL_ENTRIES)))
+        self.emit(SessionOpened(self.startup, log.read(last=TAIL_ENTRIES)))
         self.router.reload(repeat_problems=True)
         for each in log.read(kinds=[PullDistrusted]):
             assert isinstance(each.entry, PullDistrusted)
@@ -382,7 +381,7 @@ class Chat:
 
     def _grant(self) -> Grant:
         read_only = self.read_only or (self.queue.turn and self.queue.turn.read_only)
-        return Grant(Access.ASK if read_only else Access.WRITE, self.launch.yolo)
+        return Grant(Access.ASK if read_only else Access.WRITE, self.startup.yolo)
 
     def _on_event(self, event: SessionEvent) -> None:
         self.emit(event)

@@ -65,7 +65,7 @@ class ChatStatus(Struct, frozen=True):
 class SessionOpened(Struct, frozen=True):
     """The chat now holds another session, which ends with these entries."""
 
-    launch: StartupOptions
+    startup: StartupOptions
     tail: list[SavedEntry]
 
 

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from neo_tui.agent.events import ToolExecutionStarted
 from neo_tui.agent.messages import Reply
 from neo_tui.chat.events import TAIL_ENTRIES, ChatEvent, ChatStatus, CommandReply, SessionOpened
-from neo_tui.chat.router import is_command_or_key, parse_slash_command
 from neo_tui.chat.runs import ask_decision
 from neo_tui.chat.startup import StartupOptions
+from neo_tui.chat.terminal_input import is_command_or_key, parse_slash_command
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.format import escape_markdown
 from neo_tui.journal.decisions import Decision, list_decisions
@@ -33,9 +33,9 @@ POLL_SECONDS = 0.4
 
 class SessionFeed(ABC):
     def __init__(
-        self, launch: StartupOptions, emit: Callable[[ChatEvent], None], asker: Asker
+        self, startup: StartupOptions, emit: Callable[[ChatEvent], None], asker: Asker
     ) -> None:
-        self._launch, self._emit, self._asker = launch, emit, asker
+        self._startup, self._emit, self._asker = startup, emit, asker
         self._db = connect()
         self._session_id, self._length = "", 0
         self._status = ChatStatus()
@@ -79,7 +79,7 @@ class SessionFeed(ABC):
         else:  # This is the first poll, or a fresh context has begun a new session.
             entries = read_entries(self._db, session_id, last=TAIL_ENTRIES)
             self._session_id, self._length = session_id, 0
-            self._emit(SessionOpened(self._launch, entries))
+            self._emit(SessionOpened(self._startup, entries))
         if entries:
             self._length = entries[-1].position + 1
         return entries
@@ -107,12 +107,12 @@ class SessionFeed(ABC):
 
 class RunFeed(SessionFeed):
     def __init__(
-        self, launch: StartupOptions, run_id: str, emit: Callable[[ChatEvent], None], asker: Asker
+        self, startup: StartupOptions, run_id: str, emit: Callable[[ChatEvent], None], asker: Asker
     ) -> None:
         self._id = run_id
         self._checklist = Checklist()
         self._run: Run | None = None
-        super().__init__(launch, emit, asker)
+        super().__init__(startup, emit, asker)
 
     def submit(self, typed: str) -> None:
         if parse_slash_command(typed) or is_command_or_key(typed):

@@ -26,7 +26,7 @@ class ChatHolder:
 
     def __init__(
         self,
-        launch: StartupOptions,
+        startup: StartupOptions,
         emit: Callable[[ChatEvent], None],
         asker: Asker,
         session_id: str | None,
@@ -34,10 +34,10 @@ class ChatHolder:
         self._emit, self._asker = emit, asker
         self._locked_session_id: str | None = None
         try:
-            self._open_chat(launch, session_id)
+            self._open_chat(startup, session_id)
         except LockHeld:
             self._locked_session_id = session_id
-            self._open_chat(launch, None)
+            self._open_chat(startup, None)
 
     async def ask_startup_questions(self) -> None:
         if self._locked_session_id:
@@ -57,7 +57,7 @@ class ChatHolder:
                 old.switch_to(session.id)
             else:
                 await self._replace(
-                    StartupOptions.at(project, old.launch.flags, old.launch.yolo), session.id
+                    StartupOptions.at(project, old.startup.flags, old.startup.yolo), session.id
                 )
         except LockHeld as held:
             question = Question(str(held), ("Go on in a copy of it", "Leave it"), yes_or_no=True)
@@ -82,7 +82,7 @@ class ChatHolder:
 
     async def _offer_trust(self) -> None:
         chat = self.chat
-        if not (withheld := chat.launch.config.withheld):
+        if not (withheld := chat.startup.config.withheld):
             return
         question = Question(
             _TRUST_QUESTION,
@@ -93,23 +93,23 @@ class ChatHolder:
             save_trust(chat.project, withheld)
             await chat.idle()
             chat.require_saved()
-            launch = StartupOptions.at(chat.project, chat.launch.flags, chat.launch.yolo)
+            startup = StartupOptions.at(chat.project, chat.startup.flags, chat.startup.yolo)
             chat.session.close()
-            await self._replace(launch, chat.session_id or None)
+            await self._replace(startup, chat.session_id or None)
 
-    async def _replace(self, launch: StartupOptions, session_id: str | None) -> None:
+    async def _replace(self, startup: StartupOptions, session_id: str | None) -> None:
         """Open a new chat and close the old one. If the new one cannot open, the old stays."""
         old, old_task = self.chat, self._background_task
         old.require_idle()
         old.require_saved()
-        self._open_chat(launch, session_id)
+        self._open_chat(startup, session_id)
         if old.read_only:
             self.chat.toggle_read_only()
         old_task.cancel()
         await old.close()
 
-    def _open_chat(self, launch: StartupOptions, session_id: str | None) -> None:
-        self.chat: Chat = Chat(launch, self._emit, self._asker, session_id)
+    def _open_chat(self, startup: StartupOptions, session_id: str | None) -> None:
+        self.chat: Chat = Chat(startup, self._emit, self._asker, session_id)
         self._background_task = asyncio.create_task(_run_background_tasks(self.chat))
 
 

@@ -1,24 +1,88 @@
-"""List and filter what a user picks from: saved sessions, messages and file paths."""
+"""List and filter what a user picks from: completions of `/names`, `$skills` and `@files`, and
+the rows of pickers and of the file tree.
+"""
 
+import asyncio
 import re
+import time
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import compress, islice
-from typing import TypeVar
+from itertools import compress
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
-from neo_tui.agent.messages import Prompt, Reply
-from neo_tui.config.format import one_line
-from neo_tui.config.paths import Project
-from neo_tui.session.catalog import SessionSummary, prefilter_sessions
-from neo_tui.session.events import SavedEntry
-from neo_tui.session.store import SessionStore
-from neo_tui.store.database import Database
+from neo_tui.chat.events import Completion
+from neo_tui.chat.router import Router
+from neo_tui.chat.terminal_input import COMMANDS, RESERVED_NAMES
 from neo_tui.store.full_text import fold
 
+if TYPE_CHECKING:
+    from neo_tui.tools.workspace import Workspace
+
 T = TypeVar("T")
-LINE_LENGTH = 120
-MAX_SESSIONS = 200
+MAX_FILES = 30
+_FILE_LIST_TTL_SECONDS = 10
+_BROKEN_PIPELINE = "It has a mistake. Enter shows it"
 _PATHS_PER_CHUNK = 2_000  # A search holds the GIL for only one chunk at a time.
+
+
+class Completer:
+    def __init__(self, workspace: "Workspace", router: Router) -> None:
+        self._workspace, self._router = workspace, router
+        self._finder = FuzzyPathFinder([])
+        self._listed_at = float("-inf")
+        self._last_token = ""
+        self._pipelines: dict[str, str] = {}
+        self._pipeline_sources: object = None
+
+    async def complete(self, token: str) -> list[Completion]:
+        if token[0] == "@":
+            return await self._complete_file(token[1:])
+        # The definitions are read once for each word, and not again as it grows or shrinks.
+        shorter, longer = sorted((token, self._last_token), key=len)
+        self._last_token = token
+        if not (token[1:] and shorter and shorter != longer and longer.startswith(shorter)):
+            await self.list_definitions()
+        return self._complete_name(token)
+
+    async def list_definitions(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Reload the definitions. Return the descriptions of the phases and of the pipelines."""
+        self._router.reload()
+        await asyncio.to_thread(self._describe_pipelines)
+        phases = {name: phase.description for name, phase in self._router.phases.items()}
+        return phases, self._pipelines
+
+    def _describe_pipelines(self) -> None:
+        """Validate the pipelines, which is slow, if their files or the agents have changed."""
+        from neo_tui.runs.pipeline.registry import PipelineRegistry  # Not before the first paint.
+
+        registry = PipelineRegistry(self._workspace.project)
+        if (sources := (registry.file_stamps(), registry.roles)) != self._pipeline_sources:
+            valid = {each.name: each.main.description for each in registry.load_all()[0]}
+            self._pipelines = dict.fromkeys(registry.names, _BROKEN_PIPELINE) | valid
+            self._pipeline_sources = sources
+
+    def _complete_name(self, token: str) -> list[Completion]:
+        """List phases, commands, skills, then pipelines. An exact match is first, for Enter."""
+        router, slash, typed = self._router, token[0] == "/", token[1:].lower()
+        taken = {*router.skills, *self._pipelines}.difference(RESERVED_NAMES)
+        commands = {name: command for name, command in COMMANDS.items() if name not in taken}
+        described: dict[str, str] = {}
+        for group in (router.phases, commands, router.skills) if slash else (router.skills,):
+            for name, named in group.items():
+                described.setdefault(name, named.description)
+        for name, description in self._pipelines.items() if slash else ():
+            described.setdefault(name, description)
+        names = [name for name in described if name.startswith(typed) or (slash and typed in name)]
+        names.sort(key=lambda name: (name != typed, not name.startswith(typed)))
+        return [Completion(token[0] + name, described[name]) for name in names]
+
+    async def _complete_file(self, typed: str) -> list[Completion]:
+        if time.monotonic() - self._listed_at > _FILE_LIST_TTL_SECONDS:
+            self._finder = await self._workspace.call(_create_path_finder, self._workspace.root)
+            self._listed_at = time.monotonic()
+        paths = self._finder.find(typed.lstrip('"'), MAX_FILES)
+        return [Completion(f'@"{path}"' if " " in path else f"@{path}") for path in paths]
 
 
 def filter_by_words(folded: Sequence[tuple[str, T]], typed: str) -> list[T]:
@@ -26,34 +90,6 @@ def filter_by_words(folded: Sequence[tuple[str, T]], typed: str) -> list[T]:
     for word in fold(typed).split():
         folded = [pair for pair in folded if word in pair[0]]
     return [value for _, value in folded]
-
-
-def filter_sessions(db: Database, project: Project | None, typed: str) -> list[SessionSummary]:
-    """Return the newest sessions that match the typed words.
-
-    With no project, every repository's sessions are searched, and their folders match too.
-    """
-    words = fold(typed).split()
-
-    def matches(session: SessionSummary) -> bool:
-        text = fold(f"{session.title} {session.id} {'' if project else session.cwd}")
-        return all(word in text for word in words)
-
-    candidates = prefilter_sessions(db, project, max(words, key=len, default=""))
-    return list(islice(filter(matches, candidates), MAX_SESSIONS))
-
-
-def list_messages(
-    log: SessionStore, kinds: Iterable[type[Prompt | Reply]]
-) -> list[tuple[str, SavedEntry]]:
-    """Return the messages that have text, each with a one-line label, latest first."""
-    messages = []
-    for each in reversed(log.read(kinds=list(kinds))):
-        entry = each.entry
-        assert isinstance(entry, Prompt | Reply)
-        if line := one_line(entry.typed if isinstance(entry, Prompt) else entry.text, LINE_LENGTH):
-            messages.append((line, each))
-    return messages
 
 
 class _PathChunk:
@@ -107,6 +143,12 @@ class FuzzyPathFinder:
         for number, chunk in enumerate(chunks):
             chunks[number] = chunk.narrowed(wanted)
             yield from chunks[number].paths
+
+
+def _create_path_finder(root: Path) -> FuzzyPathFinder:
+    from neo_tui.repo.files import list_files
+
+    return FuzzyPathFinder(list_files(root))
 
 
 def visible_tree_paths(

@@ -7,25 +7,23 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.chat.commands import COMMANDS, RESERVED_NAMES
 from neo_tui.chat.startup import StartupOptions
+from neo_tui.chat.terminal_input import (
+    COMMANDS,
+    RESERVED_NAMES,
+    CommandInput,
+    parse_shell_command,
+    parse_slash_command,
+)
 from neo_tui.config.errors import ConfigError, UsageError, did_you_mean
-from neo_tui.config.providers import looks_like_key
 from neo_tui.phase.definitions import Phase, expand_phase, format_label, load_phases
 from neo_tui.safety.trust import is_trusted, load_trusted_config
 from neo_tui.skill.definitions import Skill, load_skills
 
-_SLASH = re.compile(r"\s*/(\w[\w:-]*)(?:\s+(.*))?", re.DOTALL)
-_TOKEN = re.compile(r"(?:\A/[\w:-]*|(?<!\S)[$@]\S*)\Z")
 _SKILL_MENTION = re.compile(r"(?<![\w$])\$(\w(?:[\w:-]*\w)?)")
 _UNTRUSTED_OVERRIDE = (
     "This repository has its own /{}. Until you run `neo trust`, that name starts the pipeline."
 )
-
-
-class CommandInput(Struct, frozen=True):
-    name: str
-    arguments: str
 
 
 class ShellInput(Struct, frozen=True):
@@ -43,35 +41,6 @@ class TurnInput(Struct, frozen=True):
     @property
     def is_prose(self) -> bool:
         return self.text == self.typed
-
-
-def token_before_cursor(cursor_text: str) -> str:
-    """Return the word to complete, given the text up to the cursor, or an empty string."""
-    found = _TOKEN.search(cursor_text, max(0, len(cursor_text) - 300))
-    return found[0] if found and not cursor_text.startswith("!") else ""
-
-
-def parse_slash_command(typed: str) -> CommandInput | None:
-    """Parse a line that starts with `/name`. A path such as `/etc/hosts` gives None."""
-    found = _SLASH.fullmatch(typed)
-    return CommandInput(found[1].lower(), (found[2] or "").rstrip()) if found else None
-
-
-def is_command_or_key(typed: str) -> bool:
-    """Return whether a line is a native command, a `!command` or an API key.
-
-    Such a line is never used as an answer or a nudge.
-    """
-    command = parse_slash_command(typed)
-    return (
-        command.name in COMMANDS
-        if command
-        else bool(_parse_shell_command(typed)) or looks_like_key(typed)
-    )
-
-
-def _parse_shell_command(typed: str) -> str:
-    return typed[1:].strip() if typed.startswith("!") else ""
 
 
 class Router:
@@ -106,7 +75,7 @@ class Router:
         self._report("pipelines", (_UNTRUSTED_OVERRIDE.format(name) for name in self._untrusted))
 
     def route(self, typed: str) -> CommandInput | ShellInput | TurnInput:
-        if line := _parse_shell_command(typed):
+        if line := parse_shell_command(typed):
             return ShellInput(line)
         if not (command := parse_slash_command(typed)):
             self._reload_skills()

@@ -1,19 +1,40 @@
 """List, search, read, fork and export saved sessions, and keep the history of typed prompts."""
 
-from itertools import count
+import sqlite3
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count, islice
 from pathlib import Path
+from typing import assert_never
 
-from neo_tui.chat.markdown_export import export_markdown
-from neo_tui.chat.pickers import filter_sessions
-from neo_tui.chat.prompt_history import load_prompts, save_prompt
+from neo_tui.agent.messages import Prompt, Reply, ToolResult
+from neo_tui.chat.format import HiddenEntry, TextEntry, format_receipt
 from neo_tui.config.errors import UsageError
+from neo_tui.config.format import code_fence, escape_markdown, one_line
 from neo_tui.config.paths import Project, write_private
-from neo_tui.session.catalog import SessionSummary, find_session, rename_session
+from neo_tui.masking.masker import Masker
+from neo_tui.role.results import format_finding
+from neo_tui.session.call_display import TOOLS_SHOWN_ELSEWHERE, find_web_searches, format_call_title
+from neo_tui.session.catalog import SessionSummary, find_session, prefilter_sessions, rename_session
+from neo_tui.session.entries import (
+    ChecklistUpdated,
+    Compacted,
+    Entry,
+    Receipt,
+    ReviewReport,
+    UserShellCommand,
+)
 from neo_tui.session.events import SavedEntry
 from neo_tui.session.manage import delete_session, export_json, fork_session
 from neo_tui.session.search import Hit, search
-from neo_tui.session.store import END_POSITION, read_entries
+from neo_tui.session.store import END_POSITION, SessionStore, read_entries
 from neo_tui.store.database import Database
+from neo_tui.store.full_text import fold
+from neo_tui.store.repositories import repository_condition, repository_id
+
+LINE_LENGTH = 120
+MAX_SESSIONS = 200
+MAX_HISTORY = 500
 
 
 class SavedSessions:
@@ -24,7 +45,15 @@ class SavedSessions:
         return find_session(self._db, id)
 
     def matching(self, typed: str, everywhere: bool = False) -> list[SessionSummary]:
-        return filter_sessions(self._db, None if everywhere else self._project, typed)
+        """Return the newest sessions that match the typed words. Everywhere, folders match too."""
+        words, project = fold(typed).split(), None if everywhere else self._project
+
+        def matches(session: SessionSummary) -> bool:
+            text = fold(f"{session.title} {session.id} {session.cwd if everywhere else ''}")
+            return all(word in text for word in words)
+
+        candidates = prefilter_sessions(self._db, project, max(words, key=len, default=""))
+        return list(islice(filter(matches, candidates), MAX_SESSIONS))
 
     def search(self, query: str, everywhere: bool = True) -> list[Hit]:
         return search(self._db, query, None if everywhere else self._project)
@@ -58,7 +87,86 @@ class SavedSessions:
         return path
 
     def save_prompt(self, session_id: str, text: str) -> None:
-        save_prompt(self._db, self._project, session_id, text)
+        """Save a prompt, unless it holds a secret.
+
+        It is not saved masked either, since a `!command` could be run again with the mask in it.
+        """
+        if Masker(self._project).mask(text) != text:
+            return
+        # The session reports a full disk, or a folder that has gone; once is enough.
+        with suppress(sqlite3.OperationalError, OSError):
+            row = (repository_id(self._db, self._project), session_id, text)
+            self._db.execute(
+                "INSERT INTO typed (repository_id, session_id, text) VALUES (?, ?, ?)", row
+            )
 
     def load_prompts(self) -> list[str]:
-        return load_prompts(self._db, self._project)
+        """Return the repository's recent prompts, oldest first and without duplicates."""
+        condition = repository_condition(self._db, self._project)
+        rows = self._db.execute(
+            f"SELECT text FROM typed WHERE {condition} ORDER BY id DESC LIMIT ?", (MAX_HISTORY,)
+        )
+        return list(dict.fromkeys(row["text"] for row in rows))[::-1]
+
+
+def list_messages(
+    log: SessionStore, kinds: Iterable[type[Prompt | Reply]]
+) -> list[tuple[str, SavedEntry]]:
+    """Return the messages that have text, each with a one-line label, latest first."""
+    messages = []
+    for each in reversed(log.read(kinds=list(kinds))):
+        entry = each.entry
+        assert isinstance(entry, Prompt | Reply)
+        if line := one_line(entry.typed if isinstance(entry, Prompt) else entry.text, LINE_LENGTH):
+            messages.append((line, each))
+    return messages
+
+
+def export_markdown(db: Database, session: SessionSummary) -> str:
+    """Format a session as Markdown, with what was typed, never a phase's expanded prompt."""
+    parts = [f"# {escape_markdown(session.title or session.id)}"]
+    titles: dict[str, str] = {}
+    for each in read_entries(db, session.id):
+        if isinstance(each.entry, Reply):
+            titles |= {call.id: format_call_title(call, session.cwd) for call in each.entry.calls}
+        parts += filter(None, _format_entry(each.entry, titles))
+    return "\n\n".join(parts) + "\n"
+
+
+def _format_entry(entry: Entry, titles: dict[str, str]) -> Iterable[str]:
+    match entry:
+        case Prompt():
+            yield "\n".join(f"> {escape_markdown(line)}" for line in entry.typed.splitlines())
+        case Reply():
+            for call, result in find_web_searches(entry):
+                yield from _format_entry(result, {call.id: format_call_title(call, "")})
+            yield entry.text
+        case ToolResult() if entry.tool in TOOLS_SHOWN_ELSEWHERE and not entry.failed:
+            pass
+        case ToolResult():
+            title = escape_markdown(titles.get(entry.call_id, entry.tool))
+            glyph = "✗" if entry.failed else "✓"
+            yield f"{glyph} **{title}** {escape_markdown(entry.summary)}".strip()
+            if entry.diff:
+                yield code_fence(entry.diff, "diff")
+            elif entry.text and entry.tool != "skill":
+                yield code_fence(entry.text)
+        case UserShellCommand():
+            yield code_fence(f"$ {entry.command}\n{entry.output}")
+        case ChecklistUpdated(checklist):
+            yield "\n".join(
+                f"- [{'x' if step.status == 'done' else ' '}] {escape_markdown(step.text)}"
+                for step in checklist.steps
+            )
+        case ReviewReport(findings):
+            yield "\n".join(f"- {escape_markdown(format_finding(each))}" for each in findings)
+        case Receipt():
+            yield escape_markdown(f"{format_receipt(entry)} {entry.reason}".strip())
+        case Compacted():
+            yield "*The conversation was compacted here.*"
+        case _ if isinstance(entry, TextEntry):
+            yield escape_markdown(entry.text)
+        case _ if isinstance(entry, HiddenEntry):
+            pass
+        case _:
+            assert_never(entry)

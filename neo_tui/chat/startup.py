@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from neo_tui.chat.commands import RESERVED_NAMES
+from neo_tui.chat.terminal_input import RESERVED_NAMES
 from neo_tui.config.errors import ConfigError
 from neo_tui.config.layers import Config, Values, fingerprint, user_settings
 from neo_tui.config.paths import Project

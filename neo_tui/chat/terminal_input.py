@@ -1,13 +1,93 @@
-"""Recognise commands and repair pastes in terminal input, for the full screen and line mode."""
+"""Name the native commands, recognise them in what is typed, and repair pastes.
+
+Both front ends need this before the first paint.
+"""
 
 import os
+import re
 import time
 
-from neo_tui.chat.router import is_command_or_key, parse_slash_command
+from msgspec import Struct
+
+from neo_tui.config.providers import looks_like_key
 
 PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
 PASTE_TIMEOUT_SECONDS = 1.0
 MAX_KEY_LENGTH = 12  # characters, as an escape sequence
+_SLASH = re.compile(r"\s*/(\w[\w:-]*)(?:\s+(.*))?", re.DOTALL)
+_TOKEN = re.compile(r"(?:\A/[\w:-]*|(?<!\S)[$@]\S*)\Z")
+PREFIX_HELP = (
+    ("@path, @path:10-40", "Attach a file, some of its lines, or an image"),
+    ("$name", "Apply a skill"),
+    ("!command", "Run it now. The output goes with your next message"),
+)
+
+
+class SlashCommand(Struct, frozen=True):
+    description: str
+    reserved: bool = True  # If not, a phase, a skill or a pipeline may take its name.
+
+
+# A new command is one line here, and one case in `Chat._run_command`.
+COMMANDS = {
+    "help": SlashCommand("Show the keys and commands"),
+    "clear": SlashCommand("Start a new session, and keep this one"),
+    "resume": SlashCommand("Reopen a saved session"),
+    "search": SlashCommand("Search every saved session"),
+    "undo": SlashCommand("Take back the last turn's edits"),
+    "redo": SlashCommand("Take back an undo"),
+    "rewind": SlashCommand("Go back to before a message: files, conversation or both"),
+    "fork": SlashCommand("Go on in a copy of this session, from any message", reserved=False),
+    "rename": SlashCommand("Give this session a title", reserved=False),
+    "export": SlashCommand("Write this session to a file: md or json", reserved=False),
+    "diff": SlashCommand("View the branch's changes, or a file"),
+    "drafts": SlashCommand("Edit and submit a pull request's draft review"),
+    "run": SlashCommand("Hand work to an agent or a pipeline, in the background"),
+    "runs": SlashCommand("Show the background runs"),
+    "inbox": SlashCommand("Answer what needs you"),
+    "model": SlashCommand("Switch to another model"),
+    "compact": SlashCommand("Summarise the conversation to make room"),
+    "context": SlashCommand("Show what fills the model's window"),
+    "memory": SlashCommand("List or search the notes, or add one: add TEXT"),
+    "cost": SlashCommand("Show what was spent"),
+    "quit": SlashCommand("Leave neo"),
+    "exit": SlashCommand("Leave neo"),
+}
+RESERVED_NAMES = [name for name, command in COMMANDS.items() if command.reserved]
+
+
+class CommandInput(Struct, frozen=True):
+    name: str
+    arguments: str
+
+
+def token_before_cursor(cursor_text: str) -> str:
+    """Return the word to complete, given the text up to the cursor, or an empty string."""
+    found = _TOKEN.search(cursor_text, max(0, len(cursor_text) - 300))
+    return found[0] if found and not cursor_text.startswith("!") else ""
+
+
+def parse_slash_command(typed: str) -> CommandInput | None:
+    """Parse a line that starts with `/name`. A path such as `/etc/hosts` gives None."""
+    found = _SLASH.fullmatch(typed)
+    return CommandInput(found[1].lower(), (found[2] or "").rstrip()) if found else None
+
+
+def is_command_or_key(typed: str) -> bool:
+    """Return whether a line is a native command, a `!command` or an API key.
+
+    Such a line is never used as an answer or a nudge.
+    """
+    command = parse_slash_command(typed)
+    return (
+        command.name in COMMANDS
+        if command
+        else bool(parse_shell_command(typed)) or looks_like_key(typed)
+    )
+
+
+def parse_shell_command(typed: str) -> str:
+    return typed[1:].strip() if typed.startswith("!") else ""
 
 
 def is_command(typed: str) -> bool:

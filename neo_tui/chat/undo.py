@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -265,15 +265,3 @@ def _format_conflicts(plan: RestorePlan) -> str:
         if conflict.diff:
             parts.append(code_fence(conflict.diff, "diff"))
     return "\n\n".join(parts)
-
-
-def last_edits(store: SessionStore) -> dict[int, ChangeSet]:
-    return {p: edit.change for p, edit in _EditHistory.from_store(store).last_turn().items()}
-
-
-def rewind(chat: Any, position: int) -> None:
-    chat.undo.rewind(position)
-
-
-async def revert_by_hand(chat: Any, path: str, do: Callable[[], None]) -> str:
-    return str(await chat.undo.revert_by_hand(path, do))

@@ -22,7 +22,6 @@ from neo_tui.agent.events import (
     UsageReported,
 )
 from neo_tui.agent.messages import ContentBlock, Reply, ToolResult
-from neo_tui.chat.attachments import MAX_BYTES, piped_block
 from neo_tui.chat.chat import Chat
 from neo_tui.chat.events import (
     ChatEvent,
@@ -33,8 +32,9 @@ from neo_tui.chat.events import (
     SessionOpened,
 )
 from neo_tui.chat.format import format_receipt
-from neo_tui.chat.router import CommandInput
 from neo_tui.chat.startup import StartupOptions
+from neo_tui.chat.terminal_input import CommandInput
+from neo_tui.chat.turns import MAX_BYTES, piped_block
 from neo_tui.cli.output import print_error, print_json, print_note, print_text
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import parse_duration, pluralize

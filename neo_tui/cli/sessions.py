@@ -104,7 +104,7 @@ def export(id: str, file: Path | None) -> None:
 
     Markdown is for reading. JSON (--json, or a FILE that ends in .json) can be imported.
     """
-    from neo_tui.chat.markdown_export import export_markdown
+    from neo_tui.chat.saved_sessions import export_markdown
     from neo_tui.session.manage import export_json
 
     db = open_database()

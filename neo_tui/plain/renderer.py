@@ -141,7 +141,7 @@ class LineRenderer:
                 assert_never(event)
 
     def _print_opened(self, opened: SessionOpened) -> None:
-        self._cwd, tail = opened.launch.config.project.cwd, opened.tail
+        self._cwd, tail = opened.startup.config.project.cwd, opened.tail
         self._checklist = Checklist()
         self._print_line(f"{'Resumed a' if tail else 'New'} session in {abbreviate(self._cwd)}.")
         prompts = [index for index, each in enumerate(tail) if isinstance(each.entry, Prompt)]

@@ -1,11 +1,13 @@
-"""`neo --plain`: run a chat that reads lines and prints lines."""
+"""`neo --plain`: run a chat that reads lines and prints lines, and handle its own commands."""
 
 import asyncio
 import signal
 import sys
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from pathlib import Path
 
+from neo_tui.agent.messages import Prompt
 from neo_tui.chat.events import (
     NOT_SAVED_WARNING,
     ChatEvent,
@@ -14,24 +16,30 @@ from neo_tui.chat.events import (
     SessionOpened,
 )
 from neo_tui.chat.holder import ChatHolder
-from neo_tui.chat.router import parse_slash_command
 from neo_tui.chat.startup import StartupOptions
-from neo_tui.chat.terminal_input import is_command
+from neo_tui.chat.terminal_input import COMMANDS, PREFIX_HELP, is_command, parse_slash_command
+from neo_tui.config.errors import UsageError
+from neo_tui.config.format import escape_markdown, format_age, one_line
 from neo_tui.config.providers import looks_like_key
-from neo_tui.plain.commands import FRONT_END_COMMANDS
 from neo_tui.plain.questions import LineAsker
 from neo_tui.plain.renderer import LineRenderer
 from neo_tui.plain.terminal import KeyboardCallbacks, KeyboardInput, PipeInput
 from neo_tui.session.errors import format_error
 
+KEY_HELP = """\
+Enter sends. During a turn, prose steers it and a phase waits its turn.
+A backslash before Enter, or Alt+Enter, starts a new line.
+Ctrl+C interrupts, or clears the line. Ctrl+D leaves.
+Tab completes. Up and Down recall earlier messages. Shift+Tab turns read-only on and off."""
 
-async def run_repl(launch: StartupOptions, session_id: str | None, typed: str) -> tuple[int, str]:
+
+async def run_repl(startup: StartupOptions, session_id: str | None, typed: str) -> tuple[int, str]:
     """Run line mode. Return the exit status, and the last open session's id if it is saved."""
-    return await _Repl(launch, session_id).run(typed)
+    return await _Repl(startup, session_id).run(typed)
 
 
 class _Repl:
-    def __init__(self, launch: StartupOptions, session_id: str | None) -> None:
+    def __init__(self, startup: StartupOptions, session_id: str | None) -> None:
         self._lines = asyncio.Queue[str]()
         self._handling = True
         self._commands: list[asyncio.Task[None]] = []  # typed at a question
@@ -43,7 +51,7 @@ class _Repl:
         )
         self._renderer = LineRenderer(self._input.print_line)
         self._questions = LineAsker(self._input.print_line, self._show_prompt, sys.stdin.isatty())
-        self._holder = ChatHolder(launch, self._on_event, self._questions.ask, session_id)
+        self._holder = ChatHolder(startup, self._on_event, self._questions.ask, session_id)
 
     async def run(self, typed: str) -> tuple[int, str]:
         loop = asyncio.get_running_loop()
@@ -84,7 +92,7 @@ class _Repl:
 
     def _welcome(self) -> None:
         chat, say = self._holder.chat, self._input.print_line
-        if chat.launch.yolo:
+        if chat.startup.yolo:
             say("Warning: --yolo is on. There is no sandbox, and nothing asks.")
         if chat.missing_key:
             say(f"{chat.missing_key} You can paste a key here.")
@@ -196,3 +204,60 @@ class _Repl:
 
 def _is_quit_command(line: str) -> bool:
     return (command := parse_slash_command(line)) is not None and command.name in ("quit", "exit")
+
+
+async def _help(holder: ChatHolder, _: str) -> None:
+    lines = [KEY_HELP, "In a message:", *(f"  {typed}: {about}" for typed, about in PREFIX_HELP)]
+    phases, pipelines = await holder.chat.completer.list_definitions()
+    commands = {name: command.description for name, command in COMMANDS.items()}
+    for heading, named in (("Phases", phases), ("Commands", commands), ("Pipelines", pipelines)):
+        lines += [f"{heading}:", *(f"  /{name}: {about}" for name, about in named.items())]
+    holder.chat.front_end.reply(escape_markdown("\n".join(lines)))
+
+
+async def _resume(holder: ChatHolder, query: str) -> None:
+    chat = holder.chat
+    chat.require_idle()
+    choices = [
+        (f"{each.title or 'Untitled'}, {format_age(each.updated_at)}", each.id)
+        for each in chat.saved.matching(query)
+    ]
+    none = "No session here has such a title." if query else "No session is saved here."
+    if id := await chat.front_end.pick(
+        "Resume which session?", choices, f"{none} Try /search WORDS."
+    ):
+        await holder.resume(id)
+
+
+async def _search(holder: ChatHolder, query: str) -> None:
+    if not query:
+        raise UsageError("Say what to look for: /search WORDS.")
+    choices = [
+        (
+            f"{one_line(hit.snippet, 120)} (in {one_line(hit.title, 40)}, "
+            f"{Path(hit.cwd).name}, {format_age(hit.created_at)})",
+            hit.session_id,
+        )
+        for hit in holder.chat.saved.search(query)
+    ]
+    if id := await holder.chat.front_end.pick(
+        "Open which match's session?", choices, "Nothing matches."
+    ):
+        await holder.resume(id)
+
+
+async def _rewind(holder: ChatHolder, _: str) -> None:
+    chat = holder.chat
+    chat.require_idle()
+    choices = chat.list_messages([Prompt])
+    title = "Go back to before which message? The latest is first."
+    if chosen := await chat.front_end.pick(title, choices, "There is no message to go back to."):
+        chat.undo.rewind(chosen.position)
+
+
+FRONT_END_COMMANDS: dict[str, Callable[[ChatHolder, str], Awaitable[None]]] = {
+    "help": _help,
+    "resume": _resume,
+    "search": _search,
+    "rewind": _rewind,
+}

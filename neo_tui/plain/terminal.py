@@ -26,8 +26,7 @@ from prompt_toolkit.shortcuts import CompleteStyle
 from prompt_toolkit.utils import is_dumb_terminal
 
 from neo_tui.chat import events
-from neo_tui.chat.router import token_before_cursor
-from neo_tui.chat.terminal_input import PasteRepairer
+from neo_tui.chat.terminal_input import PasteRepairer, token_before_cursor
 from neo_tui.config.format import one_line, printable
 from neo_tui.config.providers import looks_like_key
 

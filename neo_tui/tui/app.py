@@ -13,8 +13,8 @@ from textual.app import App, ComposeResult
 from textual.message_pump import MessagePump
 from textual.worker import Worker
 
-from neo_tui.chat.router import parse_slash_command
 from neo_tui.chat.startup import StartupOptions
+from neo_tui.chat.terminal_input import parse_slash_command
 from neo_tui.config.format import printable
 from neo_tui.session.catalog import SessionSummary
 from neo_tui.session.errors import format_error
@@ -128,7 +128,7 @@ class NeoApp(ResilientApp, inherit_bindings=False):
 
     def __init__(
         self,
-        launch: StartupOptions,
+        startup: StartupOptions,
         session: SessionSummary | None = None,
         typed: str = "",
         tail: Sequence[SavedEntry] = (),
@@ -136,14 +136,14 @@ class NeoApp(ResilientApp, inherit_bindings=False):
     ) -> None:
         patches.apply_patches()
         super().__init__()
-        self._launch, self._initial_text, self._tail = launch, typed, tail
+        self._startup, self._initial_text, self._tail = startup, typed, tail
         self._first_action = first_action
         self._session_id = session.id if session else None
         self._worker_loop = WorkerLoop()
         self.type_ahead = TypeAhead(self, super().on_event)
-        self._notifier = TerminalNotifier(self, launch.config.settings.notify)
-        self._keys = resolve_keys(launch.config)
-        apply_palette(self, choose_palette(launch.config.settings.theme))
+        self._notifier = TerminalNotifier(self, startup.config.settings.notify)
+        self._keys = resolve_keys(startup.config)
+        apply_palette(self, choose_palette(startup.config.settings.theme))
         for action in Action:
             if key := self._keys[action.id]:
                 patches.bind_priority_key(self, key, f"do('{action.name}')")
@@ -154,7 +154,7 @@ class NeoApp(ResilientApp, inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         self.workbench = Workbench(
-            self._launch,
+            self._startup,
             self._session_id,
             self._tail,
             current_palette(self),
@@ -168,7 +168,7 @@ class NeoApp(ResilientApp, inherit_bindings=False):
         if not self.is_headless:
             signal.signal(signal.SIGHUP, self._handle_sighup)
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
-        if self._launch.config.settings.keys:
+        if self._startup.config.settings.keys:
             self.set_keymap(
                 {
                     name: key or "none"
@@ -176,7 +176,7 @@ class NeoApp(ResilientApp, inherit_bindings=False):
                     if name not in DEFAULT_KEYS
                 }
             )
-        if not self._launch.config.settings.mouse:
+        if not self._startup.config.settings.mouse:
             patches.toggle_mouse(self)
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
         self.screen_change_signal.subscribe(

@@ -212,10 +212,10 @@ class CompactionDivider(TranscriptBlock):
 
 
 class Welcome(TranscriptBlock):
-    def __init__(self, launch: StartupOptions, needs_key: bool) -> None:
-        self.phases = list(launch.phases.values())[:MAX_PHASES]
+    def __init__(self, startup: StartupOptions, needs_key: bool) -> None:
+        self.phases = list(startup.phases.values())[:MAX_PHASES]
         self.needs_key = needs_key
-        self.provider = launch.config.settings.provider
+        self.provider = startup.config.settings.provider
 
     def rows(self, width: int, palette: Palette) -> Sequence[Line]:
         accent, muted, faint = style(palette.accent), style(palette.muted), style(palette.faint)

@@ -100,7 +100,7 @@ class Workbench(Widget):
 
     def __init__(
         self,
-        launch: StartupOptions,
+        startup: StartupOptions,
         session_id: str | None,
         tail: Sequence[SavedEntry],
         palette: Palette,
@@ -110,7 +110,7 @@ class Workbench(Widget):
         super().__init__()
         self.palette, self.worker_loop, self._notifier = palette, worker_loop, notifier
         # `tab` is the current tab, and `chat` the chat's tab that was current last.
-        self.chat = ChatTab(launch, palette, worker_loop, session_id, tail)
+        self.chat = ChatTab(startup, palette, worker_loop, session_id, tail)
         self.tab: Tab = self.chat
         self.tabs: list[Tab] = [self.tab]
         self._transcript_area = Container(self.tab.transcript, id="transcripts")
@@ -147,7 +147,7 @@ class Workbench(Widget):
         self.select_tab(tab)
 
     async def add_chat(self) -> None:
-        await self.add(ChatTab(self.chat.launch, self.palette, self.worker_loop, None))
+        await self.add(ChatTab(self.chat.startup, self.palette, self.worker_loop, None))
 
     def select_tab(self, tab: Tab) -> None:
         if tab is not self.tab:

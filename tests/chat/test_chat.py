@@ -9,7 +9,6 @@ from harness.script import Refuse, Say, call
 from neo_tui.agent.messages import Prompt
 from neo_tui.chat.events import CommandReply, InputReturned
 from neo_tui.chat.pickers import FuzzyPathFinder
-from neo_tui.chat.prompt_history import load_prompts
 from neo_tui.config.errors import UsageError
 from neo_tui.config.providers import key_file
 from neo_tui.session.entries import Receipt, UserShellCommand
@@ -171,7 +170,7 @@ async def test_with_no_key_a_pasted_one_is_saved_privately_and_kept_nowhere_else
     await driver.say(" sk-ant-pasted-0123456789\n")
     assert (driver.status.needs_key, stat.S_IMODE(key_file().stat().st_mode)) == (False, 0o600)
     assert "is saved" in driver.heard(CommandReply)[0].text
-    assert load_prompts(driver.chat.runtime.db, driver.chat.project) == ["hello"]
+    assert driver.chat.saved.load_prompts() == ["hello"]
     assert open_chat().chat.runtime.providers.connections["anthropic"].key == (
         "sk-ant-pasted-0123456789"
     )

@@ -4,6 +4,7 @@ import pytest
 
 from harness.script import Say, call
 from neo_tui.chat import router
+from neo_tui.chat.terminal_input import CommandInput
 from neo_tui.config.errors import ConfigError, UsageError
 from neo_tui.session.entries import ModelNotification
 
@@ -142,7 +143,7 @@ async def test_a_read_only_phase_stays_so(repo, model, driver, edit):
 )
 async def test_a_new_definition_takes_no_pipelines_name_without_trust(repo, driver, edit):
     repo.write(edit)
-    assert driver.chat.router.route("/review-pr 1") == router.CommandInput("run", "review-pr 1")
+    assert driver.chat.router.route("/review-pr 1") == CommandInput("run", "review-pr 1")
     assert "has its own /review-pr" in driver.alerts[-1]
 
 

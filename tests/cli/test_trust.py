@@ -4,7 +4,7 @@ import pytest
 from msgspec import inspect
 
 from harness.script import Say, call
-from neo_tui.chat.router import CommandInput
+from neo_tui.chat.terminal_input import CommandInput
 from neo_tui.config import layers
 from neo_tui.config.paths import Project
 from neo_tui.config.settings import Settings
@@ -78,7 +78,7 @@ async def test_an_untrusted_repository_cannot_make_a_plan_write(repo, model, ope
     driver = open_chat()
     await driver.say("/plan")
     assert not (repo.path / "a").exists()
-    assert list(driver.chat.launch.config.withheld) == ["phases.plan.read_only"]
+    assert list(driver.chat.startup.config.withheld) == ["phases.plan.read_only"]
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ async def test_phases_are_typed(example, open_chat, model):
     for line in example.text.splitlines():
         name, _, arguments = line[1:].partition(" ")
         await driver.say(line)
-        assert driver.chat.launch.phases[name].prompt.strip() in model.sent[-1]
+        assert driver.chat.startup.phases[name].prompt.strip() in model.sent[-1]
         assert arguments in model.sent[-1] and driver.receipt.label == name.title()
 
 

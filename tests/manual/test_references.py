@@ -8,8 +8,8 @@ import click
 import pytest
 
 from harness.manual import PAGES, ROOT, tokens_of
-from neo_tui.chat import commands as slash
 from neo_tui.chat.startup import StartupOptions
+from neo_tui.chat.terminal_input import COMMANDS as SLASH_COMMANDS
 from neo_tui.cli.root import COMMANDS, neo
 from neo_tui.config.paths import Project
 from neo_tui.runs.pipeline.registry import PipelineRegistry
@@ -90,7 +90,11 @@ def test_the_readme_leads_to_every_page_and_the_manual_names_every_command():
 
 def test_the_manual_names_every_slash_command_and_no_other(home):
     place = Project.at(home)
-    known = {*slash.COMMANDS, *StartupOptions.at(place).phases, *PipelineRegistry(place).names}
+    known = {
+        *SLASH_COMMANDS,
+        *StartupOptions.at(place).phases,
+        *PipelineRegistry(place).names,
+    }
     named = {
         found[1]
         for page in PAGES
@@ -101,7 +105,7 @@ def test_the_manual_names_every_slash_command_and_no_other(home):
     in_the_live_view = {"briefing", "start", "stop"}
     others = {"name", "command", "commands", "health", "release", "tmp"}  # examples and paths
     assert named - known - in_the_live_view - others == set()
-    assert set(slash.COMMANDS) - named == set()
+    assert set(SLASH_COMMANDS) - named == set()
 
 
 @pytest.mark.parametrize("name", ["architecture", "contributing"])

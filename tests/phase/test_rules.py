@@ -7,11 +7,10 @@ import pytest
 from harness.driver import until
 from harness.script import Refuse, Say, call
 from neo_tui.agent.messages import Prompt
-from neo_tui.chat.commands import RESERVED_NAMES
 from neo_tui.chat.events import ChatStatus
 from neo_tui.chat.format import format_receipt
-from neo_tui.chat.prompt_history import load_prompts
 from neo_tui.chat.startup import StartupOptions
+from neo_tui.chat.terminal_input import RESERVED_NAMES
 from neo_tui.config.errors import ConfigError, UsageError
 from neo_tui.config.paths import Project
 
@@ -202,7 +201,7 @@ async def test_8_what_was_typed_is_what_is_shown_and_searched(model, open_chat, 
         "/review current branch",
         True,
     )
-    assert load_prompts(driver.chat.runtime.db, driver.chat.project) == ["/review current branch"]
+    assert driver.chat.saved.load_prompts() == ["/review current branch"]
     for shown in (
         neo("sessions"),
         neo("sessions", "export", driver.id),

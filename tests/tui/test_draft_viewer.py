@@ -91,7 +91,7 @@ async def test_with_no_viewer_it_is_text_and_a_question(github, hosted, model, o
     driver = open_chat()
     await driver.say("/review-pr 1")
     await until(
-        lambda: driver.chat.background.poll() or driver.status.runs[0].status == "completed",
+        lambda: driver.chat.runs.poll() or driver.status.runs[0].status == "completed",
         seconds=90,
     )
     driver.answers.extend(["Words are no yes", 2])

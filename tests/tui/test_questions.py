@@ -7,7 +7,6 @@ import pytest
 from harness.driver import until
 from harness.script import Say, call
 from neo_tui.chat.events import ANSWER_DELAY_SECONDS
-from neo_tui.chat.prompt_history import load_prompts
 from neo_tui.tui import blocks
 
 WRITE = call("write_file", path="neo.yaml", content="model: haiku\n")
@@ -82,7 +81,7 @@ async def test_words_given_as_an_answer_are_kept_in_the_history(shell, asked):
         await asked(screen)
         await screen.press(*"use toml", "enter")
         await screen.sees("✓ Done")
-        assert "use toml" in await screen.tab.call(lambda c: load_prompts(c.runtime.db, c.project))
+        assert "use toml" in await screen.tab.call(lambda c: c.saved.load_prompts())
 
 
 async def test_a_question_does_not_outlive_its_session(shell):

@@ -18,7 +18,7 @@ async def test_a_pipelines_tab_shows_its_checklist_and_asks_even_if_news_beats_t
         await screen.send("/errand the cart")
         await until(lambda: list_runs(connect(), statuses=["waiting"]))
         workbench, id = screen.workbench, list_runs(connect())[0].id
-        tab = RunTab(workbench.chat.launch, workbench.palette, workbench.worker_loop, id)
+        tab = RunTab(workbench.chat.startup, workbench.palette, workbench.worker_loop, id)
         await tab.bridge.opened
         tab.bridge.deliver()
         await workbench.add(tab)

@@ -77,7 +77,7 @@ async def test_search_opens_another_repositorys_session_at_the_message(shell, sa
         await until(lambda: screen.tab.status.session_id == wanted.id)
         await screen.sees("│ output7x")
         assert "Answer on walrus 7." in screen.text
-        assert screen.tab.launch.config.project.root == other.path
+        assert screen.tab.startup.config.project.root == other.path
 
 
 async def test_search_tells_apart_hits_with_the_same_words_in_one_session(shell, save):
@@ -164,7 +164,7 @@ async def test_trust_is_offered_and_a_message_typed_instead_is_sent(shell, repo,
         await screen.sees("touch ran")
         await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("down", "enter")
-        await until(lambda: not screen.tab.launch.config.withheld)
+        await until(lambda: not screen.tab.startup.config.withheld)
         await screen.send("hello")
         await until((repo.path / "ran").exists)
 
@@ -191,5 +191,5 @@ async def test_trust_given_during_a_turn_applies_after_it_and_keeps_read_only(sh
         await screen.press("down", "enter")
         await until(lambda: screen.tab.questions.box is None)
         model.release.set()
-        await until(lambda: not screen.tab.launch.config.withheld)
+        await until(lambda: not screen.tab.startup.config.withheld)
         assert await screen.tab.call(lambda chat: chat.read_only)

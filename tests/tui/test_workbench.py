@@ -248,9 +248,7 @@ async def test_run_passes_on_the_conversation(model, open_chat):
     driver = open_chat()
     await driver.say("/plan it")
     await driver.say("/run developer implement the plan above")
-    await until(
-        lambda: driver.chat.background.poll() or driver.status.runs[0].status == "completed"
-    )
+    await until(lambda: driver.chat.runs.poll() or driver.status.runs[0].status == "completed")
     assert "rename the walrus" in json.dumps(model.requests[1]["messages"])
 
 

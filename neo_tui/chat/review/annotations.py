@@ -57,21 +57,6 @@ class AnchoredFinding(Struct, frozen=True):
     stale: bool = False  # Its code has changed or gone, and `line` is where it was.
 
 
-def open_findings(log: SessionStore) -> list[AnchoredFinding]:
-    """Return the findings of the last report that have not been dismissed since."""
-    anchored, dismissals = _last_report(log)
-    return [each for each in anchored if not any(each.finding in gone for gone in dismissals)]
-
-
-def undo_dismissal(session: "Session") -> str:
-    """Undo the latest dismissal that is still in force, and return a message for the user."""
-    _, dismissals = _last_report(session.log)
-    if not dismissals:
-        return "No finding is dismissed."
-    session.record(FindingsDismissed(dismissals[-1], undone=True))
-    return f"Brought back {pluralize(len(dismissals[-1]), 'finding')}."
-
-
 class Findings:
     """The findings of a session's last review, which the user may dismiss."""
 
@@ -79,13 +64,20 @@ class Findings:
         self._session = session
 
     def list_open(self) -> list[AnchoredFinding]:
-        return open_findings(self._session.log)
+        """Return the findings of the last report that have not been dismissed since."""
+        anchored, dismissals = _last_report(self._session.log)
+        return [each for each in anchored if not any(each.finding in gone for gone in dismissals)]
 
     def dismiss(self, findings: Iterable[Finding]) -> None:
         self._session.record(FindingsDismissed(tuple(findings)))
 
     def undo_dismissal(self) -> str:
-        return undo_dismissal(self._session)
+        """Undo the latest dismissal that is still in force, and return a message for the user."""
+        _, dismissals = _last_report(self._session.log)
+        if not dismissals:
+            return "No finding is dismissed."
+        self._session.record(FindingsDismissed(dismissals[-1], undone=True))
+        return f"Brought back {pluralize(len(dismissals[-1]), 'finding')}."
 
 
 def _last_report(log: SessionStore) -> tuple[list[AnchoredFinding], list[tuple[Finding, ...]]]:

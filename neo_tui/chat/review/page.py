@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from neo_tui.chat.review.revert import is_link
-from neo_tui.chat.review.subjects import ReviewSubject, relative_name
+from neo_tui.chat.review.subjects import ReviewSubject, is_link, relative_name
 from neo_tui.config.errors import NeoError
 from neo_tui.repo.anchors import find_line, make_anchor
 from neo_tui.repo.diff import (

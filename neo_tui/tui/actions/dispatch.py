@@ -5,8 +5,8 @@ from typing import assert_never
 
 from neo_tui.agent.messages import Reply
 from neo_tui.chat.chat import Chat
-from neo_tui.chat.commands import COMMANDS as CHAT_COMMANDS
 from neo_tui.chat.review.subjects import file_subject, turn_subject
+from neo_tui.chat.terminal_input import COMMANDS as CHAT_COMMANDS
 from neo_tui.config.errors import UsageError
 from neo_tui.session.store import END_POSITION
 from neo_tui.tui import editor
@@ -35,7 +35,8 @@ async def perform(workbench: Workbench, action: Action, argument: str = "") -> N
     app, tab = workbench.app, workbench.tab
     match action:
         case Action.HELP:
-            app.push_screen(Help(workbench.chat.launch, workbench.palette))
+            definitions = partial(workbench.chat.call, lambda it: it.completer.list_definitions())
+            app.push_screen(Help(workbench.chat.startup, workbench.palette, definitions))
         case Action.PALETTE:
             await _pick_action(workbench)
         case Action.THEME:
@@ -115,7 +116,7 @@ async def perform(workbench: Workbench, action: Action, argument: str = "") -> N
 
 
 async def _pick_action(workbench: Workbench) -> None:
-    keys = resolve_keys(workbench.chat.launch.config)
+    keys = resolve_keys(workbench.chat.startup.config)
     slashes = {action: f"/{name}" for name, action in reversed(COMMANDS.items())}
     choices = [
         Choice(

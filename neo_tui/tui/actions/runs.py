@@ -89,8 +89,8 @@ async def open_run_tab(workbench: Workbench, id: str) -> None:
     for tab in workbench.tabs:
         if isinstance(tab, RunTab) and tab.run_id == id:
             return workbench.select_tab(tab)
-    launch = workbench.chat.launch
-    await _add_feed_tab(workbench, RunTab(launch, workbench.palette, workbench.worker_loop, id))
+    startup = workbench.chat.startup
+    await _add_feed_tab(workbench, RunTab(startup, workbench.palette, workbench.worker_loop, id))
 
 
 async def open_supervisor(workbench: Workbench, name: str | None) -> None:
@@ -102,7 +102,7 @@ async def open_supervisor(workbench: Workbench, name: str | None) -> None:
     for tab in workbench.tabs:
         if isinstance(tab, SupervisorTab) and tab.supervisor == name:
             return workbench.select_tab(tab)
-    tab = SupervisorTab(workbench.chat.launch, workbench.palette, workbench.worker_loop, name)
+    tab = SupervisorTab(workbench.chat.startup, workbench.palette, workbench.worker_loop, name)
     await _add_feed_tab(workbench, tab)
 
 

@@ -1,14 +1,13 @@
 """The help screen, which lists the keys and commands."""
 
-import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import ModalScreen
 
-from neo_tui.chat.commands import COMMANDS, PREFIX_HELP
 from neo_tui.chat.startup import StartupOptions
+from neo_tui.chat.terminal_input import COMMANDS, PREFIX_HELP
 from neo_tui.tui.blocks import TranscriptBlock, wrap_hanging
 from neo_tui.tui.keymap import Action, resolve_keys, viewer_bindings
 from neo_tui.tui.render.line import Line, clip
@@ -46,6 +45,10 @@ class _Section(TranscriptBlock):
         return rows
 
 
+def _slash_section(title: str, described: dict[str, str]) -> _Section:
+    return _Section(title, ((f"/{name}", about) for name, about in described.items()))
+
+
 class Help(ModalScreen[None]):
     DEFAULT_CSS = "Help { background: $background; } Help > BlockView { padding: 0 2; }"
     BINDINGS = [
@@ -56,11 +59,16 @@ class Help(ModalScreen[None]):
         Binding("pagedown,space", "scroll(15)"),
     ]
 
-    def __init__(self, launch: StartupOptions, palette: Palette) -> None:
+    def __init__(
+        self,
+        startup: StartupOptions,
+        palette: Palette,
+        list_definitions: Callable[[], Awaitable[tuple[dict[str, str], dict[str, str]]]],
+    ) -> None:
         super().__init__()
-        keys = resolve_keys(launch.config)
+        keys = resolve_keys(startup.config)
         viewing = [(keys.get(b.id or "", b.key), b.description) for b in viewer_bindings()]
-        self._project = launch.config.project
+        self._list_definitions = list_definitions
         self._view = BlockView(palette)
         self._view.replace_all(
             [
@@ -69,10 +77,8 @@ class Help(ModalScreen[None]):
                     [*BASIC_KEYS, *((keys[a.id], a.title) for a in Action if keys[a.id])],
                 ),
                 _Section("In a message", PREFIX_HELP),
-                _Section(
-                    "Phases", ((f"/{n}", each.description) for n, each in launch.phases.items())
-                ),
-                _Section("Commands", ((f"/{n}", each.description) for n, each in COMMANDS.items())),
+                _slash_section("Phases", {n: it.description for n, it in startup.phases.items()}),
+                _slash_section("Commands", {n: it.description for n, it in COMMANDS.items()}),
                 _Section("In the viewer", [pair for pair in viewing if all(pair)]),
             ]
         )
@@ -83,14 +89,19 @@ class Help(ModalScreen[None]):
         yield Panel(self._view.palette, _render_key_hints)
 
     async def on_mount(self) -> None:
-        """Add the last sections. Pipelines are read from disk, so another thread lists them."""
-        from neo_tui.chat.completion import describe_pipelines
-
-        found = await asyncio.to_thread(describe_pipelines, self._project)
-        pipelines = _Section("Pipelines, in the background", ((f"/{n}", found[n]) for n in found))
-        *before, viewer = self._view.blocks
+        """Add the phases and pipelines as they are now, which the chat reads from disk."""
+        phases, pipelines = await self._list_definitions()
+        keys, prefixes, _, commands, viewer = self._view.blocks
         self._view.replace_all(
-            [*before, pipelines, _Section("Unattended", UNATTENDED_COMMANDS), viewer]
+            [
+                keys,
+                prefixes,
+                _slash_section("Phases", phases),
+                commands,
+                _slash_section("Pipelines, in the background", pipelines),
+                _Section("Unattended", UNATTENDED_COMMANDS),
+                viewer,
+            ]
         )
         self._view.scroll_to_first_block()
 

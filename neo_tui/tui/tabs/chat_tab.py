@@ -39,7 +39,7 @@ class ChatTab(Tab):
 
     def __init__(
         self,
-        launch: StartupOptions,
+        startup: StartupOptions,
         palette: Palette,
         worker_loop: WorkerLoop,
         session_id: str | None,
@@ -50,9 +50,9 @@ class ChatTab(Tab):
         def make_holder(emit: Emit, asker: Asker) -> "ChatHolder":
             from neo_tui.chat.holder import ChatHolder  # Not before the first paint.
 
-            return ChatHolder(launch, emit, asker, session_id)
+            return ChatHolder(startup, emit, asker, session_id)
 
-        super().__init__(launch, palette, worker_loop, make_holder)
+        super().__init__(startup, palette, worker_loop, make_holder)
         self.saved_as = ""  # the session that it held when it closed
         self.unsent: list[str] = []  # text typed elsewhere, saved in the history on closing
         self._welcome: Welcome | None = None
@@ -148,5 +148,5 @@ class ChatTab(Tab):
         self.composer.input_history.load(await self.call(lambda chat: chat.saved.load_prompts()))
 
     def _show_welcome(self) -> None:
-        self._welcome = Welcome(self.launch, self.status.needs_key)
+        self._welcome = Welcome(self.startup, self.status.needs_key)
         self.transcript.add(self._welcome)

@@ -26,9 +26,9 @@ class FeedTab(Tab, Generic[F]):
 
 class RunTab(FeedTab[RunFeed]):
     def __init__(
-        self, launch: StartupOptions, palette: Palette, worker_loop: WorkerLoop, run_id: str
+        self, startup: StartupOptions, palette: Palette, worker_loop: WorkerLoop, run_id: str
     ) -> None:
-        super().__init__(launch, palette, worker_loop, partial(RunFeed, launch, run_id))
+        super().__init__(startup, palette, worker_loop, partial(RunFeed, startup, run_id))
         self.run_id = run_id
         self.composer.placeholder = "Nudge this run"
         self.status_line.interruptible = False

@@ -12,9 +12,9 @@ from textual.app import App, ComposeResult
 
 from neo_tui.chat.events import ChatEvent, ChatStatus, CommandReply, Completion
 from neo_tui.chat.feed import SessionFeed
-from neo_tui.chat.router import is_command_or_key, parse_slash_command
 from neo_tui.chat.runs import to_run_line
 from neo_tui.chat.startup import StartupOptions
+from neo_tui.chat.terminal_input import is_command_or_key, parse_slash_command
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import format_local_time
 from neo_tui.journal.decisions import Decision, list_decisions
@@ -73,16 +73,16 @@ class ActivityNotice(CommandReply, frozen=True):
 
 class SupervisorFeed(SessionFeed):
     def __init__(
-        self, launch: StartupOptions, name: str, emit: Callable[[ChatEvent], None], asker: Asker
+        self, startup: StartupOptions, name: str, emit: Callable[[ChatEvent], None], asker: Asker
     ) -> None:
         self._name, self._shown, self._reason = name, 0, ""
         self._last_polled_state: object = None
         self._pending: list[Decision] = []
         self._own_ids, self._inbox_ids = set[str](), set[str]()
-        super().__init__(launch, emit, asker)
+        super().__init__(startup, emit, asker)
 
     async def submit(self, typed: str) -> None:
-        command, project = parse_slash_command(typed), self._launch.config.project
+        command, project = parse_slash_command(typed), self._startup.config.project
         match command.name if command else None:
             case "briefing":
                 now = time.time()
@@ -107,7 +107,7 @@ class SupervisorFeed(SessionFeed):
             messages.interrupt(self._db, self._name)
 
     async def _start(self) -> None:
-        project, model = self._launch.config.project, self._launch.flags.get("model")
+        project, model = self._startup.config.project, self._startup.flags.get("model")
         if not find_supervisor(self._db, self._name).is_running:
             with suppress(LockHeld):
                 await run_in_db_thread(lambda db: process.start(db, self._name, project, model))
@@ -167,7 +167,7 @@ class SupervisorFeed(SessionFeed):
         return not (entry.type in _IN_TRANSCRIPT or entry.data.get("chosen") or in_receipt)
 
     def _build_status(self, overview: SupervisorStatus) -> SupervisorTabStatus:
-        supervisor, settings = overview.supervisor, self._launch.config.settings
+        supervisor, settings = overview.supervisor, self._startup.config.settings
         began = None
         if overview.state == "thinking" and supervisor.thinking_since:
             began = (
@@ -243,9 +243,9 @@ def _render_state(overview: SupervisorStatus, width: int, palette: Palette) -> L
 
 class SupervisorTab(FeedTab[SupervisorFeed]):
     def __init__(
-        self, launch: StartupOptions, palette: Palette, worker_loop: WorkerLoop, name: str
+        self, startup: StartupOptions, palette: Palette, worker_loop: WorkerLoop, name: str
     ) -> None:
-        super().__init__(launch, palette, worker_loop, partial(SupervisorFeed, launch, name))
+        super().__init__(startup, palette, worker_loop, partial(SupervisorFeed, startup, name))
         self.supervisor, self.runs_panel = name, SupervisorRunsPanel(palette)
         self.composer.placeholder = "Give it a goal"
         self.transcript.add(_SupervisorWelcome())

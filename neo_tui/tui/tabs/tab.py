@@ -84,13 +84,13 @@ class Tab(Widget):
 
     def __init__(
         self,
-        launch: StartupOptions,
+        startup: StartupOptions,
         palette: Palette,
         worker_loop: WorkerLoop,
         make_target: Callable[[Emit, Asker], Closable],
     ) -> None:
         super().__init__()
-        self.launch = launch
+        self.startup = startup
         self.status = ChatStatus()
         self.unread = False
         self._open_count = 0
@@ -101,7 +101,7 @@ class Tab(Widget):
         self.composer = Composer(self._route_key, self._handle_edit)
         self.tray = Tray(palette, self.composer.complete)
         self.status_line = StatusLine(palette)
-        self.footer = Footer(palette, launch)
+        self.footer = Footer(palette, startup)
         self._frame = Horizontal(Static(Content("›")), self.composer)
         self.questions = QuestionPrompt(
             self.transcript, self.composer, self.status_line.hint, self.remember, self._show_asking
@@ -131,7 +131,7 @@ class Tab(Widget):
 
     @property
     def project(self) -> Project:
-        return self.launch.config.project
+        return self.startup.config.project
 
     def compose(self) -> ComposeResult:
         yield from (self.tray, self.status_line, self._frame, self.footer)
@@ -151,7 +151,7 @@ class Tab(Widget):
     def show_focus(self, pane: str) -> None:
         """Dim the composer and name the focused pane. An empty name undoes this."""
         self.set_class(bool(pane), "inactive")
-        key = resolve_keys(self.launch.config)[Action.NEXT_PANE.id].upper() if pane else ""
+        key = resolve_keys(self.startup.config)[Action.NEXT_PANE.id].upper() if pane else ""
         way_back = f"{key} or a click" if key else "click"
         title = f"The {pane} has the focus · {way_back} to type here"
         self._frame.border_title = Content(title) if pane else None
@@ -220,7 +220,7 @@ class Tab(Widget):
             self.set_status(status)
 
     def show_session(self, opened: SessionOpened) -> None:
-        self.launch = self.footer.launch = opened.launch
+        self.startup = self.footer.startup = opened.startup
         self.transcript.reset(self.project.cwd, opened.tail)
         self._open_count += 1
         if (box := self.questions.box) and not box.answer.done():

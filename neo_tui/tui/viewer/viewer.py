@@ -11,9 +11,8 @@ from textual.message import Message
 from textual.widget import Widget
 
 from neo_tui.chat.review.annotations import AnchoredFinding, ReviewComment, format_comments_prompt
-from neo_tui.chat.review.revert import revert_hunk
 from neo_tui.chat.review.state import Fold, ReviewState, annotation_position
-from neo_tui.chat.review.subjects import ReviewSubject
+from neo_tui.chat.review.subjects import ReviewSubject, revert_hunk
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import pluralize
 from neo_tui.repo.diff import FileStatus

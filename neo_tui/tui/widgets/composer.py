@@ -7,7 +7,7 @@ from textual import events
 from textual.binding import Binding
 from textual.widgets import TextArea
 
-from neo_tui.chat.router import token_before_cursor
+from neo_tui.chat.terminal_input import token_before_cursor
 from neo_tui.config.format import pluralize, printable
 from neo_tui.config.providers import looks_like_key
 from neo_tui.tui.textual_compat.patches import bound_action

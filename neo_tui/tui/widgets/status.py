@@ -151,19 +151,19 @@ class StatusLine(Panel):
 
 
 class Footer(Panel):
-    def __init__(self, palette: Palette, launch: StartupOptions) -> None:
+    def __init__(self, palette: Palette, startup: StartupOptions) -> None:
         super().__init__(palette, self._lines)
-        self.launch = launch
-        key = resolve_keys(launch.config)[Action.HELP.id].replace("f1", "F1")
+        self.startup = startup
+        key = resolve_keys(startup.config)[Action.HELP.id].replace("f1", "F1")
         self._help = f"{key} help" if key else "/help"
-        self.status = ChatStatus(model=launch.config.settings.model)
+        self.status = ChatStatus(model=startup.config.settings.model)
 
     def on_block_view_clicked(self) -> None:
         """Open the palette, so that the mouse can reach every action."""
         self.post_message(ActionRequested(Action.PALETTE))
 
     def _lines(self, width: int, palette: Palette) -> list[Line]:
-        status, cwd = self.status, self.launch.config.project.cwd
+        status, cwd = self.status, self.startup.config.project.cwd
         muted, faint = style(palette.muted), style(palette.faint)
         right: list[Span] = []
         if status.read_only:
@@ -172,7 +172,7 @@ class Footer(Panel):
             right.append(("stale context" + GAP, style(palette.warning)))
         if status.unsaved:
             right.append(("not saved" + GAP, style(palette.bad, bold=True)))
-        if self.launch.yolo:
+        if self.startup.yolo:
             right.append(("yolo: full access" + GAP, style(palette.bad, bold=True)))
         elif status.sandbox is not None:
             look = faint if status.sandbox else style(palette.warning)

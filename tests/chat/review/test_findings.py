@@ -1,5 +1,5 @@
 from harness.script import Say, call
-from neo_tui.chat.review.annotations import format_fix_prompt, open_findings, relocate_findings
+from neo_tui.chat.review.annotations import Findings, format_fix_prompt, relocate_findings
 from neo_tui.session.entries import FindingsDismissed
 
 
@@ -16,7 +16,7 @@ async def test_findings_follow_their_code_until_they_are_dismissed(repo, model, 
     session = driver.chat.session
     repo.write({"a.py": "zero\r\none\r\nTWO\r\nthree\r\n"})
 
-    pinned = relocate_findings(repo.path, open_findings(session.log))
+    pinned = relocate_findings(repo.path, Findings(session).list_open())
     assert [(p.finding.line, p.line, p.stale) for p in pinned] == [
         (3, 4, False),
         (1, 2, False),
@@ -26,9 +26,9 @@ async def test_findings_follow_their_code_until_they_are_dismissed(repo, model, 
     assert "a.py:2: warning: Fault 2\n(that line has changed" in format_fix_prompt(pinned)
 
     session.record(FindingsDismissed((pinned[0].finding,)))
-    assert [p.finding.title for p in open_findings(session.log)] == ["Fault 1", "Fault 2"]
+    assert [p.finding.title for p in Findings(session).list_open()] == ["Fault 1", "Fault 2"]
     (repo.path / "a.py").unlink()
-    assert [p.stale for p in relocate_findings(repo.path, open_findings(session.log))] == [
+    assert [p.stale for p in relocate_findings(repo.path, Findings(session).list_open())] == [
         True,
         True,
     ]

@@ -2,8 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from neo_tui.chat.review.revert import revert_hunk
-from neo_tui.chat.review.subjects import branch_subject, turn_subject
+from neo_tui.chat.review.subjects import branch_subject, revert_hunk, turn_subject
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project
 from neo_tui.repo.checkpoints.checkpoints import Checkpoints
