@@ -35,7 +35,7 @@ async def save_pasted_key(
     elif connection.key != key.strip():
         saved += f" `{key_variable(provider)}` is set, and is used instead."
     if usable != model:
-        saved += f" To keep to its provider, run `neo config set provider {provider}`."
+        saved += f" To make its provider the default, run `neo config set provider {provider}`."
     return usable, saved
 
 

@@ -116,7 +116,7 @@ class RunFeed(SessionFeed):
 
     def submit(self, typed: str) -> None:
         if parse_slash_command(typed) or is_command_or_key(typed):
-            raise UsageError("That belongs in a chat's tab. Words typed here nudge the run.")
+            raise UsageError("That belongs in a chat's tab. Text typed here is sent to the run.")
         control.nudge(self._db, self._id, typed)
         self._emit(CommandReply(f"*Nudged:* {escape_markdown(typed)}"))
 

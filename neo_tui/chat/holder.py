@@ -75,7 +75,7 @@ class ChatHolder:
         if not (chat.missing_key and (models := await chat.runtime.providers.local_models())):
             return
         title = "There is no key, but Ollama is running here. Use one of its models?"
-        note = "To keep to one, set `model` in your config.yaml."
+        note = "To make one the default, set `model` in your config.yaml."
         chosen = await chat.front_end.confirm(Question(title, (*models, "Not now"), note))
         if chosen is not None and chosen < len(models):
             chat.use_model(models[chosen])

@@ -36,10 +36,10 @@ async def guard_review(config: Config, approvals: Approvals, grant: Grant, typed
     project = config.project
     if project.git_dir is None or grant.yolo:
         return
-    strangers = await asyncio.to_thread(_find_untrusted_pulls, project, typed)
-    for stranger in strangers:
-        approvals.gate.distrust(*stranger)
-    if not any(strangers.values()):
+    untrusted = await asyncio.to_thread(_find_untrusted_pulls, project, typed)
+    for pull in untrusted:
+        approvals.gate.distrust(*pull)
+    if not any(untrusted.values()):
         return
     # A hook such as `make lint` would run the checkout's files without passing the gate.
     hooks = (hook for hooks in astuple(config.settings.hooks) for hook in hooks)
@@ -61,11 +61,11 @@ def _find_untrusted_pulls(project: Project, typed: str) -> dict[UntrustedPull, b
     for word, url in _PULL_MENTION.findall(typed):
         if is_reference(reference := (word or url).rstrip(",.:;)")):
             number = re.findall(r"(?:^|#|/pull/|/issues/)(\d+)", reference)[-1]
-            stranger, head = _look_up_author(number, partial(_read_reference, root, reference))
-            found[stranger] = not head or _is_in_history(Git(root), head)
+            pull, head = _look_up_author(number, partial(_read_reference, root, reference))
+            found[pull] = not head or _is_in_history(Git(root), head)
     if checked_out := _find_checked_out_pull(project):
         found[_look_up_author(*checked_out)[0]] = True
-    return {stranger: is_here for stranger, is_here in found.items() if stranger}
+    return {pull: is_here for pull, is_here in found.items() if pull}
 
 
 def _is_in_history(git: Git, commit: str) -> bool:

@@ -80,7 +80,7 @@ class _EditHistory:
             if not (is_noise and edit.turn in self.undone_turns):
                 turns.setdefault(edit.turn, {})[position] = edit
         if not turns:
-            raise UsageError("The agent has made no edits here that still stand.")
+            raise UsageError("The agent has no edits here that can be undone.")
         return turns.popitem()[1]
 
 
@@ -216,9 +216,8 @@ class Undo:
         here, there = _format_head(current), ", ".join(sorted(map(_format_head, others)))
         note = f"These changes were made on {there}, and {here} is checked out."
         options = ("No", f"Change the files of {here}")
-        return (
-            await self._front_end.confirm(Question("Go on, on another branch?", options, note)) == 1
-        )
+        question = Question("Continue on a different branch?", options, note)
+        return await self._front_end.confirm(question) == 1
 
     async def _confirm_files(self, title: str, plan: RestorePlan) -> set[str] | None:
         """Return the paths that the person leaves unticked, or None if they say no."""

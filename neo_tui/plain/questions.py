@@ -84,9 +84,8 @@ class LineAsker:
         question, answer = self._open.question, self._open.question.interpret(line)
         if begun < self._open.shown_at + ANSWER_DELAY_SECONDS:
             self._open.shown_at = time.monotonic()  # It is not read until the typing pauses.
-            self._print_line(
-                f"That was begun too early to be an answer. {format_answer_hint(question)}"
-            )
+            hint = format_answer_hint(question)
+            self._print_line(f"You began typing that before the question appeared. {hint}")
             return isinstance(answer, int)  # Alone, a `y` would mean nothing to the model.
         if isinstance(answer, int):
             self._open.answer.set_result(answer)

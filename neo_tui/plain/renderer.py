@@ -111,7 +111,7 @@ class LineRenderer:
             case TextDelta(text):
                 self._stream(text)
             case Retrying(reason, attempt, attempts):
-                again = " The reply starts again." if self._end_stream() else ""
+                again = " The reply was restarted." if self._end_stream() else ""
                 self._print_line(f"{reason} Try {attempt} of {attempts} follows.{again}")
             case SavedEntry(entry=Prompt(typed=typed)) if self._in_turn:
                 self._print_line(f"Delivered: {one_line(typed, 60)}")

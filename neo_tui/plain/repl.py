@@ -27,7 +27,7 @@ from neo_tui.plain.terminal import KeyboardCallbacks, KeyboardInput, PipeInput
 from neo_tui.session.errors import format_error
 
 KEY_HELP = """\
-Enter sends. During a turn, prose steers it and a phase waits its turn.
+Enter sends. During a turn, a message joins that turn, and a phase waits for the next.
 A backslash before Enter, or Alt+Enter, starts a new line.
 Ctrl+C interrupts, or clears the line. Ctrl+D leaves.
 Tab completes. Up and Down recall earlier messages. Shift+Tab turns read-only on and off."""

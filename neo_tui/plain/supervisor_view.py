@@ -29,7 +29,7 @@ def forward_stdin(name: str, project: Project, complain: Callable[[str], None]) 
                 words = line.decode("utf-8-sig", "replace").strip()
                 try:
                     if is_command(words):
-                        complain("That belongs in a chat. This takes words, and Ctrl+C leaves.")
+                        complain("That belongs in a chat. Type a message here, or Ctrl+C to leave.")
                     elif words:
                         send_user_message(db, name, project, words)
                 except NeoError as error:

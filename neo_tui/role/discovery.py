@@ -103,7 +103,7 @@ def _load_folder(
                 roles.found[file.name] = role
     for file in waiting.values():
         with _collect_problems(roles):
-            raise file.error("extends", f"`extends: {file.extends}` leads round in a circle.")
+            raise file.error("extends", f"`extends: {file.extends}` forms a cycle.")
 
 
 def _resolve(file: RoleFile, found: dict[str, Role]) -> Role:

@@ -110,7 +110,7 @@ class PlanResult(SummaryResult, frozen=True):
             if ids[task.id] > 1:
                 raise ValueError(f"more than one task has the id {task.id!r}")
             if missing := [id for id in task.depends_on if id not in ids]:
-                raise ValueError(f"task {task.id!r} depends on {missing[0]!r}, which is no task")
+                raise ValueError(f"task {task.id!r} depends on {missing[0]!r}, which is not a task")
         try:
             TopologicalSorter({task.id: task.depends_on for task in self.tasks}).prepare()
         except CycleError as error:

@@ -187,11 +187,11 @@ async def test_a_command_does_not_overtake_a_message_whose_files_are_being_read(
     assert "must wait" in str(refusal) and driver.status.session_id == first
 
 
-async def test_an_unforeseen_error_in_a_chore_is_told(open_chat):
-    async def chore():
+async def test_an_unforeseen_error_in_a_queued_job_is_reported(open_chat):
+    async def job():
         raise KeyError("unforeseen")
 
     driver = open_chat()
-    driver.chat.queue.start(chore)
+    driver.chat.queue.start(job)
     await driver.chat.idle()
     assert driver.alerts == ["A fault in neo: KeyError('unforeseen')"]

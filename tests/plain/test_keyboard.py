@@ -94,7 +94,7 @@ def test_a_line_begun_before_a_question_never_answers_it(plain, model, repo, ask
     assert "+model: haiku" in terminal.text and "1. Allow once" in terminal.text
     late = time.monotonic() + ANSWER_DELAY_SECONDS
     terminal.wait_for(lambda: time.monotonic() > late)
-    terminal.say("", "too early")
+    terminal.say("", "before the question appeared")
     terminal.answer("9", "The numbers go from 1 to")
     assert not (repo.path / "neo.yaml").exists()
     terminal.answer("1", "Written")

@@ -43,7 +43,7 @@ def test_a_piped_line_never_answers_a_question(neo, model, repo):
 
 def test_a_reply_that_is_retried_says_that_it_starts_again(neo, model):
     model.script(Say("First try", piece=5, fault="drop", after=1), "Second try")
-    assert "The reply starts again.\nSecond try\n" in neo("--plain", stdin="Go\n").stdout
+    assert "The reply was restarted.\nSecond try\n" in neo("--plain", stdin="Go\n").stdout
 
 
 def test_only_the_end_of_a_resumed_session_is_read_out(neo, model):

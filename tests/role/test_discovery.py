@@ -129,7 +129,7 @@ async def test_a_bad_file_is_named_in_a_resumed_chat_too(load, model, open_chat)
 def test_a_circle_of_extends_disables_its_members(load):
     roles = load({"a.yml": "extends: b", "b.yml": "\nextends: a", "good.yml": NEW})
     assert roles.found.keys() & {"a", "b", "good"} == {"good"}
-    assert "b.yml:2: `extends: a` leads round in a circle." in roles.problems[1]
+    assert "b.yml:2: `extends: a` forms a cycle." in roles.problems[1]
 
 
 def test_two_files_cannot_share_a_name(load):

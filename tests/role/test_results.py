@@ -42,7 +42,7 @@ def test_one_critical_finding_or_three_warnings_request_changes(severities, expe
         ("plan", {"action": "decompose"}, "needs `tasks`"),
         ("plan", {"action": "proceed", "tasks": [task("")]}, "needs an `id`"),
         ("plan", {"action": "proceed", "tasks": [task("a"), task("a")]}, "has the id 'a'"),
-        ("plan", {"action": "proceed", "tasks": [task("a", "b")]}, "'b', which is no task"),
+        ("plan", {"action": "proceed", "tasks": [task("a", "b")]}, "'b', which is not a task"),
         ("plan", {"action": "proceed", "tasks": [task("a", "a")]}, "each other: a, a"),
         ("plan", {"action": "proceed", "tasks": [task("a", "b"), task("b", "a")]}, "each other"),
     ],

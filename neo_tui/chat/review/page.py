@@ -101,7 +101,7 @@ def read_page(subject: ReviewSubject, path: str = "") -> FilePage:
             if not texts:
                 notices.append("This file is empty.")
             if file and FileFlag.BINARY in file.flags:
-                notices.append("Git takes this file for binary, so its changes are not marked.")
+                notices.append("Git treats this file as binary, so its changes are not marked.")
     except NeoError as error:
         notices.append(str(error))
     lines, placed = _interleave_hunks(texts, hunks)

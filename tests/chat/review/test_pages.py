@@ -51,7 +51,7 @@ def test_an_empty_diff_says_so(repo):
 
 
 @pytest.mark.parametrize("saved", [LINES.encode(), LINES.replace("\n", "\r\n").encode("utf-8-sig")])
-def test_the_hunks_are_woven_into_the_whole_file(repo, saved):
+def test_the_hunks_are_shown_in_the_whole_file(repo, saved):
     repo.commit("Old", {"a.txt": saved})
     repo.write({"a.txt": saved.replace(b"line 2", b"LINE 2", 1).replace(b"line 20", b"")})
     page = read_page(branch_subject(repo.path))
@@ -83,7 +83,7 @@ def test_a_commit_is_read_from_git_and_not_from_the_working_tree(repo):
     assert not subject.is_working_tree
 
 
-def test_a_turn_is_one_diff_of_its_own_files_and_owns_up_to_later_edits(repo):
+def test_a_turn_is_one_diff_of_its_own_files_and_mentions_later_edits(repo):
     with closing(Checkpoints(Project.at(repo.path), "test")) as checkpoints:
         changes = []
         for files in ({"README.md": "one\n", "b.bin": b"\0"}, {"README.md": "two\n"}):

@@ -35,12 +35,12 @@ def phases(repo):
     return load
 
 
-def test_1_four_are_built_in_and_the_first_two_are_read_only(phases):
+def test_four_are_built_in_and_the_first_two_are_read_only(phases):
     found = [(phase.name, phase.read_only) for phase in phases().values()]
     assert found == [("design", True), ("plan", True), ("build", False), ("review", False)]
 
 
-async def test_1_a_read_only_phase_asks_before_an_edit_for_that_turn_only(repo, model, open_chat):
+async def test_a_read_only_phase_asks_before_an_edit_for_that_turn_only(repo, model, open_chat):
     write = call("write_file", path="new.txt", content="x")
     model.script(Say(write), "Planned", Say(call("write_file", **write.arguments)), "Built")
     driver = open_chat()
@@ -51,7 +51,7 @@ async def test_1_a_read_only_phase_asks_before_an_edit_for_that_turn_only(repo, 
 
 
 @pytest.mark.parametrize("typed", ["Run the review phase", "then /review it", "/etc/hosts is odd"])
-async def test_2_prose_reaches_the_model_unchanged_and_has_no_label(model, open_chat, typed):
+async def test_prose_reaches_the_model_unchanged_and_has_no_label(model, open_chat, typed):
     model.script("Fine")
     driver = open_chat()
     await driver.say(typed)
@@ -59,19 +59,19 @@ async def test_2_prose_reaches_the_model_unchanged_and_has_no_label(model, open_
     assert {status.label for status in driver.heard(ChatStatus)} | {driver.receipt.label} == {""}
 
 
-async def test_2_a_leading_slash_starts_one_phase_in_any_letter_case(model, open_chat, phases):
+async def test_a_leading_slash_starts_one_phase_in_any_letter_case(model, open_chat, phases):
     model.script("Fine")
     await open_chat().say("/REVIEW /build")
     assert phases()["review"].prompt.strip() in model.sent[0]
     assert phases()["build"].prompt.strip() not in model.sent[0]
 
 
-async def test_2_an_unknown_name_suggests_the_nearest(open_chat):
+async def test_an_unknown_name_suggests_the_nearest(open_chat):
     with pytest.raises(UsageError, match=r"There is no command /reveiw. Did you mean /review\?"):
         await open_chat().say("/reveiw current branch")
 
 
-async def test_3_one_message_holds_the_prompt_and_then_the_arguments(model, open_chat, phases):
+async def test_one_message_holds_the_prompt_and_then_the_arguments(model, open_chat, phases):
     model.script("Fine")
     await open_chat().say("/review 123  --base $HOME {x}\nsecond line")
     assert len(model.requests[0]["messages"]) == 1
@@ -79,13 +79,13 @@ async def test_3_one_message_holds_the_prompt_and_then_the_arguments(model, open
     assert model.sent == [f"{prompt}\n\nRequest: 123  --base $HOME {{x}}\nsecond line"]
 
 
-async def test_3_with_no_arguments_it_applies_to_the_repository_and_conversation(model, open_chat):
+async def test_with_no_arguments_it_applies_to_the_repository_and_conversation(model, open_chat):
     model.script("Fine")
     await open_chat().say("/design")
     assert model.sent[0].endswith("the current repository and our conversation so far.")
 
 
-async def test_3_a_body_and_the_very_word_are_unsent_until_one_is_invoked(model, open_chat, phases):
+async def test_a_body_and_the_very_word_are_unsent_until_one_is_invoked(model, open_chat, phases):
     bodies = [phase.prompt.splitlines()[0] for phase in phases(EXAMPLE).values()]
     model.script("Fine")
     await open_chat().say("hello")
@@ -93,7 +93,7 @@ async def test_3_a_body_and_the_very_word_are_unsent_until_one_is_invoked(model,
     assert [text for text in ("phase", "licences", *bodies) if text.lower() in request] == []
 
 
-async def test_4_settings_add_and_override_field_by_field(model, open_chat, phases):
+async def test_settings_add_and_override_field_by_field(model, open_chat, phases):
     built_in, loaded = phases(), phases(EXAMPLE + "  build: {read_only: true}")
     assert loaded["review"].description == built_in["review"].description
     assert (loaded["build"].prompt, loaded["build"].read_only) == (built_in["build"].prompt, True)
@@ -122,13 +122,13 @@ async def test_4_settings_add_and_override_field_by_field(model, open_chat, phas
         ("audit:", "`audit` needs a `prompt`."),
     ],
 )
-def test_4_a_bad_phase_is_a_configuration_error_that_names_it(phases, entry, message):
+def test_a_bad_phase_is_a_configuration_error_that_names_it(phases, entry, message):
     with pytest.raises(ConfigError) as error:
         phases(f"phases:\n  {entry}")
     assert f"neo.yaml:2: phase {message}" in str(error.value)
 
 
-async def test_5_the_picker_lists_defaults_then_added_phases_and_an_exact_name_leads(
+async def test_the_picker_lists_defaults_then_added_phases_and_an_exact_name_leads(
     open_chat, phases
 ):
     phases("phases:\n  review-all: {prompt: P}\n  re: {prompt: P}")
@@ -138,7 +138,7 @@ async def test_5_the_picker_lists_defaults_then_added_phases_and_an_exact_name_l
     assert (await complete("/re"))[0].text == "/re"
 
 
-async def test_5_a_phase_wins_over_a_skill_which_stays_available(repo, model, open_chat):
+async def test_a_phase_wins_over_a_skill_which_stays_available(repo, model, open_chat):
     repo.write({".neo/skills/review/SKILL.md": "The skill's own words."})
     model.script("Fine", "Fine")
     driver = open_chat()
@@ -148,7 +148,7 @@ async def test_5_a_phase_wins_over_a_skill_which_stays_available(repo, model, op
     assert "The skill's own words." in model.sent[0]
 
 
-async def test_6_the_label_lasts_one_turn_and_the_receipt_says_what_happened(
+async def test_the_label_lasts_one_turn_and_the_receipt_says_what_happened(
     model, open_chat, phases
 ):
     phases("phases: {api-review: {prompt: P}}")
@@ -166,7 +166,7 @@ async def test_6_the_label_lasts_one_turn_and_the_receipt_says_what_happened(
     assert (driver.receipt.label, driver.receipt.steps, driver.receipt.findings) == ("", None, None)
 
 
-async def test_6_failed_and_interrupted_turns_leave_receipts_too(model, open_chat):
+async def test_failed_and_interrupted_turns_leave_receipts_too(model, open_chat):
     model.script(Refuse(400), Say("Never ends", fault="stall"))
     driver = open_chat()
     await driver.say("/review")
@@ -178,7 +178,7 @@ async def test_6_failed_and_interrupted_turns_leave_receipts_too(model, open_cha
     assert format_receipt(driver.receipt).startswith("■ Build interrupted · ")
 
 
-async def test_7_phases_have_no_order_and_leave_the_checklist_alone(model, open_chat):
+async def test_phases_have_no_order_and_leave_the_checklist_alone(model, open_chat):
     model.script(Say(call("workflow", items=[{"text": "Step"}])), "Reviewed", "Designed", "Hello")
     driver = open_chat()
     await driver.say("/review")
@@ -191,7 +191,7 @@ async def test_7_phases_have_no_order_and_leave_the_checklist_alone(model, open_
     assert "receipt" not in json.dumps(model.requests[-1]["messages"])
 
 
-async def test_8_what_was_typed_is_what_is_shown_and_searched(model, open_chat, neo, phases):
+async def test_what_was_typed_is_what_is_shown_and_searched(model, open_chat, neo, phases):
     phases("phases: {review: {prompt: Hunt for aardvarks.}}")
     model.script("Fine")
     driver = open_chat()
