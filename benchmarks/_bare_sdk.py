@@ -4,9 +4,9 @@ import asyncio
 import json
 import sys
 
-from neo_tui.providers import lazy_sdk
+from neo_tui.providers import sdk_patches
 
-lazy_sdk.install()
+sdk_patches.install_lazy_imports()
 
 import anthropic  # noqa: E402
 

@@ -44,7 +44,7 @@ class Driver:
 
     @property
     def id(self) -> str:
-        return self.chat.session.log.id
+        return self.chat.session.store.id
 
     @property
     def receipt(self) -> Receipt:

@@ -173,9 +173,9 @@ def _neo_argv(command: Any) -> tuple[list[str], bool]:
 def _preload() -> None:
     """Import what neo's processes import, in the way that they do."""
     import neo_tui
-    from neo_tui.providers import lazy_sdk
+    from neo_tui.providers import sdk_patches
 
-    lazy_sdk.install()
+    sdk_patches.install_lazy_imports()
     for module in pkgutil.walk_packages(neo_tui.__path__, "neo_tui."):
         if not module.name.startswith(_NOT_PRELOADED):
             import_module(module.name)

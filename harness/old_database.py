@@ -98,7 +98,7 @@ async def _converse(repo: Repo, model: ScriptedModel) -> str:
     model.script("Seals too.", "The shop sells walruses and seals.")
     await say("And seals?")
     driver.answers.append(0)
-    rewind(chat, chat.session.log.read(kinds=[Prompt])[-1].position)
+    rewind(chat, chat.session.store.read(kinds=[Prompt])[-1].position)
     await chat.idle()
     await say("/compact")
     model.script(bash("echo hello > hello.txt"), finish("Greeted"))

@@ -20,7 +20,7 @@ from harness.repos import Repo
 from harness.server import ScriptedModel
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.paths import Project
-from neo_tui.providers import lazy_sdk
+from neo_tui.providers import sdk_patches
 
 CLEARED_PREFIXES = (
     *("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_"),
@@ -44,7 +44,7 @@ def pytest_configure(config):
     sys.dont_write_bytecode = False
     for package in ("neo_tui", "harness"):
         compileall.compile_dir(config.rootpath / package, quiet=2)
-    lazy_sdk.install()
+    sdk_patches.install_lazy_imports()
     gc.disable()
 
 

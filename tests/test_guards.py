@@ -164,8 +164,8 @@ def test_a_request_is_encoded_afresh_if_an_earlier_message_differs():
 @pytest.mark.parametrize("sdk", ["anthropic", "openai"])
 def test_an_sdk_loads_no_transport_that_is_not_used(repo, sdk):
     program = f"""
-from neo_tui.providers import connection, lazy_sdk
-lazy_sdk.install()
+from neo_tui.providers import connection, sdk_patches
+sdk_patches.install_lazy_imports()
 connection.ProviderConnection(None, {sdk!r})._connect()
 """
     packages, _ = loaded_by(program, repo.path)

@@ -84,7 +84,7 @@ class Chat:
     @property
     def session_id(self) -> str:
         """The session's id, or an empty string until it has an entry."""
-        return self.session.log.id if self.session.log.length else ""
+        return self.session.store.id if self.session.store.length else ""
 
     @property
     def undo(self) -> Undo:
@@ -99,7 +99,7 @@ class Chat:
 
     async def warm_up(self) -> None:
         """Do the slow things that the first request needs."""
-        await self.runtime.warm_up(self.session.log.model)
+        await self.runtime.warm_up(self.session.store.model)
         if not self.queue.main_task:
             self.session.close_interrupted_turn()
         self.warmed.set()
@@ -121,10 +121,10 @@ class Chat:
 
     def save(self) -> bool:
         """Try again to save what is only in memory. Return whether everything is saved."""
-        if self.session.log.unsaved and self.session.save():
+        if self.session.store.unsaved and self.session.save():
             self.front_end.reply("The session is saved now.")
             self.publish_status()
-        return not self.session.log.unsaved
+        return not self.session.store.unsaved
 
     def require_saved(self) -> None:
         if not self.save():
@@ -138,9 +138,9 @@ class Chat:
         self.require_idle()
         if not discard:
             self.require_saved()
-        log = self._open_store(session_id, self.session.log.model)
+        store = self._open_store(session_id, self.session.store.model)
         self.session.close()
-        self._open_session(log)
+        self._open_session(store)
 
     async def submit(self, typed: str, attached: Sequence[ContentBlock] = ()) -> None:
         """Act on what was typed, or raise `NeoError` and change nothing."""
@@ -170,24 +170,24 @@ class Chat:
             self.publish_status()
 
     def use_model(self, name: str) -> None:
-        log, before = self.session.log, self.session.log.model
-        log.model, self.missing_key = name, self.runtime.providers.missing_key(name)
-        if log.length and name != before:
+        store, before = self.session.store, self.session.store.model
+        store.model, self.missing_key = name, self.runtime.providers.missing_key(name)
+        if store.length and name != before:
             self.session.record(NoticeEntry(f"The model is now {name}."))
         self.publish_status()
 
     def add_to_history(self, typed: str) -> None:
         if typed.strip() and not looks_like_key(typed):
-            self.saved.save_prompt(self.session.log.id, typed)
+            self.saved.save_prompt(self.session.store.id, typed)
 
     def notify_model(self, text: str) -> None:
         self.session.record(ModelNotification(text))
 
     def read_entries(self, start: int, stop: int, last: int = -1) -> list[SavedEntry]:
-        return self.session.log.read(start, stop, last=last)
+        return self.session.store.read(start, stop, last=last)
 
     def list_messages(self, kinds: Sequence[type[Prompt | Reply]]) -> list[tuple[str, SavedEntry]]:
-        return list_messages(self.session.log, kinds)
+        return list_messages(self.session.store, kinds)
 
     def saved_session(self) -> SessionSummary:
         if not self.session_id:
@@ -210,7 +210,7 @@ class Chat:
         return self.saved.fork(self.require_forkable(), stop), typed
 
     def rename(self, title: str) -> None:
-        self.session.log.title = self.saved.rename(self.saved_session(), title)
+        self.session.store.title = self.saved.rename(self.saved_session(), title)
         self.publish_status()
 
     def export(self, suffix: str) -> None:
@@ -255,20 +255,20 @@ class Chat:
         await self.runtime.close()
 
     def publish_status(self) -> None:
-        log, work = self.session.log, self.queue
-        has_window = self.warmed.is_set() and log.length
-        window = self.runtime.providers.window(log.model) if has_window else None
+        store, work = self.session.store, self.queue
+        has_window = self.warmed.is_set() and store.length
+        window = self.runtime.providers.window(store.model) if has_window else None
         status = ChatStatus(
             session_id=self.session_id,
-            title=log.title,
-            model=log.model,
+            title=store.title,
+            model=store.model,
             branch=self._branch,
-            spend=log.spend,
+            spend=store.spend,
             context=round(100 * self.session.context.tokens / window) if window else None,
             read_only=self._grant().access is not Access.WRITE,
             sandbox=self._sandbox,
             stale=self._stale,
-            unsaved=log.unsaved,
+            unsaved=store.unsaved,
             needs_key=bool(self.missing_key),
             busy_since=work.busy_since,
             label=work.turn.label if work.turn else "",
@@ -295,7 +295,7 @@ class Chat:
                 await self._pick_and_fork()
             case "rename":
                 self.rename(arguments)
-                reply(f"This session is now called {escape_markdown(session.log.title)}.")
+                reply(f"This session is now called {escape_markdown(session.store.title)}.")
             case "export":
                 self.export(arguments.lower() or "md")
             case "diff":
@@ -313,7 +313,7 @@ class Chat:
             case "model":
                 self.require_idle()
                 model = await handlers.choose_model(
-                    runtime.providers, self.front_end, session.log.model, arguments
+                    runtime.providers, self.front_end, session.store.model, arguments
                 )
                 self.require_idle()
                 self.use_model(model)
@@ -323,12 +323,12 @@ class Chat:
                     raise UsageError("There is nothing to compact yet.")
                 self.queue.start(lambda: self.turns.compact(arguments))
             case "context":
-                window = runtime.providers.window(session.log.model)
+                window = runtime.providers.window(session.store.model)
                 reply(handlers.format_context(session.context, window, self.turns.staleness()))
             case "memory":
                 reply(await handlers.run_memory_command(self.project, arguments))
             case "cost":
-                reply(handlers.format_cost(runtime.db, runtime.ledger, session.log.spend))
+                reply(handlers.format_cost(runtime.db, runtime.ledger, session.store.spend))
             case _:  # The rest belong to the front ends, which never pass them on.
                 raise UsageError(NEEDS_INTERACTIVE_SHELL)
 
@@ -346,7 +346,7 @@ class Chat:
         """Save a pasted API key. It is neither sent as a message nor kept in the history."""
         self.require_idle()
         model, message = await handlers.save_pasted_key(
-            self.runtime.providers, self.runtime.masker, self.session.log.model, key
+            self.runtime.providers, self.runtime.masker, self.session.store.model, key
         )
         self.use_model(model)
         self.front_end.reply(message)
@@ -361,18 +361,18 @@ class Chat:
     def _open_store(self, session_id: str | None, model: str) -> SessionStore:
         if session_id is None:
             return SessionStore(self.runtime.db, self.project, model)
-        log = SessionStore.reopen(self.runtime.db, self.project, session_id)
-        log.model = self.startup.flags.get("model") or log.model
-        return log
+        store = SessionStore.reopen(self.runtime.db, self.project, session_id)
+        store.model = self.startup.flags.get("model") or store.model
+        return store
 
-    def _open_session(self, log: SessionStore) -> None:
-        self.turns = TurnRunner(self.runtime, log, self._on_event, self._grant, tools=CHAT_TOOLS)
+    def _open_session(self, store: SessionStore) -> None:
+        self.turns = TurnRunner(self.runtime, store, self._on_event, self._grant, tools=CHAT_TOOLS)
         self.session = self.turns.session
-        self.missing_key = self.runtime.providers.missing_key(log.model)
+        self.missing_key = self.runtime.providers.missing_key(store.model)
         self._stale = ""
-        self.emit(SessionOpened(self.startup, log.read(last=TAIL_ENTRIES)))
+        self.emit(SessionOpened(self.startup, store.read(last=TAIL_ENTRIES)))
         self.router.reload(repeat_problems=True)
-        for each in log.read(kinds=[PullDistrusted]):
+        for each in store.read(kinds=[PullDistrusted]):
             assert isinstance(each.entry, PullDistrusted)
             self.runtime.approvals.gate.distrust(each.entry.description, each.entry.rule)
         if self.warmed.is_set():

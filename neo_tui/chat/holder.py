@@ -49,7 +49,7 @@ class ChatHolder:
         """Switch to a saved session, or to a fork if it is locked. Return whether it opened."""
         old = self.chat
         session = old.saved.find(session_id)
-        if session.id == old.session.log.id:
+        if session.id == old.session.store.id:
             return True
         project = project_for_session(session, old.project)
         try:

@@ -79,7 +79,7 @@ class ChatRuns:
         return list_step_runs(self._db, id)
 
     def poll(self) -> None:
-        chat_id = self._session().log.id
+        chat_id = self._session().store.id
         found = (*self.recent(limit=RECENT_RUNS), *list_runs(self._db, self._project, LIVE))
         runs = {run.id: run for run in found}.values()
         self.lines = tuple(map(to_run_line, runs))
@@ -95,7 +95,7 @@ class ChatRuns:
         self._on_change()
 
     def report_ended(self) -> None:
-        self._report(list_unreported_runs(self._db, self._session().log.id))
+        self._report(list_unreported_runs(self._db, self._session().store.id))
 
     async def start(self, order: Order) -> str:
         return _format_started(await self._dispatch(order, self._project))
@@ -129,7 +129,7 @@ class ChatRuns:
             await self._require_trust(project, found)
             if found.main.prepare:  # That may wait on the network.
                 self._front_end.reply(f"Preparing {found.name}…")
-        order = replace(order, context=format_recent_conversation(self._session().log))
+        order = replace(order, context=format_recent_conversation(self._session().store))
         run = await self._dispatch(order, project)
         if sync:
             self._queue.start(lambda: self._wait(run.id, as_json))
@@ -171,7 +171,7 @@ class ChatRuns:
         from neo_tui.runs.spec import read_spec
 
         session = self._session()
-        store = session.log
+        store = session.store
         order = replace(order, model=store.model, yolo=session.grant().yolo, chat_id=store.id)
         if (left := self._budget.left_usd) < math.inf:
             asked = math.inf if order.budget_usd is None else order.budget_usd

@@ -110,11 +110,11 @@ class SavedSessions:
 
 
 def list_messages(
-    log: SessionStore, kinds: Iterable[type[Prompt | Reply]]
+    store: SessionStore, kinds: Iterable[type[Prompt | Reply]]
 ) -> list[tuple[str, SavedEntry]]:
     """Return the messages that have text, each with a one-line label, latest first."""
     messages = []
-    for each in reversed(log.read(kinds=list(kinds))):
+    for each in reversed(store.read(kinds=list(kinds))):
         entry = each.entry
         assert isinstance(entry, Prompt | Reply)
         if line := one_line(entry.typed if isinstance(entry, Prompt) else entry.text, LINE_LENGTH):

@@ -137,7 +137,7 @@ class MessageQueue:
 def _with_steps(receipt: Receipt, session: Session, start: int) -> Receipt:
     """Add the checklist, if this turn changed it. Steps left open make the turn unfinished."""
     checklist = session.checklist
-    if not (checklist.steps and session.log.read(start, kinds=[ChecklistUpdated], last=1)):
+    if not (checklist.steps and session.store.read(start, kinds=[ChecklistUpdated], last=1)):
         return receipt
     receipt = replace(receipt, steps=(checklist.done, len(checklist.steps)))
     is_plan = checklist.is_untouched and session.grant().access is not Access.WRITE
@@ -177,7 +177,7 @@ async def run_shell(session: Session, workspace: Workspace, command: str) -> Non
 
 def _typed_reviews(session: Session) -> list[str]:
     """Return the `/review` lines of a session, whose pull requests stay untrusted on a resume."""
-    prompts = (each.entry for each in session.log.read(kinds=[Prompt]))
+    prompts = (each.entry for each in session.store.read(kinds=[Prompt]))
     typed = (prompt.typed for prompt in prompts if isinstance(prompt, Prompt))
     return [line for line in dict.fromkeys(typed) if line.lower().split()[:1] == ["/review"]]
 
@@ -244,7 +244,7 @@ class TurnQueue:
 
     async def _run_turn(self, message: QueuedMessage) -> Receipt:
         runtime, session, label = self._runtime, self._turns().session, message.turn.label
-        prompt, start = message.to_prompt(session.context.commands), session.log.length
+        prompt, start = message.to_prompt(session.context.commands), session.store.length
 
         async def guard() -> None:
             reviews = [] if session is self._guarded else _typed_reviews(session)
@@ -260,7 +260,7 @@ class TurnQueue:
         def save(receipt: Receipt) -> Receipt:
             receipt = _with_steps(receipt, session, start)
             read_review = required_review if _asks_for_findings(label, prompt) else latest_review
-            if review := read_review(session.log, start):
+            if review := read_review(session.store, start):
                 receipt = _with_review(receipt, review)
             receipt = session.record(receipt)
             kind = f"turn.{receipt.outcome}"

@@ -129,7 +129,7 @@ class Undo:
             self._queue.start(lambda: self._restore("Redo?", [last], entry))
 
     def _history(self) -> _EditHistory:
-        return _EditHistory.from_store(self._session.log)
+        return _EditHistory.from_store(self._session.store)
 
     async def _prepare_restore(self) -> bool:
         """Return False if an undo that a crash had cut short was finished instead."""
@@ -146,7 +146,7 @@ class Undo:
     async def _rewind(self, position: int) -> None:
         session = self._session
         await self._checkpointer.record_pending(session)
-        prompt = session.log.read(position, position + 1)[0].entry
+        prompt = session.store.read(position, position + 1)[0].entry
         assert isinstance(prompt, Prompt)
         taken = self._history().since(position)
         both, talk, files = (

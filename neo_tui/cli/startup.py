@@ -14,7 +14,7 @@ from neo_tui.chat.startup import StartupOptions
 from neo_tui.cli.options import GlobalOptions
 from neo_tui.cli.output import print_note
 from neo_tui.config.errors import UsageError
-from neo_tui.providers import lazy_sdk
+from neo_tui.providers import sdk_patches
 from neo_tui.session.catalog import (
     SessionSummary,
     find_session,
@@ -28,7 +28,7 @@ from neo_tui.store.database import connect
 def prepare_startup(
     options: GlobalOptions, latest: bool, id: str | None
 ) -> tuple[StartupOptions, SessionSummary | None]:
-    lazy_sdk.install()
+    sdk_patches.install_lazy_imports()
     project, session = options.project, None
     with closing(connect()) as db:
         if latest or id is not None:

@@ -1,4 +1,4 @@
-"""Index and search notes, and choose those that a session starts with.
+"""Index and search notes, format them, and choose those that a session starts with.
 
 A search goes by words, and also by meaning if the `embeddings` extra is installed.
 """

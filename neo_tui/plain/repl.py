@@ -76,7 +76,7 @@ class _Repl:
                 task.cancel()
             await asyncio.wait(tasks)
             await self._holder.close()
-        if self._holder.chat.session.log.unsaved:
+        if self._holder.chat.session.store.unsaved:
             status = status or 1
         return status, self._renderer.status.session_id
 

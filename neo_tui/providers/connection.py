@@ -18,8 +18,8 @@ from neo_tui.agent.protocols import ProviderError, RequestCache, TransientError
 from neo_tui.config.providers import CLOUD_PROVIDERS, PROVIDERS, find_key
 from neo_tui.providers.coalesce import coalesce_deltas
 from neo_tui.providers.errors import format_sign_in_error, translate_sdk_error
-from neo_tui.providers.lazy_sdk import clear_openai_headers
 from neo_tui.providers.models import Model
+from neo_tui.providers.sdk_patches import clear_openai_headers
 
 # Anthropic sends pings while a model thinks. The others may send nothing until it is done.
 READ_TIMEOUT_SECONDS = {"anthropic": 180.0, "openai": 600.0}

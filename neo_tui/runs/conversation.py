@@ -140,14 +140,14 @@ class FinishTool(Tool[Any]):
             )
         result = {"kind": self._kind, **msgspec.to_builtins(args)}
         if self._kind == "findings":
-            result |= review_result(self._session.log, args.summary)
+            result |= review_result(self._session.store, args.summary)
         self._save_result(result)
         self._session.end_turn()
         return Output("Recorded.")
 
     def _check_results_were_seen(self) -> None:
         """Refuse a `finish` that was written before the results of the calls beside it."""
-        reply = self._session.log.read(kinds=[Reply], last=1)[-1].entry
+        reply = self._session.store.read(kinds=[Reply], last=1)[-1].entry
         assert isinstance(reply, Reply)
         others = [call.name for call in reply.calls if call.name not in _BOOKKEEPING_TOOLS]
         if others != [self.name]:
@@ -215,7 +215,7 @@ class RunConversation:
         return list_undelivered_messages(self._db, self._id, self._delivered)
 
     def _build_prompt(self, words: str) -> Prompt:
-        if self.session.log.read(kinds=[Prompt], last=1):
+        if self.session.store.read(kinds=[Prompt], last=1):
             first = Prompt([text_block(words)])
         else:
             first, self._has_started = (
@@ -244,14 +244,14 @@ class RunConversation:
         if RECOVERY_STEPS[attempt] == "fresh":
             old = self.session
             self._open_session(None, old.checklist)
-            if review := latest_review(old.log):
+            if review := latest_review(old.store):
                 self.session.record(review)
             old.close()
 
     def _open_session(self, id: str | None, checklist: Checklist | None = None) -> None:
         order, role, runtime = self._spec.order, self._spec.role, self._runtime
         model = role.model or self._spec.settings.model
-        log = SessionStore.reopen_or_create(self._db, runtime.config.project, id, model, "run")
+        store = SessionStore.reopen_or_create(self._db, runtime.config.project, id, model, "run")
         working = Path(__file__).with_name("working.md").read_text("utf-8")
         tools = (*role.tools, "workflow") if order.criteria else role.tools
         role = replace(role, prompt=f"{role.prompt}\n\n{working}", tools=tools)
@@ -260,17 +260,17 @@ class RunConversation:
             lambda it: NoteTool(self._db, it.session.origin),
             lambda it: FinishTool(it.session, role.result, self._save_result),
         ]
-        emit = partial(self._on_event, log)
+        emit = partial(self._on_event, store)
         self._turns = TurnRunner(
-            runtime, log, emit, lambda: grant, role, own_tools, self._build_reminder
+            runtime, store, emit, lambda: grant, role, own_tools, self._build_reminder
         )
         self._delivered.clear()
-        for each in log.read(kinds=[Prompt]):
-            self._on_event(log, each)
+        for each in store.read(kinds=[Prompt]):
+            self._on_event(store, each)
         checklist = checklist or Checklist(
             tuple(map(ChecklistStep, replace_surrogates([*order.criteria])))
         )
-        if checklist.steps and not log.length:
+        if checklist.steps and not store.length:
             self.session.record(ChecklistUpdated(checklist))
 
     def _build_reminder(self) -> Prompt:
@@ -285,11 +285,11 @@ class RunConversation:
     def _save_result(self, result: dict[str, Any]) -> None:
         update_progress(self._db, self._id, claim=result, feedback="")
 
-    def _on_event(self, log: SessionStore, event: SessionEvent) -> None:
+    def _on_event(self, store: SessionStore, event: SessionEvent) -> None:
         match event:
             case SavedEntry(entry=Prompt(content)):
                 self._delivered.update(block["text"] for block in content)
-                update_run(self._db, self._id, session_id=log.id)
+                update_run(self._db, self._id, session_id=store.id)
             case SavedEntry(entry=Reply() as reply):
                 self._made_calls |= bool(reply.calls)
             case SavedEntry(entry=ChecklistUpdated(checklist)):

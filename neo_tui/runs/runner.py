@@ -17,7 +17,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.format import format_duration, one_line, pluralize
 from neo_tui.config.layers import Config
 from neo_tui.journal import entries as journal
-from neo_tui.providers import lazy_sdk
+from neo_tui.providers import sdk_patches
 from neo_tui.runs.checkout import RunCheckout
 from neo_tui.runs.clone import hidden_files
 from neo_tui.runs.clone.builds import record_builds, written_by
@@ -66,7 +66,7 @@ RunOutcome = tuple[RunStatus, str | None]
 def execute_run(db: Database, id: str) -> None:
     """Execute a run until it is in a status that needs no worker."""
     spec = reseal_spec(read_spec(db, id))
-    lazy_sdk.install()
+    sdk_patches.install_lazy_imports()
 
     def work(checkout: RunCheckout) -> None:
         asyncio.run(Runner(spec, checkout).execute())

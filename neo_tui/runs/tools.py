@@ -44,7 +44,7 @@ class DispatchTool(Tool[DispatchArguments]):
     arguments = DispatchArguments
 
     project: Project
-    log: SessionStore
+    store: SessionStore
     budget: Budget
 
     async def action(self, args: DispatchArguments) -> DispatchAction:
@@ -59,18 +59,18 @@ class DispatchTool(Tool[DispatchArguments]):
         return DispatchAction("\n".join(lines), not role.read_only, args.push, has_cap)
 
     async def run(self, args: DispatchArguments, permit: Permit) -> Output:
-        log, project = self.log, self.project
+        store, project = self.store, self.project
         order = Order(
             args.name,
             args.prompt,
             args.criteria,
             args.checks,
-            context=format_recent_conversation(log),
+            context=format_recent_conversation(store),
             git_strategy="branch" if args.push else "local",
             with_changes=args.with_changes,
             args=args.args,
-            model=log.model,
-            chat_id=log.id,
+            model=store.model,
+            chat_id=store.id,
         )
         run, notes = await run_in_db_thread(lambda db: dispatch(db, project, order))
         started = f"Started run {run.id}" + (f" on {run.branch}." if run.branch else ".")
@@ -106,6 +106,6 @@ class RunsTool(Tool[RunsArguments]):
 
 
 CHAT_TOOLS: tuple[ToolFactory, ...] = (
-    lambda it: DispatchTool(it.runtime.config.project, it.session.log, it.runtime.budget),
+    lambda it: DispatchTool(it.runtime.config.project, it.session.store, it.runtime.budget),
     lambda it: RunsTool(it.runtime.db, it.runtime.config.project),
 )

@@ -92,13 +92,13 @@ class Checkpointer:
         Afterwards the yielded list holds the warnings to show with the call.
         """
         warnings: list[str] = []
-        receipts = [each.position for each in session.log.read(kinds=[Receipt], last=1)]
+        receipts = [each.position for each in session.store.read(kinds=[Receipt], last=1)]
         turn = f"{self._process_tag}-{uuid.uuid4().hex if by_hand else max(receipts, default=0)}"
         async with self._lock:
             mark = await self._checkpoint_before(path, session)
             self._turn = turn
             call = (
-                self._begin_interval(mark, session.log.id, session.alert)
+                self._begin_interval(mark, session.store.id, session.alert)
                 if isinstance(mark, Checkpoint)
                 else mark
             )
@@ -113,13 +113,13 @@ class Checkpointer:
         """Carry out an undo or a redo. Esc cannot stop it, and after a crash it is finished."""
         entry = replace(entry, branches=self._branches(()))
         planned = replace(entry, change=ChangeSet(plan.files, plan.folders))
-        path = self._pending.begin(PendingEdit(self._inode(), session.log.id, planned))
+        path = self._pending.begin(PendingEdit(self._inode(), session.store.id, planned))
 
         async def apply() -> None:
             try:
                 done = await self._workspace.call(self.checkpoints.apply, plan)
                 session.record(replace(entry, change=done))
-                self._claim_change(done, session.log.id)
+                self._claim_change(done, session.store.id)
             finally:
                 self._pending.end(path)
 
@@ -213,7 +213,7 @@ class Checkpointer:
             entry = await self._workspace.call(self._entry_for, call.pending, is_own)
             if entry.change:
                 session.record(entry)
-            self._claim_change(entry.change, session.log.id)
+            self._claim_change(entry.change, session.store.id)
             self._pending.end(call.path)
             self._watch_jobs(session)
         if not (lost := entry.change.lost):
@@ -291,7 +291,7 @@ class Checkpointer:
             return
         if now := self.checkpoints.latest():
             self._job_interval = self._begin_interval(
-                now, session.log.id, session.alert, by_job=True
+                now, session.store.id, session.alert, by_job=True
             )
 
     async def _record_when_job_ends(self, job: ShellJob) -> None:
@@ -315,14 +315,14 @@ class Checkpointer:
         self._pending.end(jobs.path)
         self._job_interval = None
         if are_running and (mark := self.checkpoints.latest()):
-            session_id = session.log.id if session else jobs.pending.session
+            session_id = session.store.id if session else jobs.pending.session
             self._job_interval = self._begin_interval(mark, session_id, jobs.alert, by_job=True)
 
     async def _collect_pending(self, session: Session, is_idle: bool) -> bool:
         """Save the work that was left for this session. Return whether an undo was among it."""
         has_restored = False
         for path, pending, is_live in self._pending.all():
-            if is_live or (pending.session, pending.workspace) != (session.log.id, self._inode()):
+            if is_live or (pending.session, pending.workspace) != (session.store.id, self._inode()):
                 continue
             may_restore = is_idle and pending.entry.branches == self._branches(())
             if isinstance(pending.entry, FilesRestored) and not may_restore:

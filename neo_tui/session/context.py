@@ -41,26 +41,26 @@ _MAX_CARRIED_CHARACTERS = 60_000  # characters, of typed messages and of answers
 
 
 class ModelContext:
-    def __init__(self, opening: SessionHeader) -> None:
-        self.header = opening
+    def __init__(self, header: SessionHeader) -> None:
+        self.header = header
         self.recalled: NotesRecalled | None = None
         self.commands: list[UserShellCommand] = []  # run with `!` since the last prompt
         self.notifications: list[ContentBlock] = []  # received since the last prompt
         self._reset()
 
     @classmethod
-    def rebuild(cls, log: SessionStore) -> "ModelContext":
+    def rebuild(cls, store: SessionStore) -> "ModelContext":
         """Rebuild the context from a saved session, reading back only to the last compaction."""
-        opening = log.read(stop=1)[0].entry
-        assert isinstance(opening, SessionHeader)
-        context = cls(opening)
-        for recalled in live_entries(log, [NotesRecalled]):
+        header = store.read(stop=1)[0].entry
+        assert isinstance(header, SessionHeader)
+        context = cls(header)
+        for recalled in live_entries(store, [NotesRecalled]):
             assert isinstance(recalled, NotesRecalled)
             context.recalled = recalled
-        entries = live_entries(log, summarised=False)
+        entries = live_entries(store, summarised=False)
         if not any(isinstance(entry, Prompt) for entry in entries):
             # Commands from before a compaction may still be waiting for their message.
-            waiting = _unsent_commands(live_entries(log, [Prompt, UserShellCommand]))
+            waiting = _unsent_commands(live_entries(store, [Prompt, UserShellCommand]))
             context.commands = waiting[: len(waiting) - len(_unsent_commands(entries))]
         for entry in entries:
             if isinstance(entry, Message):
@@ -166,7 +166,7 @@ SendRequest = Callable[[ModelRequest], Awaitable[Reply]]
 
 async def compact(
     context: ModelContext,
-    log: SessionStore,
+    store: SessionStore,
     checklist: Checklist,
     send: SendRequest,
     focus: str,
@@ -182,7 +182,7 @@ async def compact(
     summary = await _summarise(context, text_block(instruction), send)
     # Typed messages and answers each get about a seventh of the old context.
     room = min(_MAX_CARRIED_CHARACTERS, context.tokens // 2)
-    entries = live_entries(log, [Prompt, Reply, Receipt])
+    entries = live_entries(store, [Prompt, Reply, Receipt])
     typed = [entry.typed for entry in entries if isinstance(entry, Prompt) and entry.typed]
     sections = {
         "summary": summary,
@@ -216,16 +216,16 @@ async def _summarise(context: ModelContext, instruction: ContentBlock, send: Sen
 
 def _summary_requests(context: ModelContext, instruction: ContentBlock) -> Iterator[ModelRequest]:
     """Yield summary requests to try: the whole history, which is cached, then shorter extracts."""
-    opening, turns = context.header, context.history.turns()
+    header, turns = context.header, context.history.turns()
     yield ModelRequest(
-        opening.system, opening.tools, [*turns, {"role": "user", "content": [instruction]}]
+        header.system, header.tools, [*turns, {"role": "user", "content": [instruction]}]
     )
     story = "\n\n".join(
         f"[{turn['role']}] {_block_as_text(b)}" for turn in turns for b in turn["content"]
     )
     for share in (0.7, 0.3, 0.05):
         extract = text_block(_truncate_middle(story, int(len(story) * share)))
-        yield ModelRequest(opening.system, [], History([Prompt([extract, instruction])]).turns())
+        yield ModelRequest(header.system, [], History([Prompt([extract, instruction])]).turns())
 
 
 def _block_as_text(block: ContentBlock) -> str:

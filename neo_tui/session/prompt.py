@@ -142,8 +142,8 @@ class StalenessChecker:
     Files are compared by content, which is read again only when `stat` shows a change.
     """
 
-    def __init__(self, db: Database, project: Project, log: SessionStore) -> None:
-        self._db, self._project, self._log = db, project, log
+    def __init__(self, db: Database, project: Project, store: SessionStore) -> None:
+        self._db, self._project, self._store = db, project, store
         self._files: dict[Path, tuple[tuple[int, ...], bytes]] = {}
         self._memory_as_of = 0.0
         self._newer: list[str] = []
@@ -184,13 +184,13 @@ class StalenessChecker:
         """Whether a note that it was given has expired, or someone else changed or forgot it."""
         notes = get_notes(self._db, "id", loaded)
         if gone := loaded.keys() - {note.id for note in notes}:
-            own = [each.entry for each in self._log.read(kinds=[NoteForgotten])]
+            own = [each.entry for each in self._store.read(kinds=[NoteForgotten])]
             if any(NoteForgotten(id) not in own for id in gone):
                 return True
         return any(
             note.expired or note.updated_at != loaded[note.id]
             for note in notes
-            if note.session_id != self._log.id
+            if note.session_id != self._store.id
         )
 
     def _has_new_notes(self, loaded: dict[str, float]) -> bool:
@@ -204,11 +204,11 @@ class StalenessChecker:
         first = self._db.execute(
             "SELECT created_at, body FROM entries WHERE session_id = ? AND kind = ?"
             " ORDER BY position LIMIT 1",
-            (self._log.id, entry_kind(Prompt)),
+            (self._store.id, entry_kind(Prompt)),
         ).fetchone()
         if first is None or (began := first["created_at"]) > latest:
             return []
         prompt = decode_entry(first["body"])
         assert isinstance(prompt, Prompt)
         notes = recall_notes(self._db, NoteFilter.of(self._db, self._project), prompt.typed)
-        return [n.id for n in notes if n.updated_at > began and n.session_id != self._log.id]
+        return [n.id for n in notes if n.updated_at > began and n.session_id != self._store.id]

@@ -35,16 +35,16 @@ def record_review(
     session: Session, project: Project, args: FindingsArguments, anchors: tuple[str, ...]
 ) -> Output:
     """Save one call of `findings`, and tell the model how it counts."""
-    log, reason = session.log, args.could_not_review
+    store, reason = session.store, args.could_not_review
     anchored = dict(zip(args.findings, anchors, strict=True))
-    match [each.entry for each in log.read(kinds=[Reply, ReviewReport], last=1)]:
+    match [each.entry for each in store.read(kinds=[Reply, ReviewReport], last=1)]:
         case [ReviewReport() as earlier]:  # Two calls in one reply are two parts of one list.
             anchored = dict(zip(earlier.findings, earlier.anchors, strict=True)) | anchored
             reason = reason or earlier.incomplete
     ranked = sorted(anchored, key=lambda finding: SEVERITIES.index(finding.severity))
     kept = tuple(ranked[: session.role.max_findings if session.role else None])
 
-    turn_start = next((each.position for each in log.read(kinds=[Receipt], last=1)), 0)
+    turn_start = next((each.position for each in store.read(kinds=[Receipt], last=1)), 0)
     proof = (
         _proof_needed(session, project, turn_start)
         if compute_verdict(kept) == "approved"
@@ -54,7 +54,7 @@ def record_review(
     scope = (
         ReviewReport(())
         if args.no_diff and may_skip_diff
-        else _check_coverage(log, turn_start, proof)
+        else _check_coverage(store, turn_start, proof)
     )
     report = ReviewReport(
         kept,
@@ -79,10 +79,10 @@ def record_review(
     return Output(" ".join(text), summary)
 
 
-def latest_review(log: SessionStore, start: int = 0) -> ReviewReport | None:
+def latest_review(store: SessionStore, start: int = 0) -> ReviewReport | None:
     """Return the review from position `start` on, or None if `findings` was never called."""
     review = None
-    for each in log.read(start, kinds=[ReviewReport, ToolResult]):
+    for each in store.read(start, kinds=[ReviewReport, ToolResult]):
         match each.entry:
             case ReviewReport() as report:
                 review = report
@@ -92,11 +92,11 @@ def latest_review(log: SessionStore, start: int = 0) -> ReviewReport | None:
     return review
 
 
-def required_review(log: SessionStore, start: int = 0) -> ReviewReport:
+def required_review(store: SessionStore, start: int = 0) -> ReviewReport:
     """Return the review of a turn that had to make one. Only an empty scope needs no findings."""
-    if review := latest_review(log, start):
+    if review := latest_review(store, start):
         return review
-    scope = _check_coverage(log, start, _Proof.NONE)
+    scope = _check_coverage(store, start, _Proof.NONE)
     if scope.incomplete or scope.no_changes:
         return scope
     return ReviewReport((), incomplete="The model ended without recording its findings.")
@@ -109,9 +109,9 @@ def format_caveat(review: ReviewReport) -> str:
     return "There were no changes to review." if review.no_changes else ""
 
 
-def review_result(log: SessionStore, summary: str) -> dict[str, Any]:
+def review_result(store: SessionStore, summary: str) -> dict[str, Any]:
     """Return what a reviewing run hands back. An incomplete review fails the run."""
-    if (review := latest_review(log)) is None:
+    if (review := latest_review(store)) is None:
         raise ToolError(
             "Not finished: call `findings` first, with an empty list if you found nothing, or "
             "with `could_not_review`."
@@ -137,18 +137,18 @@ def _proof_needed(session: Session, project: Project, turn_start: int) -> _Proof
             if is_given and ChangesTool.name in role.tools
             else _Proof.DIFF_OR_CODE
         )
-    for each in session.log.read(turn_start, kinds=[Prompt]):
+    for each in session.store.read(turn_start, kinds=[Prompt]):
         match each.entry.typed.lower().split() if isinstance(each.entry, Prompt) else []:
             case ["/review", *named]:
                 return _Proof.DIFF_OR_CODE if named else _Proof.WHOLE_DIFF
     return _Proof.NONE
 
 
-def _check_coverage(log: SessionStore, start: int, proof: _Proof) -> ReviewReport:
+def _check_coverage(store: SessionStore, start: int, proof: _Proof) -> ReviewReport:
     """Return a review with no findings, which says whether `changes` showed the work."""
     # The model has not seen the results of the calls in its last reply.
-    last_reply = next((each.position for each in log.read(start, kinds=[Reply], last=1)), start)
-    entries = (each.entry for each in log.read(start, last_reply, kinds=[ToolResult]))
+    last_reply = next((each.position for each in store.read(start, kinds=[Reply], last=1)), start)
+    entries = (each.entry for each in store.read(start, last_reply, kinds=[ToolResult]))
     results = [entry for entry in entries if isinstance(entry, ToolResult)]
     looks = [it for it in results if it.tool == ChangesTool.name or it.summary == REVIEW_INCOMPLETE]
     shown = [look.summary for look in looks if not look.failed]

@@ -80,7 +80,7 @@ def _ends_in_cycle(rounds: Sequence[int], times: int) -> bool:
 class Session:
     def __init__(
         self,
-        log: SessionStore,
+        store: SessionStore,
         origin: Origin,
         masker: Masker,
         emit: Callable[[SessionEvent], None],
@@ -89,12 +89,12 @@ class Session:
         role: Role | None = None,
         parent: "Session | None" = None,
     ) -> None:
-        self.log, self.origin, self.masker = log, origin, masker
+        self.store, self.origin, self.masker = store, origin, masker
         self.emit, self.grant, self.role = emit, grant, role
         self.root_session: Session = parent or self  # A subagent has no subagents.
         self.seen = ReadTracker(delivered=set())
         self.checklist = _latest_checklist(
-            [each.entry for each in log.read(kinds=[ChecklistUpdated], last=1)]
+            [each.entry for each in store.read(kinds=[ChecklistUpdated], last=1)]
         )
         self.repetition = RepetitionDetector()
         self.is_turn_ending = False
@@ -103,8 +103,8 @@ class Session:
 
     @cached_property
     def context(self) -> ModelContext:
-        if self.log.length:
-            return ModelContext.rebuild(self.log)
+        if self.store.length:
+            return ModelContext.rebuild(self.store)
         return ModelContext(self.mask(self._create_header()))
 
     def begin_turn(self) -> None:
@@ -140,30 +140,30 @@ class Session:
 
     def save(self) -> bool:
         """Try again to save what is only in memory. Return whether everything is saved."""
-        if self.log.unsaved:
+        if self.store.unsaved:
             with suppress(SessionNotSaved):
-                self.log.append([])
-        return not self.log.unsaved
+                self.store.append([])
+        return not self.store.unsaved
 
     def close_interrupted_turn(self) -> None:
         """Save the text streamed so far, and a result for each call that was cut short."""
         text, self._streamed = "".join(self._streamed), []
         if text.strip():
-            self.add(Reply([text_block(text)], self.log.model, "interrupted"))
+            self.add(Reply([text_block(text)], self.store.model, "interrupted"))
         for result in self.context.history.missing_results:
             self.add(result)
 
     def rewind(self, rewound: Rewound) -> None:
         self.record(rewound)
-        self.context = ModelContext.rebuild(self.log)
-        for each in self.log.read(rewound.to, kinds=[FilesRestored]):
+        self.context = ModelContext.rebuild(self.store)
+        for each in self.store.read(rewound.to, kinds=[FilesRestored]):
             # The model still remembers making those edits, so it must know what became of them.
             if isinstance(each.entry, FilesRestored) and any(
                 p < rewound.to for p in each.entry.edits
             ):
                 self.record(ModelNotification(each.entry.for_model))
         if (
-            checklist := _latest_checklist(live_entries(self.log, [ChecklistUpdated]))
+            checklist := _latest_checklist(live_entries(self.store, [ChecklistUpdated]))
         ) != self.checklist:
             self.record(ChecklistUpdated(checklist))
 
@@ -172,15 +172,15 @@ class Session:
 
     def charge(self, cost: float | None) -> None:
         for session in {self, self.root_session}:
-            session.log.spend = session.log.spend.plus(cost)
+            session.store.spend = session.store.spend.plus(cost)
 
     def close(self) -> None:
         try:
-            if self.log.unsaved:
-                self.log.append([])
+            if self.store.unsaved:
+                self.store.append([])
         except SessionNotSaved as error:
             self.alert(str(error))
-        self.log.close()
+        self.store.close()
 
     def _save_and_emit(self, entry: Entry) -> None:
         self.context.apply_entry(entry)
@@ -191,13 +191,13 @@ class Session:
             self.seen.reset_context()
         if isinstance(entry, ChecklistUpdated):
             self.checklist = entry.checklist
-        was_saved = not self.log.unsaved
+        was_saved = not self.store.unsaved
         try:
-            self.log.append([entry] if self.log.length else [self.context.header, entry])
+            self.store.append([entry] if self.store.length else [self.context.header, entry])
         except SessionNotSaved as error:
             if was_saved:
                 self.alert(f"{error} It stays in memory, and neo keeps trying.")
-        self.emit(SavedEntry(self.log.length - 1, entry))
+        self.emit(SavedEntry(self.store.length - 1, entry))
 
 
 def _latest_checklist(entries: list[Entry]) -> Checklist:

@@ -97,11 +97,11 @@ class SessionStore:
             lock.close()
             whose = f"Session {id} is a {row['kind']}'s."
             raise UsageError(f"{whose} `neo sessions show {id}` prints it.")
-        log = cls(db, project, row["model"], kind)
-        log.id, log.title, log.length = id, row["title"], row["length"]
-        log.spend = Spend(row["cost_usd"], row["unpriced"])
-        log._repository, log._lock = row["repository_id"], lock
-        return log
+        store = cls(db, project, row["model"], kind)
+        store.id, store.title, store.length = id, row["title"], row["length"]
+        store.spend = Spend(row["cost_usd"], row["unpriced"])
+        store._repository, store._lock = row["repository_id"], lock
+        return store
 
     @classmethod
     def reopen_or_create(
@@ -179,14 +179,14 @@ class SessionStore:
 
 
 def live_entries(
-    log: SessionStore, kinds: Sequence[type[Entry]] = (), summarised: bool = True
+    store: SessionStore, kinds: Sequence[type[Entry]] = (), summarised: bool = True
 ) -> list[Entry]:
     """Return the entries that no rewind removed.
 
     Without `summarised`, start at the last compaction.
     """
     spans, start, stop = [], 0, END_POSITION
-    for marker in reversed(log.read(kinds=[Rewound] if summarised else [Rewound, Compacted])):
+    for marker in reversed(store.read(kinds=[Rewound] if summarised else [Rewound, Compacted])):
         if marker.position >= stop:
             continue
         if not isinstance(marker.entry, Rewound):
@@ -195,4 +195,4 @@ def live_entries(
         spans.append((marker.position + 1, stop))
         stop = marker.entry.to
     spans.append((start, stop))
-    return [each.entry for span in reversed(spans) for each in log.read(*span, kinds)]
+    return [each.entry for span in reversed(spans) for each in store.read(*span, kinds)]

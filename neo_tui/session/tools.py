@@ -165,8 +165,8 @@ class SubagentTool(Tool[AgentArguments]):
             self.cwd, lambda text: self.emit(ToolProgress(permit.call_id, text))
         )
         role, prompt = self.roles().named(args.name), Prompt([text_block(args.prompt)], args.prompt)
-        ended, log = await self.run_subagent(role, prompt, progress.on_event)
-        review = (required_review if role.result == "findings" else latest_review)(log)
+        ended, store = await self.run_subagent(role, prompt, progress.on_event)
+        review = (required_review if role.result == "findings" else latest_review)(store)
         lines, summary, failed = [progress.last_reply], pluralize(progress.calls, "call"), False
         if review:
             lines.insert(0, format_caveat(review))
@@ -214,13 +214,13 @@ def _distrust_pull(context: ToolContext, description: str, rule: str) -> None:
     context.runtime.approvals.gate.distrust(description, rule)
     root = context.session.root_session
     entry = root.mask(PullDistrusted(description, rule))
-    if all(each.entry != entry for each in root.log.read(kinds=[PullDistrusted])):
+    if all(each.entry != entry for each in root.store.read(kinds=[PullDistrusted])):
         root.record(entry)
 
 
 def announce_definitions(session: Session, skills: Skills, roles: Roles) -> None:
     """Tell the model of the skills and agents that its frozen tools do not list."""
-    told = live_entries(session.log, [ModelNotification], summarised=False)
+    told = live_entries(session.store, [ModelNotification], summarised=False)
     texts = [entry.text for entry in told if isinstance(entry, ModelNotification)]
     specs = {spec["name"]: spec.get("description", "") for spec in session.context.header.tools}
     offered = (skill for skill in skills.found.values() if skill.for_model)

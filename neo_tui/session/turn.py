@@ -74,7 +74,7 @@ class TurnRunner:
     def __init__(
         self,
         runtime: Runtime,
-        log: SessionStore,
+        store: SessionStore,
         emit: Callable[[SessionEvent], None],
         grant: Callable[[], Grant],
         role: Role | None = None,
@@ -85,31 +85,31 @@ class TurnRunner:
         """`tools` are added to the role's. `reminder` restates the task after a compaction."""
         self._runtime = runtime
         self._extra_tools, self._reminder, self._parent = tools, reminder, parent
-        root_id, agent = parent.log.id if parent else log.id, role.name if role else "chat"
+        root_id, agent = parent.store.id if parent else store.id, role.name if role else "chat"
         origin = Origin(runtime.repository, root_id, agent, runtime.run_id)
         self.session = Session(
-            log, origin, runtime.masker, emit, grant, self._create_header, role, parent
+            store, origin, runtime.masker, emit, grant, self._create_header, role, parent
         )
         self.failure: ProviderError | None = None  # what ended the last turn, if a request did
         self._instructions = InstructionLoader(runtime.workspace, self.session.alert)
         self._hooks = HookRunner(
             runtime.config.settings.hooks,
             runtime.workspace,
-            log.id,
+            store.id,
             runtime.masker.mask,
             runtime.approvals,
             grant,
             self.session.alert,
         )
         self._cwd = valid_utf8(runtime.config.project.cwd)
-        self._staleness = StalenessChecker(runtime.db, runtime.config.project, log)
+        self._staleness = StalenessChecker(runtime.db, runtime.config.project, store)
         self._roles = partial(load_roles, source_project(runtime.config.project))
         self._reported: set[str] = set()
         self._may_compact_early = True
 
     async def run(self, prompt: Prompt, pending: PendingPrompts = tuple) -> TurnEnded:
         """Run one turn; cancel it to interrupt. However it ends, the saved session is valid."""
-        has_hooks = self.session.log.kind in ("chat", "run")
+        has_hooks = self.session.store.kind in ("chat", "run")
         ended = await (self._run_with_hooks if has_hooks else self._run_once)(prompt, pending)
         # A gateway may quote the key that it refused.
         return replace(ended, reason=self._runtime.masker.mask(ended.reason))
@@ -124,7 +124,7 @@ class TurnRunner:
     ) -> Receipt:
         """Run a turn, unless `guard` raises, and `save` a receipt even if it is interrupted."""
         session = self.session
-        began, spent = time.monotonic(), session.log.spend
+        began, spent = time.monotonic(), session.store.spend
         outcome: TurnOutcome = "interrupted"  # It stays so if the task is cancelled.
         reason = ""
         try:
@@ -137,7 +137,7 @@ class TurnRunner:
         finally:
             for alert in self._runtime.workspace.take_alerts():  # Those of interrupted commands.
                 session.alert(alert)
-            seconds, spend = round(time.monotonic() - began, 2), session.log.spend.since(spent)
+            seconds, spend = round(time.monotonic() - began, 2), session.store.spend.since(spent)
             receipt = (save or session.record)(Receipt(label, outcome, seconds, spend, reason))
         return receipt
 
@@ -148,7 +148,7 @@ class TurnRunner:
         ongoing = self._reminder() if self._reminder else ongoing
         session.record(
             await compact(
-                session.context, session.log, session.checklist, self._send, focus, ongoing
+                session.context, session.store, session.checklist, self._send, focus, ongoing
             )
         )
 
@@ -160,7 +160,7 @@ class TurnRunner:
         """Run a turn. A `turn_end` hook that refuses sends the model back to work, a few times."""
         session = self.session
         self._warn_of_masks([prompt])
-        if not session.log.read(kinds=[Reply], last=1):
+        if not session.store.read(kinds=[Reply], last=1):
             try:
                 printed = await self._hooks.run("session_start")
             except BaseException as error:
@@ -186,13 +186,13 @@ class TurnRunner:
         session = self.session
         session.begin_turn()
         self._recall_notes(prompt.typed)
-        if session.log.kind == "chat":
+        if session.store.kind == "chat":
             self._report_once((roles := self._roles()).problems)
             announce_definitions(session, self._runtime.skills(), roles)
         session.add(prompt)
         self._may_compact_early, self.failure = True, None
         self._runtime.checkpointer.start_first_snapshot(
-            session.alert, lambda: self._runtime.providers.warm_up(session.log.model)
+            session.alert, lambda: self._runtime.providers.warm_up(session.store.model)
         )
         try:
             return await self._run_with_recovery(prompt, pending)
@@ -256,15 +256,15 @@ class TurnRunner:
     ) -> tuple[TurnEnded, SessionStore]:
         runtime, parent = self._runtime, self.session
         model, access = (
-            role.model or parent.log.model,
+            role.model or parent.store.model,
             Access.READ if role.read_only else Access.WRITE,
         )
-        log = SessionStore(runtime.db, runtime.config.project, model, "subagent", parent.log.id)
+        store = SessionStore(runtime.db, runtime.config.project, model, "subagent", parent.store.id)
         child = TurnRunner(
-            runtime, log, emit, lambda: parent.grant().narrowed(access), role, parent=parent
+            runtime, store, emit, lambda: parent.grant().narrowed(access), role, parent=parent
         )
         with closing(child.session):
-            return await child.run(prompt), log
+            return await child.run(prompt), store
 
     def _create_header(self) -> SessionHeader:
         sources = self._staleness.digests() if not (self._parent or self._runtime.run_id) else {}
@@ -296,7 +296,7 @@ class TurnRunner:
 
     def _recall_notes(self, message: str) -> None:
         """Recall notes before the first reply. A subagent gets none: its parent tells it enough."""
-        if self._parent or self.session.log.read(kinds=[Reply, NotesRecalled], last=1):
+        if self._parent or self.session.store.read(kinds=[Reply, NotesRecalled], last=1):
             return
         db = self._runtime.db
         if notes := recall_notes(db, NoteFilter.of(db, self._runtime.config.project), message):
@@ -322,7 +322,7 @@ class TurnRunner:
             lead = self._model(session.root_session)
         elif session.role:
             lead = providers.model(self._runtime.config.settings.model)
-        return providers.model(session.log.model, lead)
+        return providers.model(session.store.model, lead)
 
     def _window(self) -> int | None:
         return self._runtime.providers.window(self._model(self.session))
@@ -354,7 +354,7 @@ class TurnRunner:
 
         A compaction carries the message over whole, so it frees only the rest of the history.
         """
-        *earlier, latest = self.session.log.read(kinds=[Prompt, Reply], last=2)
+        *earlier, latest = self.session.store.read(kinds=[Prompt, Reply], last=2)
         if not isinstance(prompt := latest.entry, Prompt):
             return None
         window = self._window() or math.inf

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from neo_tui.config.layers import user_settings
 from neo_tui.config.paths import Project, abbreviate
-from neo_tui.providers import lazy_sdk
+from neo_tui.providers import sdk_patches
 from neo_tui.store.database import connect
 from neo_tui.store.locks import FileLock
 from neo_tui.supervisor import scheduler
@@ -58,7 +58,7 @@ async def serve(context: DaemonContext, services: Sequence[DaemonService] = SERV
 def run_daemon(name: str, project: Project, model: str | None, lock: FileLock) -> None:
     """Run the daemon until a signal ends it."""
     gc.enable()  # The command line turns it off.
-    lazy_sdk.install()
+    sdk_patches.install_lazy_imports()
     with closing(lock), closing(connect()) as db:
         context = DaemonContext(db, name, project, model)
         asyncio.run(_serve_until_signal(context))

@@ -130,7 +130,7 @@ async def test_rewind_takes_back_files_conversation_or_both(
     await turn("echo two > a.txt", "second wish")
     await turn("echo three > a.txt", "third wish")
     driver.answers.extend([choice, YES])
-    rewind(driver.chat, driver.chat.session.log.read(kinds=[Prompt])[1].position)
+    rewind(driver.chat, driver.chat.session.store.read(kinds=[Prompt])[1].position)
     await driver.chat.idle()
     assert repo.read("a.txt") == content
     assert driver.heard(InputReturned) == [InputReturned("second wish")] * (not remembered)
@@ -148,7 +148,7 @@ async def test_rewind_reaches_back_past_a_compaction(model, driver):
     for typed in ("first wish", "second wish", "/compact"):
         await driver.say(typed)
     driver.answers.append(YES)
-    rewind(driver.chat, driver.chat.session.log.read(kinds=[Prompt])[1].position)
+    rewind(driver.chat, driver.chat.session.store.read(kinds=[Prompt])[1].position)
     await driver.chat.idle()
     await driver.say("another wish")
     assert extends(model.requests[0], model.requests[-1])

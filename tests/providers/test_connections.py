@@ -153,8 +153,8 @@ def test_only_the_sdk_in_use_is_loaded(providers, name, sdk):
 import asyncio, sys
 from neo_tui.agent.protocols import ModelRequest
 from neo_tui.config.settings import Settings
-from neo_tui.providers import lazy_sdk, registry
-lazy_sdk.install()
+from neo_tui.providers import sdk_patches, registry
+sdk_patches.install_lazy_imports()
 async def main():
     way = registry.ProviderRegistry(Settings())
     await way.available_models()

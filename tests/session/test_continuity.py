@@ -56,7 +56,7 @@ async def test_a_commands_output_outlives_a_compaction_and_a_resume(model, open_
     chat = open_chat()
     for typed in ("Hello", "!echo before$((1+1))", "/compact", "!echo after$((1+1))"):
         await chat.say(typed)
-    chat.chat.session.log.close()
+    chat.chat.session.store.close()
     await open_chat(chat.id).say("Look")
     sent = str(model.requests[-1]["messages"])
     assert (sent.count("before2"), sent.count("after2")) == (1, 1)
@@ -70,7 +70,7 @@ async def test_a_fork_keeps_the_result_that_follows_a_forgotten_note(model, open
 
     model.script(Say(call("memory", action="write", text="A fact")), forget, "Gone")
     await (chat := open_chat()).say("Forget it")
-    db, reply = chat.chat.runtime.db, chat.chat.session.log.read(kinds=[Reply])[1]
+    db, reply = chat.chat.runtime.db, chat.chat.session.store.read(kinds=[Reply])[1]
     fork = fork_session(db, chat.chat.project, find_session(db, chat.id), reply.position + 1)
     assert [type(each.entry) for each in read_entries(db, fork, last=2)] == [
         NoteForgotten,
@@ -94,7 +94,7 @@ async def test_deleting_takes_the_turns_out_of_the_journal(model, open_chat, use
     user_settings("phases: {axolotl: {prompt: Look}}")
     model.script("Seen")
     await (chat := open_chat()).say("/axolotl")
-    chat.chat.session.log.close()
+    chat.chat.session.store.close()
     delete_session(chat.chat.runtime.db, chat.id)
     assert b"xolotl" not in database_path().read_bytes()
 
@@ -107,6 +107,6 @@ async def test_a_rewind_does_not_hide_the_undo_of_an_earlier_edit(model, open_ch
     chat.answers.append(0)
     await chat.say("/undo")
     session = chat.chat.session
-    session.rewind(Rewound(session.log.read(kinds=[Prompt])[-1].position, "Hello"))
+    session.rewind(Rewound(session.store.read(kinds=[Prompt])[-1].position, "Hello"))
     await chat.say("Look")
     assert str(model.requests[-1]).count("undid the agent's edits to a.txt") == 1

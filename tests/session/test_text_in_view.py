@@ -58,7 +58,7 @@ async def test_what_left_the_context_is_read_again(repo, model, open_chat, rebui
     repo.write({} if is_own else {"a.txt": "old\n"})
     model.script("Hello", Say(first), "Seen", "Summary")
     await (driver := open_chat()).say("hello")
-    position = driver.chat.session.log.length
+    position = driver.chat.session.store.length
     await driver.say("look")
     if rebuild == "compact":
         await driver.say("/compact")

@@ -88,7 +88,7 @@ async def test_a_chat_keeps_no_secret(leaks, model, open_chat, neo):
     driver = open_chat(yolo=True)
     for line in (f"!{PRINT}", f"Is {ALL} in @app.log?", f"/compact {ALL}", "And now?"):
         await driver.say(line)
-    id = driver.chat.session.log.id
+    id = driver.chat.session.store.id
     assert neo("sessions", "rename", id, ALL).returncode == 0
     assert neo("memory", "write", f"We use {ALL}").returncode == 0
 
@@ -107,7 +107,7 @@ async def test_what_was_sent_stays_as_it_was_when_a_secret_becomes_known(repo, m
 
     before, after = (request["messages"] for request in model.requests[-2:])
     assert NESTED in str(before[2]) and NESTED in str(after[2]) and NESTED not in str(after[-1])
-    saved = type(driver.chat.session.context).rebuild(driver.chat.session.log)
+    saved = type(driver.chat.session.context).rebuild(driver.chat.session.store)
     assert saved.history.turns() == driver.chat.session.context.history.turns()
 
 

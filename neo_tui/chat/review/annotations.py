@@ -65,7 +65,7 @@ class Findings:
 
     def list_open(self) -> list[AnchoredFinding]:
         """Return the findings of the last report that have not been dismissed since."""
-        anchored, dismissals = _last_report(self._session.log)
+        anchored, dismissals = _last_report(self._session.store)
         return [each for each in anchored if not any(each.finding in gone for gone in dismissals)]
 
     def dismiss(self, findings: Iterable[Finding]) -> None:
@@ -73,18 +73,18 @@ class Findings:
 
     def undo_dismissal(self) -> str:
         """Undo the latest dismissal that is still in force, and return a message for the user."""
-        _, dismissals = _last_report(self._session.log)
+        _, dismissals = _last_report(self._session.store)
         if not dismissals:
             return "No finding is dismissed."
         self._session.record(FindingsDismissed(dismissals[-1], undone=True))
         return f"Brought back {pluralize(len(dismissals[-1]), 'finding')}."
 
 
-def _last_report(log: SessionStore) -> tuple[list[AnchoredFinding], list[tuple[Finding, ...]]]:
+def _last_report(store: SessionStore) -> tuple[list[AnchoredFinding], list[tuple[Finding, ...]]]:
     """Return the last report's findings, and the later dismissals that have not been undone."""
     anchored: list[AnchoredFinding] = []
     dismissals: list[tuple[Finding, ...]] = []
-    for entry in live_entries(log, [ReviewReport, FindingsDismissed]):
+    for entry in live_entries(store, [ReviewReport, FindingsDismissed]):
         match entry:
             case ReviewReport(findings, anchors):
                 pairs = zip(findings, chain(anchors, repeat("")), strict=False)

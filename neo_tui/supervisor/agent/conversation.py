@@ -60,11 +60,11 @@ async def open_supervisor_session(
     runtime = Runtime(replace(config, settings=settings), asker=None, cap=cap)
     try:
         model = context.model or settings.supervisor.model or settings.model
-        log = SessionStore.reopen_or_create(runtime.db, context.project, id, model, kind)
-        log.model, log.title = model, f"Supervisor {context.name}"
+        store = SessionStore.reopen_or_create(runtime.db, context.project, id, model, kind)
+        store.model, store.title = model, f"Supervisor {context.name}"
         job = Path(__file__).with_name(prompt).read_text("utf-8")
         role = Role(supervisor_agent_name(context.name), prompt=job, tools=tools)
-        turns = TurnRunner(runtime, log, on_event, lambda: Grant(Access.READ), role, own_tools)
+        turns = TurnRunner(runtime, store, on_event, lambda: Grant(Access.READ), role, own_tools)
         with closing(turns.session):
             await runtime.warm_up(model)
             yield turns
@@ -116,7 +116,7 @@ class _MessageFeed:
         self._context, self._last_id, self._session_id = context, context.record().heard, ""
 
     def first_prompt(self, session: Session) -> Prompt:
-        self._session_id, context = session.log.id, self._context
+        self._session_id, context = session.store.id, self._context
         daily, catalog = (
             context.daily_budget(),
             replace_surrogates(format_catalog(context.project)),

@@ -61,6 +61,6 @@ async def _screen_message(context: DaemonContext, message: JournalEntry) -> str 
         ended = await turns.run(Prompt(list(map(text_block, texts))))
         if ended.outcome != "completed":
             return f"It was not screened. {ended.reason}"
-        last = turns.session.log.read(kinds=[Reply], last=1)[0].entry
+        last = turns.session.store.read(kinds=[Reply], last=1)[0].entry
         assert isinstance(last, Reply)
         return None if last.calls else last.text[:500]

@@ -256,7 +256,7 @@ async def test_a_slash_command_starts_a_pipeline_after_approval_and_the_chat_is_
     await driver.chat.submit('/Say --arg word="two words" now')
     await until(lambda: list_runs(runs.db)[0].ended_at)
     assert list_runs(runs.db)[0].result["summary"] == "two words, now"
-    assert list_runs(runs.db)[0].chat_id == driver.chat.session.log.id
+    assert list_runs(runs.db)[0].chat_id == driver.chat.session.store.id
 
 
 def test_a_pipeline_that_is_started_with_p_is_named_with_its_id(define, neo, runs):

@@ -10,8 +10,8 @@ def test_the_lazy_sdk_offers_the_same_objects_as_the_real_one_and_loads_far_less
     program = """
 import importlib, json, sys
 if sys.argv[1] == "lazy":
-    from neo_tui.providers import lazy_sdk
-    lazy_sdk.install()
+    from neo_tui.providers import sdk_patches
+    sdk_patches.install_lazy_imports()
 sdk = sys.argv[2]
 getattr(importlib.import_module(sdk), "AsyncOpenAI" if sdk == "openai" else "AsyncAnthropic")
 loaded = sum(name.startswith(sdk) for name in sys.modules)
@@ -45,6 +45,6 @@ def test_an_sdk_of_an_untried_version_is_imported_as_it_is(tmp_path, sdk, versio
     (package / "__init__.py").write_text("print('executed')")
     if version:
         (package / "_version.py").write_text(version)
-    program = "from neo_tui.providers.lazy_sdk import install; install()"
+    program = "from neo_tui.providers.sdk_patches import install_lazy_imports as install; install()"
     command = [sys.executable, "-c", f"{program}; import {sdk}"]
     assert subprocess.check_output(command, cwd=tmp_path, text=True) == "executed\n"

@@ -102,7 +102,7 @@ def _installed_version(sdk: str) -> str | None:
     return found[1] if found else None
 
 
-def install() -> None:
+def install_lazy_imports() -> None:
     """Install the lazy importer. Only neo's own process does so, not a program that imports neo."""
     sys.meta_path.insert(0, _Finder)
 
