@@ -20,7 +20,6 @@ from harness.server import ScriptedModel
 from harness.terminal import NEO
 from neo_tui.agent.messages import Prompt
 from neo_tui.chat.startup import StartupOptions
-from neo_tui.chat.undo import rewind
 from neo_tui.config.paths import Project
 from neo_tui.runs.store import list_runs
 from neo_tui.session.entries import FindingsDismissed, ReviewReport
@@ -98,7 +97,7 @@ async def _converse(repo: Repo, model: ScriptedModel) -> str:
     model.script("Seals too.", "The shop sells walruses and seals.")
     await say("And seals?")
     driver.answers.append(0)
-    rewind(chat, chat.session.store.read(kinds=[Prompt])[-1].position)
+    chat.undo.rewind(chat.session.store.read(kinds=[Prompt])[-1].position)
     await chat.idle()
     await say("/compact")
     model.script(bash("echo hello > hello.txt"), finish("Greeted"))

@@ -36,6 +36,7 @@ from neo_tui.runs.store import list_chat_runs
 from neo_tui.runs.tools import CHAT_TOOLS
 from neo_tui.safety.actions import Access, Grant
 from neo_tui.safety.trust import read_saved_rules
+from neo_tui.session.approvals import Refusal
 from neo_tui.session.budget import SpendingCap
 from neo_tui.session.catalog import SessionSummary
 from neo_tui.session.entries import ModelNotification, NoticeEntry, PullDistrusted
@@ -229,6 +230,15 @@ class Chat:
         saved, given = read_saved_rules(self.project), self.runtime.approvals.gate.given
         return {rule: rule in saved for rule in (*saved, *given)}
 
+    async def allow(self, rules: Sequence[str]) -> None:
+        if any(rule.startswith(("outside:", "git:", "mcp")) for rule in rules):
+            # Take the first snapshot now. Later, its links would look like changes to the code.
+            await self.runtime.checkpointer.uncovered_paths()
+        self.runtime.approvals.gate.allow(rules)
+
+    def list_refusals(self) -> list[Refusal]:
+        return self.runtime.approvals.refusals
+
     def revoke(self, rule: str) -> None:
         self.runtime.approvals.revoke(rule)
 
@@ -255,7 +265,7 @@ class Chat:
         await self.runtime.close()
 
     def publish_status(self) -> None:
-        store, work = self.session.store, self.queue
+        store, queue = self.session.store, self.queue
         has_window = self.warmed.is_set() and store.length
         window = self.runtime.providers.window(store.model) if has_window else None
         status = ChatStatus(
@@ -270,11 +280,11 @@ class Chat:
             stale=self._stale,
             unsaved=store.unsaved,
             needs_key=bool(self.missing_key),
-            busy_since=work.busy_since,
-            label=work.turn.label if work.turn else "",
-            activity=self._activity.text if work.main_task else " · ".join(work.shells.values()),
+            busy_since=queue.busy_since,
+            label=queue.turn.label if queue.turn else "",
+            activity=self._activity.text if queue.main_task else " · ".join(queue.shells.values()),
             checklist=self.session.checklist,
-            waiting=work.waiting.typed,
+            waiting=tuple(each.turn.typed for each in queue.waiting),
             runs=self.runs.lines,
             decisions=self.runs.decisions,
         )

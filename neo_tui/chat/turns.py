@@ -5,7 +5,6 @@ import os
 import re
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import Struct
@@ -113,27 +112,6 @@ class QueuedMessage(Struct, frozen=True):
         return Prompt(replace_surrogates(content), self.turn.typed)
 
 
-@dataclass
-class MessageQueue:
-    messages: list[QueuedMessage] = field(default_factory=list)
-
-    @property
-    def typed(self) -> tuple[str, ...]:
-        return tuple(message.turn.typed for message in self.messages)
-
-    def pop_steering(self, commands: list[UserShellCommand]) -> list[Prompt]:
-        """Remove and return the prose, which steers the running turn. Phases and skills wait."""
-        prose = [message for message in self.messages if message.turn.is_prose]
-        self.messages = [message for message in self.messages if not message.turn.is_prose]
-        return [
-            message.to_prompt([] if number else commands) for number, message in enumerate(prose)
-        ]
-
-    def pop_all_text(self) -> str:
-        typed, self.messages = self.typed, []
-        return "\n".join(typed)
-
-
 def _with_steps(receipt: Receipt, session: Session, start: int) -> Receipt:
     """Add the checklist, if this turn changed it. Steps left open make the turn unfinished."""
     checklist = session.checklist
@@ -190,7 +168,7 @@ class TurnQueue:
         emit: Callable[[ChatEvent], None],
         on_ended: Callable[[], None],
     ) -> None:
-        self.waiting = MessageQueue()
+        self.waiting: list[QueuedMessage] = []
         self.turn: TurnInput | None = None
         self.busy_since: float | None = None  # by time.monotonic(), while there are tasks
         self.main_task: asyncio.Task[None] | None = None
@@ -208,8 +186,8 @@ class TurnQueue:
 
     def post(self, message: QueuedMessage) -> bool:
         """Queue a message. Return whether it has to wait."""
-        has_just_ended = self.main_task and self.main_task.done() and not self.waiting.messages
-        self.waiting.messages.append(message)
+        has_just_ended = self.main_task and self.main_task.done() and not self.waiting
+        self.waiting.append(message)
         if self.main_task and not has_just_ended:
             return True
         self.start()
@@ -235,8 +213,8 @@ class TurnQueue:
             await first()
         session = self._turns().session
         await self._runtime.checkpointer.record_pending(session)
-        while self.waiting.messages:
-            message = self.waiting.messages.pop(0)
+        while self.waiting:
+            message = self.waiting.pop(0)
             self.turn, self.busy_since = message.turn, time.monotonic()
             if (await self._run_turn(message)).outcome != "completed":
                 return
@@ -270,7 +248,11 @@ class TurnQueue:
         return await self._turns().run_with_receipt(prompt, self._pop_steering, label, guard, save)
 
     def _pop_steering(self) -> list[Prompt]:
-        return self.waiting.pop_steering(self._turns().session.context.commands)
+        """Remove and return the prose, which steers the running turn. Phases and skills wait."""
+        commands = self._turns().session.context.commands
+        prose = [message for message in self.waiting if message.turn.is_prose]
+        self.waiting = [message for message in self.waiting if not message.turn.is_prose]
+        return [each.to_prompt([] if number else commands) for number, each in enumerate(prose)]
 
     def _on_task_done(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and (error := task.exception()):
@@ -278,8 +260,9 @@ class TurnQueue:
         self.shells.pop(task, None)
         if task is self.main_task:
             self.main_task = self.turn = None
-            if undelivered := self.waiting.pop_all_text():
-                self._emit(InputReturned(undelivered))
+            undelivered, self.waiting = self.waiting, []
+            if undelivered:
+                self._emit(InputReturned("\n".join(each.turn.typed for each in undelivered)))
         if not self.tasks:
             self.busy_since = None
         self._on_ended()

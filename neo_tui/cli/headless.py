@@ -214,10 +214,7 @@ class HeadlessTurn(Struct, frozen=True):
             chat = Chat(startup, printer.handle_event, None, session_id)
         except LockHeld as held:
             raise LockHeld(f"{held} Add --fork to go on in a copy.") from None
-        if any(rule.startswith(("outside:", "git:", "mcp")) for rule in self.allow):
-            # Take the first snapshot now. Later, its links would look like changes to the code.
-            await chat.runtime.checkpointer.uncovered_paths()
-        chat.runtime.approvals.gate.allow(self.allow)
+        await chat.allow(self.allow)
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, chat.interrupt)
@@ -238,7 +235,7 @@ class HeadlessTurn(Struct, frozen=True):
         finally:
             warming.cancel()
             await chat.close()
-        refusals = chat.runtime.approvals.refusals
+        refusals = chat.list_refusals()
         error = f"Timed out after {self.timeout}." if timed_out else printer.error
         if not error and (unasked := sum(refusal.unasked for refusal in refusals)):
             error = f"{pluralize(unasked, 'call')} needed someone to allow it."

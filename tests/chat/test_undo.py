@@ -8,7 +8,6 @@ from harness.rules import extends
 from harness.script import Say, Think, call
 from neo_tui.agent.messages import Prompt
 from neo_tui.chat.events import CommandReply, InputReturned
-from neo_tui.chat.undo import rewind
 from neo_tui.config.errors import UsageError
 from neo_tui.repo.checkpoints.store import ObjectStore
 from neo_tui.session.entries import FilesEdited
@@ -130,7 +129,7 @@ async def test_rewind_takes_back_files_conversation_or_both(
     await turn("echo two > a.txt", "second wish")
     await turn("echo three > a.txt", "third wish")
     driver.answers.extend([choice, YES])
-    rewind(driver.chat, driver.chat.session.store.read(kinds=[Prompt])[1].position)
+    driver.chat.undo.rewind(driver.chat.session.store.read(kinds=[Prompt])[1].position)
     await driver.chat.idle()
     assert repo.read("a.txt") == content
     assert driver.heard(InputReturned) == [InputReturned("second wish")] * (not remembered)
@@ -148,7 +147,7 @@ async def test_rewind_reaches_back_past_a_compaction(model, driver):
     for typed in ("first wish", "second wish", "/compact"):
         await driver.say(typed)
     driver.answers.append(YES)
-    rewind(driver.chat, driver.chat.session.store.read(kinds=[Prompt])[1].position)
+    driver.chat.undo.rewind(driver.chat.session.store.read(kinds=[Prompt])[1].position)
     await driver.chat.idle()
     await driver.say("another wish")
     assert extends(model.requests[0], model.requests[-1])
