@@ -127,8 +127,6 @@ def repo_template(tmp_path_factory):
         isolate(folder, patch)
         repo = Repo.create(folder / "shop")
         repo.commit("Start", {"README.md": "# Shop\n"})
-    for sample in repo.path.glob(".git/hooks/*.sample"):
-        sample.unlink()
     return repo
 
 
