@@ -126,7 +126,7 @@ def activity(type: str | None, since: str | None, until: str | None, limit: int,
 @json_option
 def briefing(since: str) -> None:
     """Say what has happened, and what needs you. It uses no model."""
-    from neo_tui.supervisor.briefing import build_briefing
+    from neo_tui.supervisor.status import build_briefing
 
     start = parse_time(since, now := time.time())
     headline, markdown = build_briefing(open_database(), start, now)

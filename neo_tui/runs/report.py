@@ -5,12 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from neo_tui.config.format import (
-    code_fence,
-    escape_markdown,
-    format_duration,
-    format_section,
-)
+from neo_tui.config.format import code_fence, escape_markdown, format_duration, format_section
 from neo_tui.role.results import AgentResult, ChangeResult, FindingsResult, PlanResult
 from neo_tui.runs.store import LIVE, Run, RunResult
 

@@ -227,7 +227,8 @@ def list_chat_runs(db: Database, chat_id: str) -> list[Run]:
 
 
 def list_live_runs(db: Database, chat_id: str) -> list[Run]:
-    return _list_where(db, f"chat_id = ? AND status IN {LIVE}", chat_id)
+    # The `+` makes SQLite search by status, since a supervisor has had thousands of runs.
+    return _list_where(db, f"+chat_id = ? AND status IN {LIVE}", chat_id)
 
 
 def list_step_runs(db: Database, id: str) -> list[Run]:

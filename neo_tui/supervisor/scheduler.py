@@ -21,7 +21,6 @@ from neo_tui.runs.store import FINDING_DECISION, LIVE, find_run_or_none, list_ru
 from neo_tui.session.errors import format_error
 from neo_tui.store.database import transaction
 from neo_tui.store.repositories import listed_repositories, repository_id
-from neo_tui.supervisor.briefing import DAY, build_briefing
 from neo_tui.supervisor.context import MAX_SLEEP, DaemonContext, Trigger
 from neo_tui.supervisor.inbox import notify
 from neo_tui.supervisor.schedules import (
@@ -31,6 +30,7 @@ from neo_tui.supervisor.schedules import (
     next_schedule,
     pause_schedule,
 )
+from neo_tui.supervisor.status import DAY, build_briefing
 
 MAX_FAILURES = 3  # in a row
 SCOUT_CHECK_SECONDS = 60.0

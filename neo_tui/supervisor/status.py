@@ -1,16 +1,42 @@
-"""Read a supervisor's current status and what is left of its daily budget."""
+"""Report on a supervisor, without a model: its status, its daily budget, and the briefing."""
 
+from collections import Counter
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-from neo_tui.config.format import format_usd, iso_time
+from neo_tui.config.format import (
+    format_local_time,
+    format_section,
+    format_usd,
+    iso_time,
+    one_line,
+    pluralize,
+)
+from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import Decision, list_decisions
 from neo_tui.journal.ledger import SUPERVISOR_RESERVE, supervisor_cap
-from neo_tui.journal.spending import paying_supervisor, supervisor_spent_usd
-from neo_tui.runs.store import Run, list_live_runs, reap_dead_workers, unspent_usd
+from neo_tui.journal.spending import journaled_cost, paying_supervisor, supervisor_spent_usd
+from neo_tui.runs.store import (
+    LIVE,
+    Run,
+    find_run,
+    list_live_runs,
+    list_runs,
+    read_statuses,
+    reap_dead_workers,
+    unspent_usd,
+)
 from neo_tui.store.database import Database
+from neo_tui.supervisor.inbox import NOTICE
 from neo_tui.supervisor.messages import USER_MESSAGE, read_messages
-from neo_tui.supervisor.schedules import Schedule, next_schedule
+from neo_tui.supervisor.schedules import Schedule, list_schedules, next_schedule
 from neo_tui.supervisor.store import Supervisor, supervisor_agent_name
+
+DAY = 86_400
+MAX_LISTED = 10
+_STOPS = ("run.completed", "run.failed", "run.interrupted")
+_PROBLEMS = ("schedule.failed", "supervisor.fault", "supervisor.failed", "budget.alert")
 
 
 class DailyBudget(NamedTuple):
@@ -86,3 +112,63 @@ def read_supervisor_status(db: Database, supervisor: Supervisor) -> SupervisorSt
         [each.data["words"] for each in unread],
         next_schedule(db),
     )
+
+
+class Briefing(NamedTuple):
+    headline: str
+    markdown: str
+
+
+def build_briefing(db: Database, since: float, now: float) -> Briefing:
+    """Summarise what happened between two times, from the journal."""
+    live, after = list_runs(db, statuses=LIVE), journal.last_id_before(db, since)
+    entries = journal.read(db, after=after, only=_STOPS + _PROBLEMS, since=since, until=now)
+    statuses = read_statuses(db, (each.run_id for each in entries if each.type in _STOPS))
+    done = [id for id, status in statuses.items() if status == "completed"]
+    failed = [id for id, status in statuses.items() if status in ("failed", "interrupted")]
+    # A problem that recurs is listed where it last happened.
+    latest_first = Counter(each.text for each in reversed(entries) if each.type in _PROBLEMS)
+    problems = list(reversed(latest_first.items()))
+    asked = [each for each in list_decisions(db, pending=True) if each.type != NOTICE]
+    coming = [
+        f"{each.name}, {format_local_time(each.next_at)}"
+        for each in list_schedules(db)
+        if each.job and not each.paused and each.next_at and each.next_at < now + DAY
+    ]
+
+    def runs(ids: list[str]) -> list[str]:
+        return [_describe_run(find_run(db, id)) for id in ids[:MAX_LISTED]]
+
+    counts = [
+        f"{pluralize(len(done), 'run')} completed" if done else "",
+        f"{pluralize(len(failed), 'run')} failed" if failed else "",
+        f"{pluralize(len(asked), 'decision')} for you" if asked else "",
+        pluralize(len(problems), "problem") if problems else "",
+        f"{pluralize(len(live), 'run')} under way" if live else "",
+    ]
+    cost = journaled_cost(db, after, since, now)
+    headline = f"{', '.join(filter(None, counts)) or 'All quiet'}, {cost} spent"
+    section = partial(format_section, most=MAX_LISTED)
+    sections = [
+        f"Since {format_local_time(since)}: {headline[0].lower()}{headline[1:]}.",
+        section("Needs you", [f"{each.id} {each.question}" for each in asked]),
+        section("Failed", runs(failed), count=len(failed)),
+        section("Completed", runs(done), count=len(done)),
+        section("Under way", list(map(_describe_run, live))),
+        section("Problems", [f"{text} ({n} times)" if n > 1 else text for text, n in problems]),
+        section("Coming up", coming),
+    ]
+    return Briefing(headline, "\n\n".join(filter(None, sections)))
+
+
+def _describe_run(run: Run) -> str:
+    result = run.result or {}
+    facts = [
+        f"{run.id} {run.agent} in {Path(run.cwd).name}: {run.title}",
+        one_line(run.error or result.get("summary") or run.step, 160),
+    ]
+    if findings := result.get("findings"):
+        facts.append(pluralize(len(findings), "finding"))
+    if commits := result.get("commits"):
+        facts.append(f"{pluralize(len(commits), 'commit')} on {run.branch}")
+    return " · ".join(filter(None, facts))

@@ -2,7 +2,7 @@ import time
 
 from neo_tui.journal import spending
 from neo_tui.journal.decisions import create_decision
-from neo_tui.supervisor.briefing import build_briefing
+from neo_tui.supervisor.status import build_briefing
 
 
 async def test_a_briefing_holds_only_its_own_span_and_keeps_text_as_text(shut_office):

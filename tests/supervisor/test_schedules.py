@@ -105,7 +105,7 @@ def test_a_clock_that_is_set_back_repeats_nothing(db, add):
     assert claim_due(db, T + 7_200)
 
 
-def test_of_many_rivals_one_gets_the_occurrence(add):
+def test_only_one_of_many_daemons_gets_an_occurrence(add):
     def claim(_):
         with closing(connect()) as db:
             return claim_due(db, T + 60)
@@ -248,7 +248,7 @@ async def test_three_failures_in_a_row_pause_it(shut_office, daemons, add, voice
     assert "failed 3 times in a row" in list_decisions(daemons.db, type="notice")[-1].question
 
 
-def test_the_commands(daemons, neo):
+def test_schedules_are_managed_from_the_command_line(daemons, neo):
     added = neo("schedule", "add", "Nightly", "-p", "Tidy", "--cron", "30 2 * * *", "--tz", "UTC")
     assert added.stdout.startswith("Added nightly. Next: ")
     assert "Schedules need a supervisor" in added.stderr

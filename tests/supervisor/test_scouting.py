@@ -9,7 +9,7 @@ from neo_tui.journal import spending
 from neo_tui.journal.decisions import list_decisions, record_answer
 from neo_tui.journal.entries import Origin
 from neo_tui.supervisor import scheduler
-from neo_tui.supervisor.briefing import build_briefing
+from neo_tui.supervisor.status import build_briefing
 
 HOUR = 3_600
 HOLE = {"severity": "critical", "file": "README.md", "line": 1, "title": "A hole", "detail": "Deep"}

@@ -26,10 +26,10 @@ from neo_tui.runs.tools import DispatchArguments
 from neo_tui.safety.trust import load_trusted_config
 from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.store.repositories import listed_repositories, repository_id, valid_utf8
-from neo_tui.supervisor.briefing import DAY
 from neo_tui.supervisor.context import DaemonContext, Trigger
 from neo_tui.supervisor.inbox import LaunchRequest, QuestionRequest, create_request
 from neo_tui.supervisor.messages import ANSWERED, USER_MESSAGE, read_messages
+from neo_tui.supervisor.status import DAY
 from neo_tui.supervisor.store import supervisor_agent_name
 from neo_tui.tools.ask import AskArguments
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError

@@ -27,10 +27,9 @@ from neo_tui.session.questions import Asker
 from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.store.locks import LockHeld
 from neo_tui.supervisor import messages, process
-from neo_tui.supervisor.briefing import DAY, build_briefing
 from neo_tui.supervisor.inbox import list_open_requests
 from neo_tui.supervisor.messages import REPLY_ENTRY, format_activity, read_activity
-from neo_tui.supervisor.status import SupervisorStatus, read_supervisor_status
+from neo_tui.supervisor.status import DAY, SupervisorStatus, build_briefing, read_supervisor_status
 from neo_tui.supervisor.store import DEFAULT_NAME, find_supervisor, list_supervisors
 from neo_tui.tui.blocks import NoticeBlock, TranscriptBlock
 from neo_tui.tui.bridge import WorkerLoop

@@ -267,8 +267,8 @@ def test_a_failure_after_each_step_repeats_none(watching, pull, model, github, m
         if (method, path.endswith("/comments")) == ("POST", True):
             raise refusal(502, "Bad Gateway")
 
-    def dispatch_and_die(*arguments, real=rounds.dispatch):
-        real(*arguments)
+    def dispatch_and_die(*arguments, real=rounds.dispatch, **options):
+        real(*arguments, **options)
         raise KeyboardInterrupt
 
     watching.add(pull.url, "autopilot")
