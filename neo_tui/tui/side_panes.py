@@ -146,15 +146,15 @@ class SidePanes:
         path: str = "",
         line: int | None = None,
         run_id: str = "",
-    ) -> "ChatViewer":
+    ) -> None:
         from neo_tui.tui.viewer.chat_viewer import ChatViewer
 
         viewer = await self._get_or_mount_viewer(ChatViewer)
         viewer.run_id = run_id
-        self._bring_forward(viewer).focus()
+        self._bring_forward(viewer)
+        viewer.focus()
         viewer.set_findings([] if run_id else self.findings)
-        await viewer.show(load, path or None, line, mergeable=bool(run_id))
-        return viewer
+        await viewer.show(load, path, line, mergeable=bool(run_id))
 
     async def open_draft(self, name: str, focus: bool = True) -> None:
         from neo_tui.tui.viewer.chat_viewer import DraftViewer
@@ -186,12 +186,11 @@ class SidePanes:
             await self._row.mount(viewer)
         return cast(V, self._viewers[kind])
 
-    def _bring_forward(self, viewer: "ChatViewer") -> "ChatViewer":
+    def _bring_forward(self, viewer: "ChatViewer") -> None:
         for each in self._viewers.values():
             each.display = each is viewer
         self.viewer = viewer
         self.arrange()
-        return viewer
 
     def _open_target(self, target: SidebarItem) -> None:
         match target:

@@ -324,3 +324,17 @@ async def test_a_runs_tab_opens_from_a_search_and_spares_the_chat_behind_it(shel
     async with shell() as screen:
         await until(lambda: screen.tab.composer.action_up() or screen.tab.composer.text)
         assert screen.tab.composer.text == "half a nudge"
+
+
+async def test_a_run_chosen_in_the_sidebar_is_viewed_and_merged(shell, repo, model):
+    write = call("write_file", path="made.py", content="made = 1\n")
+    model.script(Say(write), Say(call("finish", status="completed", summary="Made.")))
+    async with shell(size=WIDE) as screen:
+        await screen.send("/run developer make it")
+        await screen.click("✓ make it")
+        await screen.click("View its diff")
+        await screen.sees("m merge")
+        await screen.press("m")
+        await screen.agree("Merge its commits")
+        await until(lambda: not screen.workbench.panes.viewing)
+    assert repo.read("made.py") == "made = 1\n"

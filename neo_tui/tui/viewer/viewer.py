@@ -104,13 +104,13 @@ class Viewer(Widget, can_focus=True):
     async def show(
         self,
         load: Callable[[], ReviewSubject],
-        path: str | None = None,
+        path: str = "",
         line: int | None = None,
         mergeable: bool = False,
     ) -> None:
         self._prompt.finish(accepted=False)
         self._redraw_bars()  # They will show "Loading…" in their next frame.
-        await self._loader.show(load, path or "", line)
+        await self._loader.show(load, path, line)
         self._mergeable = mergeable and self.review.subject is not None
         self._sync(jumped=True)
 
