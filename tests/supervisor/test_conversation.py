@@ -354,6 +354,18 @@ async def test_a_pipeline_is_reported_once_and_its_steps_count(office, voices, h
     )
 
 
+async def test_a_new_agent_or_pipeline_is_listed_at_the_next_turn(office, voices, repo):
+    voices.script("One.", "Two.")
+    office.tell("First")
+    await office.said("One.")
+    repo.write({".neo/agents/poet.yml": "description: Rhymes\nprompt: Rhyme"})
+    repo.write({".neo/pipelines/greet.yml": "description: Greets\nsteps: {a: {run: echo hi}}"})
+    office.tell("Second")
+    await office.said("Two.")
+    latest = json.dumps(voices.requests[-1]["messages"][-1])
+    assert "poet: Rhymes" in latest and "greet: Greets" in latest
+
+
 async def test_a_long_conversation_is_compacted_while_the_cache_is_warm(office, voices):
     long = Say("Long.", usage={"input_tokens": conversation.COMPACT_AT + 1})
     voices.script(long, "The summary.", "Short.")

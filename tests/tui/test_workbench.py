@@ -274,6 +274,14 @@ async def test_copying_reaches_tmuxs_own_buffer(shell, model, monkeypatch, tmp_p
         subprocess.run([*tmux, "kill-server"])
 
 
+async def test_the_help_lists_a_phase_that_was_added_since_the_start(shell, repo):
+    async with shell(size=(120, 100)) as screen:
+        repo.write({"neo.yaml": "phases: {tidy: {description: Tidy up, prompt: P}}"})
+        await screen.send("/help")
+        await screen.sees("Tidy up")
+        await screen.sees("Pipelines, in the background")
+
+
 async def test_keys_can_be_rebound(shell, user_settings, reviewed):
     user_settings("keys: {diff: Alt+J, help: none, viewer.close: z}")
     async with shell() as screen:
