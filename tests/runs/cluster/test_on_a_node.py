@@ -115,7 +115,7 @@ def test_a_nodes_own_secrets_are_masked(cluster, runs, model, user_settings):
 
 
 @slow
-def test_ray_never_starts_a_cluster_at_home():
+def test_ray_never_starts_a_local_cluster():
     script = "import neo_tui.runs.cluster.connection, ray._private.auto_init_hook as hook"
     script += "; print(hook.enable_auto_connect)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
@@ -221,7 +221,7 @@ def test_a_killed_worker_finds_its_clone_again_and_a_paused_one_a_new_one(
 
 
 @slow
-def test_the_gate_judges_the_nodes_files_and_asks_at_home(cluster, runs, model, neo):
+def test_the_gate_judges_the_nodes_files_and_the_worker_asks(cluster, runs, model, neo):
     class Hello(BaseHTTPRequestHandler):
         def do_GET(self):
             self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\nhello")

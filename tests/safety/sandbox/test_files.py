@@ -180,7 +180,9 @@ async def test_the_users_sockets_are_out_of_reach(either, bash, elsewhere, where
 
 
 @pytest.mark.parametrize("mode", ["000", "300", "600"])
-async def test_a_folder_that_a_command_has_shut_is_hidden_whole(bubblewrap, bash, repo, mode):
+async def test_a_folder_that_a_command_made_inaccessible_is_hidden_whole(
+    bubblewrap, bash, repo, mode
+):
     repo.write({"app/.env": "hush", "app/main.py": "plain"})
     repo.git("add", "app/main.py")
     await bash(f"chmod {mode} app")

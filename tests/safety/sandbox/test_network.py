@@ -29,7 +29,7 @@ def answers(port):
         return browser.connect_ex(("127.0.0.1", port)) == 0
 
 
-async def test_a_port_of_the_users_is_shut_until_it_is_given(either, bash, site, get):
+async def test_a_port_of_the_users_is_blocked_until_it_is_given(either, bash, site, get):
     command = get(f"http://localhost:{site.port}")
     assert "add port:N to needs" in (await bash(command)).text
     assert site.requests == []

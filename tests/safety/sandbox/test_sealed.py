@@ -147,7 +147,7 @@ def test_one_run_leaves_nothing_in_the_cache_of_the_next(bubblewrap, sealed):
     assert "No such file" in sealed(bash('cat "$CARGO_HOME/config.toml"'))[0]
 
 
-def test_what_the_user_allowed_for_their_own_work_is_shut(
+def test_what_the_user_allowed_for_their_own_work_is_blocked(
     backend, sealed, repo, site, user_settings
 ):
     user_settings(f"sandbox: {{hosts: [set.test], ports: [{site.port}]}}")

@@ -76,7 +76,7 @@ def test_a_folder_with_no_event_is_not_even_looked_at_until_a_mount(watched, mon
         "cd ../.. && mv above old && cp -r old above && touch above/shop/7/deep/.env",
     ],
 )
-def test_a_watched_survey_finds_what_a_fresh_one_does(watched, command):
+def test_a_watched_scan_finds_what_a_fresh_one_does(watched, command):
     repo, taken = watched
     for step in (command, "find . -name deep -exec touch {}/id_rsa ';'", "rm -r 8"):
         subprocess.run(["sh", "-c", step], cwd=repo.path, check=True)
