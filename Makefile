@@ -16,9 +16,10 @@ test: .venv/.dev
 # Ray listens on every interface, so where it can, this runs with only a loopback.
 LOOPBACK_ONLY := $(if $(shell command -v bwrap),bwrap --dev-bind / / --unshare-net)
 
-test-slow: .venv/.dev
-	$(BIN)/pytest -q -m installs
-	$(BIN)/pytest -q -rs -m 'slow and not installs and not ray' -n 3 --dist worksteal
+test-slow: .venv/.dev .venv/.embeddings
+	PYTHONPATH=$(CURDIR)/.venv/embeddings $(BIN)/pytest -q -m embeddings
+	$(BIN)/pytest -q -m 'installs and not embeddings'
+	$(BIN)/pytest -q -rs -m 'slow and not installs and not ray' -n auto --dist worksteal
 	$(LOOPBACK_ONLY) $(BIN)/pytest -q -rs -m ray
 
 bench: .venv/.dev
@@ -49,3 +50,10 @@ $(BIN)/pip:
 .venv/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/.run
+
+# The extra is kept apart, since with it installed every search of memory would load a model.
+.venv/.embeddings: pyproject.toml | $(BIN)/pip
+	rm -rf .venv/embeddings
+	$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["optional-dependencies"]["embeddings"], sep="\n")' \
+		| $(BIN)/pip install --quiet --target .venv/embeddings --requirement /dev/stdin
+	@touch $@

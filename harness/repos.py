@@ -21,7 +21,7 @@ class Repo:
         return repo
 
     def copy(self, path: Path) -> "Repo":
-        shutil.copytree(self.path, path, copy_function=shutil.copy, dirs_exist_ok=True)
+        shutil.copytree(self.path, path, copy_function=shutil.copy)
         repo = Repo(path.resolve())
         repo.git("update-index", "--refresh")  # The index holds each file's inode and times.
         return repo

@@ -39,7 +39,6 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     """Make imports cheap, here and in every process that a test starts."""
-    config.addinivalue_line("markers", "fresh: starts neo in new interpreters, not by forking")
     # Under PYTHONDONTWRITEBYTECODE, each process would compile neo again.
     sys.dont_write_bytecode = False
     for package in ("neo_tui", "harness"):

@@ -37,10 +37,15 @@ def work(request):
 
 
 @pytest.mark.parametrize(
-    "rounds", [6, pytest.param(200, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])]
+    ("seed", "rounds"),
+    [
+        (0, 3),
+        pytest.param(21, 3, marks=pytest.mark.fresh),
+        *(pytest.param(seed, 10, marks=pytest.mark.slow) for seed in range(1, 21)),
+    ],
 )
-def test_a_killed_turn_resumes_with_every_completed_message(repo, model, neo, rounds):
-    chance = random.Random(rounds)
+def test_a_killed_turn_resumes_with_every_completed_message(repo, model, neo, seed, rounds):
+    chance = random.Random(seed)
     model.otherwise = work
     for _ in range(rounds):
         command = [NEO, "--yolo", "-p", "work", "--stream-json"]

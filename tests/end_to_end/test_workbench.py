@@ -19,7 +19,7 @@ F2, F4, F5, DOWN = "\x1bOQ", "\x1bOS", "\x1b[15~", "\x1b[B"
 def shop(tmp_path, model, user_settings):
     user_settings(f"permissions: {{allow: [{CHECK}]}}")
     model.otherwise = respond
-    return create_shop(tmp_path / "shop")
+    return create_shop(tmp_path / "sample/shop")  # `repo` is at shop.
 
 
 def choose(terminal, title, words):
@@ -74,7 +74,7 @@ def test_a_run_outlives_the_shell_leaves_the_tree_alone_and_is_reported_on_resum
         terminal.wait_for(READY)
         terminal.send("/run developer hash the passwords\r")
         terminal.wait_for("1 running")
-        assert "draft.txt" in terminal.text
+        terminal.wait_for("draft.txt")
         terminal.send("/quit\r")
         assert terminal.wait_for_exit() == 0
     (run,) = json.loads(neo("runs", "--json", cwd=shop.path).stdout)

@@ -1,3 +1,4 @@
+import os
 import time
 
 import pytest
@@ -107,7 +108,9 @@ def test_the_shell_lists_and_searches_as_markdown(repo):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not has_embeddings(), reason="needs the embeddings extra")
+@pytest.mark.installs
+@pytest.mark.embeddings
+@pytest.mark.skipif(not (has_embeddings() or os.getenv("CI")), reason="needs the embeddings extra")
 def test_embeddings_find_the_same_in_other_words_and_follow_a_change(person, repo):
     note = person.write(content="Users sign in with a password")
     person.write(content="The sidebar is too narrow")
