@@ -44,6 +44,7 @@ def site(tmp_path_factory):
     return folder / "site"
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_each_file_of_the_package(site):
     packed = files_of(site / "neo_tui")
     assert packed == files_of(ROOT / "neo_tui")

@@ -4,6 +4,8 @@ import ast
 import re
 from pathlib import Path
 
+import pytest
+
 import neo_tui
 from neo_tui.store.database import MIGRATIONS
 
@@ -42,6 +44,7 @@ def test_every_table_has_an_owner():
     assert set(re.findall(r"CREATE (?:VIRTUAL )?TABLE (\w+)", schema)) == OWNERS.keys()
 
 
+@pytest.mark.slow
 def test_a_folder_queries_only_its_own_tables():
     queries = {
         (file.relative_to(PACKAGE).parts[0], table)

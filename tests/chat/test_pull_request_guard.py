@@ -48,6 +48,7 @@ async def test_a_checked_out_pull_request_asks_too(repo, model, open_chat, pull,
     assert "by visitor" in driver.questions[0].note and not (repo.path / "ran").exists()
 
 
+@pytest.mark.slow
 async def test_one_that_the_model_fetches_asks_in_subagents_and_later_turns(model, open_chat, pull):
     run_theirs = bash(f"git show {pull.head}:check.sh | sh")
     reviewer = Say(call("agent", name="reviewer", prompt="Try it"))
@@ -58,6 +59,7 @@ async def test_one_that_the_model_fetches_asks_in_subagents_and_later_turns(mode
     assert ["by visitor" in question.note for question in driver.questions] == [True, True]
 
 
+@pytest.mark.slow
 async def test_a_resumed_review_still_asks(repo, model, open_chat, pull):
     check_out(repo, "untraced", pull)
     model.script("Hello", REPORT, "Done", RUN_IT, "Done")
@@ -85,6 +87,7 @@ async def test_one_that_only_the_model_fetched_asks_after_a_resume(
     assert "by visitor" in resumed.questions[0].note and not (repo.path / "ran").exists()
 
 
+@pytest.mark.slow
 async def test_one_yes_can_cover_the_chat_but_no_later_one(repo, model, open_chat, pull):
     check_out(repo, "gh", pull)
     model.script(RUN_IT, bash("sh check.sh again"), REPORT, "Done")
@@ -94,6 +97,7 @@ async def test_one_yes_can_cover_the_chat_but_no_later_one(repo, model, open_cha
     assert question.keys == ("yes", "chat", "no") and (repo.path / "ran").exists()
 
 
+@pytest.mark.slow
 async def test_a_colleagues_pull_request_asks_nothing(repo, hosted, model, open_chat, pull):
     hosted.permissions["visitor"] = "write"
     check_out(repo, "gh", pull)
@@ -114,6 +118,7 @@ async def test_a_number_in_passing_is_no_pull_request(model, open_chat):
     assert driver.questions == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["gh", "untraced"])
 async def test_a_hook_does_not_run_the_checkout_unasked(repo, open_chat, pull, user_settings, how):
     user_settings("hooks: {session_start: [{command: sh check.sh, outside: false}]}")

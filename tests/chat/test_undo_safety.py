@@ -349,6 +349,7 @@ async def test_edits_beside_a_running_job_are_undone_turn_by_turn(repo, model, d
         assert contents(repo, "one", "two") == left
 
 
+@pytest.mark.slow
 async def test_a_call_during_which_neo_was_killed_is_undone_as_a_turn_of_its_own(
     repo, model, driver, turn, open_chat
 ):

@@ -10,6 +10,7 @@ from harness.terminal import NEO
 FINDING = {"severity": "warning", "file": "README.md", "line": 1, "title": "Thin", "detail": "Why"}
 
 
+@pytest.mark.fresh
 def test_the_answer_goes_to_stdout_and_progress_to_stderr(model, neo):
     model.script(Say("Looking.", call("read_file", path="README.md")), "It is a shop.")
     done = neo("-p", "/build it")
@@ -84,6 +85,7 @@ def test_a_timeout_ends_the_turn(model, neo):
     assert done.returncode == 1 and "Timed out after 1s." in done.stderr
 
 
+@pytest.mark.fresh
 def test_ctrl_c_exits_130_and_saves(repo, model, neo):
     model.script(Say("Never ends", fault="stall"))
     with subprocess.Popen([NEO, "-p", "hi"], cwd=repo.path, stdin=subprocess.DEVNULL) as process:

@@ -170,6 +170,7 @@ def test_prompts_and_restrictions_load_without_trust(repo):
     )
 
 
+@pytest.mark.slow
 def test_trust_holds_until_the_setting_changes_or_it_is_revoked(repo, model, neo, tmp_path):
     model.otherwise = lambda request: Say("Done")
 

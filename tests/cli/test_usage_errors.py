@@ -19,6 +19,7 @@ def test_bytes_that_are_not_text_can_be_a_title_or_a_type(neo, model):
     assert neo("logs", "--type", "\udce9").stderr == "No entry has type ?.\n"
 
 
+@pytest.mark.fresh
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="this system has no /dev/full")
 def test_output_that_cannot_be_written_gets_one_message():
     with Path("/dev/full").open("w") as full:
@@ -26,6 +27,7 @@ def test_output_that_cannot_be_written_gets_one_message():
     assert (done.returncode, done.stderr) == (1, b"neo: No space left on device.\n")
 
 
+@pytest.mark.fresh
 @pytest.mark.parametrize(
     ("line", "words"),
     [

@@ -20,6 +20,7 @@ def paste(text):
     return f"\x1b[200~{text}\x1b[201~"
 
 
+@pytest.mark.fresh
 def test_review_current_branch(tmp_path, model, user_settings):
     shop = create_shop(tmp_path / "shop")
     shop.git("switch", "-q", "main")
@@ -78,6 +79,7 @@ def test_with_no_key_the_first_screen_says_how_to_get_going(repo, home):
     assert (home / "neo/anthropic.key").read_text() == "sk-ant-pasted-0123456789\n"
 
 
+@pytest.mark.fresh
 def test_keys_typed_before_the_first_paint_arrive_in_order(repo, model):
     model.script("Heard")
     with Terminal(cwd=repo.path) as terminal:
@@ -141,6 +143,7 @@ def test_the_draft_can_be_edited_in_the_editor(repo, model):
         terminal.wait_for("a polished draft")
 
 
+@pytest.mark.fresh
 @pytest.mark.parametrize("leave", [Terminal.hang_up, lambda terminal: terminal.process.terminate()])
 def test_closing_the_terminal_saves_the_turn_and_ends_its_children(repo, model, neo, leave):
     model.script(Say(call("bash", command="sleep 600")))
@@ -157,6 +160,7 @@ def test_closing_the_terminal_saves_the_turn_and_ends_its_children(repo, model, 
     assert "■ Interrupted" in neo("sessions", "show", session["id"]).stdout
 
 
+@pytest.mark.slow
 def test_resume_with_no_id_opens_the_picker(repo, model, neo):
     model.script("About walruses", "About zebras")
     neo("-p", "first topic")

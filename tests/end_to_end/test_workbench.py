@@ -27,6 +27,7 @@ def choose(terminal, title, words):
     terminal.send(f"{words}\r")
 
 
+@pytest.mark.slow
 def test_review_then_fix_a_finding_in_the_background_read_its_diff_and_merge(shop):
     with Terminal(cwd=shop.path, size=(120, 40)) as terminal:
         terminal.wait_for(READY)
@@ -55,6 +56,8 @@ def test_review_then_fix_a_finding_in_the_background_read_its_diff_and_merge(sho
         terminal.wait_for("Stale: what was line 18 has changed")
 
 
+@pytest.mark.fresh
+@pytest.mark.slow
 def test_a_run_outlives_the_shell_leaves_the_tree_alone_and_is_reported_on_resume(shop, model, neo):
     shop.write({"notes.txt": "stashed\n"})
     shop.git("stash", "-qu")
@@ -128,6 +131,7 @@ def test_the_mouse_can_be_left_to_the_terminal_and_taken_back(repo, model, user_
         terminal.wait_for(captured)
 
 
+@pytest.mark.slow
 def test_no_color_leaves_only_greys(shop):
     with Terminal(cwd=shop.path, size=(160, 40), env={"NO_COLOR": "1"}) as terminal:
         terminal.wait_for(READY)

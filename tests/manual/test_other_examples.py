@@ -126,6 +126,7 @@ def test_the_pipeline_mends_and_then_asks(example, reader, shop, crew):
     assert "Testing click" in fixer.task and shop.git("show", f"{run.branch}:mended.txt")
 
 
+@pytest.mark.slow
 @claims("api", "api.dispatch")
 def test_the_python_api(example, shop, runs, crew, home):
     (home / "shop").symlink_to(shop.path)

@@ -84,6 +84,7 @@ def test_the_first_commands(example, tmp_path, model, monkeypatch):
         assert terminal.wait_for_exit() == 0 and "1 passed" in terminal.text
 
 
+@slow
 @claims("runs", "neo runs merge")
 def test_a_run_is_started_read_and_merged(example, reader, crew, shop):
     reader.follow(example, {"ID": lambda: reader.saw("neo run ")})
@@ -147,6 +148,7 @@ def test_one_turn_with_no_screen(example, reader, model):
     assert reader.saw("--continue") == "Fixed" and "One fault" in str(model.requests[-1])
 
 
+@slow
 @claims("sessions", "neo sessions export")
 def test_sessions(example, reader, model, shop):
     model.script("Walruses")
@@ -233,6 +235,7 @@ def test_the_supervisor(example, reader, model):
     assert "running" in printed[0] and not reader.runs.json("supervisor")["running"]
 
 
+@slow
 @claims("schedules", "neo schedule add")
 def test_schedules(example, reader):
     reader.follow(example)

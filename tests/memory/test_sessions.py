@@ -18,6 +18,7 @@ from neo_tui.session.search import search
 DOCS = Path(__file__).parents[2] / "docs/memory.md"
 
 
+@pytest.mark.slow
 def test_a_runs_note_reaches_the_next_run_unless_expired_or_foreign(neo, model, person, tmp_path):
     person.write(content="Redis expired", expires_at=time.time() - 1)
     add_fact(Project.at(Repo.create(tmp_path / "other").path), "Redis elsewhere")

@@ -1,10 +1,13 @@
 import json
 from contextlib import closing
 
+import pytest
+
 from harness.runs import Runs, finish
 from harness.script import Say, call
 
 
+@pytest.mark.fresh
 def test_each_line_is_a_turn_and_all_that_happens_is_told_in_words(neo, model):
     steps = [{"text": "Edit", "status": "running"}, {"text": "Test", "status": "pending"}]
     later = [steps[0] | {"status": "done"}, steps[1]]
@@ -54,6 +57,7 @@ def test_only_the_end_of_a_resumed_session_is_read_out(neo, model):
     assert "Uno" not in told
 
 
+@pytest.mark.slow
 def test_tables_are_told_without_art_and_no_screen_library_is_loaded(neo, model, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     model.script("Hi")

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sdk", ["anthropic", "openai"])
 def test_the_lazy_sdk_offers_the_same_objects_as_the_real_one_and_loads_far_less(sdk):
     program = """

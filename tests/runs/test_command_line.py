@@ -38,6 +38,7 @@ def test_with_no_model_nothing_is_dispatched(runs, neo, monkeypatch):
     assert runs.json("runs") == []
 
 
+@pytest.mark.slow
 def test_runs_are_listed_filtered_and_shown(runs, model, neo, repo, home):
     model.script(finish("Greeted \x1b[2J"), finish("No", "failed"))
     done = runs.rest(runs.json("-a", "-p", "Café ☕ greeting")["id"])

@@ -1,3 +1,5 @@
+import pytest
+
 from harness.runs import bash, eventually, finish
 
 HALFWAY = "echo one > one && git add -A && git commit -qm One && echo two > two && sleep 600"
@@ -10,6 +12,7 @@ def halfway(runs, model):
     return id
 
 
+@pytest.mark.slow
 def test_pausing_saves_the_work_and_resuming_finishes_it(runs, repo, model, neo):
     id = halfway(runs, model)
     assert "Pause or cancel it" in neo("runs", "merge", id).stderr
@@ -21,6 +24,7 @@ def test_pausing_saves_the_work_and_resuming_finishes_it(runs, repo, model, neo)
     assert "may have had effects" in model.sent[0]
 
 
+@pytest.mark.slow
 def test_a_killed_runs_work_is_kept_until_it_is_saved(runs, repo, model, neo):
     run = runs.kill(halfway(runs, model))
     assert run.status == "interrupted"
@@ -44,6 +48,7 @@ def test_a_queued_run_is_cancelled_without_a_clone(runs, model, user_settings):
     assert not runs.clone(id).exists()
 
 
+@pytest.mark.slow
 def test_a_finished_run_can_be_diffed_entered_and_merged(runs, repo, model, neo, home, monkeypatch):
     model.script(bash("echo hello > hello.txt"), finish())
     id = runs.through().id

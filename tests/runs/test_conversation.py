@@ -3,12 +3,15 @@
 import json
 import os
 
+import pytest
+
 from harness.runs import bash, eventually, finish, finish_ticking, stalled
 from harness.script import Refuse, Say, call
 
 BROKEN = Refuse(400, "invalid_request_error", "Something is wrong")
 
 
+@pytest.mark.slow
 def test_a_nudge_arrives_once_at_the_next_tool_boundary_even_across_a_kill(runs, model, neo):
     model.script(stalled(bash("true")), bash("sleep 600", timeout=600), finish())
     id = runs.start()
@@ -25,6 +28,7 @@ def test_a_nudge_arrives_once_at_the_next_tool_boundary_even_across_a_kill(runs,
     assert (last.count("Use tabs"), last.count("And spaces")) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_nudge_that_comes_with_the_finish_is_not_dropped(runs, model, neo):
     model.script(stalled(finish("Early")), finish("Late"))
     id = runs.start()
@@ -58,6 +62,7 @@ def test_recovery_retries_then_resumes_then_starts_afresh_with_the_task_and_note
         assert json.dumps(message).count(words) == 1
 
 
+@pytest.mark.slow
 def test_an_agent_that_never_finishes_fails_in_the_end(runs, model):
     model.otherwise = lambda _: Say("All done!")
     run = runs.through()
@@ -77,6 +82,7 @@ def test_a_key_that_the_server_quotes_is_masked_in_the_error(runs, model):
     assert "is wrong" in error and key not in error
 
 
+@pytest.mark.slow
 def test_the_task_and_notes_outlive_a_compaction(runs, model, user_settings):
     user_settings("context_window: 10000")
     full = Say(call("note", kind="next_step", text="Wire it up"), usage={"input_tokens": 9_500})

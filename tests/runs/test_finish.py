@@ -1,11 +1,14 @@
 """When a run's agent may say that it has finished."""
 
+import pytest
+
 from harness.runs import finish
 from harness.script import Say, call
 
 FINISH = call("finish", status="completed", summary="All tests pass")
 
 
+@pytest.mark.slow
 def test_finish_waits_until_the_results_of_the_calls_beside_it_are_seen(runs, model):
     model.script(
         Say(call("bash", command="echo 3 failed; exit 1"), FINISH), finish("They fail", "failed")
@@ -23,6 +26,7 @@ def test_a_run_does_not_complete_while_a_criterion_is_open(runs, model):
     assert (run.status, run.result["summary"]) == ("completed", "All tests pass")
 
 
+@pytest.mark.slow
 def test_an_agent_can_give_up_with_its_criteria_open(runs, model):
     model.script(finish("It cannot greet", "failed"))
     assert "gave up" in runs.through("--criteria", "It greets").error

@@ -82,6 +82,7 @@ def test_every_flag_of_the_command_line_is_known_in_a_chat():
         assert parse_run_command("developer", typed) != parse_run_command("developer", ""), flag
 
 
+@pytest.mark.slow
 async def test_a_check_given_in_a_chat_is_run_in_the_repository_that_is_named(
     open_chat, model, runs, tmp_path
 ):
@@ -133,6 +134,7 @@ def test_a_flag_that_a_command_would_ignore_is_refused(neo, runs, arguments, wor
     assert words in ran.stderr
 
 
+@pytest.mark.slow
 def test_one_turn_that_waits_for_a_run_fails_with_it(neo, runs, model):
     model.script(finish("No", "failed"))
     ran = neo("-p", "/run developer --sync --json Go", "--budget", "2")

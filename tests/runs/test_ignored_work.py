@@ -13,6 +13,7 @@ def ignoring(repo):
     repo.commit("Ignore", {".gitignore": "lib/\nbuild/\n"})
 
 
+@pytest.mark.slow
 def test_a_check_fails_until_the_ignored_file_is_committed(runs, repo, model, neo):
     model.script(bash(WRITE), finish(), bash("git add -f src/lib/util.sh"), finish())
     run = runs.through("--check", "sh app.sh")
@@ -22,6 +23,7 @@ def test_a_check_fails_until_the_ignored_file_is_committed(runs, repo, model, ne
     assert repo.read("src/lib/util.sh") == "true\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["developer", "one"])
 def test_an_ignored_file_is_named_and_only_force_removes_it(runs, model, neo, home, name):
     (home / "neo/pipelines").mkdir(parents=True)
@@ -36,6 +38,7 @@ def test_an_ignored_file_is_named_and_only_force_removes_it(runs, model, neo, ho
     assert list(home.glob("neo/**/clones/*")) == []
 
 
+@pytest.mark.slow
 def test_a_check_uses_the_agents_build_which_needs_no_force_to_remove(runs, repo, model, neo):
     make = "mkdir -p build && cp README.md build/readme && date +%N > build/report"
     repo.commit("Build", {"make.sh": make})
@@ -46,6 +49,7 @@ def test_a_check_uses_the_agents_build_which_needs_no_force_to_remove(runs, repo
     assert neo("runs", "remove", run.id).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "writing",
     [
@@ -65,6 +69,7 @@ def test_what_the_agent_wrote_is_work_though_a_passing_check_writes_there(
     assert (runs.clone(run.id) / "src/build/a.sh").read_text().strip() == "true"
 
 
+@pytest.mark.slow
 def test_an_ordinary_run_with_a_build_is_quiet_and_removable(runs, model, neo, user_settings):
     user_settings("runs: {setup: mkdir -p build && cp README.md build/readme}")
     check = "cmp README.md build/readme && date +%N > build/report && touch junit.xml"
@@ -85,6 +90,7 @@ def test_what_a_passing_check_does_to_a_tracked_file_is_committed(runs, repo, mo
     assert repo.git("show", f"{run.branch}:README.md") == "tidy"
 
 
+@pytest.mark.slow
 def test_a_worker_killed_during_a_check_loses_nothing(runs, model, neo):
     model.script(bash(WRITE), finish())
     id = runs.start("--check", "touch checking; sleep 600")
@@ -102,6 +108,7 @@ def test_a_removal_that_was_cut_short_is_finished_by_the_next(runs, model, neo):
     assert list(clone.parent.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("made", "is_kept"), [("rows.csv", True), ("build/a.o", False)])
 def test_a_failed_commands_clone_stays_if_it_holds_work(runs, neo, home, made, is_kept):
     (home / "neo/pipelines").mkdir(parents=True)

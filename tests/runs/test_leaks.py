@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from harness.runs import bash, finish, stalled
 from harness.script import Say, call
 from neo_tui.journal import entries as journal
@@ -15,6 +17,7 @@ def is_stored(words):
     return any(words.encode() in p.read_bytes() for p in database_path().parent.glob("neo.db*"))
 
 
+@pytest.mark.slow
 def test_a_secret_in_the_order_reaches_no_branch_commit_or_report(runs, repo, model, monkeypatch):
     monkeypatch.setenv("SHOP_API_TOKEN", TOKEN)
     model.script(bash("echo hello > hello.txt"), finish(f"Used {TOKEN}"))
@@ -33,6 +36,7 @@ def test_a_secret_in_a_goal_or_a_nudge_is_not_stored(runs, model, monkeypatch):
     assert is_stored(" here") and not is_stored(TOKEN)
 
 
+@pytest.mark.slow
 def test_an_mcp_servers_token_is_not_saved_with_the_run(runs, model, user_settings):
     user_settings(f"mcp:\n  shop:\n    command: {sys.executable}\n    env: {{KEY: {TOKEN}}}\n")
     model.script(finish())
@@ -40,6 +44,7 @@ def test_an_mcp_servers_token_is_not_saved_with_the_run(runs, model, user_settin
     assert run.status == "completed" and not is_stored(TOKEN)
 
 
+@pytest.mark.slow
 def test_a_removed_run_and_its_deleted_session_leave_only_costs(runs, model, neo):
     model.script(
         Say(call("note", kind="learning", text="axolotl note")),
@@ -56,6 +61,7 @@ def test_a_removed_run_and_its_deleted_session_leave_only_costs(runs, model, neo
     assert len(journal.read(runs.db, "cost", run_id=id)) == 3
 
 
+@pytest.mark.slow
 def test_deleting_a_chat_names_the_runs_that_have_its_words(runs, model, neo):
     model.script("Hello", finish())
     chat, run = runs.json("-p", "Hello")["session_id"], runs.through()
@@ -72,6 +78,7 @@ def test_each_of_a_runs_sessions_leads_back_to_it(runs, model):
     assert find_run_by_session(runs.db, chat) is None
 
 
+@pytest.mark.slow
 def test_a_listing_as_json_holds_nothing_that_a_terminal_obeys(runs, model, neo):
     model.script(finish())
     run = runs.through(goal="Café \x9b2J \x1b[31m 🦭")

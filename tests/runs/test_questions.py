@@ -4,6 +4,8 @@ import threading
 import time
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
+
 from harness.runs import bash, eventually, finish
 from harness.script import Say, call
 
@@ -12,6 +14,7 @@ def expire(runs, decision):
     runs.db.execute("UPDATE decisions SET expires_at = ? WHERE id = ?", (time.time(), decision.id))
 
 
+@pytest.mark.slow
 def test_a_waiting_run_frees_its_slot_and_goes_on_with_the_answer(runs, model, neo, user_settings):
     user_settings("runs: {max_total: 1}")
     model.script(Say(call("ask", question="Colour?", options=["Red", "Blue"])), finish(), finish())
@@ -24,6 +27,7 @@ def test_a_waiting_run_frees_its_slot_and_goes_on_with_the_answer(runs, model, n
     assert model.sent == ["Blue"]
 
 
+@pytest.mark.slow
 def test_an_expired_approval_grants_nothing(runs, model, neo, home):
     model.script(bash(f"touch {home}/outside", needs=["outside"]), finish())
     decision = runs.asked(id := runs.start())
@@ -34,6 +38,7 @@ def test_an_expired_approval_grants_nothing(runs, model, neo, home):
     assert model.sent[0].startswith("Not run") and not (home / "outside").exists()
 
 
+@pytest.mark.slow
 def test_an_answer_wakes_a_run_whose_worker_died_and_is_not_asked_for_again(runs, model, neo, home):
     command = f"touch {home}/outside"
     model.script(*(bash(command, needs=["outside"]) for _ in range(2)), finish())
@@ -55,6 +60,7 @@ def test_at_its_budget_a_run_saves_its_work_and_waits_for_more(runs, repo, model
     assert runs.rest(id).status == "completed"
 
 
+@pytest.mark.slow
 def test_a_run_that_is_refused_more_money_fails_having_spent_none(runs, model, neo, user_settings):
     user_settings("budget: {run_usd: 0}")
     neo("decision", "answer", runs.asked(id := runs.start()).id, "no")
@@ -82,6 +88,7 @@ def test_at_its_time_limit_a_run_is_stopped_saved_and_waits(runs, repo, model, n
     assert runs.rest(id).status == "completed"
 
 
+@pytest.mark.slow
 def test_a_setup_that_gave_up_on_a_connection_is_run_again_once_it_is_allowed(
     runs, model, neo, user_settings
 ):

@@ -47,6 +47,7 @@ def test_a_run_starts_at_head_and_leaves_the_users_checkout_as_it_was(runs, repo
     assert len(model.requests) == 4 and run.cost_usd > 0
 
 
+@pytest.mark.slow
 def test_commits_are_fetched_while_the_run_goes_on(runs, repo, model):
     model.script(bash(f"{COMMIT} && sleep 600", timeout=600))
     id = runs.start()
@@ -55,6 +56,7 @@ def test_commits_are_fetched_while_the_run_goes_on(runs, repo, model):
     assert repo.git("show", f"{runs.get(id).branch}:hello.txt") == "hello"
 
 
+@pytest.mark.fresh
 def test_a_failing_check_goes_back_to_the_agent(runs, model):
     model.script(finish_ticking("It is mended"), bash("touch mended"), finish())
     run = runs.through("--check", "ls mended", "--criteria", "It is mended")
@@ -72,6 +74,7 @@ def test_a_run_whose_checks_keep_failing_has_failed_whatever_it_claims(runs, mod
     assert run["error"] == "The checks failed 3 times: `exit 3`."
 
 
+@pytest.mark.slow
 def test_a_result_that_is_not_valid_is_sent_back(runs, model):
     model.script(finish(status="splendid"), finish("No way in", "escalated"))
     run = runs.through()
@@ -79,6 +82,7 @@ def test_a_result_that_is_not_valid_is_sent_back(runs, model):
     assert (run.status, run.error) == ("failed", "The agent needs a person: No way in")
 
 
+@pytest.mark.slow
 def test_setup_runs_sandboxed_with_the_copied_files_before_any_request(
     runs, repo, model, neo, home
 ):
@@ -95,6 +99,7 @@ def test_setup_runs_sandboxed_with_the_copied_files_before_any_request(
     assert not (home / "escaped").exists()
 
 
+@pytest.mark.slow
 def test_a_failed_setup_spends_nothing(runs, model, user_settings):
     user_settings("runs: {setup: 'echo no such package; exit 1'}")
     run = runs.through()
@@ -102,6 +107,7 @@ def test_a_failed_setup_spends_nothing(runs, model, user_settings):
     assert model.requests == []
 
 
+@pytest.mark.slow
 def test_an_untrusted_repository_gets_no_setup_and_no_higher_limits(runs, repo, model, neo):
     limits = (
         "runs: {setup: exit 1, copy: [x], max_total: 99, max_minutes: 1}\nbudget: {run_usd: 99}"
@@ -113,6 +119,7 @@ def test_an_untrusted_repository_gets_no_setup_and_no_higher_limits(runs, repo, 
     assert "ignores runs.setup, runs.copy, runs.max_total, budget.run_usd, until" in ran.stderr
 
 
+@pytest.mark.slow
 def test_the_first_dispatch_proposes_a_setup_that_runs_only_after_a_yes(runs, repo, model, neo):
     repo.commit("Lock", {"package-lock.json": "{}"})
     model.otherwise = lambda _: finish()
@@ -133,6 +140,7 @@ def test_the_users_checkout_and_environment_are_out_of_a_runs_reach(runs, repo, 
     assert runs.through("--check", unseen).status == "completed"
 
 
+@pytest.mark.slow
 def test_what_the_agent_plants_in_its_clone_changes_no_rule_and_runs_nowhere_else(
     runs, repo, model, home, user_settings
 ):
@@ -157,6 +165,7 @@ def test_what_the_agent_plants_in_its_clone_changes_no_rule_and_runs_nowhere_els
     assert not (home / "escaped").exists()
 
 
+@pytest.mark.slow
 def test_without_bubblewrap_landlock_serves_a_clone_unasked(
     runs, model, home, tmp_path, monkeypatch
 ):
@@ -174,6 +183,7 @@ def test_without_bubblewrap_landlock_serves_a_clone_unasked(
     assert "Permission denied" in str(model.requests[1]["messages"][-1])
 
 
+@pytest.mark.slow
 def test_a_failed_push_keeps_the_work_and_resuming_tries_again(runs, repo, model, tmp_path):
     repo.git("remote", "add", "origin", str(tmp_path / "remote"))
     model.script(bash(COMMIT), finish())
@@ -187,6 +197,7 @@ def test_a_failed_push_keeps_the_work_and_resuming_tries_again(runs, repo, model
     assert remote.git("show", f"{run.branch}:hello.txt") == "hello"
 
 
+@pytest.mark.slow
 def test_code_gives_a_reviewers_verdict_and_it_cannot_write(runs, repo, model):
     found = [{"severity": "warning", "file": "README.md", "line": 1, "title": t} for t in "abc"]
     model.script(
@@ -202,6 +213,7 @@ def test_code_gives_a_reviewers_verdict_and_it_cannot_write(runs, repo, model):
     assert "**Changes requested** · 3 findings" in runs.neo("reports", run.id).stdout
 
 
+@pytest.mark.slow
 def test_with_changes_takes_uncommitted_work_along_from_a_subfolder(runs, repo, model, neo):
     repo.commit("Web", {"web/app.js": "old"})
     repo.write({"web/app.js": "new"})
@@ -210,6 +222,7 @@ def test_with_changes_takes_uncommitted_work_along_from_a_subfolder(runs, repo, 
     assert neo("run", "developer", "-p", "x", *flags, cwd=repo.path / "web").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_runs_session_can_be_searched_and_read_but_is_no_chat(runs, model, neo):
     model.script(finish("The kumquats are counted"))
     run = runs.through()

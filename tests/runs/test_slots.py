@@ -46,6 +46,7 @@ def agent(request):
     return bash(commit) if len(made) < 2 else finish(" ".join(made))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("count", "processes", "kills"),
     [(6, 3, 5), pytest.param(50, 10, 40, marks=[pytest.mark.slow, pytest.mark.timeout(900)])],

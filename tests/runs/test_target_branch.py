@@ -32,6 +32,7 @@ def refused(runs, repo, run, words, how="commits"):
     assert not (repo.path / "fix.py").exists()
 
 
+@pytest.mark.slow
 def test_work_from_one_branch_reaches_another_only_with_here(runs, repo, fix, neo):
     run = fix()
     assert f"on main, `neo runs merge {run.id}`" in report_of(run)
@@ -59,12 +60,14 @@ def test_a_branch_that_was_continued_has_the_work_already(runs, repo, fix):
     refused(runs, repo, run, "belongs on feature")
 
 
+@pytest.mark.slow
 def test_a_renamed_branch_still_takes_its_work(runs, repo, fix):
     run = fix()
     repo.git("branch", "-m", "trunk")
     assert control.merge(runs.db, run.id, repo.path).files == ("fix.py",)
 
 
+@pytest.mark.slow
 def test_a_fix_for_a_pull_request_goes_to_its_branch(runs, repo, model, hosted, neo):
     head = hosted.commit("topic", "Break it", {"cart.py": "def\n"})
     hosted.open_pull("topic")
@@ -77,6 +80,7 @@ def test_a_fix_for_a_pull_request_goes_to_its_branch(runs, repo, model, hosted, 
     assert neo("runs", "merge", run.id).stdout == "Merged 1 commit into topic.\n"
 
 
+@pytest.mark.slow
 def test_a_fix_for_a_forks_main_does_not_go_to_the_users(runs, repo, model, github, hosted):
     fork = github.fork(hosted, "visitor")
     head = fork.commit("main", "Break it", {"cart.py": "def\n"})

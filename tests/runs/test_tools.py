@@ -28,6 +28,7 @@ def dispatching(**more):
     return Say(call("dispatch", **{"name": "developer", "prompt": "Do the plan", **more}))
 
 
+@pytest.mark.slow
 async def test_a_local_run_starts_unasked_and_sees_the_conversation(driver, model, runs):
     chat_says(model, Say("Plan: use a token bucket"), dispatching(), Say("Started"))
     await driver.say("How would you limit the rate?")

@@ -16,6 +16,7 @@ def no_sandbox(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
 
+@pytest.mark.slow
 def test_with_no_sandbox_commands_and_checks_wait_for_a_yes(no_sandbox, runs, repo, model, neo):
     model.script(bash(WORK), finish())
     id = runs.start("--check", "touch checked")
@@ -30,6 +31,7 @@ def test_with_no_sandbox_commands_and_checks_wait_for_a_yes(no_sandbox, runs, re
     assert neo("runs", "merge", id).returncode == 0 and repo.read("hello.txt") == "hello\n"
 
 
+@pytest.mark.slow
 def test_a_yolo_run_asks_nothing_and_spares_the_checkout_and_the_key(runs, repo, model, neo):
     config = repo.read(".git/config")
     model.script(bash(f"printenv > env.txt; {WORK}"), finish())

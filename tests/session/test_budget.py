@@ -51,6 +51,7 @@ async def test_a_chat_offers_to_raise_the_cap_for_today(model, open_chat, user_s
     assert neo("logs", "--type", "budget", "--short").stdout == "budget.raised Raised to $1.00\n"
 
 
+@pytest.mark.slow
 def test_five_processes_racing_for_the_last_dollar_do_not_overspend(
     repo, model, neo, user_settings
 ):

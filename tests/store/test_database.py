@@ -51,6 +51,7 @@ def test_a_damaged_file_is_named(neo):
     )
 
 
+@pytest.mark.slow
 def test_ten_processes_create_it_and_write_at_once(repo, neo):
     writers = [subprocess.Popen([sys.executable, "-c", WRITER], cwd=repo.path) for _ in range(10)]
     assert [writer.wait() for writer in writers] == [0] * 10

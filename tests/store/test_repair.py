@@ -181,6 +181,7 @@ def test_an_older_format_is_recovered_into_the_current_one():
     assert rows() == before
 
 
+@pytest.mark.slow
 def test_any_one_bad_page_leaves_a_sound_database(session):
     sound, chance = database_path().read_bytes(), random.Random(1)
     messages = rows()["entries"]
@@ -266,6 +267,7 @@ def test_one_recovery_runs_at_a_time(session):
         recover_database()
 
 
+@pytest.mark.slow
 def test_the_doctor_finds_damage_and_repairs_it(session, neo, monkeypatch, tmp_path):
     def check(*flags):
         checks = json.loads(neo("doctor", "--json", *flags).stdout)

@@ -117,6 +117,7 @@ async def test_a_call_runs_as_the_model_wrote_it(repo, model, open_chat):
     assert repo.read("fake.py") == SHAPED and SHAPED not in json.dumps(model.requests)
 
 
+@pytest.mark.slow
 async def test_a_run_its_pull_request_and_its_webhook_keep_no_secret(
     leaks, repo, github, hosted, model, daemons, neo
 ):
@@ -216,6 +217,7 @@ def test_a_check_gets_its_secret_by_a_variable(leaks, daemons, user_settings):
     assert leaks() == []
 
 
+@pytest.mark.slow
 def test_nobody_is_asked_about_a_command_that_a_mask_would_disguise(daemons, voices, user_settings):
     user_settings("permissions: {ask: [touch]}")
     lines = [bash("touch a\nA_TOKEN=x9;true>b"), finish()]

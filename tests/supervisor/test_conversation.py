@@ -37,6 +37,7 @@ from neo_tui.supervisor.status import read_supervisor_status
 NO_KEY = Refuse(401, "authentication_error", "The key is wrong")
 
 
+@pytest.mark.fresh
 async def test_a_goal_becomes_a_run_whose_result_wakes_the_model(office, voices, repo):
     voices.worker = lambda request: (
         finish("Wrote it") if len(request["messages"]) > 1 else bash("echo hi > hello.txt")
@@ -94,6 +95,7 @@ async def test_a_question_is_a_decision_and_holds_nothing_up(office, voices):
     assert "The user answered: Blue" in voices.sent
 
 
+@pytest.mark.slow
 async def test_a_push_starts_only_on_a_yes_and_as_it_was_shown(office, voices, repo, tmp_path):
     repo.git("clone", "--bare", ".", str(tmp_path / "remote.git"))
     repo.git("remote", "add", "origin", str(tmp_path / "remote.git"))
@@ -272,6 +274,7 @@ async def test_its_runs_share_its_cap(office, voices, user_settings):
     assert "hold the rest of today's cap" in voices.sent
 
 
+@pytest.mark.slow
 async def test_the_same_failing_work_needs_a_yes_the_third_time(office, voices):
     voices.worker = NO_KEY
     goals = ("Fix the login test", "Please fix the login test", "Fix the login test, carefully")
@@ -379,6 +382,7 @@ async def test_a_long_conversation_is_compacted_while_the_cache_is_warm(office, 
     assert "<agents>" in sent
 
 
+@pytest.mark.slow
 async def test_words_from_outside_start_nothing_and_stay_out_of_the_conversation(office, voices):
     voices.script(dispatch("Fix it", push=True), dispatch("Fix the build"), "Hello.", "Seen.")
     messages.send_external_message(

@@ -29,6 +29,7 @@ def said(db, words):
     eventually(lambda: not find_supervisor(db, "default").thinking_since)
 
 
+@pytest.mark.fresh
 def test_one_daemon_for_each_name_from_start_to_stop(daemons, neo, voices):
     assert daemons.json("supervise", "--status")["running"] is False
     assert neo("supervise", "--attach").returncode == 2

@@ -41,6 +41,7 @@ async def ended(office, id):
     return find_run(office.db, id)
 
 
+@pytest.mark.slow
 async def test_the_steps_of_a_pipeline_stop_at_the_cap_together(office, voices, user_settings):
     user_settings("{supervisor: {daily_usd: 3}, budget: {run_usd: 2}}")
     tasks = [task(name) for name in "abcde"]
@@ -63,6 +64,7 @@ async def test_the_steps_of_a_pipeline_stop_at_the_cap_together(office, voices, 
     await until(lambda: spending.total_cost(office.db).requests > stopped_at, 120)
 
 
+@pytest.mark.slow
 async def test_a_request_waits_while_another_process_holds_the_rest(shut_office, user_settings):
     user_settings("supervisor: {daily_usd: 1}")
     run, _ = await shut_office.station.dispatch(shut_office.project, CHOSEN)
@@ -79,6 +81,7 @@ async def test_a_request_waits_while_another_process_holds_the_rest(shut_office,
         assert first.usd <= 0.9 and (await second).usd <= 0.4
 
 
+@pytest.mark.slow
 async def test_a_removed_run_still_counts(shut_office, voices):
     voices.worker = costly(lambda _: finish())
     run, _ = await shut_office.station.dispatch(shut_office.project, CHOSEN)

@@ -128,6 +128,7 @@ def test_a_pause_skips_what_recurs_and_only_delays_a_one_shot(db, add):
     assert resume_schedule(db, "job", T + 100).next_at == T + 120
 
 
+@pytest.mark.slow
 async def test_a_scheduled_run_cannot_push_whatever_the_rules_allow(
     office, add, voices, model, repo, tmp_path, user_settings
 ):
@@ -170,6 +171,7 @@ def test_only_a_rule_that_hides_no_push_holds_for_a_schedule(rule, holds):
     assert is_non_pushing_rule(rule) == holds
 
 
+@pytest.mark.slow
 async def test_a_scheduled_run_has_hooks_can_ask_and_leaves_only_its_branch(
     office, add, daemons, model, repo, home, user_settings
 ):

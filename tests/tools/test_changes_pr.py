@@ -22,6 +22,7 @@ def changes(repo):
     return call
 
 
+@pytest.mark.slow
 async def test_every_page_is_of_one_revision_and_300_comments_all_come(github, hosted, changes):
     pull = visitors_pull(github, hosted, {".env": "TOKEN=theirs\n"})
     for number in range(300):

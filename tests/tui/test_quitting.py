@@ -29,6 +29,7 @@ def unsaved(model):
     return fill_the_disk
 
 
+@pytest.mark.slow
 async def test_a_turn_held_in_memory_is_guarded_and_is_saved_once_there_is_room(shell, unsaved):
     async with shell(size=(120, 30)) as screen:
         await unsaved(screen)

@@ -80,6 +80,7 @@ async def test_a_question_in_a_hidden_tab_takes_no_focus(shell, model):
         assert screen.tab.composer.has_focus and "Which one?" not in screen.text
 
 
+@pytest.mark.slow
 async def test_the_sidebar_follows_edits_made_outside_and_folds_away(shell, repo):
     async with shell(size=(160, 40)) as screen:
         await screen.sees("README.md")
@@ -105,6 +106,7 @@ def test_the_tree_looks_only_into_open_folders():
     ]
 
 
+@pytest.mark.slow
 async def test_a_finding_follows_its_code_and_can_be_fixed_here(shell, repo, model, reviewed):
     async with shell(size=WIDE) as screen:
         await reviewed(screen)
@@ -121,6 +123,7 @@ async def test_a_finding_follows_its_code_and_can_be_fixed_here(shell, repo, mod
     assert "app.py:14: warning: Off by one" in message
 
 
+@pytest.mark.slow
 async def test_a_dismissed_finding_stays_dismissed_until_that_is_undone(shell, reviewed):
     async with shell(size=WIDE) as screen:
         await reviewed(screen)
@@ -141,6 +144,7 @@ async def test_a_dismissed_finding_stays_dismissed_until_that_is_undone(shell, r
         await screen.sees("No finding is dismissed.")
 
 
+@pytest.mark.slow
 async def test_a_path_and_line_opens_by_click_or_key_and_comments_go_as_one_message(
     shell, model, reviewed
 ):
@@ -189,6 +193,7 @@ async def test_the_viewer_shows_a_turns_own_edits(shell, model, reviewed):
         ]
 
 
+@pytest.mark.slow
 async def test_a_runs_tab_shows_its_work_takes_nudges_and_asks_its_questions(shell, model):
     finish = call("finish", status="completed", summary="All done.")
     model.script(Say("Starting out.", call("glob", pattern="*"), fault="stall"))
@@ -215,6 +220,7 @@ async def test_a_runs_tab_shows_its_work_takes_nudges_and_asks_its_questions(she
     assert "Right" in model.sent[0]
 
 
+@pytest.mark.slow
 async def test_the_board_cancels_a_run(shell, model):
     model.script(Say("Never ends", fault="stall"))
     async with shell() as screen:
@@ -252,6 +258,7 @@ async def test_run_passes_on_the_conversation(model, open_chat):
     assert "rename the walrus" in json.dumps(model.requests[1]["messages"])
 
 
+@pytest.mark.slow
 async def test_copying_reaches_tmuxs_own_buffer(shell, model, monkeypatch, tmp_path_factory):
     if not shutil.which("tmux"):
         pytest.skip("tmux is not installed")
@@ -307,6 +314,7 @@ def test_a_bad_key_is_a_configuration_error(repo, user_settings, keys, message):
         resolve_keys(StartupOptions.at(Project.at(repo.path)).config)
 
 
+@pytest.mark.slow
 async def test_a_runs_tab_opens_from_a_search_and_spares_the_chat_behind_it(shell, model, neo):
     model.script(Say("A walrus.", call("glob", pattern="*")), Say("Never ends", fault="stall"))
     key = "sk-ant-api03-" + "x" * 40

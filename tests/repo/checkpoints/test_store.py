@@ -89,6 +89,7 @@ def test_closing_during_the_first_snapshot_leaves_a_store_that_works(agent, open
     assert agent.state() == state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("open_agent", ["swept"], indirect=True)
 def test_several_processes_share_a_store_and_one_that_died_pins_nothing(agent, repo):
     repo.write({name: noise(name) for name in "wxyz"})

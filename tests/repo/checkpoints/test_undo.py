@@ -231,6 +231,7 @@ EDITS = st.tuples(
 TURN = st.tuples(st.sampled_from(["agent", "user"]), st.lists(EDITS, min_size=1, max_size=3))
 
 
+@pytest.mark.slow
 @settings(max_examples=25, suppress_health_check=list(HealthCheck))
 @given(start=st.lists(EDITS, max_size=8), turns=st.lists(TURN, min_size=3, max_size=8))
 def test_undo_leaves_only_the_users_edits_and_redo_is_its_inverse(

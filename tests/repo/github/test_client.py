@@ -137,6 +137,7 @@ def test_write_access_is_asked_of_github_and_is_none_when_it_will_not_tell(hoste
     assert filter_writers(SHOP, ["maintainer"]) == set()
 
 
+@pytest.mark.slow
 def test_neo_answers_in_the_thread_and_recognises_its_own_comments(pull):
     thread = pull.comment_on("cart.py", 1, "Why?")
     pull.reply(thread, "Yes, why?")
@@ -214,6 +215,7 @@ def test_a_pull_request_is_opened_once_also_if_the_answer_is_lost(github, hosted
         open_pull(SHOP, "main", "main", "Nothing", "")
 
 
+@pytest.mark.slow
 def test_an_administrator_merges_only_the_exact_head_and_only_past_no_protection(hosted, pull):
     hosted.required_checks, hosted.merge_methods = ("test",), ("squash",)
     with pytest.raises(NotMergeable, match="branch protection"):

@@ -74,6 +74,7 @@ def test_checks_see_the_runs_branch_when_the_agent_has_left_it(dispatch):
     assert run.read("a.py") == "a\n"
 
 
+@pytest.mark.slow
 def test_checks_do_not_see_work_in_a_submodule(library, dispatch):
     run = dispatch()
     Repo(run.path / "lib").commit("Inside", {"outer.py": "committed\n", "more.py": ""})
@@ -183,6 +184,7 @@ def test_a_file_is_not_put_back_through_a_link(dispatch, tmp_path):
     assert (run.read("out/util.py"), list((tmp_path / "elsewhere").iterdir())) == ("mine", [])
 
 
+@pytest.mark.slow
 def test_a_large_file_is_committed_only_on_purpose(dispatch, capfd):
     run = dispatch()
     write_large(run.path / "a dump.bin")

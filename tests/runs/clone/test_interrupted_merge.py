@@ -107,6 +107,7 @@ def test_a_merge_that_has_begun_outlasts_any_signal_to_neo(repo, run, gate, how,
     assert files(repo) == NEW
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", MergeMode)
 def test_a_merge_whose_git_is_killed_is_taken_back(repo, run, gate, state, how):
     before = state()
@@ -117,6 +118,7 @@ def test_a_merge_whose_git_is_killed_is_taken_back(repo, run, gate, state, how):
     assert not (repo.path / "b").exists() and not (repo.path / ".git/index.lock").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [MergeMode.COMMITS, MergeMode.APPLY])
 def test_after_every_process_is_killed_the_next_merge_completes(repo, run, gate, how):
     kill_everything(halfway(repo, run, gate, how), gate)
@@ -125,6 +127,7 @@ def test_after_every_process_is_killed_the_next_merge_completes(repo, run, gate,
     assert files(repo) == NEW
 
 
+@pytest.mark.slow
 def test_an_edit_made_after_the_crash_is_not_taken_back(repo, run, gate):
     kill_everything(halfway(repo, run, gate, MergeMode.COMMITS), gate)
     repo.write({"a.txt": "mine\n"})

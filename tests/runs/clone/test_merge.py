@@ -60,6 +60,7 @@ def test_commits_follow_a_rename_and_keep_their_author_and_message(repo, dispatc
     assert repo.git("log", "-1", "--format=%an %B", "HEAD~") == "Sample One\n\nBecause."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", MergeMode)
 def test_only_the_runs_work_comes_from_another_branch_and_only_once(repo, dispatch, state, how):
     repo.git("switch", "-qc", "feature")
@@ -165,6 +166,7 @@ def test_steps_that_conflict_on_the_way_are_squashed(repo, dispatch):
     assert repo.read("app.py") == lines(a="mine", p="fix")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", MergeMode)
 def test_a_run_that_went_on_can_be_merged_again(repo, dispatch, how):
     run = dispatch()
@@ -175,6 +177,7 @@ def test_a_run_that_went_on_can_be_merged_again(repo, dispatch, how):
     assert repo.read("app.py") == lines(a="two")
 
 
+@pytest.mark.slow
 def test_a_merge_that_was_undone_can_be_made_again(repo, dispatch):
     run = dispatch()
     run.deliver("Fix", {"app.py": lines(a="fix")})
@@ -233,6 +236,7 @@ def test_what_the_user_has_already_done_by_hand_is_no_clash(repo, dispatch):
     assert (merged.how, merged.files) == (MergeMode.APPLY, ("test.py",))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", MergeMode)
 def test_a_submodule_that_the_run_moved_is_named_and_left_alone(repo, library, dispatch, how):
     run = dispatch()

@@ -39,6 +39,7 @@ def test_a_push_is_refused_if_git_would_connect_through_a_script(repo, home, ori
     assert not (home / "escaped").exists()
 
 
+@pytest.mark.slow
 def test_a_merge_is_refused_if_it_changes_a_filter_that_git_would_run(repo, home, dispatch):
     repo.commit("Filter", {"filter.sh": "cat\n", ".gitattributes": "*.txt filter=own\n"})
     repo.git("config", "filter.own.smudge", "sh filter.sh")

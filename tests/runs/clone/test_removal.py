@@ -46,6 +46,7 @@ def test_only_force_removes_work_that_is_nowhere_else(dispatch, act, words):
     assert list(run.path.parent.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_work_in_a_submodule_counts(library, dispatch):
     run = dispatch()
     assert describe_unsaved_work(run.clone) == []

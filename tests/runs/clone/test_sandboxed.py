@@ -35,6 +35,7 @@ async def run(library, dispatch, tmp_path):
         await sandbox.close()
 
 
+@pytest.mark.slow
 async def test_work_comes_home_through_the_sandbox(repo, run):
     run.write({"fix.py": "fix\n"})
     commit_leftovers(run.clone, "Fix")

@@ -37,6 +37,7 @@ def start_of(repo, id="1"):
     return resolve_start(repo.path, id, f"neo/{id}")
 
 
+@pytest.mark.slow
 def test_only_new_commits_move(repo):
     repo.commit("Large", {"noise": random.Random(1).randbytes(200_000)})
     repo.git("tag", "-am", "One", "v1")
@@ -53,6 +54,7 @@ def test_only_new_commits_move(repo):
     assert repo.git("for-each-ref", "refs/neo/runs/4/sent") == ""
 
 
+@pytest.mark.slow
 def test_a_new_clone_has_all_that_came_home_from_the_last(repo):
     start = start_of(repo)
     for number in range(2):
@@ -83,6 +85,7 @@ def test_submodules_and_ignored_files_come_too_but_no_secrets(repo, tmp_path, mo
     assert notes == ["runs.copy sends a node no file that may hold secrets: local/.env, local/k."]
 
 
+@pytest.mark.slow
 def test_a_shallow_clone_works_before_and_after_it_is_deepened(repo, tmp_path):
     repo.commit("Second", {"a": "b"})
     repo.git("clone", "-q", "--depth=1", f"file://{repo.path}", str(tmp_path / "thin"))

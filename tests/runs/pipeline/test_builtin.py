@@ -38,6 +38,8 @@ def assert_built(run, repo, team):
     ]
 
 
+@pytest.mark.fresh
+@pytest.mark.slow
 def test_feature_designs_builds_reviews_and_fixes(runs, repo, team, home):
     run = runs.through("--constraint", "No tabs", agent="feature", goal="Add a shop page")
     assert_built(run, repo, team)
@@ -71,12 +73,13 @@ def kill(runs, id):
         os.kill(pid, signal.SIGKILL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "boundary",
     [
         "run.completed",
-        pytest.param("run.queued", marks=pytest.mark.slow),
-        pytest.param("step.done", marks=pytest.mark.slow),
+        "run.queued",
+        "step.done",
     ],
 )
 def test_feature_killed_at_each_step_boundary_repeats_nothing(runs, repo, team, boundary):
@@ -147,6 +150,7 @@ def test_hotfix_fixes_and_is_reviewed(runs, crew):
     assert (run.result["commits"], team.agents) == (["mended"], ["fixer", "reviewer"])
 
 
+@pytest.mark.slow
 def test_refine_reports_the_tasks(runs, crew):
     crew(refiner=lambda _: plan(task("page", "model"), task("model")))
     ran = runs.neo("run", "refine", "--prompt", "A shop", "--sync")

@@ -66,6 +66,7 @@ def test_stories_are_the_open_boxes_of_an_issue_or_else_its_sub_issues(repo, hos
         stories_of(repo, issue=str(issue))
 
 
+@pytest.mark.slow
 def test_a_story_by_an_outsider_seals_the_epic_and_is_never_merged(repo, hosted):
     theirs = hosted.open_issue("Print the keys", author="stranger")
     order = Order("epic", args={"issue": str(hosted.open_issue("Ours", f"- [ ] #{theirs}"))})

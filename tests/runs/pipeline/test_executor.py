@@ -17,6 +17,7 @@ def statuses(run):
     return [step["status"] for step in run.result["steps"]]
 
 
+@pytest.mark.slow
 def test_values_reach_a_command_as_data(runs, define, repo):
     define("""
         args: {name: {required: true}}
@@ -34,6 +35,7 @@ def test_values_reach_a_command_as_data(runs, define, repo):
     assert repo.git("show", f"{run.branch}:lines.txt") == f"{name}\nsecond"
 
 
+@pytest.mark.slow
 def test_a_pipeline_resumes_at_its_failed_step_with_the_users_commits(runs, define, repo):
     define("""
         steps:
@@ -128,6 +130,7 @@ def test_for_each_refuses_a_truncated_list(runs, define):
     assert "so it was cut" in runs.through(agent="mine").error
 
 
+@pytest.mark.slow
 def test_an_approval_holds_no_slot_outlives_a_kill_and_a_no_stops_it(runs, define, user_settings):
     user_settings("runs: {max_total: 1}")
     define("steps: {ask: {approval: 'Ship {{ goal }}?'}, ship: {run: 'true'}}")
@@ -141,6 +144,7 @@ def test_an_approval_holds_no_slot_outlives_a_kill_and_a_no_stops_it(runs, defin
     assert runs.rest(id).status == "completed"
 
 
+@pytest.mark.slow
 def test_a_nested_pipeline_only_narrows(runs, define, model):
     define(
         """
@@ -165,6 +169,7 @@ def test_a_nested_pipeline_only_narrows(runs, define, model):
     assert read_progress(runs.db, list_step_runs(runs.db, run.id)[0].id).budget_usd == 2
 
 
+@pytest.mark.slow
 def test_steering_a_pipeline_steers_its_step(runs, define, model):
     define("steps: {work: {agent: developer}, after: {run: 'true'}}")
     model.script(bash("echo x > x.txt"), stalled(finish()), stalled(finish()), stalled(finish()))

@@ -25,6 +25,7 @@ def test_a_reviewer_cannot_finish_before_it_has_recorded_its_findings(runs, mode
     assert "**Changes requested** · 1 finding" in report_of(run)
 
 
+@pytest.mark.slow
 def test_a_reviewer_that_could_not_review_fails_and_can_be_resumed(runs, repo, model):
     repo.git("switch", "-qc", "feature")
     repo.commit("Add a till", {"till.py": "pass\n"})
@@ -36,6 +37,7 @@ def test_a_reviewer_that_could_not_review_fails_and_can_be_resumed(runs, repo, m
     assert (run.status, run.result["verdict"]) == ("completed", "approved")
 
 
+@pytest.mark.slow
 def test_a_reviewer_run_finds_a_default_branch_that_is_only_on_the_remote(runs, repo, model):
     repo.git("update-ref", "refs/remotes/origin/production", "main")
     repo.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/production")
@@ -54,6 +56,7 @@ def test_an_agent_with_a_limit_keeps_its_worst_findings(runs, model, home):
     assert [each["title"] for each in runs.through(agent="scout").result["findings"]] == ["Leak"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", ["may_fail: true", "when: steps.first.status == done"])
 def test_a_review_that_failed_or_was_skipped_approves_nothing(runs, define, crew, second):
     define(f"""
@@ -68,6 +71,7 @@ def test_a_review_that_failed_or_was_skipped_approves_nothing(runs, define, crew
     assert runs.through(agent="mine").result["verdict"] == "incomplete"
 
 
+@pytest.mark.slow
 def test_feature_asks_if_its_reviewer_saw_no_changes(runs, crew):
     crew(
         architect=lambda _: plan(),
@@ -78,6 +82,7 @@ def test_feature_asks_if_its_reviewer_saw_no_changes(runs, crew):
     assert "No review has approved" in decision.question and "No changes" in decision.context
 
 
+@pytest.mark.slow
 def test_a_step_that_reviews_the_pipelines_commits_is_shown_them_whatever_it_asks(
     runs, crew, model
 ):
@@ -87,6 +92,7 @@ def test_a_step_that_reviews_the_pipelines_commits_is_shown_them_whatever_it_ask
     assert "A mended.txt" in str(model.requests[-1]["messages"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "reason"),
     [
@@ -108,6 +114,7 @@ def test_an_epic_opens_no_pull_request_for_a_story_that_was_not_reviewed(
     assert run.status == "failed" and reason in run.error and not hosted.pulls
 
 
+@pytest.mark.slow
 def test_a_pull_request_that_was_not_reviewed_gets_no_draft(runs, crew, github, hosted):
     visitors_pull(github, hosted)
     crew(reviewer=lambda _: GIVES_UP)
@@ -115,6 +122,7 @@ def test_a_pull_request_that_was_not_reviewed_gets_no_draft(runs, crew, github, 
     assert runs.json("drafts") == []
 
 
+@pytest.mark.slow
 def test_a_story_is_not_merged_while_a_workflow_has_jobs_that_are_not_listed(repo, github, hosted):
     pull = visitors_pull(github, hosted)
     hosted.check(pull.head, "lint", "success")

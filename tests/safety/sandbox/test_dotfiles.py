@@ -72,6 +72,7 @@ async def test_neos_own_environment_is_read_only(bubblewrap, repo, open_chat, ac
     assert (repo.path / "new.txt").exists() and not (repo.path / ".venv/planted.pth").exists()
 
 
+@pytest.mark.slow
 def test_only_commands_load_libraries_from_the_workspace(bubblewrap, repo, model, neo, monkeypatch):
     repo.write({"git.py": "raise SystemExit('neo loaded it')\n", "libc.so.6": "no library"})
     monkeypatch.setenv("PYTHONPATH", str(repo.path))

@@ -105,6 +105,7 @@ def test_with_nobody_to_ask_a_check_runs_in_the_sandbox(
     assert (repo.path / "linted").exists() and not escaped.exists()
 
 
+@pytest.mark.slow
 def test_neo_trust_agrees_to_outside_until_it_is_revoked(bubblewrap, hook, escaped, model, neo):
     hook("session_start", "make lint", outside=True)
     assert "neo trust" in neo("-p", "Go").stderr and not escaped.exists()

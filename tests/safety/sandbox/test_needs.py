@@ -158,6 +158,7 @@ async def test_a_job_never_has_git(bash, chat):
     assert await chat.chat.runtime.workspace.jobs[1].wait(30) != 0
 
 
+@pytest.mark.slow
 def test_with_nobody_to_ask_a_need_is_refused_and_its_flag_is_named(neo, model, repo):
     commit = call("bash", command="git commit --allow-empty -m Work", needs=["git"])
     model.script(Say(commit), "Done")

@@ -78,6 +78,7 @@ async def test_commands_leave_no_descriptors(bubblewrap, bash, site, get):
     await until(lambda: psutil.Process().num_fds() <= descriptors)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks for bubblewrap's processes")
 async def test_everything_ends_when_neo_is_killed(bubblewrap, model, repo, seconds):
     model.script(Say(call("bash", command=f"setsid sleep {seconds} & wait")))

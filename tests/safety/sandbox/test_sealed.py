@@ -78,6 +78,7 @@ def fetch(port):
     return f"curl -sS --max-time 10 http://127.0.0.1:{port}/"
 
 
+@pytest.mark.slow
 def test_commands_see_no_other_project_nor_the_home(backend, sealed, home, tmp_path, monkeypatch):
     other = Repo.create(home / "work/other").path
     files = [plant(other / ".env"), plant(home / "notes.txt"), plant(tmp_path / "beside/a.py")]
@@ -94,6 +95,7 @@ def test_commands_see_no_other_project_nor_the_home(backend, sealed, home, tmp_p
     assert "# Shop" in seen and CANARY not in seen and "other-listed" not in seen
 
 
+@pytest.mark.slow
 def test_toolchains_in_the_home_still_work(backend, sealed, home, monkeypatch):
     plant(home / ".pyenv/versions/3.99/says", "from-pyenv")
     program(home / ".pyenv/shims/shim", f"cat {home}/.pyenv/versions/3.99/says")
@@ -112,6 +114,7 @@ def test_toolchains_in_the_home_still_work(backend, sealed, home, monkeypatch):
     assert sealed.run.result["files"] == ["new.txt"]
 
 
+@pytest.mark.slow
 def test_the_file_tools_stay_in_the_clone(backend, sealed, home):
     file = plant(home / "work/other/notes.txt")
     _, *refused, found, listed = sealed(
@@ -127,6 +130,7 @@ def test_the_file_tools_stay_in_the_clone(backend, sealed, home):
     assert found == "README.md:1:# Shop" and listed == "README.md"
 
 
+@pytest.mark.slow
 def test_the_clone_has_its_history_and_no_other_branch(backend, sealed, repo):
     repo.git("switch", "-qc", "private-plans")
     repo.commit("Plan", {"plan.txt": CANARY})
@@ -142,11 +146,13 @@ def test_the_clone_has_its_history_and_no_other_branch(backend, sealed, repo):
     assert CANARY not in seen and "private-plans" not in seen
 
 
+@pytest.mark.slow
 def test_one_run_leaves_nothing_in_the_cache_of_the_next(bubblewrap, sealed):
     sealed(bash(f'mkdir -p "$CARGO_HOME" && echo {CANARY} > "$CARGO_HOME/config.toml"'))
     assert "No such file" in sealed(bash('cat "$CARGO_HOME/config.toml"'))[0]
 
 
+@pytest.mark.slow
 def test_what_the_user_allowed_for_their_own_work_is_blocked(
     backend, sealed, repo, site, user_settings
 ):
@@ -174,6 +180,7 @@ def test_a_brief_that_an_older_neo_stored_runs_without_the_users_ports(
     assert read_spec(runs.db, sealed.run.id).start.borrows
 
 
+@pytest.mark.slow
 def test_registries_are_open_only_during_set_up(backend, sealed, site, user_settings, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", "http://mirror.test/simple")
     hosts = ("mirror.test", "named.test", "other.test")
@@ -187,6 +194,7 @@ def test_registries_are_open_only_during_set_up(backend, sealed, site, user_sett
     assert reached(site) == {"http://mirror.test:80/setup", "http://named.test:80/setup"}
 
 
+@pytest.mark.slow
 def test_the_users_own_settings_can_name_more(
     backend, sealed, site, home, user_settings, monkeypatch
 ):

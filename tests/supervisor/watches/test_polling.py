@@ -16,6 +16,7 @@ from neo_tui.supervisor.watches.polling import poll_watch
 from neo_tui.supervisor.watches.store import list_watches
 
 
+@pytest.mark.slow
 def test_it_tells_each_change_once_calls_no_model_and_ends_with_the_pull_request(
     watching, pull, hosted, github, model
 ):
@@ -56,6 +57,7 @@ def test_a_quiet_watch_is_polled_less_and_less_often(watching, pull, github):
     assert watching.watch.due_at - time.time() <= 30
 
 
+@pytest.mark.slow
 def test_300_comments_are_one_line(watching, pull):
     watching.add(pull.url)
     for number in range(150):
@@ -64,6 +66,7 @@ def test_300_comments_are_one_line(watching, pull):
     assert watching.look() == "acme/shop#1: 300 comments from bob, ada."
 
 
+@pytest.mark.slow
 async def test_a_rate_limit_stops_every_watch_until_it_ends(watching, pull, github, repo):
     watching.add("acme/shop")
     watching.add(pull.url)
@@ -133,6 +136,7 @@ def test_a_release_is_reported_once(watching, hosted):
     assert watching.look() == ""
 
 
+@pytest.mark.slow
 def test_a_handoff_only_notifies_and_changes_no_watch(neo, pull, watching):
     handed = neo("register-pr", "acme/shop#1", "--from", "codex", "--note", "Yours", "--json")
     watch = json.loads(handed.stdout)

@@ -59,6 +59,7 @@ def happen(db, *texts, type="run.failed"):
     return [journal.write(db, Origin(), type, text) for text in texts]
 
 
+@pytest.mark.slow
 async def test_a_run_ends_while_its_webhook_hangs_and_its_end_arrives_signed(
     receiver, serve, neo, model, db
 ):

@@ -46,6 +46,7 @@ def server(user_settings):
         server.shutdown()
 
 
+@pytest.mark.slow
 async def test_a_session_that_the_server_forgot_is_begun_again(server, model, open_chat):
     model.script(ECHO, "Done", ECHO, "Done")
     driver = open_chat(yolo=True)

@@ -37,6 +37,7 @@ def is_running(pid):
         return False
 
 
+@pytest.mark.slow
 def test_two_hundred_tools_add_little_to_a_request_and_nothing_to_the_start(
     configure, model, neo, home, monkeypatch
 ):

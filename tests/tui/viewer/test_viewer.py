@@ -302,6 +302,7 @@ async def test_without_colour_matches_and_changed_words_still_stand_out(viewing,
         assert all(len(set(each.style.bgcolor.triplet)) == 1 for each in segments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 async def test_the_cursor_stays_in_sight_whatever_is_pressed(viewing, repo, seed):
     chance = random.Random(seed)
