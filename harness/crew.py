@@ -1,4 +1,4 @@
-"""A scripted model that plays several agents at once, whichever asks and however often."""
+"""Script the model for several agents at once, in any order and any number of times."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -16,18 +16,20 @@ _ROLES = {
 _CRITERIA = re.compile(r"<criteria>\n(.*?)\n</criteria>", re.S)
 
 
-class Turn(NamedTuple):
+class StartedAgent(NamedTuple):
     agent: str
     task: str  # its first message
 
 
-Part = Callable[[str], Sequence[Say]]  # from an agent's task to all that it says
+Script = Callable[[str], Sequence[Say]]  # from an agent's task to all its replies
 
 
 class Crew:
-    def __init__(self, **parts: Part) -> None:
-        self.parts = parts
-        self.turns: list[Turn] = []  # each agent that began, in order
+    """Answer each request from the script of the agent whose system prompt it has."""
+
+    def __init__(self, **scripts: Script) -> None:
+        self.parts = scripts
+        self.turns: list[StartedAgent] = []  # each agent that began, in order
 
     def __call__(self, request: Json) -> Say:
         system = str(request["system"])
@@ -35,7 +37,7 @@ class Crew:
         task = "\n".join(block.get("text", "") for block in request["messages"][0]["content"])
         said = sum(message["role"] == "assistant" for message in request["messages"])
         if not said:
-            self.turns.append(Turn(agent, task))
+            self.turns.append(StartedAgent(agent, task))
         lines = self.parts[agent](task)
         line = lines[min(said, len(lines) - 1)]
         if agent == "developer" and line is lines[-1] and (criteria := _CRITERIA.search(task)):
@@ -69,12 +71,12 @@ def commit(name: str) -> list[Say]:
 
 
 def build(task: str) -> list[Say]:
-    """The part of a developer who is given a `task`."""
+    """Return the script of a developer who commits the file that a planned task asks for."""
     return commit(re.findall(r"own developer: Write (\w+)", task)[0])
 
 
 def review(*findings: tuple[str, str], file: str = "README.md") -> list[Say]:
-    """Each finding is a severity and a title."""
+    """Return a reviewer's script. Each finding is a severity and a title."""
     found = [
         {"severity": severity, "file": file, "line": 1, "title": title, "detail": f"About {title}"}
         for severity, title in findings

@@ -1,6 +1,6 @@
-"""How a scripted reply looks in OpenAI's two protocols, and what their servers refuse.
+"""Encode scripted replies in OpenAI's two protocols, and check requests as their servers do.
 
-Whatever a reply hands out to be sent back is named after its provider, so a stray one shows.
+Each signature names its provider, so one that is sent to another provider is refused.
 """
 
 import json

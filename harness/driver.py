@@ -24,7 +24,10 @@ async def until(condition: Callable[[], object], seconds: float = 30) -> None:
 
 
 class Driver:
-    """Questions get the `answers` in order. With none left, the answer is the last option."""
+    """A chat whose events are recorded, and whose questions get the `answers` in order.
+
+    With none left, the answer is the last option.
+    """
 
     def __init__(self, startup: StartupOptions, session_id: str | None = None) -> None:
         self.events: list[object] = []
@@ -38,7 +41,7 @@ class Driver:
         await self.chat.idle()
 
     def heard(self, kind: type) -> list:
-        """The events of a kind, or the saved entries of it."""
+        """Return the events and saved entries of one type."""
         events = (each.entry if isinstance(each, SavedEntry) else each for each in self.events)
         return [event for event in events if isinstance(event, kind)]
 

@@ -1,4 +1,4 @@
-"""Daemons inside the test's own process, each with only the duty that is being tried."""
+"""Run daemons in the test's own process, each with only the service under test."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -13,14 +13,14 @@ from neo_tui.supervisor import context, daemon
 
 @asynccontextmanager
 async def hosting(
-    duty: context.DaemonService, folder: Path
+    service: context.DaemonService, folder: Path
 ) -> AsyncIterator[Callable[..., asyncio.Task]]:
-    """Gives a function that starts one."""
+    """Yield a function that starts a daemon. All are cancelled on exit."""
     tasks = []
 
     async def host(name: str) -> None:
         with closing(connect()) as db:
-            await daemon.serve(context.DaemonContext(db, name, Project.at(folder)), [duty])
+            await daemon.serve(context.DaemonContext(db, name, Project.at(folder)), [service])
 
     def start(name: str = "default") -> asyncio.Task:
         tasks.append(asyncio.create_task(host(name)))

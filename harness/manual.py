@@ -44,7 +44,7 @@ def examples(pages: Sequence[Path] = (*PAGES, *SKILLS)) -> list[Example]:
 
 
 class Claims:
-    """Which of some examples have a test. `@claims(page, words)` gives one its `example`."""
+    """Track which examples have a test. `@claims(page, words)` passes a test its `example`."""
 
     def __init__(self, among: list[Example]) -> None:
         self.among, self._found = among, dict[tuple[str, str], list[Example]]()

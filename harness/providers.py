@@ -68,7 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_CONNECT(self) -> None:
-        """As the tests' proxy, it lets nothing out."""
+        """Refuse to tunnel. Tests name this server as their proxy, so that nothing gets out."""
         self.server.problems.append(f"a connection to {self.path} was tried")
         self.send_error(403)
 
@@ -109,7 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def unmarked(value: object) -> object:
-    """Without the cache's marks, which move and are no part of the prompt."""
+    """Return a copy without `cache_control` marks, which move and are no part of the prompt."""
     return json.loads(
         json.dumps(value),
         object_hook=lambda fields: {k: v for k, v in fields.items() if k != "cache_control"},

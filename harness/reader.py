@@ -16,13 +16,13 @@ _OUTSIDE = re.compile(r"\w+://(?!127\.0\.0\.1[:/])\S+")
 
 
 def commands_of(example: Example) -> list[str]:
-    """Without their comments."""
+    """Return an example's commands, without comments."""
     lines = re.sub(r"(?m)(^| +)# .*", "", example.text).replace("\\\n", "").splitlines()
     return [line for line in lines if line]
 
 
 def filled_in(text: str, stand_ins: StandIns) -> str:
-    """Each stand-in takes the place of whole words. A function is asked only when it is needed."""
+    """Replace placeholders, as whole words. A function is called only if its words appear."""
     for words, real in stand_ins.items():
         pattern = rf"(?<!\w){re.escape(words)}(?!\w)"
         if re.search(pattern, text):
@@ -49,5 +49,5 @@ class Reader:
         return ran.stdout
 
     def saw(self, words: str) -> str:
-        """What the first command with these words printed."""
+        """Return the output of the first command that contains these words."""
         return next(text for command, text in self.printed.items() if words in command).strip()

@@ -1,4 +1,4 @@
-"""The other end of a webhook, on loopback."""
+"""A server on loopback that records the webhooks that it receives."""
 
 import json
 import threading

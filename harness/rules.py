@@ -1,4 +1,4 @@
-"""What makes the Messages API answer 400. The scripted server is as strict."""
+"""Check a request against the rules for which the Messages API answers 400."""
 
 import re
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def has_stale_thinking(request: Json) -> bool:
 
 
 def extends(earlier: Json, later: Json) -> bool:
-    """Whether a request begins with the whole of an earlier one, as the cache needs."""
+    """Return whether a request begins with the whole of an earlier one, as the cache needs."""
 
     def parts(request: Json) -> list[object]:
         blocks = [(m["role"], block) for m in request["messages"] for block in m["content"]]

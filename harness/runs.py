@@ -44,12 +44,14 @@ def bash(command: str, **more: Any) -> Say:
 
 
 def stalled(say: Say) -> Say:
-    """It goes silent until the model's `release` is set."""
+    """Make a reply pause until the model's `release` is set."""
     say.fault = "stall"
     return say
 
 
 class Runs:
+    """Start runs and wait for them. Closing it ends every worker and daemon that is left."""
+
     def __init__(self, neo: Callable[..., subprocess.CompletedProcess[str]]) -> None:
         self.neo, self.db = neo, connect()
 
@@ -58,8 +60,8 @@ class Runs:
         assert started.returncode == 0, started.stderr
         return started.stdout.strip()
 
-    def through(self, *flags: str, **order: str) -> Run:
-        return self.rest(self.start(*flags, **order))
+    def through(self, *flags: str, **options: str) -> Run:
+        return self.rest(self.start(*flags, **options))
 
     def json(self, *arguments: str) -> Any:
         ran = self.neo(*arguments, "--json")
@@ -74,7 +76,7 @@ class Runs:
         return self.get(id)
 
     def asked(self, id: str) -> Decision:
-        """The decision that it comes to wait for."""
+        """Wait until the run needs a decision, and return it."""
         eventually(lambda: self.get(id).status not in ("queued", "running"))
         assert self.get(id).status == "waiting", self.get(id)
         return eventually(lambda: list_decisions(self.db, id, pending=True))[0]

@@ -145,7 +145,7 @@ def _fix() -> list[tuple[str | Call, ...]]:
 
 
 def respond(request: Json, pace: float = 0) -> Say:
-    """The next line of the routine, going by how many replies the latest prompt has had."""
+    """Return the next scripted reply, going by how many replies the latest prompt has had."""
     said, prompt = 0, ""
     for message in request["messages"]:
         said += message["role"] == "assistant"

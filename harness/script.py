@@ -1,4 +1,4 @@
-"""What a scripted model says, and how that looks on the wire."""
+"""Scripted replies, and their encoding as Messages events."""
 
 import hashlib
 import json
@@ -98,6 +98,6 @@ class Say:
 
 
 def sign(request: Json, earlier: list[Json], thinking: str) -> str:
-    """As the real API does, it covers the model, system prompt, tools and all earlier messages."""
+    """Sign a thought as the real API does: over the model, prompt, tools and earlier messages."""
     covered = [request["model"], request.get("system"), request.get("tools"), earlier, thinking]
     return hashlib.sha256(json.dumps(covered).encode()).hexdigest()

@@ -20,7 +20,7 @@ from neo_tui.supervisor.context import DaemonContext, DaemonService
 from neo_tui.supervisor.messages import read_activity
 from neo_tui.supervisor.store import DEFAULT_NAME
 
-_DUTIES = [
+_SERVICES = [
     DaemonService(each.__name__, each.serve)
     for each in (turn_loop, run_events, screening, scheduler)
 ]
@@ -31,7 +31,7 @@ def dispatch(prompt: str, name: str = "developer", **more: Any) -> Say:
 
 
 class Voices:
-    """Answers each request by whose it is. Once its script has run out, a supervisor says so."""
+    """Answer the supervisor and its screening from a script, and its runs from `worker`."""
 
     def __init__(self, model: ScriptedModel) -> None:
         self.requests: list[Json] = []  # the supervisor's
@@ -50,9 +50,9 @@ class Voices:
 
     def _answer(self, request: Json) -> Response:
         system, line = str(request["system"]), self.worker
-        for words, heard in (("neo's supervisor", self.requests), ("You screen", self.screened)):
+        for words, requests in (("neo's supervisor", self.requests), ("You screen", self.screened)):
             if words in system:
-                heard.append(request)
+                requests.append(request)
                 line = self._script.popleft() if self._script else "Nothing more to do."
         if isinstance(line, str):
             return Say(line)
@@ -60,16 +60,16 @@ class Voices:
 
 
 class Office:
-    """A supervisor's own duties, in this process."""
+    """A supervisor whose services run in this process."""
 
-    def __init__(self, place: Project) -> None:
-        self.db, self.project = connect(), place
-        self._lock = process.register_foreground(self.db, DEFAULT_NAME, place)
-        self.station = DaemonContext(connect(), DEFAULT_NAME, place)
+    def __init__(self, project: Project) -> None:
+        self.db, self.project = connect(), project
+        self._lock = process.register_foreground(self.db, DEFAULT_NAME, project)
+        self.station = DaemonContext(connect(), DEFAULT_NAME, project)
         self._serving: asyncio.Task[None] | None = None
 
     def open(self) -> None:
-        self._serving = asyncio.create_task(daemon.serve(self.station, _DUTIES))
+        self._serving = asyncio.create_task(daemon.serve(self.station, _SERVICES))
 
     async def stop(self) -> None:
         if self._serving:
@@ -92,7 +92,7 @@ class Office:
         return list_runs(self.db)[::-1]
 
     async def said(self, words: str) -> None:
-        """Until it has ended a turn with these words."""
+        """Wait until the supervisor has ended a turn with these words."""
         await until(lambda: words in [each.text for each in self.did("said")])
         await until(lambda: not self.station.record().thinking_since)
 

@@ -70,7 +70,7 @@ class Terminal:
             self.read(0.01 if data else 0)
 
     def read(self, seconds: float) -> bool:
-        """Show what has arrived, waiting this long for something. False if nothing did."""
+        """Wait this long for output and put it on the screen. Return whether any came."""
         if not select.select([self._master], [], [], seconds)[0]:
             return False
         try:

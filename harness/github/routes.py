@@ -44,7 +44,7 @@ ROUTES: list[tuple[str, re.Pattern[str], Callable[..., Any]]] = []
 
 
 def route(method: str, path: str) -> Callable[..., Any]:
-    """The path follows `/repos/OWNER/NAME`. A `LookupError` becomes a 404."""
+    """Register a handler for a path under `/repos/OWNER/NAME`. A `LookupError` becomes a 404."""
     return lambda answer: ROUTES.append((method, re.compile(path), answer))
 
 

@@ -19,7 +19,7 @@ FINDINGS = [
 
 
 def visitors_pull(github: FakeGitHub, hosted: Hosted, files: dict | None = None) -> Pull:
-    """The user's checkout stays behind its base, as checkouts do."""
+    """Open a pull request from a fork. The user's checkout is left behind the base branch."""
     hosted.commit("main", "Add a cart", {"cart.py": CART})
     fork = github.fork(hosted, "visitor")
     changed = {"cart.py": CART.replace("= 20", "= 200"), "tax.py": "rate = 0.2\n"}

@@ -1,4 +1,4 @@
-"""What the stand-in holds, and what a test does to it as other people would."""
+"""The stand-in's repositories and pull requests, with methods that act as other users."""
 
 import itertools
 import subprocess
@@ -18,7 +18,7 @@ _ids = itertools.count(1001)
 
 
 def stamped(**fields: Any) -> Json:
-    """With a new id, and a time that is later than any before it."""
+    """Add a new id, and a time that is later than any before it."""
     id = next(_ids)
     moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(1_750_000_000 + id))
     return {"id": id, "node_id": f"N_{id}", "created_at": moment, **fields}
@@ -52,11 +52,11 @@ class Hosted:
         return f"git@{HOST}:{self.name}.git"
 
     def tip(self, branch: str = "main") -> str:
-        """Empty if there is no such branch."""
+        """Return the branch's commit, or an empty string if there is no such branch."""
         return self.bare.git("branch", "--list", "--format=%(objectname)", branch)
 
     def commit(self, branch: str, message: str, files: dict, start: str = "main") -> str:
-        """Somebody pushes a commit. A new branch starts at `start`."""
+        """Push a commit as another user. A new branch starts at `start`."""
         with tempfile.TemporaryDirectory() as folder:
             self.bare.git("clone", "-q", "--shared", ".", folder)
             clone = Repo(Path(folder))
@@ -107,7 +107,7 @@ class Hosted:
         annotations: tuple[tuple[str, int, str], ...] = (),
         app: str = "github-actions",
     ) -> None:
-        """With no conclusion it is under way, and with no log that has expired."""
+        """Add a check run. With no conclusion it is running; with no log, the log has expired."""
         run = stamped(
             name=name,
             head_sha=commit,
@@ -167,7 +167,7 @@ class Pull:
         return self._head
 
     def follow(self) -> None:
-        """Take up what was pushed to its branch."""
+        """Update the pull request with what was pushed to its branch."""
         tip = self.state == "open" and self.source and self.source.tip(self.branch)
         if tip and tip != self._head:
             spec = f"+{tip}:refs/pull/{self.number}/head"
@@ -234,7 +234,7 @@ class Pull:
         return "clean" if passed == set(said) else "unstable"
 
     def _merged_tree(self) -> str:
-        """Empty on a conflict."""
+        """Return the tree of the merge, or an empty string on a conflict."""
         try:
             return self.hosted.bare.git("merge-tree", "--write-tree", self.base_branch, self._head)
         except subprocess.CalledProcessError:
