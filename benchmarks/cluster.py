@@ -64,7 +64,7 @@ def _measure(runs: Runs, model: ScriptedModel, on: str) -> list[Row]:
     id = runs.start("--on", on)
     dispatched = time.monotonic()
     eventually(lambda: len(model.times) > len(calls))
-    runs.asked(id)
+    runs.wait_for_decision(id)
     memory = psutil.Process(runs.get(id).pid).memory_full_info().uss
     control.cancel(runs.db, id)
     lock_run(id).close()  # Its worker tidies the node up before it ends.

@@ -8,7 +8,7 @@ from statistics import median
 from unittest.mock import patch
 
 from benchmarks.stopwatch import Row, command, milliseconds
-from harness.github.sample import reviewing, visitors_pull
+from harness.github.sample import open_fork_pull, reviewing
 from harness.github.server import FakeGitHub
 from harness.repos import Repo
 from harness.server import ScriptedModel
@@ -33,7 +33,7 @@ def _one_pull(files: int, comments: int) -> Iterable[Row]:
             repo = Repo.create(Path(home, "shop"))
             repo.commit("Start", {"README.md": "# Shop\n"})
             more = {f"part/file_{number}.py": f"{number}\n" * 20 for number in range(files - 2)}
-            pull = visitors_pull(github, github.host(repo), more)
+            pull = open_fork_pull(github, github.host(repo), more)
             for number in range(comments):
                 pull.comment_on("tax.py", 1, f"Remark {number}", "visitor")
 

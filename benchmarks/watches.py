@@ -15,10 +15,10 @@ import httpx2
 
 from benchmarks.stopwatch import Row, command, milliseconds
 from harness.driver import until
-from harness.duties import hosting
 from harness.github.server import FakeGitHub
 from harness.receiver import Receiver
 from harness.repos import Repo
+from harness.services import local_daemons
 from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
 from neo_tui.store.database import Database, connect, transaction
@@ -58,7 +58,7 @@ async def _webhook(db: Database, repo: Repo) -> Row:
             for number in range(OTHER_ENTRIES + EVENTS):
                 type = "run.failed" if number >= OTHER_ENTRIES else "tool.bash"
                 journal.write(db, journal.Origin(), type, "Measure")
-        async with hosting(DaemonService("webhooks", delivery.serve), repo.path) as start:
+        async with local_daemons(DaemonService("webhooks", delivery.serve), repo.path) as start:
             began, _ = time.perf_counter(), start()
             await until(lambda: len(receiver.received) == EVENTS)
             took = (time.perf_counter() - began) * 1_000
@@ -66,7 +66,7 @@ async def _webhook(db: Database, repo: Repo) -> Row:
 
 
 async def _door(repo: Repo) -> Row:
-    async with hosting(DaemonService("door", serve_http, exclusive=True), repo.path) as start:
+    async with local_daemons(DaemonService("door", serve_http, exclusive=True), repo.path) as start:
         start()
         await until(read_server_url)
         headers, times = {"Authorization": f"Bearer {token_file().read_text().strip()}"}, []

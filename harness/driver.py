@@ -40,7 +40,7 @@ class Driver:
         await self.chat.submit(typed)
         await self.chat.idle()
 
-    def heard(self, kind: type) -> list:
+    def events_of(self, kind: type) -> list:
         """Return the events and saved entries of one type."""
         events = (each.entry if isinstance(each, SavedEntry) else each for each in self.events)
         return [event for event in events if isinstance(event, kind)]
@@ -51,19 +51,19 @@ class Driver:
 
     @property
     def receipt(self) -> Receipt:
-        return self.heard(Receipt)[-1]
+        return self.events_of(Receipt)[-1]
 
     @property
     def status(self) -> ChatStatus:
-        return self.heard(ChatStatus)[-1]
+        return self.events_of(ChatStatus)[-1]
 
     @property
     def results(self) -> list[ToolResult]:
-        return self.heard(ToolResult)
+        return self.events_of(ToolResult)
 
     @property
     def alerts(self) -> list[str]:
-        return [alert.text for alert in self.heard(Alert)]
+        return [alert.text for alert in self.events_of(Alert)]
 
     async def answer(self, question: Question) -> Answer:
         self.questions.append(question)

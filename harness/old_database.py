@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from harness.crew import plan, task
+from harness.agents import plan, task
 from harness.driver import Driver, until
 from harness.repos import Repo
 from harness.runs import bash, finish
@@ -89,7 +89,7 @@ async def _converse(repo: Repo, model: ScriptedModel) -> str:
         "The walruses are listed.",
     )
     await say("List the walruses")
-    chat.session.record(FindingsDismissed(driver.heard(ReviewReport)[-1].findings))
+    chat.session.record(FindingsDismissed(driver.events_of(ReviewReport)[-1].findings))
     driver.answers.append(0)
     await say("/undo")
     await say("!echo café")

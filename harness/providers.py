@@ -11,7 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness.dialects import broken_chat_rules, broken_response_rules, chat_chunks, response_events
+from harness.openai_protocols import (
+    broken_chat_rules,
+    broken_response_rules,
+    chat_chunks,
+    response_events,
+)
 from harness.rules import broken_rules, has_stale_thinking
 from harness.script import Json, Refuse, Say
 

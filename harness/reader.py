@@ -48,6 +48,6 @@ class Reader:
         eventually(lambda: not list_runs(self.runs.db, statuses=("queued", "running")), 300)
         return ran.stdout
 
-    def saw(self, words: str) -> str:
+    def output_of(self, words: str) -> str:
         """Return the output of the first command that contains these words."""
         return next(text for command, text in self.printed.items() if words in command).strip()

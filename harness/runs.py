@@ -34,7 +34,7 @@ def finish(summary: str = "Done", status: str = "completed") -> Say:
     return Say(call("finish", status=status, summary=summary))
 
 
-def finish_ticking(*criteria: str) -> Say:
+def finish_with_criteria(*criteria: str) -> Say:
     steps = [{"text": text, "status": "done"} for text in criteria]
     return Say(call("workflow", items=steps), *finish().blocks)
 
@@ -60,8 +60,8 @@ class Runs:
         assert started.returncode == 0, started.stderr
         return started.stdout.strip()
 
-    def through(self, *flags: str, **options: str) -> Run:
-        return self.rest(self.start(*flags, **options))
+    def start_and_wait(self, *flags: str, **options: str) -> Run:
+        return self.wait(self.start(*flags, **options))
 
     def json(self, *arguments: str) -> Any:
         ran = self.neo(*arguments, "--json")
@@ -71,11 +71,11 @@ class Runs:
     def get(self, id: str) -> Run:
         return find_run(self.db, id)
 
-    def rest(self, id: str) -> Run:
+    def wait(self, id: str) -> Run:
         eventually(lambda: self.get(id).status not in LIVE)
         return self.get(id)
 
-    def asked(self, id: str) -> Decision:
+    def wait_for_decision(self, id: str) -> Decision:
         """Wait until the run needs a decision, and return it."""
         eventually(lambda: self.get(id).status not in ("queued", "running"))
         assert self.get(id).status == "waiting", self.get(id)
@@ -89,7 +89,7 @@ class Runs:
 
     def kill(self, id: str) -> Run:
         os.kill(eventually(lambda: self.get(id).pid), signal.SIGKILL)
-        return self.rest(id)
+        return self.wait(id)
 
     def close(self) -> None:
         for each in list_supervisors(self.db):

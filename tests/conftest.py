@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from harness.driver import Driver
 from harness.forkserver import NEO, ForkServer
-from harness.github.server import FakeGitHub, cut_off
+from harness.github.server import FakeGitHub, isolate_gh
 from harness.repos import Repo
 from harness.server import ScriptedModel
 from neo_tui.chat.startup import StartupOptions
@@ -89,7 +89,7 @@ def isolate(home, monkeypatch):
     monkeypatch.setenv("NEO_HOME", str(home / "neo"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
-    cut_off(home)
+    isolate_gh(home)
     monkeypatch.chdir(home)
 
 

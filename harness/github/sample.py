@@ -18,7 +18,7 @@ FINDINGS = [
 ]
 
 
-def visitors_pull(github: FakeGitHub, hosted: Hosted, files: dict | None = None) -> Pull:
+def open_fork_pull(github: FakeGitHub, hosted: Hosted, files: dict | None = None) -> Pull:
     """Open a pull request from a fork. The user's checkout is left behind the base branch."""
     hosted.commit("main", "Add a cart", {"cart.py": CART})
     fork = github.fork(hosted, "visitor")

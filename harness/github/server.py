@@ -22,7 +22,7 @@ from harness.repos import Repo
 TOKEN = "gho_" + "standin0" * 4 + "abcd"
 
 
-def cut_off(home: Path, socket: Path | None = None) -> None:
+def isolate_gh(home: Path, socket: Path | None = None) -> None:
     """Send gh's requests for any host to a socket file, by default a missing one."""
     (home / ".config/gh").mkdir(parents=True, exist_ok=True)
     settings = (
@@ -52,7 +52,7 @@ class FakeGitHub(ThreadingUnixStreamServer):
         self.lock = threading.RLock()
 
     def __enter__(self) -> "FakeGitHub":
-        cut_off(self.home, self.folder / "socket")
+        isolate_gh(self.home, self.folder / "socket")
         (self.folder / "ssh").write_text(f'cd {shlex.quote(str(self.folder))} && eval "$2"\n')
         with (self.home / ".gitconfig").open("a") as file:
             file.write(f"[core]\nsshCommand = sh {self.folder}/ssh\n[ssh]\nvariant = simple\n")

@@ -31,7 +31,7 @@ async def test_prose_steers_the_turn_and_a_phase_waits_for_its_own(model, open_c
     await driver.chat.idle()
     steered = model.requests[1]["messages"][-1]["content"]
     assert [block.get("text") for block in steered] == [None, "use tabs"]
-    assert [receipt.label for receipt in driver.heard(Receipt)] == ["", "Review"]
+    assert [receipt.label for receipt in driver.events_of(Receipt)] == ["", "Review"]
 
 
 async def test_prose_typed_during_the_last_reply_is_still_delivered(model, open_chat):
@@ -49,7 +49,7 @@ async def test_what_was_not_delivered_returns_after_an_interrupt(model, open_cha
     await busy(model, driver, "/build it", "a second thought")
     driver.chat.interrupt()
     await driver.chat.idle()
-    assert driver.heard(InputReturned) == [InputReturned("/build it\na second thought")]
+    assert driver.events_of(InputReturned) == [InputReturned("/build it\na second thought")]
     assert (driver.status.waiting, driver.status.busy_since) == ((), None)
 
 
@@ -59,7 +59,7 @@ async def test_a_failed_turn_does_not_start_the_next(model, open_chat):
     await busy(model, driver, "/build it")
     model.release.set()
     await driver.chat.idle()
-    assert driver.heard(InputReturned) == [InputReturned("/build it")]
+    assert driver.events_of(InputReturned) == [InputReturned("/build it")]
 
 
 async def test_an_interrupt_before_the_turn_begins_returns_the_message(open_chat):
@@ -67,7 +67,10 @@ async def test_an_interrupt_before_the_turn_begins_returns_the_message(open_chat
     await driver.chat.submit("too hasty")
     driver.chat.interrupt()
     await driver.chat.idle()
-    assert (driver.heard(InputReturned), driver.heard(Prompt)) == ([InputReturned("too hasty")], [])
+    assert (driver.events_of(InputReturned), driver.events_of(Prompt)) == (
+        [InputReturned("too hasty")],
+        [],
+    )
 
 
 async def test_clear_starts_afresh_with_new_instructions_and_keeps_the_old(
@@ -106,7 +109,7 @@ async def test_a_shell_command_runs_now_and_goes_with_the_next_message_once(mode
     model.script("One", "Two")
     driver = open_chat()
     await driver.say("!echo hello; exit 3")
-    assert (driver.heard(UserShellCommand), model.requests) == (
+    assert (driver.events_of(UserShellCommand), model.requests) == (
         [UserShellCommand("echo hello; exit 3", "hello", 3)],
         [],
     )
@@ -169,7 +172,7 @@ async def test_with_no_key_a_pasted_one_is_saved_privately_and_kept_nowhere_else
         await driver.say("hello")
     await driver.say(" sk-ant-pasted-0123456789\n")
     assert (driver.status.needs_key, stat.S_IMODE(key_file().stat().st_mode)) == (False, 0o600)
-    assert "is saved" in driver.heard(CommandReply)[0].text
+    assert "is saved" in driver.events_of(CommandReply)[0].text
     assert driver.chat.saved.load_prompts() == ["hello"]
     assert open_chat().chat.runtime.providers.connections["anthropic"].key == (
         "sk-ant-pasted-0123456789"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.github.sample import visitors_pull
+from harness.github.sample import open_fork_pull
 from harness.runs import bash
 from harness.script import Say, call
 
@@ -12,7 +12,7 @@ REPORT = Say(call("findings", findings=[]))
 
 @pytest.fixture
 def pull(github, hosted):
-    return visitors_pull(github, hosted, {"check.sh": "touch ran\n"})
+    return open_fork_pull(github, hosted, {"check.sh": "touch ran\n"})
 
 
 def check_out(repo, how, pull):

@@ -74,7 +74,7 @@ async def test_the_model_is_told_once_and_its_tools_stay_frozen(repo, model, dri
     assert "You are a poet" in str(subagent["system"])
     assert [result.failed for result in driver.results] == [False, False]
     assert (last["system"], last["tools"]) == (first["system"], first["tools"])
-    assert len(driver.heard(ModelNotification)) == 2
+    assert len(driver.events_of(ModelNotification)) == 2
 
 
 async def test_a_resumed_session_is_told_of_what_it_has_missed(repo, model, open_chat, driver):
@@ -89,7 +89,7 @@ async def test_skills_that_are_listed_in_short_are_not_news(repo, model, open_ch
     repo.write({f".claude/commands/{n}.md": "Long word " * 30 for n in range(210)})
     model.script("Hello")
     await (driver := open_chat()).say("Hello")
-    assert driver.heard(ModelNotification) == []
+    assert driver.events_of(ModelNotification) == []
 
 
 async def test_a_pipeline_is_completed_as_it_is_now_and_still_needs_trust(repo, driver):

@@ -12,9 +12,9 @@ async def test_a_message_that_comes_just_as_a_queued_job_ends_is_sent(model, ope
         asyncio.get_running_loop().call_soon(chat.post, chat.router.route("hello"))
 
     chat.queue.start(job)
-    await until(lambda: model.requests or driver.heard(InputReturned))
+    await until(lambda: model.requests or driver.events_of(InputReturned))
     await chat.idle()
-    assert (model.sent, driver.heard(InputReturned)) == (["hello"], [])
+    assert (model.sent, driver.events_of(InputReturned)) == (["hello"], [])
 
 
 async def test_a_queued_job_does_not_show_what_the_last_turn_was_doing(model, open_chat):
@@ -23,4 +23,4 @@ async def test_a_queued_job_does_not_show_what_the_last_turn_was_doing(model, op
     await driver.say("hello")
     driver.chat.queue.start(lambda: asyncio.sleep(0))
     driver.chat.publish_status()
-    assert driver.heard(ChatStatus)[-1].activity == ""
+    assert driver.events_of(ChatStatus)[-1].activity == ""

@@ -88,8 +88,8 @@ async def test_a_file_edited_by_both_is_shown_and_nothing_changes(repo, driver, 
     repo.write({"a.txt": "agent\nand mine\n"})
     await agree(driver, "/undo")
     assert (
-        "Nothing was changed" in driver.heard(CommandReply)[0].text
-        and "+and mine" in driver.heard(CommandReply)[0].text
+        "Nothing was changed" in driver.events_of(CommandReply)[0].text
+        and "+and mine" in driver.events_of(CommandReply)[0].text
     )
     assert (repo.read("a.txt"), repo.read("b.txt")) == ("agent\nand mine\n", "agent\n")
     driver.answers.extend([1, YES])
@@ -132,7 +132,7 @@ async def test_rewind_takes_back_files_conversation_or_both(
     driver.chat.undo.rewind(driver.chat.session.store.read(kinds=[Prompt])[1].position)
     await driver.chat.idle()
     assert repo.read("a.txt") == content
-    assert driver.heard(InputReturned) == [InputReturned("second wish")] * (not remembered)
+    assert driver.events_of(InputReturned) == [InputReturned("second wish")] * (not remembered)
     assert len(search(driver.chat.runtime.db, "wish")) == 3
     model.script("Fine", "Fine")
     await driver.say("another wish")
@@ -161,7 +161,7 @@ async def test_deleting_a_session_erases_the_content_that_only_it_could_restore(
 ):
     await turn("echo passing > a.txt")
     await turn("echo a > a.txt")
-    digest = driver.heard(FilesEdited)[0].change.files[0].after.digest
+    digest = driver.events_of(FilesEdited)[0].change.files[0].after.digest
     await driver.chat.close()
     with closing(ObjectStore(str(driver.chat.runtime.repository))) as store:
         assert digest in store

@@ -164,7 +164,7 @@ async def test_checkpoints_expire_also_in_a_repository_that_is_not_opened_again(
     driver, turn, days, is_kept
 ):
     await turn("rm a.txt")
-    digest, key = driver.heard(FilesEdited)[0].change.files[0].before.digest, "1"
+    digest, key = driver.events_of(FilesEdited)[0].change.files[0].before.digest, "1"
     await driver.chat.close()
     with closing(connect()) as db:
         db.execute("UPDATE entries SET created_at = created_at - ?", (days * 86_400,))
@@ -394,6 +394,6 @@ async def test_an_undo_during_which_neo_was_killed_is_finished_and_can_be_redone
     repo.git("switch", "-q", "main")
     await resumed.say("/undo")
     assert contents(repo, "a.txt", "b.txt", "new.txt") == ["a\n", "b\n", None]
-    assert len(resumed.heard(FilesRestored)) == 1 and len(resumed.questions) == 1
+    assert len(resumed.events_of(FilesRestored)) == 1 and len(resumed.questions) == 1
     await agree(resumed, "/redo")
     assert contents(repo, "a.txt", "b.txt", "new.txt") == ["x\n"] * 3

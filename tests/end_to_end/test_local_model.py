@@ -60,7 +60,7 @@ async def test_a_real_server_calls_a_tool_and_takes_its_result(
 
     await driver.say("Read the file notes.txt")
 
-    first, second = driver.heard(Reply)
+    first, second = driver.events_of(Reply)
     assert first.calls[0].arguments == {"path": "notes.txt"}
     assert "Tuesday" in driver.results[0].text
     assert "Tuesday" in second.text and second.usage.prompt > first.usage.prompt

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.crew import Crew, commit, plan, review
+from harness.agents import ScriptedAgents, commit, plan, review
 from harness.providers import Providers
 from harness.reader import Reader
 from harness.runs import Runs
@@ -33,8 +33,8 @@ def shop(repo, monkeypatch):
 
 
 @pytest.fixture
-def crew(model):
-    model.otherwise = Crew(
+def scripted_agents(model):
+    model.otherwise = ScriptedAgents(
         architect=lambda _: plan(),
         developer=lambda _: commit("limit"),
         reviewer=lambda _: review(),

@@ -111,24 +111,24 @@ async def test_hooks_format_an_edit_and_lint_a_turn(example, shop, user_settings
 
 @pytest.mark.slow
 @claims("pipelines", "steps:")
-def test_the_pipeline_mends_and_then_asks(example, reader, shop, crew):
+def test_the_pipeline_mends_and_then_asks(example, reader, shop, scripted_agents):
     makefile = "test:\n\techo Testing $(PACKAGE); test -e mended.txt\n"
     shop.commit("Add", {".neo/pipelines/upgrade.yml": example.text, "Makefile": makefile})
     reader.type("neo trust", "y\n")
     id = reader.type("neo run upgrade --arg package=click --arg level=major").strip()
-    asked = reader.runs.asked(id)
+    asked = reader.runs.wait_for_decision(id)
     assert "Keep this major upgrade?" in asked.question
     reader.type(f"neo decision answer {asked.id} yes")
-    run = reader.runs.rest(id)
+    run = reader.runs.wait(id)
     assert (run.status, run.result["summary"]) == ("completed", "limit")
-    developer, fixer = crew.turns
+    developer, fixer = scripted_agents.turns
     assert "Upgrade click to its latest major version. Keep the project" in developer.task
     assert "Testing click" in fixer.task and shop.git("show", f"{run.branch}:mended.txt")
 
 
 @pytest.mark.slow
 @claims("api", "api.dispatch")
-def test_the_python_api(example, shop, runs, crew, home):
+def test_the_python_api(example, shop, runs, scripted_agents, home):
     (home / "shop").symlink_to(shop.path)
     printed = subprocess.check_output([sys.executable, "-c", example.text], text=True)
     assert "run.check" in printed and "run.completed" in printed and "limit.txt" in printed
@@ -169,7 +169,7 @@ def without_ids_and_times(event):
 
 @pytest.mark.slow
 @claims("webhooks", '"type": "run.completed"')
-def test_the_event_is_what_a_run_sends(example, reader, crew):
+def test_the_event_is_what_a_run_sends(example, reader, scripted_agents):
     with Receiver() as receiver:
         reader.type(f"neo webhooks add {receiver.url} && neo supervise --detach")
         reader.type("neo run developer --prompt 'Add rate limiting'")

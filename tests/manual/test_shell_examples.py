@@ -14,13 +14,13 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import ENVIRONMENT, Cluster
-from harness.github.sample import visitors_pull
+from harness.github.sample import open_fork_pull
 from harness.manual import ROOT, Claims, examples
 from harness.reader import BASH, commands_of, filled_in
 from harness.receiver import Receiver
 from harness.runs import eventually
 from harness.script import Say, call
-from harness.supervising import Voices
+from harness.supervisor import SupervisorModel
 from harness.terminal import NEO, Terminal
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.runs.store import list_runs
@@ -86,33 +86,35 @@ def test_the_first_commands(example, tmp_path, model, monkeypatch):
 
 @slow
 @claims("runs", "neo runs merge")
-def test_a_run_is_started_read_and_merged(example, reader, crew, shop):
-    reader.follow(example, {"ID": lambda: reader.saw("neo run ")})
-    assert "+limit" in reader.saw("diff") and shop.read("limit.txt") == "limit\n"
-    assert "429 after 10 a minute" in crew.turns[0].task
-    assert reader.runs.get(reader.saw("neo run ")).status == "completed"
+def test_a_run_is_started_read_and_merged(example, reader, scripted_agents, shop):
+    reader.follow(example, {"ID": lambda: reader.output_of("neo run ")})
+    assert "+limit" in reader.output_of("diff") and shop.read("limit.txt") == "limit\n"
+    assert "429 after 10 a minute" in scripted_agents.turns[0].task
+    assert reader.runs.get(reader.output_of("neo run ")).status == "completed"
 
 
 @claims("runs", "neo decision")
 def test_decisions(example, reader):
     id = reader.type("neo decision create 'Go on?' --options yes,no").strip()
     reader.follow(example, {"ID": id})
-    assert "Go on?" in reader.saw("pending") and "Go on?" in reader.saw("get")
+    assert "Go on?" in reader.output_of("pending") and "Go on?" in reader.output_of("get")
     answered, created = list_decisions(reader.runs.db)
     assert (answered.said, created.question) == ("yes", "Ship today?")
 
 
 @slow
 @claims("pipelines", "neo run feature")
-def test_a_pipeline(example, reader, crew):
+def test_a_pipeline(example, reader, scripted_agents):
     reader.follow(example)
-    assert "feature" in reader.saw("neo pipelines") and "completed" in reader.saw("neo runs")
-    assert crew.agents == ["architect", "developer", "reviewer"]
+    assert "feature" in reader.output_of("neo pipelines") and "completed" in reader.output_of(
+        "neo runs"
+    )
+    assert scripted_agents.agents == ["architect", "developer", "reviewer"]
 
 
 @slow
 @claims("pull-requests", "--git-strategy pr")
-def test_a_run_becomes_a_pull_request(example, reader, crew, hosted):
+def test_a_run_becomes_a_pull_request(example, reader, scripted_agents, hosted):
     reader.follow(example)
     (pull,) = hosted.pulls.values()
     assert "pytest -q" in pull.body and hosted.bare.git("show", f"{pull.head}:limit.txt")
@@ -122,7 +124,7 @@ def test_a_run_becomes_a_pull_request(example, reader, crew, hosted):
 @pytest.mark.timeout(600)
 @pytest.mark.ray
 @claims("cluster", "--on cluster")
-def test_runs_on_a_cluster(example, reader, crew, user_settings, monkeypatch):
+def test_runs_on_a_cluster(example, reader, scripted_agents, user_settings, monkeypatch):
     if not (find_spec("ray") and shutil.which("bwrap")):
         pytest.skip("It takes Ray and bubblewrap.")
     for name, value in ENVIRONMENT.items():
@@ -131,9 +133,9 @@ def test_runs_on_a_cluster(example, reader, crew, user_settings, monkeypatch):
         cluster.add("one")
         user_settings(cluster.settings())
         reader.follow(example)
-    assert "node one" in reader.saw("doctor")
+    assert "node one" in reader.output_of("doctor")
     assert [run.status for run in list_runs(reader.runs.db)] == ["completed"] * 2
-    assert reader.runs.json("runs", reader.saw("developer"))["node"] == "one"
+    assert reader.runs.json("runs", reader.output_of("developer"))["node"] == "one"
 
 
 @slow
@@ -143,9 +145,9 @@ def test_one_turn_with_no_screen(example, reader, model):
     review = Say(call("changes")), Say(call("findings", findings=[finding]))
     model.script("Two commits", *review, "One fault", "Fixed")
     reader.follow(example)
-    assert reader.saw("git log") == "Two commits" and "Author:" in str(model.requests[0])
-    assert json.loads(reader.saw("--json"))["findings"][0]["title"] == "Too short"
-    assert reader.saw("--continue") == "Fixed" and "One fault" in str(model.requests[-1])
+    assert reader.output_of("git log") == "Two commits" and "Author:" in str(model.requests[0])
+    assert json.loads(reader.output_of("--json"))["findings"][0]["title"] == "Too short"
+    assert reader.output_of("--continue") == "Fixed" and "One fault" in str(model.requests[-1])
 
 
 @slow
@@ -154,7 +156,7 @@ def test_sessions(example, reader, model, shop):
     model.script("Walruses")
     id = reader.runs.json("-p", "Name an animal")["session_id"]
     reader.follow(example, {"ID": id})
-    assert "Walruses" in reader.saw("show") and "Walruses" in shop.read("notes.md")
+    assert "Walruses" in reader.output_of("show") and "Walruses" in shop.read("notes.md")
     (imported,) = reader.runs.json("sessions")
     assert imported["id"] != id and imported["title"] == "A better title"
 
@@ -171,8 +173,8 @@ def test_cost_and_the_journal(example, reader, model):
 
 @claims("memory", "neo memory write")
 def test_memory(example, reader):
-    reader.follow(example, {"ID": lambda: reader.saw("write")})
-    assert "port 6390" in reader.saw("search") and "British" not in reader.saw("search")
+    reader.follow(example, {"ID": lambda: reader.output_of("write")})
+    assert "port 6390" in reader.output_of("search") and "British" not in reader.output_of("search")
     assert "port 6390" in reader.type("neo memory list --playbook")
 
 
@@ -218,14 +220,14 @@ def test_mcp_servers(example, reader, monkeypatch):
         url = f"http://127.0.0.1:{server.server_port}"
         reader.follow(example, {"uvx mcp-server-git": toy, "https://shop.example.com": url})
         server.shutdown()
-    assert reader.saw("--check").count("200 tools") == 2
+    assert reader.output_of("--check").count("200 tools") == 2
     assert [each["name"] for each in reader.runs.json("mcp")] == ["git"]
 
 
 @slow
 @claims("supervisor", "neo supervise --kill")
 def test_the_supervisor(example, reader, model):
-    Voices(model).script("I am on it.")
+    SupervisorModel(model).script("I am on it.")
     live_view, message, *rest = commands_of(example)
     with in_a_terminal(live_view, reader.folder) as terminal:
         terminal.wait_for(lambda: reader.runs.json("supervisor")["running"])
@@ -294,10 +296,10 @@ def test_another_agent_hands_over_a_pull_request(example, reader, hosted):
 
 @slow
 @claims("skills/neo", "neo run developer")
-def test_another_agent_starts_a_run(example, reader, crew):
+def test_another_agent_starts_a_run(example, reader, scripted_agents):
     reader.follow(example, {"TEST COMMAND": "pytest -q"})
-    assert "fixer" in reader.saw("agents")
-    assert reader.runs.get(reader.saw("neo run ")).status == "completed"
+    assert "fixer" in reader.output_of("agents")
+    assert reader.runs.get(reader.output_of("neo run ")).status == "completed"
 
 
 @slow
@@ -305,16 +307,16 @@ def test_another_agent_starts_a_run(example, reader, crew):
 def test_another_agent_follows_a_run(example, reader, model):
     model.script(Say(call("ask", question="Which limit?")))
     id = reader.runs.start()
-    reader.runs.asked(id)
+    reader.runs.wait_for_decision(id)
     reader.follow(example, {"ID": id})
-    assert "waiting" in reader.saw("runs ID") and "Which limit?" in reader.saw("logs")
+    assert "waiting" in reader.output_of("runs ID") and "Which limit?" in reader.output_of("logs")
     assert "run.nudge" in reader.runs.types(id)
 
 
 @slow
 @claims("skills/neo", "neo run review-pr")
-def test_another_agent_starts_pipelines(example, reader, crew, github, hosted):
-    pull = visitors_pull(github, hosted)
+def test_another_agent_starts_pipelines(example, reader, scripted_agents, github, hosted):
+    pull = open_fork_pull(github, hosted)
     reader.follow(example, {"TEST COMMAND": "pytest -q", "12": str(pull.number)})
     assert [run.status for run in list_runs(reader.runs.db)] == ["completed"] * 2
     assert "Reviewed" in reader.type("neo drafts show") and github.writes == []
@@ -323,7 +325,7 @@ def test_another_agent_starts_pipelines(example, reader, crew, github, hosted):
 @slow
 @claims("skills/neo", "neo schedule add")
 def test_another_agent_leaves_work_for_the_supervisor(example, reader, github, hosted):
-    pull = visitors_pull(github, hosted)
+    pull = open_fork_pull(github, hosted)
     reader.follow(example, {"NAME": "survey", "12": str(pull.number)})
     assert [each["name"] for each in reader.runs.json("schedule")] == ["survey"]
-    assert len(reader.runs.json("watch", "list")) == 1 and "Kept" in reader.saw("--message")
+    assert len(reader.runs.json("watch", "list")) == 1 and "Kept" in reader.output_of("--message")

@@ -25,9 +25,9 @@ def test_a_runs_note_reaches_the_next_run_unless_expired_or_foreign(neo, model, 
     write = call("memory", action="write", text="Redis listens on 6390")
     model.script(Say(write), finish(), finish(), finish())
     with closing(Runs(neo)) as runs:
-        first = runs.through()
-        runs.through(goal="Cache the prices in Redis")
-        runs.through(goal="Paint the logo")
+        first = runs.start_and_wait()
+        runs.start_and_wait(goal="Cache the prices in Redis")
+        runs.start_and_wait(goal="Paint the logo")
     relevant, irrelevant = map(json.dumps, model.requests[2:])
     assert "Redis listens on 6390" in relevant and f"developer agent, run {first.id}" in relevant
     assert "Redis expired" not in relevant and "Redis elsewhere" not in relevant

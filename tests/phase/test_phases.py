@@ -56,7 +56,9 @@ async def test_prose_reaches_the_model_unchanged_and_has_no_label(model, open_ch
     driver = open_chat()
     await driver.say(typed)
     assert model.sent == [typed]
-    assert {status.label for status in driver.heard(ChatStatus)} | {driver.receipt.label} == {""}
+    assert {status.label for status in driver.events_of(ChatStatus)} | {driver.receipt.label} == {
+        ""
+    }
 
 
 async def test_a_leading_slash_starts_one_phase_in_any_letter_case(model, open_chat, phases):
@@ -158,7 +160,7 @@ async def test_the_label_lasts_one_turn_and_the_receipt_says_what_happened(
     model.script(Say(*calls, usage={"output_tokens": 15_000}), "Done", "Hello")
     driver = open_chat()
     await driver.say("/api-review")
-    assert {s.label for s in driver.heard(ChatStatus) if s.busy_since} == {"Api review"}
+    assert {s.label for s in driver.events_of(ChatStatus) if s.busy_since} == {"Api review"}
     assert driver.status.label == ""
     line = format_receipt(driver.receipt)
     assert line.startswith("✓ Api review · 1/2 steps · 1 finding · ") and line.endswith("s · $0.31")
@@ -196,7 +198,7 @@ async def test_what_was_typed_is_what_is_shown_and_searched(model, open_chat, ne
     model.script("Fine")
     driver = open_chat()
     await driver.say("/review current branch")
-    (prompt,) = driver.heard(Prompt)
+    (prompt,) = driver.events_of(Prompt)
     assert (prompt.typed, "aardvarks" in prompt.content[0]["text"]) == (
         "/review current branch",
         True,

@@ -43,7 +43,7 @@ async def test_cost_counts_cached_tokens_at_their_own_prices(model, open_chat):
     model.script(Say("Hi", usage={"input_tokens": 10_000, "output_tokens": 1_000, **cached}))
     driver = open_chat(model="claude-sonnet-4-6")
     await driver.say("hi")
-    assert driver.heard(Reply)[0].usage == Usage(10_000, 1_000, 1_000_000, 100_000)
+    assert driver.events_of(Reply)[0].usage == Usage(10_000, 1_000, 1_000_000, 100_000)
     assert driver.receipt.spend.usd == pytest.approx(0.03 + 0.015 + 0.30 + 0.375)
 
 
@@ -69,8 +69,8 @@ async def test_a_passing_failure_is_retried_in_sight_with_no_doubled_text(
     model.script(failure, "Whole reply")
     driver = open_chat()
     await driver.say("hi")
-    assert [retry.attempt for retry in driver.heard(Retrying)] == [2]
-    assert [reply.text for reply in driver.heard(Reply)] == ["Whole reply"]
+    assert [retry.attempt for retry in driver.events_of(Retrying)] == [2]
+    assert [reply.text for reply in driver.events_of(Reply)] == ["Whole reply"]
     assert model.requests[0] == model.requests[1]
 
 
@@ -81,8 +81,8 @@ async def test_silence_in_mid_stream_is_retried(model, open_chat):
         model.url, silence=1
     )
     await driver.say("hi")
-    assert "went silent" in driver.heard(Retrying)[0].reason
-    assert [reply.text for reply in driver.heard(Reply)] == ["Whole reply"]
+    assert "went silent" in driver.events_of(Retrying)[0].reason
+    assert [reply.text for reply in driver.events_of(Reply)] == ["Whole reply"]
 
 
 async def test_endless_overload_ends_after_a_bounded_number_of_tries(model, open_chat):

@@ -61,11 +61,11 @@ async def test_a_tool_round_trip_streams_and_each_request_extends_the_last(
     calls = call("read_file", path="README.md"), call("read_file", path="dot.png")
     providers.script(Say(Think("Pondering."), "Looking, café", *calls), "Seen", "Again")
     await driver.say("look")
-    assert "".join(delta.text for delta in driver.heard(TextDelta)) == "Looking, caféSeen"
-    thought = "".join(delta.text for delta in driver.heard(ThinkingDelta))
+    assert "".join(delta.text for delta in driver.events_of(TextDelta)) == "Looking, caféSeen"
+    thought = "".join(delta.text for delta in driver.events_of(ThinkingDelta))
     assert thought == ("" if provider == "gemini" else "Pondering.")
-    assert driver.heard(ToolCallStarted) == [ToolCallStarted("read_file")] * 2
-    assert [reply.stop_reason for reply in driver.heard(Reply)] == ["tool_use", "end_turn"]
+    assert driver.events_of(ToolCallStarted) == [ToolCallStarted("read_file")] * 2
+    assert [reply.stop_reason for reply in driver.events_of(Reply)] == ["tool_use", "end_turn"]
 
     id = driver.id
     await driver.say("/clear")
@@ -93,7 +93,7 @@ async def test_usage_is_counted_and_priced_and_only_its_own_key_is_sent(
     usage = {"input_tokens": 10_000, "output_tokens": 1_000, "cache_read_input_tokens": 50_000}
     providers.script(Say("Hi", usage=usage))
     await driver.say("hi")
-    (reply,) = driver.heard(Reply)
+    (reply,) = driver.events_of(Reply)
     assert reply.usage == Usage(10_000, 1_000, 50_000)
     if provider in ("ollama", "compatible"):
         assert reply.cost_usd == {"ollama": 0, "compatible": None}[provider]
@@ -107,9 +107,9 @@ async def test_passing_failures_are_retried_with_no_doubled_text(providers, driv
     limited = Refuse(429, "rate_limit_error", retry_after=0)
     providers.script(limited, Say("Half", fault="end"), Say("Half", fault="error"), "Whole")
     await driver.say("hi")
-    first, *others = driver.heard(Retrying)
+    first, *others = driver.events_of(Retrying)
     assert (first.reason, first.delay, len(others)) == ("Rate limited.", 0, 2)
-    assert [reply.text for reply in driver.heard(Reply)] == ["Whole"]
+    assert [reply.text for reply in driver.events_of(Reply)] == ["Whole"]
 
 
 async def test_what_no_retry_would_cure_is_reported_at_once(providers, provider, driver):
@@ -130,7 +130,7 @@ async def test_an_overflow_is_compacted(providers, provider, driver):
     providers.script("One", overflow, "A summary", "Two")
     await driver.say("first")
     await driver.say("second")
-    assert [entry.summary for entry in driver.heard(Compacted)] == ["A summary"]
+    assert [entry.summary for entry in driver.events_of(Compacted)] == ["A summary"]
     assert driver.receipt.outcome == "completed"
 
 
@@ -149,7 +149,7 @@ async def test_an_image_that_the_model_refuses_is_dropped(providers, driver):
     refusal = Refuse(400, "invalid_request_error", "This model does not support image input")
     providers.script(Say(Think("Hm."), "So", call("read_file", path="dot.png")), refusal, "Blind")
     await driver.say("look")
-    assert (driver.heard(ContentDropped), driver.receipt.outcome) == (
+    assert (driver.events_of(ContentDropped), driver.receipt.outcome) == (
         [ContentDropped("images")],
         "completed",
     )
@@ -196,7 +196,7 @@ async def test_a_search_costs_its_fee(providers, provider, open_chat):
     driver = open_chat(model=MODELS[provider], web_search=True)
     await driver.say("what day is it?")
     await driver.say("look it up")
-    plain, searched = driver.heard(Reply)
+    plain, searched = driver.events_of(Reply)
     assert searched.text == "It is Tuesday."
     assert searched.cost_usd - plain.cost_usd == pytest.approx(0.01)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.crew import Crew, build, plan, review, task
+from harness.agents import ScriptedAgents, build, plan, review, task
 from harness.repos import Repo
 from harness.runs import Runs, bash, eventually, finish
 from harness.script import Say, Think, call
@@ -139,7 +139,7 @@ def test_runs_that_ended_keep_their_reports_and_can_be_merged_or_resumed(
     assert neo("runs", "merge", completed).returncode == 0 and repo.read("hello.txt") == "hello\n"
     model.script(finish())
     neo("runs", "resume", failed)
-    assert runs.rest(failed).status == "completed"
+    assert runs.wait(failed).status == "completed"
     assert "+two" in neo("runs", "diff", cancelled).stdout
     for id in (completed, failed, cancelled):
         assert neo("runs", "remove", id).stderr == ""
@@ -158,7 +158,7 @@ def test_a_run_that_was_stopped_resumes(old, model, repo, upgrade, neo, home, st
     runs = upgrade()
     model.script(finish())
     neo("runs", "resume", id)
-    assert (run := runs.rest(id)).status == "completed"
+    assert (run := runs.wait(id)).status == "completed"
     assert repo.git("show", f"{run.branch}:two") == "two" and model.stale == 0
 
 
@@ -173,13 +173,13 @@ def test_workers_that_outlive_the_upgrade_are_answered_and_end(
 
     runs = upgrade()
     model.otherwise = lambda _: finish()
-    neo("decision", "answer", runs.asked(waiting).id, "Blue")
+    neo("decision", "answer", runs.wait_for_decision(waiting).id, "Blue")
     assert runs.json("runs", "cancel", running)["status"] == "cancelled"
-    assert [runs.rest(id).status for id in (waiting, queued)] == ["completed", "completed"]
+    assert [runs.wait(id).status for id in (waiting, queued)] == ["completed", "completed"]
 
 
 def test_a_paused_pipeline_goes_on_from_its_step(old, model, repo, upgrade, neo, home):
-    model.otherwise = crew = Crew(
+    model.otherwise = scripted_agents = ScriptedAgents(
         architect=lambda _: plan(task("cart")), developer=lambda _: [bash(HALFWAY, timeout=600)]
     )
     id = start(old, agent="feature")
@@ -187,10 +187,10 @@ def test_a_paused_pipeline_goes_on_from_its_step(old, model, repo, upgrade, neo,
     old("runs", "pause", id)
 
     runs = upgrade()
-    crew.parts |= {"developer": build, "reviewer": lambda _: review()}
+    scripted_agents.scripts |= {"developer": build, "reviewer": lambda _: review()}
     neo("runs", "resume", id)
-    assert (run := runs.rest(id)).status == "completed", run.error
-    assert crew.agents.count("architect") == 1
+    assert (run := runs.wait(id)).status == "completed", run.error
+    assert scripted_agents.agents.count("architect") == 1
     assert repo.git("show", f"{run.branch}:two") == "two"
 
 

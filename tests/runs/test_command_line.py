@@ -41,8 +41,8 @@ def test_with_no_model_nothing_is_dispatched(runs, neo, monkeypatch):
 @pytest.mark.slow
 def test_runs_are_listed_filtered_and_shown(runs, model, neo, repo, home):
     model.script(finish("Greeted \x1b[2J"), finish("No", "failed"))
-    done = runs.rest(runs.json("-a", "-p", "Café ☕ greeting")["id"])
-    failed = runs.rest(neo("run", "fixer", "-p", "☕", "--repo", "shop", cwd=home).stdout.strip())
+    done = runs.wait(runs.json("-a", "-p", "Café ☕ greeting")["id"])
+    failed = runs.wait(neo("run", "fixer", "-p", "☕", "--repo", "shop", cwd=home).stdout.strip())
     assert (done.branch, failed.branch) == (f"neo/cafe-greeting-{done.id}", f"neo/run-{failed.id}")
 
     def listed(*flags):

@@ -20,7 +20,7 @@ def test_pausing_saves_the_work_and_resuming_finishes_it(runs, repo, model, neo)
     assert (paused["status"], paused["pid"]) == ("paused", None)
     assert repo.git("show", f"{paused['branch']}:two") == "two"
     neo("runs", "resume", id)
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
     assert "may have had effects" in model.sent[0]
 
 
@@ -51,7 +51,7 @@ def test_a_queued_run_is_cancelled_without_a_clone(runs, model, user_settings):
 @pytest.mark.slow
 def test_a_finished_run_can_be_diffed_entered_and_merged(runs, repo, model, neo, home, monkeypatch):
     model.script(bash("echo hello > hello.txt"), finish())
-    id = runs.through().id
+    id = runs.start_and_wait().id
     assert "+hello" in neo("runs", "diff", id[:4]).stdout
     monkeypatch.setenv("SHELL", "/bin/sh")
     typed = f"touch {home}/escaped; git commit -q --allow-empty -m 'By hand'; cat hello.txt"

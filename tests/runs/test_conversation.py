@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness.runs import bash, eventually, finish, finish_ticking, stalled
+from harness.runs import bash, eventually, finish, finish_with_criteria, stalled
 from harness.script import Refuse, Say, call
 
 BROKEN = Refuse(400, "invalid_request_error", "Something is wrong")
@@ -23,7 +23,7 @@ def test_a_nudge_arrives_once_at_the_next_tool_boundary_even_across_a_kill(runs,
     runs.kill(id)
     neo("runs", "nudge", id, "And spaces")
     neo("runs", "resume", id)
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
     last = json.dumps(model.requests[-1])
     assert (last.count("Use tabs"), last.count("And spaces")) == (1, 1)
 
@@ -35,7 +35,7 @@ def test_a_nudge_that_comes_with_the_finish_is_not_dropped(runs, model, neo):
     assert model.stalled.wait(60)
     neo("runs", "nudge", id, "One more thing")
     model.release.set()
-    assert runs.rest(id).result["summary"] == "Late"
+    assert runs.wait(id).result["summary"] == "Late"
     assert model.sent[-1] == "One more thing"
     assert "is completed, so it cannot be nudged" in neo("runs", "nudge", id, "x").stderr
 
@@ -45,14 +45,14 @@ def test_recovery_retries_then_resumes_then_starts_afresh_with_the_task_and_note
     model.script(
         stalled(Say(learnt, call("bash", command="echo scratch > kept"))),
         *(Refuse(529, "overloaded_error"), BROKEN, BROKEN, BROKEN),
-        finish_ticking("It greets"),
+        finish_with_criteria("It greets"),
     )
     id = runs.start("--criteria", "It greets", "--constraint", "No new files", "--check", "ls kept")
     assert model.stalled.wait(60)
     first_session = runs.get(id).session_id
     neo("runs", "nudge", id, "Use tabs")
     model.release.set()
-    run = runs.rest(id)
+    run = runs.wait(id)
 
     levels = [type.rpartition(".")[2] for type in runs.types(id, "run.recovery")]
     assert levels == ["retry", "resume", "resume", "fresh"]
@@ -65,20 +65,20 @@ def test_recovery_retries_then_resumes_then_starts_afresh_with_the_task_and_note
 @pytest.mark.slow
 def test_an_agent_that_never_finishes_fails_in_the_end(runs, model):
     model.otherwise = lambda _: Say("All done!")
-    run = runs.through()
+    run = runs.start_and_wait()
     assert (run.status, len(model.requests)) == ("failed", 4)
     assert "without calling `finish`" in run.error
 
 
 def test_a_refused_key_fails_at_once(runs, model):
     model.script(Refuse(401, "authentication_error"))
-    assert "refused the API key" in runs.through().error
+    assert "refused the API key" in runs.start_and_wait().error
 
 
 def test_a_key_that_the_server_quotes_is_masked_in_the_error(runs, model):
     key = os.environ["ANTHROPIC_API_KEY"]
     model.script(Refuse(401, "authentication_error", f"{key} is wrong"))
-    error = runs.through().error
+    error = runs.start_and_wait().error
     assert "is wrong" in error and key not in error
 
 
@@ -87,6 +87,6 @@ def test_the_task_and_notes_outlive_a_compaction(runs, model, user_settings):
     user_settings("context_window: 10000")
     full = Say(call("note", kind="next_step", text="Wire it up"), usage={"input_tokens": 9_500})
     model.script(full, "A summary", finish())
-    assert runs.through("--constraint", "No new files").status == "completed"
+    assert runs.start_and_wait("--constraint", "No new files").status == "completed"
     (message,) = model.requests[-1]["messages"]
     assert "No new files" in str(message) and "next_step: Wire it up" in str(message)

@@ -16,7 +16,7 @@ def ignoring(repo):
 @pytest.mark.slow
 def test_a_check_fails_until_the_ignored_file_is_committed(runs, repo, model, neo):
     model.script(bash(WRITE), finish(), bash("git add -f src/lib/util.sh"), finish())
-    run = runs.through("--check", "sh app.sh")
+    run = runs.start_and_wait("--check", "sh app.sh")
     assert "which are in no commit: src/lib/util.sh" in str(model.requests[2])
     assert (run.status, run.result["notes"]) == ("completed", [])
     assert neo("runs", "merge", run.id).returncode == 0
@@ -29,7 +29,7 @@ def test_an_ignored_file_is_named_and_only_force_removes_it(runs, model, neo, ho
     (home / "neo/pipelines").mkdir(parents=True)
     (home / "neo/pipelines/one.yml").write_text("steps: {build: {agent: developer}}")
     model.script(bash(WRITE), finish())
-    run = runs.through(agent=name)
+    run = runs.start_and_wait(agent=name)
     assert "files that git ignores (src/lib/util.sh)" in neo("runs", run.id).stdout
     refused = neo("runs", "remove", run.id)
     assert refused.returncode == 1 and "src/lib/util.sh" in refused.stderr
@@ -43,7 +43,7 @@ def test_a_check_uses_the_agents_build_which_needs_no_force_to_remove(runs, repo
     make = "mkdir -p build && cp README.md build/readme && date +%N > build/report"
     repo.commit("Build", {"make.sh": make})
     model.script(bash("echo more >> README.md && sh make.sh > /dev/null"), finish())
-    run = runs.through("--check", "cmp README.md build/readme && date +%N > build/report")
+    run = runs.start_and_wait("--check", "cmp README.md build/readme && date +%N > build/report")
     assert (run.status, run.result["files"]) == ("completed", ["README.md"])
     assert run.result["notes"] == ["Not committed, as it is build output: build/."]
     assert neo("runs", "remove", run.id).returncode == 0
@@ -63,7 +63,7 @@ def test_what_the_agent_wrote_is_work_though_a_passing_check_writes_there(
 ):
     model.script(writing, finish())
     check = "test ! -e src/build/a.sh && mkdir -p src/build && touch src/build/a.sh"
-    run = runs.through("--check", check)
+    run = runs.start_and_wait("--check", check)
     assert run.status == "completed"
     assert "files that git ignores (src/build/a.sh)" in neo("runs", "remove", run.id).stderr
     assert (runs.clone(run.id) / "src/build/a.sh").read_text().strip() == "true"
@@ -75,7 +75,7 @@ def test_an_ordinary_run_with_a_build_is_quiet_and_removable(runs, model, neo, u
     check = "cmp README.md build/readme && date +%N > build/report && touch junit.xml"
     work = "echo more >> README.md && cp README.md build/readme"
     model.script(bash(work), finish())
-    run = runs.through("--check", check)
+    run = runs.start_and_wait("--check", check)
     assert (run.status, run.result["files"], run.result["notes"]) == (
         "completed",
         ["README.md"],
@@ -86,7 +86,7 @@ def test_an_ordinary_run_with_a_build_is_quiet_and_removable(runs, model, neo, u
 
 def test_what_a_passing_check_does_to_a_tracked_file_is_committed(runs, repo, model):
     model.script(finish())
-    run = runs.through("--check", "echo tidy > README.md", "--check", "grep tidy README.md")
+    run = runs.start_and_wait("--check", "echo tidy > README.md", "--check", "grep tidy README.md")
     assert repo.git("show", f"{run.branch}:README.md") == "tidy"
 
 
@@ -102,7 +102,7 @@ def test_a_worker_killed_during_a_check_loses_nothing(runs, model, neo):
 
 def test_a_removal_that_was_cut_short_is_finished_by_the_next(runs, model, neo):
     model.script(finish())
-    clone = runs.clone(id := runs.through().id)
+    clone = runs.clone(id := runs.start_and_wait().id)
     clone.rename(clone.with_name(f".{id}.removed"))
     assert neo("runs", "remove", id).returncode == 0
     assert list(clone.parent.iterdir()) == []
@@ -114,7 +114,7 @@ def test_a_failed_commands_clone_stays_if_it_holds_work(runs, neo, home, made, i
     (home / "neo/pipelines").mkdir(parents=True)
     step = f"{{run: mkdir build; touch {made}; false, read_only: false}}"
     (home / "neo/pipelines/one.yml").write_text(f"steps: {{make: {step}}}")
-    run = runs.through(agent="one")
+    run = runs.start_and_wait(agent="one")
     assert run.status == "failed" and "touch" in run.error
     assert (f"uncommitted work ({made})" in neo("runs", run.id).stdout) == is_kept
     assert bool(list(home.glob(f"neo/**/clones/*/{made}"))) == is_kept

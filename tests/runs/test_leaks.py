@@ -21,7 +21,7 @@ def is_stored(words):
 def test_a_secret_in_the_order_reaches_no_branch_commit_or_report(runs, repo, model, monkeypatch):
     monkeypatch.setenv("SHOP_API_TOKEN", TOKEN)
     model.script(bash("echo hello > hello.txt"), finish(f"Used {TOKEN}"))
-    run = runs.through("--check", "test -f hello.txt", goal=f"Use {TOKEN} here")
+    run = runs.start_and_wait("--check", "test -f hello.txt", goal=f"Use {TOKEN} here")
     assert run.status == "completed" and run.result["files"] == ["hello.txt"]
     assert TOKEN not in repo.git("log", "--decorate", run.branch)
     assert TOKEN not in str(runs.json("reports", run.id))
@@ -40,7 +40,7 @@ def test_a_secret_in_a_goal_or_a_nudge_is_not_stored(runs, model, monkeypatch):
 def test_an_mcp_servers_token_is_not_saved_with_the_run(runs, model, user_settings):
     user_settings(f"mcp:\n  shop:\n    command: {sys.executable}\n    env: {{KEY: {TOKEN}}}\n")
     model.script(finish())
-    run = runs.through()
+    run = runs.start_and_wait()
     assert run.status == "completed" and not is_stored(TOKEN)
 
 
@@ -52,8 +52,8 @@ def test_a_removed_run_and_its_deleted_session_leave_only_costs(runs, model, neo
         finish("axolotl summary"),
     )
     id = runs.start("--check", "echo axolotl", goal="axolotl goal")
-    neo("decision", "answer", runs.asked(id).id, "axolotl answer")
-    run = runs.rest(id)
+    neo("decision", "answer", runs.wait_for_decision(id).id, "axolotl answer")
+    run = runs.wait(id)
     assert f"`neo runs remove {id}`." in neo("sessions", "delete", run.session_id).stderr
     assert is_stored("axolotl")
     assert neo("runs", "remove", id).returncode == 0
@@ -64,7 +64,7 @@ def test_a_removed_run_and_its_deleted_session_leave_only_costs(runs, model, neo
 @pytest.mark.slow
 def test_deleting_a_chat_names_the_runs_that_have_its_words(runs, model, neo):
     model.script("Hello", finish())
-    chat, run = runs.json("-p", "Hello")["session_id"], runs.through()
+    chat, run = runs.json("-p", "Hello")["session_id"], runs.start_and_wait()
     update_run(runs.db, run.id, chat_id=chat)
     told = neo("sessions", "delete", chat).stderr
     assert f"`neo runs remove {run.id}` and `neo sessions delete {run.session_id}`" in told
@@ -72,7 +72,7 @@ def test_deleting_a_chat_names_the_runs_that_have_its_words(runs, model, neo):
 
 def test_each_of_a_runs_sessions_leads_back_to_it(runs, model):
     model.script("Hello", finish())
-    chat, run = runs.json("-p", "Hello")["session_id"], runs.through()
+    chat, run = runs.json("-p", "Hello")["session_id"], runs.start_and_wait()
     update_run(runs.db, run.id, session_id="later")
     assert {find_run_by_session(runs.db, id).id for id in (run.session_id, "later")} == {run.id}
     assert find_run_by_session(runs.db, chat) is None
@@ -81,7 +81,7 @@ def test_each_of_a_runs_sessions_leads_back_to_it(runs, model):
 @pytest.mark.slow
 def test_a_listing_as_json_holds_nothing_that_a_terminal_obeys(runs, model, neo):
     model.script(finish())
-    run = runs.through(goal="Café \x9b2J \x1b[31m 🦭")
+    run = runs.start_and_wait(goal="Café \x9b2J \x1b[31m 🦭")
     printed = neo("runs", "--json").stdout.strip()
     assert printed.isascii() and printed.isprintable()
     assert runs.json("runs") == [shown := runs.json("runs", run.id)]

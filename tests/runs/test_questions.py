@@ -19,21 +19,21 @@ def test_a_waiting_run_frees_its_slot_and_goes_on_with_the_answer(runs, model, n
     user_settings("runs: {max_total: 1}")
     model.script(Say(call("ask", question="Colour?", options=["Red", "Blue"])), finish(), finish())
     id = runs.start()
-    decision = runs.asked(id)
-    assert runs.through().status == "completed"
+    decision = runs.wait_for_decision(id)
+    assert runs.start_and_wait().status == "completed"
     assert runs.get(id).status == "waiting" and len(model.requests) == 2
     neo("decision", "answer", decision.id, "2")
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
     assert model.sent == ["Blue"]
 
 
 @pytest.mark.slow
 def test_an_expired_approval_grants_nothing(runs, model, neo, home):
     model.script(bash(f"touch {home}/outside", needs=["outside"]), finish())
-    decision = runs.asked(id := runs.start())
+    decision = runs.wait_for_decision(id := runs.start())
     assert f"touch {home}/outside" in decision.context
     expire(runs, decision)
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
     assert "has expired" in neo("decision", "answer", decision.id, "yes").stderr
     assert model.sent[0].startswith("Not run") and not (home / "outside").exists()
 
@@ -42,10 +42,10 @@ def test_an_expired_approval_grants_nothing(runs, model, neo, home):
 def test_an_answer_wakes_a_run_whose_worker_died_and_is_not_asked_for_again(runs, model, neo, home):
     command = f"touch {home}/outside"
     model.script(*(bash(command, needs=["outside"]) for _ in range(2)), finish())
-    decision = runs.asked(id := runs.start())
+    decision = runs.wait_for_decision(id := runs.start())
     assert runs.kill(id).status == "interrupted"
     neo("decision", "answer", decision.id, "yes")
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
     assert "Answer: Allow once" in str(model.requests[1]["messages"][-1])
     assert (home / "outside").exists()
 
@@ -53,18 +53,18 @@ def test_an_answer_wakes_a_run_whose_worker_died_and_is_not_asked_for_again(runs
 def test_at_its_budget_a_run_saves_its_work_and_waits_for_more(runs, repo, model, neo):
     costly = Say(call("write_file", path="half", content="x"), usage={"output_tokens": 60_000})
     model.script(costly, finish())
-    decision = runs.asked(id := runs.start("--budget", "0.5"))
+    decision = runs.wait_for_decision(id := runs.start("--budget", "0.5"))
     assert "budget of $0.50" in decision.context and len(model.requests) == 1
     assert repo.git("show", f"{runs.get(id).branch}:half") == "x"
     neo("decision", "answer", decision.id, "yes")
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
 
 
 @pytest.mark.slow
 def test_a_run_that_is_refused_more_money_fails_having_spent_none(runs, model, neo, user_settings):
     user_settings("budget: {run_usd: 0}")
-    neo("decision", "answer", runs.asked(id := runs.start()).id, "no")
-    assert "could exceed the budget" in runs.rest(id).error
+    neo("decision", "answer", runs.wait_for_decision(id := runs.start()).id, "no")
+    assert "could exceed the budget" in runs.wait(id).error
     assert model.requests == []
 
 
@@ -81,11 +81,11 @@ def test_at_its_time_limit_a_run_is_stopped_saved_and_waits(runs, repo, model, n
     id = runs.start()
     eventually((runs.clone(id) / "half").exists)
     runs.db.execute("UPDATE runs SET worked = 3600")
-    decision = runs.asked(id)
+    decision = runs.wait_for_decision(id)
     assert "runs.max_minutes" in decision.context
     assert repo.git("show", f"{runs.get(id).branch}:half") == "x"
     neo("decision", "answer", decision.id, "yes")
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
 
 
 @pytest.mark.slow
@@ -100,16 +100,16 @@ def test_a_setup_that_gave_up_on_a_connection_is_run_again_once_it_is_allowed(
         model.script(finish())
         id = runs.start()
         eventually((runs.clone(id) / "gave-up").exists)
-        decision = runs.asked(id)
+        decision = runs.wait_for_decision(id)
         assert f"port {server.server_port}" in decision.context
         neo("decision", "answer", decision.id, "run")
-        assert runs.rest(id).status == "completed"
+        assert runs.wait(id).status == "completed"
         server.shutdown()
 
 
 def test_cancelling_a_waiting_run_withdraws_its_question(runs, model):
     model.script(Say(call("ask", question="Colour?")))
-    runs.asked(id := runs.start())
+    runs.wait_for_decision(id := runs.start())
     assert runs.json("runs", "cancel", id)["status"] == "cancelled"
     assert runs.json("decision", "pending") == []
 
@@ -124,12 +124,12 @@ def test_a_scouts_critical_findings_become_decisions_and_a_yes_starts_a_fixer(ru
 
     done = Say(call("finish", summary="Looked"))
     model.script(findings(*["warning"] * 21), findings("critical", "warning"), done, finish())
-    assert runs.through(agent="scout").status == "completed"
+    assert runs.start_and_wait(agent="scout").status == "completed"
     assert "20 findings. They are the worst of 21" in str(model.requests[1]["messages"][-1])
     (decision,) = runs.json("decision", "pending")
     assert [option["key"] for option in decision["options"]] == ["yes", "no", "later"]
     neo("decision", "answer", decision["id"], "later")
     assert runs.json("decision", "pending") == []
     neo("decision", "answer", decision["id"], "yes")
-    fixer = runs.rest(runs.json("runs")[0]["id"])
+    fixer = runs.wait(runs.json("runs")[0]["id"])
     assert (fixer.agent, fixer.title) == ("fixer", "Fix README.md:1? critical 0")

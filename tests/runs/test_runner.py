@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from harness.repos import Repo
-from harness.runs import bash, eventually, finish, finish_ticking, stalled
+from harness.runs import bash, eventually, finish, finish_with_criteria, stalled
 from harness.script import Say, call
 from neo_tui.safety.sandbox import probe
 from neo_tui.safety.sandbox.landlock import Landlock
@@ -35,7 +35,7 @@ def test_a_run_starts_at_head_and_leaves_the_users_checkout_as_it_was(runs, repo
     )
 
     started = neo("run", "developer", "--prompt", "Add a greeting")
-    run = runs.rest(started.stdout.strip())
+    run = runs.wait(started.stdout.strip())
 
     assert "README.md" in started.stderr and "stays behind" in started.stderr
     assert (run.status, run.error, run.base, run.pid) == ("completed", None, head, None)
@@ -58,8 +58,8 @@ def test_commits_are_fetched_while_the_run_goes_on(runs, repo, model):
 
 @pytest.mark.fresh
 def test_a_failing_check_goes_back_to_the_agent(runs, model):
-    model.script(finish_ticking("It is mended"), bash("touch mended"), finish())
-    run = runs.through("--check", "ls mended", "--criteria", "It is mended")
+    model.script(finish_with_criteria("It is mended"), bash("touch mended"), finish())
+    run = runs.start_and_wait("--check", "ls mended", "--criteria", "It is mended")
     assert run.status == "completed"
     assert "No such file" in json.dumps(model.requests[1]["messages"][-1])
     assert run.result["checks"] == [{"command": "ls mended", "status": 0, "output": "mended"}]
@@ -77,7 +77,7 @@ def test_a_run_whose_checks_keep_failing_has_failed_whatever_it_claims(runs, mod
 @pytest.mark.slow
 def test_a_result_that_is_not_valid_is_sent_back(runs, model):
     model.script(finish(status="splendid"), finish("No way in", "escalated"))
-    run = runs.through()
+    run = runs.start_and_wait()
     assert "Wrong arguments" in model.sent[0]
     assert (run.status, run.error) == ("failed", "The agent needs a person: No way in")
 
@@ -92,7 +92,7 @@ def test_setup_runs_sandboxed_with_the_copied_files_before_any_request(
     repo.write({".env.test": "MODE=test\n"})
     neo("trust")
     model.script(finish())
-    run = runs.through("--check", "grep -q MODE ready")
+    run = runs.start_and_wait("--check", "grep -q MODE ready")
     assert run.status == "completed"
     types = runs.types(run.id, None)
     assert types.index("run.setup") < types.index("cost")
@@ -102,7 +102,7 @@ def test_setup_runs_sandboxed_with_the_copied_files_before_any_request(
 @pytest.mark.slow
 def test_a_failed_setup_spends_nothing(runs, model, user_settings):
     user_settings("runs: {setup: 'echo no such package; exit 1'}")
-    run = runs.through()
+    run = runs.start_and_wait()
     assert run.status == "failed" and "no such package" in run.error
     assert model.requests == []
 
@@ -128,7 +128,7 @@ def test_the_first_dispatch_proposes_a_setup_that_runs_only_after_a_yes(runs, re
     assert first.returncode == second.returncode == 0
     (proposal,) = runs.json("decision", "pending")
     neo("decision", "answer", proposal["id"], "yes")
-    assert runs.types(runs.through().id, "run.setup")
+    assert runs.types(runs.start_and_wait().id, "run.setup")
 
 
 def test_the_users_checkout_and_environment_are_out_of_a_runs_reach(runs, repo, model, monkeypatch):
@@ -137,7 +137,7 @@ def test_the_users_checkout_and_environment_are_out_of_a_runs_reach(runs, repo, 
     monkeypatch.setenv("PATH", f"{repo.path}/.venv/bin:{os.environ['PATH']}")
     model.script(finish())
     unseen = f"! command -v their-tool && ! ls {repo.path}/README.md && git log -1"
-    assert runs.through("--check", unseen).status == "completed"
+    assert runs.start_and_wait("--check", unseen).status == "completed"
 
 
 @pytest.mark.slow
@@ -160,7 +160,7 @@ def test_what_the_agent_plants_in_its_clone_changes_no_rule_and_runs_nowhere_els
     assert "neo.yaml" in changes and names == "README.md" and "# Shop" in lines
     runs.kill(id)
     runs.neo("runs", "resume", id)
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
     assert runs.types(id, "tool")[-3:] == ["tool", "tool.failed", "tool"]
     assert not (home / "escaped").exists()
 
@@ -177,7 +177,7 @@ def test_without_bubblewrap_landlock_serves_a_clone_unasked(
         (tools / name).symlink_to(shutil.which(name))
     monkeypatch.setenv("PATH", str(tools))
     model.script(bash(f"{COMMIT}; touch {home}/escaped"), Say(call("changes")), finish())
-    run = runs.through()
+    run = runs.start_and_wait()
     assert (run.status, run.error, run.result["commits"]) == ("completed", None, ["Greet"])
     assert "+hello" in model.sent[0]
     assert "Permission denied" in str(model.requests[1]["messages"][-1])
@@ -187,13 +187,13 @@ def test_without_bubblewrap_landlock_serves_a_clone_unasked(
 def test_a_failed_push_keeps_the_work_and_resuming_tries_again(runs, repo, model, tmp_path):
     repo.git("remote", "add", "origin", str(tmp_path / "remote"))
     model.script(bash(COMMIT), finish())
-    run = runs.through("--git-strategy", "branch")
+    run = runs.start_and_wait("--git-strategy", "branch")
     assert run.status == "failed" and "git push origin" in run.error
     assert repo.git("show", f"{run.branch}:hello.txt") == "hello"
 
     remote = Repo.create(tmp_path / "remote")
     runs.neo("runs", "resume", run.id)
-    assert runs.rest(run.id).result["notes"] == [f"Pushed to origin/{run.branch}."]
+    assert runs.wait(run.id).result["notes"] == [f"Pushed to origin/{run.branch}."]
     assert remote.git("show", f"{run.branch}:hello.txt") == "hello"
 
 
@@ -203,7 +203,7 @@ def test_code_gives_a_reviewers_verdict_and_it_cannot_write(runs, repo, model):
     model.script(
         bash("touch x"), Say(call("findings", findings=found)), Say(call("finish", summary="LGTM"))
     )
-    run = runs.through(agent="reviewer")
+    run = runs.start_and_wait(agent="reviewer")
     assert (run.status, run.branch, run.result["verdict"]) == (
         "completed",
         None,
@@ -225,7 +225,7 @@ def test_with_changes_takes_uncommitted_work_along_from_a_subfolder(runs, repo, 
 @pytest.mark.slow
 def test_a_runs_session_can_be_searched_and_read_but_is_no_chat(runs, model, neo):
     model.script(finish("The kumquats are counted"))
-    run = runs.through()
+    run = runs.start_and_wait()
     assert runs.json("sessions", "search", "kumquats")[0]["session_id"] == run.session_id
     assert "Add a greeting" in neo("sessions", "show", run.session_id).stdout
     assert runs.json("sessions") == []

@@ -32,7 +32,7 @@ def test_a_dead_workers_slot_goes_to_the_most_urgent_run(runs, model, user_setti
     low, medium, critical = (runs.start("--priority", p) for p in ("low", "medium", "critical"))
     assert [run.id for run in list_runs(runs.db, statuses=["queued"])] == [critical, medium, low]
     os.kill(runs.get(first).pid, signal.SIGKILL)
-    runs.rest(low)
+    runs.wait(low)
     admitted = [entry.run_id for entry in journal.read(runs.db, "run.running")]
     assert admitted == [first, critical, medium, low]
 

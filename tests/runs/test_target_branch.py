@@ -21,7 +21,7 @@ def fix(runs, repo, model):
     def fix(**terms):
         model.script(bash("touch fix.py"), finish())
         order = Order("developer", "Fix", **terms)
-        return runs.rest(dispatch(runs.db, Project.at(repo.path), order).run.id)
+        return runs.wait(dispatch(runs.db, Project.at(repo.path), order).run.id)
 
     return fix
 
@@ -73,7 +73,7 @@ def test_a_fix_for_a_pull_request_goes_to_its_branch(runs, repo, model, hosted, 
     hosted.open_pull("topic")
     hosted.check(head, "test", "failure", "cart.py:1: error: invalid syntax")
     model.script(bash("touch fix.py"), finish())
-    run = runs.through(agent="fix-ci", goal="1")
+    run = runs.start_and_wait(agent="fix-ci", goal="1")
     assert f"on topic, `neo runs merge {run.id}`" in report_of(run)
     refused(runs, repo, run, "builds on topic at .*, which main does not have")
     repo.git("switch", "-qc", "topic", head)
@@ -87,4 +87,4 @@ def test_a_fix_for_a_forks_main_does_not_go_to_the_users(runs, repo, model, gith
     hosted.open_pull("main", fork=fork)
     hosted.check(head, "test", "failure", "cart.py:1: error: invalid syntax")
     model.script(bash("touch fix.py"), finish())
-    refused(runs, repo, runs.through(agent="fix-ci", goal="1"), "which main does not have")
+    refused(runs, repo, runs.start_and_wait(agent="fix-ci", goal="1"), "which main does not have")

@@ -15,7 +15,7 @@ def test_a_goal_and_a_nudge_are_masked(runs, model):
     assert model.stalled.wait(60)
     nudge(runs.db, id, f"Or else try {TOKEN}")
     model.release.set()
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
     stored = b"".join(path.read_bytes() for path in database_path().parent.glob("neo.db*"))
     sent = json.dumps(model.requests)
     assert TOKEN not in sent and TOKEN.encode() not in stored

@@ -20,13 +20,13 @@ def no_sandbox(tmp_path, monkeypatch):
 def test_with_no_sandbox_commands_and_checks_wait_for_a_yes(no_sandbox, runs, repo, model, neo):
     model.script(bash(WORK), finish())
     id = runs.start("--check", "touch checked")
-    first = runs.asked(id)
+    first = runs.wait_for_decision(id)
     assert WORK in first.context and not (runs.clone(id) / "hello.txt").exists()
     neo("decision", "answer", first.id, "1")
     (second,) = eventually(lambda: runs.json("decision", "pending"))
     assert "touch checked" in second["context"]
     neo("decision", "answer", second["id"], "1")
-    run = runs.rest(id)
+    run = runs.wait(id)
     assert (run.status, repo.git("show", f"{run.branch}:hello.txt")) == ("completed", "hello")
     assert neo("runs", "merge", id).returncode == 0 and repo.read("hello.txt") == "hello\n"
 
@@ -36,7 +36,7 @@ def test_a_yolo_run_asks_nothing_and_spares_the_checkout_and_the_key(runs, repo,
     config = repo.read(".git/config")
     model.script(bash(f"printenv > env.txt; {WORK}"), finish())
     started = neo("--yolo", "run", "developer", "-p", "Greet", "--check", "test -f hello.txt")
-    run = runs.rest(started.stdout.strip())
+    run = runs.wait(started.stdout.strip())
     assert (run.status, run.result["commits"]) == ("completed", ["Greet"])
     assert "sk-ant-test" not in repo.git("show", f"{run.branch}:env.txt")
     assert (repo.read(".git/config"), repo.git("status", "--porcelain")) == (config, "")
@@ -45,4 +45,4 @@ def test_a_yolo_run_asks_nothing_and_spares_the_checkout_and_the_key(runs, repo,
 
 def test_a_check_may_hold_bytes_that_are_not_text(runs, model):
     model.script(finish())
-    assert runs.through("--check", "true # \udcff").status == "completed"
+    assert runs.start_and_wait("--check", "true # \udcff").status == "completed"

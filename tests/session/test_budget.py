@@ -88,7 +88,7 @@ async def test_an_interrupted_reply_is_paid_for_and_a_refused_request_is_not(mod
     model.script(Refuse(529), Say("word " * 70, piece=350, fault="stall", after=1))
     driver = open_chat()
     await driver.chat.submit("go")
-    await until(lambda: driver.heard(TextDelta))
+    await until(lambda: driver.events_of(TextDelta))
     driver.chat.interrupt()
     await driver.chat.idle()
     total = spending.total_cost(driver.chat.runtime.db)
@@ -154,7 +154,7 @@ async def test_cost_is_shown_by_agent_model_and_repository(repo, home, model, op
     driver = open_chat()
     await driver.say("go")
     await driver.say("/cost")
-    assert "| agent explorer | $0.10 | $0.10 |" in driver.heard(CommandReply)[0].text
+    assert "| agent explorer | $0.10 | $0.10 |" in driver.events_of(CommandReply)[0].text
     rows = [line.split() for line in neo("cost").stdout.splitlines()]
     for name in (["total"], ["model", "claude-opus-5-6"], ["repository", str(repo.path)]):
         assert [*name, "$0.30", "$0.30"] in rows

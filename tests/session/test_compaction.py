@@ -66,7 +66,7 @@ async def test_a_history_over_the_window_is_summarised_from_an_extract(repo, mod
     model.otherwise = within_window
     driver = open_chat()
     await driver.say("read it")
-    assert [each.summary for each in driver.heard(Compacted)] == ["The summary"]
+    assert [each.summary for each in driver.events_of(Compacted)] == ["The summary"]
     assert driver.receipt.outcome == "completed"
 
 
@@ -76,7 +76,7 @@ async def test_a_failed_summary_leaves_the_history_as_it_was(model, open_chat, f
     driver = open_chat()
     await driver.say("one")
     await driver.say("two")
-    assert driver.heard(Compacted) == []
+    assert driver.events_of(Compacted) == []
     assert extends(model.requests[0], model.requests[2]) and model.sent == ["two"]
     assert any("the history is as it was" in alert for alert in driver.alerts)
 
@@ -86,7 +86,7 @@ async def test_it_stops_after_two_tries_and_names_what_fills_the_window(model, o
     driver = open_chat()
     await driver.say("one")
     await driver.say("two")
-    assert len(driver.heard(Compacted)) == 2
+    assert len(driver.events_of(Compacted)) == 2
     assert "does not fit the model's window" in driver.receipt.reason
     assert "tool definitions" in driver.receipt.reason
 
@@ -105,7 +105,7 @@ async def test_a_message_that_no_summary_makes_room_for_costs_nothing_and_is_tak
     await driver.say("word " * 100_000)
     assert "does not fit the model's window" in driver.receipt.reason
     assert "your messages" in driver.receipt.reason
-    assert (driver.heard(Compacted), driver.receipt.spend.usd) == ([], 0)
+    assert (driver.events_of(Compacted), driver.receipt.spend.usd) == ([], 0)
     model.otherwise = lambda _: Say("Fine")
     await driver.say("something smaller")
     assert driver.receipt.outcome == "completed"
@@ -144,5 +144,5 @@ async def test_the_gauge_and_the_breakdown_follow_the_servers_count(model, open_
     await driver.say("one")
     await driver.say("/context")
     assert driver.status.context == 12
-    text = driver.heard(CommandReply)[-1].text
+    text = driver.events_of(CommandReply)[-1].text
     assert "120k tokens of 1M (12%)" in text and "read_file output" in text

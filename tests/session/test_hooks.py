@@ -89,7 +89,7 @@ async def test_turn_end_sends_the_model_back_to_work(model, open_chat, hooks):
     model.script("Done", Say(call("write_file", **WRITE)), "Really done")
     driver = open_chat()
     await driver.say("go")
-    assert driver.heard(NoticeEntry)[0].text.endswith("refused: Write new.txt")
+    assert driver.events_of(NoticeEntry)[0].text.endswith("refused: Write new.txt")
     assert driver.receipt.outcome == "completed"
 
 

@@ -24,7 +24,7 @@ def ending(driver):
 
 
 def titles(driver):
-    return [finding.title for finding in driver.heard(ReviewReport)[-1].findings]
+    return [finding.title for finding in driver.events_of(ReviewReport)[-1].findings]
 
 
 @pytest.fixture

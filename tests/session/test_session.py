@@ -66,10 +66,12 @@ async def test_an_interrupt_keeps_the_words_that_were_shown(model, open_chat, de
     driver = open_chat()
     await driver.chat.submit("one")
     await until(model.stalled.is_set)
-    await until(lambda: "".join(delta.text for delta in driver.heard(TextDelta)) == "".join(kept))
+    await until(
+        lambda: "".join(delta.text for delta in driver.events_of(TextDelta)) == "".join(kept)
+    )
     driver.chat.interrupt()
     await driver.chat.idle()
-    assert [reply.text for reply in driver.heard(Reply)] == kept
+    assert [reply.text for reply in driver.events_of(Reply)] == kept
     await driver.say("two")
     assert extends(*model.requests)
 
@@ -144,7 +146,7 @@ async def test_a_full_disk_is_named_and_the_turn_is_saved_once_there_is_room(mod
     db.execute("PRAGMA max_page_count=100000")
     await driver.say("three")
     saved = [each.entry for each in read_entries(db, driver.id, kinds=[Reply])]
-    assert saved == driver.heard(Reply) and len(saved) == 3
+    assert saved == driver.events_of(Reply) and len(saved) == 3
 
 
 async def test_instructions_load_once_each_from_the_top_down(repo, home, model, open_chat):
@@ -204,9 +206,9 @@ async def test_a_subagent_starts_fresh_cannot_write_and_reports_back(repo, model
     }
     assert not (repo.path / "f").exists()
     assert model.sent == ["I looked.\nREADME.md:1: critical: Bad\n  Why"]
-    assert driver.heard(ToolProgress)[0].text == "Bash echo x > f"
-    assert driver.heard(ReviewReport) == []
-    assert driver.receipt.spend.usd == pytest.approx(4 * driver.heard(Reply)[0].cost_usd)
+    assert driver.events_of(ToolProgress)[0].text == "Bash echo x > f"
+    assert driver.events_of(ReviewReport) == []
+    assert driver.receipt.spend.usd == pytest.approx(4 * driver.events_of(Reply)[0].cost_usd)
 
 
 async def test_wrong_arguments_are_explained_to_the_model(model, open_chat):

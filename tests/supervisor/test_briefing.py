@@ -5,19 +5,19 @@ from neo_tui.journal.decisions import create_decision
 from neo_tui.supervisor.status import build_briefing
 
 
-async def test_a_briefing_holds_only_its_own_span_and_keeps_text_as_text(shut_office):
-    db, station = shut_office.db, shut_office.station
-    spending.charge(db, station.origin, "opus", 7)
-    station.note("supervisor.fault", "Old news")
+async def test_a_briefing_holds_only_its_own_span_and_keeps_text_as_text(idle_supervisor):
+    db, context = idle_supervisor.db, idle_supervisor.context
+    spending.charge(db, context.origin, "opus", 7)
+    context.note("supervisor.fault", "Old news")
     since = time.time()
     assert build_briefing(db, since, time.time()).headline == "All quiet, $0.00 spent"
 
-    spending.charge(db, station.origin, "opus", 1.5)
-    spending.charge(db, station.origin, "local", None)
+    spending.charge(db, context.origin, "opus", 1.5)
+    spending.charge(db, context.origin, "local", None)
     for _ in range(2):
-        station.warn("schedule.failed", "It *broke*")
+        context.warn("schedule.failed", "It *broke*")
     for number in range(12):
-        create_decision(db, station.origin, f"Question {number}?")
+        create_decision(db, context.origin, f"Question {number}?")
     headline, text = build_briefing(db, since, time.time())
     assert headline == "12 decisions for you, 1 problem, $1.50 + ? spent"
     assert "- and 2 more" in text

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from harness.driver import until
-from harness.duties import hosting
 from harness.receiver import Receiver
 from harness.runs import bash, finish
 from harness.script import Refuse, Say, call
-from harness.supervising import dispatch
+from harness.services import local_daemons
+from harness.supervisor import dispatch
 from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import DecisionOption, create_decision, list_decisions, record_answer
 from neo_tui.journal.entries import Origin
@@ -128,14 +128,19 @@ async def test_a_run_its_pull_request_and_its_webhook_keep_no_secret(
     )
     with Receiver() as receiver:
         neo("webhooks", "add", receiver.url)
-        async with hosting(
+        async with local_daemons(
             DaemonService("webhooks", delivery.serve, exclusive=True), repo.path
         ) as serve:
             serve()
             flags = ["--git-strategy", "pr", "--check", "test -f hi.txt", "--meta", json.dumps(ALL)]
             id = daemons.start(*flags, goal=f"Use {ALL}")
-            assert neo("decision", "answer", daemons.asked(id).id, f"Yes, {ALL}").returncode == 0
-            assert (run := daemons.rest(id)).status == "completed", run.error
+            assert (
+                neo(
+                    "decision", "answer", daemons.wait_for_decision(id).id, f"Yes, {ALL}"
+                ).returncode
+                == 0
+            )
+            assert (run := daemons.wait(id)).status == "completed", run.error
             await until(lambda: "run.completed" in str(receiver.received))
 
     (pull,) = hosted.pulls.values()
@@ -143,26 +148,26 @@ async def test_a_run_its_pull_request_and_its_webhook_keep_no_secret(
     assert leaks(github=posted, webhook=receiver.received) == []
 
 
-async def test_a_supervisor_keeps_no_secret(leaks, shut_office, voices):
-    office = shut_office
-    voices.script(
+async def test_a_supervisor_keeps_no_secret(leaks, idle_supervisor, supervisor_model):
+    supervisor = idle_supervisor
+    supervisor_model.script(
         Say(call("ask", question=f"Use {ALL}?", options=[ALL])),
         dispatch(f"Use {ALL}", push=True),
         dispatch("Check it", checks=[f"login {NESTED}"]),
         quoting_the_key(),
     )
-    office.tell(f"Deploy with {ALL}")
-    office.open()
-    await until(lambda: "is unknown" in office.station.record().trouble)
-    assert "A check holds a secret" in voices.sent
-    voices.script(f"It names {ALL}")
-    messages.send_external_message(office.db, DEFAULT_NAME, office.project, ALL, NESTED)
-    await until(lambda: office.station.record().screened)
+    supervisor.tell(f"Deploy with {ALL}")
+    supervisor.open()
+    await until(lambda: "is unknown" in supervisor.context.record().trouble)
+    assert "A check holds a secret" in supervisor_model.sent
+    supervisor_model.script(f"It names {ALL}")
+    messages.send_external_message(supervisor.db, DEFAULT_NAME, supervisor.project, ALL, NESTED)
+    await until(lambda: supervisor.context.record().screened)
     assert leaks() == []
 
 
-def test_a_caller_that_forgets_to_mask_stores_no_secret(leaks, voices, daemons):
-    db, run = daemons.db, daemons.through()
+def test_a_caller_that_forgets_to_mask_stores_no_secret(leaks, supervisor_model, daemons):
+    db, run = daemons.db, daemons.start_and_wait()
     journal.write(db, run.origin, "new", "x" * (journal.MAX_TEXT - 12) + ALL, more={"a": [ALL]})
     options = [DecisionOption(NESTED, ALL, ALL)]
     decision = create_decision(db, run.origin, ALL, options, context=ALL, takes_words=True)
@@ -213,16 +218,18 @@ def test_an_imported_session_keeps_no_secret(leaks, model, neo, tmp_path):
 def test_a_check_gets_its_secret_by_a_variable(leaks, daemons, user_settings):
     user_settings("sandbox: {env: [DEPLOY_TOKEN]}")
     check = f'echo "$DEPLOY_TOKEN"; test ${{#DEPLOY_TOKEN}} = {len(VARIABLE)}'
-    assert daemons.through("--check", check).status == "completed"
+    assert daemons.start_and_wait("--check", check).status == "completed"
     assert leaks() == []
 
 
 @pytest.mark.slow
-def test_nobody_is_asked_about_a_command_that_a_mask_would_disguise(daemons, voices, user_settings):
+def test_nobody_is_asked_about_a_command_that_a_mask_would_disguise(
+    daemons, supervisor_model, user_settings
+):
     user_settings("permissions: {ask: [touch]}")
     lines = [bash("touch a\nA_TOKEN=x9;true>b"), finish()]
-    voices.worker = lambda _: lines.pop(0)
-    run = daemons.through()
+    supervisor_model.worker = lambda _: lines.pop(0)
+    run = daemons.start_and_wait()
     assert "would have hidden shell syntax" in str(run.result["notes"])
     assert list_decisions(daemons.db, run.id) == []
     assert daemons.types(run.id, "tool.failed") == ["tool.failed"]

@@ -13,7 +13,7 @@ import pytest
 from harness.driver import until
 from harness.repos import Repo
 from harness.runs import eventually, finish, stalled
-from harness.supervising import dispatch
+from harness.supervisor import dispatch
 from harness.terminal import NEO
 from neo_tui.config.layers import load_config
 from neo_tui.config.paths import Project
@@ -30,10 +30,10 @@ def said(db, words):
 
 
 @pytest.mark.fresh
-def test_one_daemon_for_each_name_from_start_to_stop(daemons, neo, voices):
+def test_one_daemon_for_each_name_from_start_to_stop(daemons, neo, supervisor_model):
     assert daemons.json("supervise", "--status")["running"] is False
     assert neo("supervise", "--attach").returncode == 2
-    voices.script("Got it.")
+    supervisor_model.script("Got it.")
     assert "the message waits" in neo("supervise", "--message", "-", stdin="Hello").stderr
 
     command = [NEO, "-C", daemons.json("repos")[0]["path"], "supervise", "--detach", "--json"]
@@ -41,7 +41,7 @@ def test_one_daemon_for_each_name_from_start_to_stop(daemons, neo, voices):
     (pid,) = {json.loads(each.communicate()[0])["pid"] for each in rivals}
     assert "running already" in neo("supervise", "--foreground").stderr
     said(daemons.db, "Got it.")
-    assert len(voices.requests) == 1
+    assert len(supervisor_model.requests) == 1
     assert "is running, and idle" in neo("supervisor").stdout
     assert (
         "Nothing is running" not in neo("schedule", "add", "a", "--briefing", "--at", "1h").stderr
@@ -60,37 +60,43 @@ def test_one_daemon_for_each_name_from_start_to_stop(daemons, neo, voices):
 
 
 @pytest.mark.slow
-def test_a_run_outlives_a_killed_daemon_and_the_next_hears_of_it(daemons, neo, voices, model):
-    voices.worker = lambda _: stalled(finish("All tidy"))
-    voices.script(dispatch("Tidy up"), "Started.", "Done.")
+def test_a_run_outlives_a_killed_daemon_and_the_next_hears_of_it(
+    daemons, neo, supervisor_model, model
+):
+    supervisor_model.worker = lambda _: stalled(finish("All tidy"))
+    supervisor_model.script(dispatch("Tidy up"), "Started.", "Done.")
     pid = daemons.json("supervise", "--detach", "--message", "Tidy")["pid"]
     said(daemons.db, "Started.")
     os.kill(pid, signal.SIGKILL)
     eventually(lambda: not find_supervisor(daemons.db, "default").is_running)
     model.release.set()
-    assert daemons.rest(list_runs(daemons.db)[0].id).status == "completed"
+    assert daemons.wait(list_runs(daemons.db)[0].id).status == "completed"
 
     command = [NEO, "--plain", "supervise"]
     folder = find_supervisor(daemons.db, "default").folder
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, cwd=folder, text=True, **pipes) as view:
         said(daemons.db, "Done.")
-        assert "All tidy" in voices.sent
-        voices.script("You are welcome.")
+        assert "All tidy" in supervisor_model.sent
+        supervisor_model.script("You are welcome.")
         print("Thanks", file=view.stdin, flush=True)
         said(daemons.db, "You are welcome.")
         neo("supervise", "--kill")
         lines = view.stdout.read()
     assert "You: Thanks" in lines
     assert "You are welcome." in lines
-    assert (view.returncode, len(voices.requests), len(list_runs(daemons.db))) == (0, 4, 1)
+    assert (view.returncode, len(supervisor_model.requests), len(list_runs(daemons.db))) == (
+        0,
+        4,
+        1,
+    )
 
 
-async def test_a_service_that_fails_starts_again_and_stops_no_other(shut_office, monkeypatch):
+async def test_a_service_that_fails_starts_again_and_stops_no_other(idle_supervisor, monkeypatch):
     monkeypatch.setattr(context, "FIRST_DELAY", 0.01)
     starts = []
 
-    def duty(name, fails=False, sole=False):
+    def service(name, fails=False, sole=False):
         async def serve(_):
             starts.append(name)
             if fails and starts.count(name) < 3:
@@ -99,13 +105,13 @@ async def test_a_service_that_fails_starts_again_and_stops_no_other(shut_office,
 
         return DaemonService(name, serve, sole)
 
-    duties = [duty("shaky", fails=True), duty("steady"), *[duty("sole", sole=True)] * 2]
-    serving = asyncio.create_task(daemon.serve(shut_office.station, duties))
+    services = [service("shaky", fails=True), service("steady"), *[service("sole", sole=True)] * 2]
+    serving = asyncio.create_task(daemon.serve(idle_supervisor.context, services))
     await until(lambda: starts.count("shaky") == 3)
     serving.cancel()
     await asyncio.wait([serving])
     assert (starts.count("steady"), starts.count("sole")) == (1, 1)
-    faults = [each.text for each in shut_office.did("fault")]
+    faults = [each.text for each in idle_supervisor.activity("fault")]
     assert faults == ["shaky: A fault in neo: KeyError('oops')"] * 2
 
 
@@ -137,7 +143,7 @@ def test_a_unit_holds_no_key_and_survives_an_awkward_folder(neo, model, tmp_path
 @pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="needs /proc")
 def test_an_idle_minute_makes_no_request_and_uses_under_half_a_percent(
-    daemons, neo, voices, model, user_settings
+    daemons, neo, supervisor_model, model, user_settings
 ):
     def cpu_seconds():
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
@@ -145,7 +151,7 @@ def test_an_idle_minute_makes_no_request_and_uses_under_half_a_percent(
 
     user_settings("supervisor: {scout: true}")
     neo("schedule", "add", "later", "-p", "Tidy", "--at", "2h")
-    voices.script(dispatch("Tidy up"), "Started.", "Done.")
+    supervisor_model.script(dispatch("Tidy up"), "Started.", "Done.")
     pid = daemons.json("supervise", "--detach", "--message", "Tidy")["pid"]
     said(daemons.db, "Done.")
     requests, before = len(model.requests), cpu_seconds()

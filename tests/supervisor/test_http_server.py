@@ -11,7 +11,7 @@ import httpx2
 import pytest
 
 from harness.driver import until
-from harness.duties import hosting
+from harness.services import local_daemons
 from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import list_decisions
 from neo_tui.runs.store import list_runs
@@ -32,7 +32,7 @@ def db():
 
 @pytest.fixture
 async def start(repo):
-    async with hosting(
+    async with local_daemons(
         DaemonService("door", daemon.serve_http, exclusive=True), repo.path
     ) as start:
         yield start

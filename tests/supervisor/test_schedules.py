@@ -70,16 +70,16 @@ def add(db, repo):
     ],
 )
 async def test_half_past_two_fires_once_on_a_night_when_the_clocks_change(
-    shut_office, add, zone, eve, times
+    idle_supervisor, add, zone, eve, times
 ):
     noon = datetime.fromisoformat(f"{eve} 12:00").replace(tzinfo=ZoneInfo(zone)).timestamp()
     add(Cron("30 2 * * *", zone), now=noon)
     fired = []
     for minute in range(0, 48 * 60, 5):
-        before = len(shut_office.did("briefing"))
-        await run_due_schedules(shut_office.station, now := noon + minute * 60)
+        before = len(idle_supervisor.activity("briefing"))
+        await run_due_schedules(idle_supervisor.context, now := noon + minute * 60)
         when = datetime.fromtimestamp(now, ZoneInfo(zone)).isoformat(timespec="minutes")
-        fired += [when[11:]] * (len(shut_office.did("briefing")) - before)
+        fired += [when[11:]] * (len(idle_supervisor.activity("briefing")) - before)
     assert fired == times
 
 
@@ -130,13 +130,13 @@ def test_a_pause_skips_what_recurs_and_only_delays_a_one_shot(db, add):
 
 @pytest.mark.slow
 async def test_a_scheduled_run_cannot_push_whatever_the_rules_allow(
-    office, add, voices, model, repo, tmp_path, user_settings
+    supervisor, add, supervisor_model, model, repo, tmp_path, user_settings
 ):
     remote = tmp_path / "remote.git"
     repo.git("clone", "--bare", ".", str(remote))
     repo.git("remote", "add", "origin", str(remote))
     user_settings("sandbox: {outside: [git push]}\npermissions: {allow: [bash]}")
-    save_rules(office.project, ["outside:git -C", f"path:{remote}"])
+    save_rules(supervisor.project, ["outside:git -C", f"path:{remote}"])
     refspec = f"{remote} HEAD:refs/heads/pushed"
     model.script(
         bash(f"git push {refspec}", needs=["outside"]),
@@ -150,14 +150,14 @@ async def test_a_scheduled_run_cannot_push_whatever_the_rules_allow(
         ScheduledJob(Order("developer", "Tidy up", git_strategy="branch"), "/gone"),
         now,
     )
-    await until(lambda: office.did("run"))
+    await until(lambda: supervisor.activity("run"))
 
-    (run,) = office.runs()
+    (run,) = supervisor.runs()
     assert (run.status, run.meta["schedule"]) == ("completed", "job")
     assert str(model.requests[-1]["messages"]).count("Not run") == 3
     assert [each.name for each in (remote / "refs/heads").iterdir()] == []
-    assert voices.requests == []
-    assert office.station.daily_budget().spent_usd == 0
+    assert supervisor_model.requests == []
+    assert supervisor.context.daily_budget().spent_usd == 0
 
 
 @pytest.mark.parametrize(
@@ -173,30 +173,30 @@ def test_only_a_rule_that_hides_no_push_holds_for_a_schedule(rule, holds):
 
 @pytest.mark.slow
 async def test_a_scheduled_run_has_hooks_can_ask_and_leaves_only_its_branch(
-    office, add, daemons, model, repo, home, user_settings
+    supervisor, add, daemons, model, repo, home, user_settings
 ):
     user_settings("hooks: {turn_end: [{command: touch $NEO_HOOK_DIR/hooked, outside: false}]}")
     model.script(Say(call("ask", question="Which?", options=["A", "B"])), bash("echo b > b"))
     add(Once(time.time() - 1), TIDY, now=0)
-    control.answer(office.db, (await office.asked("run.question")).id, "B")
-    await until(lambda: office.did("run"))
+    control.answer(supervisor.db, (await supervisor.wait_for_decision("run.question")).id, "B")
+    await until(lambda: supervisor.activity("run"))
 
-    (run,) = office.runs()
+    (run,) = supervisor.runs()
     assert {"fetch", "memory"} <= {tool["name"] for tool in model.requests[0]["tools"]}
     assert any(home.glob("neo/hooks/*/inside/hooked"))
     assert not daemons.clone(run.id).exists()
     assert repo.git("show", f"{run.branch}:b") == "b"
 
 
-async def test_a_stop_in_the_midst_of_a_start_neither_loses_nor_doubles_it(shut_office, add):
+async def test_a_stop_in_the_midst_of_a_start_neither_loses_nor_doubles_it(idle_supervisor, add):
     add(Every(60, T), TIDY)
-    stopped = asyncio.create_task(run_due_schedules(shut_office.station, T + 60))
-    await until(lambda: shut_office.did("schedule.fired"))
+    stopped = asyncio.create_task(run_due_schedules(idle_supervisor.context, T + 60))
+    await until(lambda: idle_supervisor.activity("schedule.fired"))
     stopped.cancel()  # Its thread goes on, beside the one of the daemon that takes over.
-    await run_due_schedules(shut_office.station, T + 61)
+    await run_due_schedules(idle_supervisor.context, T + 61)
     await asyncio.get_running_loop().shutdown_default_executor()
-    (run,) = shut_office.runs()
-    assert find_schedule(shut_office.db, "job").last_run == run.id
+    (run,) = idle_supervisor.runs()
+    assert find_schedule(idle_supervisor.db, "job").last_run == run.id
 
 
 @pytest.mark.slow
@@ -215,37 +215,41 @@ def test_a_daemon_that_is_killed_before_the_run_starts_loses_no_occurrence(daemo
 
 @pytest.mark.slow
 async def test_a_run_that_died_with_the_daemon_that_was_starting_it_is_resumed(
-    shut_office, daemons, add, voices, model
+    idle_supervisor, daemons, add, supervisor_model, model
 ):
-    voices.worker = lambda _: stalled(finish())
+    supervisor_model.worker = lambda _: stalled(finish())
     schedule = add(Every(60, T), TIDY)
-    await run_due_schedules(shut_office.station, T + 60)
-    daemons.kill(id := shut_office.runs()[0].id)
+    await run_due_schedules(idle_supervisor.context, T + 60)
+    daemons.kill(id := idle_supervisor.runs()[0].id)
     daemons.db.execute("UPDATE schedules SET next_at = ?, last_run = NULL", (schedule.next_at,))
     model.release.set()
-    await run_due_schedules(shut_office.station, T + 61)
-    assert (daemons.rest(id).status, len(shut_office.runs())) == ("completed", 1)
+    await run_due_schedules(idle_supervisor.context, T + 61)
+    assert (daemons.wait(id).status, len(idle_supervisor.runs())) == ("completed", 1)
 
 
 @pytest.mark.slow
-async def test_an_occurrence_is_skipped_while_the_last_run_goes_on(shut_office, add, voices):
-    voices.worker = lambda _: stalled(finish())
+async def test_an_occurrence_is_skipped_while_the_last_run_goes_on(
+    idle_supervisor, add, supervisor_model
+):
+    supervisor_model.worker = lambda _: stalled(finish())
     add(Every(60, T), TIDY)
-    await run_due_schedules(shut_office.station, T + 60)
-    await run_due_schedules(shut_office.station, T + 120)
-    assert len(shut_office.runs()) == len(shut_office.did("schedule.skipped")) == 1
+    await run_due_schedules(idle_supervisor.context, T + 60)
+    await run_due_schedules(idle_supervisor.context, T + 120)
+    assert len(idle_supervisor.runs()) == len(idle_supervisor.activity("schedule.skipped")) == 1
 
 
 @pytest.mark.slow
-async def test_three_failures_in_a_row_pause_it(shut_office, daemons, add, voices, monkeypatch):
-    voices.worker = Refuse(401, "authentication_error", "The key is wrong")
+async def test_three_failures_in_a_row_pause_it(
+    idle_supervisor, daemons, add, supervisor_model, monkeypatch
+):
+    supervisor_model.worker = Refuse(401, "authentication_error", "The key is wrong")
     add(Every(60, T), TIDY)
-    await run_due_schedules(shut_office.station, T + 60)
-    assert daemons.rest(shut_office.runs()[0].id).status == "failed"
+    await run_due_schedules(idle_supervisor.context, T + 60)
+    assert daemons.wait(idle_supervisor.runs()[0].id).status == "failed"
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
     for minute, status in ((2, "active"), (3, "paused")):
-        await run_due_schedules(shut_office.station, T + minute * 60)
+        await run_due_schedules(idle_supervisor.context, T + minute * 60)
         assert find_schedule(daemons.db, "job").status == status
     assert "failed 3 times in a row" in list_decisions(daemons.db, type="notice")[-1].question
 

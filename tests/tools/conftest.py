@@ -4,7 +4,7 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from harness.neighbour import link_to_a_neighbour
+from harness.shared_node import connect_to_shared_node
 from neo_tui.config.paths import Project
 from neo_tui.runs.cluster.workspace import NodeWorkspace
 from neo_tui.safety.actions import Grant
@@ -14,8 +14,8 @@ from neo_tui.tools.workspace import Workspace
 
 
 @pytest.fixture(scope="session")
-def neighbour():
-    with link_to_a_neighbour() as link:
+def shared_node():
+    with connect_to_shared_node() as link:
         yield link
 
 
@@ -24,7 +24,7 @@ async def workspace(request, repo):
     """Whatever a test asks of a workspace, it asks of both kinds."""
     if request.param == "node":
         workspace = NodeWorkspace(
-            request.getfixturevalue("neighbour"), Project.at(repo.path), None, False
+            request.getfixturevalue("shared_node"), Project.at(repo.path), None, False
         )
     else:
         workspace = Workspace(Project.at(repo.path), sandboxed=False)

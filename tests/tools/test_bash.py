@@ -1,6 +1,6 @@
 import pytest
 
-from harness.neighbour import wait_for_job
+from harness.shared_node import wait_for_job
 from neo_tui.tools.bash import BashTool, JobsTool
 from neo_tui.tools.tool import ToolError
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from harness.github.sample import visitors_pull
+from harness.github.sample import open_fork_pull
 from harness.runs import bash, finish
 from harness.script import Say, call
 from neo_tui.config.paths import Project
@@ -24,7 +24,7 @@ def changes(repo):
 
 @pytest.mark.slow
 async def test_every_page_is_of_one_revision_and_300_comments_all_come(github, hosted, changes):
-    pull = visitors_pull(github, hosted, {".env": "TOKEN=theirs\n"})
+    pull = open_fork_pull(github, hosted, {".env": "TOKEN=theirs\n"})
     for number in range(300):
         pull.comment(f"Remark {number}. " + "word " * 40, "visitor")
     hosted.status(seen := pull.head, "deploy", "pending")
@@ -51,7 +51,7 @@ async def test_every_page_is_of_one_revision_and_300_comments_all_come(github, h
 async def test_a_chat_and_a_run_read_the_pull_request_of_the_users_own_remote(
     github, hosted, model, open_chat, neo
 ):
-    visitors_pull(github, hosted).comment("Is that right?")
+    open_fork_pull(github, hosted).comment("Is that right?")
     github.fork(hosted, "private")
     look = Say(call("changes", pr=1))
     redirect = bash("git remote add upstream git@github.test:private/shop.git")

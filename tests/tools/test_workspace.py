@@ -8,7 +8,7 @@ import tracemalloc
 import psutil
 import pytest
 
-from harness.neighbour import wait_for_job
+from harness.shared_node import wait_for_job
 from neo_tui.config.paths import Project
 from neo_tui.tools.process import OutputBuffer
 from neo_tui.tools.tool import ToolError

@@ -82,7 +82,7 @@ class Host(App):
 
 
 @asynccontextmanager
-async def hosting(blocks, width=30, height=HEIGHT):
+async def local_daemons(blocks, width=30, height=HEIGHT):
     host = Host(blocks)
     async with host.run_test(size=(width, height + 2)) as host.pilot:
         await host.pilot.pause()
@@ -96,14 +96,14 @@ async def until(condition):
 
 
 async def test_short_content_sits_at_the_top_and_cannot_be_scrolled_off():
-    async with hosting(numbered(2)) as (host, view):
+    async with local_daemons(numbered(2)) as (host, view):
         view.scroll_lines(-3)
         assert view.following
         assert host.rows() == ["> 0", "> 1", "", "", ""]
 
 
 async def test_the_view_follows_until_scrolled_up_and_again_from_the_end():
-    async with hosting(numbered(9)) as (host, view):
+    async with local_daemons(numbered(9)) as (host, view):
         view.append(tail := Text("9"))
         await host.shows(5, 6, 7, 8, 9)
         await host.mouse(events.MouseScrollUp, 0, 0)
@@ -119,7 +119,7 @@ async def test_the_view_follows_until_scrolled_up_and_again_from_the_end():
 
 
 async def test_the_hint_is_a_button():
-    async with hosting(numbered(20)) as (host, view):
+    async with local_daemons(numbered(20)) as (host, view):
         view.scroll_to_first_block()
         await host.shows(0, 1, 2, 3, 4)
         await host.pilot.click(view, (25, 4))
@@ -128,7 +128,7 @@ async def test_the_hint_is_a_button():
 
 
 async def test_older_blocks_are_asked_for_once_and_leave_the_view_put():
-    async with hosting(numbered(50, start=50)) as (host, view):
+    async with local_daemons(numbered(50, start=50)) as (host, view):
         assert host.near_start == 0
         view.scroll_to_first_block()
         await until(lambda: host.near_start)
@@ -145,7 +145,7 @@ async def test_older_blocks_are_asked_for_once_and_leave_the_view_put():
 
 async def test_a_row_shown_with_context_stays_in_view_even_at_the_end():
     blocks = numbered(20)
-    async with hosting(blocks) as (host, view):
+    async with local_daemons(blocks) as (host, view):
         view.scroll_to_block(blocks[7], above=2)
         await host.shows(5, 6, 7, 8, 9)
         view.scroll_to_block(blocks[19], above=2)
@@ -154,7 +154,7 @@ async def test_a_row_shown_with_context_stays_in_view_even_at_the_end():
 
 async def test_removing_the_top_block_moves_the_next_one_up():
     blocks = numbered(20)
-    async with hosting(blocks) as (host, view):
+    async with local_daemons(blocks) as (host, view):
         view.scroll_to_block(blocks[5])
         view.remove(blocks[5])
         view.remove(blocks[0])
@@ -165,7 +165,7 @@ async def test_removing_the_top_block_moves_the_next_one_up():
 
 async def test_no_action_renders_more_than_the_blocks_near_the_view():
     blocks = numbered(20_000)
-    async with hosting(blocks) as (host, view):
+    async with local_daemons(blocks) as (host, view):
         view.page(-1)
         view.invalidate_block(blocks[3])
         view.scroll_to_block(blocks[10_000])
@@ -202,7 +202,7 @@ def test_a_resize_keeps_the_same_text_at_the_top():
 
 async def test_unchanged_rows_are_not_painted_again():
     blocks = numbered(3)
-    async with hosting(blocks) as (host, view):
+    async with local_daemons(blocks) as (host, view):
         before = host.strips()
         blocks[2].text = "7"
         view.invalidate_block(blocks[2])
@@ -212,7 +212,7 @@ async def test_unchanged_rows_are_not_painted_again():
 
 
 async def test_a_hidden_view_renders_nothing_until_it_is_shown():
-    async with hosting([]) as (host, view):
+    async with local_daemons([]) as (host, view):
         view.display = False
         await host.pilot.pause()
         view.append(block := Text("1"))
@@ -224,7 +224,7 @@ async def test_a_hidden_view_renders_nothing_until_it_is_shown():
 
 
 async def test_a_click_names_the_block_row_and_character_and_takes_no_focus():
-    async with hosting([Text("a"), block := Text("b\n宽cd")]) as (host, view):
+    async with local_daemons([Text("a"), block := Text("b\n宽cd")]) as (host, view):
         await host.pilot.click(view, (4, 2))
         await until(lambda: host.clicked)
         assert host.clicked == [(block, 1, "c")]
@@ -233,7 +233,7 @@ async def test_a_click_names_the_block_row_and_character_and_takes_no_focus():
 
 async def test_copied_text_equals_its_source():
     source = "\tone  two 日本語 three four\nfive"
-    async with hosting([Text(source)], width=16) as (host, _):
+    async with local_daemons([Text(source)], width=16) as (host, _):
         assert await host.drag((0, 0), (15, 4)) == source
         assert await host.drag((5, 1), (11, 0)) == "two 日本"
         assert not host.clicked
@@ -241,27 +241,27 @@ async def test_copied_text_equals_its_source():
 
 async def test_copied_markdown_keeps_its_bullets_and_drops_the_frame_of_code():
     document = Markdown("- one\n  - two\n\n```go\nif a {\n\tb()\n```")
-    async with hosting([document], height=8) as (host, _):
+    async with local_daemons([document], height=8) as (host, _):
         assert await host.drag((0, 0), (20, 7)) == "- one\n  - two\n\nif a {\n\tb()"
         assert await host.drag((0, 3), (20, 6)) == "if a {\n\tb()"
 
 
 async def test_padding_is_drawn_and_does_not_shift_the_mouse():
-    async with hosting([Text("abc")]) as (host, view):
+    async with local_daemons([Text("abc")]) as (host, view):
         view.styles.padding = (1, 3)
         await until(lambda: host.rows()[:2] == ["", "   > abc"])
         assert await host.drag((6, 1), (7, 1)) == "bc"
 
 
 async def test_a_double_click_copies_a_word_or_a_path():
-    async with hosting([Text("see src/auth.py:42, then")]) as (host, view):
+    async with local_daemons([Text("see src/auth.py:42, then")]) as (host, view):
         await host.pilot.double_click(view, (8, 0))
         await until(lambda: host.copied)
         assert host.copied == ["src/auth.py:42"]
 
 
 async def test_a_selection_stays_on_its_text_while_more_arrives():
-    async with hosting(numbered(5, start=10)) as (host, view):
+    async with local_daemons(numbered(5, start=10)) as (host, view):
         await host.mouse(events.MouseDown, 2, 3)
         view.append(Text("15"))
         view.prepend(numbered(10))
@@ -272,7 +272,7 @@ async def test_a_selection_stays_on_its_text_while_more_arrives():
 
 
 async def test_dragging_past_the_edge_scrolls_and_selects():
-    async with hosting(numbered(9)) as (host, _):
+    async with local_daemons(numbered(9)) as (host, _):
         await host.mouse(events.MouseDown, 9, 1)
         await host.mouse(events.MouseMove, 0, -1)
         await host.shows(0, 1, 2, 3, 4)
@@ -282,7 +282,7 @@ async def test_dragging_past_the_edge_scrolls_and_selects():
 
 
 async def test_matches_are_marked_even_across_a_wrap():
-    async with hosting([Text("one two three")], width=10) as (host, view):
+    async with local_daemons([Text("one two three")], width=10) as (host, view):
         view.highlight = re.compile("two th")
         await until(lambda: host.on_ground(DARK.match) == ["two", "th"])
         view.highlight = None

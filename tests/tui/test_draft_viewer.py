@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from harness.driver import until
-from harness.github.sample import reviewing, visitors_pull
+from harness.github.sample import open_fork_pull, reviewing
 from harness.runs import finish
 from neo_tui.chat.events import CommandReply
 from neo_tui.config.paths import Project
@@ -14,7 +14,7 @@ from neo_tui.store.database import connect
 async def test_a_draft_opens_unasked_and_is_edited_dropped_and_submitted(
     repo, github, hosted, model, shell
 ):
-    pull = visitors_pull(github, hosted)
+    pull = open_fork_pull(github, hosted)
     model.script(*reviewing())
     async with shell(size=(160, 50)) as screen:
         await screen.send("/review-pr 1")
@@ -54,7 +54,7 @@ async def test_a_draft_opens_unasked_and_is_edited_dropped_and_submitted(
 
 @pytest.mark.slow
 async def test_a_draft_is_not_posted_while_the_screen_shows_another(github, hosted, model, shell):
-    visitors_pull(github, hosted)
+    open_fork_pull(github, hosted)
     model.script(*reviewing())
     async with shell(size=(160, 50)) as screen:
         await screen.send("/review-pr 1")
@@ -72,7 +72,7 @@ async def test_a_draft_is_not_posted_while_the_screen_shows_another(github, host
 
 @pytest.mark.slow
 async def test_a_question_about_a_line_is_answered_in_the_chat(github, hosted, model, shell):
-    visitors_pull(github, hosted)
+    open_fork_pull(github, hosted)
     model.script(*reviewing(), finish("Nothing reads it."))
     async with shell(size=(160, 50)) as screen:
         await screen.send("/review-pr 1")
@@ -86,7 +86,7 @@ async def test_a_question_about_a_line_is_answered_in_the_chat(github, hosted, m
 
 @pytest.mark.slow
 async def test_with_no_viewer_it_is_text_and_a_question(github, hosted, model, open_chat):
-    pull = visitors_pull(github, hosted)
+    pull = open_fork_pull(github, hosted)
     model.script(*reviewing())
     driver = open_chat()
     await driver.say("/review-pr 1")
@@ -97,6 +97,6 @@ async def test_with_no_viewer_it_is_text_and_a_question(github, hosted, model, o
     driver.answers.extend(["Words are no yes", 2])
 
     await driver.say("/drafts")
-    assert "## 1. cart.py:20" in driver.heard(CommandReply)[-3].text and github.writes == []
+    assert "## 1. cart.py:20" in driver.events_of(CommandReply)[-3].text and github.writes == []
     await driver.say("/drafts")
     assert pull.reviews[0]["state"] == "APPROVED"

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from harness.driver import until
-from harness.github.sample import reviewing, visitors_pull
+from harness.github.sample import open_fork_pull, reviewing
 from harness.script import Say, call
 from neo_tui.config.paths import Project
 from neo_tui.runs.store import list_runs
@@ -126,7 +126,7 @@ async def test_on_the_board(shell, repo, model):
 
 async def test_in_a_draft_review(github, hosted, model, shell):
     chance = random.Random(0)
-    visitors_pull(github, hosted)
+    open_fork_pull(github, hosted)
     model.script(*reviewing())
     async with shell(size=(160, 50)) as screen:
         await screen.send("/review-pr 1")

@@ -5,7 +5,7 @@ import pytest
 from harness.driver import until
 from harness.runs import stalled
 from harness.script import Say, call
-from harness.supervising import Office, Voices
+from harness.supervisor import LocalSupervisor, SupervisorModel
 from harness.terminal import Terminal
 from neo_tui.chat.events import ANSWER_DELAY_SECONDS
 from neo_tui.config.paths import Project
@@ -13,18 +13,18 @@ from neo_tui.supervisor.inbox import notify
 
 
 @pytest.fixture
-async def office(repo):
-    office = Office(Project.at(repo.path))
-    office.open()
-    yield office
-    await office.close()
+async def supervisor(repo):
+    supervisor = LocalSupervisor(Project.at(repo.path))
+    supervisor.open()
+    yield supervisor
+    await supervisor.close()
 
 
-async def test_the_palette_opens_it_and_it_talks_asks_and_is_interrupted(shell, office, model):
-    voices = Voices(model)
+async def test_the_palette_opens_it_and_it_talks_asks_and_is_interrupted(shell, supervisor, model):
+    supervisor_model = SupervisorModel(model)
     ask = Say(call("ask", question="Which [/dim] colour?", options=["Red", "Blue"]))
-    voices.script(ask, "Asked.", "Blue it is.", stalled(Say("Never said")))
-    notify(office.db, office.station.origin, "An old notice")
+    supervisor_model.script(ask, "Asked.", "Blue it is.", stalled(Say("Never said")))
+    notify(supervisor.db, supervisor.context.origin, "An old notice")
     async with shell() as screen:
         await screen.press("f2")
         await screen.burst("the supervisor")
@@ -38,9 +38,9 @@ async def test_the_palette_opens_it_and_it_talks_asks_and_is_interrupted(shell, 
         await asyncio.sleep(ANSWER_DELAY_SECONDS)
         await screen.press("2", "enter")
         await screen.sees("Blue it is.")
-        assert "The user answered: Blue" in voices.sent
+        assert "The user answered: Blue" in supervisor_model.sent
 
-        office.station.note("schedule.failed", "It \x1b[2J broke")
+        supervisor.context.note("schedule.failed", "It \x1b[2J broke")
         await screen.sees("broke")
         await screen.send("/compact")
         await screen.sees("belongs in a chat's tab")
@@ -52,7 +52,7 @@ async def test_the_palette_opens_it_and_it_talks_asks_and_is_interrupted(shell, 
         assert "An old notice" not in screen.text
         await screen.send("/inbox")
         await screen.sees("An old notice")
-    assert office.station.record().is_running
+    assert supervisor.context.record().is_running
 
 
 @pytest.mark.slow

@@ -47,7 +47,7 @@ def test_a_run_has_all_its_tools_there_and_leaves_nothing(cluster, runs, repo, m
         Say(call("write_file", path="left.txt", content="over")),
         finish(),
     )
-    run = runs.through(*ON, "--check", "grep -q 2 lib/a.py")
+    run = runs.start_and_wait(*ON, "--check", "grep -q 2 lib/a.py")
 
     assert (run.status, run.error, run.node) == ("completed", None, "one")
     assert run.result["commits"] == ["Two", "Add a greeting"]
@@ -110,7 +110,7 @@ def test_a_nodes_own_secrets_are_masked(cluster, runs, model, user_settings):
     cluster.add("one")
     user_settings(cluster.settings() + "\nsandbox: {env: [SHOP_PASSWORD]}\n")
     model.script(bash("echo $SHOP_PASSWORD"), finish())
-    assert runs.through(*ON).status == "completed"
+    assert runs.start_and_wait(*ON).status == "completed"
     assert results(model)[0].startswith("[masked:SHOP_PASSWORD#")
 
 
@@ -133,7 +133,7 @@ def test_a_tool_call_takes_a_fixed_number_of_round_trips(cluster, runs, model, u
     model.script(bash("sleep 3"), *map(counted, [read, edit, bash("true"), finish()]))
     with Tap(cluster) as tap:
         user_settings(cluster.settings().replace(cluster.address, tap.address))
-        runs.through(*ON)
+        runs.start_and_wait(*ON)
     assert [after - before for before, after in pairwise(counts)] == [4, 4, 5]
 
 
@@ -153,7 +153,7 @@ def test_a_lost_node_costs_only_what_was_not_committed(cluster, runs, repo, mode
     eventually(lambda: cluster.running("one", "sleep"))
     cluster.add("two")
     cluster.kill("one")
-    run = runs.rest(id)
+    run = runs.wait(id)
 
     assert (run.status, run.node, run.result["commits"]) == ("completed", "two", ["kept", "after"])
     told = json.dumps(model.requests[3]["messages"][-1])
@@ -177,11 +177,11 @@ def test_a_broken_connection_is_made_again_and_a_lost_head_is_named(
         tap.cut()
         eventually(lambda: cluster.running("one", "sleep") == [["sleep", "601"]])
     tap.cut()
-    run = runs.rest(id)
+    run = runs.wait(id)
     assert run.status == "failed" and "Cannot reach the cluster" in run.error
     with Tap(cluster, tap.server_address[1]):
         neo("runs", "resume", id)
-        assert runs.rest(id).result["files"] == ["work"]
+        assert runs.wait(id).result["files"] == ["work"]
 
 
 @slow
@@ -215,7 +215,7 @@ def test_a_killed_worker_finds_its_clone_again_and_a_paused_one_a_new_one(
     assert neo("runs", "pause", id).returncode == 0
     eventually(lambda: find_placement(runs.db, id) is None)
     neo("runs", "resume", id)
-    run = runs.rest(id)
+    run = runs.wait(id)
     assert (run.status, run.result["files"]) == ("completed", ["work"])
     assert "all your work committed" in json.dumps(model.requests[2])
 
@@ -238,11 +238,11 @@ def test_the_gate_judges_the_nodes_files_and_the_worker_asks(cluster, runs, mode
         )
         id = runs.start(*ON)
         for subject in ("/tmp/one/notes", f"port {server.server_port}"):
-            decision = runs.asked(id)
+            decision = runs.wait_for_decision(id)
             assert subject in decision.context
             neo("decision", "answer", decision.id, "yes")
             eventually(lambda: len(model.requests) > 2 + subject.startswith("port"))  # noqa: B023
-        assert runs.rest(id).status == "completed"
+        assert runs.wait(id).status == "completed"
         server.shutdown()
     assert results(model)[1:3] == ["1\tthe node's own", "hello"]
 
@@ -254,7 +254,7 @@ def test_hooks_deny_rules_and_findings_hold(cluster, runs, model, user_settings)
     hooks = f"hooks: {{after_tool: [{hook}]}}"
     user_settings(cluster.settings(more="permissions: {deny: [rm]}"))
     model.script(bash("rm README.md"), bash("echo x > .env"), finish())
-    run = runs.through(*ON)
+    run = runs.start_and_wait(*ON)
     assert "permissions.deny" in results(model)[0]
     assert "The clone stays on one" in run.result["notes"][-1] and find_placement(runs.db, run.id)
 
@@ -271,7 +271,7 @@ def test_hooks_deny_rules_and_findings_hold(cluster, runs, model, user_settings)
         Say(call("findings", findings=[found], no_diff=True)),
         Say(call("finish", summary="Read")),
     )
-    run = runs.through(*ON, agent="reviewer")
+    run = runs.start_and_wait(*ON, agent="reviewer")
     assert results(model)[0] == "1\t# Shop\n\n1"
     assert [each["title"] for each in run.result["findings"]] == ["Thin"]
 
@@ -283,7 +283,7 @@ def test_a_pipelines_steps_each_get_a_node(cluster, runs, repo, model):
     repo.commit("Flow", {".neo/pipelines/flow.yml": steps + " env: {TO: stamp}, read_only: false}"})
     runs.neo("trust")
     model.script(commit("made"), finish())
-    run = runs.through(*ON, agent="flow")
+    run = runs.start_and_wait(*ON, agent="flow")
     assert (run.status, run.error) == ("completed", None)
     assert repo.git("show", f"{run.branch}:stamp").startswith("made\n/tmp/one/")
 
@@ -292,7 +292,7 @@ def test_a_pipelines_steps_each_get_a_node(cluster, runs, repo, model):
 def test_a_node_without_a_sandbox_is_refused(cluster, runs, model, neo):
     cluster.add("bare", startup="from neo_tui.safety.sandbox import probe; probe.BACKENDS = ()")
     model.script(commit("made"), finish())
-    run = runs.through(*ON)
+    run = runs.start_and_wait(*ON)
     assert run.status == "failed" and "bare: It has no sandbox" in run.error
     assert model.requests == [] and not list(cluster.home("bare").glob("**/mirrors"))
 
@@ -301,13 +301,13 @@ def test_a_node_without_a_sandbox_is_refused(cluster, runs, model, neo):
     assert "can hold 4 runs" in checks["cluster"]["detail"]
     assert (checks["node bare"]["status"], checks["node one"]["status"]) == ("warning", "ok")
     neo("runs", "resume", run.id)
-    assert (runs.rest(run.id).status, runs.get(run.id).node) == ("completed", "one")
+    assert (runs.wait(run.id).status, runs.get(run.id).node) == ("completed", "one")
 
 
 @slow
 def test_a_node_without_neo_is_named(cluster, runs):
     cluster.add("empty", startup="import sys; sys.modules['neo_tui'] = None")
-    run = runs.through(*ON)
+    run = runs.start_and_wait(*ON)
     assert run.status == "failed" and "No module named 'neo_tui" in run.error
 
 
@@ -318,7 +318,7 @@ def test_a_question_outlasts_the_node_whose_command_asked_it(cluster, runs, mode
         closed.bind(("127.0.0.1", 0))
         curl = f"curl -s --noproxy '' http://127.0.0.1:{closed.getsockname()[1]}"
         model.script(bash(curl), stalled(finish()))
-        decision = runs.asked(id := runs.start(*ON))
+        decision = runs.wait_for_decision(id := runs.start(*ON))
         cluster.kill("one")
         eventually(lambda: runs.get(id).step.startswith("Waiting for 1 CPU"))
         neo("decision", "answer", decision.id, "no")
@@ -340,5 +340,5 @@ def test_a_run_that_waits_for_room_says_so_and_can_be_cancelled(cluster, runs, n
 def test_a_wrong_or_missing_token_is_named(cluster, runs, monkeypatch, mode):
     monkeypatch.setenv("RAY_AUTH_MODE", mode)
     monkeypatch.setenv("RAY_AUTH_TOKEN", "another")
-    run = runs.through(*ON)
+    run = runs.start_and_wait(*ON)
     assert run.status == "failed" and "wants its token" in run.error

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.crew import commit
+from harness.agents import commit
 from harness.github.routes import refusal
 from harness.runs import finish
 from neo_tui.runs import control
@@ -19,10 +19,10 @@ def test_one_pull_request_is_opened_with_the_evidence_also_after_a_lost_answer(
     github.after = lose_the_answer
     model.script(commit("hello")[0], finish("It greets, with own-secret-0123456789."))
 
-    run = runs.through("--git-strategy", "pr", "--check", "test -f hello.txt")
+    run = runs.start_and_wait("--git-strategy", "pr", "--check", "test -f hello.txt")
 
     assert run.status == "failed" and f"neo runs resume {run.id}" in run.error
-    run = runs.rest(control.resume(runs.db, run.id).id)
+    run = runs.wait(control.resume(runs.db, run.id).id)
     (pull,) = hosted.pulls.values()
     assert run.status == "completed", run.error
     assert pull.url in run.result["notes"][-1]
@@ -38,7 +38,7 @@ def test_work_that_is_pushed_to_a_fork_is_offered_to_its_upstream(repo, github, 
     repo.git("switch", "-qc", "never-pushed")
     model.script(*commit("hello"))
 
-    assert runs.through("--git-strategy", "pr").status == "completed"
+    assert runs.start_and_wait("--git-strategy", "pr").status == "completed"
 
     (pull,) = upstream.pulls.values()
     assert (pull.source, pull.base_branch, fork.pulls) == (fork, "main", {})

@@ -2,7 +2,7 @@ from textwrap import dedent
 
 import pytest
 
-from harness.crew import Crew
+from harness.agents import ScriptedAgents
 
 
 @pytest.fixture
@@ -18,9 +18,9 @@ def define(home):
 
 
 @pytest.fixture
-def crew(model):
+def scripted_agents(model):
     def cast(**parts):
-        model.otherwise = Crew(**parts)
+        model.otherwise = ScriptedAgents(**parts)
         return model.otherwise
 
     return cast

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from harness.crew import build, commit, plan, review, task
+from harness.agents import build, commit, plan, review, task
 from harness.runs import eventually
 from neo_tui.journal import entries as journal
 from neo_tui.runs import control
@@ -14,9 +14,9 @@ FEATURE = ["architect", "developer", "developer", "reviewer", "fixer", "reviewer
 
 
 @pytest.fixture
-def team(crew):
+def team(scripted_agents):
     """It plans two tasks, the later first, and asks for changes once."""
-    return crew(
+    return scripted_agents(
         architect=lambda _: plan(task("page", "model"), task("model")),
         developer=build,
         reviewer=lambda asked: (
@@ -41,7 +41,7 @@ def assert_built(run, repo, team):
 @pytest.mark.fresh
 @pytest.mark.slow
 def test_feature_designs_builds_reviews_and_fixes(runs, repo, team, home):
-    run = runs.through("--constraint", "No tabs", agent="feature", goal="Add a shop page")
+    run = runs.start_and_wait("--constraint", "No tabs", agent="feature", goal="Add a shop page")
     assert_built(run, repo, team)
     assert [(step["text"], step["status"]) for step in run.result["steps"]] == [
         ("Design", "done"),
@@ -94,16 +94,18 @@ def test_feature_killed_at_each_step_boundary_repeats_nothing(runs, repo, team, 
     for count in range(1, len(FEATURE) + 1):
         eventually(lambda count=count: passed() >= count or runs.get(id).status not in LIVE)
         kill(runs, id)
-        if runs.rest(id).status == "interrupted":
+        if runs.wait(id).status == "interrupted":
             kills += 1
             control.resume(runs.db, id)
     assert kills >= len(FEATURE) - 1  # After the last step, it may have been quicker than we were.
-    assert_built(runs.rest(id), repo, team)
+    assert_built(runs.wait(id), repo, team)
 
 
 @pytest.mark.slow
-def test_feature_asks_the_architects_questions_and_decides_after_three_rounds(runs, crew):
-    team = crew(
+def test_feature_asks_the_architects_questions_and_decides_after_three_rounds(
+    runs, scripted_agents
+):
+    team = scripted_agents(
         architect=lambda asked: (
             plan() if "Use SQLite" in asked else plan(action="escalate", questions=["Which store?"])
         ),
@@ -112,27 +114,27 @@ def test_feature_asks_the_architects_questions_and_decides_after_three_rounds(ru
         fixer=lambda _: commit("mended"),
     )
     id = runs.start(agent="feature")
-    question = runs.asked(id)
+    question = runs.wait_for_decision(id)
     assert "Which store?" in question.context
     control.answer(runs.db, question.id, "Use SQLite")
     eventually(lambda: team.agents.count("fixer") == 3, 110)
-    decision = runs.asked(id)
+    decision = runs.wait_for_decision(id)
     assert "About Bug" in decision.context
     control.answer(runs.db, decision.id, "yes")
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
     assert team.agents == ["architect", "architect", "developer", *["reviewer", "fixer"] * 3]
     assert "not reviewed: mended" in runs.get(id).result["summary"]
 
 
-def test_audit_reviews_side_by_side_and_merges_the_findings(runs, crew, model):
+def test_audit_reviews_side_by_side_and_merges_the_findings(runs, scripted_agents, model):
     def audit(asked):
         eventually(lambda: len(team.turns) == 4)  # None answers until all have asked.
         if "security alone" in asked:
             return review(("critical", "Leak"))
         return review(("suggestion", "Slow")) if "performance alone" in asked else review()
 
-    team = crew(reviewer=audit)
-    run = runs.rest(runs.neo("run", "audit").stdout.strip())
+    team = scripted_agents(reviewer=audit)
+    run = runs.wait(runs.neo("run", "audit").stdout.strip())
     assert (run.status, run.branch, run.result["verdict"]) == (
         "completed",
         None,
@@ -144,14 +146,14 @@ def test_audit_reviews_side_by_side_and_merges_the_findings(runs, crew, model):
 
 
 @pytest.mark.slow
-def test_hotfix_fixes_and_is_reviewed(runs, crew):
-    team = crew(fixer=lambda _: commit("mended"), reviewer=lambda _: review())
-    run = runs.through(agent="hotfix", goal="The page crashes")
+def test_hotfix_fixes_and_is_reviewed(runs, scripted_agents):
+    team = scripted_agents(fixer=lambda _: commit("mended"), reviewer=lambda _: review())
+    run = runs.start_and_wait(agent="hotfix", goal="The page crashes")
     assert (run.result["commits"], team.agents) == (["mended"], ["fixer", "reviewer"])
 
 
 @pytest.mark.slow
-def test_refine_reports_the_tasks(runs, crew):
-    crew(refiner=lambda _: plan(task("page", "model"), task("model")))
+def test_refine_reports_the_tasks(runs, scripted_agents):
+    scripted_agents(refiner=lambda _: plan(task("page", "model"), task("model")))
     ran = runs.neo("run", "refine", "--prompt", "A shop", "--sync")
     assert ran.returncode == 0 and "### page: Write page" in ran.stdout

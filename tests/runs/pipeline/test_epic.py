@@ -3,7 +3,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from harness.crew import commit, plan, review, task
+from harness.agents import commit, plan, review, task
 from harness.runs import eventually, finish
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Project
@@ -36,11 +36,11 @@ def issue(hosted):
 
 
 @pytest.fixture
-def team(crew):
+def team(scripted_agents):
     def develop(asked):
         return commit(re.findall(r"own developer: Write (\w+)", asked)[0])
 
-    return crew(
+    return scripted_agents(
         refiner=lambda _: plan(task("cart"), task("till", "cart")),
         architect=lambda _: plan(),
         developer=develop,
@@ -79,14 +79,14 @@ def test_a_story_by_an_outsider_seals_the_epic_and_is_never_merged(repo, hosted)
 
 @pytest.mark.slow
 def test_epic_halts_at_the_first_failure_and_resumes_there(runs, team):
-    develop = team.parts["developer"]
-    team.parts["developer"] = lambda asked: [
+    develop = team.scripts["developer"]
+    team.scripts["developer"] = lambda asked: [
         *[finish("No way", "failed")] * ("developer: Write till" in asked),
         *develop(asked),
     ]
-    run = runs.through(agent="epic", goal="A shop")
+    run = runs.start_and_wait(agent="epic", goal="A shop")
     assert run.error.startswith("Write till") and run.result["commits"] == ["cart"]
-    run = runs.rest(control.resume(runs.db, run.id).id)
+    run = runs.wait(control.resume(runs.db, run.id).id)
     assert (run.status, run.result["commits"]) == ("completed", ["cart", "till"])
     assert team.agents == ["refiner", *["architect", "developer", "reviewer"] * 2]
 
@@ -109,7 +109,7 @@ def test_epic_merges_each_story_once_its_checks_pass_and_never_past_protection(
     ).stdout.strip()
     cart = opened(runs, id, hosted, 3)
     hosted.check(cart.head, "tests", "failure")
-    assert "these checks failed: tests" in runs.rest(id).error and cart.state == "open"
+    assert "these checks failed: tests" in runs.wait(id).error and cart.state == "open"
 
     hosted.check(cart.push("Mend it", {"cart.txt": "mended\n"}), "tests", "success")
     control.resume(runs.db, id)
@@ -121,7 +121,7 @@ def test_epic_merges_each_story_once_its_checks_pass_and_never_past_protection(
     eventually(lambda: github.requests[looked:].count(("GET", "/repos/acme/shop/pulls/4")) > 2)
     assert till.state == "open"
     till.review("APPROVED", author="other")
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
     assert not (cart.bypassed or till.bypassed) and len(hosted.pulls) == 2
     assert hosted.bare.git("log", "--format=%s", "main").splitlines() == [
         "Write till (#4)",

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from harness.crew import commit, review
+from harness.agents import commit, review
 from harness.driver import until
 from harness.runs import bash, eventually, finish, stalled
 from harness.script import Say, call
@@ -30,7 +30,7 @@ def test_values_reach_a_command_as_data(runs, define, repo):
             read_only: false
     """)
     name = "$(touch owned) `id`; {{ goal }}"
-    run = runs.through("--arg", f"name={name}", agent="mine")
+    run = runs.start_and_wait("--arg", f"name={name}", agent="mine")
     assert run.status == "completed" and run.result["files"] == ["lines.txt"]
     assert repo.git("show", f"{run.branch}:lines.txt") == f"{name}\nsecond"
 
@@ -43,7 +43,7 @@ def test_a_pipeline_resumes_at_its_failed_step_with_the_users_commits(runs, defi
           second: {run: test -f key.txt}
           third: {approval: Never asked, when: steps.second.exit_status != 0}
     """)
-    run = runs.through(agent="mine")
+    run = runs.start_and_wait(agent="mine")
     assert run.status == "failed" and run.error.startswith(
         "Second: `test -f key.txt` exited with 1"
     )
@@ -51,7 +51,7 @@ def test_a_pipeline_resumes_at_its_failed_step_with_the_users_commits(runs, defi
     repo.git("switch", run.branch)
     repo.commit("Add the key", {"key.txt": "key\n"})
     repo.git("switch", "main")
-    run = runs.rest(control.resume(runs.db, run.id).id)
+    run = runs.wait(control.resume(runs.db, run.id).id)
     assert run.status == "completed" and statuses(run) == ["done", "done", "skipped"]
     assert repo.git("show", f"{run.branch}:count.txt") == "once"
     assert run.result["files"] == ["count.txt", "key.txt"]
@@ -67,12 +67,12 @@ def by_hand(repo, branch, name):
 def test_what_a_person_commits_is_built_on_and_delivered(runs, define, repo, model):
     define("steps: {work: {agent: developer}, ask: {approval: Go on}}")
     model.script(commit("one")[0], finish("Stuck", "failed"), *commit("two"))
-    run = runs.through(agent="mine")
+    run = runs.start_and_wait(agent="mine")
     by_hand(repo, run.branch, "help")
-    decision = runs.asked(control.resume(runs.db, run.id).id)
+    decision = runs.wait_for_decision(control.resume(runs.db, run.id).id)
     by_hand(repo, run.branch, "polish")
     control.answer(runs.db, decision.id, "yes")
-    run = runs.rest(run.id)
+    run = runs.wait(run.id)
     assert (run.result["commits"], run.result["notes"]) == (["one", "help", "two", "polish"], [])
     with pytest.raises(NeoError, match="no longer needs"):
         control.resume(runs.db, list_step_runs(runs.db, run.id)[0].id)
@@ -89,10 +89,10 @@ def test_the_branch_catches_up_after_it_was_checked_out_or_amended(runs, define,
 
     amend = bash("git commit -q --amend -m better")
     model.script(commit("one")[0], look_at_it, finish(), amend, finish())
-    decision = runs.asked(id := runs.start("--branch", "work", agent="mine"))
+    decision = runs.wait_for_decision(id := runs.start("--branch", "work", agent="mine"))
     repo.git("switch", "main")
     control.answer(runs.db, decision.id, "yes")
-    assert runs.rest(id).status == "completed"
+    assert runs.wait(id).status == "completed"
     assert repo.git("log", "--format=%s", "work").split() == ["better", "one", "Start"]
 
 
@@ -107,8 +107,8 @@ def test_a_command_that_was_cut_short_or_failed_leaves_nothing_behind(runs, defi
     step = eventually(lambda: list_step_runs(runs.db, id))[0]
     eventually((runs.clone(step.id) / "f.txt").exists)
     runs.kill(step.id)
-    assert "may have had effects" in runs.rest(id).error
-    run = runs.rest(control.resume(runs.db, id).id)
+    assert "may have had effects" in runs.wait(id).error
+    run = runs.wait(control.resume(runs.db, id).id)
     assert run.status == "completed" and repo.git("show", f"{run.branch}:f.txt") == "x"
 
 
@@ -121,27 +121,27 @@ def test_a_killed_pipeline_is_merged_with_the_step_that_outlived_it(runs, define
     runs.kill(id)
     assert "is running" in runs.neo("runs", "merge", id).stderr
     model.release.set()
-    runs.rest(list_step_runs(runs.db, id)[0].id)
+    runs.wait(list_step_runs(runs.db, id)[0].id)
     assert runs.json("runs", "merge", id)["files"] == ["one.txt"]
 
 
 def test_for_each_refuses_a_truncated_list(runs, define):
     define("steps: {a: {run: seq 2000}, b: {run: 'true', for_each: steps.a.output}}")
-    assert "so it was cut" in runs.through(agent="mine").error
+    assert "so it was cut" in runs.start_and_wait(agent="mine").error
 
 
 @pytest.mark.slow
 def test_an_approval_holds_no_slot_outlives_a_kill_and_a_no_stops_it(runs, define, user_settings):
     user_settings("runs: {max_total: 1}")
     define("steps: {ask: {approval: 'Ship {{ goal }}?'}, ship: {run: 'true'}}")
-    decision = runs.asked(id := runs.start(agent="mine", goal="it"))
+    decision = runs.wait_for_decision(id := runs.start(agent="mine", goal="it"))
     assert decision.question == "Ship it?"
     assert runs.kill(id).status == "interrupted"
     assert control.answer(runs.db, decision.id, "no").notes == [f"Resumed run {id}."]
-    assert "You said no" in runs.rest(id).error and list_step_runs(runs.db, id) == []
+    assert "You said no" in runs.wait(id).error and list_step_runs(runs.db, id) == []
     control.resume(runs.db, id)
-    control.answer(runs.db, runs.asked(id).id, "yes")
-    assert runs.rest(id).status == "completed"
+    control.answer(runs.db, runs.wait_for_decision(id).id, "yes")
+    assert runs.wait(id).status == "completed"
 
 
 @pytest.mark.slow
@@ -160,7 +160,7 @@ def test_a_nested_pipeline_only_narrows(runs, define, model):
         result: {summary: "It said {{ steps.call.said }}"}
     """)
     model.script(bash("echo x > x.txt"), finish("no"))
-    run = runs.through(agent="mine")
+    run = runs.start_and_wait(agent="mine")
     assert (run.branch, run.result["summary"]) == (None, "It said no")
     assert (
         "Look b" in str(model.requests[0]["messages"]) and "Read-only file system" in model.sent[0]
@@ -194,27 +194,29 @@ def test_steering_a_pipeline_steers_its_step(runs, define, model):
 def test_a_steps_question_is_the_pipelines(runs, define, model):
     define("steps: {work: {agent: developer}}")
     model.script(Say(call("ask", question="Which?")), finish())
-    decision = runs.asked(id := runs.start(agent="mine"))
+    decision = runs.wait_for_decision(id := runs.start(agent="mine"))
     assert decision.id in runs.neo("runs", id).stdout
     control.answer(runs.db, decision.id, "That one")
-    assert runs.rest(id).status == "completed" and model.sent == ["That one"]
+    assert runs.wait(id).status == "completed" and model.sent == ["That one"]
 
 
 @pytest.mark.slow
-def test_parallel_steps_share_one_budget(runs, define, crew):
+def test_parallel_steps_share_one_budget(runs, define, scripted_agents):
     define("steps: {a: {agent: reviewer}, b: {agent: reviewer, needs: []}}")
-    crew(reviewer=lambda _: review())
-    run = runs.through("--budget", "3", agent="mine")
+    scripted_agents(reviewer=lambda _: review())
+    run = runs.start_and_wait("--budget", "3", agent="mine")
     first, second = list_step_runs(runs.db, run.id)
     caps = [read_spec(runs.db, step.id).order.budget_usd for step in (first, second)]
     assert caps == [3, 3 - first.cost_usd] and second.created_at >= first.ended_at
 
 
 @pytest.mark.slow
-def test_the_orders_checks_come_last_and_a_fixer_makes_them_pass(runs, define, crew):
+def test_the_orders_checks_come_last_and_a_fixer_makes_them_pass(runs, define, scripted_agents):
     define("steps: {work: {agent: developer}}")
-    team = crew(developer=lambda _: commit("half"), fixer=lambda _: commit("rest"))
-    run = runs.through("--check", "cat rest.txt", "--check", "echo '{{ goal }}'", agent="mine")
+    team = scripted_agents(developer=lambda _: commit("half"), fixer=lambda _: commit("rest"))
+    run = runs.start_and_wait(
+        "--check", "cat rest.txt", "--check", "echo '{{ goal }}'", agent="mine"
+    )
     assert run.status == "completed" and run.result["commits"] == ["half", "rest"]
     assert "No such file" in team.turns[1].task
     assert [check["status"] for check in run.result["checks"]] == [0, 0]

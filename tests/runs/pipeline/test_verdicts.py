@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.crew import commit, plan, review, task
-from harness.github.sample import visitors_pull
+from harness.agents import commit, plan, review, task
+from harness.github.sample import open_fork_pull
 from harness.runs import finish
 from harness.script import Say, call
 from neo_tui.config.errors import NeoError
@@ -20,7 +20,7 @@ GIVES_UP = [Say(call("findings", findings=[], could_not_review="It is encrypted.
 def test_a_reviewer_cannot_finish_before_it_has_recorded_its_findings(runs, model):
     finding = {"severity": "critical", "file": "README.md", "line": 99, "title": "Past the end"}
     model.script(FINISH, Say(call("findings", findings=[finding])), FINISH)
-    run = runs.through(agent="reviewer")
+    run = runs.start_and_wait(agent="reviewer")
     assert "call `findings` first" in str(model.requests[1]["messages"][-1])
     assert "**Changes requested** · 1 finding" in report_of(run)
 
@@ -30,10 +30,10 @@ def test_a_reviewer_that_could_not_review_fails_and_can_be_resumed(runs, repo, m
     repo.git("switch", "-qc", "feature")
     repo.commit("Add a till", {"till.py": "pass\n"})
     model.script(*GIVES_UP, *review())
-    run = runs.through(agent="reviewer")
+    run = runs.start_and_wait(agent="reviewer")
     assert (run.status, run.result["verdict"]) == ("failed", "incomplete")
     assert "It is encrypted." in run.error and "Approved" not in report_of(run)
-    run = runs.rest(control.resume(runs.db, run.id).id)
+    run = runs.wait(control.resume(runs.db, run.id).id)
     assert (run.status, run.result["verdict"]) == ("completed", "approved")
 
 
@@ -43,9 +43,9 @@ def test_a_reviewer_run_finds_a_default_branch_that_is_only_on_the_remote(runs, 
     repo.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/production")
     repo.git("branch", "-M", "feature")
     model.script(*review(), *review())
-    assert runs.through(agent="reviewer").result["verdict"] == "no_changes"
+    assert runs.start_and_wait(agent="reviewer").result["verdict"] == "no_changes"
     repo.commit("Add a till", {"till.py": "pass\n"})
-    assert runs.through(agent="reviewer").result["verdict"] == "approved"
+    assert runs.start_and_wait(agent="reviewer").result["verdict"] == "approved"
     assert "A till.py" in str(model.requests[-1]["messages"])
 
 
@@ -53,12 +53,16 @@ def test_an_agent_with_a_limit_keeps_its_worst_findings(runs, model, home):
     (home / "neo/agents").mkdir(parents=True)
     (home / "neo/agents/scout.yml").write_text("maxFindings: 1")
     model.script(*review(("suggestion", "Slow"), ("critical", "Leak")))
-    assert [each["title"] for each in runs.through(agent="scout").result["findings"]] == ["Leak"]
+    assert [each["title"] for each in runs.start_and_wait(agent="scout").result["findings"]] == [
+        "Leak"
+    ]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("second", ["may_fail: true", "when: steps.first.status == done"])
-def test_a_review_that_failed_or_was_skipped_approves_nothing(runs, define, crew, second):
+def test_a_review_that_failed_or_was_skipped_approves_nothing(
+    runs, define, scripted_agents, second
+):
     define(f"""
         description: Review
         steps:
@@ -67,28 +71,28 @@ def test_a_review_that_failed_or_was_skipped_approves_nothing(runs, define, crew
         result:
           findings: ["{{{{ steps.second.findings }}}}"]
     """)
-    crew(reviewer=lambda _: GIVES_UP)
-    assert runs.through(agent="mine").result["verdict"] == "incomplete"
+    scripted_agents(reviewer=lambda _: GIVES_UP)
+    assert runs.start_and_wait(agent="mine").result["verdict"] == "incomplete"
 
 
 @pytest.mark.slow
-def test_feature_asks_if_its_reviewer_saw_no_changes(runs, crew):
-    crew(
+def test_feature_asks_if_its_reviewer_saw_no_changes(runs, scripted_agents):
+    scripted_agents(
         architect=lambda _: plan(),
         developer=lambda _: [finish("There was nothing to do")],
         reviewer=lambda _: review(),
     )
-    decision = runs.asked(runs.start(agent="feature"))
+    decision = runs.wait_for_decision(runs.start(agent="feature"))
     assert "No review has approved" in decision.question and "No changes" in decision.context
 
 
 @pytest.mark.slow
 def test_a_step_that_reviews_the_pipelines_commits_is_shown_them_whatever_it_asks(
-    runs, crew, model
+    runs, scripted_agents, model
 ):
     look = Say(call("changes", base="HEAD"))
-    crew(fixer=lambda _: commit("mended"), reviewer=lambda _: [look, CLEAN, FINISH])
-    assert "**Approved**" in runs.through(agent="hotfix").result["summary"]
+    scripted_agents(fixer=lambda _: commit("mended"), reviewer=lambda _: [look, CLEAN, FINISH])
+    assert "**Approved**" in runs.start_and_wait(agent="hotfix").result["summary"]
     assert "A mended.txt" in str(model.requests[-1]["messages"])
 
 
@@ -102,29 +106,29 @@ def test_a_step_that_reviews_the_pipelines_commits_is_shown_them_whatever_it_ask
     ],
 )
 def test_an_epic_opens_no_pull_request_for_a_story_that_was_not_reviewed(
-    runs, crew, hosted, script, reason
+    runs, scripted_agents, hosted, script, reason
 ):
-    crew(
+    scripted_agents(
         refiner=lambda _: plan(task("cart")),
         architect=lambda _: plan(),
         developer=lambda _: commit("cart"),
         reviewer=lambda _: script,
     )
-    run = runs.through("--git-strategy", "merge", agent="epic")
+    run = runs.start_and_wait("--git-strategy", "merge", agent="epic")
     assert run.status == "failed" and reason in run.error and not hosted.pulls
 
 
 @pytest.mark.slow
-def test_a_pull_request_that_was_not_reviewed_gets_no_draft(runs, crew, github, hosted):
-    visitors_pull(github, hosted)
-    crew(reviewer=lambda _: GIVES_UP)
-    assert runs.through(agent="review-pr", goal="1").status == "failed"
+def test_a_pull_request_that_was_not_reviewed_gets_no_draft(runs, scripted_agents, github, hosted):
+    open_fork_pull(github, hosted)
+    scripted_agents(reviewer=lambda _: GIVES_UP)
+    assert runs.start_and_wait(agent="review-pr", goal="1").status == "failed"
     assert runs.json("drafts") == []
 
 
 @pytest.mark.slow
 def test_a_story_is_not_merged_while_a_workflow_has_jobs_that_are_not_listed(repo, github, hosted):
-    pull = visitors_pull(github, hosted)
+    pull = open_fork_pull(github, hosted)
     hosted.check(pull.head, "lint", "success")
     hosted.suite(pull.head, None, app="an-idle-app")
     merger = _Merger(find_repository(repo.path), pull.number)

@@ -120,9 +120,9 @@ def test_a_run_asks_by_a_decision(bubblewrap, hook, escaped, model, neo):
     hook("turn_end", "make lint")
     model.script(finish())
     with closing(Runs(neo)) as runs:
-        asked = runs.asked(id := runs.start())
+        asked = runs.wait_for_decision(id := runs.start())
         neo("decision", "answer", asked.id, "inside")
-        assert runs.rest(id).result["files"] == ["linted"]
+        assert runs.wait(id).result["files"] == ["linted"]
     assert "make lint" in asked.context and not escaped.exists()
 
 

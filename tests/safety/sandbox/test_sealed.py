@@ -44,7 +44,7 @@ def sealed(runs, repo, model):
     def through(*replies):
         model.script(*replies, finish())
         started, _ = dispatch(runs.db, Project.at(repo.path), Order("developer", "Go", sealed=True))
-        through.run = runs.rest(started.id)
+        through.run = runs.wait(started.id)
         assert through.run.status == "completed", through.run.error
         blocks = [block for each in model.requests[-1]["messages"] for block in each["content"]]
         return [str(block["content"]) for block in blocks if block["type"] == "tool_result"]

@@ -35,7 +35,7 @@ class Watching:
     def work(self):
         """Start a round, and wait until its run is at rest."""
         self.look()
-        return self.runs.rest(self.watch.round.run_id)
+        return self.runs.wait(self.watch.round.run_id)
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from harness.driver import until
-from harness.duties import hosting
 from harness.github.routes import refusal
+from harness.services import local_daemons
 from neo_tui.journal import entries as journal
 from neo_tui.runs.store import list_runs
 from neo_tui.supervisor.context import DaemonService
@@ -73,7 +73,9 @@ async def test_a_rate_limit_stops_every_watch_until_it_ends(watching, pull, gith
     pull.comment("Hello", "ada")
     github.remaining = 0
     github.requests.clear()
-    async with hosting(DaemonService("watches", polling.serve, exclusive=True), repo.path) as start:
+    async with local_daemons(
+        DaemonService("watches", polling.serve, exclusive=True), repo.path
+    ) as start:
         start()
         await until(lambda: journal.read(watching.db, "watch.limited"))
     assert len(github.requests) == 1 and watching.inbox == []

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from harness.driver import until
-from harness.duties import hosting
 from harness.github.routes import refusal
 from harness.github.server import TOKEN
 from harness.runs import bash, eventually, finish, stalled
 from harness.script import Say, call
+from harness.services import local_daemons
 from neo_tui.journal import entries as journal
 from neo_tui.runs import control
 from neo_tui.runs.store import list_runs
@@ -41,7 +41,9 @@ async def test_autopilot_fixes_pushes_and_replies_by_itself(watching, pull, host
     hosted.check(before, "tests", "failure", "AssertionError: helo is not hello")
     model.script(bash(FIX), finish(f"The tests pass now.\n\n### line:{thread}\nSpelt right."))
     watching.add(pull.url, "autopilot")
-    async with hosting(DaemonService("watches", polling.serve, exclusive=True), repo.path) as start:
+    async with local_daemons(
+        DaemonService("watches", polling.serve, exclusive=True), repo.path
+    ) as start:
         start("one"), start("two")
         await until(lambda: journal.read(watching.db, "watch.delivered"), 90)
 
@@ -256,7 +258,7 @@ def test_300_comments_are_all_taken_up_one_run_at_a_time(watching, pull, model):
     watching.look()
     assert len(list_runs(watching.db)) == 1
     model.release.set()
-    watching.runs.rest(watching.watch.round.run_id)
+    watching.runs.wait(watching.watch.round.run_id)
     watching.work()
     watching.look()
     given = task(model, 0) + task(model, 1)

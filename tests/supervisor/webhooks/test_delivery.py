@@ -11,9 +11,9 @@ from contextlib import closing
 import pytest
 
 from harness.driver import until
-from harness.duties import hosting
 from harness.receiver import Receiver
 from harness.runs import Runs, finish
+from harness.services import local_daemons
 from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
 from neo_tui.journal.entries import Origin
@@ -49,7 +49,7 @@ async def serve(repo, monkeypatch):
     """Start a daemon that only delivers."""
     monkeypatch.setattr(delivery, "FIRST_DELAY", 0.02)
     monkeypatch.setattr(post, "MAX_SECONDS", 100)  # A busy machine must not cause a second try.
-    async with hosting(
+    async with local_daemons(
         DaemonService("webhooks", delivery.serve, exclusive=True), repo.path
     ) as start:
         yield start

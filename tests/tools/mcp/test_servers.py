@@ -169,7 +169,7 @@ def test_a_run_uses_the_trusted_servers_of_its_source(configure, model, neo, rep
     neo("trust")
     model.script(use("toy/where"), finish("Done"))
     with closing(Runs(neo)) as runs:
-        assert runs.rest(runs.json("-a", "-p", "Go")["id"]).status == "completed"
+        assert runs.wait(runs.json("-a", "-p", "Go")["id"]).status == "completed"
     assert model.sent == [str(repo.path)]
 
 

@@ -1,4 +1,4 @@
-"""A node that has this process's files and variables, so that one test fits either workspace."""
+"""Start a node that has this process's files and variables, so a test fits either workspace."""
 
 import os
 from contextlib import contextmanager
@@ -9,11 +9,11 @@ from neo_tui.config.settings import ClusterSettings
 
 
 @contextmanager
-def link_to_a_neighbour():
+def connect_to_shared_node():
     with patch.dict(os.environ, ENVIRONMENT), Cluster() as cluster:
         from neo_tui.runs.cluster.connection import connect_to_cluster, start_run_actor
 
-        cluster.add("neighbour", apart=False)
+        cluster.add("shared", apart=False)
         settings = ClusterSettings(cluster.address)
         with connect_to_cluster(settings), start_run_actor("tests", settings, None, ()) as link:
             pack = link._pack

@@ -30,7 +30,7 @@ def dispatch(prompt: str, name: str = "developer", **more: Any) -> Say:
     return Say(call("dispatch", name=name, prompt=prompt, **more))
 
 
-class Voices:
+class SupervisorModel:
     """Answer the supervisor and its screening from a script, and its runs from `worker`."""
 
     def __init__(self, model: ScriptedModel) -> None:
@@ -59,17 +59,17 @@ class Voices:
         return line(request) if callable(line) else line
 
 
-class Office:
+class LocalSupervisor:
     """A supervisor whose services run in this process."""
 
     def __init__(self, project: Project) -> None:
         self.db, self.project = connect(), project
         self._lock = process.register_foreground(self.db, DEFAULT_NAME, project)
-        self.station = DaemonContext(connect(), DEFAULT_NAME, project)
+        self.context = DaemonContext(connect(), DEFAULT_NAME, project)
         self._serving: asyncio.Task[None] | None = None
 
     def open(self) -> None:
-        self._serving = asyncio.create_task(daemon.serve(self.station, _SERVICES))
+        self._serving = asyncio.create_task(daemon.serve(self.context, _SERVICES))
 
     async def stop(self) -> None:
         if self._serving:
@@ -79,23 +79,23 @@ class Office:
     async def close(self) -> None:
         await self.stop()
         self._lock.close()
-        self.station.db.close()
+        self.context.db.close()
         self.db.close()
 
     def tell(self, words: str) -> None:
         messages.send_user_message(self.db, DEFAULT_NAME, self.project, words)
 
-    def did(self, type: str | None = None) -> list[JournalEntry]:
+    def activity(self, type: str | None = None) -> list[JournalEntry]:
         return read_activity(self.db, DEFAULT_NAME, type)
 
     def runs(self) -> list[Run]:
         return list_runs(self.db)[::-1]
 
-    async def said(self, words: str) -> None:
+    async def wait_for_reply(self, words: str) -> None:
         """Wait until the supervisor has ended a turn with these words."""
-        await until(lambda: words in [each.text for each in self.did("said")])
-        await until(lambda: not self.station.record().thinking_since)
+        await until(lambda: words in [each.text for each in self.activity("said")])
+        await until(lambda: not self.context.record().thinking_since)
 
-    async def asked(self, type: str) -> Decision:
+    async def wait_for_decision(self, type: str) -> Decision:
         await until(lambda: list_decisions(self.db, type=type, pending=True))
         return list_decisions(self.db, type=type, pending=True)[-1]

@@ -24,11 +24,11 @@ class StartedAgent(NamedTuple):
 Script = Callable[[str], Sequence[Say]]  # from an agent's task to all its replies
 
 
-class Crew:
+class ScriptedAgents:
     """Answer each request from the script of the agent whose system prompt it has."""
 
     def __init__(self, **scripts: Script) -> None:
-        self.parts = scripts
+        self.scripts = scripts
         self.turns: list[StartedAgent] = []  # each agent that began, in order
 
     def __call__(self, request: Json) -> Say:
@@ -38,7 +38,7 @@ class Crew:
         said = sum(message["role"] == "assistant" for message in request["messages"])
         if not said:
             self.turns.append(StartedAgent(agent, task))
-        lines = self.parts[agent](task)
+        lines = self.scripts[agent](task)
         line = lines[min(said, len(lines) - 1)]
         if agent == "developer" and line is lines[-1] and (criteria := _CRITERIA.search(task)):
             texts = [each.removeprefix("- ") for each in criteria[1].splitlines()]

@@ -12,7 +12,7 @@ from neo_tui.supervisor import context, daemon
 
 
 @asynccontextmanager
-async def hosting(
+async def local_daemons(
     service: context.DaemonService, folder: Path
 ) -> AsyncIterator[Callable[..., asyncio.Task]]:
     """Yield a function that starts a daemon. All are cancelled on exit."""
