@@ -102,20 +102,20 @@ class ProviderConnection:
         path: str,
         body: dict[str, Any],
         memo: RequestCache,
-        assembly: ReplyAssembler,
+        assembler: ReplyAssembler,
     ) -> AsyncGenerator[Delta | Reply, None]:
         if self.needs_key:
             raise ProviderError(format_sign_in_error(self._provider, "There is no key."))
         client, sdk = await self.client(), import_module(self._service.sdk)
         try:
             async with await self._post(client, sdk, path, body, memo) as events:
-                deltas = (delta async for event in events for delta in assembly.feed(event))
+                deltas = (delta async for event in events for delta in assembler.feed(event))
                 async with aclosing(coalesce_deltas(deltas)) as joined:
                     async for delta in joined:
                         yield delta
-            if not assembly.complete:
+            if not assembler.complete:
                 raise TransientError("The reply was cut off.")
-            reply = assembly.reply(model)
+            reply = assembler.reply(model)
         except sdk.APIError as error:
             raise translate_sdk_error(error, sdk, model) from error
         except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -14,8 +14,7 @@ from msgspec import Struct
 from neo_tui.agent.messages import Usage
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import cache_dir, write_private
-from neo_tui.config.providers import MODEL_ALIASES as ALIASES
-from neo_tui.config.providers import PROVIDERS
+from neo_tui.config.providers import MODEL_ALIASES, PROVIDERS
 
 _TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
 _CLAUDE_VERSION = re.compile(r"claude-[a-z]+-(\d+)(?:[-.](\d{1,2})\b)?")
@@ -103,7 +102,7 @@ class Model(Struct, frozen=True):
 
     @classmethod
     def named(cls, name: str, provider: str = "anthropic") -> "Model":
-        tiers = dict(zip(ALIASES, PROVIDERS[provider].tiers, strict=False))
+        tiers = dict(zip(MODEL_ALIASES, PROVIDERS[provider].tiers, strict=False))
         return cls(tiers.get(name.lower(), name), provider)
 
     @property

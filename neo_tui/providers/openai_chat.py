@@ -142,8 +142,10 @@ class ChatCompletionsProvider(Struct, frozen=True):
     effort: Effort | None = None
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Delta | Reply, None]:
-        body, assembly = self._request_body(request), ChatCompletionsAssembler()
-        return self.connection.stream(self.model, "/chat/completions", body, request.memo, assembly)
+        body, assembler = self._request_body(request), ChatCompletionsAssembler()
+        return self.connection.stream(
+            self.model, "/chat/completions", body, request.memo, assembler
+        )
 
     def _request_body(self, request: ModelRequest) -> dict[str, Any]:
         def convert(turn: ApiMessage) -> list[dict[str, Any]]:

@@ -81,11 +81,11 @@ def import_json(db: Database, project: Project, path: Path) -> str:
     # A file from elsewhere does not choose where the conversation is sent.
     with closing(
         SessionStore(db, project, "opus" if provider_of_model(archive.model) else archive.model)
-    ) as log:
+    ) as store:
         masker = Masker(project)
-        log.title, log.spend = one_line(masker.mask(archive.title), TITLE_LENGTH), archive.spend
-        log.append(mask_entry(masker, _without_checkpoints(each)) for each in archive.entries)
-    return log.id
+        store.title, store.spend = one_line(masker.mask(archive.title), TITLE_LENGTH), archive.spend
+        store.append(mask_entry(masker, _without_checkpoints(each)) for each in archive.entries)
+    return store.id
 
 
 def _read_archive(path: Path) -> _Archive:
@@ -147,10 +147,10 @@ def fork_session(
         entries.append(each.entry)
     if not entries:
         raise UsageError(f"Session {source.id} has been deleted.")
-    with closing(SessionStore(db, project, source.model)) as log:
-        log.title = make_title(f"Fork of {source.title.removeprefix('Fork of ')}")
-        log.append(entries)
-    return log.id
+    with closing(SessionStore(db, project, source.model)) as store:
+        store.title = make_title(f"Fork of {source.title.removeprefix('Fork of ')}")
+        store.append(entries)
+    return store.id
 
 
 def delete_session(db: Database, id: str) -> None:
