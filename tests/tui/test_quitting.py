@@ -64,7 +64,7 @@ async def test_quitting_names_the_work_in_other_tabs(shell, model, keys):
     async with shell(size=(120, 30)) as screen:
         await screen.send("first chat")
         await screen.press("alt+o", *"half a thought", "alt+o", *keys)
-        await screen.sees("“first chat” is at work")
+        await screen.sees("“first chat” is working")
         await screen.sees("“New chat” has a message that you have not sent")
         await screen.press("escape")
         assert not screen.app._exit
