@@ -5,13 +5,14 @@ from hypothesis import strategies as st
 
 from neo_tui.agent.messages import Usage
 from neo_tui.config.paths import cache_dir
-from neo_tui.providers.models import ALIASES, find_pricing
+from neo_tui.config.providers import MODEL_ALIASES
+from neo_tui.providers.models import find_pricing
 
 counts = st.integers(0, 400_000) | st.sampled_from([0, 100_000])
 
 
 @given(
-    st.sampled_from([*ALIASES.values(), "claude-sonnet-4-5"]),
+    st.sampled_from([*MODEL_ALIASES.values(), "claude-sonnet-4-5"]),
     st.builds(Usage, counts, counts, counts, counts),
 )
 def test_the_extract_prices_a_request_as_the_list_itself_does(model_id, usage):
