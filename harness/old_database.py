@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -22,7 +23,7 @@ from neo_tui.agent.messages import Prompt
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.paths import Project
 from neo_tui.runs.store import list_runs
-from neo_tui.session.entries import FindingsDismissed, ReviewReport
+from neo_tui.session.entries import FindingsDismissed, PullDistrusted, ReviewReport
 from neo_tui.store.database import MIGRATIONS, connect
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -49,7 +50,7 @@ def main() -> None:
     if wrong := [*model.problems, *(str(name) for name in own if os.fsencode(name) in content)]:
         sys.exit(f"Nothing was written, because of: {', '.join(wrong)}")
     FORMATS.mkdir(exist_ok=True)
-    (sample := FORMATS / f"{len(MIGRATIONS)}.db").write_bytes(content)
+    (sample := FORMATS / f"{len(MIGRATIONS)}-{version('neo-tui')}.db").write_bytes(content)
     print(f"Wrote {sample}")
 
 
@@ -90,6 +91,7 @@ async def _converse(repo: Repo, model: ScriptedModel) -> str:
     )
     await say("List the walruses")
     chat.session.record(FindingsDismissed(driver.events_of(ReviewReport)[-1].findings))
+    chat.session.record(PullDistrusted("pull request #12", "pull:acme/shop#12"))
     driver.answers.append(0)
     await say("/undo")
     await say("!echo café")

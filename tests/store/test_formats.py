@@ -14,7 +14,8 @@ from neo_tui.runs.store import list_step_runs
 from neo_tui.session.entries import Entry, decode_entry
 from neo_tui.store.database import MIGRATIONS, connect, database_path
 
-CURRENT = FORMATS / f"{len(MIGRATIONS)}.db"
+# A sample is named after its format, and then the version of neo that first wrote all its entries.
+CURRENT = max(FORMATS.glob(f"{len(MIGRATIONS)}-*.db"), default=None)
 
 
 def install(sample):
@@ -28,7 +29,7 @@ def entries_in(db):
 
 
 def test_the_current_format_has_a_sample_with_every_kind_of_entry():
-    assert CURRENT.exists(), "Run `python -m harness.old_database`, and commit what it writes."
+    assert CURRENT, "Run `python -m harness.old_database`, and commit what it writes."
     with install(CURRENT) as db:
         assert set(map(type, entries_in(db))) == set(get_args(Entry))
 
@@ -59,7 +60,7 @@ def test_a_sample_opens_whole_and_its_session_goes_on(sample, neo, model):
     assert "hello.txt" in printed("reports", run["id"])["report"]
     assert [each["question"] for each in printed("decision", "list")] == ["Ship today?"]
     held = (len(pipelines), len(printed("schedule", "list")), len(printed("webhooks")))
-    assert held == ((1, 1, 1) if int(sample.stem) >= 10 else (0, 0, 0))
+    assert held == ((1, 1, 1) if int(sample.stem.partition("-")[0]) >= 10 else (0, 0, 0))
     assert printed("cost")["all_time"]["usd"] > 0 and printed("logs")
     (session,) = printed("sessions", "--all")
     assert printed("sessions", "search", "cafe")[0]["session_id"] == session["id"]

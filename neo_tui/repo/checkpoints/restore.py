@@ -257,7 +257,7 @@ def apply_restore_plan(disk: WorkspaceFiles, asked: RestorePlan) -> ChangeSet:
         _apply_steps(disk, checked)
     except (OSError, NeoError) as error:
         cause = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
-        outcome = "Some files were restored; mend the cause and try again to finish."
+        outcome = "Some files were restored; fix the cause and try again to finish."
         with suppress(OSError, NeoError):
             if not (back := RestorePlanner(disk, [done]).plan()).conflicts:
                 _apply_steps(disk, back)

@@ -63,7 +63,7 @@ class ObjectStore:
         except (sqlite3.Error, zlib.error) as error:
             raise NeoError(
                 f"Cannot use the checkpoints in {abbreviate(self.folder)}: {error}. Free some disk"
-                " space, or delete that folder, which gives up the undo of earlier turns."
+                " space, or delete that folder, after which earlier turns cannot be undone."
             ) from None
         except OSError as error:
             raise NeoError(f"Checkpoints are not working: {error}.") from None

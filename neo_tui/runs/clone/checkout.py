@@ -197,7 +197,7 @@ def _git_path(git: Git, name: str) -> Path:
 
 
 def _format_interruption(cause: str) -> str:
-    return f"The merge stopped part way: {cause}\nMerge again, which first takes that part back."
+    return f"The merge stopped part way: {cause}\nMerge again, which first undoes that part."
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def remove_clone(clone: Clone, force: bool = False) -> None:
     if not force and (only_here := describe_unsaved_work(clone)):
         raise NeoError(
             f"The clone at {abbreviate(clone.folder)} was kept, as it holds "
-            f"{'; '.join(only_here)}. Save that, or give it up with --force."
+            f"{'; '.join(only_here)}. Save that, or discard it with --force."
         )
     delete_clone(clone.folder)
 

@@ -58,7 +58,7 @@ def snapshot_uncommitted(git: Git, head: str) -> tuple[str, tuple[str, ...]]:
     if len(new) > MAX_UNTRACKED:
         raise UsageError(
             f"--with-changes takes up to {MAX_UNTRACKED:,} untracked files, and there are "
-            f"{len(new):,}. Ignore those that are no part of your work."
+            f"{len(new):,}. Add those that are not your work to .gitignore."
         )
     with temporary_index(git) as scratch:
         filtered = {*pin_filtered_files(scratch), *find_filtered_paths(git, new)}
