@@ -52,7 +52,7 @@ def exchange(word, size=300):
 def session(repo):
     """The id of a long session, in a database that also has a row of nearly every kind."""
     database_path().parent.mkdir()
-    shutil.copy(FORMATS / "10.db", database_path())
+    shutil.copy(FORMATS / "10-0.1.0.db", database_path())
     with closing(connect()) as db, closing(SessionStore(db, Project.at(repo.path), "opus")) as log:
         log.append([SessionHeader("Be brief.", [], str(repo.path)), *exchange("huge", 30_000)])
         for number in range(200):
