@@ -162,19 +162,19 @@ def test_what_the_user_allowed_for_their_own_work_is_blocked(
     assert site.requests == []
 
 
-def test_a_brief_that_an_older_neo_stored_runs_without_the_users_ports(
+def test_a_spec_that_an_older_neo_stored_runs_without_the_users_ports(
     bubblewrap, sealed, runs, site, user_settings, monkeypatch
 ):
-    save = queueing._insert_run
+    save = queueing.save_spec
 
-    def as_released(db, brief, *rest):
-        save(db, brief, *rest)
+    def as_released(db, spec, *rest):
+        save(db, spec, *rest)
         stored = json.loads(db.execute("SELECT brief FROM briefs").fetchone()[0])
         del stored["start"]["borrows"], stored["settings"]["sealed"]
         stored["settings"]["sandbox"]["ports"] = [site.port]
         db.execute("UPDATE briefs SET brief = ?", [json.dumps(stored)])
 
-    monkeypatch.setattr(queueing, "_insert_run", as_released)
+    monkeypatch.setattr(queueing, "save_spec", as_released)
     (seen,) = sealed(bash(f"git log --oneline; {fetch(site.port)}"))
     assert "Start" in seen and site.requests == []
     assert read_spec(runs.db, sealed.run.id).start.borrows
