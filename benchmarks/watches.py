@@ -75,7 +75,7 @@ async def _door(repo: Repo) -> Row:
                 body = {"from": "ci", "text": "word " * 12_000}
                 answer = await client.post(f"{read_server_url()}/notifications", json=body)
                 times.append(answer.raise_for_status().elapsed.total_seconds() * 1_000)
-    return "door: a notification of 60 KB", median(times), "ms"
+    return "HTTP endpoint: a notification of 60 KB", median(times), "ms"
 
 
 def _looks(db: Database, repo: Repo, home: Path) -> Iterator[Row]:
