@@ -213,20 +213,21 @@ class CompactionDivider(TranscriptBlock):
 
 class Welcome(TranscriptBlock):
     def __init__(self, startup: StartupOptions, needs_key: bool) -> None:
-        self.phases = list(startup.phases.values())[:MAX_PHASES]
+        self.phases = startup.phases
         self.needs_key = needs_key
         self.provider = startup.config.settings.provider
 
     def rows(self, width: int, palette: Palette) -> Sequence[Line]:
         accent, muted, faint = style(palette.accent), style(palette.muted), style(palette.faint)
         title = [("neo", style(palette.accent, bold=True)), ("  Ask, or run a phase.", muted)]
-        column = max(len(phase.name) for phase in self.phases) + 4
+        listed = list(self.phases.values())[:MAX_PHASES]
+        column = max(len(phase.name) for phase in listed) + 4
         phases = [
             clip(
                 [(f"/{phase.name}".ljust(column), style(palette.text)), (phase.description, faint)],
                 width,
             )
-            for phase in self.phases
+            for phase in listed
         ]
         prefixes = [
             span for key, use in _PREFIX_HINTS for span in ((key, muted), (f" {use}   ", faint))

@@ -219,6 +219,13 @@ async def test_the_footer_says_when_the_context_is_stale_until_clear(shell, repo
         await until(lambda: "stale context" not in screen.text)
 
 
+async def test_the_welcome_lists_the_phases_as_they_are_now(shell, repo):
+    async with shell() as screen:
+        repo.write({"neo.yaml": "phases: {tidy: {description: Sweep the floor, prompt: P}}"})
+        await screen.send("/clear")
+        await screen.sees("Sweep the floor")
+
+
 async def test_memory_adds_and_finds_a_note(shell):
     async with shell() as screen:
         await screen.send("/memory add Deploys go through the walrus script")

@@ -116,6 +116,7 @@ class ChatTab(Tab):
         self._welcome = None
         if not opened.tail:
             self._show_welcome()
+            self.run_task(self._update_welcome())
         self.run_task(self._load_history())
         self.post_message(self.FindingsOrRunsChanged())
 
@@ -146,6 +147,12 @@ class ChatTab(Tab):
 
     async def _load_history(self) -> None:
         self.composer.input_history.load(await self.call(lambda chat: chat.saved.load_prompts()))
+
+    async def _update_welcome(self) -> None:
+        phases = await self.call(lambda chat: chat.router.phases)
+        if self._welcome and self._welcome.phases != phases:
+            self._welcome.phases = phases
+            self.transcript.invalidate_block(self._welcome)
 
     def _show_welcome(self) -> None:
         self._welcome = Welcome(self.startup, self.status.needs_key)
