@@ -72,6 +72,15 @@ def test_help_names_the_pipelines(neo, model):
     assert "Pipelines:\n  /ask-pr: " in neo("--plain", stdin="/help\n").stdout
 
 
+def test_recalled_notes_are_counted_and_not_read_out(neo, model):
+    model.script("With the script")
+    typed = "/memory add Deploys go through the walrus script\nHow do walrus deploys go?\n"
+    told = neo("--plain", stdin=typed).stdout
+    assert "Recalled 1 note from memory.\n" in told
+    assert told.count("walrus script") == 1  # As it was typed.
+    assert "walrus script" in str(model.requests[0])
+
+
 def test_a_session_is_renamed_and_exported(neo, model, repo):
     model.script("Uno")
     typed = "/rename Early\nOne\n/rename\n/rename Counting\n/export\n/export json\n/export pdf\n"
