@@ -39,7 +39,7 @@ from neo_tui.safety.trust import read_saved_rules
 from neo_tui.session.approvals import Refusal
 from neo_tui.session.budget import SpendingCap
 from neo_tui.session.catalog import SessionSummary
-from neo_tui.session.entries import ModelNotification, NoticeEntry, PullDistrusted
+from neo_tui.session.entries import ModelNotification, NoticeEntry
 from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert, SavedEntry, SessionEvent
 from neo_tui.session.questions import Asker
@@ -382,9 +382,6 @@ class Chat:
         self._stale = ""
         self.emit(SessionOpened(self.startup, store.read(last=TAIL_ENTRIES)))
         self.router.reload(repeat_problems=True)
-        for each in store.read(kinds=[PullDistrusted]):
-            assert isinstance(each.entry, PullDistrusted)
-            self.runtime.approvals.gate.distrust(each.entry.description, each.entry.rule)
         if self.warmed.is_set():
             self.session.close_interrupted_turn()
         self.publish_status()

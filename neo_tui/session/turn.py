@@ -36,6 +36,7 @@ from neo_tui.session.entries import (
     CwdChanged,
     NotesRecalled,
     NoticeEntry,
+    PullDistrusted,
     Receipt,
     Rewound,
     SessionHeader,
@@ -106,6 +107,9 @@ class TurnRunner:
         self._roles = partial(load_roles, source_project(runtime.config.project))
         self._reported: set[str] = set()
         self._may_compact_early = True
+        for each in store.read(kinds=[PullDistrusted]):
+            assert isinstance(each.entry, PullDistrusted)
+            runtime.approvals.gate.distrust(each.entry.description, each.entry.rule)
 
     async def run(self, prompt: Prompt, pending: PendingPrompts = tuple) -> TurnEnded:
         """Run one turn; cancel it to interrupt. However it ends, the saved session is valid."""

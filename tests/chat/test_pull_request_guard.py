@@ -1,9 +1,11 @@
 """/review runs none of a stranger's code without a question."""
 
+from contextlib import closing
+
 import pytest
 
 from harness.github.sample import open_fork_pull
-from harness.runs import bash
+from harness.runs import Runs, bash, finish, stalled
 from harness.script import Say, call
 
 RUN_IT = bash("sh check.sh")
@@ -85,6 +87,18 @@ async def test_one_that_only_the_model_fetched_asks_after_a_resume(
     model.script(bash(f"git show {pull.head}:check.sh | sh"), "Done")
     await (resumed := open_chat(id)).say("Try it")
     assert "by visitor" in resumed.questions[0].note and not (repo.path / "ran").exists()
+
+
+@pytest.mark.slow
+def test_one_that_a_run_fetched_asks_after_a_resume(neo, model, pull):
+    run_theirs = bash(f"git show {pull.head}:check.sh | sh")
+    model.script(Say(call("changes", pr=1)), stalled(Say("Reading it")), run_theirs, finish())
+    with closing(Runs(neo)) as runs:
+        id = runs.start()
+        assert model.stalled.wait(60)
+        neo("runs", "pause", id)
+        neo("runs", "resume", id)
+        assert "by visitor" in str(runs.wait_for_decision(id))
 
 
 @pytest.mark.slow
