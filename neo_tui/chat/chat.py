@@ -215,8 +215,9 @@ class Chat:
         self.publish_status()
 
     def export(self, suffix: str) -> None:
+        caveat = "" if self.save() else " It lacks the part that is not saved."
         path = self.saved.export(self.saved_session(), suffix)
-        self.front_end.reply(f"Exported to `{path.name}`.")
+        self.front_end.reply(f"Exported to `{path.name}`.{caveat}")
 
     def delete(self) -> list[str]:
         """Delete the session and open a new one. Return the ids of the runs that it started."""

@@ -1,5 +1,6 @@
 """List, search, read, fork and export saved sessions, and keep the history of typed prompts."""
 
+import os
 import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
@@ -82,7 +83,7 @@ class SavedSessions:
             raise UsageError("Type /export md or /export json.")
         numbers = (f"-{number}" if number > 1 else "" for number in count(1))
         paths = (self._project.cwd / f"neo-{session.id}{number}.{suffix}" for number in numbers)
-        path = next(path for path in paths if not path.exists())
+        path = next(path for path in paths if not os.path.lexists(path))
         write_private(path, render(self._db, session).encode())
         return path
 

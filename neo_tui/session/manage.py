@@ -1,5 +1,6 @@
 """Export, import, fork and delete saved sessions."""
 
+import re
 from contextlib import closing
 from pathlib import Path
 from typing import Literal
@@ -103,6 +104,9 @@ def _read_archive(path: Path) -> _Archive:
             raise ValueError(f"entry {number} holds a malformed content block")
         if isinstance(entry, Rewound) and not 0 < entry.to < number:
             raise ValueError(f"entry {number} goes back to one that does not come before it")
+        # The rule is offered to the user, as the way to let that pull request's code run.
+        if isinstance(entry, PullDistrusted) and not re.fullmatch(r"pr:\d+", entry.rule):
+            raise ValueError(f"entry {number} holds a rule that is not a pull request's")
     return archive
 
 

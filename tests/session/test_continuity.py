@@ -9,6 +9,7 @@ import pytest
 from harness.rules import extends
 from harness.script import Say, Think, call
 from neo_tui.agent.messages import Prompt, Reply, ToolResult
+from neo_tui.chat.events import CommandReply
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import Project
 from neo_tui.session.catalog import find_session, list_sessions
@@ -49,6 +50,36 @@ async def test_an_import_that_rewinds_to_nowhere_is_refused(model, open_chat, tm
     rewound = {"kind": "rewound", "to": to, "typed": ""}
     with pytest.raises(UsageError, match="goes back to one that does not come before it"):
         imported(chat, tmp_path / "out.json", lambda archive: archive["entries"].append(rewound))
+
+
+async def test_an_import_cannot_choose_a_rule_to_offer(model, open_chat, tmp_path):
+    def add(rule):
+        entry = {"kind": "distrusted", "description": "pull request 1", "rule": rule}
+        return lambda archive: archive["entries"].append(entry)
+
+    model.script("Hello")
+    await (chat := open_chat()).say("Hello")
+    assert imported(chat, tmp_path / "out.json", add("pr:1"))
+    with pytest.raises(UsageError, match="is not a pull request's"):
+        imported(chat, tmp_path / "out.json", add("outside:sh"))
+
+
+async def test_an_export_is_not_written_through_a_dangling_link(repo, model, open_chat, tmp_path):
+    model.script("Hello")
+    await (chat := open_chat()).say("Hello")
+    (repo.path / f"neo-{chat.id}.md").symlink_to(tmp_path / "elsewhere")
+    await chat.say("/export")
+    assert not (tmp_path / "elsewhere").exists()
+    assert "> Hello" in repo.read(f"neo-{chat.id}-2.md")
+
+
+async def test_an_export_says_that_it_lacks_what_is_not_saved(model, open_chat):
+    model.script("Hello", "word " * 9_000)
+    await (chat := open_chat()).say("Hello")
+    chat.chat.runtime.db.execute("PRAGMA max_page_count=1")
+    await chat.say("More")
+    await chat.say("/export")
+    assert "It lacks the part that is not saved." in chat.events_of(CommandReply)[-1].text
 
 
 async def test_a_commands_output_outlives_a_compaction_and_a_resume(model, open_chat):
