@@ -30,6 +30,7 @@ from neo_tui.masking.patterns import (
     URL_LOGIN,
     SecretSpan,
     find_by_context,
+    find_private_keys,
     find_tokens,
     is_distinctive,
     is_dummy_value,
@@ -283,6 +284,19 @@ def mask_at_cuts(kept: str, before: str = "", after: str = "") -> str:
     }:
         return kept
     return _apply_masks(kept, spans)
+
+
+def mask_key_lines(content: bytes) -> dict[int, bytes]:
+    """Return a file's lines that hold a part of a private key, masked, by their numbers.
+
+    An excerpt needs this, since only the lines that begin and end a key tell what it is.
+    """
+    if b"PRIVATE KEY" not in content:
+        return {}
+    text = content.decode(errors="replace")
+    masked = _apply_masks(text, find_private_keys(text))
+    pairs = zip(text.split("\n"), masked.split("\n"), strict=True)
+    return {number: new.encode() for number, (old, new) in enumerate(pairs, 1) if new != old}
 
 
 def _find_secrets(text: str, known: _KnownSecrets, by_name: bool = True) -> Iterator[SecretSpan]:

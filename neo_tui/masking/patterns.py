@@ -223,7 +223,7 @@ def looks_random(value: str) -> bool:
 def find_by_context(text: str) -> Iterator[SecretSpan]:
     yield from _find_authorizations(text)
     yield from _find_command_logins(text)
-    yield from _find_private_keys(text)
+    yield from find_private_keys(text)
 
 
 @cache
@@ -258,7 +258,7 @@ def _is_credential(scheme: str, value: str) -> bool:
     return len(re.findall(r"\d+", value)) > 1 and is_distinctive(value)
 
 
-def _find_private_keys(text: str) -> Iterator[SecretSpan]:
+def find_private_keys(text: str) -> Iterator[SecretSpan]:
     """Yield the base64 lines that follow a key's BEGIN line or precede its END line."""
     if "PRIVATE KEY" not in text:
         return

@@ -114,7 +114,7 @@ class JobsTool(Tool[JobsArguments]):
         job = jobs[args.id]
         if args.stop or job.process.exit:
             await job.wait(timeout=0)
-        text = job.output.take()
+        text = job.output.take(is_running=job.process.exit is None)
         output = Output(
             f"{_format_job(args.id, job)}\n{text or '[No new output.]'}", _job_status(job)
         )

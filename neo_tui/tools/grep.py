@@ -3,6 +3,7 @@
 import os
 import re
 from codecs import BOM_UTF8
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from posixpath import basename
@@ -11,6 +12,7 @@ from msgspec import Struct
 
 from neo_tui.config.format import pluralize
 from neo_tui.config.programs import find_program
+from neo_tui.masking.masker import mask_key_lines
 from neo_tui.masking.secret_files import is_secret_name
 from neo_tui.repo.git import Git, GitError
 from neo_tui.safety.actions import ReadAction
@@ -182,14 +184,28 @@ class GrepTool(Tool[GrepArguments]):
                 break
         matches = await search.matches(files, MAX_ROWS)
         matches.sort(key=lambda match: (match.name, match.number))
+        masked = await self.workspace.call(_mask_keys_in, search.folder, files)
         return [
             f"{self._display_name(search, match.name)}:{match.number}:"
-            + format_line(match.line.removeprefix(BOM_UTF8), LINE_CHARACTERS)
+            + format_line(
+                masked.get((match.name, match.number), match.line).removeprefix(BOM_UTF8),
+                LINE_CHARACTERS,
+            )
             for match in matches[:MAX_ROWS]
         ]
 
     def _display_name(self, search: GrepSearch, name: str) -> str:
         return self.workspace.relative(search.folder / name)
+
+
+def _mask_keys_in(folder: Path, names: list[str]) -> dict[tuple[str, int], bytes]:
+    """Return the masked lines of the private keys in these files, by file and line number."""
+    masked = {}
+    for name in names:
+        with suppress(ToolError, OSError):  # It has just gone.
+            for number, line in mask_key_lines(read_head(folder / name)[0]).items():
+                masked[name, number] = line
+    return masked
 
 
 def _split_target(path: Path) -> tuple[Path, str | None]:

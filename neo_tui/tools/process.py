@@ -193,21 +193,34 @@ class OutputBuffer:
     def __init__(self) -> None:
         self._kept = bytearray()
         self._size = 0
+        self._taken = ""  # the end of the output that has been taken, for finding a divided secret
 
     def add(self, chunk: bytes) -> None:
         self._kept += chunk
         self._size += len(chunk)
         del self._kept[HEAD_BYTES + CUT_CONTEXT : -TAIL_BYTES - CUT_CONTEXT]
 
-    def take(self) -> str:
-        """Return the cleaned output that has arrived since the last call."""
-        kept, excess = self._kept, self._size - HEAD_BYTES - TAIL_BYTES
-        self._kept, self._size = bytearray(), 0
+    def take(self, is_running: bool = False) -> str:
+        """Return the cleaned output that has arrived since the last call.
+
+        A running program's unfinished last word is held back, since it may begin a secret.
+        """
+        end = len(self._kept) - (_unfinished_word_length(self._kept) if is_running else 0)
+        kept, held = self._kept[:end], self._kept[end:]
+        excess, before = self._size - len(held) - HEAD_BYTES - TAIL_BYTES, self._taken
+        self._kept, self._size = held, len(held)
+        self._taken = (before + _clean(kept))[-CUT_CONTEXT:]
         if excess <= 0:
-            return _clean(kept).rstrip()
-        head = mask_at_cuts(_clean(kept[:HEAD_BYTES]), after=_clean(kept[HEAD_BYTES:]))
+            return (mask_at_cuts(_clean(kept), before) if before else _clean(kept)).rstrip()
+        head = mask_at_cuts(_clean(kept[:HEAD_BYTES]), before, _clean(kept[HEAD_BYTES:]))
         tail = mask_at_cuts(_clean(kept[-TAIL_BYTES:]), before=_clean(kept[:-TAIL_BYTES]))
         return f"{head}\n[{excess:,} bytes left out]\n{tail}".rstrip()
+
+
+def _unfinished_word_length(output: bytearray) -> int:
+    """Count the bytes after the last white space, unless they are only signs, such as dots."""
+    word = re.split(rb"\s", output[-CUT_CONTEXT:])[-1]
+    return len(word) if re.search(r"\w", _clean(bytearray(word))) else 0
 
 
 def _clean(output: bytearray) -> str:

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from neo_tui.agent.messages import ContentBlock
 from neo_tui.config.format import pluralize
-from neo_tui.masking.masker import mask_at_cuts
+from neo_tui.masking.masker import mask_at_cuts, mask_key_lines
 from neo_tui.safety.actions import ReadAction
 from neo_tui.tools.file_io import MAX_BYTES, MAX_SIZE, is_utf8, line_count, read_head, require_text
 from neo_tui.tools.read_tracker import ReadRange, ReadTracker, fingerprint, page_key
@@ -79,16 +79,16 @@ def read_for_model(path: Path, offset: int = 1, limit: int | None = None) -> Rea
         return ReadFilePage(f"A {summary}.", summary, fingerprint(content), (block,))
     require_text(path, content)
     offset, clipped = max(offset, 1), size > MAX_BYTES
-    text, summary, last = _format_page(content.removeprefix(BOM_UTF8), offset, limit, clipped)
-    return ReadFilePage(text, summary, fingerprint(content), lines=range(offset, last + 1))
+    text, summary, lines = _format_page(content.removeprefix(BOM_UTF8), offset, limit, clipped)
+    return ReadFilePage(text, summary, fingerprint(content), lines=lines)
 
 
 def _format_page(
     content: bytes, offset: int, limit: int | None, clipped: bool
-) -> tuple[str, str, int]:
-    """Return the text, its summary and the number of its last line."""
+) -> tuple[str, str, range]:
+    """Return the text, its summary, and the lines that count as read: none if it masks a key."""
     if not content:
-        return "[The file is empty.]", "empty", 0
+        return "[The file is empty.]", "empty", range(0)
     total = line_count(content)
     extent = pluralize(total, "line")
     if clipped:
@@ -97,8 +97,9 @@ def _format_page(
         raise ToolError(f"There is no line {offset}: the file has {extent}.")
     stop = min(offset - 1 + min(limit or PAGE_LINES, PAGE_LINES), total)
     rows, room, lines = [], PAGE_CHARACTERS, content.split(b"\n", stop)[offset - 1 : stop]
+    masked = mask_key_lines(content)
     for number, line in enumerate(lines, offset):
-        rows.append(f"{number}\t{format_line(line, LINE_CHARACTERS)}")
+        rows.append(f"{number}\t{format_line(masked.get(number, line), LINE_CHARACTERS)}")
         if (room := room - len(rows[-1])) <= 0:
             break
     shown, last = len(rows), offset - 1 + len(rows)
@@ -109,7 +110,8 @@ def _format_page(
     elif clipped:
         rows.append(f"[The file has {extent}.]")
     whole = shown == total and not clipped
-    return "\n".join(rows), extent if whole else f"lines {offset}–{last}", last
+    read = range(0) if any(offset <= each <= last for each in masked) else range(offset, last + 1)
+    return "\n".join(rows), extent if whole else f"lines {offset}–{last}", read
 
 
 def format_line(line: bytes, limit: int) -> str:

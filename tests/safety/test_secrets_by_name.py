@@ -226,6 +226,49 @@ async def test_no_cut_in_a_long_line_reveals_a_part_of_an_unknown_secret(
     assert RANDOM[:6] not in shown
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_no_read_of_a_running_job_reveals_a_part_of_an_unknown_secret(mask, shape):
+    form, secret = SHAPES[shape]
+    text = f"start\n{form.format(secret)}\nend"
+    for at in range(len(text)):
+        buffer, shown = OutputBuffer(), ""
+        for chunk in (text[:at], "", text[at:]):
+            buffer.add(chunk.encode())
+            shown += mask(buffer.take(is_running=True))
+        shown += mask(buffer.take())
+        assert shown.startswith("start") and shown.endswith("end")
+        assert pieces_in(shown, secret) == []
+
+
+KEY_FILE = "a = 1\n" + SHAPES["key"][0].format("\n".join([KEY_LINES[:64]] * 200 + [RANDOM]))
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("read_file", {"path": "deploy.txt", "offset": 100, "limit": 2}),
+        ("grep", {"pattern": f"^{RANDOM[:2]}"}),
+        ("grep", {"pattern": f"^{RANDOM[:2]}.{{14}}$", "path": "deploy.txt"}),
+    ],
+)
+async def test_the_middle_lines_of_a_private_key_are_masked(
+    repo, model, open_chat, tool, arguments
+):
+    repo.write({"deploy.txt": KEY_FILE})
+    model.script(Say(call(tool, **arguments)), "Done")
+    await (driver := open_chat()).say("Look")
+    shown = driver.results[-1].text
+    assert "[masked:PRIVATE_KEY" in shown and pieces_in(shown, RANDOM) == []
+
+
+async def test_a_file_whose_key_was_masked_is_not_overwritten(repo, model, open_chat):
+    repo.write({"deploy.txt": KEY_FILE})
+    write = call("write_file", path="deploy.txt", content="")
+    model.script(Say(call("read_file", path="deploy.txt")), Say(write), "Done")
+    await open_chat().say("Empty it")
+    assert (repo.path / "deploy.txt").read_text() == KEY_FILE
+
+
 async def test_the_line_that_a_failed_edit_quotes_reveals_no_part_of_one(repo, model, open_chat):
     repo.write({"a.js": f"x  = 1{' ' * 170}{TOKEN}\n"})
     model.script(Say(call("edit_file", path="a.js", old_string="x = 1", new_string="")), "Done")

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from harness.shared_node import wait_for_job
@@ -56,6 +58,17 @@ async def test_a_job_gives_its_output_once(workspace, bash, jobs):
     await workspace.call_async(wait_for_job, workspace, 1, 60)
     assert (await jobs(id=1)).text == "Job 1 (exit 2): echo ready; exit 2\nready"
     assert (await jobs(id=1)).text.endswith("[No new output.]")
+
+
+async def test_a_word_is_not_divided_between_two_reads_of_a_job(repo, workspace, bash, jobs):
+    repo.write({"first": "ready be", "second": "gun"})
+    await bash("cat first; until [ -e go ]; do sleep 0.05; done; cat second", background=True)
+    async with asyncio.timeout(30):
+        while "ready" not in (first := (await jobs(id=1)).text):
+            await asyncio.sleep(0.01)
+    repo.write({"go": ""})
+    await workspace.call_async(wait_for_job, workspace, 1, 60)
+    assert first.endswith("\nready") and (await jobs(id=1)).text.endswith("\nbegun")
 
 
 async def test_stopping_a_job_lets_it_clean_up(repo, bash, jobs, eventually):
