@@ -123,7 +123,7 @@ def _check_settings(masker: Masker, settings: Settings) -> Settings:
 
 
 def _prepare_pipeline(
-    project: Project, pipeline: ResolvedPipeline, order: Order
+    project: Project, pipeline: ResolvedPipeline, order: Order, target: RunTarget
 ) -> tuple[Order, RunTarget]:
     """Check an order against its pipeline, and let a built-in one's `prepare` choose its target."""
     main, name = pipeline.main, pipeline.name
@@ -135,7 +135,7 @@ def _prepare_pipeline(
     bind_arguments(name, main.args, order.args)
     order = replace(order, goal=order.goal.strip() or main.goal)
     if not main.prepare:
-        return order, RunTarget()
+        return order, target
     from neo_tui.runs.pipeline import epic_actions, pull_actions  # They load the GitHub client.
 
     return (epic_actions.PREPARERS | pull_actions.PREPARERS)[main.prepare](project, order)
@@ -199,7 +199,7 @@ def dispatch(
     # Mask before the text goes to a pipeline's `prepare`, or into a branch's name.
     order = mask_order(Masker(project), _sanitize_order(order))
     if isinstance(role := registry.find_agent_or_pipeline(order.agent), ResolvedPipeline):
-        order, target = _prepare_pipeline(project, role, order)
+        order, target = _prepare_pipeline(project, role, order, target)
         pipeline = _add_check_steps(role, registry.roles, order.checks) if order.checks else role
         role = pipeline.as_role
     _validate_order(order, role, pipeline)

@@ -8,13 +8,25 @@ from harness.driver import until
 from harness.runs import bash, eventually, finish, stalled
 from harness.script import Say, call
 from neo_tui.config.errors import NeoError, UsageError
+from neo_tui.config.paths import Project
 from neo_tui.runs import control
-from neo_tui.runs.spec import read_progress, read_spec
+from neo_tui.runs.dispatch import dispatch
+from neo_tui.runs.order import Order
+from neo_tui.runs.spec import RunTarget, read_progress, read_spec
 from neo_tui.runs.store import list_runs, list_step_runs
 
 
 def statuses(run):
     return [step["status"] for step in run.result["steps"]]
+
+
+@pytest.mark.slow
+def test_a_pipeline_starts_at_the_commit_that_its_caller_chose(runs, define, repo):
+    define("steps: {say: {run: 'true'}}")
+    target = RunTarget(repo.git("rev-parse", "HEAD"))
+    repo.commit("Later", {"later.py": ""})
+    run, _ = dispatch(runs.db, Project.at(repo.path), Order("mine", "Go"), target=target)
+    assert runs.wait(run.id).base == target.at
 
 
 @pytest.mark.slow
