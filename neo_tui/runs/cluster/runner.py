@@ -66,8 +66,9 @@ class ClusterRunner:
                         pass
                 return
             except _StopRequested:
-                wanted = requested_status(self._db, self._id)
-                return set_status(self._db, self._id, wanted or "failed")
+                with transaction(self._db):  # A cancel may follow a pause.
+                    wanted = requested_status(self._db, self._id)
+                    return set_status(self._db, self._id, wanted or "failed")
             except WorkspaceLost as loss:
                 self._record_node_loss(loss)
 
