@@ -94,7 +94,7 @@ def doctor(options: GlobalOptions, fix: bool) -> int:
     print_result([*map(asdict, checks)], [*_format_checks(checks)])
     fixable = ", ".join(check.name for check in checks if check.fixable)
     if fixable and not (fix or wants_json()):
-        print_note(f"`neo doctor --fix` mends: {fixable}.")
+        print_note(f"`neo doctor --fix` fixes: {fixable}.")
     return int(any(check.status == "failed" for check in checks))
 
 
@@ -103,7 +103,7 @@ def _format_checks(checks: list[Diagnostic]) -> Iterator[str]:
     for check in checks:
         yield f"{_GLYPHS[check.status]} {check.name:<{width}}  {check.detail}"
         if check.remedy:
-            yield f"{'':<{width + 4}}Mend it: {check.remedy}"
+            yield f"{'':<{width + 4}}Fix it: {check.remedy}"
 
 
 def _run_remedy(remedy: str) -> None:
