@@ -26,7 +26,7 @@ CLEARED_PREFIXES = (
     *("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_"),
     *("NEO_", "GIT_", "XDG_", "GH_", "GITHUB_"),
 )
-CLEARED_NAMES = ("NO_COLOR", "COLORFGBG", "VISUAL", "TMUX")
+CLEARED_NAMES = ("NO_COLOR", "COLORFGBG", "VISUAL", "TMUX", "MAKEFLAGS")
 HOME_NUMBERS = count()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -36,7 +36,7 @@ from neo_tui.runs.store import (
 )
 from neo_tui.safety.actions import Access, Grant
 from neo_tui.session.budget import OverBudget
-from neo_tui.session.entries import ChecklistUpdated
+from neo_tui.session.entries import ChecklistUpdated, PullDistrusted
 from neo_tui.session.events import Alert, SavedEntry, SessionEvent
 from neo_tui.session.reviews import latest_review, review_result
 from neo_tui.session.runtime import Runtime
@@ -246,6 +246,8 @@ class RunConversation:
             self._open_session(None, old.checklist)
             if review := latest_review(old.store):
                 self.session.record(review)
+            for each in old.store.read(kinds=[PullDistrusted]):
+                self.session.record(each.entry)
             old.close()
 
     def _open_session(self, id: str | None, checklist: Checklist | None = None) -> None:

@@ -87,7 +87,7 @@ class Gate:
     def allow(self, rules: Iterable[str]) -> None:
         """Add rules that the user gives now, which also approves the current workspace code."""
         now = dict.fromkeys(map(str.strip, rules), time.time_ns())
-        self._given_at |= now
+        self._given_at = self._given_at | now  # Not in place: another thread may be judging.
         self.remember(now)
 
     def remember(self, rules: Iterable[str]) -> None:

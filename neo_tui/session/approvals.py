@@ -86,10 +86,7 @@ class Approvals:
         """
         judge = partial(self._judge, call.name, action, grant)
         is_barred = isinstance(action, CommandAction) and not self._commands_may_ask
-        if is_barred and isinstance(ask := await judge(), Ask):
-            reason = f"{ask.reason} This run cannot be given that."
-            raise self._refuse(Refusal(call, reason, unasked=True, rules=ask.rules))
-        await self._authorise(call, judge, _approval_question(call, action))
+        await self._authorise(call, judge, None if is_barred else _approval_question(call, action))
         if not isinstance(action, CommandAction):
             return Permit(call.id, grant, action, require=partial(self.require, call, grant=grant))
         admit = partial(self.approve_connection, call, action, grant)
@@ -140,9 +137,13 @@ class Approvals:
             return self.gate.judge(tool, action, grant)
 
     async def _authorise(
-        self, call: ToolCall, judge: Callable[[], Awaitable[Verdict]], question: Question
+        self, call: ToolCall, judge: Callable[[], Awaitable[Verdict]], question: Question | None
     ) -> None:
+        """Raise `CallRefused` unless the call is allowed. With no `question`, nobody is asked."""
         if isinstance(verdict := await judge(), Ask):
+            if question is None:
+                reason = f"{verdict.reason} This run cannot be given that."
+                raise self._refuse(Refusal(call, reason, unasked=True, rules=verdict.rules))
             async with self._question_lock:
                 # The answer to an earlier question may have settled this one.
                 if isinstance(verdict := await judge(), Ask):

@@ -90,9 +90,11 @@ async def test_one_that_only_the_model_fetched_asks_after_a_resume(
 
 
 @pytest.mark.slow
-def test_one_that_a_run_fetched_asks_after_a_resume(neo, model, pull):
+@pytest.mark.parametrize("unfinished_turns", [0, 3], ids=["same context", "fresh context"])
+def test_one_that_a_run_fetched_asks_after_a_resume(neo, model, pull, unfinished_turns):
     run_theirs = bash(f"git show {pull.head}:check.sh | sh")
-    model.script(Say(call("changes", pr=1)), stalled(Say("Reading it")), run_theirs, finish())
+    fetch, wandering = Say(call("changes", pr=1)), ["Not done yet"] * unfinished_turns
+    model.script(fetch, *wandering, stalled(Say("Reading it")), run_theirs, finish())
     with closing(Runs(neo)) as runs:
         id = runs.start()
         assert model.stalled.wait(60)
