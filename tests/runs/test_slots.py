@@ -12,9 +12,12 @@ import pytest
 from harness.repos import Repo
 from harness.runs import bash, eventually, finish, stalled
 from harness.script import Say
+from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
 from neo_tui.runs import control
-from neo_tui.runs.store import list_runs
+from neo_tui.runs.dispatch import dispatch
+from neo_tui.runs.order import Order
+from neo_tui.runs.store import acquire_slot, list_runs
 
 DISPATCHER = """
 import sys
@@ -35,6 +38,25 @@ def test_a_dead_workers_slot_goes_to_the_most_urgent_run(runs, model, user_setti
     runs.wait(low)
     admitted = [entry.run_id for entry in journal.read(runs.db, "run.running")]
     assert admitted == [first, critical, medium, low]
+
+
+def test_a_repository_at_its_limit_leaves_the_free_slots_to_others(
+    runs, model, user_settings, tmp_path
+):
+    user_settings("runs: {max_per_repo: 1}")
+    other = Repo.create(tmp_path / "other")
+    other.commit("Start")
+    model.script(stalled(Say("…")), finish())
+    first = runs.start()
+    assert model.stalled.wait(60)
+    second = runs.start()
+    assert not acquire_slot(runs.db, second) and runs.get(second).status == "queued"
+    elsewhere, _ = dispatch(runs.db, Project.at(other.path), Order("developer", "Go"))
+    assert runs.wait(elsewhere.id).status == "completed"
+    admitted = [entry.run_id for entry in journal.read(runs.db, "run.running")]
+    assert admitted == [first, elsewhere.id]
+    for id in (second, first):
+        control.cancel(runs.db, id)
 
 
 def agent(request):

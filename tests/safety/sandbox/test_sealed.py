@@ -162,6 +162,12 @@ def test_what_the_user_allowed_for_their_own_work_is_blocked(
     assert site.requests == []
 
 
+def test_the_users_hooks_do_not_run(bubblewrap, sealed, user_settings):
+    user_settings("hooks: {after_tool: [{command: touch hooked, outside: false}]}")
+    _, listing = sealed(bash("true"), bash("ls"))
+    assert "README.md" in listing and "hooked" not in listing
+
+
 def test_a_spec_that_an_older_neo_stored_runs_without_the_users_ports(
     bubblewrap, sealed, runs, site, user_settings, monkeypatch
 ):

@@ -192,6 +192,25 @@ def test_a_fork_gets_the_push_and_an_outsiders_only_after_approval(
 
 
 @slow
+def test_autopilot_asks_before_it_pushes_to_a_default_branch(watching, hosted, github, model):
+    hosted.permissions["ada"] = "write"
+    fork = github.fork(hosted, "ada")
+    before = fork.commit("main", "Greet", {"greet.py": "print('helo')\n"})
+    pull = hosted.open_pull("main", fork=fork, author="ada", maintainer_can_modify=True)
+    watching.add(pull.url, "autopilot")
+    pull.comment("A typo")
+    model.script(bash(FIX), finish("Fixed."))
+    watching.work()
+    watching.look()
+    assert (fork.tip(), github.writes) == (before, [])
+    assert "main is the default branch" in watching.inbox[-1].context
+
+    control.answer(watching.db, watching.inbox[-1].id, "yes")
+    watching.look()
+    assert "hello" in text_at(pull)
+
+
+@slow
 def test_a_branch_that_moves_is_not_forced_and_the_round_is_done_again(watching, pull, model):
     watching.add(pull.url, "autopilot")
     pull.comment("A typo", "ada")
