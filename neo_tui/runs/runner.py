@@ -24,7 +24,7 @@ from neo_tui.runs.clone.builds import record_builds, written_by
 from neo_tui.runs.clone.clone import clear_locks
 from neo_tui.runs.clone.create import create_clone
 from neo_tui.runs.clone.removal import MAX_NAMED_FILES
-from neo_tui.runs.clone.setup import find_accepted_setup
+from neo_tui.runs.clone.setup import find_accepted_setup, propose_setup_once
 from neo_tui.runs.clone.trees import format_paths
 from neo_tui.runs.cluster.address import require_ray
 from neo_tui.runs.conversation import RunConversation
@@ -202,9 +202,21 @@ class Runner:
         is_skipped = spec.order.sealed and spec.role.read_only and not spec.step.command
         if is_skipped or read_progress(self._db, self._id).is_set_up:
             return
-        if (ran := await self._run_setup()) and ran.status != 0:
+        if not (ran := await self._run_setup()):
+            await self._overlay_dependencies()
+        elif ran.status != 0:
             raise NeoError(f"The setup failed, so the agent was not started. {ran.failure}")
         update_progress(self._db, self._id, is_set_up=True)
+
+    async def _overlay_dependencies(self) -> None:
+        reasons = await self._checkout.overlay_dependencies()
+        notes = [f"The clone lacks your {name}: {why}." for name, why in reasons.items() if why]
+        if notes:
+            root = self._spec.start.git.folder
+            notes.append(propose_setup_once(self._db, self._run.repository_id, root))
+        if added := [name for name, why in reasons.items() if not why]:
+            notes.append(f"Its commands have a private copy of your {format_paths(added)}.")
+        add_run_notes(self._db, self._id, *notes)
 
     async def _run_setup(self) -> CommandOutcome | None:
         workspace = self._runtime.workspace

@@ -50,14 +50,16 @@ class BashTool(Tool[BashArguments]):
         needs = parse_needs(args.needs, self.workspace.cwd)
         if needs.git and args.background:
             raise ToolError("A background command cannot have git. Run it in the foreground.")
-        return CommandAction(args.command, needs, await self.workspace.confinement())
+        command = self.workspace.resolve_command(args.command, needs)
+        return CommandAction(command, needs, await self.workspace.confinement())
 
     async def run(self, args: BashArguments, permit: Permit) -> Output:
+        command = (await self.action(args)).command
         if args.background:  # Not by a rule either: .git is checked only when a command ends.
             permit = replace(permit, needs=replace(permit.needs, git=False))
-            id = await self.workspace.start(args.command, permit)
+            id = await self.workspace.start(command, permit)
             return Output(f"Started job {id}. Get its output with jobs.", f"job {id}")
-        result = await self.workspace.run(args.command, args.timeout, permit)
+        result = await self.workspace.run(command, args.timeout, permit)
         output = _format_result(result, args.timeout)
         return add_sandbox_notes(output, result.advice, self.workspace.take_alerts())
 

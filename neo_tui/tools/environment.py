@@ -54,19 +54,17 @@ def for_sealed_run(but: Collection[str] = ()) -> dict[str, str]:
     }
 
 
-def in_clone(env: dict[str, str], project: CloneProject) -> dict[str, str]:
-    """Point search paths at the clone, not the user's checkout, and put its `.venv` first."""
-    env = moved_to_clone(env, project)
-    return env | {"PATH": f"{project.root}/.venv/bin{os.pathsep}{env.get('PATH', os.defpath)}"}
+def in_clone(env: dict[str, str], project: CloneProject, root: Path) -> dict[str, str]:
+    """Point search paths at a clone, which the command sees at `root`, with its `.venv` first."""
+    env = env if root == project.source.root else moved_to_clone(env, project)
+    return env | {"PATH": f"{root}/.venv/bin{os.pathsep}{env.get('PATH', os.defpath)}"}
 
 
 def moved_to_clone(env: dict[str, str], project: CloneProject) -> dict[str, str]:
     """Point the search paths that lead into the user's checkout at the same folders of a clone."""
 
     def moved(entry: str) -> str:
-        path, source = Path(entry), project.source.root
-        is_theirs = path.is_relative_to(source) and not Path.home().is_relative_to(source)
-        return str(project.root / path.relative_to(source)) if is_theirs else entry
+        return str(project.from_source(Path(entry))) if entry.startswith("/") else entry
 
     return env | {
         name: os.pathsep.join(map(moved, env[name].split(os.pathsep)))

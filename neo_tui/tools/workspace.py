@@ -20,6 +20,7 @@ from neo_tui.config.settings import SandboxSettings
 from neo_tui.safety.actions import Access, Action, Confinement
 from neo_tui.safety.clone_project import CloneProject, is_sealed
 from neo_tui.safety.needs import Needs, short_path
+from neo_tui.safety.sandbox.overlays import dependency_stores
 from neo_tui.safety.sandbox.sandbox import PreCommandState, Sandbox, SandboxedCommand
 from neo_tui.tools import environment
 from neo_tui.tools.process import OutputBuffer, OutputSink, Process
@@ -96,7 +97,8 @@ class Workspace:
     def resolve(self, path: str) -> Path:
         try:
             # `Path` raises on `~$lock.docx`; opening the file says more.
-            named = real_path(self.cwd / os.path.expanduser(path))  # noqa: PTH111
+            named = self.cwd / os.path.expanduser(path)  # noqa: PTH111
+            named = _resolve_in_clone(self._clone, named) if self._clone else real_path(named)
             private = self.sandbox.in_private_temp(named)
         except ValueError:
             raise ToolError(f"{path!r} holds a character that no path can.") from None
@@ -105,6 +107,32 @@ class Workspace:
     def relative(self, path: Path) -> str:
         """Return a short name that `resolve` turns back into `path`."""
         return short_path(path, self.root, self.cwd)
+
+    def resolve_command(self, command: str, needs: Needs) -> str:
+        """Point a run's command at the clone wherever it names the user's checkout.
+
+        Outside bubblewrap that path is the real checkout. What the user grants there stays theirs.
+        """
+        if not self._clone:
+            return command
+        granted = (real_path(os.path.expanduser(name)) for name in self._settings.paths)  # noqa: PTH111
+        return self._clone.text_from_source(command, but=[*needs.paths, *granted])
+
+    def root_in(self, sandboxed: SandboxedCommand | None) -> Path:
+        """Return the path at which a command sees the workspace."""
+        if sandboxed and self._clone and self._clone.source.root in sandboxed.policy.sources:
+            return self._clone.source.root
+        return self.root
+
+    async def overlay_dependencies(
+        self, names: Sequence[str], without: Sequence[str] = ()
+    ) -> list[str]:
+        """Give a run's commands these folders of the user's checkout, where the sandbox can.
+
+        Return those that they now have. The folders in them that `without` names start empty.
+        """
+        overlays = await self.sandbox.overlays()
+        return await self.call(overlays.add_dependencies, names, without) if overlays else []
 
     async def tool_action(self, tool: Tool[A], args: A) -> Action | None:
         return await tool.action(args)
@@ -129,13 +157,19 @@ class Workspace:
 
     @asynccontextmanager
     async def internal_sandbox(
-        self, reads: Sequence[Path] = ()
+        self, reads: Sequence[Path] = (), as_agent: bool = False
     ) -> AsyncIterator[SandboxedCommand | None]:
-        """Yield a sandbox, if there is one, for neo's own programs in an untrusted clone."""
+        """Yield a sandbox, if there is one, for neo's own programs in an untrusted clone.
+
+        With `as_agent` it has the run's dependencies too.
+        """
         if await self.confinement() is Confinement.NONE:
             yield None
             return
-        sandboxed, _ = await self.sandbox.prepare(True, Needs(), None, False, reads)
+        if as_agent:
+            sandboxed, _ = await self.sandbox.prepare(True, Needs(), None, False)
+        else:
+            sandboxed = await self.sandbox.prepare_internal(reads)
         with sandboxed.network:
             yield sandboxed
 
@@ -240,8 +274,9 @@ class Workspace:
                 env |= sandboxed.env
         libraries = original_library_paths()
         if self._clone:
-            env = environment.in_clone(env, self._clone)
-            libraries = environment.moved_to_clone(libraries, self._clone)
+            env = environment.in_clone(env, self._clone, root := self.root_in(sandboxed))
+            if root == self.root:
+                libraries = environment.moved_to_clone(libraries, self._clone)
         if permit and permit.needs.own_path:
             env["PATH"], libraries = trusted_path(), {}
         argv = [find_shell(), "-c", "--", command]
@@ -255,19 +290,37 @@ class Workspace:
             if sandboxed:
                 sandboxed.network.close()
             raise
-        cleanup = asyncio.create_task(self._clean_up(process, sandboxed, before))
+        cleanup = asyncio.create_task(self._clean_up(process, sandboxed, before, output))
         self._running.add(cleanup)
         cleanup.add_done_callback(self._running.discard)
         return ShellJob(command, process, output, sandboxed, cleanup)
 
     async def _clean_up(
-        self, process: Process, sandboxed: SandboxedCommand | None, before: PreCommandState | None
+        self,
+        process: Process,
+        sandboxed: SandboxedCommand | None,
+        before: PreCommandState | None,
+        output: OutputBuffer,
     ) -> None:
         if sandboxed and before:
             with sandboxed.network:
                 await process.ended()
             alerts = await self.call(self.sandbox.restore_after, before)
             self._alerts += alerts
+            if sandboxed.policy.sources and (
+                note := await self.call(self.sandbox.release_overlays, sandboxed)
+            ):
+                output.add(f"\n[{note}]".encode())
+
+
+def _resolve_in_clone(clone: CloneProject, path: Path) -> Path:
+    """Resolve a path as a run's commands do, to which the user's checkout is the clone."""
+    path = real_path(path if ".." in path.parts else clone.from_source(path))
+    path = real_path(clone.from_source(path))  # A link or `..` may have led there.
+    for name in dependency_stores(clone):
+        if path.is_relative_to(clone.root / name):
+            raise ToolError(f"Only commands see the files in {name}. Use bash, with cat or grep.")
+    return path
 
 
 def _start_process(

@@ -24,6 +24,7 @@ from neo_tui.runs.clone.setup import SETUP_OUTPUT_PATTERNS
 from neo_tui.runs.clone.sources import SourceRepository, find_source_repositories
 from neo_tui.runs.clone.start import GIT_TIMEOUT, StartPoint, list_uncommitted
 from neo_tui.runs.clone.trees import TOO_LARGE, format_paths, is_large, is_on_disk, stage, unstage
+from neo_tui.safety.clone_project import state_folder
 
 FileStamp = tuple[int, int]  # a file's size, and the time of its last change
 FileCreator = Literal["copy", "setup", "checks", "command"]
@@ -55,10 +56,6 @@ class FileInventory(Struct):
         """Whether the checks may use this version of a file that is in no commit."""
         maker, made = self.made.get(name, (None, None))
         return stamp == (made if maker in ("copy", "setup") else self.built.get(name))
-
-
-def state_folder(clone: Path) -> Path:
-    return clone.with_name(f".{clone.name}.state")
 
 
 def read_stamp(path: Path) -> FileStamp:

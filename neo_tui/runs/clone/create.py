@@ -20,6 +20,7 @@ from neo_tui.runs.clone.sources import SourceRepository, find_source_repositorie
 from neo_tui.runs.clone.start import GIT_TIMEOUT, StartPoint, read_git_identity
 from neo_tui.runs.clone.sync import ASIDE_REF_PREFIX
 from neo_tui.runs.clone.trees import LARGE_FILE_BYTES, find_filtered_paths, format_paths
+from neo_tui.safety.clone_project import source_link, state_folder
 
 _VIRTUALENV_MARKERS = ("pyvenv.cfg", "conda-meta")
 COPIED_GIT_FILES = ("shallow", "info/exclude")
@@ -93,7 +94,7 @@ def create_clone(start: StartPoint, folder: Path, copy: Sequence[str] = ()) -> l
             delete_folder(stale)
         draft = Path(tempfile.mkdtemp(prefix=draft_name, dir=folder.parent)).resolve()
         try:
-            copied, notes = _populate(start, draft, copy)
+            copied, notes = _populate(start, draft, _link_to_source(start, folder), copy)
             if copied:
                 FileInventory({name: ("copy", read_stamp(draft / name)) for name in copied}).save(
                     folder
@@ -101,19 +102,35 @@ def create_clone(start: StartPoint, folder: Path, copy: Sequence[str] = ()) -> l
             draft.rename(folder)
         finally:
             delete_folder(draft)
+            if not (folder / ".git").exists():
+                delete_folder(state_folder(folder))
     except OSError as error:
         raise NeoError(f"Cannot make a clone at {abbreviate(folder)}: {error}.") from None
     return notes
 
 
-def _populate(start: StartPoint, draft: Path, copy: Sequence[str]) -> tuple[list[str], list[str]]:
+def _link_to_source(start: StartPoint, clone: Path) -> Path:
+    """Make the link through which a clone borrows objects, and return it."""
+    link = source_link(clone)
+    link.parent.mkdir(mode=0o700, exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(start.git.folder)
+    return link
+
+
+def _populate(
+    start: StartPoint, draft: Path, link: Path, copy: Sequence[str]
+) -> tuple[list[str], list[str]]:
     """Return the ignored files that were copied, and notes on what the clone lacks."""
     settings = _GIT_CONFIG | read_git_identity(start.git)
     parts = find_source_repositories(start)
     for part in parts:
         if part.source:
             commit = part.commit if part.path else start.tip()
-            _check_out(part.source, commit, draft / part.path, settings)
+            source, checkout = part.source, start.git.folder
+            if source.is_relative_to(checkout):
+                source = link / source.relative_to(checkout)
+            _check_out(source, commit, draft / part.path, settings)
     git = Git(draft, timeout=GIT_TIMEOUT)
     git.run("update-ref", LOCAL_REF_PREFIX + start.branch, "HEAD")
     git.run("symbolic-ref", "HEAD", LOCAL_REF_PREFIX + start.branch)

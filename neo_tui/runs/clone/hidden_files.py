@@ -22,10 +22,10 @@ from neo_tui.runs.clone.clone import (
     FileInventory,
     is_inside_clone,
     read_stamp,
-    state_folder,
 )
 from neo_tui.runs.clone.sources import SourceRepository, find_missing_objects, open_git_dir
 from neo_tui.runs.clone.trees import is_on_disk
+from neo_tui.safety.clone_project import state_folder
 
 
 class HiddenFiles(NamedTuple):

@@ -7,12 +7,12 @@ from pathlib import Path
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import abbreviate, delete_folder
 from neo_tui.repo.git import Git
-from neo_tui.runs.clone.clone import Clone, collapse_nested_repositories, state_folder
+from neo_tui.runs.clone.clone import Clone, collapse_nested_repositories
 from neo_tui.runs.clone.hidden_files import restore_hidden
 from neo_tui.runs.clone.sources import find_missing_objects, open_git_dir
 from neo_tui.runs.clone.start import StartPoint
 from neo_tui.runs.clone.trees import format_paths
-from neo_tui.safety.clone_project import sealed_cache
+from neo_tui.safety.clone_project import sealed_cache, state_folder
 
 MAX_NAMED_FILES = 20
 

@@ -9,7 +9,7 @@ from neo_tui.config.paths import real_path
 from neo_tui.config.programs import as_root, find_program, install_command
 from neo_tui.masking.scanner import is_inaccessible
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.sandbox.namespace import NetworkNamespace
+from neo_tui.safety.sandbox.namespace import Namespace
 from neo_tui.safety.sandbox.policy import ROOT, PathMode, SandboxPolicy, SandboxUnavailable, mode_at
 
 TMP, RUN = Path("/tmp"), Path("/run")
@@ -53,20 +53,23 @@ class Bubblewrap:
     def __init__(self) -> None:
         self._bwrap = _require_program("bwrap", "bubblewrap")
         self._nsenter = _require_program("nsenter", "util-linux")
-        self._namespace: NetworkNamespace | None = None
+        self._namespace: Namespace | None = None
         self._starting = threading.Lock()
 
-    def namespace(self) -> NetworkNamespace:
-        """Return the network namespace, starting it if it is missing or dead. This blocks."""
+    def namespace(self) -> Namespace:
+        """Return the shared namespaces, starting them if they are missing or dead. This blocks."""
         with self._starting:
             if self._namespace and not self._namespace.is_alive:
                 self.close()
-            self._namespace = self._namespace or NetworkNamespace(self._bwrap)
+            self._namespace = self._namespace or Namespace(self._bwrap)
             return self._namespace
 
     def prefix(self, policy: SandboxPolicy, proxy_port: int) -> list[str]:
-        join = ("-t", str(self.namespace().pid), "-U", "-n", "--preserve-credentials")
-        bwrap, mounts = [self._nsenter, *join, self._bwrap, *_ISOLATION], _mount_arguments(policy)
+        join = ["-t", str(self.namespace().pid), "-U", "-n", "--preserve-credentials"]
+        mounts = _mount_arguments(policy)
+        if policy.sources:  # Joining the mounts, which have the overlays, loses the directory.
+            join, mounts = [*join, "-m"], [*mounts, "--chdir", str(policy.cwd)]
+        bwrap = [self._nsenter, *join, self._bwrap, *_ISOLATION]
         if "--ro-bind-try" not in mounts:
             return [*bwrap, *mounts, "--"]
         # Dash drops variables with odd names. With -p, bash obeys none, and passes all of them on.
@@ -111,15 +114,15 @@ def _mount_arguments(policy: SandboxPolicy) -> list[str]:
     paths |= dict.fromkeys(_user_sockets(paths), PathMode.HIDDEN)
     pinned = policy.pinned_folders()
     for path in sorted(paths, key=lambda path: path.parts):
-        name = str(path)
+        name, source = str(path), str(policy.source_of(path))
         if paths[path] is PathMode.WRITE:
             # A folder with a mount on it cannot be renamed, even once that mount is covered.
             # It must be covered, or files could not be moved in and out of the folder.
             if pins := [str(pin) for pin in reversed(pinned) if path in pin.parents]:
-                words += ["--bind", name, name, *(w for pin in pins for w in ("--tmpfs", pin))]
-            words += ["--dev-bind" if path.is_relative_to("/dev") else "--bind", name, name]
+                words += ["--bind", source, name, *(w for pin in pins for w in ("--tmpfs", pin))]
+            words += ["--dev-bind" if path.is_relative_to("/dev") else "--bind", source, name]
         elif paths[path] is PathMode.READ:
-            words += ["--ro-bind", name, name]
+            words += ["--ro-bind", source, name]
         elif not _is_visible(paths, path.parent):
             continue
         elif path.is_dir():

@@ -1,9 +1,8 @@
-"""The network namespace that a chat's commands share under bubblewrap, and port forwarding into and
-out of it.
+"""The namespaces that a chat's commands share under bubblewrap, and port forwarding into and out of
+their network.
 """
 
 import asyncio
-import errno
 import ipaddress
 import os
 import socket
@@ -21,23 +20,28 @@ from neo_tui.safety.sandbox.policy import script_argv
 from neo_tui.safety.sandbox.proxy import Stream, TcpListener, address_family, splice
 
 TIMEOUT_SECONDS = 10
+MAX_ANSWER_BYTES = 1_000
 _LISTENING = "0A"
 
 POLL_SECONDS = 0.1
 FULL_SCAN_EVERY = 50  # One server may replace another between polls, leaving the counts equal.
 
 
-class NetworkNamespace:
-    """A private network. Creating one starts it, or raises `OSError` with bubblewrap's message."""
+class Namespace:
+    """A private network and table of mounts.
+
+    Creating one starts it, or raises `OSError` with bubblewrap's message.
+    """
 
     def __init__(self, bwrap: str) -> None:
         self._lock = threading.Lock()
-        self._channel, theirs = socket.socketpair()
+        self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._channel.settimeout(TIMEOUT_SECONDS)
-        unshared = (bwrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/")
+        # The capabilities let it mount. Each command has a namespace within this one, and none.
+        unshared = (bwrap, "--unshare-user", "--unshare-net", "--cap-add", "ALL")
         with theirs:
             self._holder = Popen(
-                [*unshared, *script_argv("holder.py")],
+                [*unshared, "--dev-bind", "/", "/", *script_argv("holder.py")],
                 cwd="/",
                 env={
                     name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"
@@ -57,13 +61,19 @@ class NetworkNamespace:
         return self._holder.poll() is None
 
     def socket(self, family: socket.AddressFamily) -> socket.socket:
-        with self._lock:
-            self._channel.send(bytes([family]))
-            _, descriptors, _, _ = socket.recv_fds(self._channel, 1, 1)
-        if not descriptors:
-            raise OSError(errno.EAFNOSUPPORT, "The sandbox's network gave no socket")
-        os.set_inheritable(descriptors[0], False)
-        return socket.socket(fileno=descriptors[0])
+        (descriptor,) = self._request("socket", str(family.value))
+        os.set_inheritable(descriptor, False)
+        return socket.socket(fileno=descriptor)
+
+    def mount_overlay(self, target: Path, upper: Path, work: Path, *lower: Path) -> None:
+        self._request("mount", target, upper, work, *lower)
+
+    def unmount(self, target: Path) -> None:
+        self._request("unmount", target)
+
+    def path_to(self, path: Path) -> Path:
+        """Return the path by which neo reaches a file as the namespace has it."""
+        return Path(f"/proc/{self.pid}/root{path}")
 
     def socket_counts(self) -> list[list[str]]:
         """Return TCP socket counts, a cheaper sign than `listeners` that a server has started."""
@@ -88,6 +98,15 @@ class NetworkNamespace:
         self._holder.kill()
         return self._holder.communicate()[1].decode(errors="replace").strip()
 
+    def _request(self, *words: str | Path) -> list[int]:
+        """Send the holder a request, and return the descriptors in its answer."""
+        with self._lock:
+            self._channel.send(b"\0".join(map(os.fsencode, words)))
+            answer, descriptors, _, _ = socket.recv_fds(self._channel, MAX_ANSWER_BYTES, 1)
+        if answer != b"+":
+            raise OSError(answer[1:].decode(errors="replace") or "The sandbox has ended")
+        return descriptors
+
     def _read_proc_table(self, name: str) -> list[list[str]]:
         with suppress(OSError):  # IPv6 may be turned off.
             rows = Path(f"/proc/{self.pid}/net/{name}").read_text().splitlines()
@@ -96,7 +115,7 @@ class NetworkNamespace:
 
 
 class PortForwarder:
-    def __init__(self, namespace: NetworkNamespace) -> None:
+    def __init__(self, namespace: Namespace) -> None:
         self.namespace = namespace
         self.conflicting_ports: set[int] = set()  # ports of servers inside that are in use outside
         self._port_counts = Counter[int]()  # of each port on which neo itself listens inside

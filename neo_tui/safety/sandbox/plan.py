@@ -18,7 +18,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project, real_path
 from neo_tui.masking.scanner import ScanResult, secret_files_in
 from neo_tui.repo.git import Git, GitError
-from neo_tui.safety.clone_project import CloneProject
+from neo_tui.safety.clone_project import CloneProject, source_link
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.protected_paths import (
     credential_paths,
@@ -86,7 +86,11 @@ def make_plan(
         return SandboxPlan(_sealed_policy(project, scratch, paths, needs), (), ())
     if isinstance(project, CloneProject):
         paths = _modes_around_clone(project) | paths | dict.fromkeys(_existing(needs.paths), given)
-        return SandboxPlan(SandboxPolicy(scratch.temp, paths, needs.hosts, needs.ports), (), ())
+        link = source_link(project.root)
+        links = {link: link.readlink()} if link.is_symlink() else {}
+        return SandboxPlan(
+            SandboxPolicy(scratch.temp, paths, needs.hosts, needs.ports, links), (), ()
+        )
     if writes:
         paths |= _guarded_modes(project.root, paths, locks_home)
     # A command can make links, so these must uncover nothing by where they lead.

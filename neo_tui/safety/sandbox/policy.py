@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.safety.actions import Confinement
@@ -32,11 +33,23 @@ class SandboxPolicy(Struct, frozen=True):
     hosts: frozenset[str] = frozenset()  # that the proxy lets through unasked
     ports: frozenset[int] = frozenset()  # of the user's own machine
     links: Mapping[Path, Path] = field(default_factory=dict)  # that must work in hidden folders
+    # These two are for bubblewrap alone: what is shown at a path if not itself, and where to start.
+    sources: Mapping[Path, Path] = field(default_factory=dict)
+    cwd: Path = ROOT
 
     @property
     def is_sealed(self) -> bool:
         """Whether everything is hidden except what the policy names."""
         return self.paths.get(ROOT) is PathMode.HIDDEN
+
+    def showing(self, path: Path, source: Path, mode: PathMode = PathMode.WRITE) -> "SandboxPolicy":
+        """Return a policy in which the file or folder `source` appears at `path`."""
+        return replace(
+            self, paths={**self.paths, path: mode}, sources={**self.sources, path: source}
+        )
+
+    def source_of(self, path: Path) -> Path:
+        return self.sources.get(path, path)
 
     def outermost_first(self) -> list[tuple[Path, PathMode]]:
         return sorted(self.paths.items(), key=lambda rule: rule[0].parts)

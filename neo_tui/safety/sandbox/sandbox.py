@@ -6,8 +6,8 @@ import asyncio
 import os
 import re
 import socket
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project, config_dir, real_path
 from neo_tui.masking.scanner import ScanResult, WorkspaceScanner
+from neo_tui.repo.checkpoints.values import format_path_list
 from neo_tui.safety.actions import Confinement
 from neo_tui.safety.clone_project import CloneProject, is_sealed
 from neo_tui.safety.needs import ConnectionApprover, Needs, format_short_paths, short_path
@@ -30,6 +31,7 @@ from neo_tui.safety.sandbox.bubblewrap import TMP, Bubblewrap
 from neo_tui.safety.sandbox.environment import ScratchFolders
 from neo_tui.safety.sandbox.git_restore import GitSnapshot, restore_git, snapshot_git
 from neo_tui.safety.sandbox.namespace import PortForwarder
+from neo_tui.safety.sandbox.overlays import Overlays, OverlayStore
 from neo_tui.safety.sandbox.plan import make_plan
 from neo_tui.safety.sandbox.policy import PathMode, SandboxBackend, SandboxPolicy
 from neo_tui.safety.sandbox.probe import SandboxState, probe
@@ -64,6 +66,7 @@ class SandboxedCommand(Struct, frozen=True):
     env: dict[str, str]
     proxy: SandboxProxy
     network: ExitStack  # Close it when the command has ended.
+    layer: OverlayStore | None = None  # which takes its writes to a read-only workspace
 
 
 class PreCommandState(Struct, frozen=True):
@@ -82,6 +85,7 @@ class Sandbox:
         self._scanner = WorkspaceScanner(project.root)
         self._probe: asyncio.Task[SandboxState] | None = None
         self._forwarder: PortForwarder | None = None
+        self._overlays: Overlays | None = None
 
     async def state(self) -> SandboxState:
         if not self._enabled:
@@ -90,27 +94,42 @@ class Sandbox:
         return await asyncio.shield(self._probe)
 
     async def prepare(
-        self,
-        writes: bool,
-        needs: Needs,
-        admit: ConnectionApprover | None,
-        background: bool,
-        reads: Sequence[Path] = (),
+        self, writes: bool, needs: Needs, admit: ConnectionApprover | None, background: bool
     ) -> tuple[SandboxedCommand, PreCommandState]:
-        """Prepare the sandbox for one command. It can read `reads`, even in a hidden folder."""
-        backend = await self._backend()
-        policy, env, before = await asyncio.to_thread(
-            self._plan, backend, writes, needs, background
-        )
-        policy = replace(policy, paths={**dict.fromkeys(reads, PathMode.READ), **policy.paths})
+        """Prepare the sandbox for a command of the agent's."""
+        backend, overlays = await self._backend(), await self.overlays()
+
+        def plan() -> tuple[SandboxPolicy, dict[str, str], PreCommandState, OverlayStore | None]:
+            policy, env, before = self._plan(backend, writes, needs, background)
+            policy, layer = replace(policy, cwd=self._project.cwd), None
+            if overlays and not writes:
+                policy, layer = overlays.add_throwaway_layer(policy)
+            return overlays.show_clone(policy) if overlays else policy, env, before, layer
+
+        policy, env, before, layer = await asyncio.to_thread(plan)
         command = await self.open(policy, admit, background)
-        return replace(command, env=command.env | env), before
+        return replace(command, env=command.env | env, layer=layer), before
+
+    async def prepare_internal(self, reads: Sequence[Path]) -> SandboxedCommand:
+        """Prepare it for a program of neo's own, which can read `reads` even in a hidden folder."""
+        backend = await self._backend()
+        policy, env, _ = await asyncio.to_thread(self._plan, backend, True, Needs(), False)
+        policy = replace(policy, paths={**dict.fromkeys(reads, PathMode.READ), **policy.paths})
+        command = await self.open(policy)
+        return replace(command, env=command.env | env)
+
+    async def overlays(self) -> Overlays | None:
+        """Return the sandbox's overlays. Only bubblewrap has any."""
+        backend = (await self.state()).backend
+        with _translate_start_errors():
+            await self._get_forwarder(backend)
+        return self._overlays
 
     async def open(
         self, policy: SandboxPolicy, admit: ConnectionApprover | None = None, serves: bool = False
     ) -> SandboxedCommand:
         backend = await self._backend()
-        try:
+        with _translate_start_errors():
             forwarder = await self._get_forwarder(backend)
             with ExitStack() as stack:
                 make: SocketFactory = forwarder.namespace.socket if forwarder else socket.socket
@@ -126,8 +145,19 @@ class Sandbox:
                 env = environment.proxy_variables(listener.port)
                 env["TMPDIR"] = str(TMP if forwarder else policy.temp)
                 return SandboxedCommand(policy, prefix, env, proxy, stack.pop_all())
-        except OSError as error:
-            raise NeoError(f"The sandbox did not start: {error}. Run `neo doctor`.") from None
+
+    def release_overlays(self, command: SandboxedCommand) -> str:
+        """Tidy the overlays after a command, and return a note for the model. This blocks."""
+        if not self._overlays:
+            return ""
+        self._overlays.remove_mount_points(command.policy)
+        if command.layer and (names := self._overlays.discard(command.layer)):
+            shown = format_path_list(names, MAX_NAMED_FILES)
+            return f"This turn is read-only, so what the command did to {shown} was discarded."
+        if names := self._overlays.drop_emptied_dependencies():
+            shown = format_path_list(names, MAX_NAMED_FILES)
+            return f"neo finished deleting {shown}, a mount. If the command failed, run it again."
+        return ""
 
     def restore_after(self, before: PreCommandState) -> list[str]:
         """Undo a command's unsafe changes, and return alerts for the user. This blocks."""
@@ -169,6 +199,8 @@ class Sandbox:
         self._scanner.close()
         if self._probe and (backend := (await self.state()).backend):
             backend.close()
+            if self._overlays:
+                self._overlays.close()
             await asyncio.to_thread(self.scratch.remove)
 
     async def _backend(self) -> SandboxBackend:
@@ -177,14 +209,17 @@ class Sandbox:
             raise NeoError(f"There is no sandbox. {state.problem}")
         return state.backend
 
-    async def _get_forwarder(self, backend: SandboxBackend) -> PortForwarder | None:
+    async def _get_forwarder(self, backend: SandboxBackend | None) -> PortForwarder | None:
         """Return the port forwarder. Only bubblewrap has one: others use the host's loopback."""
         if isinstance(backend, Bubblewrap) and not (
             self._forwarder and self._forwarder.namespace.is_alive
         ):
             namespace = await asyncio.to_thread(backend.namespace)
             if not self._forwarder or self._forwarder.namespace is not namespace:
+                if self._overlays:
+                    self._overlays.close()
                 self._forwarder = PortForwarder(namespace)
+                self._overlays = Overlays(namespace, self._project, self.scratch)
         return self._forwarder
 
     def _plan(
@@ -232,6 +267,14 @@ class Sandbox:
         return format_short_paths(paths, self._project.root, MAX_NAMED_FILES)
 
 
+@contextmanager
+def _translate_start_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NeoError(f"The sandbox did not start: {error}. Run `neo doctor`.") from None
+
+
 def sealed_failure_hint(output: str, failed: bool, denied: list[str]) -> str:
     """Explain a failure in a sealed run, which cannot ask for anything."""
     signs = (_READ_ONLY.pattern, _DENIED.pattern, _NOT_FOUND.pattern, *_HINTS_BY_PATTERN)
@@ -269,6 +312,8 @@ def failure_hint(output: str, failed: bool, policy: SandboxPolicy, root: Path) -
         return "It may keep dotfiles, and the home folder itself, read-only. Add path:… to needs."
     if blocked and policy.paths.get(root) is PathMode.READ:
         return "This turn is read-only, so only $TMPDIR can be written."
+    if blocked and root in policy.sources:
+        return "This turn is read-only, so neither .git nor the user's files can be changed."
     if any(".git/" in line for line in blocked):
         return "It keeps .git read-only. Add git to needs."
     if blocked or (failed and _BUSY.search(output)):

@@ -160,7 +160,7 @@ def test_creation_can_be_repeated_after_a_kill(repo, tmp_path, step):
     ]
     assert subprocess.run(command).returncode == -9
     create_clone(start, clone.path)
-    assert names_in(clone.path.parent) == ["r1"]
+    assert names_in(clone.path.parent) == [".r1.state", "r1"]
     assert (clone.git("status", "--porcelain"), clone.read("README.md")) == ("", "# Shop\n")
     clone.write({"work.py": "kept"})
     create_clone(start, clone.path)

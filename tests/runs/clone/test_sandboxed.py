@@ -10,6 +10,7 @@ from neo_tui.runs.clone.clone import commit_leftovers
 from neo_tui.runs.clone.removal import describe_unsaved_work
 from neo_tui.runs.clone.sources import find_alternates
 from neo_tui.runs.clone.sync import fetch_run_commits
+from neo_tui.safety.clone_project import source_link
 from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
 from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy
 from neo_tui.safety.sandbox.sandbox import Sandbox
@@ -26,10 +27,11 @@ async def run(library, dispatch, tmp_path):
         paths = dict.fromkeys(find_alternates(run.start), PathMode.READ) | {
             run.path: PathMode.WRITE
         }
-        cell = await sandbox.open(SandboxPolicy(tmp_path / "temp", paths))
-        with cell.network:
+        links = {source_link(run.path): run.start.git.folder}
+        sandboxed = await sandbox.open(SandboxPolicy(tmp_path / "temp", paths, links=links))
+        with sandboxed.network:
             yield dataclasses.replace(
-                run, clone=replace(run.clone, prefix=cell.prefix, env=cell.env)
+                run, clone=replace(run.clone, prefix=sandboxed.prefix, env=sandboxed.env)
             )
     finally:
         await sandbox.close()

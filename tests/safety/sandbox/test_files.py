@@ -245,9 +245,9 @@ async def test_a_socket_that_goes_while_a_command_runs_does_not_start_it_again(
 
 
 @pytest.mark.parametrize("command", WRITES)
-async def test_a_read_only_phase_sees_a_read_only_workspace(either, act, chat, repo, command):
+async def test_a_read_only_phase_changes_nothing_and_is_told_so(either, act, chat, repo, command):
     result = await act(chat, "bash", "/plan", command=command)
-    assert result.failed and "This turn is read-only" in result.text
+    assert "This turn is read-only" in result.text
     assert chat.questions == []
     assert (repo.git("status", "-s"), repo.git("log", "--format=%s")) == ("", "Start")
 

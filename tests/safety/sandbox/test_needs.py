@@ -129,7 +129,7 @@ async def test_a_read_only_agent_runs_programs_but_changes_nothing(chat, model, 
     model.script(Say(call("agent", prompt="Look", name="reviewer")), Say(*calls), "Seen", "Done")
     await chat.say("Go")
     ran, git, outside = (str(each) for each in model.requests[2]["messages"][-1]["content"])
-    assert "42" in ran and "Read-only file system" in ran
+    assert "42" in ran and "to a was discarded" in ran
     assert "This agent is read-only" in git and "This agent is read-only" in outside
     assert chat.questions == [] and not (repo.path / "a").exists()
 

@@ -6,7 +6,7 @@ from urllib.request import urlopen
 import pytest
 
 from harness.driver import until
-from neo_tui.safety.sandbox.namespace import NetworkNamespace
+from neo_tui.safety.sandbox.namespace import Namespace
 
 ONCE, CHAT = 0, 1
 
@@ -157,4 +157,4 @@ def test_a_holder_that_cannot_start_gives_its_reason(tmp_path):
     (blocked := tmp_path / "bwrap").write_text("#!/bin/sh\necho not here >&2")
     blocked.chmod(0o755)
     with pytest.raises(OSError, match="not here"):
-        NetworkNamespace(str(blocked))
+        Namespace(str(blocked))

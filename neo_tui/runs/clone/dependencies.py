@@ -1,0 +1,72 @@
+"""Find the dependencies that the user has installed, and tell which of them suit a run."""
+
+import filecmp
+import json
+import posixpath
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from neo_tui.repo.git import Git
+
+# Bundlers and test runners keep their output here, inside `node_modules`.
+BUILD_OUTPUT_FOLDERS = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
+
+_PYTHON_FILES = (
+    *("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt"),
+    *("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"),
+)
+_NODE_FILES = ("package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock*")
+# Each kind of folder, with the files that say what is installed in it.
+_MANIFESTS = {".venv": _PYTHON_FILES, "venv": _PYTHON_FILES, "node_modules": _NODE_FILES}
+
+
+def find_installed(git: Git, commit: str) -> dict[str, list[str]]:
+    """Return the checkout's folders of dependencies, each with the manifests that decide it."""
+    patterns = {pattern for each in _MANIFESTS.values() for pattern in each}
+    pathspecs = [f":(top,glob)**/{pattern}" for pattern in patterns]
+    tracked = git.records("ls-files", "--full-name", f"--with-tree={commit}", "--", *pathspecs)
+    found = {}
+    for kind, its_patterns in _MANIFESTS.items():
+        manifests = [
+            name
+            for name in tracked
+            if any(fnmatchcase(posixpath.basename(name), each) for each in its_patterns)
+        ]
+        for package in {posixpath.dirname(name) for name in manifests}:
+            if _is_installed(git.folder / package / kind):
+                found[posixpath.join(package, kind)] = [
+                    name for name in manifests if _are_nested(posixpath.dirname(name), package)
+                ]
+    return found
+
+
+def find_mismatch(checkout: Path, clone: Path, folder: str, manifests: list[str]) -> str:
+    """Say why a run cannot use this folder of the user's, or return "" if it can."""
+    for name in manifests:
+        theirs, ours = checkout / name, clone / name
+        if not (theirs.is_file() and ours.is_file() and filecmp.cmp(theirs, ours, shallow=False)):
+            return f"the run's {name} differs from yours"
+    if any(path.is_relative_to(checkout) for path in _copied_packages(checkout / folder)):
+        return "it holds a copy of your code, which would be tested in place of the run's"
+    return ""
+
+
+def _is_installed(folder: Path) -> bool:
+    is_marked = folder.name == "node_modules" or (folder / "pyvenv.cfg").exists()
+    return is_marked and folder.is_dir() and not folder.is_symlink()
+
+
+def _are_nested(one: str, other: str) -> bool:
+    """Whether one folder holds the other. A workspace's packages share the lock file above them."""
+    return Path(one).is_relative_to(other) or Path(other).is_relative_to(one)
+
+
+def _copied_packages(environment: Path) -> Iterator[Path]:
+    """Yield the folders from which packages were installed as copies, and not as editable."""
+    for record in environment.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
+        origin = json.loads(record.read_bytes())
+        url = urlsplit(origin["url"])
+        if url.scheme == "file" and not origin.get("dir_info", {}).get("editable"):
+            yield Path(unquote(url.path)).resolve()

@@ -1,0 +1,94 @@
+"""A run with no settings has what the user has installed, and tests its own code with it."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harness.runs import bash, finish
+from neo_tui import api
+from neo_tui.runs.store import list_run_notes
+from neo_tui.safety.sandbox.probe import probe
+
+CHECK = ("--check", "shop-test")
+
+
+@pytest.fixture(autouse=True)
+def bubblewrap():
+    if probe().name != "bubblewrap":
+        (pytest.fail if os.getenv("CI") == "true" else pytest.skip)("needs bubblewrap")
+
+
+@pytest.fixture
+def packages(repo):
+    """A virtual environment with a library, a script and an editable install of the project."""
+    files = {"requirements.txt": "tax\n", "src/shop.py": "PRICE = 1\n", ".gitignore": ".venv\n"}
+    repo.commit("Add the shop", files)
+    venv = repo.path / ".venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    packages = next(venv.glob("lib/*/site-packages"))
+    (packages / "tax.py").write_text("RATE = 2\n")
+    (packages / "shop.pth").write_text(f"{repo.path}/src\n")
+    test = "import shop, tax\nassert shop.PRICE == tax.RATE\n"
+    (venv / "bin/shop-test").write_text(f"#!{venv}/bin/python\n{test}")
+    (venv / "bin/shop-test").chmod(0o755)
+    return packages
+
+
+def notes(runs, run):
+    return " ".join(list_run_notes(runs.db, run.id))
+
+
+def test_a_check_passes_on_the_runs_fix_with_the_users_packages(runs, repo, model, packages):
+    model.script(bash(f"echo 'PRICE = 2' > {repo.path}/src/shop.py"), finish())
+    run = runs.start_and_wait(*CHECK)
+    assert (run.status, notes(runs, run)) == (
+        "completed",
+        "Its commands have a private copy of your .venv.",
+    )
+    assert repo.git("diff", "--name-only", "main", run.branch) == "src/shop.py"
+    assert repo.read("src/shop.py") == "PRICE = 1\n" and runs.json("decision", "list") == []
+    assert not list(packages.glob("__pycache__"))
+
+
+def test_a_check_fails_on_the_runs_code_though_the_users_would_pass(runs, repo, model, packages):
+    repo.write({"src/shop.py": "PRICE = 2\n"})
+    model.script(finish(), finish(), finish())
+    run = runs.start_and_wait(*CHECK)
+    assert run.status == "failed" and "AssertionError" in run.result["checks"][0]["output"]
+
+
+def test_each_package_of_a_monorepo_has_its_own(runs, repo, model):
+    manifests = {f"{folder}package.json": "{}" for folder in ("", "apps/web/", "apps/bare/")}
+    repo.commit("Add packages", manifests | {".gitignore": "node_modules\n"})
+    repo.write({"node_modules/a": "top\n", "apps/web/node_modules/b": "web\n"})
+    model.script(finish())
+    run = runs.start_and_wait("--check", "cat node_modules/a apps/web/node_modules/b")
+    assert run.result["checks"][0]["output"] == "top\nweb"
+
+
+def test_packages_for_another_lock_file_are_left_out(runs, repo, model, packages):
+    repo.write({"requirements.txt": "tax==2\n"})
+    model.script(finish())
+    run = runs.start_and_wait("--check", "test ! -e .venv")
+    assert run.status == "completed"
+    assert "lacks your .venv: the run's requirements.txt differs" in notes(runs, run)
+    assert "neo decision answer" in notes(runs, run)
+
+
+def test_an_installed_copy_of_the_users_code_is_never_tested(runs, repo, model, packages):
+    (packages / "shop-1.dist-info").mkdir()
+    origin = {"url": repo.path.as_uri(), "dir_info": {}}
+    (packages / "shop-1.dist-info/direct_url.json").write_text(json.dumps(origin))
+    model.script(finish())
+    run = runs.start_and_wait("--check", "test ! -e .venv")
+    assert run.status == "completed" and "a copy of your code" in notes(runs, run)
+
+
+def test_a_sealed_run_gets_none_of_them(runs, repo, model, packages):
+    model.script(finish())
+    check = f"test ! -e .venv && test ! -e {packages}/tax.py"
+    started = api.dispatch(api.Order("developer", "Look", checks=(check,), sealed=True), repo.path)
+    assert runs.wait(started.id).status == "completed"
