@@ -53,11 +53,15 @@ def write_private(path: Path, content: bytes) -> None:
 def delete_folder(top: Path) -> None:
     import shutil
 
-    for folder, names, _ in os.walk(top):  # Some tools leave folders read-only.
-        for inner in (Path(folder, name) for name in names):
-            with suppress(OSError):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
+    def unlock(folder: Path) -> None:  # Some tools leave folders read-only.
+        with suppress(OSError):
+            if stat.S_ISDIR(folder.lstat().st_mode):
+                folder.chmod(0o700)
+
+    unlock(top)
+    for folder, names, _ in os.walk(top):
+        for name in names:
+            unlock(Path(folder, name))
     shutil.rmtree(top, ignore_errors=True)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import pickle
+import shlex
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -116,7 +117,11 @@ class Workspace:
         if not self._clone:
             return command
         granted = (real_path(os.path.expanduser(name)) for name in self._settings.paths)  # noqa: PTH111
-        return self._clone.text_from_source(command, but=[*needs.paths, *granted])
+        resolved = self._clone.text_from_source(command, but=[*needs.paths, *granted])
+        # The shell would split such a path, and `rm -r` would then delete its first word.
+        if resolved != command and shlex.quote(str(self.root)) != str(self.root):
+            raise ToolError("That names the user's checkout. Use a relative path in its place.")
+        return resolved
 
     def root_in(self, sandboxed: SandboxedCommand | None) -> Path:
         """Return the path at which a command sees the workspace."""

@@ -9,6 +9,7 @@ import pytest
 
 from harness.runs import bash, finish
 from neo_tui import api
+from neo_tui.runs.clone.dependencies import find_mismatch
 from neo_tui.runs.store import list_run_notes
 from neo_tui.safety.sandbox.probe import probe
 
@@ -92,3 +93,22 @@ def test_a_sealed_run_gets_none_of_them(runs, repo, model, packages):
     check = f"test ! -e .venv && test ! -e {packages}/tax.py"
     started = api.dispatch(api.Order("developer", "Look", checks=(check,), sealed=True), repo.path)
     assert runs.wait(started.id).status == "completed"
+
+
+@pytest.mark.parametrize("record", ["", "{}", "[]", '{"url": 1}', '{"url": "file://["}'])
+def test_an_environment_with_a_damaged_record_is_left_out(repo, packages, record):
+    (packages / "shop-1.dist-info").mkdir()
+    (packages / "shop-1.dist-info/direct_url.json").write_text(record)
+    assert "neo cannot tell" in find_mismatch(repo.path, repo.path, ".venv", [])
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+def test_a_local_node_package_must_be_a_link_to_the_code(repo, is_link):
+    manifest = json.dumps({"dependencies": {"lib": "file:lib", "pad": "1"}})
+    repo.write({"package.json": manifest, "lib/a.js": "", "node_modules/pad/a.js": ""})
+    if is_link:
+        (repo.path / "node_modules/lib").symlink_to("../lib")
+    else:
+        repo.write({"node_modules/lib/a.js": ""})
+    reason = find_mismatch(repo.path, repo.path, "node_modules", ["package.json"])
+    assert reason == "" if is_link else "a copy of your code" in reason

@@ -1,13 +1,16 @@
 """Find the dependencies that the user has installed, and tell which of them suit a run."""
 
 import filecmp
-import json
+import os
 import posixpath
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import msgspec
+
+from neo_tui.config.paths import real_path
 from neo_tui.repo.git import Git
 
 # Bundlers and test runners keep their output here, inside `node_modules`.
@@ -20,6 +23,16 @@ _PYTHON_FILES = (
 _NODE_FILES = ("package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock*")
 # Each kind of folder, with the files that say what is installed in it.
 _MANIFESTS = {".venv": _PYTHON_FILES, "venv": _PYTHON_FILES, "node_modules": _NODE_FILES}
+
+
+class _DirectUrl(msgspec.Struct):
+    url: str
+    dir_info: dict[str, object] = {}
+
+
+class _PackageJson(msgspec.Struct, rename="camel"):
+    dependencies: dict[str, str] = {}
+    dev_dependencies: dict[str, str] = {}
 
 
 def find_installed(git: Git, commit: str) -> dict[str, list[str]]:
@@ -44,17 +57,21 @@ def find_installed(git: Git, commit: str) -> dict[str, list[str]]:
 
 def find_mismatch(checkout: Path, clone: Path, folder: str, manifests: list[str]) -> str:
     """Say why a run cannot use this folder of the user's, or return "" if it can."""
-    for name in manifests:
-        theirs, ours = checkout / name, clone / name
-        if not (theirs.is_file() and ours.is_file() and filecmp.cmp(theirs, ours, shallow=False)):
-            return f"the run's {name} differs from yours"
-    if any(path.is_relative_to(checkout) for path in _copied_packages(checkout / folder)):
-        return "it holds a copy of your code, which would be tested in place of the run's"
+    try:
+        for name in manifests:
+            theirs, ours = checkout / name, clone / name
+            if not (theirs.is_file() and ours.is_file() and filecmp.cmp(theirs, ours, False)):
+                return f"the run's {name} differs from yours"
+        find_copies = _node_copies if Path(folder).name == "node_modules" else _python_copies
+        if any(path.is_relative_to(checkout) for path in find_copies(checkout / folder)):
+            return "it holds a copy of your code, which would be tested in place of the run's"
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        return f"neo cannot tell what it holds ({error})"
     return ""
 
 
 def _is_installed(folder: Path) -> bool:
-    is_marked = folder.name == "node_modules" or (folder / "pyvenv.cfg").exists()
+    is_marked = folder.name == "node_modules" or os.path.lexists(folder / "pyvenv.cfg")
     return is_marked and folder.is_dir() and not folder.is_symlink()
 
 
@@ -63,10 +80,22 @@ def _are_nested(one: str, other: str) -> bool:
     return Path(one).is_relative_to(other) or Path(other).is_relative_to(one)
 
 
-def _copied_packages(environment: Path) -> Iterator[Path]:
+def _python_copies(environment: Path) -> Iterator[Path]:
     """Yield the folders from which packages were installed as copies, and not as editable."""
     for record in environment.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
-        origin = json.loads(record.read_bytes())
-        url = urlsplit(origin["url"])
-        if url.scheme == "file" and not origin.get("dir_info", {}).get("editable"):
-            yield Path(unquote(url.path)).resolve()
+        origin = msgspec.json.decode(record.read_bytes(), type=_DirectUrl)
+        url = urlsplit(origin.url)
+        if url.scheme == "file" and not origin.dir_info.get("editable"):
+            yield real_path(unquote(url.path))
+
+
+def _node_copies(modules: Path) -> Iterator[Path]:
+    """Yield the folders of the `file:` packages that are not links. Yarn and pnpm copy them."""
+    package = modules.parent
+    if (manifest := package / "package.json").is_file():
+        listed = msgspec.json.decode(manifest.read_text("utf-8-sig"), type=_PackageJson)
+        for name, wanted in (listed.dependencies | listed.dev_dependencies).items():
+            if wanted.startswith("file:") and (modules / name).exists():
+                origin = real_path(package / wanted.removeprefix("file:"))
+                if origin.is_dir() and real_path(modules / name) != origin:
+                    yield origin

@@ -125,9 +125,9 @@ def _mount_arguments(policy: SandboxPolicy) -> list[str]:
             words += ["--ro-bind", source, name]
         elif not _is_visible(paths, path.parent):
             continue
-        elif path.is_dir():
+        elif policy.source_of(path).is_dir():
             # If it seemed empty, git would take its files for deleted.
-            if is_inaccessible(path.stat()):
+            if is_inaccessible(policy.source_of(path).stat()):
                 words += ["--perms", "0000"]
             words += ["--tmpfs", name]
             covers.append(path)

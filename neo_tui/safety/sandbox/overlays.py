@@ -6,6 +6,7 @@ installed dependencies this way, and a read-only turn gets a workspace in which 
 
 import fcntl
 import os
+import stat
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
@@ -139,11 +140,13 @@ class Overlays:
             policy, paths=paths, links={}, cwd=checkout / project.cwd.relative_to(clone)
         )
         policy = policy.showing(checkout, policy.source_of(clone), policy.paths[clone])
-        for path, mode in covered.items():
+        for path, mode in sorted(covered.items()):
             name = str(path.relative_to(checkout))
+            # What is hidden in a folder that the user granted stays hidden.
+            is_in_grant = any(it in policy.sources for it in covered.keys() & set(path.parents))
             if path in project.borrowed:
                 policy = policy.showing(source_link(clone) / name, path, mode)
-            elif mode is not PathMode.HIDDEN and is_free(clone / name):  # The user granted it.
+            elif (mode is not PathMode.HIDDEN or is_in_grant) and is_free(clone / name):
                 policy = policy.showing(path, path, mode).showing(clone / name, path, mode)
         for name, store in dependency_stores(project).items():
             target = clone / name
@@ -216,7 +219,10 @@ def is_free(path: Path) -> bool:
     """Whether a mount here would cover nothing, and no link leads it elsewhere."""
     if real_path(path) != path or not path.exists():
         return real_path(path) == path
-    return not any(path.iterdir()) if path.is_dir() else not path.stat().st_size
+    if path.is_dir():
+        return not any(path.iterdir())
+    status = path.stat()  # Bubblewrap's mount points are read-only, unlike a run's own files.
+    return not (status.st_size or status.st_mode & stat.S_IWUSR)
 
 
 def _discard_changes(upper: Path, lower: Path, prefix: str) -> Iterator[str]:
@@ -228,7 +234,8 @@ def _discard_changes(upper: Path, lower: Path, prefix: str) -> Iterator[str]:
         original, name = lower / path.name, prefix + path.name
         if path.is_symlink() or not path.is_dir():
             path.unlink()
-            yield name
+            if not path.match(".git/index"):  # Even `git status` rewrites a clone's.
+                yield name
         elif _is_cache(path, original):
             continue
         elif is_tool_folder(path) or is_tool_folder(original):

@@ -102,7 +102,8 @@ class Sandbox:
         def plan() -> tuple[SandboxPolicy, dict[str, str], PreCommandState, OverlayStore | None]:
             policy, env, before = self._plan(backend, writes, needs, background)
             policy, layer = replace(policy, cwd=self._project.cwd), None
-            if overlays and not writes:
+            # Git's changes to `.git` would last, and so would not match the discarded files.
+            if overlays and not (writes or needs.git):
                 policy, layer = overlays.add_throwaway_layer(policy)
             return overlays.show_clone(policy) if overlays else policy, env, before, layer
 

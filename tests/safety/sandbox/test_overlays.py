@@ -1,3 +1,4 @@
+import dataclasses
 import shlex
 
 import pytest
@@ -205,3 +206,58 @@ async def test_a_read_only_run_has_its_dependencies_and_a_layer(run):
     )
     assert output.startswith("theirs\nIgnore\n") and "new was discarded" in output
     assert not (run.root / "new").exists()
+
+
+async def test_a_read_only_command_with_git_gets_no_layer(repo, open_workspace):
+    repo.write({"README.md": "draft\n"})
+    workspace = open_workspace(Project.at(repo.path))
+    output = await sh(workspace, "git stash", Access.ASK, git=True)
+    assert "Read-only file system" in output and "discarded" not in output
+
+
+async def test_a_read_only_folder_in_the_layer_is_discarded_too(repo, open_workspace):
+    workspace = open_workspace(Project.at(repo.path))
+    await sh(workspace, "mkdir new; touch new/file; chmod 555 new", Access.ASK)
+    assert await sh(workspace, "ls", Access.ASK) == "README.md"
+
+
+async def test_a_granted_folder_of_the_checkout_uncovers_no_credentials(run, repo, home):
+    repo.write({"private/notes": "plain\n", "private/aws/credentials": "hunter2\n"})
+    (home / ".aws").symlink_to(repo.path / "private/aws")
+    command = f"cat private/notes private/aws/credentials {run.root}/private/aws/credentials"
+    output = await sh(run, command, paths=frozenset([repo.path / "private"]))
+    assert "plain" in output and "hunter2" not in output
+
+
+async def test_a_command_is_not_pointed_at_a_clone_whose_path_needs_quoting(
+    clone, home, open_workspace
+):
+    workspace = open_workspace(dataclasses.replace(clone, root=home / "my data/1"))
+    assert workspace.resolve_command("rm -r out", Needs()) == "rm -r out"
+    with pytest.raises(ToolError, match="relative path"):
+        workspace.resolve_command(f"rm -r {clone.source.root}/out", Needs())
+
+
+async def test_a_run_of_a_linked_worktree_has_its_history(repo, home, open_workspace):
+    repo.git("worktree", "add", "-q", "-b", "side", "side")
+    start, folder = (
+        resolve_start(repo.path / "side", "2", "neo/a", writes=True),
+        home / "neo/clones/2",
+    )
+    create_clone(start, folder)
+    project = CloneProject.of(folder, Project.at(repo.path / "side"), tuple(find_alternates(start)))
+    workspace = open_workspace(dataclasses.replace(project, is_at_source=True))
+    output = await sh(workspace, "pwd; git log --format=%s; ls ..")
+    assert output == f"{repo.path}/side\nStart\nside"
+
+
+async def test_granting_a_file_that_is_empty_in_the_clone_does_not_delete_it(run, repo):
+    await sh(run, "touch local.cfg; git add local.cfg; git commit -qm Empty")
+    repo.write({"local.cfg": "theirs\n"})
+    await sh(run, "true", paths=frozenset([repo.path / "local.cfg"]))
+    assert await sh(run, "git status --porcelain") == ""
+
+
+async def test_git_status_in_a_read_only_run_reports_nothing_discarded(run):
+    await sh(run, "touch -d yesterday README.md")
+    assert await sh(run, "git status --porcelain", Access.ASK) == ""
