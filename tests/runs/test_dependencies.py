@@ -79,9 +79,11 @@ def test_packages_for_another_lock_file_are_left_out(runs, repo, model, packages
     assert "neo decision answer" in notes(runs, run)
 
 
-def test_an_installed_copy_of_the_users_code_is_never_tested(runs, repo, model, packages):
+@pytest.mark.parametrize("how", [{}, {"editable": True}], ids=["copied", "compiled"])
+def test_an_installed_copy_of_the_users_code_is_never_tested(runs, repo, model, packages, how):
     (packages / "shop-1.dist-info").mkdir()
-    origin = {"url": repo.path.as_uri(), "dir_info": {}}
+    (packages / "shop-1.dist-info/RECORD").write_text("shop/_fast.abi3.so,,\n")
+    origin = {"url": repo.path.as_uri(), "dir_info": how}
     (packages / "shop-1.dist-info/direct_url.json").write_text(json.dumps(origin))
     model.script(finish())
     run = runs.start_and_wait("--check", "test ! -e .venv")
@@ -112,3 +114,10 @@ def test_a_local_node_package_must_be_a_link_to_the_code(repo, is_link):
         repo.write({"node_modules/lib/a.js": ""})
     reason = find_mismatch(repo.path, repo.path, "node_modules", ["package.json"])
     assert reason == "" if is_link else "a copy of your code" in reason
+
+
+def test_a_run_with_its_own_setup_stays_at_its_own_path(runs, model, packages, user_settings):
+    user_settings("runs: {setup: 'true'}")
+    model.script(finish())
+    run = runs.start_and_wait("--check", "test ! -e .venv && pwd")
+    assert run.result["checks"][0]["output"] == str(runs.clone(run.id))

@@ -13,8 +13,8 @@ import msgspec
 from neo_tui.config.paths import real_path
 from neo_tui.repo.git import Git
 
-# Bundlers and test runners keep their output here, inside `node_modules`.
-BUILD_OUTPUT_FOLDERS = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
+# Bundlers, test runners and code generators keep their output here, inside `node_modules`.
+BUILD_OUTPUT_FOLDERS = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", ".prisma")
 
 _PYTHON_FILES = (
     *("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt"),
@@ -81,11 +81,15 @@ def _are_nested(one: str, other: str) -> bool:
 
 
 def _python_copies(environment: Path) -> Iterator[Path]:
-    """Yield the folders from which packages were installed as copies, and not as editable."""
+    """Yield the folders from which packages were installed as copies, whole or in part.
+
+    An editable install is a copy in part if its compiled modules are in the environment.
+    """
     for record in environment.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
         origin = msgspec.json.decode(record.read_bytes(), type=_DirectUrl)
         url = urlsplit(origin.url)
-        if url.scheme == "file" and not origin.dir_info.get("editable"):
+        is_editable, files = origin.dir_info.get("editable"), record.with_name("RECORD")
+        if url.scheme == "file" and (not is_editable or b".so," in files.read_bytes()):
             yield real_path(unquote(url.path))
 
 

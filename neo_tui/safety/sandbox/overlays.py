@@ -40,9 +40,13 @@ class OverlayStore(Struct, frozen=True):
         return self.folder / "merged"
 
 
+def _stores_folder(project: CloneProject) -> Path:
+    return state_folder(project.root) / "overlays"
+
+
 def dependency_stores(project: CloneProject) -> dict[str, OverlayStore]:
     """Return the overlays of a run's dependencies, by their paths in the clone."""
-    folders = sorted((state_folder(project.root) / "overlays").glob("*"))
+    folders = sorted(_stores_folder(project).glob("*"))
     return {unquote(it.name, errors="surrogateescape"): OverlayStore(it) for it in folders}
 
 
@@ -83,7 +87,7 @@ class Overlays:
         added, emptied = [], list(without)
         for name in names if project.is_at_source else ():
             lower = project.source.root / name
-            folder = state_folder(project.root) / "overlays" / quote(os.fsencode(name), safe="")
+            folder = _stores_folder(project) / quote(os.fsencode(name), safe="")
             store, is_new = OverlayStore(folder), not folder.exists()
             with suppress(OSError):
                 for inner in emptied if is_new else ():
@@ -126,9 +130,10 @@ class Overlays:
         """Show a clone, with its dependencies, at the path of the user's checkout too.
 
         Scripts in a virtual environment, editable installs and many caches depend on that path.
+        Any other clone stays where it is, since outside the sandbox that path is the real checkout.
         """
         project = self._project
-        if not (isinstance(project, CloneProject) and project.is_at_source):
+        if not (isinstance(project, CloneProject) and _stores_folder(project).exists()):
             return policy
         clone, checkout = project.root, project.source.root
         covered = {path: mode for path, mode in policy.paths.items() if checkout in path.parents}

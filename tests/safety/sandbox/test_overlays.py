@@ -247,6 +247,8 @@ async def test_a_run_of_a_linked_worktree_has_its_history(repo, home, open_works
     create_clone(start, folder)
     project = CloneProject.of(folder, Project.at(repo.path / "side"), tuple(find_alternates(start)))
     workspace = open_workspace(dataclasses.replace(project, is_at_source=True))
+    repo.write({"side/node_modules/pad.js": "pad\n"})
+    await workspace.overlay_dependencies(["node_modules"])
     output = await sh(workspace, "pwd; git log --format=%s; ls ..")
     assert output == f"{repo.path}/side\nStart\nside"
 
