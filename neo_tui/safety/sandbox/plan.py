@@ -86,8 +86,7 @@ def make_plan(
         return SandboxPlan(_sealed_policy(project, scratch, paths, needs), (), ())
     if isinstance(project, CloneProject):
         paths = _modes_around_clone(project) | paths | dict.fromkeys(_existing(needs.paths), given)
-        link = source_link(project.root)
-        links = {link: link.readlink()} if link.is_symlink() else {}
+        links = _links_to_borrowed(project)
         return SandboxPlan(
             SandboxPolicy(scratch.temp, paths, needs.hosts, needs.ports, links), (), ()
         )
@@ -141,7 +140,13 @@ def _sealed_policy(
         | {ROOT: PathMode.HIDDEN}
     )
     shown = [path for path, mode in tools.items() if mode is PathMode.READ]
-    return SandboxPolicy(scratch.temp, paths, needs.hosts, needs.ports, symlinks_leading_to(shown))
+    links = symlinks_leading_to(shown) | _links_to_borrowed(project)
+    return SandboxPolicy(scratch.temp, paths, needs.hosts, needs.ports, links)
+
+
+def _links_to_borrowed(project: CloneProject) -> dict[Path, Path]:
+    link = source_link(project.root)
+    return {link: link.readlink()} if project.borrowed and link.is_symlink() else {}
 
 
 def _modes_around_clone(project: CloneProject) -> dict[Path, PathMode]:

@@ -103,7 +103,7 @@ class Sandbox:
             policy, env, before = self._plan(backend, writes, needs, background)
             policy, layer = replace(policy, cwd=self._project.cwd), None
             # Git's changes to `.git` would last, and so would not match the discarded files.
-            if overlays and not (writes or needs.git):
+            if overlays and not (writes or needs.git or policy.is_sealed):
                 policy, layer = overlays.add_throwaway_layer(policy)
             return overlays.show_clone(policy) if overlays else policy, env, before, layer
 

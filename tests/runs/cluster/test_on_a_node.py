@@ -42,7 +42,7 @@ def test_a_run_has_all_its_tools_there_and_leaves_nothing(cluster, runs, repo, m
         Say(call("edit_file", path="lib/a.py", old_string="1", new_string="2")),
         Say(call("grep", pattern="x = 2")),
         Say(call("glob", pattern="*.py")),
-        bash(f"git commit -qam Two; pwd; ls {repo.path}; touch ~/out"),
+        bash(f"git commit -qam Two; pwd; ls {repo.path.parent}; touch ~/out"),
         Say(call("changes")),
         Say(call("write_file", path="left.txt", content="over")),
         finish(),
