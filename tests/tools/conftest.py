@@ -47,9 +47,9 @@ def use(workspace, permit):
     """Call a tool as a session does."""
 
     async def use(tool, **arguments):
-        args = tool.parse(arguments)
-        action = await workspace.tool_action(tool, args)
-        return await workspace.run_tool(tool, args, replace(permit, action=action))
+        args, its_own = tool.parse(arguments), getattr(tool, "workspace", workspace)
+        action = await its_own.tool_action(tool, args)
+        return await its_own.run_tool(tool, args, replace(permit, action=action))
 
     return use
 
