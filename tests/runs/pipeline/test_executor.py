@@ -174,9 +174,7 @@ def test_a_nested_pipeline_only_narrows(runs, define, model):
     model.script(bash("echo x > x.txt"), finish("no"))
     run = runs.start_and_wait(agent="mine")
     assert (run.branch, run.result["summary"]) == (None, "It said no")
-    assert (
-        "Look b" in str(model.requests[0]["messages"]) and "Read-only file system" in model.sent[0]
-    )
+    assert "Look b" in str(model.requests[0]["messages"]) and "x.txt was discarded" in model.sent[0]
     assert "edit_file" not in [tool["name"] for tool in model.requests[0]["tools"]]
     assert read_progress(runs.db, list_step_runs(runs.db, run.id)[0].id).budget_usd == 2
 
