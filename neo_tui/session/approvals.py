@@ -130,7 +130,7 @@ class Approvals:
     async def _judge(self, tool: str, action: Action | None, grant: Grant) -> Verdict:
         """Get the gate's verdict, off the event loop if it depends on files: it may scan all."""
         async with self._judge_lock:
-            if isinstance(action, ReadAction | WriteAction | CommandAction):
+            if isinstance(action, WriteAction | CommandAction):
                 return await self._workspace.call(self.gate.judge, tool, action, grant)
             if isinstance(action, StartServer):  # It starts on this machine, even for a run.
                 return await asyncio.to_thread(self.gate.judge, tool, action, grant)

@@ -134,7 +134,7 @@ def test_a_tool_call_takes_a_fixed_number_of_round_trips(cluster, runs, model, u
     with Tap(cluster) as tap:
         user_settings(cluster.settings().replace(cluster.address, tap.address))
         runs.start_and_wait(*ON)
-    assert [after - before for before, after in pairwise(counts)] == [4, 4, 5]
+    assert [after - before for before, after in pairwise(counts)] == [3, 4, 5]
 
 
 @slow
