@@ -70,6 +70,9 @@ def _measure(model: ScriptedModel, repo: Repo) -> Iterator[tuple[str, float]]:
         press(terminal, "go\r", "REMOVED")
         rest(terminal, 0.3)
         yield "`/undo` of six files", press(terminal, "/undo\r", "new_0.txt")
+        rest(terminal, 1)  # A question takes no key that was typed as it appeared.
+        terminal.send("\r")
+        rest(terminal, 1)
         model.script("REVIEWED")
         yield "`/review`, with a short reply", press(terminal, "/review \r", "REVIEWED")
         rest(terminal, 0.3)

@@ -22,7 +22,7 @@ from neo_tui.repo.git import Git
 from neo_tui.role.definitions import Role
 from neo_tui.role.discovery import Roles
 from neo_tui.runs.clone.dependencies import find_installed
-from neo_tui.runs.clone.setup import propose_setup_once
+from neo_tui.runs.clone.setup import detect_setup_command, propose_setup_once
 from neo_tui.runs.clone.start import describe_uncommitted, look_up_branch, resolve_start
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.definition import PipelineStep, ResolvedPipeline, bind_arguments
@@ -294,11 +294,13 @@ def _list_notes(db: Database, run: Run, spec: RunSpec, config: Config) -> Iterat
             yield f"Its push will also publish {pluralize(len(unpushed), 'commit')} of yours."
     if config.withheld:
         yield f"The run ignores {', '.join(config.withheld)}, until you run `neo trust`."
+    root = config.project.root
     has_setup = config.settings.runs.setup is not None or "runs.setup" in config.withheld
-    # With dependencies to overlay, the worker proposes one only if that fails.
-    may_overlay = order.on == "local" and not (order.sealed or order.yolo)
-    if not (has_setup or (may_overlay and find_installed(Git(config.project.root), run.base))):
-        yield propose_setup_once(db, run.repository_id, config.project.root)
+    if not has_setup and detect_setup_command(root):
+        # With dependencies to overlay, the worker proposes one only if that fails.
+        may_overlay = order.on == "local" and not (order.sealed or order.yolo)
+        if not (may_overlay and find_installed(Git(root), run.base)):
+            yield propose_setup_once(db, run.repository_id, root)
 
 
 def _slugify(goal: str) -> str:

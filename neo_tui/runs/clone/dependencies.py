@@ -3,8 +3,9 @@
 import filecmp
 import os
 import posixpath
+import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -37,16 +38,12 @@ class _PackageJson(msgspec.Struct, rename="camel"):
 
 def find_installed(git: Git, commit: str) -> dict[str, list[str]]:
     """Return the checkout's folders of dependencies, each with the manifests that decide it."""
-    patterns = {pattern for each in _MANIFESTS.values() for pattern in each}
-    pathspecs = [f":(top,glob)**/{pattern}" for pattern in patterns]
-    tracked = git.records("ls-files", "--full-name", f"--with-tree={commit}", "--", *pathspecs)
+    # Not with pathspecs, which take git several times as long as listing every name.
+    tracked = git.records("ls-tree", "-r", "--name-only", "--full-tree", commit)
     found = {}
-    for kind, its_patterns in _MANIFESTS.items():
-        manifests = [
-            name
-            for name in tracked
-            if any(fnmatchcase(posixpath.basename(name), each) for each in its_patterns)
-        ]
+    for kind, patterns in _MANIFESTS.items():
+        is_manifest = re.compile("|".join(map(translate, patterns))).match
+        manifests = [name for name in tracked if is_manifest(name.rpartition("/")[2])]
         for package in {posixpath.dirname(name) for name in manifests}:
             if _is_installed(git.folder / package / kind):
                 found[posixpath.join(package, kind)] = [
