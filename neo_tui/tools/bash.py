@@ -54,7 +54,8 @@ class BashTool(Tool[BashArguments]):
         return CommandAction(command, needs, await self.workspace.confinement())
 
     async def run(self, args: BashArguments, permit: Permit) -> Output:
-        command = (await self.action(args)).command
+        assert isinstance(permit.action, CommandAction)
+        command = permit.action.command  # as the gate judged it
         if args.background:  # Not by a rule either: .git is checked only when a command ends.
             permit = replace(permit, needs=replace(permit.needs, git=False))
             id = await self.workspace.start(command, permit)
