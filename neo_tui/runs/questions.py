@@ -17,10 +17,10 @@ from neo_tui.journal.decisions import (
     options_from_labels,
 )
 from neo_tui.journal.entries import Origin, T, mask_for_origin
+from neo_tui.runs.slots import acquire_slot
 from neo_tui.runs.store import (
     BLOCKING_DECISIONS,
     POLL_SECONDS,
-    acquire_slot,
     add_run_notes,
     find_run,
     set_status,

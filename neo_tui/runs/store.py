@@ -1,4 +1,4 @@
-"""Read and write runs in the database, and hand out the slots in which they work.
+"""Read and write runs in the database.
 
 It imports little, since `neo runs`, the board and a queued worker load little else.
 """
@@ -6,7 +6,6 @@ It imports little, since `neo runs`, the board and a queued worker load little e
 import json
 import sqlite3
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
@@ -348,42 +347,6 @@ def reap_dead_workers(db: Database, ids: Iterable[str] | None = None) -> bool:
                 error = f"Its process died. `neo runs resume {id}` goes on from where it was."
                 set_status(db, id, "interrupted", error)
     return bool(suspects)
-
-
-def acquire_slot(db: Database, id: str) -> bool:
-    """Turn a queued run into a running one, if its turn has come.
-
-    Slots go by priority and then by age, within `max_total` and `max_per_repo`.
-    """
-    while id not in (entitled := _list_admitted(db)):
-        if not reap_dead_workers(db, entitled):
-            return False
-    with transaction(db):
-        if admitted := id in _list_admitted(db):
-            set_status(db, id, "running")
-    return admitted
-
-
-def wait_for_slot(db: Database, id: str) -> None:
-    """Block until a queued run has a slot, or is asked to stop."""
-    while not (requested_status(db, id) or acquire_slot(db, id)):
-        time.sleep(POLL_SECONDS)
-
-
-def _list_admitted(db: Database) -> list[str]:
-    """List the runs that hold a slot, and the queued ones that the free slots belong to."""
-    rows = db.execute(
-        "SELECT id, status, priority, repository_id, max_total, max_per_repo FROM runs"
-        " WHERE status IN ('running', 'queued') AND NOT is_pipeline ORDER BY rowid"
-    ).fetchall()
-    rows.sort(key=lambda row: (row["status"] == "queued", PRIORITIES.index(row["priority"])))
-    entitled: list[str] = []
-    taken: Counter[int] = Counter()
-    for id, status, _, repository, max_total, max_per_repo in rows:
-        if status == "running" or (len(entitled) < max_total and taken[repository] < max_per_repo):
-            entitled.append(id)
-            taken[repository] += 1
-    return entitled
 
 
 def _list_where(db: Database, condition: str, *values: object) -> list[Run]:

@@ -8,7 +8,7 @@ import os
 import sys
 from contextlib import closing
 
-from neo_tui.runs import store
+from neo_tui.runs import slots, store
 from neo_tui.session.errors import format_error
 from neo_tui.store.database import Database, connect, transaction
 from neo_tui.store.locks import FileLock
@@ -31,7 +31,7 @@ def _execute(db: Database, id: str) -> None:
         from neo_tui.runs.pipeline.executor import execute_pipeline
 
         return execute_pipeline(db, id)
-    store.wait_for_slot(db, id)
+    slots.wait_for_slot(db, id)
     from neo_tui.runs.runner import execute_run
 
     execute_run(db, id)

@@ -17,7 +17,8 @@ from neo_tui.journal import entries as journal
 from neo_tui.runs import control
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.order import Order
-from neo_tui.runs.store import acquire_slot, list_runs
+from neo_tui.runs.slots import acquire_slot
+from neo_tui.runs.store import list_runs
 
 DISPATCHER = """
 import sys

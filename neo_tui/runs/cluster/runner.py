@@ -24,6 +24,7 @@ from neo_tui.runs.cluster.placements import (
 )
 from neo_tui.runs.cluster.rpc import RpcClient
 from neo_tui.runs.cluster.workspace import NodeCheckout
+from neo_tui.runs.slots import wait_for_slot
 from neo_tui.runs.spec import RunSpec, read_progress, update_progress
 from neo_tui.runs.store import (
     Run,
@@ -32,7 +33,6 @@ from neo_tui.runs.store import (
     requested_status,
     set_status,
     update_run,
-    wait_for_slot,
 )
 from neo_tui.store.database import Database, transaction
 from neo_tui.tools.workspace import WorkspaceLost
