@@ -5,60 +5,45 @@ The work is saved however the run stops.
 
 import asyncio
 import shlex
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-from msgspec.structs import replace
-
-from neo_tui.agent.messages import Reply, ToolCall, replace_surrogates
 from neo_tui.config.errors import NeoError
-from neo_tui.config.format import format_duration, one_line, pluralize
+from neo_tui.config.format import format_duration
 from neo_tui.config.layers import Config
-from neo_tui.journal import entries as journal
 from neo_tui.providers import sdk_patches
 from neo_tui.runs.checkout import RunCheckout
 from neo_tui.runs.clone import hidden_files
-from neo_tui.runs.clone.builds import record_builds, written_by
 from neo_tui.runs.clone.clone import clear_locks
 from neo_tui.runs.clone.create import create_clone
-from neo_tui.runs.clone.removal import MAX_NAMED_FILES
 from neo_tui.runs.clone.setup import find_accepted_setup, propose_setup_once
 from neo_tui.runs.clone.trees import format_paths
 from neo_tui.runs.cluster.address import require_ray
+from neo_tui.runs.commands import RunCommands
 from neo_tui.runs.conversation import RunConversation
 from neo_tui.runs.delivery import create_finding_decisions, deliver, record_result, summarize_work
 from neo_tui.runs.questions import DecisionAsker
-from neo_tui.runs.report import CommandOutcome, truncate_output
-from neo_tui.runs.seal import is_non_pushing_rule, reseal_spec, setup_needs
+from neo_tui.runs.report import CommandOutcome
+from neo_tui.runs.seal import is_non_pushing_rule, reseal_spec
 from neo_tui.runs.spawn import require_model
 from neo_tui.runs.spec import RunSpec, read_progress, read_spec, update_progress
 from neo_tui.runs.store import (
     POLL_SECONDS,
     Run,
-    RunResult,
     RunStatus,
     add_run_notes,
     find_run,
     requested_status,
     set_status,
-    update_run,
 )
-from neo_tui.safety.actions import CommandAction, Grant
-from neo_tui.safety.needs import Needs
-from neo_tui.session.approvals import Approvals, CallRefused
+from neo_tui.runs.verification import Verifier
+from neo_tui.session.approvals import Approvals
 from neo_tui.session.budget import SpendingCap
-from neo_tui.session.catalog import list_with_subagents
-from neo_tui.session.entries import UserShellCommand
 from neo_tui.session.questions import Answer, Question, limit_question
 from neo_tui.session.runtime import Runtime
-from neo_tui.session.store import read_entries
 from neo_tui.store.database import Database, transaction
-from neo_tui.store.repositories import valid_utf8
 from neo_tui.tools.workspace import WorkspaceLost
-
-MAX_CHECK_ROUNDS = 3
 
 RunOutcome = tuple[RunStatus, str | None]
 
@@ -104,6 +89,10 @@ class Runner:
             self._db, self._id, self._runtime.pause_lock, self._save_work
         )
         self._conversation = RunConversation(self._runtime, spec)
+        self._commands = RunCommands(spec, self._runtime, self._asker)
+        self._verifier = Verifier(
+            spec, checkout, self._commands, self._conversation, self._runtime.db, self._run_setup
+        )
 
     async def execute(self) -> None:
         try:
@@ -174,7 +163,7 @@ class Runner:
             return await self._run_command_step()
         require_model(self._spec.settings, self._spec.role.model)
         await self._ensure_setup()
-        while not await self._verify(
+        while not await self._verifier.verify(
             read_progress(self._db, self._id).claim or await self._conversation.run_until_finish()
         ):
             pass
@@ -187,11 +176,11 @@ class Runner:
         if not (claim := read_progress(self._db, self._id).claim):
             step = self._spec.step
             async with self._checkout.tracking_files("command"):
-                ran = await self._run_logged_command("command", step.command, step.env)
+                ran = await self._commands.run("command", step.command, step.env)
             update_progress(self._db, self._id, claim=(claim := ran.as_result()))
         message = self._run.title if claim["exit_status"] == 0 else None
         self._note(*await self._checkout.save(message))
-        await self._note_unsaved_work()
+        await self._verifier.note_unsaved_work()
         record_result(
             self._db, self._id, claim | await asyncio.to_thread(summarize_work, self._spec.start)
         )
@@ -228,7 +217,7 @@ class Runner:
         if workspace.cwd != workspace.root:
             setup = f"cd {shlex.quote(str(workspace.root))}\n{setup}"
         async with self._checkout.tracking_files("setup"):
-            return await self._run_logged_command("setup", setup)
+            return await self._commands.run("setup", setup)
 
     def _cap(self) -> SpendingCap:
         return SpendingCap(
@@ -237,124 +226,6 @@ class Runner:
             needs_prices=self._spec.order.budget_usd is not None,
             raise_to=lambda usd: update_progress(self._db, self._id, budget_usd=usd),
         )
-
-    async def _verify(self, claim: RunResult) -> bool:
-        """Run the checks on the agent's result, and return whether they passed.
-
-        False sends the agent back to work. Raises `NeoError` if the run has failed.
-        """
-        await self._runtime.workspace.stop_jobs()
-        self._note(*await self._checkout.save(self._run.title))
-        await self._record_builds()
-        session = self._conversation.session
-        gave_up = claim.get("status", "completed") != "completed"
-        checks, hidden = ([], []) if gave_up else await self._run_checks()
-        if not (failed := [ran for ran in checks if ran.status != 0]):
-            await self._note_unsaved_work()
-        for ran in checks:
-            session.record(UserShellCommand(ran.command, ran.output, ran.status))
-        evidence = await asyncio.to_thread(summarize_work, self._spec.start) | {
-            "checks": [ran._asdict() for ran in checks],
-            "steps": msgspec.to_builtins(session.checklist.steps),
-        }
-        record_result(self._db, self._id, claim | evidence)
-        if gave_up:
-            update_progress(self._db, self._id, claim=None, feedback="The user wants you to go on.")
-            verb = "needs a person" if claim["status"] == "escalated" else "gave up"
-            raise NeoError(f"The agent {verb}: {one_line(claim['summary'], 500)}")
-        if not failed:
-            return True
-        failures = "\n\n".join(ran.failure for ran in failed)
-        feedback = f"neo ran the checks. Fix the cause, then call `finish` again.\n\n{failures}"
-        if hidden:
-            shown = format_paths(hidden, MAX_NAMED_FILES)
-            feedback += (
-                f"\n\nThey ran without these, which are in no commit: {shown}."
-                " If any is a part of your work, commit it, with `git add -f` if git ignores it."
-                " Never commit dependencies or build output: if a check needs those, escalate,"
-                " since the user's `runs.setup` or the check itself has to make them."
-            )
-        rounds = read_progress(self._db, self._id).failed_rounds + 1
-        update_progress(self._db, self._id, claim=None, feedback=feedback, failed_rounds=rounds)
-        if rounds % MAX_CHECK_ROUNDS == 0:  # So a run that is resumed gets as many again.
-            names = ", ".join(f"`{ran.command}`" for ran in failed)
-            raise NeoError(f"The checks failed {pluralize(rounds, 'time')}: {names}.")
-        return False
-
-    async def _run_checks(self) -> tuple[list[CommandOutcome], list[str]]:
-        """Run the checks on what a merge would bring. Also return the files hidden from them."""
-        checkout, commands = self._checkout, self._spec.order.checks
-        if self._spec.role.read_only or not commands:
-            return [await self._run_logged_command("check", each) for each in commands], []
-        try:
-            hidden = await checkout.call(
-                hidden_files.hide_uncommitted, await asyncio.to_thread(self._spec.start.tip)
-            )
-            if hidden.needs_setup:
-                await self._run_setup()
-            await checkout.call(hidden_files.begin_tracking, "checks")
-            checks = [await self._run_logged_command("check", each) for each in commands]
-        finally:
-            await checkout.call(hidden_files.restore_hidden)
-        if all(ran.status == 0 for ran in checks):
-            # One may have passed only on what another did to a tracked file.
-            self._note(*await checkout.save("Keep what the checks changed"))
-        return checks, hidden.names
-
-    async def _record_builds(self) -> None:
-        if self._spec.role.read_only:
-            return
-        written = written_by(_list_tool_calls(self._db, self._id), self._runtime.workspace.cwd)
-        if folders := await self._checkout.call(record_builds, written):
-            self._note(f"Not committed, as it is build output: {format_paths(folders)}.")
-
-    async def _note_unsaved_work(self) -> None:
-        """Note any work that only the clone holds.
-
-        A step's note is also added to its pipeline, whose report the user reads.
-        """
-        if note := await self._checkout.describe_unsaved():
-            self._note(note)
-            if parent := self._spec.step.parent_id:
-                add_run_notes(self._db, parent, f"Step {self._id}: {note}")
-
-    async def _run_logged_command(
-        self, purpose: str, command: str, env: dict[str, str] | None = None
-    ) -> CommandOutcome:
-        step, shown = self._run.step, one_line(valid_utf8(command), 60)
-        update_run(self._db, self._id, step=f"{purpose.capitalize()}: {shown}")
-        needs = setup_needs(self._spec) if purpose == "setup" else Needs()
-        try:
-            ran = await self._run_command(command, env, needs)
-        finally:
-            update_run(self._db, self._id, step=step)
-        type = f"run.{purpose}{'' if ran.status == 0 else '.failed'}"
-        journal.try_write(self._db, self._run.origin, type, ran.command, output=ran.output)
-        return ran
-
-    async def _run_command(
-        self, command: str, env: dict[str, str] | None, needs: Needs
-    ) -> CommandOutcome:
-        """Run a command that gets `needs` without a question. Only the time limit bounds it."""
-        workspace, approvals, asker = self._runtime.workspace, self._runtime.approvals, self._asker
-        call, shown = ToolCall("", "bash", {"command": command}), replace_surrogates(command)
-        action = CommandAction(command, confinement=await workspace.confinement())
-        while True:
-            try:
-                permit = await approvals.require(call, action, Grant(yolo=self._spec.order.yolo))
-            except CallRefused as refused:
-                return CommandOutcome(shown, None, str(refused))
-            permit = replace(permit, needs=permit.needs | needs)
-            asked, refusals = asker.decisions_created, len(approvals.refusals)
-            result = await workspace.run(command, None, permit, env=env)
-            await asker.wait_for_pending()
-            # It may have given up on a connection that the user has allowed since.
-            may_pass_now = asker.decisions_created > asked and len(approvals.refusals) == refusals
-            if result.status == 0 or not may_pass_now:
-                output = replace_surrogates(f"{result.output}\n{result.advice}".strip())
-                # Masked before it is cut, since the cut could leave the end of a secret.
-                output = truncate_output(self._runtime.masker.mask(output))
-                return CommandOutcome(shown, result.status, output)
 
     async def _save_work(self, leftovers: bool) -> None:
         """Save the clone's work.
@@ -366,18 +237,10 @@ class Runner:
             notes = await self._checkout.save(f"Unfinished: {self._run.title}" if started else None)
             self._note(*notes)
             if started:
-                await self._record_builds()
-                await self._note_unsaved_work()
+                await self._verifier.record_builds()
+                await self._verifier.note_unsaved_work()
         except NeoError as error:
             self._note(f"Some work is only in the clone: {error}")
-
-
-def _list_tool_calls(db: Database, id: str) -> Iterator[ToolCall]:
-    """Yield the tool calls of all of a run's contexts, and of their subagents."""
-    for session in list_with_subagents(db, journal.list_run_sessions(db, id)):
-        for each in read_entries(db, session, kinds=[Reply]):
-            assert isinstance(each.entry, Reply)
-            yield from each.entry.calls
 
 
 async def _run_until_stopped(
