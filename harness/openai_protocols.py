@@ -70,10 +70,9 @@ def broken_chat_rules(request: Json, provider: str) -> Iterator[str]:
             yield f"unknown fields in {sorted(message)}"
         if not (content or calls):
             yield "a message is empty"
-        if isinstance(content, list) and (
-            message["role"] != "user" or {part["type"] for part in content} - {"text", "image_url"}
-        ):
-            yield "only the user's messages have parts, of text and images"
+        kinds = {"text", "image_url"} if message["role"] == "user" else {"text"}
+        if isinstance(content, list) and {part["type"] for part in content} - kinds:
+            yield "a message's parts are text, or the user's images"
         if message.get("tool_call_id") != (waiting.pop(0) if waiting else None):
             yield "each call must be followed by its result"
         waiting += [call["id"] for call in calls]

@@ -17,7 +17,7 @@ from harness.openai_protocols import (
     chat_chunks,
     response_events,
 )
-from harness.rules import broken_rules, has_stale_thinking
+from harness.rules import broken_rules, has_stale_thinking, unmarked
 from harness.script import Json, Refuse, Say
 
 _CLAUDE = ("anthropic", "bedrock", "vertex")
@@ -111,14 +111,6 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("retry-after", str(retry_after))
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
-
-
-def unmarked(value: object) -> object:
-    """Return a copy without `cache_control` marks, which move and are no part of the prompt."""
-    return json.loads(
-        json.dumps(value),
-        object_hook=lambda fields: {k: v for k, v in fields.items() if k != "cache_control"},
-    )
 
 
 def _as_signed(request: Received) -> Json:

@@ -1,5 +1,6 @@
 """Check a request against the rules for which the Messages API answers 400."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -31,6 +32,14 @@ def broken_rules(request: Json) -> Iterator[str]:
             yield f"message {number} ends in the middle of a thought"
     if open_calls:
         yield "the last calls have no results"
+
+
+def unmarked(value: object) -> object:
+    """Return a copy without `cache_control` marks, which move and are no part of the prompt."""
+    return json.loads(
+        json.dumps(value),
+        object_hook=lambda fields: {k: v for k, v in fields.items() if k != "cache_control"},
+    )
 
 
 def has_stale_thinking(request: Json) -> bool:

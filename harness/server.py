@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness.rules import broken_rules, has_stale_thinking
+from harness.rules import broken_rules, has_stale_thinking, unmarked
 from harness.script import Json, Refuse, Say
 
 Response = Say | Refuse
@@ -22,7 +22,8 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.otherwise = otherwise  # what answers once the script has run out
-        self.requests: list[Json] = []
+        self.requests: list[Json] = []  # without their cache marks
+        self.marked: Json = {}  # the latest request, as it came
         self.headers: list[dict[str, str]] = []
         self.times: list[tuple[float, float]] = []  # when each request came, and its reply ended
         self.problems: list[str] = []
@@ -83,7 +84,8 @@ class _Handler(BaseHTTPRequestHandler):
             raise ConnectionResetError
         came = time.monotonic()
         self.server.headers.append({name.lower(): value for name, value in self.headers.items()})
-        request = json.loads(body.decode())
+        self.server.marked = json.loads(body.decode())
+        request = unmarked(self.server.marked)
         response = self.server.answer(request)
         if isinstance(response, Refuse):
             self._refuse(response)

@@ -16,6 +16,7 @@ class ModelRequest(Struct, frozen=True):
     tools: Sequence[dict[str, Any]]  # each with `name`, `description` and `input_schema`
     messages: Sequence[dict[str, Any]]  # each with `role` and `content`
     max_output: int | None = None  # None: as much as the model can
+    session_id: str = ""  # A provider may send a session's requests to the same cache.
     # A provider keeps here its converted messages. All but the last are sent again unchanged.
     memo: RequestCache = field(default_factory=dict)
 

@@ -339,7 +339,9 @@ class Chat:
             case "memory":
                 reply(await handlers.run_memory_command(self.project, arguments))
             case "cost":
-                reply(handlers.format_cost(runtime.db, runtime.ledger, session.store.spend))
+                reply(
+                    handlers.format_cost(runtime.db, runtime.ledger, session.store.spend, arguments)
+                )
             case _:  # The rest belong to the front ends, which never pass them on.
                 raise UsageError(NEEDS_INTERACTIVE_SHELL)
 

@@ -70,12 +70,17 @@ def format_context(context: ModelContext, window: int | None, stale: str) -> str
     return "\n".join([heading, "| Part | Tokens | Share |", "|---|--:|---|", *rows])
 
 
-def format_cost(db: Database, ledger: Ledger, spend: Spend) -> str:
-    from neo_tui.journal.spending import cost_report
+def format_cost(db: Database, ledger: Ledger, spend: Spend, arguments: str) -> str:
+    from neo_tui.journal.spending import DAY_HEADINGS, cost_report
 
-    report, cap = cost_report(db), ledger.caps()[0]
+    report, cap = (
+        cost_report(db, since=arguments.removeprefix("--since").lstrip("= ")),
+        ledger.caps()[0],
+    )
     heading = f"**This session** has cost {spend}. Today's budget is {format_usd(cap)}.\n"
     rows = [f"| {escape_markdown(name)} | {day} | {ever} |" for name, day, ever in report.rows()]
+    if days := [" | ".join(day) for day in report.day_rows()]:
+        rows += ["", " | ".join(map(str.capitalize, DAY_HEADINGS)), "---|--:|--:|--:", *days]
     return "\n".join([heading, "| Spent | Today | All time |", "|---|--:|--:|", *rows])
 
 

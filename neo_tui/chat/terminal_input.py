@@ -49,7 +49,7 @@ COMMANDS = {
     "compact": SlashCommand("Summarise the conversation to make room"),
     "context": SlashCommand("Show what fills the context window"),
     "memory": SlashCommand("List or search the notes, or add one: add TEXT"),
-    "cost": SlashCommand("Show what was spent"),
+    "cost": SlashCommand("Show what was spent, or each day: --since 7d"),
     "quit": SlashCommand("Leave neo"),
     "exit": SlashCommand("Leave neo"),
 }

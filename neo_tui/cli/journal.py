@@ -18,15 +18,21 @@ RESERVED_TYPES = ("cost", "budget", "run", "tool", "turn", "step", "supervisor",
 
 @click.command()
 @click.option("--repo", metavar="PATH", help="Only this repository.")
+@click.option("--since", metavar="TIME", help="List each day since 7d ago, or 2027-03-01.")
 @click.option("--short", is_flag=True, help="One line.")
 @json_option
 @click.pass_obj
-def cost(options: GlobalOptions, repo: str | None, short: bool) -> None:
+def cost(options: GlobalOptions, repo: str | None, since: str | None, short: bool) -> None:
     """Show what was spent today and in all, by agent, model and repository."""
-    from neo_tui.journal.spending import cost_report
+    from neo_tui.journal.spending import DAY_HEADINGS, cost_report
 
-    report = cost_report(open_database(), options.find_project(repo) if repo else None)
+    if short and since:
+        raise UsageError("--short prints no days. Leave out --since or --short.")
+    project = options.find_project(repo) if repo else None
+    report = cost_report(open_database(), project, since or "")
     table = format_table([("", "today", "all time"), *report.rows()])
+    if days := report.day_rows():
+        table += ["", *format_table([DAY_HEADINGS, *days])]
     line = f"{report.today} today, {report.all_time} in all"
     print_result(report.as_json(), line if short else table)
 

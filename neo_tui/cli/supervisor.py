@@ -29,6 +29,7 @@ from neo_tui.cli.output import (
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import format_age, format_local_time, iso_time, one_line, pluralize
 from neo_tui.config.paths import abbreviate
+from neo_tui.config.times import parse_time
 from neo_tui.journal.entries import JournalEntry
 from neo_tui.store.locks import LockHeld
 from neo_tui.store.repositories import valid_utf8
@@ -39,7 +40,6 @@ from neo_tui.supervisor.messages import (
     read_activity,
     send_user_message,
 )
-from neo_tui.supervisor.schedules import parse_time
 from neo_tui.supervisor.status import SupervisorStatus, read_supervisor_status
 from neo_tui.supervisor.store import (
     DEFAULT_NAME,

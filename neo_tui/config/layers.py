@@ -35,6 +35,7 @@ LIMIT_KEYS: tuple[Keys, ...] = (
     ("budget", "run_usd"),
     ("budget", "daily_unpriced_requests"),
     ("budget", "alert_percent"),
+    ("budget", "keep_cache_minutes"),
     ("runs", "max_total"),
     ("runs", "max_per_repo"),
     ("runs", "max_minutes"),

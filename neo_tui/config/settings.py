@@ -59,6 +59,7 @@ class BudgetSettings(Struct, frozen=True):
     run_usd: Annotated[float, Meta(ge=0, le=1_000_000)] = 10
     daily_unpriced_requests: Annotated[int, Meta(ge=0)] = 2_000  # to models of unknown price
     alert_percent: Annotated[float, Meta(ge=0, le=100)] = 80
+    keep_cache_minutes: Annotated[float, Meta(ge=0, le=30)] = 30  # after a session's last request
 
 
 class ClusterSettings(Struct, frozen=True):
@@ -133,6 +134,7 @@ class Settings(Struct, frozen=True):
     sealed: SealedSettings = SealedSettings()
     budget: BudgetSettings = BudgetSettings()
     runs: RunSettings = RunSettings()
+    checks: tuple[str, ...] | None = None  # that runs must pass. None: neo finds them
     mcp: dict[str, McpServer] = field(default_factory=dict)
     hooks: HookSettings = HookSettings()
     supervisor: SupervisorSettings = SupervisorSettings()

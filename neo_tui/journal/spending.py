@@ -1,19 +1,23 @@
 """Record the cost of each request, and report the totals by day, agent, model and repository."""
 
 import datetime
+import time
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
-from neo_tui.config.format import format_cost
+from neo_tui.config.format import format_cost, format_usd
 from neo_tui.config.paths import Project, abbreviate
+from neo_tui.config.times import parse_time
 from neo_tui.journal.entries import Origin, last_id_before, write
 from neo_tui.store.database import Database
 from neo_tui.store.repositories import repository_condition
 
 Grouping = Literal["agent", "model", "repository"]
 _COLUMNS = {"agent": "agent", "model": "model", "repository": "path"}
+
+DAY_HEADINGS = ("day", "spent", "read from the cache", "spent on keeping it")
 
 SUPERVISOR_PREFIX = "supervisor:"  # how the agent name of each one starts
 
@@ -27,6 +31,17 @@ WHERE runs.id = ? AND top.chat_id GLOB ? AND json_extract(top.meta_json, '$.sche
 _COSTS_OF_RUNS = """
 SELECT total(json_extract(data, '$.usd')) FROM journal
 WHERE id > ? AND type = 'cost' AND json_extract(data, '$.supervisor') = ?
+"""
+_COSTS_BY_DAY = """
+SELECT day, total(usd), count(*), count(*) - count(usd),
+    total(input + read + written) FILTER (WHERE refresh IS NULL),
+    total(read) FILTER (WHERE refresh IS NULL), total(usd) FILTER (WHERE refresh)
+FROM (
+    SELECT date(at, 'unixepoch', 'localtime') AS day, json_extract(data, '$.usd') AS usd,
+        json_extract(data, '$.input') AS input, json_extract(data, '$.cache_read') AS read,
+        json_extract(data, '$.cache_write') AS written, json_extract(data, '$.refresh') AS refresh
+    FROM journal WHERE id > ? AND type = 'cost' AND at >= ? AND {where}
+) GROUP BY day ORDER BY day
 """
 
 
@@ -101,7 +116,11 @@ def journaled_cost(db: Database, after: int, since: float, until: float) -> Cost
 
 
 def has_spent_since(db: Database, moment: float) -> bool:
-    query = "SELECT at FROM journal WHERE type = 'cost' OR at < ? ORDER BY id DESC LIMIT 1"
+    """Return whether a model has worked since then. A refresh of the cache is no work."""
+    query = (
+        "SELECT at FROM journal WHERE (type = 'cost' AND json_extract(data, '$.refresh') IS NULL)"
+        " OR at < ? ORDER BY id DESC LIMIT 1"
+    )
     row = db.execute(query, (moment,)).fetchone()
     return bool(row and row["at"] >= moment)
 
@@ -119,9 +138,28 @@ def costs_by(
     return {row[0]: CostTotal(*row[1:]) for row in rows}
 
 
+class DayCost(Struct, frozen=True):
+    total: CostTotal = CostTotal()
+    cached_share: float = 0  # of the prompts' tokens, apart from those of refreshes
+    refresh_usd: float = 0  # of the total, for keeping the prompt cache
+
+    def as_json(self) -> dict[str, object]:
+        shares = {"cached_share": self.cached_share, "refresh_usd": self.refresh_usd}
+        return self.total._asdict() | shares
+
+
+def costs_by_day(db: Database, since: float, where: str = "1") -> dict[str, DayCost]:
+    rows = db.execute(_COSTS_BY_DAY.format(where=where), (last_id_before(db, since), since))
+    return {
+        day: DayCost(CostTotal(*total), read / prompt if prompt else 0, refresh_usd)
+        for day, *total, prompt, read, refresh_usd in rows
+    }
+
+
 class CostReport(Struct, frozen=True):
     today: CostTotal
     all_time: CostTotal
+    days: dict[str, DayCost]
     groups: dict[Grouping, dict[str, tuple[CostTotal, CostTotal]]]  # today's, and of all time
 
     def rows(self) -> list[tuple[str, str, str]]:
@@ -132,19 +170,32 @@ class CostReport(Struct, frozen=True):
                 rows.append((f"{by} {shown}", str(day), str(ever)))
         return rows
 
+    def day_rows(self) -> list[tuple[str, str, str, str]]:
+        return [
+            (day, str(each.total), f"{each.cached_share:.0%}", format_usd(each.refresh_usd))
+            for day, each in self.days.items()
+        ]
+
     def as_json(self) -> dict[str, object]:
         def both(day: CostTotal, ever: CostTotal) -> dict[str, object]:
             return {"today": day._asdict(), "all_time": ever._asdict()}
 
-        return both(self.today, self.all_time) | {
-            f"by_{by}": {name: both(*pair) for name, pair in group.items()}
-            for by, group in self.groups.items()
-        }
+        days = {"by_day": {day: each.as_json() for day, each in self.days.items()}}
+        return (
+            both(self.today, self.all_time)
+            | days
+            | {
+                f"by_{by}": {name: both(*pair) for name, pair in group.items()}
+                for by, group in self.groups.items()
+            }
+        )
 
 
-def cost_report(db: Database, project: Project | None = None) -> CostReport:
+def cost_report(db: Database, project: Project | None = None, since: str = "") -> CostReport:
+    """Report today's and all costs, and those of each day from `since`, or of today alone."""
     where, groups = repository_condition(db, project) if project else "1", {}
     for by in get_args(Grouping):
         day, ever = costs_by(db, by, today(), where), costs_by(db, by, None, where)
         groups[by] = {name: (day.get(name, CostTotal()), each) for name, each in ever.items()}
-    return CostReport(total_cost(db, today(), where), total_cost(db, None, where), groups)
+    days = costs_by_day(db, parse_time(since, time.time()) if since else midnight(), where)
+    return CostReport(total_cost(db, today(), where), total_cost(db, None, where), days, groups)

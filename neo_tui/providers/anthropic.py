@@ -18,13 +18,18 @@ from neo_tui.agent.events import (
 )
 from neo_tui.agent.messages import ContentBlock, Reply, Usage, replace_surrogates
 from neo_tui.agent.protocols import ModelRequest
-from neo_tui.config.providers import CLOUD_PROVIDERS
 from neo_tui.config.settings import Effort
-from neo_tui.providers.blocks import ApiMessage, build_reply, translate_messages
+from neo_tui.providers.blocks import (
+    CACHE_CONTROL,
+    ApiMessage,
+    build_reply,
+    mark_for_cache,
+    translate_messages,
+)
 from neo_tui.providers.connection import ProviderConnection
 from neo_tui.providers.models import Model
 
-_CACHE_CONTROL = {"type": "ephemeral"}
+CACHE_LOOKBACK = 20  # The server seeks a cached prefix only this many blocks before a mark.
 
 
 class AnthropicAssembler:
@@ -122,19 +127,14 @@ class AnthropicProvider(Struct, frozen=True):
             "max_tokens": request.max_output or self.model.max_output,
             "stream": True,
             # This mark lets new sessions share the system prompt. A second one covers the rest.
-            "system": [{"type": "text", "text": request.system, "cache_control": _CACHE_CONTROL}],
+            "system": [{"type": "text", "text": request.system, "cache_control": CACHE_CONTROL}],
             "tools": list(request.tools),
             "messages": turns,
         }
-        # Not every cloud endpoint accepts `cache_control` on the request itself.
-        if self.model.provider in CLOUD_PROVIDERS:
-            *earlier, last = turns[-1]["content"]
-            turns[-1] = {
-                **turns[-1],
-                "content": [*earlier, {**last, "cache_control": _CACHE_CONTROL}],
-            }
-        else:
-            body["cache_control"] = _CACHE_CONTROL
+        # The marks go on blocks, since clouds and gateways refuse one on the request itself.
+        turns[-1] = mark_for_cache(turns[-1])
+        if len(turns) > 2 and sum(len(turn["content"]) for turn in turns[-2:]) >= CACHE_LOOKBACK:
+            turns[-3] = mark_for_cache(turns[-3])  # where the request before this one ended
         if self.model.searches and request.tools:
             search = {"type": "web_search_20250305", "name": "web_search"}
             body["tools"].append({**search, "max_uses": self.model.searches})

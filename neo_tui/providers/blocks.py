@@ -24,6 +24,7 @@ from neo_tui.providers.models import Model
 T = TypeVar("T")
 ApiMessage = dict[str, Any]
 
+CACHE_CONTROL = {"type": "ephemeral"}
 _TRUNCATED_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
 
 
@@ -48,6 +49,13 @@ def translate_messages(
     settled += of(request.messages[done:-1])
     request.memo[origin] = len(request.messages) - 1, settled
     return [*settled, *of(request.messages[-1:])]
+
+
+def mark_for_cache(message: ApiMessage) -> ApiMessage:
+    """Return a message that asks Claude to cache the request up to its end."""
+    content = message["content"]
+    *earlier, last = [text_block(content)] if isinstance(content, str) else content
+    return {**message, "content": [*earlier, {**last, "cache_control": CACHE_CONTROL}]}
 
 
 def _readable_by(origin: str, turn: ApiMessage) -> ApiMessage:

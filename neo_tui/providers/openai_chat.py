@@ -15,9 +15,11 @@ from neo_tui.agent.messages import ContentBlock, Reply, replace_surrogates, text
 from neo_tui.agent.protocols import ModelRequest, TransientError
 from neo_tui.config.settings import Effort
 from neo_tui.providers.blocks import (
+    CACHE_CONTROL,
     ApiMessage,
     build_reply,
     data_url,
+    mark_for_cache,
     parse_usage,
     split_tool_result,
     to_function_schema,
@@ -172,9 +174,12 @@ class ChatCompletionsProvider(Struct, frozen=True):
             if self.model.searches:
                 limit = {"max_uses": self.model.searches}
                 body["tools"].append({"type": "openrouter:web_search", "parameters": limit})
+        # The other makers cache unasked.
+        if self.model.is_claude and self.model.provider == "openrouter":
+            body["cache_control"] = CACHE_CONTROL
+        elif self.model.is_claude and self.model.provider == "openai":  # behind a gateway
+            messages[0], messages[-1] = mark_for_cache(system), mark_for_cache(messages[-1])
         if self.model.provider == "openrouter":
-            if self.model.is_claude:  # The other makers cache unasked.
-                body["cache_control"] = {"type": "ephemeral"}
             if self.effort or self.model.supports_thinking:
                 body["reasoning"] = {"effort": self.effort} if self.effort else {"enabled": True}
         elif self.effort:

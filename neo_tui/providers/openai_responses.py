@@ -117,6 +117,7 @@ class ResponsesProvider(Struct, frozen=True):
             "max_output_tokens": request.max_output or self.model.max_output,
             "stream": True,
             "store": False,
+            "prompt_cache_key": request.session_id,
             "instructions": request.system,
             # Strict schemas would make every optional argument a required one.
             "tools": [

@@ -87,7 +87,7 @@ class Budget:
         self._ledger, self._asker, self._cap = ledger, asker, cap
         self._spent_usd = 0.0
         self._reservations: set[Reservation] = set()
-        self._unrecorded: list[tuple[Reservation, Usage, float | None]] = []
+        self._unrecorded: list[tuple[Reservation, Usage, float | None, bool]] = []
         self._last_seen = LedgerBalance(0, 0, spending.CostTotal(), 0, 0)
 
     @property
@@ -103,29 +103,31 @@ class Budget:
         """
         while True:
             try:
-                if reservation := self._try_reserve(origin, model, prompt_tokens):
-                    self._reservations.add(reservation)
+                if reservation := self.try_reserve(origin, model, prompt_tokens):
                     return reservation
                 waiting()
                 await asyncio.sleep(POLL_SECONDS)
             except OverBudget as over:
                 await self._offer_to_raise_cap(origin, over)
 
-    def settle(self, reservation: Reservation, usage: Usage, cost: float | None) -> str | None:
+    def settle(
+        self, reservation: Reservation, usage: Usage, cost: float | None, is_refresh: bool = False
+    ) -> str | None:
         """Record a request's cost, if it had any usage.
 
         Return an alert for the user, if one is due.
         """
         self._reservations.discard(reservation)
         self._spent_usd += cost or 0
-        self._unrecorded.append((reservation, usage, cost))
+        self._unrecorded.append((reservation, usage, cost, is_refresh))
         try:
             with transaction(db := self._ledger.db):
-                for each, used, usd in self._unrecorded:
+                for each, used, usd, refresh in self._unrecorded:
                     if each.id:
                         self._ledger.release(each.id)
                     if used != Usage():
-                        spending.charge(db, each.origin, each.model, usd, **asdict(used))
+                        data = asdict(used) | ({"refresh": True} if refresh else {})
+                        spending.charge(db, each.origin, each.model, usd, **data)
                 alert = self._ledger.alert(reservation.origin, self._unrecorded_usd)
         except (sqlite3.OperationalError, OSError):
             return None
@@ -134,12 +136,13 @@ class Budget:
 
     @property
     def _unrecorded_usd(self) -> float:
-        return sum(cost or 0 for _, _, cost in self._unrecorded)
+        return sum(cost or 0 for _, _, cost, _ in self._unrecorded)
 
     def _spent_under(self, cap: SpendingCap) -> float:
         return self._spent_usd if cap.spent_usd is None else cap.spent_usd + self._unrecorded_usd
 
-    def _try_reserve(self, origin: Origin, model: Model, prompt: int) -> Reservation | None:
+    def try_reserve(self, origin: Origin, model: Model, prompt: int) -> Reservation | None:
+        """Like `reserve`, but return None instead of waiting, and raise instead of asking."""
         allowed = id = None
         try:
             with transaction(self._ledger.db):
@@ -148,7 +151,12 @@ class Budget:
                     id = self._ledger.reserve(origin, model.id, allowed[0])
         except (sqlite3.OperationalError, OSError):  # The disk is full. The caps still hold.
             allowed, id = self._allowance(self._last_seen, model, prompt), None
-        return allowed and Reservation(id, origin, model.id, allowed[0] or 0, allowed[1])
+        if not allowed:
+            return None
+        self._reservations.add(
+            new := Reservation(id, origin, model.id, allowed[0] or 0, allowed[1])
+        )
+        return new
 
     def _allowance(
         self, now: LedgerBalance, model: Model, prompt: int
@@ -250,20 +258,18 @@ class MeteredProvider(Struct, frozen=True):
     model: Callable[[], Model]  # The user may change it during a turn.
     session: Session
     before_request: Callable[[], None]  # raises to hold a request back
+    is_refresh: bool = False  # of the prompt cache: it is worth neither a wait nor a question
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta | Reply, None]:
         self.before_request()
         session, model = self.session, self.model()
         budget, provider = self.budget, self.providers.provider(model)
-        reservation = await budget.reserve(
-            session.origin,
-            model,
-            session.context.max_prompt_tokens,
-            lambda: session.emit(Waiting("Waiting for other requests: the budget is nearly spent")),
-        )
+        if not (reservation := await self._reserve(model)):
+            return
         output, reply = _UsageEstimator(), None
+        max_output = min(request.max_output or reservation.max_output, reservation.max_output)
         try:
-            allowed = replace(request, max_output=reservation.max_output)
+            allowed = replace(request, max_output=max_output, session_id=session.store.id)
             async with aclosing(provider.stream(allowed)) as events:
                 async for event in events:
                     if isinstance(event, Reply):
@@ -274,17 +280,25 @@ class MeteredProvider(Struct, frozen=True):
                         yield event
         finally:
             if reply is None:
-                usage = output.usage(session.context.tokens, reservation.max_output)
+                usage = output.usage(session.context.tokens, max_output)
             elif not (usage := reply.usage).prompt:  # Some servers count nothing.
                 usage = Usage(session.context.tokens, estimate_text_tokens(str(reply.content)))
             billed = reply.cost_usd if reply else None  # Some providers say what they charged.
             cost = model.pricing.cost(usage) if billed is None else billed
             if usage != Usage():
                 session.charge(cost)
-            if alert := budget.settle(reservation, usage, cost):
+            if alert := budget.settle(reservation, usage, cost, self.is_refresh):
                 session.alert(alert)
         if reply:
             yield replace(reply, cost_usd=cost)
+
+    async def _reserve(self, model: Model) -> Reservation | None:
+        session = self.session
+        request = session.origin, model, session.context.max_prompt_tokens
+        if self.is_refresh:
+            return self.budget.try_reserve(*request)
+        waiting = Waiting("Waiting for other requests: the budget is nearly spent")
+        return await self.budget.reserve(*request, lambda: session.emit(waiting))
 
 
 class _UsageEstimator:

@@ -58,6 +58,7 @@ class Runtime:
             self.workspace, config.project, self.repository, wanted=not run_id
         )
         self.pause_lock = asyncio.Lock()  # While it is held, no call returns, so nothing is spent.
+        self.cache_refreshes: set[asyncio.Task[None]] = set()
 
     def skills(self) -> Skills:
         return load_skills(self._source, self._clone_skills)
@@ -71,6 +72,9 @@ class Runtime:
             gc.enable()
 
     async def close(self) -> None:
+        for task in self.cache_refreshes:
+            task.cancel()
+        await asyncio.gather(*self.cache_refreshes, return_exceptions=True)
         await asyncio.gather(*(server.close() for server in self.servers.values()))
         await self.workspace.close()
         await self.providers.close()

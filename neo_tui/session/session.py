@@ -98,6 +98,7 @@ class Session:
         )
         self.repetition = RepetitionDetector()
         self.is_turn_ending = False
+        self.on_close: Callable[[], None] = lambda: None
         self._create_header = create_header
         self._streamed: list[str] = []
 
@@ -175,6 +176,7 @@ class Session:
             session.store.spend = session.store.spend.plus(cost)
 
     def close(self) -> None:
+        self.on_close()
         try:
             if self.store.unsaved:
                 self.store.append([])

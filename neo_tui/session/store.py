@@ -136,6 +136,13 @@ class SessionStore:
             raise SessionNotSaved(f"This session cannot be saved{cause}") from None
         self._unsaved.clear()
 
+    def save_spend(self) -> None:
+        """Save a cost that came with no entry. If that fails, the next entry saves it."""
+        with suppress(sqlite3.Error):
+            self._db.execute(
+                "UPDATE sessions SET cost_usd = ? WHERE id = ?", (self.spend.usd, self.id)
+            )
+
     def read(
         self,
         start: int = 0,

@@ -30,6 +30,7 @@ from neo_tui.role.definitions import Role
 from neo_tui.safety.actions import Access, Grant
 from neo_tui.safety.clone_project import source_project
 from neo_tui.session.budget import MeteredProvider
+from neo_tui.session.cache_refresh import CacheRefresher
 from neo_tui.session.context import compact, estimate_tokens
 from neo_tui.session.entries import (
     ContentDropped,
@@ -107,6 +108,12 @@ class TurnRunner:
         self._roles = partial(load_roles, source_project(runtime.config.project))
         self._reported: set[str] = set()
         self._may_compact_early = True
+        self._refresher = CacheRefresher(
+            self._provider(self._check_before_request),
+            runtime.config.settings.budget.keep_cache_minutes,
+            runtime.cache_refreshes,
+        )
+        self.session.on_close = self._refresher.stop
         for each in store.read(kinds=[PullDistrusted]):
             assert isinstance(each.entry, PullDistrusted)
             runtime.approvals.gate.distrust(each.entry.description, each.entry.rule)
@@ -155,6 +162,7 @@ class TurnRunner:
                 session.context, session.store, session.checklist, self._send, focus, ongoing
             )
         )
+        self._refresher.stop()  # What it kept is no longer sent.
 
     def staleness(self) -> str:
         """Name what has changed since the session began, such as "SOUL.md, memory", if anything."""
@@ -238,7 +246,7 @@ class TurnRunner:
         if context.cwd != self._cwd:
             session.record(CwdChanged(self._cwd))
         agent = Agent(
-            self._provider(self._check_before_request),
+            self._refresher,
             context.header.system,
             context.header.tools,
             self._tools,

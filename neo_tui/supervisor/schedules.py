@@ -1,10 +1,8 @@
 """Parse and store schedules, and compute when each is next due."""
 
 import math
-import re
 import sqlite3
-from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
@@ -16,6 +14,7 @@ from msgspec import Struct
 from neo_tui.config.errors import UsageError, did_you_mean
 from neo_tui.config.format import iso_time, parse_duration
 from neo_tui.config.paths import Project
+from neo_tui.config.times import MAX_SECONDS_AHEAD, parse_time
 from neo_tui.journal import entries as journal
 from neo_tui.journal.entries import Origin
 from neo_tui.runs.order import Order
@@ -23,7 +22,6 @@ from neo_tui.store.database import Database, transaction
 from neo_tui.store.repositories import repository_id, repository_path
 from neo_tui.supervisor.store import validate_name
 
-MAX_SECONDS_AHEAD = 10 * 366 * 86_400
 _CRON_ALIASES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -113,29 +111,6 @@ def find_time_zone(name: str | None) -> ZoneInfo:
             return ZoneInfo(zones[name.lower()])
         hint = did_you_mean(name, zones.values()) or " Write it like Europe/Paris."
         raise UsageError(f"There is no time zone {name[:60]!r}.{hint}") from None
-
-
-def parse_time(text: str, now: float, zone: ZoneInfo | None = None, ahead: bool = False) -> float:
-    """Parse `2027-03-01 09:00`, `09:00` or `2h`. The last two are in the past unless `ahead`."""
-    text, way, moment = text.strip(), 1 if ahead else -1, math.inf
-    with suppress(ValueError, OverflowError, UsageError):
-        if clock := re.fullmatch(r"(\d\d?):(\d\d)", text):
-            today = datetime.fromtimestamp(now, zone).replace(
-                hour=int(clock[1]), minute=int(clock[2]), second=0, microsecond=0, fold=0
-            )
-            moment = (today + timedelta(way * ((today.timestamp() > now) != ahead))).timestamp()
-        elif re.match(r"\d{4}-", text):
-            given = datetime.fromisoformat(text)
-            moment = given.replace(tzinfo=given.tzinfo or zone).timestamp()
-        elif not text.isdigit():  # `9` could be an hour of the day.
-            length = text.removeprefix("in ") if ahead else text.removesuffix(" ago")
-            moment = now + way * parse_duration(length)
-    if not 0 <= moment <= now + MAX_SECONDS_AHEAD:
-        raise UsageError(
-            f"{text[:60]!r} is not a valid time, or is too far off. "
-            "Write it like 09:00, 2h or 2027-03-01 09:00."
-        )
-    return moment
 
 
 def _parse_cron(expression: str, zone: ZoneInfo, now: float) -> Cron:

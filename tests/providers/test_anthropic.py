@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from harness.script import Refuse, Say, Think
+from harness.script import Refuse, Say, Think, call
 from neo_tui.agent.events import Retrying
 from neo_tui.agent.messages import Reply, Usage
 from neo_tui.providers.anthropic import AnthropicAssembler
@@ -17,9 +17,9 @@ async def test_a_request_asks_for_caching_thinking_and_the_chosen_effort(model, 
     await open_chat(effort="high").say("hi")
     (request,) = model.requests
     assert request["model"] == "claude-opus-5-6"
-    assert (
-        request["cache_control"] == request["system"][0]["cache_control"] == {"type": "ephemeral"}
-    )
+    system, last = model.marked["system"][0], model.marked["messages"][-1]["content"][-1]
+    assert system["cache_control"] == last["cache_control"] == {"type": "ephemeral"}
+    assert "cache_control" not in model.marked  # Gateways refuse it there.
     assert request["thinking"] == {"type": "adaptive", "display": "summarized"}
     assert request["output_config"] == {"effort": "high"}
     assert model.headers[0]["authorization"] == "Bearer sk-ant-test-0123456789abcdef"
@@ -137,3 +137,10 @@ def test_overlapping_blocks_and_missing_fields_are_assembled():
         assembly.feed({"type": "content_block_delta", "index": index, "delta": delta})
     reply = assembly.reply(Model("smol"))
     assert (reply.text, reply.calls[0].arguments) == ("Looking", {"pattern": "*"})
+
+
+@pytest.mark.parametrize(("calls", "marks"), [(2, [0, 0, 1]), (12, [1, 0, 1])])
+async def test_a_long_round_also_marks_where_the_cache_ends(model, open_chat, calls, marks):
+    model.script(Say(*(call("glob", pattern=f"{n}*") for n in range(calls))), "Done")
+    await open_chat().say("hi")
+    assert [str(message).count("cache_control") for message in model.marked["messages"]] == marks

@@ -7,7 +7,7 @@ from itertools import permutations
 
 import pytest
 
-from harness.providers import unmarked
+from harness.rules import unmarked
 from harness.script import Call, Refuse, Say, Think, call
 from neo_tui.agent.events import Retrying, TextDelta, ThinkingDelta, ToolCallStarted
 from neo_tui.agent.messages import Reply, Usage
@@ -234,3 +234,24 @@ async def test_a_model_that_gives_no_answer_is_asked_once_more_and_then_fails(pr
     providers.script(Say(), "Here it is")
     await driver.say("again")
     assert driver.receipt.outcome == "completed"
+
+
+async def test_openai_gets_one_cache_key_for_a_session_and_its_resumption(providers, open_chat):
+    providers.script("One", "Two", "Three")
+    driver = open_chat(model=MODELS["openai"])
+    await driver.say("hi")
+    id = driver.id
+    await driver.say("/clear")
+    await driver.say("hi")
+    await open_chat(id).say("again")
+    assert [each.body["prompt_cache_key"] for each in providers.received] == [id, driver.id, id]
+
+
+@pytest.mark.parametrize(("name", "marks"), [("my-claude", [1, 0, 0, 1]), ("my-model", [0] * 4)])
+async def test_a_compatible_gateway_is_asked_to_cache_only_claude(
+    providers, open_chat, name, marks
+):
+    providers.script(Say(call("read_file", path="README.md")), "Seen")
+    await open_chat(model=f"openai/{name}").say("hi")
+    sent = providers.received[-1].conversation
+    assert [json.dumps(message).count("cache_control") for message in sent] == marks

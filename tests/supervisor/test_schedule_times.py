@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neo_tui.config.errors import UsageError
-from neo_tui.supervisor.schedules import Cron, Every, Once, parse_time, parse_timing
+from neo_tui.config.times import parse_time
+from neo_tui.supervisor.schedules import Cron, Every, Once, parse_timing
 
 PARIS = ZoneInfo("Europe/Paris")
 NOW = datetime(2027, 3, 27, 12, tzinfo=PARIS).timestamp()  # the day before the clocks go forward
