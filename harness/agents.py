@@ -81,5 +81,6 @@ def review(*findings: tuple[str, str], file: str = "README.md") -> list[Say]:
         {"severity": severity, "file": file, "line": 1, "title": title, "detail": f"About {title}"}
         for severity, title in findings
     ]
-    calls = call("changes"), call("findings", findings=found), call("finish", summary="Reviewed")
+    judged = call("findings", findings=found, verdict="approve")
+    calls = call("changes"), judged, call("finish", summary="Reviewed")
     return [Say(each) for each in calls]

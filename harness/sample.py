@@ -113,7 +113,7 @@ def _review() -> list[tuple[str | Think | Call, ...]]:
             call("edit_file", path="shop/auth.py", **fix),
         ),
         (_step(3), call("bash", command=CHECK)),
-        (_step(4), call("findings", findings=[_PASSWORDS])),
+        (_step(4), call("findings", findings=[_PASSWORDS], verdict="approve")),
         (_VERDICT,),
     ]
 
@@ -121,7 +121,7 @@ def _review() -> list[tuple[str | Think | Call, ...]]:
 def _second_opinion() -> list[tuple[str | Call, ...]]:
     return [
         (call("changes"),),
-        (call("findings", findings=[_EXPIRY, _PASSWORDS]),),
+        (call("findings", findings=[_EXPIRY, _PASSWORDS], verdict="request_changes"),),
         ("I read the whole diff. I did not run the tests.",),
     ]
 

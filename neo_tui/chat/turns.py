@@ -17,7 +17,6 @@ from neo_tui.chat.router import TurnInput
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.format import one_line
 from neo_tui.journal import entries as journal
-from neo_tui.role.results import compute_verdict
 from neo_tui.safety.actions import Access
 from neo_tui.session.entries import (
     ChecklistUpdated,
@@ -27,7 +26,7 @@ from neo_tui.session.entries import (
 )
 from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert
-from neo_tui.session.reviews import format_caveat, latest_review, required_review
+from neo_tui.session.reviews import format_caveat, judge_review, latest_review, required_review
 from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
 from neo_tui.session.turn import TurnRunner
@@ -135,9 +134,12 @@ def _asks_for_findings(label: str, prompt: Prompt) -> bool:
 def _with_review(receipt: Receipt, review: ReviewReport) -> Receipt:
     """Add the verdict. A turn that stopped early, or left steps open, approves nothing."""
     outcome, reason = receipt.outcome, receipt.reason
-    if outcome in ("completed", "unfinished") and (caveat := format_caveat(review)):
-        outcome, reason = "failed" if review.incomplete else "completed", caveat
-    judged = compute_verdict(review.findings, outcome != "completed", review.no_changes)
+    if outcome in ("completed", "unfinished") and (review.incomplete or review.no_changes):
+        outcome = "failed" if review.incomplete else "completed"
+        reason = format_caveat(review)
+    elif outcome == "completed":
+        reason = format_caveat(review) or reason
+    judged = judge_review(review, is_cut_short=outcome != "completed")
     count = len(review.findings) if review.findings or judged == "approved" else None
     return replace(receipt, outcome=outcome, reason=reason, findings=count, verdict=judged)
 

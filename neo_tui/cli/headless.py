@@ -260,5 +260,7 @@ class HeadlessTurn(Struct, frozen=True):
             return None
         if printer.verdict is None:
             return "No review was recorded, so --fail-on has nothing to judge. Use /review."
+        if printer.verdict == "changes_requested" and not printer.findings:
+            return "The review requests changes, and lists no finding to judge that by."
         count = sum(finding.is_at_least(self.fail_on) for finding in printer.findings)
         return f"{pluralize(count, 'finding')} at or above {self.fail_on}." if count else None

@@ -12,6 +12,7 @@ from neo_tui.config.format import escape_markdown, pluralize
 
 ResultKind = Literal["change", "findings", "plan"]
 ReviewVerdict = Literal["approved", "changes_requested", "no_changes", "incomplete"]
+StatedVerdict = Literal["approve", "request_changes"]  # what the reviewer itself asks for
 Severity = Literal["critical", "warning", "suggestion"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # worst first
 
@@ -34,11 +35,14 @@ def format_finding(finding: Finding, with_detail: bool = True) -> str:
 
 
 def compute_verdict(
-    findings: Iterable[Finding], incomplete: bool = False, no_changes: bool = False
+    findings: Iterable[Finding],
+    incomplete: bool = False,
+    no_changes: bool = False,
+    rejected: bool = False,
 ) -> ReviewVerdict:
     """Judge a review. Only one that saw some work, and all of it, can approve."""
     count = Counter(finding.severity for finding in findings)
-    if count["critical"] or count["warning"] >= 3:
+    if rejected or count["critical"] or count["warning"] >= 3:
         return "changes_requested"
     if incomplete:
         return "incomplete"

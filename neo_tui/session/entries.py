@@ -16,7 +16,7 @@ from neo_tui.agent.messages import (
 )
 from neo_tui.config.format import format_cost, one_line
 from neo_tui.repo.checkpoints.values import ChangeSet, format_path_list
-from neo_tui.role.results import Finding, ReviewVerdict
+from neo_tui.role.results import Finding, ReviewVerdict, StatedVerdict
 from neo_tui.store.database import DatabaseDamaged
 from neo_tui.workflow.checklist import Checklist
 
@@ -96,6 +96,8 @@ class ReviewReport(TaggedRecord, frozen=True, tag="report"):
     anchors: tuple[str, ...] = ()  # one for each, to find its line again when the code moves
     incomplete: str = ""  # why the work could not be reviewed, or not all of it
     no_changes: bool = False  # there was nothing to review
+    stated: StatedVerdict | None = None  # None: only a list of findings, which approves nothing
+    unread: tuple[str, ...] = ()  # changed files whose diff `changes` held back
 
 
 class FindingsDismissed(TaggedRecord, frozen=True, tag="dismissed"):

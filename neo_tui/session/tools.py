@@ -170,6 +170,7 @@ class SubagentTool(Tool[AgentArguments]):
         lines, summary, failed = [progress.last_reply], pluralize(progress.calls, "call"), False
         if review:
             lines.insert(0, format_caveat(review))
+            lines.append("It requests changes." if review.stated == "request_changes" else "")
             lines += map(format_finding, review.findings)
             if review.incomplete:
                 summary, failed = REVIEW_INCOMPLETE, True
@@ -253,7 +254,7 @@ def tool_factories() -> dict[str, ToolFactory]:
             it.runtime.workspace, it.runtime.config.project, partial(_distrust_pull, it)
         ),
         FindingsTool.name: lambda it: FindingsTool(
-            it.runtime.workspace, partial(record_review, it.session, it.runtime.config.project)
+            it.runtime.workspace, partial(record_review, it.session, it.runtime.workspace)
         ),
         WorkflowTool.name: lambda it: WorkflowTool(
             lambda checklist: it.session.record(ChecklistUpdated(checklist))

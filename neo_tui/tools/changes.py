@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
+from neo_tui.agent.messages import ToolResult
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line, pluralize, printable_path
 from neo_tui.config.paths import Project
@@ -31,7 +32,7 @@ MAX_LINE_BYTES = 2_000
 MAX_COMMITS = 50
 # How a result's summary begins if it is empty, and ends if a given base left only uncommitted work.
 NO_CHANGES, NO_COMMITS = "no changes", ", no commits"
-NARROWED = ", under one path"  # in the summary of a call that had a `path`
+NARROWED = ", under "  # in the summary of a call that had a `path`, which follows
 
 _PAGE = re.compile(r", page (?P<number>\d+) of (?P<last>\d+)")
 _GENERATED = (
@@ -45,6 +46,13 @@ _FLAG_NOTES = {
     FileFlag.FILTERED: "may have unstaged edits, not shown since git stores it through a filter",
     FileFlag.REPOSITORY: "a repository of its own; the work inside it is not shown",
 }
+_HELD_BACK = "diff held back"
+_UNSHOWN_FLAGS = (FileFlag.BINARY, FileFlag.FILTERED, FileFlag.REPOSITORY)
+_UNSHOWN_NOTES = (_HELD_BACK, *(_FLAG_NOTES[flag] for flag in _UNSHOWN_FLAGS))
+# A line that `_format_file` wrote. No line of a diff or a comment begins in this way.
+_FILE_ROW = re.compile(
+    r"^[ADMRT] (?P<name>.+?)(?: \+\d+ -\d+)?(?: \((?P<notes>[^()\n]*)\))?$", re.MULTILINE
+)
 
 
 class ChangesArguments(Arguments, frozen=True):
@@ -112,12 +120,26 @@ class ChangesTool(Tool[ChangesArguments]):
         return self._pulls[key]
 
 
-def unread_pages(summaries: Sequence[str]) -> int:
-    """Count the pages that these calls left unread. It is 0 if they went file by file."""
-    pages = [found for summary in summaries if (found := _PAGE.search(summary))]
-    if not pages or len(pages) < len(summaries):
+def unread_pages(results: Sequence[ToolResult]) -> int:
+    """Count the pages that these calls left unread of the diff that the last one showed."""
+    if not results or not (last := _PAGE.search(results[-1].summary)):
         return 0
-    return max(int(pages[-1]["last"]) - len({page["number"] for page in pages}), 0)
+    pages = {found["number"] for it in results if (found := _PAGE.search(it.summary))}
+    return max(int(last["last"]) - len(pages), 0)
+
+
+def unread_files(results: Sequence[ToolResult]) -> tuple[str, ...]:
+    """Return the changed files that these calls listed, but of which none showed the whole diff."""
+    held, shown = set[str](), set[str]()
+    for result in results:
+        view = _PAGE.sub("", result.summary)
+        pages = [it for it in results if _PAGE.sub("", it.summary) == view]
+        for row in _FILE_ROW.finditer(result.text):
+            if any(note in (row["notes"] or "") for note in _UNSHOWN_NOTES):
+                held.add(row["name"])
+            elif not unread_pages(pages):
+                shown.add(row["name"])
+    return tuple(sorted(held - shown))
 
 
 def _report_branch(root: Path, path: str, args: ChangesArguments) -> Output:
@@ -145,7 +167,7 @@ def _format_changes(
     size = pluralize(len(changes.files), "file") if changes.files else NO_CHANGES
     summary = f"{size} against {printable_path(changes.fork.base)}"
     if path:
-        summary += NARROWED
+        summary += NARROWED + printable_path(path)
     if len(pages) > 1:
         summary += f", page {page} of {len(pages)}"
         onward = f" For more, repeat this call with page={page + 1}." if page < len(pages) else ""
@@ -194,7 +216,7 @@ def _format_file(file: ChangedFile, path: str) -> str:
     counts = f" +{file.added} -{file.removed}" if file.added or file.removed else ""
     notes = [words for flag, words in _FLAG_NOTES.items() if flag in file.flags]
     if held := _reason_to_omit(file, path):
-        notes.append(f"diff held back: {held}")
+        notes.append(f"{_HELD_BACK}: {held}")
     return f"{file.status} {names}{counts}" + (f" ({'; '.join(notes)})" if notes else "")
 
 

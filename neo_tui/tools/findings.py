@@ -1,6 +1,6 @@
 """The `findings` tool: the model reports faults, and each is checked against the real files."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.repo.anchors import make_anchor
 from neo_tui.repo.diff import decode_lines
-from neo_tui.role.results import Finding
+from neo_tui.role.results import Finding, StatedVerdict
 from neo_tui.tools.file_io import read_head
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool
 from neo_tui.tools.workspace import Workspace
@@ -19,6 +19,7 @@ from neo_tui.tools.workspace import Workspace
 
 class FindingsArguments(Arguments, frozen=True):
     findings: tuple[Finding, ...]
+    verdict: StatedVerdict | None = None
     could_not_review: str = ""
     no_diff: bool = False
 
@@ -33,13 +34,14 @@ class _Located(NamedTuple):
 class FindingsTool(Tool[FindingsArguments]):
     """Record a review's open findings, or an empty list, replacing any earlier list. Each points
     at a line of a file as it is now. `detail` says what triggers the fault and how to fix it.
-    `could_not_review`, a reason, fails the review. `no_diff`: the task names code, not a change."""
+    A review needs a `verdict`: request_changes if it must not be merged. `could_not_review`, a
+    reason, fails the review. `no_diff`: the task names code, not a change."""
 
     name = "findings"
     arguments = FindingsArguments
 
     workspace: Workspace
-    record: Callable[[FindingsArguments, tuple[str, ...]], Output]  # with an anchor for each
+    record: Callable[[FindingsArguments, tuple[str, ...]], Awaitable[Output]]  # with their anchors
 
     def parse(self, arguments: dict[str, Any]) -> FindingsArguments:
         """Keep the well-formed findings. A malformed one leaves the review incomplete."""
@@ -58,7 +60,7 @@ class FindingsTool(Tool[FindingsArguments]):
         workspace = self.workspace
         located = [await workspace.call_async(_locate, workspace, each) for each in args.findings]
         args = replace(args, findings=tuple(each.finding for each in located))
-        output = self.record(args, tuple(each.anchor for each in located))
+        output = await self.record(args, tuple(each.anchor for each in located))
         if problems := [each.problem for each in located if each.problem]:
             advice = "These are kept too. To correct their places, resend the whole list:"
             return replace(output, text="\n".join([output.text, advice, *problems]))

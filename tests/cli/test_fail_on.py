@@ -6,7 +6,7 @@ import pytest
 
 from harness.script import Say, call
 
-LOOK, CLEAN = Say(call("changes")), Say(call("findings", findings=[]))
+LOOK, CLEAN = Say(call("changes")), Say(call("findings", findings=[], verdict="approve"))
 
 
 def review(neo, *flags, typed="/review", cwd=None):
@@ -19,6 +19,15 @@ def test_a_critical_finding_past_the_end_of_its_file_fails(model, neo):
     finding = {"severity": "critical", "file": "README.md", "line": 99, "title": "Do not merge"}
     model.script(Say(call("findings", findings=[finding])), "Do not merge")
     assert review(neo) == (1, "changes_requested", "1 finding at or above critical.")
+
+
+@pytest.mark.parametrize(
+    ("stated", "verdict"), [(None, "incomplete"), ("request_changes", "changes_requested")]
+)
+def test_an_empty_list_does_not_pass_without_an_approval(model, neo, repo, stated, verdict):
+    repo.write({"till.py": "pass\n"})
+    model.script(LOOK, Say(call("findings", findings=[], verdict=stated)), "Do not merge")
+    assert review(neo)[:2] == (1, verdict)
 
 
 def test_a_turn_that_recorded_no_review_fails_whatever_an_earlier_one_found(model, neo, repo):

@@ -31,7 +31,7 @@ def test_json_describes_the_turn_which_is_saved_as_a_session(model, neo, flag):
         "tool_calls": [{"name": "findings", "arguments": {"findings": [FINDING]}, "ok": True}],
         "denied": [],
         "findings": [FINDING],
-        "verdict": "approved",
+        "verdict": None,
         "cost_usd": pytest.approx(0.012),
     }
 
@@ -67,8 +67,10 @@ def test_allow_lets_a_command_through(repo, model, neo):
 
 
 @pytest.mark.parametrize(("level", "status"), [("critical", 0), ("warning", 1), ("Suggestion", 1)])
-def test_fail_on_sets_the_exit_status(model, neo, level, status):
-    model.script(Say(call("findings", findings=[FINDING])), "Done")
+def test_fail_on_sets_the_exit_status(model, neo, repo, level, status):
+    repo.write({"till.py": "pass\n"})
+    judged = call("findings", findings=[FINDING], verdict="approve")
+    model.script(Say(call("changes")), Say(judged), "Done")
     done = neo("-p", "review", "--fail-on", level)
     assert (done.returncode, done.stdout) == (status, "Done\n\nREADME.md:1: warning: Thin\n")
 

@@ -142,7 +142,7 @@ def test_runs_on_a_cluster(example, reader, scripted_agents, user_settings, monk
 @claims("scripting", "neo -p")
 def test_one_turn_with_no_screen(example, reader, model):
     finding = {"severity": "warning", "file": "README.md", "line": 1, "title": "Too short"}
-    review = Say(call("changes")), Say(call("findings", findings=[finding]))
+    review = Say(call("changes")), Say(call("findings", findings=[finding], verdict="approve"))
     model.script("Two commits", *review, "One fault", "Fixed")
     reader.follow(example)
     assert reader.output_of("git log") == "Two commits" and "Author:" in str(model.requests[0])

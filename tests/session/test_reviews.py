@@ -9,10 +9,11 @@ from neo_tui.session.entries import ReviewReport
 
 GOOD = {"severity": "warning", "file": "README.md", "line": 1, "title": "Thin"}
 CRITICAL = GOOD | {"severity": "critical", "title": "Do not merge"}
+READ = Say(call("read_file", path="README.md"))
 
 
-def found(*findings, **more):
-    return Say(call("findings", findings=findings, **more))
+def found(*findings, verdict="approve", **more):
+    return Say(call("findings", findings=findings, verdict=verdict, **more))
 
 
 def changes(**arguments):
@@ -145,6 +146,10 @@ async def test_a_diff_that_was_read_only_in_part_is_not_approved(model, open_cha
         ("/review", [Say(*changes().blocks, *found().blocks)]),
         ("/review", [changes(path="README.md"), found()]),
         ("/review the branch", [found()]),
+        ("/review the branch", [READ, found(no_diff=True)]),
+        ("/review the branch by README.md", [READ, found(no_diff=True)]),
+        ("/review the branch", [changes(path="till.py"), found()]),
+        ("Is my branch good?", [found()]),
     ],
 )
 async def test_a_diff_that_was_not_read_is_not_approved(model, open_chat, edited, typed, script):
@@ -172,14 +177,14 @@ async def test_only_a_reviewer_reads_the_other_pages_for_its_parent(
 
 
 async def test_a_later_turn_can_clear_the_findings_without_a_new_review(model, open_chat, edited):
-    model.script(changes(), found(GOOD), "One fault", found(), "Fixed")
+    model.script(changes(), found(GOOD), "One fault", found(verdict=None), "Fixed")
     await (driver := open_chat()).say("/review")
     await driver.say("Fix it")
-    assert driver.receipt.outcome == "completed" and titles(driver) == []
+    assert ending(driver) == ("completed", None) and titles(driver) == []
 
 
 async def test_named_code_can_be_reviewed_with_no_base(model, open_chat, shallow):
-    model.script(changes(), found(no_diff=True), "Looks good")
+    model.script(changes(), Say(call("read_file", path="till.py")), found(no_diff=True), "Good")
     await (driver := open_chat(folder=shallow.path)).say("/review till.py")
     assert ending(driver) == ("completed", "approved")
 
@@ -197,3 +202,58 @@ async def test_a_subagent_that_recorded_nothing_is_no_second_opinion(model, open
     await (driver := open_chat()).say("/review")
     assert driver.results[0].failed and "review is incomplete" in driver.results[0].text
     assert ending(driver) == ("failed", "incomplete")
+
+
+@pytest.mark.parametrize(
+    ("verdict", "end"),
+    [(None, ("failed", "incomplete")), ("request_changes", ("completed", "changes_requested"))],
+)
+async def test_an_empty_list_alone_is_no_approval(model, open_chat, edited, verdict, end):
+    model.script(changes(), found(verdict=verdict), "Do not merge")
+    await (driver := open_chat()).say("/review")
+    assert ending(driver) == end
+
+
+async def test_an_approval_does_not_outweigh_a_rejection_beside_it(model, open_chat, edited):
+    model.script(changes(), Say(*found(verdict="request_changes").blocks, *found().blocks), "Hm")
+    await (driver := open_chat()).say("/review")
+    assert driver.receipt.verdict == "changes_requested"
+
+
+@pytest.mark.parametrize(
+    ("typed", "script", "verdict"),
+    [
+        ("/review the main page", [READ], "approved"),
+        ("/review the main page", [], "incomplete"),
+        ("/review README.md", [], "incomplete"),
+        ("/review @README.md", [], "approved"),
+        ("/review what is on feature.", [READ], "incomplete"),
+        ("/review main..feature", [changes(), READ], "incomplete"),
+        ("/review the fix in #12", [READ], "incomplete"),
+    ],
+)
+async def test_no_diff_holds_only_for_code_that_was_read_where_no_change_is_named(
+    model, open_chat, repo, typed, script, verdict
+):
+    repo.git("switch", "-qc", "feature")
+    repo.commit("Add a till", {"till.py": "pass\n"})
+    repo.git("switch", "-q", "main")
+    model.script(*script, found(no_diff=True), "Looks good")
+    await (driver := open_chat()).say(typed)
+    assert driver.receipt.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("pages", "unread"),
+    [((), "big (1).py, "), ((1,), "big (1).py, "), ((1, 2, 3), "")],
+)
+async def test_an_approval_names_the_files_that_were_not_read(
+    model, open_chat, repo, pages, unread
+):
+    repo.write({"big (1).py": "a line of text\n" * 4_500, "uv.lock": "x\n", "till.py": "pass\n"})
+    (repo.path / "logo.png").write_bytes(b"\0")
+    looks = [changes(path="big (1).py", page=page) for page in pages]
+    model.script(changes(), *looks, found(), "Fine")
+    await (driver := open_chat()).say("/review")
+    assert ending(driver) == ("completed", "approved")
+    assert driver.receipt.reason == f"The review does not cover {unread}logo.png, uv.lock."

@@ -42,7 +42,9 @@ async def test_a_path_narrows_it(feature):
     feature.write({"src/a": "a\n", "src2/b": "b\n"})
     for path in ("src", "./src/", "src/a", str(feature.path / "src")):
         output = await call(feature.path, path=path)
-        assert output.summary == "1 file against main, under one path"
+        assert output.summary == "1 file against main, under " + (
+            "src/a" if path == "src/a" else "src"
+        )
         assert output.text.endswith("\n+a")
 
 

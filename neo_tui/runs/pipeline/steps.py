@@ -288,7 +288,10 @@ def _combine_verdicts(
     beside = tuple(re.sub(r"\.findings(?=[\s}])", ".verdict", each) for each in templates)
     verdicts = set(render_items(beside, scope))
     return compute_verdict(
-        findings, not verdicts or "incomplete" in verdicts, verdicts == {"no_changes"}
+        findings,
+        incomplete=not verdicts or "incomplete" in verdicts,
+        no_changes=verdicts == {"no_changes"},
+        rejected="changes_requested" in verdicts,
     )
 
 

@@ -268,7 +268,7 @@ def test_hooks_deny_rules_and_findings_hold(cluster, runs, model, user_settings)
     }
     model.script(
         Say(call("read_file", path="README.md")),
-        Say(call("findings", findings=[found], no_diff=True)),
+        Say(call("findings", findings=[found], verdict="approve", no_diff=True)),
         Say(call("finish", summary="Read")),
     )
     run = runs.start_and_wait(*ON, agent="reviewer")

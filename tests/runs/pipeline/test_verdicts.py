@@ -13,7 +13,7 @@ from neo_tui.runs.pipeline.epic_actions import _Merger
 from neo_tui.runs.report import report_of
 
 FINISH = Say(call("finish", summary="Do not merge"))
-CLEAN = Say(call("findings", findings=[], no_diff=True))
+CLEAN = Say(call("findings", findings=[], verdict="approve", no_diff=True))
 GIVES_UP = [Say(call("findings", findings=[], could_not_review="It is encrypted.")), FINISH]
 
 
@@ -47,6 +47,37 @@ def test_a_reviewer_run_finds_a_default_branch_that_is_only_on_the_remote(runs, 
     repo.commit("Add a till", {"till.py": "pass\n"})
     assert runs.start_and_wait(agent="reviewer").result["verdict"] == "approved"
     assert "A till.py" in str(model.requests[-1]["messages"])
+
+
+def test_a_reviewer_cannot_finish_before_it_has_given_a_verdict(runs, repo, model):
+    repo.git("switch", "-qc", "feature")
+    repo.commit("Add a till", {"till.py": "pass\n"})
+    silent, rejects = (
+        Say(call("findings", findings=[], verdict=each)) for each in (None, "request_changes")
+    )
+    model.script(Say(call("changes")), silent, FINISH, rejects, FINISH)
+    assert runs.start_and_wait(agent="reviewer").result["verdict"] == "changes_requested"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("goal", "verdict"), [("till.py", "approved"), ("My work", "incomplete")])
+def test_a_run_may_skip_the_diff_only_if_its_goal_is_paths(runs, repo, model, goal, verdict):
+    repo.git("switch", "-qc", "feature")
+    repo.commit("Add a till", {"till.py": "pass\n"})
+    model.script(Say(call("read_file", path="till.py")), CLEAN, FINISH)
+    assert runs.start_and_wait(agent="reviewer", goal=goal).result["verdict"] == verdict
+
+
+@pytest.mark.slow
+def test_a_pipeline_passes_on_a_request_for_changes_with_no_findings(runs, define, scripted_agents):
+    define("""
+        description: Review
+        steps: {look: {agent: reviewer}}
+        result: {findings: ["{{ steps.look.findings }}"]}
+    """)
+    rejects = Say(call("findings", findings=[], verdict="request_changes"))
+    scripted_agents(reviewer=lambda _: [rejects, FINISH])
+    assert runs.start_and_wait(agent="mine").result["verdict"] == "changes_requested"
 
 
 def test_an_agent_with_a_limit_keeps_its_worst_findings(runs, model, home):

@@ -7,7 +7,7 @@ steps:
     prompt: &scope |
       Audit this: {{ goal }}
 
-      Unless that names a change, there is no diff to get: read the code itself, count old faults too, and give `findings` its `no_diff`.
+      Unless that names a change, what `changes` shows is only a start: read the code itself, count old faults too, and give `findings` its `no_diff`.
     criteria:
       - "Judged for quality alone: wrong results, unhandled failures, repeated logic and needless complexity"
   security:
