@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from neo_tui.safety.actions import Confinement
 from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy, SandboxUnavailable, script_argv
 
-_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/shm")
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/shm", "/dev/ptmx", "/dev/tty")
+_TERMINALS = Path("/dev/pts")  # Reading one of the user's would take what they type.
 _ALWAYS_READABLE = ("/proc", "/dev/random", "/dev/urandom")
 
 
@@ -16,19 +18,17 @@ class Landlock:
     confinement = Confinement.PARTIAL
 
     def prefix(self, policy: SandboxPolicy, proxy_port: int) -> list[str]:
-        hidden_paths = policy.paths_with(PathMode.HIDDEN)
+        hidden_paths = [*policy.paths_with(PathMode.HIDDEN), _TERMINALS]
         hidden = set(map(str, hidden_paths))
         above = {str(folder) for path in hidden_paths for folder in path.parents}
-        writable = (*policy.paths_with(PathMode.WRITE), policy.temp, *_DEVICES)
+        writable = [*policy.paths_with(PathMode.WRITE), policy.temp]
         tops = [*(_ALWAYS_READABLE if policy.is_sealed else ["/"])]
         tops += map(str, policy.paths_with(PathMode.READ))
-        # Landlock opens a port on every host, so a sealed run gets the proxy's only if needed.
-        proxy = [proxy_port] if policy.hosts or not policy.is_sealed else []
         rules = [
             *(f"list={top}" for top in tops),
             *(f"read={path}" for top in tops for path in _paths_excluding(top, hidden, above)),
-            *(f"write={path}" for path in writable),
-            *(f"port={port}" for port in (*proxy, *policy.ports)),
+            *(f"write={path}" for path in (*writable, *_DEVICES)),
+            *self._network_rules(policy, proxy_port, writable),
         ]
         return [*script_argv("landlocked.py"), *dict.fromkeys(rules), "--"]
 
@@ -37,6 +37,22 @@ class Landlock:
 
     def close(self) -> None:
         pass
+
+    def _network_rules(self, policy: SandboxPolicy, proxy: int, writable: list[Path]) -> list[str]:
+        return [
+            f"servers={policy.temp.with_name('servers')}",
+            *(f"local={port}" for port in (proxy, *policy.ports)),
+            *(f"sockets={path}" for path in writable),
+        ]
+
+
+class BasicLandlock(Landlock):
+    """Landlock with no broker, for a system that forbids one, as Docker does by default."""
+
+    def _network_rules(self, policy: SandboxPolicy, proxy: int, writable: list[Path]) -> list[str]:
+        # Landlock opens a port on every host, so a sealed run gets the proxy's only if needed.
+        proxies = [proxy] if policy.hosts or not policy.is_sealed else []
+        return [f"port={port}" for port in (*proxies, *policy.ports)]
 
 
 def _paths_excluding(path: str, hidden: set[str], above: set[str]) -> Iterator[str]:

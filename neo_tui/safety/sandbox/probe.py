@@ -12,7 +12,7 @@ from neo_tui.config.format import one_line
 from neo_tui.config.paths import real_path
 from neo_tui.safety.actions import Confinement
 from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
-from neo_tui.safety.sandbox.landlock import Landlock
+from neo_tui.safety.sandbox.landlock import BasicLandlock, Landlock
 from neo_tui.safety.sandbox.policy import (
     PathMode,
     SandboxBackend,
@@ -22,7 +22,7 @@ from neo_tui.safety.sandbox.policy import (
 from neo_tui.safety.sandbox.seatbelt import Seatbelt
 
 BACKENDS: Sequence[type[SandboxBackend]] = (
-    (Seatbelt,) if sys.platform == "darwin" else (Bubblewrap, Landlock)
+    (Seatbelt,) if sys.platform == "darwin" else (Bubblewrap, Landlock, BasicLandlock)
 )
 TIMEOUT_SECONDS = 10
 

@@ -8,7 +8,9 @@ from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy, SandboxUnavai
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
-# Of the system's services, only those that any program needs. Others open apps or the keychain.
+# Of the system's services, only those that everyday tools need. Others open apps or the keychain.
+# uv reads its proxy from configd, Chromium's processes meet at a rendezvous server, and Java reads
+# the processor's type with a call that counts as a write.
 _BASE_PROFILE = """\
 (version 1)
 (deny default)
@@ -22,18 +24,37 @@ _BASE_PROFILE = """\
   (global-name "com.apple.system.logger")
   (global-name "com.apple.bsd.dirhelper")
   (global-name "com.apple.trustd.agent")
+  (global-name "com.apple.PowerManagement.control")
+  (global-name "com.apple.SystemConfiguration.configd")
   (global-name "com.apple.FSEvents"))
+(allow mach-register mach-lookup
+  (global-name-regex #"[.]MachPortRendezvousServer[.][0-9]+$"))
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
+(allow sysctl-write (sysctl-name "kern.grade_cputype"))
 (allow file-read*)
 (allow system-socket (socket-domain AF_UNIX))
 (allow network-bind network-inbound (local ip "localhost:*"))
 (allow network-bind network-inbound network-outbound (subpath (param "TEMP")))
 """
-# Any program opens these. They come last, since a policy may hide the root folder.
+# These ignore $TMPDIR. `mktemp` uses the user's Darwin folder, and Apple's bash puts here-documents
+# in /var/tmp if that seems writable. Only their names are open, and not the rest of either folder,
+# which holds files that the user's programs trust, such as xcrun's list of tools.
+_TEMP_FILES = f"""\
+(allow file-read* file-write*
+  (regex #"^/private/var/folders/[^/]+/[^/]+/T/[^/.]+[.](X+[.])?{"[A-Za-z0-9]" * 8}+(/|$)")
+  (regex #"^/private/var/tmp/sh-thd[^/]*$"))
+(allow file-write-data (literal "/private/var/tmp"))"""
+# Any program opens these. They come last, since a policy may hide the root folder. Only a terminal
+# that was made inside the sandbox has the extension, so the user's own stay shut.
 _DEVICES = """\
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
 (allow file-read* file-write-data file-ioctl
   (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (literal "/dev/dtracehelper")
-  (subpath "/dev/fd"))"""
+  (literal "/dev/tty") (subpath "/dev/fd"))
+(deny file-read-data (regex #"^/dev/ttys[0-9]+$"))
+(allow file-ioctl (regex #"^/dev/ttys[0-9]+$"))
+(allow file-read* file-read-data file-write*
+  (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))"""
 _RULES = {
     PathMode.WRITE: "(allow file-read* file-write* {0})",
     PathMode.READ: "(allow file-read* {0})\n(deny file-write* {0})",
@@ -70,6 +91,8 @@ def build_profile(policy: SandboxPolicy, proxy_port: int = 0) -> tuple[str, dict
     ):
         parameters[f"PATH{number}"] = path
         rules.append(_RULES[mode].format(f'(subpath (param "PATH{number}"))'))
+    # A hidden root folder gives way to these, and they give way to every other path.
+    rules.insert(2 if policy.is_sealed else 1, _TEMP_FILES)
     for number, folder in enumerate(policy.pinned_folders()):
         parameters[f"PIN{number}"] = folder
         rules.append(f'(deny file-write-unlink (literal (param "PIN{number}")))')

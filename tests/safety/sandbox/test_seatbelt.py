@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy
 from neo_tui.safety.sandbox.seatbelt import build_profile
 
@@ -63,6 +65,7 @@ def test_a_sealed_run_reads_only_what_is_named_and_reaches_only_its_ports():
     rules = (
         "(allow file-read*)",
         '(deny file-read* file-write* (subpath (param "PATH0")))',
+        "sh-thd",
         '(allow file-read* (subpath (param "PATH1")))',
         '(literal "/dev/null")',
     )
@@ -73,3 +76,36 @@ def test_a_sealed_run_reads_only_what_is_named_and_reaches_only_its_ports():
 def test_the_network_is_the_loopback_and_sockets_in_temp():
     rules = [line for line in TEXT.split("\n") if "network" in line]
     assert rules and all('"localhost:*"' in rule or '"TEMP"' in rule for rule in rules)
+
+
+DARWIN_TEMP = "/private/var/folders/3r/s8llvsqd6m75/T"
+
+
+@pytest.mark.parametrize(
+    ("path", "is_open"),
+    [
+        (f"{DARWIN_TEMP}/tmp.3weETi2UK3", True),
+        (f"{DARWIN_TEMP}/tmp.3weETi2U/build/a.o", True),
+        (f"{DARWIN_TEMP}/shop.XXXXXX.p9ZBhkfRTz", True),
+        ("/private/var/tmp/sh-thd-1700000000", True),
+        (DARWIN_TEMP, False),
+        (f"{DARWIN_TEMP}/xcrun_db", False),
+        (f"{DARWIN_TEMP}/com.apple.launchservices/a", False),
+        (f"{DARWIN_TEMP}/editor.sock", False),
+        ("/private/var/tmp/notes", False),
+    ],
+)
+def test_of_the_shared_temp_folders_only_mktemp_and_here_document_names_are_open(path, is_open):
+    patterns = re.findall(r'\(regex #"(\^/private.*?)"\)', TEXT)
+    assert any(re.search(pattern, path) for pattern in patterns) == is_open
+
+
+def test_a_workspace_in_a_temp_folder_keeps_its_own_mode():
+    assert TEXT.index("/private/var/folders") < TEXT.index('(param "PATH0")')
+
+
+def test_only_a_terminal_made_in_the_sandbox_can_be_read_or_written():
+    rules = [rule for rule in re.split(r"\n(?=\()", TEXT) if "/dev/ttys" in rule]
+    opening = [rule for rule in rules if re.match(r"\(allow file-(read|write)", rule)]
+    assert rules[0].startswith("(deny file-read-data")
+    assert opening and all('(extension "com.apple.sandbox.pty")' in rule for rule in opening)
