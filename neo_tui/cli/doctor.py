@@ -36,7 +36,7 @@ from neo_tui.runs.cluster.address import format_resources, require_cluster
 from neo_tui.runs.cluster.placements import list_live_runs_by_node
 from neo_tui.runs.pipeline.registry import PipelineRegistry
 from neo_tui.safety.actions import Access, CommandAction, Grant
-from neo_tui.safety.sandbox.probe import SandboxState
+from neo_tui.safety.sandbox.probe import SandboxState, try_abilities
 from neo_tui.safety.trust import is_trusted, load_trusted_config
 from neo_tui.session.approvals import Approvals
 from neo_tui.session.recovery import find_damage
@@ -292,6 +292,7 @@ async def _check_sandbox(config: Config) -> list[Diagnostic]:
         commands = _list_trial_commands(config.project) if state.name else ()
         return [
             _check_sandbox_backend(state),
+            *_check_abilities(state),
             *[await _check_sandboxed_command(command, workspace, config) for command in commands],
         ]
     finally:
@@ -333,6 +334,16 @@ def _check_sandbox_backend(state: SandboxState) -> Diagnostic:
         detail = f"{cause}, so {state.name} is used instead. It cannot guard .git or .env."
         return Diagnostic("sandbox", "warning", detail, remedy, fixable)
     return Diagnostic("sandbox", "failed", f"{cause}, so commands ask first.", remedy, fixable)
+
+
+def _check_abilities(state: SandboxState) -> list[Diagnostic]:
+    if state.backend is None:
+        return []
+    tried = try_abilities(state.backend)
+    working = ", ".join(name for name in tried if tried[name]) or "nothing"
+    if failing := ", ".join(name for name in tried if not tried[name]):
+        return [Diagnostic("abilities", "warning", f"Failed: {failing}. Worked: {working}.")]
+    return [Diagnostic("abilities", "ok", working)]
 
 
 def _list_trial_commands(project: Project) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The Linux back end: separate mounts for each command, and one private network for them all."""
 
 import os
+import shlex
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from neo_tui.safety.sandbox.namespace import Namespace
 from neo_tui.safety.sandbox.policy import ROOT, PathMode, SandboxPolicy, SandboxUnavailable, mode_at
 
 TMP, RUN = Path("/tmp"), Path("/run")
+SYSCTLS = Path("/proc/sys")
+_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 
 # Not --die-with-parent, which would leave a command no time to tidy up. The first process of the
 # new namespace stays in the command's group, and when it is killed, so is everything else.
@@ -37,10 +40,13 @@ done
 """
 # Each switch, with the value that blocks user namespaces and one that does not.
 _USERNS_SYSCTLS = {
-    "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
     "kernel.unprivileged_userns_clone": ("0", "1"),
     "user.max_user_namespaces": ("0", "10000"),
 }
+_APPARMOR_SYSCTL = "kernel.apparmor_restrict_unprivileged_userns"
+# Ubuntu's own profile for bubblewrap denies its children the capabilities that overlays need.
+_APPARMOR_PROFILE = "abi <abi/4.0>, profile bwrap {} flags=(unconfined) {{ userns, }}"
+_APPARMOR_FILE = "/etc/apparmor.d/bwrap"
 _UNCONFINED = " ".join(
     f"--security-opt {name}=unconfined" for name in ("seccomp", "apparmor", "systempaths")
 )
@@ -78,15 +84,19 @@ class Bubblewrap:
 
     def explain(self, failure: str) -> SandboxUnavailable:
         for switch, (blocking, fine) in _USERNS_SYSCTLS.items():
-            with suppress(OSError):
-                if Path("/proc/sys", *switch.split(".")).read_text().strip() == blocking:
-                    remedy = as_root(f"sysctl -w {switch}={fine}")
-                    return SandboxUnavailable(
-                        "This system blocks bubblewrap's user namespaces", remedy
-                    )
-        if any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv"))):
+            if _read_sysctl(switch) == blocking:
+                remedy = as_root(f"sysctl -w {switch}={fine}")
+                return SandboxUnavailable("This system blocks bubblewrap's user namespaces", remedy)
+        if any(map(os.path.exists, _CONTAINER_MARKS)):
             cause = f"This container blocks bubblewrap ({failure})"
             return SandboxUnavailable(cause, f"docker run {_UNCONFINED} …")
+        if _read_sysctl(_APPARMOR_SYSCTL) == "1":
+            profile = shlex.quote(_APPARMOR_PROFILE.format(real_path(Path(self._bwrap))))
+            save, load = (
+                as_root(f"{verb} {_APPARMOR_FILE}") for verb in ("tee", "apparmor_parser -r")
+            )
+            remedy = f"echo {profile} | {save} && {load}"
+            return SandboxUnavailable("AppArmor blocks bubblewrap's user namespaces", remedy)
         return SandboxUnavailable(
             f"bubblewrap does not work here ({failure})", install_command("bubblewrap")
         )
@@ -95,6 +105,12 @@ class Bubblewrap:
         if self._namespace:
             self._namespace.close()
             self._namespace = None
+
+
+def _read_sysctl(name: str) -> str:
+    with suppress(OSError):
+        return SYSCTLS.joinpath(*name.split(".")).read_text().strip()
+    return ""
 
 
 def _mount_arguments(policy: SandboxPolicy) -> list[str]:

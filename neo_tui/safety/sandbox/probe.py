@@ -1,5 +1,6 @@
-"""Choose a sandbox back end by testing that it really enforces a policy."""
+"""Choose a sandbox back end by testing that it enforces a policy, and find what it allows."""
 
+import socket
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -10,14 +11,16 @@ from msgspec import Struct
 
 from neo_tui.config.format import one_line
 from neo_tui.config.paths import real_path
+from neo_tui.config.programs import trusted_path
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
+from neo_tui.safety.sandbox.bubblewrap import TMP, Bubblewrap
 from neo_tui.safety.sandbox.landlock import BasicLandlock, Landlock
 from neo_tui.safety.sandbox.policy import (
     PathMode,
     SandboxBackend,
     SandboxPolicy,
     SandboxUnavailable,
+    script_argv,
 )
 from neo_tui.safety.sandbox.seatbelt import Seatbelt
 
@@ -68,6 +71,40 @@ def probe() -> SandboxState:
     return SandboxState(None, fault)
 
 
+def try_abilities(backend: SandboxBackend) -> dict[str, bool]:
+    """Return whether each everyday need works in a read-only turn. It is too slow for a launch."""
+    from neo_tui.safety.sandbox.abilities import TRIALS
+
+    with TemporaryDirectory(prefix="neo-") as folder, socket.create_server(("127.0.0.1", 0)) as own:
+        top = real_path(Path(folder))
+        (top / "temp").mkdir()
+        program = [*script_argv("abilities.py"), str(own.getsockname()[1])]
+        # The program may be under /tmp, which bubblewrap replaces.
+        shown = (top, Path(__file__).parent, Path(sys.base_prefix))
+        policy = SandboxPolicy(top / "temp", dict.fromkeys(map(real_path, shown), PathMode.READ))
+        temp = TMP if isinstance(backend, Bubblewrap) else policy.temp
+        try:
+            env = {"TMPDIR": str(temp), "PATH": f"{trusted_path()}:{os.defpath}"}
+            worked = _run(backend, policy, program, env).stdout.decode().splitlines()
+        except subprocess.TimeoutExpired:
+            worked = []
+    return {name: name in worked for name in TRIALS}
+
+
+def _run(
+    backend: SandboxBackend, policy: SandboxPolicy, argv: list[str], env: dict[str, str]
+) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run(
+        [*backend.prefix(policy, 0), *argv],
+        cwd=policy.temp.parent,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=TIMEOUT_SECONDS,
+        start_new_session=True,
+    )
+
+
 def _verify_backend(backend: SandboxBackend) -> None:
     try:
         with TemporaryDirectory(prefix="neo-") as folder:
@@ -89,15 +126,7 @@ def _run_self_test(backend: SandboxBackend, top: Path) -> str:
         (top / name).mkdir()
     (top / "secret/file").write_text("secret\n")
     paths = {top: PathMode.READ} | {top / name: mode for name, mode in modes.items()}
-    ran = subprocess.run(
-        [*backend.prefix(SandboxPolicy(top / "temp", paths), 0), "/bin/sh", "-c", _SELF_TEST],
-        cwd=top,
-        env={},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=TIMEOUT_SECONDS,
-        start_new_session=True,
-    )
+    ran = _run(backend, SandboxPolicy(top / "temp", paths), ["/bin/sh", "-c", _SELF_TEST], {})
     if not (top / "open/file").exists():
         return ran.stderr.decode(errors="replace") or "it ran no command"
     shut = ["shut", "open/guarded"] if backend.confinement is Confinement.FULL else ["shut"]

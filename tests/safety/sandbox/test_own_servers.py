@@ -42,9 +42,7 @@ async def test_a_jobs_server_answers_its_own_chat_alone(
     assert "Connection refused" in (await act(open_chat(), "bash", "/plan", command=command)).text
 
 
-async def test_a_port_that_the_user_takes_over_is_shut(
-    landlock, allowed, bash, free_port
-):
+async def test_a_port_that_the_user_takes_over_is_shut(landlock, allowed, bash, free_port):
     address = ("127.0.0.1", free_port)
     assert not (await bash(python(f"socket.create_server({address})"))).failed
     with socket.create_server(address):
@@ -87,7 +85,7 @@ async def test_a_command_opens_a_terminal_of_its_own(either, bash):
 @pytest.mark.parametrize("redirection", ["<", ">"])
 async def test_the_users_terminal_cannot_be_opened(landlock, allowed, bash, redirection):
     master, terminal = os.openpty()
-    with open(master), open(terminal):
+    with os.fdopen(master), os.fdopen(terminal):
         result = await bash(f"true {redirection} {os.ttyname(terminal)}")
     assert "Permission denied" in result.text
 

@@ -1,13 +1,15 @@
 import os
 import shutil
 import sys
+from contextlib import closing
 
 import pytest
 
 from neo_tui.config.paths import Project
+from neo_tui.safety.sandbox import bubblewrap as bubblewrap_module
 from neo_tui.safety.sandbox import probe
 from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
-from neo_tui.safety.sandbox.landlock import Landlock
+from neo_tui.safety.sandbox.landlock import BasicLandlock, Landlock
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is for Linux")
 
@@ -49,6 +51,42 @@ def test_a_blocked_bubblewrap_is_not_used(programs, monkeypatch):
     monkeypatch.setattr(probe, "BACKENDS", (Bubblewrap,))
     state = probe.probe()
     assert state.name == "" and "bubblewrap" in state.problem and "run `" in state.problem
+
+
+def test_under_apparmor_the_remedy_is_a_profile_for_bubblewrap_alone(
+    programs, monkeypatch, tmp_path
+):
+    plant(programs, BLOCKED)
+    (tmp_path / "kernel").mkdir()
+    (tmp_path / "kernel/apparmor_restrict_unprivileged_userns").write_text("1\n")
+    monkeypatch.setattr(bubblewrap_module, "SYSCTLS", tmp_path)
+    monkeypatch.setattr(bubblewrap_module, "_CONTAINER_MARKS", ())
+    remedy = probe.probe().fault.remedy
+    assert f"profile bwrap {programs}/bwrap flags=(unconfined) {{ userns, }}" in remedy
+    assert remedy.endswith("apparmor_parser -r /etc/apparmor.d/bwrap")
+
+
+@pytest.mark.parametrize(
+    ("kind", "failing"),
+    [
+        (Bubblewrap, []),
+        (Landlock, []),
+        (BasicLandlock, ["terminals", "own servers", "Unix sockets"]),
+    ],
+)
+def test_the_trial_finds_what_each_back_end_cannot_do(use_backend, kind, failing):
+    use_backend(kind)
+    with closing(kind()) as backend:
+        tried = probe.try_abilities(backend)
+    assert [name for name, works in tried.items() if not works] == failing
+
+
+def test_the_trial_notices_an_open_port(landlock):
+    class Sieve(Landlock):
+        def prefix(self, policy, proxy_port):
+            return []
+
+    assert not probe.try_abilities(Sieve())["keeping your ports closed"]
 
 
 def test_a_back_end_that_confines_nothing_is_not_believed(monkeypatch):
