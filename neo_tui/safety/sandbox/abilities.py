@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -36,7 +37,7 @@ def miss_users_port() -> None:
             raise OSError("it is open")
 
 
-TRIALS = {
+TRIALS: dict[str, Callable[[], object]] = {
     "temp files": partial(shell, 'folder=$(mktemp -d) && rmdir "$folder"'),
     # Too long for a pipe, so that every shell needs a file.
     "here-documents": partial(shell, f"bash -c 'cat <<END\n{'x' * 70_000}\nEND'"),

@@ -1,5 +1,6 @@
 """Choose a sandbox back end by testing that it enforces a policy, and find what it allows."""
 
+import os
 import socket
 import subprocess
 import sys
