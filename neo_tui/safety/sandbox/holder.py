@@ -9,6 +9,7 @@ import sys
 
 MAX_REQUEST_BYTES = 1 << 16
 MS_NOSUID_NODEV = 6
+MS_REMOUNT = 32
 MNT_DETACH = 2
 
 
@@ -43,6 +44,8 @@ def answer(channel: _socket.socket, kind: bytes, *words: bytes) -> None:
         return made.close()
     if kind == b"mount":
         mount_overlay(*words)
+    elif kind == b"refresh":
+        call_libc("mount", b"", words[0], b"", MS_REMOUNT | MS_NOSUID_NODEV, b"")
     else:
         call_libc("umount2", words[0], MNT_DETACH)
     channel.send(b"+")

@@ -68,6 +68,10 @@ class Namespace:
     def mount_overlay(self, target: Path, upper: Path, work: Path, *lower: Path) -> None:
         self._request("mount", target, upper, work, *lower)
 
+    def refresh(self, target: Path) -> None:
+        """Make an overlay forget its lookups, so that it shows what its lower folder has gained."""
+        self._request("refresh", target)
+
     def unmount(self, target: Path) -> None:
         self._request("unmount", target)
 

@@ -61,17 +61,19 @@ class Overlays:
         self._idle_layers: list[OverlayStore] = []
         self._store_locks = ExitStack()
 
-    def mount(self, lower: Path, store: OverlayStore) -> Path | None:
+    def mount(self, lower: Path, store: OverlayStore, lower_wins: bool = False) -> Path | None:
         """Mount a lasting overlay once, and return its path, or None if the kernel refuses it.
 
         Only one sandbox can write to a store. Any other sees its content, and loses its own
-        changes when it closes.
+        changes when it closes. With `lower_wins`, old changes do not hide newer files of `lower`.
         """
         with self._lock:
             if store not in self._mounted:
                 self._mounted[store] = None
                 with suppress(OSError):
                     if self._try_lock(store):
+                        if lower_wins:
+                            _drop_outdated(store.upper, lower)
                         self._mounted[store] = self._mount(store, lower)
                     else:
                         self._mounted[store] = self._mount(self._new_store(), store.upper, lower)
@@ -252,6 +254,20 @@ def _discard_changes(upper: Path, lower: Path, prefix: str) -> Iterator[str]:
         else:
             delete_folder(path)
             yield f"{name}/"
+
+
+def _drop_outdated(upper: Path, lower: Path) -> None:
+    """Undo an overlay's deletions, and its changes to files that have since changed below it."""
+    for path in list(upper.iterdir()):
+        original, status = lower / path.name, path.lstat()
+        with suppress(OSError):  # Most have no original.
+            if not stat.S_ISDIR(status.st_mode):
+                if stat.S_ISCHR(status.st_mode) or original.lstat().st_ctime >= status.st_ctime:
+                    path.unlink()
+            elif original.exists() and "user.overlay.opaque" in os.listxattr(path):
+                delete_folder(path)
+            elif original.is_dir():
+                _drop_outdated(path, original)
 
 
 def _is_cache(*layers: Path) -> bool:

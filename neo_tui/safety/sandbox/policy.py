@@ -48,6 +48,9 @@ class SandboxPolicy(Struct, frozen=True):
             self, paths={**self.paths, path: mode}, sources={**self.sources, path: source}
         )
 
+    def with_mode(self, path: Path, mode: PathMode) -> "SandboxPolicy":
+        return replace(self, paths={**self.paths, path: mode})
+
     def source_of(self, path: Path) -> Path:
         return self.sources.get(path, path)
 

@@ -1,0 +1,357 @@
+"""Give sandboxed commands the user's package caches, in a way that cannot change them.
+
+With bubblewrap each cache is an overlay at its own path. Elsewhere a tool has a folder of neo's,
+which is seeded with links to the files that the user has downloaded.
+"""
+
+import base64
+import os
+import re
+import shutil
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+import platformdirs
+from msgspec import Struct
+from msgspec.structs import replace
+
+from neo_tui.config.paths import Project, cache_dir, real_path
+from neo_tui.safety.clone_project import CloneProject, is_sealed, source_project, state_folder
+from neo_tui.safety.protected_paths import home_in_workspace
+from neo_tui.safety.sandbox.environment import ScratchFolders
+from neo_tui.safety.sandbox.overlays import Overlays, OverlayStore
+from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy, mode_at
+from neo_tui.safety.sandbox.registries import (
+    SettingsFile,
+    ToolSettings,
+    add_settings,
+    settings_files,
+    tool_home,
+)
+from neo_tui.safety.trust import repository_key
+
+PROJECT_DEPTH = 2  # how far down a monorepo's projects are looked for
+
+_NOT_SOURCE = re.compile(r"\.|node_modules$|Library$")
+_MAVEN = "maven.repo.local"  # a property, which goes into MAVEN_OPTS
+_POETRY_ENVIRONMENTS = "POETRY_VIRTUALENVS_PATH"
+
+
+class Cache(Struct, frozen=True):
+    name: str  # of neo's folder for it
+    variable: str
+    default: str  # the user's folder, from one of `_base_folders`
+    setting: tuple[str, str] = ("", "")  # the tools whose settings may move it, and a pattern
+    holds_builds: bool = False  # of the project itself, which a run must keep to itself
+    # Without an overlay: what to link and to copy, if the project has a file with such a name.
+    used_by: str = ""
+    linked: tuple[str, ...] = ()
+    copied: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()  # that the tool keeps beside its downloads
+
+
+_PYTHON = r"pyproject\.toml|setup\.py|requirements.*\.txt"
+CACHES = (
+    Cache("pip", "PIP_CACHE_DIR", "{native}/pip", used_by=_PYTHON, linked=("wheels/**/*.whl",)),
+    Cache(
+        "uv",
+        "UV_CACHE_DIR",
+        "{xdg}/uv",
+        ("uv", r'^cache-dir *= *"(.+)"'),
+        used_by=_PYTHON,
+        linked=(
+            "archive-v*/*",
+            "simple-v*/**/*.rkyv",
+            "wheels-v*/**/*.http",
+            "wheels-v*/**/*.msgpack",
+        ),
+    ),
+    Cache(
+        "poetry",
+        "POETRY_CACHE_DIR",
+        "{native}/pypoetry",
+        ("poetry-config", r'^cache-dir *= *"(.+)"'),
+        used_by=r"poetry\.lock",
+        linked=("artifacts/**/*.whl", "artifacts/**/*.tar.gz"),
+    ),
+    Cache(
+        "virtualenvs",
+        _POETRY_ENVIRONMENTS,
+        "{poetry}/virtualenvs",
+        ("poetry-config", r'^path *= *"([^{]+)"'),
+        holds_builds=True,
+    ),
+    Cache(
+        "pre-commit",
+        "PRE_COMMIT_HOME",
+        "{xdg}/pre-commit",
+        used_by=r"\.pre-commit-config\.yaml",
+        copied=("db.db",),  # It has the full path of each hook that is installed.
+    ),
+    Cache("npm", "npm_config_cache", "{home}/.npm", ("npm", r"^cache *= *(.+)")),
+    Cache("pnpm", "npm_config_store_dir", "{pnpm}/store", ("p?npm", r"^store-dir *= *(.+)")),
+    Cache("pnpm-cache", "npm_config_cache_dir", "{native}/pnpm"),
+    Cache(
+        "corepack",
+        "COREPACK_HOME",
+        "{xdg}/node/corepack",
+        used_by=r"package\.json",
+        linked=("v1/*/*",),
+    ),
+    Cache("yarn", "YARN_CACHE_FOLDER", "{yarn}", used_by=r"yarn\.lock", linked=("v6/npm-*",)),
+    Cache(
+        "yarn-global",
+        "YARN_GLOBAL_FOLDER",
+        "{berry}",
+        used_by=r"yarn\.lock",
+        linked=("cache/*.zip",),
+    ),
+    Cache("bun", "BUN_INSTALL_CACHE_DIR", "{home}/.bun/install/cache"),
+    Cache("deno", "DENO_DIR", "{native}/deno"),
+    Cache(
+        "cargo",
+        "CARGO_HOME",
+        "{home}/.cargo",
+        used_by=r"Cargo\.toml",
+        linked=(
+            "registry/cache/*/*",
+            "registry/index/*/.cache/*/*/*",
+            "registry/index/*/.cache/[12]/*",
+            "git/db/*",
+        ),
+        copied=("registry/index/*/config.json",),
+        settings=("config", "config.toml", "credentials.toml"),
+    ),
+    Cache("go-build", "GOCACHE", "{native}/go-build", ("go", r"^GOCACHE=(.+)")),
+    Cache(
+        "go/pkg/mod",
+        "GOMODCACHE",
+        "{go}/pkg/mod",
+        ("go", r"^GOMODCACHE=(.+)"),
+        used_by=r"go\.(mod|work)",
+        linked=(
+            "cache/download/**/@v/*.zip",
+            "cache/download/**/@v/*.mod",
+            "cache/download/**/@v/*.info",
+        ),
+    ),
+    Cache(
+        "maven",
+        _MAVEN,
+        "{home}/.m2/repository",
+        ("maven", r"<localRepository>\s*(.+?)\s*<"),
+        holds_builds=True,
+        used_by=r"pom\.xml",
+        linked=("**/*.jar", "**/*.pom"),
+        copied=("**/maven-metadata-*.xml",),
+    ),
+    Cache("mvnw", "MAVEN_USER_HOME", "{home}/.m2", used_by="mvnw", linked=("wrapper/dists/*/*",)),
+    Cache(
+        "gradle",
+        "GRADLE_USER_HOME",
+        "{home}/.gradle",
+        used_by=r"gradlew",
+        linked=("wrapper/dists/*/*/gradle-*[0-9]", "wrapper/dists/*/*/*.ok", "jdks/*[0-9]"),
+        settings=("gradle.properties", "init.gradle", "init.gradle.kts", "init.d"),
+    ),
+    Cache("nuget", "NUGET_PACKAGES", "{home}/.nuget/packages"),
+    Cache("ccache", "CCACHE_DIR", "{native}/ccache"),
+)
+_MANIFEST = re.compile("|".join([*(it.used_by for it in CACHES), r"(package|pnpm)-lock\.\w+"]))
+
+
+class Caches:
+    """The package caches of one sandbox. Its methods block."""
+
+    def __init__(self, project: Project, scratch: ScratchFolders) -> None:
+        self._project, self._scratch = project, scratch
+        self._seeded: set[Cache] = set()
+
+    def add(self, policy: SandboxPolicy, overlays: Overlays | None) -> ToolSettings:
+        """Give a command the caches and the settings. A sealed run gets none of the user's."""
+        if is_sealed(self._project):
+            env = {cache.variable: str(self._scratch.cache / cache.name) for cache in CACHES}
+            return ToolSettings(policy, self._finish(env), {}, ())
+        files = settings_files()
+        settings = add_settings(policy, self._project, files, can_mount=bool(overlays))
+        policy, env = settings.policy, dict(settings.env)
+        for cache, theirs in _users_folders(files).items():
+            if shown := self._show(cache, real_path(theirs), policy, overlays):
+                policy, env[cache.variable] = shown, str(theirs)
+                continue
+            own = self._own_folder(cache)
+            self._fill(cache, own, theirs, settings.stand_ins)
+            policy, env[cache.variable] = policy.with_mode(own, PathMode.WRITE), str(own)
+            if cache.name == "gradle" and (theirs / "caches/modules-2").is_dir():
+                env["GRADLE_RO_DEP_CACHE"] = str(theirs / "caches")
+        return replace(settings, policy=policy, env=self._finish(env))
+
+    def _show(
+        self, cache: Cache, theirs: Path, policy: SandboxPolicy, overlays: Overlays | None
+    ) -> SandboxPolicy | None:
+        """Return a policy in which a command can use the user's folder, if there is one."""
+        if mode_at(policy.paths, theirs) is PathMode.WRITE and not self._is_in_checkout(theirs):
+            return policy  # The user has granted it.
+        shown = self._overlay(cache, theirs, policy, overlays) if overlays else None
+        if cache.variable == _POETRY_ENVIRONMENTS and not isinstance(self._project, CloneProject):
+            # The project's own environment is no cache. It is as writable as a `.venv` would be.
+            writes = (
+                policy.paths[self._project.root] is PathMode.WRITE
+                and self._project.root not in policy.sources
+            )
+            for folder in self._poetry_environments(theirs):
+                shown = (shown or policy).with_mode(
+                    folder, PathMode.WRITE if writes else PathMode.READ
+                )
+        return shown
+
+    def _overlay(
+        self, cache: Cache, theirs: Path, policy: SandboxPolicy, overlays: Overlays
+    ) -> SandboxPolicy | None:
+        project = self._project
+        is_open = mode_at(policy.paths, theirs) is not PathMode.HIDDEN
+        holds_more = any(it.is_relative_to(theirs) for it in (project.root, self._scratch.own))
+        if not (theirs.is_dir() and is_open) or holds_more or self._is_in_checkout(theirs):
+            return None
+        stores = real_path(cache_dir()) / "overlays" / repository_key(project)
+        if is_run := isinstance(project, CloneProject):
+            stores = state_folder(project.root) / "caches"
+        store = OverlayStore(stores / cache.name.replace("/", "-"))
+        if not (merged := overlays.mount(theirs, store, lower_wins=not is_run)):
+            return None
+        with suppress(OSError):  # The user may have installed something since the last command.
+            overlays.namespace.refresh(merged)
+        policy = policy.showing(theirs, merged)
+        # A program on the PATH is trusted to be what its name says, as in ~/.cargo/bin.
+        for folder in map(real_path, () if cache.holds_builds else os.get_exec_path()):
+            if theirs in folder.parents and folder.is_dir():
+                policy = policy.with_mode(folder, PathMode.READ)
+        return policy
+
+    def _is_in_checkout(self, folder: Path) -> bool:
+        root = source_project(self._project).root
+        return folder.is_relative_to(root) and not home_in_workspace(root)
+
+    def _own_folder(self, cache: Cache) -> Path:
+        if cache.holds_builds and isinstance(self._project, CloneProject):
+            return state_folder(self._project.root) / "builds" / cache.name
+        return self._scratch.cache / cache.name
+
+    def _fill(self, cache: Cache, own: Path, theirs: Path, stand_ins: dict[Path, Path]) -> None:
+        """Put the user's settings in neo's folder, and once for each sandbox their downloads."""
+        if cache.holds_builds:
+            own.mkdir(parents=True, exist_ok=True)
+        for name in cache.settings:
+            if (file := real_path(theirs / name)).exists():
+                _place(own / name, stand_ins.get(file, file), replaces=True)
+        if cache not in self._seeded and theirs.is_dir():
+            self._seeded.add(cache)
+            _seed(cache, own, theirs, self._files)
+
+    def _poetry_environments(self, folder: Path) -> Iterator[Path]:
+        """Yield the project's environments, which Poetry names after a hash of its folder."""
+        for file in self._files:
+            if file.name == "pyproject.toml":
+                digest = base64.urlsafe_b64encode(sha256(bytes(file.parent)).digest()).decode()
+                yield from map(real_path, folder.glob(f"*-{digest[:8]}-py*"))
+
+    def _finish(self, env: dict[str, str]) -> dict[str, str]:
+        options = env.get("MAVEN_OPTS") or os.getenv("MAVEN_OPTS", "")
+        env["MAVEN_OPTS"] = f"{options} -D{_MAVEN}={env.pop(_MAVEN)}".strip()
+        names = {file.name for file in self._files}
+        if "pnpm-lock.yaml" not in names and (
+            "package-lock.json" in names or not shutil.which("pnpm")
+        ):
+            del env["npm_config_store_dir"], env["npm_config_cache_dir"]  # npm would warn of them.
+        return env
+
+    @cached_property
+    def _files(self) -> list[Path]:
+        """The files near the top of the workspace, whose names tell which tools it uses."""
+        files = [file for folder in self._project.folders for file in folder.glob("*")]
+        for folder, folders, names in os.walk(self._project.root):
+            is_deep = len(Path(folder).relative_to(self._project.root).parts) == PROJECT_DEPTH
+            folders[:] = [] if is_deep else [it for it in folders if not _NOT_SOURCE.match(it)]
+            files += [Path(folder, name) for name in names if _MANIFEST.fullmatch(name)]
+        return files
+
+
+def _users_folders(files: Collection[SettingsFile]) -> dict[Cache, Path]:
+    """Return where the user's tools keep each cache."""
+    home, native, is_mac = Path.home(), platformdirs.user_cache_path(), sys.platform == "darwin"
+    pnpm = home / "Library" if is_mac else tool_home("XDG_DATA_HOME", ".local/share")
+    berry = os.getenv("XDG_DATA_HOME", home / ".yarn")
+    bases = {
+        "home": home,
+        "native": native,
+        "xdg": tool_home("XDG_CACHE_HOME", ".cache"),
+        "pnpm": os.getenv("PNPM_HOME") or pnpm / "pnpm",
+        "yarn": native / ("Yarn" if is_mac else "yarn"),
+        "berry": Path(berry, "yarn/berry" if "XDG_DATA_HOME" in os.environ else "berry"),
+        "go": (os.getenv("GOPATH") or _setting(files, "go", r"^GOPATH=(.+)")).split(":")[0]
+        or home / "go",
+    }
+    found = {}
+    for cache in CACHES:
+        named = os.getenv(cache.variable) or os.getenv(cache.variable.upper())
+        named = named or _setting(files, *cache.setting) or cache.default.format_map(bases)
+        named = os.path.expandvars(named.replace("${user.home}", "~"))
+        found[cache] = Path(os.path.expanduser(named)).absolute()  # noqa: PTH111
+        bases.setdefault(cache.name, found[cache])
+    return found
+
+
+def _setting(files: Collection[SettingsFile], tools: str, pattern: str) -> str:
+    text = "\n".join(file.public for file in files if re.fullmatch(tools, file.tool))
+    return ["", *re.findall(pattern, text, re.MULTILINE)][-1].strip() if text else ""
+
+
+def _seed(cache: Cache, own: Path, theirs: Path, files: Collection[Path]) -> None:
+    """Link to the user's downloads that neo's folder lacks, if the project uses the tool."""
+    if cache.name == "npm":
+        wanted = [it for file in files if file.name == "package-lock.json" for it in _locked(file)]
+        for name in filter(lambda name: (theirs / name).exists(), wanted):
+            _place(own / name, theirs / name)
+    if not any(re.fullmatch(cache.used_by, file.name) for file in files):
+        return
+    for pattern in cache.linked:
+        for link in own.glob(pattern):  # The user may have cleaned their cache.
+            if not link.exists() and real_path(link.parent) == link.parent:
+                link.unlink(missing_ok=True)
+        for file in theirs.glob(pattern):
+            # `mvn install` writes over what it has installed before.
+            is_installed = (file.parent.parent / "maven-metadata-local.xml").exists()
+            _place(own / file.relative_to(theirs), file, copies=is_installed)
+    for pattern in cache.copied:
+        for file in theirs.glob(pattern):
+            _place(own / file.relative_to(theirs), file, copies=True)
+
+
+def _locked(lock_file: Path) -> Iterator[str]:
+    """Yield the names in npm's cache of a lock file's packages. All of it would take too long."""
+    with suppress(OSError, ValueError):
+        for found in re.findall(rb'"integrity": "(sha\d+)-([\w+/=]+)', lock_file.read_bytes()):
+            digest = base64.b64decode(found[1]).hex()
+            yield f"_cacache/content-v2/{found[0].decode()}/{digest[:2]}/{digest[2:4]}/{digest[4:]}"
+
+
+def _place(path: Path, original: Path, copies: bool = False, replaces: bool = False) -> None:
+    """Make a link or a copy, unless there is one. A command may have planted links on the way."""
+    with suppress(OSError):
+        if os.path.lexists(path):
+            is_stale = copies and path.lstat().st_mtime < original.stat().st_mtime
+            if not (is_stale or (replaces and real_path(path) != original)):
+                return
+        if real_path(path.parent) != path.parent:
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        if copies:
+            with original.open("rb") as source, path.open("xb") as copy:
+                shutil.copyfileobj(source, copy)
+        else:
+            path.symlink_to(original)
