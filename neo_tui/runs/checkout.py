@@ -18,7 +18,6 @@ from neo_tui.config.paths import Project
 from neo_tui.config.programs import find_shell
 from neo_tui.runs.clone import hidden_files
 from neo_tui.runs.clone.clone import Clone, FileCreator, commit_leftovers
-from neo_tui.runs.clone.dependencies import BUILD_OUTPUT_FOLDERS, find_installed, find_mismatch
 from neo_tui.runs.clone.removal import describe_unsaved_work
 from neo_tui.runs.clone.sources import find_alternates
 from neo_tui.runs.clone.start import StartPoint
@@ -26,7 +25,6 @@ from neo_tui.runs.clone.sync import CommitBundle, list_known_commits, pack_commi
 from neo_tui.runs.spec import RunSpec
 from neo_tui.runs.store import POLL_SECONDS
 from neo_tui.safety.clone_project import CloneProject, source_link
-from neo_tui.safety.sandbox.overlays import is_free
 from neo_tui.tools import environment
 from neo_tui.tools.workspace import Workspace, WorkspaceLost
 
@@ -79,26 +77,6 @@ class RunCheckout:
             return []
         notes = await self.call(commit_leftovers, leftovers) if leftovers else []
         return [*notes, *await self._run_shielded(self._fetch_commits)]
-
-    async def overlay_dependencies(self) -> dict[str, str]:
-        """Give the run the user's installed dependencies. Return each folder, with why not."""
-        project = self.workspace.project
-        if not (isinstance(project, CloneProject) and project.is_at_source):
-            return {}
-
-        def find_mismatches() -> dict[str, str]:
-            return {
-                name: find_mismatch(project.source.root, project.root, name, manifests)
-                for name, manifests in find_installed(self._start.git, self._start.base).items()
-                if is_free(project.root / name)  # Else it is tracked, or `runs.copy` has it.
-            }
-
-        reasons = await asyncio.to_thread(find_mismatches)
-        suitable = [name for name, reason in reasons.items() if not reason]
-        added = await self.workspace.overlay_dependencies(suitable, BUILD_OUTPUT_FOLDERS)
-        return reasons | {
-            name: "the sandbox cannot overlay it" for name in suitable if name not in added
-        }
 
     async def describe_unsaved(self) -> str:
         """Describe the work that only the clone holds, if any. Call it just after a save."""

@@ -21,8 +21,6 @@ from neo_tui.masking.masker import Masker, masker_at
 from neo_tui.repo.git import Git
 from neo_tui.role.definitions import Role
 from neo_tui.role.discovery import Roles
-from neo_tui.runs.clone.dependencies import find_installed
-from neo_tui.runs.clone.setup import detect_setup_command, propose_setup_once
 from neo_tui.runs.clone.start import describe_uncommitted, look_up_branch, resolve_start
 from neo_tui.runs.order import Order
 from neo_tui.runs.pipeline.definition import PipelineStep, ResolvedPipeline, bind_arguments
@@ -227,7 +225,7 @@ def dispatch(
     started(run := find_run(db, id))
     if not notes:
         return DispatchResult(run, [])
-    words = [*registry.roles.problems, *start.notes, *_list_notes(db, run, spec, config)]
+    words = [*registry.roles.problems, *start.notes, *_list_notes(run, spec, config)]
     return DispatchResult(run, list(filter(None, words)))
 
 
@@ -284,7 +282,7 @@ def _sanitize_order(order: Order) -> Order:
     return replace(order, goal=goal, context=context, criteria=criteria, constraints=constraints)
 
 
-def _list_notes(db: Database, run: Run, spec: RunSpec, config: Config) -> Iterator[str]:
+def _list_notes(run: Run, spec: RunSpec, config: Config) -> Iterator[str]:
     order, target = spec.order, spec.target
     if not (order.with_changes or target.at):
         yield describe_uncommitted(config.project.root)
@@ -294,13 +292,6 @@ def _list_notes(db: Database, run: Run, spec: RunSpec, config: Config) -> Iterat
             yield f"Its push will also publish {pluralize(len(unpushed), 'commit')} of yours."
     if config.withheld:
         yield f"The run ignores {', '.join(config.withheld)}, until you run `neo trust`."
-    root = config.project.root
-    has_setup = config.settings.runs.setup is not None or "runs.setup" in config.withheld
-    if not has_setup and detect_setup_command(root):
-        # With dependencies to overlay, the worker proposes one only if that fails.
-        may_overlay = order.on == "local" and not (order.sealed or order.yolo)
-        if not (may_overlay and find_installed(Git(root), run.base)):
-            yield propose_setup_once(db, run.repository_id, root)
 
 
 def _slugify(goal: str) -> str:

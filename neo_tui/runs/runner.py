@@ -4,9 +4,9 @@ The work is saved however the run stops.
 """
 
 import asyncio
-import shlex
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from neo_tui.config.errors import NeoError
@@ -17,15 +17,13 @@ from neo_tui.runs.checkout import RunCheckout
 from neo_tui.runs.clone import hidden_files
 from neo_tui.runs.clone.clone import clear_locks
 from neo_tui.runs.clone.create import create_clone
-from neo_tui.runs.clone.setup import find_accepted_setup, propose_setup_once
-from neo_tui.runs.clone.trees import format_paths
 from neo_tui.runs.cluster.address import require_ray
 from neo_tui.runs.commands import RunCommands
 from neo_tui.runs.conversation import RunConversation
 from neo_tui.runs.delivery import create_finding_decisions, deliver, record_result, summarize_work
 from neo_tui.runs.questions import DecisionAsker
-from neo_tui.runs.report import CommandOutcome
 from neo_tui.runs.seal import is_non_pushing_rule, reseal_spec
+from neo_tui.runs.setup import CloneSetup
 from neo_tui.runs.spawn import require_model
 from neo_tui.runs.spec import RunSpec, read_progress, read_spec, update_progress
 from neo_tui.runs.store import (
@@ -90,6 +88,7 @@ class Runner:
         )
         self._conversation = RunConversation(self._runtime, spec)
         self._commands = RunCommands(spec, self._runtime, self._asker)
+        self._setup = CloneSetup(spec, checkout, partial(self._commands.run, "setup"))
         self._verifier = Verifier(
             spec, checkout, self._commands, self._conversation, self._runtime.db, self._run_setup
         )
@@ -191,33 +190,18 @@ class Runner:
         is_skipped = spec.order.sealed and spec.role.read_only and not spec.step.command
         if is_skipped or read_progress(self._db, self._id).is_set_up:
             return
-        if not (ran := await self._run_setup()):
-            await self._overlay_dependencies()
-        elif ran.status != 0:
-            raise NeoError(f"The setup failed, so the agent was not started. {ran.failure}")
-        update_progress(self._db, self._id, is_set_up=True)
-
-    async def _overlay_dependencies(self) -> None:
-        reasons = await self._checkout.overlay_dependencies()
-        notes = [f"The clone lacks your {name}: {why}." for name, why in reasons.items() if why]
-        if notes:
-            root = self._spec.start.git.folder
-            notes.append(propose_setup_once(self._db, self._run.repository_id, root))
-        if added := [name for name, why in reasons.items() if not why]:
-            notes.append(f"Its commands have a private copy of your {format_paths(added)}.")
-        add_run_notes(self._db, self._id, *notes)
-
-    async def _run_setup(self) -> CommandOutcome | None:
-        workspace = self._runtime.workspace
-        setup = self._spec.settings.runs.setup or find_accepted_setup(
-            self._db, self._run.repository_id
+        ready = await self._setup.prepare(await asyncio.to_thread(spec.start.tip))
+        self._note(*ready.notes)
+        update_progress(
+            self._db,
+            self._id,
+            is_set_up=True,
+            setup_commands=ready.passed,
+            failed_setup=ready.failed,
         )
-        if not setup:
-            return None
-        if workspace.cwd != workspace.root:
-            setup = f"cd {shlex.quote(str(workspace.root))}\n{setup}"
-        async with self._checkout.tracking_files("setup"):
-            return await self._commands.run("setup", setup)
+
+    async def _run_setup(self) -> None:
+        await self._setup.repeat(read_progress(self._db, self._id).setup_commands)
 
     def _cap(self) -> SpendingCap:
         return SpendingCap(

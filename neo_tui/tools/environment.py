@@ -14,6 +14,8 @@ _PROVIDER_KEY = re.compile(
     r"|GOOGLE_API_KEY|AWS_BEARER_TOKEN_BEDROCK"
 )
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PWD")
+_VIRTUALENVS = (".venv", "venv")
+_ACTIVE_VIRTUALENV = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX")
 # What a toolchain reads. Any other variable may hold a secret whose name does not show it.
 _FOR_TOOLCHAINS = re.compile(
     r"HOME|USER|LOGNAME|SHELL|PWD|LANG|LANGUAGE|LC_\w+|TZ|CI|CC|CXX|\w*FLAGS|\w*PATH"
@@ -55,9 +57,18 @@ def for_sealed_run(but: Collection[str] = ()) -> dict[str, str]:
 
 
 def in_clone(env: dict[str, str], project: CloneProject, root: Path) -> dict[str, str]:
-    """Point search paths at a clone, which the command sees at `root`, with its `.venv` first."""
+    """Point search paths at a clone, which the command sees at `root`, with its environments first.
+
+    The relative entry serves a command that changes to another package of a monorepo.
+    """
     env = env if root == project.source.root else moved_to_clone(env, project)
-    return env | {"PATH": f"{root}/.venv/bin{os.pathsep}{env.get('PATH', os.defpath)}"}
+    folders = [root / folder.relative_to(project.root) for folder in reversed(project.folders)]
+    programs = [str(each / name / "bin") for each in (Path(), *folders) for name in _VIRTUALENVS]
+    env = env | {"PATH": os.pathsep.join([*programs, env.get("PATH", os.defpath)])}
+    if any((folder / ".venv").is_dir() for folder in project.folders):
+        # Poetry and uv would use the user's own environment in its place.
+        env = {name: value for name, value in env.items() if name not in _ACTIVE_VIRTUALENV}
+    return env
 
 
 def moved_to_clone(env: dict[str, str], project: CloneProject) -> dict[str, str]:

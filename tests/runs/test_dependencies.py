@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from harness.runs import bash, finish
-from neo_tui import api
-from neo_tui.runs.clone.dependencies import find_mismatch
+from neo_tui.repo.git import Git
+from neo_tui.runs.clone.dependencies import plan_overlays
+from neo_tui.runs.clone.setup import CommitFolder, find_setup_steps
 from neo_tui.runs.store import list_run_notes
 from neo_tui.safety.sandbox.probe import probe
 
@@ -36,6 +37,11 @@ def packages(repo):
     (venv / "bin/shop-test").write_text(f"#!{venv}/bin/python\n{test}")
     (venv / "bin/shop-test").chmod(0o755)
     return packages
+
+
+def plan(repo):
+    top = CommitFolder.top(Git(repo.path), "HEAD")
+    return plan_overlays(top, find_setup_steps(top))
 
 
 def notes(runs, run):
@@ -70,49 +76,72 @@ def test_each_package_of_a_monorepo_has_its_own(runs, repo, model):
     assert run.result["checks"][0]["output"] == "top\nweb"
 
 
-def test_packages_for_another_lock_file_are_left_out(runs, repo, model, packages):
+def test_packages_for_another_lock_file_are_installed_afresh(repo, packages):
+    assert plan(repo).needed_steps == []
     repo.write({"requirements.txt": "tax==2\n"})
+    assert plan(repo).mismatches == {".venv": "the run's requirements.txt differs from yours"}
+    assert not plan(repo).overlays and [step.tool for step in plan(repo).needed_steps] == ["pip"]
+
+
+def test_a_workspaces_folders_are_used_together_or_not_at_all(repo):
+    manifests = {"package.json": '{"workspaces": ["*"]}', "a/package.json": "{}"}
+    repo.commit("Add packages", manifests | {"b/package.json": "{}"})
+    repo.write({"a/node_modules/pad": ""})
+    assert not plan(repo).overlays
+    repo.write({"node_modules/pad": ""})
+    assert list(plan(repo).overlays) == ["node_modules", "a/node_modules"]
+    repo.write({"b/package.json": "{ }"})
+    assert not plan(repo).overlays
+
+
+@pytest.mark.parametrize("inner", [".prisma", ".pnpm/@prisma+client@6/node_modules/.prisma"])
+def test_a_folder_with_code_generated_from_the_users_is_left_out(repo, inner):
+    repo.commit("Add a package", {"package.json": "{}"})
+    repo.write({f"node_modules/{inner}/client/index.js": ""})
+    assert "generated from yours" in plan(repo).mismatches["node_modules"]
+
+
+def test_an_environment_that_needs_a_module_compiled_in_place_is_left_out(repo, packages):
+    repo.commit("Add a package", {"src/fast/__init__.py": "", ".gitignore": ".venv\n*.so\n"})
+    repo.write({"src/fast/_core.abi3.so": ""})
+    assert "needs src/fast/_core.abi3.so" in plan(repo).mismatches[".venv"]
+
+
+def test_a_run_has_the_version_file_that_the_users_install_made(runs, repo, model, packages):
+    repo.commit("Ignore more", {".gitignore": ".venv\n_version.py\nlocal.py\n"})
+    repo.write({"src/_version.py": "version = '1.2'\n", "src/local.py": ""})
     model.script(finish())
-    run = runs.start_and_wait("--check", "test ! -e .venv")
-    assert run.status == "completed"
-    assert "lacks your .venv: the run's requirements.txt differs" in notes(runs, run)
-    assert "neo decision answer" in notes(runs, run)
+    run = runs.start_and_wait("--check", "test ! -e src/local.py && cat src/_version.py")
+    assert run.result["checks"][0]["output"] == "version = '1.2'"
+    assert notes(runs, run) == "Its commands have a private copy of your .venv."
 
 
 @pytest.mark.parametrize("how", [{}, {"editable": True}], ids=["copied", "compiled"])
-def test_an_installed_copy_of_the_users_code_is_never_tested(runs, repo, model, packages, how):
+def test_an_installed_copy_of_the_users_code_is_never_tested(repo, packages, how):
     (packages / "shop-1.dist-info").mkdir()
     (packages / "shop-1.dist-info/RECORD").write_text("shop/_fast.abi3.so,,\n")
     origin = {"url": repo.path.as_uri(), "dir_info": how}
     (packages / "shop-1.dist-info/direct_url.json").write_text(json.dumps(origin))
-    model.script(finish())
-    run = runs.start_and_wait("--check", "test ! -e .venv")
-    assert run.status == "completed" and "a copy of your code" in notes(runs, run)
-
-
-def test_a_sealed_run_gets_none_of_them(runs, repo, model, packages):
-    model.script(finish())
-    check = f"test ! -e .venv && test ! -e {packages}/tax.py"
-    started = api.dispatch(api.Order("developer", "Look", checks=(check,), sealed=True), repo.path)
-    assert runs.wait(started.id).status == "completed"
+    assert not plan(repo).overlays and "a copy of your code" in plan(repo).mismatches[".venv"]
 
 
 @pytest.mark.parametrize("record", ["", "{}", "[]", '{"url": 1}', '{"url": "file://["}'])
 def test_an_environment_with_a_damaged_record_is_left_out(repo, packages, record):
     (packages / "shop-1.dist-info").mkdir()
     (packages / "shop-1.dist-info/direct_url.json").write_text(record)
-    assert "neo cannot tell" in find_mismatch(repo.path, repo.path, ".venv", [])
+    assert "neo cannot tell" in plan(repo).mismatches[".venv"]
 
 
 @pytest.mark.parametrize("is_link", [False, True])
 def test_a_local_node_package_must_be_a_link_to_the_code(repo, is_link):
     manifest = json.dumps({"dependencies": {"lib": "file:lib", "pad": "1"}})
-    repo.write({"package.json": manifest, "lib/a.js": "", "node_modules/pad/a.js": ""})
+    repo.commit("Add a package", {"package.json": manifest, "lib/a.js": ""})
+    repo.write({"node_modules/pad/a.js": ""})
     if is_link:
         (repo.path / "node_modules/lib").symlink_to("../lib")
     else:
         repo.write({"node_modules/lib/a.js": ""})
-    reason = find_mismatch(repo.path, repo.path, "node_modules", ["package.json"])
+    reason = plan(repo).mismatches.get("node_modules", "")
     assert reason == "" if is_link else "a copy of your code" in reason
 
 

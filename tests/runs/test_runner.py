@@ -119,18 +119,6 @@ def test_an_untrusted_repository_gets_no_setup_and_no_higher_limits(runs, repo, 
     assert "ignores runs.setup, runs.copy, runs.max_total, budget.run_usd, until" in ran.stderr
 
 
-@pytest.mark.slow
-def test_the_first_dispatch_proposes_a_setup_that_runs_only_after_a_yes(runs, repo, model, neo):
-    repo.commit("Lock", {"package-lock.json": "{}"})
-    model.otherwise = lambda _: finish()
-    first, second = (neo("run", "developer", "-p", "x", "--sync") for _ in range(2))
-    assert "npm ci" in first.stderr and "npm ci" not in second.stderr
-    assert first.returncode == second.returncode == 0
-    (proposal,) = runs.json("decision", "pending")
-    neo("decision", "answer", proposal["id"], "yes")
-    assert runs.types(runs.start_and_wait().id, "run.setup")
-
-
 def test_the_users_checkout_and_environment_are_out_of_a_runs_reach(runs, repo, model, monkeypatch):
     repo.write({".venv/bin/their-tool": "#!/bin/sh\n", ".env": "A=1"})
     (repo.path / ".venv/bin/their-tool").chmod(0o755)

@@ -1,29 +1,38 @@
-"""Find the dependencies that the user has installed, and tell which of them suit a run."""
+"""Plan where a run's dependencies come from: the user's installed folders, or the set-up steps."""
 
-import filecmp
 import os
 import posixpath
 import re
 from collections.abc import Iterator
 from fnmatch import translate
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import msgspec
 
 from neo_tui.config.paths import real_path
-from neo_tui.repo.git import Git
+from neo_tui.repo.git import GitError
+from neo_tui.runs.clone.setup import CommitFolder, SetupStep
 
-# Bundlers, test runners and code generators keep their output here, inside `node_modules`.
-BUILD_OUTPUT_FOLDERS = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", ".prisma")
+# Bundlers and test runners keep their output here, inside `node_modules`.
+BUILD_OUTPUT_FOLDERS = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
 
 _PYTHON_FILES = (
-    *("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt"),
+    *("pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt"),
     *("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"),
 )
-_NODE_FILES = ("package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock*")
+_NODE_FILES = (
+    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "bun.lock*"),
+    *("pnpm-lock.yaml", "pnpm-workspace.yaml", "*.patch"),
+)
 # Each kind of folder, with the files that say what is installed in it.
 _MANIFESTS = {".venv": _PYTHON_FILES, "venv": _PYTHON_FILES, "node_modules": _NODE_FILES}
+# What Prisma generates from the project's schema, where npm and where pnpm put it.
+_GENERATED = (".prisma", ".pnpm/@prisma+client*/node_modules/.prisma")
+# An install makes these among the sources. They describe the package, and hold none of its code.
+_METADATA = re.compile(r"(?:^|/)(?:_*version_*\.py|[^/]+\.egg-info/)$")
+_COMPILED = re.compile(rb"(?:\.so|_editable_loader\.py),")
 
 
 class _DirectUrl(msgspec.Struct):
@@ -36,34 +45,84 @@ class _PackageJson(msgspec.Struct, rename="camel"):
     dev_dependencies: dict[str, str] = {}
 
 
-def find_installed(git: Git, commit: str) -> dict[str, list[str]]:
+class DependencyPlan(NamedTuple):
+    steps: list[SetupStep]
+    # The user's folders, each with the step that it makes needless, if any.
+    overlays: dict[str, SetupStep | None] = {}
+    mismatches: dict[str, str] = {}  # the user's other folders, each with why it does not suit
+    metadata: tuple[str, ...] = ()  # ignored files that the overlaid folders need
+
+    @property
+    def needed_steps(self) -> list[SetupStep]:
+        return [step for step in self.steps if step not in self.overlays.values()]
+
+
+def plan_overlays(top: CommitFolder, steps: list[SetupStep]) -> DependencyPlan:
+    """Choose the user's installed folders that suit a commit.
+
+    One step fills all of a workspace's folders, so these are used together or not at all.
+    """
+    installed = _find_installed(top)
+    has_python = any(Path(name).name != "node_modules" for name in installed)
+    listing = ("--others", "--ignored", "--exclude-standard", "--directory")
+    ignored = top.git.records("ls-files", *listing) if has_python else []
+    reasons = {name: _find_mismatch(top, name, files, ignored) for name, files in installed.items()}
+    owners = {name: _find_owner(name, steps) for name in installed}
+    complete = {it for name, it in owners.items() if it and it.folder == posixpath.dirname(name)}
+    complete -= {owners[name] for name in installed if reasons[name]}
+    return DependencyPlan(
+        steps,
+        {name: it for name, it in owners.items() if it in complete or not (it or reasons[name])},
+        {name: reason for name, reason in reasons.items() if reason},
+        tuple(filter(_METADATA.search, ignored)),
+    )
+
+
+def _find_installed(top: CommitFolder) -> dict[str, list[str]]:
     """Return the checkout's folders of dependencies, each with the manifests that decide it."""
-    # Not with pathspecs, which take git several times as long as listing every name.
-    tracked = git.records("ls-tree", "-r", "--name-only", "--full-tree", commit)
     found = {}
     for kind, patterns in _MANIFESTS.items():
         is_manifest = re.compile("|".join(map(translate, patterns))).match
-        manifests = [name for name in tracked if is_manifest(name.rpartition("/")[2])]
-        for package in {posixpath.dirname(name) for name in manifests}:
-            if _is_installed(git.folder / package / kind):
-                found[posixpath.join(package, kind)] = [
+        manifests = [name for name in top.blobs if is_manifest(name.rpartition("/")[2])]
+        for package in sorted({posixpath.dirname(name) for name in manifests}):
+            folder = posixpath.join(package, kind)
+            if _is_installed(top.git.folder / folder) and not any(
+                top._replace(path=folder).names()
+            ):
+                found[folder] = [
                     name for name in manifests if _are_nested(posixpath.dirname(name), package)
                 ]
     return found
 
 
-def find_mismatch(checkout: Path, clone: Path, folder: str, manifests: list[str]) -> str:
+def _find_owner(folder: str, steps: list[SetupStep]) -> SetupStep | None:
+    """Return the innermost step that would fill a folder of dependencies."""
+    target = "node_modules" if Path(folder).name == "node_modules" else ".venv"
+    around = [it for it in steps if it.target == target and Path(folder).is_relative_to(it.folder)]
+    return around[-1] if around else None
+
+
+def _find_mismatch(top: CommitFolder, folder: str, manifests: list[str], ignored: list[str]) -> str:
     """Say why a run cannot use this folder of the user's, or return "" if it can."""
+    checkout, is_node = top.git.folder, Path(folder).name == "node_modules"
     try:
+        present = [name for name in manifests if (checkout / name).is_file()]
+        theirs = dict(zip(present, top.git.lines("hash-object", "--", *present), strict=True))
         for name in manifests:
-            theirs, ours = checkout / name, clone / name
-            if not (theirs.is_file() and ours.is_file() and filecmp.cmp(theirs, ours, False)):
+            if theirs.get(name) != top.blobs[name]:
                 return f"the run's {name} differs from yours"
-        find_copies = _node_copies if Path(folder).name == "node_modules" else _python_copies
-        if any(path.is_relative_to(checkout) for path in find_copies(checkout / folder)):
+        copies = (_node_copies if is_node else _python_copies)(checkout / folder)
+        if any(path.is_relative_to(checkout) for path in copies):
             return "it holds a copy of your code, which would be tested in place of the run's"
-    except (OSError, ValueError, msgspec.DecodeError) as error:
+        if any(any((checkout / folder).glob(pattern)) for pattern in _GENERATED):
+            return "it holds code that was generated from yours"
+    except (OSError, ValueError, msgspec.DecodeError, GitError) as error:
         return f"neo cannot tell what it holds ({error})"
+    for name in () if is_node else ignored:
+        package = posixpath.dirname(name)
+        is_module = name.endswith(".so") and top._replace(path=package).has("__init__.py")
+        if is_module and _are_nested(package, posixpath.dirname(folder)):
+            return f"it needs {name}, which was compiled from your code"
     return ""
 
 
@@ -80,13 +139,13 @@ def _are_nested(one: str, other: str) -> bool:
 def _python_copies(environment: Path) -> Iterator[Path]:
     """Yield the folders from which packages were installed as copies, whole or in part.
 
-    An editable install is a copy in part if its compiled modules are in the environment.
+    An editable install is a copy in part if it has compiled modules, or loads them from a build.
     """
     for record in environment.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
         origin = msgspec.json.decode(record.read_bytes(), type=_DirectUrl)
         url = urlsplit(origin.url)
         is_editable, files = origin.dir_info.get("editable"), record.with_name("RECORD")
-        if url.scheme == "file" and (not is_editable or b".so," in files.read_bytes()):
+        if url.scheme == "file" and (not is_editable or _COMPILED.search(files.read_bytes())):
             yield real_path(unquote(url.path))
 
 

@@ -11,7 +11,6 @@ from neo_tui.runs.clone.clone import commit_leftovers
 from neo_tui.runs.clone.create import create_clone
 from neo_tui.runs.clone.merge import merge
 from neo_tui.runs.clone.removal import remove_clone
-from neo_tui.runs.clone.setup import detect_setup_command
 from neo_tui.runs.clone.sources import find_alternates
 from neo_tui.runs.clone.start import resolve_start
 
@@ -165,22 +164,3 @@ def test_creation_can_be_repeated_after_a_kill(repo, tmp_path, step):
     clone.write({"work.py": "kept"})
     create_clone(start, clone.path)
     assert clone.read("work.py") == "kept"
-
-
-@pytest.mark.parametrize(
-    ("names", "ending"),
-    [
-        (["uv.lock", "requirements.txt"], "uv sync --frozen"),
-        (
-            ["requirements.txt", "requirements-dev.txt"],
-            "-r requirements.txt -r requirements-dev.txt",
-        ),
-        (["yarn.lock"], "yarn install --frozen-lockfile"),
-        (["yarn.lock", ".yarnrc.yml"], "yarn install --immutable"),
-        (["go.sum", "package-lock.json"], "npm ci && go mod download"),
-    ],
-)
-def test_a_setup_is_proposed_from_the_lock_files(repo, names, ending):
-    assert detect_setup_command(repo.path) is None
-    repo.write(dict.fromkeys(names, ""))
-    assert detect_setup_command(repo.path).endswith(ending)

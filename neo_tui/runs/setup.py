@@ -1,0 +1,105 @@
+"""Give a clone its dependencies: by the configured setup, or by overlays and the lock files."""
+
+import asyncio
+import glob
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
+
+from neo_tui.config.errors import NeoError
+from neo_tui.runs.checkout import RunCheckout
+from neo_tui.runs.clone.create import copy_ignored
+from neo_tui.runs.clone.dependencies import BUILD_OUTPUT_FOLDERS, DependencyPlan, plan_overlays
+from neo_tui.runs.clone.setup import CommitFolder, find_setup_steps
+from neo_tui.runs.clone.trees import format_paths
+from neo_tui.runs.report import CommandOutcome
+from neo_tui.runs.spec import RunSpec
+from neo_tui.safety.clone_project import CloneProject
+from neo_tui.safety.sandbox.overlays import is_free
+
+MAX_NOTED_CHARACTERS = 400  # of a failed step's output. The journal has more.
+
+
+class SetupResult(NamedTuple):
+    notes: tuple[str, ...] = ()  # for the user and the agent
+    passed: tuple[str, ...] = ()  # of the commands that the lock files implied
+    failed: tuple[str, ...] = ()
+
+
+def plan_dependencies(spec: RunSpec, commit: str, can_overlay: bool) -> DependencyPlan:
+    top = CommitFolder.top(spec.start.git, commit)
+    steps = find_setup_steps(top, spec.subfolder) if spec.settings.runs.setup is None else []
+    return plan_overlays(top, steps) if can_overlay else DependencyPlan(steps)
+
+
+class CloneSetup:
+    def __init__(
+        self, spec: RunSpec, checkout: RunCheckout, run: Callable[[str], Awaitable[CommandOutcome]]
+    ) -> None:
+        self._spec, self._checkout, self._run_command = spec, checkout, run
+        self._workspace = checkout.workspace
+
+    async def prepare(self, commit: str) -> SetupResult:
+        """Set up a fresh clone of `commit`. Raise `NeoError` if the configured setup fails.
+
+        A step that neo chose may fail: mending the lock file may be the very task.
+        """
+        if configured := self._spec.settings.runs.setup:
+            if (ran := (await self._run([configured]))[0]).status != 0:
+                raise NeoError(f"The setup failed, so the agent was not started. {ran.failure}")
+            return SetupResult()
+        can_overlay = await self._can_overlay()
+        plan = await asyncio.to_thread(plan_dependencies, self._spec, commit, can_overlay)
+        plan = await self._overlay(plan) if plan.overlays else plan
+        notes = [f"It does not use your {name}: {why}." for name, why in plan.mismatches.items()]
+        if plan.overlays:
+            notes.append(f"Its commands have a private copy of your {format_paths(plan.overlays)}.")
+        steps, passed, failed = plan.needed_steps, [], []
+        for step, ran in zip(steps, await self._run([it.command for it in steps]), strict=True):
+            where = f" in {step.folder}" if step.folder else ""
+            if ran.status == 0:
+                passed.append(step.command)
+                notes.append(f"Its dependencies{where} were installed with {step.tool}.")
+            else:
+                failed.append(step.command)
+                notes.append(
+                    f"The setup failed, so it lacks dependencies{where}: "
+                    f"{ran.output[-MAX_NOTED_CHARACTERS:]} (from `{step.install}`)"
+                )
+        return SetupResult(tuple(notes), tuple(passed), tuple(failed))
+
+    async def repeat(self, passed: Sequence[str]) -> None:
+        """Run the setup again, since the agent has changed files that it made."""
+        configured = self._spec.settings.runs.setup
+        await self._run([configured] if configured else passed)
+
+    async def _can_overlay(self) -> bool:
+        project = self._workspace.project
+        is_at_source = isinstance(project, CloneProject) and project.is_at_source
+        return is_at_source and await self._workspace.sandbox.overlays() is not None
+
+    async def _overlay(self, plan: DependencyPlan) -> DependencyPlan:
+        """Mount the plan's overlays, and return the plan without those that the kernel refused."""
+        root = self._workspace.root
+        absent = [name for name in plan.overlays if is_free(root / name)]  # `runs.copy` has others.
+        added = await self._workspace.overlay_dependencies(absent, BUILD_OUTPUT_FOLDERS)
+        if added and plan.metadata:
+            patterns = [glob.escape(name) for name in plan.metadata]
+            async with self._checkout.tracking_files("setup"):
+                await asyncio.to_thread(copy_ignored, self._spec.start.git, root, patterns)
+        refused = {name: "the sandbox cannot overlay it" for name in absent if name not in added}
+        copied = [step for name, step in plan.overlays.items() if name not in absent]
+        return DependencyPlan(
+            [step for step in plan.steps if step not in copied],
+            {name: plan.overlays[name] for name in added},
+            plan.mismatches | refused,
+        )
+
+    async def _run(self, commands: Sequence[str]) -> list[CommandOutcome]:
+        if not commands:
+            return []
+        root, cwd = self._workspace.root, self._workspace.cwd
+        # Relative, so that what a tool records is the path at which later commands see the clone.
+        prefix = "" if cwd == root else f"cd {os.path.relpath(root, cwd)}\n"
+        async with self._checkout.tracking_files("setup"):
+            return [await self._run_command(prefix + each) for each in commands]
