@@ -129,7 +129,8 @@ def add_settings(
     policy: SandboxPolicy, project: Project, files: Collection[SettingsFile], can_mount: bool
 ) -> ToolSettings:
     """Show a command the user's settings files, or their stand-ins unless it was granted them."""
-    env, stand_ins, withheld = {}, {}, []
+    env: dict[str, str] = {}
+    stand_ins, withheld = {}, []
     for file in files:
         if policy.paths.get(file.path, PathMode.HIDDEN) is not PathMode.HIDDEN:
             continue
@@ -181,7 +182,7 @@ def _settings_paths() -> Iterator[tuple[str, Path]]:
     npmrc = os.getenv("npm_config_userconfig") or os.getenv("NPM_CONFIG_USERCONFIG")  # noqa: SIM112
     pnpm = (config / "pnpm", home / "Library/Preferences/pnpm")
     pip = (home / ".pip/pip.conf", config / "pip/pip.conf", native / "pip/pip.conf")
-    paths = {
+    paths: dict[str, list[Path | str | None]] = {
         "npm": [npmrc or home / ".npmrc"],
         "pnpm": [folder / name for folder in pnpm for name in ("rc", "auth.ini")],
         "yarn": [home / ".yarnrc", home / ".yarnrc.yml"],
