@@ -143,7 +143,8 @@ def is_secret_value(name: str, value: str, source: FileKind = FileKind.UNKNOWN) 
         return bool(re.search("pass|pw", name.lower())) or not _describes_itself(value)
     if looks_random(value):
         return not is_dummy_value(value)
-    is_chosen = kind == "password" and is_distinctive(value) and bool(re.search(r"\d", value))
+    number = r"\d" if kind == "password" else r"\d{3}"  # A parser's tokens have short numbers.
+    is_chosen = is_distinctive(value) and bool(re.search(number, value))
     return is_chosen and not _describes_itself(value.rstrip(digits))
 
 
@@ -167,6 +168,7 @@ def _parse_assignment(text: str, rest: re.Match[str], source: FileKind) -> Assig
     if lead and lead["path"] and source is FileKind.UNKNOWN:
         source = FileKind.of(lead["path"])
     fills_line = bool(lead and _LINE_END.match(text, rest.end())) and value[-1:] not in ",;"
+    is_in_list = before.endswith(f";{opening}")  # as in a connection string
     if quoting == "bare":
         if lead and source is FileKind.VAULT and not rest["loose"]:
             value = _match_prefix(_TO_LINE_END, text, start).rstrip(",")
@@ -178,7 +180,9 @@ def _parse_assignment(text: str, rest: re.Match[str], source: FileKind) -> Assig
         source = FileKind.VAULT  # Only environment files are written this way.
     elif source is FileKind.UNKNOWN and fills_line and name.isupper() and rest["separator"] == ": ":
         source = FileKind.CONFIGURATION
-    elif source is FileKind.CONFIGURATION and quoting == "bare" and not lead:
+    elif source is not FileKind.VAULT and name.isupper() and rest["separator"] == ":-":
+        source = FileKind.CONFIGURATION  # the default in `${DB_PASSWORD:-walrus}`
+    elif source is FileKind.CONFIGURATION and quoting == "bare" and not (lead or is_in_list):
         source = FileKind.UNKNOWN  # within a script or a sentence
     if source is FileKind.UNKNOWN and quoting == "bare" and _is_identifier(value):
         return Assignment(name, value, start, False)

@@ -56,6 +56,8 @@ T = TypeVar("T")
 _MASK = re.compile(r"\[masked:([\w.-]+)#[0-9a-f]{4}\]")
 _MIN_SECRET_LENGTH = 4
 _SHORTEST_PIECE = 8
+_KEY_LINE_END = 32  # characters. The start of a line may be joined to a diff's `+`.
+_BASE64_WORD = re.compile(rf"[A-Za-z\d/][A-Za-z\d+/]{{{_KEY_LINE_END - 3},}}+=*+")
 # Where neo shortens a line, a command's output or a title. Each opens with fixed text, for speed.
 _CUTS = tuple(map(re.compile, (r" \[line cut\]", r"\n\[[\d,]+ \w+ left out\]\n", "…")))
 
@@ -132,6 +134,7 @@ class _KnownSecrets:
         # These are too plain to mask except in their URL, or beside their name.
         self.logins: set[str] = set()
         self.pairs: set[tuple[str, str]] = set()
+        self.key_lines: set[str] = set()  # the end of each line of a private key
         self.workspaces: dict[Path, EnvFileWatcher] = {}
         self.reading = threading.Lock()
 
@@ -239,8 +242,11 @@ class Masker:
                     source is FileKind.VAULT or is_secret_value(name, value)
                 ):
                     self.learn(value, name)
+        self._learn_logins(text)
+        if "PRIVATE KEY" in text:
+            lines = (text[start:end] for start, end, _ in find_private_keys(text))
+            self._known.key_lines.update(line[-_KEY_LINE_END:] for line in lines)
         if source is FileKind.VAULT:
-            self._learn_logins(text)
             for value in find_unnamed_secrets(path, text):
                 self.learn(value, "SECRET")
 
@@ -264,6 +270,11 @@ def _cached_masker(home: Path, folder: str | None) -> Masker:
         if folder:
             return Masker(Project.at(Path(folder)))
     return Masker(None)
+
+
+def mask_known(text: str) -> str:
+    """Mask a text with what this process knows, before a cut leaves a secret unrecognisable."""
+    return _apply_masks(text, _find_secrets(text, _known_secrets(config_dir())))
 
 
 def mask_at_cuts(kept: str, before: str = "", after: str = "") -> str:
@@ -313,6 +324,9 @@ def _find_secrets(text: str, known: _KnownSecrets, by_name: bool = True) -> Iter
         if login[0] in known.logins or is_distinctive(unquote(login["password"])):
             yield SecretSpan(*login.span("password"), "URL_PASSWORD")
     yield from find_by_context(text)
+    for word in _BASE64_WORD.finditer(text) if known.key_lines else ():
+        if word[0][-_KEY_LINE_END:] in known.key_lines:
+            yield SecretSpan(*word.span(), "PRIVATE_KEY")
     if by_name:
         for name, value, start, is_secret in find_assignments(text):
             if (is_secret or (name, value) in known.pairs) and "[masked:" not in value:

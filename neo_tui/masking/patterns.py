@@ -7,6 +7,7 @@ from binascii import a2b_base64
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
+from string import ascii_letters, digits
 from typing import Literal, NamedTuple
 
 # A label, the fixed text that a token opens with, and a pattern for the rest. Every repeat is
@@ -44,7 +45,7 @@ URL_LOGIN = re.compile(
 NAME_STEMS = ("pass", "pw", "secret", "token", "key", "credential", "auth", "salt", "_pat")
 _PASSWORD = r"(?:PASSWORD|PASSWD|PASSPHRASE|(?:SSH|REQUIRE|STORE|KEY|DB)PASS|SECRET)"
 _SECRET = (
-    rf"(?:{_PASSWORD}|TOKEN|_CREDENTIALS?|_PASS|(?<=.)_(?:PWD|PW|PAT)"
+    rf"(?:{_PASSWORD}|TOKEN|_CREDENTIALS?|_PASS|(?<=.)_(?:PWD|PW|PAT)|(?<=[A-Z]{{3}})PW"
     r"|(?:API|ACCESS|SECRET|PRIVATE|MASTER|ENCRYPTION|SIGNING|LICENSE)_?KEY)_"
 )
 _QUALIFIER = r"(?:\d+|BASE|VALUE|OLD|NEW|DEV|TEST|STAGING|PROD|PRODUCTION|LIVE)_"
@@ -53,12 +54,12 @@ _SECRET_NAME = re.compile(rf"{_SECRET}(?:{_QUALIFIER})*$")
 _AMBIGUOUS_NAME = re.compile(rf"{_SECRET}|(?:KEYS?|_AUTH|_SALT|SECRETS|TOKENS)_(?:{_QUALIFIER})*$")
 _SETTING_NAME = re.compile(
     r"_(?:PUBLIC|PUBLISHABLE|PASSWORD_STORE|(?:GPG|CACHE|SITE|PUB|IDEMPOTENCY)_?KEY"
-    r"|(?:PULL|TLS)_SECRETS?|(?:PAGE|NEXT|CONTINUATION)_TOKEN)_(?!.*(?:PASSWORD|SECRET)_$)"
+    r"|(?:PULL|TLS|FROM)_SECRETS?|(?:PAGE|NEXT|CONTINUATION)_TOKEN)_(?!.*(?:PASSWORD|SECRET)_$)"
     r"|_EXISTING_.*SECRET|_(?:FASTCGI|UWSGI|GRPC)_PASS_$"
     r"|_(?:ID|NAME|USER|USERNAME|FILE|PATH|DIR|URL|URI|HOST|ENDPOINT|ARN|REGION|CMD|COMMAND|HELPER"
     r"|TYPE|MODE|BACKEND|PROVIDER|STORE|ALGORITHM|ISSUER|AUDIENCE|HEADER|PREFIX|VERSION|LENGTH"
     r"|LIMIT|SIZE|COUNT|BUDGET|TTL|TIMEOUT|LIFETIME|EXPIRY|EXPIRATION|SECONDS|MINUTES|MS"
-    r"|ADDRESS|PATTERN|REGEX|CHARS|ALPHABET)_$"
+    r"|ADDRESS|PATTERN|REGEX|CHARS|ALPHABET|CRT|[A-Z]+NAME)_$"
 )
 _WORD_BREAK = re.compile(r"[.-]|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Za-z])(?=\d+$)")
 _BASE64 = re.compile(r"(?=.*[A-Z])[A-Za-z\d+/]{20,}=*")
@@ -69,7 +70,7 @@ _SETTING = re.compile(
     |\d{1,3} | [\d.]+\ ?(?:ms|[smhdwy]|(?:sec|min|hour|day|week)[a-z]*)
     |\d{4}-\d\d-\d\d[\d:.+TZ -]* | \d+(?:\.\d+)+
     |[~.]{0,2}/.* | [a-z]:\\.*
-    |(?:[a-z]+://|classpath:|file:|arn:|unix:).*
+    |(?:[a-z]+:/|classpath:|file:|arn:|unix:|secret:[\w-]+/).*
     |[\w./%-]+\.(?:pem|key|crt|p12|jks|json|txt|ya?ml|html?|env|pub)""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -82,7 +83,7 @@ _PLACEHOLDER = re.compile(
 )
 _TEMPLATE = re.compile(
     r"\$\$?(?:[A-Za-z_]+\d?$|[A-Z\d_]+$|\()|.*(?:\$\{|\{\{|<%)"
-    r"|#?\{.*\}$|<.*>$|%\(|%.+%$|@.+@$|op://"
+    r"|#?\{.*\}$|<.*>$|%\(|%.+%$|@.+@$|op://|\$[a-z]+(?:-[a-z]+)+$"
 )
 _COMMON_WORD = re.compile(
     r"p[a@4]ss(?:w[o0]r?d)?|s[e3]cr[e3]t|token|key|postgres(?:ql)?|mysql|redis|mongo|minio|rabbit"
@@ -99,9 +100,11 @@ _AUTHORIZATION = (
     r"(?P<credential>[\w.~+/-]{12,}=*)"
 )
 _COMMAND_LOGIN = r"""\b[^\n|;]{0,300}? (?:-u|--user)[ =]?["']?[\w.@-]*:([^\s"']+)"""
-_KEY_BOUNDARY = r"\n|\\{1,2}[nr]|-----(BEGIN|END) [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----|\Z"
+_KEY_BOUNDARY = r"\n|\\{1,2}[nr]|-----(?P<edge>BEGIN|END) (?P<label>[A-Z\d ]{1,40})-----|\Z"
+_KEY_WIDTHS = (64, 70)  # of the lines of PEM and PGP, and of OpenSSH
+_BASE64_TO_X = bytes.maketrans(f"{ascii_letters}{digits}+/".encode(), b"x" * 64)
 # A line of a key, inside what read_file, grep, a diff or a string literal puts around it.
-_KEY_LINE = r"""(?:\ *+\d++\t | (?:[^\s:]*+:)?\d++: | [^\s:]{1,200}?-\d++-)?
+_KEY_LINE = r"""(?:\ *+\d++\t | (?:[^\s:]*+:)?\d++: | [^\s:]{1,200}?-\d++- | @@[^@]++@@)?
     [-+\s\#>]*+ (?:b?["'`])?
     (?: (?:Proc-Type|DEK-Info|Version|Comment):.*+
       | (?P<body>(?:[A-Za-z\d+/]{40,}+\ (?=[A-Za-z\d+/]))*+ [A-Za-z\d+/=]*+) )
@@ -259,22 +262,49 @@ def _is_credential(scheme: str, value: str) -> bool:
 
 
 def find_private_keys(text: str) -> Iterator[SecretSpan]:
-    """Yield the base64 lines that follow a key's BEGIN line or precede its END line."""
-    if "PRIVATE KEY" not in text:
+    """Yield the base64 lines that follow a key's BEGIN line or precede its END line.
+
+    Lines with neither are taken for the middle of a key if they have its width.
+    """
+    shapes = text.encode("ascii", "replace").translate(_BASE64_TO_X)
+    if "PRIVATE KEY" not in text and b"x" * min(_KEY_WIDTHS) not in shapes:
         return
     key_line = _lazy_pattern("(?x)" + _KEY_LINE)
     lines: list[SecretSpan] = []
-    start, opened = 0, False
+    start, opening = 0, ""
     for boundary in _lazy_pattern(_KEY_BOUNDARY).finditer(text):
         line = key_line.fullmatch(text, start, boundary.start())
         if line and line["body"]:
             lines.append(SecretSpan(*line.span("body"), "PRIVATE_KEY"))
-        if not line or boundary[1] or not boundary[0]:
-            closed = line and boundary[1] == "END"
-            if (opened or closed) and any(_is_key_data(text[a:b]) for a, b, _ in lines):
-                yield from lines
-            lines, opened = [], boundary[1] == "BEGIN"
+        if not line or boundary["edge"] or not boundary[0]:
+            closing = boundary["label"] if line and boundary["edge"] == "END" else ""
+            if "PRIVATE KEY" in opening + closing:
+                if any(_is_key_data(text[a:b]) or _is_key_end(text[a:b]) for a, b, _ in lines):
+                    yield from lines
+            elif not (opening or closing):  # Any other label is that of something public.
+                yield from _find_unlabelled_key(text, lines)
+            lines, opening = [], boundary["label"] if boundary["edge"] == "BEGIN" else ""
         start = boundary.end()
+
+
+def _find_unlabelled_key(text: str, lines: list[SecretSpan]) -> Iterator[SecretSpan]:
+    """Yield the lines that are as wide as a key's, and the shorter one that ends them."""
+    follows_full = False
+    for line in lines:
+        body = text[line.start : line.end]
+        # A key's own `+` looks like the mark of a diff, and so was left out of the body.
+        is_wide = any(
+            len(body) <= width and text.endswith(body.rjust(width, "+"), 0, line.end)
+            for width in _KEY_WIDTHS
+        )
+        is_full = is_wide and body not in (body.lower(), body.upper()) and not is_words(body)
+        if is_full or (follows_full and _is_key_end(body)):
+            yield line
+        follows_full = is_full
+
+
+def _is_key_end(line: str) -> bool:
+    return (len(line) % 4 == 0 and line.endswith("=")) or looks_random(line)
 
 
 def _is_key_data(line: str) -> bool:

@@ -13,6 +13,7 @@ from neo_tui.agent.protocols import (
     TransientError,
 )
 from neo_tui.config.providers import key_variable
+from neo_tui.masking.masker import mask_known
 from neo_tui.providers.models import Model
 
 # Most of these have no error code, so a server's words are all there is to go by.
@@ -68,7 +69,7 @@ def translate_error_body(
 ) -> ProviderError:
     """Classify a server's error. Once a stream has begun, the status is 200 whatever goes wrong."""
     fields = _error_fields(body)
-    said = " ".join(str(fields.get("message") or body).split())[:400].rstrip(".") + "."
+    said = " ".join(mask_known(str(fields.get("message") or body)).split())[:400].rstrip(".") + "."
     codes = " ".join(str(fields.get(name, "")) for name in ("type", "code", "details", "metadata"))
     if status == 200 and isinstance(fields.get("code"), int):
         status = fields["code"]

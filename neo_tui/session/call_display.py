@@ -5,12 +5,14 @@ from typing import Any
 
 from neo_tui.agent.messages import ContentBlock, Reply, ToolCall, ToolResult
 from neo_tui.config.format import one_line, pluralize
+from neo_tui.masking.masker import mask_known
 
 TOOLS_SHOWN_ELSEWHERE = ("workflow", "findings")  # as the checklist, and as the findings
 _SUBJECT_ARGUMENTS = (
     *("command", "pattern", "path", "url", "query", "question"),
     *("name", "prompt", "base", "action", "id", "text"),
 )
+_MAX_SUBJECT = 300
 
 WEB_SEARCH_TOOL = "web_search"
 
@@ -21,7 +23,8 @@ def format_tool_name(tool: str) -> str:
 
 def format_call_subject(call: ToolCall, cwd: Path | str) -> str:
     given = [str(call.arguments[key]) for key in _SUBJECT_ARGUMENTS if call.arguments.get(key)]
-    return one_line(" · ".join(value.removeprefix(f"{cwd}/") for value in given), 300)
+    subject = " · ".join(value.removeprefix(f"{cwd}/") for value in given)
+    return one_line(mask_known(subject) if len(subject) > _MAX_SUBJECT else subject, _MAX_SUBJECT)
 
 
 def format_call_title(call: ToolCall, cwd: Path | str) -> str:

@@ -14,6 +14,7 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.format import format_duration, one_line
 from neo_tui.config.paths import data_dir, real_path
 from neo_tui.config.settings import Hook, HookSettings
+from neo_tui.masking.masker import mask_known
 from neo_tui.safety.actions import CommandAction, Confinement, Grant
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.trust import HookSide, hook_consent, is_trusted, repository_key, save_trust
@@ -74,7 +75,7 @@ class HookRunner(Struct, frozen=True):
         for hook in getattr(self.settings, moment):
             if call and hook.tools and call.name not in hook.tools:
                 continue
-            name = f"The {moment} hook `{one_line(hook.command, 60)}`"
+            name = f"The {moment} hook `{one_line(mask_known(hook.command), 60)}`"
             async with self._asking:  # Calls that run side by side must not each ask.
                 side = await self._choose_side(hook, moment, name)
             given = {"event": moment, "session_id": self.session_id, "cwd": str(self.workspace.cwd)}

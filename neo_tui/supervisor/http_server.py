@@ -57,7 +57,8 @@ class NotificationBody(RequestBody, frozen=True):
 
     def handle(self, db: Database, context: DaemonContext) -> dict[str, object]:
         # The entry is about no repository, so the journal would miss this project's secrets.
-        source, text = context.masker.mask_all((one_line(self.source, 80), self.text.strip()))
+        source, text = context.masker.mask_all((self.source, self.text.strip()))
+        source = one_line(source, 80)
         headline = f"From {source}: {text}"
         with transaction(db):
             journal.write(db, Origin(), "handoff.notification", headline, source=source)

@@ -49,7 +49,8 @@ def _write_message(
 
     if not 0 < len(text := text.strip()) <= MAX_CHARACTERS:
         raise UsageError(f"A message needs some text, of at most {MAX_CHARACTERS:,} characters.")
-    words, source = map(Masker(project).mask, map(valid_utf8, (text, one_line(source, 80))))
+    words, source = map(Masker(project).mask, map(valid_utf8, (text, source)))
+    source = one_line(source, 80)
     origin = Origin(repository_id(db, project), agent=supervisor_agent_name(validate_name(name)))
     folder = valid_utf8(project.root)
     return journal.write(db, origin, type, words, words=words, source=source, folder=folder)

@@ -14,7 +14,7 @@ from neo_tui.agent.messages import ToolResult
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line, pluralize, printable_path
 from neo_tui.config.paths import Project
-from neo_tui.masking.masker import mask_at_cuts
+from neo_tui.masking.masker import mask_at_cuts, mask_known
 from neo_tui.masking.secret_files import is_secret_file
 from neo_tui.repo.changes import BranchChanges, changes_between, filter_by_path, read_changes
 from neo_tui.repo.diff import MAX_TEXT_MB, ChangedFile, FileFlag
@@ -196,7 +196,7 @@ def _overview(changes: BranchChanges, path: str) -> Iterator[str]:
 
     yield f"\n{pluralize(len(changes.commits), 'commit')}"
     for commit in changes.commits[:MAX_COMMITS]:
-        yield f"{commit.hash[:12]} {one_line(commit.subject, 120)}"
+        yield f"{commit.hash[:12]} {one_line(mask_known(commit.subject), 120)}"
     if len(changes.commits) > MAX_COMMITS:
         yield f"… and {len(changes.commits) - MAX_COMMITS:,} older"
 

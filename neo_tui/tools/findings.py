@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from neo_tui.config.format import one_line, pluralize
+from neo_tui.masking.masker import mask_known
 from neo_tui.repo.anchors import make_anchor
 from neo_tui.repo.diff import decode_lines
 from neo_tui.role.results import Finding, StatedVerdict
@@ -53,7 +54,8 @@ class FindingsTool(Tool[FindingsArguments]):
             try:
                 findings.append(msgspec.convert(item, Finding, strict=False))
             except msgspec.ValidationError as error:
-                reasons.append(f"A finding is malformed ({error}): {one_line(str(item), 300)}")
+                quoted = one_line(mask_known(str(item)), 300)
+                reasons.append(f"A finding is malformed ({error}): {quoted}")
         return replace(args, findings=tuple(findings), could_not_review=" ".join(reasons).strip())
 
     async def run(self, args: FindingsArguments, permit: Permit) -> Output:

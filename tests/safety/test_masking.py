@@ -94,6 +94,10 @@ def test_a_token_is_masked_by_its_shape(masker, label, token):
         "AKIA" + "IOSFODNN7EXAMPLE",
         f"task-{noise(48)}",
         "\n".join(["-----BEGIN CERTIFICATE-----", *BODY, "-----END CERTIFICATE-----"]),
+        "\n".join([*BODY, "-----END CERTIFICATE-----"]),
+        "\n".join(["-----BEGIN PUBLIC KEY-----", *BODY[:2]]),
+        noise(64, "0123456789abcdef"),
+        noise(76),
         f'START = "{BEGIN}"\npass\nSTOP = "{END}"',
         f"{BEGIN}\n...\n{END}",
     ],
@@ -118,7 +122,9 @@ def test_a_credential_is_masked_by_what_surrounds_it(masker, form, secret, label
     assert plain(masker.mask(form.format(secret))) == form.format(f"<{label}>")
 
 
-@pytest.mark.parametrize("page", [slice(None), slice(3), slice(3, None)])
+@pytest.mark.parametrize(
+    "page", [slice(None), slice(3), slice(3, None), slice(2, 3), slice(2, -1), slice(-2, None)]
+)
 @pytest.mark.parametrize(
     "show",
     [
@@ -134,6 +140,11 @@ def test_a_credential_is_masked_by_what_surrounds_it(masker, form, secret, label
 )
 def test_a_private_key_is_masked_line_by_line_however_it_is_shown(masker, show, page):
     assert plain(masker.mask(show(KEY[page]))) == show(MASKED_KEY[page])
+
+
+@pytest.mark.parametrize("line", [noise(70), "+" + noise(63), "++" + noise(62)])
+def test_a_line_of_a_key_is_known_by_its_width(masker, line):
+    assert plain(masker.mask(f"{line}\ndone")).lstrip("+") == "<PRIVATE_KEY>\ndone"
 
 
 def test_a_private_key_is_masked_when_flattened_or_encrypted(masker):

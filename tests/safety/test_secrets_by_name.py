@@ -5,11 +5,13 @@ import re
 import pytest
 
 from harness.script import Say, call
+from neo_tui.agent.messages import ToolCall
 from neo_tui.config.format import one_line
 from neo_tui.config.paths import Project
 from neo_tui.masking import assignments
 from neo_tui.masking.masker import Masker
 from neo_tui.masking.patterns import is_secret_variable
+from neo_tui.session.call_display import format_call_title
 from neo_tui.tools.process import HEAD_BYTES, TAIL_BYTES, OutputBuffer, truncate_middle
 
 RANDOM, CHOSEN, WORD = "h7Qm2vXw9LpR4tZc", "Winter2031!", "walrus"
@@ -66,6 +68,9 @@ def test_a_password_is_masked_in_any_format(mask, form, value):
         ("MAILGUN_KEY={}", RANDOM),
         ("SECRET_KEY={}", f"/{RANDOM}+{RANDOM}"),
         ('api_token = "{} [line cut]', RANDOM),
+        ("CS2_RCONPW={}", WORD),
+        ("  - DB_PASSWORD=${{DB_PASSWORD:-{}}}", WORD),
+        ('token: "{}"', "WalrusMaple5580"),
         ("401: the token {} has expired", RANDOM),
     ],
 )
@@ -121,6 +126,10 @@ def test_a_number_a_setting_or_a_path_is_no_secret_even_in_an_env_file(repo, mas
         "app.yml:key: SFTP_HTTPD__BINDINGS__0__PORT",
         "site.conf:fastcgi_pass app9:9000;",
         "settings.py:    SECRET_KEY=(str, default),",
+        'values.yaml:configFromSecret: "shop-config"',
+        "values.yaml:token: $slack-token",
+        "values.yaml:credentials: ext:/scripts/auth1.sh",
+        "values.yaml:credentials: secret:shop/registry#login",
         "existingSecret: shop-db-2031",
         "DB_PASSWORD=${DB_PASSWORD}",
         'DB_PASSWORD="$$(cat /run/pw)"',
@@ -249,6 +258,7 @@ KEY_FILE = "a = 1\n" + SHAPES["key"][0].format("\n".join([KEY_LINES[:64]] * 200 
         ("read_file", {"path": "deploy.txt", "offset": 100, "limit": 2}),
         ("grep", {"pattern": f"^{RANDOM[:2]}"}),
         ("grep", {"pattern": f"^{RANDOM[:2]}.{{14}}$", "path": "deploy.txt"}),
+        ("bash", {"command": "sed -n 5,9p deploy.txt"}),
     ],
 )
 async def test_the_middle_lines_of_a_private_key_are_masked(
@@ -259,6 +269,48 @@ async def test_the_middle_lines_of_a_private_key_are_masked(
     await (driver := open_chat()).say("Look")
     shown = driver.results[-1].text
     assert "[masked:PRIVATE_KEY" in shown and pieces_in(shown, RANDOM) == []
+
+
+async def test_a_hunk_from_the_middle_of_a_private_key_is_masked(repo, model, open_chat):
+    repo.commit("Add a key", {"deploy.txt": KEY_FILE})
+    lines = KEY_FILE.split("\n")
+    lines[100] = lines[100][::-1]
+    repo.write({"deploy.txt": "\n".join(lines)})
+    model.script(Say(call("changes", base="HEAD")), "Done")
+    await (driver := open_chat()).say("Look")
+    shown = driver.results[-1].text
+    assert "+[masked:PRIVATE_KEY" in shown and pieces_in(shown, RANDOM) == []
+
+
+def test_a_line_of_the_workspaces_key_is_masked_at_any_width_and_place(repo, mask):
+    repo.write({"tls.key": SHAPES["key"][0].format(RANDOM * 5)})
+    assert mask(f"web-1 | bad line {RANDOM * 5}.") == "web-1 | bad line …."
+
+
+@pytest.mark.parametrize("form", ["Host=db;Password={};Port=1", "mysql://root:{}@db/shop"])
+def test_a_plain_password_in_the_workspaces_connection_string_is_masked(repo, mask, form):
+    repo.write({"app.json": f'"Database": "{form.format(WORD)}"'})
+    assert mask(form.format(WORD)) == form.format("…")
+
+
+@pytest.mark.parametrize("name", ["tls.crt", "storageaccountname"])
+def test_a_certificate_or_a_name_in_a_file_of_secrets_stays(repo, mask, name):
+    repo.write({"secret.yml": f"{name}: {RANDOM}"})
+    assert mask(f"{name}: {RANDOM}") == f"{name}: {RANDOM}"
+
+
+def test_no_cut_in_a_calls_title_reveals_a_part_of_a_secret(mask):
+    for at in range(260, 300):
+        title = format_call_title(ToolCall("1", "bash", {"command": f"{'x' * at} {TOKEN}"}), "")
+        assert "ghp_" not in mask(title)
+
+
+async def test_no_cut_in_a_commits_subject_reveals_a_part_of_a_secret(repo, model, open_chat):
+    repo.git("switch", "-qc", "feature")
+    repo.commit(f"{'x' * 100} {TOKEN}", {"a.js": ""})
+    model.script(Say(call("changes")), "Done")
+    await (driver := open_chat()).say("Look")
+    assert "x [masked:" in driver.results[-1].text
 
 
 async def test_a_file_whose_key_was_masked_is_not_overwritten(repo, model, open_chat):

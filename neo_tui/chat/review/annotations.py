@@ -13,6 +13,7 @@ from neo_tui.chat.review.page import AnchoredLine
 from neo_tui.chat.review.subjects import read_file
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import code_fence, one_line, pluralize
+from neo_tui.masking.masker import mask_known
 from neo_tui.repo.anchors import find_line
 from neo_tui.repo.diff import decode_lines
 from neo_tui.role.results import Finding, format_finding
@@ -44,7 +45,7 @@ def format_comments_prompt(comments: Sequence[ReviewComment]) -> str:
         if line.sign == "-":
             where = f"{comment.path}, the removed line {line.old}"
         source = f" (in {comment.source})" if comment.source else ""
-        quote = one_line(line.text, _QUOTED_CHARACTERS)
+        quote = one_line(mask_known(line.text), _QUOTED_CHARACTERS)
         quoted = [code_fence(quote)] if quote else []
         parts.append("\n".join([where + source, *quoted, comment.text]))
     return "\n\n".join(parts)

@@ -11,6 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from neo_tui.config.format import code_fence, escape_markdown, one_line, printable
+from neo_tui.masking.masker import mask_known
 from neo_tui.repo.git import Git
 from neo_tui.repo.github.gh import GitHubRefused, Json
 from neo_tui.repo.github.repository import Repository
@@ -162,10 +163,14 @@ def _failed_step(lines: list[str]) -> list[str]:
     return lines[start : max(at for at in errors if at < end) + 1]
 
 
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else mask_known(text)[:limit]
+
+
 def _clean_line(line: str) -> str:
     """Strip the timestamp, keep only a progress bar's last state, and limit the length."""
     text = _TIMESTAMP.sub("", line).rstrip().rpartition("\r")[2]
-    return printable(text[: 4 * LINE_LENGTH])[:LINE_LENGTH]
+    return _cut(printable(text[: 4 * LINE_LENGTH]), LINE_LENGTH)
 
 
 def build_ci_report(root: Path, repository: Repository, commit: str, since: str | None) -> str:
@@ -213,15 +218,16 @@ def _format_check_name(check: CiCheck) -> str:
 
 def _read_failure_details(repository: Repository, check: CiCheck) -> str:
     parts = filter(None, _failure_detail_parts(repository, check))
-    text = "\n\n".join(parts) or "It gives no details."
+    text = mask_known("\n\n".join(parts)) or "It gives no details."
     half = MAX_DETAIL_CHARACTERS // 2
     return text if len(text) <= MAX_DETAIL_CHARACTERS else f"{text[:half]}\n[…]\n{text[-half:]}"
 
 
 def _failure_detail_parts(repository: Repository, check: CiCheck) -> Iterator[str]:
-    yield check.summary[: MAX_DETAIL_CHARACTERS // 4].strip()
+    yield _cut(check.summary, MAX_DETAIL_CHARACTERS // 4).strip()
     if check.has_annotations:
-        yield "\n".join(one_line(each, 300) for each in read_annotations(repository, check)[:10])
+        annotations = read_annotations(repository, check)[:10]
+        yield "\n".join(one_line(mask_known(each), 300) for each in annotations)
     if check.has_log:
         try:
             yield excerpt_log(read_log(repository, check))

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import code_fence, one_line, pluralize
+from neo_tui.masking.masker import mask_known
 from neo_tui.repo.changes import BranchChanges, changes_between
 from neo_tui.repo.fork_point import resolve_commit
 from neo_tui.repo.git import Git
@@ -95,7 +96,7 @@ def _indent(body: str) -> str:
 
 
 def _truncate(text: str, limit: int) -> str:
-    more = len(text := text.strip()) - limit
+    more = len(text := mask_known(text).strip()) - limit
     return text if more <= 0 else f"{text[:limit]}… [{more:,} more characters]"
 
 
