@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test test-slow bench pictures lint format
+.PHONY: run demo test test-slow test-projects bench pictures lint format
 
 # `make run ARGS="-C ~/shop"` opens neo on another folder.
 run: .venv/.run
@@ -21,6 +21,11 @@ test-slow: .venv/.dev .venv/.embeddings
 	$(BIN)/pytest -q -m 'installs and not embeddings'
 	$(BIN)/pytest -q -rs -m 'slow and not installs and not ray' -n auto --dist worksteal
 	$(LOOPBACK_ONLY) $(BIN)/pytest -q -rs -m ray
+
+# `make test-projects ARGS="-k cargo"` tries one ecosystem. The projects are kept out of /tmp, which
+# the sandbox treats specially.
+test-projects: .venv/.dev .venv/wheels
+	$(BIN)/pytest -q -rs --basetemp=$(HOME)/.neo-test-projects tests/projects $(ARGS)
 
 bench: .venv/.dev
 	$(BIN)/python -m compileall -q neo_tui
@@ -57,3 +62,9 @@ $(BIN)/pip:
 	$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["optional-dependencies"]["embeddings"], sep="\n")' \
 		| $(BIN)/pip install --quiet --target .venv/embeddings --requirement /dev/stdin
 	@touch $@
+
+# What the registry of `test-projects` serves, besides its own packages.
+.venv/wheels: | $(BIN)/pip
+	$(BIN)/pip download --quiet --only-binary :all: --dest $@.partial \
+		colorama editables hatchling poetry-core pytest ruff
+	mv $@.partial $@

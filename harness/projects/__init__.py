@@ -1,0 +1,1 @@
+"""Small real projects, the registries that they install from, and a person who works on them."""

@@ -1,0 +1,5 @@
+module example.test/shop
+
+go 1.21
+
+require example.test/tax v1.0.0

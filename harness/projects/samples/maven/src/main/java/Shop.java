@@ -1,0 +1,5 @@
+class Shop {
+    static int total(int net) {
+        return net + net / 5;
+    }
+}

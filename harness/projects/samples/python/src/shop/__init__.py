@@ -1,0 +1,5 @@
+import tax
+
+
+def total(net):
+    return net + tax.on(net)
