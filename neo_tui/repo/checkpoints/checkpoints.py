@@ -113,6 +113,10 @@ class Checkpoints:
         """Make the slow first snapshot, and return the paths that it could not cover."""
         with suppress(CheckpointsClosed):
             self.before()
+        return self.gaps()
+
+    def gaps(self) -> list[str]:
+        """Return the paths that the last snapshot could not cover."""
         return self._snapshots.gaps()
 
     def is_full(self) -> bool:
@@ -135,7 +139,7 @@ class Checkpoints:
         with self._in_use():
             if mark.tree:
                 now = self._snapshots.take(may_rejudge=False)
-                change = tree.compare(self._store, mark.tree, now)
+                change = tree.compare(self._store, mark.tree, now, self._snapshots.touched)
                 change = change.with_uncertain(ONLY_COPY, self._find_moved_in(change, mark))
             else:
                 change = self._compare(mark, self._checkpoint_file(mark.name))

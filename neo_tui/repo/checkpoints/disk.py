@@ -186,6 +186,7 @@ class WorkspaceFiles(Struct, frozen=True):
     def write(self, name: bytes, version: FileVersion) -> None:
         """Replace the file in one step, unless only a write in place keeps its links or owner."""
         now = self.status(name)
+        is_stale = self._is_link_stale(version)
         # The name is fixed, so that the next try removes the draft that a crash left.
         draft = f".neo-{hashlib.sha256(name).hexdigest()[:32]}"
         with self._open_parent(name) as (folder, leaf):
@@ -193,9 +194,9 @@ class WorkspaceFiles(Struct, frozen=True):
             try:
                 if stat.S_ISLNK(version.mode):
                     os.symlink(self.store.get(version.digest), draft, dir_fd=folder)
-                elif now and _must_write_in_place(folder, leaf, now, version):
+                elif now and _must_write_in_place(folder, leaf, now, version, is_stale):
                     return self._overwrite(folder, leaf, now, version)
-                elif not self._link(folder, draft, version):
+                elif is_stale or not self._link(folder, draft, version):
                     has_owner = self._copy(folder, draft, leaf, version)
                     if now and not has_owner and _can_write_alone(folder, leaf, now):
                         return self._overwrite(folder, leaf, now, version)
@@ -217,6 +218,11 @@ class WorkspaceFiles(Struct, frozen=True):
     def set_folder_mode(self, name: bytes, mode: int) -> None:
         with self._open_parent(name + b"/.") as (folder, _):
             os.fchmod(folder, stat.S_IMODE(mode))
+
+    def _is_link_stale(self, version: FileVersion) -> bool:
+        """Whether a copied file's link was rewritten, with its size and time kept."""
+        source = self.store.links.find(version.link) if version.digest in self.store else None
+        return bool(source and source.read_bytes() != self.store.get(version.digest))
 
     def _link(self, folder: int, draft: str, version: FileVersion) -> bool:
         """Restore the original inode from its hard link. Return False if that cannot be done."""
@@ -294,11 +300,12 @@ def _remove_temporary(folder: int, draft: str) -> None:
 
 
 def _must_write_in_place(
-    folder: int, leaf: bytes, now: os.stat_result, version: FileVersion
+    folder: int, leaf: bytes, now: os.stat_result, version: FileVersion, is_stale: bool
 ) -> bool:
     """Return whether the file's other names share the edit, or no rename can replace it."""
     if stat.S_ISREG(now.st_mode) and link_inode(version.link) == str(now.st_ino):
-        return version.link != link_key(now) and os.access(leaf, os.W_OK, dir_fd=folder)
+        is_written = is_stale or version.link != link_key(now)
+        return is_written and os.access(leaf, os.W_OK, dir_fd=folder)
     can_rename = now.st_dev == os.fstat(folder).st_dev and os.access(".", os.W_OK, dir_fd=folder)
     return not can_rename and _can_write_alone(folder, leaf, now)
 

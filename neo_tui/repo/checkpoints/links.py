@@ -27,6 +27,10 @@ def link_inode(key: str) -> str:
     return key.partition("_")[0]
 
 
+def link_size(key: str) -> int:
+    return int(key.split("_")[1])
+
+
 def is_locked(path: Path) -> bool:
     """Return whether a live process holds the lock on this file or folder."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -45,12 +49,15 @@ class HardLinks:
         self._kept, self._all_held = folder / "kept", folder / "held"
         self._held = self._all_held / uuid.uuid4().hex
         self._inodes: dict[int, int] = {}  # of the held files, each with its device
+        self._seen: dict[int, tuple[int, int]] = {}  # when each was last held, and its link count
         self._lock = threading.Lock()
         self._resources: ExitStack | None = None
 
     def hold(self, folder: int, leaf: bytes, status: os.stat_result) -> bool:
         """Link a file. Return False if that is refused, as it is between two file systems."""
-        if not self.holds(status):
+        if self.holds(status):
+            self._seen[status.st_ino] = status.st_ctime_ns, status.st_nlink
+        else:
             link = f"{self._held}/{status.st_ino}"
             try:
                 self._open()
@@ -60,10 +67,24 @@ class HardLinks:
             except OSError:
                 return False
             self._inodes[status.st_ino] = status.st_dev
+            self._seen[status.st_ino] = time.time_ns(), status.st_nlink + 1
         return True
 
     def holds(self, status: os.stat_result) -> bool:
         return self._inodes.get(status.st_ino) == status.st_dev
+
+    def was_touched(self, status: os.stat_result) -> bool:
+        """Whether anything but a link has changed a file's ctime since it was last held.
+
+        That is the only sign of a write that keeps the size and restores the time, as `cp -p` may.
+        """
+        when, count = self._seen.get(status.st_ino, (0, 0))
+        return status.st_ctime_ns > when and status.st_nlink == count
+
+    def find_held(self, key: str) -> Path | None:
+        """Return this process's link to the file of `key`, whatever it holds now."""
+        link = self._held / link_inode(key)
+        return link if key and link.exists() else None
 
     def find(self, key: str) -> Path | None:
         """Return a file that still has the content which `key` stands for."""
@@ -124,7 +145,7 @@ class HardLinks:
     def close(self) -> None:
         if self._resources:
             self._resources.close()
-        self._resources, self._inodes = None, {}
+        self._resources, self._inodes, self._seen = None, {}, {}
 
     def _candidates(self, key: str) -> Iterator[Path]:
         yield self._kept / key

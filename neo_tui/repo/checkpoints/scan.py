@@ -93,6 +93,7 @@ class WorkspaceScan:
         self._found: dict[bytes, FolderSnapshot] = {}
         self._skipped: set[bytes] = set()
         self.found_hard_link = False
+        self.touched: list[bytes] = []  # files with no copy that look the same, and may not be
 
     def run(self) -> Snapshot:
         coverage = FolderClassifier(self._project)
@@ -174,14 +175,16 @@ class WorkspaceScan:
             self._watch.add(name, opened)
             if may_trust and _is_untouched(opened, old):
                 return old
-            folder = self._read(opened, old, kind)
+            folder = self._read(name, opened, old, kind)
         finally:
             os.close(opened)
         for leaf in old.children.keys() - folder.children.keys():
             self._refund_tree(join_name(name, leaf))  # It may turn up under a new name.
         return replace(folder, born=birth_time(self._prefix + name)) if _is_git(name) else folder
 
-    def _read(self, opened: int, old: FolderSnapshot, kind: FolderKind) -> FolderSnapshot:
+    def _read(
+        self, name: bytes, opened: int, old: FolderSnapshot, kind: FolderKind
+    ) -> FolderSnapshot:
         own = os.fstat(opened)
         own_stamp = _trusted_stamp(own)
         room = max(self._entries_left[kind], 0) + (
@@ -204,7 +207,7 @@ class WorkspaceScan:
 
         self._charge(old, -1)
         before = dict(self._bytes_left)
-        stamps, versions = self._save_files(opened, statuses, old, kind)
+        stamps, versions = self._save_files(name, opened, statuses, old, kind)
         spent = {each: before[each] - self._bytes_left[each] for each in FolderKind}
         unsaved = sorted(statuses.keys() - versions.keys())
         folder = FolderSnapshot(
@@ -227,6 +230,7 @@ class WorkspaceScan:
 
     def _save_files(
         self,
+        name: bytes,
         opened: int,
         statuses: dict[bytes, os.stat_result],
         old: FolderSnapshot,
@@ -246,7 +250,12 @@ class WorkspaceScan:
                     self._bytes_left[budget] -= cost
             else:
                 changed.append((was is None, status.st_size, leaf, status))
-        for _, _, leaf, status in sorted(changed):  # Short of room, the new and large are linked.
+        # Short of room, the new and large are linked.
+        for is_new, _, leaf, status in sorted(changed):
+            if not is_new and kind is not FolderKind.GIT and links.was_touched(status):
+                key = link_key(status)
+                if known[leaf] == FileVersion(status.st_mode, key, link=key):
+                    self.touched.append(join_name(name, leaf))
             stamp = _trusted_stamp(status)
             has_other_names = status.st_nlink > (2 if links.holds(status) else 1)
             if version := self._save(opened, leaf, status, kind):

@@ -47,6 +47,7 @@ class Snapshotter:
         self._watch = InotifyWatcher()
         self._last: Snapshot = {}
         self._gitignore_stamp: int | None = None
+        self.touched: list[bytes] = []  # as `WorkspaceScan` found them, for the last snapshot
 
     def take(self, may_rejudge: bool) -> str:
         """Take a snapshot, and return the digest of its tree."""
@@ -56,7 +57,7 @@ class Snapshotter:
             if is_first and (latest := self._store.latest(workspace)):
                 self._load(latest)
                 self._start_watching()
-            previous = self._last.get(b"")
+            previous, self.touched = self._last.get(b""), []
 
             rules = path_stamp(self._project.root / ".gitignore")
             rejudge = may_rejudge and rules != self._gitignore_stamp
@@ -80,8 +81,8 @@ class Snapshotter:
 
     def gaps(self) -> list[str]:
         """Return the paths that the last snapshot should have covered and did not."""
-        folders = self._last.items()
-        return sorted(gap for name, (_, it) in folders for gap in tree.find_gaps(name, it))
+        folders = [(name, it) for name, (_, it) in self._last.items() if it.at_risk or it.skipped]
+        return sorted(gap for name, it in folders for gap in tree.find_gaps(name, it))
 
     def close(self) -> None:
         with self._lock:
@@ -118,6 +119,7 @@ class Snapshotter:
             self._watch.unchanged.clear()  # The changes that the events reported were not saved.
             raise
         self._last = snapshot
+        self.touched += scan.touched
         return scan.found_hard_link
 
 

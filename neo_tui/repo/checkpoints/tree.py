@@ -1,10 +1,11 @@
 """Store and compare snapshots as trees of folders. Unchanged folders are shared between them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum, auto
 
 from msgspec import Struct, msgpack
 
+from neo_tui.repo.checkpoints.links import link_key, link_size
 from neo_tui.repo.checkpoints.store import ObjectStore
 from neo_tui.repo.checkpoints.values import (
     ChangeSet,
@@ -82,16 +83,18 @@ def find_gaps(name: bytes, folder: FolderSnapshot) -> list[str]:
     return [display_path(join_name(name, leaf)) for leaf in leaves]
 
 
-def compare(store: ObjectStore, before: str, after: str) -> ChangeSet:
-    return _Comparison(store).run(before, after)
+def compare(store: ObjectStore, before: str, after: str, lost: Iterable[bytes] = ()) -> ChangeSet:
+    """Return what differs. `lost` names files that were written although the trees agree."""
+    return _Comparison(store, lost).run(before, after)
 
 
 class _Comparison:
-    def __init__(self, store: ObjectStore) -> None:
+    def __init__(self, store: ObjectStore, lost: Iterable[bytes]) -> None:
         self._store = store
         self._files: list[FileChange] = []
         self._folders: list[FileChange] = []
-        self._uncovered: dict[str, bool] = {}  # whether its earlier content is lost, by path
+        # Whether its earlier content is lost, by path.
+        self._uncovered = dict.fromkeys(map(display_path, lost), True)
         self._pending: list[tuple[bytes, str | None, str | None]] = []
 
     def run(self, before: str, after: str) -> ChangeSet:
@@ -119,10 +122,27 @@ class _Comparison:
             elif is_same_version(left, right):
                 continue
             elif left and not left.is_copied and not self._store.links.find(left.link):
-                # It was written in place.
-                self._uncovered[display_path(join_name(name, leaf))] = True
+                if old.kind is FolderKind.GIT and (found := self._recover_git_file(name, left)):
+                    self._files.append(FileChange(join_name(name, leaf), found, right))
+                else:  # It was written in place.
+                    self._uncovered[display_path(join_name(name, leaf))] = True
             else:
                 self._files.append(FileChange(join_name(name, leaf), left, right))
+
+    def _recover_git_file(self, folder: bytes, version: FileVersion) -> FileVersion | None:
+        """Return a valid version of a linked file that git changed in place without losing data.
+
+        Git renews the time of an object or a pack that is added again, and appends to its logs.
+        """
+        if (link := self._store.links.find_held(version.link)) is None:
+            return None
+        status, size, parts = link.lstat(), link_size(version.link), folder.split(b"/")
+        inner = parts[parts.index(b".git") :]
+        if b"objects" in inner and status.st_size == size:
+            return FileVersion(version.mode, link_key(status), link=link_key(status))
+        if b"logs" in inner and status.st_size > size:
+            return FileVersion(version.mode, self._store.put(link.read_bytes()[:size]))
+        return None
 
     def _compare_children(self, name: bytes, old: FolderSnapshot, new: FolderSnapshot) -> None:
         for leaf in old.children.keys() | new.children.keys():

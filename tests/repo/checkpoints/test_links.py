@@ -56,6 +56,26 @@ def test_deleting_and_renaming_are_undone_and_redone_without_a_copy(
     assert agent.state() == after
 
 
+REWRITE = "sleep 0.02; echo {1} > ../new; touch -r {0} ../new; cp -p ../new {0}"
+
+
+def test_a_write_that_keeps_size_and_time_is_named_as_lost_past_the_budget(agent, data):
+    assert agent.run(REWRITE.format("out/one", "9")).lost == ("out/one",)
+    assert not agent.run("true")
+
+
+def test_a_new_link_to_a_file_past_the_budget_is_not_taken_for_a_write(agent, data):
+    assert not agent.run("sleep 0.02; ln out/one ../twin")
+
+
+def test_a_write_that_keeps_size_and_time_is_undone_under_all_the_files_names(agent, tmp_path):
+    os.link(agent.root / "a.py", outside := tmp_path / "twin")
+    undone = agent.undo(agent.run(REWRITE.format("a.py", "two")))
+    assert outside.samefile(agent.root / "a.py") and outside.read_text() == "one\n"
+    agent.undo(undone)
+    assert outside.read_text() == "two\n"
+
+
 def test_a_write_in_place_past_the_budget_is_named_as_lost_and_left(agent, data):
     change = agent.run("echo more >> out/one; rm out/two")
     assert change.lost == ("out/one",)
@@ -181,6 +201,16 @@ def test_the_workspaces_own_repository_comes_back(agent):
     state = agent.state(".git")
     agent.undo(agent.run("rm -rf .git"))
     assert agent.state(".git") == state
+
+
+@pytest.mark.parametrize("packing", ["true", "git gc -q"])
+def test_a_repository_comes_back_whole_although_the_command_used_it_first(agent, repo, packing):
+    agent.shell(packing)
+    state = agent.state(".git")
+    change = agent.run("sleep 0.02; cp a.py c.py; git add c.py; git switch -qc new; rm -rf .git")
+    assert change.lost == ()
+    agent.undo(change)
+    assert agent.state(".git") == state and repo.git("show", "HEAD:a.py").strip() == "one"
 
 
 def test_a_repository_that_was_made_anew_is_a_conflict_and_is_left_or_restored_whole(agent, repo):
