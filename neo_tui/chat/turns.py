@@ -14,6 +14,7 @@ from neo_tui.agent.messages import ContentBlock, Prompt, replace_surrogates, tex
 from neo_tui.chat.events import ChatEvent, InputReturned
 from neo_tui.chat.format import format_receipt
 from neo_tui.chat.router import TurnInput
+from neo_tui.chat.user_shell import run_in_user_shell
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.format import one_line
 from neo_tui.journal import entries as journal
@@ -147,8 +148,7 @@ def _with_review(receipt: Receipt, review: ReviewReport) -> Receipt:
 async def run_shell(session: Session, workspace: Workspace, command: str) -> None:
     output, printed, status = OutputBuffer(), "", None
     try:
-        result = await workspace.run(command, timeout=None, output=output)
-        printed, status = result.output, result.status
+        status = await run_in_user_shell(workspace, command, output)
     except (NeoError, OSError) as error:
         printed = format_error(error)
     finally:

@@ -23,7 +23,7 @@ _FOR_TOOLCHAINS = re.compile(
     r"|GO(ROOT|PROXY|SUMDB|PRIVATE|TOOLCHAIN)|(?i:npm_config_)\w+"
     r"|(PIP|UV|PYENV|CONDA|NODE|NVM|YARN|COREPACK|CARGO|RUSTUP|RBENV|ASDF|MISE|NIX)_\w+"
 )
-_UNATTENDED = {
+UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
     # An editor that accepts what it is given lets `git rebase --continue` through.
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
@@ -36,7 +36,7 @@ _UNATTENDED = {
 
 def as_user() -> dict[str, str]:
     inherited = {name: v for name, v in os.environ.items() if not _PROVIDER_KEY.fullmatch(name)}
-    return inherited | _UNATTENDED
+    return inherited | UNATTENDED
 
 
 def without_secrets(but: Collection[str] = ()) -> dict[str, str]:
@@ -52,7 +52,7 @@ def for_sealed_run(but: Collection[str] = ()) -> dict[str, str]:
     return {
         name: value
         for name, value in without_secrets(but).items()
-        if name in but or name in _UNATTENDED or _FOR_TOOLCHAINS.fullmatch(name)
+        if name in but or name in UNATTENDED or _FOR_TOOLCHAINS.fullmatch(name)
     }
 
 
