@@ -2,7 +2,8 @@
 
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import platformdirs
 
 from neo_tui.config.errors import ConfigError, NeoError, UsageError
 from neo_tui.config.programs import register_workspace
+
+# With O_PATH, which macOS lacks, a folder on the way need not be listable.
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 def config_dir() -> Path:
@@ -48,6 +52,22 @@ def write_private(path: Path, content: bytes) -> None:
             draft.replace(target)
     except OSError as error:
         raise NeoError(f"Cannot write {abbreviate(path)}: {error.strerror}.") from None
+
+
+@contextmanager
+def open_parent(path: Path, create: bool = False) -> Iterator[int]:
+    """Open the folder that holds a path, following no symlink on the way."""
+    folder = os.open(path.anchor, _FOLDER)
+    try:
+        for name in path.parent.parts[1:]:
+            if create and not os.access(name, os.F_OK, dir_fd=folder):
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=folder)
+            outer, folder = folder, os.open(name, _FOLDER, dir_fd=folder)
+            os.close(outer)
+        yield folder
+    finally:
+        os.close(folder)
 
 
 def delete_folder(top: Path) -> None:

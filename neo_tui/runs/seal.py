@@ -5,17 +5,15 @@ work. A run that cannot push acts on the user's words, so it loses only what wou
 of the sandbox, or give it their logins.
 """
 
-import os
 import re
-from contextlib import suppress
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from neo_tui.config.settings import HookSettings, SandboxSettings, Settings
 from neo_tui.role.definitions import EXTERNAL_TOOLS, Role
 from neo_tui.runs.spec import RunSpec
-from neo_tui.safety.needs import Needs, needs_for_connection
+from neo_tui.safety.needs import Needs
+from neo_tui.safety.sandbox.registries import registry_needs
 
 # A whole MCP server may have a tool that pushes, so only a tool that is named in full counts.
 _NON_PUSHING_RULE = re.compile(r"fetch|(host|port|private):.+|mcp:[\w.-]+/[\w.-]+")
@@ -26,11 +24,6 @@ _REGISTRIES = (
     *("rubygems.org", "index.rubygems.org", "repo.packagist.org", "api.nuget.org"),
     *("repo.maven.apache.org", "repo1.maven.org", "plugins.gradle.org"),
     *("plugins-artifacts.gradle.org", "repo.hex.pm", "pub.dev"),
-)
-_MIRROR_VARIABLE = re.compile(
-    r"(PIP|UV)_(EXTRA_)?INDEX_URL|UV_(DEFAULT_)?INDEX|NPM_CONFIG_REGISTRY|GOPROXY"
-    r"|YARN_(REGISTRY|NPM_REGISTRY_SERVER)",
-    re.IGNORECASE,
 )
 
 
@@ -61,14 +54,8 @@ def setup_needs(spec: RunSpec) -> Needs:
     """
     if not spec.order.sealed:
         return Needs()
-    needs = Needs(hosts=frozenset((*_REGISTRIES, *spec.settings.sealed.registries)))
-    mirrors = " ".join(v for name, v in os.environ.items() if _MIRROR_VARIABLE.fullmatch(name))
-    for address in re.findall(r"https?://[^\s,|]+", mirrors):
-        with suppress(ValueError):  # The package manager will report a malformed address.
-            url = urlsplit(address)
-            port = url.port or (443 if url.scheme == "https" else 80)
-            needs |= needs_for_connection(url.hostname or "", port) or Needs()
-    return needs
+    hosts = frozenset((*_REGISTRIES, *spec.settings.sealed.registries))
+    return Needs(hosts=hosts) | registry_needs(files=False)
 
 
 def seal_settings(settings: Settings) -> Settings:

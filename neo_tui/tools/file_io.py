@@ -13,14 +13,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from neo_tui.config.paths import open_parent
 from neo_tui.tools.tool import ToolError
 
 MAX_BYTES = 10_000_000
 MAX_SIZE = f"{MAX_BYTES // 1_000_000} MB"
 SNIFF_BYTES = 8_000  # as far as git looks
-
-# With O_PATH, which macOS lacks, a folder on the way need not be listable.
-_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 def read_head(path: Path, limit: int = MAX_BYTES) -> tuple[bytes, int]:
@@ -33,7 +31,7 @@ def read_head(path: Path, limit: int = MAX_BYTES) -> tuple[bytes, int]:
         raise ToolError(f"{path} is a folder. List its files with glob.")
     if not stat.S_ISREG(status.st_mode):
         raise ToolError(f"{path} is a pipe, a socket or a device, not a regular file.")
-    with _open_parent(path) as folder, _open(folder, path.name, os.O_RDONLY) as file:
+    with open_parent(path) as folder, _open(folder, path.name, os.O_RDONLY) as file:
         return file.read(limit), status.st_size
 
 
@@ -57,7 +55,7 @@ def line_count(content: bytes) -> int:
 def write(path: Path, content: bytes) -> None:
     """Write a file, keeping its mode, owner and links. If this fails, the file is unchanged."""
     try:
-        with _open_parent(path, create=True) as folder:
+        with open_parent(path, create=True) as folder:
             try:
                 file = _open(folder, path.name, os.O_RDWR)
             except FileNotFoundError:
@@ -71,21 +69,6 @@ def write(path: Path, content: bytes) -> None:
                     _overwrite(file, content)
     except OSError as error:
         raise ToolError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-@contextmanager
-def _open_parent(path: Path, create: bool = False) -> Iterator[int]:
-    folder = os.open(path.anchor, _FOLDER)
-    try:
-        for name in path.parent.parts[1:]:
-            if create and not os.access(name, os.F_OK, dir_fd=folder):
-                with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=folder)
-            outer, folder = folder, os.open(name, _FOLDER, dir_fd=folder)
-            os.close(outer)
-        yield folder
-    finally:
-        os.close(folder)
 
 
 def _open(folder: int, name: str, flags: int, mode: int = 0) -> BinaryIO:

@@ -11,7 +11,7 @@ import shutil
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -19,7 +19,7 @@ import platformdirs
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.config.paths import Project, cache_dir, real_path
+from neo_tui.config.paths import Project, cache_dir, open_parent, real_path
 from neo_tui.safety.clone_project import CloneProject, is_sealed, source_project, state_folder
 from neo_tui.safety.protected_paths import home_in_workspace
 from neo_tui.safety.sandbox.environment import ScratchFolders
@@ -70,6 +70,7 @@ CACHES = (
             "wheels-v*/**/*.msgpack",
         ),
     ),
+    Cache("uv-tools", "UV_TOOL_DIR", "{data}/uv/tools"),
     Cache(
         "poetry",
         "POETRY_CACHE_DIR",
@@ -183,9 +184,13 @@ class Caches:
             if shown := self._show(cache, real_path(theirs), policy, overlays):
                 policy, env[cache.variable] = shown, str(theirs)
                 continue
-            own = self._own_folder(cache)
+            own = self._scratch.cache / cache.name
+            if cache.holds_builds and isinstance(self._project, CloneProject):
+                own = state_folder(self._project.root) / "builds" / cache.name
+                own.mkdir(parents=True, exist_ok=True)
+                policy = policy.with_mode(own, PathMode.WRITE)
             self._fill(cache, own, theirs, settings.stand_ins)
-            policy, env[cache.variable] = policy.with_mode(own, PathMode.WRITE), str(own)
+            env[cache.variable] = str(own)
             if cache.name == "gradle" and (theirs / "caches/modules-2").is_dir():
                 env["GRADLE_RO_DEP_CACHE"] = str(theirs / "caches")
         return replace(settings, policy=policy, env=self._finish(env))
@@ -236,15 +241,8 @@ class Caches:
         root = source_project(self._project).root
         return folder.is_relative_to(root) and not home_in_workspace(root)
 
-    def _own_folder(self, cache: Cache) -> Path:
-        if cache.holds_builds and isinstance(self._project, CloneProject):
-            return state_folder(self._project.root) / "builds" / cache.name
-        return self._scratch.cache / cache.name
-
     def _fill(self, cache: Cache, own: Path, theirs: Path, stand_ins: dict[Path, Path]) -> None:
         """Put the user's settings in neo's folder, and once for each sandbox their downloads."""
-        if cache.holds_builds:
-            own.mkdir(parents=True, exist_ok=True)
         for name in cache.settings:
             if (file := real_path(theirs / name)).exists():
                 _place(own / name, stand_ins.get(file, file), replaces=True)
@@ -283,13 +281,14 @@ class Caches:
 def _users_folders(files: Collection[SettingsFile]) -> dict[Cache, Path]:
     """Return where the user's tools keep each cache."""
     home, native, is_mac = Path.home(), platformdirs.user_cache_path(), sys.platform == "darwin"
-    pnpm = home / "Library" if is_mac else tool_home("XDG_DATA_HOME", ".local/share")
+    data = tool_home("XDG_DATA_HOME", ".local/share")
     berry = os.getenv("XDG_DATA_HOME", home / ".yarn")
     bases = {
         "home": home,
         "native": native,
         "xdg": tool_home("XDG_CACHE_HOME", ".cache"),
-        "pnpm": os.getenv("PNPM_HOME") or pnpm / "pnpm",
+        "pnpm": os.getenv("PNPM_HOME") or (home / "Library" if is_mac else data) / "pnpm",
+        "data": data,
         "yarn": native / ("Yarn" if is_mac else "yarn"),
         "berry": Path(berry, "yarn/berry" if "XDG_DATA_HOME" in os.environ else "berry"),
         "go": (os.getenv("GOPATH") or _setting(files, "go", r"^GOPATH=(.+)")).split(":")[0]
@@ -320,8 +319,9 @@ def _seed(cache: Cache, own: Path, theirs: Path, files: Collection[Path]) -> Non
         return
     for pattern in cache.linked:
         for link in own.glob(pattern):  # The user may have cleaned their cache.
-            if not link.exists() and real_path(link.parent) == link.parent:
-                link.unlink(missing_ok=True)
+            if not link.exists():
+                with suppress(OSError), open_parent(link) as folder:
+                    os.unlink(link.name, dir_fd=folder)
         for file in theirs.glob(pattern):
             # `mvn install` writes over what it has installed before.
             is_installed = (file.parent.parent / "maven-metadata-local.xml").exists()
@@ -346,12 +346,11 @@ def _place(path: Path, original: Path, copies: bool = False, replaces: bool = Fa
             is_stale = copies and path.lstat().st_mtime < original.stat().st_mtime
             if not (is_stale or (replaces and real_path(path) != original)):
                 return
-        if real_path(path.parent) != path.parent:
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)
-        if copies:
-            with original.open("rb") as source, path.open("xb") as copy:
+        with open_parent(path, create=True) as folder:
+            with suppress(FileNotFoundError):
+                os.unlink(path.name, dir_fd=folder)
+            if not copies:
+                return os.symlink(original, path.name, dir_fd=folder)
+            create = partial(os.open, mode=0o600, dir_fd=folder)
+            with original.open("rb") as source, open(path.name, "xb", opener=create) as copy:
                 shutil.copyfileobj(source, copy)
-        else:
-            path.symlink_to(original)

@@ -5,6 +5,8 @@ ordinary tools work there.
 import fcntl
 import os
 import re
+import shlex
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,26 +21,14 @@ from neo_tui.safety.trust import repository_key
 
 LOCK_GRACE_SECONDS = 60  # for another chat to lock the folder that it has just made
 
-_CACHES = {
-    "XDG_CACHE_HOME": "xdg",
-    "PIP_CACHE_DIR": "pip",
-    "UV_CACHE_DIR": "uv",
-    "npm_config_cache": "npm",
-    "YARN_CACHE_FOLDER": "yarn",
-    "YARN_GLOBAL_FOLDER": "yarn-global",
-    "BUN_INSTALL_CACHE_DIR": "bun",
-    "DENO_DIR": "deno",
-    "CARGO_HOME": "cargo",
-    "GOCACHE": "go-build",
-    "GOPATH": "go",
-    "GOMODCACHE": "go/pkg/mod",
-    "GRADLE_USER_HOME": "gradle",
-    "NUGET_PACKAGES": "nuget",
-    "CCACHE_DIR": "ccache",
-}
 # Installed programs that live in the user's cache, and would be lost when it moves.
 _BROWSERS = {"PLAYWRIGHT_BROWSERS_PATH": "ms-playwright", "CYPRESS_CACHE_FOLDER": "Cypress"}
-_INSTALLED = _BROWSERS | {"POETRY_VIRTUALENVS_PATH": "pypoetry/virtualenvs"}
+# What tools write into a workspace by default, though they work as well with it elsewhere.
+_WORKSPACE_OUTPUTS = (
+    *("CARGO_TARGET_DIR", "RUFF_CACHE_DIR", "MYPY_CACHE_DIR", "COVERAGE_FILE"),
+    *("HYPOTHESIS_STORAGE_DIRECTORY", "TOX_WORK_DIR"),
+)
+_JAVA_BUILD_OPTIONS = ("MAVEN_OPTS", "GRADLE_OPTS")
 # Each telemetry request would prompt the user.
 _NO_TELEMETRY = {
     "npm_config_update_notifier": "false",
@@ -57,8 +47,7 @@ class ScratchFolders:
     def __init__(self, project: Project) -> None:
         top = real_path(cache_dir())
         self.cache = top / "packages" / repository_key(project)
-        self._is_sealed = is_sealed(project)
-        if self._is_sealed:  # Untrusted code's cache must not reach any other build.
+        if is_sealed(project):  # Untrusted code's cache must not reach any other build.
             self.cache = sealed_cache(project.root)
         self.own = top / "chats" / os.urandom(4).hex()  # Commands cannot write here.
         self.temp = self.own / "tmp"
@@ -68,10 +57,7 @@ class ScratchFolders:
         try:
             for folder in (*reversed(self.own.parents[:3]), self.own, self.temp):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if self._is_sealed:
-                self.cache.mkdir(exist_ok=True)
-            elif not self.cache.exists():
-                self._make_cache()
+            self.cache.mkdir(parents=True, exist_ok=True)
             if self._lock is None:
                 self._lock = os.open(self.own, os.O_RDONLY)
                 fcntl.flock(self._lock, fcntl.LOCK_SH)
@@ -84,13 +70,6 @@ class ScratchFolders:
             delete_folder(self.own)
             os.close(self._lock)
             self._lock = None
-
-    def _make_cache(self) -> None:
-        """Create the cache, with a link to Cargo's settings, which it keeps beside downloads."""
-        (self.cache / "cargo").mkdir(parents=True, exist_ok=True)
-        settings = Path(os.getenv("CARGO_HOME") or Path.home() / ".cargo", "config.toml")
-        with suppress(FileExistsError):
-            (self.cache / "cargo/config.toml").symlink_to(settings)
 
 
 def _remove_stale_folders(chats: Path) -> None:
@@ -107,19 +86,31 @@ def _remove_stale_folders(chats: Path) -> None:
 
 
 def tool_variables(cache: Path, sealed: bool = False) -> dict[str, str]:
-    env = _NO_TELEMETRY | cached_program_variables(_BROWSERS if sealed else _INSTALLED)
-    env |= {name: str(cache / folder) for name, folder in _CACHES.items()}
+    env = _NO_TELEMETRY | cached_program_variables()
+    env |= {"XDG_CACHE_HOME": str(cache / "xdg"), "GOPATH": str(cache / "go")}
     if sealed:  # Some tools give up on a settings file that exists but cannot be read.
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "XDG_CONFIG_HOME": str(cache / "config")}
     return env | {"UV_LINK_MODE": "copy"}  # Hard links cannot cross mounts.
 
 
-def cached_program_variables(folders: Mapping[str, str] = _BROWSERS) -> dict[str, str]:
-    """Return the variables that point to whichever of these folders the user's cache has."""
+def read_only_variables(temp: Path) -> dict[str, str]:
+    """Point the tools' caches and builds out of a workspace in which they cannot be written."""
+    pytest = f"{os.getenv('PYTEST_ADDOPTS', '')} -o {shlex.quote(f'cache_dir={temp}/pytest')}"
+    moved = {name: f"{temp}/{name.lower()}" for name in _WORKSPACE_OUTPUTS}
+    return moved | {"PYTEST_ADDOPTS": pytest.strip()}
+
+
+def moved_outputs(temp: Path) -> set[str]:
+    """Return the variables of `read_only_variables` that a tool has used."""
+    return {name for name in _WORKSPACE_OUTPUTS if os.path.lexists(temp / name.lower())}
+
+
+def cached_program_variables() -> dict[str, str]:
+    """Return the variables that point to the browsers in the user's cache."""
     users = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache")
     return {
         name: os.getenv(name, str(users / folder))
-        for name, folder in folders.items()
+        for name, folder in _BROWSERS.items()
         if name in os.environ or os.access(users / folder, os.F_OK)
     }
 
@@ -128,6 +119,18 @@ def proxy_variables(port: int) -> dict[str, str]:
     lower = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), f"http://127.0.0.1:{port}")
     lower["no_proxy"] = "localhost,127.0.0.1,::1,0.0.0.0"
     return lower | {name.upper(): value for name, value in lower.items()}
+
+
+def java_variables(env: Mapping[str, str], port: int) -> dict[str, str]:
+    """Point Maven and Gradle, which ignore `http_proxy`, at the proxy."""
+    properties = [f"{it}.proxyHost=127.0.0.1 -D{it}.proxyPort={port}" for it in ("http", "https")]
+    properties.append("aether.connector.http.useSystemProperties=true")
+    options = "".join(f" -D{it}" for it in properties)
+    java = {name: env.get(name, os.getenv(name, "")) + options for name in _JAVA_BUILD_OPTIONS}
+    if sys.platform == "darwin":  # Seatbelt cannot name the loopback of a dual-stack socket.
+        others = os.getenv("JAVA_TOOL_OPTIONS", "")
+        java["JAVA_TOOL_OPTIONS"] = f"{others} -Djava.net.preferIPv4Stack=true"
+    return {name: value.strip() for name, value in java.items()}
 
 
 def git_ignore_variables(root: Path, unignored: Sequence[Path], folder: Path) -> dict[str, str]:

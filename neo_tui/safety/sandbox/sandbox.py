@@ -27,6 +27,7 @@ from neo_tui.safety.protected_paths import (
 )
 from neo_tui.safety.sandbox import environment
 from neo_tui.safety.sandbox.bubblewrap import TMP, Bubblewrap
+from neo_tui.safety.sandbox.caches import Caches
 from neo_tui.safety.sandbox.environment import ScratchFolders
 from neo_tui.safety.sandbox.git_restore import GitSnapshot, restore_git, snapshot_git
 from neo_tui.safety.sandbox.hints import failure_hint, sealed_failure_hint
@@ -36,6 +37,7 @@ from neo_tui.safety.sandbox.plan import make_plan
 from neo_tui.safety.sandbox.policy import PathMode, SandboxBackend, SandboxPolicy
 from neo_tui.safety.sandbox.probe import SandboxState, probe
 from neo_tui.safety.sandbox.proxy import SandboxProxy, SocketFactory, TcpListener
+from neo_tui.safety.sandbox.registries import SettingsFile, ToolSettings, login_hint
 
 MAX_NAMED_FILES = 10
 
@@ -49,6 +51,7 @@ class SandboxedCommand(Struct, frozen=True):
     proxy: SandboxProxy
     network: ExitStack  # Close it when the command has ended.
     layer: OverlayStore | None = None  # which takes its writes to a read-only workspace
+    withheld: tuple[SettingsFile, ...] = ()  # whose logins it lacks
 
 
 class PreCommandState(Struct, frozen=True):
@@ -65,6 +68,7 @@ class Sandbox:
         self.scratch = ScratchFolders(project)
         self._project, self._enabled = project, enabled
         self._scanner = WorkspaceScanner(project.root)
+        self._caches = Caches(project, self.scratch)
         self._probe: asyncio.Task[SandboxState] | None = None
         self._forwarder: PortForwarder | None = None
         self._overlays: Overlays | None = None
@@ -81,25 +85,28 @@ class Sandbox:
         """Prepare the sandbox for a command of the agent's."""
         backend, overlays = await self._backend(), await self.overlays()
 
-        def plan() -> tuple[SandboxPolicy, dict[str, str], PreCommandState, OverlayStore | None]:
+        def plan() -> tuple[ToolSettings, PreCommandState, OverlayStore | None]:
             policy, env, before = self._plan(backend, writes, needs, background)
             policy, layer = replace(policy, cwd=self._project.cwd), None
             # Git's changes to `.git` would last, and so would not match the discarded files.
             if overlays and not (writes or needs.git or policy.is_sealed):
                 policy, layer = overlays.add_throwaway_layer(policy)
-            return overlays.show_clone(policy) if overlays else policy, env, before, layer
+            tools = self._caches.add(policy, overlays)
+            policy = overlays.show_clone(tools.policy) if overlays else tools.policy
+            if not (writes or layer):
+                env |= environment.read_only_variables(TMP if overlays else policy.temp)
+            return replace(tools, policy=policy, env=env | tools.env), before, layer
 
-        policy, env, before, layer = await asyncio.to_thread(plan)
-        command = await self.open(policy, admit, background)
-        return replace(command, env=command.env | env, layer=layer), before
+        tools, before, layer = await asyncio.to_thread(plan)
+        command = await self.open(tools.policy, admit, background, tools.env)
+        return replace(command, layer=layer, withheld=tools.withheld), before
 
     async def prepare_internal(self, reads: Sequence[Path]) -> SandboxedCommand:
         """Prepare it for a program of neo's own, which can read `reads` even in a hidden folder."""
         backend = await self._backend()
         policy, env, _ = await asyncio.to_thread(self._plan, backend, True, Needs(), False)
         policy = replace(policy, paths={**dict.fromkeys(reads, PathMode.READ), **policy.paths})
-        command = await self.open(policy)
-        return replace(command, env=command.env | env)
+        return await self.open(policy, env=env)
 
     async def overlays(self) -> Overlays | None:
         """Return the sandbox's overlays. Only bubblewrap has any."""
@@ -109,7 +116,11 @@ class Sandbox:
         return self._overlays
 
     async def open(
-        self, policy: SandboxPolicy, admit: ConnectionApprover | None = None, serves: bool = False
+        self,
+        policy: SandboxPolicy,
+        admit: ConnectionApprover | None = None,
+        serves: bool = False,
+        env: dict[str, str] | None = None,
     ) -> SandboxedCommand:
         backend = await self._backend()
         with _translate_start_errors():
@@ -125,7 +136,8 @@ class Sandbox:
                 if forwarder and serves:
                     stack.enter_context(forwarder.forward_out())
                 prefix = await asyncio.to_thread(backend.prefix, policy, listener.port)
-                env = environment.proxy_variables(listener.port)
+                env = (env or {}) | environment.proxy_variables(listener.port)
+                env |= environment.java_variables(env, listener.port)
                 env["TMPDIR"] = str(TMP if forwarder else policy.temp)
                 return SandboxedCommand(policy, prefix, env, proxy, stack.pop_all())
 
@@ -165,6 +177,8 @@ class Sandbox:
             return sealed_failure_hint(output, failed, denied)
         if denied:
             return f"It was not allowed to connect to {', '.join(denied)}."
+        if failed and (hint := login_hint(output, command.withheld, os.environ)):
+            return hint
         advice = failure_hint(output, failed, command.policy, self._project.root)
         if not advice and self._forwarder and self._forwarder.conflicting_ports:
             ports = ", ".join(map(str, sorted(self._forwarder.conflicting_ports)))
