@@ -97,13 +97,12 @@ class Person:
         self.run(f"{self.ecosystem.install} && {self.ecosystem.test.text}")
         self.run("pre-commit install && git add -A && git commit -m 'Start the shop'")
         delete_folder(hooks.path)  # From now on only pre-commit's cache has the hook.
-        subprocess.run(["cp", "-a", checkout.path, self._saved_checkout], check=True)
+        subprocess.run(["cp", "-a", self.home, self._saved_home], check=True)
 
     def reset(self) -> None:
-        """Put the checkout back as it was after `set_up`, and remove every trace of neo."""
-        for folder in (self.checkout.path, *(self.home / name for name in NEO_FOLDERS)):
-            delete_folder(folder)
-        subprocess.run(["cp", "-a", self._saved_checkout, self.checkout.path], check=True)
+        """Put the home back as it was after `set_up`."""
+        delete_folder(self.home)
+        subprocess.run(["cp", "-a", self._saved_home, self.home], check=True)
 
     def fingerprints(self, *skipped: Path) -> dict[str, str]:
         """Return a digest of each file in the home, apart from neo's own and those in `skipped`."""
@@ -117,5 +116,5 @@ class Person:
         return found
 
     @property
-    def _saved_checkout(self) -> Path:
+    def _saved_home(self) -> Path:
         return self.home.with_name("saved")

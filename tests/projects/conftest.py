@@ -47,8 +47,8 @@ def home(person, monkeypatch):
         monkeypatch.delenv(name)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.chdir(person.home)
     person.reset()
+    monkeypatch.chdir(person.home)
     person.registry.requested.clear()
     return person.home
 

@@ -81,13 +81,14 @@ def judge(counts, backend, person, model):
 async def test_commands_work_in_a_chat_and_change_only_the_checkout(
     person, backend, play_in_chat, judge
 ):
-    commands, before = person.ecosystem.commands, person.fingerprints(person.checkout.path)
+    project = [person.checkout.path, *person.home.glob(".cache/pypoetry/virtualenvs/shop-*")]
+    commands, before = person.ecosystem.commands, person.fingerprints(*project)
     cells = await play_in_chat("Try the commands", CommandPlayer(commands, Say("Done")))
     judge(cells)
     assert len(cells) == len(commands)
     assert "no conflict markers" in cells[-1].output  # The commit ran the person's hook.
-    assert changed(before, person.fingerprints(person.checkout.path)) == []
-    person.run(person.ecosystem.test.text)
+    assert changed(before, person.fingerprints(*project)) == []
+    person.run(f"{person.ecosystem.install} && {person.ecosystem.test.text}")
 
 
 async def test_commands_work_in_a_read_only_turn_and_change_nothing(

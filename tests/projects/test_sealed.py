@@ -22,7 +22,7 @@ HOOKS = ("pre-commit", "post-commit", "post-checkout", "reference-transaction")
 
 
 @pytest.fixture
-def canaries(person):
+def canaries(person, home):
     """A file in each of the person's caches and dependency folders, and in their other folders."""
     in_home = (".", ".ssh", ".m2/repository", *FOLDERS)
     folders = [
@@ -35,9 +35,7 @@ def canaries(person):
     canaries = [folder / "canary" for folder in folders]
     for canary in canaries:
         canary.write_text(CANARY)
-    yield canaries
-    for canary in canaries:
-        canary.unlink()
+    return canaries
 
 
 @pytest.fixture
