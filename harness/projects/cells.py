@@ -12,7 +12,9 @@ from harness.script import Json, Say
 
 TIMEOUT_SECONDS = 600
 _HINT = re.compile(r"^\[The sandbox may be the cause\. (.*)\]$", re.MULTILINE)
-_NEED = re.compile(r"\b(?:path|read|env|host):[^\s,]*[^\s,.]|\bport:\d+|\b(?:git|outside)(?= to needs)")
+_NEED = re.compile(
+    r"\b(?:path|read|env|host):[^\s,]*[^\s,.]|\bport:\d+|\b(?:git|outside)(?= to needs)"
+)
 
 
 class Outcome(Enum):
