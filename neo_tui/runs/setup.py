@@ -7,15 +7,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from neo_tui.config.errors import NeoError
-from neo_tui.runs.checkout import RunCheckout
+from neo_tui.runs.checkout import RunCheckout, source_project
 from neo_tui.runs.clone.create import copy_ignored
-from neo_tui.runs.clone.dependencies import BUILD_OUTPUT_FOLDERS, DependencyPlan, plan_overlays
+from neo_tui.runs.clone.dependencies import DependencyPlan, plan_overlays
 from neo_tui.runs.clone.setup import CommitFolder, find_setup_steps
 from neo_tui.runs.clone.trees import format_paths
 from neo_tui.runs.report import CommandOutcome
 from neo_tui.runs.spec import RunSpec
 from neo_tui.safety.clone_project import CloneProject
 from neo_tui.safety.sandbox.overlays import is_free
+from neo_tui.skill.definitions import load_repository_skills
 
 MAX_NOTED_CHARACTERS = 400  # of a failed step's output. The journal has more.
 
@@ -26,7 +27,7 @@ class SetupResult(NamedTuple):
     failed: tuple[str, ...] = ()
 
 
-def plan_dependencies(spec: RunSpec, commit: str, can_overlay: bool) -> DependencyPlan:
+def _plan_dependencies(spec: RunSpec, commit: str, can_overlay: bool) -> DependencyPlan:
     top = CommitFolder.top(spec.start.git, commit)
     steps = find_setup_steps(top, spec.subfolder) if spec.settings.runs.setup is None else []
     return plan_overlays(top, steps) if can_overlay else DependencyPlan(steps)
@@ -44,16 +45,19 @@ class CloneSetup:
 
         A step that neo chose may fail: mending the lock file may be the very task.
         """
+        if self._spec.order.on == "local" and not self._spec.order.sealed:
+            await self._copy_ignored(self._list_missing_skills())
         if configured := self._spec.settings.runs.setup:
             if (ran := (await self._run([configured]))[0]).status != 0:
                 raise NeoError(f"The setup failed, so the agent was not started. {ran.failure}")
             return SetupResult()
         can_overlay = await self._can_overlay()
-        plan = await asyncio.to_thread(plan_dependencies, self._spec, commit, can_overlay)
+        plan = await asyncio.to_thread(_plan_dependencies, self._spec, commit, can_overlay)
         plan = await self._overlay(plan) if plan.overlays else plan
         notes = [f"It does not use your {name}: {why}." for name, why in plan.mismatches.items()]
         if plan.overlays:
             notes.append(f"Its commands have a private copy of your {format_paths(plan.overlays)}.")
+        await self._run([it.command for it in plan.refreshing_steps])  # The tool can do it later.
         steps, passed, failed = plan.needed_steps, [], []
         for step, ran in zip(steps, await self._run([it.command for it in steps]), strict=True):
             where = f" in {step.folder}" if step.folder else ""
@@ -73,6 +77,19 @@ class CloneSetup:
         configured = self._spec.settings.runs.setup
         await self._run([configured] if configured else passed)
 
+    def _list_missing_skills(self) -> list[str]:
+        """Return the folders of the skills that only the checkout has, for their scripts' sake."""
+        source, root = source_project(self._spec), self._workspace.root
+        skills = load_repository_skills(source).found.values()
+        names = (skill.path.relative_to(source.root) for skill in skills)
+        return [str(name.parent) for name in names if not (root / name).exists()]
+
+    async def _copy_ignored(self, names: Sequence[str]) -> None:
+        if patterns := [glob.escape(name) for name in names]:
+            git, root = self._spec.start.git, self._workspace.root
+            async with self._checkout.tracking_files("setup"):
+                await asyncio.to_thread(copy_ignored, git, root, patterns, with_secrets=False)
+
     async def _can_overlay(self) -> bool:
         project = self._workspace.project
         is_at_source = isinstance(project, CloneProject) and project.is_at_source
@@ -82,11 +99,8 @@ class CloneSetup:
         """Mount the plan's overlays, and return the plan without those that the kernel refused."""
         root = self._workspace.root
         absent = [name for name in plan.overlays if is_free(root / name)]  # `runs.copy` has others.
-        added = await self._workspace.overlay_dependencies(absent, BUILD_OUTPUT_FOLDERS)
-        if added and plan.metadata:
-            patterns = [glob.escape(name) for name in plan.metadata]
-            async with self._checkout.tracking_files("setup"):
-                await asyncio.to_thread(copy_ignored, self._spec.start.git, root, patterns)
+        added = await self._workspace.overlay_dependencies(absent, plan.build_output)
+        await self._copy_ignored(plan.metadata if added else ())
         refused = {name: "the sandbox cannot overlay it" for name in absent if name not in added}
         copied = [step for name, step in plan.overlays.items() if name not in absent]
         return DependencyPlan(

@@ -17,7 +17,7 @@ from neo_tui.masking.secret_files import is_secret_file
 from neo_tui.memory.notes import NoteFilter, get_notes, last_change_time
 from neo_tui.memory.search import recall_notes
 from neo_tui.role.definitions import Role
-from neo_tui.safety.clone_project import is_sealed, source_project
+from neo_tui.safety.clone_project import CloneProject, is_sealed, source_project
 from neo_tui.session.context import ModelContext
 from neo_tui.session.entries import NoteForgotten, decode_entry, entry_kind
 from neo_tui.session.store import SessionStore
@@ -60,10 +60,7 @@ class InstructionLoader:
 
     def load_initial(self) -> str:
         own, *shared = instruction_files(self._project)
-        return self._format(
-            _read_instruction_files([own])
-            + self._in_workspace(_read_instruction_files, shared, self._project.root)
-        )
+        return self._format(_read_instruction_files([own]) + self._read_shared(shared))
 
     def load_soul(self) -> str:
         """Load SOUL.md, which sets the character and tone that the user wants."""
@@ -80,7 +77,18 @@ class InstructionLoader:
         new = [*takewhile(lambda each: each not in self._visited, (folder, *folder.parents))]
         self._visited.update(new)
         files = [each / name for each in reversed(new) for name in INSTRUCTION_FILE_NAMES]
-        return self._format(self._in_workspace(_read_instruction_files, files, self._project.root))
+        return self._format(self._read_shared(files))
+
+    def _read_shared(self, paths: list[Path]) -> list[InstructionFile]:
+        """Read the project's files. Those that a clone lacks, as ignored ones, are the user's."""
+        project = self._project
+        found = self._in_workspace(_read_instruction_files, paths, project.root)
+        if isinstance(project, CloneProject):
+            checkout, present = project.source.root, {each.path for each in found}
+            names = [path.relative_to(project.root) for path in paths if path not in present]
+            for each in _read_instruction_files((checkout / name for name in names), checkout):
+                found.append(each._replace(path=project.root / each.path.relative_to(checkout)))
+        return sorted(found, key=lambda each: paths.index(each.path))
 
     def _format(self, found: Iterable[InstructionFile], tag: str = "instructions") -> str:
         sections = []

@@ -44,7 +44,9 @@ class Runtime:
         self._source = source_project(project := config.project)
         self._clone_skills = None
         if run_id and not is_sealed(project):  # Read once, before the model can change them.
-            self._clone_skills = self.workspace.call_sync(load_repository_skills, project)
+            cloned = self.workspace.call_sync(load_repository_skills, project)
+            users = load_repository_skills(self._source)  # Git may ignore some of these.
+            self._clone_skills = Skills(users.found | cloned.found, cloned.problems)
         self.masker = Masker(self._source, self.workspace.variables)
         self.servers = {
             name: McpConnection(name, entry, self._source.root, self.masker)

@@ -150,3 +150,41 @@ def test_a_run_with_its_own_setup_stays_at_its_own_path(runs, model, packages, u
     model.script(finish())
     run = runs.start_and_wait("--check", "test ! -e .venv && pwd")
     assert run.result["checks"][0]["output"] == str(runs.clone(run.id))
+
+
+@pytest.mark.parametrize(
+    ("scripts", "is_used"),
+    [
+        ({"prepare": "husky || true", "postinstall": "patch-package", "build": "tsc"}, True),
+        ({"prepare": "husky && tsc"}, False),
+        ({"postinstall": "node generate.js"}, False),
+    ],
+)
+def test_an_install_that_builds_a_workspaces_package_is_run_again(repo, scripts, is_used):
+    member = json.dumps({"scripts": scripts})
+    repo.commit("Add packages", {"package.json": '{"workspaces": ["*"]}', "a/package.json": member})
+    repo.write({"node_modules/pad": ""})
+    assert (bool(plan(repo).overlays), bool(plan(repo).needed_steps)) == (is_used, not is_used)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_used"), [("lib@file+packages+lib", False), ("lib@file+vendor+lib.tgz", True)]
+)
+def test_a_package_that_pnpm_injected_is_a_copy_of_the_users_code(repo, name, is_used):
+    repo.commit("Add a package", {"package.json": "{}"})
+    repo.write({f"node_modules/.pnpm/{name}/index.js": ""})
+    assert bool(plan(repo).overlays) == is_used
+
+
+def test_what_tools_generated_among_the_packages_is_not_the_runs(runs, repo, model):
+    repo.commit("Add a package", {"package.json": "{}", ".gitignore": "node_modules\n"})
+    repo.write({f"node_modules/{name}/a": "" for name in (".bin", ".cache", ".astro", "pad")})
+    model.script(finish())
+    run = runs.start_and_wait("--check", "find node_modules -type f | sort")
+    assert run.result["checks"][0]["output"] == "node_modules/.bin/a\nnode_modules/pad/a"
+
+
+def test_uv_renews_the_projects_own_install_and_keeps_the_users_packages(repo, packages):
+    repo.commit("Use uv", {"pyproject.toml": "", "uv.lock": ""})
+    (step,) = plan(repo).refreshing_steps
+    assert step.command.endswith("uv sync --frozen --inexact") and not plan(repo).needed_steps

@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 
 from neo_tui.config.errors import ConfigError, NeoError
 from neo_tui.config.paths import Project, abbreviate, delete_folder, real_path
+from neo_tui.masking.secret_files import is_secret_file
 from neo_tui.repo.fork_point import find_default_branch
 from neo_tui.repo.git import LOCAL_REF_PREFIX, Git, GitError, read_head
 from neo_tui.runs.clone.clone import FileInventory, read_stamp
@@ -28,7 +29,9 @@ _GIT_CONFIG = {"commit.gpgSign": "false", "tag.gpgSign": "false", "gc.auto": "0"
 _ORIGIN = "refs/remotes/origin/"
 
 
-def copy_ignored(git: Git, clone: Path, patterns: Sequence[str]) -> tuple[list[str], list[str]]:
+def copy_ignored(
+    git: Git, clone: Path, patterns: Sequence[str], with_secrets: bool = True
+) -> tuple[list[str], list[str]]:
     """Copy the ignored files that match. Return their names, and notes on those left out."""
 
     @cache
@@ -51,7 +54,7 @@ def copy_ignored(git: Git, clone: Path, patterns: Sequence[str]) -> tuple[list[s
             environments.append(environment)
         elif name.endswith("/") or not real_path(target.parent).is_relative_to(clone):
             strays.append(name)
-        elif not os.path.lexists(target):
+        elif not os.path.lexists(target) and (with_secrets or not is_secret_file(target)):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(git.folder / name, target, follow_symlinks=False)
             copied.append(name)

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from fnmatch import translate
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -13,10 +14,7 @@ import msgspec
 
 from neo_tui.config.paths import real_path
 from neo_tui.repo.git import GitError
-from neo_tui.runs.clone.setup import CommitFolder, SetupStep
-
-# Bundlers and test runners keep their output here, inside `node_modules`.
-BUILD_OUTPUT_FOLDERS = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
+from neo_tui.runs.clone.setup import NOT_BUILT, CommitFolder, SetupStep
 
 _PYTHON_FILES = (
     *("pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt"),
@@ -30,6 +28,11 @@ _NODE_FILES = (
 _MANIFESTS = {".venv": _PYTHON_FILES, "venv": _PYTHON_FILES, "node_modules": _NODE_FILES}
 # What Prisma generates from the project's schema, where npm and where pnpm put it.
 _GENERATED = (".prisma", ".pnpm/@prisma+client*/node_modules/.prisma")
+# Other dot folders in `node_modules` hold what bundlers and generators made of the user's code.
+_PACKAGE_MANAGERS_FOLDER = re.compile(r"\.(?:bin|store|bun|deno|yarn.*|pnpm.*)")
+_INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepare")
+# Scripts that only add git hooks, apply patches or check the package manager.
+_BUILDS_NOTHING = re.compile(r"husky|lefthook|git-?hooks|patch-package|only-allow|^true$|^exit 0$")
 # An install makes these among the sources. They describe the package, and hold none of its code.
 _METADATA = re.compile(r"(?:^|/)(?:_*version_*\.py|[^/]+\.egg-info/)$")
 _COMPILED = re.compile(rb"(?:\.so|_editable_loader\.py),")
@@ -43,6 +46,7 @@ class _DirectUrl(msgspec.Struct):
 class _PackageJson(msgspec.Struct, rename="camel"):
     dependencies: dict[str, str] = {}
     dev_dependencies: dict[str, str] = {}
+    scripts: dict[str, object] = {}
 
 
 class DependencyPlan(NamedTuple):
@@ -51,10 +55,16 @@ class DependencyPlan(NamedTuple):
     overlays: dict[str, SetupStep | None] = {}
     mismatches: dict[str, str] = {}  # the user's other folders, each with why it does not suit
     metadata: tuple[str, ...] = ()  # ignored files that the overlaid folders need
+    build_output: tuple[str, ...] = ()  # the folders inside them that must start empty
 
     @property
     def needed_steps(self) -> list[SetupStep]:
         return [step for step in self.steps if step not in self.overlays.values()]
+
+    @property
+    def refreshing_steps(self) -> list[SetupStep]:
+        overlaid = [step for step in self.steps if step in self.overlays.values()]
+        return [step._replace(install=step.refresh) for step in overlaid if step.refresh]
 
 
 def plan_overlays(top: CommitFolder, steps: list[SetupStep]) -> DependencyPlan:
@@ -70,11 +80,13 @@ def plan_overlays(top: CommitFolder, steps: list[SetupStep]) -> DependencyPlan:
     owners = {name: _find_owner(name, steps) for name in installed}
     complete = {it for name, it in owners.items() if it and it.folder == posixpath.dirname(name)}
     complete -= {owners[name] for name in installed if reasons[name]}
+    dotted = {it.name for name in installed for it in (top.git.folder / name).glob(".*/")}
     return DependencyPlan(
         steps,
         {name: it for name, it in owners.items() if it in complete or not (it or reasons[name])},
         {name: reason for name, reason in reasons.items() if reason},
         tuple(filter(_METADATA.search, ignored)),
+        tuple(filterfalse(_PACKAGE_MANAGERS_FOLDER.fullmatch, dotted)),
     )
 
 
@@ -116,6 +128,8 @@ def _find_mismatch(top: CommitFolder, folder: str, manifests: list[str], ignored
             return "it holds a copy of your code, which would be tested in place of the run's"
         if any(any((checkout / folder).glob(pattern)) for pattern in _GENERATED):
             return "it holds code that was generated from yours"
+        if is_node and (script := _find_build_script(top, manifests)):
+            return f"installing it runs {script}, which may build from the run's code"
     except (OSError, ValueError, msgspec.DecodeError, GitError) as error:
         return f"neo cannot tell what it holds ({error})"
     for name in () if is_node else ignored:
@@ -124,6 +138,22 @@ def _find_mismatch(top: CommitFolder, folder: str, manifests: list[str], ignored
         if is_module and _are_nested(package, posixpath.dirname(folder)):
             return f"it needs {name}, which was compiled from your code"
     return ""
+
+
+def _find_build_script(top: CommitFolder, manifests: list[str]) -> str:
+    """Name a script of the project's own that an install runs, and that an overlay would skip."""
+    for name in manifests:
+        if Path(name).name == "package.json" and not NOT_BUILT.search(posixpath.dirname(name)):
+            scripts = _read_package(top.git.folder / name).scripts
+            for key in filter(scripts.get, _INSTALL_SCRIPTS):
+                parts = re.split(r"\s*(?:&&|\|\||;)\s*", str(scripts[key]))
+                if not all(map(_BUILDS_NOTHING.search, parts)):
+                    return f"the {key} script of {name}"
+    return ""
+
+
+def _read_package(manifest: Path) -> _PackageJson:
+    return msgspec.json.decode(manifest.read_text("utf-8-sig"), type=_PackageJson)
 
 
 def _is_installed(folder: Path) -> bool:
@@ -150,10 +180,13 @@ def _python_copies(environment: Path) -> Iterator[Path]:
 
 
 def _node_copies(modules: Path) -> Iterator[Path]:
-    """Yield the folders of the `file:` packages that are not links. Yarn and pnpm copy them."""
+    """Yield the folders of the local packages that are not links. Yarn and pnpm copy them."""
     package = modules.parent
+    # So pnpm names a workspace's package that it has injected, unless that is an archive.
+    if any(".tgz" not in each.name for each in modules.glob(".pnpm/*file+[!.]*")):
+        yield package
     if (manifest := package / "package.json").is_file():
-        listed = msgspec.json.decode(manifest.read_text("utf-8-sig"), type=_PackageJson)
+        listed = _read_package(manifest)
         for name, wanted in (listed.dependencies | listed.dev_dependencies).items():
             if wanted.startswith("file:") and (modules / name).exists():
                 origin = real_path(package / wanted.removeprefix("file:"))

@@ -17,7 +17,7 @@ from neo_tui.repo.git import Git
 SETUP_OUTPUT_PATTERNS = (".venv/", "node_modules/", "__pycache__/", "*.egg-info/", ".bundle/")
 
 # A manifest below one of these is sample data or someone else's code, and no part of the build.
-_NOT_BUILT = re.compile(
+NOT_BUILT = re.compile(
     r"(?:^|/)(?:\.[^/]+|[^/]*\{\{[^/]*|_*(?:examples?|samples?|demos?|docs?|templates?|tests?"
     r"|testdata|fixtures?|benchmarks?|fuzz|vendor|third[_-]party|node_modules)_*)(?:/|$)"
 )
@@ -37,6 +37,7 @@ class SetupStep(NamedTuple):
     install: str  # to be run in `folder`
     target: str = ""  # the folder that it fills, if not only a cache
     is_locked: bool = False  # it has its own list of packages, and so is no member of a workspace
+    refresh: str = ""  # what is left to run in `folder` where the user's `target` is overlaid
 
     @property
     def command(self) -> str:
@@ -87,7 +88,7 @@ def find_setup_steps(top: CommitFolder, subfolder: str = ".") -> list[SetupStep]
     steps: list[SetupStep] = []
     covered: dict[Callable[[CommitFolder], SetupStep | None], list[str]] = {}
     for path in sorted({match[1] for match in matches if match}):
-        if _NOT_BUILT.search(path) and not PurePath(subfolder).is_relative_to(path):
+        if NOT_BUILT.search(path) and not PurePath(subfolder).is_relative_to(path):
             continue
         for find_step in (_python, _node, _cargo, _go, _maven, _gradle, _bundler):
             outer = covered.setdefault(find_step, [])
@@ -106,9 +107,11 @@ def _python(folder: CommitFolder) -> SetupStep | None:
     poetry = _table(data, "tool", "poetry")
     if folder.has("uv.lock") or (_table(data, "tool", "uv") and _table(data, "project")):
         is_locked = folder.has("uv.lock")
-        options = "".join([" --frozen" * is_locked, _each("--extra", extras)])
-        sync = f"UV_PROJECT_ENVIRONMENT=.venv uv sync{options}{_each('--group', groups)}"
-        return SetupStep(folder.path, "uv", _offline_first(sync), ".venv", is_locked)
+        sync = f"UV_PROJECT_ENVIRONMENT=.venv uv sync{' --frozen' * is_locked}"
+        install = _offline_first(f"{sync}{_each('--extra', extras)}{_each('--group', groups)}")
+        # A clone's files are newer, so the first `uv run` would build the project, online.
+        refresh = _offline_first(f"{sync} --inexact")
+        return SetupStep(folder.path, "uv", install, ".venv", is_locked, refresh)
     if folder.has("poetry.lock") or poetry:
         extras += _for_checks(_table(poetry, "extras"))
         groups += _for_checks(_table(poetry, "group"))
