@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from neo_tui.config.paths import Project, abbreviate, real_path
+from neo_tui.safety.commands.parser import split_at_documents
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,17 @@ class CloneProject(Project):
         return self.root / path.relative_to(self.source.root) if is_theirs else path
 
     def text_from_source(self, text: str, but: Collection[Path] = ()) -> str:
-        """Replace the path of the user's checkout with the clone's, except in the paths `but`."""
+        """Replace the checkout's path with the clone's in a script, except in the paths `but`.
+
+        A file's text stays as it is, or the clone's path would be committed.
+        """
         if not self.replaces_source:
             return text
         kept = [_spellings(path) for path in but if self.source.root in path.parents]
         pattern = rf"(?<![\w./~-])(?!{'|'.join(kept) or '$'}){_spellings(self.source.root)}"
-        return re.sub(pattern, lambda _: str(self.root), text)
+        parts = split_at_documents(text) if "<<" in text and re.search(pattern, text) else [text]
+        parts[::2] = [re.sub(pattern, lambda _: str(self.root), part) for part in parts[::2]]
+        return "".join(parts)
 
 
 def _spellings(path: Path) -> str:

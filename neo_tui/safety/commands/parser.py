@@ -38,6 +38,9 @@ _NO_EXPANSION = re.compile(
 _COMMIT_MESSAGE = re.compile(r""""\$\(cat <<'EOF'\n((?:(?!EOF)[^"$`\\])*)\nEOF\n *\)\"""")
 
 
+_TAKE_TEXT = {"cat", "tee", "git", "gh", "patch"}
+
+
 class ShellWord(Struct, frozen=True):
     text: str  # without its quotes
     computed: bool = False  # by a variable, a substitution or braces
@@ -80,6 +83,25 @@ def parse_script(source: str) -> ShellScript:
         tuple(_find_here_documents(nodes)),
         () if plain else tuple(_find_unparsed(nodes, data)),
     )
+
+
+def split_at_documents(source: str) -> list[str]:
+    """Split a script so that each second part is a here-document that is only saved or printed.
+
+    One that goes to any other program, such as an interpreter, may be code.
+    """
+    from tree_sitter import Parser
+
+    data, cuts = source.encode(errors="surrogatepass"), [0]
+    for node in _walk(Parser(_bash_grammar()).parse(data).root_node):
+        if node.type == "heredoc_body" and (redirect := node.parent) and redirect.parent:
+            before = [it for it in _walk(redirect.parent.children[0]) if it.type == "command_name"]
+            piped = [it for it in redirect.children if it.type == "pipeline"]
+            after = [it for pipe in piped for it in _walk(pipe) if it.type == "command_name"]
+            is_text = {_node_text(it) for it in before[-1:] + after} <= _TAKE_TEXT
+            if is_text and node.start_byte >= cuts[-1]:
+                cuts += [node.start_byte, node.end_byte]
+    return [data[a:b].decode(errors="surrogatepass") for a, b in pairwise([*cuts, len(data)])]
 
 
 @cache

@@ -86,6 +86,22 @@ async def test_a_command_means_the_clone_by_the_checkouts_path_unless_it_was_gra
     )
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cd CLONE && cat > CLONE/é <<END\nroot: THEIRS $x\nEND\nls CLONE",
+        "cat <<'END' | tee CLONE/a\nTHEIRS\nEND",
+        "git commit -m \"$(cat <<'END'\nDrop THEIRS\nEND\n)\"",
+        "python - <<END\nopen('CLONE/a', 'w')\nEND",
+        "cat <<END | sh\nrm CLONE/a\nEND",
+    ],
+)
+async def test_a_here_document_is_pointed_at_the_clone_only_if_it_may_be_code(run, repo, script):
+    script = script.replace("THEIRS", str(repo.path))
+    resolved = run.resolve_command(script.replace("CLONE", str(repo.path)), Needs())
+    assert resolved == script.replace("CLONE", str(run.root))
+
+
 async def test_a_granted_file_of_the_users_appears_in_the_clone_and_leaves_nothing(run, repo):
     repo.write({"data.csv": "theirs\n", "web/app.js": "edited\n"})
     paths = frozenset([repo.path / "data.csv", repo.path / "web/app.js"])
