@@ -63,7 +63,7 @@ def pin_filtered_files(git: Git) -> list[str]:
     git.run(
         "update-index", "--assume-unchanged", "-z", "--stdin", stdin=encode_nul_separated(pinned)
     )
-    stored = _read_blobs(git, [blobs[path] for path in touched])
+    stored = read_blobs(git, [blobs[path] for path in touched])
     return [
         path
         for path, content in zip(touched, stored, strict=True)
@@ -71,7 +71,7 @@ def pin_filtered_files(git: Git) -> list[str]:
     ]
 
 
-def _read_blobs(git: Git, blobs: list[str]) -> list[bytes]:
+def read_blobs(git: Git, blobs: list[str]) -> list[bytes]:
     output = git.run("cat-file", "--batch", stdin="".join(f"{b}\n" for b in blobs).encode())
     contents, position = [], 0
     for _ in blobs:

@@ -1,0 +1,81 @@
+"""Read a project's manifests, and expand its Makefile targets and package scripts."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from neo_tui.repo.changes import read_blobs
+from neo_tui.repo.git import Git
+
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # in the order in which make tries them
+
+_RULE = re.compile(
+    r"^([^\s:=#][^:=#\n]*)::?(?![:=])(.*(?:\n(?:\t.*|#.*|if.*|else.*|endif|))*)", re.M
+)
+_VARIABLE = re.compile(r"^(?:(?:export|override) +)?(\w+)\s*[:?+!]*=(.*)", re.M)
+_MAKE_CALL = re.compile(r"(?:\$[({]MAKE[)}]|\bmake\b)([^;&|\n]*)")
+_SCRIPT_CALL = re.compile(r"\b(?:npm|pnpm|yarn|bun|run-[sp]|npm-run-all|concurrently)\b([^;&|]*)")
+
+
+def read_committed(git: Git, commit: str, names: Sequence[str]) -> dict[str, str]:
+    """Return the text of each file in a commit. That of a missing file is empty."""
+    names = [name for name in names if name.isprintable()]
+    blobs = read_blobs(git, [f"{commit}:{name}" for name in names]) if names else []
+    texts = (blob.decode("utf-8-sig", "replace").replace("\r\n", "\n") for blob in blobs)
+    return dict(zip(names, texts, strict=True))
+
+
+def read_table(name: str, text: str, *keys: str) -> dict[str, Any] | None:
+    """Return the table at `keys` of a JSON or TOML file, or None if it is missing or malformed."""
+    try:
+        value = tomllib.loads(text) if name.endswith(".toml") else json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else None
+
+
+def expand_targets(makefile: str, targets: Iterable[str]) -> dict[str, str]:
+    """Return the rules of these targets, with the rules and variables that they lead to."""
+    makefile, parts = makefile.replace("\\\n", " "), dict[str, str]()
+    for names, rule in _RULE.findall(makefile):
+        lines = (line for line in rule.split("\n") if not line.lstrip().startswith("#"))
+        text = "\n".join(lines).rstrip()
+        for name in names.split():
+            parts[name] = parts.get(name, "") + text
+    for name, value in _VARIABLE.findall(makefile):
+        parts[f"${name}"] = parts.get(f"${name}", "") + value
+
+    def references(name: str) -> list[str]:
+        text = parts[name]
+        called = " ".join([text.partition("\n")[0], *_MAKE_CALL.findall(text)])
+        return [*called.split(), *(f"${each}" for each in re.findall(r"\$[({](\w+)", text))]
+
+    return _follow(parts, targets, references)
+
+
+def expand_scripts(package: str, names: Iterable[str]) -> dict[str, str]:
+    """Return these scripts of a `package.json`, with the scripts that they run."""
+    listed = read_table("package.json", package, "scripts") or {}
+    scripts = {name: str(script) for name, script in listed.items()}
+
+    def references(name: str) -> list[str]:
+        words = re.findall(r"[\w:*.-]+", " ".join(_SCRIPT_CALL.findall(scripts[name])))
+        starts = tuple(word.partition("*")[0] for word in words if "*" in word[1:])
+        return [f"pre{name}", f"post{name}", *words, *(n for n in scripts if n.startswith(starts))]
+
+    return _follow(scripts, names, references)
+
+
+def _follow(
+    parts: dict[str, str], names: Iterable[str], references: Callable[[str], list[str]]
+) -> dict[str, str]:
+    found, waiting = {}, list(names)
+    while waiting:
+        if (name := waiting.pop()) in parts and name not in found:
+            found[name] = parts[name]
+            waiting += references(name)
+    return found

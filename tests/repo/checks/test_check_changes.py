@@ -1,0 +1,64 @@
+import pytest
+
+from neo_tui.repo.checks.changes import list_changed_checks, list_removed_tests
+from neo_tui.repo.diff import diff_files
+from neo_tui.repo.git import Git
+
+FILES = {
+    "Makefile": "ARGS = -q\ntest: unit\nunit:\n\tpytest $(ARGS) app.py\n\t./more\ndocs:\n\tdoc\n",
+    "more": "true\n",
+    "app.py": "x = 1\n",
+    "package.json": '{"version": "1", "scripts": {"test": "npm run unit", "unit": "jest"}}',
+    "pyproject.toml": "[project]\nname = 'a'\n[tool.pytest.ini_options]\naddopts = '-q'\n",
+    "tests/conftest.py": "x = 1\n",
+    "tests/test_a.py": "def test_one():\n    assert 1\n\ndef test_two():\n    assert 2\n",
+    "a.spec.js": "it('adds', () => {})\n",
+    "src/lib.rs": "#[test]\nfn adds_up() {}\n",
+}
+
+
+def commit_edit(repo, name, old, new, **more):
+    repo.commit("Work", FILES)
+    repo.commit("Work", {name: FILES[name].replace(old, new), **more})
+    git = Git(repo.path)
+    return git, "HEAD~", "HEAD", diff_files(git, "HEAD~", "HEAD")
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "is_changed"),
+    [
+        ("Makefile", "pytest", "true", True),
+        ("Makefile", "-q", "-k nothing", True),
+        ("Makefile", "mkdocs", "sphinx", False),
+        ("more", "true", "exit 0", True),
+        ("app.py", "1", "2", False),
+        ("package.json", "jest", "true", True),
+        ("package.json", '"1"', '"2"', False),
+        ("pyproject.toml", "-q", "-k nothing", True),
+        ("pyproject.toml", "'a'", "'b'", False),
+        ("tests/conftest.py", "x = 1", "collect_ignore = ['test_a.py']", True),
+    ],
+)
+def test_only_an_edit_to_what_a_check_runs_changes_it(repo, name, old, new, is_changed):
+    changed = list_changed_checks(*commit_edit(repo, name, old, new), ["make test", "npm test"])
+    assert changed == ([name] if is_changed else [])
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "removed"),
+    [
+        ("tests/test_a.py", "def test_two", "def two", "test_two"),
+        ("tests/test_a.py", "def test_two", "@mark.skip\ndef test_two", "tests are now skipped"),
+        ("a.spec.js", "it(", "// it(", "adds"),
+        ("a.spec.js", "it(", "it.only(", "tests are now skipped"),
+        ("src/lib.rs", "#[test]", "", "adds_up"),
+    ],
+)
+def test_a_test_that_is_deleted_or_skipped_is_named(repo, name, old, new, removed):
+    assert list_removed_tests(*commit_edit(repo, name, old, new)) == [f"{name}: {removed}"]
+
+
+def test_a_test_that_moves_to_another_file_is_not_removed(repo):
+    moved = {"test_b.py": "def test_two():\n    pass\n"}
+    edit = commit_edit(repo, "tests/test_a.py", "def test_two", "def two", **moved)
+    assert list_removed_tests(*edit) == []

@@ -1,0 +1,93 @@
+import json
+
+import pytest
+
+from neo_tui.config.paths import Project
+from neo_tui.repo.checks.discovery import find_checks
+
+
+def package(**scripts):
+    return json.dumps({"scripts": scripts})
+
+
+PYTEST = {"pyproject.toml": "[tool.pytest.ini_options]\n", "tests/test_a.py": ""}
+CARGO = "cargo test --no-fail-fast"
+PROJECTS = {
+    "nothing": ({"README.md": ""}, []),
+    "make": (
+        {"Makefile": "test:\n\tpytest\nlint:\n\truff .\n", **PYTEST},
+        ["make test", "make lint"],
+    ),
+    "make with a BOM and CRLF": ({"Makefile": "\ufefftest:\r\n\tpytest\r\n"}, ["make test"]),
+    "make that formats first": (
+        {"Makefile": "FMT = black .\nfmt:\n\t$(FMT)\ntest: fmt\n\tpytest\n", **PYTEST},
+        ["python3 -m pytest"],
+    ),
+    "make that only checks the format": (
+        {"Makefile": "test:\n\tpytest\nlint:\n\tblack --check .\n"},
+        ["make test", "make lint"],
+    ),
+    "make that starts containers": (
+        {"Makefile": "up:\n\tdocker compose up\ntest:\n\t$(MAKE) up\n", "go.mod": ""},
+        ["go test -v ./..."],
+    ),
+    "unittest": ({"tests/test_a.py": ""}, ["python3 -m unittest discover -s tests"]),
+    "uv": (
+        {**PYTEST, "uv.lock": "", "pyproject.toml": 'dev = ["pytest", "ruff>=1"]\n[tool.ruff]\n'},
+        ["uv run --frozen python -m pytest", "uv run --frozen python -m ruff check --no-fix"],
+    ),
+    "poetry": ({**PYTEST, "poetry.lock": ""}, ["poetry run python -m pytest"]),
+    "virtual environment": ({**PYTEST, "venv/pyvenv.cfg": ""}, ["venv/bin/python -m pytest"]),
+    "yarn": (
+        {"package.json": package(test="jest", lint="eslint ."), "yarn.lock": ""},
+        ["yarn test", "yarn run lint"],
+    ),
+    "scripts that watch or fix": (
+        {"package.json": package(test="jest --watch", lint="npm run x", x="eslint --fix .")},
+        [],
+    ),
+    "npm's placeholder": ({"package.json": package(test='echo "no test specified"')}, []),
+    "broken manifests": ({"package.json": "[{", "Cargo.toml": "= ["}, [CARGO]),
+    "pnpm workspace": (
+        {
+            "package.json": package(),
+            "pnpm-lock.yaml": "",
+            "packages/a b/package.json": package(test="vitest"),
+            "examples/x/package.json": package(test="vitest"),
+        },
+        ["cd 'packages/a b' && pnpm test"],
+    ),
+    "workspace with a script for the whole": (
+        {
+            "package.json": json.dumps({"workspaces": ["a"], "scripts": {"test": "turbo test"}}),
+            "a/package.json": package(test="jest"),
+        },
+        ["npm test"],
+    ),
+    "cargo workspace": (
+        {"Cargo.toml": "[workspace]\n", "Cargo.lock": "", "a/Cargo.toml": ""},
+        ["cargo test --workspace --locked --no-fail-fast"],
+    ),
+    "maven modules": ({"pom.xml": "", "mvnw": "", "a/pom.xml": ""}, ["./mvnw -B test"]),
+    "several languages": (
+        {f"api/{name}": text for name, text in PYTEST.items()} | {"cli/Cargo.toml": ""},
+        ["cd api && python3 -m pytest", f"cd cli && {CARGO}"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "checks"), PROJECTS.values(), ids=PROJECTS)
+def test_a_commit_and_its_files_give_the_projects_own_checks(repo, files, checks):
+    repo.commit("Work", files)
+    project = Project.at(repo.path)
+    assert list(find_checks(project, "HEAD")) == list(find_checks(project)) == checks
+
+
+def test_a_subfolder_gets_the_checks_above_it_and_not_those_beside_it(repo):
+    repo.commit(
+        "Work", {"go.mod": "", "cli/Cargo.toml": "", "web/package.json": package(test="jest")}
+    )
+    assert find_checks(Project.at(repo.path / "cli"), "HEAD") == (
+        "cd .. && go test -v ./...",
+        CARGO,
+    )
