@@ -32,10 +32,13 @@ class RunLine(Struct, frozen=True):
     agent: str
     title: str
     status: str
-    steps: str  # such as "2/4"
+    steps: str  # such as "2/4", or once it has completed its work, whether that is verified
+    needs_a_look: bool = False  # its work is not verified, or it weakened the checks
 
     @property
     def glyph(self) -> str:
+        if self.needs_a_look:
+            return "!"
         return _GLYPHS.get(self.status, "✗" if self.status == "failed" else "■")
 
 

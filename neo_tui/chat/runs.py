@@ -89,7 +89,7 @@ class ChatRuns:
         for run in (*ended, *stuck):
             if (moment := (run.id, run.status, run.worked)) not in self._announced:
                 self._announced.add(moment)
-                state = "needs you (/inbox)" if run.status == "waiting" else run.status
+                state = "needs you (/inbox)" if run.status == "waiting" else run.state
                 self._front_end.emit(RunEnded(f"Run {run.id} {state}: {run.title}"))
         self._report(ended)
         self._on_change()
@@ -235,12 +235,16 @@ async def ask_decision(decision: Decision, ask: Asker) -> list[str] | None:
 
 
 def to_run_line(run: Run) -> RunLine:
-    return RunLine(run.id, run.agent, run.title, run.status, run.step.partition(" ")[0])
+    steps, verification = run.step.partition(" ")[0], run.verification
+    if verification:
+        steps = "verified" if run.verified else "not verified"
+    needs_a_look = verification not in ("", "verified")
+    return RunLine(run.id, run.agent, run.title, run.status, steps, needs_a_look)
 
 
 def format_run_state(run: Run) -> str:
     parts = [
-        run.status,
+        run.state,
         run.step,
         format_duration(run.seconds),
         run.cost,

@@ -30,6 +30,7 @@ from neo_tui.repo.checkpoints.prune import HISTORY_DAYS
 from neo_tui.repo.checkpoints.snapshots import check_health
 from neo_tui.repo.checkpoints.store import checkpoints_dir
 from neo_tui.repo.checkpoints.values import format_path_list
+from neo_tui.repo.checks.discovery import find_checks, format_checks, list_named_checks
 from neo_tui.repo.git import Git
 from neo_tui.repo.github.gh import run_gh
 from neo_tui.runs.cluster.address import format_resources, require_cluster
@@ -137,11 +138,22 @@ def _run_checks(project: Project) -> list[Diagnostic]:
         _check_git(project),
         _check_ripgrep(),
         *asyncio.run(_check_sandbox(config)),
+        _check_project_checks(config),
         _check_definitions(project),
         *_check_github(project),
         *_check_supervisor(),
         *_check_cluster(config.settings.runs.cluster),
     ]
+
+
+def _check_project_checks(config: Config) -> Diagnostic:
+    if (named := list_named_checks(config)) is not None:
+        return Diagnostic("checks", "ok", f"from the settings: {format_checks(named) or 'none'}")
+    if found := find_checks(config.project):
+        return Diagnostic("checks", "ok", f"found {format_checks(found)}")
+    return Diagnostic(
+        "checks", "ok", "none found, so a run needs --check or `checks` to be verified"
+    )
 
 
 def _check_model(settings: Settings) -> Diagnostic:

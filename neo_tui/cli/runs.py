@@ -59,7 +59,7 @@ class _IdOrSubcommandGroup(click.Group):
 
 
 def _print_run(run: Run, text: str = "") -> None:
-    print_result(read_run_json(open_database(), run.id), text or f"Run {run.id} is {run.status}.")
+    print_result(read_run_json(open_database(), run.id), text or f"Run {run.id} is {run.state}.")
 
 
 @click.group(
@@ -103,8 +103,8 @@ def _format_short_row(run: Run | RunListRow) -> tuple[str, ...]:
 
 
 def _format_row(run: RunListRow) -> tuple[str, ...]:
-    id, status, agent, title, step, created_at, seconds, usd, unpriced = run
-    title = f"{title} · {step}" if step else title
+    id, status, agent, title, step, created_at, seconds, usd, unpriced, _ = run
+    title = " · ".join(filter(None, [title, step, run.verification]))
     age, took, cost = format_age(created_at), format_duration(seconds), format_cost(usd, unpriced)
     return id, status, agent, age, took, cost, title
 
@@ -249,6 +249,9 @@ def reports(id: str | None) -> None:
     print_list(
         (run for run in list_runs(db, statuses=ENDED) if run.result_json),
         lambda run: read_run_json(db, run.id),
-        lambda run: (run.id, run.status, run.agent, format_age(run.ended_at or 0), run.title),
+        lambda run: (
+            *(run.id, run.status, run.agent, format_age(run.ended_at or 0)),
+            " · ".join(filter(None, [run.title, run.verification])),
+        ),
         "No run has ended with a result yet.",
     )

@@ -28,6 +28,7 @@ schedule = command_group("Start runs at set times. With no verb, it lists the sc
 @click.option("--agent", metavar="NAME", help="An agent or a pipeline. Default: developer.")
 @click.option("--arg", "pairs", multiple=True, metavar="KEY=VALUE", help="For a pipeline.")
 @click.option("--check", "checks", multiple=True, metavar="COMMAND", help="What must pass.")
+@click.option("--no-check", is_flag=True, help="Run none of the project's checks.")
 @click.option("--budget", type=float, metavar="USD", help="For each run.")
 @click.option("--repo", metavar="PATH", help="Another repository than this one.")
 @click.option("--briefing", is_flag=True, help="No run: put a briefing in the inbox.")
@@ -41,6 +42,7 @@ def add(
     agent: str | None,
     pairs: tuple[str, ...],
     checks: tuple[str, ...],
+    no_check: bool,
     budget: float | None,
     repo: str | None,
     briefing: bool,
@@ -58,12 +60,13 @@ def add(
             agent or "developer",
             prompt or "",
             checks=checks,
+            no_check=no_check,
             budget_usd=budget,
             model=options.model,
             args=parse_argument_pairs(map(valid_utf8, pairs)),
         )
         job = _build_job(project, order)
-    elif prompt or agent or pairs or checks or budget is not None:
+    elif prompt or agent or pairs or checks or no_check or budget is not None:
         raise UsageError("A briefing starts no run, so it takes only a name and a time.")
     _print_schedule(
         "Added", schedules.add_schedule(open_database(), project, name, timing, job, now)

@@ -1,39 +1,55 @@
 """Run the commands that neo itself gives in a run: its setup, its checks or a pipeline's step."""
 
+import re
+import time
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from neo_tui.agent.messages import ToolCall, replace_surrogates
-from neo_tui.config.format import one_line
+from neo_tui.config.format import format_duration, one_line
+from neo_tui.config.layers import Config
 from neo_tui.journal import entries as journal
+from neo_tui.repo.checks.counts import Counts, OutputCounter, count_gradle_tests
 from neo_tui.runs.questions import DecisionAsker
 from neo_tui.runs.report import CommandOutcome, truncate_output
 from neo_tui.runs.seal import setup_needs
 from neo_tui.runs.spec import RunSpec
-from neo_tui.runs.store import (
-    find_run,
-    update_run,
-)
-from neo_tui.safety.actions import CommandAction, Grant
+from neo_tui.runs.store import find_run, update_run
+from neo_tui.safety.actions import Allow, CommandAction, Grant
 from neo_tui.safety.needs import Needs
-from neo_tui.session.approvals import CallRefused
+from neo_tui.session.approvals import Approvals, CallRefused
 from neo_tui.session.runtime import Runtime
 from neo_tui.store.repositories import valid_utf8
+from neo_tui.tools.process import OutputBuffer
+from neo_tui.tools.tool import Permit
+from neo_tui.tools.workspace import CommandResult, Workspace
+
+FOUND_CHECK_SECONDS = 20 * 60
+TIMEOUT_STATUS = 124  # as `timeout` exits with
+MAX_LINE_BYTES = 10_000
+
+_FOUND_CHECK_ENV = {"CI": "true"}  # So test runners neither watch for changes nor write snapshots.
+_GO_PROGRESS = re.compile(rb"=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: ")
 
 
 class RunCommands:
     def __init__(self, spec: RunSpec, runtime: Runtime, asker: DecisionAsker) -> None:
         self._spec, self._runtime, self._asker = spec, runtime, asker
+        self._workspace, self._approvals = runtime.workspace, runtime.approvals
         self._db, self._id = runtime.db, spec.start.run_id
 
     async def run(
-        self, purpose: str, command: str, env: dict[str, str] | None = None
+        self, purpose: str, command: str, env: dict[str, str] | None = None, is_found: bool = False
     ) -> CommandOutcome:
-        """Run a command, show it as the run's step meanwhile, and log it in the journal."""
+        """Run a command, show it as the run's step meanwhile, and log it in the journal.
+
+        Nobody has asked for a check that neo found, so it runs unattended.
+        """
         run, shown = find_run(self._db, self._id), one_line(valid_utf8(command), 60)
         update_run(self._db, self._id, step=f"{purpose.capitalize()}: {shown}")
-        needs = setup_needs(self._spec) if purpose == "setup" else Needs()
         try:
-            ran = await self._run_command(command, env, needs)
+            ran = await self._run_command(purpose, command, env or {}, is_unattended=is_found)
         finally:
             update_run(self._db, self._id, step=run.step)
         type = f"run.{purpose}{'' if ran.status == 0 else '.failed'}"
@@ -41,25 +57,104 @@ class RunCommands:
         return ran
 
     async def _run_command(
-        self, command: str, env: dict[str, str] | None, needs: Needs
+        self, purpose: str, command: str, env: dict[str, str], is_unattended: bool
     ) -> CommandOutcome:
-        """Run a command that gets `needs` without a question. Only the time limit bounds it."""
-        workspace, approvals, asker = self._runtime.workspace, self._runtime.approvals, self._asker
+        workspace, approvals, asker = self._workspace, self._approvals, self._asker
         call, shown = ToolCall("", "bash", {"command": command}), replace_surrogates(command)
         action = CommandAction(command, confinement=await workspace.confinement())
+        timeout = None  # The run's own time limit bounds any other command.
+        if is_unattended and purpose == "check":
+            timeout, env = FOUND_CHECK_SECONDS, _FOUND_CHECK_ENV
         while True:
             try:
                 permit = await approvals.require(call, action, Grant(yolo=self._spec.order.yolo))
             except CallRefused as refused:
                 return CommandOutcome(shown, None, str(refused))
-            permit = replace(permit, needs=permit.needs | needs)
+            permit = self._restrict(permit) if is_unattended else permit
+            if purpose == "setup":
+                permit = replace(permit, needs=permit.needs | setup_needs(self._spec))
             asked, refusals = asker.decisions_created, len(approvals.refusals)
-            result = await workspace.run(command, None, permit, env=env)
+            result, counts = await workspace.call_async(
+                _run_and_count, workspace, command, timeout, permit, env
+            )
+            if is_unattended:
+                break
             await asker.wait_for_pending()
             # It may have given up on a connection that the user has allowed since.
             may_pass_now = asker.decisions_created > asked and len(approvals.refusals) == refusals
             if result.status == 0 or not may_pass_now:
-                output = replace_surrogates(f"{result.output}\n{result.advice}".strip())
-                # Masked before it is cut, since the cut could leave the end of a secret.
-                output = truncate_output(self._runtime.masker.mask(output))
-                return CommandOutcome(shown, result.status, output)
+                break
+        status, advice = result.status, result.advice
+        if status is None:
+            status, advice = TIMEOUT_STATUS, f"It was ended after {format_duration(timeout or 0)}."
+        output = replace_surrogates(f"{result.output}\n{advice}".strip())
+        # Masked before it is cut, since the cut could leave the end of a secret.
+        output = truncate_output(self._runtime.masker.mask(output))
+        return CommandOutcome(shown, status, output, *counts or ())
+
+    def _restrict(self, permit: Permit) -> Permit:
+        """Keep a command in the sandbox and off the user's ports, and let it ask for nothing."""
+
+        async def admit(need: Needs) -> bool:
+            verdict = self._approvals.gate.judge_connection(need, permit.grant)
+            return isinstance(verdict, Allow) and not need.ports
+
+        needs = replace(permit.needs, ports=frozenset(), outside=False)
+        return replace(permit, needs=needs, admit=admit)
+
+
+class BaseCommands(RunCommands):
+    """Runs commands in the clone of a run's base: unattended, and without a trace in the run."""
+
+    def __init__(self, run: RunCommands, workspace: Workspace) -> None:
+        super().__init__(run._spec, run._runtime, run._asker)
+        config = Config(workspace.project, self._spec.settings, {}, {})
+        self._workspace = workspace
+        self._approvals = Approvals(config, None, workspace, lambda _: False)
+        self._approvals.gate.remember(run._approvals.gate.given)
+
+    async def run(
+        self, purpose: str, command: str, env: dict[str, str] | None = None, is_found: bool = True
+    ) -> CommandOutcome:
+        return await self._run_command(purpose, command, env or {}, is_unattended=True)
+
+
+class _CountingBuffer(OutputBuffer):
+    """Counts tests as the output arrives, since only its head and its tail are kept."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.counter, self._unfinished = OutputCounter(), b""
+
+    def add(self, chunk: bytes) -> None:
+        *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
+        for line in lines:
+            self.counter.read(line[:MAX_LINE_BYTES].decode(errors="replace"))
+            if not _GO_PROGRESS.match(line):  # It would push the failures out of the tail.
+                super().add(line + b"\n")
+        if len(self._unfinished) > MAX_LINE_BYTES:
+            self._flush()
+
+    def take(self, is_running: bool = False) -> str:
+        self._flush()
+        return super().take(is_running)
+
+    def _flush(self) -> None:
+        super().add(self._unfinished)
+        self._unfinished = b""
+
+
+async def _run_and_count(
+    workspace: Workspace,
+    command: str,
+    timeout: float | None,
+    permit: Permit,
+    env: Mapping[str, str],
+) -> tuple[CommandResult, Counts | None]:
+    """Run a command on the workspace's machine, and count the tests that it runs."""
+    output, began = _CountingBuffer(), time.time()
+    result = await workspace.run(command, timeout, permit, env=env, output=output)
+    counts = output.counter.counts
+    if counts is None and re.search(r"(?m)^> Task \S*:test\b", result.output):
+        counts = await workspace.call(count_gradle_tests, workspace.root, began)
+    return result, counts

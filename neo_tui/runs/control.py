@@ -6,7 +6,7 @@ Each function blocks, and takes any unique prefix of an id.
 import math
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -176,7 +176,7 @@ def remove(db: Database, id: str, force: bool = False) -> list[str]:
 def drop_clone(db: Database, run: Run, force: bool = False) -> None:
     """Delete a run's clone. Unless forced, raise `NeoError` if it holds unsaved work."""
     from neo_tui.runs.checkout import with_clone
-    from neo_tui.runs.clone.removal import delete_clone, remove_clone
+    from neo_tui.runs.clone.removal import BASE_CLONE_SUFFIX, delete_clone, remove_clone
     from neo_tui.runs.cluster.placements import find_placement
     from neo_tui.runs.spec import read_spec
 
@@ -194,6 +194,7 @@ def drop_clone(db: Database, run: Run, force: bool = False) -> None:
         if not force:
             raise
     delete_clone(spec.clone_folder)  # Also what an interrupted removal has left.
+    delete_clone(Path(f"{spec.clone_folder}{BASE_CLONE_SUFFIX}"))  # if its worker died
 
 
 def request_stop(db: Database, id: str, wanted: RunStatus) -> None:
@@ -280,6 +281,7 @@ def _sync_run(db: Database, run: Run) -> "RunSpec":
     from neo_tui.runs.checkout import with_clone
     from neo_tui.runs.clone.hidden_files import restore_hidden
     from neo_tui.runs.clone.sync import fetch_run_commits
+    from neo_tui.runs.delivery import record_result
     from neo_tui.runs.spec import read_spec
 
     def recover(clone: "Clone") -> None:
@@ -296,4 +298,7 @@ def _sync_run(db: Database, run: Run) -> "RunSpec":
             with_clone(spec, recover)
         except NeoError as error:  # What was fetched earlier is still good.
             journal.try_write(db, run.origin, "run.unsaved", str(error))
+    if run.verified and run.branch:  # It no longer is if its work has changed.
+        with suppress(NeoError):  # The repository has moved.
+            record_result(db, run.id, run.result or {})
     return spec

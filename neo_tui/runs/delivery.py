@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import msgspec
 
 from neo_tui.config.errors import NeoError, UsageError
-from neo_tui.config.format import format_section
+from neo_tui.config.format import escape_markdown, format_section
 from neo_tui.config.paths import Project
 from neo_tui.journal.decisions import LATER, DecisionOption, create_decision, list_decisions
 from neo_tui.repo.fork_point import resolve_commit
@@ -20,13 +20,19 @@ from neo_tui.repo.github.repository import find_repository, read_branch_tip
 from neo_tui.role.results import Finding
 from neo_tui.runs.clone.start import StartPoint
 from neo_tui.runs.clone.sync import list_run_commits, push, read_run_diff
-from neo_tui.runs.clone.trees import is_descendant
-from neo_tui.runs.report import format_agent_result, list_checks, list_reported_steps
+from neo_tui.runs.clone.trees import is_descendant, resolve_tree
+from neo_tui.runs.report import (
+    format_agent_result,
+    format_weakened_checks,
+    list_checks,
+    list_reported_steps,
+)
 from neo_tui.runs.spec import RunSpec, read_spec
 from neo_tui.runs.store import (
     FINDING_DECISION,
     Run,
     RunResult,
+    describe_verification,
     find_run,
     list_run_notes,
     update_run,
@@ -34,6 +40,7 @@ from neo_tui.runs.store import (
 from neo_tui.store.database import Database
 
 MAX_SUMMARY = 30_000  # characters, so that the evidence always fits
+NO_EVIDENCE = RunResult(unverified_reason="no checks ran")
 FINDINGS_EXPIRE_IN = 7 * 86_400
 _FINDING_OPTIONS = (
     DecisionOption("yes", "Yes", "Start a fixer on it"),
@@ -100,8 +107,9 @@ def format_pull_body(result: RunResult | None) -> str:
             "Checklist",
             [f"{step['status']}: {step['text']}" for step in list_reported_steps(result)],
         ),
-        format_section("Checks that neo ran", list_checks(result))
-        or "No checks were given, so neo ran none.",
+        f"This work is {escape_markdown(describe_verification(NO_EVIDENCE | result))}.",
+        format_section("Checks that neo ran", list_checks(result)),
+        *format_weakened_checks(result),
         format_section("Commits", result["commits"]),
     ]
     return "\n\n".join(filter(None, parts))
@@ -133,7 +141,15 @@ def deliver(spec: RunSpec, run: Run) -> str:
 
 
 def record_result(db: Database, id: str, result: RunResult) -> None:
-    more = RunResult(notes=list_run_notes(db, id), onto=find_target_branch(read_spec(db, id)))
+    """Save a result, with the run's notes. Its checks count only if they saw its last commit."""
+    spec = read_spec(db, id)
+    more = RunResult(notes=list_run_notes(db, id), onto=find_target_branch(spec))
+    if "checked_tree" not in result:
+        more |= NO_EVIDENCE
+    elif not result["unverified_reason"] and result["checked_tree"] != resolve_tree(
+        spec.start.git, spec.start.tip()
+    ):
+        more["unverified_reason"] = "it has changed since the checks ran"
     update_run(db, id, result_json=json.dumps(result | more))
 
 

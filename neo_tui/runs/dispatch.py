@@ -1,5 +1,6 @@
 """Validate an order, save it as a queued run, and start its worker."""
 
+import dataclasses
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from neo_tui.config.paths import Project
 from neo_tui.config.providers import PROVIDERS
 from neo_tui.config.settings import Settings
 from neo_tui.masking.masker import Masker, masker_at
+from neo_tui.repo.checks.discovery import find_checks, format_checks, list_named_checks
 from neo_tui.repo.git import Git
 from neo_tui.role.definitions import Role
 from neo_tui.role.discovery import Roles
@@ -140,31 +142,40 @@ def _prepare_pipeline(
     return (epic_actions.PREPARERS | pull_actions.PREPARERS)[main.prepare](project, order)
 
 
+def _freeze_checks(config: Config, order: Order, base: str, subfolder: str) -> Order:
+    """Hold a writing run to the project's checks, unless its order says otherwise."""
+    if order.checks or order.no_check or order.git_strategy == "merge":  # That goes by GitHub's.
+        return order
+    project = dataclasses.replace(config.project, cwd=config.project.root / subfolder)
+    if (named := list_named_checks(replace(config, project=project))) is not None:
+        return replace(order, checks=named)
+    found = find_checks(project, base)
+    return replace(order, checks=found, checks_are_found=bool(found))
+
+
 def _add_check_steps(
     pipeline: ResolvedPipeline, roles: Roles, checks: tuple[str, ...]
 ) -> ResolvedPipeline:
-    """Add the order's checks as a pipeline's last steps, with a fixer for any that fail."""
+    """Add the order's checks as a pipeline's last step, with a fixer for any that fail."""
     main = pipeline.main
-    last = tuple(main.steps)
     # No name in a file starts with a digit, so these cannot clash.
     added = {
-        f"{number}-check": PipelineStep(
-            run=command,
-            title=f"Check: {command}".replace("{{", r"\{{"),
-            needs=last,
+        "1-check": PipelineStep(
+            run=" && ".join(checks),
+            checks=checks,  # With these, a command step runs them as any run does.
+            title="Run the checks",
+            needs=tuple(main.steps),
             may_fail=not main.read_only,
-            read_only=True,
+            read_only=main.read_only,
         )
-        for number, command in enumerate(checks, 1)
     }
     if not main.read_only:
-        outputs = "\n\n".join(f"{{{{ steps.{name}.error }}}}" for name in added)
         added["0-mend"] = PipelineStep(
             agent="fixer",
             title="Make the checks pass",
-            needs=tuple(added),
-            when=" or ".join(f"steps.{name}.status == failed" for name in added),
-            prompt=f"This was built, but fails its checks:\n{{{{ goal }}}}\n\n{outputs}",
+            needs=("1-check",),
+            when="steps.1-check.status == failed",
+            prompt="This was built, but fails its checks:\n{{ goal }}\n\n{{ steps.1-check.error }}",
             checks=checks,
             read_only=False,
         )
@@ -199,8 +210,7 @@ def dispatch(
     order = mask_order(Masker(project), _sanitize_order(order))
     if isinstance(role := registry.find_agent_or_pipeline(order.agent), ResolvedPipeline):
         order, target = _prepare_pipeline(project, role, order, target)
-        pipeline = _add_check_steps(role, registry.roles, order.checks) if order.checks else role
-        role = pipeline.as_role
+        pipeline, role = role, role.as_role
     _validate_order(order, role, pipeline)
     if order.branch and not role.read_only:
         _require_free_branch(db, project, order.branch)
@@ -219,6 +229,10 @@ def dispatch(
     )
     # A pull request is of the whole repository, and its diff names files from the root.
     subfolder = "." if target.against else str(project.cwd.relative_to(project.root))
+    if not role.read_only:
+        order = _freeze_checks(config, order, start.base, subfolder)
+    if pipeline and order.checks:
+        pipeline = _add_check_steps(pipeline, registry.roles, order.checks)
     spec = RunSpec(order, role, start, config.settings, subfolder, pipeline, target)
     enqueue_run(db, spec, order.goal, repository_id(db, project), valid_utf8(project.cwd))
     set_listed(db, project.repository, True)
@@ -284,6 +298,14 @@ def _sanitize_order(order: Order) -> Order:
 
 def _list_notes(run: Run, spec: RunSpec, config: Config) -> Iterator[str]:
     order, target = spec.order, spec.target
+    if order.checks_are_found:
+        yield f"It is held to the checks that neo found: {format_checks(order.checks)}."
+    elif order.checks and order.checks == list_named_checks(config):
+        yield f"It is held to the project's checks: {format_checks(order.checks)}."
+    elif not (
+        order.checks or order.no_check or spec.role.read_only or order.git_strategy == "merge"
+    ):
+        yield "It has no checks, so its work will not be verified. --check gives it one."
     if not (order.with_changes or target.at):
         yield describe_uncommitted(config.project.root)
     if order.git_strategy != "local" and not target.at:

@@ -50,7 +50,13 @@ OPTIONS = (
     click.Option(
         ["--criteria"], multiple=True, metavar="TEXT", help="What must be true at the end."
     ),
-    click.Option(["--check", "checks"], multiple=True, metavar="COMMAND", help="What must pass."),
+    click.Option(
+        ["--check", "checks"],
+        multiple=True,
+        metavar="COMMAND",
+        help="What must pass, in place of the project's checks.",
+    ),
+    click.Option(["--no-check"], is_flag=True, help="Run none of the project's checks."),
     click.Option(
         ["--constraint", "constraints"], multiple=True, metavar="TEXT", help="A rule to follow."
     ),
@@ -66,7 +72,7 @@ _OPENS_QUOTE = re.compile(r"""(?:[^\s'"]*=)?['"]""")
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\])+(?!\S)""", re.DOTALL)
 _FLAG_IN_GOAL = re.compile(r"`[^`]*`|(?<!\S)(--[\w-]+)(?=[\s=]|\Z)")
 # Prose may read "document the --check option". It hardly goes on with a quote, a number or `=`.
-_CLEARLY_A_FLAG = re.compile(r"""--with-changes|--[\w-]+(=|\s+(['"\d]|\w+=))""")
+_CLEARLY_A_FLAG = re.compile(r"""--with-changes|--no-check$|--[\w-]+(=|\s+(['"\d]|\w+=))""")
 
 
 class RunRequest(NamedTuple):

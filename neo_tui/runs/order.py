@@ -21,7 +21,9 @@ class Order(Struct, frozen=True):
     agent: str  # or a pipeline
     goal: str = ""  # A pipeline may have its own.
     criteria: tuple[str, ...] = ()  # its checklist
-    checks: tuple[str, ...] = ()  # commands that neo runs after `finish`
+    checks: tuple[
+        str, ...
+    ] = ()  # commands that neo runs after `finish`. By default, the project's own
     constraints: tuple[str, ...] = ()
     context: str = ""  # the conversation that the goal refers to
     branch: str | None = None
@@ -34,16 +36,20 @@ class Order(Struct, frozen=True):
     yolo: bool = False
     on: Machine = "local"
     args: dict[str, str] = field(default_factory=dict)  # a pipeline's, as they were typed
+    no_check: bool = False  # it is not held to the project's checks
     # The rest is set by neo, and is no part of the API.
     chat_id: str | None = None  # the session to report to
     sealed: bool = False  # it acts on other people's words: see seal.py
     cannot_push: bool = False  # whatever the user has allowed for other work: see seal.py
+    checks_are_found: bool = False  # neo took `checks` from the project's files
 
     def __post_init__(self) -> None:
         for name in ("criteria", "checks", "constraints"):
             texts = getattr(self, name)
             if isinstance(texts, str) or not all(text.strip() for text in texts):
                 raise UsageError(f"A run's {name} are a list of texts, none of them empty.")
+        if self.no_check and self.checks:
+            raise UsageError("--check and --no-check do not go together.")
         if self.priority not in PRIORITIES:
             raise UsageError(f"The priority is one of {', '.join(PRIORITIES)}.")
         if self.git_strategy not in GIT_STRATEGIES:

@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from neo_tui.config.format import code_fence, escape_markdown, format_duration, format_section
+from neo_tui.config.format import (
+    code_fence,
+    escape_markdown,
+    format_duration,
+    format_section,
+    pluralize,
+)
 from neo_tui.role.results import AgentResult, ChangeResult, FindingsResult, PlanResult
 from neo_tui.runs.store import LIVE, Run, RunResult
 
@@ -23,6 +29,8 @@ class CommandOutcome(NamedTuple):
     command: str
     status: int | None  # None: it was not allowed
     output: str
+    passed: int | None = None  # tests, by their runners' own counts. None: no runner reported
+    failed: int | None = None
 
     @property
     def failure(self) -> str:
@@ -52,7 +60,7 @@ def truncate_output(output: str) -> str:
 def report_of(run: Run) -> str:
     """Format a run's state and result as Markdown."""
     duration = format_duration(run.seconds)
-    facts = [run.agent, run.status, run.branch, run.node, run.step, duration, run.cost]
+    facts = [run.agent, run.state, run.branch, run.node, run.step, duration, run.cost]
     parts = [
         f"# Run {run.id}: {escape_markdown(run.title)}",
         escape_markdown(" · ".join(filter(None, facts))),
@@ -75,6 +83,7 @@ def _format_result(run: Run, result: RunResult) -> Iterator[str]:
     yield format_section("Notes", result["notes"])  # Early, since a chat folds the end of a report.
     yield format_section("Checklist", [*map(_format_step, list_reported_steps(result))], MAX_STEPS)
     yield format_section("Checks", list_checks(result))
+    yield from format_weakened_checks(result)
     yield from (
         code_fence(c["output"]) for c in result["checks"] if c["status"] != 0 and c["output"]
     )
@@ -93,7 +102,22 @@ def _format_next_step(run: Run, onto: str) -> str:
 
 
 def list_checks(result: RunResult) -> list[str]:
-    return [f"{'✓' if each['status'] == 0 else '✗'} {each['command']}" for each in result["checks"]]
+    return list(map(_format_check, result["checks"]))
+
+
+def _format_check(check: dict[str, Any]) -> str:
+    facts = [f"{'✓' if check['status'] == 0 else '✗'} {check['command']}"]
+    if (passed := check.get("passed")) is not None:
+        failed = f", {check['failed']:,} failed" if check["failed"] else ""
+        facts.append(f"{pluralize(passed, 'test')} passed{failed}")
+    if check.get("excused"):
+        facts.append("not held against the run")
+    return " · ".join(facts)
+
+
+def format_weakened_checks(result: RunResult) -> Iterator[str]:
+    yield format_section("Checks that it changed", result.get("changed_checks", ()))
+    yield format_section("Tests that it removed", result.get("removed_tests", ()))
 
 
 def list_reported_steps(result: RunResult) -> list[dict[str, Any]]:

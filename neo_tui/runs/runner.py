@@ -14,6 +14,7 @@ from neo_tui.config.format import format_duration
 from neo_tui.config.layers import Config
 from neo_tui.providers import sdk_patches
 from neo_tui.runs.checkout import RunCheckout
+from neo_tui.runs.checks import Checks
 from neo_tui.runs.clone import hidden_files
 from neo_tui.runs.clone.clone import clear_locks
 from neo_tui.runs.clone.create import create_clone
@@ -89,9 +90,8 @@ class Runner:
         self._conversation = RunConversation(self._runtime, spec)
         self._commands = RunCommands(spec, self._runtime, self._asker)
         self._setup = CloneSetup(spec, checkout, partial(self._commands.run, "setup"))
-        self._verifier = Verifier(
-            spec, checkout, self._commands, self._conversation, self._runtime.db, self._run_setup
-        )
+        self._checks = Checks(self._db, spec, checkout, self._commands, self._run_setup)
+        self._verifier = Verifier(self._db, spec, checkout, self._checks, self._conversation)
 
     async def execute(self) -> None:
         try:
@@ -162,16 +162,21 @@ class Runner:
             return await self._run_command_step()
         require_model(self._spec.settings, self._spec.role.model)
         await self._ensure_setup()
-        while not await self._verifier.verify(
-            read_progress(self._db, self._id).claim or await self._conversation.run_until_finish()
-        ):
-            pass
+        async with self._checks.checking_base():
+            while not await self._verifier.verify(
+                read_progress(self._db, self._id).claim
+                or await self._conversation.run_until_finish()
+            ):
+                pass
         self._note(await asyncio.to_thread(deliver, self._spec, self._run))
         record_result(self._db, self._id, self._run.result or {})
 
     async def _run_command_step(self) -> None:
         """Run a pipeline's command step. The pipeline judges its exit status."""
         await self._ensure_setup()
+        if self._spec.order.checks:
+            async with self._checks.checking_base():
+                return await self._verifier.check_pipeline()
         if not (claim := read_progress(self._db, self._id).claim):
             step = self._spec.step
             async with self._checkout.tracking_files("command"):

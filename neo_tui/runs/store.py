@@ -6,7 +6,7 @@ It imports little, since `neo runs`, the board and a queued worker load little e
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from neo_tui.config.format import format_cost
@@ -55,6 +55,10 @@ class RunResult(TypedDict, total=False):
     commits: list[str]
     files: list[str]
     checks: list[dict[str, Any]]
+    checked_tree: str  # the git tree that they ran on
+    unverified_reason: str  # empty if they verify the work
+    changed_checks: list[str]  # files in which the work changed how a check is defined
+    removed_tests: list[str]
     steps: list[dict[str, Any]]
     notes: list[str]
     onto: str  # the branch that the work belongs on
@@ -90,6 +94,22 @@ class Run(NamedTuple):
     @property
     def result(self) -> RunResult | None:
         return json.loads(self.result_json) if self.result_json else None
+
+    @property
+    def verified(self) -> bool:
+        """Whether every check passed on its last commit, and one was given or ran tests."""
+        return self.status == "completed" and (self.result or {}).get("unverified_reason") == ""
+
+    @property
+    def verification(self) -> str:
+        """How far its work is verified. It is empty for a step, and until it has completed work."""
+        has_work = self.status == "completed" and self.branch and not self.parent_id
+        return describe_verification(self.result or {}) if has_work else ""
+
+    @property
+    def state(self) -> str:
+        """Its status, and for completed work how far it is verified."""
+        return ", ".join(filter(None, [self.status, self.verification]))
 
     @property
     def meta(self) -> Any:
@@ -128,13 +148,26 @@ class RunListRow(NamedTuple):
     seconds: float
     cost_usd: float
     unpriced: int
+    evidence_json: str | None  # `_EVIDENCE_FIELDS` of its result, if it has completed work
+
+    @property
+    def verification(self) -> str:
+        if self.evidence_json is None:
+            return ""
+        fields = zip(_EVIDENCE_FIELDS, json.loads(self.evidence_json), strict=True)
+        return describe_verification({name: it for name, it in fields if it is not None})
 
 
+_EVIDENCE_FIELDS = ("unverified_reason", "changed_checks", "removed_tests")
 _SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"
 _SECONDS = "worked + coalesce(:now - running_since, 0)"
+_IS_VERIFIED = "(status = 'completed' AND json_extract(result_json, '$.unverified_reason') IS '')"
 _SELECT_LIST_ROW = (
     "SELECT id, status, agent, title, iif(ended_at IS NULL, step, ''), created_at,"
-    f" {_SECONDS}, cost_usd, unpriced FROM runs"
+    f" {_SECONDS}, cost_usd, unpriced,"
+    " iif(status = 'completed' AND branch IS NOT NULL AND parent_id IS NULL,"
+    f" json_extract(result_json, {', '.join(repr(f'$.{it}') for it in _EVIDENCE_FIELDS)}), NULL)"
+    " FROM runs"
 )
 # SQLite writes a long listing several times as fast as Python would.
 _SELECT_JSON = f"""SELECT json_object(
@@ -145,8 +178,19 @@ _SELECT_JSON = f"""SELECT json_object(
     'seconds', round({_SECONDS}, 1),
     'created_at', strftime('%Y-%m-%dT%H:%M:%SZ', CAST(created_at AS INTEGER), 'unixepoch'),
     'ended_at', strftime('%Y-%m-%dT%H:%M:%SZ', CAST(ended_at AS INTEGER), 'unixepoch'),
+    'verified', json(iif({_IS_VERIFIED}, 'true', 'false')),
     'result', json(result_json), 'error', error, 'meta', json(meta_json)
 ) FROM runs"""
+
+
+def describe_verification(result: Mapping[str, Any]) -> str:
+    """Say whether a result is verified, or why not, and whether its work weakened the checks."""
+    reason = result.get("unverified_reason", "an older neo made it")
+    caveats = {"changed_checks": "changed a check", "removed_tests": "removed tests"}
+    done = " and ".join(words for name, words in caveats.items() if result.get(name))
+    if reason:
+        return f"not verified: {reason}" + (done and f", and it {done}")
+    return "verified" + (done and f", but it {done}")
 
 
 def list_runs(
@@ -218,6 +262,15 @@ def read_statuses(db: Database, ids: Iterable[str | None]) -> dict[str, RunStatu
         (json.dumps([*ids]),),
     )
     return dict(rows.fetchall())
+
+
+def count_unverified(db: Database, ids: Iterable[str]) -> int:
+    """Count those of these runs that have a branch whose work the checks do not verify."""
+    query = (
+        "SELECT count(*) FROM runs WHERE id IN (SELECT value FROM json_each(?))"
+        f" AND branch IS NOT NULL AND NOT {_IS_VERIFIED}"
+    )
+    return int(db.execute(query, (json.dumps([*ids]),)).fetchone()[0])
 
 
 def list_chat_runs(db: Database, chat_id: str) -> list[Run]:
@@ -319,8 +372,10 @@ def set_status(db: Database, id: str, status: RunStatus, error: str | None = Non
         pid=run.pid if status in LIVE else None,
         reported=False,
     )
-    of_pipeline = {"parent_id": run.parent_id} if run.parent_id else {}
-    journal.write(db, run.origin, f"run.{status}", valid_utf8(error or run.title), **of_pipeline)
+    data: dict[str, object] = {"parent_id": run.parent_id} if run.parent_id else {}
+    if (ended := run._replace(status=status)).verification:
+        data |= {"verified": ended.verified, "verification": ended.verification}
+    journal.write(db, run.origin, f"run.{status}", valid_utf8(error or run.title), **data)
     if status in ENDED:
         expire_run_decisions(db, id, BLOCKING_DECISIONS)
 

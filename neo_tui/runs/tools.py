@@ -37,7 +37,7 @@ class DispatchArguments(Arguments, frozen=True):
 class DispatchTool(Tool[DispatchArguments]):
     """Start an agent, or a pipeline (feature, hotfix, audit…) with `args`, in the background, in a
     clone of HEAD, when the user wants work handed off.
-    It sees the recent conversation. `checks` are commands that must pass;
+    It sees the recent conversation. `checks` must pass, in place of the project's own;
     `with_changes` takes uncommitted work along. Do not wait or poll: you are told when it ends."""
 
     name = "dispatch"
@@ -99,9 +99,9 @@ class RunsTool(Tool[RunsArguments]):
             run = find_run(self.db, args.id)
             asked = list_decisions(self.db, run.id, pending=True)
             waits = [f"For the user to decide ({each.id}): {each.question}" for each in asked]
-            return Output("\n\n".join([report_of(run), *waits]), run.status)
+            return Output("\n\n".join([report_of(run), *waits]), run.state)
         runs = list_runs(self.db, self.project, last=MAX_LISTED)
-        lines = [f"{run.id} {run.agent} {run.status} {run.cost} {run.title}" for run in runs]
+        lines = [f"{run.id} {run.agent} {run.state} {run.cost} {run.title}" for run in runs]
         return Output("\n".join(lines) or "There are no runs.")
 
 

@@ -1,7 +1,7 @@
 """Verify an agent's result: save its work, run the checks on it, and record the evidence."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 
 import msgspec
 
@@ -10,13 +10,13 @@ from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.journal import entries as journal
 from neo_tui.runs.checkout import RunCheckout
-from neo_tui.runs.clone import hidden_files
+from neo_tui.runs.checks import Checks
 from neo_tui.runs.clone.builds import record_builds, written_by
 from neo_tui.runs.clone.removal import MAX_NAMED_FILES
 from neo_tui.runs.clone.trees import format_paths
-from neo_tui.runs.commands import RunCommands
 from neo_tui.runs.conversation import RunConversation
 from neo_tui.runs.delivery import record_result, summarize_work
+from neo_tui.runs.evidence import CheckRound
 from neo_tui.runs.report import CommandOutcome
 from neo_tui.runs.spec import RunSpec, read_progress, update_progress
 from neo_tui.runs.store import (
@@ -35,16 +35,14 @@ MAX_CHECK_ROUNDS = 3
 class Verifier:
     def __init__(
         self,
+        db: Database,
         spec: RunSpec,
         checkout: RunCheckout,
-        commands: RunCommands,
+        checks: Checks,
         conversation: RunConversation,
-        db: Database,
-        run_setup: Callable[[], Awaitable[object]],
     ) -> None:
-        self._spec, self._id, self._checkout = spec, spec.start.run_id, checkout
-        self._commands, self._conversation = commands, conversation
-        self._db, self._run_setup = db, run_setup
+        self._db, self._spec, self._id = db, spec, spec.start.run_id
+        self._checkout, self._checks, self._conversation = checkout, checks, conversation
 
     async def verify(self, claim: RunResult) -> bool:
         """Run the checks on the agent's result, and return whether they passed.
@@ -56,32 +54,21 @@ class Verifier:
         await self.record_builds()
         session = self._conversation.session
         gave_up = claim.get("status", "completed") != "completed"
-        checks, hidden = ([], []) if gave_up else await self._run_checks()
-        if not (failed := [ran for ran in checks if ran.status != 0]):
+        round = CheckRound() if gave_up else await self._checks.run()
+        if not (failed := round.failures):
             await self.note_unsaved_work()
-        for ran in checks:
+        for ran in round.outcomes:
             session.record(UserShellCommand(ran.command, ran.output, ran.status))
-        evidence = await asyncio.to_thread(summarize_work, self._spec.start) | {
-            "checks": [ran._asdict() for ran in checks],
-            "steps": msgspec.to_builtins(session.checklist.steps),
-        }
-        record_result(self._db, self._id, claim | evidence)
+        steps = RunResult(steps=msgspec.to_builtins(session.checklist.steps))
+        await self._record(claim | steps, round)
         if gave_up:
             update_progress(self._db, self._id, claim=None, feedback="The user wants you to go on.")
             verb = "needs a person" if claim["status"] == "escalated" else "gave up"
             raise NeoError(f"The agent {verb}: {one_line(claim['summary'], 500)}")
         if not failed:
             return True
-        failures = "\n\n".join(ran.failure for ran in failed)
+        failures = _describe_failures(round)
         feedback = f"neo ran the checks. Fix the cause, then call `finish` again.\n\n{failures}"
-        if hidden:
-            shown = format_paths(hidden, MAX_NAMED_FILES)
-            feedback += (
-                f"\n\nThey ran without these, which are in no commit: {shown}."
-                " If any is a part of your work, commit it, with `git add -f` if git ignores it."
-                " Never commit dependencies or build output: if a check needs those, escalate,"
-                " since the user's `runs.setup` or the check itself has to make them."
-            )
         rounds = read_progress(self._db, self._id).failed_rounds + 1
         update_progress(self._db, self._id, claim=None, feedback=feedback, failed_rounds=rounds)
         if rounds % MAX_CHECK_ROUNDS == 0:  # So a run that is resumed gets as many again.
@@ -89,25 +76,19 @@ class Verifier:
             raise NeoError(f"The checks failed {pluralize(rounds, 'time')}: {names}.")
         return False
 
-    async def _run_checks(self) -> tuple[list[CommandOutcome], list[str]]:
-        """Run the checks on what a merge would bring. Also return the files hidden from them."""
-        checkout, commands = self._checkout, self._spec.order.checks
-        if self._spec.role.read_only or not commands:
-            return [await self._commands.run("check", each) for each in commands], []
-        try:
-            hidden = await checkout.call(
-                hidden_files.hide_uncommitted, await asyncio.to_thread(self._spec.start.tip)
-            )
-            if hidden.needs_setup:
-                await self._run_setup()
-            await checkout.call(hidden_files.begin_tracking, "checks")
-            checks = [await self._commands.run("check", each) for each in commands]
-        finally:
-            await checkout.call(hidden_files.restore_hidden)
-        if all(ran.status == 0 for ran in checks):
-            # One may have passed only on what another did to a tracked file.
-            self._note(*await checkout.save("Keep what the checks changed"))
-        return checks, hidden.names
+    async def check_pipeline(self) -> None:
+        """Run a pipeline's checks as its step. The pipeline gives any failure to a fixer."""
+        round = await self._checks.run()
+        passed = CommandOutcome(self._spec.step.command, 0, "")
+        result = next(iter(round.failures), passed).as_result()
+        result["summary"] = _describe_failures(round) or "No check is held against the work."
+        await self._record(result, round)
+
+    async def _record(self, result: RunResult, round: CheckRound) -> None:
+        work = await asyncio.to_thread(summarize_work, self._spec.start)
+        record_result(
+            self._db, self._id, result | work | await self._checks.collect_evidence(round)
+        )
 
     async def record_builds(self) -> None:
         if self._spec.role.read_only:
@@ -128,6 +109,24 @@ class Verifier:
 
     def _note(self, *texts: str) -> None:
         add_run_notes(self._db, self._id, *texts)
+
+
+def _describe_failures(round: CheckRound) -> str:
+    """Tell an agent which checks it has to make pass, and what they lacked."""
+    parts = []
+    for ran in round.failures:
+        parts.append(ran.failure)
+        if (base := round.baseline.get(ran.command)) and base.failed:
+            parts.append(f"{pluralize(base.failed, 'test')} failed before your work. Leave those.")
+    if parts and round.hidden:
+        shown = format_paths(round.hidden, MAX_NAMED_FILES)
+        parts.append(
+            f"They ran without these, which are in no commit: {shown}."
+            " If any is a part of your work, commit it, with `git add -f` if git ignores it."
+            " Never commit dependencies or build output. Build afresh after your last edit, or"
+            " escalate, since the user's `runs.setup` or the check itself has to make them."
+        )
+    return "\n\n".join(parts)
 
 
 def _list_tool_calls(db: Database, id: str) -> Iterator[ToolCall]:

@@ -20,6 +20,7 @@ from neo_tui.journal.spending import journaled_cost, paying_supervisor, supervis
 from neo_tui.runs.store import (
     LIVE,
     Run,
+    count_unverified,
     find_run,
     list_live_runs,
     list_runs,
@@ -126,6 +127,7 @@ def build_briefing(db: Database, since: float, now: float) -> Briefing:
     statuses = read_statuses(db, (each.run_id for each in entries if each.type in _STOPS))
     done = [id for id, status in statuses.items() if status == "completed"]
     failed = [id for id, status in statuses.items() if status in ("failed", "interrupted")]
+    unverified = count_unverified(db, done)
     # A problem that recurs is listed where it last happened.
     latest_first = Counter(each.text for each in reversed(entries) if each.type in _PROBLEMS)
     problems = list(reversed(latest_first.items()))
@@ -141,6 +143,7 @@ def build_briefing(db: Database, since: float, now: float) -> Briefing:
 
     counts = [
         f"{pluralize(len(done), 'run')} completed" if done else "",
+        f"{unverified:,} not verified" if unverified else "",
         f"{pluralize(len(failed), 'run')} failed" if failed else "",
         f"{pluralize(len(asked), 'decision')} for you" if asked else "",
         pluralize(len(problems), "problem") if problems else "",
@@ -165,6 +168,7 @@ def _describe_run(run: Run) -> str:
     result = run.result or {}
     facts = [
         f"{run.id} {run.agent} in {Path(run.cwd).name}: {run.title}",
+        run.verification,
         one_line(run.error or result.get("summary") or run.step, 160),
     ]
     if findings := result.get("findings"):

@@ -56,8 +56,8 @@ def test_prose_stays_as_it_was_typed(goal):
 @pytest.mark.parametrize(
     ("typed", "words"),
     [
-        ("--chek x go", "Did you mean '?--check"),
-        ("go --chek 'x'", "Did you mean '?--check"),
+        ("--chek x go", "Did you mean (one of: )?'?--check"),
+        ("go --chek 'x'", "Did you mean (one of: )?'?--check"),
         ("--check pytest -q go", "No such option.*-q"),
         ("--model opus go", "No such option.*--model|could be a flag"),
         ("--check 'pytest go", "not closed"),

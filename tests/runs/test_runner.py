@@ -62,7 +62,8 @@ def test_a_failing_check_goes_back_to_the_agent(runs, model):
     run = runs.start_and_wait("--check", "ls mended", "--criteria", "It is mended")
     assert run.status == "completed"
     assert "No such file" in json.dumps(model.requests[1]["messages"][-1])
-    assert run.result["checks"] == [{"command": "ls mended", "status": 0, "output": "mended"}]
+    ran = {"command": "ls mended", "status": 0, "output": "mended"}
+    assert run.result["checks"] == [ran | {"passed": None, "failed": None, "excused": False}]
     assert run.result["steps"] == [{"text": "It is mended", "status": "done"}]
 
 

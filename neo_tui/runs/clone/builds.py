@@ -6,12 +6,12 @@ it itself. No one of these is enough: a project that ignores `build/` also ignor
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from pathlib import Path, PurePath
 
 from neo_tui.agent.messages import ToolCall
-from neo_tui.runs.clone.clone import Clone, FileInventory
+from neo_tui.runs.clone.clone import Clone, FileInventory, FileStamp
 
 _BUILT = re.compile(
     r"""(?:.*?/)??
@@ -20,6 +20,13 @@ _BUILT = re.compile(
                 |terraform|tox|turbo|yarn) ) /
       | (?: \.coverage | coverage\.xml | junit\.xml | test\.log | \.eslintcache | _version\.py
           | [^/]+\.(?:a|class|dylib|o|pyc|so|tsbuildinfo) ) $ )""",
+    re.VERBOSE,
+)
+# What is compiled from the project's source, as opposed to a cache, a report or a dependency.
+_COMPILED = re.compile(
+    r"""(?!(?:.*/)?(?:vendor|deps|Pods|\.[^/]*(?:cache|gradle|terraform|tox|nox|yarn))/) (?:.*?/)??
+    (?: (?: _?build | dist | target | bin | obj | out | lib | \.(?:build|next|nuxt|svelte-kit) ) /
+      | [^/]+\.(?:a|class|dylib|o|so|tsbuildinfo) $ )""",
     re.VERBOSE,
 )
 # The target of a redirection or of `open(`, or the arguments of a program that writes to them.
@@ -46,6 +53,15 @@ def written_by(calls: Iterable[ToolCall], cwd: Path) -> set[Path]:
 
 def _words(text: str) -> list[str]:
     return [quoted or bare for quoted, bare in _WORD.findall(text)]
+
+
+def find_output_before(time_ns: int, files: Mapping[str, FileStamp]) -> set[str]:
+    """Return all the compiled output if any is older than a time.
+
+    With only a part of it gone, an incremental build could still take itself to be up to date.
+    """
+    output = set(filter(_COMPILED.match, files))
+    return output if any(files[name][1] < time_ns for name in output) else set()
 
 
 def record_builds(clone: Clone, written: set[Path]) -> set[str]:

@@ -1,25 +1,28 @@
 """Hide uncommitted files from the checks, and record which files neo's own commands make.
 
 The checks must run on what will be merged. So each file that is not in the run's commits is moved
-aside, unless the setup or a build made it. Each step is saved first, so that `restore_hidden` can
-finish after a crash.
+aside, unless the setup or an up-to-date build made it. Each step is saved first, so that
+`restore_hidden` can finish after a crash.
 """
 
 import filecmp
+import glob
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import delete_folder
 from neo_tui.repo.git import encode_nul_separated
+from neo_tui.runs.clone.builds import find_output_before
 from neo_tui.runs.clone.clone import (
     Clone,
     FileCreator,
     FileInventory,
+    FileStamp,
     is_inside_clone,
     read_stamp,
 )
@@ -60,6 +63,7 @@ def hide_uncommitted(clone: Clone, tip: str) -> HiddenFiles:
     folder, inventory = clone.folder, FileInventory.load(clone.folder)
     loose = clone.unstaged_files()
     given = {name for name, stamp in loose.items() if inventory.is_for_checks(name, stamp)}
+    given -= _find_stale_output(clone, tip, {name: loose[name] for name in given}, inventory)
     names, restores = loose.keys() - given, []
     for part in clone.checkouts():
         git, commit = clone.git(part.path), _commit_to_merge(clone, part, tip)
@@ -90,6 +94,17 @@ def hide_uncommitted(clone: Clone, tip: str) -> HiddenFiles:
     return HiddenFiles(inventory.aside, "setup" in makers.values())
 
 
+def list_rewritten(clone: Clone, revert: bool) -> list[str]:
+    """List the tracked files that have changed since `begin_tracking`, and perhaps undo that."""
+    git, before = clone.git(), FileInventory.load(clone.folder).before
+    git.run("update-index", "-q", "--refresh", may_miss=True)
+    changed = git.records("diff-files", "--name-only", "--ignore-submodules=all")
+    names = [name for name in changed if name not in before]
+    if names and revert:
+        git.run("checkout-index", "--force", "-z", "--stdin", stdin=encode_nul_separated(names))
+    return names
+
+
 def restore_hidden(clone: Clone) -> None:
     """End any tracking, and put back the files that were hidden. It is safe to repeat.
 
@@ -114,6 +129,26 @@ def restore_hidden(clone: Clone) -> None:
     inventory.aside, inventory.deleted = [], []
     inventory.save(folder)
     delete_folder(_hidden_path(folder, ""))
+
+
+def _find_stale_output(
+    clone: Clone, tip: str, files: dict[str, FileStamp], inventory: FileInventory
+) -> set[str]:
+    """Find the build output that is older than the run's last edit, and so may not reflect it."""
+    copied = {name for name, (maker, _) in inventory.made.items() if maker == "copy"}
+    options = ("-r", "--name-only", "--no-renames", clone.start.base, tip, "--")
+    edited_at = 0
+    for name in clone.git().records("diff-tree", *options):
+        path = clone.folder / name
+        # For a file that was deleted, the time is that of its folder.
+        nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+        edited_at = max(edited_at, read_stamp(nearest)[1])
+        # Python compares whole seconds, so it can miss an edit that kept the size.
+        for cached in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"):
+            if is_inside_clone(clone.folder, str(cached.relative_to(clone.folder))):
+                with suppress(OSError):
+                    cached.unlink()
+    return find_output_before(edited_at, {n: it for n, it in files.items() if n not in copied})
 
 
 def _commit_to_merge(clone: Clone, part: SourceRepository, tip: str) -> str:

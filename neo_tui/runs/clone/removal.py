@@ -15,6 +15,7 @@ from neo_tui.runs.clone.trees import format_paths
 from neo_tui.safety.clone_project import sealed_cache, state_folder
 
 MAX_NAMED_FILES = 20
+BASE_CLONE_SUFFIX = "-base"  # of the clone in which a run checks its base commit
 
 
 def describe_unsaved_work(clone: Clone) -> list[str]:

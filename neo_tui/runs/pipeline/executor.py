@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -140,6 +140,13 @@ class PipelineExecutor:
         """The latest outcome of each command that was run."""
         ran = (check for value in self._list_outputs() for check in value.get("checks", ()))
         return list({check["command"]: check for check in ran}.values())
+
+    @property
+    def evidence(self) -> RunResult:
+        """What the last step that had checks showed. It covers all of the pipeline's work."""
+        checked = [it for it in self._list_outputs() if it.get("checks") and "checked_tree" in it]
+        names = ("checked_tree", "unverified_reason", "changed_checks", "removed_tests")
+        return cast(RunResult, {name: checked[-1][name] for name in names} if checked else {})
 
     async def run_pipeline(
         self, name: str, goal: str, args: Mapping[str, str], step_path: StepPath
@@ -359,6 +366,7 @@ class _PipelineWorker:
             )
         result |= {"summary": values.get("summary", ""), "values": values}
         result |= {"steps": self._progress.steps(), "checks": self._executor.checks}
+        result |= self._executor.evidence
         record_result(self._db, self._id, result | summarize_work(self._context.spec.start))
 
     def _set_status(self, status: RunStatus, error: str | None = None) -> None:

@@ -252,7 +252,7 @@ def build_step_output(run: Run, goal: str, is_review: bool) -> StepOutput:
         "status": "done",
         "report": format_agent_result(result) if result else "",
     }
-    if "exit_status" in result:
+    if "exit_status" in result and not result["checks"]:
         ran = CommandOutcome(result["command"], result["exit_status"], result["output"])
         value["checks"] = [ran._asdict()]
     if failure := describe_step_failure(run):

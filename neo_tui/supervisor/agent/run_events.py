@@ -65,7 +65,7 @@ def _report_run(context: DaemonContext, run: Run) -> None:
         if (now := read_run(db, run.id)) is None or now.status != run.status:
             return  # It has been resumed or removed since.
         mark_reported(db, run.id)
-        text = f"Run {run.id} {run.status}: {run.title}"
+        text = f"Run {run.id} {run.state}: {run.title}"
         journal.write(db, origin, "supervisor.run", text, status=run.status, **run.meta)
         if Trigger.of(run).chosen:
             words = report_of(run)[:MAX_REPORT_CHARACTERS]

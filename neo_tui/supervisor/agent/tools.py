@@ -86,10 +86,10 @@ class SupervisorDispatchArguments(DispatchArguments, frozen=True):
 
 @dataclass(frozen=True)
 class SupervisorDispatchTool(Tool[SupervisorDispatchArguments]):
-    """Start an agent or a pipeline in the background, in a clone of HEAD. `checks` are commands
-    that must pass; `args` are a pipeline's. `after` is a run of yours whose branch it starts from
-    and adds to. `repo` is the path of another repository. `push` and `pull_request` wait for the
-    user's yes."""
+    """Start an agent or a pipeline in the background, in a clone of HEAD. `checks` must pass, in
+    place of the project's own; `args` are a pipeline's. `after` is a run of yours whose branch it
+    starts from and adds to. `repo` is the path of another repository. `push` and `pull_request`
+    wait for the user's yes."""
 
     name = "dispatch"
     arguments = SupervisorDispatchArguments

@@ -21,7 +21,17 @@ from neo_tui.store.database import Database
 from neo_tui.supervisor.webhooks.store import Webhook, WebhookTarget
 
 # The rest of an entry's data may be a command's output, or a long message.
-_SENT_FIELDS = ("decision", "answer", "watch", "url", "source", "usd", "model")
+_SENT_FIELDS = (
+    "decision",
+    "answer",
+    "watch",
+    "url",
+    "source",
+    "usd",
+    "model",
+    "verified",
+    "verification",
+)
 MAX_SECONDS = 10
 
 # These reject the payload itself, so a retry would only delay later entries.

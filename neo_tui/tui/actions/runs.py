@@ -81,7 +81,7 @@ async def pick_run_action(workbench: Workbench, id: str) -> None:
         offer("Resume it", steer, control.resume, "Resume", "Resumed")
     if run.status not in ENDED:
         offer("Cancel it", steer, control.cancel, "Cancel", "Cancelled")
-    if chosen := await pick(workbench.app, f"Run {id} · {run.status} · {run.title}", choices):
+    if chosen := await pick(workbench.app, f"Run {id} · {run.state} · {run.title}", choices):
         await chosen()
 
 
@@ -107,9 +107,9 @@ async def open_supervisor(workbench: Workbench, name: str | None) -> None:
 
 
 async def ask_and_merge(workbench: Workbench, id: str) -> None:
-    if chosen := await choose(
-        workbench.app, f"Merge run {id}?", ["Not now", *_MERGE_METHODS.values()]
-    ):
+    run = await workbench.chat.call(lambda chat: chat.runs.find(id))
+    question = f"Merge run {id}?" + (run.verification and f" It is {run.verification}.")
+    if chosen := await choose(workbench.app, question, ["Not now", *_MERGE_METHODS.values()]):
         way = list(_MERGE_METHODS)[chosen - 1]
         summary = await workbench.chat.call(lambda chat: chat.runs.merge(id, way))
         workbench.panes.close_viewer()

@@ -169,7 +169,8 @@ class Sidebar(Panel, can_focus=True):
                 stale = [(" stale", faint)] if item.stale else []
                 return [(f"{glyph} ", style(colour)), (where, text), (finding.title, muted)], stale
             case RunLine():
-                colour = palette.warning if item.status == "waiting" else palette.accent
+                stands_out = item.status == "waiting" or item.needs_a_look
+                colour = palette.warning if stands_out else palette.accent
                 return [(f"{item.glyph} ", style(colour)), (item.title, muted)], [
                     (f" {item.steps}", faint)
                 ]

@@ -42,4 +42,4 @@ def test_work_that_is_pushed_to_a_fork_is_offered_to_its_upstream(repo, github, 
 
     (pull,) = upstream.pulls.values()
     assert (pull.source, pull.base_branch, fork.pulls) == (fork, "main", {})
-    assert "neo ran none" in pull.body
+    assert "This work is not verified: no checks ran." in pull.body

@@ -1,0 +1,102 @@
+"""Run the checks that neo found on a run's base commit, in a clone that the agent cannot reach.
+
+The outcomes are remembered, so that the runs from one commit check it once between them.
+"""
+
+import asyncio
+import hashlib
+import json
+import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from neo_tui.config.errors import NeoError
+from neo_tui.config.paths import data_dir, write_private
+from neo_tui.runs.checkout import RunCheckout
+from neo_tui.runs.clone.create import create_clone
+from neo_tui.runs.clone.removal import BASE_CLONE_SUFFIX, delete_clone
+from neo_tui.runs.commands import TIMEOUT_STATUS, BaseCommands, RunCommands
+from neo_tui.runs.report import CommandOutcome
+from neo_tui.runs.setup import CloneSetup, SetupResult
+from neo_tui.runs.spec import RunSpec
+from neo_tui.runs.store import POLL_SECONDS
+from neo_tui.store.locks import FileLock, LockHeld
+
+Baseline = dict[str, CommandOutcome]  # by command
+
+# The machine lacks something, which the user may have supplied by the next run.
+_CANNOT_START = re.compile(
+    r"No module named|Cannot find (module|package)|(command |: )not found|not allowed to connect"
+)
+
+
+async def check_base(spec: RunSpec, id: str, commands: RunCommands, lacks_setup: bool) -> Baseline:
+    """Return the outcome of each check at `spec`'s base, but for those that were not allowed.
+
+    `id` is the run that asks, and `lacks_setup` says that its own setup has failed.
+    """
+    order, settings = spec.order, spec.settings
+    facts = (spec.start.repository, spec.start.base, spec.subfolder, order.sealed, order.yolo)
+    # The setup, and what the settings grant, can decide whether a check passes.
+    key = hashlib.sha256(repr((facts, settings.runs, settings.sandbox)).encode()).hexdigest()[:32]
+    path = data_dir() / "baselines" / f"{key}.json"
+    with closing(await _wait_for_lock(f"baseline-{key}")):
+        known = _read_baseline(path)
+        if not (missing := [check for check in order.checks if check not in known]):
+            return known
+        async with _open_base_clone(spec, id, commands) as (in_base, setup):
+            if setup.failed and not lacks_setup:  # Every check would fail, and so be excused.
+                raise NeoError("its setup failed there.")
+            ran = [await in_base.run("check", each) for each in missing]
+        # Without the output, which may hold what is private.
+        lasting = [
+            it._replace(output="") for it in ran if not (setup.failed or _depends_on_machine(it))
+        ]
+        write_private(path, json.dumps([*known.values(), *lasting]).encode())
+    return known | {each.command: each for each in ran if each.status is not None}
+
+
+def _depends_on_machine(ran: CommandOutcome) -> bool:
+    could_not_start = ran.status in (None, TIMEOUT_STATUS, 126, 127)
+    return could_not_start or (ran.status != 0 and bool(_CANNOT_START.search(ran.output)))
+
+
+def _read_baseline(path: Path) -> Baseline:
+    with suppress(FileNotFoundError):
+        return {each[0]: CommandOutcome(*each) for each in json.loads(path.read_bytes())}
+    return {}
+
+
+async def _wait_for_lock(name: str) -> FileLock:
+    while True:
+        with suppress(LockHeld):
+            return FileLock(name, "")
+        await asyncio.sleep(POLL_SECONDS)
+
+
+@asynccontextmanager
+async def _open_base_clone(
+    spec: RunSpec, id: str, commands: RunCommands
+) -> AsyncIterator[tuple[BaseCommands, SetupResult]]:
+    # No ref has this id, so the clone is made at the base.
+    spec = replace(spec, start=replace(spec.start, run_id=id + BASE_CLONE_SUFFIX))
+    folder = spec.clone_folder
+
+    def create() -> None:
+        delete_clone(folder)  # A worker that died may have left one.
+        create_clone(spec.start, folder, spec.settings.runs.copy)
+
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(asyncio.to_thread, delete_clone, folder)
+        creation = asyncio.create_task(asyncio.to_thread(create))
+        stack.push_async_callback(asyncio.wait, [creation])  # A thread cannot be cancelled.
+        await asyncio.shield(creation)
+        checkout = RunCheckout.open_local(spec)
+        stack.push_async_callback(checkout.workspace.close)
+        in_base = BaseCommands(commands, checkout.workspace)
+        setup = CloneSetup(spec, checkout, partial(in_base.run, "setup"))
+        yield in_base, await setup.prepare(spec.start.base)

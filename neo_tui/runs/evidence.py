@@ -1,0 +1,79 @@
+"""Judge whether the outcomes of the checks verify a commit, and say why not."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from neo_tui.config.format import one_line, pluralize
+from neo_tui.repo.checks.changes import list_changed_checks, list_removed_tests
+from neo_tui.repo.diff import diff_files
+from neo_tui.repo.git import Git
+from neo_tui.runs.clone.trees import format_paths, resolve_tree
+from neo_tui.runs.delivery import NO_EVIDENCE
+from neo_tui.runs.report import CommandOutcome
+from neo_tui.runs.store import RunResult
+
+
+class CheckRound(NamedTuple):
+    """What one run of all the checks showed."""
+
+    outcomes: Sequence[CommandOutcome] = ()
+    are_found: bool = False  # by neo, and not given by the user or the dispatching model
+    baseline: Mapping[str, CommandOutcome] = {}  # of found checks, by command
+    rewritten: Sequence[str] = ()  # tracked files that the checks changed, so they saw no commit
+    hidden: Sequence[str] = ()  # files that were moved out of their way
+    lacks_setup: bool = False  # the dependencies could not be installed
+
+    @property
+    def failures(self) -> list[CommandOutcome]:
+        """The failed checks that are held against the work."""
+        return [ran for ran in self.outcomes if ran.status != 0 and not self.is_excused(ran)]
+
+    def is_excused(self, ran: CommandOutcome) -> bool:
+        """Whether a found check was not allowed, or fails no worse than it did at the base."""
+        if not self.are_found or ran.status == 0:
+            return False
+        if ran.status is None:
+            return True
+        if not (base := self.baseline.get(ran.command)) or base.status == 0:
+            return False
+        has_more_failures = base.failed is not None and (ran.failed or 0) > base.failed
+        return not (has_more_failures or (base.passed and not ran.passed))
+
+    @property
+    def unverified_reason(self) -> str:
+        """Why the checks do not verify the work, or "" if they do."""
+        reason = self._find_reason()
+        return "the setup failed" if reason and self.lacks_setup else reason
+
+    def _find_reason(self) -> str:
+        if not self.outcomes:
+            return NO_EVIDENCE["unverified_reason"]
+        for ran in (*self.failures, *self.outcomes):
+            name = f"`{one_line(ran.command, 80)}`"
+            if ran.status is None:
+                return f"{name} was not allowed"
+            if ran.status != 0:
+                return f"{name} fails{' at the base too' if self.is_excused(ran) else ''}"
+        if self.rewritten:
+            return f"the checks rewrite {format_paths(self.rewritten)}"
+        # The user vouches for a check that they gave, unless its runner says that it ran nothing.
+        if any(ran.passed or (ran.passed is None and not self.are_found) for ran in self.outcomes):
+            return ""
+        return "the checks ran no tests"
+
+
+def collect_evidence(git: Git, base: str, tip: str, round: CheckRound) -> RunResult:
+    """Return the part of a result that says how far the checks verify `tip`. This blocks."""
+    files, commands = diff_files(git, base, tip), [ran.command for ran in round.outcomes]
+    removed = list_removed_tests(git, base, tip, files)
+    for ran in round.outcomes:
+        before = round.baseline.get(ran.command, ran).passed or 0
+        if ran.status == 0 and (fewer := before - (ran.passed or 0)) > 0:
+            removed.append(f"`{ran.command}` passes {pluralize(fewer, 'test')} fewer than before")
+    return RunResult(
+        checks=[ran._asdict() | {"excused": round.is_excused(ran)} for ran in round.outcomes],
+        checked_tree=resolve_tree(git, tip),
+        unverified_reason=round.unverified_reason,
+        changed_checks=list_changed_checks(git, base, tip, files, commands),
+        removed_tests=removed,
+    )
