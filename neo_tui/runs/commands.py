@@ -22,7 +22,7 @@ from neo_tui.session.approvals import Approvals, CallRefused
 from neo_tui.session.runtime import Runtime
 from neo_tui.store.repositories import valid_utf8
 from neo_tui.tools.process import OutputBuffer
-from neo_tui.tools.tool import Permit
+from neo_tui.tools.tool import Permit, ToolError
 from neo_tui.tools.workspace import CommandResult, Workspace
 
 FOUND_CHECK_SECONDS = 20 * 60
@@ -61,6 +61,10 @@ class RunCommands:
     ) -> CommandOutcome:
         workspace, approvals, asker = self._workspace, self._approvals, self._asker
         call, shown = ToolCall("", "bash", {"command": command}), replace_surrogates(command)
+        try:
+            command = await workspace.call(Workspace.resolve_command, workspace, command, Needs())
+        except ToolError as error:
+            return CommandOutcome(shown, None, str(error))
         action = CommandAction(command, confinement=await workspace.confinement())
         timeout = None  # The run's own time limit bounds any other command.
         if is_unattended and purpose == "check":

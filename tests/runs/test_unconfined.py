@@ -46,3 +46,11 @@ def test_a_yolo_run_asks_nothing_and_spares_the_checkout_and_the_key(runs, repo,
 def test_a_check_may_hold_bytes_that_are_not_text(runs, model):
     model.script(finish())
     assert runs.start_and_wait("--check", "true # \udcff").status == "completed"
+
+
+def test_a_check_that_names_the_checkout_tests_the_runs_code(runs, repo, model, neo):
+    repo.write({"hello.txt": "the user's\n"})
+    model.script(bash(WORK), finish())
+    check = f"cat {repo.path}/hello.txt"
+    started = neo("--yolo", "run", "developer", "-p", "Greet", "--check", check)
+    assert runs.wait(started.stdout.strip()).result["checks"][0]["output"] == "hello"
