@@ -1,6 +1,9 @@
 """`neo run`."""
 
 import shlex
+import sys
+import time
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -18,9 +21,11 @@ from neo_tui.cli.output import (
 from neo_tui.config.errors import UsageError
 from neo_tui.runs.dispatch import dispatch
 from neo_tui.runs.flags import OPTIONS, build_request, list_ignored_options
-from neo_tui.runs.spec import read_spec
-from neo_tui.runs.store import Run, find_run, read_run_json
+from neo_tui.runs.spec import read_progress, read_spec
+from neo_tui.runs.store import LIVE, POLL_SECONDS, Run, find_run, read_run_json
 from neo_tui.store.database import Database
+
+SETUP_SECONDS = 10
 
 
 @click.command(params=[*OPTIONS], context_settings={"allow_extra_args": True})
@@ -51,7 +56,27 @@ def run(options: GlobalOptions, /, name: str, prompt: str, **values: Any) -> int
     started, notes = dispatch(db, project, order, announce)
     for words in (*notes, *list_ignored_options(order, read_spec(db, started.id))):
         print_note(words)
-    return _wait_and_report(db, started.id) if sync else 0
+    if sync:
+        return _wait_and_report(db, started.id)
+    if sys.stdout.isatty() and not (as_json or read_spec(db, started.id).pipeline):
+        _watch_setup(db, started.id)
+    return 0
+
+
+def _watch_setup(db: Database, id: str) -> None:
+    """Wait briefly for the run's setup, so that the user does not walk away from its question."""
+    from neo_tui.runs.questions import list_blocking_decisions
+
+    began = time.monotonic()
+    with suppress(KeyboardInterrupt):  # The run goes on.
+        while (run := find_run(db, id)).status in LIVE and not read_progress(db, id).is_set_up:
+            for each in list_blocking_decisions(db, id):
+                keys = "|".join(option.key for option in each.options)
+                print_note(f"Its setup needs an answer. {each.question}\n{each.context}")
+                return print_note(f"neo decision answer {each.id} {keys}")
+            if time.monotonic() - began > (SETUP_SECONDS if run.status != "queued" else 2):
+                return print_note("It is not set up yet. `neo runs` shows if it needs an answer.")
+            time.sleep(POLL_SECONDS)
 
 
 def _wait_and_report(db: Database, id: str) -> int:

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from harness.runs import bash, finish
+from harness.terminal import Terminal
 from neo_tui import api
 from neo_tui.runs.spec import read_progress
 from neo_tui.runs.store import list_run_notes
@@ -70,3 +71,12 @@ def test_a_sealed_run_installs_into_its_own_cache_and_sees_none_of_the_users_pac
     run = runs.wait(started.id)
     printed, cache = run.result["checks"][0]["output"].splitlines()
     assert printed == "taxed" and f".{run.id}.packages" in cache
+
+
+def test_on_a_terminal_the_dispatch_shows_the_question_of_the_setup(runs, repo, model):
+    add_package(repo, "web", scripts={"preinstall": "curl -s http://registry.test/"})
+    with Terminal("run", "developer", "-p", "Look", cwd=repo.path) as terminal:
+        terminal.wait_for("neo decision answer")
+        assert "It wants to reach registry.test" in terminal.text
+        assert terminal.wait_for_exit() == 0
+    assert not model.requests

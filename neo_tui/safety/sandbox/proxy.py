@@ -18,6 +18,13 @@ SocketFactory = Callable[[socket.AddressFamily], socket.socket]
 CHUNK_BYTES = 1 << 16
 
 CONNECT_SECONDS = 30
+# A registry's index and its downloads are on two hosts, which one question covers.
+_REGISTRY_HOSTS = (
+    {"pypi.org", "files.pythonhosted.org"},
+    {"index.crates.io", "static.crates.io"},
+    {"proxy.golang.org", "sum.golang.org"},
+    {"index.rubygems.org", "rubygems.org"},
+)
 
 
 class TcpListener:
@@ -142,6 +149,7 @@ class SandboxProxy:
             return True
         if self._admit is None:
             return False
+        need |= Needs(hosts=frozenset(*(it for it in _REGISTRY_HOSTS if need.hosts & it)))
         if need not in self._answers:
             self._answers[need] = asyncio.create_task(self._admit(need))
         return await asyncio.shield(self._answers[need])
