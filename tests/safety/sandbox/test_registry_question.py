@@ -11,4 +11,7 @@ async def test_one_answer_covers_a_registrys_index_and_its_downloads(
     await bash(f"{get('http://pypi.org/')}; {get('http://files.pythonhosted.org/')}", ONCE)
     [question] = chat.questions
     assert "pypi.org" in question.note and "files.pythonhosted.org" in question.note
-    assert len(site.requests) == 2
+    assert {headers["Host"] for _, headers in site.requests} == {
+        "pypi.org",
+        "files.pythonhosted.org",
+    }
