@@ -61,10 +61,14 @@ _INLINE = re.compile(r"(?:[^,;&)\]}<\\]|[;&](?![\w.-]*+=|&|$))*+")
 _CODE = re.compile(
     r"[&*!(\[]*(?P<path>[A-Za-z_$][\w$]*+(?:(?:[?!]?\.|::|->)[\w$]++)*+)(?P<brackets>[(\[<{].*)?!?"
 )
-_TYPE_NAME = re.compile(r"[A-Z][a-z]+\d*(?:[A-Z][a-z]+)*(?:Key|Token|Credentials?)")
+_TYPE_NAME = re.compile(
+    r"[A-Z][a-z]+\d*(?:[A-Z][a-z]+)*(?:Key|Token|Credentials?)|[A-Z]\w+PrivateKey"
+)
 _LONE_VALUE = re.compile(r"(?![A-Z_]+=$)[^:={]+=*")
 _ENTRY = re.compile(r"""(?<![\w.-])([\w.-]++)["']?\ ?[:=]\ ?["']?([^\s"',]++)""")
-_NAMES_ITSELF = re.compile(r"pass|pw|secret|token|key|credential", re.IGNORECASE)
+_NAMES_ITSELF = re.compile(r"pass|pw|secret|token|key|credential|-auth$", re.IGNORECASE)
+# An identifier is mostly whole words. Generated text has many numbers and stray letters.
+_FRAGMENT = re.compile(r"\d+|[A-Z](?![a-z]{2})[a-z]?|(?<![A-Za-z])[a-z]{1,2}(?![a-z])")
 
 
 class FileKind(Enum):
@@ -128,6 +132,9 @@ def is_secret_value(name: str, value: str, source: FileKind = FileKind.UNKNOWN) 
         return False
     if value.lower() == name.lower():  # a constant that spells its own name, or an argument
         return False
+    entry, _, field = value.partition(":")
+    if field and is_words(value) and "-" in entry and name.lower().endswith(field):
+        return False  # a field in a secret manager, as in `DB_PASSWORD=shop-db:password`
     if kind == "doubtful":
         if source is FileKind.VAULT and name.upper().endswith(("KEY", "SALT")):
             return looks_random(value) or (is_distinctive(value) and not is_words(value))
@@ -140,8 +147,10 @@ def is_secret_value(name: str, value: str, source: FileKind = FileKind.UNKNOWN) 
         return False  # a label or a message
     if source is FileKind.CONFIGURATION:
         # `secret: shop-tls-secret` only says where the secret is kept.
-        return bool(re.search("pass|pw", name.lower())) or not _describes_itself(value)
-    if looks_random(value):
+        names_entry = name.lower() == f"{value.replace('-', '')}secretkey"  # `idSecretKey: id`
+        is_reference = names_entry or _describes_itself(value)
+        return bool(re.search("pass|pw", name.lower())) or not is_reference
+    if looks_random(value) or _is_fragmented(value):
         return not is_dummy_value(value)
     number = r"\d" if kind == "password" else r"\d{3}"  # A parser's tokens have short numbers.
     is_chosen = is_distinctive(value) and bool(re.search(number, value))
@@ -159,6 +168,8 @@ def _parse_assignment(text: str, rest: re.Match[str], source: FileKind) -> Assig
         return None
     quoting = rest.lastgroup or "bare"
     value, start = rest[quoting], rest.start(quoting)
+    if quoting == "bare" and _is_empty(rest["separator"], value):
+        return None
     if rest["loose"] and not (opening.startswith("--") or name.isupper()):
         value = _match_prefix(_INLINE, value)  # These may be two words of a sentence, or of a list.
         is_secret = looks_random(value) and is_secret_value(name, value) and not _is_code(value)
@@ -170,6 +181,8 @@ def _parse_assignment(text: str, rest: re.Match[str], source: FileKind) -> Assig
     fills_line = bool(lead and _LINE_END.match(text, rest.end())) and value[-1:] not in ",;"
     is_in_list = before.endswith(f";{opening}")  # as in a connection string
     if quoting == "bare":
+        if rest["loose"] and name.isupper() and not fills_line and is_words(value):
+            return None  # The name is the subject of a sentence.
         if lead and source is FileKind.VAULT and not rest["loose"]:
             value = _match_prefix(_TO_LINE_END, text, start).rstrip(",")
         elif not fills_line:
@@ -187,6 +200,19 @@ def _parse_assignment(text: str, rest: re.Match[str], source: FileKind) -> Assig
     if source is FileKind.UNKNOWN and quoting == "bare" and _is_identifier(value):
         return Assignment(name, value, start, False)
     return Assignment(name, value, start, is_secret_value(name, value, source))
+
+
+def _is_empty(separator: str, following: str) -> bool:
+    """Whether what follows a name is a comment or the next key, and so not its value."""
+    if following.startswith("#") and separator.endswith((" ", "\t")):
+        return following == "#" or is_words(following[1:])
+    return separator.startswith(":  ") and following.endswith(":")
+
+
+def _is_fragmented(value: str) -> bool:
+    """Whether a long value is too broken up for an identifier, though parts of it read as words."""
+    is_one_word = len(value) >= 16 and value.isalnum() and not value.isupper()
+    return is_one_word and len(_FRAGMENT.findall(value)) >= 3 and not _NAMES_ITSELF.search(value)
 
 
 def _is_code(value: str) -> bool:

@@ -230,9 +230,9 @@ class Masker:
         if self._files:
             with self._known.reading:
                 for path, text in self._files.changed():
-                    self._learn_file(path, text)
+                    self.learn_file(path, text)
 
-    def _learn_file(self, path: str, text: str) -> None:
+    def learn_file(self, path: str, text: str) -> None:
         source = FileKind.of(path)
         for name, value, _, is_secret in find_assignments(text, source):
             if is_secret:

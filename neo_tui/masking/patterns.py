@@ -65,7 +65,7 @@ _WORD_BREAK = re.compile(r"[.-]|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Za-z])(?=\d+$)")
 _BASE64 = re.compile(r"(?=.*[A-Z])[A-Za-z\d+/]{20,}=*")
 _SETTING = re.compile(
     r"""|true|false|yes|no|on|off|none|null|nil|undefined|(?:en|dis)abled?|required|optional|auto
-    |read|write|inherit|str|string|bytes|text|bool|boolean|int|integer|number|object|any
+    |generate|read|write|inherit|str|string|bytes|text|bool|boolean|int|integer|number|object|any
     |final | \[[a-z]{3,4}\] | \[\^?\w-\w.*            # a type, a tokeniser's mark, a pattern
     |\d{1,3} | [\d.]+\ ?(?:ms|[smhdwy]|(?:sec|min|hour|day|week)[a-z]*)
     |\d{4}-\d\d-\d\d[\d:.+TZ -]* | \d+(?:\.\d+)+
@@ -78,7 +78,7 @@ _SETTING = re.compile(
 # The last is how the payload of the sample JWT in most tutorials begins.
 _PLACEHOLDER = re.compile(
     r"example|placeholder|redacted|dummy|your[_ -]|change[_ -]?(?:me|this|it)|xxxxx|\*\*\*|\.\.\."
-    r"|replace|fixme|eyJzdWIiOiIxMjM0NTY3ODkw",
+    r"|^(?-i:[Yy]our(?:[A-Z][a-z]+)+)$|replace|fixme|eyJzdWIiOiIxMjM0NTY3ODkw",
     re.IGNORECASE,
 )
 _TEMPLATE = re.compile(
