@@ -78,7 +78,7 @@ _SETTING = re.compile(
 # The last is how the payload of the sample JWT in most tutorials begins.
 _PLACEHOLDER = re.compile(
     r"example|placeholder|redacted|dummy|your[_ -]|change[_ -]?(?:me|this|it)|xxxxx|\*\*\*|\.\.\."
-    r"|^(?-i:[Yy]our(?:[A-Z][a-z]+)+)$|replace|fixme|eyJzdWIiOiIxMjM0NTY3ODkw",
+    r"|^you_|^(?-i:[Yy]our(?:[A-Z][a-z]+)*)$|replace|fixme|eyJzdWIiOiIxMjM0NTY3ODkw",
     re.IGNORECASE,
 )
 _TEMPLATE = re.compile(
