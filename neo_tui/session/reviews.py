@@ -25,6 +25,7 @@ from neo_tui.tools.changes import (
     NO_CHANGES,
     NO_COMMITS,
     ChangesTool,
+    unopened_files,
     unread_files,
     unread_pages,
 )
@@ -241,5 +242,8 @@ def _check_diff(
         return ReviewReport(
             (), incomplete=f"It left {pluralize(pages, 'page')} of the diff unread."
         )
+    if is_needed and not is_delegated and (names := unopened_files(shown)):
+        listed = format_path_list(names, most=20)
+        return ReviewReport((), incomplete=f"It did not ask `changes` for {listed} by `path`.")
     no_changes = bool(counted) and all(look.summary.startswith(NO_CHANGES) for look in counted)
     return ReviewReport((), no_changes=no_changes, unread=unread_files(shown))

@@ -47,6 +47,7 @@ _FLAG_NOTES = {
     FileFlag.REPOSITORY: "a repository of its own; the work inside it is not shown",
 }
 _HELD_BACK = "diff held back"
+_LARGE = "large, ask for it by `path`"
 _UNSHOWN_FLAGS = (FileFlag.BINARY, FileFlag.FILTERED, FileFlag.REPOSITORY)
 _UNSHOWN_NOTES = (_HELD_BACK, *(_FLAG_NOTES[flag] for flag in _UNSHOWN_FLAGS))
 # A line that `_format_file` wrote. No line of a diff or a comment begins in this way.
@@ -142,6 +143,13 @@ def unread_files(results: Sequence[ToolResult]) -> tuple[str, ...]:
     return tuple(sorted(held - shown))
 
 
+def unopened_files(results: Sequence[ToolResult]) -> list[str]:
+    """Return the files that were held back only for their size, and that no call asked for."""
+    rows = [row for it in results for row in _FILE_ROW.finditer(it.text) if row[0][0] != "D"]
+    large = {row["name"] for row in rows if _LARGE in (row["notes"] or "")}
+    return sorted(large - {row["name"] for row in rows if _LARGE not in (row["notes"] or "")})
+
+
 def _report_branch(root: Path, path: str, args: ChangesArguments) -> Output:
     try:
         return _format_changes(read_changes(root, args.base or None, path), path, args.page)
@@ -228,7 +236,7 @@ def _reason_to_omit(file: ChangedFile, path: str) -> str | None:
         return None
     if file.path.endswith(_GENERATED):
         return "generated, ask for it by `path`"
-    return "large, ask for it by `path`" if len(file.diff) > MAX_UNASKED_DIFF else None
+    return _LARGE if len(file.diff) > MAX_UNASKED_DIFF else None
 
 
 def _paginate(sections: Iterable[str]) -> list[str]:

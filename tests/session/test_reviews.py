@@ -243,10 +243,17 @@ async def test_no_diff_holds_only_for_code_that_was_read_where_no_change_is_name
     assert driver.receipt.verdict == verdict
 
 
-@pytest.mark.parametrize(
-    ("pages", "unread"),
-    [((), "big (1).py, "), ((1,), "big (1).py, "), ((1, 2, 3), "")],
-)
+async def test_a_large_diff_that_was_never_opened_is_not_approved(model, open_chat, repo):
+    repo.commit("Add data", {"gone.py": "an old line\n" * 6_000})
+    (repo.path / "gone.py").unlink()
+    repo.write({"big.py": "a line of text\n" * 4_500})
+    model.script(changes(), found(), "Fine")
+    await (driver := open_chat()).say("/review")
+    assert driver.receipt.verdict == "incomplete"
+    assert "for big.py by `path`" in driver.receipt.reason
+
+
+@pytest.mark.parametrize(("pages", "unread"), [((1,), "big (1).py, "), ((1, 2, 3), "")])
 async def test_an_approval_names_the_files_that_were_not_read(
     model, open_chat, repo, pages, unread
 ):
