@@ -19,7 +19,7 @@ from neo_tui.config.paths import Project
 from neo_tui.config.providers import PROVIDERS
 from neo_tui.config.settings import Settings
 from neo_tui.masking.masker import Masker, masker_at
-from neo_tui.repo.checks.discovery import find_checks, format_checks, list_named_checks
+from neo_tui.repo.checks.discovery import format_checks, list_named_checks, list_project_checks
 from neo_tui.repo.git import Git
 from neo_tui.role.definitions import Role
 from neo_tui.role.discovery import Roles
@@ -147,10 +147,8 @@ def _freeze_checks(config: Config, order: Order, base: str, subfolder: str) -> O
     if order.checks or order.no_check or order.git_strategy == "merge":  # That goes by GitHub's.
         return order
     project = dataclasses.replace(config.project, cwd=config.project.root / subfolder)
-    if (named := list_named_checks(replace(config, project=project))) is not None:
-        return replace(order, checks=named)
-    found = find_checks(project, base)
-    return replace(order, checks=found, checks_are_found=bool(found))
+    checks, are_found = list_project_checks(replace(config, project=project), base)
+    return replace(order, checks=checks, checks_are_found=are_found and bool(checks))
 
 
 def _add_check_steps(

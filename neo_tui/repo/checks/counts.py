@@ -23,6 +23,8 @@ _NODE = re.compile(r"[#ℹ] (pass|fail) (\d+)$")
 _UNITTEST_TOTAL = re.compile(r"Ran (\d+) tests? in [\d.]+s$")
 _UNITTEST_DETAILS = re.compile(r"(?:OK|FAILED|NO TESTS RAN) \((.*)\)$")
 _MAVEN = re.compile(r"Tests run: (\d+), Failures: (\d+), Errors: (\d+), Skipped: (\d+)$")
+_CTEST = re.compile(r"\d+% tests passed, (\d+) tests failed out of (\d+)$")
+_TAP = re.compile(r"(not )?ok \d+(?: (?!.*# *(?i:skip|todo))|$)")
 _GO_TEST = re.compile(r"--- (PASS|FAIL|SKIP): \S+ \(")
 _GO_PACKAGE = re.compile(r"(ok|\?) +\t\S+\t(.*)")
 # What `pnpm -r`, Turborepo and Maven put before a runner's lines.
@@ -37,7 +39,7 @@ class Counts(NamedTuple):
 
 
 class OutputCounter:
-    """Adds up the summaries of pytest, unittest, Vitest, Jest, Mocha, Node, Go, Cargo and Maven."""
+    """Adds up what the test runners in a command's output report."""
 
     def __init__(self) -> None:
         self._counts = Counter[str]()
@@ -46,6 +48,8 @@ class OutputCounter:
     def counts(self) -> Counts | None:
         """The counts so far, or None if no test runner has reported."""
         counts = self._counts
+        if counts and counts.keys() <= {"tap pass", "tap fail"}:  # Node has a summary as well.
+            return Counts(counts["tap pass"], counts["tap fail"])
         # Without -v, Go names only the packages that passed.
         packages = 0 if counts["go pass"] or counts["go skip"] else counts["go packages"]
         passed = counts["pass"] + counts["go pass"] + packages
@@ -72,6 +76,11 @@ def _parse_line(line: str) -> Iterator[tuple[str, int]]:
         total, failures, errors, skipped = map(int, found.groups())
         yield "pass", total - failures - errors - skipped
         yield "fail", failures + errors
+    elif found := _CTEST.match(line):
+        yield "pass", int(found[2]) - int(found[1])
+        yield "fail", int(found[1])
+    elif found := _TAP.match(line):
+        yield "tap fail" if found[1] else "tap pass", 1
     elif found := _GO_TEST.match(line):
         yield f"go {found[1].lower()}", 1
     elif found := _GO_PACKAGE.match(line):

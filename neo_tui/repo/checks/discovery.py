@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from neo_tui.config.layers import Config
 from neo_tui.config.paths import Project, UnreadableFile, abbreviate, read_text
@@ -71,6 +72,18 @@ class _Package:
 
     def table(self, name: str, *keys: str) -> dict[str, object] | None:
         return read_table(name, self.texts.get(name, ""), *keys)
+
+
+class ProjectChecks(NamedTuple):
+    commands: tuple[str, ...]  # to be run in the project's working directory
+    are_found: bool  # in its files, since the settings name none
+
+
+def list_project_checks(config: Config, commit: str | None = None) -> ProjectChecks:
+    """Return the checks that the settings name, or else those that are found. This blocks."""
+    if (named := list_named_checks(config)) is not None:
+        return ProjectChecks(named, are_found=False)
+    return ProjectChecks(find_checks(config.project, commit), are_found=True)
 
 
 def list_named_checks(config: Config) -> tuple[str, ...] | None:
