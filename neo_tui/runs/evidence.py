@@ -49,7 +49,7 @@ class CheckRound(NamedTuple):
         if not self.outcomes:
             return NO_EVIDENCE["unverified_reason"]
         for ran in (*self.failures, *self.outcomes):
-            name = f"`{one_line(ran.command, 80)}`"
+            name = one_line(ran.command, 80)
             if ran.status is None:
                 return f"{name} was not allowed"
             if ran.status != 0:
@@ -69,7 +69,7 @@ def collect_evidence(git: Git, base: str, tip: str, round: CheckRound) -> RunRes
     for ran in round.outcomes:
         before = round.baseline.get(ran.command, ran).passed or 0
         if ran.status == 0 and (fewer := before - (ran.passed or 0)) > 0:
-            removed.append(f"`{ran.command}` passes {pluralize(fewer, 'test')} fewer than before")
+            removed.append(f"{ran.command} passes {pluralize(fewer, 'test')} fewer than before")
     return RunResult(
         checks=[ran._asdict() | {"excused": round.is_excused(ran)} for ran in round.outcomes],
         checked_tree=resolve_tree(git, tip),

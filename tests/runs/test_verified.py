@@ -78,7 +78,7 @@ def test_a_check_that_fails_at_the_base_counts_only_if_more_tests_fail(runs, rep
     model.script(bash(FAULT), finish(), bash(f"echo 'PRICE = 2' > shop.py; {ADD_FILE}"), finish())
     run = runs.start_and_wait()
     assert "failures=2" in str(model.requests[2])
-    assert run.state == f"completed, not verified: `{CHECK}` fails at the base too"
+    assert run.state == f"completed, not verified: {CHECK} fails at the base too"
 
 
 def test_the_base_is_checked_once_for_all_the_runs_from_it(runs, repo, model, neo, tmp_path):

@@ -3,10 +3,13 @@
 import os
 import re
 import shlex
+import sys
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -63,12 +66,26 @@ class _Package:
     """A folder with a manifest."""
 
     path: Path
-    files: list[str]  # from the folder, at any depth
+    files: frozenset[str]  # from the folder, at any depth
     texts: dict[str, str]  # of its manifests
     parents: list["_Package"]  # the nearest first
 
+    @cached_property
+    def python_tests(self) -> list[str]:
+        return sorted(it for it in self.files if it.endswith(".py") and _PYTHON_TEST.search(it))
+
+    @cached_property
+    def has_own_python_tests(self) -> bool:
+        """Whether some Python test belongs to this package, and to none below it."""
+        inner = {
+            PurePosixPath(name).parent
+            for name in self.files
+            if name.rpartition("/")[2] in _PYTHON_FILES and not _NOT_A_PACKAGE.search(name)
+        }
+        return any(inner.isdisjoint(PurePosixPath(it).parents[:-1]) for it in self.python_tests)
+
     def has(self, *names: str) -> bool:
-        return any(name in self.files for name in names)
+        return not self.files.isdisjoint(names)
 
     def table(self, name: str, *keys: str) -> dict[str, object] | None:
         return read_table(name, self.texts.get(name, ""), *keys)
@@ -133,22 +150,20 @@ def _read_files(root: Path, names: Sequence[str]) -> dict[str, str]:
 
 def _list_packages(root: Path, names: list[str], read: _Texts) -> list[_Package]:
     manifests = defaultdict[str, list[str]](list, {"": []})
-    for path in names:
-        folder, _, name = path.rpartition("/")
+    for folder, _, name in (each.rpartition("/") for each in names):
         is_near = name in _MANIFESTS and folder.count("/") < MAX_DEPTH and folder.isprintable()
         if is_near and not _NOT_A_PACKAGE.search(folder):
             manifests[f"{folder}/" if folder else ""].append(name)
     texts = read(
         [at + name for at, own in manifests.items() for name in own if name in _READ_FILES]
     )
-    packages: list[_Package] = []
+    packages, names = dict[Path, _Package](), sorted(names)
     for at, own in sorted(manifests.items()):
-        files = [name.removeprefix(at) for name in names if name.startswith(at)]
-        parents = [each for each in reversed(packages) if each.path in (root / at).parents]
-        packages.append(
-            _Package(root / at, files, {n: texts.get(at + n, "") for n in own}, parents)
-        )
-    return packages
+        inside = names[bisect_left(names, at) : bisect_left(names, f"{at}{chr(sys.maxunicode)}")]
+        files, path = frozenset(name.removeprefix(at) for name in inside), root / at
+        parents = [packages[each] for each in path.parents if each in packages]
+        packages[path] = _Package(path, files, {n: texts.get(at + n, "") for n in own}, parents)
+    return list(packages.values())
 
 
 def _list_commands(package: _Package) -> list[str]:
@@ -184,17 +199,17 @@ def _is_tested_by_make(package: _Package, parent: _Package) -> bool:
 
 
 def _find_python(package: _Package) -> Iterator[str]:
-    tests = [name for name in package.files if _PYTHON_TEST.search(name)]
     if package.parents and not package.has(*_PYTHON_FILES):
         return
+    tests = package.python_tests
     if not package.has(*_PYTHON_FILES):  # Then only tests in the usual places show that it is one.
         tests = [name for name in tests if re.match(r"(tests?/)?[^/]+$", name)]
     if not tests:
         return
     # pytest at the top would collect the tests of the packages below, in the wrong environment.
-    if any(it.has(*_PYTHON_FILES) and _has_own_tests(it) for it in package.parents):
+    if any(it.has(*_PYTHON_FILES) and it.has_own_python_tests for it in package.parents):
         return
-    if not package.parents and not _has_own_tests(package):
+    if not package.parents and not package.has_own_python_tests:
         return
     python, tools = _find_interpreter(package)
     declared = "\n".join(package.texts.values())
@@ -211,19 +226,6 @@ def _find_python(package: _Package) -> Iterator[str]:
         yield f"{python} -m ruff check --no-fix"
     if "mypy" in tools and "files" in (package.table("pyproject.toml", "tool", "mypy") or {}):
         yield f"{python} -m mypy"
-
-
-def _has_own_tests(package: _Package) -> bool:
-    """Whether some Python test belongs to this package, and to none below it."""
-    folders = (
-        PurePosixPath(name).parents[:-1] for name in package.files if _PYTHON_TEST.search(name)
-    )
-    inner = {
-        PurePosixPath(name).parent
-        for name in package.files
-        if name.rpartition("/")[2] in _PYTHON_FILES and not _NOT_A_PACKAGE.search(name)
-    }
-    return any(inner.isdisjoint(each) for each in folders)
 
 
 def _find_interpreter(package: _Package) -> tuple[str, set[str]]:
