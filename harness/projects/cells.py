@@ -46,6 +46,7 @@ class CommandPlayer:
     def __init__(self, commands: Iterable[Command], last: Say, read_only: bool = False) -> None:
         self.cells: list[Cell] = []
         self.questions: list[str] = []
+        self.granted: list[str] = []  # the needs that hints named
         self.first_questions: list[str] | None = None  # asked before the model's first request
         self._last, self._read_only = last, read_only
         self._replies = self._play(commands)
@@ -73,6 +74,7 @@ class CommandPlayer:
         outcome = classify(worked and not hint, questions)
         if not worked and (needs := _NEED.findall(hint)):
             # A hint is true if the command works once it has what the hint names.
+            self.granted += needs
             worked, again = yield from self._run(command, (*command.needs, *needs))
             questions += self.take_questions()
             output += f"\nWith {needs}:\n{again}"

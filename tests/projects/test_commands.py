@@ -18,6 +18,8 @@ def agree(player, question, options):
     """Return the number of the widest answer that saves no rule, and note the question."""
     if not any(LANDLOCK_RULE in option for option in options):  # That one is about no command.
         player.questions.append(f"Asked: {question}")
+    if "read and change" in question:  # Or later commands would pass by this one's answer.
+        return 0
     return next(
         (n for n, text in enumerate(options) if text.endswith(("this chat", "this run"))), 0
     )
@@ -83,11 +85,13 @@ async def test_commands_work_in_a_chat_and_change_only_the_checkout(
 ):
     project = [person.checkout.path, *person.home.glob(".cache/pypoetry/virtualenvs/shop-*")]
     commands, before = person.ecosystem.commands, person.fingerprints(*project)
-    cells = await play_in_chat("Try the commands", CommandPlayer(commands, Say("Done")))
+    cells = await play_in_chat("Try the commands", player := CommandPlayer(commands, Say("Done")))
     judge(cells)
     assert len(cells) == len(commands)
     assert "no conflict markers" in cells[-1].output  # The commit ran the person's hook.
-    assert changed(before, person.fingerprints(*project)) == []
+    granted = tuple(need.removeprefix("path:~/") for need in player.granted)
+    names = changed(before, person.fingerprints(*project))
+    assert [name for name in names if not name.startswith(granted)] == []
     person.run(f"{person.ecosystem.install} && {person.ecosystem.test.text}")
 
 
