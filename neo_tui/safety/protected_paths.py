@@ -12,7 +12,8 @@ from pathlib import Path
 from neo_tui.config.paths import Project, cache_dir, config_dir, data_dir, real_path
 from neo_tui.masking.scanner import CONTROL_NAMES
 from neo_tui.masking.secret_files import is_secret_file
-from neo_tui.safety.clone_project import CloneProject
+from neo_tui.safety.clone_project import CloneProject, is_sealed
+from neo_tui.safety.trust import repository_key
 
 _HOME_CREDENTIALS = (
     *(".ssh", ".gnupg", ".password-store", ".pki", ".1password", ".vault-token"),
@@ -41,6 +42,15 @@ _HARMLESS_DOTFILE = re.compile(r"\.(\w+_cache|venv|tox|hypothesis|coverage)")
 def neo_folders() -> list[Path]:
     folders = (config_dir(), data_dir(), cache_dir())
     return [real_path(folder) for folder in folders]
+
+
+def outputs_folder() -> Path:
+    return real_path(data_dir()) / "outputs"
+
+
+def saved_outputs(project: Project) -> Path:
+    """Return the folder of the long output that a project's sessions saved, which they may read."""
+    return outputs_folder() / (project.root.name if is_sealed(project) else repository_key(project))
 
 
 def credential_paths() -> list[Path]:
@@ -117,6 +127,7 @@ class PathGuard:
     def __init__(self, project: Project, temp: Path | None = None) -> None:
         self._root = project.root.parts
         self._temp = temp  # the commands' temporary folder, as accessible as the workspace
+        self._outputs = saved_outputs(project)
         self._clone = project.root if isinstance(project, CloneProject) else None
         self._home = home_in_workspace(project.root)
         self._guarded = [_casefold_path(path) for path in guarded_paths(project.root)]
@@ -130,6 +141,9 @@ class PathGuard:
         ]
 
     def check_read(self, path: Path) -> str | None:
+        return None if path.is_relative_to(self._outputs) else self._check_access(path)
+
+    def _check_access(self, path: Path) -> str | None:
         if self._temp and path.is_relative_to(self._temp):
             return None
         if _is_within(path, self._own) and not self._in_clone(path):
@@ -141,7 +155,7 @@ class PathGuard:
         return None
 
     def check_write(self, path: Path) -> str | None:
-        if reason := self.check_read(path):
+        if reason := self._check_access(path):
             return reason
         if self._in_clone(path):  # Nothing there is run outside the sandbox.
             return None

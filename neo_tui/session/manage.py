@@ -10,11 +10,12 @@ import msgspec
 from neo_tui.agent.messages import ContentBlock, Prompt, Reply, ToolResult
 from neo_tui.config.errors import UsageError
 from neo_tui.config.format import one_line
-from neo_tui.config.paths import Project, UnreadableFile, read_text
+from neo_tui.config.paths import Project, UnreadableFile, delete_folder, read_text
 from neo_tui.config.providers import provider_of_model
 from neo_tui.journal import entries as journal
 from neo_tui.masking.masker import Masker
 from neo_tui.repo.checkpoints.values import ChangeSet
+from neo_tui.safety.protected_paths import outputs_folder
 from neo_tui.session.catalog import TITLE_LENGTH, SessionSummary, make_title
 from neo_tui.session.entries import (
     ChecklistUpdated,
@@ -158,7 +159,7 @@ def fork_session(
 
 
 def delete_session(db: Database, id: str) -> None:
-    """Delete a session, leaving no text in the database, its index, its WAL or the checkpoints."""
+    """Delete a session, leaving no text in the database, its index, its WAL or any saved file."""
     with closing(lock_session(id)), transaction(db):
         rows = db.execute(
             "SELECT entries.id, repository_id, entries.kind, body FROM entries"
@@ -171,6 +172,8 @@ def delete_session(db: Database, id: str) -> None:
         journal.erase_session(db, id)
         db.execute("DELETE FROM sessions WHERE id = ?", (id,))
     scrub(db, "words")
+    for project in outputs_folder().glob("*"):
+        delete_folder(project / id)
     for repository in {
         row["repository_id"] for row in rows if row["kind"] == entry_kind(FilesEdited)
     }:

@@ -20,6 +20,7 @@ from neo_tui.session.approvals import Approvals, CallRefused, Refusal
 from neo_tui.session.call_display import format_call_title
 from neo_tui.session.checkpointer import Checkpointer
 from neo_tui.session.hooks import HookRefused, HookRunner
+from neo_tui.session.long_output import shorten
 from neo_tui.session.prompt import InstructionLoader
 from neo_tui.session.session import Session
 from neo_tui.store.database import Database
@@ -124,6 +125,9 @@ class GatedTool(Struct, frozen=True):
             recording = self.checkpointer.record_changes(written, session.root_session, command)
         async with recording as warnings:
             output = await workspace.run_tool(self.tool, args, permit)
+            if output.printed_by is not None:
+                text = await shorten(session, workspace, output.printed_by, output.text)
+                output = replace(output, text=text)
             try:
                 facts = {"result": output.text, "failed": output.failed}
                 output = _append_note(

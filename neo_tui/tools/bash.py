@@ -12,6 +12,7 @@ from neo_tui.config.format import format_duration, one_line, pluralize
 from neo_tui.safety.actions import CommandAction
 from neo_tui.safety.commands.read_only import is_read_only_script
 from neo_tui.safety.needs import parse_needs
+from neo_tui.tools.process import OutputBuffer
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import CommandResult, ShellJob, Workspace
 
@@ -35,7 +36,7 @@ class BashArguments(Arguments, frozen=True):
 @dataclass(frozen=True)
 class BashTool(Tool[BashArguments]):
     """Run a command in a fresh shell in the working directory, with no terminal or stdin. Long
-    output keeps its head and tail. All its processes end with it, so for a server or a watcher set
+    output is shortened, and saved. All its processes end with it, so for a server or a watcher set
     background instead of using `&`. To read, search or edit files, prefer the other tools."""
 
     name = "bash"
@@ -60,8 +61,10 @@ class BashTool(Tool[BashArguments]):
             permit = replace(permit, needs=replace(permit.needs, git=False))
             id = await self.workspace.start(command, permit)
             return Output(f"Started job {id}. Get its output with jobs.", f"job {id}")
-        result = await self.workspace.run(command, args.timeout, permit)
-        output = _format_result(result, args.timeout)
+        result = await self.workspace.run(
+            command, args.timeout, permit, output=OutputBuffer(whole=True)
+        )
+        output = replace(_format_result(result, args.timeout), printed_by=command)
         return add_sandbox_notes(output, result.advice, self.workspace.take_alerts())
 
 
@@ -118,9 +121,8 @@ class JobsTool(Tool[JobsArguments]):
         if args.stop or job.process.exit:
             await job.wait(timeout=0)
         text = job.output.take(is_running=job.process.exit is None)
-        output = Output(
-            f"{_format_job(args.id, job)}\n{text or '[No new output.]'}", _job_status(job)
-        )
+        shown = f"{_format_job(args.id, job)}\n{text or '[No new output.]'}"
+        output = Output(shown, _job_status(job), printed_by=job.command)
         return add_sandbox_notes(
             output, self.workspace.advice(job, text), self.workspace.take_alerts()
         )

@@ -29,6 +29,7 @@ _WATCHDOG = ("/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"')
 
 HEAD_BYTES = 10_000
 TAIL_BYTES = 20_000  # the larger share, since test runners and compilers conclude at the end
+WHOLE_SCALE = 200  # times more is kept of output that is saved to a file: 6 MB in all
 _ESCAPES = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor movement
     r"|\x1b[]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # titles, links and other strings
@@ -188,9 +189,11 @@ def _only_zombies(group: int) -> bool:
 
 
 class OutputBuffer:
-    """Keeps the head and the tail of a program's output."""
+    """Keeps the head and the tail of a program's output, or with `whole` up to megabytes of it."""
 
-    def __init__(self) -> None:
+    def __init__(self, whole: bool = False) -> None:
+        scale = WHOLE_SCALE if whole else 1
+        self._head, self._tail = HEAD_BYTES * scale, TAIL_BYTES * scale
         self._kept = bytearray()
         self._size = 0
         self._taken = ""  # the end of the output that has been taken, for finding a divided secret
@@ -198,22 +201,28 @@ class OutputBuffer:
     def add(self, chunk: bytes) -> None:
         self._kept += chunk
         self._size += len(chunk)
-        del self._kept[HEAD_BYTES + CUT_CONTEXT : -TAIL_BYTES - CUT_CONTEXT]
+        if len(self._kept) > self._head + 2 * self._tail:  # Not each time, since it moves the tail.
+            self._drop_middle()
+
+    def _drop_middle(self) -> None:
+        del self._kept[self._head + CUT_CONTEXT : -self._tail - CUT_CONTEXT]
 
     def take(self, is_running: bool = False) -> str:
         """Return the cleaned output that has arrived since the last call.
 
         A running program's unfinished last word is held back, since it may begin a secret.
         """
+        self._drop_middle()
         end = len(self._kept) - (_unfinished_word_length(self._kept) if is_running else 0)
         kept, held = self._kept[:end], self._kept[end:]
-        excess, before = self._size - len(held) - HEAD_BYTES - TAIL_BYTES, self._taken
+        excess, before = self._size - len(held) - self._head - self._tail, self._taken
         self._kept, self._size = held, len(held)
-        self._taken = (before + _clean(kept))[-CUT_CONTEXT:]
+        text = _clean(kept)
+        self._taken = (before + text)[-CUT_CONTEXT:]
         if excess <= 0:
-            return (mask_at_cuts(_clean(kept), before) if before else _clean(kept)).rstrip()
-        head = mask_at_cuts(_clean(kept[:HEAD_BYTES]), before, _clean(kept[HEAD_BYTES:]))
-        tail = mask_at_cuts(_clean(kept[-TAIL_BYTES:]), before=_clean(kept[:-TAIL_BYTES]))
+            return (mask_at_cuts(text, before) if before else text).rstrip()
+        head = mask_at_cuts(_clean(kept[: self._head]), before, _clean(kept[self._head :]))
+        tail = mask_at_cuts(_clean(kept[-self._tail :]), before=_clean(kept[: -self._tail]))
         return f"{head}\n[{excess:,} bytes left out]\n{tail}".rstrip()
 
 
@@ -227,12 +236,3 @@ def _clean(output: bytearray) -> str:
     """Decode output without its escape sequences, and with only a progress bar's final state."""
     lines = _ESCAPES.sub("", output.decode(errors="replace")).split("\n")
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
-
-
-def truncate_middle(text: str) -> str:
-    """Keep only the head and tail of a text that is over the limit for command output."""
-    if (excess := len(text) - HEAD_BYTES - TAIL_BYTES) <= 0:
-        return text
-    head = mask_at_cuts(text[:HEAD_BYTES], after=text[HEAD_BYTES:])
-    tail = mask_at_cuts(text[-TAIL_BYTES:], before=text[:-TAIL_BYTES])
-    return f"{head}\n[{excess:,} characters left out]\n{tail}"

@@ -32,6 +32,7 @@ class Output(Struct, frozen=True):
     diff: str = ""  # for people: what changed, as a unified diff
     images: tuple[ContentBlock, ...] = ()
     failed: bool = False
+    printed_by: str | None = None  # the command, or "" for a server, whose text may need shortening
 
 
 class Permit(Struct, frozen=True):

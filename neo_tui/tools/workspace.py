@@ -153,6 +153,10 @@ class Workspace:
         """Like `call`, but blocking, for quick work from code that cannot await."""
         return function(*args)
 
+    async def share(self, path: Path) -> Path:
+        """Return the path at which tools and commands can read one of the saved outputs."""
+        return path
+
     async def confinement(self) -> Confinement:
         return (await self.sandbox.state()).confinement
 
@@ -222,7 +226,7 @@ class Workspace:
 
     async def start(self, command: str, permit: Permit | None = None) -> int:
         """Start a job, which lasts until it is stopped or the workspace closes, and give its id."""
-        job = await self._launch(command, permit, OutputBuffer(), {}, background=True)
+        job = await self._launch(command, permit, OutputBuffer(whole=True), {}, background=True)
         self.jobs[len(self.jobs) + 1] = job
         return len(self.jobs)
 

@@ -12,7 +12,7 @@ from neo_tui.masking import assignments
 from neo_tui.masking.masker import Masker
 from neo_tui.masking.patterns import is_secret_variable
 from neo_tui.session.call_display import format_call_title
-from neo_tui.tools.process import HEAD_BYTES, TAIL_BYTES, OutputBuffer, truncate_middle
+from neo_tui.tools.process import HEAD_BYTES, TAIL_BYTES, OutputBuffer
 
 RANDOM, CHOSEN, WORD = "h7Qm2vXw9LpR4tZc", "Winter2031!", "walrus"
 
@@ -180,7 +180,6 @@ def test_what_a_cut_leaves_of_a_known_value_is_masked(repo, mask):
     line = f"{'.' * (HEAD_BYTES - 12)}{RANDOM}{RANDOM.swapcase()}{'.' * (TAIL_BYTES - 10)}"
     (capture := OutputBuffer()).add(line.encode())
     assert mask(capture.take()).strip(".") == "…\n[10 bytes left out]\n…"
-    assert mask(truncate_middle(line)).strip(".") == "…\n[10 characters left out]\n…"
     assert mask(f"a {RANDOM} [line cut]") == "a … [line cut]"
     assert mask(one_line(f"got {RANDOM}{RANDOM.swapcase()}", 16)) == "got ……"
     assert mask(f"{RANDOM[:8]}, and then…") == f"{RANDOM[:8]}, and then…"
@@ -209,14 +208,13 @@ def pieces_in(text, secret):
     return [secret[at : at + 3] for at in range(len(secret) - 2) if secret[at : at + 3] in text]
 
 
-@pytest.mark.parametrize("shorten", [buffered, truncate_middle])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_no_cut_in_long_output_reveals_a_part_of_an_unknown_secret(mask, shorten, shape):
+def test_no_cut_in_long_output_reveals_a_part_of_an_unknown_secret(mask, shape):
     form, secret = SHAPES[shape]
     line = form.format(secret)
     for at in range(0, len(line), 3):
         head, tail = " " * (HEAD_BYTES - at), " " * (TAIL_BYTES - at)
-        shown = mask(shorten(f"{head}{line}{' ' * 20_000}{line}{tail}"))
+        shown = mask(buffered(f"{head}{line}{' ' * 20_000}{line}{tail}"))
         assert "left out]" in shown and pieces_in(shown, secret) == []
 
 

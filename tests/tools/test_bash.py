@@ -43,7 +43,7 @@ async def test_children_that_have_finished_are_not_reported(bash):
 async def test_endless_output_times_out_in_bounds(bash):
     output = await bash("yes", timeout=1)
     assert (output.summary, output.failed) == ("timed out after 1s", True)
-    assert len(output.text) < 31_000
+    assert len(output.text) < 6_001_000
 
 
 def test_only_a_foreground_command_that_reads_runs_beside_others(workspace):

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
 
-from neo_tui.config.paths import Project
+from neo_tui.config.paths import Project, write_private
 from neo_tui.config.settings import SandboxSettings
 from neo_tui.runs.checkout import RunCheckout
 from neo_tui.runs.clone.clone import Clone
@@ -79,6 +80,11 @@ class NodeWorkspace(Workspace):
 
     def call_sync(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
         return self._rpc.call_blocking(function, *args)
+
+    async def share(self, path: Path) -> Path:
+        copy = self.root / ".git" / "neo-output" / path.name  # It goes with the clone.
+        await self.call_git(write_private, copy, path.read_bytes())
+        return copy
 
     async def confinement(self) -> Confinement:
         self._confinement = self._confinement or await self.call_async(Workspace.confinement, self)

@@ -25,6 +25,7 @@ from neo_tui.safety.protected_paths import (
     guarded_paths,
     home_in_workspace,
     neo_folders,
+    saved_outputs,
 )
 from neo_tui.safety.sandbox.environment import ScratchFolders, cached_program_variables
 from neo_tui.safety.sandbox.policy import ROOT, PathMode, SandboxPolicy, mode_at
@@ -82,6 +83,7 @@ def make_plan(
     paths = dict.fromkeys(hidden, PathMode.HIDDEN)
     paths[project.root] = PathMode.READ if project.root in paths else given
     paths[scratch.cache] = PathMode.WRITE
+    paths |= dict.fromkeys(_existing([saved_outputs(project)]), PathMode.READ)
     if isinstance(project, CloneProject) and project.is_sealed:
         return SandboxPlan(_sealed_policy(project, scratch, paths, needs), (), ())
     if isinstance(project, CloneProject):

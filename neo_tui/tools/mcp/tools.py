@@ -17,7 +17,6 @@ from neo_tui.config.errors import NeoError, did_you_mean
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.safety.actions import McpAction
 from neo_tui.tools.mcp.server import McpConnection
-from neo_tui.tools.process import truncate_middle
 from neo_tui.tools.read_file import image_block
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
@@ -83,7 +82,7 @@ class McpFindTool(Tool[FindArguments]):
             notes.append("No tool matches.")
         text = "\n\n".join([*notes, *parts])
         failed = not any(server.is_up for server in asked)
-        return Output(truncate_middle(text), pluralize(len(found), "tool"), failed=failed)
+        return Output(text, pluralize(len(found), "tool"), failed=failed, printed_by="")
 
 
 def get_server(servers: Mapping[str, McpConnection], name: str) -> McpConnection:
@@ -166,6 +165,6 @@ def _convert_result(result: "CallToolResult") -> Output:
                 texts.append(f"[A part of type {part.type} was left out.]")
     if not texts and result.structured_content is not None:
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
-    text = truncate_middle("\n".join(texts)) or "[No text.]"
+    text = "\n".join(texts) or "[No text.]"
     summary = "failed" if result.is_error else pluralize(text.count("\n") + 1, "line")
-    return Output(text, summary, images=tuple(images), failed=result.is_error)
+    return Output(text, summary, images=tuple(images), failed=result.is_error, printed_by="")
