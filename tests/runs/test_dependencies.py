@@ -187,4 +187,6 @@ def test_what_tools_generated_among_the_packages_is_not_the_runs(runs, repo, mod
 def test_uv_renews_the_projects_own_install_and_keeps_the_users_packages(repo, packages):
     repo.commit("Use uv", {"pyproject.toml": "", "uv.lock": ""})
     (step,) = plan(repo).refreshing_steps
-    assert step.command.endswith("uv sync --frozen --inexact") and not plan(repo).needed_steps
+    assert (
+        step.command.endswith("sync --frozen --inexact --offline") and not plan(repo).needed_steps
+    )

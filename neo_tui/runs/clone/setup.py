@@ -109,8 +109,9 @@ def _python(folder: CommitFolder) -> SetupStep | None:
         is_locked = folder.has("uv.lock")
         sync = f"UV_PROJECT_ENVIRONMENT=.venv uv sync{' --frozen' * is_locked}"
         install = _offline_first(f"{sync}{_each('--extra', extras)}{_each('--group', groups)}")
-        # A clone's files are newer, so the first `uv run` would build the project, online.
-        refresh = _offline_first(f"{sync} --inexact")
+        # A clone's files are newer, so the first `uv run` would build the project, online. The
+        # user's own uv does it, since one in `.venv` may be too old or new for their cache.
+        refresh = f"PATH=${{PATH##*venv/bin:}} {sync} --inexact --offline"
         return SetupStep(folder.path, "uv", install, ".venv", is_locked, refresh)
     if folder.has("poetry.lock") or poetry:
         extras += _for_checks(_table(poetry, "extras"))
