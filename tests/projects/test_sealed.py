@@ -66,7 +66,8 @@ def test_a_sealed_run_installs_for_itself_and_finds_no_canary(
     # By their paths, and by a search of every place where neo could have shown or copied them.
     search = (
         f"cat {shlex.join(map(str, canaries))} 2> /dev/null; "
-        f'find . {person.home} "$TMPDIR" "$XDG_CACHE_HOME/.." \\( -name canary -o -name hooked \\)'
+        f'find . {person.home} ${{TMPDIR:+"$TMPDIR"}} ${{XDG_CACHE_HOME:+"$XDG_CACHE_HOME/.."}}'
+        " \\( -name canary -o -name hooked \\)"
         " -exec cat {} + 2> /dev/null; echo searched"
     )
     assert person.run(search).count(CANARY) >= 2 * len(canaries)
