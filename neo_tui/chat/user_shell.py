@@ -44,12 +44,12 @@ class _ShellOutput(OutputBuffer):
 
     def __init__(self, output: OutputBuffer, has_started: bool) -> None:
         super().__init__()
-        self.has_started, self._output, self._tail = has_started, output, b""
+        self.has_started, self._output, self._unmatched = has_started, output, b""
 
     def add(self, chunk: bytes) -> None:
         if not self.has_started:
-            before, mark, chunk = (self._tail + chunk).partition(_STARTED.encode())
-            self.has_started, self._tail = bool(mark), before[-len(_STARTED) :]
+            before, mark, chunk = (self._unmatched + chunk).partition(_STARTED.encode())
+            self.has_started, self._unmatched = bool(mark), before[-len(_STARTED) :]
         self._output.add(chunk)
 
 

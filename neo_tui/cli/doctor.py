@@ -134,6 +134,7 @@ def _run_checks(project: Project) -> list[Diagnostic]:
         _check_model(config.settings),
         _check_database(),
         *_check_checkpoints(project),
+        *_check_kept_output(),
         _check_privacy(),
         _check_git(project),
         _check_ripgrep(),
@@ -202,6 +203,15 @@ def _check_checkpoints(project: Project) -> list[Diagnostic]:
     if problems:
         return [Diagnostic("checkpoints", "warning", " ".join([f"{size}.", *problems]), remedy)]
     return [Diagnostic("checkpoints", "ok", size)]
+
+
+def _check_kept_output() -> list[Diagnostic]:
+    from neo_tui.runs.clone.kept_output import KEPT_DAYS, kept_output_dir, measure_kept_output
+
+    if not (size := measure_kept_output()):
+        return []
+    where = f"{abbreviate(kept_output_dir())}, from deleted clones, kept for {KEPT_DAYS} days"
+    return [Diagnostic("build output", "ok", f"{size / 1e6:,.1f} MB in {where}")]
 
 
 def _check_privacy() -> Diagnostic:

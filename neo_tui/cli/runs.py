@@ -1,5 +1,6 @@
 """`neo runs` and its verbs, and `neo reports`."""
 
+import os
 import signal
 import string
 import sys
@@ -145,12 +146,23 @@ def diff(id: str) -> None:
 @click.option("--squash", is_flag=True, help="As one commit.")
 @click.option("--apply", is_flag=True, help="Leave it uncommitted.")
 @click.option("--here", is_flag=True, help="Even if the run started from another branch.")
+@click.option("--message", "-m", default="", help="As one commit, with this message.")
+@click.option("--no-verify", is_flag=True, help="Without your git hooks.")
 @json_option
 @click.pass_obj
-def merge(options: GlobalOptions, id: str, squash: bool, apply: bool, here: bool) -> None:
+def merge(
+    options: GlobalOptions,
+    id: str,
+    squash: bool,
+    apply: bool,
+    here: bool,
+    message: str,
+    no_verify: bool,
+) -> None:
     """Put a run's own work on the branch that it started from. On a conflict, nothing changes."""
     from neo_tui.runs import control
 
+    squash = squash or bool(message)
     if squash and apply:
         raise UsageError("Give --squash or --apply, not both.")
     for number in (signal.SIGTERM, signal.SIGHUP):  # So that neo ends no sooner than the merge.
@@ -161,6 +173,9 @@ def merge(options: GlobalOptions, id: str, squash: bool, apply: bool, here: bool
         options.folder,
         "squash" if squash else "apply" if apply else "commits",
         here,
+        message=message,
+        verify=not no_verify,
+        is_attended=os.isatty(0),
     )
     data = {"how": merged.how, "files": merged.files, "summary": merged.summary}
     print_result(data, merged.summary)

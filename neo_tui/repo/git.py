@@ -88,6 +88,7 @@ class Git(Struct, frozen=True):
     prefix: tuple[str, ...] = ()  # a sandbox to run in
     as_user: bool = False  # with their filters, credentials and network, but still no hooks
     pass_fds: tuple[int, ...] = ()  # locks that git is to hold for as long as it lives
+    has_terminal: bool = False  # so that it can ask for a passphrase
 
     def run(self, command: str, *args: str, stdin: bytes = b"", may_miss: bool = False) -> bytes:
         """Run a git command and return its output. With `may_miss`, status 1 is not an error."""
@@ -148,7 +149,8 @@ class Git(Struct, frozen=True):
             istream=subprocess.PIPE,
             as_process=True,
             pass_fds=self.pass_fds,
-            start_new_session=True,  # If neo's group is killed, git ends its step and unlocks.
+            # If neo's group is killed, git ends its step and unlocks.
+            start_new_session=not self.has_terminal,
         )
         try:
             output, errors = running.communicate(stdin, self.timeout)

@@ -7,21 +7,17 @@ import asyncio
 import hashlib
 import json
 import re
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
-from functools import partial
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import data_dir, write_private
-from neo_tui.runs.checkout import RunCheckout
-from neo_tui.runs.clone.create import create_clone
-from neo_tui.runs.clone.removal import BASE_CLONE_SUFFIX, delete_clone
-from neo_tui.runs.commands import TIMEOUT_STATUS, BaseCommands, RunCommands
+from neo_tui.runs.clone.removal import BASE_CLONE_SUFFIX
+from neo_tui.runs.commands import TIMEOUT_STATUS, RunCommands
 from neo_tui.runs.report import CommandOutcome
-from neo_tui.runs.setup import CloneSetup, SetupResult
+from neo_tui.runs.scratch_clone import open_scratch_clone
 from neo_tui.runs.spec import RunSpec
 from neo_tui.runs.store import POLL_SECONDS
 from neo_tui.store.locks import FileLock, LockHeld
@@ -48,10 +44,14 @@ async def check_base(spec: RunSpec, id: str, commands: RunCommands, lacks_setup:
         known = _read_baseline(path)
         if not (missing := [check for check in order.checks if check not in known]):
             return known
-        async with _open_base_clone(spec, id, commands) as (in_base, setup):
+        own = replace(spec, start=replace(spec.start, run_id=id))
+        async with open_scratch_clone(
+            own, BASE_CLONE_SUFFIX, own.start.base, commands.rules
+        ) as base:
+            setup = await base.set_up()
             if setup.failed and not lacks_setup:  # Every check would fail, and so be excused.
                 raise NeoError("its setup failed there.")
-            ran = [await in_base.run("check", each) for each in missing]
+            ran = [await base.commands.run("check", each) for each in missing]
         # Without the output, which may hold what is private.
         lasting = [
             it._replace(output="") for it in ran if not (setup.failed or _depends_on_machine(it))
@@ -76,27 +76,3 @@ async def _wait_for_lock(name: str) -> FileLock:
         with suppress(LockHeld):
             return FileLock(name, "")
         await asyncio.sleep(POLL_SECONDS)
-
-
-@asynccontextmanager
-async def _open_base_clone(
-    spec: RunSpec, id: str, commands: RunCommands
-) -> AsyncIterator[tuple[BaseCommands, SetupResult]]:
-    # No ref has this id, so the clone is made at the base.
-    spec = replace(spec, start=replace(spec.start, run_id=id + BASE_CLONE_SUFFIX))
-    folder = spec.clone_folder
-
-    def create() -> None:
-        delete_clone(folder)  # A worker that died may have left one.
-        create_clone(spec.start, folder, spec.settings.runs.copy)
-
-    async with AsyncExitStack() as stack:
-        stack.push_async_callback(asyncio.to_thread, delete_clone, folder)
-        creation = asyncio.create_task(asyncio.to_thread(create))
-        stack.push_async_callback(asyncio.wait, [creation])  # A thread cannot be cancelled.
-        await asyncio.shield(creation)
-        checkout = RunCheckout.open_local(spec)
-        stack.push_async_callback(checkout.workspace.close)
-        in_base = BaseCommands(commands, checkout.workspace)
-        setup = CloneSetup(spec, checkout, partial(in_base.run, "setup"))
-        yield in_base, await setup.prepare(spec.start.base)

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from neo_tui.agent.messages import ToolCall, replace_surrogates
 from neo_tui.config.format import format_duration, one_line
 from neo_tui.config.layers import Config
 from neo_tui.journal import entries as journal
+from neo_tui.masking.masker import Masker
 from neo_tui.repo.checks.counts import Counts, OutputCounter, count_gradle_tests
 from neo_tui.runs.questions import DecisionAsker
 from neo_tui.runs.report import CommandOutcome, truncate_output
@@ -17,6 +18,7 @@ from neo_tui.runs.seal import setup_needs
 from neo_tui.runs.spec import RunSpec
 from neo_tui.runs.store import find_run, update_run
 from neo_tui.safety.actions import Allow, CommandAction, Grant
+from neo_tui.safety.clone_project import source_project
 from neo_tui.safety.needs import Needs
 from neo_tui.session.approvals import Approvals, CallRefused
 from neo_tui.session.runtime import Runtime
@@ -33,33 +35,18 @@ _FOUND_CHECK_ENV = {"CI": "true"}  # So test runners neither watch for changes n
 _GO_PROGRESS = re.compile(rb"=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: ")
 
 
-class RunCommands:
-    def __init__(self, spec: RunSpec, runtime: Runtime, asker: DecisionAsker) -> None:
-        self._spec, self._runtime, self._asker = spec, runtime, asker
-        self._workspace, self._approvals = runtime.workspace, runtime.approvals
-        self._db, self._id = runtime.db, spec.start.run_id
-
-    async def run(
-        self, purpose: str, command: str, env: dict[str, str] | None = None, is_found: bool = False
-    ) -> CommandOutcome:
-        """Run a command, show it as the run's step meanwhile, and log it in the journal.
-
-        Nobody has asked for a check that neo found, so it runs unattended.
-        """
-        run, shown = find_run(self._db, self._id), one_line(valid_utf8(command), 60)
-        update_run(self._db, self._id, step=f"{purpose.capitalize()}: {shown}")
-        try:
-            ran = await self._run_command(purpose, command, env or {}, is_unattended=is_found)
-        finally:
-            update_run(self._db, self._id, step=run.step)
-        type = f"run.{purpose}{'' if ran.status == 0 else '.failed'}"
-        journal.try_write(self._db, run.origin, type, ran.command, output=ran.output)
-        return ran
+class _Commands:
+    def __init__(
+        self, spec: RunSpec, workspace: Workspace, approvals: Approvals, masker: Masker
+    ) -> None:
+        self._spec, self._workspace = spec, workspace
+        self._approvals, self._masker = approvals, masker
 
     async def _run_command(
-        self, purpose: str, command: str, env: dict[str, str], is_unattended: bool
+        self, purpose: str, command: str, env: dict[str, str], asker: DecisionAsker | None
     ) -> CommandOutcome:
-        workspace, approvals, asker = self._workspace, self._approvals, self._asker
+        """Run a command through the gate. With no `asker`, it is unattended."""
+        workspace, approvals = self._workspace, self._approvals
         call, shown = ToolCall("", "bash", {"command": command}), replace_surrogates(command)
         try:
             command = await workspace.call(Workspace.resolve_command, workspace, command, Needs())
@@ -67,21 +54,21 @@ class RunCommands:
             return CommandOutcome(shown, None, str(error))
         action = CommandAction(command, confinement=await workspace.confinement())
         timeout = None  # The run's own time limit bounds any other command.
-        if is_unattended and purpose == "check":
-            timeout, env = FOUND_CHECK_SECONDS, _FOUND_CHECK_ENV
+        if not asker and purpose != "setup":
+            timeout, env = FOUND_CHECK_SECONDS, _FOUND_CHECK_ENV if purpose == "check" else env
         while True:
             try:
                 permit = await approvals.require(call, action, Grant(yolo=self._spec.order.yolo))
             except CallRefused as refused:
                 return CommandOutcome(shown, None, str(refused))
-            permit = self._restrict(permit) if is_unattended else permit
+            permit = permit if asker else self._restrict(permit)
             if purpose == "setup":
                 permit = replace(permit, needs=permit.needs | setup_needs(self._spec))
-            asked, refusals = asker.decisions_created, len(approvals.refusals)
+            asked, refusals = asker.decisions_created if asker else 0, len(approvals.refusals)
             result, counts = await workspace.call_async(
                 _run_and_count, workspace, command, timeout, permit, env
             )
-            if is_unattended:
+            if not asker:
                 break
             await asker.wait_for_pending()
             # It may have given up on a connection that the user has allowed since.
@@ -93,7 +80,7 @@ class RunCommands:
             status, advice = TIMEOUT_STATUS, f"It was ended after {format_duration(timeout or 0)}."
         output = replace_surrogates(f"{result.output}\n{advice}".strip())
         # Masked before it is cut, since the cut could leave the end of a secret.
-        output = truncate_output(self._runtime.masker.mask(output))
+        output = truncate_output(self._masker.mask(output))
         return CommandOutcome(shown, status, output, *counts or ())
 
     def _restrict(self, permit: Permit) -> Permit:
@@ -107,20 +94,49 @@ class RunCommands:
         return replace(permit, needs=needs, admit=admit)
 
 
-class BaseCommands(RunCommands):
-    """Runs commands in the clone of a run's base: unattended, and without a trace in the run."""
+class RunCommands(_Commands):
+    def __init__(self, spec: RunSpec, runtime: Runtime, asker: DecisionAsker) -> None:
+        super().__init__(spec, runtime.workspace, runtime.approvals, runtime.masker)
+        self._db, self._id, self._asker = runtime.db, spec.start.run_id, asker
 
-    def __init__(self, run: RunCommands, workspace: Workspace) -> None:
-        super().__init__(run._spec, run._runtime, run._asker)
-        config = Config(workspace.project, self._spec.settings, {}, {})
-        self._workspace = workspace
-        self._approvals = Approvals(config, None, workspace, lambda _: False)
-        self._approvals.gate.remember(run._approvals.gate.given)
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """What the user has allowed, in this run too."""
+        return self._approvals.gate.given
 
     async def run(
-        self, purpose: str, command: str, env: dict[str, str] | None = None, is_found: bool = True
+        self, purpose: str, command: str, env: dict[str, str] | None = None, is_found: bool = False
     ) -> CommandOutcome:
-        return await self._run_command(purpose, command, env or {}, is_unattended=True)
+        """Run a command, show it as the run's step meanwhile, and log it in the journal.
+
+        Nobody has asked for a check that neo found, so it runs unattended.
+        """
+        run, shown = find_run(self._db, self._id), one_line(valid_utf8(command), 60)
+        update_run(self._db, self._id, step=f"{purpose.capitalize()}: {shown}")
+        try:
+            ran = await self._run_command(
+                purpose, command, env or {}, None if is_found else self._asker
+            )
+        finally:
+            update_run(self._db, self._id, step=run.step)
+        type = f"run.{purpose}{'' if ran.status == 0 else '.failed'}"
+        journal.try_write(self._db, run.origin, type, ran.command, output=ran.output)
+        return ran
+
+
+class UnattendedCommands(_Commands):
+    """Runs commands in a scratch clone: with no questions, and without a trace in the run."""
+
+    def __init__(self, spec: RunSpec, workspace: Workspace, rules: Iterable[str]) -> None:
+        config = Config(workspace.project, spec.settings, {}, {})
+        approvals = Approvals(config, None, workspace, lambda _: False)
+        approvals.gate.remember(rules)
+        super().__init__(spec, workspace, approvals, Masker(source_project(workspace.project)))
+
+    async def run(
+        self, purpose: str, command: str, env: dict[str, str] | None = None
+    ) -> CommandOutcome:
+        return await self._run_command(purpose, command, env or {}, None)
 
 
 class _CountingBuffer(OutputBuffer):

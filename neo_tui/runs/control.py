@@ -144,21 +144,35 @@ def merge(
     folder: Path,
     how: Literal["commits", "squash", "apply"] = "commits",
     here: bool = False,
+    *,
+    message: str = "",
+    verify: bool = True,
+    is_attended: bool = False,
 ) -> "MergeResult":
     """Merge into the worktree at `folder`, or raise `NeoError` and change nothing.
 
-    `here` allows another branch than the one that the work belongs on.
+    `here` allows another branch than the one that the work belongs on, and `message` is for a
+    squashed commit. `verify` runs the git hooks, and `is_attended` lets signing use the terminal.
     """
+    from msgspec.structs import replace
+
     from neo_tui.runs.clone import merge as merging
     from neo_tui.runs.delivery import require_target_branch
+    from neo_tui.runs.outgoing import merge_work
 
     run = _find_stopped_run(db, id, "merged")
     spec = _sync_run(db, run)
     merging.require_own_repository(spec.start, project := Project.at(folder))
     if not here and spec.start.tip() != spec.start.base:
         require_target_branch(spec, project)
-    merged = merging.merge(spec.start, folder, merging.MergeMode(how), run.title)
-    journal.try_write(db, run.origin, "run.merged", merged.summary)
+    options = merging.CommitOptions(message or run.title, is_attended=is_attended)
+    with closing(lock_run(run.id)):
+        merged = merge_work(spec, folder, merging.MergeMode(how), options, verify)
+        journal.try_write(db, run.origin, "run.merged", merged.summary)
+        if run.status in RESUMABLE:  # It would go on in its clone.
+            return merged
+        with suppress(NeoError):  # It holds work that is nowhere else, as the report says.
+            return replace(merged, summary=f"{merged.summary} {drop_clone(db, run)}".rstrip())
     return merged
 
 
@@ -167,16 +181,23 @@ def remove(db: Database, id: str, force: bool = False) -> list[str]:
     run = _find_stopped_run(db, id, "removed")
     with closing(lock_run(run.id)):
         steps = list_step_runs(db, run.id)
-        for each in (*steps, run):
-            drop_clone(db, each, force)
+        notes = [note for each in (*steps, run) if (note := drop_clone(db, each, force))]
         kept = [ref for each in (*steps, run) for ref in _delete_records(db, each, force)]
-    return [f"Kept {ref}, as no branch holds that work." for ref in kept]
+    return notes + [f"Kept {ref}, as no branch holds that work." for ref in kept]
 
 
-def drop_clone(db: Database, run: Run, force: bool = False) -> None:
-    """Delete a run's clone. Unless forced, raise `NeoError` if it holds unsaved work."""
+def drop_clone(db: Database, run: Run, force: bool = False) -> str:
+    """Delete a run's clone, and return a note on any build output that is kept.
+
+    Unless forced, raise `NeoError` if it holds unsaved work.
+    """
     from neo_tui.runs.checkout import with_clone
-    from neo_tui.runs.clone.removal import BASE_CLONE_SUFFIX, delete_clone, remove_clone
+    from neo_tui.runs.clone.removal import (
+        BASE_CLONE_SUFFIX,
+        HOOKS_CLONE_SUFFIX,
+        delete_clone,
+        remove_clone,
+    )
     from neo_tui.runs.cluster.placements import find_placement
     from neo_tui.runs.spec import read_spec
 
@@ -186,15 +207,20 @@ def drop_clone(db: Database, run: Run, force: bool = False) -> None:
             f"Its clone is still on {kept.node}, at {kept.folder}, and may hold work that is "
             "nowhere else. --force removes the run anyway."
         )
+    note = ""
     try:
         _sync_run(db, run)
         if spec.clone_folder.exists():
-            with_clone(spec, lambda clone: remove_clone(clone, force or spec.role.read_only))
+            note = with_clone(spec, lambda clone: remove_clone(clone, force or spec.role.read_only))
     except NeoError:
         if not force:
             raise
     delete_clone(spec.clone_folder)  # Also what an interrupted removal has left.
-    delete_clone(Path(f"{spec.clone_folder}{BASE_CLONE_SUFFIX}"))  # if its worker died
+    for suffix in (BASE_CLONE_SUFFIX, HOOKS_CLONE_SUFFIX):  # A process that died leaves these.
+        delete_clone(Path(f"{spec.clone_folder}{suffix}"))
+    if note:
+        journal.try_write(db, run.origin, "run.output_kept", note)
+    return note
 
 
 def request_stop(db: Database, id: str, wanted: RunStatus) -> None:

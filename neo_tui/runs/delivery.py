@@ -19,8 +19,9 @@ from neo_tui.repo.github.remotes import find_push_repository
 from neo_tui.repo.github.repository import find_repository, read_branch_tip
 from neo_tui.role.results import Finding
 from neo_tui.runs.clone.start import StartPoint
-from neo_tui.runs.clone.sync import list_run_commits, push, read_run_diff
+from neo_tui.runs.clone.sync import list_run_commits, read_run_diff
 from neo_tui.runs.clone.trees import is_descendant, resolve_tree
+from neo_tui.runs.outgoing import push_work
 from neo_tui.runs.report import (
     format_agent_result,
     format_weakened_checks,
@@ -129,7 +130,7 @@ def deliver(spec: RunSpec, run: Run) -> str:
         return ""
     if spec.start.tip() == spec.start.base:
         return "There are no commits, so nothing was pushed."
-    pushed = push(spec.start)
+    pushed = push_work(spec)
     if spec.order.git_strategy == "branch":
         return f"Pushed to {pushed}."
     try:

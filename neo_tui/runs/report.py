@@ -1,5 +1,6 @@
 """Format a run's result, and the outcomes of its commands, as Markdown."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from neo_tui.config.format import (
     escape_markdown,
     format_duration,
     format_section,
+    one_line,
     pluralize,
 )
 from neo_tui.role.results import AgentResult, ChangeResult, FindingsResult, PlanResult
@@ -18,6 +20,7 @@ from neo_tui.runs.store import LIVE, Run, RunResult
 MAX_OUTPUT_CHARACTERS = 4_000  # from the end
 TRUNCATION_MARK = "[The start is left out.]\n"
 MAX_STEPS = 200
+MAX_SUBJECT_CHARACTERS = 72
 _RESULT_TYPES: dict[str, type[AgentResult]] = {
     "change": ChangeResult,
     "findings": FindingsResult,
@@ -49,6 +52,15 @@ class CommandOutcome(NamedTuple):
 
 def change_result(summary: str) -> RunResult:
     return RunResult(kind="change", status="completed", summary=summary, steps=[], checks=[])
+
+
+def commit_subject(summary: str) -> str:
+    """Return the first sentence of a summary that says more than "Done" or "Summary"."""
+    for line in summary.replace("**", "").splitlines():
+        for sentence in re.split(r"(?<=[.!?])\s+(?=[A-Z`])", line.lstrip("#>*- ")):
+            if len(sentence.split()) > 2:
+                return one_line(sentence.rstrip(".: "), MAX_SUBJECT_CHARACTERS)
+    return ""
 
 
 def truncate_output(output: str) -> str:

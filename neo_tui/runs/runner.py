@@ -91,7 +91,9 @@ class Runner:
         self._commands = RunCommands(spec, self._runtime, self._asker)
         self._setup = CloneSetup(spec, checkout, partial(self._commands.run, "setup"))
         self._checks = Checks(self._db, spec, checkout, self._commands, self._run_setup)
-        self._verifier = Verifier(self._db, spec, checkout, self._checks, self._conversation)
+        self._verifier = Verifier(
+            self._db, spec, checkout, self._checks, self._conversation, self._commands
+        )
 
     async def execute(self) -> None:
         try:

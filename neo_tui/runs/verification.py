@@ -9,20 +9,23 @@ from neo_tui.agent.messages import Reply, ToolCall
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.journal import entries as journal
+from neo_tui.runs import git_hooks
 from neo_tui.runs.checkout import RunCheckout
 from neo_tui.runs.checks import Checks
 from neo_tui.runs.clone.builds import record_builds, written_by
 from neo_tui.runs.clone.removal import MAX_NAMED_FILES
 from neo_tui.runs.clone.trees import format_paths
+from neo_tui.runs.commands import RunCommands
 from neo_tui.runs.conversation import RunConversation
 from neo_tui.runs.delivery import record_result, summarize_work
 from neo_tui.runs.evidence import CheckRound
-from neo_tui.runs.report import CommandOutcome
+from neo_tui.runs.report import CommandOutcome, commit_subject
 from neo_tui.runs.spec import RunSpec, read_progress, update_progress
 from neo_tui.runs.store import (
     RunResult,
     add_run_notes,
     find_run,
+    update_run,
 )
 from neo_tui.session.catalog import list_with_subagents
 from neo_tui.session.entries import UserShellCommand
@@ -40,17 +43,21 @@ class Verifier:
         checkout: RunCheckout,
         checks: Checks,
         conversation: RunConversation,
+        commands: RunCommands,
     ) -> None:
         self._db, self._spec, self._id = db, spec, spec.start.run_id
         self._checkout, self._checks, self._conversation = checkout, checks, conversation
+        self._commands, self._hook_edits = commands, 0
 
     async def verify(self, claim: RunResult) -> bool:
-        """Run the checks on the agent's result, and return whether they passed.
+        """Run the checks and the git hooks on the agent's result, and return whether it passed.
 
-        False sends the agent back to work. Raises `NeoError` if the run has failed.
+        False sends the agent back to work, unless its claim stands because a hook has changed the
+        work. Raises `NeoError` if the run has failed.
         """
         await self._checkout.workspace.stop_jobs()
-        self._note(*await self._checkout.save(find_run(self._db, self._id).title))
+        subject = commit_subject(claim.get("summary", "")) or find_run(self._db, self._id).title
+        self._note(*await self._checkout.save(subject))
         await self.record_builds()
         session = self._conversation.session
         gave_up = claim.get("status", "completed") != "completed"
@@ -66,15 +73,47 @@ class Verifier:
             verb = "needs a person" if claim["status"] == "escalated" else "gave up"
             raise NeoError(f"The agent {verb}: {one_line(claim['summary'], 500)}")
         if not failed:
-            return True
-        failures = _describe_failures(round)
-        feedback = f"neo ran the checks. Fix the cause, then call `finish` again.\n\n{failures}"
+            return await self._pass_hooks()
+        self._send_back("checks", _describe_failures(round), failed)
+        return False
+
+    def _send_back(self, what: str, failures: str, failed: list[CommandOutcome]) -> None:
+        feedback = f"neo ran the {what}. Fix the cause, then call `finish` again.\n\n{failures}"
         rounds = read_progress(self._db, self._id).failed_rounds + 1
         update_progress(self._db, self._id, claim=None, feedback=feedback, failed_rounds=rounds)
         if rounds % MAX_CHECK_ROUNDS == 0:  # So a run that is resumed gets as many again.
             names = ", ".join(f"`{ran.command}`" for ran in failed)
-            raise NeoError(f"The checks failed {pluralize(rounds, 'time')}: {names}.")
-        return False
+            raise NeoError(f"The {what} failed {pluralize(rounds, 'time')}: {names}.")
+
+    async def _pass_hooks(self) -> bool:
+        """Run the user's git hooks, and return whether the work stays as it is."""
+        start = self._spec.start
+        if not (job := await asyncio.to_thread(git_hooks.plan_final_hooks, self._spec)):
+            return True
+        run = find_run(self._db, self._id)
+        update_run(self._db, self._id, step="Running the git hooks")
+        try:
+            result = await git_hooks.run_hooks(self._spec, job, self._commands.rules)
+        finally:
+            update_run(self._db, self._id, step=run.step)
+        type = "run.hooks.failed" if result.failed else "run.hooks"
+        journal.try_write(self._db, run.origin, type, result.failure or ", ".join(job.hooks.names))
+        self._note(await asyncio.to_thread(git_hooks.describe_changed_hooks, start, job))
+        if result.could_not_run:  # The agent can do nothing about it.
+            self._note(f"A merge or a push will try the git hooks again. {result.failure}")
+            return True
+        if result.fixes or result.messages:
+            await self._checkout.call(git_hooks.apply_hook_changes, job, result)
+            self._note(*await self._checkout.save())
+            self._hook_edits += 1
+        if result.failed:
+            advice = "\nReword that commit." if result.subject else ""
+            self._send_back("git hooks", result.failure + advice, [result.failed])
+            return False
+        if self._hook_edits > 2 * MAX_CHECK_ROUNDS:
+            raise NeoError("The checks and the git hooks keep changing each other's work.")
+        await asyncio.to_thread(git_hooks.mark_passed, start, job)
+        return not (result.fixes or result.messages)
 
     async def check_pipeline(self) -> None:
         """Run a pipeline's checks as its step. The pipeline gives any failure to a fixer."""

@@ -1,9 +1,13 @@
 """All of a run's work is fetched, or else is named and kept."""
 
+import os
+import time
+
 import pytest
 
 from harness.runs import bash, eventually, finish
 from harness.script import Say, call
+from neo_tui.runs.clone.kept_output import kept_output_dir, measure_kept_output
 
 WRITE = "mkdir -p src/lib && echo true > src/lib/util.sh && echo '. src/lib/util.sh' > app.sh"
 
@@ -119,3 +123,27 @@ def test_a_failed_commands_clone_stays_if_it_holds_work(runs, neo, home, made, i
     assert (f"uncommitted work ({made})" in neo("runs", run.id).stdout) == is_kept
     assert bool(list(home.glob(f"neo/**/clones/*/{made}"))) == is_kept
     assert bool(neo("runs", "remove", run.id).returncode) == is_kept
+
+
+@pytest.mark.slow
+def test_a_merge_deletes_the_clone_and_keeps_what_a_script_built_for_a_week(runs, model, neo):
+    script = "mkdir build; echo measured > build/results"
+    model.script(
+        Say(call("write_file", path="run.sh", content=script)), bash("sh run.sh"), finish()
+    )
+    run = runs.start_and_wait()
+    assert "build output (build/) stays in" in neo("runs", "merge", run.id).stdout
+    kept = kept_output_dir() / run.id
+    assert (kept / "build/results").read_text() == "measured\n"
+    assert not runs.clone(run.id).exists() and "run.sh" in neo("runs", "diff", run.id).stdout
+    assert measure_kept_output() == len("measured\n")
+    os.utime(kept, (0, time.time() - 8 * 86_400))
+    assert measure_kept_output() == 0
+
+
+@pytest.mark.slow
+def test_a_merge_leaves_a_clone_that_holds_other_work(runs, model, neo):
+    model.script(bash(WRITE), finish())
+    run = runs.start_and_wait()
+    assert neo("runs", "merge", run.id).returncode == 0
+    assert (runs.clone(run.id) / "src/lib/util.sh").exists()

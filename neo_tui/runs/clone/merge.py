@@ -1,12 +1,12 @@
 """Merge a run's work into the user's branch. The result is computed before any file changes."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path, PurePath
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.config.format import pluralize
@@ -16,6 +16,7 @@ from neo_tui.repo.fork_point import resolve_commit
 from neo_tui.repo.git import REBASE_FOLDERS, Git, current_branch
 from neo_tui.repo.git_config import require_unchanged_programs
 from neo_tui.runs.clone.checkout import CheckoutPlan, check_out, lock_worktree
+from neo_tui.runs.clone.rewrite import copy_commit, list_own_commits, sign_commits, signs_commits
 from neo_tui.runs.clone.start import StartPoint
 from neo_tui.runs.clone.sync import list_run_commits
 from neo_tui.runs.clone.trees import (
@@ -46,17 +47,26 @@ class MergeResult(Struct, frozen=True):
     summary: str
 
 
+class CommitOptions(Struct, frozen=True):
+    message: str = ""  # for a squashed commit
+    check_message: Callable[[str], str] = str  # may edit that message, or raise
+    is_attended: bool = False  # signing may ask for a passphrase on the terminal
+
+
 def merge(
-    start: StartPoint, folder: Path, how: MergeMode = MergeMode.COMMITS, message: str = ""
+    start: StartPoint,
+    folder: Path,
+    how: MergeMode = MergeMode.COMMITS,
+    options: CommitOptions = CommitOptions(),  # noqa: B008
 ) -> MergeResult:
-    """Merge into the worktree at `folder`. `message` is for a squashed commit.
+    """Merge into the worktree at `folder`, and sign the commits if the user signs theirs.
 
     Work that builds on changes that are still uncommitted can only join them, so it is applied.
     """
     project = Project.at(folder)
     require_own_repository(start, project)
     with lock_worktree(project) as git:
-        return _merge(start, project, git, how, message)
+        return _merge(start, project, git, how, options)
 
 
 def require_own_repository(start: StartPoint, project: Project) -> None:
@@ -65,7 +75,7 @@ def require_own_repository(start: StartPoint, project: Project) -> None:
 
 
 def _merge(
-    start: StartPoint, project: Project, git: Git, how: MergeMode, message: str
+    start: StartPoint, project: Project, git: Git, how: MergeMode, options: CommitOptions
 ) -> MergeResult:
     head = _require_mergeable_head(project, git)
     refs = start.refs()
@@ -98,9 +108,14 @@ def _merge(
         how, commit = MergeMode.APPLY, None
         summary = f"Changed {pluralize(len(files), 'file')}, uncommitted{why}."
     else:
-        how, made = _create_commits(start, git, head, since, tip, how, message)
-        commit = made[-1]
-        summary = f"Merged {pluralize(len(made), 'commit')} into {current_branch(project)}."
+        how, made = _create_commits(start, git, head, since, tip, how, options)
+        commit, noun = made[-1], "commit"
+        if signs_commits(git):
+            noun = "signed commit"
+            if commit != refs.get("signed"):  # as when it was pushed
+                own = list_own_commits(git, head, commit, start.branch)
+                commit = sign_commits(git, own, options.is_attended)
+        summary = f"Merged {pluralize(len(made), noun)} into {current_branch(project)}."
     summary += _describe_moved_submodules(git, now, result)
     check_out(git, CheckoutPlan(head, now, result, commit, start.ref("merged"), tip))
     return MergeResult(how, tuple(sorted(files)), summary)
@@ -173,7 +188,13 @@ def _describe_moved_submodules(git: Git, old: str, new: str) -> str:
 
 
 def _create_commits(
-    start: StartPoint, git: Git, head: str, since: str, tip: str, how: MergeMode, message: str
+    start: StartPoint,
+    git: Git,
+    head: str,
+    since: str,
+    tip: str,
+    how: MergeMode,
+    options: CommitOptions,
 ) -> tuple[MergeMode, list[str]]:
     """Make the commits to put on top of `head`, oldest first. No ref or file changes."""
     tree = _merge_run_tree(git, since, head, tip)
@@ -181,7 +202,8 @@ def _create_commits(
     # One commit may conflict although the whole change does not.
     if not made or resolve_tree(git, made[-1]) != tree:
         subjects = [commit.subject for commit in reversed(list_run_commits(start))]
-        text = message or "\n\n".join(subjects) or f"Merge {start.branch}"
+        text = options.message or "\n\n".join(subjects) or f"Merge {start.branch}"
+        text = options.check_message(text)
         how = MergeMode.SQUASH
         made = git.lines(
             "commit-tree", "-p", head, tree, stdin=f"{text}\n".encode(errors="replace")
@@ -201,9 +223,5 @@ def _replay_commits(git: Git, head: str, since: str, tip: str) -> list[str]:
         except MergeConflict:
             return []
         if tree != resolve_tree(git, made[-1]):
-            shape = ("--date=raw", "--format=format:%an%x00%ae%x00%ad%x00%B")
-            *author, text = git.run("log", "-1", *shape, commit, "--").split(b"\0", 3)
-            names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
-            by = replace(git, env=dict(zip(names, map(os.fsdecode, author), strict=True)))
-            made += by.lines("commit-tree", "-p", made[-1], tree, stdin=text)
+            made.append(copy_commit(git, commit, tree, made[-1:]))
     return made[1:]

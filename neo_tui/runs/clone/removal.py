@@ -9,6 +9,7 @@ from neo_tui.config.paths import abbreviate, delete_folder
 from neo_tui.repo.git import Git
 from neo_tui.runs.clone.clone import Clone, collapse_nested_repositories
 from neo_tui.runs.clone.hidden_files import restore_hidden
+from neo_tui.runs.clone.kept_output import keep_build_output
 from neo_tui.runs.clone.sources import find_missing_objects, open_git_dir
 from neo_tui.runs.clone.start import StartPoint
 from neo_tui.runs.clone.trees import format_paths
@@ -16,6 +17,7 @@ from neo_tui.safety.clone_project import sealed_cache, state_folder
 
 MAX_NAMED_FILES = 20
 BASE_CLONE_SUFFIX = "-base"  # of the clone in which a run checks its base commit
+HOOKS_CLONE_SUFFIX = "-hooks"  # of the one in which the user's git hooks run
 
 
 def describe_unsaved_work(clone: Clone) -> list[str]:
@@ -30,8 +32,8 @@ def describe_unsaved_work(clone: Clone) -> list[str]:
         return [f"what could not be checked ({error})"]
 
 
-def remove_clone(clone: Clone, force: bool = False) -> None:
-    """Delete a clone, unless it holds unsaved work.
+def remove_clone(clone: Clone, force: bool = False) -> str:
+    """Delete a clone, unless it holds unsaved work. Return a note on any build output.
 
     The run can still be shown, merged and pushed afterwards.
     """
@@ -40,7 +42,9 @@ def remove_clone(clone: Clone, force: bool = False) -> None:
             f"The clone at {abbreviate(clone.folder)} was kept, as it holds "
             f"{'; '.join(only_here)}. Save that, or discard it with --force."
         )
+    note = keep_build_output(clone.folder, clone.start.run_id)
     delete_clone(clone.folder)
+    return note
 
 
 def delete_clone(folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 
 from msgspec import Struct
@@ -15,6 +15,7 @@ from neo_tui.repo.diff import ChangedFile, diff_files
 from neo_tui.repo.git import LOCAL_REF_PREFIX, Git, GitError, encode_nul_separated
 from neo_tui.repo.git_config import require_safe_connection
 from neo_tui.runs.clone.clone import Clone
+from neo_tui.runs.clone.sources import find_missing_objects
 from neo_tui.runs.clone.start import StartPoint, look_up_branch
 from neo_tui.runs.clone.trees import (
     LARGE_FILE_BYTES,
@@ -78,6 +79,7 @@ def pack_commits(clone: Clone, known: set[str]) -> CommitBundle:
     if not heads:
         raise NeoError("The clone has lost its commits. Those that were fetched earlier are safe.")
     if new := commits - known:
+        known = known.difference(find_missing_objects(git, known))  # such as signed copies
         revisions = _encode_lines([*new, *(f"^{commit}" for commit in known)])
         pack = git.run("pack-objects", "--revs", "--stdout", "--quiet", stdin=revisions)
     return CommitBundle(heads, commits, pack)
@@ -89,8 +91,10 @@ def unpack_commits(start: StartPoint, bundle: CommitBundle) -> SyncResult:
     if bundle.pack:
         start.git.run("unpack-objects", "-q", "--strict", stdin=bundle.pack)
     before = known.get("tip", start.base)
-    tip = _choose_tip(start, heads) or before
-    aside = _find_unreachable(start.git, commits, tip, start.base)
+    newest = _choose_tip(start, heads) or before
+    # A clone keeps the originals of commits that were signed or reworded in the user's repository.
+    tip = known["copy"] if newest == known.get("original") else newest
+    aside = _find_unreachable(start.git, commits, newest, start.base)
     wanted = {ASIDE_REF_PREFIX + commit: commit for commit in aside}
     if tip != before:
         wanted["tip"] = tip
@@ -125,7 +129,7 @@ def push(start: StartPoint, remote: str | None = None, branch: str | None = None
     git, tip = replace(start.git, as_user=True), start.tip()
     if tip == start.base:
         raise NeoError("The run has made no commits, so there is nothing to push.")
-    remote = remote or _find_push_remote(git, start.branch)
+    remote = remote or find_push_remote(start)
     there, branch = start.origin if branch else f"--remotes={remote}", branch or start.branch
     spec = f"{tip}:{LOCAL_REF_PREFIX}{branch}"
     try:
@@ -175,6 +179,10 @@ def move_branch(start: StartPoint, tip: str, placed: str | None) -> str | None:
     return None
 
 
+def set_run_refs(start: StartPoint, commits: Mapping[str, str]) -> None:
+    _update_refs(start, [f"update {start.ref(name)} {commit}" for name, commit in commits.items()])
+
+
 def _update_refs(start: StartPoint, orders: list[str]) -> None:
     """Update refs atomically. The reflog keeps what the agent has amended or reset away."""
     if orders:
@@ -182,7 +190,8 @@ def _update_refs(start: StartPoint, orders: list[str]) -> None:
         start.git.run("update-ref", *options, stdin=_encode_lines(["start", *orders, "commit"]))
 
 
-def _find_push_remote(git: Git, branch: str) -> str:
+def find_push_remote(start: StartPoint) -> str:
+    git, branch = start.git, start.branch
     remotes = git.lines("remote")
     settings = (f"branch.{branch}.pushRemote", "remote.pushDefault", f"branch.{branch}.remote")
     named = [name for key in settings for name in git.lines("config", key, may_miss=True)]

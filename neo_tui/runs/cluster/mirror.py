@@ -27,6 +27,7 @@ from neo_tui.runs.clone.create import (
     describe_limitations,
     list_user_refs,
 )
+from neo_tui.runs.clone.kept_output import keep_build_output
 from neo_tui.runs.clone.sources import (
     find_alternates,
     find_missing_objects,
@@ -142,8 +143,11 @@ def open_clone(start: StartPoint, source: Project, mark: str) -> tuple[CloneProj
     return CloneProject.of(run_folder(start.run_id) / "clone", source, borrowed), there
 
 
-def remove_run_folder(run_id: str) -> None:
+def remove_run_folder(run_id: str) -> str:
+    """Delete a run's folder, and return a note on any build output that is kept."""
+    note = keep_build_output(run_folder(run_id) / "clone", run_id)
     delete_folder(run_folder(run_id))
+    return note
 
 
 def _create_source_repository(source: MirrorSource, folder: Path) -> None:

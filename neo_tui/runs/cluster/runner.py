@@ -104,7 +104,8 @@ class ClusterRunner:
             if checkout.is_disposable:
                 drop_placement(self._db, self._id)
                 with suppress(WorkspaceLost):
-                    rpc.call_blocking(mirror.remove_run_folder, self._id)
+                    if kept := rpc.call_blocking(mirror.remove_run_folder, self._id):
+                        add_run_notes(self._db, self._id, f"The node's clone is deleted. {kept}")
         return True
 
     def _wait_for_resources(self, rpc: RpcClient, fits: bool) -> tuple[str, str]:

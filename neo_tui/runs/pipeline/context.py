@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from neo_tui.config.errors import NeoError
 from neo_tui.journal.entries import Origin, mask_for_origin
 from neo_tui.runs.clone.start import StartPoint, look_up_branch
-from neo_tui.runs.clone.sync import move_branch
+from neo_tui.runs.clone.sync import move_branch, set_run_refs
 from neo_tui.runs.clone.trees import is_descendant
 from neo_tui.runs.pipeline.definition import PipelineStep
 from neo_tui.runs.spec import RunSpec, read_spec
@@ -123,6 +123,10 @@ class PipelineContext:
         refs = read_spec(self.db, step.id).start.refs()
         if "tip" in refs:
             self.move_tip(refs["tip"], refs.get("placed"))
+        start = self.spec.start
+        # The git hooks need not see again what they have passed in each step.
+        if "hooked" in refs and refs["base"] == start.refs().get("hooked", start.base):
+            set_run_refs(start, {"hooked": refs["hooked"]})
 
     def find_manual_commit(self) -> str | None:
         """Return the branch's commit, if someone has added it on top of the pipeline's work."""

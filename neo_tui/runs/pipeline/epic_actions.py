@@ -44,9 +44,9 @@ from neo_tui.repo.github.repository import (
     read_own_login,
     read_sub_issues,
 )
-from neo_tui.runs.clone.sync import push
 from neo_tui.runs.delivery import format_pull_body, summarize_work
 from neo_tui.runs.order import Order
+from neo_tui.runs.outgoing import push_work
 from neo_tui.runs.pipeline.context import PipelineContext, StepAction, StepOutput
 from neo_tui.runs.pipeline.definition import MAX_ITEMS
 from neo_tui.runs.report import change_result
@@ -166,7 +166,8 @@ async def open_story(context: PipelineContext, story: dict[str, Any], summary: s
     result = change_result(summary) | summarize_work(start)
     body = "\n\n".join(filter(None, [format_pull_body(result), closes]))
 
-    await asyncio.to_thread(push, start, find_remote(root, repository), branch)
+    spec = replace(context.spec, start=start)
+    await asyncio.to_thread(push_work, spec, find_remote(root, repository), branch)
     pull = await asyncio.to_thread(
         open_pull, repository, branch, merges["onto"], story["title"], body
     )

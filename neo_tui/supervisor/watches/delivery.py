@@ -23,9 +23,9 @@ from neo_tui.repo.github.pulls import PullRequest, default_branch
 from neo_tui.repo.github.remotes import head_url
 from neo_tui.runs import control
 from neo_tui.runs.clone.start import StartPoint
-from neo_tui.runs.clone.sync import push
 from neo_tui.runs.clone.trees import is_descendant
-from neo_tui.runs.spec import read_spec
+from neo_tui.runs.outgoing import push_work
+from neo_tui.runs.spec import RunSpec, read_spec
 from neo_tui.runs.store import ENDED, LIVE, Run, find_run_or_none
 from neo_tui.store.database import Database
 from neo_tui.supervisor.watches.poll import WatchPoll
@@ -179,9 +179,10 @@ def _deliver(poll: WatchPoll, pull: PullRequest, round: FixRound, run: Run) -> N
         if round.decision and not _is_approved(poll, round.decision, run):
             return None
         hold = None if round.decision else find_approval_reason(poll, pull, start, summary)
-        if why := hold or _push(poll, pull, start):
+        if why := hold or _push(poll, pull, spec):
             return _request_approval(poll, pull, round, run, why, summary)
         poll.set_round(replace(round, is_pushed=True))
+        tip = start.tip()  # Signing moves it.
     return _reply_and_end(poll, pull, round, summary, None if tip == start.base else tip)
 
 
@@ -194,14 +195,14 @@ def _is_approved(poll: WatchPoll, id: str, run: Run) -> bool:
     return decision.given == "yes"
 
 
-def _push(poll: WatchPoll, pull: PullRequest, start: StartPoint) -> str | None:
+def _push(poll: WatchPoll, pull: PullRequest, spec: RunSpec) -> str | None:
     """Push to the pull request's own branch, whatever the run did. Return the error, if any."""
-    if (tip := start.tip()) != start.base:
+    if spec.start.tip() != spec.start.base:
         try:
-            push(start, head_url(poll.project.root, pull), pull.branch)
+            push_work(spec, head_url(poll.project.root, pull), pull.branch)
         except NeoError as error:
             return f"The push failed. {error}"
-        poll.state.head = tip
+        poll.state.head = spec.start.tip()
     return None
 
 

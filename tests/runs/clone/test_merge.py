@@ -3,7 +3,7 @@ import pytest
 from harness.repos import Repo
 from neo_tui.config.errors import NeoError, UsageError
 from neo_tui.repo.diff import FileStatus
-from neo_tui.runs.clone.merge import MergeMode, merge
+from neo_tui.runs.clone.merge import CommitOptions, MergeMode, merge
 from neo_tui.runs.clone.sync import fetch_run_commits, list_run_commits, read_run_diff
 from neo_tui.runs.clone.trees import MergeConflict
 
@@ -71,7 +71,7 @@ def test_only_the_runs_work_comes_from_another_branch_and_only_once(repo, dispat
     run.deliver("Two", {"new/two.py": "2\n"})
     repo.git("switch", "-q", "main")
 
-    merged = merge(run.start, repo.path, how, "All of it")
+    merged = merge(run.start, repo.path, how, CommitOptions("All of it"))
     assert (merged.how, merged.files) == (how, ("README.md", "app.py", "new/two.py"))
     assert repo.read("app.py") == lines(a="one")
     assert sorted(path.name for path in repo.path.glob("[!.]*")) == ["app.py", "new"]
