@@ -96,8 +96,11 @@ class Verifier:
             result = await git_hooks.run_hooks(self._spec, job, self._commands.rules)
         finally:
             update_run(self._db, self._id, step=run.step)
-        type = "run.hooks.failed" if result.failed else "run.hooks"
-        journal.try_write(self._db, run.origin, type, result.failure or ", ".join(job.hooks.names))
+        if ran := result.failed:
+            type = "run.hook.failed"
+            journal.try_write(self._db, run.origin, type, ran.command, output=ran.output)
+        else:
+            journal.try_write(self._db, run.origin, "run.hooks", "The git hooks passed")
         self._note(await asyncio.to_thread(git_hooks.describe_changed_hooks, start, job))
         if result.could_not_run:  # The agent can do nothing about it.
             self._note(f"A merge or a push will try the git hooks again. {result.failure}")
