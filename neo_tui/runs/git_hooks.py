@@ -41,6 +41,8 @@ _PUSH_FILE = ".git/PUSHED_REFS"
 _HOOK_SETTINGS = re.compile(
     r"\.pre-commit-config\.yaml|[^/]*(lefthook|lint-?staged|commitlint)[^/]*"
 )
+# The sandbox's words for a host, and pre-commit's for a program, for which it exits with 1.
+_LACKS_SOMETHING = re.compile(r"not allowed to connect|(`pre-commit`|Executable `.+`) not found")
 # neo pushes no file that needs Git LFS, whose hook would only try to reach its server.
 _ENV = {"GIT_EDITOR": ":", "GIT_LFS_SKIP_PUSH": "1"}
 
@@ -66,7 +68,7 @@ class HookResult(Struct, frozen=True):
         """Whether a hook failed for want of a program or a permission, whatever the work is."""
         return self.failed is not None and (
             self.failed.status in (None, TIMEOUT_STATUS, 126, 127)
-            or "not allowed to connect" in self.failed.output
+            or bool(_LACKS_SOMETHING.search(self.failed.output))
         )
 
     @property
