@@ -15,7 +15,7 @@ _BODY = r"\n(?P<body>(?:(?!(?P=end)$).*\n)*+)(?P=end)$"
 _SUBSTITUTED = re.compile(rf'"\$\(cat {_OPENING} *{_BODY}\s*\)"', re.MULTILINE)
 # As in `git commit -F - <<'EOF'`. The line may go on with more options and commands.
 _ON_STDIN = re.compile(
-    r"(?P<command>\bgit commit(?: [^\s;&|<>]+)*? )(?:(?P<flags>-[aqsv]*)F ?|--file[= ])"
+    r"(?P<command>\bgit commit(?: [^\s;&|<>]+){0,20}? )(?:(?P<flags>-[aqsv]*)F ?|--file[= ])"
     rf"(?:-|/dev/stdin)(?P<options>(?: [\w=-]+)*) ?{_OPENING}(?P<rest>(?:[ ;].*)?){_BODY}",
     re.MULTILINE,
 )
