@@ -15,6 +15,7 @@ from neo_tui.config.paths import abbreviate
 from neo_tui.config.settings import Permissions, SandboxSettings
 from neo_tui.safety.actions import (
     Action,
+    Allow,
     Ask,
     CommandAction,
     Deny,
@@ -92,6 +93,14 @@ class Approvals:
         admit = partial(self.approve_connection, call, action, grant)
         needs = await self._workspace.call(self.gate.needs_of, action, grant)
         return Permit(call.id, grant, action, needs, admit)
+
+    async def confirm(self, call: ToolCall, action: Action, reason: str, rule: str) -> None:
+        """Ask about a call that the gate allowed, unless `rule` is given. Raise `CallRefused`."""
+
+        async def judge() -> Verdict:
+            return Allow() if rule in self.gate.given else Ask(reason, (rule,))
+
+        await self._authorise(call, judge, _approval_question(call, action))
 
     async def ask_choice(self, question: str, options: tuple[str, ...]) -> str | None:
         answer = await self.ask(Question(question, options))

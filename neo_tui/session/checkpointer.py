@@ -85,10 +85,16 @@ class Checkpointer:
 
     @asynccontextmanager
     async def record_changes(
-        self, path: Path | None, session: Session, command: str = "", by_hand: bool = False
+        self,
+        path: Path | None,
+        session: Session,
+        command: str = "",
+        by_hand: bool = False,
+        confirm: Callable[[list[str] | None], Awaitable[None]] | None = None,
     ) -> AsyncIterator[list[str]]:
         """Record what a call does to one file or the whole workspace, even if it is interrupted.
 
+        If the checkpoint has gaps, `confirm` first gets what `uncovered_paths` would return.
         Afterwards the yielded list holds the warnings to show with the call.
         """
         warnings: list[str] = []
@@ -96,6 +102,12 @@ class Checkpointer:
         turn = f"{self._process_tag}-{uuid.uuid4().hex if by_hand else max(receipts, default=0)}"
         async with self._lock:
             mark = await self._checkpoint_before(path, session)
+            if confirm:
+                gaps = self.checkpoints.gaps() if isinstance(mark, Checkpoint) else None
+                if gaps != []:  # What is written while the question is open is not the call's work.
+                    self._watch_jobs(session)
+                    await confirm(gaps)
+                    mark = await self._checkpoint_before(path, session)
             self._turn = turn
             call = (
                 self._begin_interval(mark, session.store.id, session.alert)

@@ -13,7 +13,7 @@ from neo_tui.agent.messages import ToolCall, ToolResult, replace_surrogates
 from neo_tui.config.errors import NeoError
 from neo_tui.journal import entries as journal
 from neo_tui.repo.checkpoints.values import format_path_list
-from neo_tui.safety.actions import CommandAction, McpAction, ReadAction, WriteAction
+from neo_tui.safety.actions import Access, Action, CommandAction, McpAction, ReadAction, WriteAction
 from neo_tui.safety.commands.parser import ShellWord, parse_script, word_texts
 from neo_tui.safety.commands.unwrap import program_name, unwrap_script
 from neo_tui.session.approvals import Approvals, CallRefused, Refusal
@@ -29,6 +29,8 @@ from neo_tui.tools.tool import Output, Tool, ToolError
 from neo_tui.tools.workspace import Workspace, WorkspaceLost
 
 _EVERYTHING = ShellWord(".")
+# Consent to commands while some files have no checkpoint. Any script could delete those.
+_NO_UNDO_RULE = "sandbox:no-undo"
 
 _MASKED_ARGUMENT_ERROR = (
     "This holds a [masked:…] stand-in for a secret, which is not what the file really says. "
@@ -119,10 +121,7 @@ class GatedTool(Struct, frozen=True):
         changes_files = isinstance(action, WriteAction | CommandAction | McpAction)
         recording: AbstractAsyncContextManager[list[str]] = nullcontext([])
         if self.checkpointer.enabled and changes_files and not only_reads:
-            command = action.command if isinstance(action, CommandAction) else ""
-            await self._confirm_deletion(call, command)
-            written = action.path if isinstance(action, WriteAction) else None
-            recording = self.checkpointer.record_changes(written, session.root_session, command)
+            recording = await self._recording(call, action)
         async with recording as warnings:
             output = await workspace.run_tool(self.tool, args, permit)
             if output.printed_by is not None:
@@ -141,17 +140,42 @@ class GatedTool(Struct, frozen=True):
         folder = path if workspace.call_sync(path.is_dir) else path.parent
         return _append_note(output, self.instructions.load_for_folder(folder))
 
-    async def _confirm_deletion(self, call: ToolCall, command: str) -> None:
-        """Ask before a command deletes what has no checkpoint. Raise `CallRefused` if declined."""
-        if self.session.grant().yolo or not (targets := deletion_targets(command)):
-            return
+    async def _recording(
+        self, call: ToolCall, action: Action | None
+    ) -> AbstractAsyncContextManager[list[str]]:
+        """Return what checkpoints a call. A command needs a yes if some files have no way back."""
+        record, session = self.checkpointer.record_changes, self.session.root_session
+        if not isinstance(action, CommandAction):
+            return record(action.path if isinstance(action, WriteAction) else None, session)
+
+        async def confirm(gaps: list[str] | None) -> None:
+            what = "any file" if gaps is None else format_path_list(gaps)
+            reason = f"No checkpoint covers {what}, so /undo cannot restore what is deleted there."
+            await self.approvals.confirm(call, action, reason, _NO_UNDO_RULE)
+
+        grant = self.session.grant()
+        is_agreed = (
+            grant.yolo
+            or await self._confirm_deletion(call, action.command)
+            or grant.access is not Access.WRITE  # It cannot write, or the gate has asked.
+            or _NO_UNDO_RULE in self.approvals.gate.given
+        )
+        return record(None, session, action.command, confirm=None if is_agreed else confirm)
+
+    async def _confirm_deletion(self, call: ToolCall, command: str) -> bool:
+        """Ask before a command deletes what has no checkpoint, and return whether it was asked.
+
+        Raise `CallRefused` if declined.
+        """
+        if not (targets := deletion_targets(command)):
+            return False
         gaps = await self.checkpointer.uncovered_paths()
         if gaps is None:
             reason = "Checkpoints are not working, so what this deletes cannot be restored."
         elif exposed := [gap for gap in gaps if any(may_match_path(word, gap) for word in targets)]:
             reason = f"This may delete {format_path_list(exposed)}, which cannot be restored."
         else:
-            return
+            return False
         answer = await self.approvals.ask_choice(f"{reason} Run it?", ("No", "Run it"))
         if answer != "Run it":
             outcome = (
@@ -159,6 +183,7 @@ class GatedTool(Struct, frozen=True):
             )
             self.approvals.refusals.append(Refusal(call, reason, unasked=answer is None))
             raise CallRefused(f"Not run. {reason} {outcome}")
+        return True
 
 
 def _append_note(output: Output, note: str) -> Output:

@@ -94,6 +94,36 @@ async def test_the_row_and_the_model_are_told_what_cannot_be_restored(repo, driv
     assert driver.alerts == ["/undo cannot restore disk.img."]
 
 
+@pytest.fixture
+def uncovered(repo, monkeypatch):
+    """An ignored folder that is past the limits of checkpoints."""
+    monkeypatch.setitem(
+        snapshots.LIMITS_IN_GIT, FolderKind.BULK, ScanLimits(2, saved_bytes=0, seconds=60)
+    )
+    repo.write({".gitignore": "out", "out/1": "", "out/2": "", "out/3": ""})
+
+
+async def test_no_script_runs_unasked_while_files_have_no_checkpoint(
+    repo, open_chat, turn, uncovered
+):
+    repo.write({"clean.sh": "rm -r out\n"})
+    driver = open_chat()
+    driver.answers.append(3)
+    await turn("sh clean.sh", driver)
+    assert "No checkpoint covers out/" in driver.questions[0].note
+    assert driver.results[0].failed and (repo.path / "out/1").exists()
+
+
+async def test_a_yes_for_the_chat_lets_later_commands_run_beside_uncovered_files(
+    repo, open_chat, turn, uncovered
+):
+    driver = open_chat()
+    driver.answers.append(1)
+    await turn("touch one", driver)
+    await turn("touch two", driver)
+    assert len(driver.questions) == 1 and contents(repo, "one", "two") == ["", ""]
+
+
 @pytest.mark.parametrize(
     ("command", "asks"),
     [
@@ -107,13 +137,10 @@ async def test_the_row_and_the_model_are_told_what_cannot_be_restored(repo, driv
     ],
 )
 async def test_deleting_what_has_no_checkpoint_asks_first(
-    repo, open_chat, turn, monkeypatch, command, asks
+    repo, open_chat, turn, uncovered, command, asks
 ):
-    monkeypatch.setitem(
-        snapshots.LIMITS_IN_GIT, FolderKind.BULK, ScanLimits(2, saved_bytes=0, seconds=60)
-    )
-    repo.write({".gitignore": "out", "out/1": "", "out/2": "", "out/3": ""})
     driver = open_chat()
+    await driver.chat.allow(["sandbox:no-undo"])
     driver.answers.append(0)
     await turn(command, driver)
     assert (len(driver.questions), driver.results[0].failed) == (asks, asks)
@@ -130,10 +157,13 @@ async def test_a_store_that_does_not_work_is_said_at_once_and_on_the_row(
     await driver.say("hello")
     await until(lambda: driver.alerts)
     assert "Checkpoints are not working" in driver.alerts[0]
+    driver.answers.append(YES)
     await turn("touch new", driver)
     assert "cannot be undone" in driver.results[0].summary and len(driver.alerts) == 1
     model.script(Say(call("bash", command="rm a.txt")), "Done")
     assert neo("-p", "go").returncode == 1 and (repo.path / "a.txt").exists()
+    model.script(Say(call("bash", command="sh clean.sh")), "Done")
+    assert "--allow sandbox:no-undo" in neo("-p", "go").stderr
     assert checkup(neo)["status"] == "failed"
 
 
