@@ -68,7 +68,7 @@ _LONE_VALUE = re.compile(r"(?![A-Z_]+=$)[^:={]+=*")
 _ENTRY = re.compile(r"""(?<![\w.-])([\w.-]++)["']?\ ?[:=]\ ?["']?([^\s"',]++)""")
 _NAMES_ITSELF = re.compile(r"pass|pw|secret|token|key|credential|-auth$", re.IGNORECASE)
 # An identifier is mostly whole words. Generated text has many numbers and stray letters.
-_FRAGMENT = re.compile(r"\d+|[A-Z](?![a-z]{2})[a-z]?|(?<![A-Za-z])[a-z]{1,2}(?![a-z])")
+_FRAGMENT = re.compile(r"V?\d+|[A-Z](?![a-z]{2})[a-z]?|(?<![A-Za-z])[a-z]{1,2}(?![a-z])")
 
 
 class FileKind(Enum):

@@ -46,6 +46,8 @@ class CommandAction(Struct, frozen=True):
     command: str
     needs: Needs = Needs()
     confinement: Confinement = Confinement.NONE
+    background: bool = False
+    beside_writer: bool = False  # a job, or another tab's call, may write while it runs
 
 
 class DispatchAction(Struct, frozen=True):

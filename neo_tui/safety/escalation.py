@@ -136,15 +136,19 @@ class Escalation(Struct, frozen=True):
         return self.guard.check_read(real_path(path)) is not None
 
     def _ask_about_code(self, need: str, rules: list[Rule]) -> Ask | None:
-        """Ask if the script runs workspace code that has changed since its last approval."""
+        """Ask if the script runs workspace code that has changed since approval, or still can."""
         changed: list[Path] = []
-        keys, is_first = [], False
+        keys, is_first, unsettled = [], False, ""
         for command in map(strip_timer, self.script.commands):
             if need == "outside" and allows(self.sandbox_rules.prefixes("unchecked"), command):
                 continue
             code = self._code.run_by(command)
             if need == "git":  # It stays in the sandbox, and most commits run hooks on new code.
                 code = replace(code, anything=False)
+            elif self.action.background and code.anything:
+                unsettled = "It keeps running, and may run code that the model writes later."
+            elif self.action.beside_writer and (code or code.may_gain_hook):
+                unsettled = "A background job or another tab could change the code that it runs."
             names = [f"{need}:{rule.text}" for rule in rules if allows([rule], command)]
             key = code_approval_key(self.project, need, identifying_words(command), code.files)
             since = max(self.approved_at.get(name, 0) for name in (key, *names))
@@ -152,9 +156,9 @@ class Escalation(Struct, frozen=True):
                 keys.append(key)
                 is_first |= not since
                 changed += newer if since else sorted(code.files)
-        if not keys:
-            return None
-        return Ask(warning_about(changed, self.project.root, is_first), code=tuple(keys))
+        warning = warning_about(changed, self.project.root, is_first) if keys else ""
+        reason = f"{warning} {unsettled}".strip()
+        return Ask(reason, code=tuple(keys)) if reason else None
 
     def _has_rule(self, need: str) -> bool:
         rules = self._rules(need)

@@ -83,6 +83,9 @@ class Checkpointer:
             return await self._workspace.call(self.checkpoints.take_first_snapshot)
         return None
 
+    def is_another_tab_writing(self, session: Session) -> bool:
+        return self.enabled and bool(self._other_sessions_pending(session.store.id))
+
     @asynccontextmanager
     async def record_changes(
         self,

@@ -12,6 +12,8 @@ from msgspec.structs import replace
 from neo_tui.agent.messages import ToolCall, ToolResult, replace_surrogates
 from neo_tui.config.errors import NeoError
 from neo_tui.journal import entries as journal
+from neo_tui.masking.named_files import read_named_files
+from neo_tui.masking.secret_files import is_configuration
 from neo_tui.repo.checkpoints.values import format_path_list
 from neo_tui.safety.actions import Access, Action, CommandAction, McpAction, ReadAction, WriteAction
 from neo_tui.safety.commands.parser import ShellWord, parse_script, word_texts
@@ -115,9 +117,14 @@ class GatedTool(Struct, frozen=True):
             raise ToolError(_MASKED_ARGUMENT_ERROR)
         workspace = self.workspace
         action = await workspace.tool_action(self.tool, args)
+        if isinstance(action, CommandAction) and self.checkpointer.is_another_tab_writing(
+            session.root_session
+        ):
+            action = replace(action, beside_writer=True)
         path = action.path if isinstance(action, ReadAction | WriteAction) else None
         await self.hooks.run("before_tool", call, path)
         permit = await self.approvals.require(call, action, session.grant())
+        await self._learn_secrets(action)
         changes_files = isinstance(action, WriteAction | CommandAction | McpAction)
         recording: AbstractAsyncContextManager[list[str]] = nullcontext([])
         if self.checkpointer.enabled and changes_files and not only_reads:
@@ -139,6 +146,20 @@ class GatedTool(Struct, frozen=True):
             return output
         folder = path if workspace.call_sync(path.is_dir) else path.parent
         return _append_note(output, self.instructions.load_for_folder(folder))
+
+    async def _learn_secrets(self, action: Action | None) -> None:
+        """Have the masker know the configuration files that a call names, before it shows them."""
+        match action:
+            case ReadAction(path) | WriteAction(path):
+                words = [str(path)]
+            case CommandAction(command):
+                words = [word.text for it in unwrap_script(parse_script(command)) for word in it]
+            case _:
+                return
+        if any(is_configuration(word) or "*" in word for word in words):
+            texts = await self.workspace.call(read_named_files, self.workspace.cwd, words)
+            for name, text in texts.items():
+                self.session.masker.learn_file(name, text)
 
     async def _recording(
         self, call: ToolCall, action: Action | None

@@ -52,7 +52,8 @@ class BashTool(Tool[BashArguments]):
         if needs.git and args.background:
             raise ToolError("A background command cannot have git. Run it in the foreground.")
         command = self.workspace.resolve_command(args.command, needs)
-        return CommandAction(command, needs, await self.workspace.confinement())
+        confinement = await self.workspace.confinement()
+        return CommandAction(command, needs, confinement, args.background, self.workspace.has_jobs)
 
     async def run(self, args: BashArguments, permit: Permit) -> Output:
         assert isinstance(permit.action, CommandAction)

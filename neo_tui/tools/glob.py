@@ -46,8 +46,8 @@ class GlobTool(Tool[GlobArguments]):
     async def run(self, args: GlobArguments, permit: Permit) -> Output:
         folder, glob = self._split_pattern(args)
         permit.check_path(folder)
-        names, total = await self.workspace.call_git(
-            _find_matches, self.workspace.root, folder, glob
+        names, total = await self.workspace.call_reader(
+            folder, _find_matches, self.workspace.root, folder, glob
         )
         if not total:
             return Output("No files match. Those that git ignores are left out.", "no files")

@@ -184,14 +184,8 @@ class Workspace:
 
     @asynccontextmanager
     async def read_sandbox_prefix(self, folder: Path) -> AsyncIterator[list[str]]:
-        """Yield the argv prefix that confines a program which reads in `folder`, if needed.
-
-        A running job could swap a link under the program, and an untrusted clone may hold anything.
-        """
-        may_change = is_sealed(self.project) or any(
-            not j.cleanup.done() for j in self.jobs.values()
-        )
-        if not (may_change and folder.is_relative_to(self.root)):
+        """Yield the argv prefix that confines a program which reads in `folder`, if needed."""
+        if not self._may_mislead(folder):
             yield []
             return
         async with self.internal_sandbox() as sandboxed:
@@ -199,11 +193,26 @@ class Workspace:
 
     async def call_git(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
         """Like `call`, for work that runs git. In a clone, it is done inside the sandbox."""
-        if self._clone:
-            async with self.internal_sandbox(_INTERPRETER_PATHS) as sandboxed:
-                if sandboxed:
-                    return await _call_in_sandbox(sandboxed, self.root, function, args)
+        return await (self._call_confined if self._clone else self.call)(function, *args)
+
+    async def call_reader(self, folder: Path, function: Callable[[*Ts], T], *args: *Ts) -> T:
+        """Like `call_git`, for work that reads in `folder`, and so may meet a swapped link."""
+        call = self._call_confined if self._may_mislead(folder) else self.call_git
+        return await call(function, *args)
+
+    async def _call_confined(self, function: Callable[[*Ts], T], *args: *Ts) -> T:
+        async with self.internal_sandbox(_INTERPRETER_PATHS) as sandboxed:
+            if sandboxed:
+                return await _call_in_sandbox(sandboxed, self.root, function, args)
         return await self.call(function, *args)
+
+    def _may_mislead(self, folder: Path) -> bool:
+        """Whether a job could swap a link in `folder`, or it is in an untrusted clone."""
+        return (is_sealed(self.project) or self.has_jobs) and folder.is_relative_to(self.root)
+
+    @property
+    def has_jobs(self) -> bool:
+        return any(not job.cleanup.done() for job in self.jobs.values())
 
     async def run(
         self,

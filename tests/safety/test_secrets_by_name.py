@@ -71,6 +71,9 @@ def test_a_password_is_masked_in_any_format(mask, form, value):
         ("CS2_RCONPW={}", WORD),
         ("  - DB_PASSWORD=${{DB_PASSWORD:-{}}}", WORD),
         ('token: "{}"', "WalrusMaple5580"),
+        ("id-token: {}", "p7g3sridxBta30NijEkr"),
+        ("app.properties:db.password = {}", f"#{CHOSEN}"),
+        ("LOGIN_PASSWORD={}", "ann:walrus"),
         ("401: the token {} has expired", RANDOM),
     ],
 )
@@ -135,6 +138,18 @@ def test_a_number_a_setting_or_a_path_is_no_secret_even_in_an_env_file(repo, mas
         'DB_PASSWORD="$$(cat /run/pw)"',
         "it('changes a password: /api/v1/auth/password/change')",
         'locales/de.json:  "password": "Kennwort",',
+        "token: oauth2ResponseV2Body",
+        "compose.yml:  - HASHED_PASSWORD= #optional",
+        ".env:CLIENT_SECRET= # or CLIENT_SECRET_FILE",
+        "ci.yml:# AUTHTOKEN only works for one repository",
+        "credentials.yaml:    scw-eu-fr-v3:",
+        'values.yaml:shopIdSecretKey: "shop-id"',
+        "values.yaml:secret: dashboard-auth",
+        "bridge.yaml:shared_secret: generate",
+        "GPG_PASSPHRASE=chart-signing:passphrase",
+        "SLACK_SECRET=YourSlackSecret",
+        "CF_API_KEY=YOU_API_KEY",
+        "app.yml:appPrivateKey: your key",
     ],
 )
 def test_source_code_and_references_stay(mask, line):
@@ -168,6 +183,21 @@ def test_a_value_from_a_file_of_the_workspace_is_masked_without_its_name(repo, m
 def test_a_plain_password_is_masked_only_beside_its_name(repo, mask):
     repo.write({"config/database.yml": f"user: {WORD}\npassword: {WORD}\n"})
     assert mask(f"1\tuser: {WORD}\n2\tpassword: {WORD}") == f"1\tuser: {WORD}\n2\tpassword: …"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["cat ../other/db.yml", "cd ../other && head -5 db.yml | sort", "cat ../other/*.yml", ""],
+)
+async def test_a_plain_password_is_masked_in_a_file_that_the_call_names(
+    repo, model, open_chat, command
+):
+    (other := repo.path.parent / "other").mkdir()
+    (other / "db.yml").write_text(f"password: {WORD}\n")
+    reads = call("bash", command=command) if command else call("read_file", path="../other/db.yml")
+    model.script(Say(reads), "Done")
+    await (driver := open_chat(yolo=True)).say("Look")
+    assert "password: [masked:" in driver.results[0].text
 
 
 def test_a_known_value_is_masked_as_json_writes_it(repo, mask):

@@ -78,6 +78,7 @@ MAX_NAMED_FILES = 5  # files in one question
 class ExecutedCode(Struct, frozen=True):
     files: frozenset[Path] = frozenset()  # that the command is known to run or obey
     anything: bool = False  # it may go on to run any other file of the workspace
+    may_gain_hook: bool = False  # it looks for hooks in a folder that commands can write
 
     def __bool__(self) -> bool:
         return bool(self.files) or self.anything
@@ -86,7 +87,7 @@ class ExecutedCode(Struct, frozen=True):
     def join(cls, parts: Iterable["ExecutedCode"]) -> "ExecutedCode":
         parts = list(parts)
         files = frozenset(file for part in parts for file in part.files)
-        return cls(files, any(part.anything for part in parts))
+        return cls(files, any(it.anything for it in parts), any(it.may_gain_hook for it in parts))
 
 
 class WorkspaceCodeFinder:
@@ -198,8 +199,8 @@ class WorkspaceCodeFinder:
         folder = self._hooks_folder()
         hooks = [path for path in folder.glob("*") if events.fullmatch(path.name)]
         parts = [self._run_by_hook(hook) for hook in hooks if os.access(hook, os.X_OK)]
-        if git.subcommand in _CHECKS_OUT and self._is_writable(folder):
-            parts.append(ExecutedCode(anything=True))  # It may check out a hook and then run it.
+        if self._is_writable(folder):  # It may even check out a hook and then run it.
+            parts.append(ExecutedCode(anything=git.subcommand in _CHECKS_OUT, may_gain_hook=True))
         for key, value, _ in self._config.settings:
             if re.fullmatch(r"hook\..+\.event", key) and events.fullmatch(value):
                 parts.append(ExecutedCode(anything=True))

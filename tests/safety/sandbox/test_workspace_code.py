@@ -125,6 +125,36 @@ async def test_a_push_that_runs_none_of_the_edits_stays_quiet_in_later_chats(
     assert later.questions == []
 
 
+@pytest.mark.parametrize("way", ["hook", "new hook", "script"])
+@pytest.mark.parametrize("in_another_tab", [False, True])
+async def test_a_rule_asks_while_a_job_could_change_the_code(
+    prepare, bash, act, chat, open_chat, way, in_another_tab
+):
+    files, settings, command, _ = WAYS[way]
+    prepare(files, settings)
+    owner = open_chat() if in_another_tab else chat
+    await act(owner, "bash", command="sleep 60", background=True)
+    await bash(command, ALWAYS, needs=["outside"])
+    assert "The user declined" in (await bash(command)).text
+    assert "could change the code" in chat.questions[-1].note
+    await act(owner, "jobs", id=1, stop=True)
+    await owner.chat.runtime.checkpointer.record_pending(owner.chat.session)
+    assert not (await bash(command)).failed
+
+
+async def test_a_push_with_no_hooks_stays_quiet_beside_a_job(prepare, bash, chat):
+    await bash(PUSH, ALWAYS, needs=["outside"])
+    await bash("sleep 60", background=True)
+    assert not (await bash(PUSH)).failed and len(chat.questions) == 1
+
+
+async def test_a_job_that_would_run_later_edits_outside_asks_each_time(prepare, bash, chat):
+    prepare({"serve.sh": "#!/bin/sh\n"}, {})
+    await bash("./serve.sh", ALWAYS, needs=["outside"])
+    assert (await bash("./serve.sh", background=True)).failed
+    assert "writes later" in chat.questions[-1].note
+
+
 async def test_a_rule_from_before_asks_once_about_code_that_nobody_agreed_to(
     prepare, repo, act, open_chat
 ):
