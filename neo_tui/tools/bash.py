@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from neo_tui.config.format import format_duration, one_line, pluralize
 from neo_tui.safety.actions import CommandAction
+from neo_tui.safety.commands.here_documents import inline_messages
 from neo_tui.safety.commands.read_only import is_read_only_script
 from neo_tui.safety.needs import parse_needs
 from neo_tui.tools.process import OutputBuffer
@@ -51,7 +52,7 @@ class BashTool(Tool[BashArguments]):
         needs = parse_needs(args.needs, self.workspace.cwd)
         if needs.git and args.background:
             raise ToolError("A background command cannot have git. Run it in the foreground.")
-        command = self.workspace.resolve_command(args.command, needs)
+        command = self.workspace.resolve_command(inline_messages(args.command), needs)
         confinement = await self.workspace.confinement()
         return CommandAction(command, needs, confinement, args.background, self.workspace.has_jobs)
 

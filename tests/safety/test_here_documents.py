@@ -4,8 +4,11 @@ import subprocess
 
 import pytest
 
+from neo_tui.config.paths import Project
 from neo_tui.safety.commands.here_documents import inline_messages
 from neo_tui.safety.commands.parser import parse_script
+from neo_tui.tools.bash import BashArguments, BashTool
+from neo_tui.tools.workspace import Workspace
 
 MESSAGE = 'fix(cli): quote `$HOME` and "\\n"\n\n1) It\'s $(touch ran) at EOF, not --amend *.'
 
@@ -57,3 +60,9 @@ def test_a_command_after_the_delimiter_stays_a_command():
 )
 def test_anything_else_stays_as_it_is(command):
     assert inline_messages(command) == command
+
+
+async def test_the_bash_tool_has_the_gate_judge_the_plain_form(repo):
+    tool = BashTool(Workspace(Project.at(repo.path), sandboxed=False))
+    action = await tool.action(BashArguments("git commit -F - <<'EOF'\nQuote `a`\nEOF"))
+    assert action.command == "git commit -m 'Quote `a`'"
