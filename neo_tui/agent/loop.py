@@ -10,10 +10,19 @@ from itertools import groupby
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from neo_tui.agent.events import Event, ToolExecutionStarted, TurnEnded
 from neo_tui.agent.history import History
-from neo_tui.agent.messages import Message, Prompt, Reply, ToolCall, ToolResult, text_block
+from neo_tui.agent.messages import (
+    ContentBlock,
+    Message,
+    Prompt,
+    Reply,
+    ToolCall,
+    ToolResult,
+    text_block,
+)
 from neo_tui.agent.protocols import LoopTool, ModelRequest, Provider
 from neo_tui.agent.retry import RetryPolicy
 
@@ -46,6 +55,10 @@ class Agent(Struct, frozen=True):
     retry: RetryPolicy = field(default_factory=RetryPolicy)
     # Applied to a message as it joins the history. A call still runs as the model wrote it.
     mask: Callable[[Message], Message] = lambda message: message
+    # Gives a call's arguments. It is applied first, so nothing else sees them as they were sent.
+    normalize: Callable[[ToolCall], dict[str, Any]] = lambda call: call.arguments
+    # Gives the reason, if any, not to run a call after these results of the same reply.
+    reason_to_skip: Callable[[ToolCall, Sequence[ToolResult]], str] = lambda call, results: ""
 
     async def run(self, history: History) -> AsyncGenerator[Event, None]:
         """Run one turn, yielding each message before anything that depends on it begins."""
@@ -56,7 +69,8 @@ class Agent(Struct, frozen=True):
             async with aclosing(self.retry.stream(self.provider, request)) as stream:
                 async for event in stream:
                     if isinstance(event, Reply):
-                        yield self._add(history, reply := event)
+                        reply = replace(event, content=[*map(self._normalized, event.content)])
+                        yield self._add(history, reply)
                     else:
                         yield event
 
@@ -90,20 +104,29 @@ class Agent(Struct, frozen=True):
         history.add(masked := self.mask(message))
         return masked
 
+    def _normalized(self, block: ContentBlock) -> ContentBlock:
+        if block["type"] != "tool_use":
+            return block
+        call = ToolCall(block["id"], block["name"], block["input"])
+        return {**block, "input": self.normalize(call)}
+
     async def _execute_calls(
         self, reply: Reply
     ) -> AsyncGenerator[ToolExecutionStarted | ToolResult, None]:
         """Run a reply's calls in order: consecutive reads in parallel, and each write alone."""
+        results: list[ToolResult] = []
         for only_reads, group in groupby(reply.calls, self._only_reads):
             calls, size = list(group), MAX_PARALLEL_CALLS if only_reads else 1
             for start in range(0, len(calls), size):
                 batch = calls[start : start + size]
                 for call in batch:
                     yield ToolExecutionStarted(call)
-                tasks = [asyncio.create_task(self._execute_call(call, reply)) for call in batch]
+                earlier = () if only_reads else results
+                tasks = [asyncio.create_task(self._execute(call, reply, earlier)) for call in batch]
                 try:
                     for finished in asyncio.as_completed(tasks):
-                        yield await finished
+                        results.append(await finished)
+                        yield results[-1]
                 finally:
                     for task in tasks:
                         task.cancel()
@@ -112,13 +135,17 @@ class Agent(Struct, frozen=True):
     def _only_reads(self, call: ToolCall) -> bool:
         return call.name in self.tools and self.tools[call.name].only_reads(call)
 
-    async def _execute_call(self, call: ToolCall, reply: Reply) -> ToolResult:
+    async def _execute(
+        self, call: ToolCall, reply: Reply, earlier: Sequence[ToolResult]
+    ) -> ToolResult:
         if ending := _abnormal_ending(reply):
             problem = f"Not run. {ending.reason}"
         elif call.id in reply.garbled:
             problem = _INVALID_ARGUMENTS
         elif call.name not in self.tools:
             problem = f"There is no tool {call.name!r}. The tools are: {', '.join(self.tools)}."
+        elif reason := self.reason_to_skip(call, earlier):
+            problem = f"Not run, since {reason}."
         else:
             return await self.tools[call.name](call)
         return ToolResult(call.id, call.name, problem, failed=True)

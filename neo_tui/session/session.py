@@ -1,7 +1,6 @@
 """One conversation: mask each entry, save it, and only then show it."""
 
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 
@@ -13,7 +12,6 @@ from neo_tui.agent.messages import (
     ToolResult,
     text_block,
 )
-from neo_tui.agent.protocols import ProviderError
 from neo_tui.journal.entries import Origin
 from neo_tui.masking.masker import Masker
 from neo_tui.role.definitions import Role
@@ -31,50 +29,10 @@ from neo_tui.session.entries import (
     mask_entry,
 )
 from neo_tui.session.events import Alert, SavedEntry, SessionEvent
+from neo_tui.session.repetition import RepetitionDetector
 from neo_tui.session.store import SessionNotSaved, SessionStore, live_entries
 from neo_tui.tools.read_tracker import ReadTracker
 from neo_tui.workflow.checklist import Checklist
-
-LONGEST_CYCLE = 3  # rounds
-MAX_REPEATS_SAME_RESULTS = 6
-MAX_REPEATS_ANY_RESULTS = 30  # Results may differ only by a time stamp.
-
-
-class RepetitionDetector:
-    """Stops a model that makes the same calls again and again."""
-
-    def __init__(self) -> None:
-        self._calls: deque[int] = deque(maxlen=LONGEST_CYCLE * MAX_REPEATS_ANY_RESULTS)
-        self._rounds: deque[int] = deque(maxlen=LONGEST_CYCLE * MAX_REPEATS_SAME_RESULTS)
-
-    def add_entry(self, entry: Entry) -> None:
-        match entry:
-            case Prompt():
-                self._calls.clear()
-                self._rounds.clear()
-            case Reply():
-                calls = hash(str([(call.name, call.arguments) for call in entry.calls]))
-                self._calls.append(calls)
-                self._rounds.append(calls)
-            case ToolResult() if self._rounds:
-                self._rounds[-1] += hash(entry.text)  # A sum, since they finish in any order.
-
-    def check(self) -> None:
-        for rounds, times in (
-            (self._rounds, MAX_REPEATS_SAME_RESULTS),
-            (self._calls, MAX_REPEATS_ANY_RESULTS),
-        ):
-            if _ends_in_cycle(list(rounds), times):
-                raise ProviderError(
-                    f"Stopped: the model made the same calls {times} times running."
-                )
-
-
-def _ends_in_cycle(rounds: Sequence[int], times: int) -> bool:
-    return any(
-        len(rounds) >= length * times and rounds[-length * times :] == [*rounds[-length:]] * times
-        for length in range(1, LONGEST_CYCLE + 1)
-    )
 
 
 class Session:

@@ -29,6 +29,7 @@ from neo_tui.providers.models import Model
 from neo_tui.role.definitions import Role
 from neo_tui.safety.actions import Access, Grant
 from neo_tui.safety.clone_project import source_project
+from neo_tui.session.batch import normalize_call, reason_to_skip
 from neo_tui.session.budget import MeteredProvider
 from neo_tui.session.cache_refresh import CacheRefresher
 from neo_tui.session.context import compact, estimate_tokens
@@ -250,9 +251,11 @@ class TurnRunner:
             context.header.system,
             context.header.tools,
             self._tools,
-            pending,
+            lambda: pending() or session.repetition.take_warnings(),
             self._runtime.retry,
             session.mask,
+            partial(normalize_call, self._tools),
+            partial(reason_to_skip, self._tools),
         )
         async with aclosing(agent.run(context.history)) as events:
             async for event in events:

@@ -75,7 +75,9 @@ def _translate(key: str, value: Any, fields: dict[str, Any]) -> tuple[str | None
     if name in _DURATIONS and isinstance(value, int | float):
         is_too_long = value > fields[name].get("maximum", value)
         # 5000 is surely milliseconds, whereas 7200 is two hours.
-        if in_milliseconds or (is_too_long and value % 1000 == 0 and _is_among(key, "timeout wait")):
+        if in_milliseconds or (
+            is_too_long and value % 1000 == 0 and _is_among(key, "timeout wait")
+        ):
             return name, value / 1000
     return name, value
 

@@ -74,15 +74,32 @@ class Tool(ABC, Generic[A]):
         try:
             return msgspec.convert(given, self.arguments, strict=False)
         except msgspec.ValidationError as error:
-            raise ToolError(f"Wrong arguments: {error}.") from None
+            valid = _format_fields(self.schema())
+            raise ToolError(f"Wrong arguments: {error}. {self.name} takes {valid}.") from None
+
+    def schema(self) -> dict[str, Any]:
+        schema = msgspec.json.schema(self.arguments)
+        return _compact_schema(schema, schema["$defs"])
 
     def spec(self) -> dict[str, Any]:
-        schema = msgspec.json.schema(self.arguments)
         return {
             "name": self.name,
             "description": " ".join((inspect.getdoc(self) or "").split()),
-            "input_schema": _compact_schema(schema, schema["$defs"]),
+            "input_schema": self.schema(),
         }
+
+
+def _format_fields(schema: dict[str, Any]) -> str:
+    """List an object's fields, as in `items: [{text, status?: pending|done}]`."""
+    fields = []
+    for name, field in schema["properties"].items():
+        label = name if name in schema.get("required", ()) else f"{name}?"
+        if "enum" in field:
+            label += f": {'|'.join(field['enum'])}"
+        elif "properties" in field.get("items", {}):
+            label += f": [{{{_format_fields(field['items'])}}}]"
+        fields.append(label)
+    return ", ".join(fields)
 
 
 def _compact_schema(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

@@ -212,6 +212,6 @@ async def test_a_subagent_starts_fresh_cannot_write_and_reports_back(repo, model
 
 
 async def test_wrong_arguments_are_explained_to_the_model(model, open_chat):
-    model.script(Say(call("read_file", file="README.md")), "Oh")
+    model.script(Say(call("read_file", files="README.md")), "Oh")
     await open_chat().say("read")
-    assert "unknown field `file`" in model.sent[0]
+    assert "unknown field `files`. read_file takes path, offset?, limit?" in model.sent[0]
