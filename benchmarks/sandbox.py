@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 
 from benchmarks.inputs import shared_repository
@@ -13,6 +14,7 @@ from harness.repos import Repo
 from neo_tui.config.paths import Project
 from neo_tui.config.programs import find_program
 from neo_tui.masking.scanner import SETTLED_NANOSECONDS
+from neo_tui.repo.checkpoints.checkpoints import Checkpoints
 from neo_tui.safety.actions import Grant
 from neo_tui.tools.tool import Permit
 from neo_tui.tools.workspace import Workspace
@@ -26,10 +28,30 @@ def rows() -> Iterator[Row]:
     (name, _), added, first = zip(*(asyncio.run(_measure(repo)) for repo in repos), strict=True)
     yield f"{name}, added to a command, 100; 50,000 files", added, "ms", 10
     yield f"{name}, a chat's first command, 100; 50,000 files", first, "ms"
+    yield from _first_command_rows(shared_repository(200_000))
     if bwrap := find_program("bwrap"):
         bare = [bwrap, "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "true"]
         took = typical(partial(subprocess.run, bare, check=True), ROUNDS)
         yield "floor: `bwrap true`", took, "ms"
+
+
+def _first_command_rows(repo: Repo) -> Iterator[Row]:
+    """Time a command that may write, from a model that answers at once: nothing is done ahead."""
+    for launch in ("the first launch", "a later launch"):
+        took = asyncio.run(_first_command(Project.at(repo.path))) / 1000
+        yield f"a chat's first command with its checkpoint, 200,000 files, {launch}", took, "s", 2
+
+
+async def _first_command(project: Project) -> float:
+    start, workspace = time.perf_counter(), Workspace(project)
+    with closing(Checkpoints(project, "first command")) as checkpoints:
+        try:
+            mark = checkpoints.before()
+            await _milliseconds(workspace, Permit("benchmark", Grant()))
+            checkpoints.after(mark)
+            return (time.perf_counter() - start) * 1000
+        finally:
+            await workspace.close()
 
 
 async def _measure(repo: Repo) -> tuple[str, float, float]:

@@ -22,21 +22,27 @@ _BUILD_FOLDER_NAMES |= {".gradle", ".terraform", ".next", ".nuxt", ".cache", ".h
 _TOOL_FOLDER_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
-def is_tool_folder(folder: Path) -> bool:
+def is_tool_folder(folder: Path | str) -> bool:
     """Return whether a tool marks this folder as its own, and so can make it again."""
-    if folder.name == "node_modules" or os.fsencode(folder.name) in CACHE_FOLDERS:
+    name = str(folder).rpartition("/")[2]
+    if name == "node_modules" or os.fsencode(name) in CACHE_FOLDERS:
         return True
-    return any(os.path.lexists(f"{folder}/{marker}") for marker in _TOOL_FOLDER_MARKERS)
+    markers = (f"{folder}/{marker}" for marker in _TOOL_FOLDER_MARKERS)
+    return any(os.access(marker, os.F_OK, follow_symlinks=False) for marker in markers)
 
 
 class FolderClassifier:
-    """Assigns each folder its kind. It caches git's answers, so make one for each snapshot."""
+    """Assigns each folder its kind. It caches git's answers, so make one for each snapshot.
+
+    Its paths are strings, since making a `Path` for each folder would take most of its time.
+    """
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._home = Path.home().resolve()
+        self._home = str(Path.home().resolve())
         own = (data_dir(), config_dir(), cache_dir(), checkpoints_dir())
-        self._own = {folder.resolve() for folder in own}
+        self._own = {str(folder.resolve()) for folder in own}
+        self._git_folders = {str(project.git_dir), str(project.common_dir)}
         self._tracking: dict[Path, set[str]] = {}
 
     def classify(self, names: list[bytes], within: FolderKind) -> dict[bytes, FolderKind]:
@@ -44,7 +50,8 @@ class FolderClassifier:
         if within is FolderKind.GIT:
             return dict.fromkeys(names, FolderKind.GIT)
         root = self._project.root
-        folders = {name: root / name for name in map(os.fsdecode, names)}
+        prefix = str(root).removesuffix("/")
+        folders = {name: f"{prefix}/{name}" for name in map(os.fsdecode, names)}
         covered = [name for name, folder in folders.items() if not self._is_excluded(folder)]
         asked = [name for name in covered if within is FolderKind.SOURCE and name != ".git"]
         ignored = set(find_ignored(root, asked)) if asked else set()
@@ -53,22 +60,23 @@ class FolderClassifier:
             for name in covered
         }
 
-    def _is_excluded(self, folder: Path) -> bool:
+    def _is_excluded(self, folder: str) -> bool:
+        parent, _, name = folder.rpartition("/")
         # Hidden folders in the home folder hold keys and other programs' state.
-        if folder in self._own or (folder.name.startswith(".") and folder.parent == self._home):
+        if folder in self._own or (name.startswith(".") and (parent or "/") == self._home):
             return True
-        if folder.name != ".git" and folder in (self._project.git_dir, self._project.common_dir):
+        if name != ".git" and folder in self._git_folders:
             return True
-        return is_tool_folder(folder) and not self._is_tracked(folder)
+        return is_tool_folder(folder) and not self._is_tracked(Path(folder))
 
-    def _kind_of(self, folder: Path, within: FolderKind, is_ignored: bool) -> FolderKind:
-        if folder.name == ".git":
+    def _kind_of(self, folder: str, within: FolderKind, is_ignored: bool) -> FolderKind:
+        if (name := folder.rpartition("/")[2]) == ".git":
             return FolderKind.GIT
-        if folder.name in _BUILD_FOLDER_NAMES:
+        if name in _BUILD_FOLDER_NAMES:
             is_bulk = is_ignored or self._project.git_dir is None
         else:
             is_bulk = is_ignored and _is_large(folder)
-        return FolderKind.BULK if is_bulk and not self._is_tracked(folder) else within
+        return FolderKind.BULK if is_bulk and not self._is_tracked(Path(folder)) else within
 
     def _is_tracked(self, folder: Path) -> bool:
         upwards = (it for it in (folder, *folder.parents) if it.is_relative_to(self._project.root))
@@ -92,8 +100,8 @@ def _tracked_folders(repository: Path) -> set[str]:
     return set()
 
 
-def _is_large(folder: Path) -> bool:
-    pending, count, size = [str(folder)], 0, 0
+def _is_large(folder: str) -> bool:
+    pending, count, size = [folder], 0, 0
     while pending:
         with suppress(OSError), os.scandir(pending.pop()) as entries:
             for entry in entries:

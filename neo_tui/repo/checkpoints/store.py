@@ -37,6 +37,14 @@ def stored_keys() -> list[str]:
     return [unquote(folder.name.removeprefix("repository-")) for folder in folders]
 
 
+def _compress(content: bytes) -> bytes:
+    level = 1 if len(content) <= _MAX_COMPRESSED_BYTES else 0
+    # For a small file, clearing zlib's usual tables takes a third of the time.
+    window, memory = (13, 6) if len(content) <= 1 << 13 else (zlib.MAX_WBITS, zlib.DEF_MEM_LEVEL)
+    compressor = zlib.compressobj(level, wbits=window, memLevel=memory)
+    return compressor.compress(content) + compressor.flush()
+
+
 class ObjectStore:
     """A repository's stored content. It is thread-safe. Read and write it inside `in_use`."""
 
@@ -77,7 +85,7 @@ class ObjectStore:
     def put(self, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
         if digest not in self:
-            packed = zlib.compress(content, 1 if len(content) <= _MAX_COMPRESSED_BYTES else 0)
+            packed = _compress(content)
             with self._lock:
                 self._unwritten[digest] = packed
                 self._unwritten_bytes += len(packed)
