@@ -42,6 +42,7 @@ class SandboxSettings(Struct, frozen=True):
     outside: tuple[str, ...] = ()  # command prefixes
     env: tuple[str, ...] = ()  # variables to pass on although they look like secrets
     unchecked: tuple[str, ...] = ()  # as `outside`, even when the code that they run has changed
+    read: tuple[str, ...] = ()  # as `paths`, but read-only
 
 
 class SealedSettings(Struct, frozen=True):

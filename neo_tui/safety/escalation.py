@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from neo_tui.config.paths import Project, real_path
+from neo_tui.masking.secret_files import is_secret_file
 from neo_tui.safety.actions import Access, Allow, Ask, CommandAction, Deny, Verdict, strictest
 from neo_tui.safety.clone_project import CloneProject
 from neo_tui.safety.commands.destructive import DestructiveForms, format_warning
@@ -26,6 +27,7 @@ from neo_tui.safety.commands.workspace_code import (
 from neo_tui.safety.needs import Needs, short_path
 from neo_tui.safety.protected_paths import PathGuard
 from neo_tui.safety.rules import Rule, SandboxRules, allows, strip_timer, suggest_escalation_rule
+from neo_tui.safety.temp import PrivateTemp
 from neo_tui.safety.trust import code_approval_key
 
 _REASONS = {
@@ -43,6 +45,7 @@ class Escalation(Struct, frozen=True):
     access: Access
     forms: DestructiveForms
     approved_at: Mapping[str, int]  # when workspace code was approved, by command key or by rule
+    temp: PrivateTemp | None
 
     def needs(self) -> Needs:
         """Return all the access that the command gets if it is allowed."""
@@ -87,7 +90,7 @@ class Escalation(Struct, frozen=True):
         files = (self.project.cwd / name for name in expanded)
         paths = [real_path(file) for file in files if os.path.isfile(file)]  # noqa: PTH113
         shown = frozenset(path for path in paths if str(path).isprintable())
-        return replace(self.action.needs, paths=self.action.needs.paths | shown)
+        return replace(self.action.needs, reads=self.action.needs.reads | shown)
 
     def _judge_need(self, need: str) -> Verdict:
         if self.access is Access.READ:
@@ -129,6 +132,8 @@ class Escalation(Struct, frozen=True):
         return forms
 
     def _is_guarded_file(self, word: str) -> bool:
+        if self.temp and self.temp.is_named_in(word):  # No check for changes covers it.
+            return True
         name = re.split(r"[=@]|^-[A-Za-z]", word)[-1]
         path = self.project.cwd / os.path.expanduser(name)  # noqa: PTH111
         if not os.path.isfile(path) or real_path(path) in self.sandbox_rules.always_granted().paths:  # noqa: PTH113
@@ -189,12 +194,21 @@ class Escalation(Struct, frozen=True):
 
 
 def ask_for_needs(missing: Needs, project: Project, access: Access) -> Ask | Allow:
-    use = "read and change" if access is Access.WRITE else "read"
+    def use(path: Path) -> str:
+        if access is not Access.WRITE:
+            return "read"
+        return "read and change" if os.path.lexists(path) else "create"
+
     wishes = [
         *(f"reach {host}" for host in sorted(missing.hosts)),
         *(f"use port {port} of this machine" for port in sorted(missing.ports)),
-        *(f"{use} {short_path(path, project.root)}" for path in sorted(missing.paths)),
+        *(f"{use(path)} {short_path(path, project.root)}" for path in sorted(missing.paths)),
+        *(f"read {short_path(path, project.root)}" for path in sorted(missing.reads)),
+        *(f"use your variable {name}" for name in sorted(missing.env)),
     ]
     if not wishes:
         return Allow()
-    return Ask(f"It wants to {', and to '.join(wishes)}.", tuple(missing.rules(project.root)))
+    reason = f"It wants to {', and to '.join(wishes)}."
+    if missing.env or any(map(is_secret_file, missing.reads)):
+        reason += " Secrets in its output stay masked."
+    return Ask(reason, tuple(missing.rules(project.root)))

@@ -52,6 +52,7 @@ from neo_tui.safety.rules import (
     strip_timer,
     suggest_rule,
 )
+from neo_tui.safety.temp import PrivateTemp
 from neo_tui.safety.trust import key_of_servers
 
 _LANDLOCK_WARNING = (
@@ -71,13 +72,13 @@ class Gate:
         project: Project,
         permissions: Permissions,
         sandbox: SandboxSettings = SandboxSettings(),  # noqa: B008
-        temp: Path | None = None,
+        temp: PrivateTemp | None = None,
     ) -> None:
         self.given: tuple[str, ...] = ()  # the rules from answers and flags, not from settings
         self.agreed: dict[str, int] = {}  # when each command's workspace code was last approved
         self._given_at: dict[str, int] = {}
         self._project = project
-        self._guard = PathGuard(project, temp)
+        self._guard, self._temp = PathGuard(project, temp.folder if temp else None), temp
         self._permitted = permissions.allow
         self._sandbox_settings_rules = rules_from_settings(sandbox)
         self._ask = [Rule.of(text) for text in permissions.ask]
@@ -105,7 +106,9 @@ class Gate:
         verdict: Verdict = Allow()
         started: list[ShellCommand] = []
         match action:
-            case ReadAction(path) if reason := self._guard.check_read(path):
+            case ReadAction(path) if not self._in_temp(path) and (
+                reason := self._guard.check_read(path)
+            ):
                 verdict = Ask(reason)
             case WriteAction():
                 verdict = self._judge_write(action, grant.access)
@@ -158,7 +161,11 @@ class Gate:
             grant.access,
             DestructiveForms(self._project),
             self.agreed | self._given_at,
+            self._temp,
         )
+
+    def _in_temp(self, path: Path) -> bool:
+        return self._temp is not None and self._temp.holds(path)
 
     def _untrusted_code_questions(self) -> list[Ask]:
         return [
@@ -216,7 +223,7 @@ class Gate:
     def _judge_write(self, write: WriteAction, access: Access) -> Verdict:
         if access is Access.READ:
             return Deny("This agent is read-only, so it cannot change files.")
-        if reason := self._guard.check_write(write.path):
+        if not self._in_temp(write.path) and (reason := self._guard.check_write(write.path)):
             return Ask(reason)
         return Ask("This turn is read-only.") if access is Access.ASK else Allow()
 

@@ -3,14 +3,21 @@
 import os
 import re
 from collections.abc import Callable, Coroutine, Iterable
+from operator import or_
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from neo_tui.config.errors import UsageError
 from neo_tui.config.paths import abbreviate, real_path
+from neo_tui.config.providers import PROVIDERS
 
+PROVIDER_KEY = re.compile(
+    rf"({'|'.join(PROVIDERS).upper()}|CLAUDE|AZURE_OPENAI)_\w*(KEY|TOKEN|SECRET|HEADERS)"
+    r"|GOOGLE_API_KEY|AWS_BEARER_TOKEN_BEDROCK"
+)
 _HOST = re.compile(r"(?:\*\.)?[\w-]{1,63}(?:\.[\w-]{1,63})*|[\da-f]*:[\da-f]*:[\da-f:.]+", re.ASCII)
 _LOOPBACK = re.compile(r"localhost|127(?:\.\d+){3}|0\.0\.0\.0|::1")
 
@@ -22,23 +29,23 @@ class Needs(Struct, frozen=True):
     ports: frozenset[int] = frozenset()
     paths: frozenset[Path] = frozenset()  # absolute, with symlinks resolved
     own_path: bool = False  # its PATH must leave out the workspace, which any command can write
+    reads: frozenset[Path] = frozenset()  # as `paths`, but read-only
+    env: frozenset[str] = frozenset()  # variables that look like secrets
+    # Those of `paths` that do not exist yet.
+    new_files: frozenset[Path] = frozenset()
+    new_folders: frozenset[Path] = frozenset()
 
     def __or__(self, other: "Needs") -> "Needs":
-        return Needs(
-            self.git or other.git,
-            self.outside or other.outside,
-            self.hosts | other.hosts,
-            self.ports | other.ports,
-            self.paths | other.paths,
-            self.own_path or other.own_path,
-        )
+        return Needs(*map(or_, astuple(self), astuple(other)))
 
     def rules(self, root: Path) -> list[str]:
-        """Return rules for the hosts, ports and paths. The other needs are granted per command."""
+        """Return the rules that give this. `git` and `outside` are granted per command."""
         return [
             *(f"host:{host}" for host in sorted(self.hosts)),
             *(f"port:{port}" for port in sorted(self.ports)),
             *(f"path:{short_path(path, root)}" for path in sorted(self.paths)),
+            *(f"read:{short_path(path, root)}" for path in sorted(self.reads)),
+            *(f"env:{name}" for name in sorted(self.env)),
         ]
 
 
@@ -97,13 +104,25 @@ def _parse_need(text: str, cwd: Path) -> Needs:
             return Needs(hosts=frozenset([normalize_host(host)]))
         case ["port", port] if is_port(port):
             return Needs(ports=frozenset([int(port)]))
-        case ["path", name] if name and name.isprintable():
+        case ["path" | "read" as kind, name] if name and name.isprintable():
             path = real_path(cwd / os.path.expanduser(name))  # noqa: PTH111
-            if not os.path.lexists(path):
-                raise UsageError(f"{name} does not exist. Name a file or folder that does.")
             if not str(path).isprintable():  # It could not be shown, or saved as one rule.
                 raise UsageError(f"{name} leads to a name with control characters in it.")
-            return Needs(paths=frozenset([path]))
+            paths = frozenset([path])
+            if kind == "read":
+                return Needs(reads=paths)
+            if os.path.lexists(path):
+                return Needs(paths=paths)
+            if name.endswith("/"):
+                return Needs(paths=paths, new_folders=paths)
+            return Needs(paths=paths, new_files=paths)
+        case ["env", name] if PROVIDER_KEY.fullmatch(name):
+            raise UsageError(f"No command gets {name}, since it is a model provider's key.")
+        case ["env", name] if name.isidentifier():
+            if name not in os.environ:
+                raise UsageError(f"The user has not set {name}.")
+            return Needs(env=frozenset([name]))
     raise UsageError(
-        f"{text!r} is not a need. Use git, outside, host:example.com, port:5432 or path:.env."
+        f"{text!r} is not a need. Use git, outside, host:example.com, port:5432, read:.env, "
+        "env:NAME or path:~/folder/."
     )

@@ -18,7 +18,9 @@ from neo_tui.safety.needs import Needs, is_port, matches_host, normalize_host
 # Consent to a sandbox that cannot guard anything inside a writable workspace.
 LANDLOCK_RULE = "sandbox:landlock"
 
-_NEED_RULE = re.compile(r"(host|port|path|git|outside|unchecked|sandbox|private|mcp):\s*(\S.*)")
+_NEED_RULE = re.compile(
+    r"(host|port|path|read|env|git|outside|unchecked|sandbox|private|mcp):\s*(\S.*)"
+)
 
 _NAME = r"\w[\w:.-]*"
 _FOLDER = r"(?:[\w./-]*/)?"
@@ -138,6 +140,8 @@ def rules_from_settings(settings: SandboxSettings) -> list[str]:
         "host": settings.hosts,
         "port": settings.ports,
         "path": settings.paths,
+        "read": settings.read,
+        "env": settings.env,
         "git": settings.git,
         "outside": settings.outside,
         "unchecked": settings.unchecked,
@@ -154,14 +158,16 @@ class SandboxRules(Struct, frozen=True):
         return [Rule.of(prefix) for prefix in self._values(need)]
 
     def always_granted(self) -> Needs:
-        """Return the ports and paths that every command gets. The proxy checks hosts later."""
+        """Return what every command gets. The proxy checks hosts later."""
         return Needs(
             ports=frozenset(map(int, filter(is_port, self._values("port")))),
             paths=frozenset(filter(None, map(self._path, self._values("path")))),
+            reads=frozenset(filter(None, map(self._path, self._values("read")))),
+            env=frozenset(self._values("env")),
         )
 
     def missing(self, needs: Needs) -> Needs:
-        """Return the hosts, ports and paths that no rule grants."""
+        """Return the hosts, ports, paths and variables that no rule grants."""
         granted = self.always_granted()
         hosts = [normalize_host(host) for host in self._values("host")]
         return Needs(
@@ -169,6 +175,8 @@ class SandboxRules(Struct, frozen=True):
             ports=needs.ports - granted.ports,
             # Not by folder: a grant of the home folder does not uncover the keys in it.
             paths=needs.paths - granted.paths,
+            reads=needs.reads - needs.paths - granted.reads - granted.paths,
+            env=needs.env - granted.env,
         )
 
     def _values(self, kind: str) -> list[str]:
@@ -181,7 +189,7 @@ class SandboxRules(Struct, frozen=True):
         path = Path(os.path.normpath(self.root / os.path.expanduser(name)))  # noqa: PTH111
         # Any command can create a symlink in the workspace, so a rule follows none there.
         planted = path.is_relative_to(self.root) and real_path(path) != path
-        return None if planted or not os.path.lexists(path) else real_path(path)
+        return None if planted else real_path(path)
 
 
 def suggest_rule(command: ShellCommand) -> str | None:

@@ -198,7 +198,7 @@ class Approvals:
 
 
 def _create_gate(workspace: Workspace, permissions: Permissions, sandbox: SandboxSettings) -> Gate:
-    return Gate(workspace.project, permissions, sandbox, workspace.sandbox.scratch.temp)
+    return Gate(workspace.project, permissions, sandbox, workspace.sandbox.temp)
 
 
 def _approval_question(call: ToolCall, action: Action | None) -> Question:

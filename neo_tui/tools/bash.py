@@ -23,7 +23,8 @@ _NEEDS_DESCRIPTION = (
     "Commands run in a sandbox: they write only to the workspace (not .git) and a private /tmp, "
     "see no secret files, and have their own localhost. Ask the user for the least that this one "
     "needs: git (to add, commit, switch), host:example.com, port:5432 (of their machine), "
-    "path:.env (any file or folder), outside (no sandbox: push, gh, ssh, docker)."
+    "read:.env, env:NAME (a secret variable), path:~/dir/ (to write a file or folder), "
+    "outside (no sandbox: push, gh, ssh, docker)."
 )
 
 

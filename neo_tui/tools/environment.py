@@ -5,14 +5,10 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from neo_tui.config.providers import PROVIDERS
 from neo_tui.masking.patterns import is_secret_variable
 from neo_tui.safety.clone_project import CloneProject
+from neo_tui.safety.needs import PROVIDER_KEY
 
-_PROVIDER_KEY = re.compile(
-    rf"({'|'.join(PROVIDERS).upper()}|CLAUDE|AZURE_OPENAI)_\w*(KEY|TOKEN|SECRET|HEADERS)"
-    r"|GOOGLE_API_KEY|AWS_BEARER_TOKEN_BEDROCK"
-)
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PWD")
 _VIRTUALENVS = (".venv", "venv")
 _ACTIVE_VIRTUALENV = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX")
@@ -35,7 +31,7 @@ UNATTENDED = {
 
 
 def as_user() -> dict[str, str]:
-    inherited = {name: v for name, v in os.environ.items() if not _PROVIDER_KEY.fullmatch(name)}
+    inherited = {name: v for name, v in os.environ.items() if not PROVIDER_KEY.fullmatch(name)}
     return inherited | UNATTENDED
 
 

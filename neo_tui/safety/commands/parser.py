@@ -104,6 +104,27 @@ def split_at_documents(source: str) -> list[str]:
     return [data[a:b].decode(errors="surrogatepass") for a, b in pairwise([*cuts, len(data)])]
 
 
+def file_argument_offsets(source: str) -> set[int]:
+    """Return the byte offset of each word, except those that are printed or searched for."""
+    from tree_sitter import Parser
+
+    root = Parser(_bash_grammar()).parse(source.encode(errors="replace")).root_node
+    words, texts = set(), set()
+    for node in _walk(root):
+        if node.type != "concatenation":
+            words |= {child.start_byte for child in node.children if child.type in _WORDS}
+        if node.type == "command" and (name := node.child_by_field_name("name")):
+            arguments = node.children_by_field_name("argument")
+            operands = [it.start_byte for it in arguments if not _node_text(it).startswith("-")]
+            if _node_text(name) in ("echo", "printf"):
+                texts.update(operands)
+            elif _node_text(name) in ("grep", "rg", "sed", "awk"):
+                texts.update(operands[:1])
+            elif _node_text(node).startswith("git grep "):
+                texts.update(operands[1:2])
+    return words - texts
+
+
 @cache
 def _bash_grammar() -> "Language":
     import tree_sitter_bash

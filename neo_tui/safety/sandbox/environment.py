@@ -4,18 +4,15 @@ ordinary tools work there.
 
 import fcntl
 import os
-import re
 import shlex
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project, abbreviate, cache_dir, delete_folder, real_path
-from neo_tui.repo.git import Git, GitError
 from neo_tui.safety.clone_project import is_sealed, sealed_cache
 from neo_tui.safety.trust import repository_key
 
@@ -131,31 +128,3 @@ def java_variables(env: Mapping[str, str], port: int) -> dict[str, str]:
         others = os.getenv("JAVA_TOOL_OPTIONS", "")
         java["JAVA_TOOL_OPTIONS"] = f"{others} -Djava.net.preferIPv4Stack=true"
     return {name: value.strip() for name, value in java.items()}
-
-
-def git_ignore_variables(root: Path, unignored: Sequence[Path], folder: Path) -> dict[str, str]:
-    """Return variables that make git ignore hidden files as well as the user's global list."""
-    names = [re.sub(r"[^\w/.-]", "?", str(path.relative_to(root))) for path in unignored]
-    rules = b""
-    with suppress(OSError):
-        rules = _global_ignore_file(root).read_bytes()
-    rules += os.fsencode("".join(f"\n/{name}" for name in names))
-    file = folder / f"ignore-{hash(rules):x}"
-    if not file.exists():
-        file.write_bytes(rules)
-    count = int(os.getenv("GIT_CONFIG_COUNT") or 0)
-    return {
-        "GIT_CONFIG_COUNT": str(count + 1),
-        f"GIT_CONFIG_KEY_{count}": "core.excludesFile",
-        f"GIT_CONFIG_VALUE_{count}": str(file),
-    }
-
-
-@lru_cache(maxsize=4)
-def _global_ignore_file(root: Path) -> Path:
-    # Only the user's own settings: a command may have written the repository's.
-    with suppress(GitError):
-        asked = ("--global", "--includes", "--path", "core.excludesFile")
-        if named := Git(root).lines("config", *asked, may_miss=True):
-            return root / named[0]
-    return Path(os.getenv("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")

@@ -17,7 +17,6 @@ from msgspec import Struct
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import Project, real_path
 from neo_tui.masking.scanner import ScanResult, secret_files_in
-from neo_tui.repo.git import Git, GitError
 from neo_tui.safety.clone_project import CloneProject, source_link
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.protected_paths import (
@@ -29,9 +28,7 @@ from neo_tui.safety.protected_paths import (
 )
 from neo_tui.safety.sandbox.environment import ScratchFolders, cached_program_variables
 from neo_tui.safety.sandbox.policy import ROOT, PathMode, SandboxPolicy, mode_at
-
-MAX_SECRET_FILES = 500  # Each is a mount, and a sandbox takes only so many.
-
+from neo_tui.safety.sandbox.withheld import MAX_SECRET_FILES
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc"),
@@ -61,13 +58,13 @@ _INTERPRETERS = (
 class SandboxPlan(Struct, frozen=True):
     policy: SandboxPolicy
     git_folders: tuple[Path, ...]
-    unignored: tuple[Path, ...]  # hidden files on which `git add -A` would fail
 
 
 def make_plan(
     project: Project,
     scratch: ScratchFolders,
     found: ScanResult,
+    secrets: Iterable[Path],
     writes: bool,
     needs: Needs,
     locks_home: bool,
@@ -78,20 +75,18 @@ def make_plan(
     if project.root in found.inaccessible or len(found.inaccessible) > MAX_SECRET_FILES:
         remedy = shlex.join(["chmod", "-R", "u+rX", str(project.root)])
         raise NeoError(f"Folder permissions keep neo from guarding this workspace. Run `{remedy}`.")
-    secrets, unignored = _secret_files_to_hide(project, found)
     hidden = [*_existing(neo_folders()), *credential_paths(), *secrets, *found.inaccessible]
     paths = dict.fromkeys(hidden, PathMode.HIDDEN)
     paths[project.root] = PathMode.READ if project.root in paths else given
     paths[scratch.cache] = PathMode.WRITE
     paths |= dict.fromkeys(_existing([saved_outputs(project)]), PathMode.READ)
     if isinstance(project, CloneProject) and project.is_sealed:
-        return SandboxPlan(_sealed_policy(project, scratch, paths, needs), (), ())
+        return SandboxPlan(_sealed_policy(project, scratch, paths, needs), ())
     if isinstance(project, CloneProject):
-        paths = _modes_around_clone(project) | paths | dict.fromkeys(_existing(needs.paths), given)
+        paths = _modes_around_clone(project) | paths
+        paths |= _granted_modes(paths, needs, given)
         links = _links_to_borrowed(project)
-        return SandboxPlan(
-            SandboxPolicy(scratch.temp, paths, needs.hosts, needs.ports, links), (), ()
-        )
+        return SandboxPlan(SandboxPolicy(scratch.temp, paths, needs.hosts, needs.ports, links), ())
     if writes:
         paths |= _guarded_modes(project.root, paths, locks_home)
     # A command can make links, so these must uncover nothing by where they lead.
@@ -103,12 +98,18 @@ def make_plan(
     for path in (*inside.values(), *git_folders):
         if os.path.lexists(path) and mode_at(paths, path) is not PathMode.HIDDEN:
             paths[path] = PathMode.WRITE if needs.git and path in git_folders else PathMode.READ
-    paths |= dict.fromkeys(_existing(needs.paths), given)
+    paths |= _granted_modes(paths, needs, given)
     return SandboxPlan(
         SandboxPolicy(scratch.temp, paths, needs.hosts, needs.ports),
         tuple(dict.fromkeys(git_folders)),
-        tuple(path for path in unignored if paths.get(path) is PathMode.HIDDEN),
     )
+
+
+def _granted_modes(
+    paths: dict[Path, PathMode], needs: Needs, given: PathMode
+) -> dict[Path, PathMode]:
+    reads = [path for path in _existing(needs.reads) if mode_at(paths, path) is not PathMode.WRITE]
+    return dict.fromkeys(reads, PathMode.READ) | dict.fromkeys(_existing(needs.paths), given)
 
 
 def _guarded_modes(
@@ -161,39 +162,6 @@ def _modes_around_clone(project: CloneProject) -> dict[Path, PathMode]:
 
 def _existing(paths: Iterable[Path]) -> list[Path]:
     return list(filter(os.path.exists, paths))
-
-
-def _secret_files_to_hide(project: Project, found: ScanResult) -> tuple[list[Path], list[Path]]:
-    """Return the files to hide, and those among them that git neither tracks nor ignores.
-
-    A tracked, unchanged file stays visible: git would show it anyway, and would take its absence
-    for a change.
-    """
-    around = [
-        path for each in {Path.home(), *project.root.parents} for path in secret_files_in(each)
-    ]
-    named = (*found.secrets, *around)
-    files = [real_path(path) for path in named if os.path.isfile(path)]  # noqa: PTH113
-    stamps = []
-    for path in files[: MAX_SECRET_FILES * 4]:
-        with suppress(OSError):
-            if project.git_dir and path.is_relative_to(project.root):
-                stamps.append((path, path.stat().st_ctime_ns))
-    tags = _git_tags(project.root, tuple(stamps)) if stamps else {}
-    hidden = [path for path in files if tags.get(path) != "H"][:MAX_SECRET_FILES]
-    return hidden, [path for path in hidden if tags.get(path) == "?"]
-
-
-@lru_cache(maxsize=4)
-def _git_tags(root: Path, stamps: tuple[tuple[Path, int], ...]) -> dict[Path, str]:
-    """Return git's tag for each file: `H` if tracked and unchanged, `?` if new and not ignored."""
-    names = [f":(literal){path.relative_to(root)}" for path, _ in stamps]
-    kinds = ("--cached", "--modified", "--others", "--exclude-standard")
-    try:
-        records = Git(root).records("ls-files", "-v", *kinds, "--", *names)
-    except GitError:
-        return {}
-    return {root / record[2:]: record[0] for record in records}  # A change is listed last.
 
 
 def toolchain_paths() -> dict[Path, PathMode]:

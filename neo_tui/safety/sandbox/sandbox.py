@@ -3,7 +3,7 @@ that it caused.
 """
 
 import asyncio
-import os
+import re
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -17,7 +17,7 @@ from neo_tui.config.paths import Project, config_dir, real_path
 from neo_tui.masking.scanner import ScanResult, WorkspaceScanner
 from neo_tui.repo.checkpoints.values import format_path_list
 from neo_tui.safety.actions import Confinement
-from neo_tui.safety.clone_project import CloneProject, is_sealed
+from neo_tui.safety.clone_project import CloneProject, is_sealed, source_project
 from neo_tui.safety.needs import ConnectionApprover, Needs, format_short_paths
 from neo_tui.safety.protected_paths import (
     Dotfiles,
@@ -30,14 +30,27 @@ from neo_tui.safety.sandbox.bubblewrap import TMP, Bubblewrap
 from neo_tui.safety.sandbox.caches import Caches
 from neo_tui.safety.sandbox.environment import ScratchFolders
 from neo_tui.safety.sandbox.git_restore import GitSnapshot, restore_git, snapshot_git
-from neo_tui.safety.sandbox.hints import failure_hint, sealed_failure_hint
+from neo_tui.safety.sandbox.git_view import GitView
+from neo_tui.safety.sandbox.hints import Failure, may_have_failed, sealed_failure_hint
 from neo_tui.safety.sandbox.namespace import PortForwarder
 from neo_tui.safety.sandbox.overlays import Overlays, OverlayStore
+from neo_tui.safety.sandbox.placeholders import TemporaryLinks, new_path
 from neo_tui.safety.sandbox.plan import make_plan
-from neo_tui.safety.sandbox.policy import PathMode, SandboxBackend, SandboxPolicy
+from neo_tui.safety.sandbox.policy import PathMode, SandboxBackend, SandboxPolicy, mode_at
 from neo_tui.safety.sandbox.probe import SandboxState, probe
 from neo_tui.safety.sandbox.proxy import SandboxProxy, SocketFactory, TcpListener
 from neo_tui.safety.sandbox.registries import SettingsFile, ToolSettings, login_hint
+from neo_tui.safety.sandbox.withheld import (
+    SecretFiles,
+    Withheld,
+    find_checkout_secrets,
+    find_secret_files,
+    find_withheld,
+    given_variables,
+    granted_secrets,
+    learn_secrets,
+)
+from neo_tui.safety.temp import PrivateTemp
 
 MAX_NAMED_FILES = 10
 
@@ -52,6 +65,9 @@ class SandboxedCommand(Struct, frozen=True):
     network: ExitStack  # Close it when the command has ended.
     layer: OverlayStore | None = None  # which takes its writes to a read-only workspace
     withheld: tuple[SettingsFile, ...] = ()  # whose logins it lacks
+    secrets: SecretFiles = SecretFiles()
+    needs: Needs = Needs()
+    writes: bool = True
 
 
 class PreCommandState(Struct, frozen=True):
@@ -66,7 +82,11 @@ class PreCommandState(Struct, frozen=True):
 class Sandbox:
     def __init__(self, project: Project, enabled: bool = True) -> None:
         self.scratch = ScratchFolders(project)
+        self.temp = PrivateTemp(self.scratch.temp, project.root)
         self._project, self._enabled = project, enabled
+        self._git = GitView(project, self.scratch.own / "git")
+        self._links = TemporaryLinks()
+        self._checkout_secrets: SecretFiles | None = None  # of a run, which looks only once
         self._scanner = WorkspaceScanner(project.root)
         self._caches = Caches(project, self.scratch)
         self._probe: asyncio.Task[SandboxState] | None = None
@@ -85,28 +105,54 @@ class Sandbox:
         """Prepare the sandbox for a command of the agent's."""
         backend, overlays = await self._backend(), await self.overlays()
 
-        def plan() -> tuple[ToolSettings, PreCommandState, OverlayStore | None]:
-            policy, env, before = self._plan(backend, writes, needs, background)
+        def plan() -> tuple[ToolSettings, PreCommandState, OverlayStore | None, SecretFiles]:
+            for path in needs.new_files | needs.new_folders if writes else ():
+                if self._project.root not in path.parents or home_in_workspace(self._project.root):
+                    placeholders.enter_context(new_path(path, path in needs.new_folders))
+            found = self._scan()
+            secrets = self._secrets(found)
+            granted = granted_secrets(self._project, secrets, needs)
+            learn_secrets([*granted, *needs.reads, *needs.paths])
+            all_needs = needs | Needs(reads=frozenset(granted))
+            policy, env, before = self._plan(backend, found, secrets, writes, all_needs, background)
             policy, layer = replace(policy, cwd=self._project.cwd), None
             # Git's changes to `.git` would last, and so would not match the discarded files.
             if overlays and not (writes or needs.git or policy.is_sealed):
                 policy, layer = overlays.add_throwaway_layer(policy)
             tools = self._caches.add(policy, overlays)
             policy = overlays.show_clone(tools.policy) if overlays else tools.policy
+            if isinstance(clone := self._project, CloneProject):
+                for name, path in secrets.inside.items():
+                    if path in granted and (own := clone.from_source(name)) not in policy.sources:
+                        placeholders.enter_context(self._links.link(own, path))
+            env |= given_variables(needs)
             if not (writes or layer):
                 env |= environment.read_only_variables(TMP if overlays else policy.temp)
-            return replace(tools, policy=policy, env=env | tools.env), before, layer
+            return replace(tools, policy=policy, env=env | tools.env), before, layer, secrets
 
-        tools, before, layer = await asyncio.to_thread(plan)
-        command = await self.open(tools.policy, admit, background, tools.env)
+        with ExitStack() as placeholders:
+            tools, before, layer, secrets = await asyncio.to_thread(plan)
+            command = await self.open(tools.policy, admit, background, tools.env)
+            command.network.enter_context(placeholders.pop_all())
+        command = replace(command, secrets=secrets, needs=needs, writes=writes)
         return replace(command, layer=layer, withheld=tools.withheld), before
 
     async def prepare_internal(self, reads: Sequence[Path]) -> SandboxedCommand:
         """Prepare it for a program of neo's own, which can read `reads` even in a hidden folder."""
         backend = await self._backend()
-        policy, env, _ = await asyncio.to_thread(self._plan, backend, True, Needs(), False)
+
+        def plan() -> tuple[SandboxPolicy, dict[str, str], PreCommandState]:
+            found = self._scan()
+            secrets = find_secret_files(self._project, found.secrets)
+            return self._plan(backend, found, secrets, True, Needs(), False)
+
+        policy, env, _ = await asyncio.to_thread(plan)
         policy = replace(policy, paths={**dict.fromkeys(reads, PathMode.READ), **policy.paths})
         return await self.open(policy, env=env)
+
+    def withheld(self, needs: Needs) -> Withheld:
+        """Return the secret files and variables that such a command lacks. This blocks."""
+        return find_withheld(self._project, self._secrets(self._scan()), needs)
 
     async def overlays(self) -> Overlays | None:
         """Return the sandbox's overlays. Only bubblewrap has any."""
@@ -171,26 +217,76 @@ class Sandbox:
             alerts.append(f"{names} appeared, and may control what git or neo runs")
         return alerts
 
-    def advice(self, command: SandboxedCommand, output: str, failed: bool) -> str:
+    def advice(
+        self, command: SandboxedCommand, output: str, status: int | None, text: str = ""
+    ) -> str:
+        """Return a hint if the sandbox may have made a command fail, or is making it fail."""
+        if not may_have_failed(text, status):
+            return ""
         denied = command.proxy.denied().rules(self._project.root)
         if command.policy.is_sealed:
-            return sealed_failure_hint(output, failed, denied)
+            return sealed_failure_hint(output, denied)
         if denied:
             return f"It was not allowed to connect to {', '.join(denied)}."
-        if failed and (hint := login_hint(output, command.withheld, os.environ)):
+        needs = command.needs
+        if status != 0 and (hint := login_hint(output, command.withheld, needs.env)):
             return hint
-        advice = failure_hint(output, failed, command.policy, self._project.root)
-        if not advice and self._forwarder and self._forwarder.conflicting_ports:
+        withheld = find_withheld(self._project, command.secrets, needs)
+        source = source_project(self._project).root
+        root = source if source in command.policy.sources else self._project.root
+        lent = command.secrets.inside if source != self._project.root else ()
+        failure = Failure(
+            text,
+            output,
+            status,
+            command.policy,
+            root,
+            self._project.root,
+            withheld,
+            command.writes,
+            has_own_tmp=bool(self._forwarder),
+            new_files=needs.new_files,
+            lent=frozenset(root / it.relative_to(source) for it in lent),
+        )
+        if hint := failure.hint():
+            return hint
+        if status is None and self._forwarder and self._forwarder.conflicting_ports:
             ports = ", ".join(map(str, sorted(self._forwarder.conflicting_ports)))
             return f"Port {ports} is taken on the user's machine, so their browser cannot reach it."
-        return advice
+        return ""
 
-    def in_private_temp(self, path: Path) -> Path | None:
-        """Return a file's real path, if it exists only in the commands' private /tmp."""
-        if not self._forwarder or not path.is_relative_to(TMP) or os.path.lexists(path):
-            return None
-        private = self.scratch.temp / path.relative_to(TMP)
-        return private if os.path.lexists(private) else None
+    def in_private_temp(self, path: Path) -> Path:
+        """Return where a path of the file tools really is, which differs in the private /tmp."""
+        if not self._enabled or (private := self.temp.locate(path)) == path:
+            return path
+        self.scratch.make()
+        return real_path(private)
+
+    def use_temp(
+        self, text: str, command: SandboxedCommand | None, is_users: bool, stack: ExitStack
+    ) -> str:
+        """Give a command the private /tmp until `stack` is closed, and return the text to run."""
+        if not self._enabled or (command and self._forwarder):
+            return text
+        if command:
+            text = self.temp.redirect(text, but=command.policy.paths)
+        elif not is_users:
+            stack.enter_context(self.temp.sharing(text))
+        for link, target in self.temp.links_for(text).items():
+            stack.enter_context(self._links.link(link, target))
+            if real_path(link) != target and not (command or is_users):
+                raise NeoError(f"The user's /tmp has another {link.name}. Use $TMPDIR/{link.name}.")
+        return text
+
+    def temp_variables(self, text: str) -> dict[str, str]:
+        """Return the `TMPDIR` of an agent's command that has no sandbox.
+
+        It is the private folder only if the command names it, since programs keep keys there.
+        """
+        if not (self._enabled and re.search(r"\$\{?TMPDIR", text)):
+            return {}
+        self.scratch.make()
+        return {"TMPDIR": str(self.temp.folder)}
 
     async def close(self) -> None:
         self._scanner.close()
@@ -198,7 +294,7 @@ class Sandbox:
             backend.close()
             if self._overlays:
                 self._overlays.close()
-            await asyncio.to_thread(self.scratch.remove)
+        await asyncio.to_thread(self.scratch.remove)
 
     async def _backend(self) -> SandboxBackend:
         state = await self.state()
@@ -219,23 +315,49 @@ class Sandbox:
                 self._overlays = Overlays(namespace, self._project, self.scratch)
         return self._forwarder
 
-    def _plan(
-        self, backend: SandboxBackend, writes: bool, needs: Needs, background: bool
-    ) -> tuple[SandboxPolicy, dict[str, str], PreCommandState]:
-        self.scratch.make()
+    def _scan(self) -> ScanResult:
         # All of a clone is the run's own: its .git, and the files that were copied for its tests.
         is_clone = isinstance(self._project, CloneProject)
-        found = ScanResult((), frozenset()) if is_clone else self._scanner.scan()
+        return ScanResult((), frozenset()) if is_clone else self._scanner.scan()
+
+    def _secrets(self, found: ScanResult) -> SecretFiles:
+        if not isinstance(self._project, CloneProject) or self._project.is_sealed:
+            return find_secret_files(self._project, found.secrets)
+        self._checkout_secrets = self._checkout_secrets or find_checkout_secrets(self._project)
+        return self._checkout_secrets
+
+    def _plan(
+        self,
+        backend: SandboxBackend,
+        found: ScanResult,
+        secrets: SecretFiles,
+        writes: bool,
+        needs: Needs,
+        background: bool,
+    ) -> tuple[SandboxPolicy, dict[str, str], PreCommandState]:
+        self.scratch.make()
+        is_clone = isinstance(self._project, CloneProject)
         # A new dotfile is quarantined when its command ends, which for a job would be too late.
         locks_home = background or backend.confinement is Confinement.PARTIAL
-        plan = make_plan(self._project, self.scratch, found, writes, needs, locks_home)
+        plan = make_plan(
+            self._project, self.scratch, found, secrets.hidden, writes, needs, locks_home
+        )
         env = environment.tool_variables(self.scratch.cache, is_sealed(self._project))
-        policy = plan.policy
-        if plan.unignored:
-            env |= environment.git_ignore_variables(
-                self._project.root, plan.unignored, self.scratch.own
-            )
-            policy = replace(policy, paths={**policy.paths, self.scratch.own: PathMode.READ})
+        shared = dict.fromkeys(self.temp.shared, PathMode.WRITE)
+        shared |= {it / ".git": PathMode.READ for it in shared}
+        shared = {it: mode for it, mode in shared.items() if it.exists() and real_path(it) == it}
+        policy = replace(plan.policy, paths={**shared, **plan.policy.paths})
+        if isinstance(backend, Bubblewrap) and not is_clone:
+            policy = self._git.add_stand_ins(policy, secrets.edited)
+        # Neo's own git, too, must not commit a file that a run's job has been given.
+        unignored = (self._checkout_secrets or secrets).unignored
+        ignored = [path for path in unignored if policy.paths.get(path) is not PathMode.WRITE]
+        is_guarded = backend.confinement is Confinement.FULL or not writes
+        git_mode = mode_at(policy.paths, self._project.common_dir or self._project.root)
+        policy, git = self._git.add_settings(
+            policy, ignored, is_guarded and git_mode is PathMode.READ
+        )
+        env |= git
         if is_clone:
             return policy, env, PreCommandState()
         if background or not (writes or needs.git):

@@ -2,13 +2,14 @@ import os
 import socket
 import sys
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
 import pytest
 
+from harness.runs import Runs
 from harness.script import Say, call
 from neo_tui.safety.sandbox import probe
 from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
@@ -47,6 +48,24 @@ def landlock(use_backend):
 def either(request, use_backend, chat):
     use_backend(request.param)
     chat.chat.runtime.approvals.gate.allow(["sandbox:landlock"])
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def backend(request, tmp_path, monkeypatch):
+    """The back end of the workers that the test starts."""
+    request.getfixturevalue(request.param)
+    (folder := tmp_path / "startup").mkdir()
+    (folder / "sitecustomize.py").write_text(
+        "from neo_tui.safety.sandbox import probe\n"
+        f"probe.BACKENDS = (probe.{request.param.capitalize()},)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+
+
+@pytest.fixture
+def runs(neo, model):
+    with closing(Runs(neo)) as runs:
+        yield runs
 
 
 @pytest.fixture(autouse=True)

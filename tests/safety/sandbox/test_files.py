@@ -36,7 +36,7 @@ async def test_a_command_writes_nowhere_else(either, bash, home, elsewhere, repo
     for command in ("touch ~/new", "touch link/new", "rm link/kept", f": > {elsewhere}/kept"):
         result = await bash(command)
         assert result.failed
-        assert "add path:" in result.text
+        assert "Add path:" in result.text
     assert (await bash("cat link/kept")).text == "precious"
     assert not (home / "new").exists() and not (elsewhere / "new").exists()
 
@@ -51,7 +51,7 @@ async def test_a_command_sees_neither_neos_files_nor_credentials(either, bash, h
     )
     assert result.text.startswith("open")
     assert "hush" not in result.text
-    assert "It hides ~/" in result.text
+    assert "Add read:~/.netrc to needs" in result.text
 
 
 async def test_secret_variables_reach_a_command_only_by_leave(
@@ -78,7 +78,7 @@ async def test_secret_files_are_hidden_at_any_depth_and_from_when_they_appear(
     result = await bash("for f in .env* a/b/*; do cat $f; done")
     assert result.text.count("shown") == 2
     assert "hush" not in result.text
-    assert "add path:.env to needs" in result.text
+    assert "Add read:.env to needs" in result.text
 
 
 @pytest.mark.parametrize(
@@ -103,11 +103,11 @@ async def test_hidden_files_do_not_upset_git(bubblewrap, bash, repo, home):
     assert (await bash("git add -A && git status -s", 0, needs=["git"])).text == "A  a"
 
 
-async def test_a_tracked_secret_file_is_hidden_once_it_differs_from_gits(bubblewrap, bash, repo):
+async def test_a_tracked_secret_file_is_shown_only_as_git_has_it(bubblewrap, bash, repo):
     repo.commit("Add", {".env": "shared\n"})
     assert (await bash("tr a a < .env")).text == "shared"
     repo.write({".env": "hush and more\n"})
-    assert "Permission denied" in (await bash("tr a a < .env")).text
+    assert (await bash("tr a a < .env")).text == "shared"
 
 
 async def test_a_dependencys_certificates_stay_readable(bubblewrap, bash, repo):
@@ -139,14 +139,6 @@ async def test_a_planted_control_file_is_reported_once(either, bash, name):
     result = await bash(f"mkdir -p deep/er; touch {name}", 0)  # Landlock asks about `.git`.
     assert f"{name} appeared" in result.text and f"{name} appeared" in result.summary
     assert (await bash("true")).summary == "exit 0"
-
-
-async def test_tmp_is_private_but_file_tools_find_what_was_put_there(bubblewrap, bash, act, chat):
-    name = f"/tmp/made-{os.urandom(6).hex()}"
-    await bash(f"echo made > {name}")
-    assert not Path(name).exists()
-    assert (await act(chat, "read_file", path=name)).text == "1\tmade"
-    assert chat.questions == []
 
 
 async def test_temp_goes_with_the_chat_and_no_other_chat_sees_it(either, bash, act, open_chat):

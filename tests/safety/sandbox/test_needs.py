@@ -62,7 +62,7 @@ async def test_naming_a_secret_file_asks_for_it(bash, chat, repo):
     repo.write({".env": "MODE=test\n"})
     assert not (await bash("ls .env")).failed
     assert (await bash("cat .env", CHAT)).text == "MODE=test"
-    assert [each.options[CHAT] for each in chat.questions] == ["Allow `path:.env` in this chat"]
+    assert [each.options[CHAT] for each in chat.questions] == ["Allow `read:.env` in this chat"]
 
 
 async def test_the_home_folder_comes_without_its_keys(bash, home):
@@ -143,7 +143,8 @@ async def test_a_read_only_agent_runs_programs_but_changes_nothing(chat, model, 
         ("port:70000", "is not a need"),
         ("path:a\nb", "is not a need"),
         ("host:localhost", "name the port"),
-        ("path:absent", "does not exist"),
+        ("env:ABSENT", "has not set"),
+        ("env:ANTHROPIC_API_KEY", "provider's key"),
     ],
 )
 async def test_a_wrong_need_is_explained_and_asks_nothing(bash, chat, need, message):

@@ -31,7 +31,7 @@ def answers(port):
 
 async def test_a_port_of_the_users_is_blocked_until_it_is_given(either, bash, site, get):
     command = get(f"http://localhost:{site.port}")
-    assert "add port:N to needs" in (await bash(command)).text
+    assert f"Add port:{site.port} to needs" in (await bash(command)).text
     assert site.requests == []
     assert (await bash(command, ONCE, needs=[f"port:{site.port}"])).text == "welcome"
     assert (await bash(command)).failed

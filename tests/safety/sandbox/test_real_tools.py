@@ -145,7 +145,7 @@ def postgres(free_port):
 @needing("psql")
 async def test_postgresql_after_one_question(postgres, bash, chat):
     query = f"psql -h localhost -p {postgres} -U shop postgres -Atc 'select 6 * 7'"
-    assert "add port:N to needs" in (await bash(query)).text
+    assert f"Add port:{postgres} to needs" in (await bash(query)).text
     assert (await bash(query, CHAT, needs=[f"port:{postgres}"])).text == "42"
     assert (await bash(query)).text == "42"
     assert len(chat.questions) == 1

@@ -2,12 +2,11 @@
 
 import json
 import os
-from contextlib import closing
 
 import pytest
 
 from harness.repos import Repo
-from harness.runs import Runs, bash, finish
+from harness.runs import bash, finish
 from harness.script import Say, call
 from neo_tui.config.paths import Project
 from neo_tui.runs import dispatch as queueing
@@ -17,24 +16,6 @@ from neo_tui.runs.spec import read_spec
 from neo_tui.safety.trust import save_rules
 
 CANARY = "yellow canary"
-
-
-@pytest.fixture(params=["bubblewrap", "landlock"])
-def backend(request, tmp_path, monkeypatch):
-    """The back end of the workers that the test starts."""
-    request.getfixturevalue(request.param)
-    (folder := tmp_path / "startup").mkdir()
-    (folder / "sitecustomize.py").write_text(
-        "from neo_tui.safety.sandbox import probe\n"
-        f"probe.BACKENDS = (probe.{request.param.capitalize()},)\n"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(folder))
-
-
-@pytest.fixture
-def runs(neo, model):
-    with closing(Runs(neo)) as runs:
-        yield runs
 
 
 @pytest.fixture

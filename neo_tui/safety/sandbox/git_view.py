@@ -1,0 +1,132 @@
+"""Keep git working in a sandbox that hides secret files and makes `.git` read-only.
+
+The settings reach only the workspace's own repository, and none that a command makes.
+"""
+
+import json
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from neo_tui.config.paths import Project
+from neo_tui.repo.checkpoints.disk import path_stamp
+from neo_tui.repo.git import Git, GitError
+from neo_tui.safety.clone_project import source_project
+from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy
+
+# Whatever a stand-in holds, git reads it as what the index has by then.
+_STAND_IN_FILTER = {
+    "filter.stand-in.clean": "git cat-file blob :0:%f",
+    "filter.stand-in.required": "true",
+}
+
+
+class GitView:
+    """Writes the files that adapt git to one sandbox. Every method blocks."""
+
+    def __init__(self, project: Project, folder: Path) -> None:
+        self._project, self._folder = project, folder
+
+    def add_stand_ins(self, policy: SandboxPolicy, edited: Sequence[Path]) -> SandboxPolicy:
+        """Show git's own version of each hidden, tracked file, which git would fail to read."""
+        if edited and self._project.git_dir:
+            stamp = path_stamp(self._project.git_dir / "index")
+            copies = _check_out(self._project.root, tuple(edited), self._folder, stamp)
+            for path, copy in copies.items():
+                if policy.paths.get(path) is PathMode.HIDDEN:
+                    policy = policy.showing(path, copy, PathMode.READ)
+        return policy
+
+    def add_settings(
+        self, policy: SandboxPolicy, ignored: Sequence[Path], is_read_only: bool
+    ) -> tuple[SandboxPolicy, dict[str, str]]:
+        """Return the variables that keep git from staging stand-ins or `ignored`, and LFS working.
+
+        The policy that comes with them can read the files that they name.
+        """
+        common, settings = self._project.common_dir, {}
+        if ignored:
+            settings["core.excludesFile"] = self._extend("excludesFile", "ignore", ignored, "")
+        stand_ins = [path for path, to in policy.sources.items() if self._folder in to.parents]
+        if stand_ins and not is_read_only:
+            file = self._extend("attributesFile", "attributes", stand_ins, " filter=stand-in")
+            settings |= {"core.attributesFile": file, **_STAND_IN_FILTER}
+        if is_read_only and common and (common / "lfs").is_dir():
+            # Even to compare a file, LFS stores it. It finds its old objects beside the alternate.
+            alternate = shlex.quote(str(common / "objects"))
+            settings["filter.lfs.process"] = (
+                f"GIT_ALTERNATE_OBJECT_DIRECTORIES={alternate} "
+                'git -c lfs.storage="$TMPDIR/lfs-objects" lfs filter-process'
+            )
+        if not settings:
+            return policy, {}
+        return policy.with_mode(self._folder, PathMode.READ), self._include(settings)
+
+    def _extend(self, setting: str, default: str, paths: Sequence[Path], suffix: str) -> str:
+        """Write a copy of one of the user's global lists, with a line for each path."""
+        root, rules = source_project(self._project).root, b""
+        with suppress(OSError):
+            rules = _global_file(root, setting, default).read_bytes()
+        lines = "".join(f"\n/{_to_pattern(path.relative_to(root))}{suffix}" for path in paths)
+        return self._write(rules + os.fsencode(lines))
+
+    def _include(self, settings: Mapping[str, str]) -> dict[str, str]:
+        text = ""
+        for key, value in settings.items():
+            section, _, name = key.rpartition(".")
+            text += f"[{section}]\n{name} = {json.dumps(value, ensure_ascii=False)}\n"
+        file, env = self._write(os.fsencode(text)), {}
+        count = int(os.getenv("GIT_CONFIG_COUNT") or 0)
+        # A clone may be shown at the path of the user's checkout.
+        for folder in (self._project.git_dir, source_project(self._project).root / ".git"):
+            if folder:
+                env[f"GIT_CONFIG_KEY_{count}"] = f"includeIf.gitdir:{_to_pattern(folder)}.path"
+                env[f"GIT_CONFIG_VALUE_{count}"] = file
+                count += 1
+        return env | {"GIT_CONFIG_COUNT": str(count)}
+
+    def _write(self, content: bytes) -> str:
+        file = self._folder / f"{hash(content):x}"
+        if not file.exists():
+            self._folder.mkdir(exist_ok=True)
+            descriptor, draft = tempfile.mkstemp(
+                dir=self._folder
+            )  # Another command may be reading.
+            with os.fdopen(descriptor, "wb") as opened:
+                opened.write(content)
+            Path(draft).replace(file)
+        return str(file)
+
+
+def _to_pattern(path: Path) -> str:
+    return re.sub(r"[\s*[\\]", "?", str(path))
+
+
+@lru_cache(maxsize=4)
+def _check_out(root: Path, files: tuple[Path, ...], folder: Path, _stamp: int) -> dict[Path, Path]:
+    """Copy files from the index. One with a filter of its own would not be staged as it was."""
+    folder.mkdir(exist_ok=True)
+    git, copies = Git(root), Path(tempfile.mkdtemp(dir=folder))
+    specs = [f":(literal,attr:!filter){path.relative_to(root)}" for path in files]
+    with suppress(GitError):
+        names = git.records("ls-files", "--", *specs)
+        git.run("checkout-index", f"--prefix={copies}/", "--", *names)
+    found = {path: copies / path.relative_to(root) for path in files}
+    # An empty one may have been only announced, with `git add -N`.
+    files_only = {path: it for path, it in found.items() if it.is_file() and not it.is_symlink()}
+    return {path: it for path, it in files_only.items() if it.stat().st_size}
+
+
+@lru_cache(maxsize=8)
+def _global_file(root: Path, setting: str, default: str) -> Path:
+    # Only the user's own settings: a command may have written the repository's.
+    with suppress(GitError):
+        asked = ("--global", "--includes", "--path", f"core.{setting}")
+        if named := Git(root).lines("config", *asked, may_miss=True):
+            return root / named[0]
+    return Path(os.getenv("XDG_CONFIG_HOME") or Path.home() / ".config", "git", default)

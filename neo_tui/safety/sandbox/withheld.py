@@ -1,0 +1,136 @@
+"""Find the secret files and variables that commands do not get, and list them by name."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
+from functools import lru_cache
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from neo_tui.config.paths import Project, real_path
+from neo_tui.masking.masker import masker_at, read_text_head
+from neo_tui.masking.patterns import is_secret_variable
+from neo_tui.masking.scanner import WorkspaceScanner, secret_files_in
+from neo_tui.masking.secret_files import may_hold_secrets
+from neo_tui.repo.checkpoints.disk import path_stamp
+from neo_tui.repo.checkpoints.values import format_path_list
+from neo_tui.repo.git import Git, GitError
+from neo_tui.safety.clone_project import CloneProject, source_project
+from neo_tui.safety.needs import PROVIDER_KEY, Needs, short_path
+from neo_tui.safety.sandbox.overlays import is_free
+
+MAX_SECRET_FILES = 500  # Each is a mount, and a sandbox takes only so many.
+MAX_LISTED = 8
+
+_ASSIGNED_NAME = re.compile(r"^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w{1,63})[ \t]*=(?!=|$)", re.M)
+
+
+class SecretFiles(Struct, frozen=True):
+    """The secret files in and around the user's checkout, with symlinks resolved."""
+
+    hidden: tuple[Path, ...] = ()  # the shallowest first
+    unignored: tuple[Path, ...] = ()  # those that git neither tracks nor ignores
+    edited: tuple[Path, ...] = ()  # those that git tracks
+    inside: Mapping[Path, Path] = field(default_factory=dict)  # each by its place in the checkout
+
+
+class Withheld(Struct, frozen=True):
+    """What a command would get if it asked."""
+
+    files: Mapping[str, Path] = field(default_factory=dict)  # by the name to ask for
+    variables: tuple[str, ...] = ()
+
+    def describe(self) -> str:
+        """Return one line for the model, with names and no values, or "" if there is nothing."""
+        kinds = {"read:FILE": list(self.files), "env:NAME": self.variables}
+        lists = [f"{format_path_list(it, MAX_LISTED)} ({need})" for need, it in kinds.items() if it]
+        return f"Withheld from commands unless in needs: {'; '.join(lists)}." if lists else ""
+
+
+def find_withheld(project: Project, secrets: SecretFiles, needs: Needs) -> Withheld:
+    """Return what a command with these needs does not get."""
+    granted = granted_secrets(project, secrets, needs)
+    files = [path for path in secrets.hidden if path not in granted]
+    variables = [
+        name
+        for name, value in sorted(os.environ.items())
+        if name not in needs.env
+        and not PROVIDER_KEY.fullmatch(name)
+        and is_secret_variable(name, value)
+    ]
+    root = source_project(project).root
+    return Withheld({short_path(path, root): path for path in files}, tuple(variables))
+
+
+def granted_secrets(project: Project, secrets: SecretFiles, needs: Needs) -> list[Path]:
+    """Return the secret files that `needs` names. A run names them by their place in its clone."""
+    named = needs.paths | needs.reads
+    in_clone = project.from_source if isinstance(project, CloneProject) else Path
+    return [path for path in secrets.hidden if path in named or in_clone(path) in named]
+
+
+def given_variables(needs: Needs) -> dict[str, str]:
+    names = [name for name in needs.env if name in os.environ and not PROVIDER_KEY.fullmatch(name)]
+    return {name: os.environ[name] for name in names}
+
+
+def learn_secrets(files: Iterable[Path]) -> None:
+    """Have the secrets in these files masked, wherever they are, before a command can read them."""
+    for file in files:
+        if may_hold_secrets(file.name):
+            masker_at(None).learn_file(str(file), read_text_head(file))
+
+
+def variables_set_by(file: Path) -> list[str]:
+    """Return the names that a file such as `.env` assigns."""
+    return _ASSIGNED_NAME.findall(read_text_head(file)) if "env" in file.name.lower() else []
+
+
+def find_secret_files(project: Project, inside: Iterable[Path]) -> SecretFiles:
+    """Return the files to hide: those `inside` the checkout, and those above it or in the home.
+
+    A tracked, unchanged file stays visible: git would show it anyway, and would take its absence
+    for a change.
+    """
+    folders = dict.fromkeys((*project.root.parents, Path.home()))
+    around = (path for folder in folders for path in secret_files_in(folder))
+    real = {path: real_path(path) for path in filter(os.path.isfile, (*inside, *around))}
+    files = list(real.values())
+    own = tuple(path for path in files[: MAX_SECRET_FILES * 4] if project.root in path.parents)
+    tags = {}
+    if project.git_dir and own:
+        tags = _git_tags(
+            project.root, own, tuple(map(path_stamp, (*own, project.git_dir / "index")))
+        )
+    hidden = tuple(path for path in dict.fromkeys(files) if tags.get(path) != "H")
+    hidden = hidden[:MAX_SECRET_FILES]
+    return SecretFiles(
+        hidden,
+        tuple(path for path in hidden if tags.get(path) == "?"),
+        tuple(path for path in hidden if tags.get(path) == "C"),
+        {name: path for name, path in real.items() if project.root in name.parents},
+    )
+
+
+def find_checkout_secrets(clone: CloneProject) -> SecretFiles:
+    """Return the secret files of the user's checkout of which a run's clone has no version."""
+
+    def is_absent(path: Path) -> bool:
+        own = clone.from_source(path)  # Another command may have the user's file there just now.
+        return own == path or own.is_symlink() or is_free(own)
+
+    with closing(WorkspaceScanner(clone.source.root)) as scanner:
+        return find_secret_files(clone.source, filter(is_absent, scanner.scan().secrets))
+
+
+@lru_cache(maxsize=4)
+def _git_tags(root: Path, files: tuple[Path, ...], _stamps: tuple[int, ...]) -> dict[Path, str]:
+    """Return git's tag for each file: `H` if unchanged, `C` if changed, `?` if new, not ignored."""
+    names = [f":(literal){path.relative_to(root)}" for path in files]
+    kinds = ("--cached", "--modified", "--others", "--exclude-standard")
+    with suppress(GitError):
+        records = Git(root).records("ls-files", "-v", *kinds, "--", *names)
+        return {root / record[2:]: record[0] for record in records}  # A change is listed last.
+    return {}
