@@ -24,6 +24,13 @@ def data_dir() -> Path:
     return _neo_home() or platformdirs.user_data_path("neo")
 
 
+def clones_dir() -> Path:
+    """Return the folder for new clones. Many builds fail on a space, as in macOS's usual one."""
+    choices = (data_dir(), Path.home() / ".local/share/neo")
+    folders = [real_path(each) / "clones" for each in choices]
+    return next((each for each in folders if " " not in str(each)), folders[0])
+
+
 def cache_dir() -> Path:
     home = _neo_home()
     return home / "cache" if home else platformdirs.user_cache_path("neo")

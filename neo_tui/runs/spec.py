@@ -6,7 +6,7 @@ from typing import TypedDict
 
 import msgspec
 
-from neo_tui.config.paths import data_dir
+from neo_tui.config.paths import clones_dir, data_dir
 from neo_tui.config.settings import Settings
 from neo_tui.journal.entries import Origin, mask_for_origin
 from neo_tui.role.definitions import Role
@@ -65,7 +65,8 @@ class RunSpec(msgspec.Struct, frozen=True):
 
     @property
     def clone_folder(self) -> Path:
-        return data_dir().resolve() / "clones" / self.start.run_id
+        earlier = data_dir().resolve() / "clones" / self.start.run_id
+        return earlier if earlier.exists() else clones_dir() / self.start.run_id
 
 
 class RunProgress(msgspec.Struct, frozen=True):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from itertools import count
 from pathlib import Path
 
-from neo_tui.config.paths import Project, cache_dir, config_dir, data_dir, real_path
+from neo_tui.config.paths import Project, cache_dir, clones_dir, config_dir, data_dir, real_path
 from neo_tui.masking.scanner import CONTROL_NAMES
 from neo_tui.masking.secret_files import is_secret_file
 from neo_tui.safety.clone_project import CloneProject, is_sealed
@@ -40,8 +40,8 @@ _HARMLESS_DOTFILE = re.compile(r"\.(\w+_cache|venv|tox|hypothesis|coverage)")
 
 
 def neo_folders() -> list[Path]:
-    folders = (config_dir(), data_dir(), cache_dir())
-    return [real_path(folder) for folder in folders]
+    folders = [real_path(folder) for folder in (config_dir(), data_dir(), cache_dir())]
+    return folders if (clones := clones_dir()).parent in folders else [*folders, clones]
 
 
 def outputs_folder() -> Path:
