@@ -61,7 +61,7 @@ class GlobTool(Tool[GlobArguments]):
         rest = _PLAIN_FOLDERS.sub("", args.pattern, count=1)
         folders = args.pattern.removesuffix(rest)
         start = Path(folders) if folders.startswith("~/") else Path(args.path, folders)
-        return self.workspace.resolve(str(start)), f"./{rest or '**'}" if folders else rest
+        return self.workspace.resolve_to_read(str(start)), f"./{rest or '**'}" if folders else rest
 
 
 def _find_matches(root: Path, folder: Path, glob: str) -> tuple[list[str], int]:

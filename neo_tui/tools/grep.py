@@ -11,12 +11,14 @@ from posixpath import basename
 from msgspec import Struct
 
 from neo_tui.config.format import pluralize
+from neo_tui.config.paths import Project
 from neo_tui.config.programs import find_program
 from neo_tui.masking.masker import mask_key_lines
 from neo_tui.masking.secret_files import is_secret_name
 from neo_tui.repo.git import Git, GitError
 from neo_tui.safety.actions import ReadAction
 from neo_tui.safety.protected_paths import without_private
+from neo_tui.safety.sandbox.overlays import find_overlay, stored_path
 from neo_tui.tools.file_io import SNIFF_BYTES, read_head, require_text
 from neo_tui.tools.glob import compile_glob
 from neo_tui.tools.process import OutputBuffer
@@ -71,6 +73,8 @@ class GrepSearch(Struct, frozen=True):
 
     async def _is_ignored(self) -> bool:
         """Return whether the folder itself is ignored. Naming such a folder means searching it."""
+        if find_overlay(self.workspace.project, self.folder):
+            return True
         return self.folder != self.workspace.root and await self.workspace.call_git(
             _git_ignores, self.folder
         )
@@ -88,7 +92,8 @@ class GrepSearch(Struct, frozen=True):
         argv += [f"./{name}" for name in names]  # or ripgrep would take `-` for its input
         output, errors = _TruncatedLines(), OutputBuffer()
         async with self.workspace.read_sandbox_prefix(self.folder) as prefix:
-            process = self.workspace.spawn([*prefix, *argv], self.folder, output.add, errors.add)
+            cwd = stored_path(self.workspace.project, self.folder)
+            process = self.workspace.spawn([*prefix, *argv], cwd, output.add, errors.add)
             status = (await process.wait(TIMEOUT_SECONDS)).status
         if status is None:
             raise ToolError(f"The search took over {TIMEOUT_SECONDS} seconds. Narrow the path.")
@@ -143,12 +148,12 @@ class GrepTool(Tool[GrepArguments]):
         return True
 
     async def action(self, args: GrepArguments) -> ReadAction:
-        return ReadAction(self.workspace.resolve(args.path))
+        return ReadAction(self.workspace.resolve_to_read(args.path))
 
     async def run(self, args: GrepArguments, permit: Permit) -> Output:
         glob = compile_glob(args.glob or "*")
-        path = permit.check_path(self.workspace.resolve(args.path))
-        folder, file = await self.workspace.call(_split_target, path)
+        path = permit.check_path(self.workspace.resolve_to_read(args.path))
+        folder, file = await self.workspace.call(_split_target, self.workspace.project, path)
         search = GrepSearch(self.workspace, folder, args.pattern, args.ignore_case)
         # Counting comes first, so that the totals are exact and a cut list is always cut alike.
         found = await search.count(file)
@@ -184,7 +189,9 @@ class GrepTool(Tool[GrepArguments]):
                 break
         matches = await search.matches(files, MAX_ROWS)
         matches.sort(key=lambda match: (match.name, match.number))
-        masked = await self.workspace.call(_mask_keys_in, search.folder, files)
+        masked = await self.workspace.call(
+            _mask_keys_in, self.workspace.project, search.folder, files
+        )
         return [
             f"{self._display_name(search, match.name)}:{match.number}:"
             + format_line(
@@ -198,19 +205,20 @@ class GrepTool(Tool[GrepArguments]):
         return self.workspace.relative(search.folder / name)
 
 
-def _mask_keys_in(folder: Path, names: list[str]) -> dict[tuple[str, int], bytes]:
+def _mask_keys_in(project: Project, folder: Path, names: list[str]) -> dict[tuple[str, int], bytes]:
     """Return the masked lines of the private keys in these files, by file and line number."""
     masked = {}
     for name in names:
         with suppress(ToolError, OSError):  # It has just gone.
-            for number, line in mask_key_lines(read_head(folder / name)[0]).items():
+            content, _ = read_head(stored_path(project, folder / name))
+            for number, line in mask_key_lines(content).items():
                 masked[name, number] = line
     return masked
 
 
-def _split_target(path: Path) -> tuple[Path, str | None]:
+def _split_target(project: Project, path: Path) -> tuple[Path, str | None]:
     """Return the folder to search from, and the one file to search if `path` names one."""
-    if path.is_dir():
+    if (stored := stored_path(project, path)).is_dir():
         return path, None
-    require_text(path, read_head(path, SNIFF_BYTES)[0])
+    require_text(path, read_head(stored, SNIFF_BYTES)[0])
     return path.parent, path.name

@@ -13,6 +13,7 @@ from neo_tui.agent.messages import ContentBlock
 from neo_tui.config.format import pluralize
 from neo_tui.masking.masker import mask_at_cuts, mask_key_lines
 from neo_tui.safety.actions import ReadAction
+from neo_tui.safety.sandbox.overlays import stored_path
 from neo_tui.tools.file_io import MAX_BYTES, MAX_SIZE, is_utf8, line_count, read_head, require_text
 from neo_tui.tools.read_tracker import ReadRange, ReadTracker, fingerprint, page_key
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
@@ -61,11 +62,12 @@ class ReadFileTool(Tool[ReadFileArguments]):
         return True
 
     async def action(self, args: ReadFileArguments) -> ReadAction:
-        return ReadAction(self.workspace.resolve(args.path))
+        return ReadAction(self.workspace.resolve_to_read(args.path))
 
     async def run(self, args: ReadFileArguments, permit: Permit) -> Output:
-        path = permit.check_path(self.workspace.resolve(args.path))
-        page = await self.workspace.call(read_for_model, path, args.offset, args.limit)
+        path = permit.check_path(self.workspace.resolve_to_read(args.path))
+        stored = stored_path(self.workspace.project, path)
+        page = await self.workspace.call(read_for_model, stored, args.offset, args.limit)
         self.seen.record(path, page.fingerprint, ReadRange(page.lines, page_key(page.text)))
         return Output(page.text, page.summary, images=page.images)
 

@@ -21,7 +21,8 @@ from neo_tui.config.settings import SandboxSettings
 from neo_tui.safety.actions import Access, Action, Confinement
 from neo_tui.safety.clone_project import CloneProject, is_sealed
 from neo_tui.safety.needs import Needs, short_path
-from neo_tui.safety.sandbox.overlays import dependency_stores
+from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
+from neo_tui.safety.sandbox.overlays import find_overlay, resolve_in_clone
 from neo_tui.safety.sandbox.sandbox import PreCommandState, Sandbox, SandboxedCommand
 from neo_tui.tools import environment
 from neo_tui.tools.process import OutputBuffer, OutputSink, Process
@@ -96,10 +97,16 @@ class Workspace:
         self._alerts: list[str] = []
 
     def resolve(self, path: str) -> Path:
+        if name := find_overlay(self.project, resolved := self.resolve_to_read(path)):
+            raise ToolError(f"Only commands can change the files in {name}. Use bash.")
+        return resolved
+
+    def resolve_to_read(self, path: str) -> Path:
+        """Like `resolve`, but it may be among a run's dependencies, which `stored_path` finds."""
         try:
             # `Path` raises on `~$lock.docx`; opening the file says more.
             named = self.cwd / os.path.expanduser(path)  # noqa: PTH111
-            named = _resolve_in_clone(self._clone, named) if self._clone else real_path(named)
+            named = resolve_in_clone(self._clone, named) if self._clone else real_path(named)
             private = self.sandbox.in_private_temp(named)
         except ValueError:
             raise ToolError(f"{path!r} holds a character that no path can.") from None
@@ -185,6 +192,10 @@ class Workspace:
     @asynccontextmanager
     async def read_sandbox_prefix(self, folder: Path) -> AsyncIterator[list[str]]:
         """Yield the argv prefix that confines a program which reads in `folder`, if needed."""
+        if find_overlay(self.project, folder):
+            async with self.internal_sandbox(as_agent=True) as sandboxed:
+                yield [*sandboxed.prefix, "/usr/bin/env", "-C", str(folder)] if sandboxed else []
+            return
         if not self._may_mislead(folder):
             yield []
             return
@@ -197,6 +208,10 @@ class Workspace:
 
     async def call_reader(self, folder: Path, function: Callable[[*Ts], T], *args: *Ts) -> T:
         """Like `call_git`, for work that reads in `folder`, and so may meet a swapped link."""
+        if find_overlay(self.project, folder):
+            async with self.internal_sandbox(as_agent=True) as sandboxed:
+                assert sandboxed
+                return await _call_in_sandbox(sandboxed, self.root, function, args)
         call = self._call_confined if self._may_mislead(folder) else self.call_git
         return await call(function, *args)
 
@@ -302,6 +317,8 @@ class Workspace:
             argv = ["/usr/bin/env", *(f"{name}={v}" for name, v in libraries.items()), *argv]
         if sandboxed:
             argv = [*sandboxed.prefix, *argv]
+        elif self._clone:
+            argv = [*await self._outside_prefix(permit), *argv]
         try:
             process = _start_process(argv, self.cwd, {**env, **extra}, output.add, None, stdin)
         except BaseException:
@@ -312,6 +329,14 @@ class Workspace:
         self._running.add(cleanup)
         cleanup.add_done_callback(self._running.discard)
         return ShellJob(command, process, output, sandboxed, cleanup)
+
+    async def _outside_prefix(self, permit: Permit | None) -> list[str]:
+        backend, overlays = (await self.sandbox.state()).backend, await self.sandbox.overlays()
+        if isinstance(backend, Bubblewrap) and overlays:
+            granted = permit.needs.paths if permit else ()
+            if policy := await self.call(overlays.plan_outside, granted):
+                return backend.unconfined_prefix(policy)
+        return []
 
     async def _clean_up(
         self,
@@ -329,16 +354,6 @@ class Workspace:
                 note := await self.call(self.sandbox.release_overlays, sandboxed)
             ):
                 output.add(f"\n[{note}]".encode())
-
-
-def _resolve_in_clone(clone: CloneProject, path: Path) -> Path:
-    """Resolve a path as a run's commands do, to which the user's checkout is the clone."""
-    path = real_path(path if ".." in path.parts else clone.from_source(path))
-    path = real_path(clone.from_source(path))  # A link or `..` may have led there.
-    for name in dependency_stores(clone):
-        if path.is_relative_to(clone.root / name):
-            raise ToolError(f"Only commands see the files in {name}. Use bash, with cat or grep.")
-    return path
 
 
 def _start_process(

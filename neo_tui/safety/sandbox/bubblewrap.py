@@ -82,6 +82,18 @@ class Bubblewrap:
         sh = [bash, "-p"] if (bash := find_program("bash")) else ["/bin/sh"]
         return [*sh, "-c", _RETRY_SCRIPT, "sh", *bwrap, "--json-status-fd", "9", *mounts, "--"]
 
+    def unconfined_prefix(self, policy: SandboxPolicy) -> list[str]:
+        """Return the arguments that give a program a policy's mounts, and no other limit."""
+        join = ["-t", str(self.namespace().pid), "-U", "-m", "--preserve-credentials"]
+        words = [self._nsenter, *join, self._bwrap, "--dev-bind", "/", "/"]
+        for path, mode in policy.outermost_first():
+            bind = (
+                "--bind" if mode is PathMode.WRITE else "--ro-bind",
+                str(policy.source_of(path)),
+            )
+            words += [*(["--tmpfs"] if mode is PathMode.HIDDEN else bind), str(path)]
+        return [*words, "--chdir", str(policy.cwd), "--"]
+
     def explain(self, failure: str) -> SandboxUnavailable:
         for switch, (blocking, fine) in _USERNS_SYSCTLS.items():
             if _read_sysctl(switch) == blocking:

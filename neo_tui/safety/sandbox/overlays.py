@@ -6,6 +6,7 @@ installed dependencies this way, and a read-only turn gets a workspace in which 
 
 import fcntl
 import os
+import shutil
 import stat
 import tempfile
 import threading
@@ -23,6 +24,9 @@ from neo_tui.safety.clone_project import CloneProject, source_link, state_folder
 from neo_tui.safety.sandbox.environment import ScratchFolders
 from neo_tui.safety.sandbox.namespace import Namespace
 from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy
+
+SSH_SETTINGS = Path("/etc/ssh/ssh_config.d")
+MAX_LINKS = 40  # that the kernel follows in one path
 
 
 class OverlayStore(Struct, frozen=True):
@@ -48,6 +52,42 @@ def dependency_stores(project: CloneProject) -> dict[str, OverlayStore]:
     """Return the overlays of a run's dependencies, by their paths in the clone."""
     folders = sorted(_stores_folder(project).glob("*"))
     return {unquote(it.name, errors="surrogateescape"): OverlayStore(it) for it in folders}
+
+
+def find_overlay(project: Project, path: Path) -> str | None:
+    """Return the name of the run's overlaid folder that holds a path, if any."""
+    names = dependency_stores(project) if isinstance(project, CloneProject) else ()
+    return next((name for name in names if path.is_relative_to(project.root / name)), None)
+
+
+def stored_path(project: Project, path: Path) -> Path:
+    """Return where a file that commands see is stored: in an overlay, one of its two layers."""
+    if not (isinstance(project, CloneProject) and (name := find_overlay(project, path))):
+        return path
+    upper, covers_lower = dependency_stores(project)[name].upper, False
+    for part in path.relative_to(project.root / name).parts:
+        if os.path.lexists(upper := upper / part):
+            if stat.S_ISCHR(mode := upper.lstat().st_mode):  # It marks a deletion.
+                return path
+            covers_lower |= not stat.S_ISDIR(mode) or "user.overlay.opaque" in os.listxattr(upper)
+    layers = (
+        [upper] if covers_lower else [upper, project.source.root / path.relative_to(project.root)]
+    )
+    return next(filter(os.path.lexists, layers), path)
+
+
+def resolve_in_clone(project: CloneProject, path: Path) -> Path:
+    """Resolve a path as a run's commands do, to which the user's checkout is the clone."""
+    for _ in range(MAX_LINKS):
+        path = real_path(path if ".." in path.parts else project.from_source(path))
+        path = real_path(project.from_source(path))  # A link or `..` may have led there.
+        for step in (*reversed(path.parents), path) if find_overlay(project, path) else ():
+            if (stored := stored_path(project, step)).is_symlink():
+                path = step.parent / stored.readlink() / path.relative_to(step)
+                break
+        else:
+            break
+    return path
 
 
 class Overlays:
@@ -163,6 +203,29 @@ class Overlays:
                 if merged := self.mount(checkout / name, store):
                     policy = policy.showing(target, merged).showing(checkout / name, merged)
         return policy
+
+    def plan_outside(self, granted: Iterable[Path]) -> SandboxPolicy | None:
+        """Return the mounts for a run's command that has no sandbox, if it needs any.
+
+        A link or a script that was made in the sandbox may hold the checkout's path, so that path
+        must mean the clone here too. The command starts at the clone's own path, which it may pass
+        to a service such as Docker.
+        """
+        project = self._project
+        if not (isinstance(project, CloneProject) and _stores_folder(project).exists()):
+            return None
+        theirs = [path for path in granted if project.source.root in path.parents and path.exists()]
+        paths = dict.fromkeys([project.root, *theirs], PathMode.WRITE)
+        if inside := [path for path in project.borrowed if project.source.root in path.parents]:
+            paths |= dict.fromkeys(inside, PathMode.READ)
+            paths[state_folder(project.root)] = PathMode.HIDDEN  # to mount in place of its link
+        policy = self.show_clone(SandboxPolicy(self._scratch.temp, paths))
+        # To the command, root's files seem to be nobody's, and ssh refuses such settings.
+        with suppress(OSError):
+            self._scratch.make()
+            copy = shutil.copytree(SSH_SETTINGS, self._scratch.own / "ssh", dirs_exist_ok=True)
+            policy = policy.showing(SSH_SETTINGS, copy, PathMode.READ)
+        return replace(policy, cwd=project.cwd)
 
     def remove_mount_points(self, policy: SandboxPolicy) -> None:
         """Remove the empty files that showing the user's own files has left in a clone."""

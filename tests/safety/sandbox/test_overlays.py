@@ -11,6 +11,10 @@ from neo_tui.runs.clone.start import resolve_start
 from neo_tui.safety.actions import Access, Grant
 from neo_tui.safety.clone_project import CloneProject
 from neo_tui.safety.needs import Needs
+from neo_tui.tools.glob import GlobTool
+from neo_tui.tools.grep import GrepTool
+from neo_tui.tools.read_file import ReadFileTool
+from neo_tui.tools.read_tracker import ReadTracker
 from neo_tui.tools.tool import Permit, ToolError
 from neo_tui.tools.workspace import Workspace
 
@@ -118,8 +122,52 @@ async def test_file_tools_take_the_checkouts_paths_for_the_clones(run, repo):
     (run.root / "link").symlink_to(repo.path / "web")
     assert run.resolve(f"{repo.path}/web/app.js") == run.root / "web/app.js"
     assert run.resolve("link/app.js") == run.root / "web/app.js"
-    with pytest.raises(ToolError, match="Only commands see"):
+    with pytest.raises(ToolError, match="Only commands can change"):
         run.resolve(f"{repo.path}/web/node_modules/pad/index.js")
+
+
+async def use(tool, **arguments):
+    args = tool.arguments(**arguments)
+    return (await tool.run(args, Permit("1", Grant(), await tool.action(args)))).text
+
+
+async def test_file_tools_read_the_dependencies_as_commands_see_them(run, repo):
+    repo.write({f"web/node_modules/{name}/a.js": "old\n" for name in ("gone", "renewed", "same")})
+    await sh(
+        run,
+        "cd web/node_modules; rm -r gone renewed; mkdir renewed; echo new > renewed/b.js; "
+        "echo mine > pad/index.js; ln -s same link; ln -s .. member; ln -s loop loop",
+    )
+    read, top = ReadFileTool(run, ReadTracker()), "web/node_modules"
+    for name, text in {"pad/index.js": "mine", "link/a.js": "old", "member/app.js": "app"}.items():
+        assert text in await use(read, path=f"{repo.path}/{top}/{name}")
+    for name in ("gone/a.js", "renewed/a.js", ".cache/app", "loop"):
+        with pytest.raises((ToolError, OSError), match=r"does not exist|symbolic links"):
+            await use(read, path=f"{top}/{name}")
+    assert (await use(GrepTool(run), pattern="old|new", path=top)).splitlines() == [
+        f"{top}/renewed/b.js:1:new",
+        f"{top}/same/a.js:1:old",
+    ]
+    assert await use(GrepTool(run), pattern="i", path=f"{top}/pad/index.js") == (
+        f"{top}/pad/index.js:1:mine"
+    )
+    assert await use(GlobTool(run), pattern=f"{top}/renewed/*") == f"{top}/renewed/b.js"
+
+
+async def test_a_link_among_the_dependencies_is_judged_by_where_it_leads(run, home):
+    await sh(run, f"ln -s {home}/.ssh web/node_modules/keys")
+    assert run.resolve_to_read("web/node_modules/keys/id") == home / ".ssh/id"
+
+
+async def test_an_outside_command_has_the_dependencies_and_no_way_to_the_checkout(run, repo, home):
+    await sh(run, "ln -s $PWD/web site")
+    command = (
+        "echo mine | tee site/app.js site/node_modules/pad/index.js > ~/outside; "
+        "cat web/app.js web/node_modules/pad/index.js; git log --format=%s; pwd"
+    )
+    assert await sh(run, command, outside=True) == f"mine\nmine\nIgnore\nStart\n{run.root}"
+    assert (home / "outside").exists() and repo.git("status", "--porcelain") == ""
+    assert repo.read("web/node_modules/pad/index.js") == "theirs\n"
 
 
 async def test_what_a_run_installed_outlasts_its_worker(run, clone, open_workspace):
