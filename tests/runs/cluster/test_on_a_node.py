@@ -342,3 +342,13 @@ def test_a_wrong_or_missing_token_is_named(cluster, runs, monkeypatch, mode):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "another")
     run = runs.start_and_wait(*ON)
     assert run.status == "failed" and "wants its token" in run.error
+
+
+def test_a_run_there_is_held_to_the_checks_that_neo_finds(cluster, runs, repo, model):
+    cluster.add("one")
+    test = "import unittest, a\nclass T(unittest.TestCase):\n    def test_x(self): assert a.x\n"
+    repo.commit("Test", {"a.py": "x = 1\n", "test_a.py": test})
+    model.script(bash("echo x = 0 > a.py"), finish(), bash("echo x = 2 > a.py"), finish())
+    run = runs.start_and_wait(*ON)
+    assert run.verified and run.result["checks"][0]["passed"] == 1
+    assert "AssertionError" in str(model.requests[2])

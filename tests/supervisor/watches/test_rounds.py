@@ -381,3 +381,13 @@ def test_a_new_release_starts_a_local_run(watching, hosted, github, model, repo)
     assert f"neo runs {run.id}" in watching.look() and watching.look() == ""
     assert "Upgrade to it" in task(model) and "Renames greet" in task(model)
     assert repo.git("show", f"{run.branch}:version") == "v2" and hosted.tip(run.branch) == ""
+
+
+@slow
+def test_a_round_is_held_to_the_checks_of_its_pull_request(watching, pull, hosted, model):
+    test = "import unittest, greet\nclass T(unittest.TestCase):\n    def test_import(self): pass\n"
+    hosted.commit("greet", "Test", {"test_greet.py": test})
+    watching.add(pull.url, "prepare")
+    pull.comment("Fix the typo", "ada")
+    model.script(bash("echo 'print(' > greet.py"), finish(), bash("git checkout HEAD~ ."), finish())
+    assert watching.work().verified and "SyntaxError" in str(model.requests[2])
