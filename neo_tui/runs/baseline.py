@@ -1,12 +1,13 @@
-"""Run the checks that neo found on a run's base commit, in a clone that the agent cannot reach.
+"""Run a run's checks on its base or another commit, in a clone that the agent cannot reach.
 
-The outcomes are remembered, so that the runs from one commit check it once between them.
+The outcomes at a base are remembered, so that the runs from one commit check it once between them.
 """
 
 import asyncio
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import data_dir, write_private
+from neo_tui.runs.clone import hidden_files
 from neo_tui.runs.clone.removal import BASE_CLONE_SUFFIX
-from neo_tui.runs.commands import TIMEOUT_STATUS, RunCommands
+from neo_tui.runs.commands import TIMEOUT_STATUS
+from neo_tui.runs.evidence import CheckRound
 from neo_tui.runs.report import CommandOutcome
 from neo_tui.runs.scratch_clone import open_scratch_clone
 from neo_tui.runs.spec import RunSpec
@@ -30,7 +33,27 @@ _CANNOT_START = re.compile(
 )
 
 
-async def check_base(spec: RunSpec, id: str, commands: RunCommands, lacks_setup: bool) -> Baseline:
+async def check_commit(spec: RunSpec, commit: str, base: str) -> CheckRound:
+    """Run a stopped run's checks on another commit, such as its work merged onto `base`.
+
+    They run unattended, with the limits of a found check. The caller holds the run's lock.
+    """
+    order, start = spec.order, spec.start
+    if not order.checks:
+        return CheckRound()
+    async with open_scratch_clone(spec, BASE_CLONE_SUFFIX, commit, ()) as clone:
+        lacks_setup = bool((await clone.set_up()).failed)
+        await clone.checkout.call(hidden_files.begin_tracking, "checks")
+        outcomes = [await clone.commands.run("check", each) for each in order.checks]
+        rewritten = await clone.checkout.call(hidden_files.list_rewritten, False)
+    round = CheckRound(outcomes, order.checks_are_found, {}, rewritten, lacks_setup=lacks_setup)
+    if round.are_found and round.failures:
+        at_base = replace(spec, start=replace(start, base=base))
+        return round._replace(baseline=await check_base(at_base, start.run_id, (), lacks_setup))
+    return round
+
+
+async def check_base(spec: RunSpec, id: str, rules: Iterable[str], lacks_setup: bool) -> Baseline:
     """Return the outcome of each check at `spec`'s base, but for those that were not allowed.
 
     `id` is the run that asks, and `lacks_setup` says that its own setup has failed.
@@ -38,16 +61,16 @@ async def check_base(spec: RunSpec, id: str, commands: RunCommands, lacks_setup:
     order, settings = spec.order, spec.settings
     facts = (spec.start.repository, spec.start.base, spec.subfolder, order.sealed, order.yolo)
     # The setup, and what the settings grant, can decide whether a check passes.
-    key = hashlib.sha256(repr((facts, settings.runs, settings.sandbox)).encode()).hexdigest()[:32]
+    key = hashlib.sha256(
+        repr((facts, settings.runs, settings.sandbox, settings.sealed)).encode()
+    ).hexdigest()[:32]
     path = data_dir() / "baselines" / f"{key}.json"
     with closing(await _wait_for_lock(f"baseline-{key}")):
         known = _read_baseline(path)
         if not (missing := [check for check in order.checks if check not in known]):
             return known
         own = replace(spec, start=replace(spec.start, run_id=id))
-        async with open_scratch_clone(
-            own, BASE_CLONE_SUFFIX, own.start.base, commands.rules
-        ) as base:
+        async with open_scratch_clone(own, BASE_CLONE_SUFFIX, own.start.base, rules) as base:
             setup = await base.set_up()
             if setup.failed and not lacks_setup:  # Every check would fail, and so be excused.
                 raise NeoError("its setup failed there.")

@@ -96,7 +96,7 @@ class Checks:
     async def _check_base(self) -> Baseline:
         lacks_setup = bool(read_progress(self._db, self._id).failed_setup)
         try:
-            return await check_base(self._whole, self._id, self._commands, lacks_setup)
+            return await check_base(self._whole, self._id, self._commands.rules, lacks_setup)
         except (NeoError, OSError) as error:
             add_run_notes(self._db, self._id, f"The checks could not run at the base: {error}")
             return {}

@@ -172,6 +172,6 @@ def without_ids_and_times(event):
 def test_the_event_is_what_a_run_sends(example, reader, scripted_agents):
     with Receiver() as receiver:
         reader.type(f"neo webhooks add {receiver.url} && neo supervise --detach")
-        reader.type("neo run developer --prompt 'Add rate limiting'")
+        reader.type("neo run developer --prompt 'Add rate limiting' --check pytest")
         (delivery,) = eventually(lambda: receiver.received)
     assert without_ids_and_times(delivery.json) == without_ids_and_times(json.loads(example.text))

@@ -227,7 +227,7 @@ def _request_approval(
     if commits:
         count = pluralize(len(result["commits"]), "commit")
         question = f"Push {count} to {pull.branch} of {poll.watch.subject}, and reply?"
-        commits += f"\nSee `neo runs diff {run.id}`."
+        commits += f"\nThis work is {run.verification}. See `neo runs diff {run.id}`."
     parts = [why, commits, f"The reply:\n{summary}"]
     expire_run_decisions(poll.db, run.id, [PUSH_DECISION])  # A crash may have left one pending.
     decision = create_decision(

@@ -67,6 +67,7 @@ def test_prepare_sends_nothing_until_the_person_agrees(watching, pull, model, gi
     assert decision.question == "Push 1 commit to greet of acme/shop#1, and reply?"
     assert f"neo runs diff {run.id}" in decision.context and "Keep it short" in task(model)
     assert "helo" in text_at(pull) and github.writes == []
+    assert "not verified: no checks ran" in decision.context
 
     control.answer(watching.db, decision.id, "yes")
     watching.look()
