@@ -84,8 +84,9 @@ async def check_base(spec: RunSpec, id: str, rules: Iterable[str], lacks_setup: 
 
 
 def _depends_on_machine(ran: CommandOutcome) -> bool:
-    could_not_start = ran.status in (None, TIMEOUT_STATUS, 126, 127)
-    return could_not_start or (ran.status != 0 and bool(_CANNOT_START.search(ran.output)))
+    """Whether a failure may be the machine's. If remembered, it would excuse real faults later."""
+    is_unexplained = ran.status in (None, TIMEOUT_STATUS) or not ran.failed
+    return ran.status != 0 and (is_unexplained or bool(_CANNOT_START.search(ran.output)))
 
 
 def _read_baseline(path: Path) -> Baseline:

@@ -160,3 +160,15 @@ async def test_the_checks_of_a_run_can_judge_another_commit(runs, repo, model):
     assert (await check_commit(spec, good, good)).unverified_reason == ""
     assert [ran.failed for ran in (await check_commit(spec, bad, good)).failures] == [1]
     assert (await check_commit(spec, bad, bad)).failures == []
+
+
+async def test_a_base_that_could_not_be_tested_once_excuses_no_fault_later(
+    runs, repo, model, monkeypatch
+):
+    repo.commit("Make", {"Makefile": f'test:\n\ttest -n "$$COMPILER" && {CHECK}\n'})
+    model.script(bash(FAULT), finish())
+    run = runs.start_and_wait()
+    assert run.verification == "not verified: make test fails at the base too"
+    monkeypatch.setenv("COMPILER", "cc")
+    spec = read_spec(runs.db, run.id)
+    assert (await check_commit(spec, spec.start.tip(), spec.start.base)).failures
