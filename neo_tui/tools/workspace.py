@@ -7,7 +7,7 @@ import pickle
 import shlex
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple, cast, get_type_hints
 
@@ -107,14 +107,13 @@ class Workspace:
             # `Path` raises on `~$lock.docx`; opening the file says more.
             named = self.cwd / os.path.expanduser(path)  # noqa: PTH111
             named = resolve_in_clone(self._clone, named) if self._clone else real_path(named)
-            private = self.sandbox.in_private_temp(named)
+            return self.sandbox.in_private_temp(named)
         except ValueError:
             raise ToolError(f"{path!r} holds a character that no path can.") from None
-        return real_path(private) if private else named
 
     def relative(self, path: Path) -> str:
         """Return a short name that `resolve` turns back into `path`."""
-        return short_path(path, self.root, self.cwd)
+        return short_path(self.sandbox.temp.name_of(path), self.root, self.cwd)
 
     def resolve_command(self, command: str, needs: Needs) -> str:
         """Point a run's command at the clone wherever it names the user's checkout.
@@ -255,9 +254,16 @@ class Workspace:
         return len(self.jobs)
 
     def advice(self, job: ShellJob, output: str) -> str:
-        exit = job.process.exit
-        failed = exit is None or exit.status != 0
-        return self.sandbox.advice(job.sandboxed, output, failed) if job.sandboxed else ""
+        if not job.sandboxed:
+            return ""
+        status = job.process.exit.status if job.process.exit else None
+        return self.sandbox.advice(job.sandboxed, output, status, job.command)
+
+    async def describe_withheld(self, needs: Needs) -> str:
+        """Name the secret files and variables that a command with these needs lacks, if any."""
+        if is_sealed(self.project) or await self.confinement() is Confinement.NONE:
+            return ""
+        return await self.call(_describe_withheld, self, needs)
 
     def take_alerts(self) -> list[str]:
         """Return and clear the user's alerts about ended commands, interrupted ones included."""
@@ -295,7 +301,8 @@ class Workspace:
         if permit is None or permit.needs.outside:
             env = environment.as_user()
         else:
-            needs, env = permit.needs, environment.without_secrets(but=self._settings.env)
+            needs = permit.needs
+            env = environment.without_secrets(but={*self._settings.env, *needs.env})
             if is_sealed(self.project):  # The sandbox must know whether the proxy has any use.
                 needs |= Needs(hosts=frozenset(self._settings.hosts))
                 env = environment.for_sealed_run(but=self._settings.env)
@@ -305,6 +312,8 @@ class Workspace:
                     writes, needs, permit.admit, background
                 )
                 env |= sandboxed.env
+        if permit and not sandboxed:
+            env |= self.sandbox.temp_variables(command)
         libraries = original_library_paths()
         if self._clone:
             env = environment.in_clone(env, self._clone, root := self.root_in(sandboxed))
@@ -312,20 +321,18 @@ class Workspace:
                 libraries = environment.moved_to_clone(libraries, self._clone)
         if permit and permit.needs.own_path:
             env["PATH"], libraries = trusted_path(), {}
-        argv = [find_shell(), "-c", "--", command]
-        if libraries:  # They are set last, or the sandbox's own programs would load from them.
-            argv = ["/usr/bin/env", *(f"{name}={v}" for name, v in libraries.items()), *argv]
-        if sandboxed:
-            argv = [*sandboxed.prefix, *argv]
-        elif self._clone:
-            argv = [*await self._outside_prefix(permit), *argv]
-        try:
-            process = _start_process(argv, self.cwd, {**env, **extra}, output.add, None, stdin)
-        except BaseException:
+        with sandboxed.network if sandboxed else ExitStack() as held:
+            script = self.sandbox.use_temp(command, sandboxed, permit is None, held)
+            argv = [find_shell(), "-c", "--", script]
+            if libraries:  # They are set last, or the sandbox's own programs would load from them.
+                argv = ["/usr/bin/env", *(f"{name}={v}" for name, v in libraries.items()), *argv]
             if sandboxed:
-                sandboxed.network.close()
-            raise
-        cleanup = asyncio.create_task(self._clean_up(process, sandboxed, before, output))
+                argv = [*sandboxed.prefix, *argv]
+            elif self._clone:
+                argv = [*await self._outside_prefix(permit), *argv]
+            process = _start_process(argv, self.cwd, {**env, **extra}, output.add, None, stdin)
+            cleaning = self._clean_up(process, held.pop_all(), sandboxed, before, output)
+        cleanup = asyncio.create_task(cleaning)
         self._running.add(cleanup)
         cleanup.add_done_callback(self._running.discard)
         return ShellJob(command, process, output, sandboxed, cleanup)
@@ -341,19 +348,24 @@ class Workspace:
     async def _clean_up(
         self,
         process: Process,
+        held: ExitStack,
         sandboxed: SandboxedCommand | None,
         before: PreCommandState | None,
         output: OutputBuffer,
     ) -> None:
+        with held:
+            await process.ended()
         if sandboxed and before:
-            with sandboxed.network:
-                await process.ended()
             alerts = await self.call(self.sandbox.restore_after, before)
             self._alerts += alerts
             if sandboxed.policy.sources and (
                 note := await self.call(self.sandbox.release_overlays, sandboxed)
             ):
                 output.add(f"\n[{note}]".encode())
+
+
+def _describe_withheld(workspace: Workspace, needs: Needs) -> str:
+    return workspace.sandbox.withheld(needs).describe()
 
 
 def _start_process(
