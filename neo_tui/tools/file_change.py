@@ -44,7 +44,8 @@ class OriginalFile(Struct, frozen=True):
     """A file as it is now. Bytes that are not UTF-8 are held as surrogates, and so survive."""
 
     text: str
-    was_read: bool
+    was_read: bool  # as it is now
+    has_changed: bool = False  # since it was read
     first_unseen: int = 1  # The model has in view every line before this one.
 
 
@@ -80,14 +81,21 @@ class FileChangeTool(Tool[A]):
         path = permit.check_path(self.workspace.resolve(args.path))
         seen = self.seen.view_of(path)
         change = await self.workspace.call(_apply_change, path, seen, self.new_text, args)
-        if seen or change.before is None:  # To edit a part of a file is not to have read it.
+        has_changed = _has_changed(change.before, seen)
+        # To edit a part of a file is not to have read it, or what others have changed in it.
+        if change.before is None or (seen and not has_changed):
             self.seen.record(path, fingerprint(change.after), ReadRange(_lines_known(change, seen)))
         name = self.workspace.relative(path)
         if change.after == change.before:
             return Output(f"{name} already has this content.", "unchanged")
         counts = f"+{change.diff.added} −{change.diff.removed}"
         verb = "Created" if change.before is None else "Changed"
-        return Output(f"{verb} {name}: {counts}.", counts, change.diff.hunks)
+        note = " It has other changes since you read it." if has_changed else ""
+        return Output(f"{verb} {name}: {counts}.{note}", counts, change.diff.hunks)
+
+
+def _has_changed(content: bytes | None, seen: FileView | None) -> bool:
+    return content is not None and seen is not None and seen.fingerprint != fingerprint(content)
 
 
 def _plan_change(
@@ -99,10 +107,11 @@ def _plan_change(
         if size > file_io.MAX_BYTES:
             raise ToolError(f"{args.path} is over {file_io.MAX_SIZE}. Use bash to change it.")
         file_io.require_text(path, before)
-        if seen and seen.fingerprint != fingerprint(before):
-            raise ToolError(f"{args.path} has changed since you read it. Read it again first.")
-        first_unseen = seen.first_unseen if seen else 1
-        original = OriginalFile(before.decode(errors="surrogateescape"), bool(seen), first_unseen)
+        text = before.decode(errors="surrogateescape")
+        if seen and not _has_changed(before, seen):
+            original = OriginalFile(text, was_read=True, first_unseen=seen.first_unseen)
+        else:
+            original = OriginalFile(text, was_read=False, has_changed=bool(seen))
     text = rewritten(args, original)
     if original and before and not file_io.is_utf8(before):
         _require_ascii_change(args.path, original.text, text)
@@ -169,6 +178,8 @@ class WriteFileTool(FileChangeTool[WriteFileArguments]):
     def new_text(args: WriteFileArguments, original: OriginalFile | None) -> str:
         if original is None:
             return args.content
+        if original.has_changed:
+            raise ToolError(f"{args.path} has changed since you read it. Read it again first.")
         if original.text.removeprefix(BOM):
             _require_all_seen(args.path, original)
         text = BOM + args.content.removeprefix(BOM) if original.text[:1] == BOM else args.content
@@ -237,7 +248,9 @@ class EditFileTool(FileChangeTool[EditFileArguments]):
             raise ToolError("old_string and new_string are the same, so nothing would change.")
         first = text.find(old)
         if first < 0:
-            raise ToolError(f"old_string is not in {args.path}. {explain_mismatch(text, old)}")
+            since = ", which has changed since you read it" if original.has_changed else ""
+            why = explain_mismatch(text, old)
+            raise ToolError(f"old_string is not in {args.path}{since}. {why}")
         if text.find(old, first + 1) >= 0 and not (args.replace_all and original.was_read):
             remedy = "Include more of the text around it, or set replace_all."
             raise ToolError(

@@ -129,8 +129,8 @@ async def test_a_mask_is_never_written_and_the_rest_of_the_file_can_be_edited(
     def rewrite(request):
         mask = re.search(r"\[masked:.*?\]", model.sent[0])[0]
         return Say(
-            call("write_file", path="ci.py", content=f'TOKEN = "{mask}"\n'),
             call("bash", command=f"echo '{mask}' > ci.py"),
+            call("write_file", path="ci.py", content=f'TOKEN = "{mask}"\n'),
             call("edit_file", path="ci.py", old_string="RETRIES = 1", new_string="RETRIES = 2"),
         )
 

@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from neo_tui.safety.actions import WriteAction
-from neo_tui.tools.file_change import EditFileArguments, EditFileTool, OriginalFile
+from neo_tui.tools.file_change import EditFileArguments, EditFileTool, OriginalFile, WriteFileTool
 from neo_tui.tools.read_file import ReadFileTool
 from neo_tui.tools.tool import ToolError
 
@@ -102,7 +102,7 @@ async def test_the_person_sees_the_diff_before_and_after(repo, workspace, seen, 
     assert (output.summary, output.diff) == ("+2 −1", diff)
 
 
-async def test_a_file_changed_during_the_question_is_kept(repo, workspace, seen, permit, read):
+async def test_a_change_during_the_question_is_kept(repo, workspace, seen, permit, read):
     repo.write({"a.txt": "one\nx\n"})
     await read()
     tool = EditFileTool(workspace, seen)
@@ -111,9 +111,33 @@ async def test_a_file_changed_during_the_question_is_kept(repo, workspace, seen,
     status = (repo.path / "a.txt").stat()
     repo.write({"a.txt": "one\ny\n"})
     os.utime(repo.path / "a.txt", ns=(status.st_atime_ns, status.st_mtime_ns))
+    await workspace.run_tool(tool, args, permit)
+    assert repo.read("a.txt") == "two\ny\n"
+
+
+async def test_a_unique_match_applies_to_a_changed_file_which_stays_unread(
+    repo, use, workspace, seen, edit, read
+):
+    repo.write({"a.txt": "one\n"})
+    await read()
+    repo.write({"a.txt": "one\nmine\n"})
+    assert (await edit("one", "two")).text.endswith("It has other changes since you read it.")
     with pytest.raises(ToolError, match="changed since you read it"):
-        await workspace.run_tool(tool, args, permit)
-    assert repo.read("a.txt") == "one\ny\n"
+        await use(WriteFileTool(workspace, seen), path="a.txt", content="two\n")
+    assert repo.read("a.txt") == "two\nmine\n"
+
+
+@pytest.mark.parametrize(
+    ("now", "problem"),
+    [("other\n", "which has changed since you read it"), ("one\none\n", "Read the file before")],
+)
+async def test_any_other_match_in_a_changed_file_is_refused(repo, edit, read, now, problem):
+    repo.write({"a.txt": "one\n"})
+    await read()
+    repo.write({"a.txt": now})
+    with pytest.raises(ToolError, match=problem):
+        await edit("one", "two", replace_all=True)
+    assert repo.read("a.txt") == now
 
 
 async def test_a_new_time_or_an_earlier_edit_is_no_obstacle(repo, edit, read):
