@@ -22,7 +22,8 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.otherwise = otherwise  # what answers once the script has run out
-        self.requests: list[Json] = []  # without their cache marks
+        self.requests: list[Json] = []  # without their cache marks, or what `described` holds
+        self.described: list[str] = []  # the <workspace> blocks of the latest request
         self.marked: Json = {}  # the latest request, as it came
         self.headers: list[dict[str, str]] = []
         self.times: list[tuple[float, float]] = []  # when each request came, and its reply ended
@@ -56,6 +57,7 @@ class ScriptedModel(ThreadingHTTPServer):
         if has_stale_thinking(request):
             self.stale += 1
             return _STALE
+        request, self.described = _split_off_workspace(request)
         self.requests.append(request)
         line = self._script.popleft() if self._script else self.otherwise
         if line is None:
@@ -64,6 +66,20 @@ class ScriptedModel(ThreadingHTTPServer):
         if isinstance(line, str):
             return Say(line)
         return line(request) if callable(line) else line
+
+
+def _split_off_workspace(request: Json) -> tuple[Json, list[str]]:
+    """Take out neo's descriptions of the workspace, whose place depends on the speed of git."""
+
+    def describes(block: Json) -> bool:
+        return bool(block.get("text", "").startswith("<workspace"))
+
+    found = [it["text"] for each in request["messages"] for it in each["content"] if describes(it)]
+    messages = [
+        each | {"content": [block for block in each["content"] if not describes(block)]}
+        for each in request["messages"]
+    ]
+    return request | {"messages": messages}, found
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -21,6 +21,7 @@ from harness.server import ScriptedModel
 from neo_tui.chat.startup import StartupOptions
 from neo_tui.config.paths import Project
 from neo_tui.providers import sdk_patches
+from neo_tui.session import survey
 
 CLEARED_PREFIXES = (
     *("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_"),
@@ -116,6 +117,12 @@ def no_root_certificates(request, empty_folder, monkeypatch):
     if not request.node.get_closest_marker("installs"):
         monkeypatch.delenv("SSL_CERT_FILE", raising=False)
         monkeypatch.setenv("SSL_CERT_DIR", str(empty_folder))
+
+
+@pytest.fixture(autouse=True)
+def whole_survey(monkeypatch):
+    """Have a chat wait for all the facts of its workspace, so that load cannot move an entry."""
+    monkeypatch.setattr(survey, "CHAT_WAIT_SECONDS", 60)
 
 
 @pytest.fixture(scope="session")

@@ -110,6 +110,7 @@ class Chat:
         """Warm up, then keep the status current. Cancel this before closing."""
         try:
             await self.warm_up()
+            self.runtime.survey.refresh()  # So that the first message finds the slow facts ready.
             await self._check_sandbox()
             await self.completer.list_definitions()  # So that the first `/` waits for no YAML.
             while True:

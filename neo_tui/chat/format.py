@@ -22,6 +22,7 @@ from neo_tui.session.entries import (
     FilesEdited,
     FilesRestored,
     FindingsDismissed,
+    InstructionsGiven,
     ModelNotification,
     NoteForgotten,
     NotesRecalled,
@@ -30,6 +31,7 @@ from neo_tui.session.entries import (
     Receipt,
     Rewound,
     SessionHeader,
+    WorkspaceDescribed,
 )
 from neo_tui.session.events import Alert, SavedEntry, SessionEvent, ToolProgress, Waiting
 
@@ -38,6 +40,8 @@ TextEntry = NoticeEntry | ModelNotification | CwdChanged | FilesRestored | Rewou
 HiddenEntry = (
     SessionHeader
     | NotesRecalled
+    | WorkspaceDescribed
+    | InstructionsGiven
     | NoteForgotten
     | PullDistrusted
     | FindingsDismissed

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from neo_tui.agent.messages import Usage
 from neo_tui.agent.protocols import Provider, ProviderError
 from neo_tui.config.providers import (
     CLOUD_PROVIDERS,
@@ -70,6 +71,12 @@ class ProviderRegistry:
             free=provider == "ollama" and connection.is_loopback and not id.endswith("cloud"),
             searches=MAX_WEB_SEARCHES if searches else 0,
         )
+
+    def cheaper_model(self, lead: Model) -> str | None:
+        """Name the provider's small model, if the price list shows that it costs less."""
+        small, sample = self.model("haiku", lead), Usage(input=10_000, output=1_000)
+        cost, lead_cost = small.pricing.cost(sample), lead.pricing.cost(sample)
+        return "haiku" if cost and lead_cost and cost < lead_cost else None
 
     def provider(self, model: Model) -> Provider:
         parts = self.connections[model.provider], model, self._settings.effort

@@ -21,6 +21,8 @@ from neo_tui.agent.protocols import TransientError
 from neo_tui.config.errors import NeoError
 from neo_tui.journal import entries as journal
 from neo_tui.journal.decisions import list_decisions
+from neo_tui.memory.search import LEARNING
+from neo_tui.memory.writer import NoteWriter, parse_expiry
 from neo_tui.role.results import FINISH_ARGUMENTS, ResultKind
 from neo_tui.runs.questions import UNANSWERED
 from neo_tui.runs.spec import RunSpec, read_progress, update_progress
@@ -42,13 +44,14 @@ from neo_tui.session.reviews import latest_review, review_result
 from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
 from neo_tui.session.store import SessionStore
-from neo_tui.session.tools import ToolFactory
+from neo_tui.session.tools import ToolContext, ToolFactory, agent_note_writer
 from neo_tui.session.turn import TurnRunner
 from neo_tui.store.database import Database
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.workflow.checklist import Checklist, ChecklistStep
 
 MAX_NOTES = 40
+LEARNING_LIFETIME = "90d"
 _BOOKKEEPING_TOOLS = ("workflow", "note")  # Their results could not change what the agent claims.
 RECOVERY_STEPS = ("resume", "resume", "fresh")  # after each failure in a row
 FIRST_DELAY = 1.0  # seconds, doubled at each step
@@ -171,9 +174,13 @@ class NoteTool(Tool[NoteArguments]):
 
     db: Database
     origin: journal.Origin
+    memory: NoteWriter | None  # where a learning goes too, for later runs
 
     async def run(self, args: NoteArguments, permit: Permit) -> Output:
         journal.write(self.db, self.origin, args.kind, args.text)
+        if self.memory and args.kind == LEARNING and args.text.strip():
+            expiry = parse_expiry(LEARNING_LIFETIME)
+            self.memory.write(content=args.text, category=LEARNING, expires_at=expiry)
         return Output("Noted.", args.kind)
 
 
@@ -259,7 +266,7 @@ class RunConversation:
         role = replace(role, prompt=f"{role.prompt}\n\n{working}", tools=tools)
         grant = Grant(Access.READ if role.read_only else Access.WRITE, order.yolo)
         own_tools: list[ToolFactory] = [
-            lambda it: NoteTool(self._db, it.session.origin),
+            self._create_note_tool,
             lambda it: FinishTool(it.session, role.result, self._save_result),
         ]
         emit = partial(self._on_event, store)
@@ -274,6 +281,11 @@ class RunConversation:
         )
         if checklist.steps and not store.length:
             self.session.record(ChecklistUpdated(checklist))
+
+    def _create_note_tool(self, context: ToolContext) -> NoteTool:
+        writer = agent_note_writer(self._db, self._runtime.repository, context.session)
+        remembers = "memory" in self._spec.role.tools and not self._spec.order.sealed
+        return NoteTool(self._db, context.session.origin, writer if remembers else None)
 
     def _build_reminder(self) -> Prompt:
         prompts = [build_task_prompt(self._db, self._spec, True)]

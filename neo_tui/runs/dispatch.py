@@ -22,9 +22,9 @@ from neo_tui.masking.masker import Masker, masker_at
 from neo_tui.repo.checks.discovery import format_checks, list_named_checks, list_project_checks
 from neo_tui.repo.git import Git
 from neo_tui.role.definitions import Role
-from neo_tui.role.discovery import Roles
 from neo_tui.runs.clone.start import describe_uncommitted, look_up_branch, resolve_start
 from neo_tui.runs.order import Order
+from neo_tui.runs.pipeline.check_steps import add_check_steps
 from neo_tui.runs.pipeline.definition import PipelineStep, ResolvedPipeline, bind_arguments
 from neo_tui.runs.pipeline.registry import PipelineRegistry
 from neo_tui.runs.seal import restrict_spec
@@ -151,40 +151,6 @@ def _freeze_checks(config: Config, order: Order, base: str, subfolder: str) -> O
     return replace(order, checks=checks, checks_are_found=are_found and bool(checks))
 
 
-def _add_check_steps(
-    pipeline: ResolvedPipeline, roles: Roles, checks: tuple[str, ...]
-) -> ResolvedPipeline:
-    """Add the order's checks as a pipeline's last step, with a fixer for any that fail."""
-    main = pipeline.main
-    # No name in a file starts with a digit, so these cannot clash.
-    added = {
-        "1-check": PipelineStep(
-            run=" && ".join(checks),
-            checks=checks,  # With these, a command step runs them as any run does.
-            title="Run the checks",
-            needs=tuple(main.steps),
-            may_fail=not main.read_only,
-            read_only=main.read_only,
-        )
-    }
-    if not main.read_only:
-        added["0-mend"] = PipelineStep(
-            agent="fixer",
-            title="Make the checks pass",
-            needs=("1-check",),
-            when="steps.1-check.status == failed",
-            prompt="This was built, but fails its checks:\n{{ goal }}\n\n{{ steps.1-check.error }}",
-            checks=checks,
-            read_only=False,
-        )
-    whole = {pipeline.name: replace(main, steps=main.steps | added)}
-    return replace(
-        pipeline,
-        pipelines=pipeline.pipelines | whole,
-        roles=pipeline.roles | {"fixer": roles.named("fixer")},
-    )
-
-
 class DispatchResult(NamedTuple):
     run: Run
     notes: list[str]  # for the user, such as the uncommitted work that was left out
@@ -230,7 +196,7 @@ def dispatch(
     if not role.read_only:
         order = _freeze_checks(config, order, start.base, subfolder)
     if pipeline and order.checks:
-        pipeline = _add_check_steps(pipeline, registry.roles, order.checks)
+        pipeline = add_check_steps(pipeline, registry.roles, order.checks)
     spec = RunSpec(order, role, start, config.settings, subfolder, pipeline, target)
     enqueue_run(db, spec, order.goal, repository_id(db, project), valid_utf8(project.cwd))
     set_listed(db, project.repository, True)

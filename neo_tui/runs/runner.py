@@ -5,7 +5,7 @@ The work is saved however the run stops.
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
@@ -41,7 +41,7 @@ from neo_tui.session.approvals import Approvals
 from neo_tui.session.budget import SpendingCap
 from neo_tui.session.questions import Answer, Question, limit_question
 from neo_tui.session.runtime import Runtime
-from neo_tui.store.database import Database, transaction
+from neo_tui.store.database import Database, connect, transaction
 from neo_tui.tools.workspace import WorkspaceLost
 
 RunOutcome = tuple[RunStatus, str | None]
@@ -81,7 +81,13 @@ class Runner:
             keeps_rule = is_non_pushing_rule if spec.order.cannot_push else None
             approvals = Approvals(config, ask, workspace, keeps_rule)
         self._runtime = Runtime(
-            config, ask, cap=self._cap, run_id=self._id, workspace=workspace, approvals=approvals
+            config,
+            ask,
+            cap=self._cap,
+            run_id=self._id,
+            workspace=workspace,
+            approvals=approvals,
+            checks=_list_checks(spec),
         )
         self._db = self._runtime.db
         self._asker: DecisionAsker = DecisionAsker(
@@ -232,6 +238,14 @@ class Runner:
                 await self._verifier.note_unsaved_work()
         except NeoError as error:
             self._note(f"Some work is only in the clone: {error}")
+
+
+def _list_checks(spec: RunSpec) -> tuple[str, ...]:
+    """Return the checks that a run's work is held to: its own, or else its pipeline's."""
+    if spec.order.checks or not spec.step.parent_id:
+        return spec.order.checks
+    with closing(connect()) as db:
+        return read_spec(db, spec.step.parent_id).order.checks
 
 
 async def _run_until_stopped(

@@ -35,10 +35,9 @@ class DispatchArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class DispatchTool(Tool[DispatchArguments]):
-    """Start an agent, or a pipeline (feature, hotfix, audit…) with `args`, in the background, in a
-    clone of HEAD, when the user wants work handed off.
-    It sees the recent conversation. `checks` must pass, in place of the project's own;
-    `with_changes` takes uncommitted work along. Do not wait or poll: you are told when it ends."""
+    """If the user wants work handed off, start an agent, or a pipeline (feature, hotfix, audit…)
+    with `args`, in a background clone of HEAD. It sees the recent conversation. `checks` replace
+    the project's; `with_changes` adds uncommitted work. Never poll: you are told when it ends."""
 
     name = "dispatch"
     arguments = DispatchArguments
@@ -83,7 +82,7 @@ class RunsArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class RunsTool(Tool[RunsArguments]):
-    """List this repository's background runs, or give one's state and result."""
+    """List background runs, or get one's result."""
 
     name = "runs"
     arguments = RunsArguments

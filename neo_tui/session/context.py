@@ -27,7 +27,9 @@ from neo_tui.session.entries import (
     Receipt,
     SessionHeader,
     UserShellCommand,
+    WorkspaceDescribed,
 )
+from neo_tui.session.standing_orders import format_standing_orders
 from neo_tui.session.store import SessionStore, live_entries
 from neo_tui.workflow.checklist import Checklist
 
@@ -98,6 +100,10 @@ class ModelContext:
                 self.recalled = entry
                 self.history.add(Prompt([text_block(entry.text)]))
                 self._add_tokens("memory", estimate_text_tokens(entry.text))
+            case WorkspaceDescribed():
+                self.workspace_facts |= entry.facts
+                self.history.add(Prompt([text_block(entry.text)]))
+                self._add_tokens("workspace", estimate_text_tokens(entry.text))
             case CwdChanged():
                 self.cwd = entry.cwd
                 self.history.add(Prompt([text_block(f"({entry.text})")]))
@@ -129,6 +135,7 @@ class ModelContext:
         self.history = History()
         self.notifications = []
         self.cwd = self.header.cwd
+        self.workspace_facts: dict[str, str] = {}  # as the model has been told them
         self.replies: int = 0
         self.tokens = 0  # as the server last counted, plus an estimate of what has come since
         self._reported_tokens = 0
@@ -190,6 +197,7 @@ async def compact(
         "latest_answers_to_commands": "\n---\n".join(
             _fit_texts(room, _latest_command_answers(entries))
         ),
+        "instructions_you_were_given": format_standing_orders(store, ongoing, 2 * room),
         "checklist": "\n".join(f"[{step.status}] {step.text}" for step in checklist.steps),
     }
     parts = [f"<{name}>\n{text}\n</{name}>" for name, text in sections.items() if text]

@@ -60,6 +60,20 @@ class NotesRecalled(TaggedRecord, frozen=True, tag="recalled"):
     versions: dict[str, float]  # when each note had last changed, by its id
 
 
+class WorkspaceDescribed(TaggedRecord, frozen=True, tag="workspace"):
+    """What the model is told of the workspace: all of it at first, and later what has changed."""
+
+    text: str
+    facts: dict[str, str]  # those that `text` gives, by their labels
+
+
+class InstructionsGiven(TaggedRecord, frozen=True, tag="instructed"):
+    """Instructions that came within a message, and that a compaction has to carry over."""
+
+    source: str  # a folder's file or a hook. Its later text replaces this one.
+    text: str
+
+
 class NoteForgotten(TaggedRecord, frozen=True, tag="forgot"):
     """The model removed this note, so its absence does not make this session stale."""
 
@@ -196,6 +210,8 @@ class Rewound(TaggedRecord, frozen=True, tag="rewound"):
 Entry = (
     SessionHeader
     | NotesRecalled
+    | WorkspaceDescribed
+    | InstructionsGiven
     | NoteForgotten
     | PullDistrusted
     | CwdChanged

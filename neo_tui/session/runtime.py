@@ -2,7 +2,7 @@
 
 import asyncio
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from neo_tui.agent.retry import RetryPolicy
 from neo_tui.config.layers import Config
@@ -14,6 +14,7 @@ from neo_tui.session.approvals import Approvals
 from neo_tui.session.budget import Budget, SpendingCap
 from neo_tui.session.checkpointer import Checkpointer
 from neo_tui.session.questions import Asker
+from neo_tui.session.survey import WorkspaceSurvey
 from neo_tui.skill.definitions import Skills, load_repository_skills, load_skills
 from neo_tui.store.database import connect
 from neo_tui.store.repositories import repository_id
@@ -32,6 +33,7 @@ class Runtime:
         run_id: str | None = None,
         workspace: Workspace | None = None,
         approvals: Approvals | None = None,
+        checks: Sequence[str] | None = None,
     ) -> None:
         self.config, self.run_id = config, run_id
         self.db = connect()
@@ -48,6 +50,7 @@ class Runtime:
             users = load_repository_skills(self._source)  # Git may ignore some of these.
             self._clone_skills = Skills(users.found | cloned.found, cloned.problems)
         self.masker = Masker(self._source, self.workspace.variables)
+        self.survey = WorkspaceSurvey(config, self.workspace, self.masker.mask, checks)
         self.servers = {
             name: McpConnection(name, entry, self._source.root, self.masker)
             for name, entry in config.settings.mcp.items()
@@ -78,6 +81,7 @@ class Runtime:
             task.cancel()
         await asyncio.gather(*self.cache_refreshes, return_exceptions=True)
         await asyncio.gather(*(server.close() for server in self.servers.values()))
+        await self.survey.close()
         await self.workspace.close()
         await self.providers.close()
         if self.checkpointer.enabled:

@@ -145,7 +145,7 @@ class GatedTool(Struct, frozen=True):
         if not path:
             return output
         folder = path if workspace.call_sync(path.is_dir) else path.parent
-        return _append_note(output, self.instructions.load_for_folder(folder))
+        return _append_note(output, self.instructions.give_for_folder(folder, session))
 
     async def _learn_secrets(self, action: Action | None) -> None:
         """Have the masker know the configuration files that a call names, before it shows them."""

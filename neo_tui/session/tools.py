@@ -25,6 +25,7 @@ from neo_tui.session.entries import (
     PullDistrusted,
 )
 from neo_tui.session.events import SavedEntry, SessionEvent, ToolProgress
+from neo_tui.session.past_chats import read_past_chat, search_past_chats
 from neo_tui.session.reviews import (
     REVIEW_INCOMPLETE,
     format_caveat,
@@ -36,7 +37,7 @@ from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
 from neo_tui.session.store import SessionStore, live_entries
 from neo_tui.skill.definitions import Skills
-from neo_tui.store.database import Database
+from neo_tui.store.database import Database, run_in_db_thread
 from neo_tui.tools.ask import AskTool
 from neo_tui.tools.bash import BashTool, JobsTool
 from neo_tui.tools.changes import ChangesTool
@@ -60,7 +61,7 @@ RunSubagent = Callable[
 
 
 class MemoryArguments(Arguments, frozen=True):
-    action: Literal["search", "write", "update", "forget"]
+    action: Literal["search", "sessions", "write", "update", "forget"]
     text: str = ""
     id: str = ""
     type: NoteKind | None = None
@@ -70,8 +71,8 @@ class MemoryArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class MemoryTool(Tool[MemoryArguments]):
-    """Notes kept across sessions. Write only what will matter again and is not in the files. A
-    focus needs `expires` (2d); a task takes `outcome`."""
+    """Notes for later sessions: write only what will matter again and is not in the files. A
+    user's preference is `feedback`. `sessions` searches past chats for `text`."""
 
     name = "memory"
     arguments = MemoryArguments
@@ -88,6 +89,8 @@ class MemoryTool(Tool[MemoryArguments]):
         match args.action:
             case "search":
                 return await self._search(args.text)
+            case "sessions":
+                return await run_in_db_thread(partial(self._read_sessions, args))
             case "write":
                 note = self._writer().write(**_note_fields(args))
                 return Output(f"Wrote note {note.id}.", f"{note.type} {note.id}")
@@ -110,13 +113,21 @@ class MemoryTool(Tool[MemoryArguments]):
             format_for_model(notes) if notes else "No note matches.", pluralize(len(notes), "note")
         )
 
+    def _read_sessions(self, args: MemoryArguments, db: Database) -> Output:
+        if args.id:
+            return Output(read_past_chat(db, self.project, args.id), "read")
+        own = self.session.root_session.store.id
+        return Output(search_past_chats(db, self.project, args.text, own), "searched")
+
     def _writer(self) -> NoteWriter:
-        origin = self.session.origin
-        where = f"run {origin.run_id}" if origin.run_id else f"session {origin.session_id}"
-        author = f"{origin.agent} agent, {where}"
-        return NoteWriter(
-            self.db, self.repository, self.session.masker.mask, author, origin.session_id
-        )
+        return agent_note_writer(self.db, self.repository, self.session)
+
+
+def agent_note_writer(db: Database, repository: int, session: Session) -> NoteWriter:
+    origin = session.origin
+    where = f"run {origin.run_id}" if origin.run_id else f"session {origin.session_id}"
+    author = f"{origin.agent} agent, {where}"
+    return NoteWriter(db, repository, session.masker.mask, author, origin.session_id)
 
 
 def _note_fields(args: MemoryArguments) -> NoteFields:
@@ -139,8 +150,7 @@ class AgentArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class SubagentTool(Tool[AgentArguments]):
-    """Give a task to a subagent and get its report. It sees only your prompt, so include all that
-    it needs. Several calls in one reply run in parallel."""
+    """Give a task to a subagent, which sees only your prompt. Several can run in parallel."""
 
     name = "agent"
     arguments = AgentArguments

@@ -13,8 +13,7 @@ class AskArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class AskTool(Tool[AskArguments]):
-    """Ask the user, and wait for the answer. Only for a decision that is theirs and that the
-    repository cannot settle. Put the option you recommend first; they may answer freely."""
+    """Ask the user only for a decision that is theirs. Put the option you recommend first."""
 
     name = "ask"
     arguments = AskArguments

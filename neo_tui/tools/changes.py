@@ -66,10 +66,9 @@ class ChangesArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class ChangesTool(Tool[ChangesArguments]):
-    """Show this branch's commits and diff since its fork point, with uncommitted work. Prefer it
-    to git diff. `base` overrides the fork point (HEAD: uncommitted only). `path`, from the root,
-    narrows it. `pr` shows that pull request instead, with comments and checks; `head` pins its
-    commit."""
+    """Show this branch's commits and diff since its fork point or `base` (HEAD: uncommitted only).
+    Prefer it to git diff. `path` is from the root. `pr` shows a pull request, with comments and
+    checks; `head` pins its commit."""
 
     name = "changes"
     arguments = ChangesArguments

@@ -33,10 +33,10 @@ class _Located(NamedTuple):
 
 @dataclass(frozen=True)
 class FindingsTool(Tool[FindingsArguments]):
-    """Record a review's open findings, or an empty list, replacing any earlier list. Each points
-    at a line of a file as it is now. `detail` says what triggers the fault and how to fix it.
-    A review needs a `verdict`: request_changes if it must not be merged. `could_not_review`, a
-    reason, fails the review. `no_diff`: the task names code, not a change."""
+    """Record all of a review's open findings, or none. `detail`: the trigger and the fix. critical
+    breaks behaviour, loses data or opens a hole; warning fails in a plausible case or is risky and
+    untested; suggestion can wait. A review needs a `verdict`, or a reason in `could_not_review`.
+    `no_diff`: the task names code, not a change."""
 
     name = "findings"
     arguments = FindingsArguments

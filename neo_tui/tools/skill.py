@@ -18,7 +18,7 @@ class SkillArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class SkillTool(Tool[SkillArguments]):
-    """Load a skill's instructions before a task that it fits, and follow them. The skills:"""
+    """Load a skill before a task that it fits, and follow it:"""
 
     name = "skill"
     arguments = SkillArguments

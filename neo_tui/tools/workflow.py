@@ -13,8 +13,7 @@ class WorkflowArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class WorkflowTool(Tool[WorkflowArguments]):
-    """Set the checklist that the user sees. Use it for work of three or more steps. Send the
-    whole list each time, with one item running."""
+    """Set the user's whole checklist, with one item running. For work of three or more steps."""
 
     name = "workflow"
     arguments = WorkflowArguments

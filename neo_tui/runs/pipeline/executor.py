@@ -18,6 +18,7 @@ from neo_tui.config.format import escape_markdown, one_line
 from neo_tui.config.paths import Project
 from neo_tui.journal import entries as journal
 from neo_tui.masking.masker import masker_at
+from neo_tui.runs.clone.trees import resolve_tree
 from neo_tui.runs.delivery import deliver, record_result, summarize_work
 from neo_tui.runs.pipeline.context import PipelineContext, StepOutput, StepPath, StepPaused
 from neo_tui.runs.pipeline.definition import MAX_ITEMS, PipelineStep, Repeat, bind_arguments
@@ -289,11 +290,22 @@ class PipelineExecutor:
         elif step.approval or step.question:
             value = await ask_user(context, step, scope, step_path.key)
         else:
-            value = await StepRunner(context).run_step(step, scope, step_path)
+            known = self._find_check_output(step)
+            value = known or await StepRunner(context).run_step(step, scope, step_path)
         if value["status"] != "failed" or step.may_fail:
             context.step_store.end(step_path.key, value)
         self._progress.record_output(step_path, value)
         return value
+
+    def _find_check_output(self, step: PipelineStep) -> StepOutput | None:
+        """Return a check step's output, if another has run the checks on these very files."""
+        if not (step.run and step.checks):
+            return None
+        start = self._context.spec.start
+        self._context.adopt_manual_commits_if_idle()
+        tree = resolve_tree(start.git, start.tip())
+        checked = (it for it in self._list_outputs() if "exit_status" in it)
+        return next((it for it in checked if it.get("checked_tree") == tree), None)
 
 
 def _with_step_title(step_path: StepPath, name: str, step: PipelineStep, scope: Scope) -> StepPath:

@@ -33,6 +33,7 @@ from neo_tui.session.entries import (
     FilesEdited,
     FilesRestored,
     FindingsDismissed,
+    InstructionsGiven,
     ModelNotification,
     NoteForgotten,
     NotesRecalled,
@@ -43,6 +44,7 @@ from neo_tui.session.entries import (
     Rewound,
     SessionHeader,
     UserShellCommand,
+    WorkspaceDescribed,
 )
 from neo_tui.session.events import Alert, SavedEntry, SessionEvent, ToolProgress, Waiting
 from neo_tui.tui.blocks import (
@@ -272,6 +274,8 @@ class Transcript(BlockView):
                 pass  # The call's block, the tray and the side panes show these.
             case (
                 SessionHeader()
+                | WorkspaceDescribed()
+                | InstructionsGiven()
                 | NoteForgotten()
                 | PullDistrusted()
                 | ContentDropped()

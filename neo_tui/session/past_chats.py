@@ -1,0 +1,60 @@
+"""Let the model search and read what was said in this repository's other chats.
+
+Tool output is left out, since a rule may now deny what it showed. So are runs: a sealed one holds
+a stranger's words.
+"""
+
+import json
+import re
+
+from neo_tui.agent.messages import Prompt, Reply
+from neo_tui.config.errors import UsageError
+from neo_tui.config.format import iso_time
+from neo_tui.config.paths import Project
+from neo_tui.session.catalog import list_sessions
+from neo_tui.session.entries import entry_kind
+from neo_tui.session.search import MAX_RANKED, search, searchable_text
+from neo_tui.session.store import read_entries
+from neo_tui.store.database import Database
+
+MAX_HITS = 8
+MAX_READ_CHARACTERS = 8_000
+_MAX_READ_ENTRIES = 200
+_SPEAKERS = {entry_kind(Prompt): "user", entry_kind(Reply): "agent"}
+
+
+def search_past_chats(db: Database, project: Project, query: str, own_id: str) -> str:
+    chats = {chat.id for chat in list_sessions(db, project)} - {own_id}
+    hits = search(db, query, project, MAX_RANKED)
+    lines = [
+        _format_line(
+            id=f"{hit.session_id}:{hit.position}",
+            date=iso_time(hit.created_at)[:10],
+            chat=hit.title,
+            **{_SPEAKERS[hit.kind]: hit.snippet},
+        )
+        for hit in hits
+        if hit.session_id in chats and hit.kind in _SPEAKERS
+    ]
+    if not lines:
+        return "No message of a past chat has all of those words."
+    return "\n".join(["To read on from one, call `sessions` with its `id`.", *lines[:MAX_HITS]])
+
+
+def read_past_chat(db: Database, project: Project, id: str) -> str:
+    """Return the messages from a search's hit onwards."""
+    found = re.fullmatch(r"(\w+):(\d{1,9})", id)
+    if not found or found[1] not in {chat.id for chat in list_sessions(db, project)}:
+        raise UsageError(f"{id!r} is not the id of a match. Search with `text` first.")
+    start, lines, room = int(found[2]), [], MAX_READ_CHARACTERS
+    for each in read_entries(db, found[1], start, start + _MAX_READ_ENTRIES, [Prompt, Reply]):
+        if room > 0 and (text := searchable_text(each.entry)):
+            said = {_SPEAKERS[entry_kind(each.entry)]: text[:room] + "…" * (len(text) > room)}
+            lines.append(_format_line(id=f"{found[1]}:{each.position}", **said))
+            room -= len(lines[-1])
+    return "\n".join(lines) or "That chat has no more messages."
+
+
+def _format_line(**fields: str) -> str:
+    """Encode a message as JSON, so that its text cannot pass for another message."""
+    return json.dumps(fields, ensure_ascii=False)
