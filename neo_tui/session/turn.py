@@ -17,6 +17,7 @@ from neo_tui.agent.loop import Agent
 from neo_tui.agent.messages import (
     Prompt,
     Reply,
+    ToolResult,
     replace_surrogates,
     text_block,
 )
@@ -28,14 +29,17 @@ from neo_tui.memory.search import format_for_model, recall_notes
 from neo_tui.providers.models import Model
 from neo_tui.role.definitions import Role
 from neo_tui.safety.actions import Access, Grant
-from neo_tui.safety.clone_project import source_project
+from neo_tui.safety.clone_project import is_sealed, source_project
 from neo_tui.session.batch import normalize_call, reason_to_skip
 from neo_tui.session.budget import MeteredProvider
 from neo_tui.session.cache_refresh import CacheRefresher
+from neo_tui.session.check_reminder import REMINDER, REMINDER_NOTICE, has_unchecked_edits
 from neo_tui.session.context import compact, estimate_tokens
 from neo_tui.session.entries import (
     ContentDropped,
     CwdChanged,
+    FilesEdited,
+    InstructionsGiven,
     NotesRecalled,
     NoticeEntry,
     PullDistrusted,
@@ -61,6 +65,7 @@ MAX_COMPACTIONS = 2  # with no reply between them
 OVERSIZED_MESSAGE_SHARE = 0.8
 
 TURN_END_TRIES = 3
+CHEAP_ROLE = "explorer"  # As a subagent it takes a cheaper model, unless it names one.
 _MASKED_PROMPT_WARNING = (
     "A secret in your message was masked, so the model does not have it. Put it in a file or a "
     "variable yourself, and name that."
@@ -94,7 +99,12 @@ class TurnRunner:
             store, origin, runtime.masker, emit, grant, self._create_header, role, parent
         )
         self.failure: ProviderError | None = None  # what ended the last turn, if a request did
-        self._instructions = InstructionLoader(runtime.workspace, self.session.alert)
+        self._instructions = InstructionLoader(
+            runtime.workspace, lambda it: self._report_once([it])
+        )
+        # The supervisor's sessions do no work in the workspace.
+        self._is_surveyed = store.kind in ("chat", "run") or parent is not None
+        self._may_remind = False
         self._hooks = HookRunner(
             runtime.config.settings.hooks,
             runtime.workspace,
@@ -121,6 +131,7 @@ class TurnRunner:
 
     async def run(self, prompt: Prompt, pending: PendingPrompts = tuple) -> TurnEnded:
         """Run one turn; cancel it to interrupt. However it ends, the saved session is valid."""
+        self._may_remind = True
         has_hooks = self.session.store.kind in ("chat", "run")
         ended = await (self._run_with_hooks if has_hooks else self._run_once)(prompt, pending)
         # A gateway may quote the key that it refused.
@@ -182,6 +193,7 @@ class TurnRunner:
                     return TurnEnded("failed", str(error))
                 raise
             if printed:
+                session.record(InstructionsGiven("session_start", printed))
                 prompt = replace(prompt, content=[text_block(printed), *prompt.content])
         for tries_left in reversed(range(TURN_END_TRIES)):
             ended = await self._run_once(prompt, lambda: self._warn_of_masks(pending()))
@@ -198,17 +210,21 @@ class TurnRunner:
     async def _run_once(self, prompt: Prompt, pending: PendingPrompts) -> TurnEnded:
         session = self.session
         session.begin_turn()
+        self._instructions.forget_visits()
         self._recall_notes(prompt.typed)
         if session.store.kind == "chat":
             self._report_once((roles := self._roles()).problems)
             announce_definitions(session, self._runtime.skills(), roles)
         session.add(prompt)
-        self._may_compact_early, self.failure = True, None
-        self._runtime.checkpointer.start_first_snapshot(
-            session.alert, lambda: self._runtime.providers.warm_up(session.store.model)
-        )
+        self._may_compact_early, self.failure, start = True, None, session.store.length
         try:
-            return await self._run_with_recovery(prompt, pending)
+            ended = await self._run_with_recovery(prompt, pending)
+            if ended.outcome == "completed" and self._needs_check_reminder(start):
+                self._may_remind = False
+                session.record(REMINDER_NOTICE)
+                session.add(REMINDER)
+                ended = await self._run_with_recovery(prompt, pending)
+            return ended
         except ProviderError as error:
             self.failure = error
             return TurnEnded("failed", str(error))
@@ -246,6 +262,10 @@ class TurnRunner:
         session, context = self.session, self.session.context
         if context.cwd != self._cwd:
             session.record(CwdChanged(self._cwd))
+        await self._survey()
+        self._runtime.checkpointer.start_first_snapshot(
+            session.alert, lambda: self._runtime.providers.warm_up(session.store.model)
+        )
         agent = Agent(
             self._refresher,
             context.header.system,
@@ -264,12 +284,43 @@ class TurnRunner:
                 session.on_loop_event(event)
                 if session.is_turn_ending and not context.history.missing_results:
                     return TurnEnded("completed")
+                if isinstance(event, ToolResult) and not context.history.missing_results:
+                    self._describe_workspace()  # with what was too slow for the last request
         raise AssertionError("the loop always ends with TurnEnded")
+
+    async def _survey(self) -> None:
+        if self._is_surveyed:
+            runtime = self._runtime
+            runtime.survey.refresh()
+            await runtime.providers.warm_up(
+                self.session.store.model
+            )  # The request needs it anyway.
+            await runtime.survey.wait()
+            self._describe_workspace()
+
+    def _describe_workspace(self) -> None:
+        told = self.session.context.workspace_facts
+        if self._is_surveyed and (described := self._runtime.survey.describe(told)):
+            self.session.record(described)
+
+    def _needs_check_reminder(self, start: int) -> bool:
+        """A run needs none, since neo runs its checks itself."""
+        store = self.session.store
+        if not (self._may_remind and store.kind != "run" and self._runtime.survey.has_checks):
+            return False
+        saved = store.read(start, kinds=[Reply, ToolResult, FilesEdited])
+        return has_unchecked_edits(each.entry for each in saved)
 
     async def _run_subagent(
         self, role: Role, prompt: Prompt, emit: Callable[[SessionEvent], None]
     ) -> tuple[TurnEnded, SessionStore]:
         runtime, parent = self._runtime, self.session
+        may_save = role.name == CHEAP_ROLE and not role.model
+        if may_save and (cheaper := runtime.providers.cheaper_model(self._model(parent))):
+            ended, store = await self._run_subagent(replace(role, model=cheaper), prompt, emit)
+            # A gateway or a cloud account may not offer that model.
+            if ended.outcome != "failed" or store.read(kinds=[Reply], last=1):
+                return ended, store
         model, access = (
             role.model or parent.store.model,
             Access.READ if role.read_only else Access.WRITE,
@@ -313,8 +364,11 @@ class TurnRunner:
         """Recall notes before the first reply. A subagent gets none: its parent tells it enough."""
         if self._parent or self.session.store.read(kinds=[Reply, NotesRecalled], last=1):
             return
-        db = self._runtime.db
-        if notes := recall_notes(db, NoteFilter.of(db, self._runtime.config.project), message):
+        db, project = self._runtime.db, self._runtime.config.project
+        notes = recall_notes(db, NoteFilter.of(db, project), message, bool(self._runtime.run_id))
+        if is_sealed(project):  # It gets nothing that an agent has learned elsewhere.
+            notes = [note for note in notes if note.session_id is None]
+        if notes:
             self.session.record(
                 NotesRecalled(format_for_model(notes), {note.id: note.updated_at for note in notes})
             )
