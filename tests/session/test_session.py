@@ -34,7 +34,7 @@ async def test_a_call_is_saved_before_it_runs(model, open_chat):
 
     driver.answer = look
     await driver.say("hi")
-    assert saved == ["opening", "prompt", "reply"]
+    assert saved == ["opening", "prompt", "workspace", "reply"]
     assert model.sent == ["That one"]
 
 
