@@ -125,7 +125,9 @@ def test_the_users_checkout_and_environment_are_out_of_a_runs_reach(runs, repo, 
     (repo.path / ".venv/bin/their-tool").chmod(0o755)
     monkeypatch.setenv("PATH", f"{repo.path}/.venv/bin:{os.environ['PATH']}")
     model.script(finish())
-    unseen = f"! command -v their-tool && ! ls {repo.path}/README.md && git log -1"
+    # Written as one word, the checkout's path would mean the clone.
+    unseen = f"! command -v their-tool && ! ls {repo.path.parent}/'{repo.path.name}'/README.md"
+    unseen += " && git log -1"
     assert runs.start_and_wait("--check", unseen).status == "completed"
 
 
