@@ -27,6 +27,7 @@ from neo_tui.session.entries import (
 )
 from neo_tui.session.errors import format_error
 from neo_tui.session.events import Alert
+from neo_tui.session.long_output import shorten
 from neo_tui.session.reviews import format_caveat, judge_review, latest_review, required_review
 from neo_tui.session.runtime import Runtime
 from neo_tui.session.session import Session
@@ -146,13 +147,14 @@ def _with_review(receipt: Receipt, review: ReviewReport) -> Receipt:
 
 
 async def run_shell(session: Session, workspace: Workspace, command: str) -> None:
-    output, printed, status = OutputBuffer(), "", None
+    output, printed, status = OutputBuffer(whole=True), "", None
     try:
         status = await run_in_user_shell(workspace, command, output)
     except (NeoError, OSError) as error:
         printed = format_error(error)
     finally:
-        session.record(UserShellCommand(command, printed or output.take(), status))
+        printed = printed or await shorten(session, workspace, "", output.take())
+        session.record(UserShellCommand(command, printed, status))
 
 
 def _typed_reviews(session: Session) -> list[str]:

@@ -27,6 +27,8 @@ from neo_tui.session.prompt import InstructionLoader
 from neo_tui.session.session import Session
 from neo_tui.store.database import Database
 from neo_tui.tools.bash import add_sandbox_notes
+from neo_tui.tools.file_io import MissingPath
+from neo_tui.tools.glob import suggest_paths
 from neo_tui.tools.tool import Output, Tool, ToolError
 from neo_tui.tools.workspace import Workspace, WorkspaceLost
 
@@ -91,6 +93,9 @@ class GatedTool(Struct, frozen=True):
             output = await self._run(call)
         except (CallRefused, HookRefused) as error:
             output = Output(str(error), "not allowed", failed=True)
+        except MissingPath as error:
+            advice = await suggest_paths(self.workspace, error.args[0])
+            output = Output(f"{error} {advice}", failed=True)
         except NeoError as error:
             output = Output(str(error), failed=True)
         except WorkspaceLost:

@@ -240,6 +240,8 @@ class TurnRunner:
                 if not self.session.context.history.drop_content(error.what):
                     raise
                 self.session.record(ContentDropped(error.what))
+                if error.what == "images":
+                    self.session.alert(f"The images so far are left out. One was refused: {error}")
             except ContextNearlyFull:
                 try:
                     await self.compact(ongoing=prompt)

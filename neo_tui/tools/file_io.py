@@ -21,12 +21,19 @@ MAX_SIZE = f"{MAX_BYTES // 1_000_000} MB"
 SNIFF_BYTES = 8_000  # as far as git looks
 
 
+class MissingPath(ToolError):
+    """A file or folder does not exist. Its one argument is the path."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} does not exist."
+
+
 def read_head(path: Path, limit: int = MAX_BYTES) -> tuple[bytes, int]:
     """Return the first bytes of a regular file, and its full size."""
     try:
         status = path.stat()
     except FileNotFoundError:
-        raise ToolError(f"{path} does not exist. Find the right path with glob.") from None
+        raise MissingPath(path) from None
     if stat.S_ISDIR(status.st_mode):
         raise ToolError(f"{path} is a folder. List its files with glob.")
     if not stat.S_ISREG(status.st_mode):

@@ -2,17 +2,23 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
+from posixpath import basename, dirname
 
+from neo_tui.config.errors import NeoError
 from neo_tui.config.format import pluralize
 from neo_tui.repo.files import list_files
 from neo_tui.safety.actions import ReadAction
 from neo_tui.safety.protected_paths import without_private
+from neo_tui.tools.file_io import MissingPath
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace
 
 MAX_FILES = 200
+MAX_SUGGESTIONS = 3
 
 _PLAIN_FOLDERS = re.compile(r"(?:[^*?[{\\/]*/)*")
 
@@ -47,7 +53,7 @@ class GlobTool(Tool[GlobArguments]):
         folder, glob = self._split_pattern(args)
         permit.check_path(folder)
         names, total = await self.workspace.call_reader(
-            folder, _find_matches, self.workspace.root, folder, glob
+            folder, find_matches, self.workspace.root, folder, glob
         )
         if not total:
             return Output("No files match. Those that git ignores are left out.", "no files")
@@ -64,10 +70,10 @@ class GlobTool(Tool[GlobArguments]):
         return self.workspace.resolve_to_read(str(start)), f"./{rest or '**'}" if folders else rest
 
 
-def _find_matches(root: Path, folder: Path, glob: str) -> tuple[list[str], int]:
+def find_matches(root: Path, folder: Path, glob: str) -> tuple[list[str], int]:
     pattern = compile_glob(glob)
     if not folder.is_dir():
-        raise ToolError(f"There is no folder {folder}.")
+        raise ToolError(f"{folder} is a file.") if folder.exists() else MissingPath(folder)
     names = without_private(folder, filter(pattern.fullmatch, _files_under(root, folder)))
     return names[:MAX_FILES], len(names)
 
@@ -81,6 +87,26 @@ def _files_under(root: Path, folder: Path) -> list[str]:
         if names := list_files(top, prefix):
             return [name.removeprefix(prefix) for name in names]
     return list_files(folder)
+
+
+async def suggest_paths(workspace: Workspace, missing: Path) -> str:
+    """Return a sentence that names the workspace's paths that are most like a missing one."""
+    names: list[str] = []
+    with suppress(NeoError):
+        names = await workspace.call_git(_similar_paths, workspace.root, missing)
+    paths = [workspace.relative(workspace.root / name) for name in names]
+    return f"Did you mean {' or '.join(paths)}?" if paths else "Find the right path with glob."
+
+
+def _similar_paths(root: Path, missing: Path) -> list[str]:
+    files = without_private(root, list_files(root))
+    by_name: dict[str, list[str]] = {}
+    for path in {*files, *map(dirname, files)} - {""}:
+        by_name.setdefault(basename(path).casefold(), []).append(path)
+    name = missing.name.casefold()
+    names = [name] if name in by_name else get_close_matches(name, by_name, cutoff=0.75)
+    paths = [path for each in names for path in by_name[each]]
+    return get_close_matches(os.path.relpath(missing, root), paths, MAX_SUGGESTIONS, cutoff=0)
 
 
 def compile_glob(glob: str) -> re.Pattern[str]:

@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from posixpath import basename
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from neo_tui.config.format import pluralize
 from neo_tui.config.paths import Project
@@ -20,14 +21,13 @@ from neo_tui.safety.actions import ReadAction
 from neo_tui.safety.protected_paths import without_private
 from neo_tui.safety.sandbox.overlays import find_overlay, stored_path
 from neo_tui.tools.file_io import SNIFF_BYTES, read_head, require_text
-from neo_tui.tools.glob import compile_glob
-from neo_tui.tools.process import OutputBuffer
+from neo_tui.tools.glob import compile_glob, find_matches
+from neo_tui.tools.process import OutputBuffer, OutputSink
 from neo_tui.tools.read_file import format_line
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 from neo_tui.tools.workspace import Workspace
 
 TIMEOUT_SECONDS = 60
-LINE_BYTES = 8_000  # room for the longest path, and for more of a line than is shown
 
 _RIPGREP = (
     *("--no-config", "--no-messages", "--no-heading", "--with-filename", "--null"),
@@ -36,21 +36,25 @@ _RIPGREP = (
 # Not through `Git`, which can be neither streamed nor cancelled.
 _GIT = ("-c", "core.fsmonitor=", "--literal-pathspecs")
 _GIT_GREP = (
-    *("grep", "--no-index", "--no-color", "--no-column", "--no-full-name", "--no-textconv"),
+    *("grep", "--no-index", "--no-color", "--no-full-name", "--no-textconv"),
     *("--null", "--perl-regexp", "-I"),
 )
 _COUNT = re.compile(rb"(?:\./)*([^\0]+)\0(\d+)\r?\n")
-_MATCH = re.compile(rb"(?:\./)?([^\0]+)\0(\d+)[:\0](.*)\n")
+# A matching line has a column, and a line of context has none. Git ends each field with a NUL.
+_ROW = re.compile(rb"(?:--\r?\n)?(?:\./)?([^\0]+)\0(\d+)(?:([:\0])(\d+)\3|[-\0])(.*)\n")
+_ESCAPE_OR_CLASS = re.compile(r"\\.|\[(?:\\.|[^]\\])*]")
 
 MAX_ROWS = 150
+MAX_CONTEXT = 50
 LINE_CHARACTERS = 300
-NAMED_SECRET_FILES = 10
+NAMED_PATHS = 10
 
 
-class GrepMatch(Struct, frozen=True):
+class GrepRow(Struct, frozen=True):
     name: str
     number: int
-    line: bytes
+    is_match: bool
+    text: str
 
 
 class GrepSearch(Struct, frozen=True):
@@ -60,18 +64,24 @@ class GrepSearch(Struct, frozen=True):
     folder: Path
     pattern: str
     ignore_case: bool
+    multiline: bool
 
-    async def count(self, file: str | None) -> dict[str, int]:
-        """Count the matching lines, in one file or in each that git does not ignore."""
-        output = await self._run(["--count"], [file or "."], not (file or await self._is_ignored()))
-        return {os.fsdecode(name): int(count) for name, count in _COUNT.findall(output)}
+    async def count(self, file: str | None) -> tuple[dict[str, int], bool]:
+        """Count the matching lines, in one file or in each that git does not ignore.
 
-    async def matches(self, files: list[str], most_per_file: int) -> list[GrepMatch]:
-        output = await self._run(["--line-number", f"--max-count={most_per_file}"], files, False)
-        found = _MATCH.findall(output)
-        return [GrepMatch(os.fsdecode(name), int(number), line) for name, number, line in found]
+        Also return whether every file could be read.
+        """
+        output, skip_ignored = bytearray(), not (file or await self.is_ignored())
+        read_all = await self._run(["--count"], [file or "."], skip_ignored, output.extend)
+        return {os.fsdecode(name): int(count) for name, count in _COUNT.findall(output)}, read_all
 
-    async def _is_ignored(self) -> bool:
+    async def rows(self, files: list[str], most_per_file: int, context: int) -> list[GrepRow]:
+        options = ["--line-number", "--column", f"--max-count={most_per_file}"]
+        reader = _RowReader()
+        await self._run([*options, f"--context={context}"], files, False, reader.add)
+        return sorted(reader.rows, key=lambda row: (row.name, row.number))
+
+    async def is_ignored(self) -> bool:
         """Return whether the folder itself is ignored. Naming such a folder means searching it."""
         if find_overlay(self.workspace.project, self.folder):
             return True
@@ -79,10 +89,24 @@ class GrepSearch(Struct, frozen=True):
             _git_ignores, self.folder
         )
 
-    async def _run(self, options: list[str], names: list[str], skip_ignored: bool) -> bytes:
+    async def _run(
+        self, options: list[str], names: list[str], skip_ignored: bool, output: OutputSink
+    ) -> bool:
+        # A newline in the pattern asks for several lines too, whichever way the file ends them.
+        pattern = _ESCAPE_OR_CLASS.sub(
+            lambda found: r"(?:\r?\n)" if found[0] == r"\n" else found[0],
+            self.pattern.replace("\n", r"\n"),
+        )
+        spans = ["--multiline"] if self.multiline or pattern != self.pattern else []
         if ripgrep := find_program("rg"):
+            spans += ["--multiline-dotall"] if self.multiline else []
             ignoring = [] if skip_ignored else ["--no-ignore"]
-            argv = [ripgrep, *_RIPGREP, *ignoring, "-e", self.pattern]
+            argv = [ripgrep, *_RIPGREP, *spans, *ignoring, "-e", pattern]
+        elif spans:
+            raise ToolError(
+                "Matching across lines needs ripgrep, which is not installed. "
+                "Search for one of the lines, with context."
+            )
         else:
             # Unlike ripgrep, git takes a BOM and the CR of a CRLF to be a part of the line.
             pattern = "(*ANYCRLF)" + re.sub(r"^\^", "^(?:\ufeff)?", self.pattern)
@@ -90,17 +114,17 @@ class GrepSearch(Struct, frozen=True):
             argv = [find_program("git") or "git", *_GIT, *_GIT_GREP, *ignoring, "-e", pattern]
         argv += [*options, *(["--ignore-case"] if self.ignore_case else []), "--"]
         argv += [f"./{name}" for name in names]  # or ripgrep would take `-` for its input
-        output, errors = _TruncatedLines(), OutputBuffer()
+        errors = OutputBuffer()
         async with self.workspace.read_sandbox_prefix(self.folder) as prefix:
             cwd = stored_path(self.workspace.project, self.folder)
-            process = self.workspace.spawn([*prefix, *argv], cwd, output.add, errors.add)
+            process = self.workspace.spawn([*prefix, *argv], cwd, output, errors.add)
             status = (await process.wait(TIMEOUT_SECONDS)).status
         if status is None:
             raise ToolError(f"The search took over {TIMEOUT_SECONDS} seconds. Narrow the path.")
         # A file that cannot be read also makes ripgrep fail, but without a message.
-        if status > 1 and (message := errors.take()):
+        if (message := errors.take()) and status > 1:
             raise ToolError(f"The search failed. Is the regular expression valid?\n{message}")
-        return bytes(output.kept)
+        return status <= 1 and not message
 
 
 def _git_ignores(folder: Path) -> bool:
@@ -110,19 +134,28 @@ def _git_ignores(folder: Path) -> bool:
         return False
 
 
-class _TruncatedLines:
-    """Collects output and truncates long lines, since a minified file is one huge line."""
+def _ignored_paths(folder: Path) -> list[str]:
+    options = ("--others", "--ignored", "--exclude-standard", "--directory")
+    try:
+        return Git(folder).records("ls-files", *options)
+    except GitError:
+        return []
+
+
+class _RowReader:
+    """Parses rows as they arrive and shortens each, since a minified file is one huge line."""
 
     def __init__(self) -> None:
-        self.kept = bytearray()
-        self._line_start = 0
+        self.rows: list[GrepRow] = []
+        self._unread = bytearray()
 
     def add(self, chunk: bytes) -> None:
-        for index, piece in enumerate(chunk.split(b"\n")):
-            if index:
-                self.kept += b"\n"
-                self._line_start = len(self.kept)
-            self.kept += piece[: self._line_start + LINE_BYTES - len(self.kept)]
+        self._unread += chunk
+        while b"\n" in chunk and (row := _ROW.match(self._unread)):
+            name, number, _, column, line = row.groups()
+            del self._unread[: row.end()]
+            text = format_line(line.removeprefix(BOM_UTF8), LINE_CHARACTERS, int(column or 0))
+            self.rows.append(GrepRow(os.fsdecode(name), int(number), bool(column), text))
 
 
 class GrepArguments(Arguments, frozen=True):
@@ -131,13 +164,15 @@ class GrepArguments(Arguments, frozen=True):
     glob: str | None = None
     ignore_case: bool = False
     files_only: bool = False
+    context: Annotated[int, Meta(ge=0)] = 0
+    multiline: bool = False
 
 
 @dataclass(frozen=True)
 class GrepTool(Tool[GrepArguments]):
     """Find the lines that match a regular expression (ripgrep's syntax) in a file or folder.
     Honours .gitignore. glob keeps only some files, such as `*.py`. files_only gives each file's
-    count of matches instead of its lines."""
+    count of matches. context adds that many lines around each. multiline lets `.` span lines."""
 
     name = "grep"
     arguments = GrepArguments
@@ -154,52 +189,76 @@ class GrepTool(Tool[GrepArguments]):
         glob = compile_glob(args.glob or "*")
         path = permit.check_path(self.workspace.resolve_to_read(args.path))
         folder, file = await self.workspace.call(_split_target, self.workspace.project, path)
-        search = GrepSearch(self.workspace, folder, args.pattern, args.ignore_case)
+        search = GrepSearch(self.workspace, folder, args.pattern, args.ignore_case, args.multiline)
         # Counting comes first, so that the totals are exact and a cut list is always cut alike.
-        found = await search.count(file)
+        found, read_all = await search.count(file)
         names = sorted(filter(glob.fullmatch, found))
         if not file:
             names = await self.workspace.call(without_private, folder, names)
         counts = {name: found[name] for name in names if not is_secret_name(basename(name))}
-        secret = [name for name in names if name not in counts]
         total = sum(counts.values())
         summary = f"{total:,} match{'' if total == 1 else 'es'} in {pluralize(len(counts), 'file')}"
         if not counts:
-            rows, summary = ["No matches."], "no matches"
+            summary = "no matches"
+            rows = [] if names else [await self._explain_nothing(search, file, args.glob)]
         elif args.files_only:
-            rows = [
-                f"{self._display_name(search, n)}: {counts[n]}" for n in list(counts)[:MAX_ROWS]
-            ]
+            rows = [f"{self._display_name(search, name)}: {counts[name]}" for name in counts]
         else:
-            rows = await self._format_matches(search, counts)
-        if (len(counts) if args.files_only else total) > MAX_ROWS:
-            rows.append(f"[The first {MAX_ROWS} rows, of {summary}. Narrow the search.]")
-        if secret:
-            listed = ", ".join(
-                self._display_name(search, name) for name in secret[:NAMED_SECRET_FILES]
-            )
+            rows = await self._format_rows(search, counts, min(args.context, MAX_CONTEXT))
+        if len(rows) > MAX_ROWS:
+            rows[MAX_ROWS:] = [f"[The first {MAX_ROWS} rows, of {summary}. Narrow the search.]"]
+        if secret := [name for name in names if name not in counts]:
+            listed = self._list_names(search, secret)
             rows.append(f"[Matches are held back in files that may hold secrets: {listed}]")
+        if not read_all:
+            rows.append("[Some files could not be read, and were not searched.]")
         return Output("\n".join(rows), summary)
 
-    async def _format_matches(self, search: GrepSearch, counts: dict[str, int]) -> list[str]:
+    async def _explain_nothing(self, search: GrepSearch, file: str | None, glob: str | None) -> str:
+        """Say that nothing matches, and what the search left out."""
+        workspace, pattern = self.workspace, compile_glob(glob or "*")
+        if file:
+            return "No matches." if pattern.fullmatch(file) else f"{file} does not fit {glob}."
+        said = "No matches. Not searched: binary files, links, private folders"
+        if glob:
+            where = workspace.root, search.folder
+            _, fitting = await workspace.call_reader(search.folder, find_matches, *where, glob)
+            said = said if fitting else f"No file fits {glob}. Not listed: private folders"
+        if await search.is_ignored():
+            return f"{said}."
+        ignored = await workspace.call_git(_ignored_paths, search.folder)
+        ignored = [name for name in ignored if name.endswith("/") or pattern.fullmatch(name)]
+        ignored.sort(key=lambda name: name.rstrip("/").count("/"))
+        such_as = f" (give one as path: {self._list_names(search, ignored)})" if ignored else ""
+        return f"{said} and what git ignores{such_as}."
+
+    async def _format_rows(
+        self, search: GrepSearch, counts: dict[str, int], context: int
+    ) -> list[str]:
+        """Return the rows of the first files: more than `MAX_ROWS`, if there are that many."""
         files, room = [], MAX_ROWS
         for name, count in counts.items():
             files.append(name)
-            if (room := room - count) <= 0:
+            if (room := room - count) < 0:
                 break
-        matches = await search.matches(files, MAX_ROWS)
-        matches.sort(key=lambda match: (match.name, match.number))
+        found = await search.rows(files, MAX_ROWS + 1, context)
         masked = await self.workspace.call(
             _mask_keys_in, self.workspace.project, search.folder, files
         )
-        return [
-            f"{self._display_name(search, match.name)}:{match.number}:"
-            + format_line(
-                masked.get((match.name, match.number), match.line).removeprefix(BOM_UTF8),
-                LINE_CHARACTERS,
-            )
-            for match in matches[:MAX_ROWS]
-        ]
+        rows, last = [], None
+        for row in found[: MAX_ROWS + 1]:
+            key_line = masked.get((row.name, row.number))
+            text = format_line(key_line, LINE_CHARACTERS) if key_line else row.text
+            # The lines of one passage share its file's name.
+            continues = context and last == (row.name, row.number - 1)
+            name = "" if continues else f"{self._display_name(search, row.name)}:"
+            rows.append(f"{name}{row.number}{':' if row.is_match else '-'}{text}")
+            last = (row.name, row.number)
+        return rows
+
+    def _list_names(self, search: GrepSearch, names: list[str]) -> str:
+        listed = ", ".join(self._display_name(search, name) for name in names[:NAMED_PATHS])
+        return listed + (", …" if len(names) > NAMED_PATHS else "")
 
     def _display_name(self, search: GrepSearch, name: str) -> str:
         return self.workspace.relative(search.folder / name)

@@ -12,6 +12,7 @@ from harness.script import Call, Refuse, Say, Think, call
 from neo_tui.agent.events import Retrying, TextDelta, ThinkingDelta, ToolCallStarted
 from neo_tui.agent.messages import Reply, Usage
 from neo_tui.session.entries import Compacted, ContentDropped
+from neo_tui.tools.images import image_block
 
 MODELS = {
     "anthropic": "opus",
@@ -34,6 +35,7 @@ OVERFLOWS = {
     "compatible": "request (9000 tokens) exceeds the available context size (8192 tokens)",
 }
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="  # noqa: E501
+SENT_PNG = image_block("", base64.b64decode(PNG))[1]["source"]["data"]
 SEARCH = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
 FOUND = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
 CITED = {"type": "text", "text": "Tuesday", "citations": [{"encrypted_index": "x"}]}
@@ -73,7 +75,7 @@ async def test_a_tool_round_trip_streams_and_each_request_extends_the_last(
     first, second, resumed = providers.received
     assert {each.provider for each in providers.received} == {provider}
     sent = json.dumps(second.conversation)
-    assert "# Shop" in sent and PNG in sent
+    assert "# Shop" in sent and SENT_PNG in sent
     assert ("gemini-seal" if provider == "gemini" else "Pondering.") in sent
     for earlier, later in ((first, second), (second, resumed)):
         start = later.conversation[: len(earlier.conversation)]
@@ -153,7 +155,7 @@ async def test_an_image_that_the_model_refuses_is_dropped(providers, driver):
         [ContentDropped("images")],
         "completed",
     )
-    assert PNG not in json.dumps(providers.received[-1].body)
+    assert SENT_PNG not in json.dumps(providers.received[-1].body)
 
 
 async def test_every_switch_of_provider_is_valid_the_first_time(providers, open_chat, repo):

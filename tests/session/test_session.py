@@ -109,6 +109,9 @@ async def test_an_image_that_the_model_rejects_is_dropped(repo, model, open_chat
     await driver.say("look")
     assert ["base64" in json.dumps(request) for request in model.requests[1:]] == [True, False]
     assert driver.receipt.outcome == "completed"
+    assert driver.alerts == [
+        "The images so far are left out. One was refused: Could not process image."
+    ]
 
 
 async def test_a_resumed_session_is_as_it_was_and_extends_its_last_request(repo, model, open_chat):

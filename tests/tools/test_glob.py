@@ -55,7 +55,9 @@ async def test_a_long_list_is_cut_and_counted(repo, use, workspace):
     assert output.text.split("\n")[200:] == ["[50 more. Narrow the pattern or the path.]"]
 
 
-@pytest.mark.parametrize(("pattern", "message"), [("*.{a", "valid glob"), ("no/*", "no folder")])
+@pytest.mark.parametrize(
+    ("pattern", "message"), [("*.{a", "valid glob"), ("no/*", "does not exist")]
+)
 async def test_a_bad_pattern_names_its_fault(use, workspace, pattern, message):
     with pytest.raises(ToolError, match=message):
         await use(GlobTool(workspace), pattern=pattern)

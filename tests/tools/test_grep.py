@@ -8,6 +8,8 @@ from neo_tui.tools.grep import GrepTool
 from neo_tui.tools.tool import ToolError
 from neo_tui.tools.workspace import Workspace
 
+IGNORED = "and what git ignores (give one as path: "
+
 
 @pytest.fixture(params=["rg", "git"], autouse=True)
 def engine(request, tmp_path, monkeypatch):
@@ -50,7 +52,7 @@ async def test_a_folder_with_no_git_is_searched_alike(tmp_path, use):
         ({"path": "vendor"}, "vendor/d.py:1:hit"),
         ({"glob": "*.py"}, "src/a.py:1:hit"),
         ({"files_only": True}, "src/a.py: 1\nsrc/b.js: 1"),
-        ({"glob": "*.go"}, "No matches."),
+        ({"glob": "*.go"}, f"No file fits *.go. Not listed: private folders {IGNORED}vendor)."),
     ],
 )
 async def test_a_search_can_be_aimed_even_at_what_is_ignored(repo, grep, arguments, text):
@@ -110,3 +112,49 @@ async def test_a_bad_search_names_its_fault(repo, grep, pattern, path, message):
 async def test_a_glob_may_name_a_folder(repo, grep):
     repo.write({"src/a.py": "hit", "lib/src/a.py": "hit"})
     assert (await grep("hit", glob="src/*.py")).text == "src/a.py:1:hit"
+
+
+async def test_no_matches_names_what_was_not_searched(repo, grep):
+    repo.write(
+        {".gitignore": "dist/\n*.log\n", "dist/a.js": "hit", "src/a.log": "hit", "src/b": ""}
+    )
+    assert (await grep("hit")).text == (
+        f"No matches. Not searched: binary files, links, private folders {IGNORED}dist, src/a.log)."
+    )
+    assert (await grep("hit", path="src/b")).text == "No matches."
+    assert (await grep("hit", path="src/b", glob="*.py")).text == "b does not fit *.py."
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads every file")
+async def test_a_file_that_cannot_be_read_is_owned_up_to(repo, grep):
+    repo.write({"a": "hit"})
+    (repo.path / "a").chmod(0)
+    assert "Some files could not be read" in (await grep("hit")).text
+
+
+async def test_context_surrounds_each_match_and_names_the_file_once_a_passage(repo, grep):
+    repo.write({"a": "1:2:\nhit\n3\n4\n5\nhit\nhit\n", "b": "hit\r\n7\r\n"})
+    output = await grep("hit", context=1)
+    assert output.text == "a:1-1:2:\n2:hit\n3-3\na:5-5\n6:hit\n7:hit\nb:1:hit\n2-7"
+    assert output.summary == "4 matches in 2 files"
+
+
+async def test_a_match_deep_in_a_long_line_is_shown(repo, grep):
+    repo.write({"a": f"{'é' * 200_000}hit{'x' * 200_000}\n{'x' * 500}hit\n"})
+    assert (await grep("hit")).text.split("\n") == [
+        f"a:1:[line cut] {'é' * 99}hit{'x' * 198} [line cut]",
+        f"a:2:[line cut] {'x' * 297}hit",
+    ]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "arguments", [{"pattern": r"go\(\n +a"}, {"pattern": r"go\(.*?a,", "multiline": True}]
+)
+async def test_a_match_may_span_lines(repo, grep, end, arguments):
+    repo.write({"f": end.join(["x", "go(", "  a,", ")"])})
+    if shutil.which("rg"):
+        assert (await grep(**arguments)).text == "f:2:go(\nf:3:  a,"
+    else:
+        with pytest.raises(ToolError, match="needs ripgrep"):
+            await grep(**arguments)

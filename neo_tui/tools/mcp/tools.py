@@ -8,7 +8,6 @@ import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import field
@@ -16,8 +15,8 @@ from msgspec import field
 from neo_tui.config.errors import NeoError, did_you_mean
 from neo_tui.config.format import one_line, pluralize
 from neo_tui.safety.actions import McpAction
+from neo_tui.tools.images import image_block
 from neo_tui.tools.mcp.server import McpConnection
-from neo_tui.tools.read_file import image_block
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
 if TYPE_CHECKING:
@@ -158,13 +157,15 @@ def _convert_result(result: "CallToolResult") -> Output:
                 texts.append(f"{part.name}: {part.uri}")
             case types.ImageContent() if len(images) < MAX_IMAGES:
                 try:
-                    images.append(image_block(Path("image"), b64decode(part.data))[1])
-                except (ToolError, ValueError):
-                    texts.append("[An image that is damaged or too large was left out.]")
+                    images.append(image_block("It", b64decode(part.data))[1])
+                except (ToolError, ValueError) as error:
+                    texts.append(f"[An image was left out. {error}]")
             case _:
                 texts.append(f"[A part of type {part.type} was left out.]")
     if not texts and result.structured_content is not None:
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
     text = "\n".join(texts) or "[No text.]"
     summary = "failed" if result.is_error else pluralize(text.count("\n") + 1, "line")
+    if dropped := sum(part.type == "image" for part in result.content) - len(images):
+        summary += f" · {pluralize(dropped, 'image')} left out"
     return Output(text, summary, images=tuple(images), failed=result.is_error, printed_by="")
