@@ -8,6 +8,7 @@ from typing import Any
 
 from neo_tui.agent.messages import ToolCall, ToolResult
 from neo_tui.session.tool_calls import GatedTool
+from neo_tui.tools.bash import DETACHED, BashTool, JobsTool
 from neo_tui.tools.file_change import EditFileTool, WriteFileTool
 from neo_tui.tools.synonyms import normalize
 
@@ -30,4 +31,7 @@ def reason_to_skip(
         # A tool that does not exist, such as `apply_patch`, may have been meant to write.
         if result.failed and (result.tool in _FILE_WRITERS or result.tool not in tools):
             return f"{result.tool} failed earlier in this reply"
+        is_detached = result.tool == BashTool.name and result.summary.startswith(DETACHED)
+        if is_detached and call.name != JobsTool.name:
+            return "an earlier command of this reply did not end in its time"
     return ""

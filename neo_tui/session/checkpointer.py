@@ -22,7 +22,8 @@ from neo_tui.repo.git import read_head
 from neo_tui.session.entries import FilesEdited, FilesRestored, Receipt
 from neo_tui.session.pending_edits import PendingEdit, PendingEdits, WriteClaim, expire_checkpoints
 from neo_tui.session.session import Session
-from neo_tui.tools.workspace import ShellJob, Workspace
+from neo_tui.tools.job import ShellJob
+from neo_tui.tools.workspace import Workspace
 
 T = TypeVar("T")
 

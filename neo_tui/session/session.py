@@ -55,6 +55,7 @@ class Session:
             [each.entry for each in store.read(kinds=[ChecklistUpdated], last=1)]
         )
         self.repetition = RepetitionDetector()
+        self.jobs: set[int] = set()  # those that it started, until it is told of their end
         self.is_turn_ending = False
         self.on_close: Callable[[], None] = lambda: None
         self._create_header = create_header

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -26,7 +26,7 @@ from neo_tui.session.long_output import shorten
 from neo_tui.session.prompt import InstructionLoader
 from neo_tui.session.session import Session
 from neo_tui.store.database import Database
-from neo_tui.tools.bash import add_sandbox_notes
+from neo_tui.tools.bash import add_sandbox_notes, take_job_ends
 from neo_tui.tools.file_io import MissingPath
 from neo_tui.tools.glob import suggest_paths
 from neo_tui.tools.tool import Output, Tool, ToolError
@@ -102,6 +102,7 @@ class GatedTool(Struct, frozen=True):
             raise
         except Exception as error:  # Whatever went wrong, the model can try another way.
             output = Output(f"{type(error).__name__}: {error}", failed=True)
+        output = _append_note(output, await self._job_ends())
         texts = [
             output.text,
             output.summary,
@@ -113,6 +114,16 @@ class GatedTool(Struct, frozen=True):
         journal.try_write(self.db, self.session.origin, kind, title, seconds=round(seconds, 3))
         async with self.pause_lock:
             return ToolResult(call.id, call.name, text, output.failed, output.images, summary, diff)
+
+    async def _job_ends(self) -> str:
+        """Tell of the session's jobs that have ended since its last result."""
+        jobs, ends = self.session.jobs, {}
+        if jobs:
+            with suppress(WorkspaceLost):  # The call's own result still counts.
+                ends = await self.workspace.call_async(take_job_ends, self.workspace, jobs)
+        notes = [note for id, note in ends.items() if note and id in jobs]  # Calls overlap.
+        jobs.difference_update(ends)
+        return "\n".join(notes)
 
     async def _run(self, call: ToolCall) -> Output:
         session, args = self.session, self.tool.parse(call.arguments)
@@ -136,6 +147,8 @@ class GatedTool(Struct, frozen=True):
             recording = await self._recording(call, action)
         async with recording as warnings:
             output = await workspace.run_tool(self.tool, args, permit)
+            if output.started_job:
+                session.jobs.add(output.started_job)
             if output.printed_by is not None:
                 text = await shorten(session, workspace, output.printed_by, output.text)
                 output = replace(output, text=text)

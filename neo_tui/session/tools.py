@@ -258,7 +258,9 @@ def tool_factories() -> dict[str, ToolFactory]:
         EditFileTool.name: lambda it: EditFileTool(it.runtime.workspace, it.session.seen),
         GrepTool.name: lambda it: GrepTool(it.runtime.workspace),
         GlobTool.name: lambda it: GlobTool(it.runtime.workspace),
-        BashTool.name: lambda it: BashTool(it.runtime.workspace),
+        BashTool.name: lambda it: BashTool(
+            it.runtime.workspace, not it.session.role or JobsTool.name in it.session.role.tools
+        ),
         JobsTool.name: lambda it: JobsTool(it.runtime.workspace),
         ChangesTool.name: lambda it: ChangesTool(
             it.runtime.workspace, it.runtime.config.project, partial(_distrust_pull, it)

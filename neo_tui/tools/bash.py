@@ -2,22 +2,26 @@
 manages those it started.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from neo_tui.config.format import format_duration, one_line, pluralize
+from neo_tui.config.format import format_duration, pluralize
 from neo_tui.safety.actions import CommandAction
 from neo_tui.safety.commands.here_documents import inline_messages
 from neo_tui.safety.commands.read_only import is_read_only_script
 from neo_tui.safety.needs import parse_needs
+from neo_tui.tools.job import ShellJob
 from neo_tui.tools.process import OutputBuffer
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
-from neo_tui.tools.workspace import CommandResult, ShellJob, Workspace
+from neo_tui.tools.workspace import CommandResult, Workspace
 
+DEFAULT_SECONDS = 120
 MAX_SECONDS = 3_600
+DETACHED = "goes on as job"  # begins the summary of a command that outlasted its timeout
 
 _NEEDS_DESCRIPTION = (
     "Commands run in a sandbox: they write only to the workspace (not .git) and a private /tmp, "
@@ -30,7 +34,7 @@ _NEEDS_DESCRIPTION = (
 
 class BashArguments(Arguments, frozen=True):
     command: str
-    timeout: Annotated[float, Meta(ge=0.1, le=MAX_SECONDS, description="Seconds")] = 120
+    timeout: Annotated[float, Meta(ge=0.1, le=MAX_SECONDS, description="Seconds")] = DEFAULT_SECONDS
     background: bool = False
     needs: Annotated[tuple[str, ...], Meta(description=_NEEDS_DESCRIPTION)] = ()
 
@@ -45,6 +49,7 @@ class BashTool(Tool[BashArguments]):
     arguments = BashArguments
 
     workspace: Workspace
+    may_detach: bool = True  # False if the session has no `jobs` tool to reach a job with
 
     def only_reads(self, args: BashArguments) -> bool:
         return not args.background and not args.needs and is_read_only_script(args.command)
@@ -63,10 +68,13 @@ class BashTool(Tool[BashArguments]):
         if args.background:  # Not by a rule either: .git is checked only when a command ends.
             permit = replace(permit, needs=replace(permit.needs, git=False))
             id = await self.workspace.start(command, permit)
-            return Output(f"Started job {id}. Get its output with jobs.", f"job {id}")
-        result = await self.workspace.run(
-            command, args.timeout, permit, output=OutputBuffer(whole=True)
-        )
+            text = f"Started job {id}. Get its output, or wait for it, with jobs."
+            return Output(text, f"job {id}", started_job=id)
+        if self.may_detach and not (args.needs or permit.needs.git):
+            result = await self.workspace.run_or_detach(command, args.timeout, permit)
+        else:
+            whole = OutputBuffer(whole=True)
+            result = await self.workspace.run(command, args.timeout, permit, output=whole)
         output = replace(_format_result(result, args.timeout), printed_by=command)
         return add_sandbox_notes(output, result.advice, self.workspace.take_alerts())
 
@@ -81,6 +89,11 @@ def add_sandbox_notes(output: Output, advice: str, alerts: list[str]) -> Output:
 
 def _format_result(result: CommandResult, timeout: float) -> Output:
     lines = [result.output] if result.output else []
+    if result.job:
+        summary = f"{DETACHED} {result.job}"
+        waited = format_duration(timeout)
+        lines.append(f"[After {waited} it {summary}. Wait for it, or stop it, with jobs.]")
+        return Output("\n".join(lines), summary, started_job=result.job)
     if result.status is None:
         summary = f"timed out after {format_duration(timeout)}"
         lines.append(f"[It {summary} and was ended. Raise timeout, or set background.]")
@@ -95,13 +108,15 @@ def _format_result(result: CommandResult, timeout: float) -> Output:
 
 class JobsArguments(Arguments, frozen=True):
     id: int | None = None
+    wait: Annotated[float, Meta(ge=0, le=MAX_SECONDS)] | None = None
+    until: str = ""
     stop: bool = False
 
 
 @dataclass(frozen=True)
 class JobsTool(Tool[JobsArguments]):
-    """List the background commands. With id, get that job's output since you last asked; with
-    stop too, end it. Jobs outlive a turn and end with the chat."""
+    """List background commands, or get one's new output. wait: seconds to wait for its end, or for
+    the regex until. Jobs end with the chat."""
 
     name = "jobs"
     arguments = JobsArguments
@@ -109,34 +124,46 @@ class JobsTool(Tool[JobsArguments]):
     workspace: Workspace
 
     def only_reads(self, args: JobsArguments) -> bool:
-        return not args.stop
+        return not (args.stop or args.wait or args.until)  # The calls after a wait must wait too.
 
     async def run(self, args: JobsArguments, permit: Permit) -> Output:
-        jobs = self.workspace.jobs
-        listing = (
-            "\n".join(_format_job(id, job) for id, job in jobs.items()) or "There are no jobs."
-        )
-        if args.id is None and not args.stop:
+        jobs, id = self.workspace.jobs, args.id
+        listing = "\n".join(job.describe(id) for id, job in jobs.items()) or "There are no jobs."
+        if id is None and self.only_reads(args):
             return Output(listing, pluralize(len(jobs), "job"))
-        if args.id is None or args.id not in jobs:
+        if id is None or id not in jobs:
             raise ToolError(f"Give the id of a job.\n{listing}")
-        job = jobs[args.id]
+        job = jobs[id]
+        note = await _wait_for_job(job, args)
         if args.stop or job.process.exit:
             await job.wait(timeout=0)
+            job.is_end_reported, note = True, ""
         text = job.output.take(is_running=job.process.exit is None)
-        shown = f"{_format_job(args.id, job)}\n{text or '[No new output.]'}"
-        output = Output(shown, _job_status(job), printed_by=job.command)
+        shown = "\n".join(filter(None, [job.describe(id), text or "[No new output.]", note]))
+        output = Output(shown, job.status, printed_by=job.command)
         return add_sandbox_notes(
             output, self.workspace.advice(job, text), self.workspace.take_alerts()
         )
 
 
-def _format_job(id: int, job: ShellJob) -> str:
-    return f"Job {id} ({_job_status(job)}): {one_line(job.command, 100)}"
+async def _wait_for_job(job: ShellJob, args: JobsArguments) -> str:
+    """Wait as the call asks, and return the note for a job that is then still running."""
+    try:
+        re.compile(args.until)
+    except re.error as error:
+        raise ToolError(f"until is not a regular expression: {error}.") from None
+    if not (seconds := args.wait or (DEFAULT_SECONDS if args.until else 0)):
+        return ""
+    has_matched = await job.watch(seconds, args.until)
+    return "[until matched.]" if has_matched else f"[Waited {format_duration(seconds)}.]"
 
 
-def _job_status(job: ShellJob) -> str:
-    exit = job.process.exit
-    if exit is None:
-        return "running"
-    return "stopped" if exit.status is None else f"exit {exit.status}"
+async def take_job_ends(workspace: Workspace, ids: set[int]) -> dict[int, str]:
+    """Return those of these jobs that have ended, each with a note unless `jobs` has said so."""
+    return {
+        id: ""
+        if job.is_end_reported
+        else f"[{job.describe(id)}. It has ended; jobs has its output.]"
+        for id, job in workspace.jobs.items()
+        if id in ids and job.process.exit
+    }

@@ -207,6 +207,11 @@ class OutputBuffer:
     def _drop_middle(self) -> None:
         del self._kept[self._head + CUT_CONTEXT : -self._tail - CUT_CONTEXT]
 
+    def peek(self, start: int) -> tuple[str, int]:
+        """Return the untaken output from a byte on, and the byte at which its last line starts."""
+        new = self._kept[max(0, len(self._kept) - (self._size - start)) :]
+        return _clean(new), self._size - len(new.rpartition(b"\n")[2])
+
     def take(self, is_running: bool = False) -> str:
         """Return the cleaned output that has arrived since the last call.
 

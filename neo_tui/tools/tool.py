@@ -33,6 +33,7 @@ class Output(Struct, frozen=True):
     images: tuple[ContentBlock, ...] = ()
     failed: bool = False
     printed_by: str | None = None  # the command, or "" for a server, whose text may need shortening
+    started_job: int | None = None
 
 
 class Permit(Struct, frozen=True):

@@ -25,6 +25,7 @@ from neo_tui.safety.sandbox.bubblewrap import Bubblewrap
 from neo_tui.safety.sandbox.overlays import find_overlay, resolve_in_clone
 from neo_tui.safety.sandbox.sandbox import PreCommandState, Sandbox, SandboxedCommand
 from neo_tui.tools import environment
+from neo_tui.tools.job import ShellJob
 from neo_tui.tools.process import OutputBuffer, OutputSink, Process
 from neo_tui.tools.tool import Arguments, Output, Permit, Tool, ToolError
 
@@ -58,21 +59,7 @@ class CommandResult(Struct, frozen=True):
     status: int | None  # None: it ran out of time
     left_children: bool = False  # it left processes running, and they were ended
     advice: str = ""  # when what went wrong looks like the sandbox's doing
-
-
-class ShellJob(Struct, frozen=True):
-    command: str
-    process: Process
-    output: OutputBuffer
-    sandboxed: SandboxedCommand | None  # None: it is not sandboxed
-    cleanup: asyncio.Task[None]  # done once it has ended, and neo has cleaned up after it
-
-    async def wait(self, timeout: float | None) -> int | None:
-        """Return the exit status. A timeout ends the job, and so does cancelling this call."""
-        try:
-            return (await self.process.wait(timeout)).status
-        finally:
-            await asyncio.shield(self.cleanup)
+    job: int | None = None  # it ran out of time, and goes on as this job
 
 
 class Workspace:
@@ -243,6 +230,22 @@ class Workspace:
         If it is cancelled, `output` holds what has arrived so far.
         """
         job = await self._launch(command, permit, output or OutputBuffer(), env or {}, stdin)
+        return await self._finish(job, timeout)
+
+    async def run_or_detach(self, command: str, timeout: float, permit: Permit) -> CommandResult:
+        """Run a command. At its timeout it goes on as a job, if that is safe."""
+        job = await self._launch(command, permit, OutputBuffer(whole=True), {})
+        try:
+            await job.watch(timeout)
+        except asyncio.CancelledError:
+            await job.wait(0)
+            raise
+        if job.process.exit or not job.may_detach:
+            return await self._finish(job, 0)
+        text = job.output.take(is_running=True)
+        return CommandResult(text, None, advice=self.advice(job, text), job=self._add_job(job))
+
+    async def _finish(self, job: ShellJob, timeout: float | None) -> CommandResult:
         status = await job.wait(timeout)
         text, exit = job.output.take(), await job.process.ended()
         return CommandResult(text, status, exit.left_children, self.advice(job, text))
@@ -250,6 +253,9 @@ class Workspace:
     async def start(self, command: str, permit: Permit | None = None) -> int:
         """Start a job, which lasts until it is stopped or the workspace closes, and give its id."""
         job = await self._launch(command, permit, OutputBuffer(whole=True), {}, background=True)
+        return self._add_job(job)
+
+    def _add_job(self, job: ShellJob) -> int:
         self.jobs[len(self.jobs) + 1] = job
         return len(self.jobs)
 
@@ -277,7 +283,7 @@ class Workspace:
         return _start_process(argv, cwd, environment.without_secrets(), output, errors)
 
     async def stop_jobs(self) -> None:
-        await asyncio.gather(*(job.process.stop() for job in self.jobs.values()))
+        await asyncio.gather(*(job.wait(0) for job in self.jobs.values()))
 
     async def close(self) -> None:
         await self.stop_jobs()
@@ -335,7 +341,9 @@ class Workspace:
         cleanup = asyncio.create_task(cleaning)
         self._running.add(cleanup)
         cleanup.add_done_callback(self._running.discard)
-        return ShellJob(command, process, output, sandboxed, cleanup)
+        # What neo puts back after a long job could be the user's own work.
+        may_detach = before is not None and not before.git_folders and before.dotfiles is None
+        return ShellJob(command, process, output, sandboxed, cleanup, may_detach)
 
     async def _outside_prefix(self, permit: Permit | None) -> list[str]:
         backend, overlays = (await self.sandbox.state()).backend, await self.sandbox.overlays()

@@ -84,3 +84,35 @@ async def test_stopping_a_job_lets_it_clean_up(repo, bash, jobs, eventually):
 async def test_a_wrong_id_lists_the_jobs(jobs, arguments):
     with pytest.raises(ToolError, match="There are no jobs"):
         await jobs(**arguments)
+
+
+async def test_a_wait_ends_with_the_job(bash, jobs):
+    await bash("sleep 0.1; echo over", background=True)
+    assert (await jobs(id=1, wait=60)).text == "Job 1 (exit 0): sleep 0.1; echo over\nover"
+
+
+async def test_a_wait_ends_at_a_match_and_leaves_the_job_running(bash, jobs):
+    await bash("printf 'a\\n\\033[1mon'; sleep 0.3; echo ' port 80'; sleep 600", background=True)
+    output = await jobs(id=1, until=r"^on port \d+$")
+    assert output.summary == "running"
+    assert output.text.endswith("\na\non port 80\n[until matched.]")
+
+
+@pytest.mark.parametrize("until", ["", "absent", "(a+)+b"])
+async def test_a_wait_that_runs_out_leaves_the_job_running(bash, jobs, until):
+    await bash(f"echo {'a' * 60}; sleep 600", background=True)
+    output = await jobs(id=1, wait=0.4, until=until)
+    assert output.summary == "running" and "[Waited" in output.text
+
+
+async def test_an_interrupted_wait_leaves_the_job_running(bash, jobs):
+    await bash("sleep 600", background=True)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(jobs(id=1, wait=600), 0.1)
+    assert (await jobs(id=1)).summary == "running"
+
+
+async def test_a_broken_pattern_is_named(bash, jobs):
+    await bash("sleep 600", background=True)
+    with pytest.raises(ToolError, match="until is not a regular expression"):
+        await jobs(id=1, until="(")

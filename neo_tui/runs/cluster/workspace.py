@@ -71,7 +71,7 @@ class NodeWorkspace(Workspace):
         if not isinstance(tool, _NODE_TOOLS):
             return await tool.run(args, permit)
         output = await self.call_async(tool.run, args, permit)
-        if isinstance(tool, BashTool) and self._after_bash:
+        if isinstance(tool, BashTool | JobsTool) and self._after_bash:
             await self._after_bash()
         return output
 
