@@ -50,7 +50,9 @@ class Runtime:
             users = load_repository_skills(self._source)  # Git may ignore some of these.
             self._clone_skills = Skills(users.found | cloned.found, cloned.problems)
         self.masker = Masker(self._source, self.workspace.variables)
-        self.survey = WorkspaceSurvey(config, self.workspace, self.masker.mask, checks)
+        self.survey = WorkspaceSurvey(
+            config, self.workspace, self.approvals.gate, self.masker.mask, checks
+        )
         self.servers = {
             name: McpConnection(name, entry, self._source.root, self.masker)
             for name, entry in config.settings.mcp.items()

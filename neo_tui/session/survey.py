@@ -13,14 +13,16 @@ from functools import partial
 from pathlib import Path
 
 from neo_tui.config.errors import NeoError
-from neo_tui.config.format import one_line, printable
+from neo_tui.config.format import one_line, printable, printable_path
 from neo_tui.config.layers import Config
 from neo_tui.repo import overview
 from neo_tui.repo.checks.discovery import list_project_checks
 from neo_tui.repo.git import Git
 from neo_tui.repo.overview import Facts
-from neo_tui.safety.actions import Confinement
-from neo_tui.safety.clone_project import CloneProject
+from neo_tui.safety.actions import Access, CommandAction, Confinement, Grant
+from neo_tui.safety.clone_project import CloneProject, is_sealed
+from neo_tui.safety.gate import Gate
+from neo_tui.safety.needs import Needs
 from neo_tui.safety.sandbox.overlays import dependency_stores
 from neo_tui.session.entries import WorkspaceDescribed
 from neo_tui.tools import environment
@@ -42,11 +44,13 @@ class WorkspaceSurvey:
         self,
         config: Config,
         workspace: Workspace,
+        gate: Gate,
         mask: Callable[[str], str],
         checks: Sequence[str] | None,
     ) -> None:
         """`checks` are a run's. Without them, the project's own are looked for."""
         self._config, self._workspace, self._mask, self._checks = config, workspace, mask, checks
+        self._gate = gate
         call = partial(partial, workspace.call_async)
         # A turn waits for these afresh. For the slower ones, the last reading will do meanwhile.
         self._volatile: list[_Reader] = [
@@ -57,7 +61,7 @@ class WorkspaceSurvey:
             *self._volatile,
             call(_read_files, workspace),
             self._read_checks,
-            call(_read_sandbox, workspace),
+            self._read_sandbox,
         ]
         self._tasks: dict[_Reader, asyncio.Task[None]] = {}
         self._read: dict[_Reader, dict[str, str]] = {}
@@ -111,6 +115,16 @@ class WorkspaceSurvey:
             checks = (await asyncio.to_thread(list_project_checks, self._config)).commands
         return {"Checks": [f"`{check}`" for check in checks]}
 
+    async def _read_sandbox(self) -> Facts:
+        workspace = self._workspace
+        if (confinement := await workspace.confinement()) is Confinement.NONE:
+            return {"Sandbox": ["none, so commands run as the user and take no `needs`"]}
+        if is_sealed(workspace.project):  # Not even the names of the user's secrets are for it.
+            return {"Sandbox": ["sealed, so `needs` are refused"]}
+        action = CommandAction("true", confinement=confinement)
+        granted = await workspace.call(self._gate.needs_of, action, Grant(Access.WRITE))
+        return await workspace.call(_read_withheld, workspace, granted)
+
     def _format(self, items: Sequence[str]) -> str:
         """Join untrusted texts into a short line that can neither add a line nor close the tag."""
         shown: list[str] = []
@@ -156,7 +170,7 @@ async def _read_files(workspace: Workspace) -> Facts:
     return await workspace.call(read)
 
 
-async def _read_sandbox(workspace: Workspace) -> Facts:
-    if await workspace.confinement() is Confinement.NONE:
-        return {"Sandbox": ["none, so commands run as the user and take no `needs`"]}
-    return {}
+def _read_withheld(workspace: Workspace, needs: Needs) -> Facts:
+    withheld = workspace.sandbox.withheld(needs)
+    files = (f"read:{printable_path(name)}" for name in withheld.files)
+    return {"Hidden unless in `needs`": [*files, *(f"env:{name}" for name in withheld.variables)]}

@@ -62,7 +62,7 @@ async def test_the_orders_of_a_phase_that_was_cut_short_are_kept_once(model, ope
 
 
 async def test_what_a_session_start_hook_printed_is_kept(model, open_chat, user_settings):
-    user_settings("hooks: {session_start: [{command: echo Never touch billing}]}")
+    user_settings("hooks: {session_start: [{command: echo Never touch billing, outside: false}]}")
     model.script("Hi", "Summary", "Done")
     driver = open_chat()
     for typed in ("hello", "/compact", "go on"):

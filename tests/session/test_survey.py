@@ -108,6 +108,14 @@ async def test_a_repositorys_text_stays_text_and_starts_no_program(repo, home, m
     assert not (home / "ran").exists()
 
 
+async def test_the_names_of_withheld_secrets_are_told(bubblewrap, repo, model, open_chat):
+    repo.write({".env": "API_TOKEN=0123456789abcdefgh"})
+    model.script("Hi")
+    await open_chat().say("hello")
+    assert "Hidden unless in `needs`: read:.env" in model.described[0]
+    assert "0123456789" not in model.described[0]
+
+
 async def test_a_folder_with_no_git_or_no_commits_is_described(tmp_path, model, open_chat):
     (tmp_path / "plain").mkdir()
     model.script("Hi", "Hi")
