@@ -19,11 +19,10 @@ async def test_a_jobs_end_is_told_once_with_the_next_result(repo, model, open_ch
 
 
 async def test_an_end_that_jobs_reports_is_not_told_again(model, open_chat):
-    start = call("bash", command=WAIT, background=True)
-    model.script(Say(start), Say(call("bash", command="sleep 60", background=True)))
-    model.script(Say(call("jobs", id=2, stop=True), READ), "Done")
+    start = call("bash", command="sleep 60", background=True)
+    model.script(Say(start), Say(call("jobs", id=1, stop=True), READ), "Done")
     await open_chat(yolo=True).say("go")
-    assert model.sent == ["Job 2 (stopped): sleep 60\n[No new output.]", "README.md"]
+    assert model.sent == ["Job 1 (stopped): sleep 60\n[No new output.]", "README.md"]
 
 
 @pytest.mark.slow
