@@ -153,7 +153,9 @@ async def run_shell(session: Session, workspace: Workspace, command: str) -> Non
     except (NeoError, OSError) as error:
         printed = format_error(error)
     finally:
-        printed = printed or await shorten(session, workspace, "", output.take())
+        printed = printed or await shorten(
+            session.masker, session.store.id, workspace, "", output.take()
+        )
         session.record(UserShellCommand(command, printed, status))
 
 

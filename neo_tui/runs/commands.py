@@ -1,5 +1,6 @@
 """Run the commands that neo itself gives in a run: its setup, its checks or a pipeline's step."""
 
+import asyncio
 import re
 import time
 from collections.abc import Iterable, Mapping
@@ -11,9 +12,9 @@ from neo_tui.config.format import format_duration, one_line
 from neo_tui.config.layers import Config
 from neo_tui.journal import entries as journal
 from neo_tui.masking.masker import Masker
-from neo_tui.repo.checks.counts import Counts, OutputCounter, count_gradle_tests
+from neo_tui.repo.checks.counts import Counts, count_gradle_tests, count_tests
 from neo_tui.runs.questions import DecisionAsker
-from neo_tui.runs.report import CommandOutcome, truncate_output
+from neo_tui.runs.report import MAX_OUTPUT_CHARACTERS, CommandOutcome, truncate_output
 from neo_tui.runs.seal import setup_needs
 from neo_tui.runs.spec import RunSpec
 from neo_tui.runs.store import find_run, update_run
@@ -21,18 +22,18 @@ from neo_tui.safety.actions import Allow, CommandAction, Grant
 from neo_tui.safety.clone_project import source_project
 from neo_tui.safety.needs import Needs
 from neo_tui.session.approvals import Approvals, CallRefused
+from neo_tui.session.long_output import shorten
 from neo_tui.session.runtime import Runtime
 from neo_tui.store.repositories import valid_utf8
+from neo_tui.tools.folding import fold
 from neo_tui.tools.process import OutputBuffer
 from neo_tui.tools.tool import Permit, ToolError
 from neo_tui.tools.workspace import CommandResult, Workspace
 
 FOUND_CHECK_SECONDS = 20 * 60
 TIMEOUT_STATUS = 124  # as `timeout` exits with
-MAX_LINE_BYTES = 10_000
 
 _FOUND_CHECK_ENV = {"CI": "true"}  # So test runners neither watch for changes nor write snapshots.
-_GO_PROGRESS = re.compile(rb"=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: ")
 
 
 class _Commands:
@@ -79,9 +80,14 @@ class _Commands:
         if status is None:
             status, advice = TIMEOUT_STATUS, f"It was ended after {format_duration(timeout or 0)}."
         output = replace_surrogates(f"{result.output}\n{advice}".strip())
-        # Masked before it is cut, since the cut could leave the end of a secret.
-        output = truncate_output(self._masker.mask(output))
-        return CommandOutcome(shown, status, output, *counts or ())
+        return CommandOutcome(
+            shown, status, await self._shorten(purpose, command, output), *counts or ()
+        )
+
+    async def _shorten(self, purpose: str, command: str, output: str) -> str:
+        """Keep the end of the output. It is masked first, since the cut could divide a secret."""
+        output = await asyncio.to_thread(self._masker.mask, output)
+        return truncate_output(fold(command, output)[0] if purpose == "check" else output)
 
     def _restrict(self, permit: Permit) -> Permit:
         """Keep a command in the sandbox and off the user's ports, and let it ask for nothing."""
@@ -123,6 +129,14 @@ class RunCommands(_Commands):
         journal.try_write(self._db, run.origin, type, ran.command, output=ran.output)
         return ran
 
+    async def _shorten(self, purpose: str, command: str, output: str) -> str:
+        """Also save a check's whole output, for the agent that has to make it pass."""
+        if purpose != "check" or not (session := find_run(self._db, self._id).session_id):
+            return await super()._shorten(purpose, command, output)
+        limit = MAX_OUTPUT_CHARACTERS
+        output = await shorten(self._masker, session, self._workspace, command, output, limit)
+        return self._masker.mask(output)
+
 
 class UnattendedCommands(_Commands):
     """Runs commands in a scratch clone: with no questions, and without a trace in the run."""
@@ -139,31 +153,6 @@ class UnattendedCommands(_Commands):
         return await self._run_command(purpose, command, env or {}, None)
 
 
-class _CountingBuffer(OutputBuffer):
-    """Counts tests as the output arrives, since only its head and its tail are kept."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.counter, self._unfinished = OutputCounter(), b""
-
-    def add(self, chunk: bytes) -> None:
-        *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
-        for line in lines:
-            self.counter.read(line[:MAX_LINE_BYTES].decode(errors="replace"))
-            if not _GO_PROGRESS.match(line):  # It would push the failures out of the tail.
-                super().add(line + b"\n")
-        if len(self._unfinished) > MAX_LINE_BYTES:
-            self._flush()
-
-    def take(self, is_running: bool = False) -> str:
-        self._flush()
-        return super().take(is_running)
-
-    def _flush(self) -> None:
-        super().add(self._unfinished)
-        self._unfinished = b""
-
-
 async def _run_and_count(
     workspace: Workspace,
     command: str,
@@ -172,9 +161,9 @@ async def _run_and_count(
     env: Mapping[str, str],
 ) -> tuple[CommandResult, Counts | None]:
     """Run a command on the workspace's machine, and count the tests that it runs."""
-    output, began = _CountingBuffer(), time.time()
+    output, began = OutputBuffer(whole=True), time.time()
     result = await workspace.run(command, timeout, permit, env=env, output=output)
-    counts = output.counter.counts
+    counts = await asyncio.to_thread(count_tests, result.output)
     if counts is None and re.search(r"(?m)^> Task \S*:test\b", result.output):
         counts = await workspace.call(count_gradle_tests, workspace.root, began)
     return result, counts

@@ -7,15 +7,16 @@ from contextlib import suppress
 from neo_tui.config.errors import NeoError
 from neo_tui.config.format import pluralize
 from neo_tui.config.paths import write_private
+from neo_tui.masking.masker import Masker
 from neo_tui.safety.protected_paths import saved_outputs
-from neo_tui.session.session import Session
 from neo_tui.tools.folding import fold
 from neo_tui.tools.process import HEAD_BYTES, TAIL_BYTES
 from neo_tui.tools.workspace import Workspace
 
 
 async def shorten(
-    session: Session,
+    masker: Masker,
+    session_id: str,
     workspace: Workspace,
     command: str,
     output: str,
@@ -27,10 +28,10 @@ async def shorten(
     """
     if len(output) <= limit and not fold(command, output)[1]:
         return output
-    whole = await asyncio.to_thread(session.masker.mask, output)  # A cut could divide a secret.
+    whole = await asyncio.to_thread(masker.mask, output)  # A cut could divide a secret.
     text, folded = await asyncio.to_thread(fold, command, whole)
     name = f"{os.urandom(3).hex()}.txt"
-    path = saved_outputs(workspace.project) / session.root_session.store.id / name
+    path = saved_outputs(workspace.project) / session_id / name
     with suppress(NeoError):
         await asyncio.to_thread(write_private, path, whole.encode(errors="replace"))
         where = f"Whole output: {await workspace.share(path)}"

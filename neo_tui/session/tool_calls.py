@@ -150,7 +150,10 @@ class GatedTool(Struct, frozen=True):
             if output.started_job:
                 session.jobs.add(output.started_job)
             if output.printed_by is not None:
-                text = await shorten(session, workspace, output.printed_by, output.text)
+                owner = session.root_session.store.id
+                text = await shorten(
+                    session.masker, owner, workspace, output.printed_by, output.text
+                )
                 output = replace(output, text=text)
             try:
                 facts = {"result": output.text, "failed": output.failed}

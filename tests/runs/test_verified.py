@@ -1,7 +1,9 @@
 """Which checks a run is held to, and when its work counts as verified."""
 
 import json
+import re
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +52,13 @@ def test_a_planted_fault_fails_the_run(runs, model):
     run = runs.start_and_wait()
     assert (run.status, run.verified) == ("failed", False)
     assert "3 != 2" in model.sent[-1]
+
+
+def test_the_agent_can_read_all_that_a_failed_check_printed(runs, model):
+    model.script(bash(ADD_FILE), finish(), finish(), finish())
+    runs.start_and_wait("--check", "seq 5000; false")
+    path = re.search(r"Whole output: (\S+\.txt)]", model.sent[-1])[1]
+    assert Path(path).read_text().split() == [str(number) for number in range(1, 5_001)]
 
 
 def test_no_check_gives_work_that_is_shown_as_not_verified(runs, model, neo):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+MAX_LINE_LENGTH = 10_000
 MAX_REPORT_START = 4_096  # bytes. A JUnit report's counts are in its first element.
 
 _NUMBERED = r"\d+\ (?:x?passed|x?failed|errors?|skipped|deselected|warnings?|todo)"
@@ -38,26 +39,18 @@ class Counts(NamedTuple):
     failed: int
 
 
-class OutputCounter:
-    """Adds up what the test runners in a command's output report."""
-
-    def __init__(self) -> None:
-        self._counts = Counter[str]()
-
-    @property
-    def counts(self) -> Counts | None:
-        """The counts so far, or None if no test runner has reported."""
-        counts = self._counts
-        if counts and counts.keys() <= {"tap pass", "tap fail"}:  # Node has a summary as well.
-            return Counts(counts["tap pass"], counts["tap fail"])
-        # Without -v, Go names only the packages that passed.
-        packages = 0 if counts["go pass"] or counts["go skip"] else counts["go packages"]
-        passed = counts["pass"] + counts["go pass"] + packages
-        return Counts(max(0, passed), counts["fail"] + counts["go fail"]) if counts else None
-
-    def read(self, line: str) -> None:
-        for kind, number in _parse_line(_PREFIX.sub("", line).strip()):
-            self._counts[kind] += number
+def count_tests(output: str) -> Counts | None:
+    """Add up what the test runners in a command's output report, or return None if none does."""
+    counts = Counter[str]()
+    for line in output.split("\n"):
+        for kind, number in _parse_line(_PREFIX.sub("", line[:MAX_LINE_LENGTH]).strip()):
+            counts[kind] += number
+    if counts and counts.keys() <= {"tap pass", "tap fail"}:  # Node has a summary as well.
+        return Counts(counts["tap pass"], counts["tap fail"])
+    # Without -v, Go names only the packages that passed.
+    packages = 0 if counts["go pass"] or counts["go skip"] else counts["go packages"]
+    passed = counts["pass"] + counts["go pass"] + packages
+    return Counts(max(0, passed), counts["fail"] + counts["go fail"]) if counts else None
 
 
 def _parse_line(line: str) -> Iterator[tuple[str, int]]:

@@ -34,8 +34,6 @@ _QUOTED = re.compile(r"""\$?'([^']*)'|\$?"((?:[^"\\]|\\.)*+)"|\\(.)""", re.DOTAL
 _NO_EXPANSION = re.compile(
     r"""(?:'[^']*'|"(?:[^"\\$`]|\\.|\$(?=["|)]))*+"|\\.|[^\s'"\\$`;&|<>()])++"""
 )
-# How models pass a commit message. Its text could do nothing even if a shell cut it short.
-_COMMIT_MESSAGE = re.compile(r""""\$\(cat <<'EOF'\n((?:(?!EOF)[^"$`\\])*)\nEOF\n *\)\"""")
 
 
 _TAKE_TEXT = {"cat", "tee", "git", "gh", "patch"}
@@ -149,8 +147,6 @@ def _parse_word(source: str) -> ShellWord:
     def unquote(piece: re.Match[str]) -> str:
         return piece[1] or piece[3] or re.sub(r'\\([$`"\\])', r"\1", piece[2] or "")
 
-    if message := _COMMIT_MESSAGE.fullmatch(source):
-        return ShellWord(message[1])
     bare = _QUOTED.sub("", source)
     after_brace = bare.partition("{")[2]
     braces = "," in after_brace or ".." in after_brace

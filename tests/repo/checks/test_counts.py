@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from neo_tui.repo.checks.counts import OutputCounter, count_gradle_tests
+from neo_tui.repo.checks.counts import count_gradle_tests, count_tests
 
 OUTPUTS = {
     "pytest": ("==== 2 failed, 5 passed, 1 skipped, 1 error in 0.31s ====", (5, 3)),
@@ -37,10 +37,7 @@ OUTPUTS = {
 
 @pytest.mark.parametrize(("output", "counts"), OUTPUTS.values(), ids=OUTPUTS)
 def test_passed_and_failed_tests_are_counted_from_the_runners_summary(output, counts):
-    counter = OutputCounter()
-    for line in output.split("\n"):
-        counter.read(line)
-    assert counter.counts == counts
+    assert count_tests(output) == counts
 
 
 def test_only_the_reports_that_gradle_has_just_written_count(tmp_path):
