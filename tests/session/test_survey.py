@@ -108,7 +108,7 @@ async def test_a_repositorys_text_stays_text_and_starts_no_program(repo, home, m
     assert not (home / "ran").exists()
 
 
-async def test_the_names_of_withheld_secrets_are_told(bubblewrap, repo, model, open_chat):
+async def test_the_names_of_withheld_secrets_are_told(repo, model, open_chat):
     repo.write({".env": "API_TOKEN=0123456789abcdefgh"})
     model.script("Hi")
     await open_chat().say("hello")
