@@ -19,8 +19,10 @@ import platformdirs
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neo_tui.config.paths import Project, cache_dir, open_parent, real_path
+from neo_tui.config.paths import Project, abbreviate, cache_dir, delete_folder, open_parent, real_path
+from neo_tui.masking.masker import read_text_head
 from neo_tui.safety.clone_project import CloneProject, is_sealed, source_project, state_folder
+from neo_tui.safety.needs import Needs
 from neo_tui.safety.protected_paths import home_in_workspace
 from neo_tui.safety.sandbox.environment import ScratchFolders
 from neo_tui.safety.sandbox.overlays import Overlays, OverlayStore
@@ -31,12 +33,14 @@ from neo_tui.safety.sandbox.registries import (
     add_settings,
     settings_files,
     tool_home,
+    variables_without_logins,
 )
 from neo_tui.safety.trust import repository_key
 
 PROJECT_DEPTH = 2  # how far down a monorepo's projects are looked for
 
 _NOT_SOURCE = re.compile(r"\.|node_modules$|Library$")
+_REQUIREMENT = re.compile(r"^Requires-Dist: ([\w.-]+)(?!.*extra ==)", re.MULTILINE)
 _MAVEN = "maven.repo.local"  # a property, which goes into MAVEN_OPTS
 _POETRY_ENVIRONMENTS = "POETRY_VIRTUALENVS_PATH"
 
@@ -54,7 +58,7 @@ class Cache(Struct, frozen=True):
     settings: tuple[str, ...] = ()  # that the tool keeps beside its downloads
 
 
-_PYTHON = r"pyproject\.toml|setup\.py|requirements.*\.txt"
+_PYTHON = r"pyproject\.toml|uv\.lock|setup\.py|requirements.*\.txt"
 CACHES = (
     Cache("pip", "PIP_CACHE_DIR", "{native}/pip", used_by=_PYTHON, linked=("wheels/**/*.whl",)),
     Cache(
@@ -63,12 +67,7 @@ CACHES = (
         "{xdg}/uv",
         ("uv", r'^cache-dir *= *"(.+)"'),
         used_by=_PYTHON,
-        linked=(
-            "archive-v*/*",
-            "simple-v*/**/*.rkyv",
-            "wheels-v*/**/*.http",
-            "wheels-v*/**/*.msgpack",
-        ),
+        linked=("simple-v*/**/*.rkyv", "wheels-v*/**/*.http", "wheels-v*/**/*.msgpack"),
     ),
     Cache("uv-tools", "UV_TOOL_DIR", "{data}/uv/tools"),
     Cache(
@@ -172,17 +171,29 @@ class Caches:
         self._project, self._scratch = project, scratch
         self._seeded: set[Cache] = set()
 
-    def add(self, policy: SandboxPolicy, overlays: Overlays | None) -> ToolSettings:
+    def add(self, policy: SandboxPolicy, needs: Needs, overlays: Overlays | None) -> ToolSettings:
         """Give a command the caches and the settings. A sealed run gets none of the user's."""
+        settings = variables_without_logins(policy, needs.env)
         if is_sealed(self._project):
             env = {cache.variable: str(self._scratch.cache / cache.name) for cache in CACHES}
-            return ToolSettings(policy, self._finish(env), {}, ())
+            return replace(settings, env=settings.env | self._finish(env))
         files = settings_files()
-        settings = add_settings(policy, self._project, files, can_mount=bool(overlays))
-        policy, env = settings.policy, dict(settings.env)
+        settings = add_settings(settings, self._project, files, can_mount=bool(overlays))
+        policy, env, hints = settings.policy, dict(settings.env), dict(settings.hints)
         for cache, theirs in _users_folders(files).items():
-            if shown := self._show(cache, real_path(theirs), policy, overlays):
+            # `node_modules` records its store, and the user's own pnpm would refuse any other.
+            is_fixed = cache.name == "pnpm" and self._uses_pnpm and self._writes_checkout(policy)
+            if is_fixed and any(it.name in ("package.json", "pnpm-lock.yaml") for it in self._files):
+                with suppress(OSError):
+                    theirs.mkdir(parents=True, exist_ok=True)
+            exists = os.access(theirs, os.X_OK)
+            if exists and (shown := self._show(cache, real_path(theirs), policy, overlays)):
                 policy, env[cache.variable] = shown, str(theirs)
+                continue
+            if is_fixed:
+                env[cache.variable] = str(theirs)
+                hint = f"pnpm's store is read-only. Add path:{abbreviate(theirs)} to needs."
+                hints[hint] = rf"(EACCES|EPERM|EROFS).*{re.escape(str(theirs))}"
                 continue
             own = self._scratch.cache / cache.name
             if cache.holds_builds and isinstance(self._project, CloneProject):
@@ -193,7 +204,9 @@ class Caches:
             env[cache.variable] = str(own)
             if cache.name == "gradle" and (theirs / "caches/modules-2").is_dir():
                 env["GRADLE_RO_DEP_CACHE"] = str(theirs / "caches")
-        return replace(settings, policy=policy, env=self._finish(env))
+        if policy.paths[self._project.root] is PathMode.READ:  # Maven's error names no cause.
+            hints["This turn is read-only, so Maven cannot build."] = "execute goal .*/target/"
+        return replace(settings, policy=policy, env=self._finish(env), hints=hints)
 
     def _show(
         self, cache: Cache, theirs: Path, policy: SandboxPolicy, overlays: Overlays | None
@@ -204,14 +217,9 @@ class Caches:
         shown = self._overlay(cache, theirs, policy, overlays) if overlays else None
         if cache.variable == _POETRY_ENVIRONMENTS and not isinstance(self._project, CloneProject):
             # The project's own environment is no cache. It is as writable as a `.venv` would be.
-            writes = (
-                policy.paths[self._project.root] is PathMode.WRITE
-                and self._project.root not in policy.sources
-            )
+            mode = PathMode.WRITE if self._writes_checkout(policy) else PathMode.READ
             for folder in self._poetry_environments(theirs):
-                shown = (shown or policy).with_mode(
-                    folder, PathMode.WRITE if writes else PathMode.READ
-                )
+                shown = (shown or policy).with_mode(folder, mode)
         return shown
 
     def _overlay(
@@ -220,7 +228,7 @@ class Caches:
         project = self._project
         is_open = mode_at(policy.paths, theirs) is not PathMode.HIDDEN
         holds_more = any(it.is_relative_to(theirs) for it in (project.root, self._scratch.own))
-        if not (theirs.is_dir() and is_open) or holds_more or self._is_in_checkout(theirs):
+        if not is_open or holds_more or self._is_in_checkout(theirs):
             return None
         stores = real_path(cache_dir()) / "overlays" / repository_key(project)
         if is_run := isinstance(project, CloneProject):
@@ -232,10 +240,15 @@ class Caches:
             overlays.namespace.refresh(merged)
         policy = policy.showing(theirs, merged)
         # A program on the PATH is trusted to be what its name says, as in ~/.cargo/bin.
-        for folder in map(real_path, () if cache.holds_builds else os.get_exec_path()):
-            if theirs in folder.parents and folder.is_dir():
-                policy = policy.with_mode(folder, PathMode.READ)
+        for folder in () if cache.holds_builds else self._program_folders:
+            if folder.startswith(f"{theirs}/") and os.access(folder, os.F_OK):
+                policy = policy.with_mode(Path(folder), PathMode.READ)
         return policy
+
+    def _writes_checkout(self, policy: SandboxPolicy) -> bool:
+        root = self._project.root
+        is_checkout = not (isinstance(self._project, CloneProject) or root in policy.sources)
+        return is_checkout and policy.paths[root] is PathMode.WRITE
 
     def _is_in_checkout(self, folder: Path) -> bool:
         root = source_project(self._project).root
@@ -246,9 +259,11 @@ class Caches:
         for name in cache.settings:
             if (file := real_path(theirs / name)).exists():
                 _place(own / name, stand_ins.get(file, file), replaces=True)
-        if cache not in self._seeded and theirs.is_dir():
+        if cache not in self._seeded and os.access(theirs, os.X_OK):
             self._seeded.add(cache)
             _seed(cache, own, theirs, self._files)
+            for wheel in _uv_wheels(theirs, self._files) if cache.name == "uv" else ():
+                _link_tree(own / wheel.relative_to(theirs), wheel, self._scratch.own)
 
     def _poetry_environments(self, folder: Path) -> Iterator[Path]:
         """Yield the project's environments, which Poetry names after a hash of its folder."""
@@ -260,12 +275,19 @@ class Caches:
     def _finish(self, env: dict[str, str]) -> dict[str, str]:
         options = env.get("MAVEN_OPTS") or os.getenv("MAVEN_OPTS", "")
         env["MAVEN_OPTS"] = f"{options} -D{_MAVEN}={env.pop(_MAVEN)}".strip()
-        names = {file.name for file in self._files}
-        if "pnpm-lock.yaml" not in names and (
-            "package-lock.json" in names or not shutil.which("pnpm")
-        ):
+        if not self._uses_pnpm:
             del env["npm_config_store_dir"], env["npm_config_cache_dir"]  # npm would warn of them.
         return env
+
+    @cached_property
+    def _program_folders(self) -> list[str]:
+        return [os.path.realpath(folder) for folder in os.get_exec_path()]
+
+    @cached_property
+    def _uses_pnpm(self) -> bool:
+        """Whether the project has its lock file, or has none yet and the user has pnpm."""
+        locks = {it.name for it in self._files} & {"pnpm-lock.yaml", "package-lock.json"}
+        return "pnpm-lock.yaml" in locks if locks else bool(shutil.which("pnpm"))
 
     @cached_property
     def _files(self) -> list[Path]:
@@ -337,6 +359,33 @@ def _locked(lock_file: Path) -> Iterator[str]:
         for found in re.findall(rb'"integrity": "(sha\d+)-([\w+/=]+)', lock_file.read_bytes()):
             digest = base64.b64decode(found[1]).hex()
             yield f"_cacache/content-v2/{found[0].decode()}/{digest[:2]}/{digest[2:4]}/{digest[4:]}"
+
+
+def _uv_wheels(cache: Path, files: Collection[Path]) -> Iterator[Path]:
+    """Yield uv's unpacked wheels of the packages that the project names, and of what they need."""
+
+    def names(text: str) -> set[str]:
+        return set(re.findall(r"\w+", re.sub(r"[.-]", "_", text.lower())))
+
+    manifests = [read_text_head(file) for file in files if re.fullmatch(_PYTHON, file.name)]
+    wanted = names("\n".join([*manifests, "editables"]))  # Hatchling asks for that as it runs.
+    others = set(cache.glob("archive-v*/*/*.dist-info")) if manifests else set()
+    while found := {it for it in others if names(it.name.partition("-")[0]) <= wanted}:
+        others -= found
+        for info in found:
+            needed = _REQUIREMENT.findall(read_text_head(info / "METADATA"))
+            wanted |= names(" ".join(needed))
+            yield info.parent
+
+
+def _link_tree(path: Path, original: Path, drafts: Path) -> None:
+    """Make a folder of links to files, in one step. uv cannot install from a linked folder."""
+    if not os.path.lexists(path):
+        draft = drafts / path.name
+        with suppress(OSError), open_parent(path, create=True) as folder:
+            shutil.copytree(original, draft, copy_function=os.symlink)
+            os.rename(draft, path.name, dst_dir_fd=folder)
+        delete_folder(draft)
 
 
 def _place(path: Path, original: Path, copies: bool = False, replaces: bool = False) -> None:

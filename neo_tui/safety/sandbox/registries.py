@@ -36,6 +36,7 @@ _LOGIN_SETTING = re.compile(
     r"""(?:(\"\"\"|'''|"|')(?s:.*?)\2|[>|].*\n.*|.*)""",
     re.IGNORECASE,
 )
+_PIP_INDEX = re.compile(r"^((?:extra[-_])?index[-_]url)\s*[=:](.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 _NPM_LOGIN = re.compile(r"(?:^|:)(?:_\w+|key|keyfile|otp|tokenHelper)\s*=", re.MULTILINE)
 _NPM_REGISTRY = re.compile(r"^[ \t]*(?:@\S+:)?registry[ \t]*=.*", re.MULTILINE)
 # Commands reach the network only through the sandbox's proxy.
@@ -65,7 +66,8 @@ _REFUSALS = {
     "maven": rf"Could not transfer .*(?:{_REFUSED})",
     "gradle": r"Received status code 40[13]|Gradle properties are missing|unknown property",
 }
-_REFUSALS["pnpm"] = _REFUSALS["npm"]
+_REFUSALS |= dict.fromkeys(("pnpm", "corepack"), _REFUSALS["npm"])
+_LOGIN_HINT = "It has the user's registries, but not their logins. Add {} to needs."
 
 
 class SettingsFile(Struct, frozen=True):
@@ -79,12 +81,17 @@ class SettingsFile(Struct, frozen=True):
 
 
 class ToolSettings(Struct, frozen=True):
-    """How one command gets the user's settings."""
+    """How one command gets the user's caches and settings."""
 
     policy: SandboxPolicy
     env: dict[str, str]
-    stand_ins: dict[Path, Path]
-    withheld: tuple[SettingsFile, ...]
+    stand_ins: dict[Path, Path] = {}
+    hints: dict[str, str] = {}  # each with the pattern of the output that calls for it
+
+    def hint(self, output: str) -> str:
+        """Return advice if a command seems to have failed for want of what was withheld."""
+        signs = self.hints.items()
+        return " ".join(hint for hint, sign in signs if re.search(sign, output, re.I | re.M))
 
 
 def tool_home(variable: str, default: str) -> Path:
@@ -117,19 +124,23 @@ def registry_needs(files: bool = True) -> Needs:
     return needs
 
 
-def without_registry_logins(env: Mapping[str, str], but: Collection[str] = ()) -> dict[str, str]:
-    """Remove the logins from the addresses of registries, except in the variables `but`."""
-    private = {name: env[name] for name in _login_variables(env) if name not in but}
-    public = {name: _URL_LOGIN.sub(r"\1", value) for name, value in private.items()}
-    pip = _only_private_indexes(" ".join(v for name, v in private.items() if name[:4] == "PIP_"))
-    return {**env, **public, **{name: v for name, v in pip.items() if name not in but}}
+def variables_without_logins(policy: SandboxPolicy, granted: Collection[str]) -> ToolSettings:
+    """Remove the logins from the registries' addresses in all variables that were not granted."""
+    private = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in granted and _REGISTRY_VARIABLE.fullmatch(name) and _URL_LOGIN.search(value)
+    }
+    env = {name: _URL_LOGIN.sub(r"\1", value) for name, value in private.items()}
+    hints = {_LOGIN_HINT.format(f"env:{name}"): _REFUSALS[_tool_of(name)] for name in private}
+    return ToolSettings(policy, env, hints=hints)
 
 
 def add_settings(
-    policy: SandboxPolicy, project: Project, files: Collection[SettingsFile], can_mount: bool
+    settings: ToolSettings, project: Project, files: Collection[SettingsFile], can_mount: bool
 ) -> ToolSettings:
     """Show a command the user's settings files, or their stand-ins unless it was granted them."""
-    env: dict[str, str] = {}
+    policy, env, hints = settings.policy, dict(settings.env), dict(settings.hints)
     stand_ins, withheld = {}, []
     for file in files:
         if policy.paths.get(file.path, PathMode.HIDDEN) is not PathMode.HIDDEN:
@@ -149,29 +160,22 @@ def add_settings(
             env |= _point_at(variable, folder, name)
         if file.has_login:
             withheld.append(file)
-        if file.tool == "pip":
-            env |= _only_private_indexes(_pip_indexes(read_text_head(file.path)))
+        if file.has_login and file.tool in _REFUSALS:
+            hints[_LOGIN_HINT.format(f"read:{abbreviate(file.path)}")] = _REFUSALS[file.tool]
+    netrc = real_path(Path.home() / ".netrc")
+    hosts = _netrc_hosts(netrc) if policy.paths.get(netrc) is PathMode.HIDDEN else []
+    # If a private index refused it, pip would take a package of that name from any other.
+    if private := _private_pip_indexes(settings.env, files, withheld, hosts):
+        env |= {"PIP_INDEX_URL": private[0], "PIP_EXTRA_INDEX_URL": " ".join(private)}
+        if any(host in url for url in private for host in hosts):
+            hints[_LOGIN_HINT.format(f"read:{abbreviate(netrc)}")] = _REFUSALS["pip"]
     if more := _other_npm_registries(project, [] if can_mount else withheld):
         own = next((file for file in files if file.tool == "npm"), None)
         if not own or own.is_all_public or own.path in stand_ins:
             folder = _write_stand_in(".npmrc", f"{own.public if own else ''}\n{more}\n")
             policy = policy.with_mode(folder, PathMode.READ)
             env["npm_config_userconfig"] = str(folder / ".npmrc")
-    return ToolSettings(policy, env, stand_ins, tuple(withheld))
-
-
-def login_hint(output: str, withheld: Collection[SettingsFile], granted: Collection[str]) -> str:
-    """Return advice if a registry seems to have refused a command for want of a withheld login."""
-
-    def refused(tool: str) -> bool:
-        return bool(re.search(_REFUSALS.get(tool, "(?!)"), output, re.IGNORECASE | re.MULTILINE))
-
-    needs = [f"read:{abbreviate(file.path)}" for file in withheld if refused(file.tool)]
-    variables = [name for name in _login_variables(os.environ) if name not in granted]
-    needs += [f"env:{name}" for name in variables if refused(_tool_of(name))]
-    if not needs:
-        return ""
-    return f"It has the user's registries, but not their logins. Add {' or '.join(needs)} to needs."
+    return ToolSettings(policy, env, stand_ins, hints)
 
 
 def _settings_paths() -> Iterator[tuple[str, Path]]:
@@ -246,26 +250,33 @@ def _public_maven_settings(text: str) -> tuple[str, bool]:
     return _URL_LOGIN.sub(r"\1", ElementTree.tostring(public, encoding="unicode")), has_login
 
 
-def _login_variables(env: Mapping[str, str]) -> list[str]:
-    return [it for it in env if _REGISTRY_VARIABLE.fullmatch(it) and _URL_LOGIN.search(env[it])]
-
-
 def _tool_of(variable: str) -> str:
     return "go" if variable == "GOPROXY" else variable.lower().partition("_")[0]
 
 
-def _pip_indexes(text: str) -> str:
-    """Return the indexes of a pip.conf, but for those that a variable overrides."""
-    found = re.findall(r"(?m)^((?:extra[-_])?index[-_]url)\s*[=:](.*(?:\n[ \t]+\S.*)*)", text)
-    return " ".join(v for it, v in found if f"PIP_{it.upper().replace('-', '_')}" not in os.environ)
+def _netrc_hosts(netrc: Path) -> list[str]:
+    return re.findall(r"\bmachine\s+(\S+)", read_text_head(netrc))
 
 
-def _only_private_indexes(addresses: str) -> dict[str, str]:
-    """Keep pip to the indexes that have a login. If one refused it, pip would try the others."""
-    private = [_URL_LOGIN.sub(r"\1", it) for it in _URL.findall(addresses) if _URL_LOGIN.match(it)]
-    if not private:
-        return {}
-    return {"PIP_INDEX_URL": private[0], "PIP_EXTRA_INDEX_URL": " ".join(private)}
+def _private_pip_indexes(
+    stripped: Collection[str],
+    files: Collection[SettingsFile],
+    withheld: Collection[SettingsFile],
+    hosts: Collection[str],
+) -> list[str]:
+    """Return pip's indexes that lack their login: a variable's, a file's or one for `hosts`."""
+    values = {}
+    for file in (it for it in files if it.tool == "pip"):
+        for name, value in _PIP_INDEX.findall(read_text_head(file.path)):
+            values[f"PIP_{name.upper().replace('-', '_')}"] = value, file in withheld
+    for name in {"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"} & os.environ.keys():
+        values[name] = os.environ[name], name in stripped
+    return [
+        _URL_LOGIN.sub(r"\1", url)
+        for value, is_withheld in values.values()
+        for url in _URL.findall(value)
+        if (is_withheld if _URL_LOGIN.match(url) else re.split("[/:]+", url)[1] in hosts)
+    ]
 
 
 def _other_npm_registries(project: Project, hidden: Collection[SettingsFile]) -> str:
