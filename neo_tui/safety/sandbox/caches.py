@@ -58,7 +58,7 @@ class Cache(Struct, frozen=True):
     settings: tuple[str, ...] = ()  # that the tool keeps beside its downloads
 
 
-_PYTHON = r"pyproject\.toml|uv\.lock|setup\.py|requirements.*\.txt"
+_PYTHON = r"pyproject\.toml|setup\.py|requirements.*\.txt"
 CACHES = (
     Cache("pip", "PIP_CACHE_DIR", "{native}/pip", used_by=_PYTHON, linked=("wheels/**/*.whl",)),
     Cache(
@@ -183,7 +183,7 @@ class Caches:
         for cache, theirs in _users_folders(files).items():
             # `node_modules` records its store, and the user's own pnpm would refuse any other.
             is_fixed = cache.name == "pnpm" and self._uses_pnpm and self._writes_checkout(policy)
-            if is_fixed and any(it.name in ("package.json", "pnpm-lock.yaml") for it in self._files):
+            if is_fixed:
                 with suppress(OSError):
                     theirs.mkdir(parents=True, exist_ok=True)
             exists = os.access(theirs, os.X_OK)
@@ -275,6 +275,8 @@ class Caches:
     def _finish(self, env: dict[str, str]) -> dict[str, str]:
         options = env.get("MAVEN_OPTS") or os.getenv("MAVEN_OPTS", "")
         env["MAVEN_OPTS"] = f"{options} -D{_MAVEN}={env.pop(_MAVEN)}".strip()
+        for name in ("store_dir", "cache_dir"):  # pnpm 11 has a prefix of its own.
+            env[f"pnpm_config_{name}"] = env[f"npm_config_{name}"]
         if not self._uses_pnpm:
             del env["npm_config_store_dir"], env["npm_config_cache_dir"]  # npm would warn of them.
         return env
@@ -285,9 +287,9 @@ class Caches:
 
     @cached_property
     def _uses_pnpm(self) -> bool:
-        """Whether the project has its lock file, or has none yet and the user has pnpm."""
-        locks = {it.name for it in self._files} & {"pnpm-lock.yaml", "package-lock.json"}
-        return "pnpm-lock.yaml" in locks if locks else bool(shutil.which("pnpm"))
+        manifests = (read_text_head(it) for it in self._files if it.name == "package.json")
+        has_own_file = any(file.name.startswith("pnpm-") for file in self._files)
+        return has_own_file or any('"pnpm@' in text for text in manifests)
 
     @cached_property
     def _files(self) -> list[Path]:
