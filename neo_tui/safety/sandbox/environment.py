@@ -94,7 +94,7 @@ def read_only_variables(temp: Path) -> dict[str, str]:
     """Point the tools' caches and builds out of a workspace in which they cannot be written."""
     pytest = f"{os.getenv('PYTEST_ADDOPTS', '')} -o {shlex.quote(f'cache_dir={temp}/pytest')}"
     moved = {name: f"{temp}/{name.lower()}" for name in _WORKSPACE_OUTPUTS}
-    return moved | {"PYTEST_ADDOPTS": pytest.strip()}
+    return moved | {"PYTEST_ADDOPTS": pytest.strip(), "UV_NO_SYNC": "1"}
 
 
 def moved_outputs(temp: Path) -> set[str]:

@@ -6,7 +6,7 @@ private package's name. So a settings file that holds a login is replaced by a c
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path

@@ -39,7 +39,7 @@ from neo_tui.safety.sandbox.plan import make_plan
 from neo_tui.safety.sandbox.policy import PathMode, SandboxBackend, SandboxPolicy, mode_at
 from neo_tui.safety.sandbox.probe import SandboxState, probe
 from neo_tui.safety.sandbox.proxy import SandboxProxy, SocketFactory, TcpListener
-from neo_tui.safety.sandbox.registries import SettingsFile, ToolSettings, login_hint
+from neo_tui.safety.sandbox.registries import ToolSettings
 from neo_tui.safety.sandbox.withheld import (
     SecretFiles,
     Withheld,
@@ -64,7 +64,7 @@ class SandboxedCommand(Struct, frozen=True):
     proxy: SandboxProxy
     network: ExitStack  # Close it when the command has ended.
     layer: OverlayStore | None = None  # which takes its writes to a read-only workspace
-    withheld: tuple[SettingsFile, ...] = ()  # whose logins it lacks
+    tools: ToolSettings | None = None
     secrets: SecretFiles = SecretFiles()
     needs: Needs = Needs()
     writes: bool = True
@@ -89,6 +89,7 @@ class Sandbox:
         self._checkout_secrets: SecretFiles | None = None  # of a run, which looks only once
         self._scanner = WorkspaceScanner(project.root)
         self._caches = Caches(project, self.scratch)
+        self._reported_outputs: set[str] = set()
         self._probe: asyncio.Task[SandboxState] | None = None
         self._forwarder: PortForwarder | None = None
         self._overlays: Overlays | None = None
@@ -119,7 +120,7 @@ class Sandbox:
             # Git's changes to `.git` would last, and so would not match the discarded files.
             if overlays and not (writes or needs.git or policy.is_sealed):
                 policy, layer = overlays.add_throwaway_layer(policy)
-            tools = self._caches.add(policy, overlays)
+            tools = self._caches.add(policy, needs, overlays)
             policy = overlays.show_clone(tools.policy) if overlays else tools.policy
             if isinstance(clone := self._project, CloneProject):
                 for name, path in secrets.inside.items():
@@ -135,7 +136,7 @@ class Sandbox:
             command = await self.open(tools.policy, admit, background, tools.env)
             command.network.enter_context(placeholders.pop_all())
         command = replace(command, secrets=secrets, needs=needs, writes=writes)
-        return replace(command, layer=layer, withheld=tools.withheld), before
+        return replace(command, layer=layer, tools=tools), before
 
     async def prepare_internal(self, reads: Sequence[Path]) -> SandboxedCommand:
         """Prepare it for a program of neo's own, which can read `reads` even in a hidden folder."""
@@ -200,6 +201,13 @@ class Sandbox:
             return f"neo finished deleting {shown}, a mount. If the command failed, run it again."
         return ""
 
+    def note_moved_outputs(self) -> str:
+        """Tell the model, once for each tool, where a read-only turn has put its output."""
+        moved = environment.moved_outputs(self.scratch.temp) - self._reported_outputs
+        self._reported_outputs |= moved
+        names = ", ".join(f"${name}" for name in sorted(moved))
+        return names and f"This turn is read-only, so it wrote to {names} and not the workspace."
+
     def restore_after(self, before: PreCommandState) -> list[str]:
         """Undo a command's unsafe changes, and return alerts for the user. This blocks."""
         alerts = []
@@ -229,7 +237,7 @@ class Sandbox:
         if denied:
             return f"It was not allowed to connect to {', '.join(denied)}."
         needs = command.needs
-        if status != 0 and (hint := login_hint(output, command.withheld, needs.env)):
+        if status != 0 and command.tools and (hint := command.tools.hint(output)):
             return hint
         withheld = find_withheld(self._project, command.secrets, needs)
         source = source_project(self._project).root

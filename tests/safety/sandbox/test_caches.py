@@ -1,13 +1,10 @@
 """Commands have the user's package caches and registries, but not their logins."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -118,7 +115,9 @@ async def test_a_sealed_run_has_none_of_the_users_caches_or_logins(
     monkeypatch.setenv("PIP_INDEX_URL", f"http://me:{PASSWORD}@index.test/simple")
     await sh(f'echo {PASSWORD} > "$CARGO_HOME/chat"')
     files = f'"$CARGO_HOME/{CRATE}" "$CARGO_HOME/chat" ~/.cargo/{CRATE} ~/.npmrc'
-    ran = await sh(f'cat {files} "$npm_config_userconfig"; env', replace(clone("1"), is_sealed=True))
+    ran = await sh(
+        f'cat {files} "$npm_config_userconfig"; env', replace(clone("1"), is_sealed=True)
+    )
     assert "PIP_INDEX_URL=http://index.test/simple" in ran.output
     assert PASSWORD not in ran.output
 
