@@ -370,6 +370,8 @@ class Workspace:
                 note := await self.call(self.sandbox.release_overlays, sandboxed)
             ):
                 output.add(f"\n[{note}]".encode())
+            if not sandboxed.writes and (note := self.sandbox.note_moved_outputs()):
+                output.add(f"\n[{note}]".encode())
 
 
 def _describe_withheld(workspace: Workspace, needs: Needs) -> str:
