@@ -352,3 +352,21 @@ def test_a_run_there_is_held_to_the_checks_that_neo_finds(cluster, runs, repo, m
     run = runs.start_and_wait(*ON)
     assert run.verified and run.result["checks"][0]["passed"] == 1
     assert "AssertionError" in str(model.requests[2])
+
+
+@slow
+def test_a_slow_command_goes_on_as_a_job_which_ends_before_the_checks(cluster, runs, model):
+    cluster.add("one")
+    wait = "until [ -e go ]; do sleep 0.02; done"
+    model.script(
+        bash(f"{wait}; exec 9< README.md; flock 9; echo held; sleep 600", timeout=0.1),
+        bash("exit 3", background=True),
+        bash("touch go"),
+        Say(call("jobs", id=1, until="^held")),
+        finish(),
+    )
+    run = runs.start_and_wait(*ON, "--check", "flock -n README.md true")
+    said = results(model)
+    assert "goes on as job 1" in said[0] and "held\n[until matched.]" in said[3]
+    assert "".join(said).count("[Job 2 (exit 3)") == 1
+    assert (run.status, run.verification) == ("completed", "verified")
