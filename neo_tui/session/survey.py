@@ -28,6 +28,7 @@ from neo_tui.session.entries import WorkspaceDescribed
 from neo_tui.tools import environment
 from neo_tui.tools.workspace import Workspace, WorkspaceLost
 
+BRANCH_WAIT_SECONDS = 1.0
 CHAT_WAIT_SECONDS = 0.15
 RUN_WAIT_SECONDS = 1.0  # Git starts in a sandbox there, and nobody is watching.
 GIT_TIMEOUT_SECONDS = 5
@@ -86,7 +87,8 @@ class WorkspaceSurvey:
                     self._read.pop(reader, None)
 
     async def wait(self) -> None:
-        """Wait a moment for the facts that are not known."""
+        """Wait for the branch, which is quick at any size, and then a moment for the rest."""
+        await asyncio.wait([self._tasks[self._volatile[0]]], timeout=BRANCH_WAIT_SECONDS)
         if missing := [task for reader, task in self._tasks.items() if reader not in self._read]:
             is_run = isinstance(self._workspace.project, CloneProject)
             await asyncio.wait(missing, timeout=RUN_WAIT_SECONDS if is_run else CHAT_WAIT_SECONDS)
@@ -121,9 +123,12 @@ class WorkspaceSurvey:
             return {"Sandbox": ["none, so commands run as the user and take no `needs`"]}
         if is_sealed(workspace.project):  # Not even the names of the user's secrets are for it.
             return {"Sandbox": ["sealed, so `needs` are refused"]}
-        action = CommandAction("true", confinement=confinement)
-        granted = await workspace.call(self._gate.needs_of, action, Grant(Access.WRITE))
-        return await workspace.call(_read_withheld, workspace, granted)
+        # The gate loads the shell's parser, so it is asked only if something may be withheld.
+        if names := await workspace.call(_list_withheld, workspace, Needs()):
+            action = CommandAction("true", confinement=confinement)
+            granted = await workspace.call(self._gate.needs_of, action, Grant(Access.WRITE))
+            names = await workspace.call(_list_withheld, workspace, granted)
+        return {"Hidden unless in `needs`": names}
 
     def _format(self, items: Sequence[str]) -> str:
         """Join untrusted texts into a short line that can neither add a line nor close the tag."""
@@ -170,7 +175,7 @@ async def _read_files(workspace: Workspace) -> Facts:
     return await workspace.call(read)
 
 
-def _read_withheld(workspace: Workspace, needs: Needs) -> Facts:
+def _list_withheld(workspace: Workspace, needs: Needs) -> list[str]:
     withheld = workspace.sandbox.withheld(needs)
     files = (f"read:{printable_path(name)}" for name in withheld.files)
-    return {"Hidden unless in `needs`": [*files, *(f"env:{name}" for name in withheld.variables)]}
+    return [*files, *(f"env:{name}" for name in withheld.variables)]
