@@ -24,10 +24,8 @@ MAX_SECONDS = 3_600
 DETACHED = "goes on as job"  # begins the summary of a command that outlasted its timeout
 
 _NEEDS_DESCRIPTION = (
-    "Commands run in a sandbox: they write only to the workspace (not .git) and a private /tmp, "
-    "see no secret files, and have their own localhost. Ask the user for the least that this one "
-    "needs: git (to add, commit, switch), host:example.com, port:5432 (of their machine), "
-    "read:.env, env:NAME (a secret variable), path:~/dir/ (to write a file or folder), "
+    "Asked of the user: git (to add, commit, switch), host:example.com, port:5432 (of their "
+    "machine), read:.env, env:NAME, path:~/dir/ (to write), "
     "outside (no sandbox: push, gh, ssh, docker)."
 )
 
@@ -41,9 +39,9 @@ class BashArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class BashTool(Tool[BashArguments]):
-    """Run a command in a fresh shell in the working directory, with no terminal or stdin. Long
-    output is shortened, and saved. All its processes end with it, so for a server or a watcher set
-    background instead of using `&`. To read, search or edit files, prefer the other tools."""
+    """Run a command in a fresh shell in the working directory, with no stdin. Its processes end
+    with it, so for a server set background, not `&`. To read, search or edit files, prefer the
+    other tools."""
 
     name = "bash"
     arguments = BashArguments

@@ -168,8 +168,7 @@ class WriteFileArguments(RewriteArguments, frozen=True):
 
 
 class WriteFileTool(FileChangeTool[WriteFileArguments]):
-    """Create a file, with any missing folders, or replace one that you have read whole. To change
-    part of a file, use edit_file."""
+    """Create a file and its folders, or replace one that you have read whole."""
 
     name = "write_file"
     arguments = WriteFileArguments
@@ -231,8 +230,8 @@ class EditFileArguments(RewriteArguments, frozen=True):
 
 
 class EditFileTool(FileChangeTool[EditFileArguments]):
-    """Replace old_string with new_string in a file. old_string must match exactly, indentation
-    included and without read_file's line numbers, and only once unless replace_all is set."""
+    """Replace old_string, which must match exactly (no line numbers), and only once unless
+    replace_all."""
 
     name = "edit_file"
     arguments = EditFileArguments

@@ -35,8 +35,8 @@ class GlobArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class GlobTool(Tool[GlobArguments]):
-    """List the files under the folder path that match a glob, such as `src/**/*.{ts,tsx}`. One
-    with no slash matches names at any depth. Honours .gitignore."""
+    """List the files that match a glob, such as `src/**/*.{ts,tsx}`, or `*.py` at any depth.
+    Honours .gitignore."""
 
     name = "glob"
     arguments = GlobArguments

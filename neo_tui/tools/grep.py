@@ -170,9 +170,8 @@ class GrepArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class GrepTool(Tool[GrepArguments]):
-    """Find the lines that match a regular expression (ripgrep's syntax) in a file or folder.
-    Honours .gitignore. glob keeps only some files, such as `*.py`. files_only gives each file's
-    count of matches. context adds that many lines around each. multiline lets `.` span lines."""
+    """Search files for a ripgrep regex. Honours .gitignore. files_only: a count for each file.
+    context: lines around a match. multiline: `.` spans lines."""
 
     name = "grep"
     arguments = GrepArguments

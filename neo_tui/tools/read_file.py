@@ -47,8 +47,8 @@ class ReadFileArguments(Arguments, frozen=True):
 
 @dataclass(frozen=True)
 class ReadFileTool(Tool[ReadFileArguments]):
-    """Read a text file as numbered lines, up to 2000 at a time, or look at an image. Paths in all
-    tools are absolute or relative to the working directory."""
+    """Read a text file as numbered lines, 2000 at a time, or see an image. Any tool's path may be
+    relative."""
 
     name = "read_file"
     arguments = ReadFileArguments
