@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,6 +20,7 @@ class ShellJob(Struct):
     process: Process
     output: OutputBuffer
     sandboxed: SandboxedCommand | None  # None: it is not sandboxed
+    held: ExitStack  # which is closed when it ends
     cleanup: asyncio.Task[None]  # done once it has ended, and neo has cleaned up after it
     may_detach: bool  # It is sandboxed, and neo has nothing to put back when it ends.
     is_end_reported: bool = False

@@ -256,6 +256,8 @@ class Workspace:
         return self._add_job(job)
 
     def _add_job(self, job: ShellJob) -> int:
+        if job.sandboxed:
+            self.sandbox.publish_ports(job.held)
         self.jobs[len(self.jobs) + 1] = job
         return len(self.jobs)
 
@@ -337,13 +339,13 @@ class Workspace:
             elif self._clone:
                 argv = [*await self._outside_prefix(permit), *argv]
             process = _start_process(argv, self.cwd, {**env, **extra}, output.add, None, stdin)
-            cleaning = self._clean_up(process, held.pop_all(), sandboxed, before, output)
-        cleanup = asyncio.create_task(cleaning)
+            held = held.pop_all()
+        cleanup = asyncio.create_task(self._clean_up(process, held, sandboxed, before, output))
         self._running.add(cleanup)
         cleanup.add_done_callback(self._running.discard)
         # What neo puts back after a long job could be the user's own work.
         may_detach = before is not None and not before.git_folders and before.dotfiles is None
-        return ShellJob(command, process, output, sandboxed, cleanup, may_detach)
+        return ShellJob(command, process, output, sandboxed, held, cleanup, may_detach)
 
     async def _outside_prefix(self, permit: Permit | None) -> list[str]:
         backend, overlays = (await self.sandbox.state()).backend, await self.sandbox.overlays()

@@ -133,7 +133,7 @@ class Sandbox:
 
         with ExitStack() as placeholders:
             tools, before, layer, secrets = await asyncio.to_thread(plan)
-            command = await self.open(tools.policy, admit, background, tools.env)
+            command = await self.open(tools.policy, admit, tools.env)
             command.network.enter_context(placeholders.pop_all())
         command = replace(command, secrets=secrets, needs=needs, writes=writes)
         return replace(command, layer=layer, tools=tools), before
@@ -166,7 +166,6 @@ class Sandbox:
         self,
         policy: SandboxPolicy,
         admit: ConnectionApprover | None = None,
-        serves: bool = False,
         env: dict[str, str] | None = None,
     ) -> SandboxedCommand:
         backend = await self._backend()
@@ -180,13 +179,16 @@ class Sandbox:
                 )
                 if forwarder:
                     stack.enter_context(forwarder.forward_in(policy.ports, listener.port))
-                if forwarder and serves:
-                    stack.enter_context(forwarder.forward_out())
                 prefix = await asyncio.to_thread(backend.prefix, policy, listener.port)
                 env = (env or {}) | environment.proxy_variables(listener.port)
                 env |= environment.java_variables(env, listener.port)
                 env["TMPDIR"] = str(TMP if forwarder else policy.temp)
                 return SandboxedCommand(policy, prefix, env, proxy, stack.pop_all())
+
+    def publish_ports(self, held: ExitStack) -> None:
+        """Let the user's browser reach the sandbox's servers until `held` is closed."""
+        if self._forwarder:
+            held.enter_context(self._forwarder.forward_out())
 
     def release_overlays(self, command: SandboxedCommand) -> str:
         """Tidy the overlays after a command, and return a note for the model. This blocks."""

@@ -137,6 +137,12 @@ async def test_a_dev_server_answers_the_next_command_and_the_browser(
     assert chat.questions == []
 
 
+@pytest.mark.slow
+async def test_a_server_that_outlasts_its_timeout_answers_the_browser(bubblewrap, bash, free_port):
+    await bash(f'"$PYTHON" -m http.server -b 127.0.0.1 {free_port}', timeout=0.1)
+    await until(lambda: answers(free_port))
+
+
 async def test_a_port_that_is_taken_outside_is_reported(bubblewrap, bash, act, chat, site):
     await bash(f'"$PYTHON" -m http.server -b 127.0.0.1 {site.port}', background=True)
     async with asyncio.timeout(30):
