@@ -53,7 +53,8 @@ def _decode(name: str, content: bytes) -> tuple["Image", bool]:
         if file.width * file.height > MAX_PIXELS:
             raise ToolError(f"{name} is {file.width}×{file.height}, over 120 million pixels.")
         image = ImageOps.exif_transpose(file)
-        if image.has_transparency_data and image.convert("RGBA").getextrema()[3] != (255, 255):
+        alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+        if alpha and alpha.getextrema() != (255, 255):
             return image.convert("RGBA"), False
         return image.convert("RGB"), file.format in ("JPEG", "MPO")
     except (OSError, SyntaxError, ValueError):

@@ -107,7 +107,9 @@ def _format_page(
     rows, lines = [], content.split(b"\n", stop)[offset - 1 : stop]
     masked = mask_key_lines(content)
     for number, line in enumerate(lines, offset):
-        rows.append(f"{number}\t{format_line(masked.get(number, line), LINE_CHARACTERS)}")
+        text = format_line(masked.get(number, line), LINE_CHARACTERS)
+        is_inner = offset < number < stop  # An empty line's number is plain from its neighbours.
+        rows.append("" if is_inner and not text else f"{number}\t{text}")
         if (room := room - len(rows[-1])) <= 0:
             break
     shown, last = len(rows), offset - 1 + len(rows)

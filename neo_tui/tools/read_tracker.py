@@ -5,6 +5,7 @@ rebuilt. That leaves out a page that was masked or shortened on its way, one tha
 sent yet, and one that a compaction or a rewind has removed.
 """
 
+import re
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
@@ -19,8 +20,9 @@ def fingerprint(content: bytes) -> bytes:
 
 
 def page_key(text: str) -> bytes:
-    """Identify the text of a page. A page has no blank line, so what follows one is a note."""
-    return fingerprint(text.partition("\n\n")[0].encode(errors="replace"))
+    """Identify the text of a page by its numbered lines, since notes may be added to it."""
+    lines = re.findall(r"(?m)^\d+\t.*", text)
+    return fingerprint("\n".join(lines).encode(errors="replace"))
 
 
 class ReadRange(Struct, frozen=True):

@@ -20,6 +20,11 @@ async def test_a_file_reads_the_same_however_it_was_saved(repo, read, saved):
     assert (output.text, output.summary) == ("1\tcafé\n2\ttwo", "2 lines")
 
 
+async def test_empty_lines_have_no_number_except_at_the_ends(repo, read):
+    repo.write({"a.txt": "\na\n\n \nb\n\n"})
+    assert (await read("a.txt")).text == "1\t\n2\ta\n\n4\t \n5\tb\n6\t"
+
+
 async def test_a_page_says_where_to_continue(repo, read):
     repo.write({"a.txt": "a\nb\x0cb\nc\nd\n"})
     output = await read("a.txt", offset=2, limit=2)
