@@ -13,6 +13,7 @@ from string import digits
 from typing import NamedTuple
 
 from neo_tui.masking.patterns import (
+    LINE_NUMBER,
     NAME_STEMS,
     classify_name,
     is_distinctive,
@@ -29,7 +30,7 @@ _MAX_NAME_LENGTH = 80
 _MAX_LEAD_LENGTH = 300
 _MAX_NESTED_LENGTH = 300
 # A line break, with what read_file, grep or a diff puts before the next line.
-_BREAK = r"[ \t]*+\r?\n(?:\ *+\d++\t|[^\s:]{1,200}?[:-]\d++[:-])?[-+\ \t]*+"
+_BREAK = rf"[ \t]*+\r?\n{LINE_NUMBER}?[-+\ \t]*+"
 _AFTER_NAME = rf"""
     (?P<separator>
         ["']?{_BREAK}value:\ +                          # Kubernetes
@@ -50,9 +51,12 @@ _REST = re.compile(
     rf"(?P<name>[\w.-]{{0,{_MAX_NAME_LENGTH}}}+){_AFTER_NAME}", re.VERBOSE | re.ASCII
 )
 _NAME_BACKWARDS = re.compile(r"(?:(?![nrt]\\)[\w.-])*+", re.ASCII)
+# grep joins a line of context to its file and number with dashes, which a name may hold too.
+_CONTEXT_PREFIX = re.compile(r"^(?:.*-)?\d+-")
 # What may stand before a name that opens its line: a file's name from grep, a line number, a dash.
 _LEAD = re.compile(
-    r"""(?:(?P<path>[^\s:]++):(?:\d++:)?|\ *+\d++[\t:])?[-+#%\s]*+(?:export |ENV )?["']?"""
+    r"(?:\ *+\d++[\t:-]|(?P<path>[^\s:]+)(?::(?:\d++[:-])?|-\d++-))?"
+    r"""[-+#%\s]*+(?:export |ENV )?["']?"""
 )
 _LINE_END = re.compile(r"""(?:["'],?)?[ \t]*+(?:#.*)?\r?$""", re.MULTILINE)
 _TO_LINE_END = re.compile(r"(?:\S|[ \t]++(?=[^\s#]))*+")
@@ -160,7 +164,7 @@ def is_secret_value(name: str, value: str, source: FileKind = FileKind.UNKNOWN) 
 def _parse_assignment(text: str, rest: re.Match[str], source: FileKind) -> Assignment | None:
     """Parse the assignment at `rest`, a match of `_REST` that begins within the name."""
     before = text[max(rest.start() - _MAX_LEAD_LENGTH, 0) : rest.start()].rpartition("\n")[2]
-    opening = _match_prefix(_NAME_BACKWARDS, before[::-1])[::-1]
+    opening = _CONTEXT_PREFIX.sub("", _match_prefix(_NAME_BACKWARDS, before[::-1])[::-1])
     name = (opening + rest["name"]).lstrip("-.")
     if len(name) > _MAX_NAME_LENGTH or not (kind := classify_name(name)):
         return None

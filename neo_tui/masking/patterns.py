@@ -103,11 +103,13 @@ _COMMAND_LOGIN = r"""\b[^\n|;]{0,300}? (?:-u|--user)[ =]?["']?[\w.@-]*:([^\s"']+
 _KEY_BOUNDARY = r"\n|\\{1,2}[nr]|-----(?P<edge>BEGIN|END) (?P<label>[A-Z\d ]{1,40})-----|\Z"
 _KEY_WIDTHS = (64, 70)  # of the lines of PEM and PGP, and of OpenSSH
 _BASE64_TO_X = bytes.maketrans(f"{ascii_letters}{digits}+/".encode(), b"x" * 64)
-# A line of a key, inside what read_file, grep, a diff or a string literal puts around it.
-_KEY_LINE = r"""(?:\ *+\d++\t | (?:[^\s:]*+:)?\d++: | [^\s:]{1,200}?-\d++- | @@[^@]++@@)?
+# What read_file or grep puts before a line: its number, and perhaps its file.
+LINE_NUMBER = r"(?:\ *+\d++[\t:-]|[^\s:]{1,200}?[:-]\d++[:-])"
+# A line of a key, inside what those, a diff or a string literal put around it.
+_KEY_LINE = rf"""(?:{LINE_NUMBER} | @@[^@]++@@)?
     [-+\s\#>]*+ (?:b?["'`])?
     (?: (?:Proc-Type|DEK-Info|Version|Comment):.*+
-      | (?P<body>(?:[A-Za-z\d+/]{40,}+\ (?=[A-Za-z\d+/]))*+ [A-Za-z\d+/=]*+) )
+      | (?P<body>(?:[A-Za-z\d+/]{{40,}}+\ (?=[A-Za-z\d+/]))*+ [A-Za-z\d+/=]*+) )
     (?:[\s"'`,;+\\] | \[line\ cut\])*+"""
 
 

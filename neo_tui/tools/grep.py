@@ -15,7 +15,7 @@ from neo_tui.config.format import pluralize
 from neo_tui.config.paths import Project
 from neo_tui.config.programs import find_program
 from neo_tui.masking.masker import mask_key_lines
-from neo_tui.masking.secret_files import is_secret_name
+from neo_tui.masking.secret_files import is_configuration, is_secret_name
 from neo_tui.repo.git import Git, GitError
 from neo_tui.safety.actions import ReadAction
 from neo_tui.safety.protected_paths import without_private
@@ -248,9 +248,10 @@ class GrepTool(Tool[GrepArguments]):
         for row in found[: MAX_ROWS + 1]:
             key_line = masked.get((row.name, row.number))
             text = format_line(key_line, LINE_CHARACTERS) if key_line else row.text
-            # The lines of one passage share its file's name.
+            # A passage names its file once, unless the masker needs the name to judge each line.
+            path = self._display_name(search, row.name)
             continues = context and last == (row.name, row.number - 1)
-            name = "" if continues else f"{self._display_name(search, row.name)}:"
+            name = "" if continues and not is_configuration(path) else f"{path}:"
             rows.append(f"{name}{row.number}{':' if row.is_match else '-'}{text}")
             last = (row.name, row.number)
         return rows

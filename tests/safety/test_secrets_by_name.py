@@ -39,6 +39,8 @@ def mask(repo, monkeypatch):
         "<password>{}</password>",
         '<add key="SmtpPassword" value="{}" />',
         "7\t- name: DB_PASSWORD\n8\t  value: {}",
+        "a.txt:7:- name: DB_PASSWORD\n8-  value: {}",
+        "a.txt:7-- name: DB_PASSWORD\n8:  value: {}",
         '{{"key": "DB_PASSWORD", "value": "{}"}}',
         "password: >-\n  {}\nport: 1",
         "Server=db;Password={};Database=shop",
@@ -250,7 +252,7 @@ def test_no_cut_in_long_output_reveals_a_part_of_an_unknown_secret(mask, shape):
 
 @pytest.mark.parametrize(
     ("tool", "arguments"),
-    [("read_file", {"path": "a.js"}), ("grep", {"pattern": "ghp"}), ("changes", {})],
+    [("read_file", {"path": "a.js"}), ("grep", {"pattern": "^ "}), ("changes", {})],
 )
 async def test_no_cut_in_a_long_line_reveals_a_part_of_an_unknown_secret(
     repo, model, open_chat, tool, arguments
@@ -261,6 +263,15 @@ async def test_no_cut_in_a_long_line_reveals_a_part_of_an_unknown_secret(
     shown = driver.results[-1].text
     assert re.search(r"\[masked:GITHUB_TOKEN#\w+\]( \[line cut|… \[)", shown)
     assert RANDOM[:6] not in shown
+
+
+async def test_the_start_of_an_excerpt_reveals_no_part_of_a_secret(repo, model, open_chat):
+    lines = (f"{' ' * 400}{TOKEN}{' ' * gap}needle{' ' * 400}\n" for gap in range(1, 300, 10))
+    repo.write({"a.js": "".join(lines)})
+    model.script(Say(call("grep", pattern="needle")), "Done")
+    await (driver := open_chat()).say("Look")
+    shown = driver.results[-1].text
+    assert "[line cut] [masked:GITHUB_TOKEN" in shown and pieces_in(shown, TOKEN) == []
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -275,6 +286,26 @@ def test_no_read_of_a_running_job_reveals_a_part_of_an_unknown_secret(mask, shap
         shown += mask(buffer.take())
         assert shown.startswith("start") and shown.endswith("end")
         assert pieces_in(shown, secret) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "line"), [("db.yml", f"password: {WORD}"), ("a.txt", f"DB_PASSWORD={WORD}")]
+)
+@pytest.mark.parametrize("pattern", ["before", WORD, "after"])
+@pytest.mark.parametrize("tool", ["grep", "bash"])
+async def test_a_line_of_context_is_masked_as_a_match_is(
+    home, model, open_chat, file, line, pattern, tool
+):
+    (path := home / file).write_text(f"before: 1\n{line}\nafter: 2\n")
+    arguments = {
+        "grep": {"pattern": pattern, "path": str(path), "context": 1},
+        "bash": {"command": f"grep -HnC1 {pattern} {path}"},
+    }
+    model.script(Say(call(tool, **arguments[tool])), "Done")
+    (driver := open_chat()).answers.append(0)
+    await driver.say("Look")
+    shown = driver.results[-1].text
+    assert "[masked:" in shown and WORD not in shown
 
 
 KEY_FILE = "a = 1\n" + SHAPES["key"][0].format("\n".join([KEY_LINES[:64]] * 200 + [RANDOM]))
@@ -341,12 +372,13 @@ async def test_no_cut_in_a_commits_subject_reveals_a_part_of_a_secret(repo, mode
     assert "x [masked:" in driver.results[-1].text
 
 
-async def test_a_file_whose_key_was_masked_is_not_overwritten(repo, model, open_chat):
-    repo.write({"deploy.txt": KEY_FILE})
+@pytest.mark.parametrize("text", [KEY_FILE, f"a = 1\n\nb = '{TOKEN}'\n"], ids=["key", "token"])
+async def test_a_file_whose_secret_was_masked_is_not_overwritten(repo, model, open_chat, text):
+    repo.write({"deploy.txt": text})
     write = call("write_file", path="deploy.txt", content="")
     model.script(Say(call("read_file", path="deploy.txt")), Say(write), "Done")
     await open_chat().say("Empty it")
-    assert (repo.path / "deploy.txt").read_text() == KEY_FILE
+    assert (repo.path / "deploy.txt").read_text() == text
 
 
 async def test_the_line_that_a_failed_edit_quotes_reveals_no_part_of_one(repo, model, open_chat):
