@@ -23,9 +23,9 @@ from neo_tui.agent.messages import (
 )
 from neo_tui.agent.protocols import ContentRejected, ContextOverflow, ModelRequest, ProviderError
 from neo_tui.config.format import format_tokens
-from neo_tui.journal.entries import Origin
+from neo_tui.journal import entries as journal
 from neo_tui.memory.notes import NoteFilter
-from neo_tui.memory.search import format_for_model, recall_notes
+from neo_tui.memory.search import LEARNING, format_for_model, recall_notes
 from neo_tui.providers.models import Model
 from neo_tui.role.definitions import Role
 from neo_tui.safety.actions import Access, Grant
@@ -94,7 +94,7 @@ class TurnRunner:
         self._runtime = runtime
         self._extra_tools, self._reminder, self._parent = tools, reminder, parent
         root_id, agent = parent.store.id if parent else store.id, role.name if role else "chat"
-        origin = Origin(runtime.repository, root_id, agent, runtime.run_id)
+        origin = journal.Origin(runtime.repository, root_id, agent, runtime.run_id)
         self.session = Session(
             store, origin, runtime.masker, emit, grant, self._create_header, role, parent
         )
@@ -366,10 +366,13 @@ class TurnRunner:
         """Recall notes before the first reply. A subagent gets none: its parent tells it enough."""
         if self._parent or self.session.store.read(kinds=[Reply, NotesRecalled], last=1):
             return
-        db, project = self._runtime.db, self._runtime.config.project
-        notes = recall_notes(db, NoteFilter.of(db, project), message, bool(self._runtime.run_id))
+        db, project, run_id = self._runtime.db, self._runtime.config.project, self._runtime.run_id
+        notes = recall_notes(db, NoteFilter.of(db, project), message, bool(run_id))
         if is_sealed(project):  # It gets nothing that an agent has learned elsewhere.
             notes = [note for note in notes if note.session_id is None]
+        if run_id:  # Its task already holds what it has learned itself.
+            learned = {each.text for each in journal.read(db, LEARNING, run_id=run_id)}
+            notes = [note for note in notes if note.content not in learned]
         if notes:
             self.session.record(
                 NotesRecalled(format_for_model(notes), {note.id: note.updated_at for note in notes})
