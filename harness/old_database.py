@@ -41,7 +41,8 @@ def main() -> None:
         }
         with patch.dict(os.environ, environment, clear=True):
             repo = Repo.create(Path(scratch, "shop"))
-            repo.commit("Start", {"README.md": "# Shop\n", "docs/prices.md": "Prices\n"})
+            docs = {"docs/prices.md": "Prices\n", "docs/AGENTS.md": "Give prices in euros.\n"}
+            repo.commit("Start", {"README.md": "# Shop\n", **docs})
             asyncio.run(_use(repo, model))
             with closing(connect()) as db:
                 db.execute("VACUUM")
@@ -80,6 +81,7 @@ async def _converse(repo: Repo, model: ScriptedModel) -> str:
     chat, say = driver.chat, driver.say
     finding = {"severity": "warning", "file": "README.md", "line": 1, "title": "Too short"}
     model.script(
+        Say(call("read_file", path="docs/prices.md")),
         Say(Think("A list first."), call("workflow", items=[{"text": "List", "status": "done"}])),
         Say(call("write_file", path="stock.txt", content="walruses\n")),
         Say(call("findings", findings=[finding])),

@@ -22,7 +22,7 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.otherwise = otherwise  # what answers once the script has run out
-        self.requests: list[Json] = []  # without their cache marks, or what `described` holds
+        self.requests: list[Json] = []  # without the marks that move, or what `described` holds
         self.described: list[str] = []  # the <workspace> blocks of the latest request
         self.marked: Json = {}  # the latest request, as it came
         self.headers: list[dict[str, str]] = []
@@ -101,7 +101,12 @@ class _Handler(BaseHTTPRequestHandler):
         came = time.monotonic()
         self.server.headers.append({name.lower(): value for name, value in self.headers.items()})
         self.server.marked = json.loads(body.decode())
-        request = unmarked(self.server.marked)
+        # The system prompt's mark never moves, and the sample databases' signatures cover it.
+        request = {
+            name: value if name == "system" else unmarked(value)
+            for name, value in self.server.marked.items()
+            if name != "cache_control"
+        }
         response = self.server.answer(request)
         if isinstance(response, Refuse):
             self._refuse(response)
