@@ -7,6 +7,7 @@ import pytest
 from harness.github.sample import open_fork_pull
 from harness.runs import Runs, bash, finish, stalled
 from harness.script import Say, call
+from neo_tui.agent.messages import Reply
 
 RUN_IT = bash("sh check.sh")
 REPORT = Say(call("findings", findings=[]))
@@ -81,7 +82,7 @@ async def test_one_that_only_the_model_fetched_asks_after_a_resume(
     delegate = Say(call("agent", name="explorer", prompt="Read it"))
     model.script(*([delegate, fetch, "Read"] if by_subagent else [fetch]), "Done")
     await (first := open_chat()).say("What is in the visitor's work?")
-    calling_reply = first.chat.read_entries(2, 3)[0]
+    calling_reply = first.chat.session.store.read(kinds=[Reply])[0]
     id = first.chat.fork(calling_reply)[0] if forked else first.id
     await first.chat.close()
     model.script(bash(f"git show {pull.head}:check.sh | sh"), "Done")

@@ -40,7 +40,8 @@ def test_stream_json_prints_an_event_a_line_and_the_result_last(model, neo):
     model.script(Say(call("glob", pattern="*")), "Hello")
     events = [json.loads(line) for line in neo("-p", "hi", "--stream-json").stdout.splitlines()]
     kinds = "prompt reply call_started result text_delta reply receipt done"
-    assert [event["type"] for event in events] == kinds.split()
+    # The workspace is described when git has answered, so that event has no fixed place.
+    assert [event["type"] for event in events if event["type"] != "workspace"] == kinds.split()
     assert events[-1]["text"] == "Hello"
 
 

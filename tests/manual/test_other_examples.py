@@ -104,7 +104,7 @@ async def test_the_hook_asks_once_for_a_look_in_memory(example, user_settings, o
 async def test_hooks_format_an_edit_and_lint_a_turn(example, shop, user_settings, open_chat, model):
     user_settings(example.text)
     shop.write({"Makefile": "lint:\n\ttouch linted\n"})
-    model.script(Say(call("write_file", path="a.py", content="x=1")), "Done")
+    model.script(Say(call("write_file", path="a.py", content="x=1")), "Done", "Not checked")
     await open_chat().say("Write")
     assert shop.read("a.py") == "x = 1\n" and (shop.path / "linted").exists()
 

@@ -147,14 +147,14 @@ async def test_a_repeated_call_whose_output_varies_is_stopped_later(model, open_
 
 async def test_cost_is_shown_by_agent_model_and_repository(repo, home, model, open_chat, neo):
     model.script(
-        Say(call("agent", prompt="look"), usage=DIME),
+        Say(call("agent", name="reviewer", prompt="look"), usage=DIME),
         Say("Saw", usage=DIME),
         Say("Done", usage=DIME),
     )
     driver = open_chat()
     await driver.say("go")
     await driver.say("/cost")
-    assert "| agent explorer | $0.10 | $0.10 |" in driver.events_of(CommandReply)[0].text
+    assert "| agent reviewer | $0.10 | $0.10 |" in driver.events_of(CommandReply)[0].text
     rows = [line.split() for line in neo("cost").stdout.splitlines()]
     for name in (["total"], ["model", "claude-opus-5-6"], ["repository", str(repo.path)]):
         assert [*name, "$0.30", "$0.30"] in rows

@@ -46,7 +46,7 @@ def reviewed(repo, model):
     async def review(screen):
         model.script(
             Say(call("changes")),
-            Say(call("findings", findings=[FINDING])),
+            Say(call("findings", findings=[FINDING], verdict="approve")),
             "Reviewed.",
         )
         await screen.send("/review")

@@ -346,7 +346,7 @@ async def test_a_run_chosen_in_the_sidebar_is_viewed_and_merged(shell, repo, mod
     write = call("write_file", path="made.py", content="made = 1\n")
     model.script(Say(write), Say(call("finish", status="completed", summary="Made.")))
     async with shell(size=WIDE) as screen:
-        await screen.send("/run developer make it")
+        await screen.send("/run developer --check 'ls made.py' make it")
         await screen.click("✓ make it")
         await screen.click("View its diff")
         await screen.sees("m merge")
