@@ -79,8 +79,9 @@ def format_cost(db: Database, ledger: Ledger, spend: Spend, arguments: str) -> s
     )
     heading = f"**This session** has cost {spend}. Today's budget is {format_usd(cap)}.\n"
     rows = [f"| {escape_markdown(name)} | {day} | {ever} |" for name, day, ever in report.rows()]
-    if days := [" | ".join(day) for day in report.day_rows()]:
-        rows += ["", " | ".join(map(str.capitalize, DAY_HEADINGS)), "---|--:|--:|--:", *days]
+    if days := [f"| {' | '.join(day)} |" for day in report.day_rows()]:
+        headings = " | ".join(map(str.capitalize, DAY_HEADINGS))
+        rows += ["", f"| {headings} |", "|---|--:|--:|--:|", *days]
     return "\n".join([heading, "| Spent | Today | All time |", "|---|--:|--:|", *rows])
 
 

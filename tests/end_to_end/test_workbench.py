@@ -41,7 +41,7 @@ def test_review_then_fix_a_finding_in_the_background_read_its_diff_and_merge(sho
         assert "scrypt" not in shop.read("shop/auth.py")
 
         terminal.send(F5)
-        choose(terminal, "completed ·", "")
+        choose(terminal, "completed, verified ·", "")
         choose(terminal, "View its diff", "diff")
         terminal.wait_for("m merge")
         assert re.search(r"\+ +from hashlib import scrypt", terminal.text)

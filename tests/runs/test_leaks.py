@@ -47,7 +47,7 @@ def test_an_mcp_servers_token_is_not_saved_with_the_run(runs, model, user_settin
 @pytest.mark.slow
 def test_a_removed_run_and_its_deleted_session_leave_only_costs(runs, model, neo):
     model.script(
-        Say(call("note", kind="learning", text="axolotl note")),
+        Say(call("note", kind="progress", text="axolotl note")),
         Say(call("ask", question="axolotl question?")),
         finish("axolotl summary"),
     )

@@ -36,7 +36,7 @@ def reviewed(repo, model):
     async def review(screen):
         model.script(
             Say(call("changes")),
-            Say(call("findings", findings=[FINDING])),
+            Say(call("findings", findings=[FINDING], verdict="approve")),
             "See app.py:25 as well.",
         )
         await screen.send("/review")
