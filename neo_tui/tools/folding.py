@@ -51,7 +51,13 @@ FORMATS = {
     "jest": OutputFormat(
         r"^Tests: +.*\d+ total$", r"PASS .+| +✓ .+", r"^ +● (?s:.*?)(?=^PASS |^FAIL |\Z)"
     ),
-    "mocha": OutputFormat(r"^ +\d+ passing \(", r" +[✔✓] .+", rf"^ +\d+ failing${_REST}"),
+    "mocha": OutputFormat(
+        r"^ +\d+ passing \(",
+        # Titles of suites follow a pass or an empty line, and lead step by step to a pass.
+        r"( +[✔✓] .+|(?=\n  \S))(\n(?P<indent> +)[^\s✔✓].*(?=\n(?P=indent)  \S))+(?=\n +[✔✓] )"
+        r"| +[✔✓] .+",
+        rf"^ +\d+ failing${_REST}",
+    ),
     "node": OutputFormat(
         r"^[#ℹ] duration_ms [\d.]+$",
         r" *✔ .+ \([\d.]+ms\)"

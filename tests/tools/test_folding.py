@@ -110,6 +110,13 @@ def test_a_command_that_does_more_than_build_or_test_keeps_its_output(command):
     assert fold(command, output) == (output, 0)
 
 
+def test_the_titles_of_passing_suites_go_but_not_what_a_test_printed():
+    suites = repeated("\n  cart {n}\n    .add\n      ✔ adds\n    .drop\n      ✔ drops")
+    printed = "Error: gone\n    at cart.js:3\n"
+    failed = "\n  tax\n    1) adds tax\n\n  41 passing (8ms)\n  1 failing\n"
+    assert fold("npm test", f"{suites}{printed}      ✔ logs\n{failed}")[0] == printed + failed
+
+
 def test_tests_that_did_not_finish_keep_their_last_passes():
     assert fold("pytest -v", repeated(PYTEST_PASS)) == (repeated(PYTEST_PASS), 0)
 
