@@ -109,7 +109,9 @@ async def watch_working_tree(project: Project) -> AsyncGenerator[None, None]:
         inside = [path.relative_to(each).parts for each in git_dirs if each in path.parents]
         if inside:
             return any(parts[0] in _GIT_STATE for parts in inside)
-        return default_filter(change, name.removeprefix(str(project.root)))
+        # A cache's folder is filtered out, but its files show until it has its own `.gitignore`.
+        is_ignore_file = path.name == ".gitignore"
+        return is_ignore_file or default_filter(change, name.removeprefix(str(project.root)))
 
     yield
     try:
