@@ -87,6 +87,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("content-type", "text/html" if url.endswith("/") else "application/json")
         self.send_header("content-length", str(len(content or b"")))
         self.send_header("cache-control", "max-age=600")
+        if self.close_connection:  # Or the client would send its next request to a closed socket.
+            self.send_header("connection", "close")
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(content or b"")

@@ -218,8 +218,12 @@ def _go(folder: CommitFolder) -> SetupStep | None:
 def _maven(folder: CommitFolder) -> SetupStep | None:
     if not folder.has("pom.xml"):
         return None
-    # `dependency:go-offline` fails on modules that depend on each other.
-    options = "--batch-mode --quiet -DskipTests -Dmaven.compiler.failOnError=false"
+    # `dependency:go-offline` fails on modules that depend on each other. With `-DskipTests`,
+    # Surefire would not fetch its runner, so it is asked for a test method that no class has.
+    options = (
+        "--batch-mode --quiet -Dmaven.compiler.failOnError=false '-Dtest=*#noSuchTest' "
+        "-DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false -Dmaven.test.failure.ignore"
+    )
     return SetupStep(folder.path, "maven", f"{_wrapper(folder, 'mvnw', 'mvn')} {options} test")
 
 
