@@ -7,11 +7,10 @@ which is seeded with links to the files that the user has downloaded.
 import base64
 import os
 import re
-import shutil
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
@@ -23,7 +22,6 @@ from neo_tui.config.paths import (
     Project,
     abbreviate,
     cache_dir,
-    delete_folder,
     open_parent,
     real_path,
 )
@@ -31,6 +29,12 @@ from neo_tui.masking.masker import read_text_head
 from neo_tui.safety.clone_project import CloneProject, is_sealed, source_project, state_folder
 from neo_tui.safety.needs import Needs
 from neo_tui.safety.protected_paths import home_in_workspace
+from neo_tui.safety.sandbox.cache_links import (
+    link_npm_packages,
+    link_pnpm_packages,
+    link_uv_wheels,
+    place,
+)
 from neo_tui.safety.sandbox.environment import ScratchFolders
 from neo_tui.safety.sandbox.overlays import Overlays, OverlayStore
 from neo_tui.safety.sandbox.policy import PathMode, SandboxPolicy, mode_at
@@ -47,7 +51,6 @@ from neo_tui.safety.trust import repository_key
 PROJECT_DEPTH = 2  # how far down a monorepo's projects are looked for
 
 _NOT_SOURCE = re.compile(r"\.|node_modules$|Library$")
-_REQUIREMENT = re.compile(r"^Requires-Dist: ([\w.-]+)(?!.*extra ==)", re.MULTILINE)
 _MAVEN = "maven.repo.local"  # a property, which goes into MAVEN_OPTS
 _POETRY_ENVIRONMENTS = "POETRY_VIRTUALENVS_PATH"
 
@@ -200,7 +203,8 @@ class Caches:
             if is_fixed:
                 env[cache.variable] = str(theirs)
                 hint = f"pnpm's store is read-only. Add path:{abbreviate(theirs)} to needs."
-                hints[hint] = rf"(EACCES|EPERM|EROFS).*{re.escape(str(theirs))}"
+                # With the login that it lacked, an install would next fail on the store.
+                hints[hint] = rf"(EACCES|EPERM|EROFS).*{re.escape(str(theirs))}|PNPM_FETCH_40[13]"
                 continue
             own = self._scratch.cache / cache.name
             if cache.holds_builds and isinstance(self._project, CloneProject):
@@ -209,6 +213,8 @@ class Caches:
                 policy = policy.with_mode(own, PathMode.WRITE)
             self._fill(cache, own, theirs, settings.stand_ins)
             env[cache.variable] = str(own)
+            if cache.name == "pnpm" and self._uses_pnpm:  # A hard link would be to neo's link.
+                env["npm_config_package_import_method"] = "clone-or-copy"
             if cache.name == "gradle" and (theirs / "caches/modules-2").is_dir():
                 env["GRADLE_RO_DEP_CACHE"] = str(theirs / "caches")
         if policy.paths[self._project.root] is PathMode.READ:  # Maven's error names no cause.
@@ -265,12 +271,13 @@ class Caches:
         """Put the user's settings in neo's folder, and once for each sandbox their downloads."""
         for name in cache.settings:
             if (file := real_path(theirs / name)).exists():
-                _place(own / name, stand_ins.get(file, file), replaces=True)
+                place(own / name, stand_ins.get(file, file), replaces=True)
         if cache not in self._seeded and os.access(theirs, os.X_OK):
             self._seeded.add(cache)
             _seed(cache, own, theirs, self._files)
-            for wheel in _uv_wheels(theirs, self._files) if cache.name == "uv" else ():
-                _link_tree(own / wheel.relative_to(theirs), wheel, self._scratch.own)
+            if cache.name == "uv":
+                manifests = [file for file in self._files if re.fullmatch(_PYTHON, file.name)]
+                link_uv_wheels(own, theirs, manifests, self._scratch.own)
 
     def _poetry_environments(self, folder: Path) -> Iterator[Path]:
         """Yield the project's environments, which Poetry names after a hash of its folder."""
@@ -342,10 +349,12 @@ def _setting(files: Collection[SettingsFile], tools: str, pattern: str) -> str:
 
 def _seed(cache: Cache, own: Path, theirs: Path, files: Collection[Path]) -> None:
     """Link to the user's downloads that neo's folder lacks, if the project uses the tool."""
-    if cache.name == "npm":
-        wanted = [it for file in files if file.name == "package-lock.json" for it in _locked(file)]
-        for name in filter(lambda name: (theirs / name).exists(), wanted):
-            _place(own / name, theirs / name)
+    for file in files:
+        match cache.name, file.name:
+            case "npm", "package-lock.json":
+                link_npm_packages(own, theirs, file)
+            case "pnpm", "pnpm-lock.yaml":
+                link_pnpm_packages(own, theirs, file)
     if not any(re.fullmatch(cache.used_by, file.name) for file in files):
         return
     for pattern in cache.linked:
@@ -356,59 +365,7 @@ def _seed(cache: Cache, own: Path, theirs: Path, files: Collection[Path]) -> Non
         for file in theirs.glob(pattern):
             # `mvn install` writes over what it has installed before.
             is_installed = (file.parent.parent / "maven-metadata-local.xml").exists()
-            _place(own / file.relative_to(theirs), file, copies=is_installed)
+            place(own / file.relative_to(theirs), file, copies=is_installed)
     for pattern in cache.copied:
         for file in theirs.glob(pattern):
-            _place(own / file.relative_to(theirs), file, copies=True)
-
-
-def _locked(lock_file: Path) -> Iterator[str]:
-    """Yield the names in npm's cache of a lock file's packages. All of it would take too long."""
-    with suppress(OSError, ValueError):
-        for found in re.findall(rb'"integrity": "(sha\d+)-([\w+/=]+)', lock_file.read_bytes()):
-            digest = base64.b64decode(found[1]).hex()
-            yield f"_cacache/content-v2/{found[0].decode()}/{digest[:2]}/{digest[2:4]}/{digest[4:]}"
-
-
-def _uv_wheels(cache: Path, files: Collection[Path]) -> Iterator[Path]:
-    """Yield uv's unpacked wheels of the packages that the project names, and of what they need."""
-
-    def names(text: str) -> set[str]:
-        return set(re.findall(r"\w+", re.sub(r"[.-]", "_", text.lower())))
-
-    manifests = [read_text_head(file) for file in files if re.fullmatch(_PYTHON, file.name)]
-    wanted = names("\n".join([*manifests, "editables"]))  # Hatchling asks for that as it runs.
-    others = set(cache.glob("archive-v*/*/*.dist-info")) if manifests else set()
-    while found := {it for it in others if names(it.name.partition("-")[0]) <= wanted}:
-        others -= found
-        for info in found:
-            needed = _REQUIREMENT.findall(read_text_head(info / "METADATA"))
-            wanted |= names(" ".join(needed))
-            yield info.parent
-
-
-def _link_tree(path: Path, original: Path, drafts: Path) -> None:
-    """Make a folder of links to files, in one step. uv cannot install from a linked folder."""
-    if not os.path.lexists(path):
-        draft = drafts / path.name
-        with suppress(OSError), open_parent(path, create=True) as folder:
-            shutil.copytree(original, draft, copy_function=os.symlink)
-            os.rename(draft, path.name, dst_dir_fd=folder)
-        delete_folder(draft)
-
-
-def _place(path: Path, original: Path, copies: bool = False, replaces: bool = False) -> None:
-    """Make a link or a copy, unless there is one. A command may have planted links on the way."""
-    with suppress(OSError):
-        if os.path.lexists(path):
-            is_stale = copies and path.lstat().st_mtime < original.stat().st_mtime
-            if not (is_stale or (replaces and real_path(path) != original)):
-                return
-        with open_parent(path, create=True) as folder:
-            with suppress(FileNotFoundError):
-                os.unlink(path.name, dir_fd=folder)
-            if not copies:
-                return os.symlink(original, path.name, dir_fd=folder)
-            create = partial(os.open, mode=0o600, dir_fd=folder)
-            with original.open("rb") as source, open(path.name, "xb", opener=create) as copy:
-                shutil.copyfileobj(source, copy)
+            place(own / file.relative_to(theirs), file, copies=True)

@@ -1,5 +1,8 @@
 """Commands have the user's package caches and registries, but not their logins."""
 
+import base64
+import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -14,6 +17,7 @@ from neo_tui.config.paths import Project
 from neo_tui.safety.actions import Access, Grant
 from neo_tui.safety.clone_project import CloneProject
 from neo_tui.safety.needs import Needs
+from neo_tui.safety.sandbox.cache_links import link_pnpm_packages
 from neo_tui.safety.sandbox.environment import java_variables
 from neo_tui.safety.sandbox.registries import settings_files
 from neo_tui.tools.tool import Permit
@@ -211,6 +215,28 @@ async def test_pnpm_keeps_the_store_that_the_users_node_modules_records(landlock
     assert "Add path:~/.local/share/pnpm/store to needs" in (await sh(write)).advice
     assert (await sh(write, paths=frozenset([store]))).status == 0
     assert (store / "new").exists()
+
+
+def test_only_the_locked_packages_of_pnpms_store_are_linked(tmp_path):
+    def digest(text):
+        return hashlib.sha512(text.encode()).digest()
+
+    def integrity(text):
+        return f"sha512-{base64.b64encode(digest(text)).decode()}"
+
+    theirs, own = Repo(tmp_path / "theirs"), tmp_path / "own"
+    for name in ("tax", "other"):
+        package, file = digest(name).hex(), digest(f"code of {name}").hex()
+        index = json.dumps({"files": {"index.js": {"integrity": integrity(f"code of {name}")}}})
+        theirs.write({f"v10/index/{package[:2]}/{package[2:64]}-{name}@1.0.0.json": index})
+        theirs.write({f"v10/files/{file[:2]}/{file[2:]}-exec": f"code of {name}"})
+    (lock := tmp_path / "pnpm-lock.yaml").write_text(
+        f"resolution: {{integrity: {integrity('tax')}}}"
+    )
+    link_pnpm_packages(own, theirs.path, lock)
+    (index,), (file,) = own.glob("v10/index/*/*"), own.glob("v10/files/*/*")
+    assert index.name.endswith("-tax@1.0.0.json") and not index.is_symlink()
+    assert file.is_symlink() and file.read_text() == "code of tax"
 
 
 @pytest.mark.slow
