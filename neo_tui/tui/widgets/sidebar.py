@@ -171,6 +171,7 @@ class Sidebar(Panel, can_focus=True):
             case RunLine():
                 stands_out = item.status == "waiting" or item.needs_a_look
                 colour = palette.warning if stands_out else palette.accent
+                colour = palette.bad if item.status == "failed" else colour
                 return [(f"{item.glyph} ", style(colour)), (item.title, muted)], [
                     (f" {item.steps}", faint)
                 ]
