@@ -56,8 +56,9 @@ _PUSH_OPTIONS = (
 
 
 def find_approval_reason(
-    poll: WatchPoll, pull: PullRequest, start: StartPoint, reply: str
+    poll: WatchPoll, pull: PullRequest, spec: RunSpec, run: Run, reply: str
 ) -> str | None:
+    start = spec.start
     if poll.watch.mode != "autopilot":
         return f"The watch's mode is {poll.watch.mode}."
     source = pull.head_repository
@@ -70,6 +71,9 @@ def find_approval_reason(
         return f"{pull.branch} is the default branch of {source}."
     if poll.masker.holds_secret(reply):
         return "The reply held a secret, which is masked."
+    # A run completes although a check fails, if that failed at the pull request's head too.
+    if start.tip() != start.base and spec.order.checks and not run.verified:
+        return "The project's checks do not verify it."
     return _find_approval_reason_in_commits(poll, start)
 
 
@@ -178,7 +182,7 @@ def _deliver(poll: WatchPoll, pull: PullRequest, round: FixRound, run: Run) -> N
             )
         if round.decision and not _is_approved(poll, round.decision, run):
             return None
-        hold = None if round.decision else find_approval_reason(poll, pull, start, summary)
+        hold = None if round.decision else find_approval_reason(poll, pull, spec, run, summary)
         if why := hold or _push(poll, pull, spec):
             return _request_approval(poll, pull, round, run, why, summary)
         poll.set_round(replace(round, is_pushed=True))

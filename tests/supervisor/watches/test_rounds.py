@@ -144,6 +144,25 @@ def test_autopilot_asks_about_work_that_could_do_harm(
 
 
 @slow
+@pytest.mark.parametrize("command", [FIX, "echo \"print('hullo')\" > greet.py"])
+def test_autopilot_pushes_only_if_the_tests_that_failed_before_now_pass(
+    command, watching, pull, hosted, model
+):
+    test = "import unittest\nclass Greet(unittest.TestCase):\n    def test_it(self):\n"
+    test += "        assert 'hello' in open('greet.py').read()\n"
+    before = hosted.commit("greet", "Test it", {"tests/test_greet.py": test})
+    watching.add(pull.url, "autopilot")
+    pull.comment("Make the test pass", "ada")
+    model.script(bash(command), finish("Fixed."))
+    watching.work()
+    watching.look()
+    if command == FIX:
+        assert text_at(pull) == "print('hello')"
+    else:
+        assert pull.head == before and "fails at the base too" in watching.inbox[-1].context
+
+
+@slow
 def test_a_round_cannot_reach_a_private_branch(watching, pull, model, github, repo):
     before = pull.head
     repo.git("fetch", "-q", "origin")
