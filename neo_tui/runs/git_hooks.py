@@ -62,19 +62,22 @@ class HookResult(Struct, frozen=True):
     subject: str = ""  # of the message that it refused
     fixes: bytes = b""  # what `pre-commit` changed, as a patch
     messages: dict[str, bytes] = {}  # that a hook edited, by commit
+    fails_at_base: bool = False
 
     @property
-    def could_not_run(self) -> bool:
-        """Whether a hook failed for want of a program or a permission, whatever the work is."""
+    def is_excused(self) -> bool:
+        """Whether a hook fails whatever the work is, as for want of a program or a permission."""
         return self.failed is not None and (
-            self.failed.status in (None, TIMEOUT_STATUS, 126, 127)
+            self.fails_at_base
+            or self.failed.status in (None, TIMEOUT_STATUS, 126, 127)
             or bool(_LACKS_SOMETHING.search(self.failed.output))
         )
 
     @property
     def failure(self) -> str:
         about = f'On the message "{self.subject}", the' if self.subject else "The"
-        return f"{about} git hook {self.failed.failure}" if self.failed else ""
+        also = "\nIt fails at the base too, without the run's work." if self.fails_at_base else ""
+        return f"{about} git hook {self.failed.failure}{also}" if self.failed else ""
 
 
 def plan_hooks(
@@ -163,11 +166,19 @@ class _HookRunner:
                 failed = await self._run_hook("pre-commit")
                 fixes = await self._call(_stage_fixes, job.tip)
             result = HookResult(failed, fixes=fixes)
+            if failed and not result.is_excused:
+                result = replace(result, fails_at_base=await self._fails_at_base(failed))
         if not result.failed:
             result = await self._check_messages(result)
         if job.push and result == HookResult():  # Otherwise these are not the commits to push.
             return HookResult(await self._check_push(*job.push))
         return result
+
+    async def _fails_at_base(self, failed: CommandOutcome) -> bool:
+        """Whether `pre-commit` ends the same way on the run's base, with nothing staged."""
+        await self._call(_stage_changes, self._start.base, self._start.base)
+        before = await self._run_hook("pre-commit")
+        return before is not None and before.status == failed.status
 
     async def _check_messages(self, result: HookResult) -> HookResult:
         edited = {}

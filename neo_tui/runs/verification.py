@@ -102,7 +102,7 @@ class Verifier:
         else:
             journal.try_write(self._db, run.origin, "run.hooks", "The git hooks passed")
         self._note(await asyncio.to_thread(git_hooks.describe_changed_hooks, start, job))
-        if result.could_not_run:  # The agent can do nothing about it.
+        if result.is_excused:
             self._note(f"A merge or a push will try the git hooks again. {result.failure}")
             return True
         if result.fixes or result.messages:

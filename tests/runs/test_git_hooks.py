@@ -61,7 +61,7 @@ def test_a_failing_hook_goes_back_to_the_agent(runs, repo, model, neo, home, hoo
 
 
 def test_a_hook_is_sandboxed_and_never_runs_in_a_sealed_run(runs, repo, model, neo, home, hook):
-    hook("pre-commit", "sh ./lint.sh; exit 1")
+    hook("pre-commit", "test -e lint.sh || exit 0; sh ./lint.sh; exit 1")
     escape = f"echo linting; touch {home}/escaped"
     model.script(commit(escape, name="lint.sh"), finish(), finish(), finish())
     run = runs.start_and_wait()
@@ -113,6 +113,19 @@ def test_a_hook_that_cannot_start_costs_no_turn_and_still_stops_a_merge(runs, mo
     assert run.status == "completed" and "no-such-linter" in " ".join(run.result["notes"])
     assert "no-such-linter" in neo("runs", "merge", run.id).stderr
     assert neo("runs", "merge", run.id, "--apply").returncode == 0
+
+
+def test_a_hook_that_fails_at_the_base_costs_no_turn_and_still_stops_a_merge(
+    runs, repo, model, neo, hook
+):
+    repo.commit("Put it off", {"old": "TODO"})
+    hook("pre-commit", "! git grep TODO")
+    model.script(commit("a"), finish(), finish(), finish())
+    run = runs.start_and_wait()
+    assert (run.status, len(model.requests)) == ("completed", 2)
+    assert "fails at the base too" in " ".join(run.result["notes"])
+    assert "fails at the base too" in neo("runs", "merge", run.id).stderr
+    assert not (repo.path / "a").exists()
 
 
 def test_a_pipelines_command_is_held_to_the_hooks_too(runs, home, hook, remote):
