@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -58,6 +58,10 @@ _UNFIT = re.compile(
 )
 _PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
 
+_PYTEST_STYLE = re.compile(
+    r"^(?:(?:import|from) pytest\b|(?:async )?def test_(?!suite\b)|class Test\w*(?:\(\))?:)", re.M
+)
+
 _Texts = Callable[[Sequence[str]], dict[str, str]]
 
 
@@ -69,6 +73,9 @@ class _Package:
     files: frozenset[str]  # from the folder, at any depth
     texts: dict[str, str]  # of its manifests
     parents: list["_Package"]  # the nearest first
+    read: _Texts  # any of the repository's files, by their paths from its root
+    prefix: str  # of such a path, for this folder
+    is_for_clone: bool  # its checks will run in a clone, which has environments of its own
 
     @cached_property
     def python_tests(self) -> list[str]:
@@ -83,6 +90,12 @@ class _Package:
             if name.rpartition("/")[2] in _PYTHON_FILES and not _NOT_A_PACKAGE.search(name)
         }
         return any(inner.isdisjoint(PurePosixPath(it).parents[:-1]) for it in self.python_tests)
+
+    @cached_property
+    def needs_pytest(self) -> bool:
+        """Whether some test is written in a way that unittest would pass over in silence."""
+        texts = self.read([self.prefix + name for name in self.python_tests])
+        return any(map(_PYTEST_STYLE.search, texts.values()))
 
     def has(self, *names: str) -> bool:
         return not self.files.isdisjoint(names)
@@ -118,12 +131,7 @@ def find_checks(project: Project, commit: str | None = None) -> tuple[str, ...]:
 
     In a subfolder, they are those of the packages that hold it and that it holds. This blocks.
     """
-    root, cwd, git = project.root, project.cwd, Git(project.root)
-    if commit:
-        names = git.records("ls-tree", "-r", "--name-only", "--full-tree", commit)
-        packages = _list_packages(root, names, lambda wanted: read_committed(git, commit, wanted))
-    else:
-        packages = _list_packages(root, list_files(root), lambda wanted: _read_files(root, wanted))
+    cwd, packages = project.cwd, _list_packages(project.root, commit)
     found = [(each.path, command) for each in packages for command in _list_commands(each)]
     near = [it for it in found if it[0].is_relative_to(cwd) or cwd.is_relative_to(it[0])]
     return tuple(_run_in(folder, cwd, command) for folder, command in near or found)
@@ -148,7 +156,12 @@ def _read_files(root: Path, names: Sequence[str]) -> dict[str, str]:
     return texts
 
 
-def _list_packages(root: Path, names: list[str], read: _Texts) -> list[_Package]:
+def _list_packages(root: Path, commit: str | None) -> list[_Package]:
+    if commit:
+        names = Git(root).records("ls-tree", "-r", "--name-only", "--full-tree", commit)
+        read = partial(read_committed, Git(root), commit)
+    else:
+        names, read = list_files(root), partial(_read_files, root)
     manifests = defaultdict[str, list[str]](list, {"": []})
     for folder, _, name in (each.rpartition("/") for each in names):
         is_near = name in _MANIFESTS and folder.count("/") < MAX_DEPTH and folder.isprintable()
@@ -162,7 +175,8 @@ def _list_packages(root: Path, names: list[str], read: _Texts) -> list[_Package]
         inside = names[bisect_left(names, at) : bisect_left(names, f"{at}{chr(sys.maxunicode)}")]
         files, path = frozenset(name.removeprefix(at) for name in inside), root / at
         parents = [packages[each] for each in path.parents if each in packages]
-        packages[path] = _Package(path, files, {n: texts.get(at + n, "") for n in own}, parents)
+        own_texts = {name: texts.get(at + name, "") for name in own}
+        packages[path] = _Package(path, files, own_texts, parents, read, at, bool(commit))
     return list(packages.values())
 
 
@@ -217,6 +231,8 @@ def _find_python(package: _Package) -> Iterator[str]:
         yield f"{python} -m pytest"
     elif package.has("manage.py"):
         yield f"{python} manage.py test --noinput"
+    elif package.needs_pytest:
+        yield f"{python} -m pytest"
     else:
         folder = next((it for it in ("tests", "test") if tests[0].startswith(f"{it}/")), "")
         start = f" -s {folder}" if folder and not package.has(f"{folder}/__init__.py") else ""
@@ -234,7 +250,10 @@ def _find_interpreter(package: _Package) -> tuple[str, set[str]]:
     for each in (package, *package.parents):
         for folder in (each.path / ".venv", each.path / "venv"):
             if os.path.lexists(folder / "pyvenv.cfg"):
-                python = os.path.relpath(folder / "bin/python", package.path)
+                # A clone may have another environment, or none. Any in these two leads its PATH.
+                is_on_path = package.is_for_clone and (each is package or not each.parents)
+                path = os.path.relpath(folder / "bin/python", package.path)
+                python = "python3" if is_on_path else path
                 return python, {it for it in tools if os.path.lexists(folder / "bin" / it)}
         for lock, runner in (("uv.lock", "uv run --frozen"), ("poetry.lock", "poetry run")):
             if each.has(lock):

@@ -32,12 +32,19 @@ PROJECTS = {
         ["go test -v ./..."],
     ),
     "unittest": ({"tests/test_a.py": ""}, ["python3 -m unittest discover -s tests"]),
+    "unittest with a suite": (
+        {"tests/test_a.py": "class TestA(TestCase):\n  def test_a(_): ...\ndef test_suite(): ..."},
+        ["python3 -m unittest discover -s tests"],
+    ),
+    "pytest that is not declared": (
+        {"api/setup.py": "", "api/test_a.py": "import unittest", "api/test_b.py": "def test_b():"},
+        ["cd api && python3 -m pytest"],
+    ),
     "uv": (
         {**PYTEST, "uv.lock": "", "pyproject.toml": 'dev = ["pytest", "ruff>=1"]\n[tool.ruff]\n'},
         ["uv run --frozen python -m pytest", "uv run --frozen python -m ruff check --no-fix"],
     ),
     "poetry": ({**PYTEST, "poetry.lock": ""}, ["poetry run python -m pytest"]),
-    "virtual environment": ({**PYTEST, "venv/pyvenv.cfg": ""}, ["venv/bin/python -m pytest"]),
     "yarn": (
         {"package.json": package(test="jest", lint="eslint ."), "yarn.lock": ""},
         ["yarn test", "yarn run lint"],
@@ -81,6 +88,12 @@ def test_a_commit_and_its_files_give_the_projects_own_checks(repo, files, checks
     repo.commit("Work", files)
     project = Project.at(repo.path)
     assert list(find_checks(project, "HEAD")) == list(find_checks(project)) == checks
+
+
+def test_only_a_checkouts_checks_name_its_environment_since_a_clone_has_its_own(repo):
+    repo.commit("Work", {**PYTEST, "venv/pyvenv.cfg": ""})
+    assert find_checks(Project.at(repo.path)) == ("venv/bin/python -m pytest",)
+    assert find_checks(Project.at(repo.path), "HEAD") == ("python3 -m pytest",)
 
 
 def test_a_subfolder_gets_the_checks_above_it_and_not_those_beside_it(repo):
