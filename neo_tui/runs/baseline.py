@@ -45,7 +45,7 @@ async def check_commit(spec: RunSpec, commit: str, base: str) -> CheckRound:
         lacks_setup = bool((await clone.set_up()).failed)
         await clone.checkout.call(hidden_files.begin_tracking, "checks")
         outcomes = [await clone.commands.run("check", each) for each in order.checks]
-        rewritten = await clone.checkout.call(hidden_files.list_rewritten, False)
+        rewritten = await clone.checkout.call(hidden_files.list_rewritten, commit, False)
     round = CheckRound(outcomes, order.checks_are_found, {}, rewritten, lacks_setup=lacks_setup)
     if round.are_found and round.failures:
         at_base = replace(spec, start=replace(start, base=base))

@@ -74,7 +74,7 @@ class Checks:
                 await self._run_setup()
             await checkout.call(hidden_files.begin_tracking, "checks")
             outcomes = await self._run_each()
-            rewritten = await checkout.call(hidden_files.list_rewritten, self._are_found)
+            rewritten = await checkout.call(hidden_files.list_rewritten, tip, self._are_found)
         finally:
             await checkout.call(hidden_files.restore_hidden)
         if self._are_found:

@@ -54,6 +54,8 @@ class CheckRound(NamedTuple):
                 return f"{name} was not allowed"
             if ran.status != 0:
                 return f"{name} fails{' at the base too' if self.is_excused(ran) else ''}"
+            if ran.failed:  # A pipe or `|| true` has hidden the runner's exit status.
+                return f"{name} reports {pluralize(ran.failed, 'failed test')}"
         if self.rewritten:
             return f"the checks rewrite {format_paths(self.rewritten)}"
         # The user vouches for a check that they gave, unless its runner says that it ran nothing.

@@ -84,6 +84,25 @@ def test_skipping_every_test_does_not_verify_even_a_given_check(runs, model):
     assert run.verification == "not verified: the checks ran no tests, and it removed tests"
 
 
+def test_a_check_that_hides_the_status_of_failed_tests_verifies_nothing(runs, repo, model):
+    repo.commit("Test more", write_tests(price=PRICE, other="pass"))
+    model.script(bash(FAULT), finish())
+    run = runs.start_and_wait("--check", check := f"{CHECK} 2>&1 | tail")
+    assert run.verification == f"not verified: {check} reports 1 failed test"
+
+
+def test_a_check_that_stages_what_it_rewrites_cannot_verify_that(runs, model):
+    model.script(bash(ADD_FILE), finish(), finish(), finish())
+    run = runs.start_and_wait("--check", CHECK, "--check", f"{FAULT} && git add -u")
+    assert (run.status, run.verified) == ("failed", False)
+
+
+def test_a_found_check_runs_although_the_clone_lacks_the_users_environment(runs, repo, model):
+    repo.write({"venv/pyvenv.cfg": "", "venv/.gitignore": "*"})
+    model.script(bash(ADD_FILE), finish())
+    assert runs.start_and_wait().verification == "verified"
+
+
 def test_a_check_that_fails_at_the_base_counts_only_if_more_tests_fail(runs, repo, model):
     repo.commit("Break", write_tests(price=PRICE, old="self.fail()", other="pass"))
     model.script(bash(FAULT), finish(), bash(f"echo 'PRICE = 2' > shop.py; {ADD_FILE}"), finish())
@@ -115,8 +134,9 @@ def test_a_found_check_reaches_no_port_that_the_settings_grant(runs, repo, model
         assert runs.start_and_wait("--check", CHECK).verified
 
 
-def test_what_a_found_check_rewrites_is_undone_and_verifies_nothing(runs, repo, model):
-    repo.commit("Rewrite", write_tests(write="open('README.md', 'w').close()"))
+@pytest.mark.parametrize("command", [": > README.md", ": > README.md; git add -u"])
+def test_what_a_found_check_rewrites_is_undone_and_verifies_nothing(runs, repo, model, command):
+    repo.commit("Rewrite", write_tests(write=f"os.system({command!r})"))
     model.script(bash(ADD_FILE), finish())
     run = runs.start_and_wait()
     assert run.verification == "not verified: the checks rewrite README.md"

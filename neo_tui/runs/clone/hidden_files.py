@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import delete_folder
-from neo_tui.repo.git import encode_nul_separated
+from neo_tui.repo.git import Git, encode_nul_separated
 from neo_tui.runs.clone.builds import find_output_before
 from neo_tui.runs.clone.clone import (
     Clone,
@@ -88,20 +88,21 @@ def hide_uncommitted(clone: Clone, tip: str) -> HiddenFiles:
             if makers.get(name) == "copy" and is_on_disk(original := clone.start.git.folder / name):
                 shutil.copy2(original, folder / name, follow_symlinks=False)
     for git, commit, tracked in restores:
-        if literal := encode_nul_separated(f":(literal){name}" for name in tracked):
-            from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
-            git.run("restore", f"--source={commit}", *from_stdin, stdin=literal)
+        _restore(git, commit, tracked)
     return HiddenFiles(inventory.aside, "setup" in makers.values())
 
 
-def list_rewritten(clone: Clone, revert: bool) -> list[str]:
-    """List the tracked files that have changed since `begin_tracking`, and perhaps undo that."""
+def list_rewritten(clone: Clone, commit: str, revert: bool) -> list[str]:
+    """List the files that have come to differ from `commit` since `begin_tracking`, staged or not.
+
+    `revert` undoes that.
+    """
     git, before = clone.git(), FileInventory.load(clone.folder).before
     git.run("update-index", "-q", "--refresh", may_miss=True)
-    changed = git.records("diff-files", "--name-only", "--ignore-submodules=all")
+    changed = git.records("diff-index", "--name-only", "--ignore-submodules=all", commit, "--")
     names = [name for name in changed if name not in before]
-    if names and revert:
-        git.run("checkout-index", "--force", "-z", "--stdin", stdin=encode_nul_separated(names))
+    if revert:
+        _restore(git, commit, names, "--staged", "--worktree")
     return names
 
 
@@ -129,6 +130,12 @@ def restore_hidden(clone: Clone) -> None:
     inventory.aside, inventory.deleted = [], []
     inventory.save(folder)
     delete_folder(_hidden_path(folder, ""))
+
+
+def _restore(git: Git, commit: str, names: list[str], *options: str) -> None:
+    if literal := encode_nul_separated(f":(literal){name}" for name in names):
+        from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        git.run("restore", f"--source={commit}", *options, *from_stdin, stdin=literal)
 
 
 def _find_stale_output(
