@@ -144,7 +144,8 @@ def _populate(
                 _dissociate(draft / part.path, part.commit)
 
     copied, notes = copy_ignored(start.git, draft, copy)
-    rules = [*SETUP_OUTPUT_PATTERNS, *("/" + re.sub(r"[*?\[\\\s]", "?", name) for name in copied)]
+    rules = [*SETUP_OUTPUT_PATTERNS, ".bundle/"]  # The setup also writes Bundler's settings there.
+    rules += ("/" + re.sub(r"[*?\[\\\s]", "?", name) for name in copied)
     with (draft / ".git/info/exclude").open("ab") as file:
         file.write(os.fsencode("".join(f"\n{rule}" for rule in rules) + "\n"))
     _add_hook(draft / ".git/hooks/pre-commit")

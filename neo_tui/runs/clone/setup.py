@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from neo_tui.repo.git import Git
 
 # Never the run's work, even where the project has forgotten to ignore them.
-SETUP_OUTPUT_PATTERNS = (".venv/", "node_modules/", "__pycache__/", "*.egg-info/", ".bundle/")
+SETUP_OUTPUT_PATTERNS = (".venv/", "node_modules/", "__pycache__/", "*.egg-info/", ".bundle/gems/")
 
 # A manifest below one of these is sample data or someone else's code, and no part of the build.
 NOT_BUILT = re.compile(

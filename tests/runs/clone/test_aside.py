@@ -208,6 +208,13 @@ def test_a_large_file_of_the_users_is_not_taken_along(repo, dispatch):
     assert not (run.path / "dump.bin").exists()
 
 
+def test_bundlers_settings_are_named_if_the_agent_wrote_them_and_its_gems_never(dispatch):
+    run = dispatch()
+    by("setup", run, {"api/.bundle/config": "", "api/.bundle/gems/rake.rb": ""})
+    run.write({".bundle/config": "", ".bundle/gems/rack.rb": ""})
+    assert describe_unsaved_work(run.clone) == ["files that git ignores (.bundle/config)"]
+
+
 def test_of_what_a_command_step_writes_only_ignored_files_may_be_lost(dispatch):
     run = dispatch()
     by("command", run, {"out/app.o": "", "new.py": "", "made.pem": ""})
