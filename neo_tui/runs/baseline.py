@@ -1,4 +1,4 @@
-"""Run a run's checks on its base or another commit, in a clone that the agent cannot reach.
+"""Run a run's checks on its base, in a clone that the agent cannot reach.
 
 The outcomes at a base are remembered, so that the runs from one commit check it once between them.
 """
@@ -15,10 +15,8 @@ from msgspec.structs import replace
 
 from neo_tui.config.errors import NeoError
 from neo_tui.config.paths import data_dir, write_private
-from neo_tui.runs.clone import hidden_files
 from neo_tui.runs.clone.removal import BASE_CLONE_SUFFIX
 from neo_tui.runs.commands import TIMEOUT_STATUS
-from neo_tui.runs.evidence import CheckRound
 from neo_tui.runs.report import CommandOutcome
 from neo_tui.runs.scratch_clone import open_scratch_clone
 from neo_tui.runs.spec import RunSpec
@@ -31,26 +29,6 @@ Baseline = dict[str, CommandOutcome]  # by command
 _CANNOT_START = re.compile(
     r"No module named|Cannot find (module|package)|(command |: )not found|not allowed to connect"
 )
-
-
-async def check_commit(spec: RunSpec, commit: str, base: str) -> CheckRound:
-    """Run a stopped run's checks on another commit, such as its work merged onto `base`.
-
-    They run unattended, with the limits of a found check. The caller holds the run's lock.
-    """
-    order, start = spec.order, spec.start
-    if not order.checks:
-        return CheckRound()
-    async with open_scratch_clone(spec, BASE_CLONE_SUFFIX, commit, ()) as clone:
-        lacks_setup = bool((await clone.set_up()).failed)
-        await clone.checkout.call(hidden_files.begin_tracking, "checks")
-        outcomes = [await clone.commands.run("check", each) for each in order.checks]
-        rewritten = await clone.checkout.call(hidden_files.list_rewritten, commit, False)
-    round = CheckRound(outcomes, order.checks_are_found, {}, rewritten, lacks_setup=lacks_setup)
-    if round.are_found and round.failures:
-        at_base = replace(spec, start=replace(start, base=base))
-        return round._replace(baseline=await check_base(at_base, start.run_id, (), lacks_setup))
-    return round
 
 
 async def check_base(spec: RunSpec, id: str, rules: Iterable[str], lacks_setup: bool) -> Baseline:

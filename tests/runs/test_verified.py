@@ -9,8 +9,6 @@ import pytest
 
 from harness.runs import bash, finish
 from neo_tui.journal import entries as journal
-from neo_tui.runs.baseline import check_commit
-from neo_tui.runs.spec import read_spec
 from neo_tui.runs.store import update_run
 
 pytestmark = pytest.mark.slow
@@ -181,17 +179,7 @@ def test_a_pipeline_is_held_to_the_found_checks_and_a_fixer_gets_the_failure(
     assert run.state == "completed, verified"
 
 
-async def test_the_checks_of_a_run_can_judge_another_commit(runs, repo, model):
-    model.script(bash(ADD_FILE), finish())
-    spec = read_spec(runs.db, runs.start_and_wait().id)
-    repo.commit("Raise the price", {"shop.py": "PRICE = 3\n"})
-    good, bad = spec.start.base, repo.git("rev-parse", "HEAD")
-    assert (await check_commit(spec, good, good)).unverified_reason == ""
-    assert [ran.failed for ran in (await check_commit(spec, bad, good)).failures] == [1]
-    assert (await check_commit(spec, bad, bad)).failures == []
-
-
-async def test_a_base_that_could_not_be_tested_once_excuses_no_fault_later(
+def test_a_base_that_could_not_be_tested_once_excuses_no_fault_later(
     runs, repo, model, monkeypatch
 ):
     repo.commit("Make", {"Makefile": f'test:\n\ttest -n "$$COMPILER" && {CHECK}\n'})
@@ -199,5 +187,5 @@ async def test_a_base_that_could_not_be_tested_once_excuses_no_fault_later(
     run = runs.start_and_wait()
     assert run.verification == "not verified: make test fails at the base too"
     monkeypatch.setenv("COMPILER", "cc")
-    spec = read_spec(runs.db, run.id)
-    assert (await check_commit(spec, spec.start.tip(), spec.start.base)).failures
+    model.script(bash(FAULT), finish(), finish(), finish())
+    assert runs.start_and_wait().status == "failed"
