@@ -74,9 +74,12 @@ class Cluster:
         """As a power cut does: with no warning, and with all that runs on it."""
         processes = self.processes(name)
         if gently:
-            raylets = [process for process in processes if process.name() == "raylet"]
-            for raylet in raylets:
-                raylet.terminate()  # It then takes leave of the head.
+            raylets = []
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):  # A worker may have ended by itself.
+                    if process.name() == "raylet":
+                        process.terminate()  # It then takes leave of the head.
+                        raylets.append(process)
             eventually(lambda: all(raylet.status() == psutil.STATUS_ZOMBIE for raylet in raylets))
         for process in processes:
             with suppress(psutil.NoSuchProcess):
