@@ -274,10 +274,7 @@ class Caches:
                 place(own / name, stand_ins.get(file, file), replaces=True)
         if cache not in self._seeded and os.access(theirs, os.X_OK):
             self._seeded.add(cache)
-            _seed(cache, own, theirs, self._files)
-            if cache.name == "uv":
-                manifests = [file for file in self._files if re.fullmatch(_PYTHON, file.name)]
-                link_uv_wheels(own, theirs, manifests, self._scratch.own)
+            _seed(cache, own, theirs, self._files, self._scratch.own)
 
     def _poetry_environments(self, folder: Path) -> Iterator[Path]:
         """Yield the project's environments, which Poetry names after a hash of its folder."""
@@ -313,7 +310,7 @@ class Caches:
             is_deep = len(Path(folder).relative_to(self._project.root).parts) == PROJECT_DEPTH
             folders[:] = [] if is_deep else [it for it in folders if not _NOT_SOURCE.match(it)]
             files += [Path(folder, name) for name in names if _MANIFEST.fullmatch(name)]
-        return files
+        return list(dict.fromkeys(files))
 
 
 def _users_folders(files: Collection[SettingsFile]) -> dict[Cache, Path]:
@@ -347,8 +344,11 @@ def _setting(files: Collection[SettingsFile], tools: str, pattern: str) -> str:
     return ["", *re.findall(pattern, text, re.MULTILINE)][-1].strip() if text else ""
 
 
-def _seed(cache: Cache, own: Path, theirs: Path, files: Collection[Path]) -> None:
+def _seed(cache: Cache, own: Path, theirs: Path, files: Collection[Path], drafts: Path) -> None:
     """Link to the user's downloads that neo's folder lacks, if the project uses the tool."""
+    if cache.name == "uv":
+        manifests = [file for file in files if re.fullmatch(_PYTHON, file.name)]
+        link_uv_wheels(own, theirs, manifests, drafts)
     for file in files:
         match cache.name, file.name:
             case "npm", "package-lock.json":
